@@ -1,0 +1,1 @@
+"""Abreast starts the pods of a job together or not at all."""

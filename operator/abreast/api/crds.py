@@ -1,0 +1,132 @@
+"""The CustomResourceDefinitions, generated from the models. `make generate` writes them to crds/."""
+
+from abreast.api import names
+from abreast.api.model import Model
+from abreast.api.objects import Raw
+from abreast.api.podgroup import PodGroupResource
+from abreast.api.qos import QoSNodeResourceResource
+
+
+def definitions() -> list[Raw]:
+    gangs = _schema(PodGroupResource)
+    gangs["x-kubernetes-validations"] = [
+        {
+            "rule": "size(self.metadata.name) <= 63",
+            "message": f"metadata.name must be at most 63 characters, to fit the label {names.GROUP_LABEL}",
+        }
+    ]
+    return [
+        _definition(
+            "PodGroup",
+            "Namespaced",
+            ["gang", "gangs"],
+            gangs,
+            [
+                _column("Phase", "string", ".status.phase"),
+                _column("Min", "integer", ".spec.minMember"),
+                _column("Present", "integer", ".status.members.present", wide=True),
+                _column("Bound", "integer", ".status.members.bound"),
+                _column("Ready", "integer", ".status.members.ready", wide=True),
+                _column("Succeeded", "integer", ".status.members.succeeded", wide=True),
+                _column("Attempt", "integer", ".status.attempt.number", wide=True),
+                _column("Age", "date", ".metadata.creationTimestamp"),
+                _column("Message", "string", ".status.message"),
+            ],
+        ),
+        _definition(
+            "QoSNodeResource",
+            "Cluster",
+            ["qnr"],
+            _schema(QoSNodeResourceResource),
+            [
+                _column("Source", "string", ".spec.source"),
+                _column("CPU", "string", ".status.allocatable.cpu"),
+                _column("CPU-Free", "string", ".status.available.cpu"),
+                _column("Memory", "string", ".status.allocatable.memory"),
+                _column("Memory-Free", "string", ".status.available.memory"),
+                _column("Ready", "string", '.status.conditions[?(@.type=="Ready")].status'),
+                _column("Age", "date", ".metadata.creationTimestamp"),
+            ],
+        ),
+    ]
+
+
+def _definition(kind: str, scope: str, short_names: list[str], schema: Raw, columns: list[Raw]) -> Raw:
+    singular = kind.lower()
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{singular}s.{names.API_GROUP}"},
+        "spec": {
+            "group": names.API_GROUP,
+            "scope": scope,
+            "names": {
+                "kind": kind,
+                "singular": singular,
+                "plural": f"{singular}s",
+                "shortNames": short_names,
+            },
+            "versions": [
+                {
+                    "name": names.VERSION,
+                    "served": True,
+                    "storage": True,
+                    "subresources": {"status": {}},
+                    "additionalPrinterColumns": columns,
+                    "schema": {"openAPIV3Schema": schema},
+                }
+            ],
+        },
+    }
+
+
+def _column(name: str, kind: str, path: str, *, wide: bool = False) -> Raw:
+    return {"name": name, "type": kind, "jsonPath": path} | ({"priority": 1} if wide else {})
+
+
+def structural_schema(model: type[Model]) -> Raw:
+    source = model.model_json_schema()
+    return _structural(source, source.get("$defs", {}), defaults=True)
+
+
+def _schema(model: type[Model]) -> Raw:
+    source = model.model_json_schema()
+    fields = source["properties"]
+    schema = _structural(source | {"properties": {}}, {}, defaults=False)
+    schema["properties"] = {
+        "apiVersion": {"type": "string"},
+        "kind": {"type": "string"},
+        "metadata": {"type": "object"},
+        "spec": _structural(fields["spec"], source["$defs"], defaults=True),
+        # A default here would show a status that the operator never wrote.
+        "status": _structural(fields["status"], source["$defs"], defaults=False),
+    }
+    conditions = schema["properties"]["status"]["properties"]["conditions"]
+    conditions |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    return schema
+
+
+def _structural(node: Raw, named: Raw, *, defaults: bool) -> Raw:
+    """Kubernetes takes no references and no unions, and says "optional" by leaving a field out."""
+    node = dict(node)
+    if "anyOf" in node:
+        (only,) = (each for each in node.pop("anyOf") if each != {"type": "null"})
+        node = only | node
+    if "$ref" in node:
+        node = named[node.pop("$ref").rpartition("/")[2]] | node
+    for unwanted in ("title", "$defs"):
+        node.pop(unwanted, None)
+    if not defaults or node.get("default") in (None, {}, []):
+        node.pop("default", None)
+    if "const" in node:
+        node["enum"] = [node.pop("const")]
+    if "description" in node:
+        node["description"] = " ".join(node["description"].split())
+    for child in ("items", "additionalProperties"):
+        if isinstance(node.get(child), dict):
+            node[child] = _structural(node[child], named, defaults=defaults)
+    if "properties" in node:
+        node["properties"] = {
+            name: _structural(each, named, defaults=defaults) for name, each in node["properties"].items()
+        }
+    return node

@@ -1,0 +1,38 @@
+"""The slim record of a node. Heartbeats leave it equal, so they wake nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from abreast.api.objects import Raw, Record, conditions_of, identity
+from abreast.api.quantity import MAX_AMOUNT, parse_amount
+from abreast.api.selectors import Taint
+
+CORDON = Taint("node.kubernetes.io/unschedulable")
+NOT_READY = Taint("node.kubernetes.io/not-ready")
+UNREACHABLE = Taint("node.kubernetes.io/unreachable")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Node(Record):
+    labels: Mapping[str, str]
+    allocatable: Mapping[str, int]
+    taints: frozenset[Taint]
+
+
+def parse_node(raw: Raw) -> Node:
+    spec = raw.get("spec", {})
+    taints = {Taint(t["key"], t.get("value", ""), t["effect"]) for t in spec.get("taints") or ()}
+    # A controller turns these states into taints a moment later. We don't wait for it.
+    if spec.get("unschedulable"):
+        taints.add(CORDON)
+    readiness = conditions_of(raw).get("Ready", {}).get("status", "True")
+    if readiness != "True":
+        taints.add(NOT_READY if readiness == "False" else UNREACHABLE)
+    allocatable = raw.get("status", {}).get("allocatable") or {}
+    return Node(
+        **identity(raw),
+        labels=raw["metadata"].get("labels") or {},
+        # One under the cap, so that a capped request never fits.
+        allocatable={name: min(parse_amount(name, q), MAX_AMOUNT - 1) for name, q in allocatable.items()},
+        taints=frozenset(taints),
+    )

@@ -1,0 +1,91 @@
+"""The slim record of a workload that creates pods: a Job, a ReplicaSet or a StatefulSet."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from abreast.api import names
+from abreast.api.objects import Raw, Record, conditions_of, identity, is_true
+
+# The kinds that we watch. Of any other owner we know only what its pods tell.
+WATCHED_KINDS = {("batch/v1", "Job"), ("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Owner(Record):
+    role: str
+    wanted: int  # how many pods it would run now
+    outcome: Literal["Succeeded", "Failed", "Gone"] | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job(Owner):
+    succeeded: int
+    failure: str
+    suspended: bool
+    suspension_done: bool
+    suspended_by: str | None  # the gang for which we suspended it
+    retries_left: int
+    retries_per_index: int | None
+    on_disruption: str  # the podFailurePolicy action for a pod with DisruptionTarget
+
+
+def parse_replicated(raw: Raw) -> Owner:
+    replicas = raw["spec"].get("replicas", 1)
+    gone = replicas == 0 or "deletionTimestamp" in raw["metadata"]
+    return Owner(**identity(raw), role=_role(raw), wanted=replicas, outcome="Gone" if gone else None)
+
+
+def parse_job(raw: Raw) -> Job:
+    meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
+    conditions = conditions_of(raw)
+    uncounted = status.get("uncountedTerminatedPods") or {}
+    succeeded = status.get("succeeded", 0) + len(uncounted.get("succeeded") or ())
+    failed = status.get("failed", 0) + len(uncounted.get("failed") or ())
+    failure = next((conditions[c] for c in ("Failed", "FailureTarget") if is_true(conditions, c)), None)
+
+    outcome: Literal["Succeeded", "Failed", "Gone"] | None = None
+    if failure is not None:
+        outcome = "Failed"
+    elif is_true(conditions, "Complete") or is_true(conditions, "SuccessCriteriaMet"):
+        outcome = "Succeeded"
+    elif "deletionTimestamp" in meta:
+        outcome = "Gone"
+
+    wanted = spec.get("parallelism", 1)
+    if spec.get("completions") is not None:
+        wanted = min(wanted, spec["completions"] - succeeded - _count(status.get("failedIndexes") or ""))
+    elif succeeded:
+        wanted = 0  # a work queue: after one success no pod is replaced
+    return Job(
+        **identity(raw),
+        role=_role(raw),
+        wanted=max(wanted, 0),
+        outcome=outcome,
+        succeeded=succeeded,
+        failure=failure.get("message") or failure.get("reason", "") if failure else "",
+        suspended=bool(spec.get("suspend")),
+        suspension_done=is_true(conditions, "Suspended"),
+        suspended_by=(meta.get("annotations") or {}).get(names.SUSPENDED_BY_ANNOTATION),
+        retries_left=spec.get("backoffLimit", 6) - failed,
+        retries_per_index=spec.get("backoffLimitPerIndex"),
+        on_disruption=_on_disruption(spec),
+    )
+
+
+def _role(raw: Raw) -> str:
+    labels: dict[str, str] = raw["spec"].get("template", {}).get("metadata", {}).get("labels") or {}
+    return labels.get(names.ROLE_LABEL, "")
+
+
+def _count(indexes: str) -> int:
+    """How many indexes a list such as `1,3-5` names."""
+    spans = (span.split("-") for span in indexes.split(",") if span)
+    return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
+
+
+def _on_disruption(spec: Raw) -> str:
+    for rule in (spec.get("podFailurePolicy") or {}).get("rules") or ():
+        for pattern in rule.get("onPodConditions") or ():
+            if pattern["type"] == "DisruptionTarget" and pattern.get("status", "True") == "True":
+                return str(rule["action"])
+    return "Count"

@@ -1,0 +1,137 @@
+"""The slim record of a pod. The client's own model is a hundred times larger and drops new fields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from abreast.api import names
+from abreast.api.objects import Key, Raw, Record, conditions_of, identity, is_true
+from abreast.api.quantity import Amounts
+from abreast.api.requests import effective_request
+from abreast.api.selectors import NodeTerm
+from abreast.api.shape import Shape, parse_shape
+
+_RANK_KEYS = ("batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/pod-index")
+_REFUSALS = ("Unschedulable", "SchedulerError")
+_INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
+
+
+class OwnerRef(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pod(Record):
+    labels: Mapping[str, str]
+    requests: Amounts
+    priority: int
+    node: str | None
+    nominated: str | None
+    phase: str
+    terminating: bool
+    unschedulable: str | None  # kube-scheduler's reason, once it has tried the pod and failed
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def site(self) -> str | None:
+        """The node on which this pod takes up room."""
+        return None if self.finished else self.node or self.nominated
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Member(Pod):
+    """A pod that names a group or has our gate. Without a label, `group` is empty."""
+
+    group: str
+    role: str
+    rank: int | None
+    declared_minimum: str | None  # as the user typed it
+    created: datetime
+    owner: OwnerRef | None
+    gates: tuple[str, ...]
+    shape: Shape
+    pin: str | None  # the node that a release tied it to
+    ready: bool
+    index_failures: int
+    affinity_depth: int  # how much of spec.affinity.nodeAffinity exists, for a patch to build on
+
+    @property
+    def group_key(self) -> Key:
+        return Key(self.namespace, self.group)
+
+    @property
+    def gated(self) -> bool:
+        return names.GATE in self.gates
+
+    @property
+    def site(self) -> str | None:
+        return None if self.finished else self.node or self.pin or self.nominated
+
+
+def parse_pod(raw: Raw) -> Pod:
+    meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
+    labels = meta.get("labels") or {}
+    conditions = conditions_of(raw)
+    scheduled = conditions.get("PodScheduled", {})
+    pod = Pod(
+        **identity(raw),
+        labels=labels,
+        requests=effective_request(raw),
+        priority=spec.get("priority", 0),
+        node=spec.get("nodeName") or None,
+        nominated=status.get("nominatedNodeName") or None,
+        phase=status.get("phase", "Pending"),
+        terminating="deletionTimestamp" in meta,
+        unschedulable=scheduled.get("message", "") if scheduled.get("reason") in _REFUSALS else None,
+    )
+    gates = tuple(gate["name"] for gate in spec.get("schedulingGates") or ())
+    lone = names.GROUP_LABEL not in labels and labels.get(names.QOS_LABEL) == names.QOS_RECLAIMED
+    if names.GROUP_LABEL not in labels and names.GATE not in gates and not lone:
+        return pod
+
+    annotations = meta.get("annotations") or {}
+    shape = parse_shape(spec, pod.requests)
+    affinity = spec.get("affinity")
+    return Member(
+        **{name: getattr(pod, name) for name in Pod.__dataclass_fields__},
+        group=f"reclaimed-{pod.uid}" if lone else labels.get(names.GROUP_LABEL, ""),
+        role=labels.get(names.ROLE_LABEL, ""),
+        rank=_first_number(annotations | labels, *_RANK_KEYS),
+        declared_minimum="1" if lone else annotations.get(names.MIN_MEMBER_ANNOTATION),
+        created=datetime.fromisoformat(meta["creationTimestamp"]),
+        owner=_controller(meta),
+        gates=gates,
+        shape=shape,
+        pin=None if names.GATE in gates else _pin(shape.node_terms),
+        ready=is_true(conditions, "Ready"),
+        index_failures=_first_number(annotations, _INDEX_FAILURES) or 0,
+        affinity_depth=0 if affinity is None else 1 if affinity.get("nodeAffinity") is None else 2,
+    )
+
+
+def _first_number(texts: Mapping[str, str], *keys: str) -> int | None:
+    found = (texts.get(key, "") for key in keys)
+    return next((int(text) for text in found if text.isdecimal() and len(text) < 10), None)
+
+
+def _controller(meta: Raw) -> OwnerRef | None:
+    for ref in meta.get("ownerReferences") or ():
+        if ref.get("controller"):
+            return OwnerRef(ref["apiVersion"], ref["kind"], ref["name"], ref["uid"])
+    return None
+
+
+def _pin(terms: tuple[NodeTerm, ...]) -> str | None:
+    """A release ends every term that can match with the same one node."""
+    endings = {term.fields[-1:] for term in terms if term != NodeTerm()}
+    match list(endings):
+        case [((_, "In", (str(node),)),)]:
+            return node
+    return None

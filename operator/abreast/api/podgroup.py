@@ -1,0 +1,194 @@
+"""The PodGroup custom resource."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import AwareDatetime, Field
+
+from abreast.api import names
+from abreast.api.model import Condition, Model, Quantity
+from abreast.api.objects import Raw, Record, identity
+
+MAX_MEMBERS = 20_000
+MAX_SECONDS = 2**31 - 1
+
+
+class PodGroupSpec(Model):
+    min_member: int = Field(ge=1, le=MAX_MEMBERS)
+    """How many pods must fit before any of them starts. Pods join by the label abreast.dev/pod-group."""
+    min_role_member: dict[str, Annotated[int, Field(ge=0, le=MAX_MEMBERS)]] = Field({}, max_length=100)
+    """How many pods of each role must be among them, by the pod label abreast.dev/role."""
+    schedule_timeout_seconds: int = Field(0, ge=0, le=MAX_SECONDS)
+    """How long to wait for room, from the first member or the last edit of this spec. 0 waits for ever."""
+    timeout_policy: Literal["Stop", "Retry"] = "Stop"
+    """After a timeout, Stop waits for an edit of this spec or a new attempt. Retry backs off and waits
+    again. Neither deletes a pod."""
+    bind_timeout_seconds: int = Field(120, ge=1, le=MAX_SECONDS)
+    """How long a released gang may go without one more member being bound, before it is rolled back."""
+    recovery_timeout_seconds: int = Field(300, ge=1, le=MAX_SECONDS)
+    """How long a running gang may stay under its minimum, before it is stopped and requeued."""
+    suspend: bool = False
+    """Keeps the gang from starting, and stops it if it runs. Its Jobs are suspended; other members are
+    evicted."""
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    WAITING = "Waiting"
+    RUNNING = "Running"
+    TIMED_OUT = "TimedOut"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+class MemberCounts(Model):
+    present: int = 0
+    """Members that exist and have not finished."""
+    gated: int = 0
+    """Members that wait at the gate."""
+    bound: int = 0
+    """Members that have a node."""
+    ready: int = 0
+    """Members that are Ready."""
+    succeeded: int = 0
+    """Members that succeeded in this attempt, deleted ones too."""
+    failed: int = 0
+    """Members that failed in this attempt, deleted ones too."""
+
+
+class Cause(Model):
+    reason: str
+    """One CamelCase word."""
+    message: str
+    """The same in a sentence."""
+
+
+class Stop(Cause):
+    final: bool = False
+    """Whether the attempt then fails, because members without an owner can't be replaced."""
+
+
+class AttemptOwner(Model):
+    api_version: str
+    """The owner's API version."""
+    kind: str
+    """The owner's kind."""
+    name: str
+    """The owner's name."""
+    uid: str
+    """The owner's UID."""
+
+
+class Tally(Model):
+    succeeded: int = 0
+    """Members seen to succeed."""
+    succeeded_by_role: dict[str, int] | None = None
+    """The same, for each role that has a minimum."""
+    failed: int = 0
+    """Members seen to fail."""
+    counted: str | None = None
+    """The first eight characters of the UID of each remaining pod that must not be counted again."""
+
+
+class Attempt(Model):
+    number: int
+    """Counts from 1."""
+    started_at: AwareDatetime
+    """When the first member came. Among gangs of one priority the oldest attempt goes first."""
+    newest_member_at: AwareDatetime
+    """When the newest member was created."""
+    waiting_since: AwareDatetime | None = None
+    """What scheduleTimeoutSeconds counts from. Absent while that clock is stopped."""
+    incomplete_since: AwareDatetime | None = None
+    """What bindTimeoutSeconds counts from or, in the phase Running, recoveryTimeoutSeconds."""
+    stranded_since: AwareDatetime | None = None
+    """Since when kube-scheduler has refused a released member."""
+    ran_at: AwareDatetime | None = None
+    """When the minimum was first bound."""
+    idle_since: AwareDatetime | None = None
+    """Since when no member has been alive, under an owner of a kind that Abreast does not watch."""
+    ended_at: AwareDatetime | None = None
+    """When the attempt ended."""
+    setbacks: int = 0
+    """Timeouts and rollbacks so far. Each doubles the next back-off."""
+    not_before: AwareDatetime | None = None
+    """When the present back-off ends."""
+    cause: Cause | None = None
+    """The last setback, or how the attempt ended."""
+    avoid_nodes: list[str] | None = None
+    """Nodes on which a member failed to bind. They are used only if no others will do."""
+    avoid_until: AwareDatetime | None = None
+    """When those nodes are forgiven."""
+    owners: list[AttemptOwner] = []
+    """The members' controllers. The attempt lasts while one of them has more to run."""
+    tally: Tally = Tally()
+    """The members that have finished."""
+
+
+class ReservedRoom(Model):
+    role: str | None = None
+    """The role of the members that this room is for."""
+    requests: dict[str, Quantity]
+    """What each of them requests."""
+    nodes: str = Field(pattern=r"^[^,*]+(\*[0-9]{1,6})?(,[^,*]+(\*[0-9]{1,6})?)*$")
+    """The nodes, separated by commas. NAME*3 is room for three members."""
+
+
+class PodGroupStatus(Model):
+    phase: Phase | None = None
+    """Pending: too few members exist. Waiting: no room yet, or being released. Running: the minimum is
+    bound. TimedOut: the timeout passed before release. Succeeded, Failed: the attempt has ended."""
+    message: str = ""
+    """Why the gang is in this phase, with numbers."""
+    observed_generation: int = 0
+    """The generation of the spec that this status is about."""
+    members: MemberCounts = MemberCounts()
+    """The members, counted by state."""
+    conditions: list[Condition] = []
+    """MembersPresent, Reserved, Scheduled, Ready and Degraded."""
+    attempt: Attempt | None = None
+    """The present or last run of the gang."""
+    reservation: list[ReservedRoom] | None = None
+    """The room that is promised to this gang. A new leader resumes from it."""
+    stop: Stop | None = None
+    """Present while the gang is being stopped."""
+
+
+class PodGroupResource(Model):
+    """A PodGroup is a gang: pods that start together or not at all."""
+
+    spec: PodGroupSpec
+    """What the gang needs."""
+    status: PodGroupStatus = PodGroupStatus()
+    """Where the gang stands. Only the operator writes it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PodGroup(Record):
+    generation: int
+    created: datetime
+    terminating: bool
+    owner_uids: frozenset[str]
+    made_for_minimum: str | None  # on a group that we made: the size that its pods last asked for
+    spec: PodGroupSpec
+    status: PodGroupStatus
+
+
+def parse_podgroup(raw: Raw) -> PodGroup:
+    meta = raw["metadata"]
+    body = PodGroupResource.model_validate(raw)
+    implicit = names.IMPLICIT_LABEL in (meta.get("labels") or {})
+    return PodGroup(
+        **identity(raw),
+        generation=meta["generation"],
+        created=datetime.fromisoformat(meta["creationTimestamp"]),
+        terminating="deletionTimestamp" in meta,
+        owner_uids=frozenset(ref["uid"] for ref in meta.get("ownerReferences") or ()),
+        made_for_minimum=(meta.get("annotations") or {}).get(names.MIN_MEMBER_ANNOTATION)
+        if implicit
+        else None,
+        spec=body.spec,
+        status=body.status,
+    )

@@ -1,0 +1,68 @@
+"""Kubernetes quantities, in the scheduler's units: millicores for cpu, whole units for the rest."""
+
+import math
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import lru_cache
+
+from abreast.api import names
+
+QUANTITY_PATTERN = r"^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$"
+
+# Amounts are capped so that thousands of them can be summed in 64 bits.
+MAX_AMOUNT = 2**50
+
+Amounts = tuple[tuple[str, int], ...]
+"""Amounts by resource name: sorted, hashable and without zeros."""
+
+_QUANTITY = re.compile(QUANTITY_PATTERN)
+_BINARY: dict[str, int] = {f"{prefix}i": 1024**power for power, prefix in enumerate("KMGTPE", 1)}
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_BYTE_RESOURCES = ("memory", "ephemeral-storage", "hugepages-", names.RECLAIMED_MEMORY)
+
+
+@lru_cache(maxsize=4096)
+def parse_milli(quantity: str | int | float) -> int:
+    """The quantity in thousandths, rounded up as Kubernetes does."""
+    match = _QUANTITY.fullmatch(str(quantity))
+    if match is None:
+        raise ValueError(f"{quantity!r} is not a quantity, such as 500m, 4 or 16Gi")
+    number, suffix = Fraction(match[1]), match[2] or ""
+    if suffix in _BINARY:
+        return math.ceil(number * _BINARY[suffix] * 1000)
+    exponent = _DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])
+    return math.ceil(number * Fraction(10) ** (exponent + 3))
+
+
+def from_milli(resource: str, milli: int) -> int:
+    return min(milli if resource == "cpu" else -(-milli // 1000), MAX_AMOUNT)
+
+
+def parse_amount(resource: str, quantity: str | int | float) -> int:
+    return from_milli(resource, parse_milli(quantity))
+
+
+def parse_amounts(quantities: Mapping[str, str | int]) -> Amounts:
+    return amounts({name: parse_amount(name, quantity) for name, quantity in quantities.items()})
+
+
+def amounts(by_name: Mapping[str, int]) -> Amounts:
+    return _shared(tuple(sorted(item for item in by_name.items() if item[1])))
+
+
+@lru_cache(maxsize=4096)
+def _shared(value: Amounts) -> Amounts:
+    """Equal pods keep one copy between them."""
+    return value
+
+
+def format_amount(resource: str, amount: int) -> str:
+    """The shortest exact spelling; `parse_amount` reads it back."""
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if amount and resource.startswith(_BYTE_RESOURCES):
+        decimal = {suffix: 10**power for suffix, power in _DECIMAL.items() if power >= 0}
+        units = _BINARY | decimal
+        return min((f"{amount // unit}{name}" for name, unit in units.items() if not amount % unit), key=len)
+    return str(amount)

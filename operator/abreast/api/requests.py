@@ -1,0 +1,49 @@
+"""A pod's effective request: what kube-scheduler and the kubelet charge to its node."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from abreast.api.objects import Raw, conditions_of
+from abreast.api.quantity import Amounts, amounts, from_milli, parse_milli
+
+
+def effective_request(pod: Raw) -> Amounts:
+    """Includes the pod's own slot, as one of the resource `pods`."""
+    spec, status = pod["spec"], pod.get("status", {})
+    statuses = {
+        each["name"]: each
+        for kind in ("containerStatuses", "initContainerStatuses")
+        for each in status.get(kind) or ()
+    }
+    resize_refused = conditions_of(pod).get("PodResizePending", {}).get("reason") == "Infeasible"
+
+    def long_running(container: Raw) -> Counter[str]:
+        """During a resize a container is charged the most of what it asks for and what it has."""
+        wanted = _requested(container)
+        state = statuses.get(container["name"], {})
+        if state.get("resources") is None:
+            return wanted
+        held = _requested(state) | _milli(state.get("allocatedResources"))
+        return held if resize_refused else held | wanted
+
+    sidecars: Counter[str] = Counter()
+    peak: Counter[str] = Counter()
+    for container in spec.get("initContainers") or ():
+        if container.get("restartPolicy") == "Always":
+            sidecars += long_running(container)
+        else:
+            peak |= sidecars + _requested(container)
+    total = peak | sum(map(long_running, spec["containers"]), sidecars)
+
+    for name, milli in _requested(spec).items():  # pod-level requests replace the containers' sum
+        total[name] = milli
+    total += _milli(spec.get("overhead"))
+    return amounts({name: from_milli(name, milli) for name, milli in total.items()} | {"pods": 1})
+
+
+def _requested(holder: Raw) -> Counter[str]:
+    return _milli((holder.get("resources") or {}).get("requests"))
+
+
+def _milli(quantities: Mapping[str, str] | None) -> Counter[str]:
+    return Counter({name: parse_milli(quantity) for name, quantity in (quantities or {}).items()})

@@ -1,0 +1,94 @@
+"""Label selectors, node selector terms, taints and tolerations."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from abreast.api.objects import Raw
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+
+
+class Requirement(NamedTuple):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether a label with this value passes. `None` stands for a missing label."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+            case "Gt" | "Lt" if value is not None and len(self.values) == 1:
+                if _INTEGER.fullmatch(value) and _INTEGER.fullmatch(self.values[0]):
+                    have, bound = int(value), int(self.values[0])
+                    return have > bound if self.operator == "Gt" else have < bound
+        return False
+
+
+Selector = tuple[Requirement, ...]
+"""Requirements that must all hold. The empty selector matches everything."""
+
+
+def parse_requirements(raws: Iterable[Raw] | None) -> Selector:
+    return tuple(Requirement(r["key"], r["operator"], tuple(r.get("values") or ())) for r in raws or ())
+
+
+def equalities(labels: Mapping[str, str] | None) -> Selector:
+    return tuple(Requirement(key, "In", (value,)) for key, value in sorted((labels or {}).items()))
+
+
+def parse_selector(raw: Raw | None) -> Selector | None:
+    """An absent label selector matches nothing, unlike an empty one."""
+    if raw is None:
+        return None
+    return equalities(raw.get("matchLabels")) + parse_requirements(raw.get("matchExpressions"))
+
+
+def selects(selector: Selector | None, labels: Mapping[str, str]) -> bool:
+    return selector is not None and all(each.accepts(labels.get(each.key)) for each in selector)
+
+
+class NodeTerm(NamedTuple):
+    """One alternative of a node affinity. An empty term matches no node."""
+
+    labels: Selector = ()
+    fields: Selector = ()
+
+
+def parse_node_term(raw: Raw) -> NodeTerm:
+    return NodeTerm(
+        parse_requirements(raw.get("matchExpressions")), parse_requirements(raw.get("matchFields"))
+    )
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str = ""
+    effect: str = "NoSchedule"
+
+
+class Toleration(NamedTuple):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value))
+        )
+
+
+def parse_toleration(raw: Raw) -> Toleration:
+    return Toleration(
+        raw.get("key", ""), raw.get("operator") or "Equal", raw.get("value", ""), raw.get("effect", "")
+    )

@@ -1,0 +1,45 @@
+"""Why a gang has too few members."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from abreast.api import names
+from abreast.api.policy import Quota
+from abreast.api.quantity import parse_amount
+from abreast.gang.membership import Gang
+from abreast.gang.minimum import Minimum
+from abreast.gang.words import agree
+
+
+def explain_absence(gang: Gang, minimum: Minimum) -> str:
+    present = gang.present
+    # Members beyond a role's minimum can't stand in for another role's.
+    useful = minimum.size - minimum.after(present).size
+    parts = [f"{useful} of {minimum.size} members exist"]
+    roles = Counter(pod.role for pod in present)
+    parts += [
+        f"role {role} has {roles[role]} of {needed}"
+        for role, needed in sorted(minimum.roles.items())
+        if roles[role] < needed
+    ]
+    gates = Counter(gate for pod in gang.members for gate in pod.gates if gate != names.GATE)
+    parts += [
+        f"{agree(n, 'more waits', 'more wait')} for the gate {gate}" for gate, n in sorted(gates.items())
+    ]
+    if not minimum.after(gang.members).met:
+        for quota in sorted(gang.quotas, key=lambda each: each.name):
+            if exhausted := ", ".join(_exhausted(quota, gang)):
+                parts.append(f"the ResourceQuota {quota.name} has no room for another ({exhausted})")
+    return "; ".join(parts)
+
+
+def _exhausted(quota: Quota, gang: Gang) -> Iterator[str]:
+    """The limits that one more pod, like the gang's last, would pass."""
+    sample = dict(gang.members[-1].requests) if gang.members else {"pods": 1}
+    for key, hard in sorted(quota.hard.items()):
+        resource = key.removeprefix("count/").removeprefix("requests.").removeprefix("limits.")
+        used = quota.used.get(key, "0")
+        if resource in sample and parse_amount(resource, used) + sample[resource] > parse_amount(
+            resource, hard
+        ):
+            yield f"{key}: {used} of {hard} used"

@@ -1,0 +1,162 @@
+"""Attempts: when one begins, what it has counted, and how it ends.
+
+The functions here change the status that they are given, which is the caller's own copy.
+"""
+
+from collections import Counter
+from datetime import datetime, timedelta
+
+from abreast.api.config import Timing
+from abreast.api.owner import Job, Owner
+from abreast.api.pod import Member
+from abreast.api.podgroup import Attempt, AttemptOwner, Cause, Phase, PodGroupStatus, Tally
+from abreast.gang.membership import Gang, is_watched
+from abreast.gang.minimum import Minimum
+
+# Keeps the status small for a gang with a Job per member. Ended owners give way to live ones.
+_MAX_OWNERS = 100
+
+
+def begin(gang: Gang, status: PodGroupStatus, now: datetime) -> None:
+    """Begins an attempt if there is a member that the last one did not have."""
+    last = status.attempt
+    leftovers = _counted(last) if last else set()
+    fresh = [pod for pod in gang.members if _mark(pod) not in leftovers]
+    if not fresh:
+        return
+    first = min(pod.created for pod in fresh)
+    status.attempt = Attempt(
+        number=last.number + 1 if last else 1,
+        # Creation times are whole seconds; our own clock orders the gangs within one.
+        started_at=min(now, first + timedelta(seconds=1)),
+        newest_member_at=first,
+        tally=Tally(counted=_joined({_mark(pod) for pod in gang.finished})),
+    )
+    status.phase, status.reservation, status.stop = Phase.PENDING, None, None
+    _enrol(gang, status.attempt)
+
+
+def is_over(gang: Gang, attempt: Attempt, now: datetime, timing: Timing) -> bool:
+    """Also records the members that have finished or joined since the last look."""
+    _count_finished(gang, attempt)
+    known = {owner.uid for owner in attempt.owners}
+    veteran = gang.placed or any(
+        pod.owner.uid in known if pod.owner else pod.created <= attempt.newest_member_at
+        for pod in gang.members
+    )
+    if veteran or any(owner.outcome is None for owner in owners_of(gang, attempt)):
+        attempt.idle_since = None
+        _enrol(gang, attempt)
+        return False
+    if gang.members or all(map(is_watched, attempt.owners)):
+        return True
+    attempt.idle_since = attempt.idle_since or now
+    return now >= attempt.idle_since + timedelta(seconds=timing.unwatched_owner_seconds)
+
+
+def end(gang: Gang, status: PodGroupStatus, attempt: Attempt, now: datetime) -> None:
+    if status.stop and status.stop.final:
+        # Members that the stop left at the gate must not look like the start of a new attempt.
+        attempt.tally.counted = _joined(_counted(attempt) | {_mark(pod) for pod in gang.members})
+    if status.phase != Phase.TIMED_OUT:
+        status.phase, attempt.cause = _verdict(gang, status, attempt)
+    attempt.tally.succeeded = succeeded(gang, attempt)[0]
+    attempt.ended_at = now
+    attempt.waiting_since = attempt.incomplete_since = attempt.stranded_since = None
+    attempt.idle_since = attempt.not_before = None
+    status.stop = None
+
+
+def owners_of(gang: Gang, attempt: Attempt) -> list[Owner]:
+    """Those of the attempt's owners that we watch and that still exist."""
+    return [gang.owners[owner.uid] for owner in attempt.owners if owner.uid in gang.owners]
+
+
+def succeeded(gang: Gang, attempt: Attempt) -> tuple[int, Counter[str]]:
+    """In all, and by role. A Job's own count covers pods that came and went while we were down."""
+    reported: Counter[str] = Counter()
+    for owner in owners_of(gang, attempt):
+        if isinstance(owner, Job):
+            reported[owner.role] += owner.succeeded
+    tally = attempt.tally
+    return max(tally.succeeded, reported.total()), reported | Counter(tally.succeeded_by_role)
+
+
+def minimum(gang: Gang, attempt: Attempt) -> Minimum:
+    """What the live members must make up, so that nobody waits for peers that won't come."""
+    needed = Minimum(gang.spec.min_member, gang.spec.min_role_member).minus(*succeeded(gang, attempt))
+    owners = owners_of(gang, attempt)
+    knows_all_owners = (
+        0 < len(attempt.owners) < _MAX_OWNERS
+        and all(map(is_watched, attempt.owners))
+        and all(pod.owner for pod in gang.members)
+    )
+    if not attempt.ran_at or not knows_all_owners or any(owner.outcome == "Failed" for owner in owners):
+        return needed
+    wanted: Counter[str] = Counter()
+    for owner in owners:
+        wanted[owner.role] += owner.wanted if owner.outcome is None else 0
+    return needed.at_most(wanted.total(), wanted)
+
+
+def _verdict(gang: Gang, status: PodGroupStatus, attempt: Attempt) -> tuple[Phase, Cause]:
+    owners = owners_of(gang, attempt)
+    done, failed = succeeded(gang, attempt)[0], attempt.tally.failed
+    counts = f"{done} succeeded, {failed} failed"
+    if status.stop and status.stop.final:
+        return Phase.FAILED, Cause(reason=status.stop.reason, message=f"stopped: {status.stop.message}")
+    for owner in owners:
+        if isinstance(owner, Job) and owner.outcome == "Failed":
+            message = f"the Job {owner.name} failed ({counts}): {owner.failure}"
+            return Phase.FAILED, Cause(reason="JobFailed", message=message)
+    jobs_complete = 0 < len(attempt.owners) == sum(owner.outcome == "Succeeded" for owner in owners)
+    # Such an owner may delete the workers once a launcher has succeeded.
+    wound_up = done > 0 and not failed and not all(map(is_watched, attempt.owners))
+    if done >= gang.spec.min_member or jobs_complete or wound_up:
+        return Phase.SUCCEEDED, Cause(reason="Completed", message=f"all members have ended: {counts}")
+    if failed:
+        return Phase.FAILED, Cause(reason="MembersFailed", message=f"all members have ended: {counts}")
+    cause = Cause(reason="MembersDeleted", message=f"the members were deleted ({counts})")
+    return Phase.FAILED if attempt.ran_at or done else Phase.PENDING, cause
+
+
+def _enrol(gang: Gang, attempt: Attempt) -> None:
+    attempt.newest_member_at = max([attempt.newest_member_at, *(pod.created for pod in gang.members)])
+    present = dict.fromkeys(pod.owner for pod in gang.members if pod.owner)
+    known = {owner.uid for owner in attempt.owners}
+    attempt.owners += [AttemptOwner(**ref._asdict()) for ref in present if ref.uid not in known]
+    if len(attempt.owners) > _MAX_OWNERS:
+        alive = {ref.uid for ref in present}
+        attempt.owners = sorted(attempt.owners, key=lambda owner: owner.uid not in alive)[:_MAX_OWNERS]
+
+
+def _count_finished(gang: Gang, attempt: Attempt) -> None:
+    tally, counted = attempt.tally, _counted(attempt)
+    by_role = Counter(tally.succeeded_by_role)
+    for pod in gang.finished:
+        if _mark(pod) in counted:
+            continue
+        if pod.phase == "Failed":
+            tally.failed += 1
+            continue
+        tally.succeeded += 1
+        if pod.role in gang.spec.min_role_member:
+            by_role[pod.role] += 1
+    tally.succeeded_by_role = dict(by_role) or None
+    tally.counted = _joined({_mark(pod) for pod in gang.finished})
+
+
+def is_counted(pod: Member, attempt: Attempt | None) -> bool:
+    return attempt is not None and _mark(pod) in (attempt.tally.counted or "")
+
+
+def _mark(pod: Member) -> str:
+    return pod.uid[:8]
+
+
+def _counted(attempt: Attempt) -> set[str]:
+    return set((attempt.tally.counted or "").split())
+
+
+def _joined(marks: set[str]) -> str | None:
+    return " ".join(sorted(marks)) or None

@@ -1,0 +1,48 @@
+"""Whether members may be deleted: what a repair costs a Job, and what disruption budgets allow."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from abreast.api.owner import Job
+from abreast.api.pod import Member
+from abreast.api.selectors import selects
+from abreast.gang.membership import Gang
+
+
+def stranded(gang: Gang) -> list[Member]:
+    """Released members that kube-scheduler has refused. Their pins can't be changed."""
+    return [pod for pod in gang.placed if not pod.node and pod.unschedulable is not None]
+
+
+def affordable(gang: Gang, pods: Sequence[Member]) -> bool:
+    """Whether deleting these pods leaves each of their Jobs a retry of its own."""
+    jobs = [(pod, gang.job_of(pod)) for pod in pods]
+    deleted = Counter(job.uid for _, job in jobs if job)
+    for pod, job in jobs:
+        if job is None or job.on_disruption == "Ignore":
+            continue
+        if job.on_disruption != "Count" or deleted[job.uid] >= job.retries_left:
+            return False
+        if job.retries_per_index is not None and pod.index_failures + 1 >= job.retries_per_index:
+            return False
+    return True
+
+
+def jobs_to_suspend(gang: Gang) -> list[Job]:
+    jobs = (gang.job_of(pod) for pod in gang.members if not pod.gated)
+    return list({job.uid: job for job in jobs if job}.values())
+
+
+def pods_to_evict(gang: Gang) -> list[Member]:
+    """Not those that came ungated: their replacements would too, and be evicted without end."""
+    return [pod for pod in gang.placed if pod.pin and gang.job_of(pod) is None]
+
+
+def budget_objection(gang: Gang) -> str | None:
+    """Why the gang may not be stopped now. The eviction API would stop half of it before it said so."""
+    ready = [pod for pod in gang.bound if pod.ready]
+    for budget in sorted(gang.budgets, key=lambda each: each.name):
+        covered = sum(selects(budget.selector, pod.labels) for pod in ready)
+        if covered > budget.allowed:
+            return f"the PodDisruptionBudget {budget.name} allows {budget.allowed} of {covered} disruptions"
+    return None

@@ -1,0 +1,259 @@
+"""The phases of a gang: from the status on record and the pods as they are, to the next status.
+
+    Pending <-> Waiting -> Running -> Succeeded, Failed
+        \\        /  ^        |
+         TimedOut   +- stop -+
+
+Every deadline is a timestamp in the status, so a new leader keeps the old one's clocks.
+"""
+
+import zlib
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from abreast.api.config import Timing
+from abreast.api.owner import Job
+from abreast.api.pod import Member
+from abreast.api.podgroup import Attempt, Cause, Phase, PodGroupStatus, Stop
+from abreast.gang import attempt as attempts
+from abreast.gang import disruption
+from abreast.gang.membership import Gang
+from abreast.gang.minimum import Minimum
+
+_MAX_AVOIDED_NODES = 100
+
+
+@dataclass
+class Assessment:
+    gang: Gang
+    status: PodGroupStatus  # still without its reservation, counts and words
+    minimum: Minimum  # of live members
+    active: bool = False  # an attempt is under way, and is not stopping, suspended or timed out
+    paused: bool = False  # suspended, by its own spec or by its Jobs'
+    stop_objection: str | None = None
+    repairs: list[Member] = field(default_factory=list)
+    deadlines: list[datetime] = field(default_factory=list)
+
+    @property
+    def started(self) -> bool:
+        """Whether it is past the point where it can give up its room at no cost."""
+        attempt = self.status.attempt
+        return self.active and (
+            self.status.phase == Phase.RUNNING
+            or (attempt is not None and attempt.incomplete_since is not None)
+        )
+
+    @property
+    def missing(self) -> Minimum:
+        """What the next release must make up."""
+        return self.minimum.after(self.gang.placed)
+
+    @property
+    def wants_room(self) -> bool:
+        attempt = self.status.attempt
+        if not self.active or attempt is None or attempt.not_before or not self.gang.waiting:
+            return False
+        return self.missing.after(self.gang.waiting).met
+
+
+def assess(gang: Gang, now: datetime, timing: Timing, refusal: str | None = None) -> Assessment:
+    """`refusal` is the API server's answer, if it has just refused to hold or release a member."""
+    status = gang.group.status.model_copy(deep=True)
+    edited = status.observed_generation != gang.group.generation
+    status.observed_generation = gang.group.generation
+    status.phase = status.phase or Phase.PENDING
+    result = Assessment(gang, status, Minimum(gang.spec.min_member, gang.spec.min_role_member))
+
+    if status.attempt is None or status.attempt.ended_at:
+        attempts.begin(gang, status, now)
+    attempt = status.attempt
+    if attempt is None:
+        return result
+    if edited:
+        attempt.waiting_since = attempt.not_before = None
+        if status.phase == Phase.TIMED_OUT:
+            status.phase, attempt.cause = Phase.PENDING, None
+    if not attempt.ended_at:
+        _Progress(result, attempt, now, timing).follow(refusal)
+    return result
+
+
+@dataclass
+class _Progress:
+    """Moves one open attempt forward."""
+
+    result: Assessment
+    attempt: Attempt
+    now: datetime
+    timing: Timing
+
+    def __post_init__(self) -> None:
+        self.gang, self.status, self.spec = self.result.gang, self.result.status, self.result.gang.spec
+
+    def follow(self, refusal: str | None) -> None:
+        gang, status, attempt, result = self.gang, self.status, self.attempt, self.result
+        if attempts.is_over(gang, attempt, self.now, self.timing):
+            return attempts.end(gang, status, attempt, self.now)
+        if attempt.idle_since:
+            self._due(attempt.idle_since, self.timing.unwatched_owner_seconds)
+        result.minimum = attempts.minimum(gang, attempt)
+        self._expire_penalties()
+
+        if status.stop and self._has_stopped():
+            if status.stop.final:
+                return attempts.end(gang, status, attempt, self.now)
+            if status.stop.reason != "Suspended":
+                self._back_off(status.stop.reason, f"stopped: {status.stop.message}")
+            status.stop = None
+        if status.stop or self._is_paused():
+            return self._stand_still()
+        if status.phase == Phase.TIMED_OUT and (attempt.not_before or self.spec.timeout_policy == "Stop"):
+            return None
+
+        result.active = True
+        self._follow_binding()
+        if refusal:
+            self._take_refusal(refusal)
+        self._follow_stranded()
+        if status.stop:
+            return self._stand_still()
+        return self._follow_timeout()
+
+    def _is_paused(self) -> bool:
+        gang = self.gang
+        to_stop = disruption.jobs_to_suspend(gang) or disruption.pods_to_evict(gang)
+        if self.spec.suspend and to_stop and not self._stop("Suspended", "spec.suspend is set"):
+            return False
+        owners = [owner for owner in attempts.owners_of(gang, self.attempt) if owner.outcome is None]
+        jobs_paused = bool(owners) and all(isinstance(owner, Job) and owner.suspended for owner in owners)
+        self.result.paused = self.spec.suspend or (jobs_paused and not gang.members)
+        return self.result.paused
+
+    def _stand_still(self) -> None:
+        self.result.active = False
+        self.result.repairs = []
+        self.attempt.waiting_since = self.attempt.incomplete_since = self.attempt.stranded_since = None
+        self.status.phase = self._phase_before_running()
+
+    def _phase_before_running(self) -> Phase:
+        enough = self.gang.present and self.result.minimum.after(self.gang.present).met
+        return Phase.WAITING if enough else Phase.PENDING
+
+    def _follow_binding(self) -> None:
+        gang, status, attempt = self.gang, self.status, self.attempt
+        minimum = self.result.minimum
+        of_minimum = f"{len(gang.bound)} of {minimum.size} members"
+        if minimum.after(gang.bound).met:
+            if status.phase != Phase.RUNNING:
+                attempt.not_before = attempt.cause = None
+            status.phase, attempt.incomplete_since = Phase.RUNNING, None
+            attempt.ran_at = attempt.ran_at or self.now
+        elif status.phase == Phase.RUNNING:
+            attempt.incomplete_since = attempt.incomplete_since or self.now
+            if self._due(attempt.incomplete_since, self.spec.recovery_timeout_seconds):
+                seconds = self.spec.recovery_timeout_seconds
+                self._stop("RecoveryTimeout", f"only {of_minimum} were bound after {seconds}s")
+        else:
+            if not status.reservation or not any(pod.pin for pod in gang.placed):
+                status.phase = self._phase_before_running()
+                if attempt.incomplete_since:
+                    self._back_off("ReleaseUndone", "every released member was deleted before the gang ran")
+                attempt.incomplete_since = None
+                return
+            status.phase = Phase.WAITING
+            if attempt.incomplete_since is None or len(gang.bound) > status.members.bound:
+                attempt.incomplete_since = self.now
+            if self._due(attempt.incomplete_since, self.spec.bind_timeout_seconds):
+                seconds = self.spec.bind_timeout_seconds
+                self._stop(
+                    "BindTimeout", f"only {of_minimum} were bound after {seconds}s{self._first_refused()}"
+                )
+
+    def _take_refusal(self, refusal: str) -> None:
+        half_released = self.result.started and self.status.phase != Phase.RUNNING
+        replaceable = all(pod.owner for pod in self.gang.placed)
+        if not (half_released and replaceable and self._stop("ReleaseRefused", refusal)):
+            self._back_off("ReleaseRefused", refusal)
+
+    def _follow_stranded(self) -> None:
+        gang, attempt = self.gang, self.attempt
+        stranded = disruption.stranded(gang) if self.result.started else []
+        attempt.stranded_since = (attempt.stranded_since or self.now) if stranded else None
+        if not attempt.stranded_since or not self._due(
+            attempt.stranded_since, self.timing.repair_after_seconds
+        ):
+            return
+        failed_nodes = {pod.pin for pod in stranded if pod.pin}
+        if not failed_nodes <= set(attempt.avoid_nodes or ()):
+            attempt.avoid_nodes = sorted(failed_nodes.union(attempt.avoid_nodes or ()))[:_MAX_AVOIDED_NODES]
+            attempt.avoid_until = attempt.avoid_until or self.now + timedelta(
+                seconds=self.timing.avoid_node_seconds
+            )
+        replaceable = [pod for pod in stranded if pod.owner]
+        if disruption.affordable(gang, replaceable):
+            self.result.repairs = replaceable
+        elif attempt.incomplete_since:
+            self._stop("RolledBack", f"a repair would use up the Job's last retry{self._first_refused()}")
+
+    def _follow_timeout(self) -> None:
+        attempt, seconds = self.attempt, self.spec.schedule_timeout_seconds
+        if attempt.ran_at or attempt.incomplete_since:
+            attempt.waiting_since = None
+            return
+        attempt.waiting_since = attempt.waiting_since or self.now
+        if seconds and self._due(attempt.waiting_since, seconds):
+            last_words = self.gang.group.status.message
+            message = f"timed out after {seconds}s: {last_words}".removesuffix(": ")
+            attempt.cause, attempt.not_before = Cause(reason="TimedOut", message=message), None
+            if self.spec.timeout_policy == "Retry":
+                self._back_off("TimedOut", message)
+            self.status.phase, attempt.waiting_since, self.result.active = Phase.TIMED_OUT, None, False
+
+    def _stop(self, reason: str, message: str) -> bool:
+        """Records the intent, unless a disruption budget forbids it."""
+        if self.status.stop:
+            return True
+        objection = disruption.budget_objection(self.gang)
+        if objection:
+            self.result.stop_objection = f"{message}, but {objection}"
+            return False
+        final = any(pod.owner is None for pod in disruption.pods_to_evict(self.gang))
+        self.status.stop = Stop(reason=reason, message=message, final=final)
+        return True
+
+    def _has_stopped(self) -> bool:
+        """Resuming a Job before its controller has seen the suspension would leave its pods running."""
+        jobs = [job for job in attempts.owners_of(self.gang, self.attempt) if isinstance(job, Job)]
+        settling = any(job.suspended and not job.suspension_done and not job.outcome for job in jobs)
+        return not (settling or disruption.jobs_to_suspend(self.gang) or disruption.pods_to_evict(self.gang))
+
+    def _back_off(self, reason: str, message: str) -> None:
+        attempt, timing = self.attempt, self.timing
+        attempt.setbacks += 1
+        jitter = zlib.crc32(f"{self.gang.group.uid}/{attempt.setbacks}".encode()) / 2**33
+        seconds = timing.backoff_seconds * 2 ** min(attempt.setbacks - 1, 30) * (1 + jitter)
+        attempt.not_before = self.now + timedelta(seconds=min(seconds, timing.max_backoff_seconds))
+        attempt.cause = Cause(reason=reason, message=message)
+        self._due(attempt.not_before)
+
+    def _expire_penalties(self) -> None:
+        attempt = self.attempt
+        if attempt.not_before and self._due(attempt.not_before):
+            attempt.not_before = None
+        if attempt.avoid_until and self._due(attempt.avoid_until):
+            attempt.avoid_nodes = attempt.avoid_until = None
+
+    def _first_refused(self) -> str:
+        refused = disruption.stranded(self.gang)
+        return (
+            f"; {refused[0].name} can't bind to {refused[0].pin}: {refused[0].unschedulable}"
+            if refused
+            else ""
+        )
+
+    def _due(self, start: datetime, seconds: float = 0) -> bool:
+        """Whether that time has come. If not, the gang is looked at again when it does."""
+        deadline = start + timedelta(seconds=seconds)
+        if self.now < deadline:
+            self.result.deadlines.append(deadline)
+        return self.now >= deadline

@@ -1,0 +1,81 @@
+"""A gang as it stands at one moment: its PodGroup and its pods, sorted by state."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from abreast.api.objects import Key
+from abreast.api.owner import WATCHED_KINDS, Job, Owner
+from abreast.api.pod import Member, OwnerRef
+from abreast.api.podgroup import AttemptOwner, PodGroup, PodGroupSpec
+from abreast.api.policy import Budget, Quota
+
+
+def is_watched(owner: OwnerRef | AttemptOwner) -> bool:
+    return (owner.api_version, owner.kind) in WATCHED_KINDS
+
+
+def is_live(pod: Member, owners: Mapping[str, Owner]) -> bool:
+    """A pod whose owner has ended is about to be deleted, so it is no member any more."""
+    if pod.finished or pod.terminating:
+        return False
+    if pod.owner is None or not is_watched(pod.owner):
+        return True
+    return pod.owner.uid in owners and owners[pod.owner.uid].outcome is None
+
+
+def rank_order(pod: Member) -> tuple[object, ...]:
+    """Lowest rank first. Pods without a rank go by age, then by name, with worker-2 before worker-10."""
+    name = re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), pod.name) if pod.rank is None else pod.name
+    return (pod.rank is None, pod.rank or 0, pod.created, name)
+
+
+@dataclass(frozen=True)
+class Gang:
+    group: PodGroup
+    pods: Sequence[Member]  # all that name the group, in any state
+    finished: Sequence[Member] = ()  # those that ended by themselves, also if they have been deleted since
+    owners: Mapping[str, Owner] = field(default_factory=dict)  # by UID; may hold other gangs' too
+    budgets: Sequence[Budget] = ()
+    quotas: Sequence[Quota] = ()
+
+    @property
+    def key(self) -> Key:
+        return self.group.key
+
+    @property
+    def spec(self) -> PodGroupSpec:
+        return self.group.spec
+
+    @cached_property
+    def members(self) -> list[Member]:
+        return sorted((pod for pod in self.pods if is_live(pod, self.owners)), key=rank_order)
+
+    @cached_property
+    def present(self) -> list[Member]:
+        """The members that count: one that another controller still gates is not ready for release."""
+        return [pod for pod in self.members if len(pod.gates) == pod.gated]
+
+    @cached_property
+    def waiting(self) -> list[Member]:
+        """Behind our gate and no other."""
+        return [pod for pod in self.present if pod.gated]
+
+    @cached_property
+    def placed(self) -> list[Member]:
+        """Bound, or released and on the way to their node."""
+        return [pod for pod in self.members if pod.node or pod.pin]
+
+    @cached_property
+    def bound(self) -> list[Member]:
+        return [pod for pod in self.placed if pod.node]
+
+    @cached_property
+    def ungated(self) -> list[Member]:
+        """Created without our gate, so kube-scheduler treats them as it does any pod."""
+        return [pod for pod in self.members if not pod.gated and not pod.pin]
+
+    def job_of(self, pod: Member) -> Job | None:
+        owner = self.owners.get(pod.owner.uid) if pod.owner else None
+        return owner if isinstance(owner, Job) else None

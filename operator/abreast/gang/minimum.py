@@ -1,0 +1,48 @@
+"""How many members a gang needs, in all and by role."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from abreast.api.pod import Member
+
+
+@dataclass(frozen=True)
+class Minimum:
+    total: int
+    roles: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        """The fewest members that satisfy it."""
+        return max(self.total, sum(self.roles.values()))
+
+    @property
+    def met(self) -> bool:
+        return self.size == 0
+
+    def minus(self, total: int, roles: Mapping[str, int]) -> "Minimum":
+        left = {role: count - roles.get(role, 0) for role, count in self.roles.items()}
+        return Minimum(max(self.total - total, 0), {role: count for role, count in left.items() if count > 0})
+
+    def after(self, members: Sequence[Member]) -> "Minimum":
+        """What is still missing once these members are counted."""
+        return self.minus(len(members), Counter(pod.role for pod in members))
+
+    def at_most(self, total: int, roles: Mapping[str, int]) -> "Minimum":
+        capped = {role: min(count, roles.get(role, 0)) for role, count in self.roles.items()}
+        return Minimum(min(self.total, total), {role: count for role, count in capped.items() if count})
+
+    def choose(self, roles: Iterable[str]) -> list[bool]:
+        """For candidates with these roles, best first: whether this minimum needs each one."""
+        missing = dict(self.roles)
+        any_role = self.size - sum(missing.values())
+        needed = []
+        for role in roles:
+            if missing.get(role):
+                missing[role] -= 1
+                needed.append(True)
+            else:
+                needed.append(any_role > 0)
+                any_role -= 1
+        return needed

@@ -1,0 +1,57 @@
+"""The patches that Abreast makes to pods and Jobs. The client adds the UID and version guards."""
+
+from datetime import datetime
+
+from abreast.api import names
+from abreast.api.objects import Raw
+from abreast.api.pod import Member
+from abreast.api.selectors import NodeTerm
+from abreast.api.shape import REQUIRED
+
+
+def hold(node: str | None) -> Raw:
+    """A merge patch for the pod's status. `None` lifts the hold."""
+    return {"status": {"nominatedNodeName": node}}
+
+
+def release(pod: Member, node: str) -> list[Raw]:
+    """A JSON patch that pins the pod and removes our gate, and touches nothing else."""
+    pin = {"key": "metadata.name", "operator": "In", "values": [node]}
+    patch: list[Raw] = []
+    terms = f"/spec/affinity/nodeAffinity/{REQUIRED}/nodeSelectorTerms"
+    for index, term in enumerate(pod.shape.node_terms):
+        # No term can be added to a gated pod, and an empty one, which matches nothing, must stay empty.
+        if term.fields:
+            patch.append({"op": "add", "path": f"{terms}/{index}/matchFields/-", "value": pin})
+        elif term != NodeTerm():
+            patch.append({"op": "add", "path": f"{terms}/{index}/matchFields", "value": [pin]})
+    if not pod.shape.node_terms:
+        path = ["affinity", "nodeAffinity", REQUIRED]
+        value: Raw = {"nodeSelectorTerms": [{"matchFields": [pin]}]}
+        while len(path) > pod.affinity_depth + 1:
+            value = {path.pop(): value}
+        patch.append({"op": "add", "path": "/spec/" + "/".join(path), "value": value})
+    return [*patch, {"op": "remove", "path": f"/spec/schedulingGates/{pod.gates.index(names.GATE)}"}]
+
+
+def mark_disrupted(message: str, now: datetime) -> Raw:
+    """A strategic merge patch for the pod's status, which a Job's podFailurePolicy can match."""
+    marker = {
+        "type": "DisruptionTarget",
+        "status": "True",
+        "reason": "GangRepair",
+        "message": message,
+        "lastTransitionTime": f"{now:%Y-%m-%dT%H:%M:%SZ}",
+    }
+    return {"status": {"conditions": [marker]}}
+
+
+def suspend_job(gang: str | None) -> Raw:
+    """A merge patch that suspends a Job for this gang or, with `None`, resumes it.
+
+    The annotation tells it from a Job that its user suspended, also after a crash.
+    """
+    return {
+        "metadata": {"annotations": {names.SUSPENDED_BY_ANNOTATION: gang}},
+        "spec": {"suspend": gang is not None},
+    }

@@ -1,0 +1,153 @@
+"""What `kubectl describe` shows: the counts, the one-line message, the conditions and the events."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from abreast.api import names
+from abreast.api.model import condition
+from abreast.api.podgroup import Cause, MemberCounts, Phase, PodGroupStatus
+from abreast.gang import attempt as attempts
+from abreast.gang import disruption
+from abreast.gang.absence import explain_absence
+from abreast.gang.lifecycle import Assessment
+from abreast.gang.reservation import reserve, rooms
+from abreast.gang.words import agree, count, one_line
+
+
+@dataclass
+class Outlook:
+    """What the planner and the release know, and the pods don't show."""
+
+    assigned: Mapping[str, str] = field(default_factory=dict)  # UID to node
+    no_fit: Cause | None = None
+    delay: Cause | None = None  # why the canary has not answered
+    failure: Cause | None = None  # of the last write
+
+
+class Event(NamedTuple):
+    reason: str
+    message: str
+    warning: bool = False
+
+
+def tell(assessment: Assessment, outlook: Outlook, now: datetime) -> PodGroupStatus:
+    """The whole status to write."""
+    gang, minimum = assessment.gang, assessment.minimum
+    status = assessment.status.model_copy()
+    attempt = status.attempt
+    status.reservation = reserve(assessment, outlook.assigned)
+    ready = [pod for pod in gang.bound if pod.ready]
+    status.members = MemberCounts(
+        present=len(gang.members),
+        gated=sum(pod.gated for pod in gang.members),
+        bound=len(gang.bound),
+        ready=len(ready),
+        succeeded=attempts.succeeded(gang, attempt)[0] if attempt else 0,
+        failed=attempt.tally.failed if attempt else 0,
+    )
+    reason, message = _headline(assessment, outlook, status)
+    if outlook.failure:
+        reason, message = outlook.failure.reason, f"{message}; {outlook.failure.message}"
+    status.message = message = one_line(message)
+
+    running = status.phase == Phase.RUNNING
+    ended = status.phase in (Phase.SUCCEEDED, Phase.FAILED)
+    enough = not ended and minimum.after(gang.present).met
+    all_ready = running and minimum.after(ready).met
+    degraded = running and not minimum.after(gang.bound).met
+    reserved = rooms(status.reservation)
+    nodes = count(len({room.node for room in reserved}), "node")
+
+    states = {
+        "MembersPresent": (True, "EnoughMembers", f"{len(gang.present)} exist, {minimum.size} needed")
+        if enough
+        else (False, reason, message)
+        if ended
+        else (False, "TooFewMembers", explain_absence(gang, minimum)),
+        "Reserved": (True, "RoomReserved", f"room for {count(reserved.total(), 'member')} on {nodes}")
+        if reserved
+        else (False, reason, message),
+        # It stays true after success, so that `kubectl wait` can't miss a short job.
+        "Scheduled": (True, "MinimumBound", "the minimum was bound")
+        if running or status.phase == Phase.SUCCEEDED
+        else (False, reason, message),
+        "Ready": (all_ready, "MembersReady" if all_ready else "MembersNotReady", f"{len(ready)} ready"),
+        "Degraded": (True, "UnderMinimum", message) if degraded else (False, "NoLoss", ""),
+    }
+    status.conditions = [
+        condition(status.conditions, kind, holds, why, one_line(text), gang.group.generation, now)
+        for kind, (holds, why, text) in states.items()
+    ]
+    return status
+
+
+def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
+    """What to post once `after` has replaced `before`."""
+    posted = []
+    if after.stop and not before.stop:
+        posted.append(Event(after.stop.reason, after.message, warning=after.stop.reason != "Suspended"))
+    elif after.attempt and after.attempt.cause and after.attempt.cause.reason == "ReleaseRefused":
+        setbacks_before = before.attempt.setbacks if before.attempt else 0
+        if after.attempt.setbacks > setbacks_before and not before.stop:
+            posted.append(Event("ReleaseRefused", after.attempt.cause.message, warning=True))
+    if after.phase and after.phase != before.phase:
+        posted.append(
+            Event(after.phase, after.message, warning=after.phase in (Phase.TIMED_OUT, Phase.FAILED))
+        )
+    if _is_degraded(after) and not _is_degraded(before):
+        posted.append(Event("Degraded", after.message, warning=True))
+    return posted
+
+
+def _is_degraded(status: PodGroupStatus) -> bool:
+    return any(each.type == "Degraded" and each.status == "True" for each in status.conditions)
+
+
+def _headline(assessment: Assessment, outlook: Outlook, status: PodGroupStatus) -> tuple[str, str]:
+    gang, attempt = assessment.gang, status.attempt
+    if attempt and attempt.cause and not assessment.active:
+        if status.phase in (Phase.SUCCEEDED, Phase.FAILED):
+            return attempt.cause.reason, attempt.cause.message
+        if status.phase == Phase.TIMED_OUT:
+            hint = "it will try again" if attempt.not_before else "edit the spec to try again"
+            return "TimedOut", f"{attempt.cause.message}; {hint}"
+    if status.stop:
+        return status.stop.reason, f"stopping: {status.stop.message}"
+    if assessment.paused or (gang.spec.suspend and not assessment.active):
+        return "Suspended", "suspended by spec.suspend" if gang.spec.suspend else "its Job is suspended"
+
+    reason, obstacle = _obstacle(assessment, outlook)
+    if assessment.stop_objection:
+        reason, obstacle = "StopBlocked", f"it should be stopped: {assessment.stop_objection}"
+    if not assessment.started:
+        return reason, obstacle
+    done = status.members.succeeded
+    progress = f"{len(gang.bound)} of {max(assessment.minimum.size, len(gang.present))} members are bound"
+    if done:
+        progress = f"{agree(len(gang.bound), 'member is', 'members are')} bound and {done} succeeded"
+    return reason, f"{progress}; {obstacle}" if obstacle else progress
+
+
+def _obstacle(assessment: Assessment, outlook: Outlook) -> tuple[str, str]:
+    """What keeps the next members from being bound, if anything does."""
+    gang, attempt = assessment.gang, assessment.status.attempt
+    if stranded := disruption.stranded(gang):
+        pod = stranded[0]
+        return "MemberStranded", f"{pod.name} can't bind to {pod.pin}: {pod.unschedulable}"
+    if attempt and attempt.not_before and attempt.cause:
+        return "BackingOff", f"backing off until {attempt.not_before:%H:%M:%S} UTC; {attempt.cause.message}"
+    if not assessment.minimum.after(gang.present).met:
+        return "TooFewMembers", explain_absence(gang, assessment.minimum)
+    if outlook.delay and outlook.assigned:
+        return outlook.delay.reason, outlook.delay.message
+    if outlook.assigned:
+        nodes = count(len(set(outlook.assigned.values())), "node")
+        return "Releasing", f"releasing {count(len(outlook.assigned), 'member')} onto {nodes}"
+    if outlook.no_fit:
+        return outlook.no_fit.reason, outlook.no_fit.message
+    if loose := sum(not pod.node for pod in gang.ungated):
+        lacking = agree(loose, "unbound member was", "unbound members were")
+        return "MembersUngated", f"{lacking} created without the gate {names.GATE}"
+    return "Binding", "" if len(gang.bound) == len(gang.placed) else "kube-scheduler is binding the rest"

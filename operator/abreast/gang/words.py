@@ -1,0 +1,19 @@
+"""Small helpers for messages."""
+
+_MAX_LENGTH = 1000  # the most that an event may hold is 1024 bytes
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def agree(number: int, singular: str, plural: str) -> str:
+    """A number and its verb."""
+    return f"{number} {singular if number == 1 else plural}"
+
+
+def one_line(text: str) -> str:
+    """Users' text can't break a line, steer a terminal or overflow a field."""
+    line = " ".join("".join(char if char.isprintable() else " " for char in text).split())
+    encoded = line.encode()
+    return line if len(encoded) <= _MAX_LENGTH else encoded[: _MAX_LENGTH - 3].decode(errors="ignore") + "..."

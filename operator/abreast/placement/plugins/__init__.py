@@ -1,0 +1,1 @@
+"""The rules that say where a pod may go, each over all nodes at once."""
