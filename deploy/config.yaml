@@ -1,0 +1,2 @@
+webhook:
+  hosts: [abreast.abreast-system.svc]

@@ -1,0 +1,52 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: abreast, namespace: abreast-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: abreast}
+rules:
+  # Count every pod; hold, release, repair and evict members.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # Plan, and mirror reclaimed capacity.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  # Say why a gang waits.
+  - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
+  # Know when an attempt ends, and stop a gang without costing its Job a retry.
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch]}
+  - {apiGroups: [abreast.dev], resources: [qosnoderesources], verbs: [list, watch]}
+  - {apiGroups: [abreast.dev], resources: [podgroups/status, qosnoderesources/status], verbs: [patch]}
+  # Tell the API server to trust the webhook's certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [abreast]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: abreast}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: abreast}
+subjects: [{kind: ServiceAccount, name: abreast, namespace: abreast-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: abreast, namespace: abreast-system}
+rules:
+  # The canary. Abreast can create pods nowhere else.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [abreast-webhook], verbs: [get, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [abreast], verbs: [get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: abreast, namespace: abreast-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: abreast}
+subjects: [{kind: ServiceAccount, name: abreast, namespace: abreast-system}]

@@ -1,0 +1,1 @@
+"""The operator as a process: its configuration, wiring, lifecycle and HTTP endpoints."""

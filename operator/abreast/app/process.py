@@ -1,0 +1,152 @@
+"""The operator's life: check the set-up, fill the cache, and lead whenever the Lease allows."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import socket
+import tempfile
+import threading
+from collections.abc import Coroutine
+from pathlib import Path
+
+from abreast import metrics
+from abreast.api.config import Config, Webhook
+from abreast.app.endpoints import cannot_listen, serving_endpoints
+from abreast.app.webhook_tls import follow_certificate, maintain_certificate
+from abreast.cluster.cache import Cache
+from abreast.control.term import Term
+from abreast.handlers.custom_resources import watching
+from abreast.handlers.runner import run_kopf
+from abreast.handlers.webhook import serve_webhook
+from abreast.kube import resources as kinds
+from abreast.kube.client import Client
+from abreast.kube.credentials import load_credentials
+from abreast.kube.errors import ApiError, NotLeaderError
+from abreast.kube.informer import Informer, Sink
+from abreast.kube.lease import Lease
+from abreast.kube.preflight import preflight
+from abreast.kube.resources import Resource
+
+logger = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 30
+
+
+async def run_operator(config: Config, kubeconfig: Path | None, http: tuple[str, int] | None) -> None:
+    """Until SIGTERM or SIGINT."""
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with Client(await load_credentials(kubeconfig)) as client:
+        await _until_one_ends(_Operator(client, config, kubeconfig).run(http), stop.wait())
+
+
+class _Operator:
+    def __init__(self, client: Client, config: Config, kubeconfig: Path | None) -> None:
+        self._client, self._config, self._kubeconfig = client, config, kubeconfig
+        cache = self._cache = Cache()
+        built_in: dict[Resource, Sink] = {
+            kinds.PODS: cache.pods,
+            kinds.NODES: cache.nodes,
+            kinds.JOBS: cache.jobs,
+            kinds.REPLICA_SETS: cache.replica_sets,
+            kinds.STATEFUL_SETS: cache.stateful_sets,
+            kinds.QUOTAS: cache.quotas,
+            kinds.BUDGETS: cache.budgets,
+        }
+        self._informers = {kind: Informer(client, kind, sink) for kind, sink in built_in.items()}
+        self._custom: dict[Resource, Sink] = {kinds.POD_GROUPS: cache.groups, kinds.OFFERS: cache.offers}
+        self._lease = Lease(client, client.credentials.namespace)
+        self._webhook_serving = threading.Event()
+
+    async def run(self, http: tuple[str, int] | None) -> None:
+        await preflight(self._client, self._config)
+        async with contextlib.AsyncExitStack() as stack:
+            if http:
+                await stack.enter_async_context(serving_endpoints(*http, self._not_ready))
+            await _until_one_ends(
+                *(informer.run() for informer in self._informers.values()),
+                run_kopf(watching(self._custom), self._kubeconfig),
+                self._campaign(),
+                *([self._serve_webhook(self._config.webhook)] if self._config.webhook else []),
+            )
+
+    def _not_ready(self) -> list[str]:
+        missing = [kind.plural for kind, informer in self._informers.items() if not informer.synced.is_set()]
+        return missing + ["webhook"] * bool(self._config.webhook and not self._webhook_serving.is_set())
+
+    async def _campaign(self) -> None:
+        for informer in self._informers.values():
+            await informer.synced.wait()
+        try:
+            while True:
+                logger.info("Waiting for the Lease in %s", self._client.credentials.namespace)
+                await self._lease.acquire()
+                logger.info("Leading")
+                metrics.LEADER.set(1)
+                try:
+                    await _until_one_ends(self._lease.keep(), self._lead())
+                except* NotLeaderError:
+                    pass
+                metrics.LEADER.set(0)
+                logger.warning("The Lease is lost")
+        finally:
+            await self._lease.release()
+
+    async def _lead(self) -> None:
+        # kopf does not say when it has listed everything, and a plan must know of every reservation.
+        while not await self._list_custom_resources():
+            await asyncio.sleep(1)
+        client = self._client.fenced(self._lease.is_held)
+        await _until_one_ends(
+            Term(client, self._cache, self._config).run(),
+            self._sweep(),
+            *([maintain_certificate(client, self._config.webhook)] if self._config.webhook else []),
+        )
+
+    async def _sweep(self) -> None:
+        """kopf never delivers a deletion that happened during a gap in its watch."""
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            await self._list_custom_resources()
+
+    async def _list_custom_resources(self) -> bool:
+        try:
+            for kind, sink in self._custom.items():
+                await Informer(self._client, kind, sink).list()
+        except ApiError as error:
+            logger.warning("Can't list the custom resources: %r", str(error))
+            return False
+        return True
+
+    async def _serve_webhook(self, config: Webhook) -> None:
+        try:
+            socket.create_server((config.address, config.port), family=_family(config.address)).close()
+        except OSError as error:
+            raise cannot_listen(config.address, config.port, error) from error
+
+        async def serve() -> None:
+            await written.wait()
+            await serve_webhook(config, file, self._kubeconfig, self._webhook_serving)
+
+        with tempfile.TemporaryDirectory(prefix="abreast-") as folder:
+            file, written = Path(folder, "tls.pem"), asyncio.Event()
+            await _until_one_ends(follow_certificate(self._client, config, file, written), serve())
+
+
+def _family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+async def _until_one_ends(*parts: Coroutine[object, object, object]) -> None:
+    """Then cancels the others, and raises what it raised."""
+    tasks = [asyncio.create_task(part) for part in parts]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()

@@ -1,0 +1,209 @@
+"""The live cache: every watched object, indexed by gang, and snapshots of it for the planner."""
+
+import logging
+from collections import ChainMap, Counter
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from abreast.api import names
+from abreast.api.node import Node, parse_node
+from abreast.api.objects import Key, Raw, Record
+from abreast.api.owner import Job, Owner, parse_job, parse_replicated
+from abreast.api.pod import Member, Pod, parse_pod
+from abreast.api.podgroup import PodGroup, parse_podgroup
+from abreast.api.policy import Budget, Quota, parse_budget, parse_quota
+from abreast.api.qos import Offer, parse_offer
+from abreast.cluster.index import Index
+from abreast.cluster.ledger import Ledger
+from abreast.cluster.store import Store
+from abreast.gang.attempt import is_counted
+from abreast.gang.membership import Gang
+from abreast.gang.reservation import rooms
+from abreast.placement.nodes import Ints, NodeTable
+from abreast.placement.snapshot import Snapshot
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T", bound=Record)
+
+
+class Listener:
+    """Told what needs another look. A standby has this one, which does nothing."""
+
+    def gang_changed(self, key: Key) -> None: ...
+
+    def room_changed(self) -> None: ...
+
+    def offer_changed(self, node: str) -> None: ...
+
+    def helper_changed(self, pod: Pod) -> None: ...
+
+
+class Cache:
+    def __init__(self) -> None:
+        self.listener = Listener()
+        self.ledger = Ledger()
+        self.pods = self._store("pod", parse_pod, self._pod_changed)
+        self.nodes = self._store("node", parse_node, self._node_changed)
+        self.groups = self._store("PodGroup", parse_podgroup, self._group_changed, self._group_malformed)
+        self.offers = self._store("QoSNodeResource", parse_offer, self._node_changed, self._offer_malformed)
+        self.jobs = self._store("Job", parse_job, self._owner_changed)
+        self.replica_sets = self._store("ReplicaSet", parse_replicated, self._owner_changed)
+        self.stateful_sets = self._store("StatefulSet", parse_replicated, self._owner_changed)
+        self.quotas = self._store("ResourceQuota", parse_quota, self._rule_changed)
+        self.budgets = self._store("PodDisruptionBudget", parse_budget, self._rule_changed)
+
+        stores: list[Store[Any]] = [self.jobs, self.replica_sets, self.stateful_sets]
+        self.owners: Mapping[str, Owner] = ChainMap(*(store.by_uid for store in stores))
+        self._members: Index[Key, str] = Index()  # gang to pod names
+        self._finished: dict[Key, dict[str, Member]] = {}
+        self._gangs_of_owner: Index[str, Key] = Index()
+        self._gangs_in: Index[str, Key] = Index()  # by namespace
+        self._rules_in: Index[str, str] = Index()
+        self._suspended: Index[Key, str] = Index()  # gang to Job names
+        self._table: NodeTable | None = None
+        self._used: Ints = np.zeros((0, 0), dtype=np.int64)
+
+    def gang_keys(self) -> set[Key]:
+        return {*self.groups.records, *self.groups.malformed, *self._members, *self._suspended}
+
+    def pods_of(self, gang: Key) -> list[Member]:
+        pods = (self.pods.records[Key(gang.namespace, name)] for name in self._members.of(gang))
+        return [pod for pod in pods if isinstance(pod, Member)]
+
+    def jobs_suspended_for(self, gang: Key) -> list[Job]:
+        return [self.jobs.records[Key(gang.namespace, name)] for name in self._suspended.of(gang)]
+
+    def gang(self, key: Key) -> Gang | None:
+        group = self.groups.records.get(key)
+        if group is None:
+            return None
+        rules = [Key(key.namespace, name) for name in self._rules_in.of(key.namespace)]
+        return Gang(
+            group=group,
+            pods=self.pods_of(key),
+            finished=list(self._finished.get(key, {}).values()),
+            owners=self.owners,
+            budgets=[self.budgets.records[rule] for rule in rules if rule in self.budgets.records],
+            quotas=[self.quotas.records[rule] for rule in rules if rule in self.quotas.records],
+        )
+
+    @property
+    def snapshot_is_stale(self) -> bool:
+        return self._table is None or bool(self.ledger.changed_nodes)
+
+    def snapshot(self) -> Snapshot:
+        """Only the rows of nodes whose use has changed are worked out again."""
+        changed, self.ledger.changed_nodes = self.ledger.changed_nodes, set()
+        for node in changed:
+            if Key("", node) in self.offers.records:
+                self.listener.offer_changed(node)
+        if self._table is None:
+            self._table = NodeTable(map(self._with_offer, self.nodes.records.values()))
+            self._used = np.zeros_like(self._table.allocatable)
+            changed = set(self.ledger.used)
+        for node in changed & self._table.rows.keys():
+            self._used[self._table.rows[node]] = self._table.vector(
+                self.ledger.used.get(node, Counter()).items()
+            )
+        return Snapshot(self._table, self._used.copy())
+
+    def _with_offer(self, node: Node) -> Node:
+        """Reclaimed room must be on offer, and in the Node's status too, or kube-scheduler won't bind."""
+        offer = self.offers.records.get(node.key)
+        usable = {
+            name: min(node.allocatable[name], offer.amounts[name] if offer else 0)
+            for name in names.RECLAIMED_OF.values()
+            if name in node.allocatable
+        }
+        return replace(node, allocatable={**node.allocatable, **usable}) if usable else node
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self.ledger.move_pod(old, new)
+        if self.ledger.changed_nodes:
+            self.listener.room_changed()
+        if new and names.HELPER_LABEL in new.labels:
+            self.listener.helper_changed(new)
+        for pod, step in ((old, -1), (new, 1)):
+            if isinstance(pod, Member):
+                self._members.count(pod.group_key, pod.name, step)
+                if pod.owner:
+                    self._gangs_of_owner.count(pod.owner.uid, pod.group_key, step)
+                self.listener.gang_changed(pod.group_key)
+        # A pod that is told to stop may exit with 0, and that is no success.
+        if isinstance(new, Member) and new.finished and not new.terminating:
+            self._finished.setdefault(new.group_key, {})[new.uid] = new
+        if isinstance(old, Member) and new is None and old.uid in self._finished.get(old.group_key, ()):
+            self._forget_finished(old.group_key, [self._finished[old.group_key][old.uid]])
+
+    def _forget_finished(self, gang: Key, pods: list[Member]) -> None:
+        """A finished pod is remembered past its deletion until the gang's status has counted it."""
+        group = self.groups.records.get(gang)
+        attempt = group.status.attempt if group else None
+        for pod in pods:
+            deleted = pod.uid not in self.pods.by_uid
+            if deleted and (attempt is None or attempt.ended_at or is_counted(pod, attempt)):
+                del self._finished[gang][pod.uid]
+        if not self._finished.get(gang):
+            self._finished.pop(gang, None)
+
+    def _node_changed(self, old: Node | Offer | None, new: Node | Offer | None) -> None:
+        if not (isinstance(old, Offer) and isinstance(new, Offer) and old.amounts == new.amounts):
+            self._table = None
+            self.listener.room_changed()
+        self.listener.offer_changed(_either(old, new).name)
+
+    def _offer_malformed(self, record: Record) -> None:
+        self.listener.offer_changed(record.name)
+
+    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        key = _either(old, new).key
+        for group, step in ((old, -1), (new, 1)):
+            if group:
+                self._gangs_in.count(key.namespace, key, step)
+                for owner in group.status.attempt.owners if group.status.attempt else ():
+                    self._gangs_of_owner.count(owner.uid, key, step)
+        if (old and old.status.reservation) != (new and new.status.reservation):
+            self.ledger.record(key, rooms(new.status.reservation if new else None))
+            self.listener.room_changed()
+        self._forget_finished(key, list(self._finished.get(key, {}).values()))
+        self.listener.gang_changed(key)
+
+    def _group_malformed(self, record: Record) -> None:
+        self.listener.gang_changed(record.key)
+
+    def _owner_changed(self, old: Owner | None, new: Owner | None) -> None:
+        uid = _either(old, new).uid
+        for job, step in ((old, -1), (new, 1)):
+            if isinstance(job, Job) and job.suspended_by:
+                self._suspended.count(Key(job.namespace, job.suspended_by), job.name, step)
+                self.listener.gang_changed(Key(job.namespace, job.suspended_by))
+        for gang in self._gangs_of_owner.of(uid):
+            self.listener.gang_changed(gang)
+
+    def _rule_changed(self, old: Quota | Budget | None, new: Quota | Budget | None) -> None:
+        rule = _either(old, new)
+        self._rules_in.count(rule.namespace, rule.name, bool(new) - bool(old))
+        for gang in self._gangs_in.of(rule.namespace):
+            self.listener.gang_changed(gang)
+
+    @staticmethod
+    def _store(
+        kind: str,
+        parse: Callable[[Raw], T],
+        on_change: Callable[[T | None, T | None], None],
+        on_malformed: Callable[[Record], None] = lambda _: None,
+    ) -> Store[T]:
+        def report(record: Record, error: str) -> None:
+            logger.warning("Ignoring the %s %s: %r", kind, record.key, error)
+            on_malformed(record)
+
+        return Store(parse, on_change, report)
+
+
+def _either(old: T | None, new: T | None) -> T:
+    record = new or old
+    assert record is not None
+    return record

@@ -1,0 +1,29 @@
+"""A one-to-many index that keeps no empty entries."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V", bound=Hashable)
+
+
+class Index(Generic[K, V]):
+    """A link can be made several times, and lasts until it has been undone as often."""
+
+    def __init__(self) -> None:
+        self._links: dict[K, Counter[V]] = {}
+
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._links)
+
+    def of(self, key: K) -> list[V]:
+        return list(self._links.get(key, ()))
+
+    def count(self, key: K, value: V, step: int) -> None:
+        links = self._links.setdefault(key, Counter())
+        links[value] += step
+        if links[value] <= 0:
+            del links[value]
+        if not links:
+            del self._links[key]

@@ -1,0 +1,93 @@
+"""Who takes how much room on each node.
+
+A gang's pod and the reservation that it fills are the same room. So for each gang and each kind of
+room the charge is the largest of three counts: its pods, its recorded reservation, and the reservation
+that we have planned and not yet seen recorded.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from abreast.api.objects import Key
+from abreast.api.pod import Member, Pod
+from abreast.gang.reservation import Room
+
+
+@dataclass
+class _Account:
+    pods: Counter[Room] = field(default_factory=Counter)
+    recorded: Counter[Room] = field(default_factory=Counter)
+    assumed: Counter[Room] = field(default_factory=Counter)
+
+    def charge(self, room: Room) -> int:
+        return max(self.pods[room], self.recorded[room], self.assumed[room])
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.used: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by node, then resource
+        self.changed_nodes: set[str] = set()
+        self._accounts: defaultdict[Key, _Account] = defaultdict(_Account)
+
+    def move_pod(self, old: Pod | None, new: Pod | None) -> None:
+        before, after = _entry(old), _entry(new)
+        if before == after:
+            return
+        for entry, step in ((before, -1), (after, 1)):
+            if entry is None:
+                continue
+            gang, room = entry
+            if gang is None:
+                self._charge(room, step)
+                continue
+            account = self._accounts[gang]
+            charged = account.charge(room)
+            account.pods[room] += step
+            if not account.pods[room]:
+                del account.pods[room]
+            self._charge(room, account.charge(room) - charged)
+            self._close_if_empty(gang)
+
+    def record(self, gang: Key, rooms: Counter[Room]) -> None:
+        self._replace(gang, self._accounts[gang].recorded, rooms)
+
+    def assume(self, gang: Key, rooms: Counter[Room]) -> None:
+        self._replace(gang, self._accounts[gang].assumed, rooms)
+
+    def forget_assumptions(self) -> None:
+        for gang in list(self._accounts):
+            self.assume(gang, Counter())
+
+    def charged(self, gang: Key) -> Counter[Room]:
+        account = self._accounts.get(gang) or _Account()
+        return account.pods | account.recorded | account.assumed
+
+    def _replace(self, gang: Key, counts: Counter[Room], rooms: Counter[Room]) -> None:
+        account = self._accounts[gang]
+        charged = {room: account.charge(room) for room in counts.keys() | rooms.keys()}
+        counts.clear()
+        counts.update(rooms)
+        for room, before in charged.items():
+            self._charge(room, account.charge(room) - before)
+        self._close_if_empty(gang)
+
+    def _charge(self, room: Room, count: int) -> None:
+        if not count:
+            return
+        used = self.used[room.node]
+        for name, amount in room.requests:
+            used[name] += amount * count
+        if not used["pods"]:
+            del self.used[room.node]
+        self.changed_nodes.add(room.node)
+
+    def _close_if_empty(self, gang: Key) -> None:
+        account = self._accounts[gang]
+        if not (account.pods or account.recorded or account.assumed):
+            del self._accounts[gang]
+
+
+def _entry(pod: Pod | None) -> tuple[Key | None, Room] | None:
+    if pod is None or pod.site is None:
+        return None
+    return pod.group_key if isinstance(pod, Member) else None, Room(pod.site, pod.requests)

@@ -1,0 +1,84 @@
+"""The newest known record of each object of one kind."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Collection
+from typing import Generic, TypeVar
+
+from abreast.api.model import describe_error
+from abreast.api.objects import Key, Raw, Record, identity
+
+T = TypeVar("T", bound=Record)
+
+_REMEMBERED_DELETIONS = 2048
+
+
+class Store(Generic[T]):
+    """Fed by watches, lists and the answers to our own writes, in any order: older versions lose.
+
+    `on_change` is not told of a new version in which nothing that we read has changed. So an index must
+    keep keys and not records, or a guarded write would carry an old version for ever.
+    """
+
+    def __init__(
+        self,
+        parse: Callable[[Raw], T],
+        on_change: Callable[[T | None, T | None], None],
+        on_malformed: Callable[[Record, str], None],
+    ) -> None:
+        self._parse, self._on_change, self._on_malformed = parse, on_change, on_malformed
+        self.records: dict[Key, T] = {}
+        self.by_uid: dict[str, T] = {}
+        self.malformed: dict[Key, tuple[Record, str]] = {}
+        self._deleted: OrderedDict[str, None] = OrderedDict()
+
+    def put(self, raw: Raw) -> None:
+        seen = Record(**identity(raw))
+        known = self._known(seen.key)
+        if seen.uid in self._deleted or (known and known.version >= seen.version):
+            return
+        if known and known.uid != seen.uid:
+            self.remove(known)
+        try:
+            record = self._parse(raw)
+        except Exception as error:  # whatever is wrong with this object, the others go on
+            self.malformed[seen.key] = seen, describe_error(error)
+            self._drop(seen.key)
+            self._on_malformed(*self.malformed[seen.key])
+            return
+        self.malformed.pop(seen.key, None)
+        old = self.records.get(seen.key)
+        self.records[seen.key] = self.by_uid[seen.uid] = record
+        if old != record:
+            self._on_change(old, record)
+
+    def update(self, raw: Raw) -> None:
+        """Takes the answer to a write, unless the watch has shown the object's deletion meanwhile."""
+        if self._known(Record(**identity(raw)).key):
+            self.put(raw)
+
+    def delete(self, raw: Raw) -> None:
+        self.remove(Record(**identity(raw)))
+
+    def remove(self, gone: Record) -> None:
+        self._deleted[gone.uid] = None
+        if len(self._deleted) > _REMEMBERED_DELETIONS:
+            self._deleted.popitem(last=False)
+        known = self._known(gone.key)
+        if known and known.uid == gone.uid:
+            self.malformed.pop(gone.key, None)
+            self._drop(gone.key)
+
+    def retain(self, uids: Collection[str], version: int) -> None:
+        """After a list at `version`: removes what was deleted while nobody watched."""
+        everything: list[Record] = [*self.records.values(), *(each for each, _ in self.malformed.values())]
+        for known in everything:
+            if known.uid not in uids and known.version <= version:
+                self.remove(known)
+
+    def _known(self, key: Key) -> Record | None:
+        return self.malformed[key][0] if key in self.malformed else self.records.get(key)
+
+    def _drop(self, key: Key) -> None:
+        if old := self.records.pop(key, None):
+            del self.by_uid[old.uid]
+            self._on_change(old, None)

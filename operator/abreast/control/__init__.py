@@ -1,0 +1,1 @@
+"""What the leader does: the cycle, and the writes that carry out its decisions."""

@@ -1,0 +1,88 @@
+"""Pods that can't be handled as members: their group is missing or malformed, or they came ungated."""
+
+from datetime import datetime, timedelta
+from functools import partial
+
+from abreast.api import names
+from abreast.api.objects import Key
+from abreast.api.pod import Member
+from abreast.cluster.cache import Cache
+from abreast.control.workqueue import Step, WorkQueue
+from abreast.control.writes import Writer
+from abreast.gang.declaration import declaration_error, implicit_group
+from abreast.gang.membership import Gang, is_live
+from abreast.gang.story import Event
+from abreast.kube.errors import RefusedError
+from abreast.kube.resources import POD_GROUPS, PODS
+
+# A group that is applied together with its pods may reach us just after them.
+_GRACE = timedelta(seconds=2)
+
+
+class Strays:
+    def __init__(self, cache: Cache, writer: Writer, queue: WorkQueue[Key]) -> None:
+        self._cache, self._writer, self._queue = cache, writer, queue
+
+    def warn_of_mistakes(self, gang: Gang) -> None:
+        self._warn_of_missing_gates(gang.ungated)
+        for pod in gang.members if gang.group.made_for_minimum else ():
+            if error := declaration_error(pod.group, pod.declared_minimum):
+                self._warn(pod, "InvalidMember", error)
+
+    def next(self, key: Key, now: datetime) -> Step | None:
+        """For a key that has no usable PodGroup."""
+        pods = self._cache.pods_of(key)
+        if held := [pod for pod in pods if pod.gated and pod.nominated]:
+            return partial(self._writer.hold, held, {})
+        if jobs := self._cache.jobs_suspended_for(key):
+            return partial(self._writer.suspend, jobs, None)
+
+        members = [pod for pod in pods if is_live(pod, self._cache.owners)]
+        self._warn_of_missing_gates([pod for pod in members if not pod.gated and not pod.pin])
+        if malformed := self._cache.groups.malformed.get(key):
+            group, error = malformed
+            self._writer.recorder.post(
+                POD_GROUPS, group, Event("InvalidPodGroup", error, warning=True), once=True
+            )
+            for pod in members:
+                self._warn(pod, "InvalidPodGroup", f"its PodGroup {key.name} is malformed: {error}")
+        elif body := implicit_group(key, members):
+            return partial(self._create_group, body, members)
+        else:
+            for pod in (pod for pod in members if pod.gated):
+                if now < pod.created + _GRACE:
+                    self._queue.add_after(key, (pod.created + _GRACE - now).total_seconds())
+                else:
+                    self._warn(pod, *_why_it_waits(pod))
+        return None
+
+    async def _create_group(self, body: dict[str, object], members: list[Member]) -> None:
+        try:
+            await self._writer.create_group(body)
+        except RefusedError as error:
+            for pod in members:
+                self._warn(pod, "PodGroupMissing", f"its PodGroup could not be created: {error}")
+            raise
+
+    def _warn_of_missing_gates(self, pods: list[Member]) -> None:
+        for pod in pods:
+            self._warn(
+                pod,
+                "NotGated",
+                f"created without the scheduling gate {names.GATE}, so it may start without its gang; "
+                "install the webhook, or put the gate in the pod's template",
+            )
+
+    def _warn(self, pod: Member, reason: str, message: str) -> None:
+        self._writer.recorder.post(PODS, pod, Event(reason, message, warning=True), once=True)
+
+
+def _why_it_waits(pod: Member) -> tuple[str, str]:
+    if names.GROUP_LABEL not in pod.labels and not pod.group:
+        return "InvalidMember", f"it has the gate {names.GATE} but no label {names.GROUP_LABEL}"
+    if error := declaration_error(pod.group, pod.declared_minimum):
+        return "InvalidMember", error
+    return "PodGroupMissing", (
+        f"waiting for the PodGroup {pod.group}, which does not exist in {pod.namespace}; "
+        f"create it, or give the pods the annotation {names.MIN_MEMBER_ANNOTATION}"
+    )

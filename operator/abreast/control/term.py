@@ -1,0 +1,54 @@
+"""One term as leader. It starts from the cache alone, and leaves nothing behind for the next."""
+
+import asyncio
+
+from abreast.api.config import Config
+from abreast.api.objects import Key
+from abreast.api.pod import Pod
+from abreast.cluster.cache import Cache, Listener
+from abreast.control.canary import Canary
+from abreast.control.cycle import Cycle
+from abreast.control.mirror import Mirror
+from abreast.control.workqueue import WorkQueue
+from abreast.control.writes import Writer
+from abreast.kube.client import Client
+from abreast.kube.events import Recorder
+
+
+class Term(Listener):
+    def __init__(self, client: Client, cache: Cache, config: Config) -> None:
+        self._cache = cache
+        self._queue: WorkQueue[Key] = WorkQueue()
+        self._recorder = Recorder(client)
+        self._canary = Canary(client, config.helper_image, self._queue.add)
+        self._mirror = Mirror(client, cache, self._recorder)
+        self._cycle = Cycle(cache, Writer(client, cache, self._recorder), self._canary, self._queue, config)
+
+    async def run(self) -> None:
+        cache = self._cache
+        cache.listener = self
+        for key in cache.gang_keys():
+            self.gang_changed(key)
+        for key in {*cache.nodes.records, *cache.offers.records, *cache.offers.malformed}:
+            self.offer_changed(key.name)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for part in (self._recorder, self._canary, self._mirror, self._cycle):
+                    tasks.create_task(part.run())
+        finally:
+            cache.listener = Listener()
+            cache.ledger.forget_assumptions()
+            self._queue.close()
+            self._mirror.queue.close()
+
+    def gang_changed(self, key: Key) -> None:
+        self._queue.add(key)
+
+    def room_changed(self) -> None:
+        self._queue.wake()
+
+    def offer_changed(self, node: str) -> None:
+        self._mirror.queue.add(node)
+
+    def helper_changed(self, pod: Pod) -> None:
+        self._canary.observe(pod)

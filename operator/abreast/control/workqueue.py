@@ -1,0 +1,81 @@
+"""Keys that need a look, with at most one task under way for each."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Hashable
+from typing import Generic, TypeVar
+
+from abreast.kube.errors import ApiError, NotLeaderError, StaleError
+
+logger = logging.getLogger(__name__)
+K = TypeVar("K", bound=Hashable)
+
+Step = Callable[[], Coroutine[None, None, None]]
+
+_MAX_PAUSE = 10
+
+
+class WorkQueue(Generic[K]):
+    """A key comes back when its task ends: at once after success, and after a growing pause otherwise."""
+
+    def __init__(self) -> None:
+        self._due: dict[K, None] = {}
+        self._wake = asyncio.Event()
+        self._tasks: dict[K, asyncio.Task[None]] = {}
+        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._failures: dict[K, int] = {}
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def add(self, key: K) -> None:
+        self._due[key] = None
+        self._wake.set()
+
+    def add_after(self, key: K, seconds: float) -> None:
+        """Only the earliest timer is kept: the look that it causes sets the next."""
+        loop = asyncio.get_running_loop()
+        if timer := self._timers.get(key):
+            if timer.when() <= loop.time() + seconds:
+                return
+            timer.cancel()
+        self._timers[key] = loop.call_later(seconds, self._ring, key)
+
+    async def take(self) -> list[K]:
+        await self._wake.wait()
+        self._wake.clear()
+        due, self._due = list(self._due), {}
+        return due
+
+    def is_busy(self, key: K) -> bool:
+        return key in self._tasks
+
+    def start(self, key: K, step: Step) -> None:
+        self._tasks[key] = asyncio.create_task(self._run(key, step))
+
+    def close(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        for timer in self._timers.values():
+            timer.cancel()
+
+    def _ring(self, key: K) -> None:
+        del self._timers[key]
+        self.add(key)
+
+    async def _run(self, key: K, step: Step) -> None:
+        try:
+            await step()
+        except Exception as error:
+            failures = self._failures[key] = self._failures.get(key, 0) + 1
+            if isinstance(error, StaleError | NotLeaderError):
+                logger.debug("%s: %r", key, error)
+            elif isinstance(error, ApiError):
+                logger.warning("%s: %r", key, str(error))
+            else:
+                logger.exception("%s: unexpected error", key)
+            await asyncio.sleep(min(0.01 * 2 ** min(failures, 10), _MAX_PAUSE))
+        else:
+            self._failures.pop(key, None)
+        del self._tasks[key]
+        self.add(key)

@@ -1,0 +1,1 @@
+"""The kopf handlers. They only pass things on."""

@@ -1,0 +1,64 @@
+"""Runs a kopf registry in a thread of its own.
+
+On the main loop kopf would take over the signal handlers, end the process on a watch error, and cancel
+our tasks when it stops. Here it can do none of that, and a busy cycle does not delay the webhook.
+"""
+
+import asyncio
+import logging
+import threading
+from pathlib import Path
+
+import kopf
+
+from abreast.kube.credentials import load_credentials
+
+logger = logging.getLogger(__name__)
+
+_RESTART_SECONDS = 1
+
+
+async def run_kopf(
+    registry: kopf.OperatorRegistry, kubeconfig: Path | None, server: kopf.WebhookServerProtocol | None = None
+) -> None:
+    """Starts it again whenever it fails, until this task is cancelled."""
+
+    @kopf.on.login(registry=registry)
+    async def login(**_: object) -> kopf.AiohttpSession:
+        credentials = await load_credentials(kubeconfig)
+        return kopf.AiohttpSession(server=credentials.server, aiohttp_session=credentials.session())
+
+    def serve() -> None:
+        while not stop.is_set():
+            try:
+                kopf.run(
+                    registry=registry,
+                    settings=_settings(server),
+                    clusterwide=True,
+                    standalone=True,
+                    stop_flag=stop,
+                )
+            except Exception as error:
+                logger.warning("kopf stopped and will restart: %r", error)
+            stop.wait(_RESTART_SECONDS)
+
+    stop = threading.Event()
+    thread = threading.Thread(target=serve, name="kopf", daemon=True)
+    thread.start()
+    try:
+        await asyncio.Event().wait()
+    finally:
+        stop.set()
+        await asyncio.to_thread(thread.join, 3)
+
+
+def _settings(server: kopf.WebhookServerProtocol | None) -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True  # it would need the right to watch every CRD
+    settings.process.ultimate_exiting_timeout = None  # it would kill the process ten minutes after a restart
+    settings.watching.chunk_size = 500
+    settings.watching.server_timeout = 300
+    settings.queueing.exit_timeout = 0.1
+    settings.admission.server = server
+    return settings

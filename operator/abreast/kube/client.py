@@ -1,0 +1,187 @@
+"""Requests to the API server: plain JSON, retried where that is safe, and guarded where it writes."""
+
+import asyncio
+import copy
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Self
+from urllib.parse import urlencode
+
+import aiohttp
+import orjson
+import tenacity
+
+from abreast import metrics
+from abreast.api.objects import Key, Raw, Record
+from abreast.kube.credentials import Credentials
+from abreast.kube.errors import ApiError, NotLeaderError, RefusedError, StaleError, UnavailableError
+from abreast.kube.resources import PODS, Resource
+
+_JSON = "application/json"
+_PAGE_SIZE = 500
+_WATCH_SECONDS = 90
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=5)
+_CONCURRENT_REQUESTS = 32
+_backoff = tenacity.wait_random_exponential(multiplier=0.1, max=2)
+
+
+class Client:
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
+        self._transport = credentials.transport()
+        self._slots = asyncio.Semaphore(_CONCURRENT_REQUESTS)
+        self._may_write: Callable[[], bool] = lambda: True
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._transport.close()
+
+    def fenced(self, may_write: Callable[[], bool]) -> "Client":
+        """A client that asks just before each write. It queues by itself, so it can't delay the Lease."""
+        client = copy.copy(self)
+        client._may_write, client._slots = may_write, asyncio.Semaphore(_CONCURRENT_REQUESTS)
+        return client
+
+    async def get(self, resource: Resource, key: Key) -> Raw:
+        return await self._call("GET", resource.path(*key))
+
+    async def pages(self, resource: Resource, namespace: str = "", **query: str) -> AsyncIterator[Raw]:
+        query = {"limit": str(_PAGE_SIZE), **query}
+        while True:
+            page = await self._call("GET", f"{resource.path(namespace)}?{urlencode(query)}")
+            yield page
+            if not page["metadata"].get("continue"):
+                return
+            query["continue"] = page["metadata"]["continue"]
+
+    async def watch(self, resource: Resource, since: str, **query: str) -> AsyncIterator[Raw]:
+        """Events until the server ends the stream. One that it fails to end in time has stalled."""
+        query |= {"watch": "1", "allowWatchBookmarks": "1", "resourceVersion": since}
+        url = f"{resource.path()}?{urlencode(query)}&timeoutSeconds={_WATCH_SECONDS}"
+        timeout = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 15, connect=5)
+        try:
+            async with await self._send("GET", url, None, _JSON, timeout) as response:
+                rest = b""
+                async for chunk in response.content.iter_any():
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    for line in lines:
+                        event = orjson.loads(line)
+                        if event["type"] == "ERROR":
+                            raise _error(event["object"].get("code", 500), event["object"], {})
+                        yield event
+                    await asyncio.sleep(0)  # a full buffer would otherwise keep the loop to itself
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _no_answer(error) from error
+
+    async def create(self, resource: Resource, body: Raw, *, dry_run: bool = False) -> Raw:
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
+        path = resource.path(body.get("metadata", {}).get("namespace", ""))
+        return await self._call("POST", f"{path}?dryRun=All" if dry_run else path, body)
+
+    async def patch(
+        self,
+        resource: Resource,
+        target: Record,
+        patch: Raw | list[Raw],
+        sub: str = "",
+        *,
+        strategic: bool = False,
+    ) -> Raw:
+        """A list is a JSON patch, and a dict a merge patch. Either applies only to `target` as we saw it."""
+        guards = {"uid": target.uid, "resourceVersion": str(target.version)}
+        path = resource.path(*target.key, sub)
+        if isinstance(patch, list):
+            # Unlike a failed `test`, an old version set this way gives 409, which no refusal does.
+            first = [{"op": "replace", "path": f"/metadata/{name}", "value": v} for name, v in guards.items()]
+            return await self._call("PATCH", path, first + patch, "application/json-patch+json")
+        patch = patch | {"metadata": patch.get("metadata", {}) | guards}
+        kind = "strategic-merge" if strategic else "merge"
+        return await self._call("PATCH", path, patch, f"application/{kind}-patch+json")
+
+    async def patch_latest(self, resource: Resource, key: Key, patch: Raw, sub: str = "") -> Raw:
+        """A merge patch with no guard, for fields that are ours alone."""
+        return await self._call("PATCH", resource.path(*key, sub), patch, "application/merge-patch+json")
+
+    async def delete(
+        self, resource: Resource, target: Record, *, any_version: bool = False, now: bool = False
+    ) -> Raw:
+        options = _delete_options(target, any_version) | ({"gracePeriodSeconds": 0} if now else {})
+        return await self._call("DELETE", resource.path(*target.key), options)
+
+    async def evict(self, pod: Record) -> None:
+        """Not retried here: 429 is how a disruption budget says no."""
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"namespace": pod.namespace, "name": pod.name},
+            "deleteOptions": _delete_options(pod, any_version=False),
+        }
+        await self._call_once("POST", PODS.path(*pod.key, "eviction"), body, _JSON)
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(UnavailableError),
+        wait=lambda state: max(_backoff(state), _retry_after(state)),
+        stop=tenacity.stop_after_attempt(4) | tenacity.stop_after_delay(15),
+        reraise=True,
+    )
+    async def _call(self, method: str, path: str, body: object = None, content_type: str = _JSON) -> Raw:
+        """Every write is guarded, named or harmless to repeat, so a lost answer may be retried."""
+        return await self._call_once(method, path, body, content_type)
+
+    async def _call_once(self, method: str, path: str, body: object, content_type: str) -> Raw:
+        try:
+            async with (
+                self._slots,
+                await self._send(method, path, body, content_type, _REQUEST_TIMEOUT) as response,
+            ):
+                answer: Raw = orjson.loads(await response.read())
+                return answer
+        except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
+            metrics.API_REQUESTS.labels(method, 0).inc()
+            raise _no_answer(error) from error
+
+    async def _send(
+        self, method: str, path: str, body: object, content_type: str, timeout: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        headers = await self.credentials.headers() | {"Content-Type": content_type, "Accept": _JSON}
+        if method != "GET" and not self._may_write():
+            raise NotLeaderError
+        url = self.credentials.server + path
+        sent = await self._transport.request(method, url, headers, body, _request_timeout=timeout)
+        response: aiohttp.ClientResponse = sent.response
+        metrics.API_REQUESTS.labels(method, response.status).inc()
+        if response.ok:
+            return response
+        if response.status == 401:
+            self.credentials.expire()
+        text = await response.read()
+        try:
+            status = orjson.loads(text)
+        except orjson.JSONDecodeError:
+            status = {"message": text[:200].decode(errors="replace").strip()}
+        raise _error(response.status, status if isinstance(status, dict) else {}, response.headers)
+
+
+def _error(code: int, status: Raw, headers: Mapping[str, str]) -> ApiError:
+    message = status.get("message") or f"HTTP {code}"
+    if code in (404, 409, 410):
+        return StaleError(code, message)
+    if code in (401, 429) or code >= 500:
+        delay = headers.get("Retry-After", "")
+        return UnavailableError(code, message, min(int(delay), 10) if delay.isdecimal() else 0)
+    return RefusedError(code, message)
+
+
+def _no_answer(error: Exception) -> UnavailableError:
+    return UnavailableError(0, str(error) or "no answer in time")
+
+
+def _retry_after(state: tenacity.RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    return error.retry_after if isinstance(error, UnavailableError) else 0
+
+
+def _delete_options(target: Record, any_version: bool) -> Raw:
+    version = {} if any_version else {"resourceVersion": str(target.version)}
+    return {"preconditions": {"uid": target.uid, **version}}

@@ -1,0 +1,75 @@
+"""Posts events in the background. kopf's have no de-duplication, and can't come from our own tasks."""
+
+import asyncio
+import hashlib
+import logging
+from collections import OrderedDict
+from datetime import UTC, datetime
+
+from abreast import metrics
+from abreast.api.objects import Key, Record, identity
+from abreast.gang.story import Event
+from abreast.gang.words import one_line
+from abreast.kube.client import Client
+from abreast.kube.errors import ApiError, StaleError
+from abreast.kube.resources import EVENTS, Resource
+
+logger = logging.getLogger(__name__)
+
+_BACKLOG = 50_000
+
+
+class Recorder:
+    """An event's name follows from its object and reason, so a repeat is counted, by a new leader too."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._queue: asyncio.PriorityQueue[tuple[bool, int, Resource, Record, Event]] = asyncio.PriorityQueue(
+            _BACKLOG
+        )
+        self._posted = 0
+        self._said: OrderedDict[tuple[str, Event], None] = OrderedDict()
+
+    def post(self, resource: Resource, target: Record, event: Event, *, once: bool = False) -> None:
+        """`once` is for a lasting state, which every look would report again. Such events go last."""
+        if self._queue.full() or (target.uid, event) in self._said:
+            return
+        if once:
+            self._said[target.uid, event] = None
+            if len(self._said) > _BACKLOG:
+                self._said.popitem(last=False)
+        self._posted += 1
+        metrics.EVENTS.labels(event.reason).inc()
+        self._queue.put_nowait((once, self._posted, resource, target, event))
+
+    async def run(self) -> None:
+        while True:
+            once, _, resource, target, event = await self._queue.get()
+            try:
+                await self._write(resource, target, event, once)
+            except ApiError as error:
+                logger.debug("The event %s on %s was lost: %r", event.reason, target.key, str(error))
+
+    async def _write(self, resource: Resource, target: Record, event: Event, once: bool) -> None:
+        digest = hashlib.sha256(f"{target.uid}/{event.reason}".encode()).hexdigest()[:16]
+        key = Key(target.namespace or "default", f"{target.name[:200].rstrip('.-')}.{digest}")
+        now, message = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", one_line(event.message)
+        about = {"apiVersion": resource.api_version, "kind": resource.kind, "uid": target.uid}
+        body = {
+            "metadata": key._asdict(),
+            "involvedObject": about | target.key._asdict(),
+            "type": "Warning" if event.warning else "Normal",
+            "reason": event.reason,
+            "message": message,
+            "source": {"component": "abreast"},
+            "count": 1,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+        }
+        try:
+            await self._client.create(EVENTS, body)
+        except StaleError:
+            earlier = await self._client.get(EVENTS, key)
+            if not once or earlier["message"] != message:
+                repeat = {"count": earlier.get("count", 1) + 1, "lastTimestamp": now, "message": message}
+                await self._client.patch(EVENTS, Record(**identity(earlier)), repeat)

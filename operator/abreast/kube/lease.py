@@ -1,0 +1,102 @@
+"""Leader election. The client's own can't create a Lease, and goes on leading after a hung request."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+import time
+import uuid
+from datetime import UTC, datetime
+
+from abreast.api.objects import Key, Raw, Record, identity
+from abreast.kube.client import Client
+from abreast.kube.errors import ApiError, StaleError
+from abreast.kube.resources import LEASES
+
+logger = logging.getLogger(__name__)
+
+LEASE_NAME = "abreast"
+_DURATION = 12  # how long the others wait for a silent holder
+_TRUSTED = 9  # how long the holder trusts a renewal; the rest is for its writes to land
+_RENEW_EVERY = 2
+_POLL_EVERY = 0.5
+
+
+class Lease:
+    """No two clocks are compared: each process times what it has seen on its own monotonic one."""
+
+    def __init__(self, client: Client, namespace: str) -> None:
+        self._client, self._key = client, Key(namespace, LEASE_NAME)
+        self._identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self._deadline = 0.0
+        self._seen: Raw = {}
+        self._seen_at = 0.0
+
+    def is_held(self) -> bool:
+        return time.monotonic() < self._deadline
+
+    async def acquire(self) -> None:
+        while not await self._try(_TRUSTED):
+            await asyncio.sleep(_POLL_EVERY)
+
+    async def keep(self) -> None:
+        """Returns once the Lease is lost."""
+        pause: float = _RENEW_EVERY
+        while True:
+            await asyncio.sleep(pause)
+            if not self.is_held():
+                return
+            pause = (
+                _RENEW_EVERY if await self._try(min(self._deadline - time.monotonic(), 3)) else _POLL_EVERY
+            )
+
+    async def release(self) -> None:
+        """Lets the next process lead at once."""
+        self._deadline = 0
+        with contextlib.suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(2):
+                lease = await self._client.get(LEASES, self._key)
+                if lease["spec"].get("holderIdentity") == self._identity:
+                    await self._client.patch(
+                        LEASES, Record(**identity(lease)), {"spec": {"holderIdentity": None}}
+                    )
+
+    async def _try(self, timeout: float) -> bool:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(timeout):
+                taken = await self._take()
+        except StaleError:
+            return False
+        except (ApiError, TimeoutError) as error:
+            logger.warning("Can't reach the Lease: %r", str(error) or "no answer in time")
+            return False
+        self._deadline = started + _TRUSTED if taken else 0
+        return taken
+
+    async def _take(self) -> bool:
+        now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+        claim = {"holderIdentity": self._identity, "leaseDurationSeconds": _DURATION, "renewTime": now}
+        try:
+            lease = await self._client.get(LEASES, self._key)
+        except StaleError:
+            # Deleted under a holder that may not have noticed yet.
+            if self._is_anothers():
+                return False
+            await self._client.create(
+                LEASES, {"metadata": self._key._asdict(), "spec": claim | {"acquireTime": now}}
+            )
+            return True
+        spec = lease.get("spec", {})
+        if spec != self._seen:
+            self._seen, self._seen_at = spec, time.monotonic()
+        if self._is_anothers():
+            return False
+        if spec.get("holderIdentity") != self._identity:
+            claim |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
+        await self._client.patch(LEASES, Record(**identity(lease)), {"spec": claim})
+        return True
+
+    def _is_anothers(self) -> bool:
+        expired = time.monotonic() > self._seen_at + self._seen.get("leaseDurationSeconds", _DURATION)
+        return self._seen.get("holderIdentity") not in (None, "", self._identity) and not expired

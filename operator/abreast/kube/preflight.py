@@ -1,0 +1,126 @@
+"""Checks at start, so that a wrong set-up gives one clear line and not a loop of errors."""
+
+import asyncio
+from typing import NamedTuple
+
+from abreast.api.config import Config
+from abreast.api.objects import Key
+from abreast.kube import resources as kinds
+from abreast.kube.client import Client
+from abreast.kube.errors import ApiError, SetupError, StaleError
+from abreast.kube.lease import LEASE_NAME
+from abreast.kube.resources import Resource
+
+
+class Right(NamedTuple):
+    verb: str
+    group: str
+    resource: str  # with its subresource, as RBAC spells it
+    namespace: str = ""
+    name: str = ""
+
+
+def needed_rights(config: Config, namespace: str) -> list[Right]:
+    """All that the operator does. deploy/rbac.yaml grants exactly this."""
+
+    def rights(verbs: str, kind: Resource, sub: str = "", *, where: str = "", name: str = "") -> list[Right]:
+        resource = f"{kind.plural}/{sub}".rstrip("/")
+        return [Right(verb, kind.group, resource, where, name) for verb in verbs.split()]
+
+    needed = [
+        *rights("list watch patch delete", kinds.PODS),
+        *rights("patch", kinds.PODS, "status"),
+        *rights("create", kinds.PODS, "eviction"),
+        *rights("list watch", kinds.NODES),
+        *rights("patch", kinds.NODES, "status"),
+        *rights("get create patch", kinds.EVENTS),
+        *rights("list watch", kinds.QUOTAS),
+        *rights("list watch patch", kinds.JOBS),
+        *rights("list watch", kinds.REPLICA_SETS),
+        *rights("list watch", kinds.STATEFUL_SETS),
+        *rights("list watch", kinds.BUDGETS),
+        *rights("list watch create patch", kinds.POD_GROUPS),
+        *rights("patch", kinds.POD_GROUPS, "status"),
+        *rights("list watch", kinds.OFFERS),
+        *rights("patch", kinds.OFFERS, "status"),
+        *rights("create", kinds.PODS, where=namespace),
+        *rights("create", kinds.LEASES, where=namespace),
+        *rights("get patch", kinds.LEASES, where=namespace, name=LEASE_NAME),
+    ]
+    if config.webhook:
+        needed += rights("get patch", kinds.SECRETS, where=namespace, name=config.webhook.secret_name)
+        needed += rights("get patch", kinds.WEBHOOKS, name=config.webhook.configuration_name)
+    return needed
+
+
+async def preflight(client: Client, config: Config) -> None:
+    server = client.credentials.server
+    try:
+        await _check_rights(client, needed_rights(config, client.credentials.namespace))
+        await _check_crds(client)
+        await _check_namespace(client)
+        await _check_webhook(client, config)
+    except ApiError as error:
+        if error.code == 401:
+            raise SetupError(f"the API server at {server} does not accept these credentials") from error
+        raise SetupError(f"can't use the API server at {server}: {error}") from error
+
+
+async def _check_rights(client: Client, rights: list[Right]) -> None:
+    async def allowed(right: Right) -> bool:
+        resource, _, sub = right.resource.partition("/")
+        attributes = right._asdict() | {"resource": resource, "subresource": sub}
+        review = await client.create(kinds.ACCESS_REVIEWS, {"spec": {"resourceAttributes": attributes}})
+        return bool(review["status"]["allowed"])
+
+    # One request goes alone, so that an unreachable server is asked once.
+    answers = [await allowed(rights[0]), *await asyncio.gather(*map(allowed, rights[1:]))]
+    missing = [
+        f"{right.verb} {right.resource}" + (f" in {right.namespace}" if right.namespace else "")
+        for right, answer in zip(rights, answers, strict=True)
+        if not answer
+    ]
+    if missing:
+        more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
+        raise SetupError(f"missing rights: {', '.join(missing[:5])}{more}; deploy/rbac.yaml grants them")
+
+
+async def _check_crds(client: Client) -> None:
+    for kind in (kinds.POD_GROUPS, kinds.OFFERS):
+        # A CRD is served a moment after `kubectl apply` has returned.
+        for tries_left in range(8, -1, -1):
+            try:
+                await anext(client.pages(kind, limit="1"))
+                break
+            except StaleError as error:
+                if not tries_left:
+                    crd = f"{kind.plural}.{kind.group}"
+                    raise SetupError(
+                        f"the CRD {crd} is not installed; run: kubectl apply -f crds/"
+                    ) from error
+                await asyncio.sleep(0.25)
+
+
+async def _check_namespace(client: Client) -> None:
+    """By a dry run, since the operator has no right to read namespaces."""
+    namespace = client.credentials.namespace
+    try:
+        await client.create(
+            kinds.LEASES, {"metadata": {"namespace": namespace, "name": LEASE_NAME}}, dry_run=True
+        )
+    except StaleError as error:
+        if error.code == 404:
+            raise SetupError(f"the operator's namespace {namespace} does not exist") from error
+
+
+async def _check_webhook(client: Client, config: Config) -> None:
+    if config.webhook is None:
+        return
+    secret = Key(client.credentials.namespace, config.webhook.secret_name)
+    for kind, key in ((kinds.SECRETS, secret), (kinds.WEBHOOKS, Key("", config.webhook.configuration_name))):
+        try:
+            await client.get(kind, key)
+        except StaleError as error:
+            raise SetupError(
+                f"the webhook needs the {kind.kind} {key}; run: kubectl apply -k deploy/"
+            ) from error
