@@ -1,0 +1,62 @@
+"""Finds the control plane's programs, and fetches them from conda-forge the first time."""
+
+import asyncio
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from abreast.kube.errors import SetupError
+
+DEFAULT_VERSION = "1.34.3"
+BINARIES_VARIABLE = "ABREAST_SANDBOX_BINARIES"
+_PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl")
+
+
+def find_binaries(version: str = DEFAULT_VERSION, folder: Path | None = None) -> Path:
+    """The folder that holds them: `folder`, the one in the environment, or the user's cache."""
+    if folder is None and os.environ.get(BINARIES_VARIABLE):
+        folder = Path(os.environ[BINARIES_VARIABLE])
+    folder = folder or _fetch(version)
+    if missing := [name for name in _PROGRAMS if not os.access(folder / name, os.X_OK)]:
+        raise SetupError(f"{folder} lacks the programs {', '.join(missing)}")
+    return folder.absolute()
+
+
+def _fetch(version: str) -> Path:
+    if not version.replace(".", "").isdecimal():
+        raise SetupError(f"{version!r} is not a Kubernetes version, such as {DEFAULT_VERSION}")
+    cache = platformdirs.user_cache_path("abreast")
+    prefix = cache / f"kubernetes-{version}"
+    complete = prefix / "complete"
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(cache / "lock"):
+            if not complete.exists():
+                print(
+                    f"Fetching etcd and Kubernetes {version} from conda-forge into {prefix}", file=sys.stderr
+                )
+                shutil.rmtree(prefix, ignore_errors=True)
+                asyncio.run(_install(version, prefix, cache))
+                complete.touch()
+    except Exception as error:  # rattler has many kinds, and no common base
+        raise SetupError(
+            f"can't fetch Kubernetes {version} from conda-forge ({str(error)[:300]}); "
+            f"or put {', '.join(_PROGRAMS)} in a folder and name it in {BINARIES_VARIABLE}"
+        ) from error
+    return prefix / "bin"
+
+
+async def _install(version: str, prefix: Path, cache: Path) -> None:
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"],
+        [f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"],
+        gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=True)

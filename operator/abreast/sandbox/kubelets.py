@@ -1,0 +1,193 @@
+"""Stands in for the kubelet of every node: it admits, starts, ends and removes pods, and runs nothing.
+
+Usage: python -m abreast.sandbox.kubelets KUBECONFIG
+"""
+
+import asyncio
+import contextlib
+import re
+import sys
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from abreast.api.node import Node, parse_node
+from abreast.api.objects import Key, Raw, Record, identity
+from abreast.api.quantity import Amounts
+from abreast.api.requests import effective_request
+from abreast.cluster.store import Store
+from abreast.control.workqueue import Step, WorkQueue
+from abreast.kube.client import Client
+from abreast.kube.credentials import load_credentials
+from abreast.kube.errors import StaleError
+from abreast.kube.informer import Informer
+from abreast.kube.resources import NODES, PODS
+
+PEERS_ANNOTATION = "sandbox.abreast.dev/peers"
+SHUTDOWN_ANNOTATION = "sandbox.abreast.dev/shutdown-seconds"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _Pod(Record):
+    node: str | None
+    phase: str
+    requests: Amounts
+    containers: tuple[tuple[str, str], ...]
+    owner: str
+    run_seconds: float | None
+    peers: float  # its run time starts once this many pods of its owner run, as at a rendezvous
+    shutdown_seconds: float | None  # set once it is being deleted
+
+
+def _parse(raw: Raw) -> _Pod:
+    meta, spec = raw["metadata"], raw["spec"]
+    notes, main = meta.get("annotations") or {}, spec["containers"][0]
+    sleep = re.search(
+        r"\bsleep ([0-9]+(\.[0-9]+)?)$", " ".join(main.get("command", []) + main.get("args", []))
+    )
+    grace = meta.get("deletionGracePeriodSeconds")
+    return _Pod(
+        **identity(raw),
+        node=spec.get("nodeName"),
+        phase=raw["status"]["phase"],
+        requests=effective_request(raw),
+        containers=tuple((each["name"], each["image"]) for each in spec["containers"]),
+        owner=(meta.get("ownerReferences") or [meta])[0]["uid"],
+        run_seconds=float(sleep[1]) if sleep else None,
+        peers=float(notes.get(PEERS_ANNOTATION, 0)),
+        shutdown_seconds=None if grace is None else min(grace, float(notes.get(SHUTDOWN_ANNOTATION, 0))),
+    )
+
+
+class Kubelets:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._queue: WorkQueue[Key] = WorkQueue()
+        self._pods = Store(_parse, self._pod_changed, _complain)
+        self._nodes = Store(parse_node, self._node_changed, _complain)
+        self._admitted: defaultdict[str, dict[str, Amounts]] = defaultdict(dict)  # by node, then UID
+        self._running: defaultdict[str, set[Key]] = defaultdict(set)  # by owner
+        self._clocks: defaultdict[str, dict[str, float]] = defaultdict(dict)  # by UID
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(Informer(self._client, NODES, self._nodes).run())
+            tasks.create_task(Informer(self._client, PODS, self._pods).run())
+            while True:
+                for key in await self._queue.take():
+                    pod = self._pods.records.get(key)
+                    if (
+                        pod
+                        and pod.node
+                        and not self._queue.is_busy(key)
+                        and (step := self._next(pod, pod.node))
+                    ):
+                        self._queue.start(key, step)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        for pod in self._pods.records.values() if new and not old else ():
+            if new and pod.node == new.name:
+                self._queue.add(pod.key)
+
+    def _pod_changed(self, old: _Pod | None, new: _Pod | None) -> None:
+        if old and (new is None or new.phase in ("Succeeded", "Failed")):
+            self._admitted[old.node or ""].pop(old.uid, None)
+            self._running[old.owner].discard(old.key)
+            self._clocks.pop(old.uid, None)
+        if new:
+            self._queue.add(new.key)
+        if new and new.peers and new.phase == "Running":
+            self._running[new.owner].add(new.key)
+            for peer in self._running[new.owner]:
+                self._queue.add(peer)
+
+    def _next(self, pod: _Pod, node_name: str) -> Step | None:
+        node = self._nodes.records.get(Key("", node_name))
+        if node is None:
+            return None
+        if pod.shutdown_seconds is not None:
+            if pod.phase in ("Succeeded", "Failed"):
+                return partial(self._remove, pod)
+            ended = self._is_past(pod, "shutdown", pod.shutdown_seconds)
+            return partial(self._report, pod, "Failed", exit_code=143) if ended else None
+        if pod.phase == "Pending":
+            if lacking := self._admit(pod, node):
+                return partial(self._report, pod, "Failed", reason=f"OutOf{lacking}")
+            return partial(self._report, pod, "Running")
+        met = "run" in self._clocks[pod.uid] or len(self._running[pod.owner]) >= pod.peers
+        if pod.phase == "Running" and pod.run_seconds is not None and met:
+            return (
+                partial(self._report, pod, "Succeeded", exit_code=0)
+                if self._is_past(pod, "run", pod.run_seconds)
+                else None
+            )
+        return None
+
+    def _is_past(self, pod: _Pod, clock: str, seconds: float) -> bool:
+        """The clock starts when it is first asked."""
+        left = self._clocks[pod.uid].setdefault(clock, time.monotonic()) + seconds - time.monotonic()
+        if left > 0:
+            self._queue.add_after(pod.key, left)
+        return left <= 0
+
+    def _admit(self, pod: _Pod, node: Node) -> str | None:
+        """The resource that the node lacks, if the scheduler has overfilled it."""
+        admitted = self._admitted[node.name]
+        used: Counter[str] = Counter()
+        for requests in (admitted | {pod.uid: pod.requests}).values():
+            used.update(dict(requests))
+        lacking = next((name for name, _ in pod.requests if used[name] > node.allocatable.get(name, 0)), None)
+        if lacking is None:
+            admitted[pod.uid] = pod.requests
+        return lacking
+
+    async def _report(
+        self, pod: _Pod, phase: str, *, exit_code: int | None = None, reason: str | None = None
+    ) -> None:
+        now, running = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", phase == "Running"
+        state = (
+            {"running": {"startedAt": now}}
+            if running
+            else {"terminated": {"exitCode": exit_code, "finishedAt": now}}
+        )
+        status = {
+            "phase": phase,
+            "reason": reason,
+            "conditions": [
+                {"type": kind, "status": str(running), "lastTransitionTime": now}
+                for kind in ("ContainersReady", "Ready")
+            ],
+            "containerStatuses": [
+                {
+                    "name": name,
+                    "image": image,
+                    "imageID": "",
+                    "ready": running,
+                    "restartCount": 0,
+                    "state": state,
+                }
+                for name, image in (() if reason else pod.containers)
+            ],
+        } | ({"startTime": now} if running else {})
+        self._pods.update(await self._client.patch(PODS, pod, {"status": status}, "status", strategic=True))
+
+    async def _remove(self, pod: _Pod) -> None:
+        with contextlib.suppress(StaleError):
+            await self._client.delete(PODS, pod, any_version=True, now=True)
+        self._pods.remove(pod)  # a finalizer may keep it, but the kubelet is done with it
+
+
+def _complain(record: Record, error: str) -> None:
+    print(f"ignoring {record.key}: {error}", file=sys.stderr)
+
+
+async def _main(kubeconfig: Path) -> None:
+    async with Client(await load_credentials(kubeconfig)) as client:
+        await Kubelets(client).run()
+
+
+if __name__ == "__main__":
+    asyncio.run(_main(Path(sys.argv[1])))

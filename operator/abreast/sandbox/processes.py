@@ -1,0 +1,81 @@
+"""Child processes that never outlive us, even if we are killed."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from abreast.kube.errors import SetupError
+
+# It leads the children's process group, and its input closes when we end, however we end.
+_JANITOR = "trap '' TERM; read _; kill -TERM 0; sleep 1; rm -rf -- \"$0\"; kill -KILL 0"
+
+
+class Processes:
+    """They have a process group of their own, so Ctrl-C reaches only us and we end them in order."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="abreast-sandbox-"))
+        self._janitor = subprocess.Popen(
+            ["sh", "-c", _JANITOR, self.folder],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+        self.running: dict[str, subprocess.Popen[bytes]] = {}
+
+    def log(self, name: str) -> Path:
+        return self.folder / f"{name}.log"
+
+    def start(self, name: str, command: Sequence[str | Path]) -> None:
+        with self.log(name).open("ab") as log:
+            self.running[name] = subprocess.Popen(
+                command,
+                env=os.environ | {"TMPDIR": str(self.folder)},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                process_group=self._janitor.pid,
+            )
+
+    def stop(self, name: str, *, gently: bool = False) -> None:
+        process = self.running.pop(name)
+        if gently:
+            process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+        process.kill()
+        process.wait()
+
+    def check(self) -> None:
+        for name, process in self.running.items():
+            if process.poll() is not None:
+                last = self.log(name).read_text(errors="replace").strip().rpartition("\n")[2]
+                raise SetupError(f"the sandbox's {name} ended with status {process.returncode}: {last}")
+
+    def wait_for(self, what: str, is_done: Callable[[], object], seconds: float = 120) -> None:
+        deadline = time.monotonic() + seconds
+        while not is_done():
+            self.check()
+            if time.monotonic() > deadline:
+                raise SetupError(f"gave up waiting for {what} after {seconds:.0f}s")
+            time.sleep(0.1)
+
+    def close(self) -> None:
+        for name in reversed(list(self.running)):
+            self.stop(name)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self._janitor.kill()
+        self._janitor.communicate()
+
+
+def free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in listeners]

@@ -1,0 +1,89 @@
+"""The whole sandbox: the control plane, the kubelets, and Abreast installed from deploy/."""
+
+import json
+import sys
+import urllib.request
+from pathlib import Path
+from typing import Self
+
+import yaml
+
+from abreast.api import names
+from abreast.api.objects import Raw
+from abreast.sandbox.control_plane import ControlPlane
+from abreast.sandbox.kubectl import Kubectl
+from abreast.sandbox.manifests import shipped
+from abreast.sandbox.processes import Processes, free_ports
+
+NAMESPACE = "abreast-system"
+
+
+class Sandbox:
+    def __init__(self, binaries: Path, config: Raw | None = None) -> None:
+        self._config = config or {}
+        self.processes = Processes()
+        self.control_plane = ControlPlane(self.processes, binaries)
+        self.kubectl = self.control_plane.kubectl
+        self._webhook_port, self.http_port = free_ports(2)
+
+    def __enter__(self) -> Self:
+        try:
+            self.control_plane.start_api_server()
+            self._install()  # first, so that the garbage collector knows our kinds from its start
+            self.control_plane.start_controllers()
+            self.control_plane.start_scheduler()
+            self.processes.start(
+                "kubelets", [sys.executable, "-m", "abreast.sandbox.kubelets", self.kubectl.kubeconfig]
+            )
+            token = self.kubectl("create", "token", "abreast", "-n", NAMESPACE, "--duration=8760h").strip()
+            self.operator_kubeconfig = self.control_plane.write_kubeconfig("operator", token, NAMESPACE)
+            self.start_operator()
+        except BaseException:
+            self.processes.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.processes.close()
+
+    def start_operator(self) -> None:
+        """Returns when the webhook gates pods."""
+        webhook = {"address": "127.0.0.1", "port": self._webhook_port, "hosts": ["127.0.0.1"]}
+        file = self.processes.folder / "config.yaml"
+        file.write_text(yaml.safe_dump({"webhook": webhook} | self._config))
+        flags = [
+            f"--kubeconfig={self.operator_kubeconfig}",
+            f"--config={file}",
+            f"--http-port={self.http_port}",
+        ]
+        self.processes.start("operator", [sys.executable, "-m", "abreast", "run", "--verbose", *flags])
+        self.processes.wait_for("the operator", lambda: self.operator_page("readyz"))
+        self.processes.wait_for("the webhook", lambda: admits_members(self.kubectl))
+
+    def operator_page(self, name: str) -> str | None:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with opener.open(f"http://127.0.0.1:{self.http_port}/{name}", timeout=5) as response:
+                return str(response.read().decode())
+        except OSError:
+            return None
+
+    def _install(self) -> None:
+        """deploy/ as it is, but the operator is a local process, so the webhook is called by URL."""
+        objects = yaml.safe_load_all(self.kubectl("kustomize", shipped("deploy")))
+        kept = [each for each in objects if each["kind"] not in ("Deployment", "Service", "ConfigMap")]
+        for webhook in (hook for each in kept for hook in each.get("webhooks", ())):
+            path = webhook["clientConfig"]["service"]["path"]
+            webhook["clientConfig"] = {"url": f"https://127.0.0.1:{self._webhook_port}{path}"}
+        self.kubectl.apply(kept)
+        self.kubectl("wait", "--for=condition=Established", "crd", "--all")
+
+
+def admits_members(kubectl: Kubectl) -> bool:
+    pod = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"namespace": "default", "name": "probe", "labels": {names.GROUP_LABEL: "probe"}},
+        "spec": {"containers": [{"name": "probe", "image": "probe"}]},
+    }
+    return kubectl.succeeds("create", "--dry-run=server", "-f", "-", stdin=json.dumps(pod))
