@@ -1,0 +1,60 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+IMAGE := abreast:0.1.0
+KIND_CLUSTER := abreast-e2e
+KIND_CONFIG := build/kind.kubeconfig
+
+.PHONY: help demo sandbox test lint unit e2e test-long e2e-kind generate constraints
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; try make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: $(READY) ## Watch two Jobs deadlock without Abreast and take turns with it
+	@$(BIN)/abreast demo
+
+sandbox: $(READY) ## Run a local cluster with Abreast in it
+	@$(BIN)/abreast sandbox
+
+test: lint unit e2e ## Run every check
+
+lint: $(READY) ## Run ruff, mypy, import-linter and hadolint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/hadolint Dockerfile
+
+unit: $(READY) ## Run the tests that need no cluster
+	$(BIN)/pytest -q tests/unit
+
+e2e: $(READY) ## Run the end-to-end tests in a sandbox
+	$(BIN)/pytest -q tests/e2e -m 'not long'
+
+test-long: $(READY) ## Run the slow tests that `make test` leaves out
+	$(BIN)/pytest -q -m long
+
+e2e-kind: $(READY) ## Build the image, deploy it to a new kind cluster and test it there
+	docker build --tag $(IMAGE) .
+	mkdir -p build
+	kind create cluster --name $(KIND_CLUSTER) --kubeconfig $(KIND_CONFIG) --wait 3m
+	trap 'kind delete cluster --name $(KIND_CLUSTER) --kubeconfig $(KIND_CONFIG)' EXIT; \
+	kind load docker-image $(IMAGE) --name $(KIND_CLUSTER) && \
+	kubectl --kubeconfig $(KIND_CONFIG) apply -k deploy && \
+	kubectl --kubeconfig $(KIND_CONFIG) -n abreast-system rollout status deployment/abreast --timeout 3m && \
+	$(BIN)/pytest -q tests/e2e --kubeconfig=$(KIND_CONFIG)
+
+generate: $(READY) ## Write crds/ and the reference from the models
+	$(BIN)/python -m tools.generate
+
+constraints: ## Pin the newest versions of all dependencies
+	rm -rf build/pins
+	$(PYTHON) -m venv build/pins
+	build/pins/bin/pip install --quiet --editable '.[dev]'
+	build/pins/bin/pip freeze --exclude-editable > constraints.txt

@@ -1,0 +1,71 @@
+"""Manifests with valid defaults, so that a test names only what its scenario is about."""
+
+import copy
+
+GATE = "abreast.dev/gang"
+GROUP = "abreast.dev/pod-group"
+GPU = "nvidia.com/gpu"
+FREE_REPAIR = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+
+
+def template(group=None, *, cpu=None, gpu=None, limits=None, labels=None, annotations=None, **spec):
+    limits = {name: str(n) for name, n in ({"cpu": cpu, GPU: gpu} | (limits or {})).items() if n is not None}
+    container = {"name": "main", "image": "busybox:1.37", "command": ["sleep", "3600"]}
+    return {
+        "metadata": {
+            "labels": ({GROUP: group} if group else {}) | (labels or {}),
+            "annotations": annotations or {},
+        },
+        "spec": {
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 1,
+            "containers": [container | {"resources": {"limits": limits}}],
+        }
+        | spec,
+    }
+
+
+def pod(name, group=None, **options):
+    body = template(group, **options)
+    body["metadata"]["name"] = name
+    return {"kind": "Pod"} | body
+
+
+def pod_group(name, minimum, **spec):
+    return {"kind": "PodGroup", "metadata": {"name": name}, "spec": {"minMember": minimum} | spec}
+
+
+def job(name, size, pods, **spec):
+    base = {"completionMode": "Indexed", "completions": size, "parallelism": size, "template": pods}
+    return {"kind": "Job", "metadata": {"name": name}, "spec": base | spec}
+
+
+def replicated(kind, name, size, pods, **spec):
+    pods = copy.deepcopy(pods)
+    pods["spec"]["restartPolicy"] = "Always"
+    selector = {"matchLabels": pods["metadata"]["labels"]}
+    return {
+        "kind": kind,
+        "metadata": {"name": name},
+        "spec": {"replicas": size, "selector": selector, "template": pods} | spec,
+    }
+
+
+def gang(name, size, *, minimum=None, group=None, **options):
+    """A PodGroup and its bare pods."""
+    pods = [pod(f"{name}-{index}", name, **options) for index in range(size)]
+    return [pod_group(name, minimum or size, **(group or {})), *pods]
+
+
+def job_gang(name, size, *, minimum=None, group=None, job_spec=None, **options):
+    """A PodGroup and its Job."""
+    workload = job(name, size, template(name, **options), **(job_spec or {}))
+    return [pod_group(name, minimum or size, **(group or {})), workload]
+
+
+def offer(node, cpu, memory="0"):
+    return {
+        "kind": "QoSNodeResource",
+        "metadata": {"name": node},
+        "spec": {"reclaimed": {"cpu": cpu, "memory": memory}},
+    }

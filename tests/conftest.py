@@ -1,0 +1,15 @@
+from pathlib import Path
+
+from hypothesis import settings
+
+# The same examples on every run, and no limit on their time.
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--kubeconfig",
+        type=Path,
+        help="Run the any_cluster tests on this cluster, where Abreast is installed, and not on a sandbox.",
+    )

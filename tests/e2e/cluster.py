@@ -1,0 +1,178 @@
+"""The cluster as a test sees it: a namespace of its own, nodes to add, and gangs to follow."""
+
+import contextlib
+import itertools
+import uuid
+
+from abreast.sandbox.manifests import node
+from tests.builders import GATE, GPU, GROUP
+from tests.e2e.api import Api, ApiError, eventually
+
+_NAMESPACED = ("Deployment", "ReplicaSet", "StatefulSet", "Job", "PodGroup", "PodDisruptionBudget")
+
+
+def name_of(thing):
+    return thing["metadata"]["name"]
+
+
+def is_gated(pod):
+    return {"name": GATE} in pod["spec"].get("schedulingGates", [])
+
+
+def is_live(pod):
+    return "deletionTimestamp" not in pod["metadata"] and pod["status"]["phase"] in ("Pending", "Running")
+
+
+def condition_of(thing, kind):
+    return next((each for each in thing.get("status", {}).get("conditions", []) if each["type"] == kind), {})
+
+
+class Cluster(Api):
+    def __init__(self, kubectl):
+        super().__init__(kubectl.kubeconfig, f"test-{uuid.uuid4().hex[:8]}")
+        self._kubectl = kubectl
+        self._made = []
+        self._node_numbers = itertools.count(1)
+        self.create({"kind": "Namespace", "metadata": {"name": self.namespace}})
+        eventually(lambda: self.get("ServiceAccount", "default"))
+
+    def kubectl(self, *arguments, stdin=""):
+        return self._kubectl(*arguments, "-n", self.namespace, stdin=stdin)
+
+    def own(self, body):
+        """Creates a cluster-scoped object that goes when the test ends."""
+        self._made.append((body["kind"], name_of(body)))
+        return self.create(body)
+
+    def add_nodes(self, count, *, labels=None, taints=(), gpu=None, **resources):
+        names = [f"n{next(self._node_numbers)}" for _ in range(count)]
+        resources = {name: str(amount) for name, amount in (resources | ({GPU: gpu} if gpu else {})).items()}
+        for name in names:
+            self.own(node(name, resources, labels) | {"spec": {"taints": list(taints)}})
+        return names
+
+    def taint(self, name, key="maintenance"):
+        self.patch(
+            "Node", name, {"spec": {"taints": [{"key": key, "effect": "NoSchedule"}] if key else None}}
+        )
+
+    def priority_class(self, value):
+        name = f"{self.namespace}-{value}"
+        self.own({"kind": "PriorityClass", "metadata": {"name": name}, "value": value})
+        return name
+
+    def submit(self, objects):
+        for body in objects:
+            self.create(body)
+        return self.gang(name_of(objects[0]))
+
+    def submit_interleaved(self, *gangs):
+        for body in itertools.chain(*zip(*gangs, strict=True)):
+            self.create(body)
+        return [self.gang(name_of(objects[0])) for objects in gangs]
+
+    def gang(self, name):
+        return Gang(self, name)
+
+    def node_of(self, pod):
+        return self.get("Pod", pod)["spec"].get("nodeName")
+
+    def refusal_of(self, pod):
+        """What kube-scheduler said when it could not place the pod."""
+        scheduled = condition_of(self.get("Pod", pod), "PodScheduled")
+        return scheduled.get("reason") == "Unschedulable" and scheduled["message"]
+
+    def end_pod(self, pod, phase="Succeeded"):
+        """Once the kubelet has started it, so that the two don't race."""
+        eventually(lambda: self.get("Pod", pod)["status"]["phase"] == "Running")
+        self.patch("Pod", f"{pod}/status", {"status": {"phase": phase}})
+
+    def events(self, kind, name, **options):
+        found = self.list(
+            "Event", fieldSelector=f"involvedObject.kind={kind},involvedObject.name={name}", **options
+        )
+        return {event["reason"]: event for event in found if event["source"].get("component") == "abreast"}
+
+    def wait_for_event(self, kind, name, reason, **options):
+        return eventually(lambda: self.events(kind, name, **options).get(reason))
+
+    def clean_up(self):
+        for kind in _NAMESPACED:
+            self.delete(kind)
+
+        def pods_are_gone():
+            return not self.delete("Pod", gracePeriodSeconds=0)["items"]
+
+        eventually(pods_are_gone)
+        for kind, name in self._made:
+            with contextlib.suppress(ApiError):
+                self.delete(kind, name)
+
+
+class Gang:
+    def __init__(self, cluster, name):
+        self._cluster, self.name = cluster, name
+
+    @property
+    def status(self):
+        return (self._cluster.get("PodGroup", self.name) or {}).get("status", {})
+
+    @property
+    def pods(self):
+        """The live ones, by name."""
+        return list(filter(is_live, self._cluster.list("Pod", labelSelector=f"{GROUP}={self.name}")))
+
+    @property
+    def names(self):
+        return list(map(name_of, self.pods))
+
+    @property
+    def gated(self):
+        return sum(map(is_gated, self.pods))
+
+    @property
+    def nodes(self):
+        return sorted(pod["spec"]["nodeName"] for pod in self.pods if "nodeName" in pod["spec"])
+
+    @property
+    def holds(self):
+        held = (pod["status"].get("nominatedNodeName") for pod in self.pods if is_gated(pod))
+        return sorted(filter(None, held))
+
+    @property
+    def events(self):
+        return self._cluster.events("PodGroup", self.name)
+
+    def condition(self, kind):
+        return condition_of({"status": self.status}, kind)
+
+    def wait_until(self, phase, saying="", seconds=45):
+        def reached():
+            status = self.status
+            assert status.get("phase") == phase, f"{self.name}: {status}"
+            assert saying in status["message"], f"{self.name}: {status['message']}"
+            return status
+
+        return eventually(reached, seconds)
+
+    def wait_for_nodes(self, *nodes):
+        def reached():
+            assert self.nodes == sorted(nodes), f"{self.name}: {self.status}"
+            return True
+
+        eventually(reached)
+
+    def wait_for_event(self, reason):
+        return self._cluster.wait_for_event("PodGroup", self.name, reason)
+
+    def edit(self, **spec):
+        self._cluster.patch("PodGroup", self.name, {"spec": spec})
+
+    def finish(self, phase="Succeeded"):
+        for pod in self.pods:
+            if "nodeName" in pod["spec"]:
+                self._cluster.end_pod(name_of(pod), phase)
+
+    def assert_untouched(self, size):
+        """Every member is at the gate, and no room is kept for it."""
+        assert (self.gated, self.holds, self.nodes, self.status.get("reservation")) == (size, [], [], None)

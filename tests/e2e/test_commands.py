@@ -1,0 +1,145 @@
+"""The commands as a new user meets them. Each of these tests starts a control plane of its own."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from abreast.sandbox.binaries import find_binaries
+from abreast.sandbox.control_plane import ControlPlane
+from abreast.sandbox.kubectl import Kubectl
+from abreast.sandbox.manifests import gpu_nodes, shipped
+from abreast.sandbox.processes import Processes
+from tests.e2e.api import eventually
+
+ROOT = Path(__file__).parents[2]
+ABREAST = [sys.executable, "-m", "abreast"]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def processes_naming(folder):
+    return [line for line in run("ps", "-eww", "-o", "args").splitlines() if str(folder) in line]
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """The work tree's files, without what git ignores."""
+    copy = tmp_path / "checkout"
+    ignored = shutil.ignore_patterns(".git", *(ROOT / ".gitignore").read_text().replace("/", "").split())
+    shutil.copytree(ROOT, copy, ignore=ignored)
+    return copy
+
+
+def install(requirement, tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    run(
+        tmp_path / "venv/bin/pip",
+        "install",
+        "--no-compile",
+        "--constraint",
+        ROOT / "constraints.txt",
+        requirement,
+    )
+    return tmp_path / "venv/bin"
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
+def test_the_demo_works_after_pip_install(checkout, tmp_path, source):
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", checkout)
+        (requirement,) = (tmp_path / "dist").glob("*.whl")
+    else:
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        for step in (["init"], ["add", "."], [*identity, "commit", "-m", "all"]):
+            run("git", *step, cwd=checkout)
+        requirement = f"git+file://{checkout}"
+    programs = install(requirement, tmp_path)
+    shutil.rmtree(checkout)
+
+    output = run(programs / "abreast", "demo", cwd=tmp_path)
+
+    deadlock, turns, timeout = re.split(r"^[123]\. .*$", output, flags=re.MULTILINE)[1:]
+    assert (
+        len(re.findall(r"alpha-.* Running", deadlock)) == len(re.findall(r"beta-.* Running", deadlock)) == 2
+    )
+    assert re.search(r"alpha +Running.*\nbeta +Waiting.*0 of 4 members fit", turns)
+    assert re.search(r"alpha +Succeeded.*\nbeta +Running", turns)
+    assert re.search(r"Warning +TimedOut", timeout)
+    assert "Usage: kubectl-abreast" in run(programs / "kubectl-abreast", "--help")
+
+
+@pytest.mark.long
+def test_the_dockerfiles_install_steps_work_on_the_files_that_it_copies(checkout, tmp_path):
+    stage = (ROOT / "Dockerfile").read_text().replace("\\\n", " ").split("\nFROM ")[0]
+    (tmp_path / "src").mkdir()
+    for verb, _, rest in (line.partition(" ") for line in stage.splitlines()):
+        if verb == "COPY":
+            *sources, target = rest.split()
+            run("cp", "-r", *(checkout / each for each in sources), target, cwd=tmp_path / "src")
+        elif verb == "RUN":
+            command = rest.replace("/opt/", f"{tmp_path}/opt/").replace("python ", f"{sys.executable} ")
+            run("sh", "-c", command, cwd=tmp_path / "src")
+    shutil.rmtree(tmp_path / "src")
+
+    done = subprocess.run([tmp_path / "opt/abreast/bin/abreast", "run"], capture_output=True, text=True)
+    assert "--kubeconfig FILE" in done.stderr
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
+def test_the_sandbox_prints_what_to_use_and_leaves_nothing_behind(tmp_path, ending):
+    home, scratch = tmp_path / "home", tmp_path / "scratch"
+    home.mkdir()
+    scratch.mkdir()
+    environment = os.environ | {"HOME": str(home), "TMPDIR": str(scratch), "KUBECONFIG": str(home / "mine")}
+    command = [*ABREAST, "sandbox", "--binaries", find_binaries()]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as sandbox:
+        try:
+            _, _, export, alias, apply = (shlex.split(sandbox.stdout.readline()) for _ in range(5))
+            kubectl = Kubectl(
+                Path(alias[1].partition("=")[2]), Path(export[1].partition("=")[2]), tmp_path / "cache"
+            )
+            kubectl(*apply[1:])
+            kubectl("wait", "--for=condition=Scheduled", "gang/training")
+            assert len(processes_naming(scratch)) >= 6
+        finally:
+            sandbox.send_signal(ending)
+
+    assert sandbox.returncode == (0 if ending == signal.SIGINT else -ending)
+    eventually(lambda: not processes_naming(scratch) and not list(scratch.iterdir()))
+    assert not list(home.iterdir())
+
+
+def test_the_crds_and_abreast_run_are_a_working_operator():
+    processes = Processes()
+    try:
+        plane = ControlPlane(processes, find_binaries())
+        plane.start_api_server()
+        kubectl, command = plane.kubectl, [*ABREAST, "run", "--kubeconfig", plane.kubectl.kubeconfig]
+        refused = subprocess.run(command, capture_output=True, text=True)
+        assert (
+            refused.stderr
+            == "Error: the CRD podgroups.abreast.dev is not installed; run: kubectl apply -f crds/\n"
+        )
+
+        kubectl("apply", "-f", shipped("crds"))
+        processes.start("operator", command)
+        plane.start_controllers()
+        plane.start_scheduler()
+        kubectl.apply(gpu_nodes(1, 0))
+        kubectl("apply", "-f", shipped("examples") / "no-webhook.yaml")
+        kubectl("wait", "--for=create", "gang/no-webhook")
+        kubectl("wait", "--for=condition=Scheduled", "gang/no-webhook")
+    finally:
+        processes.close()

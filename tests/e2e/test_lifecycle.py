@@ -1,0 +1,262 @@
+"""What happens after a gang has started, and how its story is told."""
+
+import pytest
+
+from tests.builders import GROUP, gang, job, job_gang, pod, pod_group, replicated, template
+from tests.e2e.api import eventually
+from tests.e2e.cluster import condition_of, name_of
+
+MIN_MEMBER = "abreast.dev/min-member"
+
+
+@pytest.mark.any_cluster
+def test_a_job_runs_to_its_end_and_kubectl_tells_the_story(cluster):
+    if not cluster.list("Node"):
+        cluster.add_nodes(1)
+    cluster.create(pod_group("a", 2))
+    a = cluster.gang("a")
+    a.wait_until("Pending", "0 of 2 members exist")
+    pods = template("a", cpu="50m")
+    pods["spec"]["containers"][0]["command"] = ["sleep", "3"]
+    cluster.create(job("a", 2, pods))
+
+    cluster.kubectl("wait", "--for=condition=Scheduled", "gang/a")
+    status = a.wait_until("Succeeded", "2 succeeded, 0 failed", seconds=180)
+    a.wait_for_event("Succeeded")
+
+    assert {reason: each["count"] for reason, each in a.events.items()} == dict.fromkeys(
+        ("Pending", "Waiting", "Running", "Succeeded"), 1
+    )
+    assert {each["type"]: (each["status"], each["observedGeneration"]) for each in status["conditions"]} == {
+        "MembersPresent": ("False", 1),
+        "Reserved": ("False", 1),
+        "Scheduled": ("True", 1),
+        "Ready": ("False", 1),
+        "Degraded": ("False", 1),
+    }
+    assert status["message"] in cluster.kubectl("get", "gangs")
+    assert "releasing 2 members onto" in cluster.kubectl("describe", "gang", "a").partition("Events:")[2]
+    assert not {"finalizers", "annotations"} & cluster.get("PodGroup", "a")["metadata"].keys()
+
+
+@pytest.mark.any_cluster
+def test_a_gang_too_big_for_any_cluster_times_out_with_its_pods_at_the_gate(cluster):
+    a = cluster.submit(job_gang("a", 2, cpu=100_000, group={"scheduleTimeoutSeconds": 3}))
+
+    a.wait_until("TimedOut", "0 of 2 members fit")
+    assert a.wait_for_event("TimedOut")["type"] == "Warning"
+    a.assert_untouched(2)
+
+
+def test_surplus_members_start_where_they_fit_and_later_one_by_one(cluster):
+    a = cluster.submit(job_gang("a", 5, minimum=2, gpu=4))
+    eventually(lambda: a.status.get("members", {}).get("present") == 5)
+
+    cluster.add_nodes(1, gpu=12)
+    a.wait_until("Running", "3 of 5 members are bound; 2 more wait: 1 node lacks nvidia.com/gpu")
+    assert ["nodeName" in each["spec"] for each in a.pods] == [True, True, True, False, False]
+
+    cluster.add_nodes(1, gpu=4)
+    a.wait_until("Running", "4 of 5 members are bound; 1 more waits")
+
+
+def test_a_small_last_wave_does_not_wait_for_peers(cluster):
+    cluster.add_nodes(3, gpu=8)
+    a = cluster.submit(job_gang("a", 3, gpu=8, job_spec={"completions": 4}))
+    a.wait_until("Running")
+
+    a.finish()
+    a.wait_until("Running", "1 member is bound and 3 succeeded")
+    a.finish()
+    assert a.wait_until("Succeeded", "4 succeeded")["attempt"]["number"] == 1
+
+
+def test_successes_count_after_their_bare_pods_are_deleted(cluster):
+    cluster.add_nodes(2, gpu=8)
+    a = cluster.submit(gang("a", 2, gpu=8))
+    a.wait_until("Running")
+
+    cluster.end_pod("a-0")
+    cluster.delete("Pod", "a-0")
+    a.wait_until("Running", "1 member is bound and 1 succeeded")
+    assert a.condition("Degraded")["status"] == "False"
+    a.finish()
+    a.wait_until("Succeeded", "2 succeeded")
+
+
+def test_a_failed_job_fails_its_gang_and_frees_the_room(cluster):
+    cluster.add_nodes(2, gpu=8)
+    a = cluster.submit(job_gang("a", 2, gpu=8, job_spec={"backoffLimit": 0}))
+    a.wait_until("Running")
+    b = cluster.submit(gang("b", 2, gpu=8))
+
+    cluster.end_pod(a.names[0], "Failed")
+    a.wait_until("Failed", "the Job a failed")
+    b.wait_until("Running")
+
+
+def test_a_lost_members_room_is_kept_for_its_replacement(cluster):
+    nodes = cluster.add_nodes(2, gpu=8)
+    a = cluster.submit(gang("a", 2, gpu=8))
+    a.wait_until("Running")
+    b = cluster.submit(gang("b", 1, gpu=8, priorityClassName=cluster.priority_class(5)))
+
+    cluster.delete("Pod", "a-1")
+    eventually(lambda: cluster.get("Pod", "a-1") is None)
+    a.wait_until("Running", "1 of 2 members are bound")
+    assert a.condition("Degraded")["status"] == "True"
+
+    cluster.create(pod("a-1", "a", gpu=8))
+    a.wait_for_nodes(*nodes)
+    b.assert_untouched(1)
+
+
+def test_a_gang_that_stays_under_its_minimum_is_stopped_and_requeued(cluster):
+    nodes = cluster.add_nodes(2, gpu=8)
+    pods = template("a", gpu=8)
+    a = cluster.submit([pod_group("a", 2, recoveryTimeoutSeconds=1), replicated("Deployment", "a", 2, pods)])
+    a.wait_until("Running")
+
+    cluster.taint(nodes[1])
+    cluster.delete("Pod", next(name for name in a.names if cluster.node_of(name) == nodes[1]))
+    assert "only 1 of 2 members were bound after 1s" in a.wait_for_event("RecoveryTimeout")["message"]
+    a.wait_until("Waiting", "1 of 2 members fit")
+    a.assert_untouched(2)
+
+    cluster.taint(nodes[1], None)
+    assert a.wait_until("Running")["attempt"]["number"] == 1
+
+
+def test_a_scale_down_is_no_loss(cluster):
+    cluster.add_nodes(3, gpu=8)
+    a = cluster.submit([pod_group("a", 3), replicated("Deployment", "a", 3, template("a", gpu=8))])
+    a.wait_until("Running")
+    b = cluster.submit(gang("b", 1, gpu=8))
+
+    cluster.patch("Deployment", "a", {"spec": {"replicas": 2}})
+    b.wait_until("Running")
+    a.wait_until("Running", "2 of 2 members are bound")
+    assert a.condition("Degraded")["status"] == "False"
+
+
+def test_an_attempt_under_an_unknown_kind_of_owner_ends_soon_after_its_last_member(cluster):
+    cluster.add_nodes(1)
+    owner = cluster.create({"kind": "ConfigMap", "metadata": {"name": "trainer"}})["metadata"]
+    reference = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "name": "trainer",
+        "uid": owner["uid"],
+        "controller": True,
+    }
+    objects = gang("a", 2)
+    for member in objects[1:]:
+        member["metadata"]["ownerReferences"] = [reference]
+    a = cluster.submit(objects)
+    a.wait_until("Running")
+
+    a.finish()
+    a.wait_until("Succeeded")
+
+
+def test_suspend_stops_a_running_job_and_costs_it_no_retry(cluster):
+    cluster.add_nodes(2, gpu=8)
+    a = cluster.submit(job_gang("a", 2, gpu=8, job_spec={"backoffLimit": 0}))
+    a.wait_until("Running")
+    b = cluster.submit(gang("b", 2, gpu=8))
+
+    a.edit(suspend=True)
+    b.wait_until("Running")
+    a.wait_until("Pending", "suspended by spec.suspend")
+    assert cluster.get("Job", "a")["spec"]["suspend"]
+
+    b.finish()
+    a.edit(suspend=False)
+    a.wait_until("Running")
+    resumed = cluster.get("Job", "a")
+    assert not resumed["status"].get("failed")
+    assert "abreast.dev/suspended-by" not in resumed["metadata"].get("annotations", {})
+
+
+def test_a_suspended_gang_neither_starts_nor_times_out(cluster):
+    cluster.add_nodes(1, gpu=8)
+    a = cluster.submit(gang("a", 1, gpu=8, group={"suspend": True, "scheduleTimeoutSeconds": 2}))
+    a.wait_until("Waiting", "suspended")
+    cluster.submit(gang("clock", 2, gpu=8, group={"scheduleTimeoutSeconds": 3})).wait_until("TimedOut")
+    a.wait_until("Waiting", "suspended")
+    a.assert_untouched(1)
+
+    a.edit(suspend=False)
+    a.wait_until("Running")
+
+
+def test_a_job_that_its_user_suspends_frees_its_room_and_is_not_resumed(cluster):
+    cluster.add_nodes(2, gpu=8)
+    a = cluster.submit(job_gang("a", 2, gpu=8))
+    a.wait_until("Running")
+    b = cluster.submit(gang("b", 2, gpu=8))
+
+    cluster.patch("Job", "a", {"spec": {"suspend": True}})
+    b.wait_until("Running")
+    a.wait_until("Pending", "its Job is suspended")
+    assert cluster.get("Job", "a")["spec"]["suspend"]
+
+
+def test_a_disruption_budget_keeps_a_gang_from_being_half_stopped(cluster):
+    nodes = cluster.add_nodes(2, gpu=8)
+    a = cluster.submit([pod_group("a", 2), replicated("Deployment", "a", 2, template("a", gpu=8))])
+    budget = {"minAvailable": 1, "selector": {"matchLabels": {GROUP: "a"}}}
+    cluster.create({"kind": "PodDisruptionBudget", "metadata": {"name": "keep"}, "spec": budget})
+    eventually(lambda: cluster.get("PodDisruptionBudget", "keep")["status"]["disruptionsAllowed"] == 1)
+    eventually(lambda: a.condition("Ready").get("status") == "True")
+
+    a.edit(suspend=True)
+    a.wait_until("Running", "the PodDisruptionBudget keep allows 1 of 2 disruptions")
+    assert a.nodes == nodes
+
+    cluster.delete("PodDisruptionBudget", "keep")
+    a.wait_until("Waiting", "suspended by spec.suspend")
+    eventually(lambda: a.gated == 2)
+
+
+def test_deleting_a_podgroup_resumes_the_job_that_it_suspended(cluster):
+    cluster.add_nodes(1)
+    a = cluster.submit(job_gang("a", 1))
+    a.wait_until("Running")
+    a.edit(suspend=True)
+    eventually(lambda: condition_of(cluster.get("Job", "a"), "Suspended"))
+
+    cluster.delete("PodGroup", "a")
+    eventually(lambda: not cluster.get("Job", "a")["spec"]["suspend"])
+
+
+@pytest.mark.any_cluster
+def test_labelled_pods_get_a_podgroup_that_goes_with_their_job(cluster):
+    if not cluster.list("Node"):
+        cluster.add_nodes(1)
+    a = cluster.submit([job("a", 3, template("a", annotations={MIN_MEMBER: "3"}))])
+
+    a.wait_until("Running", "3 of 3 members are bound")
+    group = cluster.get("PodGroup", "a")
+    assert group["spec"]["minMember"] == 3
+    assert [(ref["kind"], ref["name"]) for ref in group["metadata"]["ownerReferences"]] == [("Job", "a")]
+
+    cluster.delete("Job", "a")
+    eventually(lambda: cluster.get("PodGroup", "a") is None)
+
+
+def test_a_made_podgroup_outlives_the_first_of_its_bare_pods(cluster):
+    a = cluster.submit([pod("a", "a", annotations={MIN_MEMBER: "2"})])
+    a.wait_until("Pending", "1 of 2 members exist")
+    cluster.create(pod("a-1", "a", annotations={MIN_MEMBER: "3"}))
+    a.wait_until("Pending", "2 of 3 members exist")
+    uid = cluster.get("PodGroup", "a")["metadata"]["uid"]
+
+    cluster.delete("Pod", "a")
+    eventually(
+        lambda: (
+            [ref["name"] for ref in cluster.get("PodGroup", "a")["metadata"]["ownerReferences"]] == ["a-1"]
+        )
+    )
+    assert cluster.get("PodGroup", "a")["metadata"]["uid"] == uid
+    assert [name_of(each) for each in a.pods] == ["a-1"]

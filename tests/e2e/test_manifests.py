@@ -1,0 +1,93 @@
+"""deploy/ and examples/ against the real API server."""
+
+import json
+
+import pytest
+import yaml
+
+from abreast.api.config import Config
+from abreast.kube.preflight import Right, needed_rights
+from abreast.sandbox.manifests import node, shipped
+from tests.e2e.api import eventually
+
+EXAMPLES = sorted(shipped("examples").glob("*.yaml"))
+
+
+@pytest.fixture(scope="module")
+def deployed(kubectl):
+    return list(yaml.safe_load_all(kubectl("kustomize", shipped("deploy"))))
+
+
+def only(objects, kind):
+    (found,) = (each for each in objects if each["kind"] == kind)
+    return found
+
+
+def test_the_api_server_accepts_all_of_deploy(kubectl, deployed):
+    flags = ("--dry-run=server", "--warnings-as-errors")
+    assert len(kubectl("apply", "-k", shipped("deploy"), *flags).splitlines()) == len(deployed)
+
+
+def test_the_operators_pod_is_admitted_under_the_restricted_level(kubectl, deployed):
+    template = only(deployed, "Deployment")["spec"]["template"]
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "namespace": "abreast-system"}}
+    create = ("create", "--dry-run=server", "-f", "-")
+    assert kubectl.succeeds(*create, stdin=json.dumps(pod | {"spec": template["spec"]}))
+    assert not kubectl.succeeds(
+        *create, stdin=json.dumps(pod | {"spec": template["spec"] | {"hostPID": True}})
+    )
+
+
+def test_the_webhook_the_service_the_pod_and_the_certificate_agree(deployed):
+    config = Config.model_validate(yaml.safe_load(only(deployed, "ConfigMap")["data"]["config.yaml"])).webhook
+    template, service = only(deployed, "Deployment")["spec"]["template"], only(deployed, "Service")
+    ports = {port["name"]: port["containerPort"] for port in template["spec"]["containers"][0]["ports"]}
+
+    assert service["spec"]["selector"] == template["metadata"]["labels"]
+    assert {port["port"]: ports[port["targetPort"]] for port in service["spec"]["ports"]}[443] == config.port
+    for webhook in only(deployed, "MutatingWebhookConfiguration")["webhooks"]:
+        target = webhook["clientConfig"]["service"]
+        assert (target["name"], target["namespace"]) == (
+            service["metadata"]["name"],
+            service["metadata"]["namespace"],
+        )
+        assert f"{target['name']}.{target['namespace']}.svc" in config.hosts
+
+
+def test_rbac_grants_what_the_operator_needs_and_no_more(deployed):
+    granted = {
+        Right(verb, group, resource, role["metadata"].get("namespace", ""), name)
+        for role in (only(deployed, "ClusterRole"), only(deployed, "Role"))
+        for rule in role["rules"]
+        for verb in rule["verbs"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for name in rule.get("resourceNames", [""])
+    }
+    assert granted == set(
+        needed_rights(Config.model_validate({"webhook": {"hosts": ["a"]}}), "abreast-system")
+    )
+
+
+def test_the_api_servers_trust_in_the_webhook_is_restored(cluster):
+    def bundles():
+        webhooks = cluster.get("MutatingWebhookConfiguration", "abreast")["webhooks"]
+        return [each["clientConfig"].get("caBundle") for each in webhooks]
+
+    before = bundles()
+    cluster.patch(
+        "MutatingWebhookConfiguration",
+        "abreast",
+        [{"op": "remove", "path": "/webhooks/1/clientConfig/caBundle"}],
+    )
+    eventually(lambda: bundles() == before)
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+def test_each_example_does_what_it_says(cluster, example):
+    cluster.own(node("node-1", {}))
+    cluster.kubectl("apply", "-f", example)
+    (group,) = eventually(lambda: cluster.list("PodGroup"))
+
+    cluster.gang(group["metadata"]["name"]).wait_until("TimedOut" if example.stem == "timeout" else "Running")
+    cluster.kubectl("delete", "-f", example)

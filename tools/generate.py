@@ -1,0 +1,64 @@
+"""Writes the files that are generated from the models. A test fails if they are out of date."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+from prometheus_client.metrics import MetricWrapperBase
+
+from abreast import metrics
+from abreast.api.config import Config
+from abreast.api.crds import definitions, structural_schema
+from abreast.api.objects import Raw
+
+ROOT = Path(__file__).parents[1]
+NOTICE = "Generated from the models by `make generate`."
+
+
+def generated() -> dict[Path, str]:
+    files = {
+        ROOT / "crds" / f"{crd['metadata']['name']}.yaml": f"# {NOTICE}\n"
+        + yaml.safe_dump(crd, sort_keys=False, width=110)
+        for crd in definitions()
+    }
+    return files | {ROOT / "docs" / "reference.md": "\n".join(_reference()) + "\n"}
+
+
+def _reference() -> Iterator[str]:
+    yield f"# Reference\n\n{NOTICE}"
+    for crd in definitions():
+        schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        yield from _section(crd["spec"]["names"]["kind"], schema["description"], schema)
+    yield from _section(
+        "Configuration", "The YAML file for `abreast run --config`.", structural_schema(Config)
+    )
+    yield "\n## Metrics\n\n| Name | Type | Meaning |\n|---|---|---|"
+    for metric in vars(metrics).values():
+        if isinstance(metric, MetricWrapperBase):
+            (family,) = metric.describe()
+            yield f"| `{family.name}{'_total' * (family.type == 'counter')}` | {family.type} | {family.documentation} |"
+
+
+def _section(title: str, about: str, schema: Raw) -> Iterator[str]:
+    yield f"\n## {title}\n\n{about}\n\n| Field | Type | Default | Meaning |\n|---|---|---|---|"
+    yield from _rows("", schema)
+
+
+def _rows(prefix: str, schema: Raw) -> Iterator[str]:
+    for name, field in schema.get("properties", {}).items():
+        if "description" not in field:
+            continue
+        kind = ", ".join(field["enum"]) if "enum" in field else field.get("type", "quantity")
+        plain_default = "default" in field and not isinstance(field["default"], dict)
+        default = "required" if name in schema.get("required", ()) else ""
+        default = f"`{json.dumps(field['default'])}`" if plain_default else default
+        yield f"| `{prefix}{name}` | {kind} | {default} | {field['description']} |"
+        yield from _rows(
+            f"{prefix}{name}[]." if "items" in field else f"{prefix}{name}.", field.get("items", field)
+        )
+
+
+if __name__ == "__main__":
+    for path, content in generated().items():
+        path.write_text(content)
