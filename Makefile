@@ -5,7 +5,7 @@ IMAGE := abreast:0.1.0
 KIND_CLUSTER := abreast-e2e
 KIND_CONFIG := build/kind.kubeconfig
 
-.PHONY: help demo sandbox test lint unit e2e test-long e2e-kind generate constraints
+.PHONY: help demo sandbox test lint unit e2e test-long differential e2e-kind generate constraints
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -35,10 +35,13 @@ unit: $(READY) ## Run the tests that need no cluster
 	$(BIN)/pytest -q tests/unit
 
 e2e: $(READY) ## Run the end-to-end tests in a sandbox
-	$(BIN)/pytest -q tests/e2e -m 'not long'
+	$(BIN)/pytest -q tests/e2e -m 'not long and not differential'
 
 test-long: $(READY) ## Run the slow tests that `make test` leaves out
 	$(BIN)/pytest -q -m long
+
+differential: $(READY) ## Compare the planner with kube-scheduler on 5,000 random cases
+	$(BIN)/pytest -q -s tests/e2e/test_differential.py
 
 e2e-kind: $(READY) ## Build the image, deploy it to a new kind cluster and test it there
 	docker build --tag $(IMAGE) .

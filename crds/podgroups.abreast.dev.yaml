@@ -94,7 +94,7 @@ spec:
               bindTimeoutSeconds:
                 default: 120
                 description: How long a released gang may go without one more member being bound, before it is rolled
-                  back.
+                  back. Five times that while a claim is provisioning.
                 maximum: 2147483647
                 minimum: 1
                 type: integer
@@ -109,6 +109,118 @@ spec:
                 description: Keeps the gang from starting, and stops it if it runs. Its Jobs are suspended; other
                   members are evicted.
                 type: boolean
+              topology:
+                properties:
+                  required:
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                    description: All members share one value of this node label.
+                  preferred:
+                    description: Node labels, widest first. The gang uses as few values of each as it can.
+                    items:
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                    maxItems: 8
+                    type: array
+                  segment:
+                    properties:
+                      size:
+                        description: How many consecutive ranks of one role make a segment.
+                        maximum: 20000
+                        minimum: 1
+                        type: integer
+                      key:
+                        description: The node label whose value they share.
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        type: string
+                    required:
+                    - size
+                    - key
+                    type: object
+                    description: Keeps each run of ranks together.
+                type: object
+                description: How close together the members must be.
+              expected:
+                description: Members beyond minMember that are created later, such as a driver's executors. The
+                  gang starts only with room for them, which is then kept for recoveryTimeoutSeconds.
+                items:
+                  properties:
+                    role:
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                      description: 'Their label abreast.dev/role. Absent: any member beyond the minimum counts as
+                        one of them.'
+                    count:
+                      description: How many will come.
+                      maximum: 20000
+                      minimum: 0
+                      type: integer
+                    requests:
+                      additionalProperties:
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: What each will request.
+                      maxProperties: 32
+                      type: object
+                    nodeSelector:
+                      additionalProperties:
+                        type: string
+                      description: Their node selector.
+                      type: object
+                    tolerations:
+                      description: Their tolerations.
+                      items:
+                        properties:
+                          key:
+                            type: string
+                            description: 'The taint''s key. Absent: any.'
+                          operator:
+                            default: Equal
+                            description: Whether the taint's value must be equal, or may be any.
+                            enum:
+                            - Equal
+                            - Exists
+                            type: string
+                          value:
+                            type: string
+                            description: The taint's value.
+                          effect:
+                            enum:
+                            - ''
+                            - NoSchedule
+                            - PreferNoSchedule
+                            - NoExecute
+                            type: string
+                            description: 'The taint''s effect. Absent: any.'
+                          tolerationSeconds:
+                            type: integer
+                            description: Has no bearing on placement. It is accepted so that a pod's tolerations
+                              can be copied here.
+                        type: object
+                      type: array
+                  required:
+                  - count
+                  - requests
+                  type: object
+                maxItems: 8
+                type: array
+              minResources:
+                additionalProperties:
+                  minimum: 0
+                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                  x-kubernetes-int-or-string: true
+                description: 'Where only a total is known: the gang starts only while this much is free in the cluster.
+                  It is checked, and not kept.'
+                maxProperties: 32
+                type: object
+              profile:
+                maxLength: 63
+                type: string
+                description: 'The scoring profile, from the operator''s configuration. Absent: default.'
             required:
             - minMember
             type: object
@@ -222,6 +334,10 @@ spec:
                     format: date-time
                     type: string
                     description: When the minimum was first bound.
+                  runningSince:
+                    format: date-time
+                    type: string
+                    description: When it last began to run. Absent while it is stopped.
                   idleSince:
                     format: date-time
                     type: string

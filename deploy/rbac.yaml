@@ -13,6 +13,13 @@ rules:
   # Plan, and mirror reclaimed capacity.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  # Check what kube-scheduler checks: namespace selectors and volumes.
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csidrivers, csinodes, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
   # Say why a gang waits.
   - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
@@ -39,7 +46,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: abreast, namespace: abreast-system}
 rules:
-  # The canary. Abreast can create pods nowhere else.
+  # The canary and the placeholders. Abreast can create pods nowhere else.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [abreast-webhook], verbs: [get, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}

@@ -69,3 +69,66 @@ def offer(node, cpu, memory="0"):
         "metadata": {"name": node},
         "spec": {"reclaimed": {"cpu": cpu, "memory": memory}},
     }
+
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+HOST = "kubernetes.io/hostname"
+
+
+def on_label(key, operator, *values):
+    return {"matchExpressions": [{"key": key, "operator": operator, "values": list(values)}]}
+
+
+def term(key, labels, **fields):
+    return {"topologyKey": key, "labelSelector": {"matchLabels": labels}} | fields
+
+
+def near(key, labels):
+    return {"podAffinity": {REQUIRED: [term(key, labels)]}}
+
+
+def apart(key, labels):
+    return {"podAntiAffinity": {REQUIRED: [term(key, labels)]}}
+
+
+def spread(key, labels, **fields):
+    return [term(key, labels, maxSkew=1, whenUnsatisfiable="DoNotSchedule") | fields]
+
+
+def with_port(body, port, **fields):
+    body["spec"]["containers"][0]["ports"] = [{"containerPort": port, "hostPort": port} | fields]
+    return body
+
+
+def mounting(*claims):
+    return [{"name": f"v{n}", "persistentVolumeClaim": {"claimName": name}} for n, name in enumerate(claims)]
+
+
+def storage_class(name, provisioner="kubernetes.io/no-provisioner", **fields):
+    base = {"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"}
+    return {"kind": "StorageClass", "metadata": {"name": name}} | base | fields
+
+
+def claim(name, storage_class, size="1Gi", mode="ReadWriteOnce", **spec):
+    base = {"storageClassName": storage_class, "accessModes": [mode], "resources": {"requests": {"storage": size}}}
+    return {"kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": base | spec}
+
+
+def volume(name, storage_class, size="1Gi", mode="ReadWriteOnce", *, on=None, driver="disk.example.com", **spec):
+    """`on` is the node selector term that reaches it."""
+    base = {"storageClassName": storage_class, "accessModes": [mode], "capacity": {"storage": size}}
+    base["csi"] = {"driver": driver, "volumeHandle": name}
+    if on:
+        base["nodeAffinity"] = {"required": {"nodeSelectorTerms": [on]}}
+    return {
+        "kind": "PersistentVolume",
+        "metadata": {"name": name},
+        "spec": base | spec,
+        "status": {"phase": "Available"},
+    }
+
+
+def attach_limit(node, count, driver="disk.example.com"):
+    drivers = [{"name": driver, "nodeID": node, "allocatable": {"count": count}}]
+    return {"kind": "CSINode", "metadata": {"name": node}, "spec": {"drivers": drivers}}

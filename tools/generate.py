@@ -30,9 +30,7 @@ def _reference() -> Iterator[str]:
     for crd in definitions():
         schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         yield from _section(crd["spec"]["names"]["kind"], schema["description"], schema)
-    yield from _section(
-        "Configuration", "The YAML file for `abreast run --config`.", structural_schema(Config)
-    )
+    yield from _section("Configuration", "The YAML file for `abreast run --config`.", structural_schema(Config))
     yield "\n## Metrics\n\n| Name | Type | Meaning |\n|---|---|---|"
     for metric in vars(metrics).values():
         if isinstance(metric, MetricWrapperBase):
@@ -54,9 +52,7 @@ def _rows(prefix: str, schema: Raw) -> Iterator[str]:
         default = "required" if name in schema.get("required", ()) else ""
         default = f"`{json.dumps(field['default'])}`" if plain_default else default
         yield f"| `{prefix}{name}` | {kind} | {default} | {field['description']} |"
-        yield from _rows(
-            f"{prefix}{name}[]." if "items" in field else f"{prefix}{name}.", field.get("items", field)
-        )
+        yield from _rows(f"{prefix}{name}[]." if "items" in field else f"{prefix}{name}.", field.get("items", field))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,15 @@ from abreast.sandbox.manifests import node
 from tests.builders import GATE, GPU, GROUP
 from tests.e2e.api import Api, ApiError, eventually
 
-_NAMESPACED = ("Deployment", "ReplicaSet", "StatefulSet", "Job", "PodGroup", "PodDisruptionBudget")
+_NAMESPACED = (
+    "Deployment",
+    "ReplicaSet",
+    "StatefulSet",
+    "Job",
+    "PodGroup",
+    "PodDisruptionBudget",
+    "PersistentVolumeClaim",
+)
 
 
 def name_of(thing):
@@ -52,9 +60,7 @@ class Cluster(Api):
         return names
 
     def taint(self, name, key="maintenance"):
-        self.patch(
-            "Node", name, {"spec": {"taints": [{"key": key, "effect": "NoSchedule"}] if key else None}}
-        )
+        self.patch("Node", name, {"spec": {"taints": [{"key": key, "effect": "NoSchedule"}] if key else None}})
 
     def priority_class(self, value):
         name = f"{self.namespace}-{value}"
@@ -77,6 +83,10 @@ class Cluster(Api):
     def node_of(self, pod):
         return self.get("Pod", pod)["spec"].get("nodeName")
 
+    def assert_never_refused(self):
+        """kube-scheduler bound each member at its first try, so none lost its hold."""
+        assert [each["message"] for each in self.list("Event", fieldSelector="reason=FailedScheduling")] == []
+
     def refusal_of(self, pod):
         """What kube-scheduler said when it could not place the pod."""
         scheduled = condition_of(self.get("Pod", pod), "PodScheduled")
@@ -88,9 +98,7 @@ class Cluster(Api):
         self.patch("Pod", f"{pod}/status", {"status": {"phase": phase}})
 
     def events(self, kind, name, **options):
-        found = self.list(
-            "Event", fieldSelector=f"involvedObject.kind={kind},involvedObject.name={name}", **options
-        )
+        found = self.list("Event", fieldSelector=f"involvedObject.kind={kind},involvedObject.name={name}", **options)
         return {event["reason"]: event for event in found if event["source"].get("component") == "abreast"}
 
     def wait_for_event(self, kind, name, reason, **options):
@@ -104,6 +112,9 @@ class Cluster(Api):
             return not self.delete("Pod", gracePeriodSeconds=0)["items"]
 
         eventually(pods_are_gone)
+        eventually(
+            lambda: not self.list("Pod", namespace="abreast-system", labelSelector="abreast.dev/helper=placeholder")
+        )
         for kind, name in self._made:
             with contextlib.suppress(ApiError):
                 self.delete(kind, name)
@@ -138,6 +149,14 @@ class Gang:
     def holds(self):
         held = (pod["status"].get("nominatedNodeName") for pod in self.pods if is_gated(pod))
         return sorted(filter(None, held))
+
+    @property
+    def placeholders(self):
+        """The nodes on which the operator's own pods hold room for it."""
+        mine = f"{self._cluster.namespace}/{self.name}"
+        helpers = self._cluster.list("Pod", namespace="abreast-system", labelSelector="abreast.dev/helper=placeholder")
+        held = (pod for pod in helpers if pod["metadata"]["annotations"]["abreast.dev/holds-for"] == mine)
+        return sorted(pod["status"].get("nominatedNodeName", "") for pod in held)
 
     @property
     def events(self):
@@ -175,4 +194,5 @@ class Gang:
 
     def assert_untouched(self, size):
         """Every member is at the gate, and no room is kept for it."""
+        eventually(lambda: not self.placeholders)
         assert (self.gated, self.holds, self.nodes, self.status.get("reservation")) == (size, [], [], None)

@@ -19,9 +19,7 @@ QUICK = {"timing": {"repairAfterSeconds": 1, "backoffSeconds": 0.5, "unwatchedOw
 def pytest_collection_modifyitems(config, items):
     here = Path(__file__).parent
     if config.getoption("kubeconfig"):
-        unfit = [
-            item for item in items if here in item.path.parents and not item.get_closest_marker("any_cluster")
-        ]
+        unfit = [item for item in items if here in item.path.parents and not item.get_closest_marker("any_cluster")]
         config.hook.pytest_deselected(items=unfit)
         items[:] = [item for item in items if item not in unfit]
     # Tests that start a control plane of their own go first, so that only one runs at a time.

@@ -97,9 +97,7 @@ def test_half_created_gangs_hold_nothing_and_name_the_quota(cluster):
     assert refused == ["a-2", "b-2", "a-3", "b-3"]
 
     for half in map(cluster.gang, "ab"):
-        half.wait_until(
-            "Pending", "2 of 4 members exist; the ResourceQuota team has no room for another (pods: 4 of 4"
-        )
+        half.wait_until("Pending", "2 of 4 members exist; the ResourceQuota team has no room for another (pods: 4 of 4")
         half.assert_untouched(2)
 
 
@@ -209,9 +207,7 @@ def test_the_message_counts_each_reason_why_a_node_is_no_good(cluster):
     cluster.add_nodes(1, gpu=8, pods=0, labels=pool)
     cordoned, broken, good = cluster.add_nodes(3, gpu=8, labels=pool)
     cluster.patch("Node", cordoned, {"spec": {"unschedulable": True}})
-    cluster.patch(
-        "Node", f"{broken}/status", {"status": {"conditions": [{"type": "Ready", "status": "False"}]}}
-    )
+    cluster.patch("Node", f"{broken}/status", {"status": {"conditions": [{"type": "Ready", "status": "False"}]}})
 
     a = cluster.submit(gang("a", 2, gpu=8, nodeSelector=pool))
     a.wait_until(

@@ -112,9 +112,7 @@ def test_one_malformed_object_does_not_stop_the_others(cluster):
     try:
         eventually(stored)
     finally:
-        cluster.patch(
-            "CustomResourceDefinition", name, [{"op": "add", "path": f"{field}/minimum", "value": 1}]
-        )
+        cluster.patch("CustomResourceDefinition", name, [{"op": "add", "path": f"{field}/minimum", "value": 1}])
     cluster.create(pod("broken-0", "broken"))
     huge = cluster.submit(gang("huge", 1, cpu="9e18", limits={"memory": "8Ei"}))
 
@@ -127,9 +125,7 @@ def test_one_malformed_object_does_not_stop_the_others(cluster):
 
 
 def only_line_of_run(*flags):
-    done = subprocess.run(
-        [sys.executable, "-m", "abreast", "run", *flags], capture_output=True, text=True, timeout=60
-    )
+    done = subprocess.run([sys.executable, "-m", "abreast", "run", *flags], capture_output=True, text=True, timeout=60)
     assert done.returncode == 1
     (line,) = (done.stdout + done.stderr).splitlines()
     return line
@@ -138,9 +134,7 @@ def only_line_of_run(*flags):
 def test_missing_rights_give_one_line(cluster, sandbox):
     token = cluster.kubectl("create", "token", "default").strip()
     kubeconfig = sandbox.control_plane.write_kubeconfig("nobody", token, cluster.namespace)
-    assert only_line_of_run(f"--kubeconfig={kubeconfig}").startswith(
-        "Error: missing rights: list pods, watch pods"
-    )
+    assert only_line_of_run(f"--kubeconfig={kubeconfig}").startswith("Error: missing rights: list pods, watch pods")
 
 
 def test_a_wrong_token_gives_one_line(sandbox, kubectl):

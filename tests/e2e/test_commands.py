@@ -71,9 +71,7 @@ def test_the_demo_works_after_pip_install(checkout, tmp_path, source):
     output = run(programs / "abreast", "demo", cwd=tmp_path)
 
     deadlock, turns, timeout = re.split(r"^[123]\. .*$", output, flags=re.MULTILINE)[1:]
-    assert (
-        len(re.findall(r"alpha-.* Running", deadlock)) == len(re.findall(r"beta-.* Running", deadlock)) == 2
-    )
+    assert len(re.findall(r"alpha-.* Running", deadlock)) == len(re.findall(r"beta-.* Running", deadlock)) == 2
     assert re.search(r"alpha +Running.*\nbeta +Waiting.*0 of 4 members fit", turns)
     assert re.search(r"alpha +Succeeded.*\nbeta +Running", turns)
     assert re.search(r"Warning +TimedOut", timeout)
@@ -107,9 +105,7 @@ def test_the_sandbox_prints_what_to_use_and_leaves_nothing_behind(tmp_path, endi
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as sandbox:
         try:
             _, _, export, alias, apply = (shlex.split(sandbox.stdout.readline()) for _ in range(5))
-            kubectl = Kubectl(
-                Path(alias[1].partition("=")[2]), Path(export[1].partition("=")[2]), tmp_path / "cache"
-            )
+            kubectl = Kubectl(Path(alias[1].partition("=")[2]), Path(export[1].partition("=")[2]), tmp_path / "cache")
             kubectl(*apply[1:])
             kubectl("wait", "--for=condition=Scheduled", "gang/training")
             assert len(processes_naming(scratch)) >= 6
@@ -128,10 +124,7 @@ def test_the_crds_and_abreast_run_are_a_working_operator():
         plane.start_api_server()
         kubectl, command = plane.kubectl, [*ABREAST, "run", "--kubeconfig", plane.kubectl.kubeconfig]
         refused = subprocess.run(command, capture_output=True, text=True)
-        assert (
-            refused.stderr
-            == "Error: the CRD podgroups.abreast.dev is not installed; run: kubectl apply -f crds/\n"
-        )
+        assert refused.stderr == "Error: the CRD podgroups.abreast.dev is not installed; run: kubectl apply -f crds/\n"
 
         kubectl("apply", "-f", shipped("crds"))
         processes.start("operator", command)

@@ -106,6 +106,10 @@ def test_a_lost_members_room_is_kept_for_its_replacement(cluster):
     a.wait_until("Running", "1 of 2 members are bound")
     assert a.condition("Degraded")["status"] == "True"
 
+    eventually(lambda: a.placeholders == nodes[1:])
+    cluster.create(pod("plain", gpu=1))
+    eventually(lambda: cluster.refusal_of("plain"))
+
     cluster.create(pod("a-1", "a", gpu=8))
     a.wait_for_nodes(*nodes)
     b.assert_untouched(1)
@@ -253,10 +257,6 @@ def test_a_made_podgroup_outlives_the_first_of_its_bare_pods(cluster):
     uid = cluster.get("PodGroup", "a")["metadata"]["uid"]
 
     cluster.delete("Pod", "a")
-    eventually(
-        lambda: (
-            [ref["name"] for ref in cluster.get("PodGroup", "a")["metadata"]["ownerReferences"]] == ["a-1"]
-        )
-    )
+    eventually(lambda: [ref["name"] for ref in cluster.get("PodGroup", "a")["metadata"]["ownerReferences"]] == ["a-1"])
     assert cluster.get("PodGroup", "a")["metadata"]["uid"] == uid
     assert [name_of(each) for each in a.pods] == ["a-1"]

@@ -7,7 +7,7 @@ import yaml
 
 from abreast.api.config import Config
 from abreast.kube.preflight import Right, needed_rights
-from abreast.sandbox.manifests import node, shipped
+from abreast.sandbox.manifests import gpu_nodes, shipped
 from tests.e2e.api import eventually
 
 EXAMPLES = sorted(shipped("examples").glob("*.yaml"))
@@ -33,9 +33,7 @@ def test_the_operators_pod_is_admitted_under_the_restricted_level(kubectl, deplo
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a", "namespace": "abreast-system"}}
     create = ("create", "--dry-run=server", "-f", "-")
     assert kubectl.succeeds(*create, stdin=json.dumps(pod | {"spec": template["spec"]}))
-    assert not kubectl.succeeds(
-        *create, stdin=json.dumps(pod | {"spec": template["spec"] | {"hostPID": True}})
-    )
+    assert not kubectl.succeeds(*create, stdin=json.dumps(pod | {"spec": template["spec"] | {"hostPID": True}}))
 
 
 def test_the_webhook_the_service_the_pod_and_the_certificate_agree(deployed):
@@ -64,9 +62,7 @@ def test_rbac_grants_what_the_operator_needs_and_no_more(deployed):
         for resource in rule["resources"]
         for name in rule.get("resourceNames", [""])
     }
-    assert granted == set(
-        needed_rights(Config.model_validate({"webhook": {"hosts": ["a"]}}), "abreast-system")
-    )
+    assert granted == set(needed_rights(Config.model_validate({"webhook": {"hosts": ["a"]}}), "abreast-system"))
 
 
 def test_the_api_servers_trust_in_the_webhook_is_restored(cluster):
@@ -85,7 +81,8 @@ def test_the_api_servers_trust_in_the_webhook_is_restored(cluster):
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_each_example_does_what_it_says(cluster, example):
-    cluster.own(node("node-1", {}))
+    for node in gpu_nodes(4, 8):
+        cluster.own(node)
     cluster.kubectl("apply", "-f", example)
     (group,) = eventually(lambda: cluster.list("PodGroup"))
 

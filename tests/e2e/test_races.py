@@ -27,9 +27,7 @@ def test_an_intruder_of_higher_priority_before_the_release_costs_the_gang_nothin
     with scheduler.frozen():
         a = cluster.submit(gang("a", 2, gpu=8))
         eventually(lambda: a.holds == nodes)
-        cluster.create(
-            pod("intruder", gpu=1, nodeName=nodes[0], priorityClassName=cluster.priority_class(100))
-        )
+        cluster.create(pod("intruder", gpu=1, nodeName=nodes[0], priorityClassName=cluster.priority_class(100)))
 
     a.wait_until("Waiting", "1 of 2 members fit")
     a.assert_untouched(2)
@@ -38,9 +36,7 @@ def test_an_intruder_of_higher_priority_before_the_release_costs_the_gang_nothin
 
 
 @pytest.mark.parametrize("retries", [0, 6], ids=["rolled back at once", "repaired, then rolled back"])
-def test_an_intruder_of_higher_priority_during_the_release_leaves_no_gang_half_bound(
-    cluster, tripwire, retries
-):
+def test_an_intruder_of_higher_priority_during_the_release_leaves_no_gang_half_bound(cluster, tripwire, retries):
     nodes = cluster.add_nodes(2, gpu=8)
     wire = tripwire("a-")
     a = cluster.submit(job_gang("a", 2, gpu=8, group=SHORT_BOUNDS, job_spec={"backoffLimit": retries}))
@@ -60,9 +56,7 @@ def test_an_intruder_of_higher_priority_during_the_release_leaves_no_gang_half_b
 
 def test_an_intruder_that_preempts_a_bound_member_leaves_no_gang_half_bound(cluster):
     cluster.add_nodes(2, gpu=8)
-    a = cluster.submit(
-        [pod_group("a", 2, **SHORT_BOUNDS), replicated("ReplicaSet", "a", 2, template("a", gpu=8))]
-    )
+    a = cluster.submit([pod_group("a", 2, **SHORT_BOUNDS), replicated("ReplicaSet", "a", 2, template("a", gpu=8))])
     a.wait_until("Running")
 
     cluster.create(pod("intruder", gpu=1, priorityClassName=cluster.priority_class(100)))
@@ -84,13 +78,11 @@ def test_a_busy_scheduler_strands_no_member(cluster, scheduler):
     try:
         eventually(lambda: cluster.list("Pod", fieldSelector="spec.nodeName!=", limit=1))
         gangs = cluster.submit_interleaved(*(gang(name, 2, gpu=8) for name in "abcd"))
-        eventually(lambda: any(each.holds for each in gangs))
+        eventually(lambda: any(each.status.get("reservation") for each in gangs))
         assert not any(cluster.node_of(f"rival-{node}") for node in contested[:4]), "the race did not happen"
 
         def settled():
-            rivals = [
-                cluster.node_of(f"rival-{n}") or cluster.refusal_of(f"rival-{n}") for n in contested[:4]
-            ]
+            rivals = [cluster.node_of(f"rival-{n}") or cluster.refusal_of(f"rival-{n}") for n in contested[:4]]
             states = [(len(each.nodes), each.gated, each.holds) for each in gangs]
             assert all(rivals)
             assert all(state in ((2, 0, []), (0, 2, [])) for state in states), states

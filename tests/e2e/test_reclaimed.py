@@ -47,9 +47,7 @@ def test_a_full_node_is_oversold_up_to_its_offer(cluster):
 
 def test_the_mirror_follows_the_offer_is_restored_and_goes_with_it(cluster):
     cluster.own(offer("n1", "1500m", "1Gi"))
-    eventually(
-        lambda: condition_of(cluster.get("QoSNodeResource", "n1"), "Ready").get("reason") == "NodeMissing"
-    )
+    eventually(lambda: condition_of(cluster.get("QoSNodeResource", "n1"), "Ready").get("reason") == "NodeMissing")
     cluster.add_nodes(1)
     expected = {CPU: "1500", MEMORY: "1Gi"}
     eventually(lambda: mirrored(cluster, "n1") == expected)

@@ -113,9 +113,7 @@ def test_a_quiet_cluster_costs_no_writes_but_the_lease(cluster, sandbox):
     b.wait_until("Waiting", "0 of 2 members fit")
 
     def versions():
-        return [
-            each["metadata"]["resourceVersion"] for kind in ("PodGroup", "Pod") for each in cluster.list(kind)
-        ]
+        return [each["metadata"]["resourceVersion"] for kind in ("PodGroup", "Pod") for each in cluster.list(kind)]
 
     def renewal():
         return cluster.get("Lease", "abreast", namespace="abreast-system")["spec"]["renewTime"]

@@ -45,9 +45,7 @@ def test_a_gang_sees_its_owners_newest_version_even_if_nothing_that_we_read_chan
     world.change("Job", "a", status={"ready": 1})
 
     seen = world.cache.gang(Key("test", "a"))
-    assert seen.job_of(seen.members[0]).version == int(
-        world.objects["Job", "a"]["metadata"]["resourceVersion"]
-    )
+    assert seen.job_of(seen.members[0]).version == int(world.objects["Job", "a"]["metadata"]["resourceVersion"])
 
 
 def test_a_malformed_object_is_set_aside_until_it_is_mended(world):
@@ -82,10 +80,13 @@ def test_a_snapshot_that_was_kept_up_to_date_equals_a_fresh_one(history):
         elif verb == "record":
             world.record("a")
         elif verb == "assume":
-            world.cache.ledger.assume(Key("test", "b"), Counter({Room(node, (("pods", 1),)): 2}))
+            b = Key("test", "b")
+            members = world.cache.pods_of(b)
+            nodes = {each.uid: node for each in members}
+            world.cache.occupancy.promise(b, members, nodes, Counter(Room(node, each.requests) for each in members))
         else:
             world.cache.snapshot()
-    world.cache.ledger.forget_assumptions()
+    world.cache.occupancy.forget_promises()
 
     fresh = Cache()
     for (kind, _), body in world.objects.items():

@@ -9,9 +9,7 @@ from abreast.gang.story import events
 from abreast.sandbox.manifests import node
 from tests.builders import FREE_REPAIR, gang, job, pod, pod_group, template
 
-REFUSED = {
-    "conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "full"}]
-}
+REFUSED = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "full"}]}
 
 
 def add_job(world, size, group=None, **spec):

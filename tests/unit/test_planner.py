@@ -6,9 +6,7 @@ TAINT = {"key": "k", "value": "v", "effect": "NoSchedule"}
 
 
 def required(*terms):
-    return {
-        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": list(terms)}}
-    }
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": list(terms)}}}
 
 
 def on_label(key, operator, *values):

@@ -68,9 +68,7 @@ INFEASIBLE = [{"type": "PodResizePending", "status": "True", "reason": "Infeasib
             {"cpu": 3000, "memory": 3 * 10**9},
             id="the larger of the containers' sum and the largest init container",
         ),
-        pytest.param(
-            {"initContainers": [sidecar("2")]}, {}, {"cpu": 3000}, id="a sidecar adds to the containers"
-        ),
+        pytest.param({"initContainers": [sidecar("2")]}, {}, {"cpu": 3000}, id="a sidecar adds to the containers"),
         pytest.param(
             {"initContainers": [sidecar("2"), container("4")]},
             {},
@@ -91,9 +89,7 @@ INFEASIBLE = [{"type": "PodResizePending", "status": "True", "reason": "Infeasib
         ),
         pytest.param({}, resized("3"), {"cpu": 3000}, id="a shrinking container is charged what it has"),
         pytest.param({}, resized("500m"), {"cpu": 1000}, id="a growing one what it asks for"),
-        pytest.param(
-            {}, resized("500m", conditions=INFEASIBLE), {"cpu": 500}, id="unless that is infeasible"
-        ),
+        pytest.param({}, resized("500m", conditions=INFEASIBLE), {"cpu": 500}, id="unless that is infeasible"),
     ],
 )
 def test_the_effective_request(spec, status, expected):

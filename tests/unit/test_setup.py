@@ -87,9 +87,7 @@ def test_a_server_that_is_down_gives_one_line(tmp_path):
         closed.bind(("127.0.0.1", 0))
         server = f"https://127.0.0.1:{closed.getsockname()[1]}"
         (tmp_path / "kubeconfig").write_text(kubeconfig(server))
-        assert f"can't use the API server at {server}" in error_of(
-            "run", "--kubeconfig", tmp_path / "kubeconfig"
-        )
+        assert f"can't use the API server at {server}" in error_of("run", "--kubeconfig", tmp_path / "kubeconfig")
 
 
 def test_the_users_own_kubeconfig_is_no_fallback(tmp_path, monkeypatch):

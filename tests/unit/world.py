@@ -4,15 +4,18 @@ import copy
 import itertools
 from datetime import UTC, datetime, timedelta
 
-from abreast.api.config import Timing
+from abreast.api.config import Placement, Timing
 from abreast.api.objects import Key
+from abreast.app.sources import sources
 from abreast.cluster.cache import Cache
 from abreast.control.state import GangState
 from abreast.gang.lifecycle import assess
 from abreast.gang.story import Outlook, tell
 from abreast.placement.planner import plan
+from abreast.placement.profile import build_profiles
 from abreast.sandbox.manifests import node
 from tests.builders import GATE, GPU, GROUP
+from tests.e2e.api import CLUSTER_SCOPED
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -29,8 +32,14 @@ def merged(base, patch):
 
 class World:
     def __init__(self):
-        self.cache, self.now, self.objects = Cache(), START, {}
+        self.cache, self.now, self.objects = Cache("abreast-system", ["example.com/rank"]), START, {}
+        self.profiles = build_profiles(Placement())
         self._versions = itertools.count(1)
+
+    def configure(self, *plugins, extra=(), **settings):
+        """Makes `plugins`, given as in the configuration file, the default profile."""
+        profiles = [{"name": "default", "plugins": list(plugins)}] if plugins else []
+        self.profiles = build_profiles(Placement.model_validate({"profiles": profiles} | settings), extra)
 
     def wait(self, seconds):
         self.now += timedelta(seconds=seconds)
@@ -41,7 +50,7 @@ class World:
             meta = body["metadata"]
             meta |= {"uid": f"{next(self._versions):08x}-uid", "generation": 1}
             meta["creationTimestamp"] = self.now.replace(microsecond=0).isoformat()
-            if body["kind"] not in ("Node", "QoSNodeResource"):
+            if body["kind"] not in CLUSTER_SCOPED:
                 meta.setdefault("namespace", "test")
             if owner:
                 uid = self.objects["Job", owner]["metadata"]["uid"]
@@ -72,9 +81,7 @@ class World:
 
     def release(self, pod, node, *, bind=True):
         pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-        affinity = {
-            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}
-        }
+        affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}}
         self.change(
             "Pod",
             pod,
@@ -87,12 +94,8 @@ class World:
     def plan(self):
         """The placements of all gangs that want room, by name."""
         states = [GangState(self.assess(key.name)) for key in self.cache.groups.records]
-        line = [
-            s.demand(self.cache.ledger.charged(s.assessment.gang.key))
-            for s in states
-            if s.assessment.wants_room
-        ]
-        return {key.name: placement for key, placement in plan(self.cache.snapshot(), line).items()}
+        line = [s.demand(self.cache.ledger.charged(s.assessment.gang.key)) for s in states if s.assessment.wants_room]
+        return {key.name: placement for key, placement in plan(self.cache.snapshot(), line, self.profiles).items()}
 
     def nodes_of(self, placement):
         """By the name of the pod."""
@@ -119,12 +122,4 @@ class World:
         self._store(body["kind"]).put(body)
 
     def _store(self, kind):
-        cache = self.cache
-        return {
-            "Pod": cache.pods,
-            "Node": cache.nodes,
-            "PodGroup": cache.groups,
-            "Job": cache.jobs,
-            "QoSNodeResource": cache.offers,
-            "ResourceQuota": cache.quotas,
-        }[kind]
+        return next(store for resource, store in sources(self.cache).items() if resource.kind == kind)

@@ -1,5 +1,7 @@
 """The configuration file's model."""
 
+from typing import Any
+
 from pydantic import ConfigDict, Field
 
 from abreast.api.model import Model
@@ -40,10 +42,38 @@ class Webhook(_Section):
     """The MutatingWebhookConfiguration that is told to trust the certificate."""
 
 
+class PluginChoice(_Section):
+    name: str
+    """A built-in plugin, or one from the entry point group abreast.plugins."""
+    weight: int = Field(1, ge=0, le=1000)
+    """What its score is multiplied by. With 0 it only filters."""
+    args: dict[str, Any] = {}
+    """The plugin's own settings."""
+
+
+class ProfileChoice(_Section):
+    name: str
+    """What a PodGroup's spec.profile names. The one called default replaces the built-in one."""
+    plugins: list[PluginChoice]
+    """The scores, and any further filters. kube-scheduler's hard constraints always apply."""
+
+
+class Placement(_Section):
+    profiles: list[ProfileChoice] = []
+    """Ways to choose among the nodes that fit."""
+    search_steps: int = Field(1000, ge=0, le=10**7)
+    """How long to search for one gang when greedy placement fails. A step is about one filter pass over a
+    thousand nodes."""
+    rank_labels: list[str] = []
+    """Pod labels that hold a member's rank, tried before a Job's index and a StatefulSet's ordinal."""
+
+
 class Config(_Section):
     timing: Timing = Timing()
     """Pauses and grace periods."""
+    placement: Placement = Placement()
+    """How nodes are chosen."""
     helper_image: str = Field("pause:3.10", min_length=1)
-    """The image that the canary pod names. It is never pulled; change it if a policy restricts images."""
+    """The image that canary and placeholder pods name. It is never pulled; change it if a policy restricts images."""
     webhook: Webhook | None = None
     """The webhook that gates labelled pods. It is served only if this section is present."""

@@ -71,6 +71,4 @@ def describe_error(error: Exception) -> str:
     """One line that names each wrong field."""
     if not isinstance(error, ValidationError):
         return f"{type(error).__name__}: {error}"
-    return "; ".join(
-        f"{'.'.join(map(str, each['loc']))}: {each['msg']}".removeprefix(": ") for each in error.errors()
-    )
+    return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}".removeprefix(": ") for each in error.errors())

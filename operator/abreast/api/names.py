@@ -7,6 +7,7 @@ VERSION: Final = "v1alpha1"
 API_VERSION: Final = f"{API_GROUP}/{VERSION}"
 
 GATE: Final = "abreast.dev/gang"
+PLACEHOLDER_GATE: Final = "abreast.dev/placeholder"  # never removed
 
 GROUP_LABEL: Final = "abreast.dev/pod-group"
 ROLE_LABEL: Final = "abreast.dev/role"
@@ -16,6 +17,8 @@ HELPER_LABEL: Final = "abreast.dev/helper"  # on the operator's own pods; the va
 IMPLICIT_LABEL: Final = "abreast.dev/implicit"  # on a PodGroup that the operator made
 
 MIN_MEMBER_ANNOTATION: Final = "abreast.dev/min-member"
+RESERVED_NODE_ANNOTATION: Final = "abreast.dev/reserved-node"  # on a member released without a pin
+HOLDS_FOR_ANNOTATION: Final = "abreast.dev/holds-for"  # on a placeholder; the gang's namespace and name
 SUSPENDED_BY_ANNOTATION: Final = "abreast.dev/suspended-by"  # on a Job; the value is the gang's name
 
 RECLAIMED_CPU: Final = "abreast.dev/reclaimed-millicpu"

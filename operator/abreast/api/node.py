@@ -1,5 +1,6 @@
 """The slim record of a node. Heartbeats leave it equal, so they wake nothing."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ class Node(Record):
     labels: Mapping[str, str]
     allocatable: Mapping[str, int]
     taints: frozenset[Taint]
+    images: Mapping[str, int]  # sizes, by each name
 
 
 def parse_node(raw: Raw) -> Node:
@@ -35,4 +37,9 @@ def parse_node(raw: Raw) -> Node:
         # One under the cap, so that a capped request never fits.
         allocatable={name: min(parse_amount(name, q), MAX_AMOUNT - 1) for name, q in allocatable.items()},
         taints=frozenset(taints),
+        images={
+            sys.intern(name): image.get("sizeBytes", 0)
+            for image in raw.get("status", {}).get("images") or ()
+            for name in image.get("names") or ()
+        },
     )

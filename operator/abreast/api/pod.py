@@ -1,11 +1,12 @@
 """The slim record of a pod. The client's own model is a hundred times larger and drops new fields."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from abreast.api import names
+from abreast.api.footprint import Footprint, parse_footprint
 from abreast.api.objects import Key, Raw, Record, conditions_of, identity, is_true
 from abreast.api.quantity import Amounts
 from abreast.api.requests import effective_request
@@ -28,6 +29,7 @@ class OwnerRef(NamedTuple):
 class Pod(Record):
     labels: Mapping[str, str]
     requests: Amounts
+    footprint: Footprint
     priority: int
     node: str | None
     nominated: str | None
@@ -41,8 +43,19 @@ class Pod(Record):
 
     @property
     def site(self) -> str | None:
-        """The node on which this pod takes up room."""
-        return None if self.finished else self.node or self.nominated
+        """The node on which this pod takes up room, whatever the priority of the pod that wants it."""
+        return None if self.finished else self.node
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Placeholder(Pod):
+    """A pod of ours that stays gated, and holds room for which no member stands."""
+
+    group_key: Key
+
+    @property
+    def site(self) -> str | None:
+        return self.nominated
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,9 +70,11 @@ class Member(Pod):
     owner: OwnerRef | None
     gates: tuple[str, ...]
     shape: Shape
-    pin: str | None  # the node that a release tied it to
+    pin: str | None  # the node that a release sent it to; a tie only if its shape is pinnable
+    priority_class: str | None
     ready: bool
     index_failures: int
+    annotated: bool
     affinity_depth: int  # how much of spec.affinity.nodeAffinity exists, for a patch to build on
 
     @property
@@ -75,7 +90,8 @@ class Member(Pod):
         return None if self.finished else self.node or self.pin or self.nominated
 
 
-def parse_pod(raw: Raw) -> Pod:
+def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = ()) -> Pod:
+    """`home` is the operator's namespace."""
     meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
     labels = meta.get("labels") or {}
     conditions = conditions_of(raw)
@@ -84,6 +100,7 @@ def parse_pod(raw: Raw) -> Pod:
         **identity(raw),
         labels=labels,
         requests=effective_request(raw),
+        footprint=parse_footprint(raw),
         priority=spec.get("priority", 0),
         node=spec.get("nodeName") or None,
         nominated=status.get("nominatedNodeName") or None,
@@ -92,28 +109,38 @@ def parse_pod(raw: Raw) -> Pod:
         unschedulable=scheduled.get("message", "") if scheduled.get("reason") in _REFUSALS else None,
     )
     gates = tuple(gate["name"] for gate in spec.get("schedulingGates") or ())
+    annotations = meta.get("annotations") or {}
+    if pod.namespace == home and names.PLACEHOLDER_GATE in gates:
+        namespace, _, name = annotations.get(names.HOLDS_FOR_ANNOTATION, "").partition("/")
+        return Placeholder(**_fields(pod), group_key=Key(namespace, name))
     lone = names.GROUP_LABEL not in labels and labels.get(names.QOS_LABEL) == names.QOS_RECLAIMED
     if names.GROUP_LABEL not in labels and names.GATE not in gates and not lone:
         return pod
 
-    annotations = meta.get("annotations") or {}
-    shape = parse_shape(spec, pod.requests)
+    shape = parse_shape(raw, pod.requests, pod.footprint)
+    sent_to = _pin(shape.node_terms) if shape.pinnable else annotations.get(names.RESERVED_NODE_ANNOTATION)
     affinity = spec.get("affinity")
     return Member(
-        **{name: getattr(pod, name) for name in Pod.__dataclass_fields__},
+        **_fields(pod),
         group=f"reclaimed-{pod.uid}" if lone else labels.get(names.GROUP_LABEL, ""),
         role=labels.get(names.ROLE_LABEL, ""),
-        rank=_first_number(annotations | labels, *_RANK_KEYS),
+        rank=_first_number(annotations | labels, *rank_labels, *_RANK_KEYS),
         declared_minimum="1" if lone else annotations.get(names.MIN_MEMBER_ANNOTATION),
         created=datetime.fromisoformat(meta["creationTimestamp"]),
         owner=_controller(meta),
         gates=gates,
         shape=shape,
-        pin=None if names.GATE in gates else _pin(shape.node_terms),
+        pin=None if names.GATE in gates else sent_to,
+        priority_class=spec.get("priorityClassName"),
         ready=is_true(conditions, "Ready"),
         index_failures=_first_number(annotations, _INDEX_FAILURES) or 0,
+        annotated=bool(annotations),
         affinity_depth=0 if affinity is None else 1 if affinity.get("nodeAffinity") is None else 2,
     )
+
+
+def _fields(pod: Pod) -> Raw:
+    return {name: getattr(pod, name) for name in Pod.__dataclass_fields__}
 
 
 def _first_number(texts: Mapping[str, str], *keys: str) -> int | None:

@@ -15,6 +15,52 @@ MAX_MEMBERS = 20_000
 MAX_SECONDS = 2**31 - 1
 
 
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+LabelKey = Annotated[str, Field(pattern=rf"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?{_NAME}$", max_length=317)]
+
+
+class Segment(Model):
+    size: int = Field(ge=1, le=MAX_MEMBERS)
+    """How many consecutive ranks of one role make a segment."""
+    key: LabelKey
+    """The node label whose value they share."""
+
+
+class Topology(Model):
+    required: LabelKey | None = None
+    """All members share one value of this node label."""
+    preferred: list[LabelKey] = Field([], max_length=8)
+    """Node labels, widest first. The gang uses as few values of each as it can."""
+    segment: Segment | None = None
+    """Keeps each run of ranks together."""
+
+
+class ExpectedToleration(Model):
+    key: str | None = None
+    """The taint's key. Absent: any."""
+    operator: Literal["Equal", "Exists"] = "Equal"
+    """Whether the taint's value must be equal, or may be any."""
+    value: str | None = None
+    """The taint's value."""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    """The taint's effect. Absent: any."""
+    toleration_seconds: int | None = None
+    """Has no bearing on placement. It is accepted so that a pod's tolerations can be copied here."""
+
+
+class Expected(Model):
+    role: str | None = Field(None, pattern=f"^{_NAME}$")
+    """Their label abreast.dev/role. Absent: any member beyond the minimum counts as one of them."""
+    count: int = Field(ge=0, le=MAX_MEMBERS)
+    """How many will come."""
+    requests: dict[str, Quantity] = Field(max_length=32)
+    """What each will request."""
+    node_selector: dict[str, str] = {}
+    """Their node selector."""
+    tolerations: list[ExpectedToleration] = []
+    """Their tolerations."""
+
+
 class PodGroupSpec(Model):
     min_member: int = Field(ge=1, le=MAX_MEMBERS)
     """How many pods must fit before any of them starts. Pods join by the label abreast.dev/pod-group."""
@@ -26,12 +72,23 @@ class PodGroupSpec(Model):
     """After a timeout, Stop waits for an edit of this spec or a new attempt. Retry backs off and waits
     again. Neither deletes a pod."""
     bind_timeout_seconds: int = Field(120, ge=1, le=MAX_SECONDS)
-    """How long a released gang may go without one more member being bound, before it is rolled back."""
+    """How long a released gang may go without one more member being bound, before it is rolled back.
+    Five times that while a claim is provisioning."""
     recovery_timeout_seconds: int = Field(300, ge=1, le=MAX_SECONDS)
     """How long a running gang may stay under its minimum, before it is stopped and requeued."""
     suspend: bool = False
     """Keeps the gang from starting, and stops it if it runs. Its Jobs are suspended; other members are
     evicted."""
+    topology: Topology | None = None
+    """How close together the members must be."""
+    expected: list[Expected] = Field([], max_length=8)
+    """Members beyond minMember that are created later, such as a driver's executors. The gang starts only
+    with room for them, which is then kept for recoveryTimeoutSeconds."""
+    min_resources: dict[str, Quantity] = Field({}, max_length=32)
+    """Where only a total is known: the gang starts only while this much is free in the cluster. It is
+    checked, and not kept."""
+    profile: str | None = Field(None, max_length=63)
+    """The scoring profile, from the operator's configuration. Absent: default."""
 
 
 class Phase(StrEnum):
@@ -107,6 +164,8 @@ class Attempt(Model):
     """Since when kube-scheduler has refused a released member."""
     ran_at: AwareDatetime | None = None
     """When the minimum was first bound."""
+    running_since: AwareDatetime | None = None
+    """When it last began to run. Absent while it is stopped."""
     idle_since: AwareDatetime | None = None
     """Since when no member has been alive, under an owner of a kind that Abreast does not watch."""
     ended_at: AwareDatetime | None = None
@@ -186,9 +245,7 @@ def parse_podgroup(raw: Raw) -> PodGroup:
         created=datetime.fromisoformat(meta["creationTimestamp"]),
         terminating="deletionTimestamp" in meta,
         owner_uids=frozenset(ref["uid"] for ref in meta.get("ownerReferences") or ()),
-        made_for_minimum=(meta.get("annotations") or {}).get(names.MIN_MEMBER_ANNOTATION)
-        if implicit
-        else None,
+        made_for_minimum=(meta.get("annotations") or {}).get(names.MIN_MEMBER_ANNOTATION) if implicit else None,
         spec=body.spec,
         status=body.status,
     )

@@ -1,10 +1,15 @@
-"""The slim records of a namespace's rules: ResourceQuotas and PodDisruptionBudgets."""
+"""The slim records of a namespace and its rules: ResourceQuotas and PodDisruptionBudgets."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from abreast.api.objects import Raw, Record, identity
 from abreast.api.selectors import Selector, parse_selector
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Namespace(Record):
+    labels: Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -17,6 +22,10 @@ class Quota(Record):
 class Budget(Record):
     selector: Selector | None
     allowed: int
+
+
+def parse_namespace(raw: Raw) -> Namespace:
+    return Namespace(**identity(raw), labels=raw["metadata"].get("labels") or {})
 
 
 def parse_quota(raw: Raw) -> Quota:

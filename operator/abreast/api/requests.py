@@ -11,9 +11,7 @@ def effective_request(pod: Raw) -> Amounts:
     """Includes the pod's own slot, as one of the resource `pods`."""
     spec, status = pod["spec"], pod.get("status", {})
     statuses = {
-        each["name"]: each
-        for kind in ("containerStatuses", "initContainerStatuses")
-        for each in status.get(kind) or ()
+        each["name"]: each for kind in ("containerStatuses", "initContainerStatuses") for each in status.get(kind) or ()
     }
     resize_refused = conditions_of(pod).get("PodResizePending", {}).get("reason") == "Infeasible"
 

@@ -63,9 +63,7 @@ class NodeTerm(NamedTuple):
 
 
 def parse_node_term(raw: Raw) -> NodeTerm:
-    return NodeTerm(
-        parse_requirements(raw.get("matchExpressions")), parse_requirements(raw.get("matchFields"))
-    )
+    return NodeTerm(parse_requirements(raw.get("matchExpressions")), parse_requirements(raw.get("matchFields")))
 
 
 class Taint(NamedTuple):
@@ -89,6 +87,4 @@ class Toleration(NamedTuple):
 
 
 def parse_toleration(raw: Raw) -> Toleration:
-    return Toleration(
-        raw.get("key", ""), raw.get("operator") or "Equal", raw.get("value", ""), raw.get("effect", "")
-    )
+    return Toleration(raw.get("key", ""), raw.get("operator") or "Equal", raw.get("value", ""), raw.get("effect", ""))

@@ -35,9 +35,7 @@ def issue(hosts: Sequence[str]) -> Certificate:
     authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     authority_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key())
 
-    def builder(
-        name: str, own_key: ec.EllipticCurvePrivateKey, *, is_authority: bool
-    ) -> x509.CertificateBuilder:
+    def builder(name: str, own_key: ec.EllipticCurvePrivateKey, *, is_authority: bool) -> x509.CertificateBuilder:
         now = datetime.now(UTC)
         usage = x509.KeyUsage(True, False, False, False, False, is_authority, False, False, False)
         return (

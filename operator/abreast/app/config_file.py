@@ -20,9 +20,7 @@ class _Loader(yaml.SafeLoader):
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"{key.value} is given twice", problem_mark=key.start_mark
-                    )
+                    raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
@@ -40,9 +38,7 @@ def load_config(path: Path | None) -> Config:
         raise SetupError(f"can't read the configuration {path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise SetupError(
-            one_line(f"the configuration {path} is wrong at line {line}: {error.problem}")
-        ) from error
+        raise SetupError(one_line(f"the configuration {path} is wrong at line {line}: {error.problem}")) from error
     except (yaml.YAMLError, ValueError) as error:
         problem = describe_error(error) if isinstance(error, ValidationError) else str(error)
         raise SetupError(one_line(f"the configuration {path} is wrong: {problem}")) from error

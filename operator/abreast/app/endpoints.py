@@ -14,9 +14,7 @@ logger = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
-async def serving_endpoints(
-    address: str, port: int, not_ready: Callable[[], list[str]]
-) -> AsyncIterator[None]:
+async def serving_endpoints(address: str, port: int, not_ready: Callable[[], list[str]]) -> AsyncIterator[None]:
     """They share the cycle's event loop, so a hung loop fails the health check."""
 
     async def health(_: web.Request) -> web.Response:

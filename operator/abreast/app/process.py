@@ -11,22 +11,24 @@ from collections.abc import Coroutine
 from pathlib import Path
 
 from abreast import metrics
+from abreast.api import names
 from abreast.api.config import Config, Webhook
 from abreast.app.endpoints import cannot_listen, serving_endpoints
+from abreast.app.plugins import load_profiles
+from abreast.app.sources import sources
 from abreast.app.webhook_tls import follow_certificate, maintain_certificate
 from abreast.cluster.cache import Cache
 from abreast.control.term import Term
 from abreast.handlers.custom_resources import watching
 from abreast.handlers.runner import run_kopf
 from abreast.handlers.webhook import serve_webhook
-from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.credentials import load_credentials
 from abreast.kube.errors import ApiError, NotLeaderError
-from abreast.kube.informer import Informer, Sink
+from abreast.kube.informer import Informer
 from abreast.kube.lease import Lease
 from abreast.kube.preflight import preflight
-from abreast.kube.resources import Resource
+from abreast.placement.profile import Profile
 
 logger = logging.getLogger(__name__)
 
@@ -35,28 +37,24 @@ _SWEEP_SECONDS = 30
 
 async def run_operator(config: Config, kubeconfig: Path | None, http: tuple[str, int] | None) -> None:
     """Until SIGTERM or SIGINT."""
+    profiles = load_profiles(config.placement)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with Client(await load_credentials(kubeconfig)) as client:
-        await _until_one_ends(_Operator(client, config, kubeconfig).run(http), stop.wait())
+        await _until_one_ends(_Operator(client, config, profiles, kubeconfig).run(http), stop.wait())
 
 
 class _Operator:
-    def __init__(self, client: Client, config: Config, kubeconfig: Path | None) -> None:
+    def __init__(self, client: Client, config: Config, profiles: dict[str, Profile], kubeconfig: Path | None) -> None:
+        self._profiles = profiles
         self._client, self._config, self._kubeconfig = client, config, kubeconfig
-        cache = self._cache = Cache()
-        built_in: dict[Resource, Sink] = {
-            kinds.PODS: cache.pods,
-            kinds.NODES: cache.nodes,
-            kinds.JOBS: cache.jobs,
-            kinds.REPLICA_SETS: cache.replica_sets,
-            kinds.STATEFUL_SETS: cache.stateful_sets,
-            kinds.QUOTAS: cache.quotas,
-            kinds.BUDGETS: cache.budgets,
+        cache = self._cache = Cache(client.credentials.namespace, config.placement.rank_labels)
+        sinks = sources(cache)
+        self._custom = {kind: sink for kind, sink in sinks.items() if kind.group == names.API_GROUP}
+        self._informers = {
+            kind: Informer(client, kind, sink) for kind, sink in sinks.items() if kind not in self._custom
         }
-        self._informers = {kind: Informer(client, kind, sink) for kind, sink in built_in.items()}
-        self._custom: dict[Resource, Sink] = {kinds.POD_GROUPS: cache.groups, kinds.OFFERS: cache.offers}
         self._lease = Lease(client, client.credentials.namespace)
         self._webhook_serving = threading.Event()
 
@@ -100,7 +98,7 @@ class _Operator:
             await asyncio.sleep(1)
         client = self._client.fenced(self._lease.is_held)
         await _until_one_ends(
-            Term(client, self._cache, self._config).run(),
+            Term(client, self._cache, self._config, self._profiles).run(),
             self._sweep(),
             *([maintain_certificate(client, self._config.webhook)] if self._config.webhook else []),
         )

@@ -25,9 +25,7 @@ async def maintain_certificate(client: Client, config: Webhook) -> None:
             secret, certificate = await _read(client, config)
             if not certificate.serves(config.hosts):
                 certificate = issue(config.hosts)
-                data = {
-                    name: b64encode(pem).decode() for name, pem in zip(_ENTRIES, certificate, strict=True)
-                }
+                data = {name: b64encode(pem).decode() for name, pem in zip(_ENTRIES, certificate, strict=True)}
                 await client.patch(SECRETS, secret, {"data": data})
                 logger.info("Issued the webhook's certificate")
             await _publish(client, config, b64encode(certificate.authority).decode())

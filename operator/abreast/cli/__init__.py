@@ -16,9 +16,7 @@ class _Commands(click.Group):
             raise click.ClickException(" ".join(str(error).split())) from error
 
 
-@click.group(
-    cls=_Commands, commands=[run, sandbox, demo], context_settings={"help_option_names": ["-h", "--help"]}
-)
+@click.group(cls=_Commands, commands=[run, sandbox, demo], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="abreast")
 def main() -> None:
     """Abreast starts a job's pods together or not at all."""

@@ -19,9 +19,7 @@ F = TypeVar("F", bound=Callable[..., None])
 
 
 def sandbox_options(command: F) -> F:
-    version = click.option(
-        "--kubernetes-version", default=DEFAULT_VERSION, show_default=True, help="The one to fetch."
-    )
+    version = click.option("--kubernetes-version", default=DEFAULT_VERSION, show_default=True, help="The one to fetch.")
     binaries = click.option(
         "--binaries",
         type=click.Path(path_type=Path),

@@ -1,51 +1,38 @@
 """The live cache: every watched object, indexed by gang, and snapshots of it for the planner."""
 
 import logging
-from collections import ChainMap, Counter
-from collections.abc import Callable, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-import numpy as np
-
-from abreast.api import names
+from abreast.api import names, storage
 from abreast.api.node import Node, parse_node
 from abreast.api.objects import Key, Raw, Record
 from abreast.api.owner import Job, Owner, parse_job, parse_replicated
-from abreast.api.pod import Member, Pod, parse_pod
+from abreast.api.pod import Member, Placeholder, Pod, parse_pod
 from abreast.api.podgroup import PodGroup, parse_podgroup
-from abreast.api.policy import Budget, Quota, parse_budget, parse_quota
+from abreast.api.policy import Budget, Namespace, Quota, parse_budget, parse_namespace, parse_quota
 from abreast.api.qos import Offer, parse_offer
 from abreast.cluster.index import Index
-from abreast.cluster.ledger import Ledger
+from abreast.cluster.listener import Listener
+from abreast.cluster.occupancy import Occupancy
 from abreast.cluster.store import Store
 from abreast.gang.attempt import is_counted
 from abreast.gang.membership import Gang
 from abreast.gang.reservation import rooms
-from abreast.placement.nodes import Ints, NodeTable
 from abreast.placement.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T", bound=Record)
 
 
-class Listener:
-    """Told what needs another look. A standby has this one, which does nothing."""
-
-    def gang_changed(self, key: Key) -> None: ...
-
-    def room_changed(self) -> None: ...
-
-    def offer_changed(self, node: str) -> None: ...
-
-    def helper_changed(self, pod: Pod) -> None: ...
-
-
 class Cache:
-    def __init__(self) -> None:
+    def __init__(self, home: str = "", rank_labels: Sequence[str] = ()) -> None:
+        """`home` is the operator's namespace."""
         self.listener = Listener()
-        self.ledger = Ledger()
-        self.pods = self._store("pod", parse_pod, self._pod_changed)
+        self.pods = self._store("pod", lambda raw: parse_pod(raw, home, rank_labels), self._pod_changed)
+        self.namespaces = self._store("namespace", parse_namespace, self._namespace_changed)
         self.nodes = self._store("node", parse_node, self._node_changed)
         self.groups = self._store("PodGroup", parse_podgroup, self._group_changed, self._group_malformed)
         self.offers = self._store("QoSNodeResource", parse_offer, self._node_changed, self._offer_malformed)
@@ -54,7 +41,28 @@ class Cache:
         self.stateful_sets = self._store("StatefulSet", parse_replicated, self._owner_changed)
         self.quotas = self._store("ResourceQuota", parse_quota, self._rule_changed)
         self.budgets = self._store("PodDisruptionBudget", parse_budget, self._rule_changed)
+        self.claims = self._store("claim", storage.parse_claim, self._claim_changed)
+        self.volumes = self._store("volume", storage.parse_volume, self._room_changed)
+        self.storage_classes = self._store("StorageClass", storage.parse_storage_class, self._room_changed)
+        self.drivers = self._store("CSIDriver", storage.parse_driver, self._room_changed)
+        self.pools = self._store("CSIStorageCapacity", storage.parse_pool, self._room_changed)
+        self.attach_limits = self._store("CSINode", storage.parse_attach_limits, self._room_changed)
+        self.attachments = self._store("VolumeAttachment", storage.parse_attachment, self._room_changed)
 
+        self.occupancy = Occupancy(
+            self.pods.by_uid,
+            lambda: map(self._with_offer, self.nodes.records.values()),
+            storage.Storage(
+                claims=self.claims.records,
+                volumes=self.volumes.records,
+                classes=self.storage_classes.records,
+                drivers=self.drivers.records,
+                pools=self.pools.records,
+                limits=self.attach_limits.records,
+                attachments=self.attachments.records,
+            ),
+        )
+        self.ledger = self.occupancy.ledger
         stores: list[Store[Any]] = [self.jobs, self.replica_sets, self.stateful_sets]
         self.owners: Mapping[str, Owner] = ChainMap(*(store.by_uid for store in stores))
         self._members: Index[Key, str] = Index()  # gang to pod names
@@ -63,15 +71,24 @@ class Cache:
         self._gangs_in: Index[str, Key] = Index()  # by namespace
         self._rules_in: Index[str, str] = Index()
         self._suspended: Index[Key, str] = Index()  # gang to Job names
-        self._table: NodeTable | None = None
-        self._used: Ints = np.zeros((0, 0), dtype=np.int64)
+        self._placeholders: Index[Key, str] = Index()  # gang to UIDs
+        self._gangs_of_claim: Index[Key, Key] = Index()
 
     def gang_keys(self) -> set[Key]:
-        return {*self.groups.records, *self.groups.malformed, *self._members, *self._suspended}
+        return {
+            *self.groups.records,
+            *self.groups.malformed,
+            *self._members,
+            *self._suspended,
+            *self._placeholders,
+        }
 
     def pods_of(self, gang: Key) -> list[Member]:
         pods = (self.pods.records[Key(gang.namespace, name)] for name in self._members.of(gang))
         return [pod for pod in pods if isinstance(pod, Member)]
+
+    def placeholders_of(self, gang: Key) -> list[Pod]:
+        return [self.pods.by_uid[uid] for uid in self._placeholders.of(gang)]
 
     def jobs_suspended_for(self, gang: Key) -> list[Job]:
         return [self.jobs.records[Key(gang.namespace, name)] for name in self._suspended.of(gang)]
@@ -86,29 +103,16 @@ class Cache:
             pods=self.pods_of(key),
             finished=list(self._finished.get(key, {}).values()),
             owners=self.owners,
+            claims=self.claims.records,
             budgets=[self.budgets.records[rule] for rule in rules if rule in self.budgets.records],
             quotas=[self.quotas.records[rule] for rule in rules if rule in self.quotas.records],
         )
 
-    @property
-    def snapshot_is_stale(self) -> bool:
-        return self._table is None or bool(self.ledger.changed_nodes)
-
     def snapshot(self) -> Snapshot:
-        """Only the rows of nodes whose use has changed are worked out again."""
-        changed, self.ledger.changed_nodes = self.ledger.changed_nodes, set()
-        for node in changed:
+        for node in self.ledger.changed_nodes:
             if Key("", node) in self.offers.records:
                 self.listener.offer_changed(node)
-        if self._table is None:
-            self._table = NodeTable(map(self._with_offer, self.nodes.records.values()))
-            self._used = np.zeros_like(self._table.allocatable)
-            changed = set(self.ledger.used)
-        for node in changed & self._table.rows.keys():
-            self._used[self._table.rows[node]] = self._table.vector(
-                self.ledger.used.get(node, Counter()).items()
-            )
-        return Snapshot(self._table, self._used.copy())
+        return self.occupancy.snapshot()
 
     def _with_offer(self, node: Node) -> Node:
         """Reclaimed room must be on offer, and in the Node's status too, or kube-scheduler won't bind."""
@@ -121,8 +125,8 @@ class Cache:
         return replace(node, allocatable={**node.allocatable, **usable}) if usable else node
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        self.ledger.move_pod(old, new)
-        if self.ledger.changed_nodes:
+        self.occupancy.move_pod(old, new)
+        if self.occupancy.has_changed:
             self.listener.room_changed()
         if new and names.HELPER_LABEL in new.labels:
             self.listener.helper_changed(new)
@@ -131,6 +135,11 @@ class Cache:
                 self._members.count(pod.group_key, pod.name, step)
                 if pod.owner:
                     self._gangs_of_owner.count(pod.owner.uid, pod.group_key, step)
+                for use in pod.footprint.claims:
+                    self._gangs_of_claim.count(Key(pod.namespace, use.name), pod.group_key, step)
+            if isinstance(pod, Placeholder):
+                self._placeholders.count(pod.group_key, pod.uid, step)
+            if isinstance(pod, Member | Placeholder):
                 self.listener.gang_changed(pod.group_key)
         # A pod that is told to stop may exit with 0, and that is no success.
         if isinstance(new, Member) and new.finished and not new.terminating:
@@ -151,9 +160,25 @@ class Cache:
 
     def _node_changed(self, old: Node | Offer | None, new: Node | Offer | None) -> None:
         if not (isinstance(old, Offer) and isinstance(new, Offer) and old.amounts == new.amounts):
-            self._table = None
+            self.occupancy.note_change(of_nodes=True)
             self.listener.room_changed()
         self.listener.offer_changed(_either(old, new).name)
+
+    def _room_changed(self, *_: object) -> None:
+        self.occupancy.note_change()
+        self.listener.room_changed()
+
+    def _claim_changed(self, old: storage.Claim | None, new: storage.Claim | None) -> None:
+        self._room_changed()
+        for gang in self._gangs_of_claim.of(_either(old, new).key):
+            self.listener.gang_changed(gang)
+
+    def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
+        if new:
+            self.occupancy.namespaces[new.name] = new.labels
+        else:
+            del self.occupancy.namespaces[_either(old, new).name]
+        self._room_changed()
 
     def _offer_malformed(self, record: Record) -> None:
         self.listener.offer_changed(record.name)

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from abreast.api.objects import Key
-from abreast.api.pod import Member, Pod
+from abreast.api.pod import Member, Placeholder, Pod
 from abreast.gang.reservation import Room
 
 
@@ -54,10 +54,6 @@ class Ledger:
     def assume(self, gang: Key, rooms: Counter[Room]) -> None:
         self._replace(gang, self._accounts[gang].assumed, rooms)
 
-    def forget_assumptions(self) -> None:
-        for gang in list(self._accounts):
-            self.assume(gang, Counter())
-
     def charged(self, gang: Key) -> Counter[Room]:
         account = self._accounts.get(gang) or _Account()
         return account.pods | account.recorded | account.assumed
@@ -90,4 +86,4 @@ class Ledger:
 def _entry(pod: Pod | None) -> tuple[Key | None, Room] | None:
     if pod is None or pod.site is None:
         return None
-    return pod.group_key if isinstance(pod, Member) else None, Room(pod.site, pod.requests)
+    return pod.group_key if isinstance(pod, Member | Placeholder) else None, Room(pod.site, pod.requests)

@@ -14,16 +14,16 @@ from collections.abc import Callable
 
 from abreast import metrics
 from abreast.api import names
-from abreast.api.objects import Key, Raw, Record, identity
+from abreast.api.objects import Key, Record, identity
 from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
+from abreast.gang import helpers
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError
 from abreast.kube.resources import PODS
 
 logger = logging.getLogger(__name__)
 
-_CANARY = "canary"
 _REPORT_AFTER = 5
 _REPLACE_AFTER = 30  # somebody may have deleted it
 _PAUSE_AFTER_ERROR = 2
@@ -74,11 +74,11 @@ class Canary:
         ticket, started = self._last_ticket, time.monotonic()
         self._name = f"abreast-canary-{uuid.uuid4().hex[:10]}"
         self._answered.clear()
-        pod = Record(**identity(await self._client.create(PODS, self._manifest())))
+        pod = Record(
+            **identity(await self._client.create(PODS, helpers.canary(Key(self._namespace, self._name), self._image)))
+        )
         if not await self._answer_within(_REPORT_AFTER):
-            self._report(
-                "SchedulerSilent", "kube-scheduler has not answered the canary pod; it is down or busy"
-            )
+            self._report("SchedulerSilent", "kube-scheduler has not answered the canary pod; it is down or busy")
             # Behind a long backlog a new canary would be no quicker, so only a lost one is replaced.
             while not await self._answer_within(_REPLACE_AFTER):
                 if pod.uid not in {each.uid for each in await self._list()}:
@@ -106,7 +106,7 @@ class Canary:
                 self._wake(gang)
 
     async def _list(self) -> list[Record]:
-        pages = self._client.pages(PODS, self._namespace, labelSelector=f"{names.HELPER_LABEL}={_CANARY}")
+        pages = self._client.pages(PODS, self._namespace, labelSelector=f"{names.HELPER_LABEL}={helpers.CANARY}")
         return [Record(**identity(raw)) async for page in pages for raw in page["items"] or ()]
 
     async def _sweep(self) -> None:
@@ -120,23 +120,3 @@ class Canary:
         except ApiError as error:
             if error.code != 404:
                 raise
-
-    def _manifest(self) -> Raw:
-        restricted = {
-            "runAsNonRoot": True,
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        }
-        return {
-            "metadata": {
-                "namespace": self._namespace,
-                "name": self._name,
-                "labels": {names.HELPER_LABEL: _CANARY},
-            },
-            "spec": {
-                "nodeSelector": {names.HELPER_LABEL: self._name},  # no node has it
-                "automountServiceAccountToken": False,
-                "containers": [{"name": _CANARY, "image": self._image, "securityContext": restricted}],
-            },
-        }

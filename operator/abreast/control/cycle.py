@@ -8,10 +8,11 @@ import asyncio
 import logging
 import time
 from collections import Counter
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from abreast import metrics
-from abreast.api.config import Config
+from abreast.api.config import Timing
 from abreast.api.objects import Key
 from abreast.api.podgroup import Phase
 from abreast.cluster.cache import Cache
@@ -24,15 +25,22 @@ from abreast.control.writes import Writer
 from abreast.gang.lifecycle import assess
 from abreast.placement.demand import Placement
 from abreast.placement.planner import plan
+from abreast.placement.profile import Profile
 
 logger = logging.getLogger(__name__)
 
 
 class Cycle:
     def __init__(
-        self, cache: Cache, writer: Writer, canary: Canary, queue: WorkQueue[Key], config: Config
+        self,
+        cache: Cache,
+        writer: Writer,
+        canary: Canary,
+        queue: WorkQueue[Key],
+        timing: Timing,
+        profiles: Mapping[str, Profile],
     ) -> None:
-        self._cache, self._queue, self._config = cache, queue, config
+        self._cache, self._queue, self._timing, self._profiles = cache, queue, timing, profiles
         self._steps = Steps(cache, writer, canary, queue)
         self._strays = Strays(cache, writer, queue)
         self._states: dict[Key, GangState] = {}
@@ -67,12 +75,12 @@ class Cycle:
         gang, state = self._cache.gang(key), self._states.pop(key, None)
         self._line.pop(key, None)
         if gang is None or (state and state.assessment.gang.group.uid != gang.group.uid):
-            self._cache.ledger.assume(key, Counter())
+            self._cache.occupancy.promise(key, (), {}, Counter())
             state = None
         if gang is None:
             return True
         try:
-            assessment = assess(gang, now, self._config.timing, state.refusal if state else None)
+            assessment = assess(gang, now, self._timing, state.refusal if state else None)
         except Exception:  # one gang's odd state must not stop the others
             logger.exception("%s: can't be assessed", key)
             return False
@@ -88,19 +96,19 @@ class Cycle:
 
     def _plan(self, changed: set[Key]) -> None:
         """Unless the room has changed, a gang that has not changed would get the same answer."""
-        ledger, everyone = self._cache.ledger, self._cache.snapshot_is_stale
+        ledger, everyone = self._cache.ledger, self._cache.occupancy.has_changed
         demands = [
             state.demand(ledger.charged(key))
             for key, state in self._line.items()
-            if key in changed or (everyone and not state.placement.assigned)
+            if key in changed or (everyone and not self._is_releasing(key))
         ]
         if not demands and not everyone:
             return
-        for key, placement in plan(self._cache.snapshot(), demands).items():
+        for key, placement in plan(self._cache.snapshot(), demands, self._profiles).items():
             if key not in changed and placement != self._states[key].placement:
                 self._queue.add(key)
             self._adopt(key, placement)
-        if self._cache.snapshot_is_stale:
+        if self._cache.occupancy.has_changed:
             self._queue.wake()
 
     def _adopt(self, key: Key, placement: Placement) -> None:
@@ -108,7 +116,7 @@ class Cycle:
         if not placement.assigned or not placement.assigned.items() <= state.placement.assigned.items():
             state.ticket = None
         state.placement = placement
-        self._cache.ledger.assume(key, state.rooms())
+        self._cache.occupancy.promise(key, state.assessment.gang.waiting, placement.assigned, state.rooms())
 
     def _act(self, key: Key, now: datetime) -> None:
         try:

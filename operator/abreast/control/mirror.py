@@ -35,13 +35,9 @@ class Mirror:
     def _next(self, key: Key) -> Step | None:
         node, offer = self._cache.nodes.records.get(key), self._cache.offers.records.get(key)
         if malformed := self._cache.offers.malformed.get(key):
-            self._recorder.post(
-                OFFERS, malformed[0], Event("InvalidOffer", malformed[1], warning=True), once=True
-            )
+            self._recorder.post(OFFERS, malformed[0], Event("InvalidOffer", malformed[1], warning=True), once=True)
         wanted = offer.amounts if offer else {}
-        if node and any(
-            node.allocatable.get(name) != wanted.get(name) for name in names.RECLAIMED_OF.values()
-        ):
+        if node and any(node.allocatable.get(name) != wanted.get(name) for name in names.RECLAIMED_OF.values()):
             return partial(self._mirror, node, wanted)
         if offer and (status := self._status(offer, node)) != offer.status:
             return partial(self._record, offer, status)
@@ -49,8 +45,7 @@ class Mirror:
 
     async def _mirror(self, node: Node, wanted: dict[str, int]) -> None:
         values = {
-            name: format_amount(name, wanted[name]) if name in wanted else None
-            for name in names.RECLAIMED_OF.values()
+            name: format_amount(name, wanted[name]) if name in wanted else None for name in names.RECLAIMED_OF.values()
         }
         # Unguarded, since the kubelet writes this status all the time.
         patch = {"status": {"capacity": values, "allocatable": values}}
@@ -65,9 +60,7 @@ class Mirror:
         used = self._cache.ledger.used.get(offer.name)
         requested = {name: used[name] if used else 0 for name in offered}
         reason, message = (
-            ("Mirrored", "the Node's status shows the offer")
-            if node
-            else ("NodeMissing", "no node has this name")
+            ("Mirrored", "the Node's status shows the offer") if node else ("NodeMissing", "no node has this name")
         )
         now = datetime.now(UTC)
         return QoSNodeResourceStatus(
@@ -75,14 +68,10 @@ class Mirror:
             requested=_spelled(requested),
             available=_spelled({name: max(offered[name] - requested[name], 0) for name in offered}),
             conditions=[
-                condition(
-                    offer.status.conditions, "Ready", bool(node), reason, message, offer.generation, now
-                )
+                condition(offer.status.conditions, "Ready", bool(node), reason, message, offer.generation, now)
             ],
         )
 
 
 def _spelled(amounts: dict[str, int]) -> CpuAndMemory:
-    return CpuAndMemory(
-        **{native: format_amount(native, amounts[name]) for native, name in names.RECLAIMED_OF.items()}
-    )
+    return CpuAndMemory(**{native: format_amount(native, amounts[name]) for native, name in names.RECLAIMED_OF.items()})

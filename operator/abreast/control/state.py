@@ -24,7 +24,7 @@ class GangState:
         if not assigned:
             return Counter()
         rooms = Counter(Room(pod.site or "", pod.requests) for pod in gang.placed)
-        rooms.update(Room(assigned[pod.uid], pod.requests) for pod in gang.waiting if pod.uid in assigned)
+        rooms.update(Room(assigned[pod.uid], pod.requests) for pod in self.assessment.candidates if pod.uid in assigned)
         return rooms
 
     def demand(self, charged: Counter[Room]) -> Demand:
@@ -33,20 +33,23 @@ class GangState:
         assert attempt is not None
         immovable = Counter(Room(pod.site, pod.requests) for pod in gang.pods if pod.site and not pod.gated)
         # After a restart, the holds say who was meant for which part of the reservation.
-        held = {
-            pod.uid: pod.nominated for pod in gang.waiting if pod.nominated and gang.group.status.reservation
-        }
+        held = {pod.uid: pod.nominated for pod in gang.waiting if pod.nominated and gang.group.status.reservation}
         earlier = self.placement.assigned or held
+        known = {pod.uid for pod in assessment.candidates}
         running = assessment.status.phase == Phase.RUNNING
         return Demand(
             key=gang.key,
+            spec=gang.spec,
             priority=min(pod.priority for pod in gang.members),
             since=attempt.started_at,
             members=gang.waiting,
             minimum=assessment.missing,
+            placed=gang.placed,
+            stand_ins=assessment.expectation.absent,
+            arrived={pod.uid for pod in assessment.expectation.arrived},
             half_released=assessment.started and not running,
-            replacing=running and not assessment.missing.met,
+            running=running,
             own=charged - immovable,
-            kept={pod.uid: earlier[pod.uid] for pod in gang.waiting if pod.uid in earlier},
+            kept={uid: node for uid, node in earlier.items() if uid in known},
             avoid=attempt.avoid_nodes or (),
         )

@@ -1,9 +1,10 @@
 """The next write for a gang. The order of the steps is what makes a crash between any two of them safe.
 
-lift stray holds -> record (reserve) -> stop, resume, repair -> hold -> verify -> release
+lift stray holds -> record (reserve) -> stop, resume, repair -> hold -> placeholders -> verify -> release a wave
 """
 
 import time
+from collections import Counter
 from collections.abc import Awaitable
 from datetime import datetime
 from functools import partial
@@ -17,6 +18,7 @@ from abreast.control.workqueue import Step, WorkQueue
 from abreast.control.writes import Writer
 from abreast.gang import disruption, story
 from abreast.gang.declaration import implicit_update
+from abreast.gang.reservation import Room, rooms
 from abreast.kube.errors import ApiError, RefusedError, StaleError
 
 # Counts and messages change with every pod in the cluster, so they are written at most this often.
@@ -34,7 +36,8 @@ class Steps:
         status, recorded = story.tell(state.assessment, outlook, now), gang.group.status
 
         # Before the reservation is given up, so that an old leader's late release fails its guard.
-        stray = [pod for pod in gang.pods if pod.gated and pod.nominated and pod.uid not in assigned]
+        held = assigned.keys() - state.placement.unheld
+        stray = [pod for pod in gang.pods if pod.gated and pod.nominated and pod.uid not in held]
         words_due = state.status_written_at + _WORDS_EVERY - time.monotonic()
         if stray:
             state.ticket = None
@@ -42,7 +45,7 @@ class Steps:
         elif _decisions(status) != _decisions(recorded):
             return partial(self._record, state, status)
         else:
-            step = self._stop_or_repair(state) or self._release(state)
+            step = self._stop_or_repair(state) or self._hold(state, status) or self._release(state)
         if step is None and (patch := implicit_update(gang.group, gang.members)):
             step = partial(self._writer.patch_group, gang.group, patch)
 
@@ -71,18 +74,41 @@ class Steps:
             return partial(self._writer.repair, gang.group, assessment.repairs)
         return None
 
-    def _release(self, state: GangState) -> Step | None:
-        gang, assigned = state.assessment.gang, state.placement.assigned
-        members = [pod for pod in gang.waiting if pod.uid in assigned]
-        if unheld := [pod for pod in members if pod.nominated != assigned[pod.uid]]:
+    def _hold(self, state: GangState, status: PodGroupStatus) -> Step | None:
+        """Members first: a placeholder goes only once the member that takes its room holds it."""
+        gang, placement = state.assessment.gang, state.placement
+        nodes = {uid: node for uid, node in placement.assigned.items() if uid not in placement.unheld}
+        holders = [pod for pod in gang.waiting if pod.uid in nodes]
+        if unheld := [pod for pod in holders if pod.nominated != nodes[pod.uid]]:
             state.ticket = None
-            return lambda: self._noting_refusal(state, "hold", self._writer.hold(unheld, assigned))
-        if not members:
+            return lambda: self._noting_refusal(state, "hold", self._writer.hold(unheld, nodes))
+
+        missing = rooms(status.reservation) - Counter(
+            Room(pod.site or "", pod.requests) for pod in gang.placed + holders
+        )
+        extra = []
+        for pod in self._cache.placeholders_of(gang.key):
+            room = Room(pod.nominated or "", pod.requests)
+            if missing[room]:
+                missing[room] -= 1
+            else:
+                extra.append(pod)
+        if not extra and not missing.total():
+            return None
+        state.ticket = None
+        lowest = min(gang.members or gang.pods, key=lambda pod: pod.priority, default=None)
+        priority_class = lowest.priority_class if lowest else None
+        return partial(self._writer.placeholders, gang.key, list(missing.elements()), priority_class, extra)
+
+    def _release(self, state: GangState) -> Step | None:
+        gang, placement = state.assessment.gang, state.placement
+        wave = [pod for pod in gang.waiting if pod.uid in placement.wave]
+        if not wave:
             return None
         state.ticket = state.ticket or self._canary.ask(gang.key)
         if not self._canary.has_passed(state.ticket):
             return None
-        return lambda: self._noting_refusal(state, "release", self._writer.release(members, assigned))
+        return lambda: self._noting_refusal(state, "release", self._writer.release(wave, placement.assigned))
 
     async def _record(self, state: GangState, status: PodGroupStatus) -> None:
         await self._writer.status(state.assessment.gang.group, status)

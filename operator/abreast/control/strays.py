@@ -34,6 +34,8 @@ class Strays:
         pods = self._cache.pods_of(key)
         if held := [pod for pod in pods if pod.gated and pod.nominated]:
             return partial(self._writer.hold, held, {})
+        if placeholders := self._cache.placeholders_of(key):
+            return partial(self._writer.placeholders, key, [], None, placeholders)
         if jobs := self._cache.jobs_suspended_for(key):
             return partial(self._writer.suspend, jobs, None)
 
@@ -41,9 +43,7 @@ class Strays:
         self._warn_of_missing_gates([pod for pod in members if not pod.gated and not pod.pin])
         if malformed := self._cache.groups.malformed.get(key):
             group, error = malformed
-            self._writer.recorder.post(
-                POD_GROUPS, group, Event("InvalidPodGroup", error, warning=True), once=True
-            )
+            self._writer.recorder.post(POD_GROUPS, group, Event("InvalidPodGroup", error, warning=True), once=True)
             for pod in members:
                 self._warn(pod, "InvalidPodGroup", f"its PodGroup {key.name} is malformed: {error}")
         elif body := implicit_group(key, members):

@@ -1,11 +1,13 @@
 """One term as leader. It starts from the cache alone, and leaves nothing behind for the next."""
 
 import asyncio
+from collections.abc import Mapping
 
 from abreast.api.config import Config
 from abreast.api.objects import Key
 from abreast.api.pod import Pod
-from abreast.cluster.cache import Cache, Listener
+from abreast.cluster.cache import Cache
+from abreast.cluster.listener import Listener
 from abreast.control.canary import Canary
 from abreast.control.cycle import Cycle
 from abreast.control.mirror import Mirror
@@ -13,16 +15,18 @@ from abreast.control.workqueue import WorkQueue
 from abreast.control.writes import Writer
 from abreast.kube.client import Client
 from abreast.kube.events import Recorder
+from abreast.placement.profile import Profile
 
 
 class Term(Listener):
-    def __init__(self, client: Client, cache: Cache, config: Config) -> None:
+    def __init__(self, client: Client, cache: Cache, config: Config, profiles: Mapping[str, Profile]) -> None:
         self._cache = cache
         self._queue: WorkQueue[Key] = WorkQueue()
         self._recorder = Recorder(client)
         self._canary = Canary(client, config.helper_image, self._queue.add)
         self._mirror = Mirror(client, cache, self._recorder)
-        self._cycle = Cycle(cache, Writer(client, cache, self._recorder), self._canary, self._queue, config)
+        writer = Writer(client, cache, self._recorder, config.helper_image)
+        self._cycle = Cycle(cache, writer, self._canary, self._queue, config.timing, profiles)
 
     async def run(self) -> None:
         cache = self._cache
@@ -37,7 +41,7 @@ class Term(Listener):
                     tasks.create_task(part.run())
         finally:
             cache.listener = Listener()
-            cache.ledger.forget_assumptions()
+            cache.occupancy.forget_promises()
             self._queue.close()
             self._mirror.queue.close()
 

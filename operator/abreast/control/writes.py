@@ -5,16 +5,19 @@ Each answer goes straight into the cache, so the next cycle sees our own writes 
 
 import asyncio
 import logging
+import uuid
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
 from abreast import metrics
-from abreast.api.objects import Raw, Record, identity
+from abreast.api.objects import Key, Raw, Record, identity
 from abreast.api.owner import Job
-from abreast.api.pod import Member
+from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import PodGroup, PodGroupStatus
+from abreast.api.requests import effective_request
 from abreast.cluster.cache import Cache
-from abreast.gang import patches, story
+from abreast.gang import helpers, patches, story
+from abreast.gang.reservation import Room
 from abreast.gang.story import Event
 from abreast.gang.words import one_line
 from abreast.kube.client import Client
@@ -26,7 +29,8 @@ logger = logging.getLogger(__name__)
 
 
 class Writer:
-    def __init__(self, client: Client, cache: Cache, recorder: Recorder) -> None:
+    def __init__(self, client: Client, cache: Cache, recorder: Recorder, helper_image: str) -> None:
+        self._helper_image = helper_image
         self._client, self._cache, self.recorder = client, cache, recorder
 
     async def status(self, group: PodGroup, status: PodGroupStatus) -> None:
@@ -44,6 +48,26 @@ class Writer:
     async def hold(self, pods: Sequence[Member], nodes: Mapping[str, str]) -> None:
         """Lifts the hold of a pod that is not in `nodes`, which also fails a release still in flight."""
         await _all(self._patch_pod(pod, patches.hold(nodes.get(pod.uid)), "status") for pod in pods)
+
+    async def placeholders(
+        self, gang: Key, rooms: Sequence[Room], priority_class: str | None, old: Sequence[Pod]
+    ) -> None:
+        """Holds each of `rooms` with a new placeholder, and removes the `old` ones."""
+
+        async def add(room: Room) -> None:
+            key = Key(self._client.credentials.namespace, f"abreast-placeholder-{uuid.uuid4().hex[:12]}")
+            body = helpers.placeholder(key, self._helper_image, gang, room.requests, priority_class)
+            created = await self._client.create(PODS, body)
+            self._cache.pods.put(created)
+            if effective_request(created) != room.requests:  # it would never count, and be made again for ever
+                raise RefusedError(422, "an admission policy has changed the requests of a placeholder pod")
+            self._cache.pods.update(await self._client.patch_latest(PODS, key, patches.hold(room.node), "status"))
+
+        async def remove(pod: Pod) -> None:
+            await self._client.delete(PODS, pod, any_version=True)
+            self._cache.pods.remove(pod)
+
+        await _all([*map(add, rooms), *map(remove, old)])
 
     async def release(self, pods: Sequence[Member], nodes: Mapping[str, str]) -> None:
         async def release_one(pod: Member) -> None:
@@ -82,6 +106,4 @@ async def _all(writes: Iterable[Awaitable[None]]) -> None:
     """Lets every write finish, then raises the failure that matters most."""
     errors = [each for each in await asyncio.gather(*writes, return_exceptions=True) if each is not None]
     if errors:
-        raise max(
-            errors, key=lambda error: (isinstance(error, RefusedError), not isinstance(error, StaleError))
-        )
+        raise max(errors, key=lambda error: (isinstance(error, RefusedError), not isinstance(error, StaleError)))

@@ -23,9 +23,7 @@ def explain_absence(gang: Gang, minimum: Minimum) -> str:
         if roles[role] < needed
     ]
     gates = Counter(gate for pod in gang.members for gate in pod.gates if gate != names.GATE)
-    parts += [
-        f"{agree(n, 'more waits', 'more wait')} for the gate {gate}" for gate, n in sorted(gates.items())
-    ]
+    parts += [f"{agree(n, 'more waits', 'more wait')} for the gate {gate}" for gate, n in sorted(gates.items())]
     if not minimum.after(gang.members).met:
         for quota in sorted(gang.quotas, key=lambda each: each.name):
             if exhausted := ", ".join(_exhausted(quota, gang)):
@@ -39,7 +37,5 @@ def _exhausted(quota: Quota, gang: Gang) -> Iterator[str]:
     for key, hard in sorted(quota.hard.items()):
         resource = key.removeprefix("count/").removeprefix("requests.").removeprefix("limits.")
         used = quota.used.get(key, "0")
-        if resource in sample and parse_amount(resource, used) + sample[resource] > parse_amount(
-            resource, hard
-        ):
+        if resource in sample and parse_amount(resource, used) + sample[resource] > parse_amount(resource, hard):
             yield f"{key}: {used} of {hard} used"

@@ -25,9 +25,7 @@ def admit(pod: Raw) -> Admission:
     admission = Admission({}, [])
     if group is None and qos is None:
         return admission
-    if group is not None and (
-        error := declaration_error(group, annotations.get(names.MIN_MEMBER_ANNOTATION))
-    ):
+    if group is not None and (error := declaration_error(group, annotations.get(names.MIN_MEMBER_ANNOTATION))):
         raise PodRefusedError(error)
     if qos is not None:
         admission.changes.update(_reclaim(spec, qos))
@@ -45,11 +43,7 @@ def _reclaim(spec: Raw, qos: str) -> Raw:
         raise PodRefusedError(f"the label {names.QOS_LABEL} must be {names.QOS_RECLAIMED!r}, not {qos!r}")
     if spec.get("resources"):
         raise PodRefusedError("a reclaimed pod can't have spec.resources: set them on its containers")
-    return {
-        kind: list(map(_move_requests, spec[kind]))
-        for kind in ("initContainers", "containers")
-        if spec.get(kind)
-    }
+    return {kind: list(map(_move_requests, spec[kind])) for kind in ("initContainers", "containers") if spec.get(kind)}
 
 
 def _move_requests(container: Raw) -> Raw:

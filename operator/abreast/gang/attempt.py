@@ -41,8 +41,7 @@ def is_over(gang: Gang, attempt: Attempt, now: datetime, timing: Timing) -> bool
     _count_finished(gang, attempt)
     known = {owner.uid for owner in attempt.owners}
     veteran = gang.placed or any(
-        pod.owner.uid in known if pod.owner else pod.created <= attempt.newest_member_at
-        for pod in gang.members
+        pod.owner.uid in known if pod.owner else pod.created <= attempt.newest_member_at for pod in gang.members
     )
     if veteran or any(owner.outcome is None for owner in owners_of(gang, attempt)):
         attempt.idle_since = None

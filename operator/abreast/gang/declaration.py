@@ -7,6 +7,7 @@ from abreast.api import names
 from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member, OwnerRef
 from abreast.api.podgroup import MAX_MEMBERS, PodGroup
+from abreast.gang.patches import annotate
 
 _OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _MAX_OWNERS = 32  # more are added as these go
@@ -52,8 +53,7 @@ def implicit_update(group: PodGroup, members: Sequence[Member]) -> list[Raw]:
     patch: list[Raw] = []
     size = _declared_size(members)
     if size is not None and str(size) != group.made_for_minimum:
-        annotation = "/metadata/annotations/" + names.MIN_MEMBER_ANNOTATION.replace("/", "~1")
-        patch.append({"op": "add", "path": annotation, "value": str(size)})
+        patch.append(annotate(names.MIN_MEMBER_ANNOTATION, str(size)))
         patch.append({"op": "add", "path": "/spec/minMember", "value": size})
     if group.owner_uids:  # none means that the user has orphaned it, to keep it
         new = [owner for owner in _owners(members) if owner.uid not in group.owner_uids]
@@ -76,6 +76,4 @@ def _owners(members: Sequence[Member]) -> list[OwnerRef]:
 
 
 def _references(owners: Sequence[OwnerRef]) -> list[Raw]:
-    return [
-        {"apiVersion": ref.api_version, "kind": ref.kind, "name": ref.name, "uid": ref.uid} for ref in owners
-    ]
+    return [{"apiVersion": ref.api_version, "kind": ref.kind, "name": ref.name, "uid": ref.uid} for ref in owners]

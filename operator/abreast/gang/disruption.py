@@ -5,13 +5,25 @@ from collections.abc import Sequence
 
 from abreast.api.owner import Job
 from abreast.api.pod import Member
+from abreast.api.podgroup import Cause
 from abreast.api.selectors import selects
 from abreast.gang.membership import Gang
 
 
 def stranded(gang: Gang) -> list[Member]:
-    """Released members that kube-scheduler has refused. Their pins can't be changed."""
+    """Released members that kube-scheduler has refused."""
     return [pod for pod in gang.placed if not pod.node and pod.unschedulable is not None]
+
+
+def hindrance(gang: Gang) -> Cause | None:
+    """What keeps a released member from being bound."""
+    if refused := stranded(gang):
+        pod = refused[0]
+        return Cause(reason="MemberStranded", message=f"{pod.name} can't bind to {pod.pin}: {pod.unschedulable}")
+    if gang.provisioning:
+        pod, claim = gang.provisioning[0]
+        return Cause(reason="Provisioning", message=f"{pod.name} waits for the claim {claim.name} to get a volume")
+    return None
 
 
 def affordable(gang: Gang, pods: Sequence[Member]) -> bool:

@@ -17,10 +17,12 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import Attempt, Cause, Phase, PodGroupStatus, Stop
 from abreast.gang import attempt as attempts
 from abreast.gang import disruption
+from abreast.gang.expected import Expectation, expect
 from abreast.gang.membership import Gang
 from abreast.gang.minimum import Minimum
 
 _MAX_AVOIDED_NODES = 100
+_PROVISIONING_FACTOR = 5
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Assessment:
     paused: bool = False  # suspended, by its own spec or by its Jobs'
     stop_objection: str | None = None
     repairs: list[Member] = field(default_factory=list)
+    expectation: Expectation = field(default_factory=Expectation)
     deadlines: list[datetime] = field(default_factory=list)
 
     @property
@@ -39,14 +42,18 @@ class Assessment:
         """Whether it is past the point where it can give up its room at no cost."""
         attempt = self.status.attempt
         return self.active and (
-            self.status.phase == Phase.RUNNING
-            or (attempt is not None and attempt.incomplete_since is not None)
+            self.status.phase == Phase.RUNNING or (attempt is not None and attempt.incomplete_since is not None)
         )
 
     @property
     def missing(self) -> Minimum:
         """What the next release must make up."""
         return self.minimum.after(self.gang.placed)
+
+    @property
+    def candidates(self) -> list[Member]:
+        """Who could be given room: the members at the gate, and stand-ins for the expected ones."""
+        return self.gang.waiting + self.expectation.absent
 
     @property
     def wants_room(self) -> bool:
@@ -117,6 +124,10 @@ class _Progress:
         self._follow_stranded()
         if status.stop:
             return self._stand_still()
+        if self.spec.expected and not (
+            attempt.running_since and self._due(attempt.running_since, self.spec.recovery_timeout_seconds)
+        ):
+            result.expectation = expect(gang, result.minimum)
         return self._follow_timeout()
 
     def _is_paused(self) -> bool:
@@ -132,6 +143,7 @@ class _Progress:
     def _stand_still(self) -> None:
         self.result.active = False
         self.result.repairs = []
+        self.attempt.running_since = None
         self.attempt.waiting_since = self.attempt.incomplete_since = self.attempt.stranded_since = None
         self.status.phase = self._phase_before_running()
 
@@ -146,6 +158,7 @@ class _Progress:
         if minimum.after(gang.bound).met:
             if status.phase != Phase.RUNNING:
                 attempt.not_before = attempt.cause = None
+                attempt.running_since = self.now
             status.phase, attempt.incomplete_since = Phase.RUNNING, None
             attempt.ran_at = attempt.ran_at or self.now
         elif status.phase == Phase.RUNNING:
@@ -163,11 +176,9 @@ class _Progress:
             status.phase = Phase.WAITING
             if attempt.incomplete_since is None or len(gang.bound) > status.members.bound:
                 attempt.incomplete_since = self.now
-            if self._due(attempt.incomplete_since, self.spec.bind_timeout_seconds):
-                seconds = self.spec.bind_timeout_seconds
-                self._stop(
-                    "BindTimeout", f"only {of_minimum} were bound after {seconds}s{self._first_refused()}"
-                )
+            seconds = self.spec.bind_timeout_seconds * (_PROVISIONING_FACTOR if gang.provisioning else 1)
+            if self._due(attempt.incomplete_since, seconds):
+                self._stop("BindTimeout", f"only {of_minimum} were bound after {seconds}s{self._hindrance()}")
 
     def _take_refusal(self, refusal: str) -> None:
         half_released = self.result.started and self.status.phase != Phase.RUNNING
@@ -179,21 +190,18 @@ class _Progress:
         gang, attempt = self.gang, self.attempt
         stranded = disruption.stranded(gang) if self.result.started else []
         attempt.stranded_since = (attempt.stranded_since or self.now) if stranded else None
-        if not attempt.stranded_since or not self._due(
-            attempt.stranded_since, self.timing.repair_after_seconds
-        ):
+        if not attempt.stranded_since or not self._due(attempt.stranded_since, self.timing.repair_after_seconds):
             return
         failed_nodes = {pod.pin for pod in stranded if pod.pin}
         if not failed_nodes <= set(attempt.avoid_nodes or ()):
             attempt.avoid_nodes = sorted(failed_nodes.union(attempt.avoid_nodes or ()))[:_MAX_AVOIDED_NODES]
-            attempt.avoid_until = attempt.avoid_until or self.now + timedelta(
-                seconds=self.timing.avoid_node_seconds
-            )
-        replaceable = [pod for pod in stranded if pod.owner]
+            attempt.avoid_until = attempt.avoid_until or self.now + timedelta(seconds=self.timing.avoid_node_seconds)
+        # One without a pin may go anywhere, so a replacement would fare no better.
+        replaceable = [pod for pod in stranded if pod.owner and pod.shape.pinnable]
         if disruption.affordable(gang, replaceable):
             self.result.repairs = replaceable
         elif attempt.incomplete_since:
-            self._stop("RolledBack", f"a repair would use up the Job's last retry{self._first_refused()}")
+            self._stop("RolledBack", f"a repair would use up the Job's last retry{self._hindrance()}")
 
     def _follow_timeout(self) -> None:
         attempt, seconds = self.attempt, self.spec.schedule_timeout_seconds
@@ -243,13 +251,9 @@ class _Progress:
         if attempt.avoid_until and self._due(attempt.avoid_until):
             attempt.avoid_nodes = attempt.avoid_until = None
 
-    def _first_refused(self) -> str:
-        refused = disruption.stranded(self.gang)
-        return (
-            f"; {refused[0].name} can't bind to {refused[0].pin}: {refused[0].unschedulable}"
-            if refused
-            else ""
-        )
+    def _hindrance(self) -> str:
+        cause = disruption.hindrance(self.gang)
+        return f"; {cause.message}" if cause else ""
 
     def _due(self, start: datetime, seconds: float = 0) -> bool:
         """Whether that time has come. If not, the gang is looked at again when it does."""

@@ -10,6 +10,7 @@ from abreast.api.owner import WATCHED_KINDS, Job, Owner
 from abreast.api.pod import Member, OwnerRef
 from abreast.api.podgroup import AttemptOwner, PodGroup, PodGroupSpec
 from abreast.api.policy import Budget, Quota
+from abreast.api.storage import Claim
 
 
 def is_watched(owner: OwnerRef | AttemptOwner) -> bool:
@@ -39,6 +40,7 @@ class Gang:
     owners: Mapping[str, Owner] = field(default_factory=dict)  # by UID; may hold other gangs' too
     budgets: Sequence[Budget] = ()
     quotas: Sequence[Quota] = ()
+    claims: Mapping[Key, Claim] = field(default_factory=dict)  # may hold other gangs' too
 
     @property
     def key(self) -> Key:
@@ -75,6 +77,13 @@ class Gang:
     def ungated(self) -> list[Member]:
         """Created without our gate, so kube-scheduler treats them as it does any pod."""
         return [pod for pod in self.members if not pod.gated and not pod.pin]
+
+    @cached_property
+    def provisioning(self) -> list[tuple[Member, Claim]]:
+        """Released members that kube-scheduler can't bind until a claim has its volume."""
+        uses = ((pod, use) for pod in self.placed if not pod.node for use in pod.footprint.claims)
+        claims = ((pod, self.claims.get(Key(pod.namespace, use.name))) for pod, use in uses)
+        return [(pod, claim) for pod, claim in claims if claim and claim.selected_node and not claim.bound]
 
     def job_of(self, pod: Member) -> Job | None:
         owner = self.owners.get(pod.owner.uid) if pod.owner else None

@@ -29,6 +29,9 @@ class Minimum:
         """What is still missing once these members are counted."""
         return self.minus(len(members), Counter(pod.role for pod in members))
 
+    def plus(self, members: Sequence[Member]) -> "Minimum":
+        return Minimum(self.size + len(members), Counter(self.roles) + Counter(pod.role for pod in members))
+
     def at_most(self, total: int, roles: Mapping[str, int]) -> "Minimum":
         capped = {role: min(count, roles.get(role, 0)) for role, count in self.roles.items()}
         return Minimum(min(self.total, total), {role: count for role, count in capped.items() if count})

@@ -3,10 +3,10 @@
 from datetime import datetime
 
 from abreast.api import names
+from abreast.api.affinity import REQUIRED
 from abreast.api.objects import Raw
 from abreast.api.pod import Member
 from abreast.api.selectors import NodeTerm
-from abreast.api.shape import REQUIRED
 
 
 def hold(node: str | None) -> Raw:
@@ -15,7 +15,24 @@ def hold(node: str | None) -> Raw:
 
 
 def release(pod: Member, node: str) -> list[Raw]:
-    """A JSON patch that pins the pod and removes our gate, and touches nothing else."""
+    """A JSON patch that sends the pod to its node and removes our gate, and touches nothing else."""
+    ungate = {"op": "remove", "path": f"/spec/schedulingGates/{pod.gates.index(names.GATE)}"}
+    if pod.shape.pinnable:
+        return [*_pin(pod, node), ungate]
+    # Its hold makes kube-scheduler try that node first. The note tells it from a pod that came ungated.
+    if pod.annotated:
+        return [annotate(names.RESERVED_NODE_ANNOTATION, node), ungate]
+    return [
+        {"op": "add", "path": "/metadata/annotations", "value": {names.RESERVED_NODE_ANNOTATION: node}},
+        ungate,
+    ]
+
+
+def annotate(key: str, value: str) -> Raw:
+    return {"op": "add", "path": "/metadata/annotations/" + key.replace("/", "~1"), "value": value}
+
+
+def _pin(pod: Member, node: str) -> list[Raw]:
     pin = {"key": "metadata.name", "operator": "In", "values": [node]}
     patch: list[Raw] = []
     terms = f"/spec/affinity/nodeAffinity/{REQUIRED}/nodeSelectorTerms"
@@ -31,7 +48,7 @@ def release(pod: Member, node: str) -> list[Raw]:
         while len(path) > pod.affinity_depth + 1:
             value = {path.pop(): value}
         patch.append({"op": "add", "path": "/spec/" + "/".join(path), "value": value})
-    return [*patch, {"op": "remove", "path": f"/spec/schedulingGates/{pod.gates.index(names.GATE)}"}]
+    return patch
 
 
 def mark_disrupted(message: str, now: datetime) -> Raw:

@@ -31,19 +31,19 @@ def rooms(reservation: list[ReservedRoom] | None) -> Counter[Room]:
 
 
 def reserve(assessment: Assessment, assigned: Mapping[str, str]) -> list[ReservedRoom] | None:
-    """The room of the placed members, of those in `assigned` (UID to node), and of lost ones."""
+    """The room of the placed members, of those in `assigned` (UID to node), and of lost or expected ones."""
     gang = assessment.gang
     if not assessment.started and not assigned:
         return None
-    chosen = [pod for pod in gang.waiting if pod.uid in assigned]
+    chosen = [pod for pod in assessment.candidates if pod.uid in assigned]
     slots = Counter(_slot(pod, assigned.get(pod.uid)) for pod in gang.placed + chosen)
+    if assigned:  # it makes up the minimum, and has placed the expected members afresh
+        return _encode(slots)
 
     # A member that succeeded needs no replacement, so its room is the last to be kept.
     done = {_slot(pod) for pod in gang.finished if pod.phase == "Succeeded"}
-    vacant = sorted(
-        (_decode(gang.group.status.reservation) - slots).elements(), key=lambda slot: slot in done
-    )
-    needed = assessment.missing.after(chosen).choose(slot.role for slot in vacant)
+    vacant = sorted((_decode(gang.group.status.reservation) - slots).elements(), key=lambda slot: slot in done)
+    needed = assessment.missing.plus(assessment.expectation.absent).choose(slot.role for slot in vacant)
     slots.update(slot for slot, keep in zip(vacant, needed, strict=True) if keep)
     return _encode(slots)
 

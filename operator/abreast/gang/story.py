@@ -48,6 +48,12 @@ def tell(assessment: Assessment, outlook: Outlook, now: datetime) -> PodGroupSta
         failed=attempt.tally.failed if attempt else 0,
     )
     reason, message = _headline(assessment, outlook, status)
+    unmodelled = [pod.shape.unmodelled for pod in gang.members if pod.shape.unmodelled]
+    if unmodelled and assessment.active:
+        message += (
+            f"; {agree(len(unmodelled), 'member has', 'members have')} {unmodelled[0]}, which the planner can't "
+            "check: kube-scheduler chooses the node, and only the rollback protects the gang"
+        )
     if outlook.failure:
         reason, message = outlook.failure.reason, f"{message}; {outlook.failure.message}"
     status.message = message = one_line(message)
@@ -93,9 +99,7 @@ def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
         if after.attempt.setbacks > setbacks_before and not before.stop:
             posted.append(Event("ReleaseRefused", after.attempt.cause.message, warning=True))
     if after.phase and after.phase != before.phase:
-        posted.append(
-            Event(after.phase, after.message, warning=after.phase in (Phase.TIMED_OUT, Phase.FAILED))
-        )
+        posted.append(Event(after.phase, after.message, warning=after.phase in (Phase.TIMED_OUT, Phase.FAILED)))
     if _is_degraded(after) and not _is_degraded(before):
         posted.append(Event("Degraded", after.message, warning=True))
     return posted
@@ -123,6 +127,8 @@ def _headline(assessment: Assessment, outlook: Outlook, status: PodGroupStatus) 
         reason, obstacle = "StopBlocked", f"it should be stopped: {assessment.stop_objection}"
     if not assessment.started:
         return reason, obstacle
+    if absent := len(assessment.expectation.absent):
+        obstacle = "; ".join(filter(None, (obstacle, f"{agree(absent, 'more is', 'more are')} expected")))
     done = status.members.succeeded
     progress = f"{len(gang.bound)} of {max(assessment.minimum.size, len(gang.present))} members are bound"
     if done:
@@ -133,9 +139,8 @@ def _headline(assessment: Assessment, outlook: Outlook, status: PodGroupStatus) 
 def _obstacle(assessment: Assessment, outlook: Outlook) -> tuple[str, str]:
     """What keeps the next members from being bound, if anything does."""
     gang, attempt = assessment.gang, assessment.status.attempt
-    if stranded := disruption.stranded(gang):
-        pod = stranded[0]
-        return "MemberStranded", f"{pod.name} can't bind to {pod.pin}: {pod.unschedulable}"
+    if hindrance := disruption.hindrance(gang):
+        return hindrance.reason, hindrance.message
     if attempt and attempt.not_before and attempt.cause:
         return "BackingOff", f"backing off until {attempt.not_before:%H:%M:%S} UTC; {attempt.cause.message}"
     if not assessment.minimum.after(gang.present).met:
@@ -144,7 +149,10 @@ def _obstacle(assessment: Assessment, outlook: Outlook) -> tuple[str, str]:
         return outlook.delay.reason, outlook.delay.message
     if outlook.assigned:
         nodes = count(len(set(outlook.assigned.values())), "node")
-        return "Releasing", f"releasing {count(len(outlook.assigned), 'member')} onto {nodes}"
+        return (
+            "Releasing",
+            f"releasing {count(sum(pod.uid in outlook.assigned for pod in gang.waiting), 'member')} onto {nodes}",
+        )
     if outlook.no_fit:
         return outlook.no_fit.reason, outlook.no_fit.message
     if loose := sum(not pod.node for pod in gang.ungated):

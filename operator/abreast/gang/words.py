@@ -12,6 +12,13 @@ def agree(number: int, singular: str, plural: str) -> str:
     return f"{number} {singular if number == 1 else plural}"
 
 
+def singular(phrase: str) -> str:
+    """Turns "lack memory", said of several nodes, into what is said of one."""
+    verb, space, rest = phrase.partition(" ")
+    irregular = {"have": "has", "are": "is", "don't": "doesn't", "can't": "can't", "would": "would"}
+    return irregular.get(verb, f"{verb}s") + space + rest
+
+
 def one_line(text: str) -> str:
     """Users' text can't break a line, steer a terminal or overflow a field."""
     line = " ".join("".join(char if char.isprintable() else " " for char in text).split())

@@ -20,11 +20,7 @@ def watching(sinks: Mapping[Resource, Sink]) -> kopf.OperatorRegistry:
     return registry
 
 
-def _forward(
-    registry: kopf.OperatorRegistry, resource: Resource, sink: Sink, loop: asyncio.AbstractEventLoop
-) -> None:
+def _forward(registry: kopf.OperatorRegistry, resource: Resource, sink: Sink, loop: asyncio.AbstractEventLoop) -> None:
     @kopf.on.event(resource.api_version, resource.plural, id=resource.plural, registry=registry)
     async def forward(event: kopf.RawEvent, **_: Any) -> None:
-        loop.call_soon_threadsafe(
-            sink.delete if event["type"] == "DELETED" else sink.put, dict(event["object"])
-        )
+        loop.call_soon_threadsafe(sink.delete if event["type"] == "DELETED" else sink.put, dict(event["object"]))

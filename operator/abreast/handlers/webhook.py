@@ -16,9 +16,7 @@ from abreast.handlers.runner import run_kopf
 WEBHOOK_ID = "gate"
 
 
-async def serve_webhook(
-    config: Webhook, certificate: Path, kubeconfig: Path | None, serving: threading.Event
-) -> None:
+async def serve_webhook(config: Webhook, certificate: Path, kubeconfig: Path | None, serving: threading.Event) -> None:
     """`certificate` holds the key too. kopf reads it again when it changes."""
     registry = kopf.OperatorRegistry()
     kopf.on.mutate("v1", "pods", id=WEBHOOK_ID, registry=registry)(_gate)

@@ -103,9 +103,7 @@ class Client:
         """A merge patch with no guard, for fields that are ours alone."""
         return await self._call("PATCH", resource.path(*key, sub), patch, "application/merge-patch+json")
 
-    async def delete(
-        self, resource: Resource, target: Record, *, any_version: bool = False, now: bool = False
-    ) -> Raw:
+    async def delete(self, resource: Resource, target: Record, *, any_version: bool = False, now: bool = False) -> Raw:
         options = _delete_options(target, any_version) | ({"gracePeriodSeconds": 0} if now else {})
         return await self._call("DELETE", resource.path(*target.key), options)
 

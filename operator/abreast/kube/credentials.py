@@ -49,9 +49,7 @@ class Credentials:
     def session(self) -> aiohttp.ClientSession:
         """The same connection as a plain session, for kopf."""
 
-        async def sign(
-            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-        ) -> aiohttp.ClientResponse:
+        async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
             request.headers.update(await self.headers())
             request.server_hostname = self.configuration.tls_server_name
             return await send(request)

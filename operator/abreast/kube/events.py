@@ -24,9 +24,7 @@ class Recorder:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._queue: asyncio.PriorityQueue[tuple[bool, int, Resource, Record, Event]] = asyncio.PriorityQueue(
-            _BACKLOG
-        )
+        self._queue: asyncio.PriorityQueue[tuple[bool, int, Resource, Record, Event]] = asyncio.PriorityQueue(_BACKLOG)
         self._posted = 0
         self._said: OrderedDict[tuple[str, Event], None] = OrderedDict()
 

@@ -56,6 +56,4 @@ class Informer:
                 if error.code in (410, 504):  # the server no longer has that version, or not yet
                     version = None
                 else:
-                    logger.warning(
-                        "The watch of %s failed and will resume: %r", self._resource.plural, str(error)
-                    )
+                    logger.warning("The watch of %s failed and will resume: %r", self._resource.plural, str(error))

@@ -46,9 +46,7 @@ class Lease:
             await asyncio.sleep(pause)
             if not self.is_held():
                 return
-            pause = (
-                _RENEW_EVERY if await self._try(min(self._deadline - time.monotonic(), 3)) else _POLL_EVERY
-            )
+            pause = _RENEW_EVERY if await self._try(min(self._deadline - time.monotonic(), 3)) else _POLL_EVERY
 
     async def release(self) -> None:
         """Lets the next process lead at once."""
@@ -57,9 +55,7 @@ class Lease:
             async with asyncio.timeout(2):
                 lease = await self._client.get(LEASES, self._key)
                 if lease["spec"].get("holderIdentity") == self._identity:
-                    await self._client.patch(
-                        LEASES, Record(**identity(lease)), {"spec": {"holderIdentity": None}}
-                    )
+                    await self._client.patch(LEASES, Record(**identity(lease)), {"spec": {"holderIdentity": None}})
 
     async def _try(self, timeout: float) -> bool:
         started = time.monotonic()
@@ -83,9 +79,7 @@ class Lease:
             # Deleted under a holder that may not have noticed yet.
             if self._is_anothers():
                 return False
-            await self._client.create(
-                LEASES, {"metadata": self._key._asdict(), "spec": claim | {"acquireTime": now}}
-            )
+            await self._client.create(LEASES, {"metadata": self._key._asdict(), "spec": claim | {"acquireTime": now}})
             return True
         spec = lease.get("spec", {})
         if spec != self._seen:

@@ -11,6 +11,21 @@ from abreast.kube.errors import ApiError, SetupError, StaleError
 from abreast.kube.lease import LEASE_NAME
 from abreast.kube.resources import Resource
 
+_ONLY_WATCHED = (
+    kinds.NAMESPACES,
+    kinds.QUOTAS,
+    kinds.BUDGETS,
+    kinds.REPLICA_SETS,
+    kinds.STATEFUL_SETS,
+    kinds.CLAIMS,
+    kinds.VOLUMES,
+    kinds.STORAGE_CLASSES,
+    kinds.DRIVERS,
+    kinds.POOLS,
+    kinds.ATTACH_LIMITS,
+    kinds.ATTACHMENTS,
+)
+
 
 class Right(NamedTuple):
     verb: str
@@ -34,11 +49,8 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("list watch", kinds.NODES),
         *rights("patch", kinds.NODES, "status"),
         *rights("get create patch", kinds.EVENTS),
-        *rights("list watch", kinds.QUOTAS),
+        *(right for kind in _ONLY_WATCHED for right in rights("list watch", kind)),
         *rights("list watch patch", kinds.JOBS),
-        *rights("list watch", kinds.REPLICA_SETS),
-        *rights("list watch", kinds.STATEFUL_SETS),
-        *rights("list watch", kinds.BUDGETS),
         *rights("list watch create patch", kinds.POD_GROUPS),
         *rights("patch", kinds.POD_GROUPS, "status"),
         *rights("list watch", kinds.OFFERS),
@@ -95,19 +107,14 @@ async def _check_crds(client: Client) -> None:
             except StaleError as error:
                 if not tries_left:
                     crd = f"{kind.plural}.{kind.group}"
-                    raise SetupError(
-                        f"the CRD {crd} is not installed; run: kubectl apply -f crds/"
-                    ) from error
+                    raise SetupError(f"the CRD {crd} is not installed; run: kubectl apply -f crds/") from error
                 await asyncio.sleep(0.25)
 
 
 async def _check_namespace(client: Client) -> None:
-    """By a dry run, since the operator has no right to read namespaces."""
     namespace = client.credentials.namespace
     try:
-        await client.create(
-            kinds.LEASES, {"metadata": {"namespace": namespace, "name": LEASE_NAME}}, dry_run=True
-        )
+        await client.create(kinds.LEASES, {"metadata": {"namespace": namespace, "name": LEASE_NAME}}, dry_run=True)
     except StaleError as error:
         if error.code == 404:
             raise SetupError(f"the operator's namespace {namespace} does not exist") from error
@@ -121,6 +128,4 @@ async def _check_webhook(client: Client, config: Config) -> None:
         try:
             await client.get(kind, key)
         except StaleError as error:
-            raise SetupError(
-                f"the webhook needs the {kind.kind} {key}; run: kubectl apply -k deploy/"
-            ) from error
+            raise SetupError(f"the webhook needs the {kind.kind} {key}; run: kubectl apply -k deploy/") from error

@@ -1,39 +1,48 @@
-"""Why no node takes one more pod of a shape, counted by cause."""
+"""Why members found no node, counted by cause."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from abreast.api.quantity import format_amount
-from abreast.api.shape import Shape
-from abreast.gang.words import count
-from abreast.placement.plugins.node_rules import Exclusion, exclusions
-from abreast.placement.snapshot import Snapshot
+from abreast.api.pod import Member
+from abreast.gang.words import count, singular
+from abreast.placement import greedy, regions
+from abreast.placement.nodes import Mask
+from abreast.placement.placer import Placer
+from abreast.placement.solve import confining_key
+from abreast.placement.supply import Supply
 
 
-def explain(snapshot: Snapshot, shape: Shape) -> str:
-    """A node that a rule excludes counts once. Any other counts for each resource that it lacks."""
-    if not len(snapshot.nodes):
+def shortfall(placer: Placer, members: Sequence[Member]) -> str:
+    """How far greedy placement gets, in the best domain if the gang must stay in one, and what stops it."""
+    mark, within, where = placer.mark(), placer.nodes.everywhere(), ""
+    key = confining_key(placer, members)
+    if key and placer.nodes.domains(key).any():
+        within = regions.roomiest(Supply(placer, members), placer.nodes.domains(key), within)
+        where = f" in the best domain, {key}={placer.nodes.nodes[within.argmax()].labels[key]}"
+    left = greedy.fill(placer, members, within)
+    reasons = []
+    for batch in list({placer.kind_of[pod.uid]: [pod] for pod in left}.values())[:3]:
+        whose = f"for role {batch[0].role}, " if batch[0].role else ""
+        reasons.append(whose + causes(placer, batch[0], within))
+    placer.undo(mark)
+    return f"{len(members) - len(left)} of {len(members)} members fit{where}: {'; '.join(dict.fromkeys(reasons))}"
+
+
+def causes(placer: Placer, pod: Member, within: Mask) -> str:
+    """Every filter runs on every node, so a node counts once for each thing that is wrong with it."""
+    if not len(placer.nodes):
         return "the cluster has no nodes"
-    allowed = np.ones(len(snapshot.nodes), dtype=np.bool_)
-    causes = []
-    for exclusion in exclusions(snapshot.nodes, shape):
-        causes.append(exclusion._replace(nodes=exclusion.nodes & allowed))
-        allowed &= ~exclusion.nodes
-    for name, wanted in shape.requests:
-        free = snapshot.free(name)
-        short = allowed & (free < wanted)
-        best = format_amount(name, int(free[short].max(initial=0)))
-        what = (
-            "a pod slot"
-            if name == "pods"
-            else f"{name} (want {format_amount(name, wanted)}, best free {best})"
-        )
-        causes.append(Exclusion(short, f"lacks {what}", f"lack {what}"))
-
-    totals: dict[tuple[str, str], int] = {}
-    for nodes, singular, plural in causes:
-        if nodes.any():
-            totals[singular, plural] = totals.get((singular, plural), 0) + int(nodes.sum())
+    fit = placer.fit(pod, within)
+    if fit.room.any() and (segment := placer.ties.topology.segment):
+        return f"no domain of {segment.key} has room for a whole segment of {segment.size}"
+    refusals: dict[str, Mask] = {}
+    for limit in fit.limits:
+        refused = within & (limit.counts <= 0)
+        if refused.any():
+            reason = limit.reason if isinstance(limit.reason, str) else limit.reason(refused)
+            refusals[reason] = refusals.get(reason, False) | refused
     parts: list[str] = []
-    for (singular, plural), number in sorted(totals.items(), key=lambda item: -item[1]):
-        parts.append(f"{number if parts else count(number, 'node')} {singular if number == 1 else plural}")
+    for reason, number in sorted(((r, int(np.sum(mask))) for r, mask in refusals.items()), key=lambda item: -item[1]):
+        parts.append(f"{number if parts else count(number, 'node')} {singular(reason) if number == 1 else reason}")
     return ", ".join(parts)

@@ -1,6 +1,6 @@
 """The nodes as columns, so that one NumPy pass answers a question about all of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from abreast.api.node import Node
 from abreast.api.quantity import Amounts
-from abreast.api.selectors import Requirement, Selector, Taint
+from abreast.api.selectors import NodeTerm, Requirement, Selector, Taint
 
 Mask = NDArray[np.bool_]
 Ints = NDArray[np.int64]
@@ -28,7 +28,8 @@ class NodeTable:
             [[node.allocatable.get(name, 0) for name in self.resources] for node in self.nodes],
             dtype=np.int64,
         ).reshape(len(self.nodes), len(self.resources))
-        self._labels: dict[str, tuple[list[str | None], Ints]] = {}
+        self._images: dict[str, Ints] = {}
+        self._labels: dict[str, tuple[dict[str | None, int], Ints]] = {}
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -46,23 +47,51 @@ class NodeTable:
         mask[[self.rows[name] for name in names if name in self.rows]] = True
         return mask
 
-    def label(self, key: str) -> tuple[list[str | None], Ints]:
-        """The label's distinct values, with `None` first, and each node's index into them."""
+    def label(self, key: str) -> tuple[dict[str | None, int], Ints]:
+        """A code for each value of the label, and each node's code. A node without it has 0."""
         if key not in self._labels:
             codes: dict[str | None, int] = {None: 0}
             column = [codes.setdefault(node.labels.get(key), len(codes)) for node in self.nodes]
-            self._labels[key] = list(codes), np.array(column, dtype=np.int64)
+            self._labels[key] = codes, np.array(column, dtype=np.int64)
         return self._labels[key]
 
+    def domains(self, key: str) -> Ints:
+        return self.label(key)[1]
+
+    def per_domain(self, key: str, counts: Ints) -> Ints:
+        """For each node, the sum of `counts` over the nodes that share its value; 0 without the label."""
+        codes, column = self.label(key)
+        sums = np.bincount(column, weights=counts, minlength=len(codes)).astype(np.int64)
+        sums[0] = 0
+        return sums[column]
+
+    def everywhere(self) -> Mask:
+        return np.ones(len(self), dtype=np.bool_)
+
     def accepting(self, requirement: Requirement) -> Mask:
-        values, column = self.label(requirement.key)
-        return np.array([requirement.accepts(value) for value in values], dtype=np.bool_)[column]
+        codes, column = self.label(requirement.key)
+        accepted = np.zeros(len(codes), dtype=np.bool_)
+        if requirement.operator == "In":  # the common case need not look at every hostname
+            accepted[[codes[value] for value in requirement.values if value in codes]] = True
+        else:
+            accepted[:] = [requirement.accepts(value) for value in codes]
+        return accepted[column]
 
     def selected(self, selector: Selector) -> Mask:
-        mask = np.ones(len(self), dtype=np.bool_)
+        mask = self.everywhere()
         for requirement in selector:
             mask &= self.accepting(requirement)
         return mask
+
+    def matching(self, terms: Sequence[NodeTerm]) -> Mask:
+        """The nodes that match any of the terms, or all nodes if there are none."""
+        matched = np.full(len(self), not terms)
+        for term in terms:
+            mask = self.selected(term.labels) & (term != NodeTerm())
+            for requirement in term.fields:  # the API allows only metadata.name here, with In or NotIn
+                mask &= self.named(requirement.values) == (requirement.operator == "In")
+            matched |= mask
+        return matched
 
     @cached_property
     def tainted(self) -> dict[Taint, Mask]:
@@ -71,3 +100,8 @@ class NodeTable:
             for taint in node.taints:
                 carriers.setdefault(taint, []).append(node.name)
         return {taint: self.named(names) for taint, names in sorted(carriers.items())}
+
+    def image_sizes(self, name: str) -> Ints:
+        if name not in self._images:
+            self._images[name] = np.array([node.images.get(name, 0) for node in self.nodes], dtype=np.int64)
+        return self._images[name]

@@ -1,31 +1,101 @@
 """The cluster as the planner sees it, and the undo log in which it tries things."""
 
 from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from abreast.api.affinity import Namespaces
+from abreast.api.pod import Member, Pod
+from abreast.api.storage import Storage
 from abreast.gang.reservation import Room
 from abreast.placement.nodes import Ints, NodeTable
+from abreast.placement.residents import Resident, Residents, Standing, Tag
+
+
+class View(Protocol):
+    """Something worked out from the residents, which the snapshot keeps in step with its log."""
+
+    def apply(self, resident: Resident, row: int, sign: int) -> None: ...
+
+
+V = TypeVar("V", bound=View)
+T = TypeVar("T")
+
+
+class Checkpoint(NamedTuple):
+    charges: int
+    moves: int
 
 
 @dataclass
 class Snapshot:
-    """The planner's own copy. It changes as gangs are placed, and nobody else sees that."""
+    """`used` is the planner's own copy. The rest is shared with the cache, and is only read."""
 
     nodes: NodeTable
-    used: Ints  # by every pod and every reservation
-    _log: list[tuple[Ints, Ints]] = field(default_factory=list)
+    used: Ints  # by every bound pod, hold and reservation
+    residents: Residents = field(default_factory=Residents)
+    storage: Storage = field(default_factory=Storage)
+    namespaces: Namespaces = field(default_factory=dict)
+    recent: Mapping[str, int] = field(default_factory=dict)  # how many of the latest bindings each node got
+    hypothetical: bool = False  # emptied, to tell "not now" from "never"
+    peers: Sequence[Member] = ()  # one of each shape in the gang that is being placed
+
+    def __post_init__(self) -> None:
+        self._charges: list[tuple[Ints, Ints]] = []
+        self._moves: list[tuple[Resident, int, int]] = []
+        self._views: dict[Hashable, tuple[Any, int]] = {}
+        self._memos: dict[Hashable, Any] = {}
 
     def emptied(self) -> "Snapshot":
-        return Snapshot(self.nodes, np.zeros_like(self.used))
+        empty = np.zeros_like(self.used)
+        return Snapshot(self.nodes, empty, storage=self.storage, namespaces=self.namespaces, hypothetical=True)
 
-    def free(self, resource: str) -> Ints:
+    def free(self, resource: str, priority: int) -> Ints:
+        """What a pod of this priority finds."""
         column = self.nodes.columns.get(resource)
         if column is None:
             return np.zeros(len(self.nodes), dtype=np.int64)
-        free: Ints = np.maximum(self.nodes.allocatable[:, column] - self.used[:, column], 0)
-        return free
+        free: Ints = self.nodes.allocatable[:, column] - self.used[:, column]
+        if self.residents.tagged("nominated"):
+            free -= self.memo(("nominated", priority), lambda: self._nominated(priority))[:, column]
+        return np.maximum(free, 0, out=free)
+
+    def memo(self, key: Hashable, work_out: Callable[[], T]) -> T:
+        """For what no placement changes."""
+        if key not in self._memos:
+            self._memos[key] = work_out()
+        value: T = self._memos[key]
+        return value
+
+    def view(self, key: Hashable, make: Callable[[], V], tags: Iterable[Tag]) -> V:
+        """It is shown the residents that have one of `tags`, and every resident that is added or taken away."""
+        if key not in self._views:
+            made = make()
+            for resident in {each.pod.uid: each for tag in tags for each in self.residents.tagged(*tag)}.values():
+                if resident.node in self.nodes.rows:
+                    made.apply(resident, self.nodes.rows[resident.node], 1)
+            self._views[key] = made, 0
+        view: V = self._views[key][0]
+        for move in self._moves[self._views[key][1] :]:
+            view.apply(*move)
+        self._views[key] = view, len(self._moves)
+        return view
+
+    def census(self, key: Hashable, matches: Callable[[Pod], bool], tags: Iterable[Tag], priority: int) -> Ints:
+        """How many matching pods each node has: one row of counts for each `Standing`."""
+        return self.view((key, priority), lambda: _Census(len(self.nodes), matches, priority), tags).counts
+
+    def newcomers(self) -> list[Pod]:
+        """The pods added since the snapshot was taken that have a footprint."""
+        return list(self.view("newcomers", _Newcomers, ()).pods.values())
+
+    def move(self, residents: Iterable[Resident], sign: int = 1) -> None:
+        """Adds residents or takes them away. Their resources are charged apart, since a reservation has no pod."""
+        rows = self.nodes.rows
+        self._moves += [(each, rows[each.node], sign) for each in residents if each.node in rows]
 
     def charge(self, rooms: Counter[Room], sign: int = 1) -> None:
         known = [(room, count) for room, count in rooms.items() if room.node in self.nodes.rows]
@@ -33,14 +103,48 @@ class Snapshot:
             return
         vectors = {requests: self.nodes.vector(requests) for requests in {room.requests for room, _ in known}}
         rows = np.array([self.nodes.rows[room.node] for room, _ in known], dtype=np.int64)
-        change = np.array([vectors[room.requests] * (count * sign) for room, count in known], dtype=np.int64)
+        counts = np.array([count * sign for _, count in known], dtype=np.int64)
+        change = np.array([vectors[room.requests] for room, _ in known], dtype=np.int64) * counts[:, None]
         np.add.at(self.used, rows, change)
-        self._log.append((rows, change))
+        self._charges.append((rows, change))
 
-    def checkpoint(self) -> int:
-        return len(self._log)
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(len(self._charges), len(self._moves))
 
-    def undo(self, checkpoint: int) -> None:
-        while len(self._log) > checkpoint:
-            rows, change = self._log.pop()
-            np.subtract.at(self.used, rows, change)
+    def undo(self, checkpoint: Checkpoint) -> None:
+        while len(self._charges) > checkpoint.charges:
+            np.subtract.at(self.used, *self._charges.pop())
+        for key, (view, seen) in self._views.items():
+            if seen > checkpoint.moves:
+                for resident, row, sign in reversed(self._moves[checkpoint.moves : seen]):
+                    view.apply(resident, row, -sign)
+                self._views[key] = view, checkpoint.moves
+        del self._moves[checkpoint.moves :]
+
+    def _nominated(self, priority: int) -> Ints:
+        taken = np.zeros_like(self.used)
+        for resident in self.residents.tagged("nominated"):
+            if resident.concerns(priority) and resident.node in self.nodes.rows:
+                taken[self.nodes.rows[resident.node]] += self.nodes.vector(resident.pod.requests)
+        return taken
+
+
+class _Census:
+    def __init__(self, size: int, matches: Callable[[Pod], bool], priority: int) -> None:
+        self.counts: Ints = np.zeros((len(Standing), size), dtype=np.int64)
+        self._matches, self._priority = matches, priority
+
+    def apply(self, resident: Resident, row: int, sign: int) -> None:
+        if resident.concerns(self._priority) and self._matches(resident.pod):
+            self.counts[resident.standing, row] += sign
+
+
+class _Newcomers:
+    """It forgets nobody. That is safe, since it only says which questions are worth asking."""
+
+    def __init__(self) -> None:
+        self.pods: dict[int, Pod] = {}
+
+    def apply(self, resident: Resident, row: int, sign: int) -> None:
+        if any(resident.pod.footprint):
+            self.pods.setdefault(id(resident.pod.footprint), resident.pod)

@@ -36,9 +36,7 @@ def _fetch(version: str) -> Path:
         cache.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(cache / "lock"):
             if not complete.exists():
-                print(
-                    f"Fetching etcd and Kubernetes {version} from conda-forge into {prefix}", file=sys.stderr
-                )
+                print(f"Fetching etcd and Kubernetes {version} from conda-forge into {prefix}", file=sys.stderr)
                 shutil.rmtree(prefix, ignore_errors=True)
                 asyncio.run(_install(version, prefix, cache))
                 complete.touch()

@@ -12,7 +12,8 @@ from abreast.sandbox.processes import Processes, free_ports
 
 _CONTROLLERS = (
     "job,ttl-after-finished,garbagecollector,namespace,serviceaccount,resourcequota,disruption,"
-    "deployment,replicaset,statefulset,podgc"
+    "deployment,replicaset,statefulset,podgc,"
+    "persistentvolume-binder,pvc-protection,pv-protection,ephemeral-volume"
 )
 _UNLIMITED = ("--kube-api-qps=2000", "--kube-api-burst=4000")
 
@@ -34,9 +35,7 @@ class ControlPlane:
             "kind": "Config",
             "clusters": [{"name": "sandbox", "cluster": cluster}],
             "users": [{"name": name, "user": {"token": token}}],
-            "contexts": [
-                {"name": "sandbox", "context": {"cluster": "sandbox", "user": name, "namespace": namespace}}
-            ],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name, "namespace": namespace}}],
             "current-context": "sandbox",
         }
         return self._write(f"{name}.kubeconfig", yaml.safe_dump(content).encode())
@@ -83,9 +82,7 @@ class ControlPlane:
         self._start_client("kube-scheduler", *(() if rate_limited else _UNLIMITED))
 
     def _start_client(self, name: str, *flags: str) -> None:
-        self._start(
-            name, f"--kubeconfig={self.kubectl.kubeconfig}", "--leader-elect=false", "--secure-port=0", *flags
-        )
+        self._start(name, f"--kubeconfig={self.kubectl.kubeconfig}", "--leader-elect=false", "--secure-port=0", *flags)
 
     def _start(self, name: str, *flags: str) -> None:
         self._processes.start(name, [self._binaries / name, *flags])

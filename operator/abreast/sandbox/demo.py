@@ -15,8 +15,7 @@ from abreast.sandbox.sandbox import Sandbox
 _JOBS = ("alpha", "beta")
 _SIZE = 4
 _POD_COLUMNS = (
-    "custom-columns=NAME:.metadata.name,STATUS:.status.phase,NODE:.spec.nodeName,"
-    "GATES:.spec.schedulingGates[*].name"
+    "custom-columns=NAME:.metadata.name,STATUS:.status.phase,NODE:.spec.nodeName,GATES:.spec.schedulingGates[*].name"
 )
 
 
@@ -45,9 +44,7 @@ class Demo:
 
     def _take_turns(self) -> None:
         self._console.rule("2. The same Jobs with Abreast", align="left")
-        self._say(
-            f"Each now has a PodGroup with minMember: 4, and its pods have the label {names.GROUP_LABEL}."
-        )
+        self._say(f"Each now has a PodGroup with minMember: 4, and its pods have the label {names.GROUP_LABEL}.")
         self._submit(as_gangs=True)
         self._wait("alpha to start", lambda: self._running() == {"alpha": _SIZE})
         self._wait("beta's reason", lambda: "members fit" in self._status("beta").get("message", ""))
@@ -64,9 +61,7 @@ class Demo:
         self._console.rule("3. A gang that is too big", align="left")
         self._kubectl("apply", "-f", shipped("examples") / "timeout.yaml")
         self._say("A third Job asks for six nodes, with scheduleTimeoutSeconds: 10.")
-        self._wait(
-            "the timeout", lambda: self._kubectl.get("events", "--field-selector=reason=TimedOut")["items"]
-        )
+        self._wait("the timeout", lambda: self._kubectl.get("events", "--field-selector=reason=TimedOut")["items"])
         self._show("describe", "gang", "too-big")
         self._wait("beta to end", lambda: self._status("beta").get("phase") == "Succeeded")
         self._show("get", "gangs")
@@ -76,9 +71,7 @@ class Demo:
         """Raising the parallelism in two rounds makes the pods arrive in turns."""
         for parallelism in (_SIZE // 2, _SIZE):
             for name in _JOBS:
-                self._kubectl.apply(
-                    [*([_group(name)] if as_gangs else []), _job(name, parallelism, as_gangs)]
-                )
+                self._kubectl.apply([*([_group(name)] if as_gangs else []), _job(name, parallelism, as_gangs)])
                 self._wait(f"{name}'s pods", lambda: len(self._pods(name)) == parallelism)  # noqa: B023
 
     def _pods(self, job: str | None = None) -> list[Raw]:
@@ -87,9 +80,7 @@ class Demo:
 
     def _running(self) -> Counter[str]:
         return Counter(
-            pod["metadata"]["labels"]["job-name"]
-            for pod in self._pods()
-            if pod["status"]["phase"] == "Running"
+            pod["metadata"]["labels"]["job-name"] for pod in self._pods() if pod["status"]["phase"] == "Running"
         )
 
     def _status(self, gang: str) -> Raw:

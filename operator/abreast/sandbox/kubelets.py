@@ -45,9 +45,7 @@ class _Pod(Record):
 def _parse(raw: Raw) -> _Pod:
     meta, spec = raw["metadata"], raw["spec"]
     notes, main = meta.get("annotations") or {}, spec["containers"][0]
-    sleep = re.search(
-        r"\bsleep ([0-9]+(\.[0-9]+)?)$", " ".join(main.get("command", []) + main.get("args", []))
-    )
+    sleep = re.search(r"\bsleep ([0-9]+(\.[0-9]+)?)$", " ".join(main.get("command", []) + main.get("args", [])))
     grace = meta.get("deletionGracePeriodSeconds")
     return _Pod(
         **identity(raw),
@@ -79,12 +77,7 @@ class Kubelets:
             while True:
                 for key in await self._queue.take():
                     pod = self._pods.records.get(key)
-                    if (
-                        pod
-                        and pod.node
-                        and not self._queue.is_busy(key)
-                        and (step := self._next(pod, pod.node))
-                    ):
+                    if pod and pod.node and not self._queue.is_busy(key) and (step := self._next(pod, pod.node)):
                         self._queue.start(key, step)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
@@ -144,14 +137,10 @@ class Kubelets:
             admitted[pod.uid] = pod.requests
         return lacking
 
-    async def _report(
-        self, pod: _Pod, phase: str, *, exit_code: int | None = None, reason: str | None = None
-    ) -> None:
+    async def _report(self, pod: _Pod, phase: str, *, exit_code: int | None = None, reason: str | None = None) -> None:
         now, running = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", phase == "Running"
         state = (
-            {"running": {"startedAt": now}}
-            if running
-            else {"terminated": {"exitCode": exit_code, "finishedAt": now}}
+            {"running": {"startedAt": now}} if running else {"terminated": {"exitCode": exit_code, "finishedAt": now}}
         )
         status = {
             "phase": phase,

@@ -29,4 +29,6 @@ def node(name: str, resources: dict[str, str], labels: dict[str, str] | None = N
 
 
 def gpu_nodes(count: int, gpus: int) -> list[Raw]:
-    return [node(f"node-{number}", {GPU: str(gpus)} if gpus else {}) for number in range(1, count + 1)]
+    """In one zone, two to a rack."""
+    labels = ({"topology.kubernetes.io/zone": "zone-1", "example.com/rack": f"rack-{n // 2 + 1}"} for n in range(count))
+    return [node(f"node-{n}", {GPU: str(gpus)} if gpus else {}, each) for n, each in enumerate(labels, 1)]

@@ -1,1 +1,56 @@
-"""The rules that say where a pod may go, each over all nodes at once."""
+"""The built-in plugins."""
+
+from abreast.placement.plugin import Plugin
+from abreast.placement.plugins.accelerators import KeepAccelerators
+from abreast.placement.plugins.allocation import (
+    BalancedAllocation,
+    LeastAllocated,
+    MostAllocated,
+    RequestedToCapacityRatio,
+)
+from abreast.placement.plugins.attach_limits import VolumeLimits
+from abreast.placement.plugins.conflicts import HostPorts, VolumeRestrictions
+from abreast.placement.plugins.node_rules import NodeAffinity, TaintToleration
+from abreast.placement.plugins.node_state import ImageLocality, MemoryPressure, Repeat
+from abreast.placement.plugins.pod_affinity import PodAffinity
+from abreast.placement.plugins.resources import NodeResources
+from abreast.placement.plugins.spread import TopologySpread
+from abreast.placement.plugins.volumes import VolumeBinding
+
+_HARD: list[type[Plugin]] = [
+    NodeAffinity,
+    TaintToleration,
+    NodeResources,
+    HostPorts,
+    PodAffinity,
+    TopologySpread,
+    VolumeBinding,
+    VolumeRestrictions,
+    VolumeLimits,
+]
+_SCORES: list[type[Plugin]] = [
+    LeastAllocated,
+    MostAllocated,
+    RequestedToCapacityRatio,
+    BalancedAllocation,
+    KeepAccelerators,
+    ImageLocality,
+    MemoryPressure,
+    Repeat,
+]
+
+BUILT_IN = {plugin.__name__: plugin for plugin in _HARD + _SCORES}
+
+# No profile can turn these off: a member that kube-scheduler refuses is stranded by its pin.
+HARD_CONSTRAINTS = [plugin.__name__ for plugin in _HARD]
+
+# Each wish of the pod's author outweighs all of ours together.
+DEFAULT_WEIGHTS = {
+    "TaintToleration": 15,
+    "NodeAffinity": 10,
+    "PodAffinity": 10,
+    "TopologySpread": 10,
+    "KeepAccelerators": 5,
+    "MostAllocated": 3,
+    "ImageLocality": 1,
+}

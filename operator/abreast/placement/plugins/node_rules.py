@@ -1,44 +1,70 @@
-"""Filters that depend on the node alone: readiness, cordons, taints, selectors and node affinity."""
+"""Rules about the node alone: selectors, node affinity, taints, readiness and cordons."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from abreast.api.node import CORDON, NOT_READY, UNREACHABLE
-from abreast.api.selectors import NodeTerm
+from abreast.api.pod import Member
+from abreast.api.selectors import Taint
 from abreast.api.shape import Shape
-from abreast.placement.nodes import Mask, NodeTable
+from abreast.placement.nodes import Floats, Ints, Mask, NodeTable
+from abreast.placement.plugin import MAX_SCORE, Limit, Plugin
+from abreast.placement.snapshot import Snapshot
 
-_STATES = {CORDON.key: "cordoned", NOT_READY.key: "not ready", UNREACHABLE.key: "not ready"}
-
-
-class Exclusion(NamedTuple):
-    """Nodes that a rule keeps a pod from, and the words for one such node and for several."""
-
-    nodes: Mask
-    singular: str
-    plural: str
+OUT_OF_SERVICE = {
+    CORDON.key: "are cordoned",
+    NOT_READY.key: "are not ready",
+    UNREACHABLE.key: "are not ready",
+}
 
 
-def exclusions(nodes: NodeTable, shape: Shape) -> Iterator[Exclusion]:
-    for requirement in shape.node_selector:
-        label = f"the label {requirement.key}={requirement.values[0]}"
-        yield Exclusion(~nodes.accepting(requirement), f"lacks {label}", f"lack {label}")
-    if shape.node_terms:
-        matched = np.any([_matching(nodes, term) for term in shape.node_terms], axis=0)
-        yield Exclusion(~matched, "doesn't match the node affinity", "don't match the node affinity")
+class NodeAffinity(Plugin):
+    """The node selector and required node affinity. Scores preferred node affinity."""
+
+    def pre_filter(self, snapshot: Snapshot, pod: Member) -> list[Limit] | None:
+        nodes, shape = snapshot.nodes, pod.shape
+        limits = [
+            Limit(nodes.accepting(each), f"lack the label {each.key}={each.values[0]}") for each in shape.node_selector
+        ]
+        if shape.node_terms:
+            limits.append(Limit(nodes.matching(shape.node_terms), "don't match the node affinity"))
+        return limits or None
+
+    def filter(self, snapshot: Snapshot, pod: Member, state: list[Limit]) -> list[Limit]:
+        return state
+
+    def pre_score(self, snapshot: Snapshot, pod: Member) -> Ints | None:
+        weights = [weight * snapshot.nodes.matching([term]) for weight, term in pod.shape.node_preferences]
+        return np.sum(weights, axis=0) if weights else None
+
+    def score(self, snapshot: Snapshot, pod: Member, state: Ints, feasible: Mask) -> Floats:
+        return _of_highest(state, feasible)
+
+
+class TaintToleration(Plugin):
+    """Taints, cordons and readiness. Scores against PreferNoSchedule taints."""
+
+    def pre_filter(self, snapshot: Snapshot, pod: Member) -> list[Limit] | None:
+        barring = untolerated(snapshot.nodes, pod.shape)
+        return [Limit(~mask, OUT_OF_SERVICE.get(t.key, f"have the taint {t.key}")) for t, mask in barring] or None
+
+    def filter(self, snapshot: Snapshot, pod: Member, state: list[Limit]) -> list[Limit]:
+        return state
+
+    def pre_score(self, snapshot: Snapshot, pod: Member) -> Ints | None:
+        masks = [mask for _, mask in untolerated(snapshot.nodes, pod.shape, soft=True)]
+        return np.sum(masks, axis=0) if masks else None
+
+    def score(self, snapshot: Snapshot, pod: Member, state: Ints, feasible: Mask) -> Floats:
+        return MAX_SCORE - _of_highest(state, feasible)
+
+
+def untolerated(nodes: NodeTable, shape: Shape, *, soft: bool = False) -> Iterator[tuple[Taint, Mask]]:
     for taint, carriers in nodes.tainted.items():
-        if taint.effect == "PreferNoSchedule" or shape.tolerates(taint):
-            continue
-        if state := _STATES.get(taint.key):
-            yield Exclusion(carriers, f"is {state}", f"are {state}")
-        else:
-            yield Exclusion(carriers, f"has the taint {taint.key}", f"have the taint {taint.key}")
+        if (taint.effect == "PreferNoSchedule") == soft and not shape.tolerates(taint):
+            yield taint, carriers
 
 
-def _matching(nodes: NodeTable, term: NodeTerm) -> Mask:
-    mask = nodes.selected(term.labels) & (term != NodeTerm())
-    for requirement in term.fields:  # the API allows only metadata.name here, with In or NotIn
-        mask &= nodes.named(requirement.values) == (requirement.operator == "In")
-    return mask
+def _of_highest(values: Ints, feasible: Mask) -> Floats:
+    return np.floor(values * MAX_SCORE / max(int(values[feasible].max()), 1))

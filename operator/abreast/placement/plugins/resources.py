@@ -1,22 +1,26 @@
-"""How many pods of a shape each node has room for, and how well they would pack there."""
+"""How many pods of a shape each node has the resources for."""
 
-import numpy as np
+from collections.abc import Iterator
+from functools import partial
 
-from abreast.api.quantity import Amounts
-from abreast.placement.nodes import Floats, Ints
+from abreast.api.pod import Member
+from abreast.api.quantity import format_amount
+from abreast.placement.nodes import Ints, Mask
+from abreast.placement.plugin import Limit, Plugin
 from abreast.placement.snapshot import Snapshot
 
 
-def capacity(snapshot: Snapshot, requests: Amounts) -> Ints:
-    """Like kube-scheduler, it looks only at the resources that the pod asks for."""
-    fitting: Ints = np.min([snapshot.free(name) // amount for name, amount in requests], axis=0)
-    return fitting
+class NodeResources(Plugin):
+    """Requests against allocatable, pod slots included."""
+
+    def filter(self, snapshot: Snapshot, pod: Member, state: object) -> Iterator[Limit]:
+        # Like kube-scheduler it ignores a resource that the pod does not ask for, even an overdrawn one.
+        for name, wanted in pod.requests:
+            free = snapshot.free(name, pod.priority)
+            yield Limit(free // wanted, partial(_lack, name, wanted, free))
 
 
-def fullness(snapshot: Snapshot, requests: Amounts) -> Floats:
-    """From 0 to 1: how full each node is with one more such pod, on the pod's scarcest resource."""
-    nodes = snapshot.nodes
-    wanted = nodes.vector(requests)
-    shares = (snapshot.used + wanted) / np.maximum(nodes.allocatable, 1)
-    fullest: Floats = np.max(shares[:, wanted > 0], axis=1, initial=0)
-    return fullest
+def _lack(name: str, wanted: int, free: Ints, nodes: Mask) -> str:
+    if name == "pods":
+        return "lack a pod slot"
+    return f"lack {name} (want {format_amount(name, wanted)}, best free {format_amount(name, int(free[nodes].max()))})"

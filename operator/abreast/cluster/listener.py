@@ -1,0 +1,16 @@
+"""How the cache says what needs another look."""
+
+from abreast.api.objects import Key
+from abreast.api.pod import Pod
+
+
+class Listener:
+    """A standby has this one, which does nothing."""
+
+    def gang_changed(self, key: Key) -> None: ...
+
+    def room_changed(self) -> None: ...
+
+    def offer_changed(self, node: str) -> None: ...
+
+    def helper_changed(self, pod: Pod) -> None: ...

@@ -1,0 +1,120 @@
+"""Who is on which node, or has been promised one, kept ready for the planner's next snapshot."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from abreast.api.affinity import Namespaces
+from abreast.api.node import Node
+from abreast.api.objects import Key
+from abreast.api.pod import Member, Placeholder, Pod
+from abreast.api.storage import Storage
+from abreast.cluster.ledger import Ledger
+from abreast.gang.reservation import Room
+from abreast.placement.nodes import Ints, NodeTable
+from abreast.placement.residents import Resident, Residents, Standing
+from abreast.placement.snapshot import Snapshot
+
+_RECENT_BINDINGS = 1000
+
+
+class Occupancy:
+    def __init__(self, pods: Mapping[str, Pod], nodes: Callable[[], Iterable[Node]], storage: Storage) -> None:
+        """`pods` is the live index by UID."""
+        self._pods, self._nodes, self._storage = pods, nodes, storage
+        self.ledger = Ledger()
+        self.namespaces: dict[str, Mapping[str, str]] = {}
+        self._residents = Residents()
+        self._promises: dict[Key, dict[str, str]] = {}  # by gang: UID to node
+        self._awaiting_volumes: dict[str, Pod] = {}
+        self._recent: deque[str] = deque(maxlen=_RECENT_BINDINGS)
+        self._table: NodeTable | None = None
+        self._used: Ints = np.zeros((0, 0), dtype=np.int64)
+        self._changed = False
+
+    @property
+    def has_changed(self) -> bool:
+        """Since the last snapshot."""
+        return self._changed or self._table is None or bool(self.ledger.changed_nodes)
+
+    def note_change(self, *, of_nodes: bool = False) -> None:
+        self._changed = True
+        if of_nodes:
+            self._table = None
+
+    def move_pod(self, old: Pod | None, new: Pod | None) -> None:
+        self.ledger.move_pod(old, new)
+        if old and new and new.node and not old.node:
+            self._recent.append(new.node)
+        for uid in {pod.uid for pod in (old, new) if pod}:
+            self._settle(uid)
+
+    def promise(self, gang: Key, members: Sequence[Member], nodes: Mapping[str, str], rooms: Counter[Room]) -> None:
+        """A plan counts against other gangs from the moment that it is made, before any write shows it."""
+        self.ledger.assume(gang, rooms)
+        before = self._promises.pop(gang, {})
+        after = {pod.uid: nodes[pod.uid] for pod in members if pod.uid in nodes}
+        if after:
+            self._promises[gang] = after
+        for uid, _ in before.items() ^ after.items():
+            self._settle(uid)
+
+    def forget_promises(self) -> None:
+        for gang in list(self._promises):
+            self.promise(gang, (), {}, Counter())
+
+    def snapshot(self) -> Snapshot:
+        """Only the rows of nodes whose use has changed are worked out again."""
+        changed, self.ledger.changed_nodes, self._changed = self.ledger.changed_nodes, set(), False
+        if self._table is None:
+            self._table = NodeTable(self._nodes())
+            self._used = np.zeros_like(self._table.allocatable)
+            changed = set(self.ledger.used)
+        for node in changed & self._table.rows.keys():
+            self._used[self._table.rows[node]] = self._table.vector(self.ledger.used.get(node, Counter()).items())
+        namespaces: Namespaces = self.namespaces
+        snapshot = Snapshot(
+            self._table, self._used.copy(), self._residents, self._storage, namespaces, Counter(self._recent)
+        )
+        arriving = list(self._arriving())
+        snapshot.move(arriving)
+        snapshot.charge(Counter(Room(each.node, each.pod.requests) for each in arriving))
+        return snapshot
+
+    def _arriving(self) -> Iterable[Resident]:
+        """kube-scheduler keeps a node for a pod whose volume is being made, and only the claim says so."""
+        for pod in self._awaiting_volumes.values():
+            claims = (self._storage.claims.get(Key(pod.namespace, use.name)) for use in pod.footprint.claims)
+            node = next(
+                (claim.selected_node for claim in claims if claim and claim.selected_node and not claim.bound),
+                None,
+            )
+            if node:
+                yield Resident(pod, node, Standing.PROMISED)
+
+    def _settle(self, uid: str) -> None:
+        pod = self._pods.get(uid)
+        before, after = self._residents.by_uid.get(uid), self._resident(pod) if pod else None
+        if after:
+            self._residents.put(after)
+        else:
+            self._residents.remove(uid)
+        was_awaiting = self._awaiting_volumes.pop(uid, None) is not None
+        if pod and pod.footprint.claims and not (after or pod.finished or (isinstance(pod, Member) and pod.gates)):
+            self._awaiting_volumes[uid] = pod
+        self._changed |= _essence(before) != _essence(after) or was_awaiting != (uid in self._awaiting_volumes)
+
+    def _resident(self, pod: Pod) -> Resident | None:
+        if pod.finished or isinstance(pod, Placeholder):
+            return None
+        if pod.node:
+            return Resident(pod, pod.node, Standing.BOUND)
+        if isinstance(pod, Member):
+            node = (pod.gated and self._promises.get(pod.group_key, {}).get(pod.uid)) or pod.site
+            return Resident(pod, node, Standing.PROMISED) if node else None
+        return Resident(pod, pod.nominated, Standing.NOMINATED) if pod.nominated else None
+
+
+def _essence(resident: Resident | None) -> object:
+    return resident and (resident.node, resident.standing, resident.pod.labels, resident.pod.terminating)

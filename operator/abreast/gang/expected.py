@@ -1,0 +1,55 @@
+"""Members that are created later. Until they exist, stand-ins take their place in the plan."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from abreast.api import names
+from abreast.api.footprint import Footprint
+from abreast.api.pod import Member
+from abreast.api.podgroup import Expected
+from abreast.api.quantity import parse_amounts
+from abreast.api.selectors import equalities, parse_toleration
+from abreast.api.shape import Shape
+from abreast.gang.membership import Gang
+from abreast.gang.minimum import Minimum
+
+
+@dataclass(frozen=True)
+class Expectation:
+    arrived: list[Member] = field(default_factory=list)
+    absent: list[Member] = field(default_factory=list)  # stand-ins
+
+
+def expect(gang: Gang, minimum: Minimum) -> Expectation:
+    expectation = Expectation()
+    if not gang.members:
+        return expectation
+    # The minimum is the driver's to fill, though its executors may have ranks and it has none.
+    later_roles = {entry.role for entry in gang.spec.expected}
+    members = sorted(gang.members, key=lambda pod: (pod.role in later_roles, not (pod.node or pod.pin), pod.created))
+    needed = minimum.choose(pod.role for pod in members)
+    beyond = [pod for pod, is_needed in zip(members, needed, strict=True) if not is_needed]
+    beyond += [pod for pod in gang.finished if pod.phase == "Succeeded" and pod.created >= members[0].created]
+    for index, entry in sorted(enumerate(gang.spec.expected), key=lambda item: item[1].role is None):
+        came = [pod for pod in beyond if entry.role in (None, pod.role)][: entry.count]
+        counted = {pod.uid for pod in came}
+        beyond = [pod for pod in beyond if pod.uid not in counted]
+        expectation.arrived.extend(came)
+        expectation.absent.extend(_stand_ins(members[0], index, entry, entry.count - len(came)))
+    return expectation
+
+
+def _stand_ins(model: Member, index: int, entry: Expected, count: int) -> Iterator[Member]:
+    requests = parse_amounts(entry.requests | {"pods": 1})
+    shape = Shape(
+        requests,
+        Footprint(),
+        node_selector=equalities(entry.node_selector),
+        tolerations=tuple(parse_toleration(each.to_raw()) for each in entry.tolerations),
+    )
+    labels = {names.GROUP_LABEL: model.group} | ({names.ROLE_LABEL: entry.role} if entry.role else {})
+    blank = replace(model, labels=labels, role=entry.role or "", requests=requests, shape=shape, footprint=Footprint())
+    blank = replace(blank, node=None, pin=None, nominated=None, rank=None, gates=(names.GATE,))
+    for number in range(count):
+        name = f"expected-{index}-{number}"
+        yield replace(blank, name=name, uid=f"{model.group_key}/{name}")

@@ -1,0 +1,154 @@
+"""One gang's attempt at the nodes: it asks the plugins where members may go, and puts them there."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from abreast.api.affinity import PodTerm, Spread
+from abreast.api.pod import Member
+from abreast.gang.reservation import Room
+from abreast.placement.demand import Demand
+from abreast.placement.nodes import Floats, Ints, Mask
+from abreast.placement.plugin import MAX_SCORE, UNLIMITED, Limit, PluginError
+from abreast.placement.profile import Profile
+from abreast.placement.residents import Resident, Standing
+from abreast.placement.snapshot import Checkpoint, Snapshot
+from abreast.placement.ties import Ties
+
+
+@dataclass(eq=False)
+class Kind:
+    """Members that no plugin can tell apart, with what the plugins have worked out for them."""
+
+    pod: Member
+    filters: dict[str, Any]
+    scores: dict[str, Any] | None = None
+
+
+class Fit(NamedTuple):
+    room: Ints  # how many more each node takes
+    stepwise: bool
+    limits: list[Limit]
+
+
+class Mark(NamedTuple):
+    snapshot: Checkpoint
+    placed: int
+
+
+class Placer:
+    def __init__(self, snapshot: Snapshot, profile: Profile, demand: Demand) -> None:
+        self.snapshot, self.nodes, self.profile, self.demand = snapshot, snapshot.nodes, profile, demand
+        self.placed: list[tuple[Member, int]] = []  # with their rows, in the order of placing
+        self.steps_left: float = profile.search_steps
+        self.avoided = self.nodes.named(demand.avoid)
+        everyone = [*demand.members, *demand.stand_ins]
+        self.ties = Ties(self.nodes, demand.spec.topology, demand.placed, everyone)
+
+        keys = self._label_keys(everyone)
+        signatures = {pod.uid: (id(pod.shape), pod.priority, *map(pod.labels.get, keys)) for pod in everyone}
+        samples = {signatures[pod.uid]: pod for pod in reversed(everyone)}
+        snapshot.peers = list(samples.values())
+        kinds = {
+            signature: Kind(pod, self._prepare("pre_filter", pod, profile.plugins))
+            for signature, pod in samples.items()
+        }
+        self.kind_of = {uid: kinds[signature] for uid, signature in signatures.items()}
+
+    def batches(self, members: Iterable[Member]) -> list[list[Member]]:
+        """Members that can stand in for each other."""
+        groups: dict[Hashable, list[Member]] = {}
+        for pod in members:
+            groups.setdefault((self.kind_of[pod.uid], self.ties.segment_of(pod)), []).append(pod)
+        return list(groups.values())
+
+    def fit(self, pod: Member, within: Mask | None = None) -> Fit:
+        kind, limits = self.kind_of[pod.uid], self.ties.limits(pod)
+        for name, state in kind.filters.items():
+            with _blaming(name):
+                for limit in self.profile.plugins[name].filter(self.snapshot, kind.pod, state):
+                    if limit.room.shape != (len(self.nodes),):
+                        raise ValueError("a Limit must have one entry for each node")
+                    limits.append(limit)
+        return Fit(room_under(limits, len(self.nodes), within), any(limit.stepwise for limit in limits), limits)
+
+    def scores(self, pod: Member, feasible: Mask) -> tuple[Floats, bool]:
+        """The weighted sum for each node, and whether it must be worked out again after each pod."""
+        kind = self.kind_of[pod.uid]
+        if kind.scores is None:
+            kind.scores = self._prepare("pre_score", kind.pod, self.profile.weights)
+        total, spreads = np.zeros(len(self.nodes)), False
+        for name, state in kind.scores.items():
+            plugin = self.profile.plugins[name]
+            with _blaming(name):
+                scores = np.where(feasible, plugin.score(self.snapshot, kind.pod, state, feasible), 0)
+                spreads |= plugin.spreads(state)
+            wrong = np.flatnonzero(~((scores >= 0) & (scores <= MAX_SCORE)))
+            if len(wrong):
+                where = self.nodes.names[wrong[0]]
+                raise PluginError(f"the plugin {name} scored {where} {scores[wrong[0]]:g}, outside 0 to {MAX_SCORE}")
+            total += scores * self.profile.weights[name]
+        return total, spreads
+
+    def put(self, pods: Sequence[Member], rows: Sequence[int]) -> None:
+        names = self.nodes.names
+        pairs = list(zip(pods, rows, strict=False))
+        self.snapshot.charge(Counter(Room(names[row], pod.requests) for pod, row in pairs))
+        self.snapshot.move(Resident(pod, names[row], Standing.PLANNED) for pod, row in pairs)
+        self.ties.note(pairs, len(self.placed))
+        self.placed += pairs
+
+    def mark(self) -> Mark:
+        return Mark(self.snapshot.checkpoint(), len(self.placed))
+
+    def undo(self, mark: Mark) -> None:
+        self.snapshot.undo(mark.snapshot)
+        self.ties.forget(mark.placed)
+        del self.placed[mark.placed :]
+
+    def spend(self, passes: float) -> bool:
+        """Charges filter passes to the search budget, and says whether it has lasted."""
+        self.steps_left -= passes * max(len(self.nodes) / 1000, 1)
+        return self.steps_left >= 0
+
+    def _prepare(self, step: str, pod: Member, names: Iterable[str]) -> dict[str, Any]:
+        states = {}
+        for name in names:
+            with _blaming(name):
+                states[name] = getattr(self.profile.plugins[name], step)(self.snapshot, pod)
+        return {name: state for name, state in states.items() if state is not None}
+
+    def _label_keys(self, members: Sequence[Member]) -> list[str]:
+        """Only labels that some rule reads tell members apart. An index label would make each its own kind."""
+        shapes = {id(pod.shape): pod.shape for pod in members}.values()
+        footprints = [shape.footprint for shape in shapes] + [pod.footprint for pod in self.snapshot.newcomers()]
+        residents = self.snapshot.residents
+        wishes = [*residents.values("prefers"), *(wish for each in footprints for wish in each.preferences)]
+        rules: list[PodTerm | Spread] = [
+            *residents.values("repels"),
+            *(wish.term for wish in wishes),
+            *(term for each in footprints for term in each.repels),
+            *(term for shape in shapes for term in shape.attracts),
+            *(rule for shape in shapes for rule in shape.spreads),
+        ]
+        keys = {requirement.key for rule in rules for requirement in rule.selector or ()}
+        return sorted(keys.union(*(plugin.label_keys for plugin in self.profile.plugins.values())))
+
+
+def room_under(limits: Iterable[Limit], size: int, within: Mask | None = None) -> Ints:
+    room = np.full(size, UNLIMITED) if within is None else np.where(within, UNLIMITED, 0)
+    for limit in limits:
+        np.minimum(room, limit.counts, out=room)
+    return np.maximum(room, 0, out=room)
+
+
+@contextmanager
+def _blaming(plugin: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise PluginError(f"the plugin {plugin} failed: {type(error).__name__}: {error}") from error

@@ -1,0 +1,77 @@
+"""Where a pod's claims let it run."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from abreast.api.footprint import ClaimUse
+from abreast.api.objects import Key
+from abreast.api.pod import Member
+from abreast.api.selectors import Requirement
+from abreast.api.storage import Storage, Volume
+from abreast.placement.nodes import Mask, NodeTable
+from abreast.placement.plugin import Limit, Plugin
+from abreast.placement.plugins.provisioning import Provisioning, awaits_consumer
+from abreast.placement.snapshot import Snapshot
+
+# Each old label, and the one that a node may have in its place.
+_ZONE_LABELS = {
+    f"{prefix}/{level}": f"topology.kubernetes.io/{level}"
+    for prefix in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
+    for level in ("zone", "region")
+}
+
+
+class VolumeBinding(Plugin):
+    """Bound volumes' affinity and zone; local volumes, allowed topologies and capacity for unbound claims."""
+
+    def pre_filter(self, snapshot: Snapshot, pod: Member) -> list[Limit] | None:
+        if not pod.footprint.claims:
+            return None
+        limits, storage = [], snapshot.storage
+        for use in pod.footprint.claims:
+            if problem := _problem(storage, pod.namespace, use):
+                if not snapshot.hypothetical:  # it may be mended at any moment
+                    limits.append(
+                        Limit(~snapshot.nodes.everywhere(), f"can't use the claim {use.name}, which {problem}")
+                    )
+            elif volume := storage.volume(storage.claims[Key(pod.namespace, use.name)].volume):
+                near = snapshot.nodes.matching(volume.node_terms) & _in_zone(snapshot.nodes, volume)
+                limits.append(Limit(near, f"can't reach the volume of the claim {use.name}"))
+        return limits
+
+    def filter(self, snapshot: Snapshot, pod: Member, state: list[Limit]) -> Iterator[Limit]:
+        yield from state
+        if not snapshot.hypothetical and awaits_consumer(snapshot.storage, pod):
+            provisioning = snapshot.view("provisioning", lambda: Provisioning(snapshot), [("volumes", None)])
+            for claim, option in provisioning.options(pod):
+                yield Limit(option.possible, f"can't get a volume for the claim {claim.name}", stepwise=True)
+
+
+def _problem(storage: Storage, namespace: str, use: ClaimUse) -> str | None:
+    claim = storage.claims.get(Key(namespace, use.name))
+    if claim is None:
+        return "does not exist"
+    if claim.terminating:
+        return "is being deleted"
+    if use.owner and claim.owner != use.owner:
+        return "was not created for this pod"
+    if claim.lost or (claim.bound and storage.volume(claim.volume) is None):
+        return "has lost its volume"
+    storage_class = storage.class_of(claim)
+    if not claim.bound and (claim.volume or not storage_class or not storage_class.waits_for_consumer):
+        return "is not bound yet"
+    return None
+
+
+def _in_zone(nodes: NodeTable, volume: Volume) -> Mask:
+    """A node with no zone or region at all passes, as in a cluster of one zone."""
+    inside = nodes.everywhere()
+    for key, successor in _ZONE_LABELS.items():
+        zones = tuple(zone.strip() for zone in volume.labels.get(key, "").split("__"))
+        if all(zones):
+            has_key = nodes.domains(key) > 0
+            own, newer = (nodes.accepting(Requirement(each, "In", zones)) for each in (key, successor))
+            inside &= np.where(has_key, own, newer)
+    unzoned: Mask = ~np.any([nodes.domains(key) > 0 for key in _ZONE_LABELS], axis=0)
+    return inside | unzoned
