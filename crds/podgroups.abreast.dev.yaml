@@ -23,6 +23,14 @@ spec:
     - name: Phase
       type: string
       jsonPath: .status.phase
+    - name: Queue
+      type: string
+      jsonPath: .spec.queue
+      priority: 1
+    - name: Place
+      type: integer
+      jsonPath: .status.placeInLine
+      priority: 1
     - name: Min
       type: integer
       jsonPath: .spec.minMember
@@ -109,6 +117,37 @@ spec:
                 description: Keeps the gang from starting, and stops it if it runs. Its Jobs are suspended; other
                   members are evicted.
                 type: boolean
+              queue:
+                default: default
+                description: The Queue whose share it uses.
+                maxLength: 253
+                minLength: 1
+                type: string
+              priorityClassName:
+                type: string
+                description: Its priority, if its Queue lists this class. Otherwise its members' lowest priority
+                  counts.
+              preemptible:
+                default: true
+                description: If false it is never preempted, and starts only within its queue's deserved share.
+                type: boolean
+              revocable:
+                default: false
+                description: Whether it may use revocable nodes. It is stopped and requeued when their window closes.
+                type: boolean
+              minRuntimeSeconds:
+                default: 0
+                description: It is safe from preemption this long after it starts, up to its queue's maxProtectionSeconds.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              maxRuntimeSeconds:
+                default: 0
+                description: After running this long it is stopped and Failed. In return it may use room that is
+                  being kept for a later start. 0 is no limit.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
               topology:
                 properties:
                   required:
@@ -347,6 +386,10 @@ spec:
                     format: date-time
                     type: string
                     description: When the attempt ended.
+                  reclaimed:
+                    type: boolean
+                    description: Whether it took its room back from another queue. It then yields only to a queue
+                      that is worse off.
                   setbacks:
                     description: Timeouts and rollbacks so far. Each doubles the next back-off.
                     type: integer
@@ -463,6 +506,48 @@ spec:
                 - message
                 type: object
                 description: Present while the gang is being stopped.
+              preemption:
+                properties:
+                  victims:
+                    description: What is being evicted.
+                    items:
+                      properties:
+                        kind:
+                          description: A whole gang, or a single pod.
+                          enum:
+                          - PodGroup
+                          - Pod
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        uid:
+                          description: Its UID.
+                          type: string
+                        runningSince:
+                          format: date-time
+                          type: string
+                          description: Which run of a gang is meant, so that a later one is left alone.
+                      required:
+                      - kind
+                      - namespace
+                      - name
+                      - uid
+                      type: object
+                    type: array
+                  acrossQueues:
+                    description: Whether it takes back room that other queues have borrowed.
+                    type: boolean
+                required:
+                - victims
+                type: object
+                description: Present while others are evicted for this gang. The room is in its reservation already.
+              placeInLine:
+                type: integer
+                description: Among the waiting gangs of its queue, from 1.
             type: object
             description: Where the gang stands. Only the operator writes it.
         required:

@@ -28,8 +28,9 @@ rules:
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch]}
-  - {apiGroups: [abreast.dev], resources: [qosnoderesources], verbs: [list, watch]}
-  - {apiGroups: [abreast.dev], resources: [podgroups/status, qosnoderesources/status], verbs: [patch]}
+  - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [abreast.dev], resources: [podgroups/status, qosnoderesources/status, queues/status], verbs: [patch]}
   # Tell the API server to trust the webhook's certificate.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -63,6 +63,10 @@ def job_gang(name, size, *, minimum=None, group=None, job_spec=None, **options):
     return [pod_group(name, minimum or size, **(group or {})), workload]
 
 
+def queue(name, **spec):
+    return {"kind": "Queue", "metadata": {"name": name}, "spec": spec}
+
+
 def offer(node, cpu, memory="0"):
     return {
         "kind": "QoSNodeResource",

@@ -3,7 +3,9 @@ from pathlib import Path
 from hypothesis import settings
 
 # The same examples on every run, and no limit on their time.
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=200, report_multiple_bugs=False
+)
 settings.load_profile("seeded")
 
 

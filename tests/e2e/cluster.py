@@ -62,9 +62,9 @@ class Cluster(Api):
     def taint(self, name, key="maintenance"):
         self.patch("Node", name, {"spec": {"taints": [{"key": key, "effect": "NoSchedule"}] if key else None}})
 
-    def priority_class(self, value):
+    def priority_class(self, value, **fields):
         name = f"{self.namespace}-{value}"
-        self.own({"kind": "PriorityClass", "metadata": {"name": name}, "value": value})
+        self.own({"kind": "PriorityClass", "metadata": {"name": name}, "value": value} | fields)
         return name
 
     def submit(self, objects):
@@ -191,6 +191,10 @@ class Gang:
         for pod in self.pods:
             if "nodeName" in pod["spec"]:
                 self._cluster.end_pod(name_of(pod), phase)
+
+    def assert_gated(self, size):
+        """Every member is at the gate and nothing is reserved, though it may drain nodes."""
+        assert (self.gated, self.nodes, self.status.get("reservation")) == (size, [], None)
 
     def assert_untouched(self, size):
         """Every member is at the gate, and no room is kept for it."""

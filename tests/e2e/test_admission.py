@@ -11,7 +11,7 @@ def test_interleaved_gangs_do_not_deadlock(cluster):
 
     first.wait_until("Running")
     second.wait_until("Waiting", "0 of 4 members fit: 4 nodes lack nvidia.com/gpu (want 8, best free 0)")
-    second.assert_untouched(4)
+    second.assert_gated(4)
 
     first.finish()
     second.wait_until("Running")

@@ -11,14 +11,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from abreast.api.config import Placement, Timing
+from abreast.api.config import Config, Timing
+from abreast.app.plugins import load_rules
 from abreast.app.sources import sources
 from abreast.cluster.cache import Cache
-from abreast.control.state import GangState
+from abreast.control.board import Board
 from abreast.gang import patches
-from abreast.gang.lifecycle import assess
-from abreast.placement.planner import plan
-from abreast.placement.profile import build_profiles
+from abreast.placement.planner import Planner
 from abreast.sandbox.binaries import find_binaries
 from abreast.sandbox.control_plane import ControlPlane
 from abreast.sandbox.manifests import shipped
@@ -28,6 +27,7 @@ from tests.e2e.api import Api, eventually
 from tests.e2e.cluster import condition_of, name_of
 from tests.e2e.random_cases import FEATURES, Case, shared_objects
 
+RULES = load_rules(Config.model_validate({"scheduling": {"actions": ["enqueue", "allocate"], "drain": False}}))
 UNGATE = [{"op": "remove", "path": "/spec/schedulingGates"}]
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
@@ -113,16 +113,18 @@ def step(api, cases, expected, outcomes):
         for raw in api.list(resource.kind):
             store.put(raw)
         assert not store.malformed
-    open_keys = [key for key in cache.groups.records if outcomes.get(key.name, "placed") == "placed"]
-    states = [GangState(assess(cache.gang(key), datetime.now(UTC), Timing())) for key in open_keys]
-    line = [s.demand(cache.ledger.charged(s.assessment.gang.key)) for s in states if s.assessment.wants_room]
+    now, board = datetime.now(UTC), Board(cache, Planner(RULES), Timing())
+    for key in cache.groups.records:
+        if outcomes.get(key.name, "placed") == "placed":
+            board.assess(key, now)
+    placements = board.plan(now, lambda _: False)[0].placements
 
-    for key, placement in plan(cache.snapshot(), line, build_profiles(Placement())).items():
+    for key, placement in placements.items():
         case, here = cases[key.name], {"namespace": key.namespace}
         if not placement.assigned:
             first_try = key.name not in outcomes
             outcomes[key.name] = f"stuck: {placement.no_fit}" if not first_try else "gang refused"
-            assert placement.no_fit.reason != "PluginFailed", placement.no_fit
+            assert placement.no_fit.reason not in ("PluginFailed", "PlannerFailed"), placement.no_fit
             if case.size == 1:
                 outcomes[key.name], expected[key.namespace, "member-0"] = "pod refused", None
                 api.patch("Pod", "member-0", UNGATE, **here)
@@ -136,7 +138,7 @@ def step(api, cases, expected, outcomes):
             pod, node = cache.pods.by_uid[uid], placement.assigned[uid]
             api.patch("Pod", pod.name, UNGATE if case.one_by_one else patches.release(pod, node), **here)
             expected[pod.key] = node
-    return bool(line)
+    return bool(placements)
 
 
 def is_settled(api, expected):

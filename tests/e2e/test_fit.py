@@ -87,7 +87,7 @@ def test_a_node_that_only_looks_free_is_never_reserved(cluster, obstacle):
     a.wait_until("Waiting", "suspended")
     a.edit(suspend=False)
     a.wait_until("Waiting", cause)
-    a.assert_untouched(1)
+    a.assert_gated(1)
 
     a.wait_for_nodes(*cluster.add_nodes(1, labels={"zone": "b"}))
 
@@ -108,7 +108,7 @@ def test_linked_gangs_with_two_roles_each_do_not_take_half_each(cluster):
     message = b.wait_until("Waiting", "0 of 4 members fit")["message"]
     assert "for role ps, 2 nodes lack cpu" in message
     assert "for role worker, 2 nodes lack nvidia.com/gpu" in message
-    b.assert_untouched(4)
+    b.assert_gated(4)
 
 
 def test_a_gang_whose_claim_can_get_no_volume_is_not_released_until_it_can(cluster):
@@ -239,7 +239,7 @@ def test_a_driver_starts_while_room_for_its_executors_is_kept(cluster):
         executor = cluster.create(pod(f"executor-{number}", "a", gpu=8, labels={ROLE: "executor"}))
         eventually(lambda: cluster.node_of(name_of(executor)))  # noqa: B023
         assert len(a.placeholders) == 1 - number
-    b.assert_untouched(1)
+    b.assert_gated(1)
 
 
 def test_placeholders_go_when_their_time_is_up_or_their_gang_is_deleted(cluster):

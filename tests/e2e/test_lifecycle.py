@@ -99,7 +99,7 @@ def test_a_lost_members_room_is_kept_for_its_replacement(cluster):
     nodes = cluster.add_nodes(2, gpu=8)
     a = cluster.submit(gang("a", 2, gpu=8))
     a.wait_until("Running")
-    b = cluster.submit(gang("b", 1, gpu=8, priorityClassName=cluster.priority_class(5)))
+    b = cluster.submit(gang("b", 1, gpu=8))
 
     cluster.delete("Pod", "a-1")
     eventually(lambda: cluster.get("Pod", "a-1") is None)
@@ -112,7 +112,7 @@ def test_a_lost_members_room_is_kept_for_its_replacement(cluster):
 
     cluster.create(pod("a-1", "a", gpu=8))
     a.wait_for_nodes(*nodes)
-    b.assert_untouched(1)
+    b.assert_gated(1)
 
 
 def test_a_gang_that_stays_under_its_minimum_is_stopped_and_requeued(cluster):

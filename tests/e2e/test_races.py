@@ -30,7 +30,7 @@ def test_an_intruder_of_higher_priority_before_the_release_costs_the_gang_nothin
         cluster.create(pod("intruder", gpu=1, nodeName=nodes[0], priorityClassName=cluster.priority_class(100)))
 
     a.wait_until("Waiting", "1 of 2 members fit")
-    a.assert_untouched(2)
+    a.assert_gated(2)
     cluster.end_pod("intruder")
     a.wait_for_nodes(*nodes)
 
@@ -48,7 +48,7 @@ def test_an_intruder_of_higher_priority_during_the_release_leaves_no_gang_half_b
 
     a.wait_for_event("BindTimeout" if retries else "RolledBack")
     a.wait_until("Waiting", "1 of 2 members fit")
-    a.assert_untouched(2)
+    a.assert_gated(2)
     cluster.end_pod("intruder")
     a.wait_for_nodes(*nodes)
     assert cluster.get("Job", "a")["status"].get("failed", 0) == (1 if retries else 0)
@@ -62,7 +62,7 @@ def test_an_intruder_that_preempts_a_bound_member_leaves_no_gang_half_bound(clus
     cluster.create(pod("intruder", gpu=1, priorityClassName=cluster.priority_class(100)))
 
     a.wait_until("Waiting", "1 of 2 members fit")
-    a.assert_untouched(2)
+    a.assert_gated(2)
 
 
 def test_a_busy_scheduler_strands_no_member(cluster, scheduler):
@@ -83,10 +83,10 @@ def test_a_busy_scheduler_strands_no_member(cluster, scheduler):
 
         def settled():
             rivals = [cluster.node_of(f"rival-{n}") or cluster.refusal_of(f"rival-{n}") for n in contested[:4]]
-            states = [(len(each.nodes), each.gated, each.holds) for each in gangs]
+            states = [(len(each.nodes), each.gated, "reservation" in each.status) for each in gangs]
             assert all(rivals)
-            assert all(state in ((2, 0, []), (0, 2, [])) for state in states), states
-            return states.count((2, 0, [])) >= 2
+            assert all(state in ((2, 0, True), (0, 2, False)) for state in states), states
+            return states.count((2, 0, True)) >= 2
 
         eventually(settled)
         assert all(is_gated(member) or "nodeName" in member["spec"] for each in gangs for member in each.pods)

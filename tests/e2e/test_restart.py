@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.builders import GATE, gang, job_gang, pod
+from tests.builders import GATE, gang, job_gang, pod, queue
 from tests.e2e.api import eventually
 
 
@@ -24,7 +24,8 @@ def test_after_kill_9_usage_is_the_same_and_a_half_released_gang_goes_first(clus
     wire.wait_for(2)
     eventually(lambda: len(half.nodes) == 2)
     reserved = half.status["reservation"][0]["nodes"].split(",")
-    urgent = cluster.submit(gang("urgent", 1, gpu=8, priorityClassName=cluster.priority_class(100)))
+    patient = cluster.priority_class(100, preemptionPolicy="Never")
+    urgent = cluster.submit(gang("urgent", 1, gpu=8, priorityClassName=patient))
     urgent.wait_until("Waiting", "0 of 1 members fit")
     eventually(lambda: running.condition("Ready")["status"] == "True")
     before = [each.status for each in (succeeded, failed, running)]
@@ -108,12 +109,18 @@ def test_a_standby_with_no_webhook_takes_over(cluster, sandbox, operator):
 
 def test_a_quiet_cluster_costs_no_writes_but_the_lease(cluster, sandbox):
     cluster.add_nodes(2, gpu=8)
+    cluster.own(queue("default"))
     a, b = cluster.submit_interleaved(gang("a", 2, gpu=8), gang("b", 2, gpu=8))
+    eventually(lambda: len(b.holds) == 2)
+    settled = {"pending": 0, "waiting": 1, "running": 1}.items()
+    eventually(lambda: cluster.get("Queue", "default").get("status", {}).get("counts", {}).items() >= settled)
     eventually(lambda: a.condition("Ready").get("status") == "True")
     b.wait_until("Waiting", "0 of 2 members fit")
 
     def versions():
-        return [each["metadata"]["resourceVersion"] for kind in ("PodGroup", "Pod") for each in cluster.list(kind)]
+        return [
+            each["metadata"]["resourceVersion"] for kind in ("PodGroup", "Pod", "Queue") for each in cluster.list(kind)
+        ]
 
     def renewal():
         return cluster.get("Lease", "abreast", namespace="abreast-system")["spec"]["renewTime"]

@@ -135,7 +135,7 @@ def start_driver(world):
     world.record("a")
     world.release("driver", "n1")
     assert world.record("a").message == "1 of 1 members are bound; 3 more are expected"
-    world.add(*gang("b", 1, cpu=3, priority=9))
+    world.add(*gang("b", 1, cpu=3))
 
 
 @pytest.mark.parametrize("cpu", [4, 5], ids=["as announced", "larger"])

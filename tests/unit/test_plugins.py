@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import yaml
 
-from abreast.api.config import Config, Placement
-from abreast.app.plugins import load_profiles
+from abreast.api.config import Config
+from abreast.app.plugins import load_rules
 from abreast.kube.errors import SetupError
 from abreast.placement.plugin import Plugin, PluginError
 from abreast.placement.plugins import BUILT_IN
@@ -41,7 +41,7 @@ def test_the_manuals_plugin_is_found_and_filters_and_scores(world, install):
     heading, entry_point = block("toml").strip().splitlines()
     assert heading == '[project.entry-points."abreast.plugins"]'
     install(block("python"), entry_point.replace('"', ""))
-    world.profiles = load_profiles(Config.model_validate(yaml.safe_load(block("yaml"))).placement)
+    world.rules = load_rules(Config.model_validate(yaml.safe_load(block("yaml"))))
     for degrees in (40, 30, 20):
         world.add_nodes(1, gpu=8, labels={"example.com/celsius": str(degrees)})
     world.add(*gang("a", 1, gpu=8), *gang("b", 2, gpu=8))
@@ -65,7 +65,7 @@ def test_the_manuals_plugin_is_found_and_filters_and_scores(world, install):
 def test_a_broken_package_gives_a_clear_error(install, source, entry_point, cause):
     install(source, entry_point)
     with pytest.raises(SetupError, match=cause):
-        load_profiles(Placement.model_validate({"profiles": [{"name": "p", "plugins": [{"name": "Mine"}]}]}))
+        load_rules(Config.model_validate({"placement": {"profiles": [{"name": "p", "plugins": [{"name": "Mine"}]}]}}))
 
 
 @pytest.mark.parametrize(

@@ -2,21 +2,24 @@
 
 import copy
 import itertools
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from abreast.api.config import Placement, Timing
+from abreast.api.config import Config, Placement, Timing
 from abreast.api.objects import Key
+from abreast.app.plugins import load_rules
 from abreast.app.sources import sources
 from abreast.cluster.cache import Cache
-from abreast.control.state import GangState
+from abreast.control.board import Board
 from abreast.gang.lifecycle import assess
 from abreast.gang.story import Outlook, tell
-from abreast.placement.planner import plan
+from abreast.placement.planner import Planner
 from abreast.placement.profile import build_profiles
 from abreast.sandbox.manifests import node
 from tests.builders import GATE, GPU, GROUP
 from tests.e2e.api import CLUSTER_SCOPED
 
+DEFAULT_RULES = load_rules(Config())
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -33,13 +36,17 @@ def merged(base, patch):
 class World:
     def __init__(self):
         self.cache, self.now, self.objects = Cache("abreast-system", ["example.com/rank"]), START, {}
-        self.profiles = build_profiles(Placement())
+        self.rules = DEFAULT_RULES
         self._versions = itertools.count(1)
 
     def configure(self, *plugins, extra=(), **settings):
         """Makes `plugins`, given as in the configuration file, the default profile."""
         profiles = [{"name": "default", "plugins": list(plugins)}] if plugins else []
-        self.profiles = build_profiles(Placement.model_validate({"profiles": profiles} | settings), extra)
+        built = build_profiles(Placement.model_validate({"profiles": profiles} | settings), extra)
+        self.rules = replace(self.rules, profiles=built)
+
+    def schedule(self, **settings):
+        self.rules = load_rules(Config.model_validate({"scheduling": settings}))
 
     def wait(self, seconds):
         self.now += timedelta(seconds=seconds)
@@ -92,10 +99,16 @@ class World:
         return assess(self.cache.gang(Key("test", name)), self.now, Timing(), refusal)
 
     def plan(self):
-        """The placements of all gangs that want room, by name."""
-        states = [GangState(self.assess(key.name)) for key in self.cache.groups.records]
-        line = [s.demand(self.cache.ledger.charged(s.assessment.gang.key)) for s in states if s.assessment.wants_room]
-        return {key.name: placement for key, placement in plan(self.cache.snapshot(), line, self.profiles).items()}
+        """The placements of all gangs that want room, by name, as a new leader would find them."""
+        self.cache.occupancy.forget_promises()
+        board = Board(self.cache, Planner(self.rules), Timing())
+        for key in self.cache.groups.records:
+            board.assess(key, self.now)
+        self.last_plan = board.plan(self.now, lambda _: False)[0]
+        self.cache.occupancy.forget_promises()
+        placements = {key.name: placement for key, placement in self.last_plan.placements.items()}
+        assert not [each for each in placements.values() if each.no_fit and each.no_fit.reason == "PlannerFailed"]
+        return placements
 
     def nodes_of(self, placement):
         """By the name of the pod."""
@@ -104,7 +117,9 @@ class World:
     def record(self, name, refusal=None):
         """One look at a gang, as the cycle takes it, with the status written."""
         placement = self.plan().get(name)
-        outlook = Outlook(placement.assigned, placement.no_fit) if placement else Outlook()
+        outlook = (
+            Outlook(placement.assigned, placement.no_fit, preemption=placement.preemption) if placement else Outlook()
+        )
         status = tell(self.assess(name, refusal), outlook, self.now)
         self._put(self.objects["PodGroup", name] | {"status": status.to_raw()})
         return status

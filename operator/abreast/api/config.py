@@ -1,10 +1,12 @@
 """The configuration file's model."""
 
-from typing import Any
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from abreast.api.model import Model
+from abreast.api.queue import Ordering
 
 _DAY = 86_400
 
@@ -68,11 +70,58 @@ class Placement(_Section):
     """Pod labels that hold a member's rank, tried before a Job's index and a StatefulSet's ordinal."""
 
 
+Action = Literal["enqueue", "allocate", "backfill", "preempt", "reclaim"]
+_CLOCK = r"([01]?[0-9]|2[0-3]):[0-5][0-9]"
+
+
+class RevocableZone(_Section):
+    name: str
+    """The value of the node label abreast.dev/revocable-zone."""
+    window: str = Field(pattern=f"^{_CLOCK}-{_CLOCK}$")
+    """When its nodes are lent each day, such as 22:00-06:00. Equal times mean all day."""
+    time_zone: str = "UTC"
+    """Such as Europe/Berlin."""
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, OSError) as error:
+            raise ValueError(f"there is no time zone {name}") from error
+        return name
+
+
+class Scheduling(_Section):
+    actions: list[Action] = ["enqueue", "allocate", "backfill", "preempt", "reclaim"]
+    """What is tried for each gang in line, in this order, until one decides."""
+    drain: bool = True
+    """Whether the first gang in line that could fit keeps others from the nodes that it waits for."""
+    queue_order: list[str] = ["Priority", "Share"]
+    """The policies that order sibling queues. Each breaks the ties of the one before."""
+    gang_order: list[str] = ["Priority", "Replacements", "Share", "Age"]
+    """The policies that order the gangs of a Fair queue."""
+    member_order: list[str] = []
+    """The policies that say which members make the minimum. Rank breaks their ties."""
+    admission: list[str] = ["QueueState", "Namespaces", "Capability", "Guarantee", "Preemptible"]
+    """The policies that may keep a gang from starting."""
+    victims: list[str] = ["SystemPods", "Preemptible", "MinRuntime"]
+    """The policies that may protect a victim. Disruption budgets and guarantees always do."""
+    default_ordering: Ordering = "Fair"
+    """The ordering of the queue named default, while it has no object."""
+    preempt_plain_pods: bool = False
+    """Whether pods outside any gang may be evicted for a gang of higher priority."""
+    revocable_zones: list[RevocableZone] = []
+    """The daily windows. A zone that is not listed is always closed."""
+
+
 class Config(_Section):
     timing: Timing = Timing()
     """Pauses and grace periods."""
     placement: Placement = Placement()
     """How nodes are chosen."""
+    scheduling: Scheduling = Scheduling()
+    """Who goes first, and who may be evicted."""
     helper_image: str = Field("pause:3.10", min_length=1)
     """The image that canary and placeholder pods name. It is never pulled; change it if a policy restricts images."""
     webhook: Webhook | None = None

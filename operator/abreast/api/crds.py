@@ -5,6 +5,7 @@ from abreast.api.model import Model
 from abreast.api.objects import Raw
 from abreast.api.podgroup import PodGroupResource
 from abreast.api.qos import QoSNodeResourceResource
+from abreast.api.queue import QueueResource
 
 
 def definitions() -> list[Raw]:
@@ -23,6 +24,8 @@ def definitions() -> list[Raw]:
             gangs,
             [
                 _column("Phase", "string", ".status.phase"),
+                _column("Queue", "string", ".spec.queue", wide=True),
+                _column("Place", "integer", ".status.placeInLine", wide=True),
                 _column("Min", "integer", ".spec.minMember"),
                 _column("Present", "integer", ".status.members.present", wide=True),
                 _column("Bound", "integer", ".status.members.bound"),
@@ -46,6 +49,22 @@ def definitions() -> list[Raw]:
                 _column("Memory-Free", "string", ".status.available.memory"),
                 _column("Ready", "string", '.status.conditions[?(@.type=="Ready")].status'),
                 _column("Age", "date", ".metadata.creationTimestamp"),
+            ],
+        ),
+        _definition(
+            "Queue",
+            "Cluster",
+            ["gangqueue", "gangqueues"],
+            _schema(QueueResource),
+            [
+                _column("Parent", "string", ".spec.parent"),
+                _column("State", "string", ".spec.state"),
+                _column("Weight", "integer", ".spec.weight"),
+                _column("Share", "string", ".status.share"),
+                _column("Waiting", "integer", ".status.counts.waiting"),
+                _column("Running", "integer", ".status.counts.running"),
+                _column("Age", "date", ".metadata.creationTimestamp"),
+                _column("Message", "string", '.status.conditions[?(@.type=="Ready")].message'),
             ],
         ),
     ]
@@ -118,6 +137,8 @@ def _structural(node: Raw, named: Raw, *, defaults: bool) -> Raw:
         node.pop(unwanted, None)
     if not defaults or node.get("default") in (None, {}, []):
         node.pop("default", None)
+    elif "default" in node and "properties" in node:
+        node["default"] = {}  # its fields' own defaults then apply
     if "const" in node:
         node["enum"] = [node.pop("const")]
     if "description" in node:

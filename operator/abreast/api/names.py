@@ -13,6 +13,8 @@ GROUP_LABEL: Final = "abreast.dev/pod-group"
 ROLE_LABEL: Final = "abreast.dev/role"
 QOS_LABEL: Final = "abreast.dev/qos"
 QOS_RECLAIMED: Final = "reclaimed"
+QUEUE_LABEL: Final = "abreast.dev/queue"
+REVOCABLE_LABEL: Final = "abreast.dev/revocable-zone"  # on a node
 HELPER_LABEL: Final = "abreast.dev/helper"  # on the operator's own pods; the value is their job
 IMPLICIT_LABEL: Final = "abreast.dev/implicit"  # on a PodGroup that the operator made
 

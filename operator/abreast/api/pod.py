@@ -14,6 +14,7 @@ from abreast.api.selectors import NodeTerm
 from abreast.api.shape import Shape, parse_shape
 
 _RANK_KEYS = ("batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/pod-index")
+_JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 _REFUSALS = ("Unschedulable", "SchedulerError")
 _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 
@@ -35,6 +36,10 @@ class Pod(Record):
     nominated: str | None
     phase: str
     terminating: bool
+    ready: bool
+    priority_class: str | None
+    lasting: bool  # it never ends by itself, and would be replaced
+    tied_to_node: bool  # a DaemonSet's or a static pod
     unschedulable: str | None  # kube-scheduler's reason, once it has tried the pod and failed
 
     @property
@@ -71,8 +76,8 @@ class Member(Pod):
     gates: tuple[str, ...]
     shape: Shape
     pin: str | None  # the node that a release sent it to; a tie only if its shape is pinnable
-    priority_class: str | None
-    ready: bool
+    preempts: bool
+    job_tracked_at: int | None  # the place of the Job controller's finalizer
     index_failures: int
     annotated: bool
     affinity_depth: int  # how much of spec.affinity.nodeAffinity exists, for a patch to build on
@@ -96,6 +101,7 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = ()) -> Pod:
     labels = meta.get("labels") or {}
     conditions = conditions_of(raw)
     scheduled = conditions.get("PodScheduled", {})
+    owner = _controller(meta)
     pod = Pod(
         **identity(raw),
         labels=labels,
@@ -106,6 +112,10 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = ()) -> Pod:
         nominated=status.get("nominatedNodeName") or None,
         phase=status.get("phase", "Pending"),
         terminating="deletionTimestamp" in meta,
+        ready=is_true(conditions, "Ready"),
+        priority_class=spec.get("priorityClassName"),
+        lasting=owner is not None and spec.get("restartPolicy", "Always") == "Always",
+        tied_to_node=owner is not None and owner.kind in ("DaemonSet", "Node"),
         unschedulable=scheduled.get("message", "") if scheduled.get("reason") in _REFUSALS else None,
     )
     gates = tuple(gate["name"] for gate in spec.get("schedulingGates") or ())
@@ -119,7 +129,7 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = ()) -> Pod:
 
     shape = parse_shape(raw, pod.requests, pod.footprint)
     sent_to = _pin(shape.node_terms) if shape.pinnable else annotations.get(names.RESERVED_NODE_ANNOTATION)
-    affinity = spec.get("affinity")
+    affinity, finalizers = spec.get("affinity"), meta.get("finalizers") or []
     return Member(
         **_fields(pod),
         group=f"reclaimed-{pod.uid}" if lone else labels.get(names.GROUP_LABEL, ""),
@@ -127,12 +137,12 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = ()) -> Pod:
         rank=_first_number(annotations | labels, *rank_labels, *_RANK_KEYS),
         declared_minimum="1" if lone else annotations.get(names.MIN_MEMBER_ANNOTATION),
         created=datetime.fromisoformat(meta["creationTimestamp"]),
-        owner=_controller(meta),
+        owner=owner,
         gates=gates,
         shape=shape,
         pin=None if names.GATE in gates else sent_to,
-        priority_class=spec.get("priorityClassName"),
-        ready=is_true(conditions, "Ready"),
+        preempts=spec.get("preemptionPolicy") != "Never",
+        job_tracked_at=finalizers.index(_JOB_FINALIZER) if _JOB_FINALIZER in finalizers else None,
         index_failures=_first_number(annotations, _INDEX_FAILURES) or 0,
         annotated=bool(annotations),
         affinity_depth=0 if affinity is None else 1 if affinity.get("nodeAffinity") is None else 2,

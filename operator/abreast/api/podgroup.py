@@ -79,6 +79,19 @@ class PodGroupSpec(Model):
     suspend: bool = False
     """Keeps the gang from starting, and stops it if it runs. Its Jobs are suspended; other members are
     evicted."""
+    queue: str = Field("default", min_length=1, max_length=253)
+    """The Queue whose share it uses."""
+    priority_class_name: str | None = None
+    """Its priority, if its Queue lists this class. Otherwise its members' lowest priority counts."""
+    preemptible: bool = True
+    """If false it is never preempted, and starts only within its queue's deserved share."""
+    revocable: bool = False
+    """Whether it may use revocable nodes. It is stopped and requeued when their window closes."""
+    min_runtime_seconds: int = Field(0, ge=0, le=MAX_SECONDS)
+    """It is safe from preemption this long after it starts, up to its queue's maxProtectionSeconds."""
+    max_runtime_seconds: int = Field(0, ge=0, le=MAX_SECONDS)
+    """After running this long it is stopped and Failed. In return it may use room that is being kept for a
+    later start. 0 is no limit."""
     topology: Topology | None = None
     """How close together the members must be."""
     expected: list[Expected] = Field([], max_length=8)
@@ -170,6 +183,8 @@ class Attempt(Model):
     """Since when no member has been alive, under an owner of a kind that Abreast does not watch."""
     ended_at: AwareDatetime | None = None
     """When the attempt ended."""
+    reclaimed: bool | None = None
+    """Whether it took its room back from another queue. It then yields only to a queue that is worse off."""
     setbacks: int = 0
     """Timeouts and rollbacks so far. Each doubles the next back-off."""
     not_before: AwareDatetime | None = None
@@ -195,6 +210,26 @@ class ReservedRoom(Model):
     """The nodes, separated by commas. NAME*3 is room for three members."""
 
 
+class Victim(Model):
+    kind: Literal["PodGroup", "Pod"]
+    """A whole gang, or a single pod."""
+    namespace: str
+    """Its namespace."""
+    name: str
+    """Its name."""
+    uid: str
+    """Its UID."""
+    running_since: AwareDatetime | None = None
+    """Which run of a gang is meant, so that a later one is left alone."""
+
+
+class Preemption(Model):
+    victims: list[Victim]
+    """What is being evicted."""
+    across_queues: bool = False
+    """Whether it takes back room that other queues have borrowed."""
+
+
 class PodGroupStatus(Model):
     phase: Phase | None = None
     """Pending: too few members exist. Waiting: no room yet, or being released. Running: the minimum is
@@ -213,6 +248,10 @@ class PodGroupStatus(Model):
     """The room that is promised to this gang. A new leader resumes from it."""
     stop: Stop | None = None
     """Present while the gang is being stopped."""
+    preemption: Preemption | None = None
+    """Present while others are evicted for this gang. The room is in its reservation already."""
+    place_in_line: int | None = None
+    """Among the waiting gangs of its queue, from 1."""
 
 
 class PodGroupResource(Model):

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from functools import lru_cache
 
@@ -55,6 +56,14 @@ def amounts(by_name: Mapping[str, int]) -> Amounts:
 def _shared(value: Amounts) -> Amounts:
     """Equal pods keep one copy between them."""
     return value
+
+
+def sum_requests(requests: Iterable[Amounts]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for each, count in Counter(requests).items():
+        for name, amount in each:
+            total[name] += amount * count
+    return total
 
 
 def format_amount(resource: str, amount: int) -> str:

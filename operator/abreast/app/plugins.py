@@ -1,30 +1,39 @@
-"""Finds the placement plugins that other packages offer."""
+"""Builds the planner's rules from the configuration, with the plugins that other packages offer."""
 
 from collections.abc import Iterator
 from importlib.metadata import entry_points
+from typing import TypeVar
 
-from abreast.api.config import Placement
+from abreast.api.config import Config
 from abreast.kube.errors import SetupError
 from abreast.placement.plugin import Plugin, PluginError
-from abreast.placement.profile import Profile, build_profiles
+from abreast.placement.policy import Policy, build_policies, named_policies
+from abreast.placement.profile import build_profiles
+from abreast.placement.session import Rules
 
-ENTRY_POINTS = "abreast.plugins"
+T = TypeVar("T")
 
 
-def load_profiles(settings: Placement) -> dict[str, Profile]:
+def load_rules(config: Config) -> Rules:
+    plugins = {each.name for profile in config.placement.profiles for each in profile.plugins}
+    policies = {name for names in named_policies(config.scheduling).values() for name in names}
     try:
-        return build_profiles(settings, _installed({each.name for p in settings.profiles for each in p.plugins}))
+        return Rules(
+            config.scheduling,
+            build_profiles(config.placement, _installed("abreast.plugins", Plugin, plugins)),
+            build_policies(config.scheduling, _installed("abreast.policies", Policy, policies)),
+        )
     except PluginError as error:
         raise SetupError(str(error)) from error
 
 
-def _installed(wanted: set[str]) -> Iterator[tuple[str, type[Plugin]]]:
-    """Only those that a profile names are imported, so a broken one harms nobody who does not use it."""
-    for point in entry_points(group=ENTRY_POINTS):
+def _installed(group: str, base: type[T], wanted: set[str]) -> Iterator[tuple[str, type[T]]]:
+    """Only those that the configuration names are imported, so a broken one harms nobody who does not use it."""
+    for point in entry_points(group=group):
         try:
-            plugin = point.load() if point.name in wanted else Plugin
+            plugin = point.load() if point.name in wanted else base
         except Exception as error:
             raise PluginError(f"the plugin {point.name} can't be imported from {point.value}: {error}") from error
-        if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
-            raise PluginError(f"the plugin {point.name} ({point.value}) is no subclass of Plugin")
+        if not (isinstance(plugin, type) and issubclass(plugin, base)):
+            raise PluginError(f"the plugin {point.name} ({point.value}) is no subclass of {base.__name__}")
         yield point.name, plugin

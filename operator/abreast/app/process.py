@@ -14,7 +14,7 @@ from abreast import metrics
 from abreast.api import names
 from abreast.api.config import Config, Webhook
 from abreast.app.endpoints import cannot_listen, serving_endpoints
-from abreast.app.plugins import load_profiles
+from abreast.app.plugins import load_rules
 from abreast.app.sources import sources
 from abreast.app.webhook_tls import follow_certificate, maintain_certificate
 from abreast.cluster.cache import Cache
@@ -28,7 +28,7 @@ from abreast.kube.errors import ApiError, NotLeaderError
 from abreast.kube.informer import Informer
 from abreast.kube.lease import Lease
 from abreast.kube.preflight import preflight
-from abreast.placement.profile import Profile
+from abreast.placement.session import Rules
 
 logger = logging.getLogger(__name__)
 
@@ -37,19 +37,21 @@ _SWEEP_SECONDS = 30
 
 async def run_operator(config: Config, kubeconfig: Path | None, http: tuple[str, int] | None) -> None:
     """Until SIGTERM or SIGINT."""
-    profiles = load_profiles(config.placement)
+    rules = load_rules(config)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with Client(await load_credentials(kubeconfig)) as client:
-        await _until_one_ends(_Operator(client, config, profiles, kubeconfig).run(http), stop.wait())
+        await _until_one_ends(_Operator(client, config, rules, kubeconfig).run(http), stop.wait())
 
 
 class _Operator:
-    def __init__(self, client: Client, config: Config, profiles: dict[str, Profile], kubeconfig: Path | None) -> None:
-        self._profiles = profiles
+    def __init__(self, client: Client, config: Config, rules: Rules, kubeconfig: Path | None) -> None:
+        self._rules = rules
         self._client, self._config, self._kubeconfig = client, config, kubeconfig
-        cache = self._cache = Cache(client.credentials.namespace, config.placement.rank_labels)
+        cache = self._cache = Cache(
+            client.credentials.namespace, config.placement.rank_labels, config.scheduling.default_ordering
+        )
         sinks = sources(cache)
         self._custom = {kind: sink for kind, sink in sinks.items() if kind.group == names.API_GROUP}
         self._informers = {
@@ -98,7 +100,7 @@ class _Operator:
             await asyncio.sleep(1)
         client = self._client.fenced(self._lease.is_held)
         await _until_one_ends(
-            Term(client, self._cache, self._config, self._profiles).run(),
+            Term(client, self._cache, self._config, self._rules).run(),
             self._sweep(),
             *([maintain_certificate(client, self._config.webhook)] if self._config.webhook else []),
         )

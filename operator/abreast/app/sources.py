@@ -10,6 +10,8 @@ def sources(cache: Cache) -> dict[Resource, Sink]:
     return {
         kinds.POD_GROUPS: cache.groups,
         kinds.OFFERS: cache.offers,
+        kinds.QUEUES: cache.queues,
+        kinds.PRIORITY_CLASSES: cache.priority_classes,
         kinds.PODS: cache.pods,
         kinds.NODES: cache.nodes,
         kinds.JOBS: cache.jobs,

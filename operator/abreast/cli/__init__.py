@@ -5,6 +5,7 @@ import click
 from abreast.cli.demo import demo
 from abreast.cli.run import run
 from abreast.cli.sandbox import sandbox
+from abreast.cli.simulate import simulate
 from abreast.kube.errors import SetupError
 
 
@@ -16,7 +17,9 @@ class _Commands(click.Group):
             raise click.ClickException(" ".join(str(error).split())) from error
 
 
-@click.group(cls=_Commands, commands=[run, sandbox, demo], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands, commands=[run, sandbox, demo, simulate], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="abreast")
 def main() -> None:
     """Abreast starts a job's pods together or not at all."""

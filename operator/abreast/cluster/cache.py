@@ -4,6 +4,7 @@ import logging
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any, TypeVar
 
 from abreast.api import names, storage
@@ -11,9 +12,10 @@ from abreast.api.node import Node, parse_node
 from abreast.api.objects import Key, Raw, Record
 from abreast.api.owner import Job, Owner, parse_job, parse_replicated
 from abreast.api.pod import Member, Placeholder, Pod, parse_pod
-from abreast.api.podgroup import PodGroup, parse_podgroup
+from abreast.api.podgroup import Cause, PodGroup, parse_podgroup
 from abreast.api.policy import Budget, Namespace, Quota, parse_budget, parse_namespace, parse_quota
 from abreast.api.qos import Offer, parse_offer
+from abreast.api.queue import Ordering, Queue, parse_priority_class, parse_queue
 from abreast.cluster.index import Index
 from abreast.cluster.listener import Listener
 from abreast.cluster.occupancy import Occupancy
@@ -21,6 +23,7 @@ from abreast.cluster.store import Store
 from abreast.gang.attempt import is_counted
 from abreast.gang.membership import Gang
 from abreast.gang.reservation import rooms
+from abreast.placement.queues.tree import QueueTree
 from abreast.placement.snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
@@ -28,7 +31,7 @@ T = TypeVar("T", bound=Record)
 
 
 class Cache:
-    def __init__(self, home: str = "", rank_labels: Sequence[str] = ()) -> None:
+    def __init__(self, home: str = "", rank_labels: Sequence[str] = (), default_ordering: Ordering = "Fair") -> None:
         """`home` is the operator's namespace."""
         self.listener = Listener()
         self.pods = self._store("pod", lambda raw: parse_pod(raw, home, rank_labels), self._pod_changed)
@@ -36,6 +39,10 @@ class Cache:
         self.nodes = self._store("node", parse_node, self._node_changed)
         self.groups = self._store("PodGroup", parse_podgroup, self._group_changed, self._group_malformed)
         self.offers = self._store("QoSNodeResource", parse_offer, self._node_changed, self._offer_malformed)
+        self.queues = self._store("Queue", parse_queue, self._queue_changed, self._room_changed)
+        self.priority_classes = self._store("PriorityClass", parse_priority_class, self._priorities_changed)
+        self._default_ordering: Ordering = default_ordering
+        self.tree = QueueTree({}, default_ordering)
         self.jobs = self._store("Job", parse_job, self._owner_changed)
         self.replica_sets = self._store("ReplicaSet", parse_replicated, self._owner_changed)
         self.stateful_sets = self._store("StatefulSet", parse_replicated, self._owner_changed)
@@ -72,6 +79,7 @@ class Cache:
         self._rules_in: Index[str, str] = Index()
         self._suspended: Index[Key, str] = Index()  # gang to Job names
         self._placeholders: Index[Key, str] = Index()  # gang to UIDs
+        self._preemptors: Index[tuple[str, datetime | None], Key] = Index()  # by a victim's UID and run
         self._gangs_of_claim: Index[Key, Key] = Index()
 
     def gang_keys(self) -> set[Key]:
@@ -98,7 +106,10 @@ class Cache:
         if group is None:
             return None
         rules = [Key(key.namespace, name) for name in self._rules_in.of(key.namespace)]
+        run = group.status.attempt.running_since if group.status.attempt else None
+        preemptor = min(self._preemptors.of((group.uid, run)), default=None) if run else None
         return Gang(
+            eviction=Cause(reason="Preempted", message=f"preempted for the gang {preemptor}") if preemptor else None,
             group=group,
             pods=self.pods_of(key),
             finished=list(self._finished.get(key, {}).values()),
@@ -180,6 +191,17 @@ class Cache:
             del self.occupancy.namespaces[_either(old, new).name]
         self._room_changed()
 
+    def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
+        if not (old and new and old.spec == new.spec):
+            self.tree = QueueTree({key.name: q.spec for key, q in self.queues.records.items()}, self._default_ordering)
+            self._priorities_changed()
+        self._room_changed()
+
+    def _priorities_changed(self, *_: object) -> None:
+        for key, group in self.groups.records.items():
+            if group.spec.priority_class_name:
+                self.listener.gang_changed(key)
+
     def _offer_malformed(self, record: Record) -> None:
         self.listener.offer_changed(record.name)
 
@@ -188,6 +210,10 @@ class Cache:
         for group, step in ((old, -1), (new, 1)):
             if group:
                 self._gangs_in.count(key.namespace, key, step)
+                for victim in group.status.preemption.victims if group.status.preemption else ():
+                    if victim.kind == "PodGroup":
+                        self._preemptors.count((victim.uid, victim.running_since), key, step)
+                        self.listener.gang_changed(Key(victim.namespace, victim.name))
                 for owner in group.status.attempt.owners if group.status.attempt else ():
                     self._gangs_of_owner.count(owner.uid, key, step)
         if (old and old.status.reservation) != (new and new.status.reservation):
@@ -211,6 +237,8 @@ class Cache:
     def _rule_changed(self, old: Quota | Budget | None, new: Quota | Budget | None) -> None:
         rule = _either(old, new)
         self._rules_in.count(rule.namespace, rule.name, bool(new) - bool(old))
+        if isinstance(rule, Budget):
+            self._room_changed()
         for gang in self._gangs_in.of(rule.namespace):
             self.listener.gang_changed(gang)
 

@@ -24,6 +24,7 @@ class Occupancy:
         """`pods` is the live index by UID."""
         self._pods, self._nodes, self._storage = pods, nodes, storage
         self.ledger = Ledger()
+        self._lasting = Ledger()  # only the pods outside any gang that never end
         self.namespaces: dict[str, Mapping[str, str]] = {}
         self._residents = Residents()
         self._promises: dict[Key, dict[str, str]] = {}  # by gang: UID to node
@@ -31,6 +32,7 @@ class Occupancy:
         self._recent: deque[str] = deque(maxlen=_RECENT_BINDINGS)
         self._table: NodeTable | None = None
         self._used: Ints = np.zeros((0, 0), dtype=np.int64)
+        self._lasting_used = self._used
         self._changed = False
 
     @property
@@ -45,6 +47,9 @@ class Occupancy:
 
     def move_pod(self, old: Pod | None, new: Pod | None) -> None:
         self.ledger.move_pod(old, new)
+        self._lasting.move_pod(
+            *(pod if type(pod) is Pod and pod.lasting and not pod.terminating else None for pod in (old, new))
+        )
         if old and new and new.node and not old.node:
             self._recent.append(new.node)
         for uid in {pod.uid for pod in (old, new) if pod}:
@@ -66,17 +71,20 @@ class Occupancy:
 
     def snapshot(self) -> Snapshot:
         """Only the rows of nodes whose use has changed are worked out again."""
-        changed, self.ledger.changed_nodes, self._changed = self.ledger.changed_nodes, set(), False
+        self._changed = False
         if self._table is None:
             self._table = NodeTable(self._nodes())
-            self._used = np.zeros_like(self._table.allocatable)
-            changed = set(self.ledger.used)
-        for node in changed & self._table.rows.keys():
-            self._used[self._table.rows[node]] = self._table.vector(self.ledger.used.get(node, Counter()).items())
+            self._used, self._lasting_used = (np.zeros_like(self._table.allocatable) for _ in range(2))
+            self.ledger.changed_nodes, self._lasting.changed_nodes = set(self.ledger.used), set(self._lasting.used)
+        for ledger, used in ((self.ledger, self._used), (self._lasting, self._lasting_used)):
+            for node in ledger.changed_nodes & self._table.rows.keys():
+                used[self._table.rows[node]] = self._table.vector(ledger.used.get(node, Counter()).items())
+            ledger.changed_nodes = set()
         namespaces: Namespaces = self.namespaces
         snapshot = Snapshot(
             self._table, self._used.copy(), self._residents, self._storage, namespaces, Counter(self._recent)
         )
+        snapshot.lasting = self._lasting_used
         arriving = list(self._arriving())
         snapshot.move(arriving)
         snapshot.charge(Counter(Room(each.node, each.pod.requests) for each in arriving))

@@ -2,21 +2,33 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
-from abreast.api.podgroup import Cause, Phase
+from abreast.api.objects import Key
+from abreast.api.podgroup import Cause, Phase, Preemption
+from abreast.cluster.cache import Cache
+from abreast.gang import reservation
 from abreast.gang.lifecycle import Assessment
 from abreast.gang.reservation import Room
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.queues.tenancy import Holder
 
 
 @dataclass
 class GangState:
     assessment: Assessment
     placement: Placement = field(default_factory=Placement)
+    place_in_line: int | None = None
     ticket: int | None = None  # the canary's, for the holds as they now are
     refusal: str | None = None  # of a hold or a release, until the status records it
     failure: Cause | None = None  # of the last step, for the message
     status_written_at: float = 0
+
+    @property
+    def is_firm(self) -> bool:
+        """Whether the room that is charged to it is promised, and not merely drained."""
+        gang = self.assessment.gang
+        return bool(self.placement.assigned or gang.group.status.reservation or self.assessment.started)
 
     def rooms(self) -> Counter[Room]:
         """The room to charge to the gang before its status and its pods show the placement."""
@@ -27,20 +39,20 @@ class GangState:
         rooms.update(Room(assigned[pod.uid], pod.requests) for pod in self.assessment.candidates if pod.uid in assigned)
         return rooms
 
-    def demand(self, charged: Counter[Room]) -> Demand:
+    def demand(self, cache: Cache) -> Demand:
         assessment, gang = self.assessment, self.assessment.gang
         attempt = assessment.status.attempt
         assert attempt is not None
-        immovable = Counter(Room(pod.site, pod.requests) for pod in gang.pods if pod.site and not pod.gated)
-        # After a restart, the holds say who was meant for which part of the reservation.
-        held = {pod.uid: pod.nominated for pod in gang.waiting if pod.nominated and gang.group.status.reservation}
-        earlier = self.placement.assigned or held
+        # After a restart, the holds say who was meant for which node.
+        held = {pod.uid: pod.nominated for pod in gang.waiting if pod.nominated}
+        earlier = self.placement.assigned or self.placement.draining or held
         known = {pod.uid for pod in assessment.candidates}
         running = assessment.status.phase == Phase.RUNNING
+        priority, preempts = self._priority(cache)
         return Demand(
             key=gang.key,
             spec=gang.spec,
-            priority=min(pod.priority for pod in gang.members),
+            priority=priority,
             since=attempt.started_at,
             members=gang.waiting,
             minimum=assessment.missing,
@@ -49,7 +61,56 @@ class GangState:
             arrived={pod.uid for pod in assessment.expectation.arrived},
             half_released=assessment.started and not running,
             running=running,
-            own=charged - immovable,
+            own=cache.ledger.charged(gang.key) - self._occupied(),
             kept={uid: node for uid, node in earlier.items() if uid in known},
             avoid=attempt.avoid_nodes or (),
+            reserved=self.is_firm,
+            preempts=preempts,
+            preemption=self._preemption(),
         )
+
+    def holder(self, cache: Cache, now: datetime) -> Holder | None:
+        assessment, gang, attempt = self.assessment, self.assessment.gang, self.assessment.status.attempt
+        occupied = self._occupied()
+        charged = occupied if assessment.wants_room and not self.is_firm else cache.ledger.charged(gang.key)
+        if not charged:
+            return None
+        since, limit = attempt.running_since if attempt else None, gang.spec.max_runtime_seconds
+        starting = {self.placement.assigned[uid] for uid in self.placement.wave}
+        return Holder(
+            key=gang.key,
+            uid=gang.group.uid,
+            spec=gang.spec,
+            priority=self._priority(cache)[0],
+            rooms=charged,
+            lapsing=charged - (occupied | self._wanted())
+            if assessment.started or not assessment.wants_room
+            else Counter(),
+            members=gang.placed,
+            minimum=assessment.minimum,
+            running_since=since,
+            ends_at=(since or now) + timedelta(seconds=limit) if limit else None,
+            stop=assessment.status.stop.reason if assessment.status.stop else None,
+            arriving=frozenset(starting.union(pod.pin for pod in gang.placed if pod.pin and not pod.node)),
+            reclaimed=bool(attempt and attempt.reclaimed),
+            preemption=self._preemption(),
+        )
+
+    def _wanted(self) -> Counter[Room]:
+        return reservation.rooms(reservation.reserve(self.assessment, self.placement.assigned))
+
+    def _preemption(self) -> Preemption | None:
+        return self.assessment.gang.group.status.preemption
+
+    def _occupied(self) -> Counter[Room]:
+        return Counter(Room(pod.site, pod.requests) for pod in self.assessment.gang.pods if pod.site and not pod.gated)
+
+    def _priority(self, cache: Cache) -> tuple[int, bool]:
+        """And whether it may preempt."""
+        gang = self.assessment.gang
+        name, queue = gang.spec.priority_class_name, cache.tree.specs.get(gang.spec.queue)
+        if name and queue and name in queue.priority_class_names:  # noqa: SIM102
+            if known := cache.priority_classes.records.get(Key("", name)):
+                return known.value, known.preempts
+        pods = gang.members or gang.pods
+        return min((pod.priority for pod in pods), default=0), all(pod.preempts for pod in pods)

@@ -90,6 +90,22 @@ class Writer:
     async def evict(self, pods: Sequence[Member]) -> None:
         await _all(map(self._client.evict, pods))
 
+    async def preempt(self, group: PodGroup, pods: Sequence[Pod]) -> None:
+        """Evicts single pods for `group`, at no cost to their Jobs' retries."""
+
+        async def preempt_one(pod: Pod) -> None:
+            target: Record = pod
+            if isinstance(pod, Member) and pod.job_tracked_at is not None:
+                await self._client.evict(pod, dry_run=True)  # a pod that stays must stay counted
+                target = Record(**identity(await self._client.patch(PODS, pod, patches.stop_tracking(pod))))
+            await self._client.evict(target)
+            event = Event("Preempted", f"{pod.name} was evicted for the gang {group.key}", warning=True)
+            self.recorder.post(PODS, pod, event, once=True)
+            if isinstance(pod, Member) and (theirs := self._cache.groups.records.get(pod.group_key)):
+                self.recorder.post(POD_GROUPS, theirs, event, once=True)
+
+        await _all(map(preempt_one, pods))
+
     async def suspend(self, jobs: Sequence[Job], gang: str | None) -> None:
         """With `None` it resumes them."""
 

@@ -16,12 +16,18 @@ from abreast.gang.minimum import Minimum
 # Keeps the status small for a gang with a Job per member. Ended owners give way to live ones.
 _MAX_OWNERS = 100
 
+OUT_OF_TIME = "MaxRuntimeExceeded"
 
-def begin(gang: Gang, status: PodGroupStatus, now: datetime) -> None:
+
+def begin(gang: Gang, status: PodGroupStatus, now: datetime, *, edited: bool) -> None:
     """Begins an attempt if there is a member that the last one did not have."""
     last = status.attempt
     leftovers = _counted(last) if last else set()
     fresh = [pod for pod in gang.members if _mark(pod) not in leftovers]
+    if last and not edited and ran_out_of_time(last):
+        # A Job stays suspended, but any other owner replaces its pods at once.
+        owners = {owner.uid for owner in last.owners}
+        fresh = [pod for pod in fresh if gang.job_of(pod) or not (pod.owner and pod.owner.uid in owners)]
     if not fresh:
         return
     first = min(pod.created for pod in fresh)
@@ -62,8 +68,12 @@ def end(gang: Gang, status: PodGroupStatus, attempt: Attempt, now: datetime) -> 
     attempt.tally.succeeded = succeeded(gang, attempt)[0]
     attempt.ended_at = now
     attempt.waiting_since = attempt.incomplete_since = attempt.stranded_since = None
-    attempt.idle_since = attempt.not_before = None
+    attempt.idle_since = attempt.not_before = attempt.running_since = None
     status.stop = None
+
+
+def ran_out_of_time(attempt: Attempt | None) -> bool:
+    return bool(attempt and attempt.ended_at and attempt.cause and attempt.cause.reason == OUT_OF_TIME)
 
 
 def owners_of(gang: Gang, attempt: Attempt) -> list[Owner]:

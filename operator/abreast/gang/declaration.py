@@ -32,6 +32,7 @@ def implicit_group(key: Key, members: Sequence[Member]) -> Raw | None:
     size = _declared_size(members)
     if size is None or declaration_error(key.name, None):
         return None
+    queue = min(filter(None, (pod.labels.get(names.QUEUE_LABEL) for pod in members)), default=None)
     return {
         "apiVersion": names.API_VERSION,
         "kind": "PodGroup",
@@ -42,7 +43,7 @@ def implicit_group(key: Key, members: Sequence[Member]) -> Raw | None:
             "annotations": {names.MIN_MEMBER_ANNOTATION: str(size)},
             "ownerReferences": _references(_owners(members)[:_MAX_OWNERS]),
         },
-        "spec": {"minMember": size},
+        "spec": {"minMember": size} | ({"queue": queue} if queue else {}),
     }
 
 

@@ -23,6 +23,7 @@ from abreast.gang.minimum import Minimum
 
 _MAX_AVOIDED_NODES = 100
 _PROVISIONING_FACTOR = 5
+_BLAMELESS = ("Suspended", "Preempted", "Revoked")  # stops that cost no back-off
 
 
 @dataclass
@@ -72,7 +73,7 @@ def assess(gang: Gang, now: datetime, timing: Timing, refusal: str | None = None
     result = Assessment(gang, status, Minimum(gang.spec.min_member, gang.spec.min_role_member))
 
     if status.attempt is None or status.attempt.ended_at:
-        attempts.begin(gang, status, now)
+        attempts.begin(gang, status, now, edited=edited)
     attempt = status.attempt
     if attempt is None:
         return result
@@ -109,7 +110,7 @@ class _Progress:
         if status.stop and self._has_stopped():
             if status.stop.final:
                 return attempts.end(gang, status, attempt, self.now)
-            if status.stop.reason != "Suspended":
+            if status.stop.reason not in _BLAMELESS:
                 self._back_off(status.stop.reason, f"stopped: {status.stop.message}")
             status.stop = None
         if status.stop or self._is_paused():
@@ -118,7 +119,10 @@ class _Progress:
             return None
 
         result.active = True
+        if status.preemption and status.preemption.across_queues:
+            attempt.reclaimed = True
         self._follow_binding()
+        self._follow_run()
         if refusal:
             self._take_refusal(refusal)
         self._follow_stranded()
@@ -143,7 +147,7 @@ class _Progress:
     def _stand_still(self) -> None:
         self.result.active = False
         self.result.repairs = []
-        self.attempt.running_since = None
+        self.attempt.running_since = self.attempt.reclaimed = None
         self.attempt.waiting_since = self.attempt.incomplete_since = self.attempt.stranded_since = None
         self.status.phase = self._phase_before_running()
 
@@ -180,6 +184,15 @@ class _Progress:
             if self._due(attempt.incomplete_since, seconds):
                 self._stop("BindTimeout", f"only {of_minimum} were bound after {seconds}s{self._hindrance()}")
 
+    def _follow_run(self) -> None:
+        attempt, seconds = self.attempt, self.spec.max_runtime_seconds
+        if attempt.running_since is None:
+            return
+        if seconds and self._due(attempt.running_since, seconds):
+            self._stop(attempts.OUT_OF_TIME, f"it has run for its maxRuntimeSeconds of {seconds}", final=True)
+        elif self.gang.eviction:
+            self._stop(self.gang.eviction.reason, self.gang.eviction.message)
+
     def _take_refusal(self, refusal: str) -> None:
         half_released = self.result.started and self.status.phase != Phase.RUNNING
         replaceable = all(pod.owner for pod in self.gang.placed)
@@ -205,7 +218,7 @@ class _Progress:
 
     def _follow_timeout(self) -> None:
         attempt, seconds = self.attempt, self.spec.schedule_timeout_seconds
-        if attempt.ran_at or attempt.incomplete_since:
+        if attempt.ran_at or attempt.incomplete_since or self.status.preemption:
             attempt.waiting_since = None
             return
         attempt.waiting_since = attempt.waiting_since or self.now
@@ -217,7 +230,7 @@ class _Progress:
                 self._back_off("TimedOut", message)
             self.status.phase, attempt.waiting_since, self.result.active = Phase.TIMED_OUT, None, False
 
-    def _stop(self, reason: str, message: str) -> bool:
+    def _stop(self, reason: str, message: str, *, final: bool = False) -> bool:
         """Records the intent, unless a disruption budget forbids it."""
         if self.status.stop:
             return True
@@ -225,7 +238,7 @@ class _Progress:
         if objection:
             self.result.stop_objection = f"{message}, but {objection}"
             return False
-        final = any(pod.owner is None for pod in disruption.pods_to_evict(self.gang))
+        final |= any(pod.owner is None for pod in disruption.pods_to_evict(self.gang))
         self.status.stop = Stop(reason=reason, message=message, final=final)
         return True
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from abreast.api.objects import Key
 from abreast.api.owner import WATCHED_KINDS, Job, Owner
 from abreast.api.pod import Member, OwnerRef
-from abreast.api.podgroup import AttemptOwner, PodGroup, PodGroupSpec
+from abreast.api.podgroup import AttemptOwner, Cause, PodGroup, PodGroupSpec
 from abreast.api.policy import Budget, Quota
 from abreast.api.storage import Claim
 
@@ -40,6 +40,7 @@ class Gang:
     owners: Mapping[str, Owner] = field(default_factory=dict)  # by UID; may hold other gangs' too
     budgets: Sequence[Budget] = ()
     quotas: Sequence[Quota] = ()
+    eviction: Cause | None = None  # why it must give up its room, if it must
     claims: Mapping[Key, Claim] = field(default_factory=dict)  # may hold other gangs' too
 
     @property

@@ -63,6 +63,11 @@ def mark_disrupted(message: str, now: datetime) -> Raw:
     return {"status": {"conditions": [marker]}}
 
 
+def stop_tracking(pod: Member) -> list[Raw]:
+    """The Job controller counts no failure for a pod without its finalizer. It suspends a Job the same way."""
+    return [{"op": "remove", "path": f"/metadata/finalizers/{pod.job_tracked_at}"}]
+
+
 def suspend_job(gang: str | None) -> Raw:
     """A merge patch that suspends a Job for this gang or, with `None`, resumes it.
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from abreast.api import names
 from abreast.api.model import condition
-from abreast.api.podgroup import Cause, MemberCounts, Phase, PodGroupStatus
+from abreast.api.podgroup import Cause, MemberCounts, Phase, PodGroupStatus, Preemption
 from abreast.gang import attempt as attempts
 from abreast.gang import disruption
 from abreast.gang.absence import explain_absence
 from abreast.gang.lifecycle import Assessment
 from abreast.gang.reservation import reserve, rooms
-from abreast.gang.words import agree, count, one_line
+from abreast.gang.words import agree, count, name_victims, one_line
 
 
 @dataclass
@@ -24,6 +24,8 @@ class Outlook:
     no_fit: Cause | None = None
     delay: Cause | None = None  # why the canary has not answered
     failure: Cause | None = None  # of the last write
+    preemption: Preemption | None = None  # what is being evicted for it
+    place_in_line: int | None = None
 
 
 class Event(NamedTuple):
@@ -38,6 +40,7 @@ def tell(assessment: Assessment, outlook: Outlook, now: datetime) -> PodGroupSta
     status = assessment.status.model_copy()
     attempt = status.attempt
     status.reservation = reserve(assessment, outlook.assigned)
+    status.preemption, status.place_in_line = outlook.preemption, outlook.place_in_line
     ready = [pod for pod in gang.bound if pod.ready]
     status.members = MemberCounts(
         present=len(gang.members),
@@ -54,6 +57,8 @@ def tell(assessment: Assessment, outlook: Outlook, now: datetime) -> PodGroupSta
             f"; {agree(len(unmodelled), 'member has', 'members have')} {unmodelled[0]}, which the planner can't "
             "check: kube-scheduler chooses the node, and only the rollback protects the gang"
         )
+    if outlook.place_in_line:
+        message += f"; number {outlook.place_in_line} in the queue {gang.spec.queue}"
     if outlook.failure:
         reason, message = outlook.failure.reason, f"{message}; {outlook.failure.message}"
     status.message = message = one_line(message)
@@ -100,6 +105,9 @@ def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
             posted.append(Event("ReleaseRefused", after.attempt.cause.message, warning=True))
     if after.phase and after.phase != before.phase:
         posted.append(Event(after.phase, after.message, warning=after.phase in (Phase.TIMED_OUT, Phase.FAILED)))
+    earlier = before.preemption.victims if before.preemption else []
+    if victims := [each for each in (after.preemption.victims if after.preemption else ()) if each not in earlier]:
+        posted.append(Event("Preempting", f"evicting {name_victims(victims)}"))
     if _is_degraded(after) and not _is_degraded(before):
         posted.append(Event("Degraded", after.message, warning=True))
     return posted
@@ -147,7 +155,7 @@ def _obstacle(assessment: Assessment, outlook: Outlook) -> tuple[str, str]:
         return "TooFewMembers", explain_absence(gang, assessment.minimum)
     if outlook.delay and outlook.assigned:
         return outlook.delay.reason, outlook.delay.message
-    if outlook.assigned:
+    if outlook.assigned and not (outlook.no_fit and outlook.no_fit.reason == "Preempting"):
         nodes = count(len(set(outlook.assigned.values())), "node")
         return (
             "Releasing",

@@ -1,5 +1,9 @@
 """Small helpers for messages."""
 
+from collections.abc import Sequence
+
+from abreast.api.podgroup import Victim
+
 _MAX_LENGTH = 1000  # the most that an event may hold is 1024 bytes
 
 
@@ -10,6 +14,11 @@ def count(number: int, noun: str) -> str:
 def agree(number: int, singular: str, plural: str) -> str:
     """A number and its verb."""
     return f"{number} {singular if number == 1 else plural}"
+
+
+def name_victims(victims: Sequence[Victim]) -> str:
+    named = [f"the {'pod' if each.kind == 'Pod' else 'gang'} {each.namespace}/{each.name}" for each in victims[:5]]
+    return ", ".join(named) + (f" and {len(victims) - 5} more" if len(victims) > 5 else "")
 
 
 def singular(phrase: str) -> str:

@@ -1,4 +1,4 @@
-"""Passes PodGroups and QoSNodeResources from kopf's thread to the cache.
+"""Passes the custom resources from kopf's thread to the cache.
 
 Only `on.event` is used: kopf's other handlers add annotations or finalizers to users' objects.
 """

@@ -107,13 +107,13 @@ class Client:
         options = _delete_options(target, any_version) | ({"gracePeriodSeconds": 0} if now else {})
         return await self._call("DELETE", resource.path(*target.key), options)
 
-    async def evict(self, pod: Record) -> None:
+    async def evict(self, pod: Record, *, dry_run: bool = False) -> None:
         """Not retried here: 429 is how a disruption budget says no."""
         body = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
             "metadata": {"namespace": pod.namespace, "name": pod.name},
-            "deleteOptions": _delete_options(pod, any_version=False),
+            "deleteOptions": _delete_options(pod, any_version=False) | ({"dryRun": ["All"]} if dry_run else {}),
         }
         await self._call_once("POST", PODS.path(*pod.key, "eviction"), body, _JSON)
 

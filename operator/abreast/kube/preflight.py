@@ -14,6 +14,7 @@ from abreast.kube.resources import Resource
 _ONLY_WATCHED = (
     kinds.NAMESPACES,
     kinds.QUOTAS,
+    kinds.PRIORITY_CLASSES,
     kinds.BUDGETS,
     kinds.REPLICA_SETS,
     kinds.STATEFUL_SETS,
@@ -55,6 +56,8 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("patch", kinds.POD_GROUPS, "status"),
         *rights("list watch", kinds.OFFERS),
         *rights("patch", kinds.OFFERS, "status"),
+        *rights("list watch", kinds.QUEUES),
+        *rights("patch", kinds.QUEUES, "status"),
         *rights("create", kinds.PODS, where=namespace),
         *rights("create", kinds.LEASES, where=namespace),
         *rights("get patch", kinds.LEASES, where=namespace, name=LEASE_NAME),
@@ -98,7 +101,7 @@ async def _check_rights(client: Client, rights: list[Right]) -> None:
 
 
 async def _check_crds(client: Client) -> None:
-    for kind in (kinds.POD_GROUPS, kinds.OFFERS):
+    for kind in (kinds.POD_GROUPS, kinds.OFFERS, kinds.QUEUES):
         # A CRD is served a moment after `kubectl apply` has returned.
         for tries_left in range(8, -1, -1):
             try:

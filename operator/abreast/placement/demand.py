@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 
 from abreast.api.objects import Key
 from abreast.api.pod import Member
-from abreast.api.podgroup import Cause, PodGroupSpec
+from abreast.api.podgroup import Cause, PodGroupSpec, Preemption
+from abreast.api.quantity import parse_amounts, sum_requests
 from abreast.gang.minimum import Minimum
 from abreast.gang.reservation import Room
 
@@ -30,22 +32,73 @@ class Demand:
     own: Counter[Room] = field(default_factory=Counter)  # charged to it, and free for these members
     kept: Mapping[str, str] = field(default_factory=dict)  # UID to node, from an earlier plan and in its order
     avoid: Collection[str] = ()
+    reserved: bool = False  # `own` is promised to it. Otherwise it is only what the gang drains
+    preempts: bool = True
+    preemption: Preemption | None = None  # on record
 
     @property
     def started(self) -> bool:
         return self.half_released or self.running
 
     @property
-    def order(self) -> tuple[object, ...]:
-        replacing = self.running and not self.minimum.met
-        return (not self.half_released, -self.priority, not replacing, self.since, self.key)
+    def replacing(self) -> bool:
+        return self.running and not self.minimum.met
+
+    @property
+    def firm(self) -> bool:
+        return self.reserved or self.started
+
+    def needed(self, best_first: Sequence[Member] | None = None) -> list[Member]:
+        """The first members that make the minimum. A gang starts only with room for the expected ones too."""
+        others = [pod for pod in best_first or self.members if pod.uid not in self.arrived]
+        choice = self.minimum.choose(pod.role for pod in others)
+        chosen = {pod.uid for pod, needed in zip(others, choice, strict=True) if needed}
+        if self.started:
+            return [pod for pod in self.members if pod.uid in chosen]
+        return [*(pod for pod in self.members if pod.uid in chosen or pod.uid in self.arrived), *self.stand_ins]
+
+    def afresh(self, kept: Mapping[str, str] | None = None) -> "Demand":
+        """Without the room and the nodes that it has."""
+        return replace(self, kept=kept or {}, own=Counter())
+
+    def rooms(self, assigned: Mapping[str, str]) -> Counter[Room]:
+        everyone = (*self.members, *self.stand_ins)
+        return Counter(Room(assigned[pod.uid], pod.requests) for pod in everyone if pod.uid in assigned)
+
+    @cached_property
+    def total(self) -> Counter[str]:
+        """What it must get of its queue in order to start."""
+        floor = {} if self.started else dict(parse_amounts(self.spec.min_resources))
+        return sum_requests(pod.requests for pod in self.needed()) | Counter(floor)
+
+    @cached_property
+    def appetite(self) -> Counter[str]:
+        """The same with its surplus members."""
+        return sum_requests(pod.requests for pod in (*self.members, *self.stand_ins)) | self.total
+
+    @cached_property
+    def signature(self) -> str | None:
+        """Equal for gangs that would get the same answer, labels aside. `None` if it has ties of its own."""
+        shapes = {id(pod.shape): pod.shape for pod in self.members}
+        related = any(any(shape.footprint) or shape.attracts or shape.spreads for shape in shapes.values())
+        if related or self.firm or self.stand_ins or self.avoid or self.placed:
+            return None
+        counts = Counter((id(pod.shape), pod.role, pod.priority) for pod in self.members)
+        spec = self.spec
+        rules = (spec.queue, spec.topology, spec.profile, spec.min_resources, spec.preemptible, spec.revocable)
+        members = [(shapes[shape], *rest, count) for (shape, *rest), count in counts.items()]
+        return repr((members, self.minimum, self.priority, self.preempts, rules))
 
 
 @dataclass(frozen=True)
 class Placement:
-    """`assigned` satisfies the minimum or is empty. `no_fit` says why any member was left out."""
+    """`assigned` satisfies the minimum or is empty. `no_fit` says why any member can't start now."""
 
     assigned: Mapping[str, str] = field(default_factory=dict)  # UID to node, in an order that can be bound
     no_fit: Cause | None = None
     wave: frozenset[str] = frozenset()  # who may be released now; the others wait until these are bound
     unheld: frozenset[str] = frozenset()  # whose room a placeholder must hold
+    obstructed: bool = False  # holds of a gang that drains are still in the wave's way
+    preemption: Preemption | None = None  # `assigned` is free only once these victims, and the like, have gone
+    draining: Mapping[str, str] = field(default_factory=dict)  # with no `assigned`: the nodes that it waits for
+    leftovers: tuple[Room, ...] = ()  # what it holds in place of its `unheld` members while others start there

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from abreast.api.pod import Member
 from abreast.api.podgroup import Cause
@@ -13,49 +12,58 @@ from abreast.placement import explain, greedy
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.placer import Placer
 from abreast.placement.plugins.node_rules import OUT_OF_SERVICE
-from abreast.placement.profile import Profile
 from abreast.placement.snapshot import Snapshot
 from abreast.placement.solve import Outcome, solve
 from abreast.placement.waves import first_wave
 
 
-def place_gang(snapshot: Snapshot, profile: Profile, demand: Demand) -> Placement:
-    placer = Placer(snapshot, profile, demand)
-    short = _short_total(snapshot, demand)
-    outcome = Outcome.NO_FIT if short else _place_minimum(placer)
+def place_gang(placer: Placer) -> Placement | Outcome:
+    """The minimum, and whoever else fits."""
+    demand, outcome = placer.demand, place_minimum(placer)
     if outcome != Outcome.PLACED:
-        return Placement(no_fit=_refusal(placer, outcome, short))
-
+        return outcome
     left = _place_rest(placer, demand.members)
     _place_rest(placer, demand.stand_ins)
     real = {pod.uid for pod in demand.members}
     sequence = [(pod, row) for pod, row in placer.placed if pod.uid in real]
     no_fit = None
     if left:
-        why = explain.causes(placer, left[0], placer.nodes.everywhere())
+        why = "its queue has no more for it"
+        if placer.affordable(left[:1]):
+            why = explain.causes(placer, left[0], placer.nodes.everywhere())
         no_fit = Cause(reason="NoRoom", message=f"{agree(len(left), 'more waits', 'more wait')}: {why}")
     if not sequence:
         return Placement(no_fit=no_fit)
-    assigned = {pod.uid: placer.nodes.names[row] for pod, row in placer.placed}
     wave, unheld = first_wave(placer, sequence)
-    return Placement(assigned, no_fit, wave, unheld)
+    return Placement(assignment(placer), no_fit, wave, unheld)
 
 
-def _place_minimum(placer: Placer) -> Outcome:
+def assignment(placer: Placer) -> dict[str, str]:
+    return {pod.uid: placer.nodes.names[row] for pod, row in placer.placed}
+
+
+def place_minimum(placer: Placer, *, with_surplus: bool = True) -> Outcome:
     demand, mark = placer.demand, placer.mark()
+
+    def covered(members: Sequence[Member]) -> bool:
+        return len(placer.affordable(members)) == len(members)
+
+    if short_total(placer.snapshot, demand):
+        return Outcome.NO_FIT
     if hints := _hints(placer, demand.members):
-        first = _needed(demand, sorted(demand.members, key=lambda pod: pod.uid not in hints))
-        rest = greedy.keep(placer, first, _hints(placer, first))
-        if solve(placer, rest, searching=False) == Outcome.PLACED:
-            return Outcome.PLACED
-        placer.undo(mark)
+        first = demand.needed(sorted(demand.members, key=lambda pod: pod.uid not in hints))
+        if covered(first):
+            rest = greedy.keep(placer, first, _hints(placer, first))
+            if solve(placer, rest, searching=False) == Outcome.PLACED:
+                return Outcome.PLACED
+            placer.undo(mark)
     # The best domain for the minimum alone might leave the surplus out.
     everyone = [*demand.members, *demand.stand_ins]
-    has_surplus = len(everyone) > len(_needed(demand, demand.members))
-    if demand.spec.topology and has_surplus and solve(placer, everyone, searching=False) == Outcome.PLACED:
+    roomy = with_surplus and demand.spec.topology and len(everyone) > len(demand.needed()) and covered(everyone)
+    if roomy and solve(placer, everyone, searching=False) == Outcome.PLACED:
         return Outcome.PLACED
     outcomes = set()
-    for members in _choices(placer):
+    for members in filter(covered, _choices(placer)):
         outcomes.add(solve(placer, members))
         if Outcome.PLACED in outcomes:
             return Outcome.PLACED
@@ -65,14 +73,18 @@ def _place_minimum(placer: Placer) -> Outcome:
 def _place_rest(placer: Placer, members: Sequence[Member]) -> list[Member]:
     """Returns those that found no room."""
     done, kept = {pod.uid for pod, _ in placer.placed}, placer.demand.kept
-    rest = greedy.keep(placer, [pod for pod in members if pod.uid not in done], kept)
-    if kept and {pod.uid: placer.nodes.names[row] for pod, row in placer.placed} == kept:
+    waiting = [pod for pod in members if pod.uid not in done]
+    if not waiting:
+        return []
+    rest = greedy.keep(placer, placer.affordable(sorted(waiting, key=lambda pod: pod.uid not in kept)), kept)
+    if placer.demand.firm and kept and assignment(placer) == kept:
         return []  # a release is under way, and newcomers must not restart it
     start = len(placer.placed)
-    left = greedy.fill(placer, greedy.keep(placer, rest, _hints(placer, rest)), placer.nodes.everywhere())
+    greedy.fill(placer, greedy.keep(placer, rest, _hints(placer, rest)), placer.nodes.everywhere())
     if not placer.demand.own:
         greedy.side_by_side(placer, start)
-    return left
+    done = {pod.uid for pod, _ in placer.placed}
+    return [pod for pod in waiting if pod.uid not in done]
 
 
 def _hints(placer: Placer, members: Sequence[Member]) -> Mapping[str, str]:
@@ -95,7 +107,7 @@ def _hints(placer: Placer, members: Sequence[Member]) -> Mapping[str, str]:
 
 def _choices(placer: Placer) -> Iterator[list[Member]]:
     demand = placer.demand
-    lowest_ranks = _needed(demand, demand.members)
+    lowest_ranks = demand.needed()
     yield lowest_ranks
     if len(demand.members) > demand.minimum.size:
         # The minimum doesn't say which members, so one that is too big need not hold back the others.
@@ -105,25 +117,12 @@ def _choices(placer: Placer) -> Iterator[list[Member]]:
             for total in [int(placer.fit(batch[0]).room.sum())]
             for pod in batch
         }
-        easiest = _needed(demand, sorted(demand.members, key=lambda pod: -room[pod.uid]))
+        easiest = demand.needed(sorted(demand.members, key=lambda pod: -room[pod.uid]))
         if easiest != lowest_ranks:
             yield easiest
 
 
-def _needed(demand: Demand, best_first: Sequence[Member]) -> list[Member]:
-    """The first members that make the minimum. A gang starts only with room for the expected ones too."""
-    others = [pod for pod in best_first if pod.uid not in demand.arrived]
-    choice = demand.minimum.choose(pod.role for pod in others)
-    chosen = {pod.uid for pod, needed in zip(others, choice, strict=True) if needed}
-    if demand.started:
-        return [pod for pod in demand.members if pod.uid in chosen]
-    return [
-        *(pod for pod in demand.members if pod.uid in chosen or pod.uid in demand.arrived),
-        *demand.stand_ins,
-    ]
-
-
-def _short_total(snapshot: Snapshot, demand: Demand) -> str | None:
+def short_total(snapshot: Snapshot, demand: Demand) -> str | None:
     """What is missing of `minResources`, on the nodes that are in service."""
     if demand.started or not demand.spec.min_resources:
         return None
@@ -138,16 +137,11 @@ def _short_total(snapshot: Snapshot, demand: Demand) -> str | None:
     return f"the cluster lacks minResources: {', '.join(short)}" if short else None
 
 
-def _refusal(placer: Placer, outcome: Outcome, short: str | None) -> Cause:
+def why_not(placer: Placer) -> str:
     demand = placer.demand
-    message = short or explain.shortfall(placer, _needed(demand, demand.members))
-    if demand.stand_ins and not demand.started and not short:
+    if short := short_total(placer.snapshot, demand):
+        return short
+    message = explain.shortfall(placer, demand.needed())
+    if demand.stand_ins and not demand.started:
         message += f"; {agree(len(demand.stand_ins), 'of the members is', 'of the members are')} expected later"
-    if outcome == Outcome.UNDECIDED:
-        message = f"the search budget ran out, so it may fit in a way that was not tried; so far {message}"
-        return Cause(reason="SearchBudgetExhausted", message=message)
-    if not demand.placed:
-        empty, afresh = placer.snapshot.emptied(), replace(demand, kept={}, own=Counter())
-        if _short_total(empty, afresh) or _place_minimum(Placer(empty, placer.profile, afresh)) == Outcome.NO_FIT:
-            return Cause(reason="NeverFits", message=f"{message}; an empty cluster would not do either")
-    return Cause(reason="NoRoom", message=message)
+    return message

@@ -1,7 +1,7 @@
 """One gang's attempt at the nodes: it asks the plugins where members may go, and puts them there."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 
 from abreast.api.affinity import PodTerm, Spread
 from abreast.api.pod import Member
+from abreast.api.quantity import sum_requests
 from abreast.gang.reservation import Room
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import Floats, Ints, Mask
@@ -40,8 +41,17 @@ class Mark(NamedTuple):
     placed: int
 
 
+class Bounds(NamedTuple):
+    """What a gang's queue and the action at hand add to the plugins' rules."""
+
+    limits: Sequence[Limit] = ()
+    allowance: Mapping[str, int] = {}  # the most that the members may ask for together
+    cost: Floats | None = None  # of each node; the cheapest is taken, and no plugin scores
+
+
 class Placer:
-    def __init__(self, snapshot: Snapshot, profile: Profile, demand: Demand) -> None:
+    def __init__(self, snapshot: Snapshot, profile: Profile, demand: Demand, bounds: Bounds) -> None:
+        self.bounds = bounds
         self.snapshot, self.nodes, self.profile, self.demand = snapshot, snapshot.nodes, profile, demand
         self.placed: list[tuple[Member, int]] = []  # with their rows, in the order of placing
         self.steps_left: float = profile.search_steps
@@ -67,7 +77,7 @@ class Placer:
         return list(groups.values())
 
     def fit(self, pod: Member, within: Mask | None = None) -> Fit:
-        kind, limits = self.kind_of[pod.uid], self.ties.limits(pod)
+        kind, limits = self.kind_of[pod.uid], [*self.bounds.limits, *self.ties.limits(pod)]
         for name, state in kind.filters.items():
             with _blaming(name):
                 for limit in self.profile.plugins[name].filter(self.snapshot, kind.pod, state):
@@ -78,6 +88,8 @@ class Placer:
 
     def scores(self, pod: Member, feasible: Mask) -> tuple[Floats, bool]:
         """The weighted sum for each node, and whether it must be worked out again after each pod."""
+        if self.bounds.cost is not None:
+            return -self.bounds.cost, False
         kind = self.kind_of[pod.uid]
         if kind.scores is None:
             kind.scores = self._prepare("pre_score", kind.pod, self.profile.weights)
@@ -101,6 +113,19 @@ class Placer:
         self.snapshot.move(Resident(pod, names[row], Standing.PLANNED) for pod, row in pairs)
         self.ties.note(pairs, len(self.placed))
         self.placed += pairs
+
+    def affordable(self, members: Sequence[Member]) -> list[Member]:
+        """Those that the allowance covers in turn, on top of the members that are placed."""
+        if not self.bounds.allowance:
+            return list(members)
+        left = Counter(self.bounds.allowance)
+        left.subtract(sum_requests(pod.requests for pod, _ in self.placed))
+        covered = []
+        for pod in members:
+            if all(amount <= left[name] for name, amount in pod.requests if name in self.bounds.allowance):
+                left.subtract(dict(pod.requests))
+                covered.append(pod)
+        return covered
 
     def mark(self) -> Mark:
         return Mark(self.snapshot.checkpoint(), len(self.placed))

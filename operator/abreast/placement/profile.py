@@ -24,15 +24,15 @@ class Profile:
 def build_profiles(settings: config.Placement, extra: Iterable[tuple[str, type[Plugin]]] = ()) -> dict[str, Profile]:
     """`extra` are the plugins from entry points."""
     offered = [*BUILT_IN.items(), *extra]
-    _refuse_repeats("two installed plugins are named", (name for name, _ in offered))
-    _refuse_repeats("two profiles are named", (profile.name for profile in settings.profiles))
+    refuse_repeats("two installed plugins are named", (name for name, _ in offered))
+    refuse_repeats("two profiles are named", (profile.name for profile in settings.profiles))
     default = [config.PluginChoice(name=name, weight=weight) for name, weight in DEFAULT_WEIGHTS.items()]
     choices = {DEFAULT: default} | {profile.name: profile.plugins for profile in settings.profiles}
     return {name: _build(name, chosen, dict(offered), settings.search_steps) for name, chosen in choices.items()}
 
 
 def _build(name: str, choices: list[config.PluginChoice], registry: Mapping[str, type[Plugin]], steps: int) -> Profile:
-    _refuse_repeats(f"the profile {name} repeats the plugin", (choice.name for choice in choices))
+    refuse_repeats(f"the profile {name} repeats the plugin", (choice.name for choice in choices))
     plugins = {each: registry[each]() for each in HARD_CONSTRAINTS}
     for choice in choices:
         if choice.name not in registry:
@@ -45,7 +45,7 @@ def _build(name: str, choices: list[config.PluginChoice], registry: Mapping[str,
     return Profile(plugins, {choice.name: choice.weight for choice in choices if choice.weight}, steps)
 
 
-def _refuse_repeats(complaint: str, names: Iterable[str]) -> None:
+def refuse_repeats(complaint: str, names: Iterable[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise PluginError(f"{complaint} {name}")

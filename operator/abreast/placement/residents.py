@@ -32,6 +32,8 @@ def tags(resident: Resident) -> Iterator[Tag]:
     yield "namespace", pod.namespace
     if resident.standing == Standing.NOMINATED:
         yield "nominated", None
+    if pod.terminating:
+        yield "terminating", None
     if any(footprint):
         yield from (("port", port[:2]) for port in footprint.ports)
         yield from (("repels", term) for term in footprint.repels)

@@ -41,6 +41,7 @@ class Snapshot:
     namespaces: Namespaces = field(default_factory=dict)
     recent: Mapping[str, int] = field(default_factory=dict)  # how many of the latest bindings each node got
     hypothetical: bool = False  # emptied, to tell "not now" from "never"
+    lasting: Ints | None = None  # the part of `used` that pods outside any gang will never give back
     peers: Sequence[Member] = ()  # one of each shape in the gang that is being placed
 
     def __post_init__(self) -> None:
@@ -52,6 +53,11 @@ class Snapshot:
     def emptied(self) -> "Snapshot":
         empty = np.zeros_like(self.used)
         return Snapshot(self.nodes, empty, storage=self.storage, namespaces=self.namespaces, hypothetical=True)
+
+    def settled(self) -> "Snapshot":
+        """As it will be once every pod outside a gang that ends by itself has ended, and every gang has gone."""
+        used = np.zeros_like(self.used) if self.lasting is None else self.lasting.copy()
+        return Snapshot(self.nodes, used, self.residents, self.storage, self.namespaces)
 
     def free(self, resource: str, priority: int) -> Ints:
         """What a pod of this priority finds."""

@@ -46,11 +46,11 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self.processes.close()
 
-    def start_operator(self) -> None:
+    def start_operator(self, config: Raw | None = None) -> None:
         """Returns when the webhook gates pods."""
         webhook = {"address": "127.0.0.1", "port": self._webhook_port, "hosts": ["127.0.0.1"]}
         file = self.processes.folder / "config.yaml"
-        file.write_text(yaml.safe_dump({"webhook": webhook} | self._config))
+        file.write_text(yaml.safe_dump({"webhook": webhook} | self._config | (config or {})))
         flags = [
             f"--kubeconfig={self.operator_kubeconfig}",
             f"--config={file}",

@@ -1,0 +1,117 @@
+"""The Queue custom resource, and the record of a PriorityClass."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from abreast.api.model import Condition, Model, Quantity
+from abreast.api.objects import Raw, Record, identity
+from abreast.api.podgroup import MAX_SECONDS
+
+DEFAULT_QUEUE = "default"
+Ordering = Literal["Fair", "StrictFIFO"]
+
+
+class LabelRequirement(Model):
+    key: str
+    """The label."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How it is compared."""
+    values: list[str] = []
+    """The values for In and NotIn."""
+
+
+class LabelSelector(Model):
+    match_labels: dict[str, str] = {}
+    """Labels that must have these values."""
+    match_expressions: list[LabelRequirement] = []
+    """Further requirements."""
+
+
+class QueueSpec(Model):
+    parent: str | None = None
+    """The queue whose share this one divides with its siblings. Only a queue without children takes gangs."""
+    weight: int = Field(1, ge=1, le=1_000_000)
+    """Its share among its siblings, of each resource for which it states no deserved amount."""
+    guarantee: dict[str, Quantity] = {}
+    """Never lent to other queues, even while idle."""
+    deserved: dict[str, Quantity] = {}
+    """Lent while idle, and taken back on demand. Absent: the share by weight."""
+    capability: dict[str, Quantity] = {}
+    """The hard limit, with what it borrows."""
+    reclaimable: bool = True
+    """Whether other queues may take back what it has borrowed."""
+    priority: int = Field(0, ge=-(2**31), le=2**31 - 1)
+    """A queue of higher priority is served before its siblings, whatever their shares."""
+    ordering: Ordering = "Fair"
+    """Fair lets a gang pass one that does not fit. Under StrictFIFO none passes a gang that could fit."""
+    state: Literal["Open", "Closed"] = "Open"
+    """A closed queue starts no more gangs. Those that run go on."""
+    namespace_selector: LabelSelector | None = None
+    """The namespaces that may use it. Absent: all."""
+    priority_class_names: list[str] = []
+    """The classes that a PodGroup's priorityClassName may name."""
+    max_protection_seconds: int = Field(3600, ge=0, le=MAX_SECONDS)
+    """The upper limit on a gang's minRuntimeSeconds."""
+    node_selector: dict[str, str] = {}
+    """Its gangs run only on nodes with these labels."""
+
+
+class GangCounts(Model):
+    pending: int = 0
+    """Gangs with too few members."""
+    waiting: int = 0
+    """Gangs that wait for room."""
+    running: int = 0
+    """Gangs that run."""
+    timed_out: int = 0
+    """Gangs that have timed out."""
+    succeeded: int = 0
+    """Gangs whose last attempt succeeded."""
+    failed: int = 0
+    """Gangs whose last attempt failed."""
+
+
+class QueueStatus(Model):
+    allocated: dict[str, Quantity] = {}
+    """What its gangs, and its children's, use or have reserved."""
+    deserved: dict[str, Quantity] = {}
+    """What it is entitled to now, given what all queues ask for."""
+    share: str = "0"
+    """Allocated divided by deserved, on its fullest resource. Above 1 it is borrowing."""
+    counts: GangCounts = GangCounts()
+    """Its gangs, and its children's, by phase."""
+    conditions: list[Condition] = []
+    """Ready: it starts gangs, and its guarantee can be kept."""
+
+
+class QueueResource(Model):
+    """A Queue is a team's share of the cluster. The queue named default needs no object."""
+
+    spec: QueueSpec = QueueSpec()
+    """The share and its rules."""
+    status: QueueStatus = QueueStatus()
+    """What it uses. Only the operator writes it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Queue(Record):
+    generation: int
+    spec: QueueSpec
+    status: QueueStatus
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PriorityClass(Record):
+    value: int
+    preempts: bool
+
+
+def parse_queue(raw: Raw) -> Queue:
+    body = QueueResource.model_validate(raw)
+    return Queue(**identity(raw), generation=raw["metadata"]["generation"], spec=body.spec, status=body.status)
+
+
+def parse_priority_class(raw: Raw) -> PriorityClass:
+    return PriorityClass(**identity(raw), value=raw.get("value", 0), preempts=raw.get("preemptionPolicy") != "Never")

@@ -1,0 +1,94 @@
+"""Writes each Queue's status, when it has changed."""
+
+import asyncio
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from functools import partial
+
+from abreast.api.model import condition
+from abreast.api.objects import Key
+from abreast.api.podgroup import Cause
+from abreast.api.quantity import format_amount
+from abreast.api.queue import GangCounts, Queue, QueueStatus
+from abreast.cluster.cache import Cache
+from abreast.control.workqueue import WorkQueue
+from abreast.gang.lifecycle import Assessment
+from abreast.gang.story import Event
+from abreast.kube.client import Client
+from abreast.kube.events import Recorder
+from abreast.kube.resources import QUEUES
+from abreast.placement.queues.shares import Shares
+from abreast.placement.queues.tree import ROOT
+
+_BATCH_SECONDS = 0.5
+
+
+class QueueReporter:
+    def __init__(self, client: Client, cache: Cache, recorder: Recorder) -> None:
+        self._client, self._cache, self._recorder = client, cache, recorder
+        self.queue: WorkQueue[Key] = WorkQueue()
+        self._latest: tuple[Shares, Callable[[], Iterable[Assessment]]] | None = None
+
+    def report(self, shares: Shares, gangs: Callable[[], Iterable[Assessment]]) -> None:
+        self._latest = shares, gangs
+        self.queue.wake()
+
+    async def run(self) -> None:
+        while True:
+            await self.queue.take()
+            for record, error in self._cache.queues.malformed.values():
+                self._recorder.post(QUEUES, record, Event("InvalidQueue", error, warning=True), once=True)
+            if self._latest and self._cache.queues.records and self._latest[0].tree is self._cache.tree:
+                self._look(self._latest[0], self._latest[1]())
+            await asyncio.sleep(_BATCH_SECONDS)
+
+    def _look(self, shares: Shares, gangs: Iterable[Assessment]) -> None:
+        counts: dict[str, Counter[str]] = {key.name: Counter() for key in self._cache.queues.records}
+        for each in gangs:
+            phase = str(each.status.phase)
+            for name in shares.tree.paths.get(each.gang.spec.queue, [each.gang.spec.queue]):
+                counts.get(name, Counter())[phase[0].lower() + phase[1:]] += 1
+        for key, queue in self._cache.queues.records.items():
+            status = _status(queue, shares, GangCounts.model_validate(counts[key.name]))
+            if status != queue.status and not self.queue.is_busy(key):
+                self.queue.start(key, partial(self._record, queue, status))
+
+    async def _record(self, queue: Queue, status: QueueStatus) -> None:
+        patch = [{"op": "add", "path": "/status", "value": status.to_raw()}]
+        self._cache.queues.update(await self._client.patch(QUEUES, queue, patch, "status"))
+
+
+def _status(queue: Queue, shares: Shares, counts: GangCounts) -> QueueStatus:
+    trouble, attached = _trouble(queue.name, shares), queue.name in shares.tree.paths
+    reason, message = (trouble.reason, trouble.message) if trouble else ("Open", "")
+    allocated = shares.allocated[queue.name] if attached else {}
+    deserved = shares.deserved[queue.name] if attached else {}
+    share = shares.share(queue.name) if attached else 0
+    return QueueStatus(
+        allocated={name: format_amount(name, amount) for name, amount in allocated.items() if amount},
+        deserved={name: format_amount(name, int(deserved[name])) for name in shares.contested(deserved)},
+        share="inf" if math.isinf(share) else f"{round(share, 2):g}",
+        counts=counts,
+        conditions=[
+            condition(
+                queue.status.conditions, "Ready", not trouble, reason, message, queue.generation, datetime.now(UTC)
+            )
+        ],
+    )
+
+
+def _trouble(name: str, shares: Shares) -> Cause | None:
+    tree = shares.tree
+    if problem := tree.problem(name):
+        return problem
+    for resource in shares.overpromised():
+        if tree.guarantee[name][resource]:
+            promised, there = (
+                format_amount(resource, each.get(resource, 0)) for each in (tree.guarantee[ROOT], shares.capacity)
+            )
+            message = f"the queues are guaranteed {promised} {resource} in all, and the cluster has {there}"
+            return Cause(reason="GuaranteesExceedCluster", message=message)
+    closed = next((each for each, spec in tree.lineage(name) if spec.state == "Closed"), None)
+    return Cause(reason="QueueClosed", message=f"the queue {closed} is closed") if closed else None

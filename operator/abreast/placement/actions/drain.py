@@ -1,0 +1,160 @@
+"""Against starvation: the first gang in line that could fit keeps others from the nodes that it waits for."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from abreast.api.objects import Key
+from abreast.api.quantity import Amounts, amounts, sum_requests
+from abreast.gang.reservation import Room
+from abreast.placement.demand import Demand, Placement
+from abreast.placement.nodes import Floats, Mask
+from abreast.placement.residents import Standing
+from abreast.placement.session import Drain, Session
+from abreast.placement.snapshot import Snapshot
+
+_MAX_DRAINS = 8
+_UNKNOWN = 1e10  # later than any timestamp
+_HABIT = 0.01  # a node that it drains already wins a tie
+
+
+def drain(session: Session, gang: Demand) -> Drain | None:
+    """A second gang drains only if it wants none of the same nodes."""
+    if short := session.shortage(gang):
+        _earmark(session, gang, short.queue, short.resource, short.ever)
+        return None
+    if len(session.drains) == _MAX_DRAINS:
+        return None
+    eligible = session.eligible(gang)
+    if any((eligible & other.eligible).any() for other in session.drains):
+        return None
+    cost = _cost(session, max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests)
+    nodes = _choose(session, gang, cost, eligible)
+    if nodes is None:
+        return None
+    rooms = gang.rooms(nodes)
+    by_node: dict[str, list[Amounts]] = {}
+    for room in rooms.elements():
+        by_node.setdefault(room.node, []).append(room.requests)
+    times = (_free_at(session, node, amounts(sum_requests(requests)))[0] for node, requests in by_node.items())
+    return Drain(gang, nodes, rooms, eligible, max(times))
+
+
+def make_way(session: Session, placements: dict[Key, Placement]) -> None:
+    """Lets other gangs start on drained nodes. Call it last, with no drain charged.
+
+    A hold would block them, and no hold would let plain pods in. So while they are on their way, the gang that
+    drains holds only what they leave over, and they are released once that is so.
+    """
+    gangs = {gang.key: gang for gang in session.situation.line if gang.own or gang.key in placements}
+    holding = [gang for gang in session.situation.line if gang.own and not gang.firm]
+    if not holding and not session.drains:
+        return
+    table, snapshot = session.nodes, session.snapshot
+    arriving = {node for holder in session.tenancy.unsettled.values() for node in holder.arriving}
+    starting = {key: each for key, each in placements.items() if each.wave}
+    arriving.update(node for each in starting.values() for node in each.assigned.values())
+
+    for each in session.drains:
+        leftovers = []
+        for node in sorted(arriving.intersection(each.nodes.values())):
+            wanted = sum_requests(room.requests for room in each.rooms.elements() if room.node == node)
+            free = {name: int(snapshot.free(name, each.gang.priority)[table.rows[node]]) for name in wanted}
+            left = amounts({name: min(amount, free[name]) for name, amount in wanted.items()} | {"pods": 1})
+            if free["pods"] and len(left) > 1:
+                leftovers.append(Room(node, left))
+        unheld = frozenset(uid for uid, node in each.nodes.items() if node in arriving)
+        placements[each.gang.key] = replace(placements[each.gang.key], unheld=unheld, leftovers=tuple(leftovers))
+
+    for key, placement in starting.items():
+        others, start = [gang for gang in holding if gang.key != key], snapshot.checkpoint()
+        held = {pod.nominated for gang in others for pod in gang.members}
+        touched = {room.node for gang in others for room in gang.own}
+        for gang in others:
+            snapshot.charge(gang.own)
+        over = snapshot.used > table.allocatable
+        wave = ((pod, placement.assigned[pod.uid]) for pod in gangs[key].members if pod.uid in placement.wave)
+        if any(
+            node in held or (node in touched and over[table.rows[node], table.vector(pod.requests) > 0].any())
+            for pod, node in wave
+        ):
+            placements[key] = replace(placement, obstructed=True)
+        snapshot.undo(start)
+
+
+def _earmark(session: Session, gang: Demand, queue: str, resource: str, capability: float) -> None:
+    """The same for a queue's capability, which a stream of small gangs could keep in use for ever."""
+    holders = session.tenancy.lasting.values()
+    lasting = sum(each.total[resource] for each in holders if queue in session.tree.paths.get(each.spec.queue, ()))
+    if queue and lasting + gang.total[resource] <= capability:
+        session.earmarked[queue][resource] = gang.key
+
+
+def _cost(session: Session, requests: Amounts) -> Floats:
+    """When each node will have room for one member. Where that is not known, how full the node is."""
+    table, used = session.nodes, session.snapshot.used
+    wanted = table.vector(requests)
+    asked = wanted > 0
+    fullness = (used[:, asked] / np.maximum(table.allocatable[:, asked], 1)).max(axis=1)
+    has_room = (used[:, asked] + wanted[asked] <= table.allocatable[:, asked]).min(axis=1)
+    cost: Floats = np.where(has_room, fullness, _UNKNOWN + 100 * fullness)
+    for node in session.tenancy.ending:
+        if (row := table.rows.get(node)) is not None and not has_room[row]:
+            at, known = _free_at(session, node, requests)
+            if known:
+                cost[row] = at
+    return cost
+
+
+def _free_at(session: Session, node: str, requests: Amounts) -> tuple[float, bool]:
+    """When the gangs with a known end will have left this much room, and whether they alone will do."""
+    table, ending = session.nodes, session.tenancy.ending.get(node)
+    used = session.snapshot.used[table.rows[node]]
+    key, state = ("free at", node, requests), used.tobytes()
+    earlier = session.remembered.get(key)
+    if earlier is None or earlier[0] is not ending or earlier[1] != state:
+        allocatable = table.nodes[table.rows[node]].allocatable
+        short = Counter({name: int(used[table.columns[name]]) + n - allocatable.get(name, 0) for name, n in requests})
+        at = 0.0
+        for end, _, holder in sorted((h.ends_at, h.key, h) for h in (ending or {}).values() if h.ends_at):
+            if max(short.values()) <= 0:
+                break
+            at = end.timestamp()
+            for room, count in holder.rooms.items():
+                for name, amount in room.requests if room.node == node else ():
+                    short[name] -= amount * count
+        earlier = session.remembered[key] = ending, state, (at, max(short.values()) <= 0)
+    answer: tuple[float, bool] = earlier[2]
+    return answer
+
+
+def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Mapping[str, str] | None:
+    settled = session.snapshot.settled()
+    for holder in session.tenancy.lasting.values():
+        settled.charge(holder.rooms)
+    habit = session.nodes.named(gang.kept.values())
+    cost = cost - _HABIT * habit
+    # Nothing can have become better while its nodes are the cheapest and the lasting pods are the same.
+    key, basis = ("drains", gang.key), (gang.signature, settled.used.tobytes(), session.open_zones, dict(gang.kept))
+    cheapest = habit.any() and cost[habit].max() <= cost[eligible & ~habit].min(initial=np.inf)
+    if cheapest and gang.signature and session.remembered.get(key) == basis:
+        return gang.kept
+    _see_off(settled, gang)
+    nodes = session.minimum_fits(gang.afresh(), settled, cost)
+    if nodes and gang.rooms(nodes) == gang.rooms(gang.kept):
+        nodes = dict(gang.kept)  # the same room, so no hold need move
+    session.remembered[key] = (*basis[:-1], nodes)
+    return nodes
+
+
+def _see_off(settled: Snapshot, gang: Demand) -> None:
+    """Pods that will end take their ports, disks and anti-affinity with them. Those that it must join stay."""
+    residents, shapes = settled.residents, {id(pod.shape): pod.shape for pod in gang.members}.values()
+    own = [residents.by_uid[pod.uid] for pod in gang.members if pod.uid in residents.by_uid]
+    clashing = any(any(shape.footprint) for shape in shapes) or any(residents.values("repels"))
+    if clashing and not any(shape.attracts for shape in shapes):
+        bound = (each for each in residents.by_uid.values() if each.standing == Standing.BOUND)
+        own += [each for each in bound if not each.pod.lasting]
+    settled.move(own, -1)

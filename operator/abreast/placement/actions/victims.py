@@ -1,0 +1,143 @@
+"""Who may be evicted for a gang, and who is on the way out already."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from abreast.api.objects import Key
+from abreast.api.pod import Member, Pod
+from abreast.api.podgroup import Preemption, Victim
+from abreast.api.quantity import sum_requests
+from abreast.api.selectors import selects
+from abreast.gang.reservation import Room
+from abreast.placement.demand import Demand
+from abreast.placement.queues.tenancy import Holder
+from abreast.placement.residents import Standing
+from abreast.placement.session import Session
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """What one eviction frees. A gang's core goes only together with all of its surplus members."""
+
+    pods: Sequence[Pod]
+    rooms: Counter[Room]
+    holder: Holder | None
+    is_core: bool = False
+
+    @cached_property
+    def total(self) -> Counter[str]:
+        return sum_requests(room.requests for room in self.rooms.elements())
+
+    @property
+    def victim(self) -> Victim:
+        if self.holder and self.is_core:
+            key, since = self.holder.key, self.holder.running_since
+            return Victim(
+                kind="PodGroup", namespace=key.namespace, name=key.name, uid=self.holder.uid, running_since=since
+            )
+        return Victim(kind="Pod", namespace=self.pods[0].namespace, name=self.pods[0].name, uid=self.pods[0].uid)
+
+
+def leaving(session: Session) -> list[Unit]:
+    """Terminating pods, gangs that are being stopped, victims that have been chosen, and records that lag."""
+    holders, residents = session.tenancy.holders, session.snapshot.residents
+    unsettled = session.tenancy.unsettled.values()
+    named = [victim for each in unsettled if each.preemption for victim in still_going(session, each.preemption)]
+    doomed = session.doomed | {victim.uid for victim in named if victim.kind == "Pod"}
+    runs = {(victim.uid, victim.running_since) for victim in named}
+    whole = {
+        each.key: each
+        for each in (holders.values() if named or session.doomed else unsettled)
+        if each.stop or each.uid in doomed or (each.uid, each.running_since) in runs
+    }
+    units = [Unit(each.members, each.rooms, each, is_core=True) for each in whole.values()]
+    units += [Unit([], each.lapsing, each) for each in unsettled if each.lapsing and each.key not in whole]
+    pods = {each.pod.uid: each.pod for each in residents.tagged("terminating")}
+    pods |= {uid: residents.by_uid[uid].pod for uid in doomed if uid in residents.by_uid}
+    for pod in pods.values():
+        holder = holders.get(pod.group_key) if isinstance(pod, Member) else None
+        if holder and holder.key in whole:
+            units.append(Unit([pod] if pod.terminating else [], Counter(), holder))
+        elif pod.node and not (holder and _is_kept(holder)):
+            units.append(Unit([pod], _rooms([pod]), holder))
+    return units
+
+
+def still_going(session: Session, preemption: Preemption) -> list[Victim]:
+    """The victims on record, without those that a disruption budget has come to protect since."""
+
+    def pods(victim: Victim) -> Sequence[Pod]:
+        if holder := session.tenancy.holders.get(Key(victim.namespace, victim.name)) if victim.kind != "Pod" else None:
+            return () if holder.stop or holder.running_since != victim.running_since else holder.members
+        resident = session.snapshot.residents.by_uid.get(victim.uid)
+        return [resident.pod] if resident else ()
+
+    return [each for each in preemption.victims if not over_budget(session, [Unit(pods(each), Counter(), None)])]
+
+
+def candidates(session: Session, gang: Demand, holders: Iterable[Holder], gone: set[str], *, plain: bool) -> list[Unit]:
+    """Best first: surplus members, then by the lowest priority, the fewest pods and the latest start."""
+    ranked: list[tuple[tuple[object, ...], Unit]] = []
+    residents = session.snapshot.residents.by_uid
+    ending = [pod for uid in gone if uid in residents and isinstance(pod := residents[uid].pod, Member)]
+    for holder in holders:
+        members = [pod for pod in holder.members if pod.uid not in gone]
+        if not members or holder.running_since is None or _is_protected(session, members, holder):
+            continue
+        needed = holder.minimum.choose(pod.role for pod in members)
+        surplus = [pod for pod, is_needed in zip(members, needed, strict=True) if not is_needed]
+        core = [pod for pod, is_needed in zip(members, needed, strict=True) if is_needed]
+        youth = -holder.running_since.timestamp()
+        for position, pod in enumerate(reversed(surplus)):
+            ranked.append(((0, holder.priority, youth, holder.key, position), Unit([pod], _rooms([pod]), holder)))
+        if core:
+            rooms = (
+                holder.rooms
+                - holder.lapsing
+                - _rooms([*surplus, *(pod for pod in ending if pod.group_key == holder.key)])
+            )
+            ranked.append(((1, holder.priority, len(members), youth, holder.key), Unit(core, rooms, holder, True)))
+    for pod in _plain_pods(session, gang, gone) if plain else ():
+        ranked.append(((1, pod.priority, 1, 0, pod.key), Unit([pod], _rooms([pod]), None)))
+    return [unit for _, unit in sorted(ranked, key=lambda item: item[0])]
+
+
+def over_budget(session: Session, units: Sequence[Unit], gone: Sequence[Unit] = ()) -> Unit | None:
+    """The first victim that a disruption budget would not let go, after those before it."""
+    for budget in session.situation.budgets:
+
+        def covered(unit: Unit) -> int:
+            pods = (pod for pod in unit.pods if pod.ready and not pod.terminating)
+            return sum(pod.namespace == budget.namespace and selects(budget.selector, pod.labels) for pod in pods)  # noqa: B023
+
+        left = budget.allowed - sum(map(covered, gone))
+        for unit in units:
+            left -= (cost := covered(unit))
+            if cost and left < 0:
+                return unit
+    return None
+
+
+def _is_kept(holder: Holder) -> bool:
+    """The room of a lost member stays with its gang."""
+    return holder.running_since is not None and not holder.minimum.after(holder.members).met
+
+
+def _plain_pods(session: Session, gang: Demand, gone: set[str]) -> Iterator[Pod]:
+    for pod, _, standing in session.snapshot.residents.by_uid.values():
+        lower = standing == Standing.BOUND and pod.priority < gang.priority and pod.uid not in gone
+        if lower and not isinstance(pod, Member) and not pod.tied_to_node and not _is_protected(session, [pod], None):
+            yield pod
+
+
+def _is_protected(session: Session, pods: Sequence[Pod], holder: Holder | None) -> bool:
+    verdicts = [policy.protects(pods, holder, session.context) for policy in session.rules.policies.victims]
+    session.deadlines += [each for each in verdicts if isinstance(each, datetime)]
+    return any(verdicts)
+
+
+def _rooms(pods: Iterable[Pod]) -> Counter[Room]:
+    return Counter(Room(pod.site, pod.requests) for pod in pods if pod.site)

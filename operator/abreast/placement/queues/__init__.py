@@ -1,0 +1,1 @@
+"""Queues: their tree, what their gangs hold, and what each deserves."""

@@ -1,0 +1,138 @@
+"""What each queue has and deserves during one plan."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from abreast.api.queue import DEFAULT_QUEUE
+from abreast.placement.queues.tenancy import Tenancy
+from abreast.placement.queues.tree import ROOT, QueueTree
+
+Totals = Mapping[str, int]
+
+
+class Shares:
+    def __init__(
+        self,
+        tree: QueueTree,
+        tenancy: Tenancy,
+        capacity: Totals,
+        in_use: Totals,
+        waiting: Callable[[], Mapping[str, Totals]],
+    ) -> None:
+        """`in_use` is by all pods, and `waiting` gives what each queue's line asks for."""
+        self.tree, self.capacity, self._waiting = tree, capacity, waiting
+        self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)  # with each queue's children
+        self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for queue, total in tenancy.allocated.items():
+            self.add(queue, total)
+        for queue, total in tenancy.unpreemptible.items():
+            self.unpreemptible[queue].update(total)
+        self._at_start = {queue: dict(total) for queue, total in self.allocated.items()}
+        self._in_use = in_use
+
+    def add(self, queue: str, total: Totals, sign: int = 1, *, preemptible: bool = True) -> None:
+        accounts = (
+            [self.allocated[name] for name in (*self.tree.paths[queue], ROOT)] if queue in self.tree.paths else []
+        )
+        for account in accounts if preemptible else [*accounts, self.unpreemptible[queue]]:
+            for name, amount in total.items():
+                account[name] += sign * amount
+
+    @cached_property
+    def deserved(self) -> dict[str, dict[str, float]]:
+        """A share by weight is no more than the queue asks for, so what one leaves goes to the others."""
+        wanted = defaultdict(Counter, {queue: Counter(total) for queue, total in self._at_start.items()})
+        for queue, total in self._waiting().items():
+            for name in self.tree.paths.get(queue, ()):
+                wanted[name].update(total)
+        return self._divide(lambda queue, name: wanted[queue][name])
+
+    @cached_property
+    def entitled(self) -> dict[str, dict[str, float]]:
+        """What it would deserve if every queue asked for everything. That much can never be taken back."""
+        unused = self.tree.implicit_default and not any(self.deserved[DEFAULT_QUEUE].values())
+        return self._divide(lambda queue, _: 0 if unused and queue == DEFAULT_QUEUE else math.inf)
+
+    def share(self, queue: str, extra: Totals | None = None) -> float:
+        """Allocated over deserved, on the fullest resource. Pod slots count only where a queue names them."""
+        used, deserved = self.allocated[queue] + Counter(extra), self.deserved[queue]
+        shares = (used[name] / deserved[name] if deserved.get(name) else math.inf for name in self.contested(used))
+        return max(shares, default=0)
+
+    def contested(self, total: Mapping[str, float]) -> list[str]:
+        return [name for name, amount in total.items() if amount > 0 and (name != "pods" or self._slots_are_shared)]
+
+    def guarantee_headroom(self, queue: str, resource: str) -> float:
+        """How much more the queue can take without reaching into another's idle guarantee."""
+        tree, own, room = self.tree, 0, math.inf
+        for name in (*tree.paths[queue], ROOT):
+            inside = self._committed(name, resource, with_own=False)
+            limit = tree.capability[name].get(resource, math.inf) if name else self._for_queues(resource)
+            room = min(room, own + max(limit - inside, 0))
+            own += max(tree.guarantee[name][resource] - inside, 0)
+        return room
+
+    def overpromised(self) -> list[str]:
+        return sorted(name for name, amount in self.tree.guarantee[ROOT].items() if amount > self.capacity.get(name, 0))
+
+    @cached_property
+    def _slots_are_shared(self) -> bool:
+        return any("pods" in stated for stated in self.tree.stated.values())
+
+    def _for_queues(self, resource: str) -> int:
+        outside = self._in_use.get(resource, 0) - self._at_start.get(ROOT, {}).get(resource, 0)
+        return self.capacity.get(resource, 0) - max(outside, 0)
+
+    def _committed(self, queue: str, resource: str, *, with_own: bool = True) -> int:
+        """What it uses, with every idle guarantee under it."""
+        children = self.tree.children[queue]
+        idle = sum(self._committed(child, resource) - self.allocated[child][resource] for child in children)
+        used = self.allocated[queue][resource] + idle
+        return max(used, self.tree.guarantee[queue][resource]) if with_own else used
+
+    def _divide(self, wanted: Callable[[str, str], float]) -> dict[str, dict[str, float]]:
+        tree = self.tree
+        result: dict[str, dict[str, float]] = {name: {} for name in tree.paths}
+        for resource in self.capacity:
+            total = float(self._for_queues(resource))
+            pending = [(ROOT, total, total)]
+            while pending:
+                parent, amount, ceiling = pending.pop()
+                floors = {name: float(tree.guarantee[name][resource]) for name in tree.children[parent]}
+                spare = ceiling - sum(floors.values())
+                ceilings = {
+                    name: min(tree.capability[name].get(resource, math.inf), max(spare, 0) + floor)
+                    for name, floor in floors.items()
+                }
+                bounds = {}
+                for name, floor in floors.items():
+                    stated = tree.stated[name].get(resource)
+                    most = min(max(wanted(name, resource) if stated is None else stated, floor), ceilings[name])
+                    bounds[name] = (min(floor, most) if stated is None else most), most
+                for name, part in _by_weight(
+                    amount, bounds, {name: tree.specs[name].weight for name in bounds}
+                ).items():
+                    result[name][resource] = part
+                    pending.append((name, part, ceilings[name]))
+        return result
+
+
+def _by_weight(
+    amount: float, bounds: Mapping[str, tuple[float, float]], weights: Mapping[str, int]
+) -> dict[str, float]:
+    """Each gets its weight times one level, within its bounds. The level rises until `amount` is used up."""
+
+    def at(level: float) -> dict[str, float]:
+        return {name: min(max(level * weights[name], low), high) for name, (low, high) in bounds.items()}
+
+    level = below = 0.0
+    for level in sorted({0.0, *(edge / weights[name] for name, edges in bounds.items() for edge in edges)}):
+        reached = sum(at(level).values())
+        if reached >= amount:
+            before = sum(at(below).values())  # between two bounds the sum is a straight line
+            level = below + (level - below) * (amount - before) / (reached - before) if reached > before else level
+            break
+        below = level
+    return {name: round(part, 6) for name, part in at(level).items()}

@@ -1,0 +1,86 @@
+"""The gangs that hold room, summed by queue and kept up to date one gang at a time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+
+from abreast.api.objects import Key
+from abreast.api.pod import Member
+from abreast.api.podgroup import PodGroupSpec, Preemption
+from abreast.api.quantity import sum_requests
+from abreast.gang.minimum import Minimum
+from abreast.gang.reservation import Room
+
+
+@dataclass(frozen=True)
+class Holder:
+    key: Key
+    uid: str
+    spec: PodGroupSpec
+    priority: int
+    rooms: Counter[Room]  # of its pods, terminating ones too, and its reservation
+    members: Sequence[Member]  # bound or released, and alive
+    minimum: Minimum
+    running_since: datetime | None = None
+    ends_at: datetime | None = None  # at the latest
+    stop: str | None = None  # why it is being stopped
+    arriving: frozenset[str] = frozenset()  # nodes that its members are on their way to
+    lapsing: Counter[Room] = field(default_factory=Counter)  # the part of `rooms` that it is about to give up
+    reclaimed: bool = False
+    preemption: Preemption | None = None
+
+    @cached_property
+    def total(self) -> Counter[str]:
+        return sum_requests(room.requests for room in self.rooms.elements())
+
+    @property
+    def lasting(self) -> bool:
+        return self.ends_at is None and self.stop is None and any(pod.lasting for pod in self.members)
+
+
+class Tenancy:
+    def __init__(self) -> None:
+        self.holders: dict[Key, Holder] = {}
+        self.by_queue: defaultdict[str, dict[Key, Holder]] = defaultdict(dict)
+        self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.priorities: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        self.lasting: dict[Key, Holder] = {}
+        self.unsettled: dict[Key, Holder] = {}  # stopping, shrinking, starting or preempting
+        self.revocable: dict[Key, Holder] = {}
+        self.ending: dict[str, dict[Key, Holder]] = {}  # those with a known end, by node
+
+    def put(self, key: Key, holder: Holder | None) -> None:
+        if old := self.holders.pop(key, None):
+            self._count(old, -1)
+            for index in (self.by_queue[old.spec.queue], self.lasting, self.unsettled, self.revocable):
+                index.pop(key, None)
+            for node in {room.node for room in old.rooms} if old.ends_at else ():
+                self.ending[node] = {other: each for other, each in self.ending[node].items() if other != key}
+                if not self.ending[node]:
+                    del self.ending[node]
+        if holder is None:
+            return
+        self.holders[key] = self.by_queue[holder.spec.queue][key] = holder
+        self._count(holder, 1)
+        if holder.lasting:
+            self.lasting[key] = holder
+        if holder.stop or holder.arriving or holder.lapsing or holder.preemption:
+            self.unsettled[key] = holder
+        if holder.spec.revocable:
+            self.revocable[key] = holder
+        # A node's entry is replaced and never changed, so that its identity can date what was worked out from it.
+        for node in {room.node for room in holder.rooms} if holder.ends_at else ():
+            self.ending[node] = {**self.ending.get(node, {}), key: holder}
+
+    def _count(self, holder: Holder, sign: int) -> None:
+        queue = holder.spec.queue
+        for name, amount in holder.total.items():
+            self.allocated[queue][name] += sign * amount
+            if not holder.spec.preemptible:
+                self.unpreemptible[queue][name] += sign * amount
+        self.priorities[queue][holder.priority] += sign
+        if not self.priorities[queue][holder.priority]:
+            del self.priorities[queue][holder.priority]

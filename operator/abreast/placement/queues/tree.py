@@ -1,0 +1,68 @@
+"""The hierarchy of queues, with its mistakes found."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from abreast.api.podgroup import Cause
+from abreast.api.quantity import parse_amount
+from abreast.api.queue import DEFAULT_QUEUE, Ordering, QueueSpec
+
+ROOT = ""
+
+
+class QueueTree:
+    """Never changes. A queue with a broken line of parents is left out of it, and has a `problem`."""
+
+    def __init__(self, specs: Mapping[str, QueueSpec], default_ordering: Ordering = "Fair") -> None:
+        self.specs = {DEFAULT_QUEUE: QueueSpec(ordering=default_ordering), **specs}
+        self.implicit_default = DEFAULT_QUEUE not in specs
+        self.paths: dict[str, list[str]] = {}  # from the queue itself up to, and without, the root
+        self.children: dict[str, list[str]] = {ROOT: []}
+        self._problems: dict[str, Cause] = {}
+        for name in sorted(self.specs):
+            self._attach(name)
+        self.capability = {name: _parsed(self.specs[name].capability) for name in self.paths}
+        self.stated = {name: _parsed(self.specs[name].deserved) for name in self.paths}
+        self.guarantee: dict[str, Counter[str]] = {}
+        self._add_guarantees(ROOT)
+
+    def problem(self, name: str) -> Cause | None:
+        if name not in self.specs:
+            return Cause(reason="QueueMissing", message=f"the queue {name} does not exist")
+        return self._problems.get(name)
+
+    def lineage(self, name: str) -> list[tuple[str, QueueSpec]]:
+        return [(each, self.specs[each]) for each in self.paths.get(name, ())]
+
+    def branches(self, first: str, second: str) -> tuple[list[str], list[str]]:
+        """The parts of two queues' paths that they don't share."""
+        shared = set(self.paths[first]) & set(self.paths[second])
+        one, other = ([each for each in self.paths[name] if each not in shared] for name in (first, second))
+        return one, other
+
+    def _attach(self, name: str) -> None:
+        path = [name]
+        while parent := self.specs[path[-1]].parent:
+            if parent not in self.specs:
+                message = f"the parent {parent} of the queue {path[-1]} does not exist"
+                self._problems[name] = Cause(reason="ParentMissing", message=message)
+                return
+            if parent in path:
+                message = f"the parents of the queue {name} form a cycle: {' -> '.join([*path, parent])}"
+                self._problems[name] = Cause(reason="ParentCycle", message=message)
+                return
+            path.append(parent)
+        self.paths[name] = path
+        self.children.setdefault(name, [])
+        self.children.setdefault(self.specs[name].parent or ROOT, []).append(name)
+
+    def _add_guarantees(self, name: str) -> Counter[str]:
+        """A parent guarantees at least what its children do."""
+        promised = sum(map(self._add_guarantees, self.children[name]), Counter[str]())
+        self.guarantee[name] = promised | Counter(_parsed(self.specs[name].guarantee) if name else {})
+        return self.guarantee[name]
+
+
+def _parsed(quantities: Mapping[str, str | int]) -> dict[str, int]:
+    """Zeros stay: a capability of 0 is not the same as none."""
+    return {name: parse_amount(name, quantity) for name, quantity in quantities.items()}

@@ -1,0 +1,236 @@
+"""What the actions share during one plan."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from abreast.api import names
+from abreast.api.config import Scheduling
+from abreast.api.objects import Key
+from abreast.api.policy import Budget
+from abreast.api.quantity import sum_requests
+from abreast.api.selectors import Requirement, equalities
+from abreast.gang.reservation import Room
+from abreast.placement.demand import Demand
+from abreast.placement.gang_plan import assignment, place_minimum
+from abreast.placement.nodes import Floats, Mask, NodeTable
+from abreast.placement.placer import Bounds, Placer
+from abreast.placement.plugin import Limit
+from abreast.placement.policy import Context, Headroom, Policies
+from abreast.placement.profile import DEFAULT, Profile
+from abreast.placement.queues import windows
+from abreast.placement.queues.shares import Shares
+from abreast.placement.queues.tenancy import Tenancy
+from abreast.placement.queues.tree import QueueTree
+from abreast.placement.residents import Resident, Standing
+from abreast.placement.snapshot import Snapshot
+from abreast.placement.solve import Outcome
+
+_MAX_MEMORIES = 20_000
+
+
+@dataclass(frozen=True)
+class Rules:
+    """From the configuration."""
+
+    settings: Scheduling
+    profiles: Mapping[str, Profile]
+    policies: Policies
+
+
+@dataclass
+class Situation:
+    snapshot: Snapshot
+    line: Sequence[Demand]
+    tenancy: Tenancy
+    tree: QueueTree
+    now: datetime
+    budgets: Sequence[Budget] = ()
+    explaining: bool = True  # a replay has no use for the words
+
+
+@dataclass
+class Memory:
+    """Answers that hold from plan to plan while the nodes and the queues stay as they are."""
+
+    basis: tuple[NodeTable, QueueTree] | None = None
+    answers: dict[Hashable, Any] = field(default_factory=dict)
+
+    def about(self, nodes: NodeTable, tree: QueueTree) -> dict[Hashable, Any]:
+        if self.basis != (nodes, tree) or len(self.answers) > _MAX_MEMORIES:
+            self.basis, self.answers = (nodes, tree), {}
+        return self.answers
+
+
+class Drain(NamedTuple):
+    gang: Demand
+    nodes: Mapping[str, str]
+    rooms: Counter[Room]
+    eligible: Mask
+    needed_at: float  # a timestamp: as far as run times are known, it can't start before
+
+
+class Session:
+    def __init__(self, situation: Situation, rules: Rules, memory: Memory) -> None:
+        self.situation, self.rules, self.settings = situation, rules, rules.settings
+        self.snapshot, self.tenancy, self.tree = situation.snapshot, situation.tenancy, situation.tree
+        self.nodes, self.now = self.snapshot.nodes, situation.now
+        self.remembered = memory.about(self.nodes, self.tree)
+        self.drains: list[Drain] = []
+        self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)  # by queue: resource to gang
+        self.doomed: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
+        self.outcome = Outcome.NO_FIT  # of the present gang's try for idle room
+        self.deadlines = [windows.next_look(zone, self.now) for zone in self.settings.revocable_zones]
+        self.open_zones = tuple(zone.name for zone in self.settings.revocable_zones if windows.is_open(zone, self.now))
+
+        # What a gang only drains is free until its turn comes.
+        for gang in situation.line:
+            if gang.own and not gang.firm:
+                self._lift(gang)
+        if "capacity" not in self.remembered:
+            self.remembered["capacity"] = self._totals(self.nodes.allocatable)
+        in_use = self._totals(self.snapshot.used)
+        self.shares = Shares(self.tree, self.tenancy, self.remembered["capacity"], in_use, self._waiting)
+        self.context = Context(self.shares, self.tenancy, self.snapshot.namespaces, self.now)
+
+    @contextmanager
+    def turn_of(self, gang: Demand) -> Iterator[None]:
+        """Its own room is free to it meanwhile, and whatever is tried is undone afterwards."""
+        start = self.snapshot.checkpoint()
+        own = sum_requests(room.requests for room in gang.own.elements()) if gang.firm else {}
+        if gang.firm:
+            self._lift(gang)
+            known = self.snapshot.residents.by_uid
+            on_their_way = [known[pod.uid] for pod in gang.placed if not pod.node and pod.uid in known]
+            self.snapshot.move(on_their_way, -1)
+            self.snapshot.move(each._replace(standing=Standing.PLANNED) for each in on_their_way)
+        self.shares.add(gang.spec.queue, own, -1, preemptible=gang.spec.preemptible)
+        try:
+            yield
+        finally:
+            self.shares.add(gang.spec.queue, own, preemptible=gang.spec.preemptible)
+            self.snapshot.undo(start)
+
+    def promise(self, gang: Demand, assigned: Mapping[str, str]) -> None:
+        """Room that the gang has left is not free yet: its holds and its record still stand."""
+        rooms = gang.rooms(assigned) - gang.own if gang.firm else gang.rooms(assigned)
+        self.snapshot.charge(rooms)
+        total = sum_requests(room.requests for room in rooms.elements())
+        self.shares.add(gang.spec.queue, total, preemptible=gang.spec.preemptible)
+        standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}
+        self.snapshot.move(
+            Resident(pod, assigned[pod.uid], Standing.PROMISED)
+            for pod in (*gang.members, *gang.stand_ins)
+            if pod.uid in assigned and standing.get(pod.uid) != assigned[pod.uid]
+        )
+
+    def headroom(self, gang: Demand) -> list[Headroom]:
+        if gang.spec.queue not in self.tree.paths:
+            return []
+        return [each for policy in self.rules.policies.admission for each in policy.headroom(gang, self.context)]
+
+    def shortage(self, gang: Demand) -> Headroom | None:
+        """A limit that keeps it from starting. One that has started may always fill its own room."""
+        if gang.started:
+            return None
+        return next((each for each in self.headroom(gang) if gang.total[each.resource] > max(each.amount, 0)), None)
+
+    def placer(self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None) -> Placer:
+        """Given another snapshot than the session's, the queue's present use plays no part."""
+        allowance: dict[str, int] = {}
+        own = sum_requests(room.requests for room in gang.own.elements()) if gang.started else Counter()
+        for each in self.headroom(gang) if snapshot is None else ():
+            amount = int(min(max(each.amount, own[each.resource]), 2**62))
+            allowance[each.resource] = min(amount, allowance.get(each.resource, amount))
+        snapshot = snapshot or self.snapshot
+        bounds = Bounds(self._limits(gang, any_window=snapshot.hypothetical), allowance, cost)
+        return Placer(snapshot, self.rules.profiles[gang.spec.profile or DEFAULT], gang, bounds)
+
+    def minimum_fits(
+        self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None
+    ) -> dict[str, str] | None:
+        """Where, if it does. Nothing stays charged."""
+        if snapshot is None and (self.shortage(gang) or self.lacks_resources(gang)):
+            return None
+        placer = self.placer(gang, snapshot, cost)
+        mark = placer.mark()
+        found = assignment(placer) if place_minimum(placer, with_surplus=False) == Outcome.PLACED else None
+        placer.undo(mark)
+        return found
+
+    def lacks_resources(self, gang: Demand) -> bool:
+        """A quick "no" for the commonest gang, whose members all ask for the same."""
+        first = gang.members[0]
+        if any(pod.requests is not first.requests for pod in gang.members):
+            return False
+        priority = max(pod.priority for pod in gang.members)
+        fitting = np.min([self.snapshot.free(name, priority) // amount for name, amount in first.requests], axis=0)
+        return int(fitting.sum()) < gang.minimum.size
+
+    def eligible(self, gang: Demand) -> Mask:
+        """The nodes on which some member could run if they were empty."""
+
+        def work_out() -> Mask:
+            placer = self.placer(gang, self.snapshot.emptied())
+            mask: Mask = np.max([placer.fit(batch[0]).room for batch in placer.batches(gang.needed())], axis=0) > 0
+            return mask
+
+        found: Mask = self.recall("eligible", gang, work_out)
+        return found
+
+    def never_fits(self, gang: Demand) -> bool:
+        def work_out() -> bool:
+            return (
+                place_minimum(self.placer(gang.afresh(), self.snapshot.emptied()), with_surplus=False) == Outcome.NO_FIT
+            )
+
+        return not gang.placed and bool(self.recall("never", gang, work_out))
+
+    def recall(self, question: str, gang: Demand, work_out: Any) -> Any:
+        if gang.signature is None or self.reads_labels:
+            return work_out()
+        if (question, gang.signature) not in self.remembered:
+            self.remembered[question, gang.signature] = work_out()
+        return self.remembered[question, gang.signature]
+
+    @cached_property
+    def reads_labels(self) -> bool:
+        return any(plugin.label_keys for each in self.rules.profiles.values() for plugin in each.plugins.values())
+
+    def _limits(self, gang: Demand, *, any_window: bool) -> list[Limit]:
+        nodes, limits = self.nodes, []
+        for name, spec in self.tree.lineage(gang.spec.queue):
+            if spec.node_selector:
+                limits.append(Limit(nodes.selected(equalities(spec.node_selector)), f"are not for the queue {name}"))
+        if len(nodes.label(names.REVOCABLE_LABEL)[0]) > 1:
+            allowed = nodes.domains(names.REVOCABLE_LABEL) == 0
+            if not gang.spec.revocable:
+                return [*limits, Limit(allowed, "are revocable, which the gang does not accept")]
+            zones = tuple(zone.name for zone in self.settings.revocable_zones) if any_window else self.open_zones
+            allowed |= nodes.accepting(Requirement(names.REVOCABLE_LABEL, "In", zones))
+            limits.append(Limit(allowed, "are revocable and not lent at this hour"))
+        return limits
+
+    def _lift(self, gang: Demand) -> None:
+        self.snapshot.charge(gang.own, -1)
+        self.snapshot.move(self._promised(gang), -1)
+
+    def _promised(self, gang: Demand) -> list[Resident]:
+        known = self.snapshot.residents.by_uid
+        return [known[pod.uid] for pod in gang.members if pod.uid in known]
+
+    def _totals(self, amounts: np.ndarray) -> dict[str, int]:
+        return dict(zip(self.nodes.resources, map(int, amounts.sum(axis=0, dtype=float)), strict=True))
+
+    def _waiting(self) -> dict[str, Counter[str]]:
+        wanted: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for gang in self.situation.line:
+            own = sum_requests(room.requests for room in gang.own.elements()) if gang.firm else Counter()
+            wanted[gang.spec.queue].update(gang.appetite - own)
+        return wanted

@@ -1,0 +1,1 @@
+"""Replays a job trace through the real planner, on virtual time."""

@@ -1,0 +1,174 @@
+"""The replay: a cluster in which pods start, end and are evicted at once, and the planner decides the rest."""
+
+import heapq
+import math
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from abreast.api import names
+from abreast.api.node import parse_node
+from abreast.api.objects import Key
+from abreast.api.pod import Member, parse_pod
+from abreast.api.podgroup import PodGroupSpec
+from abreast.api.queue import DEFAULT_QUEUE, QueueSpec
+from abreast.gang.minimum import Minimum
+from abreast.kube.errors import SetupError
+from abreast.placement.demand import Demand, Placement
+from abreast.placement.nodes import NodeTable
+from abreast.placement.planner import Planner
+from abreast.placement.queues.tenancy import Holder, Tenancy
+from abreast.placement.queues.tree import QueueTree
+from abreast.placement.session import Rules, Situation
+from abreast.placement.snapshot import Snapshot
+from abreast.replay.line import Line
+from abreast.replay.trace import TraceJob
+
+_GPU = "nvidia.com/gpu"
+_EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+@dataclass
+class Outcome:
+    """For each job, in the trace's order. One that never started has no wait."""
+
+    waits: list[float | None]
+    evictions: int = 0
+    ended: float = 0
+
+
+class Replay:
+    def __init__(
+        self, jobs: Sequence[TraceJob], nodes: int, gpus_per_node: int, rules: Rules, *, known_runtimes: bool
+    ) -> None:
+        self._jobs, self._gpus_per_node, self._known_runtimes = jobs, gpus_per_node, known_runtimes
+        self._planner, self._tenancy = Planner(rules), Tenancy()
+        room = {"allocatable": {_GPU: gpus_per_node, "pods": max(110, gpus_per_node)}}
+        self._table = NodeTable(
+            parse_node({"metadata": _metadata(f"node-{n:05}"), "status": room}) for n in range(nodes)
+        )
+        self._used = np.zeros_like(self._table.allocatable)
+        ordering = rules.settings.default_ordering
+        teams = {job.queue for job in jobs} - {DEFAULT_QUEUE}
+        self._tree = QueueTree({name: QueueSpec(ordering=ordering) for name in teams}, ordering)
+        self._line, self._drained_until = Line(), 0.0
+        self._running: dict[Key, tuple[Demand, float]] = {}  # with its end
+        self._ends: list[tuple[float, Key]] = []
+        self._models: dict[tuple[int, int], Member] = {}
+        self._outcome = Outcome([None] * len(jobs))
+
+    def run(self, on_progress: Callable[[int], None]) -> Outcome:
+        arrivals = deque(enumerate(self._jobs))
+        while arrivals or self._ends:
+            now = min(arrivals[0][1].submitted if arrivals else math.inf, self._ends[0][0] if self._ends else math.inf)
+            changed = False
+            while self._ends and self._ends[0][0] <= now:
+                end, key = heapq.heappop(self._ends)
+                if key in self._running and self._running[key][1] == end:
+                    self._stop(key)
+                    self._outcome.ended, changed = now, True
+                    on_progress(1)
+            while arrivals and arrivals[0][1].submitted <= now:
+                gang = self._demand(*arrivals.popleft())
+                self._line.add(gang)
+                # Behind a like gang that waits, it has no chance unless it can backfill.
+                changed |= self._line.is_first(gang) or self._may_backfill(gang, now)
+            while changed:
+                changed = self._plan(now)
+        return self._outcome
+
+    def _may_backfill(self, gang: Demand, now: float) -> bool:
+        return self._known_runtimes and now + gang.spec.max_runtime_seconds <= self._drained_until
+
+    def _plan(self, now: float) -> bool:
+        """Whether the result calls for another plan at once."""
+        free = int((self._table.allocatable - self._used)[:, self._table.columns[_GPU]].sum())
+        line = self._line.hopefuls(_GPU, free, self._drained_until - now if self._known_runtimes else 0)
+        if not line:
+            return False
+        snapshot, moment = Snapshot(self._table, self._used.copy()), _EPOCH + timedelta(seconds=now)
+        plan = self._planner.plan(Situation(snapshot, line, self._tenancy, self._tree, moment, explaining=False))
+        drained_until, self._drained_until = self._drained_until, plan.drained_until - _EPOCH.timestamp()
+        again, started = self._drained_until > max(drained_until, now), False
+        gangs = {gang.key: gang for gang in line}
+        for key, placement in plan.placements.items():
+            gang, reason = gangs[key], placement.no_fit.reason if placement.no_fit else ""
+            if reason in ("PluginFailed", "PlannerFailed"):
+                raise SetupError(f"the replay failed: {placement.no_fit}")
+            # A drain knows nothing yet of the gangs that have started ahead of it in this plan.
+            again |= bool(placement.preemption or (placement.draining and started and self._known_runtimes))
+            if placement.assigned:
+                self._start(gang, placement, now, moment)
+                started = True
+            elif reason == "NeverFits":
+                self._line.remove(gang)
+                again = True
+            elif placement.draining != gang.kept:
+                self._line.add(replace(gang, kept=placement.draining))
+        return again
+
+    def _start(self, gang: Demand, placement: Placement, now: float, moment: datetime) -> None:
+        for victim in placement.preemption.victims if placement.preemption else ():
+            key = Key(victim.namespace, victim.name)
+            self._line.add(self._stop(key).afresh())  # its work is lost
+            self._outcome.evictions += 1
+        index, rooms = int(gang.key.name), gang.rooms(placement.assigned)
+        job, limit = self._jobs[index], gang.spec.max_runtime_seconds
+        self._outcome.waits[index] = now - job.submitted
+        self._line.remove(gang)
+        self._running[gang.key] = gang, now + job.duration
+        heapq.heappush(self._ends, (now + job.duration, gang.key))
+        holder = Holder(
+            key=gang.key,
+            uid=gang.key.name,
+            spec=gang.spec,
+            priority=gang.priority,
+            rooms=rooms,
+            members=gang.members,
+            minimum=gang.minimum,
+            running_since=moment,
+            ends_at=moment + timedelta(seconds=limit) if limit else None,
+            reclaimed=bool(placement.preemption and placement.preemption.across_queues),
+        )
+        self._tenancy.put(gang.key, holder)
+        self._charge(holder, 1)
+
+    def _stop(self, key: Key) -> Demand:
+        self._charge(self._tenancy.holders[key], -1)
+        self._tenancy.put(key, None)
+        return self._running.pop(key)[0]
+
+    def _charge(self, holder: Holder, sign: int) -> None:
+        for room, count in holder.rooms.items():
+            self._used[self._table.rows[room.node]] += self._table.vector(room.requests) * (sign * count)
+
+    def _demand(self, index: int, job: TraceJob) -> Demand:
+        """A job that fits on one node is one pod, and a larger one is a gang of whole nodes and a remainder."""
+        whole, rest = divmod(job.gpus, self._gpus_per_node)
+        sizes = Counter({self._gpus_per_node: min(whole, len(self._table) + 1), rest: bool(rest)})
+        key = Key("trace", f"{index:09}")
+        members = [
+            replace(self._model(gpus, job.priority), uid=f"{index}-{rank}", rank=rank)
+            for rank, gpus in enumerate(sizes.elements())
+        ]
+        limit = max(math.ceil(job.duration), 1) if self._known_runtimes else 0
+        spec = PodGroupSpec.model_construct(min_member=len(members), queue=job.queue, max_runtime_seconds=limit)
+        return Demand(
+            key, spec, job.priority, _EPOCH + timedelta(seconds=job.submitted), members, Minimum(len(members))
+        )
+
+    def _model(self, gpus: int, priority: int) -> Member:
+        if (gpus, priority) not in self._models:
+            container = {"name": "main", "image": "job", "resources": {"requests": {_GPU: gpus}}}
+            meta = _metadata("pod") | {"namespace": "trace", "labels": {names.GROUP_LABEL: "job"}}
+            pod = parse_pod({"metadata": meta, "spec": {"containers": [container], "priority": priority}})
+            assert isinstance(pod, Member)
+            self._models[gpus, priority] = pod
+        return self._models[gpus, priority]
+
+
+def _metadata(name: str) -> dict[str, object]:
+    return {"name": name, "uid": name, "resourceVersion": "1", "creationTimestamp": _EPOCH.isoformat()}

@@ -1,0 +1,104 @@
+"""Reads a job trace from CSV, as people and spreadsheets save it."""
+
+import codecs
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from abreast.kube.errors import SetupError
+
+_REQUIRED = ("submissiontime", "duration", "numgpu")
+_SPELLED = "submission_time, duration and num_gpu"
+_MAX_SECONDS = 10**10
+
+
+class TraceJob(NamedTuple):
+    submitted: float
+    duration: float
+    gpus: int
+    priority: int = 0
+    queue: str = "default"
+    line: int = 0
+
+
+def read_trace(path: Path) -> list[TraceJob]:
+    """In order of submission."""
+    try:
+        text = _decode(path.read_bytes())
+    except OSError as error:
+        raise SetupError(f"can't read the trace {path}: {error.strerror}") from error
+    try:
+        jobs = sorted(_jobs(text), key=lambda job: job.submitted)
+    except (ValueError, csv.Error) as error:
+        raise SetupError(f"{path}: {error}") from error
+    if not jobs:
+        raise SetupError(f"{path}: it has a header and no jobs")
+    return jobs
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def _jobs(text: str) -> Iterator[TraceJob]:
+    for delimiter in ",;\t|":
+        rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+        header = next((names for row in rows if set(_REQUIRED) <= set(names := _names(row))), None)
+        if header is None:
+            continue
+        for name in (*_REQUIRED, "priority", "queue"):
+            if header.count(name) > 1:
+                raise ValueError(f"line {rows.line_num}: two columns are named {name}")
+        # Where commas don't separate columns they may be decimal marks, and points may then group thousands.
+        decimal_point = delimiter == "," or re.search(r"[0-9]\.([0-9]{1,2}|[0-9]{4,})\b|\b(0|[0-9]{4,})\.[0-9]", text)
+        for row in rows:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and _names(row) != header and not _is_remark(cells):
+                if any(cells[len(header) :]):
+                    raise ValueError(f"line {rows.line_num}: it has more values than the header has columns")
+                yield _job(dict(zip(header, cells, strict=False)), rows.line_num, "," if decimal_point else ",.")
+        return
+    raise ValueError(f"no line names the columns {_SPELLED}")
+
+
+def _names(row: list[str]) -> list[str]:
+    return [re.sub(r"[^a-z]", "", cell.lower()) for cell in row]
+
+
+def _is_remark(cells: list[str]) -> bool:
+    return cells[0].lower().rstrip(":") in ("total", "sum") or (cells[0].startswith("#") and not any(cells[1:]))
+
+
+def _job(cells: dict[str, str], line: int, unclear: str) -> TraceJob:
+    def number(column: str, least: float, *, whole: bool = False) -> float:
+        text = cells.get(column.replace("_", ""), "")
+        if re.fullmatch(rf"[+-]?[1-9][0-9]{{0,2}}[{unclear}][0-9]{{3}}", text):
+            raise ValueError(
+                f"line {line}: {column} is {text!r}, which could be thousands or a fraction; write whole seconds"
+            )
+        try:
+            value = float(text.replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not least <= value <= _MAX_SECONDS or (whole and not value.is_integer()):
+            wanted = "a whole number" if whole else "a number of seconds"
+            raise ValueError(f"line {line}: {column} is {text[:40]!r}, not {wanted} from {least:g}")
+        return value
+
+    return TraceJob(
+        submitted=number("submission_time", 0),
+        duration=number("duration", 0),
+        gpus=int(number("num_gpu", 1, whole=True)),
+        priority=int(number("priority", -(2**31), whole=True)) if cells.get("priority") else 0,
+        queue=cells.get("queue") or "default",
+        line=line,
+    )

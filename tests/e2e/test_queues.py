@@ -1,0 +1,252 @@
+"""Queues, preemption, and the end of starvation."""
+
+from datetime import UTC, datetime, timedelta
+
+from tests.builders import GPU, GROUP, gang, job_gang, pod, pod_group, queue, replicated, template
+from tests.e2e.api import eventually
+from tests.e2e.cluster import condition_of
+
+
+def running(cluster, objects):
+    started = cluster.submit(objects)
+    started.wait_until("Running")
+    return started
+
+
+def queue_status(cluster, name):
+    return cluster.get("Queue", name).get("status", {})
+
+
+def test_a_stream_of_small_jobs_does_not_starve_a_big_gang(cluster):
+    nodes = cluster.add_nodes(4, gpu=8)
+    small = [running(cluster, gang(f"small-{n}", 1, gpu=8)) for n in range(2)]
+    for number in range(2):
+        cluster.create(pod(f"plain-{number}", gpu=8))
+        eventually(lambda: cluster.node_of(f"plain-{number}"))  # noqa: B023
+    a = cluster.submit(gang("a", 4, gpu=8))
+    eventually(lambda: a.holds == nodes)
+
+    endings = [small[0].finish, lambda: cluster.end_pod("plain-0"), small[1].finish, lambda: cluster.end_pod("plain-1")]
+    for number, end in enumerate(endings):
+        late = cluster.submit(gang(f"late-{number}", 1, gpu=8))
+        cluster.create(pod(f"late-plain-{number}", gpu=8))
+        eventually(lambda: cluster.refusal_of(f"late-plain-{number}"))  # noqa: B023
+        late.wait_until(
+            "Waiting", f"room is kept for {cluster.namespace}/a, which is ahead of it; number {number + 2} in"
+        )
+        end()
+
+    a.wait_for_nodes(*nodes)
+
+
+def test_a_gang_that_drains_lets_gangs_for_other_nodes_go_on(cluster):
+    cluster.add_nodes(2, gpu=8, labels={"pool": "a"})
+    cluster.add_nodes(1, gpu=8, labels={"pool": "b"})
+    running(cluster, gang("old", 1, gpu=8, nodeSelector={"pool": "a"}))
+    a = cluster.submit(gang("a", 2, gpu=8, nodeSelector={"pool": "a"}))
+    eventually(lambda: a.holds == ["n1", "n2"])
+
+    cluster.submit(gang("b", 1, gpu=8)).wait_for_nodes("n3")
+
+
+def test_a_head_that_never_fits_evicts_nothing_and_blocks_nobody(cluster):
+    cluster.add_nodes(3, gpu=8)
+    cluster.own(queue("q1", deserved={GPU: 24}, ordering="StrictFIFO"))
+    cluster.own(queue("q2"))
+    borrower = running(cluster, job_gang("borrower", 1, gpu=8, group={"queue": "q2"}))
+    four = cluster.submit(gang("four", 4, gpu=8, group={"queue": "q1"}))
+    four.wait_until("Waiting", "an empty cluster would not do either")
+    assert borrower.status["phase"] == "Running"
+
+    three = running(cluster, gang("three", 3, gpu=8, group={"queue": "q1"}))
+    assert f"{cluster.namespace}/three" in borrower.wait_for_event("Preempted")["message"]
+    assert f"{cluster.namespace}/borrower" in three.wait_for_event("Preempting")["message"]
+    four.assert_untouched(4)
+
+    borrower.wait_until("Waiting")
+    eventually(lambda: queue_status(cluster, "q1").get("counts", {}).items() >= {"running": 1, "waiting": 1}.items())
+    status = queue_status(cluster, "q1")
+    assert (status["allocated"][GPU], status["deserved"][GPU], status["share"]) == ("24", "24", "1")
+    assert cluster.kubectl("get", "gangqueue", "q1", "--no-headers").split()[:6] == ["q1", "Open", "1", "1", "1", "1"]
+
+
+def test_nothing_is_evicted_if_the_gang_would_still_not_fit(cluster):
+    cluster.add_nodes(2, gpu=8)
+    low = running(cluster, job_gang("low", 1, gpu=8))
+    running(cluster, job_gang("fixed", 1, gpu=8, group={"preemptible": False}))
+    high = cluster.submit(gang("high", 2, gpu=8, priorityClassName=cluster.priority_class(100)))
+
+    high.wait_until("Waiting", "0 of 2 members fit")
+    eventually(lambda: high.holds)
+    assert (low.nodes, list(low.events.keys() & {"Preempted"})) == (["n1"], [])
+
+
+def test_nothing_is_evicted_for_a_gang_that_fits_the_nodes_but_not_its_queue(cluster):
+    cluster.add_nodes(2, gpu=8)
+    cluster.own(queue("q", capability={GPU: 8}))
+    low = running(cluster, job_gang("low", 1, gpu=8, group={"queue": "q"}))
+    high = cluster.submit(gang("high", 2, gpu=8, group={"queue": "q"}, priorityClassName=cluster.priority_class(100)))
+
+    high.wait_until("Waiting", "the queue q uses 8 of its capability of 8 nvidia.com/gpu, and the gang wants 16")
+    high.assert_untouched(2)
+    assert low.nodes == ["n1"]
+
+
+def test_one_surplus_member_goes_and_its_job_loses_no_retry(cluster):
+    cluster.add_nodes(1, cpu=11)
+    low = cluster.submit(job_gang("low", 11, minimum=1, cpu=1, job_spec={"backoffLimit": 0}))
+    eventually(lambda: len(low.nodes) == 11)
+    before = set(low.names)
+
+    high = running(cluster, gang("high", 1, cpu=1, priorityClassName=cluster.priority_class(100)))
+    low.wait_until("Running", "10 of 11 members are bound")
+    (evicted,) = before - set(low.names)
+    assert evicted.startswith("low-10-")
+    assert "high" in low.wait_for_event("Preempted")["message"]
+
+    high.finish()
+    eventually(lambda: len(low.nodes) == 11)
+    assert not cluster.get("Job", "low")["status"].get("failed")
+
+
+def test_a_whole_victim_goes_has_not_failed_and_runs_again(cluster):
+    nodes = cluster.add_nodes(8, gpu=8)
+    low = running(cluster, job_gang("low", 8, gpu=8, job_spec={"backoffLimit": 0}))
+    since = low.status["attempt"]["startedAt"]
+
+    high = running(cluster, gang("high", 1, gpu=8, priorityClassName=cluster.priority_class(100)))
+    low.wait_until("Waiting", "7 of 8 members fit")
+    low.assert_gated(8)
+
+    high.finish()
+    low.wait_for_nodes(*nodes)
+    assert low.status["attempt"]["startedAt"] == since
+    assert not cluster.get("Job", "low")["status"].get("failed")
+
+
+def test_freed_room_belongs_to_the_preemptor_across_a_restart(cluster, operator):
+    nodes = cluster.add_nodes(2, gpu=8)
+    slow = {"annotations": {"sandbox.abreast.dev/shutdown-seconds": "600"}, "terminationGracePeriodSeconds": 600}
+    low = running(cluster, job_gang("low", 2, gpu=8, **slow))
+    victims = low.names
+    high = cluster.submit(gang("high", 2, gpu=8, priorityClassName=cluster.priority_class(100)))
+    high.wait_until("Waiting", f"waiting for the gang {cluster.namespace}/low to go")
+    eventually(lambda: not low.nodes)
+    rival = cluster.submit(
+        gang("rival", 1, gpu=8, priorityClassName=cluster.priority_class(200, preemptionPolicy="Never"))
+    )
+    cluster.create(pod("plain", gpu=1))
+    assert (high.gated, high.holds) == (2, nodes)
+
+    operator.stop()
+    cluster.delete("Pod", victims[0], gracePeriodSeconds=0)
+    operator.start()
+    rival.edit(bindTimeoutSeconds=99)
+    eventually(lambda: rival.status["observedGeneration"] == 2)
+    assert (high.gated, rival.gated, cluster.node_of("plain")) == (2, 1, None)
+    cluster.delete("Pod", victims[1], gracePeriodSeconds=0)
+
+    high.wait_for_nodes(*nodes)
+
+
+def test_a_short_gang_backfills_drained_room_and_the_big_one_starts_on_time(cluster):
+    nodes = cluster.add_nodes(2, gpu=8)
+    old = running(cluster, gang("old", 1, gpu=8, group={"maxRuntimeSeconds": 600}))
+    a = cluster.submit(gang("a", 2, gpu=8))
+    eventually(lambda: a.holds == nodes)
+    cluster.create(pod("plain", gpu=1))
+    too_long = cluster.submit(gang("too-long", 1, gpu=4, group={"maxRuntimeSeconds": 900}))
+    too_long.wait_until("Waiting", "room is kept for")
+
+    b = running(cluster, gang("b", 1, gpu=4, group={"maxRuntimeSeconds": 300}))
+    eventually(lambda: a.holds == nodes and not a.placeholders)
+    assert (b.nodes, cluster.node_of("plain"), too_long.gated) == (["n2"], None, 1)
+    assert not cluster.list("Event", fieldSelector="reason=FailedScheduling,involvedObject.name=b-0")
+
+    b.finish()
+    old.finish()
+    a.wait_for_nodes(*nodes)
+
+
+def test_a_gang_is_stopped_and_failed_at_its_maximum_run_time(cluster):
+    cluster.add_nodes(2, gpu=8)
+    job = running(cluster, job_gang("job", 1, gpu=8, group={"maxRuntimeSeconds": 2}))
+    service = running(
+        cluster, [pod_group("s", 1, maxRuntimeSeconds=2), replicated("ReplicaSet", "s", 1, template("s", gpu=8))]
+    )
+
+    running(cluster, gang("next", 2, gpu=8))
+    for each in (job, service):
+        assert each.wait_until("Failed", "maxRuntimeSeconds of 2")["attempt"]["number"] == 1
+    assert cluster.get("Job", "job")["spec"]["suspend"]
+    eventually(lambda: service.gated == 1)
+
+
+def test_a_disruption_budget_is_checked_for_the_whole_victim(cluster):
+    nodes = cluster.add_nodes(3, gpu=8)
+    low = running(cluster, [pod_group("low", 3), replicated("ReplicaSet", "low", 3, template("low", gpu=8))])
+    budget = {"minAvailable": 2, "selector": {"matchLabels": {GROUP: "low"}}}
+    cluster.create({"kind": "PodDisruptionBudget", "metadata": {"name": "keep"}, "spec": budget})
+    eventually(lambda: cluster.get("PodDisruptionBudget", "keep")["status"]["disruptionsAllowed"] == 1)
+
+    high = cluster.submit(gang("high", 2, gpu=8, priorityClassName=cluster.priority_class(100)))
+    high.wait_until("Waiting", "0 of 2 members fit")
+    high.assert_untouched(2)
+    assert low.nodes == nodes
+
+    cluster.delete("PodDisruptionBudget", "keep")
+    high.wait_until("Running")
+
+
+def test_the_quota_of_a_gang_whose_pods_vanish_comes_back(cluster):
+    cluster.add_nodes(2, gpu=8)
+    cluster.own(queue("q", capability={GPU: 8}))
+    running(cluster, gang("a", 1, gpu=8, group={"queue": "q"}))
+    b = cluster.submit(gang("b", 1, gpu=8, group={"queue": "q"}))
+    assert b.wait_until("Waiting", "capability of 8")["placeInLine"] == 1
+
+    cluster.delete("Pod", "a-0", gracePeriodSeconds=0)
+    b.wait_until("Running")
+
+
+def test_a_broken_queue_names_the_cause_and_harms_no_running_gang(cluster):
+    cluster.add_nodes(1, gpu=8)
+    cluster.own(queue("q"))
+    old = running(cluster, gang("old", 1, gpu=4, group={"queue": "q"}))
+    lost = cluster.submit(gang("lost", 1, gpu=1, group={"queue": "nowhere"}))
+    lost.wait_until("Waiting", "the queue nowhere does not exist")
+    assert lost.condition("Scheduled")["reason"] == "QueueMissing"
+
+    def becomes(reason, **spec):
+        cluster.patch("Queue", "q", {"spec": {"state": "Open", "parent": None} | spec})
+        eventually(lambda: condition_of(cluster.get("Queue", "q"), "Ready").get("reason") == reason)
+
+    becomes("QueueClosed", state="Closed")
+    new = cluster.submit(gang("new", 1, gpu=4, group={"queue": "q"}))
+    new.wait_until("Waiting", "the queue q is closed")
+    becomes("ParentCycle", parent="q")
+    new.wait_until("Waiting", "form a cycle: q -> q")
+    becomes("GuaranteesExceedCluster", guarantee={GPU: 99})
+    new.wait_until("Running")
+    assert (old.nodes, old.events.keys() - {"Pending", "Waiting", "Running"}) == (["n1"], set())
+
+
+def test_revocable_nodes_are_lent_in_their_window_and_emptied_after_it(cluster, operator):
+    def restart_with_window(opens, closes):
+        hours = (f"{datetime.now(UTC) + timedelta(hours=each):%H:%M}" for each in (opens, closes))
+        operator.stop()
+        operator.start({"scheduling": {"revocableZones": [{"name": "night", "window": "-".join(hours)}]}})
+
+    cluster.add_nodes(2, gpu=8, labels={"abreast.dev/revocable-zone": "night"})
+    restart_with_window(-1, 1)
+    try:
+        plain = cluster.submit(gang("plain", 1, gpu=8))
+        plain.wait_until("Waiting", "2 nodes are revocable, which the gang does not accept")
+        guests = [running(cluster, job_gang(name, 1, gpu=8, group={"revocable": True})) for name in "ab"]
+
+        restart_with_window(1, -1)
+        for guest in guests:
+            assert "the window of the revocable zone night has closed" in guest.wait_for_event("Revoked")["message"]
+            guest.wait_until("Waiting", "2 nodes are revocable and not lent at this hour")
+    finally:
+        operator.stop()

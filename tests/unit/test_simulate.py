@@ -1,0 +1,85 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from abreast.cli import main
+
+HEADER = "submission_time,duration,num_gpu"
+# On two nodes: a job takes one for 2 hours, a gang wants both, and a job of 1 hour comes behind it.
+ROWS = ["0,7200,8", "0,3600,16", "0,3600,8"]
+
+
+@pytest.fixture
+def simulate(tmp_path):
+    def invoke(content, *flags, encoding="utf-8"):
+        (tmp_path / "trace.csv").write_bytes(content.encode(encoding))
+        arguments = ["simulate", tmp_path / "trace.csv", "--nodes", "2", *flags]
+        return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+    return invoke
+
+
+def figures(result):
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def test_the_gang_is_not_passed_unless_run_times_show_that_it_costs_nothing(simulate):
+    trace = "\n".join([HEADER, *ROWS])
+    blind, knowing = figures(simulate(trace, "--json")), figures(simulate(trace, "--json", "--known-runtimes"))
+
+    assert (blind["mean_wait_hours"], blind["worst_multi_node_wait_hours"], blind["utilisation"]) == (1.6667, 2, 0.625)
+    assert (knowing["mean_wait_hours"], knowing["worst_multi_node_wait_hours"]) == (0.6667, 2)
+    assert [(each["gpus"], each["jobs"]) for each in blind["by_size"]] == [(8, 2), (16, 1)]
+
+
+def test_an_evicted_job_starts_over(simulate):
+    result = figures(simulate(f"{HEADER},priority\n0,7200,16,0\n3600,3600,8,5", "--json"))
+    assert (result["evictions"], result["worst_wait_hours"]) == (1, 2)
+
+
+def test_configurations_stand_side_by_side_and_are_plotted(simulate, tmp_path):
+    (tmp_path / "[b]greedy.yaml").write_text("scheduling: {drain: false}")
+    flags = ["--config", tmp_path / "[b]greedy.yaml", "--versus-fifo"]
+    trace = "\n".join([HEADER, *ROWS])
+
+    assert [
+        each["mean_wait_hours"] for each in figures(simulate(trace, *flags, "--json"))["configurations"].values()
+    ] == [0.6667, 1.6667]
+    table = simulate(trace, *flags, "--plot", tmp_path / "waits.png").output
+    assert ["0.67", "1.67"] in [line.split()[-2:] for line in table.splitlines()]
+    assert (tmp_path / "waits.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_trace_is_read_as_a_spreadsheet_saves_it(simulate, encoding):
+    saved = "Läufe, März;;\r\n\r\nNum GPU; Duration;SUBMISSION_TIME\r\n"
+    saved += "8;3600;0,5\r\n;;\r\n16;3600,0;0,25\r\n8;7200;0\r\nTotal;14400;\r\n"
+    assert figures(simulate(saved, "--json", encoding=encoding))["worst_wait_hours"] == 2.9999
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (f"{HEADER}\n0,1,1\n\n0,soon,1", "line 4: duration is 'soon'"),
+        (f"{HEADER}\n0,nan,1", "line 2: duration is 'nan'"),
+        (f"{HEADER}\n-1,1,1", "line 2: submission_time is '-1'"),
+        (f"{HEADER}\n0,1,1.5", "line 2: num_gpu is '1.5', not a whole number"),
+        (f"{HEADER}\n0,1", "line 2: num_gpu is ''"),
+        (f"{HEADER}\n0,1,200,8", "line 2: it has more values"),
+        (f'{HEADER}\n0,"1,200",8', "line 2: duration is '1,200', which could be thousands"),
+        ("submission_time;duration;num_gpu\n0;1.200;8", "line 2: duration is '1.200', which could be thousands"),
+        (HEADER, "no jobs"),
+        ("when,how long\n1,2", "no line names the columns"),
+    ],
+)
+def test_a_bad_value_is_named_with_its_line(simulate, content, cause):
+    result = simulate(content)
+    assert (result.exit_code, cause in result.output) == (1, True), result.output
+
+
+def test_a_job_larger_than_the_cluster_is_reported_and_blocks_nobody(simulate):
+    result = simulate(f"{HEADER}\n0,10,9999999\n0,10,1", "--json")
+    assert (figures(result)["never_started"], figures(result)["mean_wait_hours"]) == (1, 0)
+    assert "the first at line 2" in result.stderr
