@@ -37,6 +37,15 @@ spec:
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Freshness
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Fresh")].reason
+    - name: CPU-Used
+      type: string
+      jsonPath: .status.requested.cpu
+    - name: Memory-Used
+      type: string
+      jsonPath: .status.requested.memory
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -55,27 +64,81 @@ spec:
               reclaimed:
                 properties:
                   cpu:
-                    default: '0'
+                    minimum: 0
+                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                    x-kubernetes-int-or-string: true
                     description: Cores, such as 12 or 500m.
-                    minimum: 0
-                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
-                    x-kubernetes-int-or-string: true
                   memory:
-                    default: '0'
-                    description: Bytes, such as 48Gi.
                     minimum: 0
                     pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
                     x-kubernetes-int-or-string: true
+                    description: Bytes, such as 48Gi.
                 type: object
-                description: 'The idle capacity on offer to pods with the label abreast.dev/qos: reclaimed.'
+                default: {}
+                description: 'The idle capacity on offer to pods with the label abreast.dev/qos: reclaimed. Under
+                  the source Metrics it is the upper limit, and what is left out has none.'
               source:
                 default: Static
-                description: 'Where the offer comes from. Static: it is what this spec says.'
-                type: string
+                description: 'Static: the offer is what this spec says. Metrics: it is derived from metrics.k8s.io.'
                 enum:
                 - Static
-            required:
-            - reclaimed
+                - Metrics
+                type: string
+              reportedAt:
+                format: date-time
+                type: string
+                description: An agent's heartbeat.
+              ttlSeconds:
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                description: How long a heartbeat counts. After that nothing is on offer.
+              taints:
+                description: Taints that apply to reclaimed pods only.
+                items:
+                  properties:
+                    key:
+                      description: What a toleration names.
+                      minLength: 1
+                      type: string
+                    value:
+                      default: ''
+                      description: What it may compare.
+                      type: string
+                    effect:
+                      description: NoExecute keeps new pods off as NoSchedule does, and evicts none.
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                  required:
+                  - key
+                  - effect
+                  type: object
+                type: array
+              numa:
+                description: The node's NUMA zones, from an agent.
+                items:
+                  properties:
+                    id:
+                      description: Its number. The kubelet fills the lowest first.
+                      minimum: 0
+                      type: integer
+                    free:
+                      additionalProperties:
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: What it has left for Guaranteed pods. A resource that no zone lists is not bound
+                        to a zone.
+                      type: object
+                  required:
+                  - id
+                  - free
+                  type: object
+                maxItems: 64
+                type: array
             type: object
             description: The offer.
           status:
@@ -83,47 +146,48 @@ spec:
               allocatable:
                 properties:
                   cpu:
+                    minimum: 0
+                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                    x-kubernetes-int-or-string: true
                     description: Cores, such as 12 or 500m.
-                    minimum: 0
-                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
-                    x-kubernetes-int-or-string: true
                   memory:
-                    description: Bytes, such as 48Gi.
                     minimum: 0
                     pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
                     x-kubernetes-int-or-string: true
+                    description: Bytes, such as 48Gi.
                 type: object
                 description: The offer that is in force.
               requested:
                 properties:
                   cpu:
+                    minimum: 0
+                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                    x-kubernetes-int-or-string: true
                     description: Cores, such as 12 or 500m.
-                    minimum: 0
-                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
-                    x-kubernetes-int-or-string: true
                   memory:
-                    description: Bytes, such as 48Gi.
                     minimum: 0
                     pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
                     x-kubernetes-int-or-string: true
+                    description: Bytes, such as 48Gi.
                 type: object
                 description: What reclaimed pods and reservations on the node ask for.
               available:
                 properties:
                   cpu:
+                    minimum: 0
+                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                    x-kubernetes-int-or-string: true
                     description: Cores, such as 12 or 500m.
-                    minimum: 0
-                    pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
-                    x-kubernetes-int-or-string: true
                   memory:
-                    description: Bytes, such as 48Gi.
                     minimum: 0
                     pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
                     x-kubernetes-int-or-string: true
+                    description: Bytes, such as 48Gi.
                 type: object
                 description: What is left.
               conditions:
-                description: 'Ready: the Node''s status shows the offer, so kube-scheduler can bind against it.'
+                description: 'Ready: kube-scheduler can bind against the offer. Fresh: its source is up to date.
+                  Overdrawn: more runs than is on offer.'
                 items:
                   properties:
                     type:

@@ -13,6 +13,8 @@ rules:
   # Plan, and mirror reclaimed capacity.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [abreast.dev], resources: [qosnoderesources], verbs: [create, delete]}
   # Check what kube-scheduler checks: namespace selectors and volumes.
   - apiGroups: [""]
     resources: [namespaces, persistentvolumeclaims, persistentvolumes]

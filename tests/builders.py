@@ -67,11 +67,11 @@ def queue(name, **spec):
     return {"kind": "Queue", "metadata": {"name": name}, "spec": spec}
 
 
-def offer(node, cpu, memory="0"):
+def offer(node, cpu, memory="0", **spec):
     return {
         "kind": "QoSNodeResource",
         "metadata": {"name": node},
-        "spec": {"reclaimed": {"cpu": cpu, "memory": memory}},
+        "spec": {"reclaimed": {"cpu": cpu, "memory": memory}} | spec,
     }
 
 

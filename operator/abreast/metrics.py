@@ -11,3 +11,8 @@ CANARY_SECONDS = Histogram("abreast_canary_seconds", "Time from creating a canar
 API_REQUESTS = Counter(
     "abreast_api_requests", "Requests to the API server; code 0 means no answer.", ["method", "code"]
 )
+RECLAIMED_OFFERED = Gauge(
+    "abreast_reclaimed_offered", "Reclaimed capacity on offer, by node pool.", ["pool", "resource"]
+)
+RECLAIMED_REQUESTED = Gauge("abreast_reclaimed_requested", "What is used or reserved of it.", ["pool", "resource"])
+RECLAIMED_STALE = Gauge("abreast_reclaimed_stale_nodes", "Nodes whose source is stale, by node pool.", ["pool"])

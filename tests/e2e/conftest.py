@@ -13,7 +13,18 @@ from tests.e2e.cluster import Cluster
 from tests.e2e.tripwire import Tripwire
 
 # Short pauses, so that no test waits for long. The tests of the commands run with the defaults.
-QUICK = {"timing": {"repairAfterSeconds": 1, "backoffSeconds": 0.5, "unwatchedOwnerSeconds": 2}}
+QUICK = {
+    "timing": {"repairAfterSeconds": 1, "backoffSeconds": 0.5, "unwatchedOwnerSeconds": 2},
+    "reclaim": {
+        "nodeSelector": {"oversell": "yes"},
+        "poolLabel": "pool",
+        "pollSeconds": 0.5,
+        "peakWindowSeconds": 2,
+        "staleAfterSeconds": 4,
+        "cpuGraceSeconds": 3,
+        "memoryGraceSeconds": 1,
+    },
+}
 
 
 def pytest_collection_modifyitems(config, items):

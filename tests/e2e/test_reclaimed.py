@@ -1,8 +1,13 @@
 """Gangs on capacity that a QoSNodeResource offers."""
 
-from tests.builders import gang, offer, pod
-from tests.e2e.api import eventually
-from tests.e2e.cluster import condition_of
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from abreast.sandbox.manifests import gpu_nodes, shipped
+from tests.builders import gang, job_gang, offer, pod, pod_group, queue
+from tests.e2e.api import ApiError, eventually
+from tests.e2e.cluster import condition_of, name_of
 
 RECLAIMED = {"abreast.dev/qos": "reclaimed"}
 CPU, MEMORY = "abreast.dev/reclaimed-millicpu", "abreast.dev/reclaimed-memory"
@@ -69,3 +74,163 @@ def test_a_reclaimed_pod_with_no_group_is_a_gang_of_one(cluster):
     lone.wait_until("Running")
     cluster.delete("Pod", "lone")
     eventually(lambda: not cluster.list("PodGroup"))
+
+
+def stamp(seconds_ago=0):
+    return f"{datetime.now(UTC) - timedelta(seconds=seconds_ago):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def reason_of(cluster, node, kind):
+    return condition_of(cluster.get("QoSNodeResource", node) or {}, kind).get("reason")
+
+
+def test_an_agent_that_stops_reporting_offers_nothing_says_why_and_evicts_nothing(cluster):
+    (node,) = cluster.add_nodes(1)
+    cluster.own(offer(node, "4", reportedAt=stamp(), ttlSeconds=4))
+    a = cluster.submit(gang("a", 1, cpu=1, labels=RECLAIMED))
+    a.wait_until("Running")
+
+    event = cluster.wait_for_event("QoSNodeResource", node, "ReportStale", namespace="default")
+    assert "nothing is on offer: its agent's last report" in event["message"]
+    assert event["message"] in cluster.kubectl("describe", "qnr", node).partition("Events:")[2]
+    assert (mirrored(cluster, node)[CPU], reason_of(cluster, node, "Overdrawn")) == ("0", "NotOverdrawn")
+    b = cluster.submit(gang("b", 1, cpu=1, labels=RECLAIMED))
+    b.wait_until("Waiting", "0 of 1 members fit")
+
+    cluster.patch("QoSNodeResource", node, {"spec": {"reportedAt": stamp(), "ttlSeconds": 600}})
+    b.wait_until("Running")
+    assert a.nodes == [node]
+
+
+def test_a_blip_evicts_nothing_and_a_lasting_drop_evicts_as_few_whole_gangs_as_it_can(cluster):
+    (node,) = cluster.add_nodes(1)
+    cluster.own(offer(node, "6"))
+    sizes = {"a": 1, "b": 1, "c": 4}
+    gangs = [cluster.submit(job_gang(name, size, cpu=1, labels=RECLAIMED)) for name, size in sizes.items()]
+    for each in gangs:
+        each.wait_until("Running")
+
+    def report(cpu, overdrawn):
+        cluster.patch("QoSNodeResource", node, {"spec": {"reclaimed": {"cpu": cpu}}})
+        eventually(lambda: reason_of(cluster, node, "Overdrawn") == overdrawn)
+
+    report("0", "OfferShrank")
+    report("6", "NotOverdrawn")
+    cluster.submit(gang("clock", 1, cpu=999, group={"scheduleTimeoutSeconds": 4})).wait_until("TimedOut")
+    assert [len(each.nodes) for each in gangs] == [1, 1, 4]
+
+    report("3", "OfferShrank")
+    assert f"on {node} has shrunk" in gangs[2].wait_for_event("OfferShrank")["message"]
+    gangs[2].wait_until("Waiting", "1 of 4 members fit")
+    assert [len(each.nodes) for each in gangs] == [1, 1, 0]
+
+
+def test_a_surplus_member_and_a_pod_outside_any_gang_are_shed_singly(cluster):
+    (node,) = cluster.add_nodes(1)
+    cluster.own(offer(node, "0", "4Gi"))
+    a = cluster.submit(
+        job_gang(
+            "a",
+            3,
+            minimum=2,
+            limits={MEMORY: "1Gi"},
+            job_spec={"backoffLimit": 0},
+            priorityClassName=cluster.priority_class(1),
+        )
+    )
+    cluster.create(pod("loose", limits={MEMORY: "1Gi"}))
+    eventually(lambda: len(a.nodes) == 3 and cluster.node_of("loose"))
+
+    cluster.patch("QoSNodeResource", node, {"spec": {"reclaimed": {"memory": "2Gi"}}})
+    eventually(lambda: cluster.get("Pod", "loose") is None)
+    a.wait_until("Running", "2 of 3 members are bound")
+    assert not cluster.get("Job", "a")["status"].get("failed")
+
+
+def test_a_gang_runs_on_idle_services_and_leaves_whole_when_they_get_busy(cluster):
+    for node in gpu_nodes(4, 8):
+        cluster.own(node)
+    example = shipped("examples") / "idle-services.yaml"
+    cluster.kubectl("apply", "-f", example)
+    try:
+        scavenger = cluster.gang("scavenger")
+        scavenger.wait_for_nodes(*(f"node-{n}" for n in range(1, 5)))
+        scavenger.wait_until("Running")
+        eventually(lambda: cluster.kubectl("top", "nodes", "--no-headers").count("40000m") == 4)
+
+        busy = name_of(cluster.list("Pod", labelSelector="app=service")[0])
+        cluster.kubectl("annotate", "pod", busy, "--overwrite", "sandbox.abreast.dev/usage=cpu=60,memory=200Gi")
+        scavenger.wait_for_event("OfferShrank")
+        scavenger.wait_until("Waiting", "3 of 4 members fit")
+        scavenger.assert_gated(4)
+
+        cluster.kubectl("annotate", "pod", busy, "--overwrite", "sandbox.abreast.dev/usage=cpu=1,memory=1Gi")
+        scavenger.wait_until("Running")
+    finally:
+        cluster.kubectl("delete", "-f", example)
+
+
+def test_a_pool_gets_its_objects_and_lost_metrics_offer_nothing_new_and_evict_nothing(cluster, sandbox):
+    node, other = cluster.add_nodes(2, cpu=10, memory="10Gi", labels={"oversell": "yes", "pool": "web"})
+    cluster.add_nodes(1)
+    eventually(lambda: mirrored(cluster, node) == mirrored(cluster, other) == {CPU: "8k", MEMORY: "8Gi"})
+    assert list(map(name_of, cluster.list("QoSNodeResource"))) == [node, other]
+    a = cluster.submit(gang("a", 1, cpu=2, labels=RECLAIMED, nodeSelector={"kubernetes.io/hostname": node}))
+    a.wait_until("Running")
+
+    cluster.patch("Node", node, {"metadata": {"labels": {"sandbox.abreast.dev/unmetered": "yes"}}})
+    eventually(lambda: reason_of(cluster, node, "Fresh") == "MetricsStale")
+    assert (mirrored(cluster, node)[CPU], reason_of(cluster, node, "Overdrawn")) == ("0", "NotOverdrawn")
+    page = sandbox.operator_page("metrics")
+    assert f'abreast_reclaimed_offered{{pool="web",resource="{CPU}"}} 8000.0' in page
+    assert f'abreast_reclaimed_requested{{pool="web",resource="{CPU}"}} 2000.0' in page
+    assert 'abreast_reclaimed_stale_nodes{pool="web"} 1.0' in page
+
+    cluster.delete("Node", other)
+    cluster.patch("Node", node, {"metadata": {"labels": {"oversell": None}}})
+    eventually(lambda: not cluster.list("QoSNodeResource") and mirrored(cluster, node) == {})
+    assert a.nodes == [node]
+
+
+def test_a_gang_may_mix_native_and_reclaimed_members_and_each_kind_has_its_own_quota(cluster):
+    (node,) = cluster.add_nodes(1)
+    cluster.own(offer(node, "8"))
+    cluster.own(queue("q", capability={"cpu": 1, CPU: 2000}))
+    members = [pod("native", "a", cpu=1), pod("cheap", "a", cpu=2, labels=RECLAIMED)]
+    cluster.submit([pod_group("a", 2, queue="q"), *members]).wait_until("Running")
+
+    b = cluster.submit(gang("b", 1, cpu=1, labels=RECLAIMED, group={"queue": "q"}))
+    b.wait_until("Waiting", f"uses 2000 of its capability of 2000 {CPU}")
+
+
+def test_limit_ranges_and_quotas_meet_reclaimed_pods_as_the_manual_says(cluster):
+    limits = {"type": "Container", "default": {"cpu": "2"}, "defaultRequest": {"cpu": "1"}}
+    hard = {"requests.cpu": "0", f"requests.{CPU}": "1500"}
+    cluster.create({"kind": "LimitRange", "metadata": {"name": "defaults"}, "spec": {"limits": [limits]}})
+    cluster.create({"kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": hard}})
+    eventually(lambda: cluster.get("ResourceQuota", "team")["status"].get("used"))
+
+    requests = cluster.create(pod("first", labels=RECLAIMED))["spec"]["containers"][0]["resources"]["requests"]
+    assert requests == {"cpu": "0", CPU: "1k"}
+    with pytest.raises(ApiError, match=f"exceeded quota: team, requested: requests.{CPU}"):
+        cluster.create(pod("second", labels=RECLAIMED))
+
+    def refused_by_minimum():
+        with pytest.raises(ApiError) as refusal:
+            cluster.create(pod("third", labels=RECLAIMED))
+        return "minimum cpu usage per Container" in str(refusal.value)
+
+    cluster.patch("LimitRange", "defaults", {"spec": {"limits": [limits | {"min": {"cpu": "100m"}}]}})
+    eventually(refused_by_minimum)
+
+
+def test_a_single_zone_gang_goes_where_the_zones_have_room(cluster):
+    split, whole = cluster.add_nodes(2)
+    for node, free in ((split, (6, 3)), (whole, (4, 4))):
+        cluster.own(offer(node, "0", numa=[{"id": n, "free": {"cpu": cpu}} for n, cpu in enumerate(free)]))
+    options = {"cpu": 4, "limits": {"memory": "1Gi"}, "annotations": {"abreast.dev/numa-policy": "single-numa-node"}}
+    a = cluster.submit(gang("a", 4, **options))
+    a.wait_until("Waiting", "3 of 4 members fit: 2 nodes have no NUMA zone with room")
+
+    a.edit(minMember=3)
+    a.wait_for_nodes(split, whole, whole)

@@ -31,6 +31,23 @@ def test_the_webhook_keeps_other_gates_and_is_idempotent():
     assert admitted(once) == once
 
 
+def test_a_reclaimed_container_without_a_memory_limit_gets_a_warning():
+    assert admit(pod("a", cpu=1, limits={"memory": "1Gi"}, labels=RECLAIMED)).warnings == []
+    assert "main has no memory limit" in admit(pod("a", cpu=1, labels=RECLAIMED)).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"labels": RECLAIMED, "resources": {"limits": {"cpu": "1"}}}, "can't have spec.resources"),
+        ({"annotations": {"abreast.dev/numa-policy": "strict"}}, "must be 'single-numa-node', not 'strict'"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(options, cause):
+    with pytest.raises(PodRefusedError, match=cause):
+        admit(pod("a", "a", **options))
+
+
 def test_the_webhook_leaves_other_pods_alone():
     assert admit(pod("a")) == ({}, [])
 

@@ -58,6 +58,8 @@ class ProfileChoice(_Section):
     """What a PodGroup's spec.profile names. The one called default replaces the built-in one."""
     plugins: list[PluginChoice]
     """The scores, and any further filters. kube-scheduler's hard constraints always apply."""
+    reclaimed_plugins: list[PluginChoice] | None = None
+    """The same for reclaimed members. Absent: `plugins`."""
 
 
 class Placement(_Section):
@@ -115,6 +117,28 @@ class Scheduling(_Section):
     """The daily windows. A zone that is not listed is always closed."""
 
 
+class Reclaim(_Section):
+    node_selector: dict[str, str] | None = None
+    """Each node with these labels gets a QoSNodeResource with the source Metrics. {} is all nodes."""
+    safe_share: float = Field(0.8, gt=0, le=1)
+    """The part of a node's allocatable that its use and its offer may add up to."""
+    peak_window_seconds: float = Field(300, ge=0, le=_DAY)
+    """How far back the peak of use is taken."""
+    poll_seconds: float = Field(15, gt=0, le=_DAY)
+    """How often metrics.k8s.io is read."""
+    stale_after_seconds: float = Field(120, gt=0, le=_DAY)
+    """How old a node's sample may be."""
+    min_change: float = Field(0.05, ge=0, le=1)
+    """A smaller change is not written to the Node: as a part of the node's allocatable under Metrics, and of the
+    offer under a heartbeat."""
+    cpu_grace_seconds: float = Field(120, ge=0, le=_DAY)
+    """How long more cpu may run than is on offer, before reclaimed work is evicted."""
+    memory_grace_seconds: float = Field(30, ge=0, le=_DAY)
+    """The same for memory, which can't be throttled."""
+    pool_label: str = "node.kubernetes.io/instance-type"
+    """The node label by which the metrics are summed."""
+
+
 class Config(_Section):
     timing: Timing = Timing()
     """Pauses and grace periods."""
@@ -122,6 +146,8 @@ class Config(_Section):
     """How nodes are chosen."""
     scheduling: Scheduling = Scheduling()
     """Who goes first, and who may be evicted."""
+    reclaim: Reclaim = Reclaim()
+    """Reclaimed capacity."""
     helper_image: str = Field("pause:3.10", min_length=1)
     """The image that canary and placeholder pods name. It is never pulled; change it if a policy restricts images."""
     webhook: Webhook | None = None

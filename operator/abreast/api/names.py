@@ -16,9 +16,11 @@ QOS_RECLAIMED: Final = "reclaimed"
 QUEUE_LABEL: Final = "abreast.dev/queue"
 REVOCABLE_LABEL: Final = "abreast.dev/revocable-zone"  # on a node
 HELPER_LABEL: Final = "abreast.dev/helper"  # on the operator's own pods; the value is their job
-IMPLICIT_LABEL: Final = "abreast.dev/implicit"  # on a PodGroup that the operator made
+IMPLICIT_LABEL: Final = "abreast.dev/implicit"  # on a PodGroup or a QoSNodeResource that the operator made
 
 MIN_MEMBER_ANNOTATION: Final = "abreast.dev/min-member"
+NUMA_ANNOTATION: Final = "abreast.dev/numa-policy"
+SINGLE_NUMA_NODE: Final = "single-numa-node"
 RESERVED_NODE_ANNOTATION: Final = "abreast.dev/reserved-node"  # on a member released without a pin
 HOLDS_FOR_ANNOTATION: Final = "abreast.dev/holds-for"  # on a placeholder; the gang's namespace and name
 SUSPENDED_BY_ANNOTATION: Final = "abreast.dev/suspended-by"  # on a Job; the value is the gang's name

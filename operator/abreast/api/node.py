@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 
 from abreast.api.objects import Raw, Record, conditions_of, identity
 from abreast.api.quantity import MAX_AMOUNT, parse_amount
@@ -19,6 +20,10 @@ class Node(Record):
     allocatable: Mapping[str, int]
     taints: frozenset[Taint]
     images: Mapping[str, int]  # sizes, by each name
+    # From its QoSNodeResource:
+    reclaimed_taints: frozenset[Taint] = frozenset()
+    zones: tuple[dict[str, int], ...] = ()  # what each NUMA zone has free
+    zones_at: datetime | None = None
 
 
 def parse_node(raw: Raw) -> Node:

@@ -1,26 +1,56 @@
 """The QoSNodeResource custom resource."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
+
+from pydantic import AwareDatetime, Field
 
 from abreast.api import names
 from abreast.api.model import Condition, Model, Quantity
 from abreast.api.objects import Raw, Record, identity
+from abreast.api.podgroup import MAX_SECONDS
 from abreast.api.quantity import MAX_AMOUNT, parse_amount
+from abreast.api.selectors import Taint
 
 
 class CpuAndMemory(Model):
-    cpu: Quantity = "0"
+    cpu: Quantity | None = None
     """Cores, such as 12 or 500m."""
-    memory: Quantity = "0"
+    memory: Quantity | None = None
     """Bytes, such as 48Gi."""
 
 
+class OfferTaint(Model):
+    key: str = Field(min_length=1)
+    """What a toleration names."""
+    value: str = ""
+    """What it may compare."""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    """NoExecute keeps new pods off as NoSchedule does, and evicts none."""
+
+
+class NumaZone(Model):
+    id: int = Field(ge=0)
+    """Its number. The kubelet fills the lowest first."""
+    free: dict[str, Quantity]
+    """What it has left for Guaranteed pods. A resource that no zone lists is not bound to a zone."""
+
+
 class QoSNodeResourceSpec(Model):
-    reclaimed: CpuAndMemory
-    """The idle capacity on offer to pods with the label abreast.dev/qos: reclaimed."""
-    source: Literal["Static"] = "Static"
-    """Where the offer comes from. Static: it is what this spec says."""
+    reclaimed: CpuAndMemory = CpuAndMemory()
+    """The idle capacity on offer to pods with the label abreast.dev/qos: reclaimed. Under the source Metrics it is
+    the upper limit, and what is left out has none."""
+    source: Literal["Static", "Metrics"] = "Static"
+    """Static: the offer is what this spec says. Metrics: it is derived from metrics.k8s.io."""
+    reported_at: AwareDatetime | None = None
+    """An agent's heartbeat."""
+    ttl_seconds: int | None = Field(None, ge=1, le=MAX_SECONDS)
+    """How long a heartbeat counts. After that nothing is on offer."""
+    taints: list[OfferTaint] = []
+    """Taints that apply to reclaimed pods only."""
+    numa: list[NumaZone] = Field([], max_length=64)
+    """The node's NUMA zones, from an agent."""
 
 
 class QoSNodeResourceStatus(Model):
@@ -31,7 +61,8 @@ class QoSNodeResourceStatus(Model):
     available: CpuAndMemory | None = None
     """What is left."""
     conditions: list[Condition] = []
-    """Ready: the Node's status shows the offer, so kube-scheduler can bind against it."""
+    """Ready: kube-scheduler can bind against the offer. Fresh: its source is up to date. Overdrawn: more runs than
+    is on offer."""
 
 
 class QoSNodeResourceResource(Model):
@@ -46,13 +77,24 @@ class QoSNodeResourceResource(Model):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Offer(Record):
     generation: int
-    amounts: dict[str, int]  # by reclaimed resource
+    amounts: dict[str, int]  # by reclaimed resource: the most that may be on offer
+    from_metrics: bool
+    reported_at: datetime | None
+    ttl_seconds: int | None
+    taints: frozenset[Taint]
+    zones: tuple[dict[str, int], ...]
+    implicit: bool  # we made it, for a pool
     status: QoSNodeResourceStatus
+
+    @property
+    def for_planner(self) -> object:
+        return self.amounts, self.taints, self.zones, self.zones and self.reported_at
 
 
 def parse_offer(raw: Raw) -> Offer:
     body = QoSNodeResourceResource.model_validate(raw)
-    offered = body.spec.reclaimed.to_raw()
+    spec, from_metrics = body.spec, body.spec.source == "Metrics"
+    offered = dict.fromkeys(names.RECLAIMED_OF, "1E" if from_metrics else "0") | spec.reclaimed.to_raw()
     return Offer(
         **identity(raw),
         generation=raw["metadata"]["generation"],
@@ -60,5 +102,14 @@ def parse_offer(raw: Raw) -> Offer:
             reclaimed: min(parse_amount(native, offered[native]), MAX_AMOUNT - 1)  # as a Node's are capped
             for native, reclaimed in names.RECLAIMED_OF.items()
         },
+        from_metrics=from_metrics,
+        reported_at=spec.reported_at,
+        ttl_seconds=spec.ttl_seconds,
+        taints=frozenset(Taint(each.key, each.value, each.effect) for each in spec.taints),
+        zones=tuple(
+            {name: parse_amount(name, amount) for name, amount in zone.free.items()}
+            for zone in sorted(spec.numa, key=lambda zone: zone.id)
+        ),
+        implicit=names.IMPLICIT_LABEL in (raw["metadata"].get("labels") or {}),
         status=body.status,
     )

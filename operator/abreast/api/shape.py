@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from abreast.api import names
 from abreast.api.affinity import PREFERRED, REQUIRED, PodTerm, Spread, parse_spread, required_terms, rules
 from abreast.api.footprint import Footprint
 from abreast.api.objects import Raw
@@ -29,6 +30,9 @@ class Shape:
     attracts: tuple[PodTerm, ...] = ()
     spreads: tuple[Spread, ...] = ()
     images: tuple[str, ...] = ()
+    reclaimed: bool = False
+    guaranteed: bool = False
+    single_numa: bool = False
     unmodelled: str | None = None  # a constraint that only kube-scheduler can check
 
     def tolerates(self, taint: Taint) -> bool:
@@ -47,6 +51,8 @@ def parse_shape(pod: Raw, requests: Amounts, footprint: Footprint) -> Shape:
     terms = (node_affinity.get(REQUIRED) or {}).get("nodeSelectorTerms") or ()
     preferred = node_affinity.get(PREFERRED) or ()
     spreads = spec.get("topologySpreadConstraints") or ()
+    labelled = (meta.get("labels") or {}).get(names.QOS_LABEL) == names.QOS_RECLAIMED
+    guaranteed = pod.get("status", {}).get("qosClass") == "Guaranteed"
     return _shared(
         Shape(
             requests=requests,
@@ -58,6 +64,10 @@ def parse_shape(pod: Raw, requests: Amounts, footprint: Footprint) -> Shape:
             attracts=required_terms(spec, "podAffinity", meta["namespace"]),
             spreads=tuple(parse_spread(each, meta.get("labels") or {}) for each in spreads),
             images=tuple(each["image"] for each in (*(spec.get("initContainers") or ()), *spec["containers"])),
+            reclaimed=labelled or any(name in names.RECLAIMED_OF.values() for name, _ in requests),
+            guaranteed=guaranteed,
+            single_numa=guaranteed
+            and (meta.get("annotations") or {}).get(names.NUMA_ANNOTATION) == names.SINGLE_NUMA_NODE,
             unmodelled="resource claims" if spec.get("resourceClaims") else None,
         )
     )

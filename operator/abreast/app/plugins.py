@@ -15,7 +15,11 @@ T = TypeVar("T")
 
 
 def load_rules(config: Config) -> Rules:
-    plugins = {each.name for profile in config.placement.profiles for each in profile.plugins}
+    plugins = {
+        each.name
+        for profile in config.placement.profiles
+        for each in (*profile.plugins, *(profile.reclaimed_plugins or ()))
+    }
     policies = {name for names in named_policies(config.scheduling).values() for name in names}
     try:
         return Rules(

@@ -72,6 +72,8 @@ class Cache:
         self.ledger = self.occupancy.ledger
         stores: list[Store[Any]] = [self.jobs, self.replica_sets, self.stateful_sets]
         self.owners: Mapping[str, Owner] = ChainMap(*(store.by_uid for store in stores))
+        self.overdrawn: dict[str, dict[str, int]] = {}  # by node: the most reclaimed work that may stay
+        self._pods_on: Index[str, str] = Index()  # node to UIDs
         self._members: Index[Key, str] = Index()  # gang to pod names
         self._finished: dict[Key, dict[str, Member]] = {}
         self._gangs_of_owner: Index[str, Key] = Index()
@@ -94,6 +96,15 @@ class Cache:
     def pods_of(self, gang: Key) -> list[Member]:
         pods = (self.pods.records[Key(gang.namespace, name)] for name in self._members.of(gang))
         return [pod for pod in pods if isinstance(pod, Member)]
+
+    def pods_on(self, node: str) -> list[Pod]:
+        return [self.pods.by_uid[uid] for uid in self._pods_on.of(node)]
+
+    def note_overdraft(self, node: str, limits: dict[str, int]) -> None:
+        if limits != self.overdrawn.pop(node, {}):
+            self._room_changed()
+        if limits:
+            self.overdrawn[node] = limits
 
     def placeholders_of(self, gang: Key) -> list[Pod]:
         return [self.pods.by_uid[uid] for uid in self._placeholders.of(gang)]
@@ -133,6 +144,8 @@ class Cache:
             for name in names.RECLAIMED_OF.values()
             if name in node.allocatable
         }
+        if offer:
+            node = replace(node, reclaimed_taints=offer.taints, zones=offer.zones, zones_at=offer.reported_at)
         return replace(node, allocatable={**node.allocatable, **usable}) if usable else node
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
@@ -148,6 +161,10 @@ class Cache:
                     self._gangs_of_owner.count(pod.owner.uid, pod.group_key, step)
                 for use in pod.footprint.claims:
                     self._gangs_of_claim.count(Key(pod.namespace, use.name), pod.group_key, step)
+            if pod and pod.node and not pod.finished:
+                self._pods_on.count(pod.node, pod.uid, step)
+                if Key("", pod.node) in self.offers.records:
+                    self.listener.offer_changed(pod.node)
             if isinstance(pod, Placeholder):
                 self._placeholders.count(pod.group_key, pod.uid, step)
             if isinstance(pod, Member | Placeholder):
@@ -170,7 +187,7 @@ class Cache:
             self._finished.pop(gang, None)
 
     def _node_changed(self, old: Node | Offer | None, new: Node | Offer | None) -> None:
-        if not (isinstance(old, Offer) and isinstance(new, Offer) and old.amounts == new.amounts):
+        if not (isinstance(old, Offer) and isinstance(new, Offer) and old.for_planner == new.for_planner):
             self.occupancy.note_change(of_nodes=True)
             self.listener.room_changed()
         self.listener.offer_changed(_either(old, new).name)

@@ -56,7 +56,9 @@ class Board:
                 demand = self._line[key] = self.states[key].demand(cache) if fresh or not demand else demand
                 line.append(demand)
         budgets = list(cache.budgets.records.values())
-        plan = self._planner.plan(Situation(cache.snapshot(), line, self._tenancy, cache.tree, now, budgets))
+        plan = self._planner.plan(
+            Situation(cache.snapshot(), line, self._tenancy, cache.tree, now, budgets, cache.overdrawn)
+        )
 
         changed = [key for key in plan.revoked if key not in self._revoked]
         self._revoked = plan.revoked

@@ -22,7 +22,7 @@ from abreast.control.workqueue import WorkQueue
 
 logger = logging.getLogger(__name__)
 
-CLOCK = Key("", "")  # stands in the queue for "plan again"
+CLOCK = Key("", "")  # stands in the queue for "plan again", and for writes that belong to no gang
 
 
 class Cycle:
@@ -74,6 +74,8 @@ class Cycle:
         for key in changed:
             if key not in assessed or key in plan.revoked:
                 self._queue.add(key)
+        if plan.shed and not self._queue.is_busy(CLOCK):
+            self._queue.start(CLOCK, self._steps.shed(plan.shed))
         if plan.look_again_at:
             self._queue.add_after(CLOCK, (plan.look_again_at - now).total_seconds())
         if self._cache.occupancy.has_changed:

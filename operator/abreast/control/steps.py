@@ -11,6 +11,7 @@ from datetime import datetime
 from functools import partial
 
 from abreast.api.objects import Key
+from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause, PodGroupStatus
 from abreast.cluster.cache import Cache
 from abreast.control.canary import Canary
@@ -74,6 +75,10 @@ class Steps:
             self._queue.add_after(gang.key, words_due)
         return partial(self._noting_failure, state, step) if step else None
 
+    def shed(self, pods: list[tuple[Pod, Cause]]) -> Step:
+        newest = self._cache.pods.by_uid  # the plan's records may carry old versions
+        return partial(self._writer.displace, [(newest[pod.uid], why) for pod, why in pods if pod.uid in newest])
+
     def _stop_or_repair(self, state: GangState) -> Step | None:
         assessment, gang = state.assessment, state.assessment.gang
         if assessment.status.stop:
@@ -132,7 +137,8 @@ class Steps:
         group, pods = state.assessment.gang.group, self._cache.pods.by_uid
         victims = group.status.preemption.victims if group.status.preemption else ()
         alive = [pod for each in victims if (pod := pods.get(each.uid)) and not pod.terminating and not pod.finished]
-        return partial(self._writer.preempt, group, alive) if alive else None
+        why = Cause(reason="Preempted", message=f"preempted for the gang {group.key}")
+        return partial(self._writer.displace, [(pod, why) for pod in alive]) if alive else None
 
     def _release(self, state: GangState) -> Step | None:
         gang, placement = state.assessment.gang, state.placement

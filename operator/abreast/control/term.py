@@ -28,7 +28,7 @@ class Term(Listener):
         self._queue: WorkQueue[Key] = WorkQueue()
         self._recorder = Recorder(client)
         self._canary = Canary(client, config.helper_image, self._queue.add)
-        self._mirror = Mirror(client, cache, self._recorder)
+        self._mirror = Mirror(client, cache, self._recorder, config.reclaim)
         self._reporter = QueueReporter(client, cache, self._recorder)
         writer = Writer(client, cache, self._recorder, config.helper_image)
         steps, strays = Steps(cache, writer, self._canary, self._queue), Strays(cache, writer, self._queue)
@@ -44,7 +44,14 @@ class Term(Listener):
             self.offer_changed(key.name)
         try:
             async with asyncio.TaskGroup() as tasks:
-                for part in (self._recorder, self._canary, self._mirror, self._reporter, self._cycle):
+                for part in (
+                    self._recorder,
+                    self._canary,
+                    self._mirror,
+                    self._mirror.meter,
+                    self._reporter,
+                    self._cycle,
+                ):
                     tasks.create_task(part.run())
         finally:
             cache.listener = Listener()

@@ -8,12 +8,13 @@ import logging
 import uuid
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import starmap
 
 from abreast import metrics
 from abreast.api.objects import Key, Raw, Record, identity
 from abreast.api.owner import Job
 from abreast.api.pod import Member, Pod
-from abreast.api.podgroup import PodGroup, PodGroupStatus
+from abreast.api.podgroup import Cause, PodGroup, PodGroupStatus
 from abreast.api.requests import effective_request
 from abreast.cluster.cache import Cache
 from abreast.gang import helpers, patches, story
@@ -90,21 +91,21 @@ class Writer:
     async def evict(self, pods: Sequence[Member]) -> None:
         await _all(map(self._client.evict, pods))
 
-    async def preempt(self, group: PodGroup, pods: Sequence[Pod]) -> None:
-        """Evicts single pods for `group`, at no cost to their Jobs' retries."""
+    async def displace(self, pods: Sequence[tuple[Pod, Cause]]) -> None:
+        """Evicts single pods, at no cost to their Jobs' retries."""
 
-        async def preempt_one(pod: Pod) -> None:
+        async def displace_one(pod: Pod, why: Cause) -> None:
             target: Record = pod
             if isinstance(pod, Member) and pod.job_tracked_at is not None:
                 await self._client.evict(pod, dry_run=True)  # a pod that stays must stay counted
                 target = Record(**identity(await self._client.patch(PODS, pod, patches.stop_tracking(pod))))
             await self._client.evict(target)
-            event = Event("Preempted", f"{pod.name} was evicted for the gang {group.key}", warning=True)
+            event = Event(why.reason, f"{pod.name} was evicted: {why.message}", warning=True)
             self.recorder.post(PODS, pod, event, once=True)
             if isinstance(pod, Member) and (theirs := self._cache.groups.records.get(pod.group_key)):
                 self.recorder.post(POD_GROUPS, theirs, event, once=True)
 
-        await _all(map(preempt_one, pods))
+        await _all(starmap(displace_one, pods))
 
     async def suspend(self, jobs: Sequence[Job], gang: str | None) -> None:
         """With `None` it resumes them."""

@@ -29,6 +29,14 @@ def admit(pod: Raw) -> Admission:
         raise PodRefusedError(error)
     if qos is not None:
         admission.changes.update(_reclaim(spec, qos))
+        for container in (*(spec.get("initContainers") or ()), *spec["containers"]):
+            if "memory" not in ((container.get("resources") or {}).get("limits") or {}):
+                warning = "has no memory limit, so nothing keeps it within the reclaimed memory"
+                admission.warnings.append(f"the container {container['name']} {warning}")
+    if (numa := annotations.get(names.NUMA_ANNOTATION, names.SINGLE_NUMA_NODE)) != names.SINGLE_NUMA_NODE:
+        raise PodRefusedError(
+            f"the annotation {names.NUMA_ANNOTATION} must be {names.SINGLE_NUMA_NODE!r}, not {numa[:40]!r}"
+        )
 
     gates = spec.get("schedulingGates") or []
     if spec.get("nodeName"):

@@ -44,6 +44,7 @@ def _stand_ins(model: Member, index: int, entry: Expected, count: int) -> Iterat
     shape = Shape(
         requests,
         Footprint(),
+        reclaimed=any(name in names.RECLAIMED_OF.values() for name, _ in requests),
         node_selector=equalities(entry.node_selector),
         tolerations=tuple(parse_toleration(each.to_raw()) for each in entry.tolerations),
     )

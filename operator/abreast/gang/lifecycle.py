@@ -23,7 +23,7 @@ from abreast.gang.minimum import Minimum
 
 _MAX_AVOIDED_NODES = 100
 _PROVISIONING_FACTOR = 5
-_BLAMELESS = ("Suspended", "Preempted", "Revoked")  # stops that cost no back-off
+_BLAMELESS = ("Suspended", "Preempted", "Revoked", "OfferShrank")  # stops that cost no back-off
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """The nodes as columns, so that one NumPy pass answers a question about all of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -95,9 +95,16 @@ class NodeTable:
 
     @cached_property
     def tainted(self) -> dict[Taint, Mask]:
+        return self._carriers(lambda node: node.taints)
+
+    @cached_property
+    def tainted_for_reclaimed(self) -> dict[Taint, Mask]:
+        return self._carriers(lambda node: node.taints | node.reclaimed_taints)
+
+    def _carriers(self, taints_of: Callable[[Node], Iterable[Taint]]) -> dict[Taint, Mask]:
         carriers: dict[Taint, list[str]] = {}
         for node in self.nodes:
-            for taint in node.taints:
+            for taint in taints_of(node):
                 carriers.setdefault(taint, []).append(node.name)
         return {taint: self.named(names) for taint, names in sorted(carriers.items())}
 

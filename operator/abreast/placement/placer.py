@@ -64,7 +64,7 @@ class Placer:
         samples = {signatures[pod.uid]: pod for pod in reversed(everyone)}
         snapshot.peers = list(samples.values())
         kinds = {
-            signature: Kind(pod, self._prepare("pre_filter", pod, profile.plugins))
+            signature: Kind(pod, self._prepare("pre_filter", pod, profile.for_member(pod).plugins))
             for signature, pod in samples.items()
         }
         self.kind_of = {uid: kinds[signature] for uid, signature in signatures.items()}
@@ -80,7 +80,7 @@ class Placer:
         kind, limits = self.kind_of[pod.uid], [*self.bounds.limits, *self.ties.limits(pod)]
         for name, state in kind.filters.items():
             with _blaming(name):
-                for limit in self.profile.plugins[name].filter(self.snapshot, kind.pod, state):
+                for limit in self.profile.for_member(pod).plugins[name].filter(self.snapshot, kind.pod, state):
                     if limit.room.shape != (len(self.nodes),):
                         raise ValueError("a Limit must have one entry for each node")
                     limits.append(limit)
@@ -90,12 +90,12 @@ class Placer:
         """The weighted sum for each node, and whether it must be worked out again after each pod."""
         if self.bounds.cost is not None:
             return -self.bounds.cost, False
-        kind = self.kind_of[pod.uid]
+        kind, profile = self.kind_of[pod.uid], self.profile.for_member(pod)
         if kind.scores is None:
-            kind.scores = self._prepare("pre_score", kind.pod, self.profile.weights)
+            kind.scores = self._prepare("pre_score", kind.pod, profile.weights)
         total, spreads = np.zeros(len(self.nodes)), False
         for name, state in kind.scores.items():
-            plugin = self.profile.plugins[name]
+            plugin = profile.plugins[name]
             with _blaming(name):
                 scores = np.where(feasible, plugin.score(self.snapshot, kind.pod, state, feasible), 0)
                 spreads |= plugin.spreads(state)
@@ -103,7 +103,7 @@ class Placer:
             if len(wrong):
                 where = self.nodes.names[wrong[0]]
                 raise PluginError(f"the plugin {name} scored {where} {scores[wrong[0]]:g}, outside 0 to {MAX_SCORE}")
-            total += scores * self.profile.weights[name]
+            total += scores * profile.weights[name]
         return total, spreads
 
     def put(self, pods: Sequence[Member], rows: Sequence[int]) -> None:
@@ -144,7 +144,7 @@ class Placer:
         states = {}
         for name in names:
             with _blaming(name):
-                states[name] = getattr(self.profile.plugins[name], step)(self.snapshot, pod)
+                states[name] = getattr(self.profile.for_member(pod).plugins[name], step)(self.snapshot, pod)
         return {name: state for name, state in states.items() if state is not None}
 
     def _label_keys(self, members: Sequence[Member]) -> list[str]:
@@ -161,7 +161,7 @@ class Placer:
             *(rule for shape in shapes for rule in shape.spreads),
         ]
         keys = {requirement.key for rule in rules for requirement in rule.selector or ()}
-        return sorted(keys.union(*(plugin.label_keys for plugin in self.profile.plugins.values())))
+        return sorted(keys | self.profile.label_keys)
 
 
 def room_under(limits: Iterable[Limit], size: int, within: Mask | None = None) -> Ints:

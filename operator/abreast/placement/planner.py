@@ -7,9 +7,11 @@ from datetime import datetime
 
 from abreast.api.config import Action
 from abreast.api.objects import Key
+from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.actions import allocate, drain, evict
 from abreast.placement.actions.revoke import next_to_revoke
+from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.line import in_turn, is_under_way
 from abreast.placement.plugin import PluginError
@@ -29,7 +31,8 @@ _ACTIONS: dict[Action, Callable[[Session, Demand], Placement | None]] = {
 class Plan:
     placements: dict[Key, Placement]
     places_in_line: dict[Key, int]
-    revoked: dict[Key, Cause]
+    revoked: dict[Key, Cause]  # gangs that must give up room which is no longer on offer
+    shed: list[tuple[Pod, Cause]]  # single pods that must
     shares: Shares
     drained_until: float  # a timestamp: a gang that ends later can backfill nothing
     look_again_at: datetime | None  # when time alone may change the plan
@@ -55,11 +58,14 @@ class Planner:
         for each in session.drains:
             session.snapshot.charge(each.rooms, -1)
         drain.make_way(session, placements)
+        shedding = shed(session)
+        revoked = next_to_revoke(session) | shedding.gangs
         drained_until = max((each.needed_at for each in session.drains), default=0)
         return Plan(
             placements,
             places,
-            next_to_revoke(session),
+            revoked,
+            shedding.pods,
             session.shares,
             drained_until,
             min(session.deadlines, default=None),

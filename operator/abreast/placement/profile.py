@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
 from abreast.api import config
 from abreast.api.model import describe_error
+from abreast.api.pod import Member
 from abreast.placement.plugin import Plugin, PluginError
 from abreast.placement.plugins import BUILT_IN, DEFAULT_WEIGHTS, HARD_CONSTRAINTS
 
@@ -19,6 +20,15 @@ class Profile:
     plugins: Mapping[str, Plugin]
     weights: Mapping[str, int]
     search_steps: int
+    reclaimed: "Profile | None" = None
+
+    def for_member(self, pod: Member) -> "Profile":
+        return self.reclaimed if self.reclaimed and pod.shape.reclaimed else self
+
+    @property
+    def label_keys(self) -> set[str]:
+        own = {key for plugin in self.plugins.values() for key in plugin.label_keys}
+        return own | self.reclaimed.label_keys if self.reclaimed else own
 
 
 def build_profiles(settings: config.Placement, extra: Iterable[tuple[str, type[Plugin]]] = ()) -> dict[str, Profile]:
@@ -27,8 +37,14 @@ def build_profiles(settings: config.Placement, extra: Iterable[tuple[str, type[P
     refuse_repeats("two installed plugins are named", (name for name, _ in offered))
     refuse_repeats("two profiles are named", (profile.name for profile in settings.profiles))
     default = [config.PluginChoice(name=name, weight=weight) for name, weight in DEFAULT_WEIGHTS.items()]
-    choices = {DEFAULT: default} | {profile.name: profile.plugins for profile in settings.profiles}
-    return {name: _build(name, chosen, dict(offered), settings.search_steps) for name, chosen in choices.items()}
+    registry, steps = dict(offered), settings.search_steps
+    profiles = {DEFAULT: _build(DEFAULT, default, registry, steps)}
+    for each in settings.profiles:
+        reclaimed = (
+            None if each.reclaimed_plugins is None else _build(each.name, each.reclaimed_plugins, registry, steps)
+        )
+        profiles[each.name] = replace(_build(each.name, each.plugins, registry, steps), reclaimed=reclaimed)
+    return profiles
 
 
 def _build(name: str, choices: list[config.PluginChoice], registry: Mapping[str, type[Plugin]], steps: int) -> Profile:

@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from abreast.api.objects import Key
-from abreast.api.pod import Pod
+from abreast.api.pod import Member, Pod
 
 
 class Standing(IntEnum):
@@ -32,6 +32,8 @@ def tags(resident: Resident) -> Iterator[Tag]:
     yield "namespace", pod.namespace
     if resident.standing == Standing.NOMINATED:
         yield "nominated", None
+    if isinstance(pod, Member) and pod.shape.single_numa:
+        yield "numa", None
     if pod.terminating:
         yield "terminating", None
     if any(footprint):

@@ -52,6 +52,7 @@ class Situation:
     tree: QueueTree
     now: datetime
     budgets: Sequence[Budget] = ()
+    overdrawn: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by node: the most that may stay
     explaining: bool = True  # a replay has no use for the words
 
 
@@ -201,7 +202,7 @@ class Session:
 
     @cached_property
     def reads_labels(self) -> bool:
-        return any(plugin.label_keys for each in self.rules.profiles.values() for plugin in each.plugins.values())
+        return any(profile.label_keys for profile in self.rules.profiles.values())
 
     def _limits(self, gang: Demand, *, any_window: bool) -> list[Limit]:
         nodes, limits = self.nodes, []

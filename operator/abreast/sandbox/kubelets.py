@@ -1,6 +1,6 @@
 """Stands in for the kubelet of every node: it admits, starts, ends and removes pods, and runs nothing.
 
-Usage: python -m abreast.sandbox.kubelets KUBECONFIG
+Usage: python -m abreast.sandbox.kubelets KUBECONFIG METRICS_PORT METRICS_CERTIFICATE
 """
 
 import asyncio
@@ -25,6 +25,7 @@ from abreast.kube.credentials import load_credentials
 from abreast.kube.errors import StaleError
 from abreast.kube.informer import Informer
 from abreast.kube.resources import NODES, PODS
+from abreast.sandbox.metrics_api import UNMETERED_LABEL, USAGE_ANNOTATION, Readings, serve_metrics, usage_of
 
 PEERS_ANNOTATION = "sandbox.abreast.dev/peers"
 SHUTDOWN_ANNOTATION = "sandbox.abreast.dev/shutdown-seconds"
@@ -36,6 +37,7 @@ class _Pod(Record):
     phase: str
     requests: Amounts
     containers: tuple[tuple[str, str], ...]
+    usage: dict[str, int]
     owner: str
     run_seconds: float | None
     peers: float  # its run time starts once this many pods of its owner run, as at a rendezvous
@@ -46,12 +48,14 @@ def _parse(raw: Raw) -> _Pod:
     meta, spec = raw["metadata"], raw["spec"]
     notes, main = meta.get("annotations") or {}, spec["containers"][0]
     sleep = re.search(r"\bsleep ([0-9]+(\.[0-9]+)?)$", " ".join(main.get("command", []) + main.get("args", [])))
+    requests = effective_request(raw)
     grace = meta.get("deletionGracePeriodSeconds")
     return _Pod(
         **identity(raw),
         node=spec.get("nodeName"),
         phase=raw["status"]["phase"],
-        requests=effective_request(raw),
+        requests=requests,
+        usage=usage_of(notes.get(USAGE_ANNOTATION), requests),
         containers=tuple((each["name"], each["image"]) for each in spec["containers"]),
         owner=(meta.get("ownerReferences") or [meta])[0]["uid"],
         run_seconds=float(sleep[1]) if sleep else None,
@@ -79,6 +83,11 @@ class Kubelets:
                     pod = self._pods.records.get(key)
                     if pod and pod.node and not self._queue.is_busy(key) and (step := self._next(pod, pod.node)):
                         self._queue.start(key, step)
+
+    def readings(self) -> Readings:
+        nodes = [node.name for node in self._nodes.records.values() if UNMETERED_LABEL not in node.labels]
+        running = (pod for pod in self._pods.records.values() if pod.phase == "Running")
+        return nodes, [(pod.key, pod.node or "", pod.usage) for pod in running]
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         for pod in self._pods.records.values() if new and not old else ():
@@ -173,10 +182,12 @@ def _complain(record: Record, error: str) -> None:
     print(f"ignoring {record.key}: {error}", file=sys.stderr)
 
 
-async def _main(kubeconfig: Path) -> None:
+async def _main(kubeconfig: Path, port: int, certificate: Path) -> None:
     async with Client(await load_credentials(kubeconfig)) as client:
-        await Kubelets(client).run()
+        kubelets = Kubelets(client)
+        await serve_metrics(port, certificate, kubelets.readings)
+        await kubelets.run()
 
 
 if __name__ == "__main__":
-    asyncio.run(_main(Path(sys.argv[1])))
+    asyncio.run(_main(Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3])))

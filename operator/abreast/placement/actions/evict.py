@@ -64,7 +64,7 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     def objection(units: Sequence[Unit]) -> Unit | None:
         taken = []
         try:
-            for unit in _as_evicted(units):
+            for unit in victims.as_evicted(units):
                 if not may_take(unit):
                     return next(each for each in reversed(units) if each.pods[0] in unit.pods)
                 taken.append(unit)
@@ -94,7 +94,7 @@ class _Eviction:
         if found is None:
             return None
         chosen, nodes = found
-        new = [unit.victim for unit in _as_evicted(chosen)]
+        new = [unit.victim for unit in victims.as_evicted(chosen)]
         session.doomed.update(victim.uid for victim in new)
         earlier = gang.preemption or Preemption(victims=[])
         everyone = [*victims.still_going(session, earlier), *new]
@@ -147,20 +147,6 @@ class _Eviction:
                     cost[table.rows[room.node]] += count + position / len(units) / 1000
         with _taken_out(session, units):
             return session.minimum_fits(self._gang.afresh(tried or (None if units else self._gang.kept)), cost=cost)
-
-
-def _as_evicted(units: Sequence[Unit]) -> list[Unit]:
-    """A core and its surplus members are one eviction."""
-    cores = {unit.holder.key for unit in units if unit.is_core and unit.holder}
-    merged = []
-    for unit in units:
-        if unit.is_core:
-            parts = [each for each in units if each.holder is unit.holder]
-            rooms = Counter(room for each in parts for room in each.rooms.elements())
-            merged.append(Unit([pod for each in parts for pod in each.pods], rooms, unit.holder, True))
-        elif not (unit.holder and unit.holder.key in cores):
-            merged.append(unit)
-    return merged
 
 
 @contextmanager

@@ -79,30 +79,48 @@ def still_going(session: Session, preemption: Preemption) -> list[Victim]:
 
 
 def candidates(session: Session, gang: Demand, holders: Iterable[Holder], gone: set[str], *, plain: bool) -> list[Unit]:
-    """Best first: surplus members, then by the lowest priority, the fewest pods and the latest start."""
-    ranked: list[tuple[tuple[object, ...], Unit]] = []
-    residents = session.snapshot.residents.by_uid
+    """Those that no policy protects, best first."""
+    units = of_gangs(session, (each for each in holders if not _is_protected(session, each.members, each)), gone)
+    units += [Unit([pod], _rooms([pod]), None) for pod in (_plain_pods(session, gang, gone) if plain else ())]
+    return sorted(units, key=_preference)
+
+
+def of_gangs(session: Session, holders: Iterable[Holder], gone: set[str]) -> list[Unit]:
+    """Each running gang's surplus members, highest rank first, and its core."""
+    residents, units = session.snapshot.residents.by_uid, []
     ending = [pod for uid in gone if uid in residents and isinstance(pod := residents[uid].pod, Member)]
     for holder in holders:
-        members = [pod for pod in holder.members if pod.uid not in gone]
-        if not members or holder.running_since is None or _is_protected(session, members, holder):
-            continue
+        members = [pod for pod in holder.members if pod.uid not in gone] if holder.running_since else []
         needed = holder.minimum.choose(pod.role for pod in members)
         surplus = [pod for pod, is_needed in zip(members, needed, strict=True) if not is_needed]
-        core = [pod for pod, is_needed in zip(members, needed, strict=True) if is_needed]
-        youth = -holder.running_since.timestamp()
-        for position, pod in enumerate(reversed(surplus)):
-            ranked.append(((0, holder.priority, youth, holder.key, position), Unit([pod], _rooms([pod]), holder)))
-        if core:
-            rooms = (
-                holder.rooms
-                - holder.lapsing
-                - _rooms([*surplus, *(pod for pod in ending if pod.group_key == holder.key)])
-            )
-            ranked.append(((1, holder.priority, len(members), youth, holder.key), Unit(core, rooms, holder, True)))
-    for pod in _plain_pods(session, gang, gone) if plain else ():
-        ranked.append(((1, pod.priority, 1, 0, pod.key), Unit([pod], _rooms([pod]), None)))
-    return [unit for _, unit in sorted(ranked, key=lambda item: item[0])]
+        units += [Unit([pod], _rooms([pod]), holder) for pod in reversed(surplus)]
+        if core := [pod for pod, is_needed in zip(members, needed, strict=True) if is_needed]:
+            apart = _rooms([*surplus, *(pod for pod in ending if pod.group_key == holder.key)])
+            units.append(Unit(core, holder.rooms - holder.lapsing - apart, holder, is_core=True))
+    return sorted(units, key=_preference)
+
+
+def _preference(unit: Unit) -> tuple[object, ...]:
+    """Surplus members, then by the lowest priority, the fewest pods and the latest start."""
+    holder = unit.holder
+    if holder is None or holder.running_since is None:
+        return True, unit.pods[0].priority, 1, 0, unit.pods[0].key
+    size = len(holder.members) if unit.is_core else 1
+    return unit.is_core, holder.priority, size, -holder.running_since.timestamp(), holder.key
+
+
+def as_evicted(units: Sequence[Unit]) -> list[Unit]:
+    """A core and its surplus members are one eviction."""
+    cores = {unit.holder.key for unit in units if unit.is_core and unit.holder}
+    merged = []
+    for unit in units:
+        if unit.is_core and unit.holder:
+            parts = [each for each in units if each.holder is unit.holder]
+            rooms = Counter(room for each in parts for room in each.rooms.elements())
+            merged.append(Unit([pod for each in parts for pod in each.pods], rooms, unit.holder, is_core=True))
+        elif not (unit.holder and unit.holder.key in cores):
+            merged.append(unit)
+    return merged
 
 
 def over_budget(session: Session, units: Sequence[Unit], gone: Sequence[Unit] = ()) -> Unit | None:

@@ -12,6 +12,7 @@ from abreast.placement.plugins.attach_limits import VolumeLimits
 from abreast.placement.plugins.conflicts import HostPorts, VolumeRestrictions
 from abreast.placement.plugins.node_rules import NodeAffinity, TaintToleration
 from abreast.placement.plugins.node_state import ImageLocality, MemoryPressure, Repeat
+from abreast.placement.plugins.numa import NumaZones
 from abreast.placement.plugins.pod_affinity import PodAffinity
 from abreast.placement.plugins.resources import NodeResources
 from abreast.placement.plugins.spread import TopologySpread
@@ -27,6 +28,7 @@ _HARD: list[type[Plugin]] = [
     VolumeBinding,
     VolumeRestrictions,
     VolumeLimits,
+    NumaZones,
 ]
 _SCORES: list[type[Plugin]] = [
     LeastAllocated,
@@ -52,5 +54,6 @@ DEFAULT_WEIGHTS = {
     "TopologySpread": 10,
     "KeepAccelerators": 5,
     "MostAllocated": 3,
+    "NumaZones": 1,
     "ImageLocality": 1,
 }

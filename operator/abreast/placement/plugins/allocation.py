@@ -28,14 +28,15 @@ class _Allocation(Plugin):
     resources: dict[str, Annotated[int, Field(ge=0, le=1000)]] = dict.fromkeys(
         (*_EVERYDAY, *names.RECLAIMED_OF.values()), 1
     ) | dict.fromkeys(ACCELERATORS, 10)
-    """Weights by resource name, where * matches anything. Besides cpu and memory, only what the pod asks for counts."""
+    """Weights by resource name, where * matches anything.
+    Besides its cpu and memory, only what the pod asks for counts."""
 
     def pre_score(self, snapshot: Snapshot, pod: Member) -> _Weighed | None:
         nodes, asked = snapshot.nodes, dict(pod.requests)
         weights = {
             column: next((weight for pattern, weight in self.resources.items() if fnmatchcase(name, pattern)), 0)
             for name, column in nodes.columns.items()
-            if name in asked or name in _EVERYDAY
+            if name in asked or name in (names.RECLAIMED_OF.values() if pod.shape.reclaimed else _EVERYDAY)
         }
         columns = [column for column, weight in weights.items() if weight]
         if not columns:
@@ -99,7 +100,9 @@ class RequestedToCapacityRatio(_Allocation):
 class BalancedAllocation(_Allocation):
     """Prefers nodes whose resources would be equally full."""
 
-    resources: dict[str, Annotated[int, Field(ge=0, le=1000)]] = dict.fromkeys(_EVERYDAY, 1)
+    resources: dict[str, Annotated[int, Field(ge=0, le=1000)]] = dict.fromkeys(
+        (*_EVERYDAY, *names.RECLAIMED_OF.values()), 1
+    )
     """Weights by resource name, as for the others."""
 
     def score(self, snapshot: Snapshot, pod: Member, state: _Weighed, feasible: Mask) -> Floats:

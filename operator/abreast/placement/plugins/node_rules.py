@@ -61,7 +61,7 @@ class TaintToleration(Plugin):
 
 
 def untolerated(nodes: NodeTable, shape: Shape, *, soft: bool = False) -> Iterator[tuple[Taint, Mask]]:
-    for taint, carriers in nodes.tainted.items():
+    for taint, carriers in (nodes.tainted_for_reclaimed if shape.reclaimed else nodes.tainted).items():
         if (taint.effect == "PreferNoSchedule") == soft and not shape.tolerates(taint):
             yield taint, carriers
 

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from abreast.api.pod import Member
 from abreast.api.quantity import format_amount
-from abreast.placement.nodes import Ints, Mask
+from abreast.placement.nodes import Ints, Mask, NodeTable
 from abreast.placement.plugin import Limit, Plugin
 from abreast.placement.snapshot import Snapshot
 
@@ -17,10 +19,18 @@ class NodeResources(Plugin):
         # Like kube-scheduler it ignores a resource that the pod does not ask for, even an overdrawn one.
         for name, wanted in pod.requests:
             free = snapshot.free(name, pod.priority)
-            yield Limit(free // wanted, partial(_lack, name, wanted, free))
+            yield Limit(
+                free // wanted, partial(_lack, name, wanted, free, snapshot.nodes if pod.shape.reclaimed else None)
+            )
 
 
-def _lack(name: str, wanted: int, free: Ints, nodes: Mask) -> str:
+def _lack(name: str, wanted: int, free: Ints, table: NodeTable | None, nodes: Mask) -> str:
+    """With `table` it says how the best node's offer is used, which `kubectl describe node` makes hard to see."""
     if name == "pods":
         return "lack a pod slot"
-    return f"lack {name} (want {format_amount(name, wanted)}, best free {format_amount(name, int(free[nodes].max()))})"
+    best = int(np.where(nodes, free, -1).argmax())
+    words = f"lack {name} (want {format_amount(name, wanted)}, best free {format_amount(name, int(free[best]))})"
+    if table is None:
+        return words
+    capacity = table.nodes[best].allocatable.get(name, 0)
+    return f"{words} with {format_amount(name, capacity - int(free[best]))} of {format_amount(name, capacity)} used"

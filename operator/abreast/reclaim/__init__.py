@@ -1,0 +1,1 @@
+"""Pure rules for reclaimed capacity: what a node uses, and what it can therefore offer."""

@@ -1,0 +1,72 @@
+"""What a node offers now, from its source."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from abreast.api import names
+from abreast.api.config import Reclaim
+from abreast.api.node import Node
+from abreast.api.pod import Pod
+from abreast.api.podgroup import Cause
+from abreast.api.qos import Offer
+from abreast.reclaim.usage import Usage
+
+
+class Standing(NamedTuple):
+    amounts: dict[str, int]  # to show in the Node's status
+    bearable: dict[str, int] | None  # how much may go on running; `None` if nobody knows
+    stale: Cause | None = None
+    expires: datetime | None = None
+
+
+def evaluate(offer: Offer, node: Node, pods: Sequence[Pod], usage: Usage, settings: Reclaim, now: datetime) -> Standing:
+    expiries = []
+    if offer.ttl_seconds:
+        if offer.reported_at is None:
+            return _stale("ReportMissing", "its agent has not reported yet")
+        expiries.append(offer.reported_at + timedelta(seconds=offer.ttl_seconds))
+        if now >= expiries[0]:
+            last = f"{offer.reported_at:%Y-%m-%d %H:%M:%S %Z}"
+            return _stale("ReportStale", f"its agent's last report, at {last}, is older than {offer.ttl_seconds}s")
+    amounts = bearable = offer.amounts
+    if offer.from_metrics:
+        use = usage.of(node.name, pods)
+        if use is None:
+            return _stale("MetricsMissing", usage.error or "metrics.k8s.io has no sample of this node")
+        expiries.append(use.at + timedelta(seconds=settings.stale_after_seconds))
+        if now >= expiries[-1]:
+            cause = f"the last sample, at {use.at:%Y-%m-%d %H:%M:%S %Z}, is stale"
+            return _stale("MetricsStale", f"{cause}; {usage.error}" if usage.error else cause)
+        # A spike lowers the offer for the whole window, but evicts only while it lasts.
+        amounts, bearable = (_idle(offer, node, used, settings) for used in (use.peak, use.latest))
+    if expiries:
+        amounts = _steadied(amounts, node, settings, offer.from_metrics)
+    return Standing(
+        amounts, {name: max(amounts[name], bearable[name]) for name in amounts}, None, min(expiries, default=None)
+    )
+
+
+def _stale(reason: str, message: str) -> Standing:
+    cause = Cause(reason=reason, message=f"nothing is on offer: {message}")
+    return Standing(dict.fromkeys(names.RECLAIMED_OF.values(), 0), None, cause)
+
+
+def _idle(offer: Offer, node: Node, used: Counter[str], settings: Reclaim) -> dict[str, int]:
+    idle = {}
+    for native, name in names.RECLAIMED_OF.items():
+        unit = 2**20 if native == "memory" else 1  # whole Mi read better
+        safe = int(node.allocatable.get(native, 0) * settings.safe_share)
+        idle[name] = min(max(safe - used[native], 0) // unit * unit, offer.amounts[name])
+    return idle
+
+
+def _steadied(amounts: Mapping[str, int], node: Node, settings: Reclaim, from_metrics: bool) -> dict[str, int]:
+    """What the Node shows already, if every change is small. Measured use wobbles with the node's size."""
+    for native, name in names.RECLAIMED_OF.items():
+        shown, wanted = node.allocatable.get(name), amounts[name]
+        scale = node.allocatable.get(native, 0) if from_metrics else wanted
+        if shown is None or abs(wanted - shown) > settings.min_change * scale or (shown and not wanted):
+            return dict(amounts)
+    return {name: node.allocatable[name] for name in amounts}
