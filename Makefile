@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLED := .venv/installed
 READY := .venv/ready
 IMAGE := abreast:0.1.0
 KIND_CLUSTER := abreast-e2e
@@ -10,16 +11,20 @@ KIND_CONFIG := build/kind.kubeconfig
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
 
-$(READY): pyproject.toml constraints.txt
+$(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+$(READY): $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
-demo: $(READY) ## Watch two Jobs deadlock without Abreast and take turns with it
+demo: $(INSTALLED) ## Watch two Jobs deadlock without Abreast and take turns with it
 	@$(BIN)/abreast demo
 
-sandbox: $(READY) ## Run a local cluster with Abreast in it
+sandbox: $(INSTALLED) ## Run a local cluster with Abreast in it
 	@$(BIN)/abreast sandbox
 
 test: lint unit e2e ## Run every check

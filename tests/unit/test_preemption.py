@@ -169,6 +169,13 @@ def test_a_victims_record_that_lags_behind_its_pods_costs_no_second_victim(world
     assert victims(world) == ["low-2"]
 
 
+def test_a_gang_that_no_stop_would_remove_is_no_victim(world):
+    world.add_nodes(1, gpu=8)
+    world.add(*gang("ungated", 1, gpu=8, nodeName="n1"), *gang("high", 1, gpu=8, priority=1))
+    assert world.record("ungated").phase == "Running"
+    assert victims(world) is None
+
+
 def test_plain_pods_are_victims_only_where_the_configuration_says(world):
     world.add_nodes(1, gpu=8)
     world.add(pod("plain", gpu=8, nodeName="n1"), *gang("high", 1, gpu=8, priority=1))

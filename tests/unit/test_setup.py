@@ -11,6 +11,7 @@ from abreast.app.certificates import Certificate, issue
 from abreast.app.config_file import load_config
 from abreast.cli import main
 from abreast.kube.credentials import load_credentials
+from abreast.sandbox.processes import free_ports
 from tools.generate import generated
 
 CONFIG = "# pauses\ntiming:\n  backoffSeconds: 7\n"
@@ -101,6 +102,12 @@ def test_a_folder_without_the_programs_gives_one_line(tmp_path, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setenv("ABREAST_SANDBOX_BINARIES", str(tmp_path))
     assert "lacks the programs etcd, kube-apiserver" in error_of("sandbox")
+
+
+def test_the_sandboxs_ports_are_distinct_and_out_of_reach_of_outgoing_connections():
+    ports = free_ports(20) + free_ports(20)
+    assert len(set(ports)) == 40
+    assert max(ports) < 32768
 
 
 def test_a_certificate_serves_only_the_hosts_that_it_names():

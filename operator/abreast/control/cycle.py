@@ -23,6 +23,7 @@ from abreast.control.workqueue import WorkQueue
 logger = logging.getLogger(__name__)
 
 CLOCK = Key("", "")  # stands in the queue for "plan again", and for writes that belong to no gang
+_RETRY_SECONDS = 5
 
 
 class Cycle:
@@ -48,8 +49,14 @@ class Cycle:
 
     def _turn(self, keys: list[Key], now: datetime) -> None:
         assessed = [key for key in keys if key != CLOCK and not self._is_releasing(key) and self._assess(key, now)]
-        if keys or self._cache.occupancy.has_changed:
-            self._plan(set(assessed), now)
+        try:
+            if keys or self._cache.occupancy.has_changed:
+                self._plan(set(assessed), now)
+        except Exception:  # such as a faulty policy. Ending the process would take the webhook down too
+            logger.exception("Planning failed, so nothing is done until it works")
+            for key in (CLOCK, *assessed):
+                self._queue.add_after(key, _RETRY_SECONDS)
+            return
         for key in assessed:
             if not self._queue.is_busy(key):
                 self._act(key, now)

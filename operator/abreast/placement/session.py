@@ -1,12 +1,12 @@
 """What the actions share during one plan."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,8 @@ from abreast.placement.queues.tree import QueueTree
 from abreast.placement.residents import Resident, Standing
 from abreast.placement.snapshot import Snapshot
 from abreast.placement.solve import Outcome
+
+T = TypeVar("T")
 
 _MAX_MEMORIES = 20_000
 
@@ -182,8 +184,7 @@ class Session:
             mask: Mask = np.max([placer.fit(batch[0]).room for batch in placer.batches(gang.needed())], axis=0) > 0
             return mask
 
-        found: Mask = self.recall("eligible", gang, work_out)
-        return found
+        return self._recall("eligible", gang, work_out)
 
     def never_fits(self, gang: Demand) -> bool:
         def work_out() -> bool:
@@ -191,14 +192,15 @@ class Session:
                 place_minimum(self.placer(gang.afresh(), self.snapshot.emptied()), with_surplus=False) == Outcome.NO_FIT
             )
 
-        return not gang.placed and bool(self.recall("never", gang, work_out))
+        return not gang.placed and self._recall("never", gang, work_out)
 
-    def recall(self, question: str, gang: Demand, work_out: Any) -> Any:
+    def _recall(self, question: str, gang: Demand, work_out: Callable[[], T]) -> T:
         if gang.signature is None or self.reads_labels:
             return work_out()
         if (question, gang.signature) not in self.remembered:
             self.remembered[question, gang.signature] = work_out()
-        return self.remembered[question, gang.signature]
+        answer: T = self.remembered[question, gang.signature]
+        return answer
 
     @cached_property
     def reads_labels(self) -> bool:

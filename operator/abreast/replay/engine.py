@@ -12,7 +12,7 @@ import numpy as np
 from abreast.api import names
 from abreast.api.node import parse_node
 from abreast.api.objects import Key
-from abreast.api.pod import Member, parse_pod
+from abreast.api.pod import Member, OwnerRef, parse_pod
 from abreast.api.podgroup import PodGroupSpec
 from abreast.api.queue import DEFAULT_QUEUE, QueueSpec
 from abreast.gang.minimum import Minimum
@@ -166,7 +166,7 @@ class Replay:
             meta = _metadata("pod") | {"namespace": "trace", "labels": {names.GROUP_LABEL: "job"}}
             pod = parse_pod({"metadata": meta, "spec": {"containers": [container], "priority": priority}})
             assert isinstance(pod, Member)
-            self._models[gpus, priority] = pod
+            self._models[gpus, priority] = replace(pod, owner=OwnerRef("batch/v1", "Job", "job", "job"))
         return self._models[gpus, priority]
 
 

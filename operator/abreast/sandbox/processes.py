@@ -1,7 +1,9 @@
 """Child processes that never outlive us, even if we are killed."""
 
 import contextlib
+import itertools
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -14,6 +16,9 @@ from abreast.kube.errors import SetupError
 
 # It leads the children's process group, and its input closes when we end, however we end.
 _JANITOR = "trap '' TERM; read _; kill -TERM 0; sleep 1; rm -rf -- \"$0\"; kill -KILL 0"
+
+# Below Linux's ephemeral ports. Each is handed out once, and two sandboxes are unlikely to choose the same.
+_candidate_ports = iter(random.SystemRandom().sample(range(11_000, 30_000), 1000))
 
 
 class Processes:
@@ -76,9 +81,19 @@ class Processes:
 
 
 def free_ports(count: int) -> list[int]:
-    with contextlib.ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in listeners]
+    """Not from the range that the kernel hands out, where any outgoing connection could take one before its use."""
+    found = list(itertools.islice(filter(_can_listen_on, _candidate_ports), count))
+    if len(found) < count:
+        raise SetupError("no loopback port is free")
+    return found
+
+
+def _can_listen_on(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
 
 
 def is_listening(port: int) -> bool:

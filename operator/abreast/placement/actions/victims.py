@@ -94,7 +94,8 @@ def of_gangs(session: Session, holders: Iterable[Holder], gone: set[str]) -> lis
         needed = holder.minimum.choose(pod.role for pod in members)
         surplus = [pod for pod, is_needed in zip(members, needed, strict=True) if not is_needed]
         units += [Unit([pod], _rooms([pod]), holder) for pod in reversed(surplus)]
-        if core := [pod for pod, is_needed in zip(members, needed, strict=True) if is_needed]:
+        core = [pod for pod, is_needed in zip(members, needed, strict=True) if is_needed]
+        if core and holder.stoppable:
             apart = _rooms([*surplus, *(pod for pod in ending if pod.group_key == holder.key)])
             units.append(Unit(core, holder.rooms - holder.lapsing - apart, holder, is_core=True))
     return sorted(units, key=_preference)

@@ -36,6 +36,11 @@ class Holder:
         return sum_requests(room.requests for room in self.rooms.elements())
 
     @property
+    def stoppable(self) -> bool:
+        """A stop leaves alone the members that came ungated, unless a Job can be suspended."""
+        return all(pod.pin or (pod.owner and pod.owner.kind == "Job") for pod in self.members)
+
+    @property
     def lasting(self) -> bool:
         return self.ends_at is None and self.stop is None and any(pod.lasting for pod in self.members)
 
