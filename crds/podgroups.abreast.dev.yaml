@@ -84,6 +84,11 @@ spec:
                 description: How many pods of each role must be among them, by the pod label abreast.dev/role.
                 maxProperties: 100
                 type: object
+              maxMember:
+                maximum: 20000
+                minimum: 1
+                type: integer
+                description: 'How many may run at once. Further members wait. Absent: 20,000.'
               scheduleTimeoutSeconds:
                 default: 0
                 description: How long to wait for room, from the first member or the last edit of this spec. 0 waits
@@ -91,6 +96,10 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              scheduleDeadline:
+                format: date-time
+                type: string
+                description: If it has not been released by then it is TimedOut, whatever the timeoutPolicy.
               timeoutPolicy:
                 default: Stop
                 description: After a timeout, Stop waits for an edit of this spec or a new attempt. Retry backs
@@ -106,6 +115,14 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
+              memberLossPolicy:
+                default: Replace
+                description: When a failure or a disruption takes a running gang under its minimum, Replace keeps
+                  the other members and waits for replacements. Restart stops and requeues them all.
+                enum:
+                - Replace
+                - Restart
+                type: string
               recoveryTimeoutSeconds:
                 default: 300
                 description: How long a running gang may stay under its minimum, before it is stopped and requeued.
@@ -393,6 +410,10 @@ spec:
                   setbacks:
                     description: Timeouts and rollbacks so far. Each doubles the next back-off.
                     type: integer
+                  repairs:
+                    type: integer
+                    description: Rounds of repairs since it last began to run. Each doubles the pause before the
+                      next.
                   notBefore:
                     format: date-time
                     type: string
@@ -556,3 +577,11 @@ spec:
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63
           message: metadata.name must be at most 63 characters, to fit the label abreast.dev/pod-group
+        - rule: '!has(self.spec.maxMember) || self.spec.maxMember >= self.spec.minMember'
+          message: spec.maxMember must be at least spec.minMember
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.reservation) || (self.spec.queue == oldSelf.spec.queue
+            && self.spec.preemptible == oldSelf.spec.preemptible && self.spec.revocable == oldSelf.spec.revocable
+            && (oldSelf.spec.maxRuntimeSeconds == 0 || self.spec.maxRuntimeSeconds > 0 && self.spec.maxRuntimeSeconds
+            <= oldSelf.spec.maxRuntimeSeconds))'
+          message: while a gang has room, spec.queue, spec.preemptible and spec.revocable can't change and spec.maxRuntimeSeconds
+            can't grow; suspend it first

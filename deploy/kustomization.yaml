@@ -1,15 +1,14 @@
+# All but this file and namespace.yaml are generated from chart/.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../crds
   - namespace.yaml
   - rbac.yaml
+  - tenants.yaml
+  - config.yaml
   - webhook.yaml
   - deployment.yaml
-configMapGenerator:
-  - name: abreast-config
-    namespace: abreast-system
-    files: [config.yaml]
 images:
   # Set newName to where you pushed the image.
   - name: abreast

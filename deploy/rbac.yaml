@@ -1,6 +1,7 @@
+# Generated from chart/ by `make generate`.
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: abreast, namespace: abreast-system}
+metadata: {name: abreast, namespace: "abreast-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -10,6 +11,11 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # Notice that kube-scheduler has restarted, and so forgotten the holds.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-scheduler], verbs: [get]}
+  # Direct binding.
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [patch]}
   # Plan, and mirror reclaimed capacity.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
@@ -27,7 +33,8 @@ rules:
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   # Know when an attempt ends, and stop a gang without costing its Job a retry.
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
-  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch]}
   - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues], verbs: [list, watch]}
@@ -43,20 +50,22 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: abreast}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: abreast}
-subjects: [{kind: ServiceAccount, name: abreast, namespace: abreast-system}]
+subjects: [{kind: ServiceAccount, name: abreast, namespace: "abreast-system"}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: abreast, namespace: abreast-system}
+metadata: {name: abreast, namespace: "abreast-system"}
 rules:
   # The canary and the placeholders. Abreast can create pods nowhere else.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create, delete]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [abreast-webhook], verbs: [get, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [abreast], verbs: [get, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: abreast, namespace: abreast-system}
+metadata: {name: abreast, namespace: "abreast-system"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: abreast}
-subjects: [{kind: ServiceAccount, name: abreast, namespace: abreast-system}]
+subjects: [{kind: ServiceAccount, name: abreast, namespace: "abreast-system"}]

@@ -4,6 +4,7 @@ import copy
 
 GATE = "abreast.dev/gang"
 GROUP = "abreast.dev/pod-group"
+QUEUE = "abreast.dev/queue"
 GPU = "nvidia.com/gpu"
 FREE_REPAIR = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
 

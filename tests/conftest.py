@@ -2,6 +2,8 @@ from pathlib import Path
 
 from hypothesis import settings
 
+from abreast.sandbox.binaries import DEFAULT_VERSION
+
 # The same examples on every run, and no limit on their time.
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=200, report_multiple_bugs=False
@@ -10,6 +12,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--kubernetes-version", default=DEFAULT_VERSION, help="The sandbox's.")
     parser.addoption(
         "--kubeconfig",
         type=Path,

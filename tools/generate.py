@@ -8,21 +8,41 @@ import yaml
 from prometheus_client.metrics import MetricWrapperBase
 
 from abreast import metrics
+from abreast.adapters.crds import minimal_definition
+from abreast.adapters.enabled import ADAPTERS
 from abreast.api.config import Config
 from abreast.api.crds import definitions, structural_schema
 from abreast.api.objects import Raw
+from tools.chart import CHART, render
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "Generated from the models by `make generate`."
 
 
 def generated() -> dict[Path, str]:
+    crds = {f"{crd['metadata']['name']}.yaml": [crd] for crd in definitions()} | {
+        f"adapters/{name}.yaml": list(map(minimal_definition, adapter.kinds))
+        for name, adapter in ADAPTERS.items()
+        if adapter.kinds
+    }
     files = {
-        ROOT / "crds" / f"{crd['metadata']['name']}.yaml": f"# {NOTICE}\n"
-        + yaml.safe_dump(crd, sort_keys=False, width=110)
-        for crd in definitions()
+        folder / name: f"# {NOTICE}\n" + yaml.safe_dump_all(documents, sort_keys=False, width=110)
+        for name, documents in crds.items()
+        for folder in (ROOT / "crds", CHART / "files" / "crds")  # a chart reads only its own folder
     }
     return files | {ROOT / "docs" / "reference.md": "\n".join(_reference()) + "\n"}
+
+
+def rendered() -> dict[Path, str]:
+    """deploy/, from the chart with its default values."""
+    files: dict[Path, list[str]] = {}
+    for document in render({}).split("---\n# Source: abreast/templates/")[1:]:
+        name, _, text = document.partition("\n")
+        if name != "crds.yaml":
+            files.setdefault(ROOT / "deploy" / name, []).append(text.strip() + "\n")
+    return {
+        path: "# Generated from chart/ by `make generate`.\n" + "---\n".join(texts) for path, texts in files.items()
+    }
 
 
 def _reference() -> Iterator[str]:
@@ -56,5 +76,7 @@ def _rows(prefix: str, schema: Raw) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    for path, content in generated().items():
-        path.write_text(content)
+    for source in (generated, rendered):
+        for path, content in source().items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(content)

@@ -1,5 +1,6 @@
 """A small client for the tests. It shares no code with the operator's."""
 
+import copy
 import json
 import re
 import time
@@ -10,7 +11,12 @@ from kubernetes import client, config
 _CLUSTER_STORAGE = ("StorageClass", "CSIDriver", "CSINode", "VolumeAttachment")
 PREFIXES = {
     "Job": "/apis/batch/v1",
+    "CronJob": "/apis/batch/v1",
+    "DaemonSet": "/apis/apps/v1",
     "Deployment": "/apis/apps/v1",
+    "JobSet": "/apis/jobset.x-k8s.io/v1alpha2",
+    "ProvisioningRequest": "/apis/autoscaling.x-k8s.io/v1",
+    "RoleBinding": "/apis/rbac.authorization.k8s.io/v1",
     "ReplicaSet": "/apis/apps/v1",
     "StatefulSet": "/apis/apps/v1",
     "PodGroup": "/apis/abreast.dev/v1alpha1",
@@ -33,6 +39,7 @@ CLUSTER_SCOPED = {
     "ResourceSlice",
     "DeviceClass",
     "Queue",
+    "CustomNodeResource",
     "Node",
     "Namespace",
     "QoSNodeResource",
@@ -43,9 +50,14 @@ CLUSTER_SCOPED = {
 }
 
 
+def kind_of(body):
+    return f"{body['apiVersion']}/{body['kind']}" if "/" in body.get("apiVersion", "") else body["kind"]
+
+
 class ApiError(Exception):
     def __init__(self, response):
-        super().__init__(f"{response.status_code}: {response.json().get('message')}")
+        message = response.json().get("message") if response.text.startswith("{") else response.text
+        super().__init__(f"{response.status_code}: {message}")
         self.code = response.status_code
 
 
@@ -65,6 +77,8 @@ def eventually(check, seconds=45, pause=0.05):
 
 
 class Api:
+    Error = ApiError
+
     def __init__(self, kubeconfig, namespace="default"):
         settings = client.Configuration()
         config.load_kube_config(str(kubeconfig), client_configuration=settings, persist_config=False)
@@ -76,20 +90,46 @@ class Api:
         self._session.headers.update({each["key"]: each["value"] for each in settings.auth_settings().values()})
 
     def call(self, method, kind, name="", body=None, *, namespace=None, content="application/json", **query):
-        namespace = self.namespace if namespace is None else namespace
-        scope = f"/namespaces/{namespace}" if namespace and kind not in CLUSTER_SCOPED else ""
-        plural = re.sub("ys$", "ies", kind.lower() + ("es" if kind.endswith("s") else "s"))
-        url = f"{self.server}{PREFIXES.get(kind, '/api/v1')}{scope}/{plural}/{name}".rstrip("/")
         data = None if body is None else json.dumps(body)
-        response = self._session.request(method, url, params=query, data=data, headers={"Content-Type": content})
+        response = self._session.request(
+            method, self._url(kind, name, namespace), params=query, data=data, headers={"Content-Type": content}
+        )
         if not response.ok:
             raise ApiError(response)
         return response.json()
 
+    def watch(self, kind, since):
+        with self._session.get(self._url(kind), params={"watch": 1, "resourceVersion": since}, stream=True) as response:
+            if not response.ok:
+                raise ApiError(response)
+            yield from map(json.loads, response.iter_lines(chunk_size=None))
+
+    def _url(self, kind, name="", namespace=None):
+        """`kind` may have its API version in front, as in scheduling.volcano.sh/v1beta1/Queue."""
+        version, _, kind = kind.rpartition("/")
+        prefix = f"/apis/{version}" if version else PREFIXES.get(kind, "/api/v1")
+        namespace = self.namespace if namespace is None else namespace
+        scope = f"/namespaces/{namespace}" if namespace and kind not in CLUSTER_SCOPED else ""
+        plural = re.sub("ys$", "ies", kind.lower() + ("es" if kind.endswith("s") else "s"))
+        return f"{self.server}{prefix}{scope}/{plural}/{name}".rstrip("/")
+
     def create(self, body, **query):
         version = PREFIXES.get(body["kind"], "/api/v1").removeprefix("/apis/").removeprefix("/api/")
         namespace = body["metadata"].get("namespace")
-        return self.call("POST", body["kind"], body={"apiVersion": version} | body, namespace=namespace, **query)
+        body = {"apiVersion": version} | body
+        return self.call("POST", kind_of(body), body=body, namespace=namespace, **query)
+
+    def impersonating(self, user):
+        other = copy.copy(self)
+        other._session = copy.deepcopy(self._session)
+        other._session.headers["Impersonate-User"] = user
+        return other
+
+    def admits(self, body):
+        try:
+            return self.create(body, dryRun="All")
+        except ApiError:
+            return None
 
     def get(self, kind, name, **options):
         try:

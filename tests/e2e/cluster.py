@@ -1,14 +1,17 @@
 """The cluster as a test sees it: a namespace of its own, nodes to add, and gangs to follow."""
 
 import contextlib
+import copy
 import itertools
 import uuid
 
 from abreast.sandbox.manifests import node
-from tests.builders import GATE, GPU, GROUP
-from tests.e2e.api import Api, ApiError, eventually
+from tests.builders import GATE, GPU, GROUP, QUEUE, pod
+from tests.e2e.api import Api, ApiError, eventually, kind_of
 
 _NAMESPACED = (
+    "CronJob",
+    "DaemonSet",
     "Deployment",
     "ReplicaSet",
     "StatefulSet",
@@ -24,7 +27,11 @@ def name_of(thing):
 
 
 def is_gated(pod):
-    return {"name": GATE} in pod["spec"].get("schedulingGates", [])
+    """Or, under direct binding, waiting for us all the same."""
+    spec = pod["spec"]
+    return {"name": GATE} in spec.get("schedulingGates", []) or (
+        spec["schedulerName"] == "abreast" and "nodeName" not in spec
+    )
 
 
 def is_live(pod):
@@ -36,20 +43,37 @@ def condition_of(thing, kind):
 
 
 class Cluster(Api):
-    def __init__(self, kubectl):
+    def __init__(self, kubectl, direct=False):
+        self.direct, self.gate_in_templates = direct, False
         super().__init__(kubectl.kubeconfig, f"test-{uuid.uuid4().hex[:8]}")
-        self._kubectl = kubectl
+        self.admin_kubectl = kubectl
         self._made = []
         self._node_numbers = itertools.count(1)
         self.create({"kind": "Namespace", "metadata": {"name": self.namespace}})
         eventually(lambda: self.get("ServiceAccount", "default"))
 
     def kubectl(self, *arguments, stdin=""):
-        return self._kubectl(*arguments, "-n", self.namespace, stdin=stdin)
+        return self.admin_kubectl(*arguments, "-n", self.namespace, stdin=stdin)
+
+    def create(self, body, **query):
+        """Members take the way out that the test runs on."""
+        body = copy.deepcopy(body)
+        member = body if body["kind"] == "Pod" else body.get("spec", {}).get("template", {})
+        if member.get("metadata", {}).get("labels", {}).keys() & {GROUP, QUEUE, "abreast.dev/qos"}:
+            if self.direct:
+                member["spec"].setdefault("schedulerName", "abreast")
+            elif self.gate_in_templates:
+                member["spec"].setdefault("schedulingGates", [{"name": GATE}])
+        return super().create(body, **query)
+
+    def quota(self, hard):
+        self.create({"kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": hard}})
+        eventually(lambda: self.get("ResourceQuota", "team")["status"].get("used"))
+        eventually(lambda: self.admits(pod("probe", cpu=0)))  # admission has a cache of its own
 
     def own(self, body):
         """Creates a cluster-scoped object that goes when the test ends."""
-        self._made.append((body["kind"], name_of(body)))
+        self._made.append((kind_of(body), name_of(body)))
         return self.create(body)
 
     def add_nodes(self, count, *, labels=None, taints=(), gpu=None, **resources):
@@ -59,12 +83,13 @@ class Cluster(Api):
             self.own(node(name, resources, labels) | {"spec": {"taints": list(taints)}})
         return names
 
-    def taint(self, name, key="maintenance"):
-        self.patch("Node", name, {"spec": {"taints": [{"key": key, "effect": "NoSchedule"}] if key else None}})
+    def taint(self, name, key="maintenance", effect="NoSchedule"):
+        self.patch("Node", name, {"spec": {"taints": [{"key": key, "effect": effect}] if key else None}})
 
     def priority_class(self, value, **fields):
         name = f"{self.namespace}-{value}"
         self.own({"kind": "PriorityClass", "metadata": {"name": name}, "value": value} | fields)
+        eventually(lambda: self.admits(pod("probe", priorityClassName=name)))  # admission has a cache of its own
         return name
 
     def submit(self, objects):
@@ -97,6 +122,10 @@ class Cluster(Api):
         eventually(lambda: self.get("Pod", pod)["status"]["phase"] == "Running")
         self.patch("Pod", f"{pod}/status", {"status": {"phase": phase}})
 
+    def evict(self, name):
+        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        self.call("POST", "Pod", f"{name}/eviction", body)
+
     def events(self, kind, name, **options):
         found = self.list("Event", fieldSelector=f"involvedObject.kind={kind},involvedObject.name={name}", **options)
         return {event["reason"]: event for event in found if event["source"].get("component") == "abreast"}
@@ -113,7 +142,11 @@ class Cluster(Api):
 
         eventually(pods_are_gone)
         eventually(
-            lambda: not self.list("Pod", namespace="abreast-system", labelSelector="abreast.dev/helper=placeholder")
+            lambda: (
+                not self.list(
+                    "Pod", namespace="abreast-system", labelSelector="abreast.dev/helper in (placeholder, scout)"
+                )
+            )
         )
         for kind, name in self._made:
             with contextlib.suppress(ApiError):
@@ -147,6 +180,8 @@ class Gang:
 
     @property
     def holds(self):
+        if self._cluster.direct:
+            return list(filter(None, self.placeholders))
         held = (pod["status"].get("nominatedNodeName") for pod in self.pods if is_gated(pod))
         return sorted(filter(None, held))
 
@@ -188,9 +223,9 @@ class Gang:
         self._cluster.patch("PodGroup", self.name, {"spec": spec})
 
     def finish(self, phase="Succeeded"):
-        for pod in self.pods:
-            if "nodeName" in pod["spec"]:
-                self._cluster.end_pod(name_of(pod), phase)
+        for member in self.pods:
+            if "nodeName" in member["spec"]:
+                self._cluster.end_pod(name_of(member), phase)
 
     def assert_gated(self, size):
         """Every member is at the gate and nothing is reserved, though it may drain nodes."""

@@ -5,16 +5,29 @@ from pathlib import Path
 
 import pytest
 
+from abreast.adapters.enabled import ADAPTERS
 from abreast.sandbox.binaries import find_binaries
+from abreast.sandbox.control_plane import ControlPlane
 from abreast.sandbox.kubectl import Kubectl
+from abreast.sandbox.manifests import shipped
+from abreast.sandbox.processes import Processes
 from abreast.sandbox.sandbox import Sandbox, admits_members
-from tests.e2e.api import eventually
+from tests.e2e.api import Api, eventually
 from tests.e2e.cluster import Cluster
+from tests.e2e.replicas import Replica
 from tests.e2e.tripwire import Tripwire
+from tools.chart import render
 
 # Short pauses, so that no test waits for long. The tests of the commands run with the defaults.
 QUICK = {
-    "timing": {"repairAfterSeconds": 1, "backoffSeconds": 0.5, "unwatchedOwnerSeconds": 2},
+    "timing": {
+        "repairAfterSeconds": 1,
+        "backoffSeconds": 0.5,
+        "unwatchedOwnerSeconds": 2,
+        "certificateCheckSeconds": 1,
+    },
+    "adapters": list(ADAPTERS),
+    "scheduling": {"gangOnlyNodes": {"only": "gangs"}},
     "reclaim": {
         "nodeSelector": {"oversell": "yes"},
         "poolLabel": "pool",
@@ -34,12 +47,43 @@ def pytest_collection_modifyitems(config, items):
         config.hook.pytest_deselected(items=unfit)
         items[:] = [item for item in items if item not in unfit]
     # Tests that start a control plane of their own go first, so that only one runs at a time.
-    items.sort(key=lambda item: "kubectl" in item.fixturenames)
+    # Those that upset the shared one go last.
+    items.sort(key=lambda item: ("kubectl" in item.fixturenames, "no_operator" in item.fixturenames))
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_ways") and not metafunc.definition.get_closest_marker("gates_only"):
+        metafunc.parametrize("way", ["gates", "direct"])
+
+
+@pytest.fixture
+def way():
+    return "gates"
 
 
 @pytest.fixture(scope="session")
-def sandbox():
-    with Sandbox(find_binaries(), QUICK) as started:
+def binaries(request):
+    return find_binaries(request.config.getoption("kubernetes_version"))
+
+
+@pytest.fixture
+def plane(binaries):
+    """An API server with nothing on it."""
+    processes = Processes()
+    try:
+        started = ControlPlane(processes, binaries)
+        started.start_api_server()
+        yield started
+    finally:
+        processes.close()
+
+
+@pytest.fixture(scope="session")
+def sandbox(binaries):
+    """As deploy/ installs it, but with every adapter. The tests of the commands run deploy/ itself."""
+    namespace = (shipped("deploy") / "namespace.yaml").read_text()
+    manifests = namespace + render({"adapters": QUICK["adapters"], "adapterCrds": True})
+    with Sandbox(binaries, QUICK, manifests) as started:
         yield started
 
 
@@ -55,8 +99,8 @@ def kubectl(request, tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(request, kubectl):
-    cluster = Cluster(kubectl)
+def cluster(request, kubectl, way):
+    cluster = Cluster(kubectl, direct=way == "direct")
     if request.config.getoption("kubeconfig"):
         yield cluster
         cluster.clean_up()
@@ -113,12 +157,52 @@ def scheduler(sandbox, cluster):
     process.restore()
 
 
+@pytest.fixture(scope="module")
+def no_operator(sandbox):
+    """The sandbox's own operator is away, and its webhook is not missed."""
+
+    def set_failure_policy(value):
+        patch = [{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": value}]
+        Api(sandbox.kubectl.kubeconfig).patch("MutatingWebhookConfiguration", "abreast", patch)
+
+    sandbox.processes.stop("operator", gently=True)
+    set_failure_policy("Ignore")
+    eventually(lambda: admits_members(sandbox.kubectl))
+    yield
+    set_failure_policy("Fail")
+    sandbox.start_operator()
+
+
+@pytest.fixture
+def replicas(sandbox, no_operator, kubectl, way, _replica_list, cluster):
+    """Starts operators that reach the API server through a proxy each."""
+    cluster.gate_in_templates = True
+
+    def start(config=None, **options):
+        _replica_list.append(Replica(sandbox, f"replica-{len(_replica_list)}", config, **options))
+        return _replica_list[-1]
+
+    yield start
+    for replica in _replica_list:
+        replica.link.heal()
+
+
+@pytest.fixture
+def _replica_list():
+    """It comes before the cluster, so that the replicas are still there to sweep up after the test."""
+    started = []
+    yield started
+    logs = [replica.close() for replica in started]
+    print(*(log[-20_000:] for log in logs), sep="\n")
+    assert not any("Traceback" in log for log in logs)
+
+
 @pytest.fixture
 def tripwire(cluster, tmp_path):
     wires = []
 
-    def arm(*prefixes):
-        wires.append(Tripwire(cluster, tmp_path, *prefixes))
+    def arm(*prefixes, **options):
+        wires.append(Tripwire(cluster, tmp_path, *prefixes, **options))
         return wires[-1]
 
     yield arm

@@ -1,8 +1,12 @@
 """Gangs start whole or not at all."""
 
+import pytest
+
 from tests.builders import GATE, gang, job, job_gang, pod, pod_group, template
 from tests.e2e.api import ApiError, eventually
 from tests.e2e.cluster import condition_of, name_of
+
+pytestmark = pytest.mark.both_ways
 
 
 def test_interleaved_gangs_do_not_deadlock(cluster):
@@ -85,8 +89,7 @@ def test_one_retry_runs_alone(cluster):
 
 def test_half_created_gangs_hold_nothing_and_name_the_quota(cluster):
     cluster.add_nodes(8, gpu=8)
-    cluster.create({"kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": {"pods": "4"}}})
-    eventually(lambda: cluster.get("ResourceQuota", "team")["status"].get("used"))
+    cluster.quota({"pods": "4"})
     refused = []
     for pair in zip(gang("a", 4, gpu=8), gang("b", 4, gpu=8), strict=True):
         for body in pair:
@@ -101,6 +104,7 @@ def test_half_created_gangs_hold_nothing_and_name_the_quota(cluster):
         half.assert_untouched(2)
 
 
+@pytest.mark.gates_only
 def test_release_waits_for_other_gates_and_changes_only_the_pin_and_our_gate(cluster):
     cluster.add_nodes(1, labels={"zone": "c"})
     (node,) = cluster.add_nodes(1, labels={"zone": "b"})

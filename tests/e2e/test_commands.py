@@ -11,11 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from abreast.sandbox.binaries import find_binaries
-from abreast.sandbox.control_plane import ControlPlane
 from abreast.sandbox.kubectl import Kubectl
 from abreast.sandbox.manifests import gpu_nodes, shipped
-from abreast.sandbox.processes import Processes
 from tests.e2e.api import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -96,12 +93,12 @@ def test_the_dockerfiles_install_steps_work_on_the_files_that_it_copies(checkout
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
-def test_the_sandbox_prints_what_to_use_and_leaves_nothing_behind(tmp_path, ending):
+def test_the_sandbox_prints_what_to_use_and_leaves_nothing_behind(tmp_path, binaries, ending):
     home, scratch = tmp_path / "home", tmp_path / "scratch"
     home.mkdir()
     scratch.mkdir()
     environment = os.environ | {"HOME": str(home), "TMPDIR": str(scratch), "KUBECONFIG": str(home / "mine")}
-    command = [*ABREAST, "sandbox", "--binaries", find_binaries()]
+    command = [*ABREAST, "sandbox", "--binaries", binaries]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as sandbox:
         try:
             _, _, export, alias, apply = (shlex.split(sandbox.stdout.readline()) for _ in range(5))
@@ -117,22 +114,16 @@ def test_the_sandbox_prints_what_to_use_and_leaves_nothing_behind(tmp_path, endi
     assert not list(home.iterdir())
 
 
-def test_the_crds_and_abreast_run_are_a_working_operator():
-    processes = Processes()
-    try:
-        plane = ControlPlane(processes, find_binaries())
-        plane.start_api_server()
-        kubectl, command = plane.kubectl, [*ABREAST, "run", "--kubeconfig", plane.kubectl.kubeconfig]
-        refused = subprocess.run(command, capture_output=True, text=True)
-        assert refused.stderr == "Error: the CRD podgroups.abreast.dev is not installed; run: kubectl apply -f crds/\n"
+def test_the_crds_and_abreast_run_are_a_working_operator(plane):
+    kubectl, command = plane.kubectl, [*ABREAST, "run", "--kubeconfig", plane.kubectl.kubeconfig]
+    refused = subprocess.run(command, capture_output=True, text=True)
+    assert refused.stderr == "Error: the CRD podgroups.abreast.dev is not installed; run: kubectl apply -f crds/\n"
 
-        kubectl("apply", "-f", shipped("crds"))
-        processes.start("operator", command)
-        plane.start_controllers()
-        plane.start_scheduler()
-        kubectl.apply(gpu_nodes(1, 0))
-        kubectl("apply", "-f", shipped("examples") / "no-webhook.yaml")
-        kubectl("wait", "--for=create", "gang/no-webhook")
-        kubectl("wait", "--for=condition=Scheduled", "gang/no-webhook")
-    finally:
-        processes.close()
+    kubectl("apply", "-f", shipped("crds"))
+    plane.processes.start("operator", command)
+    plane.start_controllers()
+    plane.start_scheduler()
+    kubectl.apply(gpu_nodes(1, 0))
+    kubectl("apply", "-f", shipped("examples") / "no-webhook.yaml")
+    eventually(lambda: kubectl.succeeds("get", "gang/no-webhook"))
+    kubectl("wait", "--for=condition=Scheduled", "gang/no-webhook")

@@ -18,10 +18,7 @@ from abreast.cluster.cache import Cache
 from abreast.control.board import Board
 from abreast.gang import patches
 from abreast.placement.planner import Planner
-from abreast.sandbox.binaries import find_binaries
-from abreast.sandbox.control_plane import ControlPlane
 from abreast.sandbox.manifests import shipped
-from abreast.sandbox.processes import Processes
 from tests import builders
 from tests.e2e.api import Api, eventually
 from tests.e2e.cluster import condition_of, name_of
@@ -32,19 +29,6 @@ UNGATE = [{"op": "remove", "path": "/spec/schedulingGates"}]
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
-@pytest.fixture
-def plane():
-    processes = Processes()
-    try:
-        started = ControlPlane(processes, find_binaries())
-        started.start_api_server()
-        started.kubectl("apply", "-f", shipped("crds"))
-        started.kubectl("wait", "--for=condition=Established", "crd", "--all")
-        yield started
-    finally:
-        processes.close()
-
-
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     "seeds",
@@ -52,6 +36,8 @@ def plane():
     ids=lambda seeds: f"{seeds.start}-{seeds.stop - 1}",
 )
 def test_the_planner_and_kube_scheduler_agree(plane, seeds):
+    plane.kubectl("apply", "-f", shipped("crds"))
+    plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
     cases = {case.name: case for case in map(Case, seeds)}
     api = Api(plane.kubectl.kubeconfig, namespace="")
     set_up(plane, api, cases.values())
@@ -85,7 +71,7 @@ def set_up(plane, api, cases):
             api.patch("Pod", f"{name}/status", {"status": status}, namespace=namespace)
         for namespace, name in case.deletions:
             api.delete("Pod", name, namespace=namespace)
-    plane.start_controllers()
+    plane.start_controllers(evicting=False)
     volumes = [each for pod in api.list("Pod") for each in pod["spec"].get("volumes", [])]
     made = sum(body["kind"] == "PersistentVolumeClaim" for case in cases for body in case.objects)
 

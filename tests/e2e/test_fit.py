@@ -29,6 +29,8 @@ from tests.e2e.cluster import name_of
 
 ROLE = "abreast.dev/role"
 
+pytestmark = pytest.mark.both_ways
+
 
 def no_pod_slot(cluster):
     cluster.add_nodes(1, pods=1)
@@ -142,7 +144,7 @@ def test_a_gang_whose_provisioner_never_answers_is_rolled_back_and_names_the_cla
     )
 
     message = a.wait_for_event("BindTimeout")["message"]
-    assert "only 1 of 2 members were bound after 5s" in message
+    assert f"only {0 if cluster.direct else 1} of 2 members were bound after 5s" in message
     assert "waits for the claim data to get a volume" in message
     assert "Running" not in a.events
 
@@ -183,6 +185,7 @@ def test_a_spread_gang_ends_up_spread(cluster, rule):
     assert cluster.events("Pod", a.names[0]) == {}
 
 
+@pytest.mark.gates_only
 def test_placeholders_keep_the_room_of_later_waves_from_plain_pods(cluster, tripwire):
     nodes = [cluster.add_nodes(1, gpu=8, labels={"zone": zone})[0] for zone in "ab"]
     wire = tripwire("a-")
@@ -197,7 +200,10 @@ def test_placeholders_keep_the_room_of_later_waves_from_plain_pods(cluster, trip
     a.wait_for_nodes(*nodes, *nodes)
 
 
-def test_a_member_with_a_resource_claim_is_released_without_a_pin_and_the_status_says_so(cluster):
+@pytest.mark.gates_only
+def test_a_member_with_a_resource_claim_is_released_without_a_pin_and_the_status_says_so(cluster, sandbox):
+    if sandbox.control_plane.minor_version < 34:
+        pytest.skip("resource claims are stable from 1.34")
     cluster.add_nodes(2)
     name = cluster.namespace
     cluster.own({"kind": "DeviceClass", "metadata": {"name": name}, "spec": {}})
@@ -207,11 +213,14 @@ def test_a_member_with_a_resource_claim_is_released_without_a_pin_and_the_status
     request = {"name": "gpu", "exactly": {"deviceClassName": name}}
     cluster.create({"kind": "ResourceClaim", "metadata": {"name": "gpu"}, "spec": {"devices": {"requests": [request]}}})
     claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
-    a = cluster.submit([pod_group("a", 2), pod("a-0", "a"), pod("a-1", "a", resourceClaims=claims)])
+    a = cluster.submit(
+        [pod_group("a", 2), pod("a-0", "a"), pod("a-1", "a", resourceClaims=claims, schedulerName="abreast")]
+    )
 
     status = a.wait_until("Running", "only the rollback protects the gang")
     assert "1 member has resource claims" in status["message"]
     assert a.nodes == ["n1", "n2"]
+    assert {each["spec"]["schedulerName"] for each in a.pods} == {"default-scheduler"}
     assert ["affinity" in each["spec"] for each in a.pods] == [True, False]
 
 

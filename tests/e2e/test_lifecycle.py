@@ -48,6 +48,7 @@ def test_a_gang_too_big_for_any_cluster_times_out_with_its_pods_at_the_gate(clus
     a.assert_untouched(2)
 
 
+@pytest.mark.both_ways
 def test_surplus_members_start_where_they_fit_and_later_one_by_one(cluster):
     a = cluster.submit(job_gang("a", 5, minimum=2, gpu=4))
     eventually(lambda: a.status.get("members", {}).get("present") == 5)
@@ -95,6 +96,7 @@ def test_a_failed_job_fails_its_gang_and_frees_the_room(cluster):
     b.wait_until("Running")
 
 
+@pytest.mark.both_ways
 def test_a_lost_members_room_is_kept_for_its_replacement(cluster):
     nodes = cluster.add_nodes(2, gpu=8)
     a = cluster.submit(gang("a", 2, gpu=8))
@@ -163,6 +165,7 @@ def test_an_attempt_under_an_unknown_kind_of_owner_ends_soon_after_its_last_memb
     a.wait_until("Succeeded")
 
 
+@pytest.mark.both_ways
 def test_suspend_stops_a_running_job_and_costs_it_no_retry(cluster):
     cluster.add_nodes(2, gpu=8)
     a = cluster.submit(job_gang("a", 2, gpu=8, job_spec={"backoffLimit": 0}))

@@ -55,7 +55,8 @@ def test_the_webhook_the_service_the_pod_and_the_certificate_agree(deployed):
 def test_rbac_grants_what_the_operator_needs_and_no_more(deployed):
     granted = {
         Right(verb, group, resource, role["metadata"].get("namespace", ""), name)
-        for role in (only(deployed, "ClusterRole"), only(deployed, "Role"))
+        for role in deployed
+        if role["kind"] in ("ClusterRole", "Role") and role["metadata"]["name"] == "abreast"
         for rule in role["rules"]
         for verb in rule["verbs"]
         for group in rule["apiGroups"]

@@ -2,9 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.builders import GPU, GROUP, gang, job_gang, pod, pod_group, queue, replicated, template
 from tests.e2e.api import eventually
 from tests.e2e.cluster import condition_of
+
+pytestmark = pytest.mark.both_ways
 
 
 def running(cluster, objects):

@@ -54,6 +54,7 @@ def test_an_intruder_of_higher_priority_during_the_release_leaves_no_gang_half_b
     assert cluster.get("Job", "a")["status"].get("failed", 0) == (1 if retries else 0)
 
 
+@pytest.mark.both_ways
 def test_an_intruder_that_preempts_a_bound_member_leaves_no_gang_half_bound(cluster):
     cluster.add_nodes(2, gpu=8)
     a = cluster.submit([pod_group("a", 2, **SHORT_BOUNDS), replicated("ReplicaSet", "a", 2, template("a", gpu=8))])
@@ -165,6 +166,7 @@ def test_bare_pods_that_cannot_bind_wait_out_the_timeout_and_fail(cluster, tripw
     assert "Repaired" not in a.events
 
 
+@pytest.mark.both_ways
 def test_a_refused_release_is_rolled_back_and_shown(cluster, tripwire):
     nodes = cluster.add_nodes(2, gpu=8)
     wire = tripwire("a-1")
@@ -177,4 +179,46 @@ def test_a_refused_release_is_rolled_back_and_shown(cluster, tripwire):
     b.wait_for_nodes(*nodes)
     wire.allow()
     b.finish()
+    a.wait_for_nodes(*nodes)
+
+
+def test_a_restarted_scheduler_is_told_of_the_holds_again(cluster, scheduler):
+    nodes = cluster.add_nodes(2, gpu=8)
+    old = cluster.submit(gang("old", 1, gpu=8))
+    old.wait_until("Running")
+    a = cluster.submit(gang("a", 2, gpu=8))
+    eventually(lambda: a.holds == nodes)
+    versions = [each["metadata"]["resourceVersion"] for each in a.pods]
+
+    scheduler.kill()
+    scheduler.start()
+    eventually(lambda: not set(versions) & {each["metadata"]["resourceVersion"] for each in a.pods})
+    cluster.create(pod("intruder", gpu=1))
+    eventually(lambda: cluster.refusal_of("intruder"))
+
+    old.finish()
+    a.wait_for_nodes(*nodes)
+
+
+def test_a_canary_that_a_new_scheduler_answers_releases_nothing_on_forgotten_holds(cluster, scheduler, tripwire):
+    nodes = cluster.add_nodes(2, gpu=8)
+    wire = tripwire("a-")
+    scheduler.kill()
+    a = cluster.submit(gang("a", 2, gpu=8))
+    eventually(lambda: a.holds == nodes and cluster.list("Pod", namespace="abreast-system"))
+
+    scheduler.start()
+    wire.wait_for(2)
+    cluster.create(pod("intruder", gpu=1))
+    eventually(lambda: cluster.refusal_of("intruder"))
+    wire.allow()
+    a.wait_for_nodes(*nodes)
+
+
+def test_a_pool_that_only_gangs_use_needs_no_hold_and_no_canary(cluster, scheduler):
+    nodes = cluster.add_nodes(2, gpu=8, labels={"only": "gangs"})
+    with scheduler.frozen():
+        a = cluster.submit(gang("a", 2, gpu=8))
+        eventually(lambda: a.gated == 0)
+        assert not any(each["status"].get("nominatedNodeName") for each in a.pods)
     a.wait_for_nodes(*nodes)

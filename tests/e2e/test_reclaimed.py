@@ -19,6 +19,7 @@ def mirrored(cluster, node):
     return {name: amount for name, amount in status["allocatable"].items() if name in (CPU, MEMORY)}
 
 
+@pytest.mark.both_ways
 def test_a_full_node_is_oversold_up_to_its_offer(cluster):
     (node,) = cluster.add_nodes(1, cpu=8, memory="8Gi")
     cluster.create(pod("service", cpu=8, limits={"memory": "8Gi"}))
@@ -84,6 +85,7 @@ def reason_of(cluster, node, kind):
     return condition_of(cluster.get("QoSNodeResource", node) or {}, kind).get("reason")
 
 
+@pytest.mark.both_ways
 def test_an_agent_that_stops_reporting_offers_nothing_says_why_and_evicts_nothing(cluster):
     (node,) = cluster.add_nodes(1)
     cluster.own(offer(node, "4", reportedAt=stamp(), ttlSeconds=4))
@@ -102,6 +104,7 @@ def test_an_agent_that_stops_reporting_offers_nothing_says_why_and_evicts_nothin
     assert a.nodes == [node]
 
 
+@pytest.mark.both_ways
 def test_a_blip_evicts_nothing_and_a_lasting_drop_evicts_as_few_whole_gangs_as_it_can(cluster):
     (node,) = cluster.add_nodes(1)
     cluster.own(offer(node, "6"))
@@ -207,8 +210,7 @@ def test_limit_ranges_and_quotas_meet_reclaimed_pods_as_the_manual_says(cluster)
     limits = {"type": "Container", "default": {"cpu": "2"}, "defaultRequest": {"cpu": "1"}}
     hard = {"requests.cpu": "0", f"requests.{CPU}": "1500"}
     cluster.create({"kind": "LimitRange", "metadata": {"name": "defaults"}, "spec": {"limits": [limits]}})
-    cluster.create({"kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": hard}})
-    eventually(lambda: cluster.get("ResourceQuota", "team")["status"].get("used"))
+    cluster.quota(hard)
 
     requests = cluster.create(pod("first", labels=RECLAIMED))["spec"]["containers"][0]["resources"]["requests"]
     assert requests == {"cpu": "0", CPU: "1k"}

@@ -3,14 +3,18 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.builders import GATE, gang, job_gang, pod, queue
 from tests.e2e.api import eventually
+from tests.e2e.replicas import metric
 
 
 def lease_holder(cluster):
     return cluster.get("Lease", "abreast", namespace="abreast-system")["spec"].get("holderIdentity")
 
 
+@pytest.mark.both_ways
 def test_after_kill_9_usage_is_the_same_and_a_half_released_gang_goes_first(cluster, operator, tripwire):
     cluster.add_nodes(6, gpu=8)
     succeeded, failed, running = (cluster.submit(gang(name, 2, gpu=8)) for name in ("won", "lost", "on"))
@@ -133,4 +137,4 @@ def test_a_quiet_cluster_costs_no_writes_but_the_lease(cluster, sandbox):
 
 
 def sandbox_metric(sandbox, name):
-    return float(sandbox.operator_page("metrics").partition(f"\n{name} ")[2].split()[0])
+    return metric(sandbox.operator_page("metrics"), name)

@@ -13,9 +13,13 @@ from tests.e2e.cluster import is_gated, name_of
 
 
 class Tripwire:
-    """Catches the release of each pod whose name begins with one of `prefixes`, until it has a verdict."""
+    """Catches the release of each pod whose name begins with one of `prefixes`, until it has a verdict.
 
-    def __init__(self, cluster, folder, *prefixes):
+    With `bindings`, and under direct binding, it catches their bindings instead.
+    """
+
+    def __init__(self, cluster, folder, *prefixes, bindings=False):
+        self._bindings = bindings or cluster.direct
         self.caught, self.answered = set(), set()
         self._prefixes, self._allowed, self._decided = prefixes, True, threading.Event()
         certificate = issue(["127.0.0.1"])
@@ -47,11 +51,13 @@ class Tripwire:
             "timeoutSeconds": 30,
             "failurePolicy": "Ignore",  # it outlives its server by a moment
         }
+        of_bindings = {"name": "bindings.example.com", "objectSelector": {}}
+        of_bindings["rules"] = [webhook["rules"][0] | {"resources": ["pods/binding"], "operations": ["CREATE"]}]
         cluster.own(
             {
                 "kind": "ValidatingWebhookConfiguration",
                 "metadata": {"name": cluster.namespace},
-                "webhooks": [webhook],
+                "webhooks": [webhook, webhook | of_bindings],
             }
         )
         eventually(lambda: self._is_armed(cluster))
@@ -81,9 +87,12 @@ class Tripwire:
 
     def _admits(self, request):
         new, old = request["object"], request["oldObject"]
-        if old is None:
+        if new["kind"] == "Pod" and old is None:
             return not request["dryRun"]
-        if is_gated(old) and not is_gated(new) and name_of(new).startswith(self._prefixes):
+        is_it = (
+            self._bindings if new["kind"] == "Binding" else not self._bindings and is_gated(old) and not is_gated(new)
+        )
+        if is_it and name_of(new).startswith(self._prefixes):
             self.caught.add(name_of(new))
             self._decided.wait()
             allowed = self._allowed

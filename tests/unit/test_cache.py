@@ -44,7 +44,7 @@ def test_a_gang_sees_its_owners_newest_version_even_if_nothing_that_we_read_chan
     world.add(pod("a-0", "a"), owner="a")
     world.change("Job", "a", status={"ready": 1})
 
-    seen = world.cache.gang(Key("test", "a"))
+    seen = world.cache.gangs.get(Key("test", "a"))
     assert seen.job_of(seen.members[0]).version == int(world.objects["Job", "a"]["metadata"]["resourceVersion"])
 
 
@@ -81,7 +81,7 @@ def test_a_snapshot_that_was_kept_up_to_date_equals_a_fresh_one(history):
             world.record("a")
         elif verb == "assume":
             b = Key("test", "b")
-            members = world.cache.pods_of(b)
+            members = world.cache.gangs.pods_of(b)
             nodes = {each.uid: node for each in members}
             world.cache.occupancy.promise(b, members, nodes, Counter(Room(node, each.requests) for each in members))
         else:

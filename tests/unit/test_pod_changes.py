@@ -1,5 +1,7 @@
 """What the webhook and the release do to a pod."""
 
+import copy
+
 import jsonpatch
 import pytest
 
@@ -15,7 +17,9 @@ PREFERRED = {"preferredDuringSchedulingIgnoredDuringExecution": []}
 
 
 def admitted(body):
-    return body | {"spec": body["spec"] | admit(body).changes}
+    body = copy.deepcopy(body)
+    admit(body)
+    return body
 
 
 def test_the_webhook_keeps_other_gates_and_is_idempotent():
@@ -32,8 +36,8 @@ def test_the_webhook_keeps_other_gates_and_is_idempotent():
 
 
 def test_a_reclaimed_container_without_a_memory_limit_gets_a_warning():
-    assert admit(pod("a", cpu=1, limits={"memory": "1Gi"}, labels=RECLAIMED)).warnings == []
-    assert "main has no memory limit" in admit(pod("a", cpu=1, labels=RECLAIMED)).warnings[0]
+    assert admit(pod("a", cpu=1, limits={"memory": "1Gi"}, labels=RECLAIMED)) == []
+    assert "main has no memory limit" in admit(pod("a", cpu=1, labels=RECLAIMED))[0]
 
 
 @pytest.mark.parametrize(
@@ -49,12 +53,12 @@ def test_what_cannot_be_honoured_is_refused(options, cause):
 
 
 def test_the_webhook_leaves_other_pods_alone():
-    assert admit(pod("a")) == ({}, [])
+    assert (admit(pod("a")), admitted(pod("a"))) == ([], pod("a"))
 
 
 def test_a_member_with_a_node_name_cannot_be_gated_and_is_told_so():
-    changes, (warning,) = admit(pod("a", "a", nodeName="n1"))
-    assert changes == {}
+    (warning,) = admit(body := pod("a", "a", nodeName="n1"))
+    assert body == pod("a", "a", nodeName="n1")
     assert "spec.nodeName" in warning
 
 

@@ -107,7 +107,7 @@ def test_only_fair_lets_a_gang_pass_one_that_waits(world, ordering, passes):
     world.add(queue("default", ordering=ordering), pod("plain", gpu=1, nodeName="n1"))
     world.add(*gang("first", 1, gpu=8), *gang("second", 1, cpu=1))
     assert placed(world) == {"first": 0, "second": passes}
-    assert [place for _, place in sorted(world.last_plan.places_in_line.items())] == [1, 2][: 2 - passes]
+    assert [place for _, place in sorted(world.places.items())] == [1, 2][: 2 - passes]
 
 
 def test_within_a_queue_the_gang_with_the_smaller_dominant_share_grows_first(world):

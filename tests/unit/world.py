@@ -8,8 +8,7 @@ from datetime import UTC, datetime, timedelta
 from abreast.api.config import Config, Placement, Timing
 from abreast.api.objects import Key
 from abreast.app.plugins import load_rules
-from abreast.app.sources import sources
-from abreast.cluster.cache import Cache
+from abreast.app.sources import new_cache, sources
 from abreast.control.board import Board
 from abreast.gang.lifecycle import assess
 from abreast.gang.story import Outlook, tell
@@ -20,6 +19,7 @@ from tests.builders import GATE, GPU, GROUP
 from tests.e2e.api import CLUSTER_SCOPED
 
 DEFAULT_RULES = load_rules(Config())
+CONFIG = Config.model_validate({"placement": {"rankLabels": ["example.com/rank"]}})
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -35,7 +35,7 @@ def merged(base, patch):
 
 class World:
     def __init__(self):
-        self.cache, self.now, self.objects = Cache("abreast-system", ["example.com/rank"]), START, {}
+        self.cache, self.now, self.objects = new_cache(CONFIG, "abreast-system"), START, {}
         self.rules = DEFAULT_RULES
         self._versions = itertools.count(1)
 
@@ -96,7 +96,7 @@ class World:
         )
 
     def assess(self, name, refusal=None):
-        return assess(self.cache.gang(Key("test", name)), self.now, Timing(), refusal)
+        return assess(self.cache.gangs.get(Key("test", name)), self.now, Timing(), refusal)
 
     def plan(self):
         """The placements of all gangs that want room, by name, as a new leader would find them."""
@@ -104,7 +104,8 @@ class World:
         board = Board(self.cache, Planner(self.rules), Timing())
         for key in self.cache.groups.records:
             board.assess(key, self.now)
-        self.last_plan = board.plan(self.now, lambda _: False)[0]
+        self.last_plan = board.plan(self.now)[0]
+        self.places = {key.name: state.place_in_line for key, state in board.states.items() if state.place_in_line}
         self.cache.occupancy.forget_promises()
         placements = {key.name: placement for key, placement in self.last_plan.placements.items()}
         assert not [each for each in placements.values() if each.no_fit and each.no_fit.reason == "PlannerFailed"]

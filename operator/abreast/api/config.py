@@ -29,6 +29,19 @@ class Timing(_Section):
     unwatched_owner_seconds: float = Field(30, ge=0, le=_DAY)
     """How long an attempt outlives its last member under an owner that is no Job, ReplicaSet or
     StatefulSet."""
+    loss_grace_seconds: float = Field(1, ge=0, le=_DAY)
+    """How long a gang under memberLossPolicy Restart waits to see whether a member went in a rollout."""
+    watch_seconds: int = Field(30, ge=1, le=3600)
+    """How often each watch is renewed. A stalled one is noticed five seconds after that."""
+    certificate_check_seconds: float = Field(10, gt=0, le=_DAY)
+    """How often the webhook's certificate is checked."""
+
+
+class ClientLimits(_Section):
+    requests_per_second: float = Field(200, ge=0, le=10**6)
+    """The most that the leader sends, its watches and its Lease aside. 0 is no limit."""
+    burst: int = Field(400, ge=1, le=10**6)
+    """How many may go at once after a quiet time."""
 
 
 class Webhook(_Section):
@@ -42,6 +55,8 @@ class Webhook(_Section):
     """The Secret in the operator's namespace that keeps the certificate. It must exist, and may be empty."""
     configuration_name: str = "abreast"
     """The MutatingWebhookConfiguration that is told to trust the certificate."""
+    issuer: Literal["Self", "External"] = "Self"
+    """With External, another program such as cert-manager fills the Secret and the caBundle."""
 
 
 class PluginChoice(_Section):
@@ -115,6 +130,10 @@ class Scheduling(_Section):
     """Whether pods outside any gang may be evicted for a gang of higher priority."""
     revocable_zones: list[RevocableZone] = []
     """The daily windows. A zone that is not listed is always closed."""
+    gang_only_nodes: dict[str, str] | None = None
+    """The labels of nodes that only gangs use. They get no holds and need no canary. {} is all nodes."""
+    bind_plugins: list[str] = []
+    """Plugins for direct binding, from the entry point group abreast.binders."""
 
 
 class Reclaim(_Section):
@@ -139,6 +158,31 @@ class Reclaim(_Section):
     """The node label by which the metrics are summed."""
 
 
+class Autoscaling(_Section):
+    provisioning_requests: bool = True
+    """Whether a gang that lacks only nodes gets a ProvisioningRequest, where the cluster has that API."""
+    provisioning_class_name: str = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
+    """Its class."""
+    parameters: dict[str, str] = {}
+    """Its parameters, which depend on the class."""
+    placeholders: bool = False
+    """Whether such a gang otherwise gets pods in the operator's namespace that any autoscaler reacts to."""
+    max_requests: int = Field(16, ge=1, le=256)
+    """For how many gangs nodes are asked at one time."""
+    retry_seconds: float = Field(300, ge=0, le=_DAY)
+    """How long after a request has failed or expired it is made again."""
+
+
+AdapterName = Literal["coscheduling", "volcano", "godel", "pfnet", "kueue", "katalyst"]
+
+
+class AdapterSettings(_Section):
+    pfnet_prefix: str = Field("gang-scheduling.preferred.jp/gang", min_length=1)
+    """What the names of the pfnet adapter's annotations begin with."""
+    scheduler_name: Literal["default-scheduler", "abreast"] = "default-scheduler"
+    """What replaces another scheduler's name in a new pod. With abreast such pods are bound directly."""
+
+
 class Config(_Section):
     timing: Timing = Timing()
     """Pauses and grace periods."""
@@ -148,7 +192,18 @@ class Config(_Section):
     """Who goes first, and who may be evicted."""
     reclaim: Reclaim = Reclaim()
     """Reclaimed capacity."""
+    autoscaling: Autoscaling = Autoscaling()
+    """Asking for more nodes."""
+    adapters: list[AdapterName] = []
+    """The other schedulers whose gangs Abreast runs: coscheduling, volcano, godel, pfnet, kueue, katalyst. List none
+    that is still installed."""
+    adapter_settings: AdapterSettings = AdapterSettings()
+    """How they are read."""
+    client: ClientLimits = ClientLimits()
+    """The load on the API server."""
+    tracing: bool = False
+    """Whether to send OpenTelemetry spans, to where the OTEL_EXPORTER_OTLP variables say. Needs the extra otel."""
     helper_image: str = Field("pause:3.10", min_length=1)
-    """The image that canary and placeholder pods name. It is never pulled; change it if a policy restricts images."""
+    """The image that canary and placeholder pods name. It need not exist; change it if a policy restricts images."""
     webhook: Webhook | None = None
     """The webhook that gates labelled pods. It is served only if this section is present."""

@@ -14,7 +14,20 @@ def definitions() -> list[Raw]:
         {
             "rule": "size(self.metadata.name) <= 63",
             "message": f"metadata.name must be at most 63 characters, to fit the label {names.GROUP_LABEL}",
-        }
+        },
+        {
+            "rule": "!has(self.spec.maxMember) || self.spec.maxMember >= self.spec.minMember",
+            "message": "spec.maxMember must be at least spec.minMember",
+        },
+        {
+            # Or a gang could start on one set of terms and run on another.
+            "rule": "!has(oldSelf.status) || !has(oldSelf.status.reservation) || ("
+            "self.spec.queue == oldSelf.spec.queue && self.spec.preemptible == oldSelf.spec.preemptible && "
+            "self.spec.revocable == oldSelf.spec.revocable && (oldSelf.spec.maxRuntimeSeconds == 0 || "
+            "self.spec.maxRuntimeSeconds > 0 && self.spec.maxRuntimeSeconds <= oldSelf.spec.maxRuntimeSeconds))",
+            "message": "while a gang has room, spec.queue, spec.preemptible and spec.revocable can't change and "
+            "spec.maxRuntimeSeconds can't grow; suspend it first",
+        },
     ]
     return [
         _definition(

@@ -6,23 +6,29 @@ API_GROUP: Final = "abreast.dev"
 VERSION: Final = "v1alpha1"
 API_VERSION: Final = f"{API_GROUP}/{VERSION}"
 
+FIELD_MANAGER: Final = "abreast"  # the API server takes it from our User-Agent
+
 GATE: Final = "abreast.dev/gang"
 PLACEHOLDER_GATE: Final = "abreast.dev/placeholder"  # never removed
+
+SCHEDULER: Final = "abreast"  # a pod's schedulerName, for direct binding
 
 GROUP_LABEL: Final = "abreast.dev/pod-group"
 ROLE_LABEL: Final = "abreast.dev/role"
 QOS_LABEL: Final = "abreast.dev/qos"
 QOS_RECLAIMED: Final = "reclaimed"
-QUEUE_LABEL: Final = "abreast.dev/queue"
+QUEUE_LABEL: Final = "abreast.dev/queue"  # on a pod, or on a namespace for all of its pods
 REVOCABLE_LABEL: Final = "abreast.dev/revocable-zone"  # on a node
 HELPER_LABEL: Final = "abreast.dev/helper"  # on the operator's own pods; the value is their job
+ADAPTED_LABEL: Final = "abreast.dev/adapted"  # on an object that stands for another scheduler's
 IMPLICIT_LABEL: Final = "abreast.dev/implicit"  # on a PodGroup or a QoSNodeResource that the operator made
 
 MIN_MEMBER_ANNOTATION: Final = "abreast.dev/min-member"
 NUMA_ANNOTATION: Final = "abreast.dev/numa-policy"
 SINGLE_NUMA_NODE: Final = "single-numa-node"
-RESERVED_NODE_ANNOTATION: Final = "abreast.dev/reserved-node"  # on a member released without a pin
-HOLDS_FOR_ANNOTATION: Final = "abreast.dev/holds-for"  # on a placeholder; the gang's namespace and name
+RESERVED_NODE_ANNOTATION: Final = "abreast.dev/reserved-node"  # on a member released without a pin, or bound by us
+HOLDS_FOR_ANNOTATION: Final = "abreast.dev/holds-for"  # on an object of ours; the gang's namespace and name
+TOUCHED_ANNOTATION: Final = "abreast.dev/touched"  # changed only to give a pod a new version
 SUSPENDED_BY_ANNOTATION: Final = "abreast.dev/suspended-by"  # on a Job; the value is the gang's name
 
 RECLAIMED_CPU: Final = "abreast.dev/reclaimed-millicpu"

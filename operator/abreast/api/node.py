@@ -20,6 +20,7 @@ class Node(Record):
     allocatable: Mapping[str, int]
     taints: frozenset[Taint]
     images: Mapping[str, int]  # sizes, by each name
+    created: datetime | None = None
     # From its QoSNodeResource:
     reclaimed_taints: frozenset[Taint] = frozenset()
     zones: tuple[dict[str, int], ...] = ()  # what each NUMA zone has free
@@ -42,6 +43,7 @@ def parse_node(raw: Raw) -> Node:
         # One under the cap, so that a capped request never fits.
         allocatable={name: min(parse_amount(name, q), MAX_AMOUNT - 1) for name, q in allocatable.items()},
         taints=frozenset(taints),
+        created=datetime.fromisoformat(created) if (created := raw["metadata"].get("creationTimestamp")) else None,
         images={
             sys.intern(name): image.get("sizeBytes", 0)
             for image in raw.get("status", {}).get("images") or ()

@@ -1,10 +1,17 @@
 """What all Kubernetes objects share."""
 
+import re
+import zlib
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple, TypedDict
 
 Raw = dict[str, Any]
 """An object, or a part of one, as the API server sends it."""
+
+
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+_MAX_NAME = 63
 
 
 class Key(NamedTuple):
@@ -31,6 +38,16 @@ class Record:
         return Key(self.namespace, self.name)
 
 
+class OwnerRef(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+    def to_raw(self) -> Raw:
+        return {"apiVersion": self.api_version, "kind": self.kind, "name": self.name, "uid": self.uid}
+
+
 class Identity(TypedDict):
     namespace: str
     name: str
@@ -54,3 +71,32 @@ def conditions_of(raw: Raw) -> dict[str, Raw]:
 
 def is_true(conditions: dict[str, Raw], kind: str) -> bool:
     return kind in conditions and conditions[kind]["status"] == "True"
+
+
+def controller_of(raw: Raw) -> OwnerRef | None:
+    for ref in raw["metadata"].get("ownerReferences") or ():
+        if ref.get("controller"):
+            return OwnerRef(ref["apiVersion"], ref["kind"], ref["name"], ref["uid"])
+    return None
+
+
+def owner_uids(raw: Raw) -> frozenset[str]:
+    return frozenset(ref["uid"] for ref in raw["metadata"].get("ownerReferences") or ())
+
+
+def is_name(text: str) -> bool:
+    """Whether it can name an object and be a label's value too."""
+    return len(text) <= _MAX_NAME and bool(_NAME.fullmatch(text))
+
+
+def as_name(text: str) -> str:
+    """The text itself if it is such a name, and otherwise one that resembles it and stands for it alone."""
+    if is_name(text):
+        return text
+    slug = re.sub("[^a-z0-9]+", "-", text.lower())[: _MAX_NAME - 9].strip("-")
+    return f"{slug}-{zlib.crc32(text.encode()):08x}".lstrip("-")
+
+
+def timestamp(moment: datetime) -> str:
+    """`moment` is in UTC."""
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"

@@ -1,10 +1,10 @@
-"""The slim record of a workload that creates pods: a Job, a ReplicaSet or a StatefulSet."""
+"""The slim record of a workload that creates pods: a Job, a JobSet, a ReplicaSet or a StatefulSet."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from abreast.api import names
-from abreast.api.objects import Raw, Record, conditions_of, identity, is_true
+from abreast.api.objects import OwnerRef, Raw, Record, conditions_of, controller_of, identity, is_true
 
 # The kinds that we watch. Of any other owner we know only what its pods tell.
 WATCHED_KINDS = {("batch/v1", "Job"), ("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
@@ -15,6 +15,10 @@ class Owner(Record):
     role: str
     wanted: int  # how many pods it would run now
     outcome: Literal["Succeeded", "Failed", "Gone"] | None
+    size: int  # how many of its pods can exist before any has started
+    parent: OwnerRef | None
+    sequential: str | None = None  # why that is not all of them
+    rolling: bool = False  # it is replacing its pods with a new version
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,15 +28,51 @@ class Job(Owner):
     suspended: bool
     suspension_done: bool
     suspended_by: str | None  # the gang for which we suspended it
+    suspension_is_ours: bool  # not if its user has resumed it and suspended it again since
     retries_left: int
     retries_per_index: int | None
     on_disruption: str  # the podFailurePolicy action for a pod with DisruptionTarget
+
+    @property
+    def suspendable(self) -> bool:
+        """A controller such as JobSet's would resume it at once."""
+        return self.parent is None or self.parent.kind == "CronJob"
 
 
 def parse_replicated(raw: Raw) -> Owner:
     replicas = raw["spec"].get("replicas", 1)
     gone = replicas == 0 or "deletionTimestamp" in raw["metadata"]
-    return Owner(**identity(raw), role=_role(raw), wanted=replicas, outcome="Gone" if gone else None)
+    status, ordered = raw.get("status", {}), raw["spec"].get("podManagementPolicy") == "OrderedReady" and replicas > 1
+    return Owner(
+        **identity(raw),
+        role=_role(raw),
+        wanted=replicas,
+        outcome="Gone" if gone else None,
+        size=1 if ordered else replicas,
+        parent=controller_of(raw),
+        sequential=f"the StatefulSet {raw['metadata']['name']} is ordered, so it creates each pod only once the one "
+        "before is Ready; set podManagementPolicy: Parallel"
+        if ordered
+        else None,
+        rolling=status.get("currentRevision") != status.get("updateRevision"),
+    )
+
+
+def parse_job_set(raw: Raw) -> Owner:
+    jobs = raw["spec"].get("replicatedJobs") or []
+    in_order = (raw["spec"].get("startupPolicy") or {}).get("startupPolicyOrder") == "InOrder"
+    first = jobs[:1] if in_order else [each for each in jobs if not each.get("dependsOn")]
+    size = sum(each.get("replicas", 1) * _at_once(each["template"].get("spec", {})) for each in first)
+    later = f"the JobSet {raw['metadata']['name']} creates some Jobs only once others run; remove its start order"
+    return Owner(
+        **identity(raw),
+        role="",
+        wanted=size,
+        outcome=None,
+        size=size,
+        parent=None,
+        sequential=later if len(first) < len(jobs) else None,
+    )
 
 
 def parse_job(raw: Raw) -> Job:
@@ -61,15 +101,30 @@ def parse_job(raw: Raw) -> Job:
         role=_role(raw),
         wanted=max(wanted, 0),
         outcome=outcome,
+        size=_at_once(spec),
+        parent=controller_of(raw),
         succeeded=succeeded,
         failure=failure.get("message") or failure.get("reason", "") if failure else "",
         suspended=bool(spec.get("suspend")),
         suspension_done=is_true(conditions, "Suspended"),
         suspended_by=(meta.get("annotations") or {}).get(names.SUSPENDED_BY_ANNOTATION),
+        suspension_is_ours=_set_suspend_last(meta),
         retries_left=spec.get("backoffLimit", 6) - failed,
         retries_per_index=spec.get("backoffLimitPerIndex"),
         on_disruption=_on_disruption(spec),
     )
+
+
+def _at_once(job: Raw) -> int:
+    parallelism: int = job.get("parallelism", 1)
+    return parallelism if job.get("completions") is None else min(parallelism, int(job["completions"]))
+
+
+def _set_suspend_last(meta: Raw) -> bool:
+    """The API server records who last changed each field."""
+    entries = meta.get("managedFields") or ()
+    managers = {each.get("manager") for each in entries if "f:suspend" in each.get("fieldsV1", {}).get("f:spec", {})}
+    return not managers or names.FIELD_MANAGER in managers
 
 
 def _role(raw: Raw) -> str:

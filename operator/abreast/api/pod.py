@@ -1,13 +1,14 @@
 """The slim record of a pod. The client's own model is a hundred times larger and drops new fields."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
 
 from abreast.api import names
 from abreast.api.footprint import Footprint, parse_footprint
-from abreast.api.objects import Key, Raw, Record, conditions_of, identity, is_true
+from abreast.api.grouping import Grouping, group_of, is_ours
+from abreast.api.objects import Key, OwnerRef, Raw, Record, conditions_of, controller_of, identity, is_true
 from abreast.api.quantity import Amounts
 from abreast.api.requests import effective_request
 from abreast.api.selectors import NodeTerm
@@ -17,13 +18,6 @@ _RANK_KEYS = ("batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/po
 _JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 _REFUSALS = ("Unschedulable", "SchedulerError")
 _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
-
-
-class OwnerRef(NamedTuple):
-    api_version: str
-    kind: str
-    name: str
-    uid: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,7 +33,7 @@ class Pod(Record):
     ready: bool
     priority_class: str | None
     lasting: bool  # it never ends by itself, and would be replaced
-    tied_to_node: bool  # a DaemonSet's or a static pod
+    tied_by: str | None  # the UID of the DaemonSet, or of the Node for a static pod, that would put it back there
     unschedulable: str | None  # kube-scheduler's reason, once it has tried the pod and failed
 
     @property
@@ -64,16 +58,30 @@ class Placeholder(Pod):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Member(Pod):
-    """A pod that names a group or has our gate. Without a label, `group` is empty."""
+class Scout(Pod):
+    """A pod of ours that stands for a member where an autoscaler can see it. Its room is free to any gang."""
 
-    group: str
+    group_key: Key
+
+    @property
+    def site(self) -> str | None:
+        return None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Member(Pod):
+    """A pod that asks for Abreast. If it has only our gate, the name of its group is empty."""
+
+    group_key: Key
+    grouping: Grouping
     role: str
     rank: int | None
     declared_minimum: str | None  # as the user typed it
+    declared_spec: str  # JSON: more of its PodGroup, from an adapter. All members must agree on it
     created: datetime
     owner: OwnerRef | None
     gates: tuple[str, ...]
+    direct: bool  # we bind it ourselves
     shape: Shape
     pin: str | None  # the node that a release sent it to; a tie only if its shape is pinnable
     preempts: bool
@@ -83,62 +91,68 @@ class Member(Pod):
     affinity_depth: int  # how much of spec.affinity.nodeAffinity exists, for a patch to build on
 
     @property
-    def group_key(self) -> Key:
-        return Key(self.namespace, self.group)
+    def group(self) -> str:
+        return self.group_key.name
 
     @property
     def gated(self) -> bool:
-        return names.GATE in self.gates
+        """Whether it waits for us: at our gate or, under direct binding, for a node."""
+        return names.GATE in self.gates or (self.direct and not self.node)
 
     @property
     def site(self) -> str | None:
         return None if self.finished else self.node or self.pin or self.nominated
 
 
-def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = ()) -> Pod:
+def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declared_spec: str = "") -> Pod:
     """`home` is the operator's namespace."""
     meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
-    labels = meta.get("labels") or {}
+    labels, annotations = meta.get("labels") or {}, meta.get("annotations") or {}
     conditions = conditions_of(raw)
     scheduled = conditions.get("PodScheduled", {})
-    owner = _controller(meta)
-    pod = Pod(
-        **identity(raw),
+    owner, requests, footprint = controller_of(raw), effective_request(raw), parse_footprint(raw)
+    node = spec.get("nodeName") or None
+    common: Raw = dict(
+        identity(raw),
         labels=labels,
-        requests=effective_request(raw),
-        footprint=parse_footprint(raw),
+        requests=requests,
+        footprint=footprint,
         priority=spec.get("priority", 0),
-        node=spec.get("nodeName") or None,
+        node=node and sys.intern(node),
         nominated=status.get("nominatedNodeName") or None,
-        phase=status.get("phase", "Pending"),
+        phase=sys.intern(status.get("phase", "Pending")),
         terminating="deletionTimestamp" in meta,
         ready=is_true(conditions, "Ready"),
         priority_class=spec.get("priorityClassName"),
         lasting=owner is not None and spec.get("restartPolicy", "Always") == "Always",
-        tied_to_node=owner is not None and owner.kind in ("DaemonSet", "Node"),
+        tied_by=owner.uid if owner and owner.kind in ("DaemonSet", "Node") else None,
         unschedulable=scheduled.get("message", "") if scheduled.get("reason") in _REFUSALS else None,
     )
     gates = tuple(gate["name"] for gate in spec.get("schedulingGates") or ())
-    annotations = meta.get("annotations") or {}
-    if pod.namespace == home and names.PLACEHOLDER_GATE in gates:
-        namespace, _, name = annotations.get(names.HOLDS_FOR_ANNOTATION, "").partition("/")
-        return Placeholder(**_fields(pod), group_key=Key(namespace, name))
-    lone = names.GROUP_LABEL not in labels and labels.get(names.QOS_LABEL) == names.QOS_RECLAIMED
-    if names.GROUP_LABEL not in labels and names.GATE not in gates and not lone:
-        return pod
+    if meta["namespace"] == home and names.HOLDS_FOR_ANNOTATION in annotations:
+        namespace, _, name = annotations[names.HOLDS_FOR_ANNOTATION].partition("/")
+        return (Placeholder if names.PLACEHOLDER_GATE in gates else Scout)(**common, group_key=Key(namespace, name))
+    if names.GATE not in gates and not is_ours(labels, spec):
+        return Pod(**common)
 
-    shape = parse_shape(raw, pod.requests, pod.footprint)
-    sent_to = _pin(shape.node_terms) if shape.pinnable else annotations.get(names.RESERVED_NODE_ANNOTATION)
+    group, grouping = group_of(raw, owner)
+    shape, direct = parse_shape(raw, requests, footprint), spec.get("schedulerName") == names.SCHEDULER
+    noted = annotations.get(names.RESERVED_NODE_ANNOTATION)
+    sent_to = (noted and node) if direct else _pin(shape.node_terms) if shape.pinnable else noted
     affinity, finalizers = spec.get("affinity"), meta.get("finalizers") or []
     return Member(
-        **_fields(pod),
-        group=f"reclaimed-{pod.uid}" if lone else labels.get(names.GROUP_LABEL, ""),
+        **common,
+        group_key=Key(meta["namespace"], group),
+        grouping=grouping,
         role=labels.get(names.ROLE_LABEL, ""),
         rank=_first_number(annotations | labels, *rank_labels, *_RANK_KEYS),
-        declared_minimum="1" if lone else annotations.get(names.MIN_MEMBER_ANNOTATION),
+        declared_minimum="1" if grouping == "alone" else annotations.get(names.MIN_MEMBER_ANNOTATION),
+        declared_spec=declared_spec,
         created=datetime.fromisoformat(meta["creationTimestamp"]),
-        owner=owner,
+        # The replacement of a gang of one is another gang, so to this one the pod is bare.
+        owner=None if grouping == "alone" else owner,
         gates=gates,
+        direct=direct,
         shape=shape,
         pin=None if names.GATE in gates else sent_to,
         preempts=spec.get("preemptionPolicy") != "Never",
@@ -149,20 +163,9 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = ()) -> Pod:
     )
 
 
-def _fields(pod: Pod) -> Raw:
-    return {name: getattr(pod, name) for name in Pod.__dataclass_fields__}
-
-
 def _first_number(texts: Mapping[str, str], *keys: str) -> int | None:
     found = (texts.get(key, "") for key in keys)
     return next((int(text) for text in found if text.isdecimal() and len(text) < 10), None)
-
-
-def _controller(meta: Raw) -> OwnerRef | None:
-    for ref in meta.get("ownerReferences") or ():
-        if ref.get("controller"):
-            return OwnerRef(ref["apiVersion"], ref["kind"], ref["name"], ref["uid"])
-    return None
 
 
 def _pin(terms: tuple[NodeTerm, ...]) -> str | None:

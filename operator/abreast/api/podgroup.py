@@ -9,9 +9,10 @@ from pydantic import AwareDatetime, Field
 
 from abreast.api import names
 from abreast.api.model import Condition, Model, Quantity
-from abreast.api.objects import Raw, Record, identity
+from abreast.api.objects import Raw, Record, identity, owner_uids
 
 MAX_MEMBERS = 20_000
+MAX_SHAPES = 2_000  # of a gang's members; each takes arrays as long as the nodes
 MAX_SECONDS = 2**31 - 1
 
 
@@ -66,14 +67,21 @@ class PodGroupSpec(Model):
     """How many pods must fit before any of them starts. Pods join by the label abreast.dev/pod-group."""
     min_role_member: dict[str, Annotated[int, Field(ge=0, le=MAX_MEMBERS)]] = Field({}, max_length=100)
     """How many pods of each role must be among them, by the pod label abreast.dev/role."""
+    max_member: int | None = Field(None, ge=1, le=MAX_MEMBERS)
+    """How many may run at once. Further members wait. Absent: 20,000."""
     schedule_timeout_seconds: int = Field(0, ge=0, le=MAX_SECONDS)
     """How long to wait for room, from the first member or the last edit of this spec. 0 waits for ever."""
+    schedule_deadline: AwareDatetime | None = None
+    """If it has not been released by then it is TimedOut, whatever the timeoutPolicy."""
     timeout_policy: Literal["Stop", "Retry"] = "Stop"
     """After a timeout, Stop waits for an edit of this spec or a new attempt. Retry backs off and waits
     again. Neither deletes a pod."""
     bind_timeout_seconds: int = Field(120, ge=1, le=MAX_SECONDS)
     """How long a released gang may go without one more member being bound, before it is rolled back.
     Five times that while a claim is provisioning."""
+    member_loss_policy: Literal["Replace", "Restart"] = "Replace"
+    """When a failure or a disruption takes a running gang under its minimum, Replace keeps the other members and
+    waits for replacements. Restart stops and requeues them all."""
     recovery_timeout_seconds: int = Field(300, ge=1, le=MAX_SECONDS)
     """How long a running gang may stay under its minimum, before it is stopped and requeued."""
     suspend: bool = False
@@ -187,6 +195,8 @@ class Attempt(Model):
     """Whether it took its room back from another queue. It then yields only to a queue that is worse off."""
     setbacks: int = 0
     """Timeouts and rollbacks so far. Each doubles the next back-off."""
+    repairs: int | None = None
+    """Rounds of repairs since it last began to run. Each doubles the pause before the next."""
     not_before: AwareDatetime | None = None
     """When the present back-off ends."""
     cause: Cause | None = None
@@ -283,7 +293,7 @@ def parse_podgroup(raw: Raw) -> PodGroup:
         generation=meta["generation"],
         created=datetime.fromisoformat(meta["creationTimestamp"]),
         terminating="deletionTimestamp" in meta,
-        owner_uids=frozenset(ref["uid"] for ref in meta.get("ownerReferences") or ()),
+        owner_uids=owner_uids(raw),
         made_for_minimum=(meta.get("annotations") or {}).get(names.MIN_MEMBER_ANNOTATION) if implicit else None,
         spec=body.spec,
         status=body.status,

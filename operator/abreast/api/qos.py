@@ -8,7 +8,7 @@ from pydantic import AwareDatetime, Field
 
 from abreast.api import names
 from abreast.api.model import Condition, Model, Quantity
-from abreast.api.objects import Raw, Record, identity
+from abreast.api.objects import Raw, Record, identity, owner_uids
 from abreast.api.podgroup import MAX_SECONDS
 from abreast.api.quantity import MAX_AMOUNT, parse_amount
 from abreast.api.selectors import Taint
@@ -84,6 +84,8 @@ class Offer(Record):
     taints: frozenset[Taint]
     zones: tuple[dict[str, int], ...]
     implicit: bool  # we made it, for a pool
+    owner_uids: frozenset[str]
+    spec: QoSNodeResourceSpec
     status: QoSNodeResourceStatus
 
     @property
@@ -111,5 +113,7 @@ def parse_offer(raw: Raw) -> Offer:
             for zone in sorted(spec.numa, key=lambda zone: zone.id)
         ),
         implicit=names.IMPLICIT_LABEL in (raw["metadata"].get("labels") or {}),
+        owner_uids=owner_uids(raw),
+        spec=spec,
         status=body.status,
     )

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from abreast.api.model import Condition, Model, Quantity
-from abreast.api.objects import Raw, Record, identity
+from abreast.api.objects import Raw, Record, identity, owner_uids
 from abreast.api.podgroup import MAX_SECONDS
 
 DEFAULT_QUEUE = "default"
@@ -98,6 +98,7 @@ class QueueResource(Model):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Queue(Record):
     generation: int
+    owner_uids: frozenset[str]
     spec: QueueSpec
     status: QueueStatus
 
@@ -110,7 +111,13 @@ class PriorityClass(Record):
 
 def parse_queue(raw: Raw) -> Queue:
     body = QueueResource.model_validate(raw)
-    return Queue(**identity(raw), generation=raw["metadata"]["generation"], spec=body.spec, status=body.status)
+    return Queue(
+        **identity(raw),
+        generation=raw["metadata"]["generation"],
+        owner_uids=owner_uids(raw),
+        spec=body.spec,
+        status=body.status,
+    )
 
 
 def parse_priority_class(raw: Raw) -> PriorityClass:

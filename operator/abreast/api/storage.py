@@ -17,6 +17,7 @@ _IN_TREE = {
     "portworxVolume": ("kubernetes.io/portworx-volume", "pxd.portworx.com", "volumeID"),
 }
 _DRIVER_OF = {provisioner: driver for provisioner, driver, _ in _IN_TREE.values()}
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
@@ -139,7 +140,7 @@ def parse_claim(raw: Raw) -> Claim:
         bound=bool(spec.get("volumeName")) and "pv.kubernetes.io/bind-completed" in annotations,
         lost=raw.get("status", {}).get("phase") == "Lost",
         terminating="deletionTimestamp" in meta,
-        selected_node=annotations.get("volume.kubernetes.io/selected-node"),
+        selected_node=annotations.get(SELECTED_NODE),
         owner=next((ref["uid"] for ref in meta.get("ownerReferences") or () if ref.get("controller")), None),
     )
 

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 _LIFETIME = timedelta(days=3650)
+_BACKDATED = timedelta(hours=1)  # clocks differ
 _RENEW_BEFORE = timedelta(days=30)
 
 
@@ -22,13 +23,23 @@ class Certificate(NamedTuple):
     key: bytes
 
     def serves(self, hosts: Sequence[str]) -> bool:
+        """And will for a while yet."""
+        return self.names(hosts) and self._loaded.not_valid_after_utc > datetime.now(UTC) + _RENEW_BEFORE
+
+    def names(self, hosts: Sequence[str]) -> bool:
         try:
-            loaded = x509.load_pem_x509_certificate(self.certificate)
-            named = loaded.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+            named = self._loaded.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         except (ValueError, x509.ExtensionNotFound):
             return False
-        lasting = loaded.not_valid_after_utc > datetime.now(UTC) + _RENEW_BEFORE
-        return bool(self.authority and self.key) and lasting and set(map(_host, hosts)) <= set(named)
+        return bool(self.authority and self.key) and set(map(_host, hosts)) <= set(named)
+
+    @property
+    def age(self) -> timedelta:
+        return datetime.now(UTC) - self._loaded.not_valid_before_utc - _BACKDATED
+
+    @property
+    def _loaded(self) -> x509.Certificate:
+        return x509.load_pem_x509_certificate(self.certificate)
 
 
 def issue(hosts: Sequence[str]) -> Certificate:
@@ -44,7 +55,7 @@ def issue(hosts: Sequence[str]) -> Certificate:
             .issuer_name(_name("abreast-ca"))
             .public_key(own_key.public_key())
             .serial_number(x509.random_serial_number())
-            .not_valid_before(now - timedelta(hours=1))  # clocks differ
+            .not_valid_before(now - _BACKDATED)
             .not_valid_after(now + _LIFETIME)
             .add_extension(x509.BasicConstraints(ca=is_authority, path_length=None), critical=True)
             .add_extension(usage, critical=True)

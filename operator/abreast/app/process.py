@@ -11,51 +11,47 @@ from collections.abc import Coroutine
 from pathlib import Path
 
 from abreast import metrics
+from abreast.adapters.enabled import Adapters
 from abreast.api import names
 from abreast.api.config import Config, Webhook
 from abreast.app.endpoints import cannot_listen, serving_endpoints
-from abreast.app.plugins import load_rules
-from abreast.app.sources import sources
+from abreast.app.plugins import load_setup
+from abreast.app.sources import informers, new_cache, sources
 from abreast.app.webhook_tls import follow_certificate, maintain_certificate
-from abreast.cluster.cache import Cache
-from abreast.control.term import Term
+from abreast.control.term import Setup, Term
 from abreast.handlers.custom_resources import watching
 from abreast.handlers.runner import run_kopf
-from abreast.handlers.webhook import serve_webhook
+from abreast.handlers.webhook import Tls, serve_webhook
 from abreast.kube.client import Client
 from abreast.kube.credentials import load_credentials
 from abreast.kube.errors import ApiError, NotLeaderError
 from abreast.kube.informer import Informer
 from abreast.kube.lease import Lease
 from abreast.kube.preflight import preflight
-from abreast.placement.session import Rules
+from abreast.kube.resources import PROVISIONING_REQUESTS
 
 logger = logging.getLogger(__name__)
-
-_SWEEP_SECONDS = 30
 
 
 async def run_operator(config: Config, kubeconfig: Path | None, http: tuple[str, int] | None) -> None:
     """Until SIGTERM or SIGINT."""
-    rules = load_rules(config)
+    setup = load_setup(config)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with Client(await load_credentials(kubeconfig)) as client:
-        await _until_one_ends(_Operator(client, config, rules, kubeconfig).run(http), stop.wait())
+        await _until_one_ends(_Operator(client, setup, kubeconfig).run(http), stop.wait())
 
 
 class _Operator:
-    def __init__(self, client: Client, config: Config, rules: Rules, kubeconfig: Path | None) -> None:
-        self._rules = rules
-        self._client, self._config, self._kubeconfig = client, config, kubeconfig
-        cache = self._cache = Cache(
-            client.credentials.namespace, config.placement.rank_labels, config.scheduling.default_ordering
-        )
-        sinks = sources(cache)
+    def __init__(self, client: Client, setup: Setup, kubeconfig: Path | None) -> None:
+        self._client, self._setup, self._config, self._kubeconfig = client, setup, setup.config, kubeconfig
+        self._cache = new_cache(setup.config, client.credentials.namespace)
+        self._watch_seconds = setup.config.timing.watch_seconds
+        sinks = sources(self._cache)
         self._custom = {kind: sink for kind, sink in sinks.items() if kind.group == names.API_GROUP}
         self._informers = {
-            kind: Informer(client, kind, sink) for kind, sink in sinks.items() if kind not in self._custom
+            kind: each for kind, each in informers(client, self._cache).items() if kind not in self._custom
         }
         self._lease = Lease(client, client.credentials.namespace)
         self._webhook_serving = threading.Event()
@@ -66,14 +62,14 @@ class _Operator:
             if http:
                 await stack.enter_async_context(serving_endpoints(*http, self._not_ready))
             await _until_one_ends(
-                *(informer.run() for informer in self._informers.values()),
-                run_kopf(watching(self._custom), self._kubeconfig),
+                *(informer.run(self._watch_seconds) for informer in self._informers.values()),
+                run_kopf(watching(self._custom), self._kubeconfig, watch_seconds=self._watch_seconds),
                 self._campaign(),
                 *([self._serve_webhook(self._config.webhook)] if self._config.webhook else []),
             )
 
     def _not_ready(self) -> list[str]:
-        missing = [kind.plural for kind, informer in self._informers.items() if not informer.synced.is_set()]
+        missing = [kind.plural for kind, informer in self._informers.items() if not informer.is_healthy]
         return missing + ["webhook"] * bool(self._config.webhook and not self._webhook_serving.is_set())
 
     async def _campaign(self) -> None:
@@ -95,30 +91,37 @@ class _Operator:
             await self._lease.release()
 
     async def _lead(self) -> None:
-        # kopf does not say when it has listed everything, and a plan must know of every reservation.
-        while not await self._list_custom_resources():
+        # A plan must know all that the last leader did, and kopf does not say when it has listed everything.
+        while not await self._refresh(
+            self._list_custom_resources(), *(each.catch_up() for each in self._informers.values())
+        ):
             await asyncio.sleep(1)
-        client = self._client.fenced(self._lease.is_held)
+        client, webhook = self._client.fenced(self._lease.is_held, self._config.client), self._config.webhook
+        check_seconds = self._config.timing.certificate_check_seconds
         await _until_one_ends(
-            Term(client, self._cache, self._config, self._rules).run(),
+            Term(client, self._cache, self._setup, lambda: self._informers[PROVISIONING_REQUESTS].is_served).run(),
             self._sweep(),
-            *([maintain_certificate(client, self._config.webhook)] if self._config.webhook else []),
+            *([maintain_certificate(client, webhook, check_seconds)] if webhook and webhook.issuer == "Self" else []),
         )
 
     async def _sweep(self) -> None:
         """kopf never delivers a deletion that happened during a gap in its watch."""
         while True:
-            await asyncio.sleep(_SWEEP_SECONDS)
-            await self._list_custom_resources()
+            await asyncio.sleep(self._watch_seconds)
+            await self._refresh(self._list_custom_resources())
 
-    async def _list_custom_resources(self) -> bool:
-        try:
-            for kind, sink in self._custom.items():
-                await Informer(self._client, kind, sink).list()
-        except ApiError as error:
-            logger.warning("Can't list the custom resources: %r", str(error))
-            return False
-        return True
+    async def _list_custom_resources(self) -> None:
+        for kind, sink in self._custom.items():
+            await Informer(self._client, kind, sink).list()
+
+    @staticmethod
+    async def _refresh(*reads: Coroutine[object, object, None]) -> bool:
+        errors = [each for each in await asyncio.gather(*reads, return_exceptions=True) if each is not None]
+        for error in errors[:1]:
+            if not isinstance(error, ApiError):
+                raise error
+            logger.warning("Can't bring the cache up to date: %r", str(error))
+        return not errors
 
     async def _serve_webhook(self, config: Webhook) -> None:
         try:
@@ -127,12 +130,12 @@ class _Operator:
             raise cannot_listen(config.address, config.port, error) from error
 
         async def serve() -> None:
-            await written.wait()
-            await serve_webhook(config, file, self._kubeconfig, self._webhook_serving)
+            await loaded.wait()
+            await serve_webhook(config, tls, Adapters(self._config).adapt, self._kubeconfig, self._webhook_serving)
 
         with tempfile.TemporaryDirectory(prefix="abreast-") as folder:
-            file, written = Path(folder, "tls.pem"), asyncio.Event()
-            await _until_one_ends(follow_certificate(self._client, config, file, written), serve())
+            tls, loaded, seconds = Tls(Path(folder)), asyncio.Event(), self._config.timing.certificate_check_seconds
+            await _until_one_ends(follow_certificate(self._client, config, seconds, tls, loaded), serve())
 
 
 def _family(address: str) -> socket.AddressFamily:

@@ -1,9 +1,38 @@
 """Which kind of object feeds which store of the cache."""
 
+from functools import partial
+
+from abreast.adapters.enabled import Adapters
+from abreast.api.config import Config
 from abreast.cluster.cache import Cache
 from abreast.kube import resources as kinds
-from abreast.kube.informer import Sink
+from abreast.kube.client import Client
+from abreast.kube.informer import Informer, Sink
 from abreast.kube.resources import Resource
+
+_IN_OUR_NAMESPACE = (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES)
+
+
+def new_cache(config: Config, home: str) -> Cache:
+    """`home` is the operator's namespace."""
+    adapters = Adapters(config)
+    parse = partial(adapters.parse_pod, home=home, rank_labels=config.placement.rank_labels)
+    return Cache(parse, config.scheduling.default_ordering, adapters.kinds)
+
+
+def informers(client: Client, cache: Cache) -> dict[Resource, Informer]:
+    foreign = {kinds.resource_of(kind): store for kind, store in cache.foreign.items()}
+    extra = {kinds.PROVISIONING_REQUESTS: cache.provisioning_requests, kinds.POD_TEMPLATES: cache.pod_templates}
+    return {
+        kind: Informer(
+            client,
+            kind,
+            sink,
+            namespace=client.credentials.namespace if kind in _IN_OUR_NAMESPACE else "",
+            optional=kind in (kinds.JOB_SETS, *_IN_OUR_NAMESPACE, *foreign),
+        )
+        for kind, sink in (sources(cache) | foreign | extra).items()
+    }
 
 
 def sources(cache: Cache) -> dict[Resource, Sink]:
@@ -17,6 +46,8 @@ def sources(cache: Cache) -> dict[Resource, Sink]:
         kinds.JOBS: cache.jobs,
         kinds.REPLICA_SETS: cache.replica_sets,
         kinds.STATEFUL_SETS: cache.stateful_sets,
+        kinds.DAEMON_SETS: cache.daemon_sets,
+        kinds.JOB_SETS: cache.job_sets,
         kinds.QUOTAS: cache.quotas,
         kinds.BUDGETS: cache.budgets,
         kinds.NAMESPACES: cache.namespaces,

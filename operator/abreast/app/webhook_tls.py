@@ -1,13 +1,20 @@
-"""The webhook's certificate, without cert-manager. The leader issues it; every replica serves it."""
+"""The webhook's certificate. The leader issues it, unless another program does, and every replica serves it.
+
+A new one causes no gap: the API server is told to trust the old and the new authority, the replicas change over
+once they have seen that twice, and the old authority is dropped well after that.
+"""
 
 import asyncio
 import logging
+import re
+import ssl
 from base64 import b64decode, b64encode
-from pathlib import Path
+from datetime import timedelta
 
 from abreast.api.config import Webhook
-from abreast.api.objects import Key, Record, identity
+from abreast.api.objects import Key, Raw, Record, identity
 from abreast.app.certificates import Certificate, issue
+from abreast.handlers.webhook import Tls
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError
 from abreast.kube.resources import SECRETS, WEBHOOKS
@@ -15,10 +22,11 @@ from abreast.kube.resources import SECRETS, WEBHOOKS
 logger = logging.getLogger(__name__)
 
 _ENTRIES = ("ca.crt", "tls.crt", "tls.key")
-_CHECK_EVERY = 10
+_OVERLAP = timedelta(minutes=10)
+_PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----\n?", re.DOTALL)
 
 
-async def maintain_certificate(client: Client, config: Webhook) -> None:
+async def maintain_certificate(client: Client, config: Webhook, check_seconds: float) -> None:
     """Also restores the API server's trust, which `kubectl replace` or a reinstall takes away."""
     while True:
         try:
@@ -28,25 +36,31 @@ async def maintain_certificate(client: Client, config: Webhook) -> None:
                 data = {name: b64encode(pem).decode() for name, pem in zip(_ENTRIES, certificate, strict=True)}
                 await client.patch(SECRETS, secret, {"data": data})
                 logger.info("Issued the webhook's certificate")
-            await _publish(client, config, b64encode(certificate.authority).decode())
+            await _publish(client, config, certificate)
         except ApiError as error:
             logger.warning("Can't maintain the webhook's certificate: %r", str(error))
-        await asyncio.sleep(_CHECK_EVERY)
+        await asyncio.sleep(check_seconds)
 
 
-async def follow_certificate(client: Client, config: Webhook, file: Path, written: asyncio.Event) -> None:
-    """Keeps `file` equal to the Secret's certificate and key."""
+async def follow_certificate(
+    client: Client, config: Webhook, check_seconds: float, tls: Tls, loaded: asyncio.Event
+) -> None:
+    in_use = trusted_before = None
     while True:
         try:
             _, certificate = await _read(client, config)
-            if certificate.serves(config.hosts):
-                draft = file.with_suffix(".new")
-                draft.write_bytes(certificate.certificate + certificate.key)
-                draft.replace(file)
-                written.set()
-        except ApiError as error:
-            logger.warning("Can't read the webhook's certificate: %r", str(error))
-        await asyncio.sleep(_CHECK_EVERY if written.is_set() else 0.2)
+            if certificate != in_use and certificate.names(config.hosts):
+                bundles = _bundles(await client.get(WEBHOOKS, Key("", config.configuration_name)))
+                trusted = all(certificate.authority.strip() in bundle for bundle in bundles)
+                if trusted and (in_use is None or certificate == trusted_before):
+                    tls.use(certificate.certificate + certificate.key)
+                    in_use = certificate
+                    loaded.set()
+                trusted_before = certificate if trusted else None
+        except (ApiError, ssl.SSLError) as error:
+            logger.warning("Can't load the webhook's certificate: %r", str(error))
+            await asyncio.sleep(1)
+        await asyncio.sleep(check_seconds if loaded.is_set() else 0.2)
 
 
 async def _read(client: Client, config: Webhook) -> tuple[Record, Certificate]:
@@ -55,12 +69,19 @@ async def _read(client: Client, config: Webhook) -> tuple[Record, Certificate]:
     return Record(**identity(raw)), Certificate(*(b64decode(data.get(name, "")) for name in _ENTRIES))
 
 
-async def _publish(client: Client, config: Webhook, bundle: str) -> None:
+def _bundles(configuration: Raw) -> list[bytes]:
+    return [b64decode(each["clientConfig"].get("caBundle", "")) for each in configuration.get("webhooks") or ()]
+
+
+async def _publish(client: Client, config: Webhook, certificate: Certificate) -> None:
     raw = await client.get(WEBHOOKS, Key("", config.configuration_name))
+    bundles = _bundles(raw)
+    earlier = _PEM.findall(b"".join(bundles)) if certificate.age < _OVERLAP else []
+    wanted = b"".join(list(dict.fromkeys([certificate.authority, *earlier]))[:4])
     patch = [
-        {"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": bundle}
-        for index, webhook in enumerate(raw.get("webhooks") or ())
-        if webhook["clientConfig"].get("caBundle") != bundle
+        {"op": "add", "path": f"/webhooks/{index}/clientConfig/caBundle", "value": b64encode(wanted).decode()}
+        for index, bundle in enumerate(bundles)
+        if bundle != wanted
     ]
     if patch:
         await client.patch(WEBHOOKS, Record(**identity(raw)), patch)

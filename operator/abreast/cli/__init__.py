@@ -6,6 +6,7 @@ from abreast.cli.demo import demo
 from abreast.cli.run import run
 from abreast.cli.sandbox import sandbox
 from abreast.cli.simulate import simulate
+from abreast.cli.uninstall import uninstall
 from abreast.kube.errors import SetupError
 
 
@@ -18,7 +19,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[run, sandbox, demo, simulate], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[run, sandbox, demo, simulate, uninstall],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="abreast")
 def main() -> None:

@@ -5,20 +5,20 @@ from pathlib import Path
 
 import click
 
-_FILE = click.Path(path_type=Path)
+from abreast.cli.options import FILE
 
 
 @click.command()
-@click.argument("trace", type=_FILE)
+@click.argument("trace", type=FILE)
 @click.option("--nodes", type=click.IntRange(1), required=True, help="Nodes in the cluster.")
 @click.option("--gpus-per-node", type=click.IntRange(1), default=8, show_default=True, help="GPUs on each.")
 @click.option("--known-runtimes", is_flag=True, help="Give each job its duration as maxRuntimeSeconds.")
 @click.option(
-    "--config", "configs", type=_FILE, multiple=True, metavar="FILE", help="A configuration; repeat to compare."
+    "--config", "configs", type=FILE, multiple=True, metavar="FILE", help="A configuration; repeat to compare."
 )
 @click.option("--versus-fifo", is_flag=True, help="Compare with strict FIFO too.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
-@click.option("--plot", "plot_file", type=_FILE, metavar="FILE", help="Draw the waits, as .png, .svg or .pdf.")
+@click.option("--plot", "plot_file", type=FILE, metavar="FILE", help="Draw the waits, as .png, .svg or .pdf.")
 def simulate(
     trace: Path,
     nodes: int,

@@ -27,13 +27,14 @@ class Ledger:
     def __init__(self) -> None:
         self.used: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by node, then resource
         self.changed_nodes: set[str] = set()
+        self.freed_nodes: set[str] = set()
         self._accounts: defaultdict[Key, _Account] = defaultdict(_Account)
 
     def move_pod(self, old: Pod | None, new: Pod | None) -> None:
         before, after = _entry(old), _entry(new)
         if before == after:
             return
-        for entry, step in ((before, -1), (after, 1)):
+        for entry, step in ((after, 1), (before, -1)):
             if entry is None:
                 continue
             gang, room = entry
@@ -60,12 +61,14 @@ class Ledger:
 
     def _replace(self, gang: Key, counts: Counter[Room], rooms: Counter[Room]) -> None:
         account = self._accounts[gang]
+        if dict.__eq__(counts, rooms):
+            return self._close_if_empty(gang)
         charged = {room: account.charge(room) for room in counts.keys() | rooms.keys()}
         counts.clear()
         counts.update(rooms)
         for room, before in charged.items():
             self._charge(room, account.charge(room) - before)
-        self._close_if_empty(gang)
+        return self._close_if_empty(gang)
 
     def _charge(self, room: Room, count: int) -> None:
         if not count:
@@ -76,6 +79,8 @@ class Ledger:
         if not used["pods"]:
             del self.used[room.node]
         self.changed_nodes.add(room.node)
+        if count < 0:
+            self.freed_nodes.add(room.node)
 
     def _close_if_empty(self, gang: Key) -> None:
         account = self._accounts[gang]

@@ -1,18 +1,19 @@
 """Who is on which node, or has been promised one, kept ready for the planner's next snapshot."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from abreast.api.affinity import Namespaces
 from abreast.api.node import Node
 from abreast.api.objects import Key
-from abreast.api.pod import Member, Placeholder, Pod
+from abreast.api.pod import Member, Placeholder, Pod, Scout
 from abreast.api.storage import Storage
 from abreast.cluster.ledger import Ledger
 from abreast.gang.reservation import Room
 from abreast.placement.nodes import Ints, NodeTable
+from abreast.placement.parking import News
 from abreast.placement.residents import Resident, Residents, Standing
 from abreast.placement.snapshot import Snapshot
 
@@ -20,9 +21,11 @@ _RECENT_BINDINGS = 1000
 
 
 class Occupancy:
-    def __init__(self, pods: Mapping[str, Pod], nodes: Callable[[], Iterable[Node]], storage: Storage) -> None:
+    def __init__(self, pods: Mapping[str, Pod], storage: Storage) -> None:
         """`pods` is the live index by UID."""
-        self._pods, self._nodes, self._storage = pods, nodes, storage
+        self._pods, self._storage = pods, storage
+        self._nodes: dict[str, Node] = {}
+        self._changed_nodes: set[str] = set()
         self.ledger = Ledger()
         self._lasting = Ledger()  # only the pods outside any gang that never end
         self.namespaces: dict[str, Mapping[str, str]] = {}
@@ -34,16 +37,35 @@ class Occupancy:
         self._used: Ints = np.zeros((0, 0), dtype=np.int64)
         self._lasting_used = self._used
         self._changed = False
+        self._news = News()
 
     @property
     def has_changed(self) -> bool:
         """Since the last snapshot."""
         return self._changed or self._table is None or bool(self.ledger.changed_nodes)
 
-    def note_change(self, *, of_nodes: bool = False) -> None:
-        self._changed = True
-        if of_nodes:
-            self._table = None
+    @property
+    def table(self) -> NodeTable | None:
+        """As of the last snapshot."""
+        return self._table
+
+    def note_change(self) -> None:
+        """Of anything but a pod."""
+        self._changed = self._news.anything = True
+
+    def put_node(self, name: str, node: Node | None) -> None:
+        if node:
+            self._nodes[name] = node
+        else:
+            self._nodes.pop(name, None)
+        self._changed_nodes.add(name)
+        self.note_change()
+
+    def take_news(self) -> News:
+        """What has happened since it was last asked."""
+        news, self._news = self._news, News()
+        news.freed, self.ledger.freed_nodes = news.freed | self.ledger.freed_nodes, set()
+        return news
 
     def move_pod(self, old: Pod | None, new: Pod | None) -> None:
         self.ledger.move_pod(old, new)
@@ -72,8 +94,11 @@ class Occupancy:
     def snapshot(self) -> Snapshot:
         """Only the rows of nodes whose use has changed are worked out again."""
         self._changed = False
+        changed, self._changed_nodes = self._changed_nodes, set()
+        if self._table is not None and changed:
+            self._table = self._table.with_changes({name: self._nodes.get(name) for name in changed})
         if self._table is None:
-            self._table = NodeTable(self._nodes())
+            self._table = NodeTable(self._nodes.values())
             self._used, self._lasting_used = (np.zeros_like(self._table.allocatable) for _ in range(2))
             self.ledger.changed_nodes, self._lasting.changed_nodes = set(self.ledger.used), set(self._lasting.used)
         for ledger, used in ((self.ledger, self._used), (self._lasting, self._lasting_used)):
@@ -109,12 +134,20 @@ class Occupancy:
         else:
             self._residents.remove(uid)
         was_awaiting = self._awaiting_volumes.pop(uid, None) is not None
-        if pod and pod.footprint.claims and not (after or pod.finished or (isinstance(pod, Member) and pod.gates)):
+        if (
+            pod
+            and pod.footprint.claims
+            and not (after or pod.finished or (isinstance(pod, Member) and (pod.gates or pod.gated)))
+        ):
             self._awaiting_volumes[uid] = pod
-        self._changed |= _essence(before) != _essence(after) or was_awaiting != (uid in self._awaiting_volumes)
+        if _essence(before) != _essence(after) or was_awaiting != (uid in self._awaiting_volumes):
+            self._changed = self._news.residents = True
+            self._news.anything |= bool(before and before.pod.footprint.repels)
+            if before and before.standing == Standing.NOMINATED:
+                self._news.freed.add(before.node)
 
     def _resident(self, pod: Pod) -> Resident | None:
-        if pod.finished or isinstance(pod, Placeholder):
+        if pod.finished or isinstance(pod, Placeholder | Scout):
             return None
         if pod.node:
             return Resident(pod, pod.node, Standing.BOUND)

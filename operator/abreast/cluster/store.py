@@ -1,11 +1,14 @@
 """The newest known record of each object of one kind."""
 
+import logging
 from collections import OrderedDict
 from collections.abc import Callable, Collection
 from typing import Generic, TypeVar
 
 from abreast.api.model import describe_error
 from abreast.api.objects import Key, Raw, Record, identity
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=Record)
 
@@ -19,13 +22,10 @@ class Store(Generic[T]):
     keep keys and not records, or a guarded write would carry an old version for ever.
     """
 
-    def __init__(
-        self,
-        parse: Callable[[Raw], T],
-        on_change: Callable[[T | None, T | None], None],
-        on_malformed: Callable[[Record, str], None],
-    ) -> None:
-        self._parse, self._on_change, self._on_malformed = parse, on_change, on_malformed
+    def __init__(self, kind: str, parse: Callable[[Raw], T]) -> None:
+        self._kind, self._parse = kind, parse
+        self.on_change: list[Callable[[T | None, T | None], None]] = []
+        self.on_malformed: list[Callable[[Record], None]] = []
         self.records: dict[Key, T] = {}
         self.by_uid: dict[str, T] = {}
         self.malformed: dict[Key, tuple[Record, str]] = {}
@@ -43,13 +43,17 @@ class Store(Generic[T]):
         except Exception as error:  # whatever is wrong with this object, the others go on
             self.malformed[seen.key] = seen, describe_error(error)
             self._drop(seen.key)
-            self._on_malformed(*self.malformed[seen.key])
+            logger.warning("Ignoring the %s %s: %r", self._kind, seen.key, describe_error(error))
+            for tell in self.on_malformed:
+                tell(seen)
             return
         self.malformed.pop(seen.key, None)
-        old = self.records.get(seen.key)
-        self.records[seen.key] = self.by_uid[seen.uid] = record
-        if old != record:
-            self._on_change(old, record)
+        self._keep(record)
+
+    def assume(self, before: T, after: T) -> None:
+        """Shows a guarded write whose answer holds no object, unless the watch has been quicker."""
+        if (known := self.by_uid.get(before.uid)) and known.version == before.version:
+            self._keep(after)
 
     def update(self, raw: Raw) -> None:
         """Takes the answer to a write, unless the watch has shown the object's deletion meanwhile."""
@@ -75,10 +79,27 @@ class Store(Generic[T]):
             if known.uid not in uids and known.version <= version:
                 self.remove(known)
 
+    def _keep(self, record: T) -> None:
+        key = record.key
+        old = self.records.get(key)
+        self.records[key] = self.by_uid[record.uid] = record
+        if old != record:
+            self._tell(old, record)
+
+    def _tell(self, old: T | None, new: T | None) -> None:
+        for tell in self.on_change:
+            tell(old, new)
+
     def _known(self, key: Key) -> Record | None:
         return self.malformed[key][0] if key in self.malformed else self.records.get(key)
 
     def _drop(self, key: Key) -> None:
         if old := self.records.pop(key, None):
             del self.by_uid[old.uid]
-            self._on_change(old, None)
+            self._tell(old, None)
+
+
+def either(old: T | None, new: T | None) -> T:
+    record = new or old
+    assert record is not None
+    return record

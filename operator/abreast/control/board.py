@@ -1,9 +1,10 @@
 """Every gang as the leader last assessed and planned it. It writes nothing."""
 
+import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from abreast.api.config import Timing
 from abreast.api.objects import Key
@@ -12,25 +13,38 @@ from abreast.cluster.cache import Cache
 from abreast.control.state import GangState
 from abreast.gang.lifecycle import assess
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.parking import News, Parking
 from abreast.placement.planner import Plan, Planner
 from abreast.placement.queues.tenancy import Tenancy
 from abreast.placement.session import Situation
 
+# A parked gang's message has numbers that any pod can change. They are brought up to date at this pace.
+_REFRESHES_PER_SECOND = 50
+_SOONEST_REFRESH = 0.5
+
 
 class Board:
-    def __init__(self, cache: Cache, planner: Planner, timing: Timing) -> None:
-        self._cache, self._planner, self._timing = cache, planner, timing
+    def __init__(self, cache: Cache, planner: Planner, timing: Timing, effort: float = math.inf) -> None:
+        self._cache, self._planner, self._timing, self._effort = cache, planner, timing, effort
         self.states: dict[Key, GangState] = {}
+        self.most_requests = 0  # how many gangs may ask an autoscaler for nodes
+        self.asking: dict[Key, GangState] = {}
+        self.unfinished = False  # the last plan left gangs for the next
         self._line: dict[Key, Demand | None] = {}  # the gangs that want room; `None` until it is worked out
+        self._parking = Parking()
+        self._keeping_back: set[Hashable] = set()
         self._tenancy = Tenancy()
         self._revoked: dict[Key, Cause] = {}
+        self._wake_all_at: datetime | None = None
 
     def assess(self, key: Key, now: datetime) -> GangState | None:
-        gang, state = self._cache.gang(key), self.states.pop(key, None)
+        gang, state = self._cache.gangs.get(key), self.states.pop(key, None)
         self._line.pop(key, None)
+        self._parking.leave(key)
         if gang is None or (state and state.assessment.gang.group.uid != gang.group.uid):
             self._cache.occupancy.promise(key, (), {}, Counter())
             self._tenancy.put(key, None)
+            self.asking.pop(key, None)
             state = None
         if gang is None:
             return None
@@ -38,39 +52,84 @@ class Board:
             gang = replace(gang, eviction=self._revoked[key])
         assessment = assess(gang, now, self._timing, state.refusal if state else None)
         state = self.states[key] = state or GangState(assessment)
-        state.assessment = assessment
-        if assessment.wants_room:
-            self._line[key] = None
-        else:
+        state.assessment, state.planned = assessment, not assessment.wants_room
+        if state.planned:
             state.place_in_line = None
-        self._adopt(key, state.placement if assessment.wants_room else Placement(), now)
+        else:
+            self._line[key] = None
+        self._adopt(key, Placement() if state.planned else state.placement, now)
         return state
 
-    def plan(self, now: datetime, is_releasing: Callable[[Key], bool]) -> tuple[Plan, list[Key]]:
-        """Also returns the gangs for which the plan has changed."""
+    def plan(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> tuple[Plan, list[Key]]:
+        """Also returns the gangs for which the plan is new, or has changed."""
+        daemons_due = self._cache.daemons.keep_room(now)
+        self._wake(self._news(now))
+        situation = self.situation(now, is_releasing)
+        plan = self._planner.plan(situation)
+        if not self._keeping_back <= plan.keeping_back and self._wake(News(line=True)):
+            plan = self._planner.plan(situation := self.situation(now, is_releasing))
+        self._keeping_back, self.unfinished = plan.keeping_back, len(plan.placements) < len(situation.line)
+
+        changed = [key for key in plan.revoked if key not in self._revoked]
+        self._revoked = plan.revoked
+        places = self._places(plan)
+        for key, placement in plan.placements.items():
+            state, moved = self.states[key], placement != self.states[key].placement
+            if moved or not state.planned or places.get(key) != state.place_in_line:
+                changed.append(key)
+            state.place_in_line, state.planned = places.get(key), True
+            if moved:
+                self._line[key] = None
+                self._adopt(key, placement, now)
+        for spot in plan.parkable:
+            del self._line[spot.gang.key]
+            self._parking.park(spot)
+        self._wake_all_at = min(filter(None, (self._wake_all_at, plan.look_again_at)), default=None)
+        return replace(plan, look_again_at=min(filter(None, (self._wake_all_at, daemons_due)), default=None)), changed
+
+    def situation(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> Situation:
         cache, line = self._cache, []
         for key, demand in self._line.items():
             if not is_releasing(key):
                 # What a gang holds changes while its writes are under way, with no new assessment.
-                fresh = demand is None or demand.own or demand.kept
-                demand = self._line[key] = self.states[key].demand(cache) if fresh or not demand else demand
+                if demand is None or demand.own or demand.kept:
+                    demand = self._line[key] = self.states[key].demand(cache)
                 line.append(demand)
-        budgets = list(cache.budgets.records.values())
-        plan = self._planner.plan(
-            Situation(cache.snapshot(), line, self._tenancy, cache.tree, now, budgets, cache.overdrawn)
+        return Situation(
+            cache.snapshot(),
+            line,
+            self._tenancy,
+            cache.tree,
+            now,
+            list(cache.budgets.records.values()),
+            cache.overdrawn,
+            parked=self._parking.appetite,
+            effort=self._effort,
+            most_requests=self.most_requests,
         )
 
-        changed = [key for key in plan.revoked if key not in self._revoked]
-        self._revoked = plan.revoked
-        for key, placement in plan.placements.items():
-            state, place = self.states[key], plan.places_in_line.get(key)
-            if (placement, place) != (state.placement, state.place_in_line):
-                changed.append(key)
-                state.place_in_line = place
-            if placement != state.placement:
-                self._line[key] = None
-                self._adopt(key, placement, now)
-        return plan, changed
+    def _news(self, now: datetime) -> News:
+        news = self._cache.occupancy.take_news()
+        news.victims, self._tenancy.new_victims = self._tenancy.new_victims, {}
+        if self._wake_all_at and now >= self._wake_all_at:
+            news.anything, self._wake_all_at = True, None
+        if self._parking.spots and not news.anything and (news.residents or news.freed or news.victims):
+            pause = timedelta(seconds=max(len(self._parking.spots) / _REFRESHES_PER_SECOND, _SOONEST_REFRESH))
+            self._wake_all_at = min(now + pause, self._wake_all_at or now + pause)
+        return news
+
+    def _wake(self, news: News) -> bool:
+        woken = self._parking.wake(news, self._cache.occupancy.table)
+        self._line.update((gang.key, gang) for gang in woken)
+        return bool(woken)
+
+    def _places(self, plan: Plan) -> dict[Key, int]:
+        places, lengths = {}, Counter[str]()
+        for key, order in plan.in_line.items():
+            queue = self.states[key].assessment.gang.spec.queue
+            lengths[queue] += 1
+            places[key] = lengths[queue] + self._parking.ahead_of(queue, order)
+        return places
 
     def _adopt(self, key: Key, placement: Placement, now: datetime) -> None:
         state = self.states[key]
@@ -78,5 +137,9 @@ class Board:
         if moved or placement.obstructed or not placement.assigned:
             state.ticket = None
         state.placement = placement
+        if placement.wanted:
+            self.asking[key] = state
+        else:
+            self.asking.pop(key, None)
         self._cache.occupancy.promise(key, state.assessment.gang.waiting, placement.assigned, state.rooms())
         self._tenancy.put(key, state.holder(self._cache, now))

@@ -3,6 +3,9 @@
 It may have chosen a node for some pod and not yet written that down. A pod that can never be scheduled
 goes through the same queue and the same rate limit. Once our watch shows it refused, the scheduler knows
 of every earlier hold, and we know of every choice that it made without them. No delay can promise that.
+
+That holds only for the same process: a new one knows nothing of earlier holds until their pods change. So each
+answer is followed by a look at who has kube-scheduler's Lease.
 """
 
 import asyncio
@@ -19,21 +22,25 @@ from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.gang import helpers
 from abreast.kube.client import Client
-from abreast.kube.errors import ApiError
-from abreast.kube.resources import PODS
+from abreast.kube.errors import ApiError, StaleError
+from abreast.kube.resources import LEASES, PODS
 
 logger = logging.getLogger(__name__)
 
 _REPORT_AFTER = 5
-_REPLACE_AFTER = 30  # somebody may have deleted it
-_PAUSE_AFTER_ERROR = 2
+_REPLACE_AFTER = 10  # somebody may have deleted it
+_PAUSE_AFTER_ERROR = 1
+_LOOK_EVERY = 2
+_SCHEDULER_LEASE = Key("kube-system", "kube-scheduler")
 
 
 class Canary:
     """One pod at a time serves all the gangs that asked before it was created."""
 
-    def __init__(self, client: Client, image: str, wake: Callable[[Key], None]) -> None:
-        self._client, self._image, self._wake = client, image, wake
+    def __init__(self, client: Client, image: str, wake: Callable[[Key], None], wake_all: Callable[[], None]) -> None:
+        self._client, self._image, self._wake, self._wake_all = client, image, wake, wake_all
+        self._scheduler: str | None = None
+        self.epoch = 0  # counts kube-scheduler's restarts
         self._namespace = client.credentials.namespace
         self._asked = asyncio.Event()
         self._answered = asyncio.Event()
@@ -57,15 +64,28 @@ class Canary:
             self._answered.set()
 
     async def run(self) -> None:
+        try:
+            await self._serve()
+        finally:
+            metrics.SCHEDULER_SILENT.set(0)
+
+    async def _serve(self) -> None:
         tidy = False
         while True:
             try:
                 if not tidy:
                     await self._sweep()
-                await self._asked.wait()
+                if self._scheduler is None:
+                    self._scheduler = await self._who_schedules()
+                # A new scheduler gets a canary first too, or it might list the pods only after they were touched.
+                while not await _is_set_within(self._asked, _LOOK_EVERY):
+                    if await self._who_schedules() != self._scheduler:
+                        break
                 tidy = False
                 await self._fly()
                 tidy = True
+            except StaleError:  # the answer to its creation was lost
+                await asyncio.sleep(0.1)
             except ApiError as error:
                 self._report("CanaryRefused", f"can't create a canary pod in {self._namespace}: {error}")
                 await asyncio.sleep(_PAUSE_AFTER_ERROR)
@@ -77,13 +97,18 @@ class Canary:
         pod = Record(
             **identity(await self._client.create(PODS, helpers.canary(Key(self._namespace, self._name), self._image)))
         )
-        if not await self._answer_within(_REPORT_AFTER):
+        if not await _is_set_within(self._answered, _REPORT_AFTER):
             self._report("SchedulerSilent", "kube-scheduler has not answered the canary pod; it is down or busy")
             # Behind a long backlog a new canary would be no quicker, so only a lost one is replaced.
-            while not await self._answer_within(_REPLACE_AFTER):
+            while not await _is_set_within(self._answered, _REPLACE_AFTER):
                 if pod.uid not in {each.uid for each in await self._list()}:
                     return
         metrics.CANARY_SECONDS.observe(time.monotonic() - started)
+        metrics.SCHEDULER_SILENT.set(0)
+        if (scheduler := await self._who_schedules()) != self._scheduler:
+            logger.info("kube-scheduler has restarted, so the holds are written again")
+            self._scheduler, self.epoch = scheduler, self.epoch + 1
+            self._wake_all()
         self._passed, self.trouble = ticket, None
         for gang in self._waiting:
             self._wake(gang)
@@ -92,13 +117,16 @@ class Canary:
             self._asked.clear()
         await self._delete(pod)
 
-    async def _answer_within(self, seconds: float) -> bool:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._answered.wait(), seconds)
-        return self._answered.is_set()
+    async def _who_schedules(self) -> str:
+        try:
+            lease = await self._client.get(LEASES, _SCHEDULER_LEASE)
+        except StaleError:  # it runs without one, or has none yet
+            return self._scheduler or ""
+        return str(lease["spec"].get("holderIdentity") or self._scheduler or "")
 
     def _report(self, reason: str, message: str) -> None:
         trouble = Cause(reason=reason, message=f"room is reserved, but nothing is released: {message}")
+        metrics.SCHEDULER_SILENT.set(1)
         if self.trouble is None or self.trouble.reason != reason:
             logger.warning("%r", message)
             self.trouble = trouble
@@ -106,8 +134,8 @@ class Canary:
                 self._wake(gang)
 
     async def _list(self) -> list[Record]:
-        pages = self._client.pages(PODS, self._namespace, labelSelector=f"{names.HELPER_LABEL}={helpers.CANARY}")
-        return [Record(**identity(raw)) async for page in pages for raw in page["items"] or ()]
+        pods = self._client.items(PODS, self._namespace, labelSelector=f"{names.HELPER_LABEL}={helpers.CANARY}")
+        return [Record(**identity(raw)) async for raw in pods]
 
     async def _sweep(self) -> None:
         """Removes what a crash or an error left behind."""
@@ -120,3 +148,10 @@ class Canary:
         except ApiError as error:
             if error.code != 404:
                 raise
+
+
+async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

@@ -16,6 +16,7 @@ from abreast.api.podgroup import Phase
 from abreast.cluster.cache import Cache
 from abreast.control.board import Board
 from abreast.control.queue_status import QueueReporter
+from abreast.control.state import GangState
 from abreast.control.steps import Steps
 from abreast.control.strays import Strays
 from abreast.control.workqueue import WorkQueue
@@ -24,11 +25,19 @@ logger = logging.getLogger(__name__)
 
 CLOCK = Key("", "")  # stands in the queue for "plan again", and for writes that belong to no gang
 _RETRY_SECONDS = 5
+_GANGS_A_TURN = 128
+_BRIEF_TURN = 0.01
 
 
 class Cycle:
     def __init__(
-        self, cache: Cache, board: Board, steps: Steps, strays: Strays, reporter: QueueReporter, queue: WorkQueue[Key]
+        self,
+        cache: Cache,
+        board: Board,
+        steps: Steps,
+        strays: Strays,
+        reporter: QueueReporter,
+        queue: WorkQueue[Key],
     ) -> None:
         self._cache, self._board, self._queue = cache, board, queue
         self._steps, self._strays, self._reporter = steps, strays, reporter
@@ -37,20 +46,35 @@ class Cycle:
         for phase in Phase:
             metrics.GANGS.labels(phase).set_function(partial(self._count, phase))
         try:
+            await self._assess_all()
             while True:
-                keys = await self._queue.take()
+                keys = await self._queue.take(_GANGS_A_TURN, self._is_urgent)
                 started = time.monotonic()
                 self._turn(keys, datetime.now(UTC))
                 spent = time.monotonic() - started
                 metrics.CYCLE_SECONDS.observe(spent)
-                await asyncio.sleep(spent)  # the watches and the writes get at least half of the time
+                # The watches, the writes and the Lease get at least half of a busy cycle's time.
+                await asyncio.sleep(spent if spent > _BRIEF_TURN else 0)
         finally:
             self._board.states.clear()
+
+    async def _assess_all(self) -> None:
+        """The first plan must know what every gang holds."""
+        self._queue.add(CLOCK)
+        for number, key in enumerate(self._cache.gangs.keys()):
+            self._assess(key, datetime.now(UTC))
+            self._queue.add(key)
+            if number % _GANGS_A_TURN == 0:
+                await asyncio.sleep(_BRIEF_TURN)
+
+    def _is_urgent(self, key: Key) -> bool:
+        state = self._board.states.get(key)
+        return state is None or not state.placement.no_fit or bool(state.placement.assigned)
 
     def _turn(self, keys: list[Key], now: datetime) -> None:
         assessed = [key for key in keys if key != CLOCK and not self._is_releasing(key) and self._assess(key, now)]
         try:
-            if keys or self._cache.occupancy.has_changed:
+            if keys or self._cache.occupancy.has_changed or self._board.unfinished:
                 self._plan(set(assessed), now)
         except Exception:  # such as a faulty policy. Ending the process would take the webhook down too
             logger.exception("Planning failed, so nothing is done until it works")
@@ -78,22 +102,30 @@ class Cycle:
 
     def _plan(self, assessed: set[Key], now: datetime) -> None:
         plan, changed = self._board.plan(now, self._is_releasing)
+        metrics.PLANNED.inc(len(plan.placements))
         for key in changed:
-            if key not in assessed or key in plan.revoked:
+            state = self._board.states.get(key)
+            if key in plan.revoked or (key not in assessed and state and self._holds_or_held(key, state)):
                 self._queue.add(key)
+            elif key not in assessed and state:
+                self._queue.add_after(key, self._steps.words_due(state))
         if plan.shed and not self._queue.is_busy(CLOCK):
             self._queue.start(CLOCK, self._steps.shed(plan.shed))
         if plan.look_again_at:
             self._queue.add_after(CLOCK, (plan.look_again_at - now).total_seconds())
-        if self._cache.occupancy.has_changed:
+        if self._board.unfinished or self._cache.occupancy.has_changed:
             self._queue.wake()
         self._reporter.report(plan.shares, lambda: (state.assessment for state in self._board.states.values()))
+
+    def _holds_or_held(self, key: Key, state: GangState) -> bool:
+        """If not, a change of its plan changes only its words."""
+        return bool(state.placement.assigned or state.placement.draining or self._cache.ledger.charged(key))
 
     def _act(self, key: Key, now: datetime) -> None:
         try:
             if state := self._board.states.get(key):
                 self._strays.warn_of_mistakes(state.assessment.gang)
-                step = self._steps.next(state, now)
+                step = self._steps.next(state, now) if state.planned else None
             else:
                 step = self._strays.next(key, now)
         except Exception:

@@ -60,4 +60,4 @@ class Meter:
                 self.usage.record(node, sample, self._cache.pods_on(node), of_pods)
 
     async def _samples(self, resource: Resource) -> dict[Key, Sample]:
-        return parse_samples([item async for page in self._client.pages(resource) for item in page["items"] or ()])
+        return parse_samples([item async for item in self._client.items(resource)])

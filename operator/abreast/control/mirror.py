@@ -120,21 +120,23 @@ class Mirror:
         self._cache.offers.remove(offer)
 
     async def _mirror(self, node: Node, wanted: dict[str, int]) -> None:
-        values = {
-            name: format_amount(name, wanted[name]) if name in wanted else None for name in names.RECLAIMED_OF.values()
-        }
-        # Unguarded, since the kubelet writes this status all the time.
-        patch = {"status": {"capacity": values, "allocatable": values}}
-        self._cache.nodes.update(await self._client.patch_latest(NODES, node.key, patch, "status"))
+        self._cache.nodes.update(await mirror(self._client, node, wanted))
 
     async def _record(self, offer: Offer, status: QoSNodeResourceStatus) -> None:
-        patch = [{"op": "add", "path": "/status", "value": status.to_raw()}]
-        self._cache.offers.update(await self._client.patch(OFFERS, offer, patch, "status"))
+        self._cache.offers.update(await self._client.replace_status(OFFERS, offer, status.to_raw()))
         before = {each.type: each.reason for each in offer.status.conditions}
         for each in status.conditions:
             is_bad = (each.type, each.status) in (("Fresh", "False"), ("Overdrawn", "True"))
             if each.type != "Ready" and each.reason != before.get(each.type, "" if is_bad else each.reason):
                 self._recorder.post(OFFERS, offer, Event(each.reason, each.message, warning=is_bad))
+
+
+async def mirror(client: Client, node: Node, wanted: dict[str, int]) -> Raw:
+    """Unguarded, since the kubelet writes this status all the time."""
+    values = {
+        name: format_amount(name, wanted[name]) if name in wanted else None for name in names.RECLAIMED_OF.values()
+    }
+    return await client.patch_latest(NODES, node.key, {"status": {"capacity": values, "allocatable": values}}, "status")
 
 
 def _status(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import partial
 
+from abreast import metrics
 from abreast.api.model import condition
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
@@ -40,27 +41,31 @@ class QueueReporter:
             await self.queue.take()
             for record, error in self._cache.queues.malformed.values():
                 self._recorder.post(QUEUES, record, Event("InvalidQueue", error, warning=True), once=True)
-            if self._latest and self._cache.queues.records and self._latest[0].tree is self._cache.tree:
+            if self._latest and self._latest[0].tree is self._cache.tree:
                 self._look(self._latest[0], self._latest[1]())
             await asyncio.sleep(_BATCH_SECONDS)
 
     def _look(self, shares: Shares, gangs: Iterable[Assessment]) -> None:
-        counts: dict[str, Counter[str]] = {key.name: Counter() for key in self._cache.queues.records}
-        for each in gangs:
-            phase = str(each.status.phase)
-            for name in shares.tree.paths.get(each.gang.spec.queue, [each.gang.spec.queue]):
-                counts.get(name, Counter())[phase[0].lower() + phase[1:]] += 1
+        counts = count_gangs(shares, gangs if self._cache.queues.records else ())
+        _publish(shares)
         for key, queue in self._cache.queues.records.items():
-            status = _status(queue, shares, GangCounts.model_validate(counts[key.name]))
+            status = queue_status(queue, shares, counts[key.name])
             if status != queue.status and not self.queue.is_busy(key):
                 self.queue.start(key, partial(self._record, queue, status))
 
     async def _record(self, queue: Queue, status: QueueStatus) -> None:
-        patch = [{"op": "add", "path": "/status", "value": status.to_raw()}]
-        self._cache.queues.update(await self._client.patch(QUEUES, queue, patch, "status"))
+        self._cache.queues.update(await self._client.replace_status(QUEUES, queue, status.to_raw()))
 
 
-def _status(queue: Queue, shares: Shares, counts: GangCounts) -> QueueStatus:
+def _publish(shares: Shares) -> None:
+    for gauge, amounts in ((metrics.QUEUE_ALLOCATED, shares.allocated), (metrics.QUEUE_DESERVED, shares.deserved)):
+        gauge.clear()
+        for queue in shares.tree.paths:
+            for name in shares.contested(amounts[queue]):
+                gauge.labels(queue, name).set(amounts[queue][name] / (1000 if name == "cpu" else 1))
+
+
+def queue_status(queue: Queue, shares: Shares, counts: GangCounts) -> QueueStatus:
     trouble, attached = _trouble(queue.name, shares), queue.name in shares.tree.paths
     reason, message = (trouble.reason, trouble.message) if trouble else ("Open", "")
     allocated = shares.allocated[queue.name] if attached else {}
@@ -79,6 +84,14 @@ def _status(queue: Queue, shares: Shares, counts: GangCounts) -> QueueStatus:
     )
 
 
+def count_gangs(shares: Shares, gangs: Iterable[Assessment]) -> dict[str, GangCounts]:
+    counts: dict[str, Counter[str]] = {name: Counter() for name in shares.tree.specs}
+    for (queue, phase), number in Counter((each.gang.spec.queue, str(each.status.phase)) for each in gangs).items():
+        for name in shares.tree.paths.get(queue, [queue]):
+            counts.get(name, Counter())[phase[0].lower() + phase[1:]] += number
+    return {name: GangCounts.model_validate(each) for name, each in counts.items()}
+
+
 def _trouble(name: str, shares: Shares) -> Cause | None:
     tree = shares.tree
     if problem := tree.problem(name):
@@ -90,5 +103,4 @@ def _trouble(name: str, shares: Shares) -> Cause | None:
             )
             message = f"the queues are guaranteed {promised} {resource} in all, and the cluster has {there}"
             return Cause(reason="GuaranteesExceedCluster", message=message)
-    closed = next((each for each, spec in tree.lineage(name) if spec.state == "Closed"), None)
-    return Cause(reason="QueueClosed", message=f"the queue {closed} is closed") if closed else None
+    return tree.closure(name)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from abreast.api.objects import Key
-from abreast.api.podgroup import Cause, Phase, Preemption
+from abreast.api.podgroup import Cause, Phase
 from abreast.cluster.cache import Cache
+from abreast.control.journey import Journey
 from abreast.gang import reservation
 from abreast.gang.lifecycle import Assessment
 from abreast.gang.reservation import Room
@@ -23,6 +24,10 @@ class GangState:
     refusal: str | None = None  # of a hold or a release, until the status records it
     failure: Cause | None = None  # of the last step, for the message
     status_written_at: float = 0
+    status_turn: float | None = None  # when its next unhurried status may be written
+    planned: bool = True  # since it was assessed
+    touched: int | None = None  # the canary's epoch for which its holds are good; `None` if writes may be in flight
+    journey: Journey = field(default_factory=Journey)
 
     @property
     def is_firm(self) -> bool:
@@ -66,7 +71,8 @@ class GangState:
             avoid=attempt.avoid_nodes or (),
             reserved=self.is_firm,
             preempts=preempts,
-            preemption=self._preemption(),
+            preemption=gang.group.status.preemption,
+            asking=bool(self.placement.wanted),
         )
 
     def holder(self, cache: Cache, now: datetime) -> Holder | None:
@@ -93,14 +99,11 @@ class GangState:
             stop=assessment.status.stop.reason if assessment.status.stop else None,
             arriving=frozenset(starting.union(pod.pin for pod in gang.placed if pod.pin and not pod.node)),
             reclaimed=bool(attempt and attempt.reclaimed),
-            preemption=self._preemption(),
+            preemption=gang.group.status.preemption,
         )
 
     def _wanted(self) -> Counter[Room]:
         return reservation.rooms(reservation.reserve(self.assessment, self.placement.assigned))
-
-    def _preemption(self) -> Preemption | None:
-        return self.assessment.gang.group.status.preemption
 
     def _occupied(self) -> Counter[Room]:
         return Counter(Room(pod.site, pod.requests) for pod in self.assessment.gang.pods if pod.site and not pod.gated)

@@ -1,83 +1,122 @@
 """The next write for a gang. The order of the steps is what makes a crash between any two of them safe.
 
-lift stray holds -> record (reserve) -> stop, resume, repair -> hold -> placeholders -> verify
--> name victims and evict, or release a wave
+touch -> lift stray holds -> record (reserve) -> stop, resume, repair -> hold -> placeholders -> verify
+-> name victims and evict, or release or bind a wave
 """
 
 import time
-from collections import Counter
-from collections.abc import Awaitable
 from datetime import datetime
 from functools import partial
 
+from abreast import metrics
 from abreast.api.objects import Key
 from abreast.api.pod import Pod
-from abreast.api.podgroup import Cause, PodGroupStatus
+from abreast.api.podgroup import Cause, Phase, PodGroupStatus
 from abreast.cluster.cache import Cache
+from abreast.control.binder import Binder
 from abreast.control.canary import Canary
+from abreast.control.holds import Holds
+from abreast.control.journey import Leg, Tracer
 from abreast.control.state import GangState
+from abreast.control.status_pace import StatusPace
 from abreast.control.workqueue import Step, WorkQueue
 from abreast.control.writes import Writer
 from abreast.gang import disruption, story
 from abreast.gang.attempt import ran_out_of_time
 from abreast.gang.declaration import implicit_update
-from abreast.gang.reservation import Room, rooms
 from abreast.kube.errors import ApiError, RefusedError, StaleError
-
-# Counts and messages change with every pod in the cluster, so they are written at most this often.
-_WORDS_EVERY = 0.5
 
 
 class Steps:
-    def __init__(self, cache: Cache, writer: Writer, canary: Canary, queue: WorkQueue[Key]) -> None:
-        self._cache, self._writer, self._canary, self._queue = cache, writer, canary, queue
+    def __init__(
+        self,
+        cache: Cache,
+        writer: Writer,
+        holds: Holds,
+        canary: Canary,
+        binder: Binder,
+        pace: StatusPace,
+        queue: WorkQueue[Key],
+        tracer: Tracer | None,
+    ) -> None:
+        self._cache, self._writer, self._holds, self._canary, self._binder = cache, writer, holds, canary, binder
+        self._pace, self._queue, self._tracer = pace, queue, tracer
+        self.words_due = pace.words_due
 
     def next(self, state: GangState, now: datetime) -> Step | None:
         """`state` must have been assessed and planned against the cache as it is this instant."""
         gang, placement = state.assessment.gang, state.placement
-        recorded, preemption = gang.group.status, placement.preemption
-        # Victims are named only after the canary, when nothing else can have taken the idle part of the room.
-        if preemption and not (state.ticket and self._canary.has_passed(state.ticket)):
-            preemption = recorded.preemption
-        outlook = story.Outlook(
-            placement.assigned,
-            placement.no_fit,
-            self._canary.trouble,
-            state.failure,
-            preemption if preemption and preemption.victims else None,
-            state.place_in_line,
-        )
-        status = story.tell(state.assessment, outlook, now)
-
-        # Before the reservation is given up, so that an old leader's late release fails its guard.
-        wanted = placement.assigned or placement.draining
-        stray = [pod for pod in gang.pods if pod.gated and pod.nominated and pod.uid not in wanted]
-        pause = _WORDS_EVERY * (1 + (state.place_in_line or 0) // 10)  # a long line moves all at once
-        words_due = state.status_written_at + pause - time.monotonic()
-        if stray:
-            state.ticket = None
-            step: Step | None = partial(self._writer.hold, stray, {})
-        elif _decisions(status) != _decisions(recorded):
+        # Before a reservation is given up, so that a late release or binding fails its guard.
+        first = self._touch(state) or self._unverified(state, self._holds.lift_strays(state))
+        recorded, status = gang.group.status, story.tell(state.assessment, self._outlook(state), now)
+        decided = _decisions(status) != _decisions(recorded)
+        if not first and decided and _is_pressing(state, recorded, status):
             return partial(self._record, state, status)
-        else:
-            step = (
-                self._stop_or_repair(state) or self._hold(state, status) or self._evict(state) or self._release(state)
-            )
-        if step is None and (patch := implicit_update(gang.group, gang.members)):
+        step = (
+            first
+            or self._binder.settle(gang.key, placement.assigned)
+            or self._stop_or_repair(state)
+            or self._hold(state, status)
+            or self._evict(state)
+            or self._release(state)
+        )
+        if step is None and (patch := implicit_update(gang.group, gang.members, gang.owners)):
             step = partial(self._writer.patch_group, gang.group, patch)
-
         if step is None:
             state.failure = None
-        # A step that keeps failing must not keep the message from saying so.
-        if status != recorded and (step is None or state.failure):
-            if words_due <= 0:
+
+        # A step that keeps failing must not keep the message from saying so, nor words keep a release waiting.
+        on_its_way = bool(placement.wave) and not (self._canary.trouble or placement.volumes or state.failure)
+        may_write = not (decided and first)  # no decision passes a touch or a lift, even one that fails
+        if status != recorded and may_write and (state.failure or not (step or on_its_way)):
+            wait = self._pace.wait(state, only_words=not decided)
+            if wait <= 0:
                 return partial(self._record, state, status)
-            self._queue.add_after(gang.key, words_due)
+            self._queue.add_after(gang.key, wait)
         return partial(self._noting_failure, state, step) if step else None
 
     def shed(self, pods: list[tuple[Pod, Cause]]) -> Step:
         newest = self._cache.pods.by_uid  # the plan's records may carry old versions
         return partial(self._writer.displace, [(newest[pod.uid], why) for pod, why in pods if pod.uid in newest])
+
+    def _outlook(self, state: GangState) -> story.Outlook:
+        placement, preemption = state.placement, state.placement.preemption
+        # Victims are named only after the canary, when nothing else can have taken the idle part of the room.
+        if preemption and not self._is_verified(state):
+            preemption = state.assessment.gang.group.status.preemption
+        return story.Outlook(
+            placement.assigned,
+            placement.no_fit,
+            self._canary.trouble if state.ticket else None,
+            state.failure,
+            preemption if preemption and preemption.victims else None,
+            state.place_in_line,
+        )
+
+    def _is_verified(self, state: GangState) -> bool:
+        return self._canary.has_passed(state.ticket) if state.ticket else not self._holds.needs_canary(state)
+
+    @staticmethod
+    def _unverified(state: GangState, step: Step | None) -> Step | None:
+        """A change to the holds calls for a new canary."""
+        if step:
+            state.ticket = None
+        return step
+
+    def _touch(self, state: GangState) -> Step | None:
+        epoch = self._canary.epoch
+        if state.touched == epoch:
+            return None
+
+        async def touch() -> None:
+            await self._writer.touch(pods)
+            state.touched = epoch
+
+        state.ticket = None
+        if pods := self._holds.to_touch(state, inherited=state.touched is None):
+            return touch
+        state.touched = epoch
+        return None
 
     def _stop_or_repair(self, state: GangState) -> Step | None:
         assessment, gang = state.assessment, state.assessment.gang
@@ -88,7 +127,7 @@ class Steps:
                 return partial(self._writer.evict, pods)
             return None
         # A Job that its user has resumed only loses our mark, so that their next suspension is their own.
-        suspended = self._cache.jobs_suspended_for(gang.key)
+        suspended = self._cache.gangs.jobs_suspended_for(gang.key)
         stays = gang.spec.suspend or ran_out_of_time(assessment.status.attempt)
         if jobs := [job for job in suspended if not (stays and job.suspended)]:
             return partial(self._writer.suspend, jobs, None)
@@ -97,69 +136,78 @@ class Steps:
         return None
 
     def _hold(self, state: GangState, status: PodGroupStatus) -> Step | None:
-        """Room passes between a member and a placeholder with both holding it for a moment, never neither."""
-        gang, placement = state.assessment.gang, state.placement
-        wanted = placement.assigned or placement.draining
-        nodes = {uid: node for uid, node in wanted.items() if uid not in placement.unheld}
-        holders = [pod for pod in gang.waiting if pod.uid in nodes]
-        if unheld := [pod for pod in holders if pod.nominated != nodes[pod.uid]]:
+        if hold := self._holds.hold_members(state):
             state.ticket = None
-            return lambda: self._noting_refusal(state, "hold", self._writer.hold(unheld, nodes))
-
-        missing = rooms(status.reservation) - Counter(
-            Room(pod.site or "", pod.requests) for pod in gang.placed + holders
-        )
-        missing.update(placement.leftovers)
-        missing.update(
-            Room(nodes[pod.uid], pod.requests)
-            for pod in state.assessment.expectation.absent
-            if placement.draining and pod.uid in nodes
-        )
-        extra = []
-        for pod in self._cache.placeholders_of(gang.key):
-            room = Room(pod.nominated or "", pod.requests)
-            if missing[room]:
-                missing[room] -= 1
-            else:
-                extra.append(pod)
-        lifted = [pod for pod in gang.waiting if pod.nominated and pod.uid in placement.unheld]
-        if not extra and not missing.total() and not lifted:
-            return None
-        state.ticket = None
-        if not extra and not missing.total():
-            return partial(self._writer.hold, lifted, {})
-        lowest = min(gang.members or gang.pods, key=lambda pod: pod.priority, default=None)
-        priority_class = lowest.priority_class if lowest else None
-        return partial(self._writer.placeholders, gang.key, list(missing.elements()), priority_class, extra)
+            return partial(self._noting_refusal, state, "hold", partial(state.journey.timed, "hold", hold))
+        return self._unverified(state, self._holds.hold_rest(state, status))
 
     def _evict(self, state: GangState) -> Step | None:
         """Single pods among the victims on record. A whole gang sees its name there and stops itself."""
         group, pods = state.assessment.gang.group, self._cache.pods.by_uid
         victims = group.status.preemption.victims if group.status.preemption else ()
         alive = [pod for each in victims if (pod := pods.get(each.uid)) and not pod.terminating and not pod.finished]
+        if not alive:
+            return None
         why = Cause(reason="Preempted", message=f"preempted for the gang {group.key}")
-        return partial(self._writer.displace, [(pod, why) for pod in alive]) if alive else None
+        return partial(self._writer.displace, [(pod, why) for pod in alive])
 
     def _release(self, state: GangState) -> Step | None:
         gang, placement = state.assessment.gang, state.placement
         wave = [pod for pod in gang.waiting if pod.uid in placement.wave]
         if placement.obstructed or not (wave or placement.preemption):
             return None
-        state.ticket = state.ticket or self._canary.ask(gang.key)
-        if not wave or not self._canary.has_passed(state.ticket):
+        nodes = {placement.assigned[pod.uid] for pod in wave}
+        if scouts := [pod for each in self._cache.gangs.scouts().values() for pod in each if pod.node in nodes]:
+            return self._unverified(state, partial(self._writer.remove_helpers, scouts))
+        if not self._is_verified(state):
+            if not state.ticket:
+                state.ticket = self._canary.ask(gang.key)
+                state.journey.begin("verify")
             return None
-        return lambda: self._noting_refusal(state, "release", self._writer.release(wave, placement.assigned))
+        state.journey.end("verify")
+        if not wave:
+            return None
+        if bind := self._binder.next(state):
+            return partial(self._letting_go, state, "bind", bind)
+        if placement.volumes:
+            return None
+        release = partial(state.journey.timed, "release", partial(self._writer.release, wave, placement.assigned))
+        return partial(self._letting_go, state, "release", release)
 
     async def _record(self, state: GangState, status: PodGroupStatus) -> None:
-        await self._writer.status(state.assessment.gang.group, status)
+        group, journey = state.assessment.gang.group, state.journey
+        if status.reservation and not group.status.reservation:
+            journey.begin("reserve")
+        if starts := status.phase == Phase.RUNNING and group.status.phase != Phase.RUNNING:
+            journey.end("confirm")
+        await self._writer.status(group, status)
+        journey.end("reserve")
         state.refusal, state.status_written_at = None, time.monotonic()
+        if starts and (attempt := status.attempt) and attempt.running_since:
+            whole = Leg("gang", attempt.started_at.timestamp(), time.time())
+            if attempt.ran_at == attempt.running_since:
+                queue = group.spec.queue if group.spec.queue in self._cache.tree.specs else ""
+                metrics.WAIT_SECONDS.labels(queue).observe(max(whole.end - whole.start, 0))
+            if self._tracer:
+                about: dict[str, str | int] = {"gang": str(group.key), "members": status.members.bound}
+                self._tracer(about | {"queue": group.spec.queue}, [whole, *journey.legs])
+            journey.legs = []
+
+    async def _letting_go(self, state: GangState, verb: str, write: Step) -> None:
+        try:
+            await self._noting_refusal(state, verb, write)
+        except ApiError as error:
+            if not isinstance(error, StaleError):
+                state.touched = None  # it may still land
+            raise
+        state.journey.begin("confirm")
 
     @staticmethod
-    async def _noting_refusal(state: GangState, verb: str, write: Awaitable[None]) -> None:
+    async def _noting_refusal(state: GangState, verb: str, write: Step) -> None:
         try:
-            await write
+            await write()
         except RefusedError as error:
-            state.refusal = f"the API server refused to {verb} a member: {error}"
+            state.refusal = f"the API server refused to {verb} a member: {error}" if error.code else str(error)
 
     @staticmethod
     async def _noting_failure(state: GangState, step: Step) -> None:
@@ -175,3 +223,9 @@ class Steps:
 def _decisions(status: PodGroupStatus) -> tuple[object, ...]:
     """What must be on record before anything is done about it."""
     return status.phase, status.observed_generation, status.attempt, status.reservation, status.stop, status.preemption
+
+
+def _is_pressing(state: GangState, recorded: PodGroupStatus, status: PodGroupStatus) -> bool:
+    """Not for a gang that only comes, waits or gives up: nothing follows from that record."""
+    has_room = any(each.reservation or each.stop or each.preemption for each in (recorded, status))
+    return has_room or bool(state.refusal or state.placement.draining) or status.phase == Phase.RUNNING

@@ -7,6 +7,7 @@ from abreast.api import names
 from abreast.api.objects import Key
 from abreast.api.pod import Member
 from abreast.cluster.cache import Cache
+from abreast.control.binder import Binder
 from abreast.control.workqueue import Step, WorkQueue
 from abreast.control.writes import Writer
 from abreast.gang.declaration import declaration_error, implicit_group
@@ -20,23 +21,30 @@ _GRACE = timedelta(seconds=2)
 
 
 class Strays:
-    def __init__(self, cache: Cache, writer: Writer, queue: WorkQueue[Key]) -> None:
-        self._cache, self._writer, self._queue = cache, writer, queue
+    def __init__(self, cache: Cache, writer: Writer, binder: Binder, queue: WorkQueue[Key]) -> None:
+        self._cache, self._writer, self._binder, self._queue = cache, writer, binder, queue
 
     def warn_of_mistakes(self, gang: Gang) -> None:
         self._warn_of_missing_gates(gang.ungated)
-        for pod in gang.members if gang.group.made_for_minimum else ():
-            if error := declaration_error(pod.group, pod.declared_minimum):
+        if not gang.group.made_for_minimum:
+            return
+        for pod in gang.members:
+            if error := declaration_error(None, pod.declared_minimum):
                 self._warn(pod, "InvalidMember", error)
+        for why in filter(None, (owner.sequential for owner in gang.workloads)):
+            event = Event("SequentialWorkload", f"its pods can't all start together: {why}", warning=True)
+            self._writer.recorder.post(POD_GROUPS, gang.group, event, once=True)
 
     def next(self, key: Key, now: datetime) -> Step | None:
         """For a key that has no usable PodGroup."""
-        pods = self._cache.pods_of(key)
+        if step := self._binder.settle(key, {}):
+            return step
+        pods = self._cache.gangs.pods_of(key)
         if held := [pod for pod in pods if pod.gated and pod.nominated]:
             return partial(self._writer.hold, held, {})
-        if placeholders := self._cache.placeholders_of(key):
-            return partial(self._writer.placeholders, key, [], None, placeholders)
-        if jobs := self._cache.jobs_suspended_for(key):
+        if placeholders := self._cache.gangs.placeholders_of(key):
+            return partial(self._writer.remove_helpers, placeholders)
+        if jobs := self._cache.gangs.jobs_suspended_for(key):
             return partial(self._writer.suspend, jobs, None)
 
         members = [pod for pod in pods if is_live(pod, self._cache.owners)]
@@ -46,7 +54,7 @@ class Strays:
             self._writer.recorder.post(POD_GROUPS, group, Event("InvalidPodGroup", error, warning=True), once=True)
             for pod in members:
                 self._warn(pod, "InvalidPodGroup", f"its PodGroup {key.name} is malformed: {error}")
-        elif body := implicit_group(key, members):
+        elif body := implicit_group(key, members, self._cache.owners, self._queue_of(key, members)):
             return partial(self._create_group, body, members)
         else:
             for pod in (pod for pod in members if pod.gated):
@@ -55,6 +63,13 @@ class Strays:
                 else:
                     self._warn(pod, *_why_it_waits(pod))
         return None
+
+    def _queue_of(self, key: Key, members: list[Member]) -> str | None:
+        named = min(filter(None, (pod.labels.get(names.QUEUE_LABEL) for pod in members)), default=None)
+        if named and named not in self._cache.tree.specs and members[0].declared_spec:  # such as a LocalQueue of Kueue
+            self._warn(members[0], "FieldIgnored", f"Abreast has no Queue {named}, so the gang uses the default queue")
+            named = None
+        return named or self._cache.occupancy.namespaces.get(key.namespace, {}).get(names.QUEUE_LABEL)
 
     async def _create_group(self, body: dict[str, object], members: list[Member]) -> None:
         try:

@@ -1,17 +1,26 @@
 """One term as leader. It starts from the cache alone, and leaves nothing behind for the next."""
 
 import asyncio
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 from abreast.api.config import Config
 from abreast.api.objects import Key
 from abreast.api.pod import Pod
 from abreast.cluster.cache import Cache
 from abreast.cluster.listener import Listener
+from abreast.control.autoscaling import Autoscaling
+from abreast.control.bind_plugin import BindPlugin
+from abreast.control.binder import Binder
 from abreast.control.board import Board
 from abreast.control.canary import Canary
 from abreast.control.cycle import CLOCK, Cycle
+from abreast.control.foreign import Mirroring
+from abreast.control.holds import Holds
+from abreast.control.journey import Tracer
 from abreast.control.mirror import Mirror
 from abreast.control.queue_status import QueueReporter
+from abreast.control.status_pace import StatusPace
 from abreast.control.steps import Steps
 from abreast.control.strays import Strays
 from abreast.control.workqueue import WorkQueue
@@ -21,44 +30,59 @@ from abreast.kube.events import Recorder
 from abreast.placement.planner import Planner
 from abreast.placement.session import Rules
 
+_EFFORT_A_PLAN = 40  # in search steps: a few dozen gangs, or one that is hard or huge
+
+
+class Setup(NamedTuple):
+    """The configuration, and the code that it names."""
+
+    config: Config
+    rules: Rules
+    bind_plugins: Sequence[type[BindPlugin]]
+    tracer: Tracer | None
+
+
+class _Part(Protocol):
+    async def run(self) -> None: ...
+
 
 class Term(Listener):
-    def __init__(self, client: Client, cache: Cache, config: Config, rules: Rules) -> None:
-        self._cache = cache
-        self._queue: WorkQueue[Key] = WorkQueue()
-        self._recorder = Recorder(client)
-        self._canary = Canary(client, config.helper_image, self._queue.add)
+    def __init__(self, client: Client, cache: Cache, setup: Setup, has_provisioning_api: Callable[[], bool]) -> None:
+        config, self._cache = setup.config, cache
+        queue: WorkQueue[Key] = WorkQueue()
+        self._queue, self._recorder = queue, Recorder(client)
+        self._canary = Canary(client, config.helper_image, queue.add, self._wake_holders)
         self._mirror = Mirror(client, cache, self._recorder, config.reclaim)
         self._reporter = QueueReporter(client, cache, self._recorder)
+        self._board = Board(cache, Planner(setup.rules), config.timing, _EFFORT_A_PLAN)
         writer = Writer(client, cache, self._recorder, config.helper_image)
-        steps, strays = Steps(cache, writer, self._canary, self._queue), Strays(cache, writer, self._queue)
-        board = Board(cache, Planner(rules), config.timing)
-        self._cycle = Cycle(cache, board, steps, strays, self._reporter, self._queue)
+        holds, binder = (
+            Holds(cache, writer, config.scheduling.gang_only_nodes),
+            Binder(client, cache, setup.bind_plugins),
+        )
+        steps = Steps(cache, writer, holds, self._canary, binder, StatusPace(config.client), queue, setup.tracer)
+        strays = Strays(cache, writer, binder, queue)
+        self._cycle = Cycle(cache, self._board, steps, strays, self._reporter, queue)
+        self._parts: list[_Part] = [
+            *(self._recorder, self._canary, self._mirror, self._mirror.meter, self._reporter, self._cycle),
+            Autoscaling(client, cache, self._board, writer, config, has_provisioning_api),
+            *(Mirroring(kind, client, cache, self._recorder) for kind in cache.foreign),
+        ]
 
     async def run(self) -> None:
         cache = self._cache
         cache.listener = self
-        for key in {CLOCK, *cache.gang_keys()}:
-            self.gang_changed(key)
         for key in {*cache.nodes.records, *cache.offers.records, *cache.offers.malformed}:
             self.offer_changed(key.name)
         try:
             async with asyncio.TaskGroup() as tasks:
-                for part in (
-                    self._recorder,
-                    self._canary,
-                    self._mirror,
-                    self._mirror.meter,
-                    self._reporter,
-                    self._cycle,
-                ):
+                for part in self._parts:
                     tasks.create_task(part.run())
         finally:
             cache.listener = Listener()
             cache.occupancy.forget_promises()
-            self._queue.close()
-            self._mirror.queue.close()
-            self._reporter.queue.close()
+            for queue in (self._queue, self._mirror.queue, self._reporter.queue):
+                queue.close()
 
     def gang_changed(self, key: Key) -> None:
         self._queue.add(key)
@@ -66,8 +90,19 @@ class Term(Listener):
     def room_changed(self) -> None:
         self._queue.wake()
 
+    def plan_again(self) -> None:
+        self._queue.add(CLOCK)
+
+    def queue_changed(self) -> None:
+        self._reporter.queue.wake()
+
     def offer_changed(self, node: str) -> None:
         self._mirror.queue.add(node)
 
     def helper_changed(self, pod: Pod) -> None:
         self._canary.observe(pod)
+
+    def _wake_holders(self) -> None:
+        for key, state in self._board.states.items():
+            if state.placement.assigned or state.placement.draining or self._cache.gangs.placeholders_of(key):
+                self._queue.add(key)

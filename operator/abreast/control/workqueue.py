@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Hashable
+from itertools import chain, islice
 from typing import Generic, TypeVar
 
 from abreast.kube.errors import ApiError, NotLeaderError, StaleError
@@ -12,7 +13,7 @@ K = TypeVar("K", bound=Hashable)
 
 Step = Callable[[], Coroutine[None, None, None]]
 
-_MAX_PAUSE = 10
+_MAX_PAUSE = 5
 
 
 class WorkQueue(Generic[K]):
@@ -41,10 +42,17 @@ class WorkQueue(Generic[K]):
             timer.cancel()
         self._timers[key] = loop.call_later(seconds, self._ring, key)
 
-    async def take(self) -> list[K]:
+    async def take(self, most: int | None = None, is_urgent: Callable[[K], bool] | None = None) -> list[K]:
         await self._wake.wait()
-        self._wake.clear()
-        due, self._due = list(self._due), {}
+        if most is None or len(self._due) <= most:
+            self._wake.clear()
+            due, self._due = list(self._due), {}
+            return due
+        # Half of each batch goes by age, so that urgent keys can't starve the others.
+        urgent = islice(filter(is_urgent, self._due), most // 2)
+        due = list(islice(dict.fromkeys(chain(urgent, islice(self._due, most))), most))
+        for key in due:
+            del self._due[key]
         return due
 
     def is_busy(self, key: K) -> bool:

@@ -3,12 +3,11 @@
 Each answer goes straight into the cache, so the next cycle sees our own writes before the watch does.
 """
 
-import asyncio
+import contextlib
 import logging
 import uuid
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import starmap
 
 from abreast import metrics
 from abreast.api.objects import Key, Raw, Record, identity
@@ -21,8 +20,9 @@ from abreast.gang import helpers, patches, story
 from abreast.gang.reservation import Room
 from abreast.gang.story import Event
 from abreast.gang.words import one_line
+from abreast.kube.batch import for_each
 from abreast.kube.client import Client
-from abreast.kube.errors import RefusedError, StaleError
+from abreast.kube.errors import RefusedError
 from abreast.kube.events import Recorder
 from abreast.kube.resources import JOBS, POD_GROUPS, PODS
 
@@ -35,7 +35,7 @@ class Writer:
         self._client, self._cache, self.recorder = client, cache, recorder
 
     async def status(self, group: PodGroup, status: PodGroupStatus) -> None:
-        await self.patch_group(group, [{"op": "add", "path": "/status", "value": status.to_raw()}], "status")
+        self._cache.groups.update(await self._client.replace_status(POD_GROUPS, group, status.to_raw()))
         for event in story.events(group.status, status):
             logger.info("%s: %s: %s", group.key, event.reason, event.message)
             self.recorder.post(POD_GROUPS, group, event)
@@ -43,17 +43,24 @@ class Writer:
     async def create_group(self, body: Raw) -> None:
         self._cache.groups.put(await self._client.create(POD_GROUPS, body))
 
-    async def patch_group(self, group: PodGroup, patch: list[Raw], sub: str = "") -> None:
-        self._cache.groups.update(await self._client.patch(POD_GROUPS, group, patch, sub))
+    async def patch_group(self, group: PodGroup, patch: list[Raw]) -> None:
+        self._cache.groups.update(await self._client.patch(POD_GROUPS, group, patch))
 
     async def hold(self, pods: Sequence[Member], nodes: Mapping[str, str]) -> None:
         """Lifts the hold of a pod that is not in `nodes`, which also fails a release still in flight."""
-        await _all(self._patch_pod(pod, patches.hold(nodes.get(pod.uid)), "status") for pod in pods)
+        await for_each(pods, lambda pod: self._patch_pod(pod, patches.hold(nodes.get(pod.uid)), "status"))
+
+    async def touch(self, pods: Sequence[Pod]) -> None:
+        async def touch_one(pod: Pod) -> None:
+            with contextlib.suppress(RefusedError):  # then its release is refused too
+                await self._patch_pod(pod, patches.touch(pod))
+
+        await for_each(pods, touch_one)
 
     async def placeholders(
         self, gang: Key, rooms: Sequence[Room], priority_class: str | None, old: Sequence[Pod]
     ) -> None:
-        """Holds each of `rooms` with a new placeholder, and removes the `old` ones."""
+        """Holds each of `rooms` with a new placeholder, and then removes the `old` ones."""
 
         async def add(room: Room) -> None:
             key = Key(self._client.credentials.namespace, f"abreast-placeholder-{uuid.uuid4().hex[:12]}")
@@ -64,18 +71,24 @@ class Writer:
                 raise RefusedError(422, "an admission policy has changed the requests of a placeholder pod")
             self._cache.pods.update(await self._client.patch_latest(PODS, key, patches.hold(room.node), "status"))
 
+        try:
+            await for_each(rooms, add)
+        finally:
+            await self.remove_helpers(old)
+
+    async def remove_helpers(self, pods: Sequence[Pod]) -> None:
         async def remove(pod: Pod) -> None:
-            await self._client.delete(PODS, pod, any_version=True)
+            await self._client.delete(PODS, pod, any_version=True, now=True)
             self._cache.pods.remove(pod)
 
-        await _all([*map(add, rooms), *map(remove, old)])
+        await for_each(pods, remove)
 
     async def release(self, pods: Sequence[Member], nodes: Mapping[str, str]) -> None:
         async def release_one(pod: Member) -> None:
             await self._patch_pod(pod, patches.release(pod, nodes[pod.uid]))
             metrics.RELEASED.inc()
 
-        await _all(map(release_one, pods))
+        await for_each(pods, release_one)
 
     async def repair(self, group: PodGroup, pods: Sequence[Member]) -> None:
         async def repair_one(pod: Member) -> None:
@@ -86,41 +99,41 @@ class Writer:
             self._cache.pods.update(await self._client.delete(PODS, Record(**identity(marked))))
             self.recorder.post(POD_GROUPS, group, Event("Repaired", why, warning=True))
 
-        await _all(map(repair_one, pods))
+        await for_each(pods, repair_one)
 
-    async def evict(self, pods: Sequence[Member]) -> None:
-        await _all(map(self._client.evict, pods))
+    async def evict(self, pods: Sequence[Pod]) -> None:
+        await for_each(pods, self._evict)
 
     async def displace(self, pods: Sequence[tuple[Pod, Cause]]) -> None:
-        """Evicts single pods, at no cost to their Jobs' retries."""
+        """Evicts single pods, and tells them and their gangs why."""
 
-        async def displace_one(pod: Pod, why: Cause) -> None:
-            target: Record = pod
-            if isinstance(pod, Member) and pod.job_tracked_at is not None:
-                await self._client.evict(pod, dry_run=True)  # a pod that stays must stay counted
-                target = Record(**identity(await self._client.patch(PODS, pod, patches.stop_tracking(pod))))
-            await self._client.evict(target)
+        async def displace_one(victim: tuple[Pod, Cause]) -> None:
+            pod, why = victim
+            await self._evict(pod)
             event = Event(why.reason, f"{pod.name} was evicted: {why.message}", warning=True)
             self.recorder.post(PODS, pod, event, once=True)
             if isinstance(pod, Member) and (theirs := self._cache.groups.records.get(pod.group_key)):
                 self.recorder.post(POD_GROUPS, theirs, event, once=True)
 
-        await _all(starmap(displace_one, pods))
+        await for_each(pods, displace_one)
 
     async def suspend(self, jobs: Sequence[Job], gang: str | None) -> None:
         """With `None` it resumes them."""
 
         async def patch_one(job: Job) -> None:
-            self._cache.jobs.update(await self._client.patch(JOBS, job, patches.suspend_job(gang)))
+            self._cache.jobs.update(await self._client.patch(JOBS, job, patches.suspend_job(job, gang)))
 
-        await _all(map(patch_one, jobs))
+        await for_each(jobs, patch_one)
 
-    async def _patch_pod(self, pod: Member, patch: Raw | list[Raw], sub: str = "") -> None:
+    async def _evict(self, pod: Pod) -> None:
+        """At no cost to its Job's retries."""
+        target: Record = pod
+        if isinstance(pod, Member) and pod.job_tracked_at is not None:
+            await self._client.evict(pod, dry_run=True)  # a pod that stays must stay counted
+            untracked = await self._client.patch(PODS, pod, patches.stop_tracking(pod))
+            self._cache.pods.update(untracked)
+            target = Record(**identity(untracked))
+        await self._client.evict(target)
+
+    async def _patch_pod(self, pod: Pod, patch: Raw | list[Raw], sub: str = "") -> None:
         self._cache.pods.update(await self._client.patch(PODS, pod, patch, sub))
-
-
-async def _all(writes: Iterable[Awaitable[None]]) -> None:
-    """Lets every write finish, then raises the failure that matters most."""
-    errors = [each for each in await asyncio.gather(*writes, return_exceptions=True) if each is not None]
-    if errors:
-        raise max(errors, key=lambda error: (isinstance(error, RefusedError), not isinstance(error, StaleError)))

@@ -1,14 +1,30 @@
-"""Why a gang has too few members."""
+"""Why a gang's members, as they are, can't start: there are too few, or they make no gang."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from abreast.api import names
+from abreast.api.owner import Job
+from abreast.api.podgroup import MAX_SHAPES, Cause
 from abreast.api.policy import Quota
 from abreast.api.quantity import parse_amount
 from abreast.gang.membership import Gang
 from abreast.gang.minimum import Minimum
 from abreast.gang.words import agree
+
+
+def invalidity(gang: Gang) -> Cause | None:
+    if not gang.waiting:
+        return None
+    if len(declared := {pod.declared_spec for pod in gang.members} - {""}) > 1:
+        return Cause(reason="GangSpecInvalid", message=f"its members disagree: {' and '.join(sorted(declared)[:2])}")
+    if len(gang.waiting) > MAX_SHAPES and (shapes := len({pod.shape for pod in gang.waiting})) > MAX_SHAPES:
+        message = f"its members have {shapes} different sets of requests, constraints and claims"
+        return Cause(reason="GangTooComplex", message=f"{message}, and the most is {MAX_SHAPES}")
+    if pod := next((pod for pod in gang.waiting if pod.direct and pod.shape.unmodelled), None):
+        message = f"{pod.name} has {pod.shape.unmodelled}, which only kube-scheduler can bind"
+        return Cause(reason="CannotBind", message=f"{message}; install the webhook, or remove its schedulerName")
+    return None
 
 
 def explain_absence(gang: Gang, minimum: Minimum) -> str:
@@ -25,6 +41,10 @@ def explain_absence(gang: Gang, minimum: Minimum) -> str:
     gates = Counter(gate for pod in gang.members for gate in pod.gates if gate != names.GATE)
     parts += [f"{agree(n, 'more waits', 'more wait')} for the gate {gate}" for gate, n in sorted(gates.items())]
     if not minimum.after(gang.members).met:
+        parts += sorted({owner.sequential for owner in gang.workloads if owner.sequential})
+        jobs = [owner for owner in gang.workloads if isinstance(owner, Job) and owner.suspendable]
+        if len(jobs) == 1 and jobs[0].size == len(gang.members):
+            parts.append(f"the Job {jobs[0].name} runs only {jobs[0].size} at once")
         for quota in sorted(gang.quotas, key=lambda each: each.name):
             if exhausted := ", ".join(_exhausted(quota, gang)):
                 parts.append(f"the ResourceQuota {quota.name} has no room for another ({exhausted})")

@@ -1,49 +1,55 @@
 """What the webhook does to a new pod. Doing it twice changes nothing."""
 
 import copy
-from typing import NamedTuple
 
 from abreast.api import names
+from abreast.api.grouping import is_ours
 from abreast.api.objects import Raw
 from abreast.api.quantity import format_amount, parse_amount
 from abreast.gang.declaration import declaration_error
+
+STOCK_SCHEDULER = "default-scheduler"
 
 
 class PodRefusedError(Exception):
     pass
 
 
-class Admission(NamedTuple):
-    changes: Raw  # a merge patch for the pod's spec
-    warnings: list[str]
-
-
-def admit(pod: Raw) -> Admission:
+def admit(pod: Raw, *, queued: bool = False) -> list[str]:
+    """Changes the pod, and returns the warnings. `queued` says that its namespace sends every pod to a queue."""
     meta, spec = pod["metadata"], pod["spec"]
+    if queued:
+        if spec.get("nodeName"):
+            raise PodRefusedError("every pod in this namespace goes through a queue, so spec.nodeName can't be set")
+        if not {names.GROUP_LABEL, names.QUEUE_LABEL} & (meta.get("labels") or {}).keys():
+            meta["labels"] = {**(meta.get("labels") or {}), names.QUEUE_LABEL: ""}  # that of its namespace
     labels, annotations = meta.get("labels") or {}, meta.get("annotations") or {}
-    group, qos = labels.get(names.GROUP_LABEL), labels.get(names.QOS_LABEL)
-    admission = Admission({}, [])
-    if group is None and qos is None:
-        return admission
-    if group is not None and (error := declaration_error(group, annotations.get(names.MIN_MEMBER_ANNOTATION))):
+    qos, warnings = labels.get(names.QOS_LABEL), []
+    if qos is None and not is_ours(labels, spec):
+        return []
+    if error := declaration_error(labels.get(names.GROUP_LABEL), annotations.get(names.MIN_MEMBER_ANNOTATION)):
         raise PodRefusedError(error)
     if qos is not None:
-        admission.changes.update(_reclaim(spec, qos))
+        spec.update(_reclaim(spec, qos))
         for container in (*(spec.get("initContainers") or ()), *spec["containers"]):
             if "memory" not in ((container.get("resources") or {}).get("limits") or {}):
                 warning = "has no memory limit, so nothing keeps it within the reclaimed memory"
-                admission.warnings.append(f"the container {container['name']} {warning}")
+                warnings.append(f"the container {container['name']} {warning}")
     if (numa := annotations.get(names.NUMA_ANNOTATION, names.SINGLE_NUMA_NODE)) != names.SINGLE_NUMA_NODE:
         raise PodRefusedError(
             f"the annotation {names.NUMA_ANNOTATION} must be {names.SINGLE_NUMA_NODE!r}, not {numa[:40]!r}"
         )
-
+    if spec.get("schedulerName") == names.SCHEDULER and spec.get("resourceClaims"):
+        if not is_ours(labels, {}):
+            meta["labels"] = {**labels, names.QUEUE_LABEL: ""}  # or nothing would say that it is ours
+        spec["schedulerName"] = STOCK_SCHEDULER
+        warnings.append("Abreast can't allocate resource claims, so this pod goes through kube-scheduler")
     gates = spec.get("schedulingGates") or []
     if spec.get("nodeName"):
-        admission.warnings.append("spec.nodeName is set, so Abreast can't hold this pod for its gang")
-    elif {"name": names.GATE} not in gates:
-        admission.changes["schedulingGates"] = [*gates, {"name": names.GATE}]
-    return admission
+        warnings.append("spec.nodeName is set, so Abreast can't hold this pod for its gang")
+    elif spec.get("schedulerName") != names.SCHEDULER and {"name": names.GATE} not in gates:
+        spec["schedulingGates"] = [*gates, {"name": names.GATE}]
+    return warnings
 
 
 def _reclaim(spec: Raw, qos: str) -> Raw:

@@ -1,25 +1,27 @@
-"""What a pod's labels and annotations declare, and the PodGroup that they stand for."""
+"""What a pod's labels, annotations and owner declare, and the PodGroup that they stand for."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from abreast.api import names
-from abreast.api.objects import Key, Raw
-from abreast.api.pod import Member, OwnerRef
+from abreast.api.objects import Key, OwnerRef, Raw, is_name
+from abreast.api.owner import Job, Owner
+from abreast.api.pod import Member
 from abreast.api.podgroup import MAX_MEMBERS, PodGroup
+from abreast.gang.membership import workloads_of
 from abreast.gang.patches import annotate
 
-_OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _MAX_OWNERS = 32  # more are added as these go
 
 
-def declaration_error(group: str, minimum: str | None) -> str | None:
-    if not _OBJECT_NAME.fullmatch(group):
+def declaration_error(group: str | None, minimum: str | None) -> str | None:
+    if group is not None and not is_name(group):
         return (
             f"the label {names.GROUP_LABEL} must be the name of a PodGroup "
             f"(lower-case letters, digits, '-' and '.'), not {group!r}"
         )
-    if minimum is not None and _size(minimum) is None:
+    if minimum is not None and parse_size(minimum) is None:
         return (
             f"the annotation {names.MIN_MEMBER_ANNOTATION} must be a whole number "
             f"from 1 to {MAX_MEMBERS}, not {minimum[:40]!r}"
@@ -27,12 +29,15 @@ def declaration_error(group: str, minimum: str | None) -> str | None:
     return None
 
 
-def implicit_group(key: Key, members: Sequence[Member]) -> Raw | None:
-    """The PodGroup to create for these pods, if they state a size."""
-    size = _declared_size(members)
+def parse_size(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"\s*[0-9]{1,9}\s*", text) and 1 <= int(text) <= MAX_MEMBERS else None
+
+
+def implicit_group(key: Key, members: Sequence[Member], owners: Mapping[str, Owner], queue: str | None) -> Raw | None:
+    """The PodGroup to create for these pods, if they or their owner state a size."""
+    size = _declared_size(members, owners)
     if size is None or declaration_error(key.name, None):
         return None
-    queue = min(filter(None, (pod.labels.get(names.QUEUE_LABEL) for pod in members)), default=None)
     return {
         "apiVersion": names.API_VERSION,
         "kind": "PodGroup",
@@ -41,40 +46,50 @@ def implicit_group(key: Key, members: Sequence[Member]) -> Raw | None:
             "name": key.name,
             "labels": {names.IMPLICIT_LABEL: "true"},
             "annotations": {names.MIN_MEMBER_ANNOTATION: str(size)},
-            "ownerReferences": _references(_owners(members)[:_MAX_OWNERS]),
+            "ownerReferences": [ref.to_raw() for ref in _owners(members, owners)[:_MAX_OWNERS]],
         },
-        "spec": {"minMember": size} | ({"queue": queue} if queue else {}),
+        "spec": _declared_spec(members, size) | ({"queue": queue} if queue else {}),
     }
 
 
-def implicit_update(group: PodGroup, members: Sequence[Member]) -> list[Raw]:
+def implicit_update(group: PodGroup, members: Sequence[Member], owners: Mapping[str, Owner]) -> list[Raw]:
     """A JSON patch that keeps a group that we made in step with its pods. A user's own edits stay."""
     if group.made_for_minimum is None or group.terminating:
         return []
     patch: list[Raw] = []
-    size = _declared_size(members)
-    if size is not None and str(size) != group.made_for_minimum:
-        patch.append(annotate(names.MIN_MEMBER_ANNOTATION, str(size)))
-        patch.append({"op": "add", "path": "/spec/minMember", "value": size})
+    size = _declared_size(members, owners)
+    if size is not None:
+        wanted, spec = _declared_spec(members, size), group.spec.to_raw()
+        adapted = len(wanted) > 1 and any(spec.get(field) != value for field, value in wanted.items())
+        if adapted or str(size) != group.made_for_minimum:
+            patch.append(annotate(names.MIN_MEMBER_ANNOTATION, str(size)))
+            patch += [{"op": "add", "path": f"/spec/{field}", "value": value} for field, value in wanted.items()]
     if group.owner_uids:  # none means that the user has orphaned it, to keep it
-        new = [owner for owner in _owners(members) if owner.uid not in group.owner_uids]
-        for reference in _references(new[: max(_MAX_OWNERS - len(group.owner_uids), 0)]):
-            patch.append({"op": "add", "path": "/metadata/ownerReferences/-", "value": reference})
+        new = [owner for owner in _owners(members, owners) if owner.uid not in group.owner_uids]
+        for owner in new[: max(_MAX_OWNERS - len(group.owner_uids), 0)]:
+            patch.append({"op": "add", "path": "/metadata/ownerReferences/-", "value": owner.to_raw()})
     return patch
 
 
-def _declared_size(members: Sequence[Member]) -> int | None:
+def _declared_spec(members: Sequence[Member], size: int) -> Raw:
+    stated = (pod.declared_spec for pod in members if pod.declared_spec and pod.declared_minimum == str(size))
+    return {**json.loads(min(stated, default="{}")), "minMember": size}
+
+
+def _declared_size(members: Sequence[Member], owners: Mapping[str, Owner]) -> int | None:
     """If members disagree the largest size wins, so that none starts with fewer peers than it asked for."""
-    return max(filter(None, (_size(pod.declared_minimum or "") for pod in members)), default=None)
+    stated = {pod.declared_minimum for pod in members}
+    if size := max(filter(None, (parse_size(text or "") for text in stated)), default=None):
+        return size
+    if not members or members[0].grouping not in ("owner", "job set"):
+        return None
+    workloads = workloads_of(members, owners)
+    if members[0].grouping == "job set":
+        workloads = [each for each in workloads if not isinstance(each, Job)]
+    return min(max(each.size for each in workloads), MAX_MEMBERS) or None if workloads else None
 
 
-def _size(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"\s*[0-9]{1,9}\s*", text) and 1 <= int(text) <= MAX_MEMBERS else None
-
-
-def _owners(members: Sequence[Member]) -> list[OwnerRef]:
+def _owners(members: Sequence[Member], owners: Mapping[str, Owner]) -> list[OwnerRef]:
+    if members and members[0].grouping == "job set":  # it replaces its Jobs when it restarts
+        return list(dict.fromkeys(each.parent for each in workloads_of(members, owners) if each.parent))
     return list(dict.fromkeys(pod.owner or OwnerRef("v1", "Pod", pod.name, pod.uid) for pod in members))
-
-
-def _references(owners: Sequence[OwnerRef]) -> list[Raw]:
-    return [{"apiVersion": ref.api_version, "kind": ref.kind, "name": ref.name, "uid": ref.uid} for ref in owners]

@@ -29,7 +29,9 @@ def hindrance(gang: Gang) -> Cause | None:
 def affordable(gang: Gang, pods: Sequence[Member]) -> bool:
     """Whether deleting these pods leaves each of their Jobs a retry of its own."""
     jobs = [(pod, gang.job_of(pod)) for pod in pods]
-    deleted = Counter(job.uid for _, job in jobs if job)
+    # A pod that is being deleted and still has its finalizer is a failure that the Job has yet to count.
+    uncounted = (gang.job_of(pod) for pod in gang.pods if pod.terminating and pod.job_tracked_at is not None)
+    deleted = Counter(job.uid for job in (*(job for _, job in jobs), *uncounted) if job)
     for pod, job in jobs:
         if job is None or job.on_disruption == "Ignore":
             continue
@@ -42,12 +44,12 @@ def affordable(gang: Gang, pods: Sequence[Member]) -> bool:
 
 def jobs_to_suspend(gang: Gang) -> list[Job]:
     jobs = (gang.job_of(pod) for pod in gang.members if not pod.gated)
-    return list({job.uid: job for job in jobs if job}.values())
+    return list({job.uid: job for job in jobs if job and job.suspendable}.values())
 
 
 def pods_to_evict(gang: Gang) -> list[Member]:
     """Not those that came ungated: their replacements would too, and be evicted without end."""
-    return [pod for pod in gang.placed if pod.pin and gang.job_of(pod) is None]
+    return [pod for pod in gang.placed if pod.pin and not ((job := gang.job_of(pod)) and job.suspendable)]
 
 
 def budget_objection(gang: Gang) -> str | None:

@@ -16,7 +16,8 @@ from abreast.api.owner import Job
 from abreast.api.pod import Member
 from abreast.api.podgroup import Attempt, Cause, Phase, PodGroupStatus, Stop
 from abreast.gang import attempt as attempts
-from abreast.gang import disruption
+from abreast.gang import disruption, loss
+from abreast.gang.absence import invalidity
 from abreast.gang.expected import Expectation, expect
 from abreast.gang.membership import Gang
 from abreast.gang.minimum import Minimum
@@ -34,6 +35,7 @@ class Assessment:
     active: bool = False  # an attempt is under way, and is not stopping, suspended or timed out
     paused: bool = False  # suspended, by its own spec or by its Jobs'
     stop_objection: str | None = None
+    blocked: Cause | None = None  # why it may have no room, though it is active
     repairs: list[Member] = field(default_factory=list)
     expectation: Expectation = field(default_factory=Expectation)
     deadlines: list[datetime] = field(default_factory=list)
@@ -59,7 +61,7 @@ class Assessment:
     @property
     def wants_room(self) -> bool:
         attempt = self.status.attempt
-        if not self.active or attempt is None or attempt.not_before or not self.gang.waiting:
+        if not self.active or attempt is None or attempt.not_before or self.blocked or not self.gang.waiting:
             return False
         return self.missing.after(self.gang.waiting).met
 
@@ -115,10 +117,10 @@ class _Progress:
             status.stop = None
         if status.stop or self._is_paused():
             return self._stand_still()
-        if status.phase == Phase.TIMED_OUT and (attempt.not_before or self.spec.timeout_policy == "Stop"):
+        if status.phase == Phase.TIMED_OUT and (attempt.not_before or self._stays_timed_out()):
             return None
 
-        result.active = True
+        result.active, result.blocked = True, invalidity(gang)
         if status.preemption and status.preemption.across_queues:
             attempt.reclaimed = True
         self._follow_binding()
@@ -133,6 +135,10 @@ class _Progress:
         ):
             result.expectation = expect(gang, result.minimum)
         return self._follow_timeout()
+
+    def _stays_timed_out(self) -> bool:
+        deadline = self.spec.schedule_deadline
+        return self.spec.timeout_policy == "Stop" or (deadline is not None and self.now >= deadline)
 
     def _is_paused(self) -> bool:
         gang = self.gang
@@ -161,17 +167,26 @@ class _Progress:
         of_minimum = f"{len(gang.bound)} of {minimum.size} members"
         if minimum.after(gang.bound).met:
             if status.phase != Phase.RUNNING:
-                attempt.not_before = attempt.cause = None
+                attempt.not_before = attempt.cause = attempt.repairs = None
                 attempt.running_since = self.now
             status.phase, attempt.incomplete_since = Phase.RUNNING, None
             attempt.ran_at = attempt.ran_at or self.now
+            loss.forget_rollouts(gang, attempt)
         elif status.phase == Phase.RUNNING:
             attempt.incomplete_since = attempt.incomplete_since or self.now
+            if self.spec.member_loss_policy == "Restart" and loss.is_loss(gang, attempt):
+                message = f"only {of_minimum} are left, and memberLossPolicy is Restart"
+                if self._due(attempt.incomplete_since, self.timing.loss_grace_seconds):
+                    self._stop("MemberLost", message)
+                else:
+                    self.result.blocked = Cause(reason="MemberLost", message=message)
             if self._due(attempt.incomplete_since, self.spec.recovery_timeout_seconds):
                 seconds = self.spec.recovery_timeout_seconds
                 self._stop("RecoveryTimeout", f"only {of_minimum} were bound after {seconds}s")
         else:
-            if not status.reservation or not any(pod.pin for pod in gang.placed):
+            # Direct binding begins with the volumes, and goes on once they are there.
+            binding = gang.provisioning or (attempt.incomplete_since and any(pod.direct for pod in gang.waiting))
+            if not status.reservation or not (binding or any(pod.pin for pod in gang.placed)):
                 status.phase = self._phase_before_running()
                 if attempt.incomplete_since:
                     self._back_off("ReleaseUndone", "every released member was deleted before the gang ran")
@@ -202,8 +217,13 @@ class _Progress:
     def _follow_stranded(self) -> None:
         gang, attempt = self.gang, self.attempt
         stranded = disruption.stranded(gang) if self.result.started else []
+        pause = self.timing.repair_after_seconds * 2 ** min(attempt.repairs or 0, 30)
+        pause = min(pause, max(self.timing.max_backoff_seconds, self.timing.repair_after_seconds))
+        is_due = attempt.stranded_since is not None and self._due(attempt.stranded_since, pause)
+        if is_due and not stranded:
+            attempt.repairs = (attempt.repairs or 0) + 1
         attempt.stranded_since = (attempt.stranded_since or self.now) if stranded else None
-        if not attempt.stranded_since or not self._due(attempt.stranded_since, self.timing.repair_after_seconds):
+        if not attempt.stranded_since or not self._due(attempt.stranded_since, pause):
             return
         failed_nodes = {pod.pin for pod in stranded if pod.pin}
         if not failed_nodes <= set(attempt.avoid_nodes or ()):
@@ -222,11 +242,14 @@ class _Progress:
             attempt.waiting_since = None
             return
         attempt.waiting_since = attempt.waiting_since or self.now
-        if seconds and self._due(attempt.waiting_since, seconds):
-            last_words = self.gang.group.status.message
-            message = f"timed out after {seconds}s: {last_words}".removesuffix(": ")
+        too_late = self.spec.schedule_deadline is not None and self._due(self.spec.schedule_deadline)
+        if too_late or (seconds and self._due(attempt.waiting_since, seconds)):
+            when = "at its scheduleDeadline" if too_late else f"after {seconds}s"
+            recorded = self.gang.group.status
+            last_words = "" if recorded.phase == Phase.TIMED_OUT else recorded.message
+            message = f"timed out {when}: {last_words}".removesuffix(": ")
             attempt.cause, attempt.not_before = Cause(reason="TimedOut", message=message), None
-            if self.spec.timeout_policy == "Retry":
+            if self.spec.timeout_policy == "Retry" and not too_late:
                 self._back_off("TimedOut", message)
             self.status.phase, attempt.waiting_since, self.result.active = Phase.TIMED_OUT, None, False
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from abreast.api.objects import Key
+from abreast.api import names
+from abreast.api.objects import Key, OwnerRef
 from abreast.api.owner import WATCHED_KINDS, Job, Owner
-from abreast.api.pod import Member, OwnerRef
-from abreast.api.podgroup import AttemptOwner, Cause, PodGroup, PodGroupSpec
+from abreast.api.pod import Member
+from abreast.api.podgroup import MAX_MEMBERS, AttemptOwner, Cause, PodGroup, PodGroupSpec
 from abreast.api.policy import Budget, Quota
 from abreast.api.storage import Claim
 
@@ -24,6 +25,13 @@ def is_live(pod: Member, owners: Mapping[str, Owner]) -> bool:
     if pod.owner is None or not is_watched(pod.owner):
         return True
     return pod.owner.uid in owners and owners[pod.owner.uid].outcome is None
+
+
+def workloads_of(members: Sequence[Member], owners: Mapping[str, Owner]) -> list[Owner]:
+    """The members' owners that we watch, and the JobSets that own those."""
+    found = [owners[uid] for uid in dict.fromkeys(pod.owner.uid for pod in members if pod.owner) if uid in owners]
+    parents = dict.fromkeys(owner.parent.uid for owner in found if owner.parent)
+    return found + [owners[uid] for uid in parents if uid in owners]
 
 
 def rank_order(pod: Member) -> tuple[object, ...]:
@@ -58,12 +66,17 @@ class Gang:
     @cached_property
     def present(self) -> list[Member]:
         """The members that count: one that another controller still gates is not ready for release."""
-        return [pod for pod in self.members if len(pod.gates) == pod.gated]
+        return [pod for pod in self.members if pod.gates in ((), (names.GATE,))]
 
     @cached_property
     def waiting(self) -> list[Member]:
-        """Behind our gate and no other."""
-        return [pod for pod in self.present if pod.gated]
+        """Behind our gate and no other, and within the most members that the gang may run."""
+        places = max(self.most_members - len(self.placed), 0)
+        return [pod for pod in self.present if pod.gated][:places]
+
+    @property
+    def most_members(self) -> int:
+        return self.spec.max_member or MAX_MEMBERS
 
     @cached_property
     def placed(self) -> list[Member]:
@@ -81,10 +94,15 @@ class Gang:
 
     @cached_property
     def provisioning(self) -> list[tuple[Member, Claim]]:
-        """Released members that kube-scheduler can't bind until a claim has its volume."""
-        uses = ((pod, use) for pod in self.placed if not pod.node for use in pod.footprint.claims)
+        """Members on their way that can't be bound until a claim has its volume."""
+        ours_to_bind = [pod for pod in self.waiting if pod.direct] if self.group.status.reservation else []
+        uses = ((pod, use) for pod in self.placed + ours_to_bind if not pod.node for use in pod.footprint.claims)
         claims = ((pod, self.claims.get(Key(pod.namespace, use.name))) for pod, use in uses)
         return [(pod, claim) for pod, claim in claims if claim and claim.selected_node and not claim.bound]
+
+    @cached_property
+    def workloads(self) -> list[Owner]:
+        return workloads_of(self.members, self.owners)
 
     def job_of(self, pod: Member) -> Job | None:
         owner = self.owners.get(pod.owner.uid) if pod.owner else None

@@ -4,8 +4,9 @@ from datetime import datetime
 
 from abreast.api import names
 from abreast.api.affinity import REQUIRED
-from abreast.api.objects import Raw
-from abreast.api.pod import Member
+from abreast.api.objects import Raw, timestamp
+from abreast.api.owner import Job
+from abreast.api.pod import Member, Pod
 from abreast.api.selectors import NodeTerm
 
 
@@ -16,7 +17,7 @@ def hold(node: str | None) -> Raw:
 
 def release(pod: Member, node: str) -> list[Raw]:
     """A JSON patch that sends the pod to its node and removes our gate, and touches nothing else."""
-    ungate = {"op": "remove", "path": f"/spec/schedulingGates/{pod.gates.index(names.GATE)}"}
+    ungate = remove_gate(pod)
     if pod.shape.pinnable:
         return [*_pin(pod, node), ungate]
     # Its hold makes kube-scheduler try that node first. The note tells it from a pod that came ungated.
@@ -26,6 +27,15 @@ def release(pod: Member, node: str) -> list[Raw]:
         {"op": "add", "path": "/metadata/annotations", "value": {names.RESERVED_NODE_ANNOTATION: node}},
         ungate,
     ]
+
+
+def remove_gate(pod: Member) -> Raw:
+    return {"op": "remove", "path": f"/spec/schedulingGates/{pod.gates.index(names.GATE)}"}
+
+
+def touch(pod: Pod) -> Raw:
+    """A merge patch that fails every write still in flight, and makes kube-scheduler read the pod's hold again."""
+    return {"metadata": {"annotations": {names.TOUCHED_ANNOTATION: str(pod.version)}}}
 
 
 def annotate(key: str, value: str) -> Raw:
@@ -58,7 +68,7 @@ def mark_disrupted(message: str, now: datetime) -> Raw:
         "status": "True",
         "reason": "GangRepair",
         "message": message,
-        "lastTransitionTime": f"{now:%Y-%m-%dT%H:%M:%SZ}",
+        "lastTransitionTime": timestamp(now),
     }
     return {"status": {"conditions": [marker]}}
 
@@ -68,12 +78,10 @@ def stop_tracking(pod: Member) -> list[Raw]:
     return [{"op": "remove", "path": f"/metadata/finalizers/{pod.job_tracked_at}"}]
 
 
-def suspend_job(gang: str | None) -> Raw:
+def suspend_job(job: Job, gang: str | None) -> Raw:
     """A merge patch that suspends a Job for this gang or, with `None`, resumes it.
 
     The annotation tells it from a Job that its user suspended, also after a crash.
     """
-    return {
-        "metadata": {"annotations": {names.SUSPENDED_BY_ANNOTATION: gang}},
-        "spec": {"suspend": gang is not None},
-    }
+    mark: Raw = {"metadata": {"annotations": {names.SUSPENDED_BY_ANNOTATION: gang}}}
+    return mark | {"spec": {"suspend": gang is not None}} if gang or job.suspension_is_ours else mark

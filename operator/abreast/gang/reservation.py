@@ -5,12 +5,14 @@ So it stays small for a big gang, and a replacement can step into the room of th
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from abreast.api.pod import Member
 from abreast.api.podgroup import ReservedRoom
-from abreast.api.quantity import Amounts, format_amount, parse_amounts
-from abreast.gang.lifecycle import Assessment
+from abreast.api.quantity import Amounts, format_amount, parse_amounts, sum_requests
+
+if TYPE_CHECKING:
+    from abreast.gang.lifecycle import Assessment
 
 
 class Room(NamedTuple):
@@ -30,7 +32,11 @@ def rooms(reservation: list[ReservedRoom] | None) -> Counter[Room]:
     return Counter(Room(slot.node, slot.requests) for slot in _decode(reservation).elements())
 
 
-def reserve(assessment: Assessment, assigned: Mapping[str, str]) -> list[ReservedRoom] | None:
+def total_of(counts: Counter[Room]) -> Counter[str]:
+    return sum_requests(room.requests for room in counts.elements())
+
+
+def reserve(assessment: "Assessment", assigned: Mapping[str, str]) -> list[ReservedRoom] | None:
     """The room of the placed members, of those in `assigned` (UID to node), and of lost or expected ones."""
     gang = assessment.gang
     if not assessment.started and not assigned:

@@ -108,12 +108,12 @@ def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
     earlier = before.preemption.victims if before.preemption else []
     if victims := [each for each in (after.preemption.victims if after.preemption else ()) if each not in earlier]:
         posted.append(Event("Preempting", f"evicting {name_victims(victims)}"))
-    if _is_degraded(after) and not _is_degraded(before):
+    if is_degraded(after) and not is_degraded(before):
         posted.append(Event("Degraded", after.message, warning=True))
     return posted
 
 
-def _is_degraded(status: PodGroupStatus) -> bool:
+def is_degraded(status: PodGroupStatus) -> bool:
     return any(each.type == "Degraded" and each.status == "True" for each in status.conditions)
 
 
@@ -151,6 +151,8 @@ def _obstacle(assessment: Assessment, outlook: Outlook) -> tuple[str, str]:
         return hindrance.reason, hindrance.message
     if attempt and attempt.not_before and attempt.cause:
         return "BackingOff", f"backing off until {attempt.not_before:%H:%M:%S} UTC; {attempt.cause.message}"
+    if assessment.blocked:
+        return assessment.blocked.reason, assessment.blocked.message
     if not assessment.minimum.after(gang.present).met:
         return "TooFewMembers", explain_absence(gang, assessment.minimum)
     if outlook.delay and outlook.assigned:
@@ -163,6 +165,8 @@ def _obstacle(assessment: Assessment, outlook: Outlook) -> tuple[str, str]:
         )
     if outlook.no_fit:
         return outlook.no_fit.reason, outlook.no_fit.message
+    if len(gang.present) > len(gang.placed) >= gang.most_members:
+        return "AtMaximum", f"no more than {gang.most_members} may run at once"
     if loose := sum(not pod.node for pod in gang.ungated):
         lacking = agree(loose, "unbound member was", "unbound members were")
         return "MembersUngated", f"{lacking} created without the gate {names.GATE}"

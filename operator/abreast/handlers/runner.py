@@ -19,7 +19,10 @@ _RESTART_SECONDS = 1
 
 
 async def run_kopf(
-    registry: kopf.OperatorRegistry, kubeconfig: Path | None, server: kopf.WebhookServerProtocol | None = None
+    registry: kopf.OperatorRegistry,
+    kubeconfig: Path | None,
+    server: kopf.WebhookServerProtocol | None = None,
+    watch_seconds: int = 30,
 ) -> None:
     """Starts it again whenever it fails, until this task is cancelled."""
 
@@ -33,7 +36,7 @@ async def run_kopf(
             try:
                 kopf.run(
                     registry=registry,
-                    settings=_settings(server),
+                    settings=_settings(server, watch_seconds),
                     clusterwide=True,
                     standalone=True,
                     stop_flag=stop,
@@ -52,13 +55,15 @@ async def run_kopf(
         await asyncio.to_thread(thread.join, 3)
 
 
-def _settings(server: kopf.WebhookServerProtocol | None) -> kopf.OperatorSettings:
+def _settings(server: kopf.WebhookServerProtocol | None, watch_seconds: int) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True  # it would need the right to watch every CRD
     settings.process.ultimate_exiting_timeout = None  # it would kill the process ten minutes after a restart
     settings.watching.chunk_size = 500
-    settings.watching.server_timeout = 300
+    settings.watching.server_timeout = watch_seconds
+    settings.watching.client_timeout = watch_seconds + 5
+    settings.watching.reconnect_backoff = 0.01
     settings.queueing.exit_timeout = 0.1
     settings.admission.server = server
     return settings

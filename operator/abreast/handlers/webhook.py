@@ -1,30 +1,71 @@
-"""The webhook that gates labelled pods."""
+"""The webhook that gates the pods that ask for Abreast."""
 
+import copy
 import ssl
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any
 
 import kopf
 
 from abreast.api.config import Webhook
+from abreast.api.objects import Raw
 from abreast.gang.admission import PodRefusedError, admit
+from abreast.gang.words import one_line
 from abreast.handlers.runner import run_kopf
 
 # kopf picks the handler by the URL's path, and admits a pod unchanged if none has that name.
-WEBHOOK_ID = "gate"
+_PATHS = {"gate": False, "queue": True}  # whether the pod's namespace sends every pod to a queue
 
 
-async def serve_webhook(config: Webhook, certificate: Path, kubeconfig: Path | None, serving: threading.Event) -> None:
-    """`certificate` holds the key too. kopf reads it again when it changes."""
+class Tls:
+    """The certificate that new connections get. kopf would close its port to change it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.first = folder / "first.pem"
+        self._newest: ssl.SSLContext | None = None
+
+    def use(self, certificate_and_key: bytes) -> None:
+        file = self.first.with_name("later.pem") if self._newest else self.first
+        file.write_bytes(certificate_and_key)
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(file)
+        self._newest = context
+
+    def listening(self) -> ssl.SSLContext:
+        def switch(connection: Any, *_: object) -> None:
+            connection.context = self._newest
+
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.sni_callback = switch
+        return context
+
+
+async def serve_webhook(
+    config: Webhook, tls: Tls, adapt: Callable[[Raw], list[str]], kubeconfig: Path | None, serving: threading.Event
+) -> None:
+    """`adapt` gives another scheduler's pod our names, and returns its warnings."""
     registry = kopf.OperatorRegistry()
-    kopf.on.mutate("v1", "pods", id=WEBHOOK_ID, registry=registry)(_gate)
+
+    async def review_pod(body: kopf.Body, patch: kopf.Patch, warnings: list[str], **review: Any) -> None:
+        if review["operation"] != "CREATE":  # a gate can't be added later
+            return
+        pod = copy.deepcopy(dict(body))
+        try:
+            warnings.extend(map(one_line, adapt(pod) + admit(pod, queued=review["param"])))
+        except PodRefusedError as error:
+            raise kopf.AdmissionError(str(error), code=400) from error
+        for part in ("metadata", "spec"):
+            if changes := {key: value for key, value in pod[part].items() if value != body[part].get(key)}:
+                patch[part] = changes
+
+    for path, queued in _PATHS.items():
+        kopf.on.mutate("v1", "pods", id=path, param=queued, registry=registry)(review_pod)
 
     async def server(review: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         listener = kopf.WebhookServer(
-            addr=config.address, port=config.port, context=context, certfile=certificate, pkeyfile=certificate
+            addr=config.address, port=config.port, context=tls.listening(), certfile=tls.first, pkeyfile=tls.first
         )
         try:
             async for client_config in listener(review):
@@ -34,14 +75,3 @@ async def serve_webhook(config: Webhook, certificate: Path, kubeconfig: Path | N
             serving.clear()
 
     await run_kopf(registry, kubeconfig, server)
-
-
-async def _gate(body: kopf.Body, patch: kopf.Patch, warnings: list[str], **review: Any) -> None:
-    if review["operation"] != "CREATE":  # a gate can't be added later
-        return
-    try:
-        admission = admit(dict(body))
-    except PodRefusedError as error:
-        raise kopf.AdmissionError(str(error), code=400) from error
-    patch.spec.update(admission.changes)
-    warnings.extend(admission.warnings)

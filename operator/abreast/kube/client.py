@@ -9,17 +9,19 @@ from urllib.parse import urlencode
 import aiohttp
 import orjson
 import tenacity
+from aiolimiter import AsyncLimiter
 
 from abreast import metrics
+from abreast.api.config import ClientLimits
 from abreast.api.objects import Key, Raw, Record
 from abreast.kube.credentials import Credentials
 from abreast.kube.errors import ApiError, NotLeaderError, RefusedError, StaleError, UnavailableError
-from abreast.kube.resources import PODS, Resource
+from abreast.kube.resources import PODS, Resource, resource_in
 
 _JSON = "application/json"
 _PAGE_SIZE = 500
-_WATCH_SECONDS = 90
-_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, connect=5)
+_STALLED_AFTER = 5
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
 _CONCURRENT_REQUESTS = 32
 _backoff = tenacity.wait_random_exponential(multiplier=0.1, max=2)
 
@@ -29,6 +31,7 @@ class Client:
         self.credentials = credentials
         self._transport = credentials.transport()
         self._slots = asyncio.Semaphore(_CONCURRENT_REQUESTS)
+        self._limiter: AsyncLimiter | None = None
         self._may_write: Callable[[], bool] = lambda: True
 
     async def __aenter__(self) -> Self:
@@ -37,10 +40,12 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._transport.close()
 
-    def fenced(self, may_write: Callable[[], bool]) -> "Client":
+    def fenced(self, may_write: Callable[[], bool], limits: ClientLimits) -> "Client":
         """A client that asks just before each write. It queues by itself, so it can't delay the Lease."""
         client = copy.copy(self)
         client._may_write, client._slots = may_write, asyncio.Semaphore(_CONCURRENT_REQUESTS)
+        if limits.requests_per_second:
+            client._limiter = AsyncLimiter(limits.burst, limits.burst / limits.requests_per_second)
         return client
 
     async def get(self, resource: Resource, key: Key) -> Raw:
@@ -55,11 +60,22 @@ class Client:
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    async def watch(self, resource: Resource, since: str, **query: str) -> AsyncIterator[Raw]:
+    async def find(self, resource: Resource, key: Key) -> Raw | None:
+        try:
+            return await self.get(resource, key)
+        except StaleError:
+            return None
+
+    async def items(self, resource: Resource, namespace: str = "", **query: str) -> AsyncIterator[Raw]:
+        async for page in self.pages(resource, namespace, **query):
+            for raw in page["items"] or ():
+                yield raw
+
+    async def watch(self, resource: Resource, since: str, seconds: int, namespace: str = "") -> AsyncIterator[Raw]:
         """Events until the server ends the stream. One that it fails to end in time has stalled."""
-        query |= {"watch": "1", "allowWatchBookmarks": "1", "resourceVersion": since}
-        url = f"{resource.path()}?{urlencode(query)}&timeoutSeconds={_WATCH_SECONDS}"
-        timeout = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 15, connect=5)
+        query = {"watch": "1", "allowWatchBookmarks": "1", "resourceVersion": since, "timeoutSeconds": seconds}
+        url = f"{resource.path(namespace)}?{urlencode(query)}"
+        timeout = aiohttp.ClientTimeout(total=seconds + _STALLED_AFTER, sock_connect=5)
         try:
             async with await self._send("GET", url, None, _JSON, timeout) as response:
                 rest = b""
@@ -71,7 +87,7 @@ class Client:
                             raise _error(event["object"].get("code", 500), event["object"], {})
                         yield event
                     await asyncio.sleep(0)  # a full buffer would otherwise keep the loop to itself
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
             raise _no_answer(error) from error
 
     async def create(self, resource: Resource, body: Raw, *, dry_run: bool = False) -> Raw:
@@ -99,6 +115,15 @@ class Client:
         kind = "strategic-merge" if strategic else "merge"
         return await self._call("PATCH", path, patch, f"application/{kind}-patch+json")
 
+    async def replace_status(self, resource: Resource, target: Record, status: Raw) -> Raw:
+        return await self.patch(resource, target, [{"op": "add", "path": "/status", "value": status}], "status")
+
+    async def bind(self, pod: Record, node: str, annotations: Mapping[str, str]) -> None:
+        """The annotations are copied to the pod."""
+        meta = {"name": pod.name, "uid": pod.uid, "resourceVersion": str(pod.version), "annotations": annotations}
+        body = {"apiVersion": "v1", "kind": "Binding", "metadata": meta, "target": {"name": node}}
+        await self._call("POST", PODS.path(*pod.key, "binding"), body)
+
     async def patch_latest(self, resource: Resource, key: Key, patch: Raw, sub: str = "") -> Raw:
         """A merge patch with no guard, for fields that are ours alone."""
         return await self._call("PATCH", resource.path(*key, sub), patch, "application/merge-patch+json")
@@ -117,24 +142,31 @@ class Client:
         }
         await self._call_once("POST", PODS.path(*pod.key, "eviction"), body, _JSON)
 
+    async def _call(self, method: str, path: str, body: object = None, content_type: str = _JSON) -> Raw:
+        """Every write is guarded, named or harmless to repeat, so a lost answer may be retried."""
+        try:
+            return await self._call_once(method, path, body, content_type)
+        except UnavailableError as error:  # tenacity costs as much as a request, so the first try goes without
+            await asyncio.sleep(max(error.retry_after, 0.05))
+        return await self._call_again(method, path, body, content_type)
+
     @tenacity.retry(
         retry=tenacity.retry_if_exception_type(UnavailableError),
         wait=lambda state: max(_backoff(state), _retry_after(state)),
-        stop=tenacity.stop_after_attempt(4) | tenacity.stop_after_delay(15),
+        stop=tenacity.stop_after_attempt(3) | tenacity.stop_after_delay(15),
         reraise=True,
     )
-    async def _call(self, method: str, path: str, body: object = None, content_type: str = _JSON) -> Raw:
-        """Every write is guarded, named or harmless to repeat, so a lost answer may be retried."""
+    async def _call_again(self, method: str, path: str, body: object, content_type: str) -> Raw:
         return await self._call_once(method, path, body, content_type)
 
     async def _call_once(self, method: str, path: str, body: object, content_type: str) -> Raw:
         try:
-            async with (
-                self._slots,
-                await self._send(method, path, body, content_type, _REQUEST_TIMEOUT) as response,
-            ):
-                answer: Raw = orjson.loads(await response.read())
-                return answer
+            async with self._slots:
+                if self._limiter:
+                    await self._limiter.acquire()
+                async with await self._send(method, path, body, content_type, _REQUEST_TIMEOUT) as response:
+                    answer: Raw = orjson.loads(await response.read())
+                    return answer
         except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
             metrics.API_REQUESTS.labels(method, 0).inc()
             raise _no_answer(error) from error
@@ -143,8 +175,10 @@ class Client:
         self, method: str, path: str, body: object, content_type: str, timeout: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
         headers = await self.credentials.headers() | {"Content-Type": content_type, "Accept": _JSON}
-        if method != "GET" and not self._may_write():
-            raise NotLeaderError
+        if method != "GET":
+            if not self._may_write():
+                raise NotLeaderError
+            metrics.API_WRITES.labels(resource_in(path)).inc()
         url = self.credentials.server + path
         sent = await self._transport.request(method, url, headers, body, _request_timeout=timeout)
         response: aiohttp.ClientResponse = sent.response

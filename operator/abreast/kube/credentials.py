@@ -1,11 +1,13 @@
 """Where the API server is and who we are to it. The user's ~/.kube/config is never a fallback."""
 
+import logging
 import os
 import ssl
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -13,12 +15,17 @@ import yaml
 from kubernetes.aio import config as loaders
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
+from kubernetes.aio.config.kube_config import KubeConfigLoader
 
+from abreast.api import names
 from abreast.gang.words import one_line
 from abreast.kube.errors import SetupError
 
+logger = logging.getLogger(__name__)
+
 _NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REFRESH_SECONDS = 60
+_FILES = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
 @dataclass
@@ -36,14 +43,18 @@ class Credentials:
         """Tokens from files and exec plugins expire, and the client does not renew them by itself."""
         if self._reload and time.monotonic() > self._fresh_until:
             self._fresh_until = time.monotonic() + _REFRESH_SECONDS
-            await self._reload()
+            try:
+                await self._reload()
+            except Exception as error:  # the token that we have may still be good
+                logger.warning("Can't renew the credentials: %s", type(error).__name__)
         token = await self.configuration.get_api_key_with_prefix("BearerToken")
-        return {"User-Agent": "abreast"} | ({"Authorization": token.strip()} if token else {})
+        return {"User-Agent": names.FIELD_MANAGER} | ({"Authorization": token.strip()} if token else {})
 
     def expire(self) -> None:
         self._fresh_until = 0
 
     def transport(self) -> RESTClientObject:
+        self.configuration.connection_pool_maxsize = 0  # no limit: the client has its own, and watches must not count
         return RESTClientObject(self.configuration)
 
     def session(self) -> aiohttp.ClientSession:
@@ -52,7 +63,10 @@ class Credentials:
         async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
             request.headers.update(await self.headers())
             request.server_hostname = self.configuration.tls_server_name
-            return await send(request)
+            response = await send(request)
+            if response.status == 401:
+                self.expire()
+            return response
 
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=self.transport().ssl_context),
@@ -62,22 +76,20 @@ class Credentials:
         )
 
 
-async def load_credentials(kubeconfig: Path | None) -> Credentials:
-    """From the file, or without one from the pod's ServiceAccount."""
-    credentials = await _from_file(kubeconfig) if kubeconfig else _from_pod()
+async def load_credentials(*kubeconfigs: Path | None, context: str | None = None) -> Credentials:
+    """From the files, or without one from the pod's ServiceAccount."""
+    paths = list(filter(None, kubeconfigs))
+    credentials = await _from_files(paths, context) if paths else _from_pod()
     if not _may_use_proxy(credentials.server):
         credentials.configuration.proxy = None
         credentials.configuration.client_session_kwargs = {"trust_env": False}
     return credentials
 
 
-async def _from_file(path: Path) -> Credentials:
-    configuration = Configuration()
+async def _from_files(paths: Sequence[Path], context: str | None) -> Credentials:
+    configuration, path = Configuration(), os.pathsep.join(map(str, paths))
     try:
-        content = yaml.safe_load(path.read_bytes())  # as bytes, so that a byte-order mark is understood
-        if not isinstance(content, dict) or not content.get("current-context"):
-            raise ValueError("it has no current-context")
-        loader = loaders.kube_config.KubeConfigLoader(content, config_base_path=str(path.parent.absolute()))
+        loader = _loader(paths, context)
         await loader.load_and_set(configuration)
         if urlsplit(getattr(loader, "host", "")).scheme not in ("http", "https"):
             raise ValueError("its cluster has no server that begins with https://")
@@ -92,7 +104,28 @@ async def _from_file(path: Path) -> Credentials:
     except Exception as error:  # the loader raises whatever a wrong shape leads to
         raise SetupError(f"the kubeconfig {path} is not usable: {one_line(str(error))}") from error
     namespace = loader.current_context["context"].get("namespace") or "default"
-    return Credentials(configuration, namespace, lambda: loader.load_and_set(configuration))
+    fresh_until = time.monotonic() + _REFRESH_SECONDS
+    return Credentials(
+        configuration, namespace, lambda: _loader(paths, context).load_and_set(configuration), fresh_until
+    )
+
+
+def _loader(paths: Sequence[Path], context: str | None) -> KubeConfigLoader:
+    """Of several files, the first to name a thing wins, as in kubectl."""
+    merged: dict[str, Any] = {"clusters": [], "users": [], "contexts": [], "current-context": context}
+    for path in paths:
+        content = yaml.safe_load(path.read_bytes())  # as bytes, so that a byte-order mark is understood
+        content = content if isinstance(content, dict) else {}
+        merged["current-context"] = merged["current-context"] or content.get("current-context")
+        for section in ("clusters", "users", "contexts"):
+            known = {each["name"] for each in merged[section]}
+            for each in (each for each in content.get(section) or () if each["name"] not in known):
+                fields = each.get(section[:-1]) or {}
+                fields.update({key: str(path.absolute().parent / fields[key]) for key in _FILES if fields.get(key)})
+                merged[section].append(each)
+    if not merged["current-context"]:
+        raise ValueError("it has no current-context")
+    return KubeConfigLoader(merged, config_base_path=str(paths[0].absolute().parent))
 
 
 def _from_pod() -> Credentials:

@@ -7,7 +7,7 @@ from collections import OrderedDict
 from datetime import UTC, datetime
 
 from abreast import metrics
-from abreast.api.objects import Key, Record, identity
+from abreast.api.objects import Key, Record, identity, timestamp
 from abreast.gang.story import Event
 from abreast.gang.words import one_line
 from abreast.kube.client import Client
@@ -51,7 +51,7 @@ class Recorder:
     async def _write(self, resource: Resource, target: Record, event: Event, once: bool) -> None:
         digest = hashlib.sha256(f"{target.uid}/{event.reason}".encode()).hexdigest()[:16]
         key = Key(target.namespace or "default", f"{target.name[:200].rstrip('.-')}.{digest}")
-        now, message = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", one_line(event.message)
+        now, message = timestamp(datetime.now(UTC)), one_line(event.message)
         about = {"apiVersion": resource.api_version, "kind": resource.kind, "uid": target.uid}
         body = {
             "metadata": key._asdict(),

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Collection
 from typing import Protocol
 
@@ -11,6 +12,9 @@ from abreast.kube.errors import ApiError
 from abreast.kube.resources import Resource
 
 logger = logging.getLogger(__name__)
+
+_BROKEN_AFTER = 10
+_LOOK_FOR_CRD_EVERY = 5
 
 
 class Sink(Protocol):
@@ -22,38 +26,71 @@ class Sink(Protocol):
 
 
 class Informer:
-    def __init__(self, client: Client, resource: Resource, sink: Sink) -> None:
+    """An `optional` kind may come and go with its CRD."""
+
+    def __init__(
+        self, client: Client, resource: Resource, sink: Sink, *, namespace: str = "", optional: bool = False
+    ) -> None:
         self._client, self._resource, self._sink = client, resource, sink
+        self._namespace, self._optional = namespace, optional
+        self._version: str | None = None
+        self._failing_since: float | None = None
         self.synced = asyncio.Event()
+        self.is_served = False
 
-    async def list(self) -> str:
-        """Brings the sink up to date, and returns the version to watch from."""
+    @property
+    def is_healthy(self) -> bool:
+        broken = self._failing_since is not None and time.monotonic() > self._failing_since + _BROKEN_AFTER
+        return self.synced.is_set() and not broken
+
+    async def list(self) -> None:
         uids, version = set(), ""
-        async for page in self._client.pages(self._resource):
-            version = page["metadata"]["resourceVersion"]
-            for raw in page["items"] or ():
-                uids.add(raw["metadata"]["uid"])
-                self._sink.put(raw)
-        self._sink.retain(uids, int(version))
+        try:
+            async for page in self._client.pages(self._resource, self._namespace):
+                version = page["metadata"]["resourceVersion"]
+                for raw in page["items"] or ():
+                    uids.add(raw["metadata"]["uid"])
+                    self._sink.put(raw)
+        except ApiError as error:
+            if not (self._optional and error.code in (403, 404)):
+                raise
+            version = ""
+        self._sink.retain(uids, int(version or 2**63))
+        self._version, self.is_served, self._failing_since = version or None, bool(version), None
         self.synced.set()
-        return version
 
-    async def run(self) -> None:
-        version, pause = None, 0.0
+    async def catch_up(self) -> None:
+        """Returns once the sink has all that was written before, though the running watch may have stalled."""
+        try:
+            if self._version:
+                return await self._watch(self._version, 1)
+        except ApiError:
+            pass
+        return await self.list()
+
+    async def run(self, watch_seconds: int = 30) -> None:
+        pause = 0.0
         while True:
             await asyncio.sleep(pause)
             try:
-                version = version or await self.list()
-                async for event in self._client.watch(self._resource, version):
-                    version = event["object"]["metadata"]["resourceVersion"]
-                    if event["type"] == "DELETED":
-                        self._sink.delete(event["object"])
-                    elif event["type"] != "BOOKMARK":
-                        self._sink.put(event["object"])
-                pause = 0.05
+                if not self._version:
+                    await self.list()
+                if self._version:
+                    await self._watch(self._version, watch_seconds)
+                pause = 0.01 if self._version else min(watch_seconds, _LOOK_FOR_CRD_EVERY)
             except ApiError as error:
-                pause = min(pause * 2 + 0.1, 5)
-                if error.code in (410, 504):  # the server no longer has that version, or not yet
-                    version = None
+                pause = min(pause * 2 + 0.1, 2)
+                self._failing_since = self._failing_since or time.monotonic()
+                if error.code in (404, 410, 504):  # the server no longer has that version, or not yet
+                    self._version = None
                 else:
                     logger.warning("The watch of %s failed and will resume: %r", self._resource.plural, str(error))
+
+    async def _watch(self, since: str, seconds: int) -> None:
+        async for event in self._client.watch(self._resource, since, seconds, self._namespace):
+            if event["type"] == "DELETED":
+                self._sink.delete(event["object"])
+            elif event["type"] != "BOOKMARK":
+                self._sink.put(event["object"])
+            self._version, self._failing_since = event["object"]["metadata"]["resourceVersion"], None
+        self._failing_since = None

@@ -22,6 +22,11 @@ _RENEW_EVERY = 2
 _POLL_EVERY = 0.5
 
 
+def _clock() -> float:
+    """Monotonic, and where the system has such a clock it goes on while the machine sleeps."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) if hasattr(time, "CLOCK_BOOTTIME") else time.monotonic()
+
+
 class Lease:
     """No two clocks are compared: each process times what it has seen on its own monotonic one."""
 
@@ -31,9 +36,15 @@ class Lease:
         self._deadline = 0.0
         self._seen: Raw = {}
         self._seen_at = 0.0
+        self._renewed: Record | None = None
 
     def is_held(self) -> bool:
-        return time.monotonic() < self._deadline
+        return _clock() < self._deadline
+
+    @property
+    def holder(self) -> str:
+        """As last seen."""
+        return self._seen.get("holderIdentity") or ""
 
     async def acquire(self) -> None:
         while not await self._try(_TRUSTED):
@@ -46,7 +57,7 @@ class Lease:
             await asyncio.sleep(pause)
             if not self.is_held():
                 return
-            pause = _RENEW_EVERY if await self._try(min(self._deadline - time.monotonic(), 3)) else _POLL_EVERY
+            pause = _RENEW_EVERY if await self._try(min(self._deadline - _clock(), 4)) else _POLL_EVERY
 
     async def release(self) -> None:
         """Lets the next process lead at once."""
@@ -58,7 +69,7 @@ class Lease:
                     await self._client.patch(LEASES, Record(**identity(lease)), {"spec": {"holderIdentity": None}})
 
     async def _try(self, timeout: float) -> bool:
-        started = time.monotonic()
+        started = _clock()
         try:
             async with asyncio.timeout(timeout):
                 taken = await self._take()
@@ -73,6 +84,9 @@ class Lease:
     async def _take(self) -> bool:
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
         claim = {"holderIdentity": self._identity, "leaseDurationSeconds": _DURATION, "renewTime": now}
+        if self._renewed and self.is_held():  # one request, so that a busy process needs few turns for it
+            renewed, self._renewed = self._renewed, None
+            return await self._swap(renewed, claim)
         try:
             lease = await self._client.get(LEASES, self._key)
         except StaleError:
@@ -83,14 +97,17 @@ class Lease:
             return True
         spec = lease.get("spec", {})
         if spec != self._seen:
-            self._seen, self._seen_at = spec, time.monotonic()
+            self._seen, self._seen_at = spec, _clock()
         if self._is_anothers():
             return False
         if spec.get("holderIdentity") != self._identity:
             claim |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
-        await self._client.patch(LEASES, Record(**identity(lease)), {"spec": claim})
+        return await self._swap(Record(**identity(lease)), claim)
+
+    async def _swap(self, lease: Record, claim: Raw) -> bool:
+        self._renewed = Record(**identity(await self._client.patch(LEASES, lease, {"spec": claim})))
         return True
 
     def _is_anothers(self) -> bool:
-        expired = time.monotonic() > self._seen_at + self._seen.get("leaseDurationSeconds", _DURATION)
+        expired = _clock() > self._seen_at + self._seen.get("leaseDurationSeconds", _DURATION)
         return self._seen.get("holderIdentity") not in (None, "", self._identity) and not expired

@@ -3,6 +3,7 @@
 import asyncio
 from typing import NamedTuple
 
+from abreast.adapters.enabled import Adapters
 from abreast.api.config import Config
 from abreast.api.objects import Key
 from abreast.kube import resources as kinds
@@ -18,6 +19,8 @@ _ONLY_WATCHED = (
     kinds.BUDGETS,
     kinds.REPLICA_SETS,
     kinds.STATEFUL_SETS,
+    kinds.DAEMON_SETS,
+    kinds.JOB_SETS,
     kinds.CLAIMS,
     kinds.VOLUMES,
     kinds.STORAGE_CLASSES,
@@ -37,7 +40,7 @@ class Right(NamedTuple):
 
 
 def needed_rights(config: Config, namespace: str) -> list[Right]:
-    """All that the operator does. deploy/rbac.yaml grants exactly this."""
+    """All that the operator does. The chart grants exactly this."""
 
     def rights(verbs: str, kind: Resource, sub: str = "", *, where: str = "", name: str = "") -> list[Right]:
         resource = f"{kind.plural}/{sub}".rstrip("/")
@@ -47,6 +50,10 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("list watch patch delete", kinds.PODS),
         *rights("patch", kinds.PODS, "status"),
         *rights("create", kinds.PODS, "eviction"),
+        *rights("create", kinds.PODS, "binding"),
+        *rights("patch", kinds.CLAIMS),
+        *rights("patch", kinds.VOLUMES),
+        *rights("get", kinds.LEASES, name="kube-scheduler"),
         *rights("list watch", kinds.NODES),
         *rights("patch", kinds.NODES, "status"),
         *rights("get create patch", kinds.EVENTS),
@@ -64,10 +71,20 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("create", kinds.LEASES, where=namespace),
         *rights("get patch", kinds.LEASES, where=namespace, name=LEASE_NAME),
     ]
+    for kind in (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES) if config.autoscaling.provisioning_requests else ():
+        needed += rights("list watch create delete", kind, where=namespace)
+    for theirs in Adapters(config).kinds:
+        resource = kinds.resource_of(theirs)
+        needed += rights("list watch", resource) + rights("patch" * theirs.gets_status, resource, "status")
+        needed += rights("patch" * (not theirs.status_subresource), resource)
+        needed += rights(
+            "create patch", {"Queue": kinds.QUEUES, "PodGroup": kinds.POD_GROUPS}.get(theirs.ours, kinds.OFFERS)
+        )
     if config.webhook:
-        needed += rights("get patch", kinds.SECRETS, where=namespace, name=config.webhook.secret_name)
-        needed += rights("get patch", kinds.WEBHOOKS, name=config.webhook.configuration_name)
-    return needed
+        verbs = "get patch" if config.webhook.issuer == "Self" else "get"
+        needed += rights(verbs, kinds.SECRETS, where=namespace, name=config.webhook.secret_name)
+        needed += rights(verbs, kinds.WEBHOOKS, name=config.webhook.configuration_name)
+    return list(dict.fromkeys(needed))
 
 
 async def preflight(client: Client, config: Config) -> None:
@@ -131,6 +148,7 @@ async def _check_webhook(client: Client, config: Config) -> None:
     secret = Key(client.credentials.namespace, config.webhook.secret_name)
     for kind, key in ((kinds.SECRETS, secret), (kinds.WEBHOOKS, Key("", config.webhook.configuration_name))):
         try:
-            await client.get(kind, key)
+            if kind == kinds.WEBHOOKS or config.webhook.issuer == "Self":  # another issuer makes the Secret later
+                await client.get(kind, key)
         except StaleError as error:
             raise SetupError(f"the webhook needs the {kind.kind} {key}; run: kubectl apply -k deploy/") from error

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 from urllib.parse import quote
 
+from abreast.adapters.adapter import Kind
 from abreast.api import names
 
 
@@ -21,6 +22,17 @@ class Resource(NamedTuple):
         return "/".join(("/apis" if self.group else "/api", self.api_version, *parts))
 
 
+def resource_of(kind: Kind) -> Resource:
+    return Resource(kind.api_version, kind.plural, kind.kind)
+
+
+def resource_in(path: str) -> str:
+    """As RBAC spells it, such as pods/status."""
+    parts = path.partition("?")[0].split("/")[4 if path.startswith("/apis/") else 3 :]
+    parts = parts[2:] if parts[0] == "namespaces" and len(parts) > 2 else parts
+    return "/".join(parts[::2])
+
+
 PODS = Resource("v1", "pods", "Pod")
 NODES = Resource("v1", "nodes", "Node")
 EVENTS = Resource("v1", "events", "Event")
@@ -37,10 +49,29 @@ ATTACHMENTS = Resource("storage.k8s.io/v1", "volumeattachments", "VolumeAttachme
 JOBS = Resource("batch/v1", "jobs", "Job")
 REPLICA_SETS = Resource("apps/v1", "replicasets", "ReplicaSet")
 STATEFUL_SETS = Resource("apps/v1", "statefulsets", "StatefulSet")
+DAEMON_SETS = Resource("apps/v1", "daemonsets", "DaemonSet")
+DEPLOYMENTS = Resource("apps/v1", "deployments", "Deployment")
+CRON_JOBS = Resource("batch/v1", "cronjobs", "CronJob")
+JOB_SETS = Resource("jobset.x-k8s.io/v1alpha2", "jobsets", "JobSet")
+CONFIG_MAPS = Resource("v1", "configmaps", "ConfigMap")
+POD_TEMPLATES = Resource("v1", "podtemplates", "PodTemplate")
+PROVISIONING_REQUESTS = Resource("autoscaling.x-k8s.io/v1", "provisioningrequests", "ProvisioningRequest")
 BUDGETS = Resource("policy/v1", "poddisruptionbudgets", "PodDisruptionBudget")
 LEASES = Resource("coordination.k8s.io/v1", "leases", "Lease")
 ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview")
 WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations", "MutatingWebhookConfiguration")
+_ADMISSION = "admissionregistration.k8s.io"
+VALIDATING_POLICIES = Resource(f"{_ADMISSION}/v1", "validatingadmissionpolicies", "ValidatingAdmissionPolicy")
+VALIDATING_BINDINGS = Resource(
+    f"{_ADMISSION}/v1", "validatingadmissionpolicybindings", "ValidatingAdmissionPolicyBinding"
+)
+MUTATING_POLICIES, MUTATING_BINDINGS = (
+    [Resource(f"{_ADMISSION}/{version}", plural, kind) for version in ("v1", "v1beta1", "v1alpha1")]
+    for plural, kind in (
+        ("mutatingadmissionpolicies", "MutatingAdmissionPolicy"),
+        ("mutatingadmissionpolicybindings", "MutatingAdmissionPolicyBinding"),
+    )
+)
 NODE_METRICS = Resource("metrics.k8s.io/v1beta1", "nodes", "NodeMetrics")
 POD_METRICS = Resource("metrics.k8s.io/v1beta1", "pods", "PodMetrics")
 POD_GROUPS = Resource(names.API_VERSION, "podgroups", "PodGroup")

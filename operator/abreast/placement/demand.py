@@ -5,11 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
 from abreast.api.objects import Key
 from abreast.api.pod import Member
 from abreast.api.podgroup import Cause, PodGroupSpec, Preemption
 from abreast.api.quantity import parse_amounts, sum_requests
+from abreast.api.shape import Shape
 from abreast.gang.minimum import Minimum
 from abreast.gang.reservation import Room
 
@@ -35,6 +37,7 @@ class Demand:
     reserved: bool = False  # `own` is promised to it. Otherwise it is only what the gang drains
     preempts: bool = True
     preemption: Preemption | None = None  # on record
+    asking: bool = False  # an autoscaler has been asked for its nodes
 
     @property
     def started(self) -> bool:
@@ -47,6 +50,17 @@ class Demand:
     @property
     def firm(self) -> bool:
         return self.reserved or self.started
+
+    @property
+    def holds_nothing(self) -> bool:
+        """For these members, so a plan can leave it out."""
+        return not (self.own or self.kept or self.asking or (self.firm and not self.running))
+
+    @cached_property
+    def is_social(self) -> bool:
+        """Whether other pods matter to it by more than the resources that they take."""
+        shapes = {id(pod.shape): pod.shape for pod in self.members}
+        return any(any(shape.footprint) or shape.attracts or shape.spreads for shape in shapes.values())
 
     def needed(self, best_first: Sequence[Member] | None = None) -> list[Member]:
         """The first members that make the minimum. A gang starts only with room for the expected ones too."""
@@ -79,15 +93,20 @@ class Demand:
     @cached_property
     def signature(self) -> str | None:
         """Equal for gangs that would get the same answer, labels aside. `None` if it has ties of its own."""
-        shapes = {id(pod.shape): pod.shape for pod in self.members}
-        related = any(any(shape.footprint) or shape.attracts or shape.spreads for shape in shapes.values())
-        if related or self.firm or self.stand_ins or self.avoid or self.placed:
+        if self.firm or self.stand_ins or self.avoid or self.placed or self.is_social:
             return None
+        shapes = {id(pod.shape): pod.shape for pod in self.members}
         counts = Counter((id(pod.shape), pod.role, pod.priority) for pod in self.members)
         spec = self.spec
         rules = (spec.queue, spec.topology, spec.profile, spec.min_resources, spec.preemptible, spec.revocable)
         members = [(shapes[shape], *rest, count) for (shape, *rest), count in counts.items()]
         return repr((members, self.minimum, self.priority, self.preempts, rules))
+
+
+class VolumeChoice(NamedTuple):
+    pod: str  # its UID
+    claim: Key
+    volume: str | None  # without one it is to be provisioned
 
 
 @dataclass(frozen=True)
@@ -102,3 +121,5 @@ class Placement:
     preemption: Preemption | None = None  # `assigned` is free only once these victims, and the like, have gone
     draining: Mapping[str, str] = field(default_factory=dict)  # with no `assigned`: the nodes that it waits for
     leftovers: tuple[Room, ...] = ()  # what it holds in place of its `unheld` members while others start there
+    volumes: tuple[VolumeChoice, ...] = ()  # what its direct members need before any of them is bound
+    wanted: tuple[tuple[Shape, int], ...] = ()  # the members for which an autoscaler should bring nodes

@@ -9,9 +9,10 @@ from abreast.api.quantity import format_amount, parse_amounts
 from abreast.gang.reservation import Room
 from abreast.gang.words import agree
 from abreast.placement import explain, greedy
-from abreast.placement.demand import Demand, Placement
+from abreast.placement.demand import Demand, Placement, VolumeChoice
 from abreast.placement.placer import Placer
 from abreast.placement.plugins.node_rules import OUT_OF_SERVICE
+from abreast.placement.plugins.provisioning import awaits_consumer, provisioning_of
 from abreast.placement.snapshot import Snapshot
 from abreast.placement.solve import Outcome, solve
 from abreast.placement.waves import first_wave
@@ -35,7 +36,13 @@ def place_gang(placer: Placer) -> Placement | Outcome:
     if not sequence:
         return Placement(no_fit=no_fit)
     wave, unheld = first_wave(placer, sequence)
-    return Placement(assignment(placer), no_fit, wave, unheld)
+    volumes = tuple(
+        VolumeChoice(pod.uid, claim.key, provisioning_of(placer.snapshot).volume_for(claim))
+        for pod, _ in sequence
+        if pod.direct and pod.footprint.claims
+        for claim in awaits_consumer(placer.snapshot.storage, pod)
+    )
+    return Placement(assignment(placer), no_fit, wave, unheld, volumes=volumes)
 
 
 def assignment(placer: Placer) -> dict[str, str]:

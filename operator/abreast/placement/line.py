@@ -20,7 +20,7 @@ def in_turn(session: Session) -> Iterator[Demand]:
     """The next queue is chosen after each turn, so shares count what has just been given out."""
     early, draining = [], []
     lines: dict[str, deque[Demand]] = {}
-    for gang in sorted(session.situation.line, key=lambda gang: _key(session, gang)):
+    for gang in sorted(session.situation.line, key=lambda gang: order_of(session, gang)):
         if is_under_way(gang) or gang.spec.queue not in session.tree.paths:
             early.append(gang)
             continue
@@ -49,7 +49,13 @@ def in_turn(session: Session) -> Iterator[Demand]:
             yield gang
 
 
-def _key(session: Session, gang: Demand) -> tuple[object, ...]:
+def order_of(session: Session, gang: Demand) -> tuple[object, ...]:
+    if gang.key not in session.orders:
+        session.orders[gang.key] = _order(session, gang)
+    return session.orders[gang.key]
+
+
+def _order(session: Session, gang: Demand) -> tuple[object, ...]:
     spec = session.tree.specs.get(gang.spec.queue)
     if spec and spec.ordering == "StrictFIFO":
         return [-gang.priority, not gang.replacing, gang.since.timestamp()], gang.key

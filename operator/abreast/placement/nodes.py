@@ -1,6 +1,7 @@
 """The nodes as columns, so that one NumPy pass answers a question about all of them."""
 
-from collections.abc import Callable, Iterable, Sequence
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +17,7 @@ Floats = NDArray[np.float64]
 
 
 class NodeTable:
-    """Never changes. It is built again when a node does, which is rare beside pod changes."""
+    """Never changes."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = sorted(nodes, key=lambda node: node.name)
@@ -30,6 +31,28 @@ class NodeTable:
         ).reshape(len(self.nodes), len(self.resources))
         self._images: dict[str, Ints] = {}
         self._labels: dict[str, tuple[dict[str | None, int], Ints]] = {}
+
+    def with_changes(self, changed: Mapping[str, Node | None]) -> "NodeTable | None":
+        """A table that shares what has stayed the same, unless its rows or its columns would differ."""
+        table = copy.copy(self)
+        table.nodes, table.allocatable = self.nodes.copy(), self.allocatable.copy()
+        table._images, table._labels = dict(self._images), dict(self._labels)
+        for name, node in changed.items():
+            if node is None or name not in self.rows or not node.allocatable.keys() <= self.columns.keys():
+                return None
+            row = self.rows[name]
+            old, table.nodes[row] = self.nodes[row], node
+            table.allocatable[row] = self.vector(node.allocatable.items())
+            for key, _ in old.labels.items() ^ node.labels.items():
+                table._labels.pop(key, None)
+            for image, _ in old.images.items() ^ node.images.items():
+                table._images.pop(image, None)
+            if (old.taints, old.reclaimed_taints) != (node.taints, node.reclaimed_taints):
+                vars(table).pop("tainted", None)
+                vars(table).pop("tainted_for_reclaimed", None)
+            if bool(old.zones) != bool(node.zones):
+                vars(table).pop("zoned", None)
+        return table
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -92,6 +115,11 @@ class NodeTable:
                 mask &= self.named(requirement.values) == (requirement.operator == "In")
             matched |= mask
         return matched
+
+    @cached_property
+    def zoned(self) -> Mask:
+        """The nodes that report NUMA zones."""
+        return self.named(node.name for node in self.nodes if node.zones)
 
     @cached_property
     def tainted(self) -> dict[Taint, Mask]:

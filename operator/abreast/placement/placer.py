@@ -1,7 +1,7 @@
 """One gang's attempt at the nodes: it asks the plugins where members may go, and puts them there."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -50,8 +50,10 @@ class Bounds(NamedTuple):
 
 
 class Placer:
-    def __init__(self, snapshot: Snapshot, profile: Profile, demand: Demand, bounds: Bounds) -> None:
-        self.bounds = bounds
+    def __init__(
+        self, snapshot: Snapshot, profile: Profile, demand: Demand, bounds: Bounds, on_spend: Callable[[float], None]
+    ) -> None:
+        self.bounds, self._on_spend = bounds, on_spend
         self.snapshot, self.nodes, self.profile, self.demand = snapshot, snapshot.nodes, profile, demand
         self.placed: list[tuple[Member, int]] = []  # with their rows, in the order of placing
         self.steps_left: float = profile.search_steps
@@ -79,7 +81,7 @@ class Placer:
     def fit(self, pod: Member, within: Mask | None = None) -> Fit:
         kind, limits = self.kind_of[pod.uid], [*self.bounds.limits, *self.ties.limits(pod)]
         for name, state in kind.filters.items():
-            with _blaming(name):
+            with self._calling(name, "filter"):
                 for limit in self.profile.for_member(pod).plugins[name].filter(self.snapshot, kind.pod, state):
                     if limit.room.shape != (len(self.nodes),):
                         raise ValueError("a Limit must have one entry for each node")
@@ -96,7 +98,7 @@ class Placer:
         total, spreads = np.zeros(len(self.nodes)), False
         for name, state in kind.scores.items():
             plugin = profile.plugins[name]
-            with _blaming(name):
+            with self._calling(name, "score"):
                 scores = np.where(feasible, plugin.score(self.snapshot, kind.pod, state, feasible), 0)
                 spreads |= plugin.spreads(state)
             wrong = np.flatnonzero(~((scores >= 0) & (scores <= MAX_SCORE)))
@@ -137,15 +139,25 @@ class Placer:
 
     def spend(self, passes: float) -> bool:
         """Charges filter passes to the search budget, and says whether it has lasted."""
-        self.steps_left -= passes * max(len(self.nodes) / 1000, 1)
+        steps = passes * max(len(self.nodes) / 1000, 1)
+        self.steps_left -= steps
+        self._on_spend(steps)
         return self.steps_left >= 0
 
     def _prepare(self, step: str, pod: Member, names: Iterable[str]) -> dict[str, Any]:
         states = {}
         for name in names:
-            with _blaming(name):
+            with self._calling(name, step):
                 states[name] = getattr(self.profile.for_member(pod).plugins[name], step)(self.snapshot, pod)
         return {name: state for name, state in states.items() if state is not None}
+
+    @contextmanager
+    def _calling(self, plugin: str, step: str) -> Iterator[None]:
+        try:
+            with self.profile.stopwatch(plugin, step):
+                yield
+        except Exception as error:
+            raise PluginError(f"the plugin {plugin} failed: {type(error).__name__}: {error}") from error
 
     def _label_keys(self, members: Sequence[Member]) -> list[str]:
         """Only labels that some rule reads tell members apart. An index label would make each its own kind."""
@@ -169,11 +181,3 @@ def room_under(limits: Iterable[Limit], size: int, within: Mask | None = None) -
     for limit in limits:
         np.minimum(room, limit.counts, out=room)
     return np.maximum(room, 0, out=room)
-
-
-@contextmanager
-def _blaming(plugin: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        raise PluginError(f"the plugin {plugin} failed: {type(error).__name__}: {error}") from error

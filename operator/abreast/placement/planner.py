@@ -1,19 +1,21 @@
 """The plan: each gang in turn gets its whole minimum, or nothing."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import NamedTuple
 
 from abreast.api.config import Action
 from abreast.api.objects import Key
 from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.actions import allocate, drain, evict
+from abreast.placement.actions.ask import Asking
 from abreast.placement.actions.revoke import next_to_revoke
 from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
-from abreast.placement.line import in_turn, is_under_way
+from abreast.placement.line import in_turn, is_under_way, order_of
+from abreast.placement.parking import Hope, Spot
 from abreast.placement.plugin import PluginError
 from abreast.placement.queues.shares import Shares
 from abreast.placement.session import Drain, Memory, Rules, Session, Situation
@@ -29,8 +31,10 @@ _ACTIONS: dict[Action, Callable[[Session, Demand], Placement | None]] = {
 
 @dataclass(frozen=True)
 class Plan:
-    placements: dict[Key, Placement]
-    places_in_line: dict[Key, int]
+    placements: dict[Key, Placement]  # without the gangs for which the effort did not last
+    in_line: dict[Key, tuple[object, ...]]  # the gangs that wait to start, in turn, with their keys in their queues
+    parkable: list[Spot]
+    keeping_back: set[Hashable]  # what parked gangs may be waiting behind
     revoked: dict[Key, Cause]  # gangs that must give up room which is no longer on offer
     shed: list[tuple[Pod, Cause]]  # single pods that must
     shares: Shares
@@ -49,37 +53,56 @@ class Planner:
         a member has been displaced."""
         session = Session(situation, self.rules, self._memory)
         turns = _Turns(session)
-        placements, places, lengths = {}, {}, Counter[str]()
+        placements, in_line, parkable = {}, {}, []
         for gang in in_turn(session):
-            placement = placements[gang.key] = turns.take(gang)
+            if turns.spent > situation.effort and gang.holds_nothing:
+                continue
+            placement, hope = turns.take(gang)
+            placements[gang.key] = placement
             if not placement.assigned and not gang.started:
-                lengths[gang.spec.queue] += 1
-                places[gang.key] = lengths[gang.spec.queue]
+                in_line[gang.key] = order_of(session, gang)
+            if hope and gang.holds_nothing:
+                parkable.append(Spot(gang, hope, in_line.get(gang.key)))
         for each in session.drains:
             session.snapshot.charge(each.rooms, -1)
         drain.make_way(session, placements)
         shedding = shed(session)
-        revoked = next_to_revoke(session) | shedding.gangs
-        drained_until = max((each.needed_at for each in session.drains), default=0)
         return Plan(
             placements,
-            places,
-            revoked,
+            in_line,
+            parkable,
+            turns.keeping_back(),
+            next_to_revoke(session) | shedding.gangs,
             shedding.pods,
             session.shares,
-            drained_until,
+            max((each.needed_at for each in session.drains), default=0),
             min(session.deadlines, default=None),
         )
 
 
+class _Turn(NamedTuple):
+    placement: Placement
+    hope: Hope | None = None  # if it can be left out of the next plans
+
+
 class _Turns:
     def __init__(self, session: Session) -> None:
-        self._session = session
-        self._stalled: dict[str, Placement] = {}  # by StrictFIFO queue: the answer for all behind its head
-        self._refusals: dict[Hashable, Placement] = {}  # room only shrinks, so a like gang gets the same
+        self._session, self._asking = session, Asking(session)
+        self._stalled: dict[str, _Turn] = {}  # by StrictFIFO queue: the answer for all behind its head
+        self._refusals: dict[Hashable, _Turn] = {}  # room only shrinks, so a like gang gets the same
         self._unlike = session.reads_labels or any(session.snapshot.residents.values("repels"))
+        self.spent = 0.0  # on gangs that will have no need of another turn, so that the next plan gets further
 
-    def take(self, gang: Demand) -> Placement:
+    def keeping_back(self) -> set[Hashable]:
+        session = self._session
+        return {
+            *((each.gang.key, frozenset(each.rooms.items()), each.needed_at) for each in session.drains),
+            *((queue, *mark) for queue, marks in session.earmarked.items() for mark in marks.items()),
+            *(turn.hope and turn.hope.identity for turn in self._stalled.values()),
+            *self._asking.gangs,
+        }
+
+    def take(self, gang: Demand) -> _Turn:
         session, queue = self._session, gang.spec.queue
         if queue in self._stalled and not gang.firm:
             return self._stalled[queue]
@@ -89,19 +112,44 @@ class _Turns:
         if like in self._refusals:
             return self._refusals[like]
 
+        before = session.spent
         placement, drained, could_fit = self._decide(gang)
+        turn = _Turn(placement)
+        is_head = could_fit and session.tree.specs[queue].ordering == "StrictFIFO"
         if placement.assigned:
             session.promise(gang, placement.assigned)
             self._unlike |= any(pod.footprint.repels for pod in gang.members)
         elif drained:
             session.drains.append(drained)
             session.snapshot.charge(drained.rooms)
-        elif like and not any(gang.key in each.values() for each in session.earmarked.values()):
-            self._refusals[like] = placement
-        if could_fit and session.tree.specs[queue].ordering == "StrictFIFO":
+        elif not (is_head or placement.wanted or any(gang.key in each.values() for each in session.earmarked.values())):
+            turn = _Turn(placement, self._hope(gang, placement))
+            if like:
+                self._refusals[like] = turn
+        if is_head:
             message = f"the queue {queue} is StrictFIFO, and {gang.key} is ahead of it"
-            self._stalled[queue] = Placement(no_fit=Cause(reason="BehindInQueue", message=message))
-        return placement
+            behind = Placement(no_fit=Cause(reason="BehindInQueue", message=message))
+            self._stalled[queue] = _Turn(
+                behind, Hope(("behind", gang.key), queue, gang.priority, nodes=~session.nodes.everywhere())
+            )
+        if gang.holds_nothing and (turn.hope or placement.assigned):
+            self.spent += session.spent - before
+        return turn
+
+    def _hope(self, gang: Demand, placement: Placement) -> Hope:
+        reason = placement.no_fit.reason if placement.no_fit else ""
+        plain = gang.signature is not None and not self._session.reads_labels
+        lacks_nodes = plain and reason == "NoRoom" and not gang.spec.min_resources
+        short = bool(self._session.shortage(gang))
+        return Hope(
+            (gang.signature or gang.key, reason, short),
+            gang.spec.queue,
+            gang.priority,
+            # One that could ask for nodes must hear of its queue's room, and of the gangs that ask before it.
+            never=reason == "NeverFits" and not self._session.situation.most_requests,
+            social=gang.is_social or self._session.reads_labels,
+            nodes=self._session.eligible(gang) if lacks_nodes and not short else None,
+        )
 
     def _decide(self, gang: Demand) -> tuple[Placement, Drain | None, bool]:
         """Also what it drains, and whether it waits for room that could come."""
@@ -117,8 +165,10 @@ class _Turns:
                 could_fit = no_fit.reason != "NeverFits" and not gang.started
                 may_drain = could_fit and session.settings.drain and not is_under_way(gang)
                 drained = drain.drain(session, gang) if may_drain else None
+                if wanted := self._asking.wanted(gang):
+                    no_fit = Cause(reason=no_fit.reason, message=f"{no_fit.message}; an autoscaler is asked for nodes")
         except Exception as error:  # one odd gang must not stop the others
             reason = "PluginFailed" if isinstance(error, PluginError) else "PlannerFailed"
             message = str(error) if isinstance(error, PluginError) else f"the planner failed: {error!r}"
             return Placement(no_fit=Cause(reason=reason, message=message)), None, False
-        return Placement(no_fit=no_fit, draining=drained.nodes if drained else {}), drained, could_fit
+        return Placement(no_fit=no_fit, draining=drained.nodes if drained else {}, wanted=wanted), drained, could_fit

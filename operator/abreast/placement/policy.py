@@ -100,8 +100,7 @@ class QueueState(Policy):
         tree, queue = context.shares.tree, gang.spec.queue
         if tree.children[queue]:
             return Cause(reason="QueueNotLeaf", message=f"the queue {queue} has children, and only they take gangs")
-        closed = next((name for name, spec in tree.lineage(queue) if spec.state == "Closed"), None)
-        return Cause(reason="QueueClosed", message=f"the queue {closed} is closed") if closed else None
+        return tree.closure(queue)
 
 
 class NamespaceRule(Policy):

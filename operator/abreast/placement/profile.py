@@ -1,7 +1,8 @@
 """Profiles: which plugins run, and with what weights."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
@@ -21,6 +22,7 @@ class Profile:
     weights: Mapping[str, int]
     search_steps: int
     reclaimed: "Profile | None" = None
+    stopwatch: Callable[[str, str], AbstractContextManager[object]] = lambda _plugin, _step: nullcontext()
 
     def for_member(self, pod: Member) -> "Profile":
         return self.reclaimed if self.reclaimed and pod.shape.reclaimed else self

@@ -1,5 +1,6 @@
 """What the actions share during one plan."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,9 +15,8 @@ from abreast.api import names
 from abreast.api.config import Scheduling
 from abreast.api.objects import Key
 from abreast.api.policy import Budget
-from abreast.api.quantity import sum_requests
 from abreast.api.selectors import Requirement, equalities
-from abreast.gang.reservation import Room
+from abreast.gang.reservation import Room, total_of
 from abreast.placement.demand import Demand
 from abreast.placement.gang_plan import assignment, place_minimum
 from abreast.placement.nodes import Floats, Mask, NodeTable
@@ -56,6 +56,9 @@ class Situation:
     budgets: Sequence[Budget] = ()
     overdrawn: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by node: the most that may stay
     explaining: bool = True  # a replay has no use for the words
+    parked: Mapping[str, Counter[str]] = field(default_factory=dict)  # by queue: what gangs outside `line` ask for
+    effort: float = math.inf  # in search steps. Past it, gangs that hold nothing are left for the next plan
+    most_requests: int = 0  # how many gangs may ask an autoscaler for nodes
 
 
 @dataclass
@@ -88,6 +91,8 @@ class Session:
         self.drains: list[Drain] = []
         self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)  # by queue: resource to gang
         self.doomed: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
+        self.orders: dict[Key, tuple[object, ...]] = {}
+        self.spent = 0.0  # of the situation's effort
         self.outcome = Outcome.NO_FIT  # of the present gang's try for idle room
         self.deadlines = [windows.next_look(zone, self.now) for zone in self.settings.revocable_zones]
         self.open_zones = tuple(zone.name for zone in self.settings.revocable_zones if windows.is_open(zone, self.now))
@@ -106,7 +111,7 @@ class Session:
     def turn_of(self, gang: Demand) -> Iterator[None]:
         """Its own room is free to it meanwhile, and whatever is tried is undone afterwards."""
         start = self.snapshot.checkpoint()
-        own = sum_requests(room.requests for room in gang.own.elements()) if gang.firm else {}
+        own = total_of(gang.own) if gang.firm else {}
         if gang.firm:
             self._lift(gang)
             known = self.snapshot.residents.by_uid
@@ -124,8 +129,7 @@ class Session:
         """Room that the gang has left is not free yet: its holds and its record still stand."""
         rooms = gang.rooms(assigned) - gang.own if gang.firm else gang.rooms(assigned)
         self.snapshot.charge(rooms)
-        total = sum_requests(room.requests for room in rooms.elements())
-        self.shares.add(gang.spec.queue, total, preemptible=gang.spec.preemptible)
+        self.shares.add(gang.spec.queue, total_of(rooms), preemptible=gang.spec.preemptible)
         standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}
         self.snapshot.move(
             Resident(pod, assigned[pod.uid], Standing.PROMISED)
@@ -147,13 +151,14 @@ class Session:
     def placer(self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None) -> Placer:
         """Given another snapshot than the session's, the queue's present use plays no part."""
         allowance: dict[str, int] = {}
-        own = sum_requests(room.requests for room in gang.own.elements()) if gang.started else Counter()
+        own = total_of(gang.own) if gang.started else Counter()
         for each in self.headroom(gang) if snapshot is None else ():
             amount = int(min(max(each.amount, own[each.resource]), 2**62))
             allowance[each.resource] = min(amount, allowance.get(each.resource, amount))
         snapshot = snapshot or self.snapshot
         bounds = Bounds(self._limits(gang, any_window=snapshot.hypothetical), allowance, cost)
-        return Placer(snapshot, self.rules.profiles[gang.spec.profile or DEFAULT], gang, bounds)
+        self._spend(1 + len(gang.members) / 50)
+        return Placer(snapshot, self.rules.profiles[gang.spec.profile or DEFAULT], gang, bounds, self._spend)
 
     def minimum_fits(
         self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None
@@ -194,6 +199,9 @@ class Session:
 
         return not gang.placed and self._recall("never", gang, work_out)
 
+    def _spend(self, steps: float) -> None:
+        self.spent += steps
+
     def _recall(self, question: str, gang: Demand, work_out: Callable[[], T]) -> T:
         if gang.signature is None or self.reads_labels:
             return work_out()
@@ -233,7 +241,9 @@ class Session:
 
     def _waiting(self) -> dict[str, Counter[str]]:
         wanted: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for queue, total in self.situation.parked.items():
+            wanted[queue].update(total)
         for gang in self.situation.line:
-            own = sum_requests(room.requests for room in gang.own.elements()) if gang.firm else Counter()
+            own = total_of(gang.own) if gang.firm else Counter()
             wanted[gang.spec.queue].update(gang.appetite - own)
         return wanted

@@ -21,6 +21,8 @@ from abreast.placement.residents import Standing
 def first_wave(placer: Placer, sequence: Sequence[tuple[Member, int]]) -> tuple[frozenset[str], frozenset[str]]:
     """The UIDs to release now, and those of later members whose own holds would get in the way."""
     everyone = frozenset(pod.uid for pod, _ in sequence)
+    if all(pod.direct for pod, _ in sequence):  # nobody checks them but the planner
+        return everyone, frozenset()
     on_their_way = [pod for pod in placer.demand.placed if not pod.node]
     kinds = {placer.kind_of[pod.uid] for pod, _ in sequence}
     pods = [*(kind.pod for kind in kinds), *on_their_way]

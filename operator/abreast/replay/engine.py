@@ -11,8 +11,8 @@ import numpy as np
 
 from abreast.api import names
 from abreast.api.node import parse_node
-from abreast.api.objects import Key
-from abreast.api.pod import Member, OwnerRef, parse_pod
+from abreast.api.objects import Key, OwnerRef
+from abreast.api.pod import Member, parse_pod
 from abreast.api.podgroup import PodGroupSpec
 from abreast.api.queue import DEFAULT_QUEUE, QueueSpec
 from abreast.gang.minimum import Minimum

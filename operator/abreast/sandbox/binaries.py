@@ -20,40 +20,44 @@ def find_binaries(version: str = DEFAULT_VERSION, folder: Path | None = None) ->
     """The folder that holds them: `folder`, the one in the environment, or the user's cache."""
     if folder is None and os.environ.get(BINARIES_VARIABLE):
         folder = Path(os.environ[BINARIES_VARIABLE])
-    folder = folder or _fetch(version)
+    if folder is None and not version.replace(".", "").isdecimal():
+        raise SetupError(f"{version!r} is not a Kubernetes version, such as {DEFAULT_VERSION}")
+    try:
+        packages = [f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"]
+        folder = folder or fetch(f"kubernetes-{version}", packages)
+    except SetupError as error:
+        raise SetupError(
+            f"{error}; or put {', '.join(_PROGRAMS)} in a folder and name it in {BINARIES_VARIABLE}"
+        ) from error
     if missing := [name for name in _PROGRAMS if not os.access(folder / name, os.X_OK)]:
         raise SetupError(f"{folder} lacks the programs {', '.join(missing)}")
     return folder.absolute()
 
 
-def _fetch(version: str) -> Path:
-    if not version.replace(".", "").isdecimal():
-        raise SetupError(f"{version!r} is not a Kubernetes version, such as {DEFAULT_VERSION}")
+def fetch(name: str, packages: list[str]) -> Path:
+    """The folder with the packages' programs."""
     cache = platformdirs.user_cache_path("abreast")
-    prefix = cache / f"kubernetes-{version}"
+    prefix = cache / name
     complete = prefix / "complete"
     try:
         cache.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(cache / "lock"):
             if not complete.exists():
-                print(f"Fetching etcd and Kubernetes {version} from conda-forge into {prefix}", file=sys.stderr)
+                print(f"Fetching {name} from conda-forge into {prefix}", file=sys.stderr)
                 shutil.rmtree(prefix, ignore_errors=True)
-                asyncio.run(_install(version, prefix, cache))
+                asyncio.run(_install(packages, prefix, cache))
                 complete.touch()
     except Exception as error:  # rattler has many kinds, and no common base
-        raise SetupError(
-            f"can't fetch Kubernetes {version} from conda-forge ({str(error)[:300]}); "
-            f"or put {', '.join(_PROGRAMS)} in a folder and name it in {BINARIES_VARIABLE}"
-        ) from error
+        raise SetupError(f"can't fetch {name} from conda-forge ({str(error)[:300]})") from error
     return prefix / "bin"
 
 
-async def _install(version: str, prefix: Path, cache: Path) -> None:
+async def _install(packages: list[str], prefix: Path, cache: Path) -> None:
     import rattler
 
     records = await rattler.solve(
         ["conda-forge"],
-        [f"kubernetes-server={version}", f"kubernetes-client={version}", "etcd"],
+        packages,
         gateway=rattler.Gateway(cache_dir=cache / "repodata"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )

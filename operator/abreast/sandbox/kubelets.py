@@ -14,8 +14,8 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from abreast.api.node import Node, parse_node
-from abreast.api.objects import Key, Raw, Record, identity
+from abreast.api.node import UNREACHABLE, Node, parse_node
+from abreast.api.objects import Key, Raw, Record, identity, timestamp
 from abreast.api.quantity import Amounts
 from abreast.api.requests import effective_request
 from abreast.cluster.store import Store
@@ -64,12 +64,17 @@ def _parse(raw: Raw) -> _Pod:
     )
 
 
+def _is_alive(node: Node | None) -> bool:
+    return node is not None and UNREACHABLE not in node.taints
+
+
 class Kubelets:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._queue: WorkQueue[Key] = WorkQueue()
-        self._pods = Store(_parse, self._pod_changed, _complain)
-        self._nodes = Store(parse_node, self._node_changed, _complain)
+        self._pods, self._nodes = Store("pod", _parse), Store("node", parse_node)
+        self._pods.on_change.append(self._pod_changed)
+        self._nodes.on_change.append(self._node_changed)
         self._admitted: defaultdict[str, dict[str, Amounts]] = defaultdict(dict)  # by node, then UID
         self._running: defaultdict[str, set[Key]] = defaultdict(set)  # by owner
         self._clocks: defaultdict[str, dict[str, float]] = defaultdict(dict)  # by UID
@@ -90,7 +95,7 @@ class Kubelets:
         return nodes, [(pod.key, pod.node or "", pod.usage) for pod in running]
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        for pod in self._pods.records.values() if new and not old else ():
+        for pod in self._pods.records.values() if _is_alive(new) and not _is_alive(old) else ():
             if new and pod.node == new.name:
                 self._queue.add(pod.key)
 
@@ -108,7 +113,7 @@ class Kubelets:
 
     def _next(self, pod: _Pod, node_name: str) -> Step | None:
         node = self._nodes.records.get(Key("", node_name))
-        if node is None:
+        if node is None or not _is_alive(node):
             return None
         if pod.shutdown_seconds is not None:
             if pod.phase in ("Succeeded", "Failed"):
@@ -147,7 +152,7 @@ class Kubelets:
         return lacking
 
     async def _report(self, pod: _Pod, phase: str, *, exit_code: int | None = None, reason: str | None = None) -> None:
-        now, running = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", phase == "Running"
+        now, running = timestamp(datetime.now(UTC)), phase == "Running"
         state = (
             {"running": {"startedAt": now}} if running else {"terminated": {"exitCode": exit_code, "finishedAt": now}}
         )
@@ -176,10 +181,6 @@ class Kubelets:
         with contextlib.suppress(StaleError):
             await self._client.delete(PODS, pod, any_version=True, now=True)
         self._pods.remove(pod)  # a finalizer may keep it, but the kubelet is done with it
-
-
-def _complain(record: Record, error: str) -> None:
-    print(f"ignoring {record.key}: {error}", file=sys.stderr)
 
 
 async def _main(kubeconfig: Path, port: int, certificate: Path) -> None:

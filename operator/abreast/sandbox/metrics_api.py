@@ -9,7 +9,7 @@ from pathlib import Path
 from aiohttp import web
 
 from abreast.api import names
-from abreast.api.objects import Key, Raw
+from abreast.api.objects import Key, Raw, timestamp
 from abreast.api.quantity import Amounts, parse_amount
 
 USAGE_ANNOTATION = "sandbox.abreast.dev/usage"
@@ -101,7 +101,7 @@ def _wire(usage: Mapping[str, int]) -> dict[str, str]:
 
 
 def _listed(kind: str, items: list[Raw]) -> web.Response:
-    when = {"timestamp": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", "window": "15s"}
+    when = {"timestamp": timestamp(datetime.now(UTC)), "window": "15s"}
     body = {
         "kind": f"{kind}MetricsList",
         "apiVersion": _VERSION,

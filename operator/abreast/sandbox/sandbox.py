@@ -22,12 +22,13 @@ NAMESPACE = "abreast-system"
 
 
 class Sandbox:
-    def __init__(self, binaries: Path, config: Raw | None = None) -> None:
-        self._config = config or {}
+    def __init__(self, binaries: Path, config: Raw | None = None, manifests: str | None = None) -> None:
+        """`manifests` is YAML to install in place of deploy/."""
+        self._config, self._manifests = config or {}, manifests
         self.processes = Processes()
         self.control_plane = ControlPlane(self.processes, binaries)
         self.kubectl = self.control_plane.kubectl
-        self._webhook_port, self._metrics_port, self.http_port = free_ports(3)
+        self.webhook_port, self._metrics_port, self.http_port = free_ports(3)
 
     def __enter__(self) -> Self:
         try:
@@ -36,8 +37,7 @@ class Sandbox:
             self._start_kubelets()
             self.control_plane.start_controllers()
             self.control_plane.start_scheduler()
-            token = self.kubectl("create", "token", "abreast", "-n", NAMESPACE, "--duration=8760h").strip()
-            self.operator_kubeconfig = self.control_plane.write_kubeconfig("operator", token, NAMESPACE)
+            self.operator_kubeconfig = self.control_plane.write_kubeconfig("operator", self.new_token(), NAMESPACE)
             self.start_operator()
         except BaseException:
             self.processes.close()
@@ -47,9 +47,12 @@ class Sandbox:
     def __exit__(self, *_: object) -> None:
         self.processes.close()
 
+    def new_token(self) -> str:
+        return self.kubectl("create", "token", "abreast", "-n", NAMESPACE, "--duration=8760h").strip()
+
     def start_operator(self, config: Raw | None = None) -> None:
         """Returns when the webhook gates pods."""
-        webhook = {"address": "127.0.0.1", "port": self._webhook_port, "hosts": ["127.0.0.1"]}
+        webhook = {"address": "127.0.0.1", "port": self.webhook_port, "hosts": ["127.0.0.1"]}
         file = self.processes.folder / "config.yaml"
         file.write_text(yaml.safe_dump({"webhook": webhook} | self._config | (config or {})))
         flags = [
@@ -81,11 +84,15 @@ class Sandbox:
 
     def _install(self) -> None:
         """deploy/ as it is, but the operator is a local process, so the webhook is called by URL."""
-        objects = yaml.safe_load_all(self.kubectl("kustomize", shipped("deploy")))
-        kept = [each for each in objects if each["kind"] not in ("Deployment", "Service", "ConfigMap")]
+        objects = yaml.load_all(self._manifests or self.kubectl("kustomize", shipped("deploy")), yaml.CSafeLoader)
+        kept = [
+            each for each in objects if each and each["kind"] not in ("Deployment", "Service", "PodDisruptionBudget")
+        ]
+        for each in (each for each in kept if each["kind"] == "ConfigMap"):
+            each["data"] = {"config.yaml": yaml.safe_dump(self._config)}  # for `abreast why` and the like
         for webhook in (hook for each in kept for hook in each.get("webhooks", ())):
             path = webhook["clientConfig"]["service"]["path"]
-            webhook["clientConfig"] = {"url": f"https://127.0.0.1:{self._webhook_port}{path}"}
+            webhook["clientConfig"] = {"url": f"https://127.0.0.1:{self.webhook_port}{path}"}
         self.kubectl.apply(kept)
         self.kubectl("wait", "--for=condition=Established", "crd", "--all")
 

@@ -9,9 +9,8 @@ from functools import cached_property
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Preemption, Victim
-from abreast.api.quantity import sum_requests
 from abreast.api.selectors import selects
-from abreast.gang.reservation import Room
+from abreast.gang.reservation import Room, total_of
 from abreast.placement.demand import Demand
 from abreast.placement.queues.tenancy import Holder
 from abreast.placement.residents import Standing
@@ -29,7 +28,7 @@ class Unit:
 
     @cached_property
     def total(self) -> Counter[str]:
-        return sum_requests(room.requests for room in self.rooms.elements())
+        return total_of(self.rooms)
 
     @property
     def victim(self) -> Victim:
@@ -148,7 +147,7 @@ def _is_kept(holder: Holder) -> bool:
 def _plain_pods(session: Session, gang: Demand, gone: set[str]) -> Iterator[Pod]:
     for pod, _, standing in session.snapshot.residents.by_uid.values():
         lower = standing == Standing.BOUND and pod.priority < gang.priority and pod.uid not in gone
-        if lower and not isinstance(pod, Member) and not pod.tied_to_node and not _is_protected(session, [pod], None):
+        if lower and not isinstance(pod, Member) and not pod.tied_by and not _is_protected(session, [pod], None):
             yield pod
 
 

@@ -25,12 +25,12 @@ class NumaZones(Plugin):
         room = np.zeros(len(snapshot.nodes), dtype=np.int64)
         for row, zones in _zones_left(snapshot):
             room[row] = sum(_fitting(zone, pod.requests) for zone in zones)
-        reported = np.array([bool(node.zones) for node in snapshot.nodes.nodes], dtype=np.bool_)
+        reported = snapshot.nodes.zoned
         yield Limit(reported, "report no NUMA zones")
         yield Limit(np.where(reported, room, UNLIMITED), "have no NUMA zone with room")
 
     def pre_score(self, snapshot: Snapshot, pod: Member) -> bool | None:
-        return (pod.shape.guaranteed and any(node.zones for node in snapshot.nodes.nodes)) or None
+        return (pod.shape.guaranteed and bool(snapshot.nodes.zoned.any())) or None
 
     def score(self, snapshot: Snapshot, pod: Member, state: bool, feasible: Mask) -> Floats:
         scores = np.zeros(len(snapshot.nodes))
@@ -57,14 +57,14 @@ class _Unreported:
 
 def _zones_left(snapshot: Snapshot) -> Iterator[tuple[int, list[dict[str, int]]]]:
     unreported = snapshot.view("numa", lambda: _Unreported(snapshot.nodes), [("numa", None)])
-    for row, node in enumerate(snapshot.nodes.nodes):
+    for row in np.flatnonzero(snapshot.nodes.zoned).tolist():
+        node = snapshot.nodes.nodes[row]
         listed = {name for zone in node.zones for name in zone}
         zones = [dict.fromkeys(listed, 0) | zone for zone in node.zones]
-        for requests in unreported.requests[row].elements() if zones else ():
+        for requests in unreported.requests[row].elements():
             zone = next((each for each in zones if _fitting(each, requests)), zones[-1])
             zone.update({name: max(zone[name] - amount, 0) for name, amount in requests if name in zone})
-        if zones:
-            yield row, zones
+        yield row, zones
 
 
 def _fitting(zone: Zone, requests: Amounts) -> int:

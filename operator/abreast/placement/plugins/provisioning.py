@@ -82,6 +82,11 @@ class Provisioning:
             earlier.append(volume)
             yield claim, Option(possible | (volume != _NONE), volume, np.where(volume == _NONE, pool, _NONE))
 
+    def volume_for(self, claim: Claim) -> str | None:
+        """Of a pod that has been placed. `None` if it gets a new one."""
+        index = self._choices[claim.key].volume
+        return None if index == _NONE else self._volumes[index].name
+
     def _book(self, claim: Claim, sign: int) -> None:
         choice = self._choices[claim.key]
         if choice.volume != _NONE:
@@ -147,6 +152,10 @@ class Provisioning:
 
     def _reach(self, volume: Volume) -> Mask:
         return self._nodes.matching(volume.node_terms)
+
+
+def provisioning_of(snapshot: Snapshot) -> Provisioning:
+    return snapshot.view("provisioning", lambda: Provisioning(snapshot), [("volumes", None)])
 
 
 def _suits(volume: Volume, claim: Claim) -> bool:

@@ -11,7 +11,7 @@ from abreast.api.selectors import Requirement
 from abreast.api.storage import Storage, Volume
 from abreast.placement.nodes import Mask, NodeTable
 from abreast.placement.plugin import Limit, Plugin
-from abreast.placement.plugins.provisioning import Provisioning, awaits_consumer
+from abreast.placement.plugins.provisioning import awaits_consumer, provisioning_of
 from abreast.placement.snapshot import Snapshot
 
 # Each old label, and the one that a node may have in its place.
@@ -43,8 +43,7 @@ class VolumeBinding(Plugin):
     def filter(self, snapshot: Snapshot, pod: Member, state: list[Limit]) -> Iterator[Limit]:
         yield from state
         if not snapshot.hypothetical and awaits_consumer(snapshot.storage, pod):
-            provisioning = snapshot.view("provisioning", lambda: Provisioning(snapshot), [("volumes", None)])
-            for claim, option in provisioning.options(pod):
+            for claim, option in provisioning_of(snapshot).options(pod):
                 yield Limit(option.possible, f"can't get a volume for the claim {claim.name}", stepwise=True)
 
 

@@ -9,9 +9,8 @@ from functools import cached_property
 from abreast.api.objects import Key
 from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroupSpec, Preemption
-from abreast.api.quantity import sum_requests
 from abreast.gang.minimum import Minimum
-from abreast.gang.reservation import Room
+from abreast.gang.reservation import Room, total_of
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,11 @@ class Holder:
 
     @cached_property
     def total(self) -> Counter[str]:
-        return sum_requests(room.requests for room in self.rooms.elements())
+        return total_of(self.rooms)
+
+    @property
+    def as_victim(self) -> object:
+        return self.running_since, self.priority, self.minimum, len(self.members), self.spec
 
     @property
     def stoppable(self) -> bool:
@@ -56,6 +59,9 @@ class Tenancy:
         self.unsettled: dict[Key, Holder] = {}  # stopping, shrinking, starting or preempting
         self.revocable: dict[Key, Holder] = {}
         self.ending: dict[str, dict[Key, Holder]] = {}  # those with a known end, by node
+        self.new_victims: dict[
+            tuple[str, int], set[str]
+        ] = {}  # by queue and priority: the nodes. For a reader to clear
 
     def put(self, key: Key, holder: Holder | None) -> None:
         if old := self.holders.pop(key, None):
@@ -70,6 +76,9 @@ class Tenancy:
             return
         self.holders[key] = self.by_queue[holder.spec.queue][key] = holder
         self._count(holder, 1)
+        if holder.running_since and (old is None or old.as_victim != holder.as_victim):
+            nodes = self.new_victims.setdefault((holder.spec.queue, holder.priority), set())
+            nodes.update(room.node for room in holder.rooms)
         if holder.lasting:
             self.lasting[key] = holder
         if holder.stop or holder.arriving or holder.lapsing or holder.preemption:

@@ -31,6 +31,10 @@ class QueueTree:
             return Cause(reason="QueueMissing", message=f"the queue {name} does not exist")
         return self._problems.get(name)
 
+    def closure(self, name: str) -> Cause | None:
+        closed = next((each for each, spec in self.lineage(name) if spec.state == "Closed"), None)
+        return Cause(reason="QueueClosed", message=f"the queue {closed} is closed") if closed else None
+
     def lineage(self, name: str) -> list[tuple[str, QueueSpec]]:
         return [(each, self.specs[each]) for each in self.paths.get(name, ())]
 

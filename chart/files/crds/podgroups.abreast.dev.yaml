@@ -1,0 +1,587 @@
+# Generated from the models by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podgroups.abreast.dev
+spec:
+  group: abreast.dev
+  scope: Namespaced
+  names:
+    kind: PodGroup
+    singular: podgroup
+    plural: podgroups
+    shortNames:
+    - gang
+    - gangs
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Queue
+      type: string
+      jsonPath: .spec.queue
+      priority: 1
+    - name: Place
+      type: integer
+      jsonPath: .status.placeInLine
+      priority: 1
+    - name: Min
+      type: integer
+      jsonPath: .spec.minMember
+    - name: Present
+      type: integer
+      jsonPath: .status.members.present
+      priority: 1
+    - name: Bound
+      type: integer
+      jsonPath: .status.members.bound
+    - name: Ready
+      type: integer
+      jsonPath: .status.members.ready
+      priority: 1
+    - name: Succeeded
+      type: integer
+      jsonPath: .status.members.succeeded
+      priority: 1
+    - name: Attempt
+      type: integer
+      jsonPath: .status.attempt.number
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+    schema:
+      openAPIV3Schema:
+        description: 'A PodGroup is a gang: pods that start together or not at all.'
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              minMember:
+                description: How many pods must fit before any of them starts. Pods join by the label abreast.dev/pod-group.
+                maximum: 20000
+                minimum: 1
+                type: integer
+              minRoleMember:
+                additionalProperties:
+                  maximum: 20000
+                  minimum: 0
+                  type: integer
+                description: How many pods of each role must be among them, by the pod label abreast.dev/role.
+                maxProperties: 100
+                type: object
+              maxMember:
+                maximum: 20000
+                minimum: 1
+                type: integer
+                description: 'How many may run at once. Further members wait. Absent: 20,000.'
+              scheduleTimeoutSeconds:
+                default: 0
+                description: How long to wait for room, from the first member or the last edit of this spec. 0 waits
+                  for ever.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              scheduleDeadline:
+                format: date-time
+                type: string
+                description: If it has not been released by then it is TimedOut, whatever the timeoutPolicy.
+              timeoutPolicy:
+                default: Stop
+                description: After a timeout, Stop waits for an edit of this spec or a new attempt. Retry backs
+                  off and waits again. Neither deletes a pod.
+                enum:
+                - Stop
+                - Retry
+                type: string
+              bindTimeoutSeconds:
+                default: 120
+                description: How long a released gang may go without one more member being bound, before it is rolled
+                  back. Five times that while a claim is provisioning.
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+              memberLossPolicy:
+                default: Replace
+                description: When a failure or a disruption takes a running gang under its minimum, Replace keeps
+                  the other members and waits for replacements. Restart stops and requeues them all.
+                enum:
+                - Replace
+                - Restart
+                type: string
+              recoveryTimeoutSeconds:
+                default: 300
+                description: How long a running gang may stay under its minimum, before it is stopped and requeued.
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+              suspend:
+                default: false
+                description: Keeps the gang from starting, and stops it if it runs. Its Jobs are suspended; other
+                  members are evicted.
+                type: boolean
+              queue:
+                default: default
+                description: The Queue whose share it uses.
+                maxLength: 253
+                minLength: 1
+                type: string
+              priorityClassName:
+                type: string
+                description: Its priority, if its Queue lists this class. Otherwise its members' lowest priority
+                  counts.
+              preemptible:
+                default: true
+                description: If false it is never preempted, and starts only within its queue's deserved share.
+                type: boolean
+              revocable:
+                default: false
+                description: Whether it may use revocable nodes. It is stopped and requeued when their window closes.
+                type: boolean
+              minRuntimeSeconds:
+                default: 0
+                description: It is safe from preemption this long after it starts, up to its queue's maxProtectionSeconds.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              maxRuntimeSeconds:
+                default: 0
+                description: After running this long it is stopped and Failed. In return it may use room that is
+                  being kept for a later start. 0 is no limit.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              topology:
+                properties:
+                  required:
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    type: string
+                    description: All members share one value of this node label.
+                  preferred:
+                    description: Node labels, widest first. The gang uses as few values of each as it can.
+                    items:
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                    maxItems: 8
+                    type: array
+                  segment:
+                    properties:
+                      size:
+                        description: How many consecutive ranks of one role make a segment.
+                        maximum: 20000
+                        minimum: 1
+                        type: integer
+                      key:
+                        description: The node label whose value they share.
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        type: string
+                    required:
+                    - size
+                    - key
+                    type: object
+                    description: Keeps each run of ranks together.
+                type: object
+                description: How close together the members must be.
+              expected:
+                description: Members beyond minMember that are created later, such as a driver's executors. The
+                  gang starts only with room for them, which is then kept for recoveryTimeoutSeconds.
+                items:
+                  properties:
+                    role:
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                      description: 'Their label abreast.dev/role. Absent: any member beyond the minimum counts as
+                        one of them.'
+                    count:
+                      description: How many will come.
+                      maximum: 20000
+                      minimum: 0
+                      type: integer
+                    requests:
+                      additionalProperties:
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: What each will request.
+                      maxProperties: 32
+                      type: object
+                    nodeSelector:
+                      additionalProperties:
+                        type: string
+                      description: Their node selector.
+                      type: object
+                    tolerations:
+                      description: Their tolerations.
+                      items:
+                        properties:
+                          key:
+                            type: string
+                            description: 'The taint''s key. Absent: any.'
+                          operator:
+                            default: Equal
+                            description: Whether the taint's value must be equal, or may be any.
+                            enum:
+                            - Equal
+                            - Exists
+                            type: string
+                          value:
+                            type: string
+                            description: The taint's value.
+                          effect:
+                            enum:
+                            - ''
+                            - NoSchedule
+                            - PreferNoSchedule
+                            - NoExecute
+                            type: string
+                            description: 'The taint''s effect. Absent: any.'
+                          tolerationSeconds:
+                            type: integer
+                            description: Has no bearing on placement. It is accepted so that a pod's tolerations
+                              can be copied here.
+                        type: object
+                      type: array
+                  required:
+                  - count
+                  - requests
+                  type: object
+                maxItems: 8
+                type: array
+              minResources:
+                additionalProperties:
+                  minimum: 0
+                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                  x-kubernetes-int-or-string: true
+                description: 'Where only a total is known: the gang starts only while this much is free in the cluster.
+                  It is checked, and not kept.'
+                maxProperties: 32
+                type: object
+              profile:
+                maxLength: 63
+                type: string
+                description: 'The scoring profile, from the operator''s configuration. Absent: default.'
+            required:
+            - minMember
+            type: object
+            description: What the gang needs.
+          status:
+            properties:
+              phase:
+                enum:
+                - Pending
+                - Waiting
+                - Running
+                - TimedOut
+                - Succeeded
+                - Failed
+                type: string
+                description: 'Pending: too few members exist. Waiting: no room yet, or being released. Running:
+                  the minimum is bound. TimedOut: the timeout passed before release. Succeeded, Failed: the attempt
+                  has ended.'
+              message:
+                description: Why the gang is in this phase, with numbers.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                type: integer
+              members:
+                properties:
+                  present:
+                    description: Members that exist and have not finished.
+                    type: integer
+                  gated:
+                    description: Members that wait at the gate.
+                    type: integer
+                  bound:
+                    description: Members that have a node.
+                    type: integer
+                  ready:
+                    description: Members that are Ready.
+                    type: integer
+                  succeeded:
+                    description: Members that succeeded in this attempt, deleted ones too.
+                    type: integer
+                  failed:
+                    description: Members that failed in this attempt, deleted ones too.
+                    type: integer
+                type: object
+                description: The members, counted by state.
+              conditions:
+                description: MembersPresent, Reserved, Scheduled, Ready and Degraded.
+                items:
+                  properties:
+                    type:
+                      description: The aspect that this condition reports.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, as one CamelCase word.
+                      type: string
+                    message:
+                      description: Why, in a sentence.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this condition is about.
+                      type: integer
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+              attempt:
+                properties:
+                  number:
+                    description: Counts from 1.
+                    type: integer
+                  startedAt:
+                    description: When the first member came. Among gangs of one priority the oldest attempt goes
+                      first.
+                    format: date-time
+                    type: string
+                  newestMemberAt:
+                    description: When the newest member was created.
+                    format: date-time
+                    type: string
+                  waitingSince:
+                    format: date-time
+                    type: string
+                    description: What scheduleTimeoutSeconds counts from. Absent while that clock is stopped.
+                  incompleteSince:
+                    format: date-time
+                    type: string
+                    description: What bindTimeoutSeconds counts from or, in the phase Running, recoveryTimeoutSeconds.
+                  strandedSince:
+                    format: date-time
+                    type: string
+                    description: Since when kube-scheduler has refused a released member.
+                  ranAt:
+                    format: date-time
+                    type: string
+                    description: When the minimum was first bound.
+                  runningSince:
+                    format: date-time
+                    type: string
+                    description: When it last began to run. Absent while it is stopped.
+                  idleSince:
+                    format: date-time
+                    type: string
+                    description: Since when no member has been alive, under an owner of a kind that Abreast does
+                      not watch.
+                  endedAt:
+                    format: date-time
+                    type: string
+                    description: When the attempt ended.
+                  reclaimed:
+                    type: boolean
+                    description: Whether it took its room back from another queue. It then yields only to a queue
+                      that is worse off.
+                  setbacks:
+                    description: Timeouts and rollbacks so far. Each doubles the next back-off.
+                    type: integer
+                  repairs:
+                    type: integer
+                    description: Rounds of repairs since it last began to run. Each doubles the pause before the
+                      next.
+                  notBefore:
+                    format: date-time
+                    type: string
+                    description: When the present back-off ends.
+                  cause:
+                    properties:
+                      reason:
+                        description: One CamelCase word.
+                        type: string
+                      message:
+                        description: The same in a sentence.
+                        type: string
+                    required:
+                    - reason
+                    - message
+                    type: object
+                    description: The last setback, or how the attempt ended.
+                  avoidNodes:
+                    items:
+                      type: string
+                    type: array
+                    description: Nodes on which a member failed to bind. They are used only if no others will do.
+                  avoidUntil:
+                    format: date-time
+                    type: string
+                    description: When those nodes are forgiven.
+                  owners:
+                    description: The members' controllers. The attempt lasts while one of them has more to run.
+                    items:
+                      properties:
+                        apiVersion:
+                          description: The owner's API version.
+                          type: string
+                        kind:
+                          description: The owner's kind.
+                          type: string
+                        name:
+                          description: The owner's name.
+                          type: string
+                        uid:
+                          description: The owner's UID.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      - uid
+                      type: object
+                    type: array
+                  tally:
+                    properties:
+                      succeeded:
+                        description: Members seen to succeed.
+                        type: integer
+                      succeededByRole:
+                        additionalProperties:
+                          type: integer
+                        type: object
+                        description: The same, for each role that has a minimum.
+                      failed:
+                        description: Members seen to fail.
+                        type: integer
+                      counted:
+                        type: string
+                        description: The first eight characters of the UID of each remaining pod that must not be
+                          counted again.
+                    type: object
+                    description: The members that have finished.
+                required:
+                - number
+                - startedAt
+                - newestMemberAt
+                type: object
+                description: The present or last run of the gang.
+              reservation:
+                items:
+                  properties:
+                    role:
+                      type: string
+                      description: The role of the members that this room is for.
+                    requests:
+                      additionalProperties:
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: What each of them requests.
+                      type: object
+                    nodes:
+                      description: The nodes, separated by commas. NAME*3 is room for three members.
+                      pattern: ^[^,*]+(\*[0-9]{1,6})?(,[^,*]+(\*[0-9]{1,6})?)*$
+                      type: string
+                  required:
+                  - requests
+                  - nodes
+                  type: object
+                type: array
+                description: The room that is promised to this gang. A new leader resumes from it.
+              stop:
+                properties:
+                  reason:
+                    description: One CamelCase word.
+                    type: string
+                  message:
+                    description: The same in a sentence.
+                    type: string
+                  final:
+                    description: Whether the attempt then fails, because members without an owner can't be replaced.
+                    type: boolean
+                required:
+                - reason
+                - message
+                type: object
+                description: Present while the gang is being stopped.
+              preemption:
+                properties:
+                  victims:
+                    description: What is being evicted.
+                    items:
+                      properties:
+                        kind:
+                          description: A whole gang, or a single pod.
+                          enum:
+                          - PodGroup
+                          - Pod
+                          type: string
+                        namespace:
+                          description: Its namespace.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        uid:
+                          description: Its UID.
+                          type: string
+                        runningSince:
+                          format: date-time
+                          type: string
+                          description: Which run of a gang is meant, so that a later one is left alone.
+                      required:
+                      - kind
+                      - namespace
+                      - name
+                      - uid
+                      type: object
+                    type: array
+                  acrossQueues:
+                    description: Whether it takes back room that other queues have borrowed.
+                    type: boolean
+                required:
+                - victims
+                type: object
+                description: Present while others are evicted for this gang. The room is in its reservation already.
+              placeInLine:
+                type: integer
+                description: Among the waiting gangs of its queue, from 1.
+            type: object
+            description: Where the gang stands. Only the operator writes it.
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63
+          message: metadata.name must be at most 63 characters, to fit the label abreast.dev/pod-group
+        - rule: '!has(self.spec.maxMember) || self.spec.maxMember >= self.spec.minMember'
+          message: spec.maxMember must be at least spec.minMember
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.reservation) || (self.spec.queue == oldSelf.spec.queue
+            && self.spec.preemptible == oldSelf.spec.preemptible && self.spec.revocable == oldSelf.spec.revocable
+            && (oldSelf.spec.maxRuntimeSeconds == 0 || self.spec.maxRuntimeSeconds > 0 && self.spec.maxRuntimeSeconds
+            <= oldSelf.spec.maxRuntimeSeconds))'
+          message: while a gang has room, spec.queue, spec.preemptible and spec.revocable can't change and spec.maxRuntimeSeconds
+            can't grow; suspend it first

@@ -1,0 +1,85 @@
+{{- define "abreast.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "abreast.config" -}}
+{{- $config := deepCopy .Values.config }}
+{{- with .Values.adapters }}{{ $_ := set $config "adapters" . }}{{ end }}
+{{- if eq .Values.gate "webhook" }}
+{{- $host := .Values.webhook.url | default (printf "https://abreast.%s.svc" .Release.Namespace) | urlParse }}
+{{- $issuer := eq .Values.webhook.certificates "self" | ternary "Self" "External" }}
+{{- $webhook := dict "hosts" (list $host.hostname) "port" (int .Values.webhook.port) "issuer" $issuer }}
+{{- $_ := set $config "webhook" (merge $webhook (dig "webhook" dict $config)) }}
+{{- end }}
+{{- toYaml $config }}
+{{- end }}
+
+{{/* What every pod of ours needs for the restricted Pod Security level, and where it may run. */}}
+{{- define "abreast.pod" -}}
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- with .Values.nodeSelector }}
+nodeSelector: {{ toJson . }}
+{{- end }}
+{{- with .Values.tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "abreast.container" -}}
+image: {{ include "abreast.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources: {{ toJson .Values.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{/* The namespaces that the gate and the policies cover, with the operator for the queue label, if one is given. */}}
+{{- define "abreast.namespaces" -}}
+matchExpressions:
+  - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ quote (first .).Release.Namespace }}]}
+  {{- range rest . }}
+  - {key: abreast.dev/queue, operator: {{ . }}}
+  {{- end }}
+{{- end }}
+
+{{/* The labels, annotations and scheduler names by which a pod asks for Abreast, as JSON. */}}
+{{- define "abreast.marks" -}}
+{{- $pfnet := dig "adapterSettings" "pfnetPrefix" "gang-scheduling.preferred.jp/gang" .Values.config }}
+{{- $known := dict
+  "coscheduling" (dict "labels" (list "scheduling.x-k8s.io/pod-group") "names" (list "scheduler-plugins-scheduler"))
+  "volcano" (dict "annotations" (list "scheduling.k8s.io/group-name" "scheduling.volcano.sh/queue-name") "names" (list "volcano"))
+  "godel" (dict "annotations" (list "godel.bytedance.com/pod-group-name") "names" (list "godel-scheduler"))
+  "pfnet" (dict "annotations" (list (printf "%s-name" $pfnet)))
+  "kueue" (dict "labels" (list "kueue.x-k8s.io/pod-group-name"))
+  "katalyst" (dict "annotations" (list "katalyst.kubewharf.io/qos_level") "names" (list "katalyst-scheduler"))
+}}
+{{- $marks := dict "labels" (list "abreast.dev/pod-group" "abreast.dev/queue" "abreast.dev/qos") "annotations" list "names" (list "abreast") }}
+{{- range .Values.adapters }}
+{{- range $kind, $more := get $known . }}
+{{- $_ := set $marks $kind (concat (get $marks $kind) $more) }}
+{{- end }}
+{{- end }}
+{{- toJson $marks }}
+{{- end }}
+
+{{- define "abreast.isOurs" -}}
+{{- $marks := include "abreast.marks" . | fromJson -}}
+has(object.metadata.labels) && {{ toJson $marks.labels }}.exists(key, key in object.metadata.labels) ||
+{{- with $marks.annotations }}
+has(object.metadata.annotations) && {{ toJson . }}.exists(key, key in object.metadata.annotations) ||
+{{- end }}
+object.spec.schedulerName in {{ toJson $marks.names }}
+{{- end }}

@@ -1,0 +1,95 @@
+{{- $certificate := eq .Values.webhook.certificates "self" | ternary "[get, patch]" "[get]" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: abreast, namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: abreast}
+rules:
+  # Count every pod; hold, release, repair and evict members.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  # Notice that kube-scheduler has restarted, and so forgotten the holds.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-scheduler], verbs: [get]}
+  # Direct binding.
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [patch]}
+  # Plan, and mirror reclaimed capacity.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [abreast.dev], resources: [qosnoderesources], verbs: [create, delete]}
+  # Check what kube-scheduler checks: namespace selectors and volumes.
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csidrivers, csinodes, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  # Say why a gang waits.
+  - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
+  # Know when an attempt ends, and stop a gang without costing its Job a retry.
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
+  - {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch]}
+  - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [abreast.dev], resources: [podgroups/status, qosnoderesources/status, queues/status], verbs: [patch]}
+  {{- if has "coscheduling" .Values.adapters }}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+  {{- end }}
+  {{- if has "volcano" .Values.adapters }}
+  # Its PodGroup has no status subresource in most versions.
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status, queues/status], verbs: [patch]}
+  - {apiGroups: [abreast.dev], resources: [queues], verbs: [create, patch]}
+  {{- end }}
+  {{- if has "godel" .Values.adapters }}
+  - {apiGroups: [scheduling.godel.kubewharf.io], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.godel.kubewharf.io], resources: [podgroups/status], verbs: [patch]}
+  {{- end }}
+  {{- if has "katalyst" .Values.adapters }}
+  - {apiGroups: [node.katalyst.kubewharf.io], resources: [customnoderesources], verbs: [list, watch]}
+  - {apiGroups: [abreast.dev], resources: [qosnoderesources], verbs: [patch]}
+  {{- end }}
+  {{- if eq .Values.gate "webhook" }}
+  # Tell the API server to trust the webhook's certificate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [abreast]
+    verbs: {{ $certificate }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: abreast}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: abreast}
+subjects: [{kind: ServiceAccount, name: abreast, namespace: {{ quote .Release.Namespace }}}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: abreast, namespace: {{ quote .Release.Namespace }}}
+rules:
+  # The canary and the placeholders. Abreast can create pods nowhere else.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  {{- if dig "autoscaling" "provisioningRequests" true .Values.config }}
+  - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create, delete]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
+  {{- end }}
+  {{- if eq .Values.gate "webhook" }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [abreast-webhook], verbs: {{ $certificate }}}
+  {{- end }}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [abreast], verbs: [get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: abreast, namespace: {{ quote .Release.Namespace }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: abreast}
+subjects: [{kind: ServiceAccount, name: abreast, namespace: {{ quote .Release.Namespace }}}]

@@ -1,0 +1,78 @@
+# Whoever may view or edit a namespace may do so with its gangs. Their status is the operator's alone.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: abreast-view
+  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+rules:
+  - {apiGroups: [abreast.dev], resources: [podgroups, queues, qosnoderesources], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: abreast-edit
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+  - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [create, update, patch, delete, deletecollection]}
+{{- if .Values.tenantPolicy }}
+{{- $marks := include "abreast.marks" . | fromJson }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: abreast-members}
+spec:
+  matchConstraints:
+    namespaceSelector:
+      {{- include "abreast.namespaces" (list .) | nindent 6 }}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  matchConditions:
+    - name: not-the-operator
+      expression: request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:abreast"
+  variables:
+    - name: gated
+      expression: >-
+        [oldObject, object].map(pod, has(pod.spec.schedulingGates) &&
+        pod.spec.schedulingGates.exists(gate, gate.name == "abreast.dev/gang"))
+    - name: moved
+      expression: >-
+        {{ toJson $marks.labels }}.exists(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
+        {{ toJson (append $marks.annotations "abreast.dev/reserved-node") }}.exists(key,
+        object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+    # Only cluster administrators may write a gang's status in every namespace.
+    - name: trusted
+      expression: authorizer.group("abreast.dev").resource("podgroups").subresource("status").check("patch").allowed()
+  validations:
+    - expression: "!variables.gated[0] || variables.gated[1] || variables.trusted"
+      message: only Abreast and cluster administrators may remove the scheduling gate abreast.dev/gang
+      reason: Forbidden
+    - expression: "!variables.moved || variables.trusted"
+      message: a pod's gang and queue are set when it is created; only cluster administrators may change them
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: abreast-members}
+spec: {policyName: abreast-members, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: abreast-queued}
+spec:
+  matchConstraints:
+    namespaceSelector:
+      {{- include "abreast.namespaces" (list . "Exists") | nindent 6 }}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  validations:
+    - expression: >-
+        !has(object.spec.nodeName) && (object.spec.schedulerName == "abreast" ||
+        has(object.spec.schedulingGates) && object.spec.schedulingGates.exists(gate, gate.name == "abreast.dev/gang"))
+      message: every pod in this namespace goes through a queue, so it needs the gate abreast.dev/gang and no spec.nodeName
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: abreast-queued}
+spec: {policyName: abreast-queued, validationActions: [Deny]}
+{{- end }}

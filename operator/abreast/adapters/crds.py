@@ -1,0 +1,35 @@
+"""Minimal CRDs for clusters whose controllers need another scheduler's kinds after it has gone."""
+
+from abreast.adapters.adapter import Kind
+from abreast.api.objects import Raw
+
+
+def minimal_definition(kind: Kind) -> Raw:
+    """It keeps every field as it is given, so nothing is lost if the real CRD comes back."""
+    group, _, version = kind.api_version.partition("/")
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    state = ".status.state" if kind.ours == "Queue" else ".status.phase"
+    served: Raw = {
+        "name": version,
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": anything, "status": dict(anything)}}},
+    }
+    if kind.status_subresource:
+        served["subresources"] = {"status": {}}
+    if kind.gets_status:
+        served["additionalPrinterColumns"] = [
+            {"name": "Status", "type": "string", "jsonPath": state},
+            {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+        ]
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced" if kind.ours == "PodGroup" else "Cluster",
+            "names": {"kind": kind.kind, "singular": kind.kind.lower(), "plural": kind.plural},
+            "versions": [served],
+        },
+    }

@@ -1,0 +1,78 @@
+"""The adapters that the configuration lists, applied to pods."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from abreast.adapters.adapter import Adapter, Joining
+from abreast.adapters.coscheduling import Coscheduling
+from abreast.adapters.godel import Godel
+from abreast.adapters.katalyst import Katalyst
+from abreast.adapters.kueue import Kueue
+from abreast.adapters.pfnet import Pfnet
+from abreast.adapters.volcano import Volcano
+from abreast.api import names
+from abreast.api.config import AdapterName, Config
+from abreast.api.grouping import is_ours
+from abreast.api.objects import Raw
+from abreast.api.pod import Pod, parse_pod
+from abreast.gang.admission import STOCK_SCHEDULER, PodRefusedError
+
+ADAPTERS: dict[AdapterName, type[Adapter]] = {
+    "coscheduling": Coscheduling,
+    "volcano": Volcano,
+    "godel": Godel,
+    "pfnet": Pfnet,
+    "kueue": Kueue,
+    "katalyst": Katalyst,
+}
+
+
+class Adapters:
+    def __init__(self, config: Config) -> None:
+        self._scheduler = config.adapter_settings.scheduler_name
+        self._enabled = [ADAPTERS[name](config.adapter_settings) for name in dict.fromkeys(config.adapters)]
+        self.kinds = [kind for adapter in self._enabled for kind in adapter.kinds]
+
+    def adapt(self, pod: Raw) -> list[str]:
+        """Changes a new pod, and returns the warnings."""
+        meta, spec, warnings = pod["metadata"], pod["spec"], list[str]()
+        joinings = list(self._joinings(meta))
+        for adapter, joining in joinings:
+            meta.update(_with(meta, joining))
+            adapter.rewrite(spec)
+            warnings += joining.warnings
+        scheduler = spec.get("schedulerName", STOCK_SCHEDULER)
+        theirs = any(scheduler in adapter.scheduler_names for adapter in self._enabled)
+        if scheduler not in (STOCK_SCHEDULER, names.SCHEDULER) and (theirs or any(each.labels for _, each in joinings)):
+            spec["schedulerName"] = self._scheduler if is_ours(meta.get("labels") or {}, {}) else STOCK_SCHEDULER
+        return warnings
+
+    def parse_pod(self, raw: Raw, home: str, rank_labels: Sequence[str]) -> Pod:
+        """A pod that passed no webhook is read as if it had, so long as we can hold it."""
+        meta, declared = raw["metadata"], ""
+        try:
+            for _, joining in self._joinings(meta) if self._enabled and _is_within_reach(raw) else ():
+                meta = meta | _with(meta, joining)
+                declared = json.dumps(joining.spec) if joining.spec else declared
+        except PodRefusedError:
+            pass  # it then has a gate and no group, and is told so
+        return parse_pod(raw if meta is raw["metadata"] else raw | {"metadata": meta}, home, rank_labels, declared)
+
+    def _joinings(self, meta: Raw) -> Iterator[tuple[Adapter, Joining]]:
+        for adapter in self._enabled:
+            if joining := adapter.join(meta.get("labels") or {}, meta.get("annotations") or {}):
+                yield adapter, joining
+
+
+def _is_within_reach(pod: Raw) -> bool:
+    """Not a pod that waits for the other scheduler: it has no gate, and its schedulerName can't be changed."""
+    spec = pod["spec"]
+    return "nodeName" in spec or spec.get("schedulerName", STOCK_SCHEDULER) in (STOCK_SCHEDULER, names.SCHEDULER)
+
+
+def _with(meta: Raw, joining: Joining) -> Raw:
+    """What the pod says in our own names wins."""
+    changes = {"labels": joining.labels | (meta.get("labels") or {})} if joining.labels else {}
+    if joining.size:
+        changes["annotations"] = {names.MIN_MEMBER_ANNOTATION: str(joining.size)} | (meta.get("annotations") or {})
+    return changes

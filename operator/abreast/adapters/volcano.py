@@ -1,0 +1,91 @@
+"""Volcano's PodGroups and Queues."""
+
+from collections.abc import Mapping
+
+from abreast.adapters.adapter import (
+    Adapter,
+    Joining,
+    Kind,
+    Report,
+    Translation,
+    counts,
+    in_group,
+    others,
+    plain_resources,
+)
+from abreast.api import names
+from abreast.api.foreign import Foreign
+from abreast.api.objects import Raw, as_name
+from abreast.api.podgroup import Phase
+from abreast.gang.story import is_degraded
+
+_ROOT = "root"
+_UNHONOURED = ("volcano.sh/preemptable", "volcano.sh/revocable-zone", "volcano.sh/numa-topology-policy")
+
+
+class Groups(Kind):
+    api_version = "scheduling.volcano.sh/v1beta1"
+    status_subresource = False
+
+    def translate(self, theirs: Foreign) -> Translation:
+        spec = {
+            "minMember": theirs.spec.get("minMember") or 1,
+            "minResources": plain_resources(theirs.spec.get("minResources")),
+            "queue": theirs.spec.get("queue") or None,
+            "priorityClassName": theirs.spec.get("priorityClassName") or None,
+        }
+        roles = {as_name(task): count for task, count in (theirs.spec.get("minTaskMember") or {}).items()}
+        applies = sum(roles.values()) <= (theirs.spec.get("minMember") or 1)  # as in Volcano
+        ignored = others(theirs.spec, [*spec, "minTaskMember"] if applies else spec)
+        return Translation(spec | {"minRoleMember": roles if applies else None}, ignored)
+
+    def status(self, theirs: Foreign, report: Report) -> Raw:
+        """Controllers create the pods only once it has left Pending, so it never goes back there."""
+        ours = report.status
+        if ours.phase == Phase.RUNNING:
+            phase = "Unknown" if is_degraded(ours) else "Running"
+        elif ours.phase in (Phase.SUCCEEDED, Phase.FAILED):
+            phase = "Completed"
+        else:
+            phase = "Inqueue" if report.admitted or theirs.status.get("phase", "") not in ("", "Pending") else "Pending"
+        return counts(ours) | {"phase": phase}
+
+
+class Queues(Kind):
+    api_version = "scheduling.volcano.sh/v1beta1"
+    kind = ours = "Queue"
+
+    def translate(self, theirs: Foreign) -> Translation | None:
+        if theirs.name == _ROOT:
+            return None
+        stated = theirs.spec
+        spec = {name: stated.get(name) for name in ("weight", "capability", "deserved", "reclaimable", "priority")} | {
+            "guarantee": (stated.get("guarantee") or {}).get("resource"),
+            "parent": None if stated.get("parent", "") in ("", _ROOT) else stated["parent"],
+            "state": "Closed" if theirs.status.get("state") in ("Closed", "Closing") else "Open",
+        }
+        return Translation(spec, others(stated, spec))
+
+    def status(self, theirs: Foreign, report: Report) -> Raw:
+        gangs = report.status.counts
+        return {
+            "state": theirs.status.get("state") or "Open",
+            "inqueue": gangs.pending + gangs.waiting + gangs.timed_out,
+            "running": gangs.running,
+            "completed": gangs.succeeded + gangs.failed,
+        }
+
+
+class Volcano(Adapter):
+    scheduler_names = ("volcano",)
+    kinds = (Groups(), Queues())
+
+    def join(self, labels: Mapping[str, str], annotations: Mapping[str, str]) -> Joining | None:
+        joining = in_group(annotations.get("scheduling.k8s.io/group-name"))
+        if joining is None:
+            queue = annotations.get("scheduling.volcano.sh/queue-name")
+            return Joining({names.QUEUE_LABEL: as_name(queue)}) if queue else None
+        if task := annotations.get("volcano.sh/task-spec"):
+            joining.labels[names.ROLE_LABEL] = as_name(task)
+        warnings = (f"Abreast ignores the annotation {key}" for key in _UNHONOURED if key in annotations)
+        return joining._replace(warnings=tuple(warnings))

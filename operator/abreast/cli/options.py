@@ -1,0 +1,68 @@
+"""The flags that the commands share with kubectl."""
+
+import functools
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from abreast.kube.client import Client
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+FILE = click.Path(path_type=Path)
+
+
+@dataclass(frozen=True)
+class Target:
+    kubeconfig: Path | None
+    context: str | None
+    operator_namespace: str
+
+    def run(self, work: Callable[["Client"], Awaitable[T]]) -> T:
+        import asyncio
+
+        from abreast.kube.client import Client
+        from abreast.kube.credentials import load_credentials
+        from abreast.kube.errors import ApiError, SetupError
+
+        async def connected() -> T:
+            async with Client(await load_credentials(*self._files(), context=self.context)) as client:
+                try:
+                    return await work(client)
+                except ApiError as error:
+                    raise SetupError(f"the API server at {client.credentials.server} says: {error}") from error
+
+        return asyncio.run(connected())
+
+    def _files(self) -> list[Path]:
+        """None in a pod, which has its ServiceAccount."""
+        if self.kubeconfig:
+            return [self.kubeconfig]
+        listed = [Path(each) for each in os.environ.get("KUBECONFIG", "").split(os.pathsep) if each]
+        found = [path for path in listed or [Path.home() / ".kube" / "config"] if path.exists()]
+        return found or listed
+
+
+def target_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command gets them as `target`."""
+
+    @click.option("--kubeconfig", type=FILE, metavar="FILE", help="By default $KUBECONFIG, or ~/.kube/config.")
+    @click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+    @click.option(
+        "--operator-namespace",
+        default="abreast-system",
+        show_default=True,
+        metavar="NAME",
+        help="Where Abreast is installed.",
+    )
+    @functools.wraps(command)
+    def with_target(kubeconfig: Path | None, context: str | None, operator_namespace: str, **others: Any) -> None:
+        command(target=Target(kubeconfig, context, operator_namespace), **others)
+
+    return with_target

@@ -1,0 +1,161 @@
+"""The objects that make up each gang, and which gang a change concerns."""
+
+from datetime import datetime
+
+from abreast.api.grouping import job_set_group
+from abreast.api.objects import Key
+from abreast.api.owner import Job, Owner
+from abreast.api.pod import Member, Placeholder, Pod, Scout
+from abreast.api.podgroup import Cause, Phase, PodGroup
+from abreast.api.policy import Budget, Quota
+from abreast.api.storage import Claim
+from abreast.cluster.index import Index
+from abreast.cluster.store import either
+from abreast.cluster.stores import Stores
+from abreast.gang.attempt import is_counted
+from abreast.gang.membership import Gang
+
+
+class Gangs:
+    def __init__(self, stores: Stores) -> None:
+        self._stores = stores
+        self._members: Index[Key, str] = Index()  # gang to UIDs
+        self._placeholders: Index[Key, str] = Index()
+        self._scouts: Index[Key, str] = Index()
+        self._finished: dict[Key, dict[str, Member]] = {}
+        self._suspended: Index[Key, str] = Index()  # gang to Job names
+        self._of_owner: Index[str, Key] = Index()
+        self._of_claim: Index[Key, Key] = Index()
+        self._in: Index[str, Key] = Index()  # by namespace
+        self._rules_in: Index[str, str] = Index()
+        self._preemptors: Index[tuple[str, datetime | None], Key] = Index()  # by a victim's UID and run
+        stores.pods.on_change.append(self._pod_changed)
+        stores.groups.on_change.append(self._group_changed)
+        stores.groups.on_malformed.append(lambda record: self._wake(record.key))
+        stores.claims.on_change.append(self._claim_changed)
+        stores.quotas.on_change.append(self._rule_changed)
+        stores.budgets.on_change.append(self._rule_changed)
+        stores.priority_classes.on_change.append(lambda *_: self.priorities_changed())
+        stores.job_sets.on_change.append(self._job_set_changed)
+        for store in stores.of_owners:
+            store.on_change.append(self._owner_changed)
+
+    def keys(self) -> set[Key]:
+        groups = self._stores.groups
+        return {*groups.records, *groups.malformed, *self._members, *self._suspended, *self._placeholders}
+
+    def pods_of(self, gang: Key) -> list[Member]:
+        pods = map(self._stores.pods.by_uid.__getitem__, self._members.of(gang))
+        return [pod for pod in pods if isinstance(pod, Member)]
+
+    def placeholders_of(self, gang: Key) -> list[Pod]:
+        return [self._stores.pods.by_uid[uid] for uid in self._placeholders.of(gang)]
+
+    def scouts(self) -> dict[Key, list[Pod]]:
+        return {gang: [self._stores.pods.by_uid[uid] for uid in self._scouts.of(gang)] for gang in self._scouts}
+
+    def jobs_suspended_for(self, gang: Key) -> list[Job]:
+        return [self._stores.jobs.records[Key(gang.namespace, name)] for name in self._suspended.of(gang)]
+
+    def get(self, key: Key) -> Gang | None:
+        stores, group = self._stores, self._stores.groups.records.get(key)
+        if group is None:
+            return None
+        rules = [Key(key.namespace, name) for name in self._rules_in.of(key.namespace)]
+        run = group.status.attempt.running_since if group.status.attempt else None
+        preemptor = min(self._preemptors.of((group.uid, run)), default=None) if run else None
+        return Gang(
+            eviction=Cause(reason="Preempted", message=f"preempted for the gang {preemptor}") if preemptor else None,
+            group=group,
+            pods=self.pods_of(key),
+            finished=list(self._finished.get(key, {}).values()),
+            owners=stores.owners,
+            claims=stores.claims.records,
+            budgets=[stores.budgets.records[rule] for rule in rules if rule in stores.budgets.records],
+            quotas=[stores.quotas.records[rule] for rule in rules if rule in stores.quotas.records],
+        )
+
+    def priorities_changed(self) -> None:
+        self._wake(*(key for key, group in self._stores.groups.records.items() if group.spec.priority_class_name))
+
+    def _wake(self, *gangs: Key) -> None:
+        for key in gangs:
+            self._stores.listener.gang_changed(key)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if isinstance(old, Member) and isinstance(new, Member) and _links(old) == _links(new):
+            self._wake(new.group_key)
+        else:
+            for pod, step in ((old, -1), (new, 1)):
+                self._link(pod, step)
+        # A pod that is told to stop may exit with 0, and that is no success.
+        if isinstance(new, Member) and new.finished and not new.terminating:
+            self._finished.setdefault(new.group_key, {})[new.uid] = new
+        if isinstance(old, Member) and new is None and old.uid in self._finished.get(old.group_key, ()):
+            self._forget_finished(old.group_key, [self._finished[old.group_key][old.uid]])
+
+    def _link(self, pod: Pod | None, step: int) -> None:
+        if isinstance(pod, Member):
+            self._members.count(pod.group_key, pod.uid, step)
+            if pod.owner:
+                self._of_owner.count(pod.owner.uid, pod.group_key, step)
+            for use in pod.footprint.claims:
+                self._of_claim.count(Key(pod.namespace, use.name), pod.group_key, step)
+        elif isinstance(pod, Placeholder):
+            self._placeholders.count(pod.group_key, pod.uid, step)
+        elif isinstance(pod, Scout):
+            self._scouts.count(pod.group_key, pod.uid, step)
+        if isinstance(pod, Member | Placeholder):
+            self._wake(pod.group_key)
+
+    def _forget_finished(self, gang: Key, pods: list[Member]) -> None:
+        """A finished pod is remembered past its deletion until the gang's status has counted it."""
+        group = self._stores.groups.records.get(gang)
+        attempt = group.status.attempt if group else None
+        for pod in pods:
+            deleted = pod.uid not in self._stores.pods.by_uid
+            if deleted and (attempt is None or attempt.ended_at or is_counted(pod, attempt)):
+                del self._finished[gang][pod.uid]
+        if not self._finished.get(gang):
+            self._finished.pop(gang, None)
+
+    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        key = either(old, new).key
+        for group, step in ((old, -1), (new, 1)):
+            if group:
+                self._in.count(key.namespace, key, step)
+                for victim in group.status.preemption.victims if group.status.preemption else ():
+                    if victim.kind == "PodGroup":
+                        self._preemptors.count((victim.uid, victim.running_since), key, step)
+                        self._wake(Key(victim.namespace, victim.name))
+                for owner in group.status.attempt.owners if group.status.attempt else ():
+                    self._of_owner.count(owner.uid, key, step)
+        self._forget_finished(key, list(self._finished.get(key, {}).values()))
+        self._wake(key)
+
+    def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
+        self._wake(*self._of_claim.of(either(old, new).key))
+
+    def _owner_changed(self, old: Owner | None, new: Owner | None) -> None:
+        for job, step in ((old, -1), (new, 1)):
+            if isinstance(job, Job) and job.suspended_by:
+                self._suspended.count(Key(job.namespace, job.suspended_by), job.name, step)
+                self._wake(Key(job.namespace, job.suspended_by))
+        self._wake(*self._of_owner.of(either(old, new).uid))
+
+    def _job_set_changed(self, old: Owner | None, new: Owner | None) -> None:
+        job_set = either(old, new)
+        self._wake(Key(job_set.namespace, job_set_group(job_set.name)))
+
+    def _rule_changed(self, old: Quota | Budget | None, new: Quota | Budget | None) -> None:
+        """A quota bears only on a gang that lacks members, and a budget on one that has room."""
+        rule = either(old, new)
+        self._rules_in.count(rule.namespace, rule.name, bool(new) - bool(old))
+        for key in self._in.of(rule.namespace):
+            status = self._stores.groups.records[key].status
+            if status.reservation or (isinstance(rule, Quota) and status.phase in (Phase.PENDING, Phase.TIMED_OUT)):
+                self._wake(key)
+
+
+def _links(pod: Member) -> object:
+    return pod.uid, pod.group_key, pod.owner, pod.footprint

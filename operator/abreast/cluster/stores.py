@@ -1,0 +1,61 @@
+"""One store for each kind of object that the planner and the gangs depend on."""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from abreast.adapters.adapter import Kind
+from abreast.api import storage
+from abreast.api.daemons import parse_daemon_set
+from abreast.api.foreign import parse_foreign
+from abreast.api.node import parse_node
+from abreast.api.objects import Raw
+from abreast.api.owner import Owner, parse_job, parse_job_set, parse_replicated
+from abreast.api.pod import Pod
+from abreast.api.podgroup import parse_podgroup
+from abreast.api.policy import parse_budget, parse_namespace, parse_quota
+from abreast.api.qos import parse_offer
+from abreast.api.queue import parse_priority_class, parse_queue
+from abreast.cluster.listener import Listener
+from abreast.cluster.store import Store
+
+
+class Stores:
+    def __init__(self, parse_pod: Callable[[Raw], Pod], foreign: Sequence[Kind]) -> None:
+        self.listener = Listener()
+        self.pods = Store("pod", parse_pod)
+        self.namespaces = Store("namespace", parse_namespace)
+        self.nodes = Store("node", parse_node)
+        self.groups = Store("PodGroup", parse_podgroup)
+        self.offers = Store("QoSNodeResource", parse_offer)
+        self.queues = Store("Queue", parse_queue)
+        self.priority_classes = Store("PriorityClass", parse_priority_class)
+        self.jobs = Store("Job", parse_job)
+        self.job_sets = Store("JobSet", parse_job_set)
+        self.replica_sets = Store("ReplicaSet", parse_replicated)
+        self.stateful_sets = Store("StatefulSet", parse_replicated)
+        self.daemon_sets = Store("DaemonSet", parse_daemon_set)
+        self.quotas = Store("ResourceQuota", parse_quota)
+        self.budgets = Store("PodDisruptionBudget", parse_budget)
+        self.claims = Store("claim", storage.parse_claim)
+        self.volumes = Store("volume", storage.parse_volume)
+        self.storage_classes = Store("StorageClass", storage.parse_storage_class)
+        self.drivers = Store("CSIDriver", storage.parse_driver)
+        self.pools = Store("CSIStorageCapacity", storage.parse_pool)
+        self.attach_limits = Store("CSINode", storage.parse_attach_limits)
+        self.attachments = Store("VolumeAttachment", storage.parse_attachment)
+        self.foreign = {kind: Store(kind.kind, parse_foreign) for kind in foreign}
+        self.provisioning_requests = Store("ProvisioningRequest", parse_foreign)
+        self.pod_templates = Store("PodTemplate", parse_foreign)
+
+        self.of_owners: list[Store[Any]] = [self.jobs, self.replica_sets, self.stateful_sets, self.job_sets]
+        self.owners: Mapping[str, Owner] = ChainMap(*(store.by_uid for store in self.of_owners))
+        self.of_storage: dict[str, Store[Any]] = {
+            "claims": self.claims,
+            "volumes": self.volumes,
+            "classes": self.storage_classes,
+            "drivers": self.drivers,
+            "pools": self.pools,
+            "limits": self.attach_limits,
+            "attachments": self.attachments,
+        }

@@ -1,0 +1,85 @@
+"""The writes that make kube-scheduler keep a gang's room: holds on its members, and placeholders for the rest."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import partial
+
+from abreast.api.objects import Key
+from abreast.api.pod import Pod
+from abreast.api.podgroup import PodGroupStatus
+from abreast.api.selectors import equalities, selects
+from abreast.cluster.cache import Cache
+from abreast.control.state import GangState
+from abreast.control.workqueue import Step
+from abreast.control.writes import Writer
+from abreast.gang.reservation import Room, rooms
+
+
+class Holds:
+    def __init__(self, cache: Cache, writer: Writer, gang_only_nodes: Mapping[str, str] | None) -> None:
+        self._cache, self._writer = cache, writer
+        self._gang_only = None if gang_only_nodes is None else equalities(gang_only_nodes)
+
+    def needs_canary(self, state: GangState) -> bool:
+        """Whether it counts on holds that kube-scheduler may not have seen yet."""
+        placement = state.placement
+        return any(
+            (placement.preemption or not pod.direct) and self._is_shared(placement.assigned[pod.uid])
+            for pod in state.assessment.gang.waiting
+            if pod.uid in placement.assigned
+        )
+
+    def to_touch(self, state: GangState, *, inherited: bool) -> list[Pod]:
+        """With `inherited`, also the members for which a release or a binding could be in flight."""
+        gang = state.assessment.gang
+        everyone = inherited and gang.group.status.reservation is not None
+        members = (pod for pod in gang.members if pod.gated and (everyone or pod.nominated))
+        return [*members, *self._cache.gangs.placeholders_of(gang.key)]
+
+    def lift_strays(self, state: GangState) -> Step | None:
+        wanted = state.placement.assigned or state.placement.draining
+        stray = [pod for pod in state.assessment.gang.pods if pod.nominated and pod.gated and pod.uid not in wanted]
+        return partial(self._writer.hold, stray, {}) if stray else None
+
+    def hold_members(self, state: GangState) -> Step | None:
+        nodes = self._nodes(state)
+        holders = (pod for pod in state.assessment.gang.waiting if pod.uid in nodes and not pod.direct)
+        unheld = [pod for pod in holders if pod.nominated != nodes[pod.uid]]
+        return partial(self._writer.hold, unheld, nodes) if unheld else None
+
+    def hold_rest(self, state: GangState, status: PodGroupStatus) -> Step | None:
+        """Room passes between a member and a placeholder with both holding it for a moment, never neither."""
+        gang, placement, nodes = state.assessment.gang, state.placement, self._nodes(state)
+        holders = [pod for pod in gang.waiting if pod.uid in nodes and not pod.direct]
+        missing = rooms(status.reservation)
+        missing -= Counter(Room(pod.site or "", pod.requests) for pod in gang.placed + holders)
+        missing.update(placement.leftovers)
+        # kube-scheduler ignores the nomination of a pod that is not its own.
+        direct = [pod for pod in gang.waiting if pod.direct and pod.uid in nodes]
+        for pod in (*state.assessment.expectation.absent, *direct) if placement.draining else ():
+            if pod.uid in nodes:
+                missing[Room(nodes[pod.uid], pod.requests)] += 1
+        extra = []
+        for placeholder in self._cache.gangs.placeholders_of(gang.key):
+            room = Room(placeholder.nominated or "", placeholder.requests)
+            if missing[room] and self._is_shared(room.node):
+                missing[room] -= 1
+            else:
+                extra.append(placeholder)
+        if not placement.obstructed and not placement.volumes:  # these are about to be bound
+            missing -= Counter(Room(nodes[pod.uid], pod.requests) for pod in direct if pod.uid in placement.wave)
+        new = [room for room in missing.elements() if self._is_shared(room.node)]
+        if new or extra:
+            lowest = min(gang.members or gang.pods, key=lambda pod: pod.priority, default=None)
+            return partial(self._writer.placeholders, gang.key, new, lowest.priority_class if lowest else None, extra)
+        lifted = [pod for pod in gang.waiting if pod.nominated and pod.uid not in nodes]
+        return partial(self._writer.hold, lifted, {}) if lifted else None
+
+    def _nodes(self, state: GangState) -> dict[str, str]:
+        placement = state.placement
+        wanted = (placement.assigned or placement.draining).items()
+        return {uid: node for uid, node in wanted if uid not in placement.unheld and self._is_shared(node)}
+
+    def _is_shared(self, name: str) -> bool:
+        node = self._gang_only is not None and self._cache.nodes.records.get(Key("", name))
+        return not (node and selects(self._gang_only, node.labels))

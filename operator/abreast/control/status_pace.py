@@ -1,0 +1,33 @@
+"""Spaces out the status writes that nothing waits for, so that they never crowd out a release."""
+
+import time
+
+from abreast.api.config import ClientLimits
+from abreast.control.state import GangState
+
+_WORDS_EVERY = 0.5  # counts and messages change with every pod in the cluster
+_MOST_A_SECOND = 100
+_BURST_SECONDS = 0.2
+
+
+class StatusPace:
+    def __init__(self, limits: ClientLimits) -> None:
+        self._gap = 1 / min(limits.requests_per_second / 4 or _MOST_A_SECOND, _MOST_A_SECOND)
+        self._last_turn = 0.0
+
+    def words_due(self, state: GangState) -> float:
+        """In how many seconds its message may change again. A long line moves all at once."""
+        pause = _WORDS_EVERY * (1 + (state.place_in_line or 0) // 10)
+        return state.status_written_at + pause - time.monotonic()
+
+    def wait(self, state: GangState, *, only_words: bool) -> float:
+        """How many seconds are left until the gang's turn. At zero or less, the turn is used up."""
+        now = time.monotonic()
+        if only_words and (due := self.words_due(state)) > 0:
+            return due
+        if state.status_turn is None:
+            state.status_turn = self._last_turn = max(self._last_turn + self._gap, now - _BURST_SECONDS)
+        left = state.status_turn - now
+        if left <= 0:
+            state.status_turn = None
+        return left

@@ -1,0 +1,58 @@
+"""The last plugin of direct binding. It does with claims and pods what kube-scheduler would."""
+
+from dataclasses import replace
+
+from abreast import metrics
+from abreast.api import names
+from abreast.api.objects import Key, Record, identity
+from abreast.api.storage import SELECTED_NODE
+from abreast.cluster.cache import Cache
+from abreast.control.bind_plugin import Binding, BindPlugin
+from abreast.gang import patches
+from abreast.kube.client import Client
+from abreast.kube.errors import StaleError
+from abreast.kube.resources import CLAIMS, PODS, VOLUMES
+from abreast.placement.demand import VolumeChoice
+
+
+class StockBinding(BindPlugin):
+    def __init__(self, client: Client, cache: Cache) -> None:
+        super().__init__(client)
+        self._cache = cache
+
+    def is_started(self, choice: VolumeChoice) -> bool:
+        if choice.volume:
+            return self._cache.volumes.records[Key("", choice.volume)].claim is not None
+        return self._cache.claims.records[choice.claim].selected_node is not None
+
+    async def bind_volumes(self, binding: Binding) -> None:
+        """The volume controller, or a provisioner, does the rest."""
+        cache = self._cache
+        for choice in binding.volumes:
+            claim, volume = (
+                cache.claims.records.get(choice.claim),
+                cache.volumes.records.get(Key("", choice.volume or "")),
+            )
+            if claim is None or (choice.volume and volume is None):
+                raise StaleError(404, f"the claim {choice.claim} or its volume has gone")
+            if self.is_started(choice):
+                continue
+            if volume:
+                reference = {"apiVersion": "v1", "kind": CLAIMS.kind, "uid": claim.uid, **claim.key._asdict()}
+                meta = {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}
+                patch = {"metadata": meta, "spec": {"claimRef": reference}}
+                cache.volumes.update(await self.client.patch(VOLUMES, volume, patch))
+            else:
+                patch = {"metadata": {"annotations": {SELECTED_NODE: binding.node}}}
+                cache.claims.update(await self.client.patch(CLAIMS, claim, patch))
+
+    async def bind(self, binding: Binding) -> bool:
+        pod, node = binding.pod, binding.node
+        if names.GATE in pod.gates:  # from its template
+            ungated = await self.client.patch(PODS, pod, [patches.remove_gate(pod)])
+            self._cache.pods.update(ungated)
+            pod = replace(pod, gates=(), version=Record(**identity(ungated)).version)
+        await self.client.bind(pod, node, {names.RESERVED_NODE_ANNOTATION: node})
+        self._cache.pods.assume(pod, replace(pod, node=node, pin=node, annotated=True))
+        metrics.RELEASED.inc()
+        return True

@@ -1,0 +1,43 @@
+"""An operator that is broken on purpose, in the way that BROKEN names, to show that the checker can fail."""
+
+import os
+
+from abreast.cli import main
+from abreast.cluster.ledger import Ledger
+from abreast.control.writes import Writer
+from abreast.gang import disruption
+from abreast.gang.minimum import Minimum
+from abreast.kube.resources import PODS
+from abreast.placement.policy import Capability
+from abreast.placement.session import Session
+
+
+async def nothing(*_):
+    pass
+
+
+async def delete_instead(self, pod):
+    await self._client.delete(PODS, pod)
+
+
+release = Writer.release
+BREAKAGES = {
+    "partly bound": [
+        (Writer, "release", lambda self, pods, nodes: release(self, [p for p in pods if not p.rank], nodes)),
+        (Writer, "suspend", nothing),
+    ],
+    "node overfilled": [(Ledger, "_charge", lambda *_: None)],
+    "queue over capability": [(Capability, "headroom", lambda *_: ())],
+    "Job failed": [
+        (disruption, "jobs_to_suspend", lambda gang: []),
+        (disruption, "pods_to_evict", lambda gang: gang.placed),
+        (Writer, "_evict", delete_instead),
+    ],
+    "hold leaked": [(Writer, "remove_helpers", nothing)],
+    "never started": [(Session, "lacks_resources", lambda self, gang: gang.minimum == Minimum(3))],
+}
+
+if __name__ == "__main__":
+    for owner, name, replacement in BREAKAGES[os.environ["BROKEN"]]:
+        setattr(owner, name, replacement)
+    main()

@@ -1,0 +1,97 @@
+"""Watches the API server and notes every broken promise. It shares no code with the operator.
+
+It knows the workload's conventions: each member carries its gang's size and its queue in labels.
+"""
+
+import contextlib
+import json
+import threading
+import time
+from collections import Counter, defaultdict
+
+import requests
+
+SIZE, TEAM = "example.com/size", "example.com/team"
+_GROUP, _GPU = "abreast.dev/pod-group", "nvidia.com/gpu"
+
+
+def _gpus(pod):
+    return int(pod["spec"]["containers"][0]["resources"].get("requests", {}).get(_GPU, 0))
+
+
+class Checker:
+    def __init__(self, api, gpus_per_node, capabilities, partly_bound_seconds):
+        self._api, self._gpus_per_node, self._capabilities = api, gpus_per_node, capabilities
+        self._bound = partly_bound_seconds
+        self.violations = defaultdict(set)  # by promise
+        self.completed, self.started = set(), set()
+        self.longest_partly_bound = 0
+        self._pods, self._succeeded, self._partly_since = {}, defaultdict(set), {}
+        self._lock, self._done = threading.Lock(), threading.Event()
+        for kind, look in (("Pod", self._look_at_pods), ("Job", self._look_at_jobs)):
+            threading.Thread(target=self._follow, args=(kind, look), daemon=True).start()
+
+    def check_clocks(self):
+        with self._lock:
+            for gang, since in self._partly_since.items():
+                self.longest_partly_bound = max(self.longest_partly_bound, time.monotonic() - since)
+                if time.monotonic() - since > self._bound:
+                    self.violations["partly bound"].add(gang)
+
+    def holds(self):
+        """For when no gang is left that could want one."""
+        members = [pod for pod in self._api.list("Pod") if _GROUP in pod["metadata"].get("labels", {})]
+        held = [pod for pod in members if pod["spec"].get("schedulingGates") and pod["status"].get("nominatedNodeName")]
+        held += self._api.list("Pod", namespace="abreast-system")
+        held += [group for group in self._api.list("PodGroup") if group.get("status", {}).get("reservation")]
+        return {each["metadata"]["name"] for each in held}
+
+    def close(self):
+        self._done.set()
+
+    def _follow(self, kind, look):
+        while not self._done.wait(0.2):
+            with contextlib.suppress(requests.RequestException, self._api.Error, json.JSONDecodeError):
+                listed = self._api.call("GET", kind)
+                with self._lock:
+                    look(listed["items"], None)
+                for event in self._api.watch(kind, listed["metadata"]["resourceVersion"]):
+                    if event["type"] == "ERROR" or self._done.is_set():
+                        break
+                    with self._lock:
+                        look([event["object"]], event["type"])
+
+    def _look_at_jobs(self, jobs, _):
+        for job in jobs:
+            ended = {each["type"] for each in job["status"].get("conditions", []) if each["status"] == "True"}
+            if "Complete" in ended:
+                self.completed.add(job["metadata"]["name"])
+            if "Failed" in ended:
+                self.violations["Job failed"].add(job["metadata"]["name"])
+
+    def _look_at_pods(self, pods, change):
+        if change is None:
+            self._pods = {}
+        for pod in pods:
+            meta, phase = pod["metadata"], pod["status"]["phase"]
+            self._pods[meta["uid"]] = pod
+            if change == "DELETED" or phase in ("Succeeded", "Failed") or "nodeName" not in pod["spec"]:
+                del self._pods[meta["uid"]]
+            if phase == "Succeeded" and _GROUP in meta.get("labels", {}):
+                self._succeeded[meta["labels"][_GROUP]].add(meta["labels"]["batch.kubernetes.io/job-completion-index"])
+
+        on_node, in_queue, bound, sizes = Counter(), Counter(), Counter(), {}
+        for pod in self._pods.values():
+            labels = pod["metadata"].get("labels", {})
+            on_node[pod["spec"]["nodeName"]] += _gpus(pod)
+            if _GROUP in labels and "deletionTimestamp" not in pod["metadata"]:
+                in_queue[labels[TEAM]] += _gpus(pod)
+                bound[labels[_GROUP]] += 1
+                sizes[labels[_GROUP]] = int(labels[SIZE])
+        for node in (node for node, used in on_node.items() if used > self._gpus_per_node):
+            self.violations["node overfilled"].add(node)
+        for queue in (queue for queue, used in in_queue.items() if used > self._capabilities[queue]):
+            self.violations["queue over capability"].add(queue)
+        partly = {gang for gang, count in bound.items() if count + len(self._succeeded[gang]) < sizes[gang]}
+        self._partly_since = {gang: self._partly_since.get(gang, time.monotonic()) for gang in partly}
+        self.started |= bound.keys() - partly

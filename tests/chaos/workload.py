@@ -1,0 +1,101 @@
+"""The Jobs, queues, nodes and plain pods of a chaos run.
+
+No Job has a retry to spare. In the calm pool it has no podFailurePolicy either, and only Abreast could remove its
+pods. In the rough pool others do too, and the Job ignores pods that are marked as disrupted.
+"""
+
+import contextlib
+
+import requests
+
+from tests.builders import FREE_REPAIR, GPU, job_gang, pod, queue
+from tests.chaos.checker import SIZE, TEAM
+from tests.e2e.api import ApiError, eventually
+
+GPUS_PER_NODE = 8
+CAPABILITIES = {"red": 96, "green": 120, "blue": 64}
+TIMEOUT_SECONDS = 20
+
+
+def insist(request, *arguments, **options):
+    """The API server may be restarting. A conflict or a missing object means that an earlier try went through."""
+
+    def done():
+        try:
+            request(*arguments, **options)
+        except ApiError as error:
+            assert error.code in (404, 409), error  # noqa: PT017
+        except requests.RequestException as error:
+            raise AssertionError from error
+        return True
+
+    eventually(done, seconds=120, pause=0.2)
+
+
+def for_seconds(body, seconds):
+    body["spec"]["containers"][0]["command"] = ["sleep", f"{seconds:.1f}"]
+    return body
+
+
+class Workload:
+    def __init__(self, cluster, random):
+        self._cluster, self._random = cluster, random
+        # kube-scheduler can't see a direct binding coming, so there its pods get nodes of their own.
+        self.nodes = {
+            pool: cluster.add_nodes(12, gpu=GPUS_PER_NODE, labels={"pool": pool}) for pool in ("calm", "rough")
+        }
+        cluster.add_nodes(2, gpu=GPUS_PER_NODE, labels={"pool": "plain"})
+        self._urgent = cluster.priority_class(100)
+        for name, capability in CAPABILITIES.items():
+            cluster.own(queue(name, capability={GPU: capability}, priorityClassNames=[self._urgent]))
+        self.open, self.hopeless = set(), set()
+        self.submitted = self.plain_pods = 0
+
+    def submit(self):
+        random, name = self._random, f"g{self.submitted}"
+        pool, team, size = random.choice(list(self.nodes)), random.choice(list(CAPABILITIES)), random.randint(2, 4)
+        group = {"queue": team, "bindTimeoutSeconds": TIMEOUT_SECONDS, "recoveryTimeoutSeconds": TIMEOUT_SECONDS}
+        group |= {"priorityClassName": self._urgent} if random.random() < 0.05 else {}
+        group |= {
+            "memberLossPolicy": random.choice(["Replace", "Restart"]),
+            "maxRuntimeSeconds": random.choice([0, 900]),
+        }
+        fits = random.random() > 0.01
+        objects = job_gang(
+            name,
+            size,
+            gpu=random.choice([1, 2, 4, 8]) if fits else GPUS_PER_NODE + 1,
+            group=group,
+            job_spec={"backoffLimit": 0} | ({"podFailurePolicy": FREE_REPAIR} if pool == "rough" else {}),
+            labels={SIZE: str(size), TEAM: team},
+            nodeSelector={"pool": pool},
+        )
+        for_seconds(objects[1]["spec"]["template"], random.uniform(0.5, 3))
+        for body in random.sample(objects, 2):
+            insist(self._cluster.create, body)
+        self.submitted += 1
+        if fits:
+            self.open.add(name)
+        else:
+            self.hopeless.add(name)
+
+    def add_plain_pod(self, pool=None, *, urgent=False):
+        pool = "plain" if self._cluster.direct else pool or self._random.choice(list(self.nodes))
+        options = {"priorityClassName": self._urgent} if urgent else {}
+        body = pod(
+            f"plain-{self.plain_pods}",
+            gpu=4 if urgent else 1,
+            labels={"plain": "yes"},
+            nodeSelector={"pool": pool},
+            **options,
+        )
+        self.plain_pods += 1
+        insist(self._cluster.create, for_seconds(body, 1))
+
+    def clear_away(self, completed):
+        for name in completed & self.open:
+            self.open.remove(name)
+            for kind in ("Job", "PodGroup"):
+                insist(self._cluster.delete, kind, name)
+        with contextlib.suppress(ApiError, requests.RequestException):
+            self._cluster.delete("Pod", labelSelector="plain", fieldSelector="status.phase=Succeeded")

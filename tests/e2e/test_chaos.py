@@ -1,0 +1,113 @@
+"""A seeded stream of gangs and faults, with two replicas and a checker that shares no code with them."""
+
+import contextlib
+import os
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from tests.chaos.checker import Checker
+from tests.chaos.faults import Faults
+from tests.chaos.workload import CAPABILITIES, GPUS_PER_NODE, TIMEOUT_SECONDS, Workload
+from tests.e2e.api import eventually
+
+SEED = int(os.environ.get("CHAOS_SEED", "1"))
+OPEN_GANGS = 40
+# A gang's own timeout can't be acted on while there is no leader or no API server.
+OUTAGE_SECONDS = 45
+
+
+def run(cluster, workload, gangs, faults, *, patience, partly_bound_seconds, until=lambda checker: False):
+    checker = Checker(cluster, GPUS_PER_NODE, CAPABILITIES, partly_bound_seconds)
+    with contextlib.closing(checker), ThreadPoolExecutor(1) as injector:
+        injected, fault, progress = 0, None, (None, 0)
+        while (workload.submitted < gangs or workload.open or fault) and not until(checker):
+            if fault and fault.done():
+                fault, injected = fault.result(), injected + 1
+            # The gangs keep pace with the faults, so that every fault meets work.
+            share = (injected + 1) / len(faults) if faults else 1
+            if not fault and injected < len(faults) and workload.submitted >= gangs * injected / len(faults):
+                fault = injector.submit(faults[injected])
+            while workload.submitted < min(gangs * share + 3, gangs) and len(workload.open) < OPEN_GANGS:
+                workload.submit()
+            workload.add_plain_pod()
+            workload.clear_away(set(checker.completed))
+            checker.check_clocks()
+            if progress[0] != len(checker.completed):
+                progress = len(checker.completed), time.monotonic()
+            elif time.monotonic() > progress[1] + patience:
+                checker.violations["never started"] = workload.open
+                break
+            time.sleep(0.25)
+    if not checker.violations:
+        with contextlib.suppress(AssertionError):
+            eventually(lambda: not checker.holds(), seconds=min(patience, 45))
+        checker.violations.update({"hold leaked": leaked} if (leaked := checker.holds()) else {})
+    return checker
+
+
+@pytest.fixture
+def slow_scheduler(scheduler):
+    scheduler.stop()
+    scheduler.start(rate_limited=True)
+    yield
+    scheduler.stop()
+
+
+@pytest.mark.both_ways
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize(("gangs", "faults"), [(60, 15), pytest.param(1000, 200, marks=pytest.mark.chaos)])
+def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_scheduler, gangs, faults):
+    pair = [replicas(), replicas()]
+    workload = Workload(cluster, Random(SEED))
+    deck = Faults(cluster, sandbox, [each.ready() for each in pair], workload, Random(SEED)).deck(faults)
+    started, bound = time.monotonic(), TIMEOUT_SECONDS + OUTAGE_SECONDS
+
+    checker = run(cluster, workload, gangs, deck, patience=180, partly_bound_seconds=bound)
+
+    reasons = Counter(each["reason"] for each in cluster.list("Event", fieldSelector="involvedObject.kind=PodGroup"))
+    print(
+        f"\nchaos: seed {SEED}, {gangs} gangs ({len(workload.hopeless)} too big), {workload.plain_pods} plain pods, "
+        f"{time.monotonic() - started:.0f} s; longest partly bound {checker.longest_partly_bound:.0f} s of {bound}\n"
+        f"faults: {dict(Counter(each.__name__ for each in deck))}\nevents: {dict(reasons)}"
+    )
+    stuck = {name: cluster.gang(name).status for names in checker.violations.values() for name in list(names)[:3]}
+    assert not checker.violations, stuck
+    assert len(checker.completed) == gangs - len(workload.hopeless)
+    assert not checker.started & workload.hopeless
+
+
+@pytest.mark.parametrize(
+    ("promise", "way"),
+    [
+        ("node overfilled", "direct"),
+        *(
+            pytest.param(promise, way, marks=pytest.mark.chaos)
+            for promise, way in [
+                ("partly bound", "gates"),
+                ("queue over capability", "gates"),
+                ("Job failed", "gates"),
+                ("hold leaked", "direct"),
+                ("never started", "gates"),
+            ]
+        ),
+    ],
+)
+def test_the_checker_catches_an_operator_that_is_broken_on_purpose(replicas, cluster, promise, way, monkeypatch):
+    path = os.pathsep.join([str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")])
+    replica = replicas(module="tests.chaos.broken", environment=[f"BROKEN={promise}", f"PYTHONPATH={path}"]).ready()
+    if promise == "queue over capability":
+        monkeypatch.setitem(CAPABILITIES, "blue", 32)
+
+    workload = Workload(cluster, Random(SEED))
+    checker = run(
+        cluster, workload, 100, [], patience=20, partly_bound_seconds=10, until=lambda c: promise in c.violations
+    )
+
+    assert promise in checker.violations
+    replica.kill(free_the_lease=True)
+    cluster.delete("Pod", namespace="abreast-system")

@@ -1,0 +1,29 @@
+"""Runs Helm on the chart."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from abreast.api.objects import Raw
+from abreast.sandbox.binaries import fetch
+
+CHART = Path(__file__).parents[1] / "chart"
+NAMESPACE = "abreast-system"
+
+
+def helm_program() -> Path:
+    return fetch("helm-4.2.0", ["kubernetes-helm=4.2.0"]) / "helm"
+
+
+def render(values: Raw, *flags: str) -> str:
+    command = [str(helm_program()), "template", "abreast", str(CHART), f"--namespace={NAMESPACE}", "--values=-", *flags]
+    done = subprocess.run(
+        [*command, "--kubeconfig=/dev/null", "--no-hooks"],
+        input=json.dumps(values),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if done.returncode:
+        raise ValueError(done.stderr)
+    return done.stdout
