@@ -71,6 +71,17 @@ class Cluster(Api):
         eventually(lambda: self.get("ResourceQuota", "team")["status"].get("used"))
         eventually(lambda: self.admits(pod("probe", cpu=0)))  # admission has a cache of its own
 
+    def serve(self, version, kind, *, status=False):
+        """Installs a CRD of another project, with any fields allowed."""
+        group, _, name = version.partition("/")
+        anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        served = {"name": name, "served": True, "storage": True, "schema": {"openAPIV3Schema": anything}}
+        served |= {"subresources": {"status": {}}} if status else {}
+        plural = f"{kind.lower()}s"
+        spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [served]}
+        self.own({"kind": "CustomResourceDefinition", "metadata": {"name": f"{plural}.{group}"}, "spec": spec})
+        self.kubectl("wait", "--for=condition=Established", f"crd/{plural}.{group}")
+
     def own(self, body):
         """Creates a cluster-scoped object that goes when the test ends."""
         self._made.append((kind_of(body), name_of(body)))

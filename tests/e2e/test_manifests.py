@@ -5,12 +5,16 @@ import json
 import pytest
 import yaml
 
+from abreast.adapters.enabled import ADAPTERS
 from abreast.api.config import Config
+from abreast.app.config_file import parse_config
 from abreast.kube.preflight import Right, needed_rights
 from abreast.sandbox.manifests import gpu_nodes, shipped
 from tests.e2e.api import eventually
+from tools.chart import render
+from tools.generate import rendered
 
-EXAMPLES = sorted(shipped("examples").glob("*.yaml"))
+EXAMPLES = sorted(shipped("examples").rglob("*.yaml"))
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +56,23 @@ def test_the_webhook_the_service_the_pod_and_the_certificate_agree(deployed):
         assert f"{target['name']}.{target['namespace']}.svc" in config.hosts
 
 
-def test_rbac_grants_what_the_operator_needs_and_no_more(deployed):
+def test_deploy_has_not_drifted_from_the_chart():
+    assert {path: path.read_text() for path in rendered()} == rendered(), "run make generate"
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {},
+        {"gate": "none", "config": {"autoscaling": {"provisioningRequests": False}}},
+        {"webhook": {"certificates": "cert-manager"}},
+        *({"adapters": [name]} for name in ADAPTERS),
+    ],
+    ids=str,
+)
+def test_rbac_grants_what_the_operator_needs_and_no_more(values):
+    deployed = list(filter(None, yaml.load_all(render(values), yaml.CSafeLoader)))
+    config = parse_config(only(deployed, "ConfigMap")["data"]["config.yaml"].encode(), "the chart's")
     granted = {
         Right(verb, group, resource, role["metadata"].get("namespace", ""), name)
         for role in deployed
@@ -63,7 +83,7 @@ def test_rbac_grants_what_the_operator_needs_and_no_more(deployed):
         for resource in rule["resources"]
         for name in rule.get("resourceNames", [""])
     }
-    assert granted == set(needed_rights(Config.model_validate({"webhook": {"hosts": ["a"]}}), "abreast-system"))
+    assert granted == set(needed_rights(config, "abreast-system"))
 
 
 def test_the_api_servers_trust_in_the_webhook_is_restored(cluster):
@@ -89,3 +109,4 @@ def test_each_example_does_what_it_says(cluster, example):
 
     cluster.gang(group["metadata"]["name"]).wait_until("TimedOut" if example.stem == "timeout" else "Running")
     cluster.kubectl("delete", "-f", example)
+    eventually(lambda: not cluster.list("Queue"))  # one that stood for Volcano's goes a moment after it

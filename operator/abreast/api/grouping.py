@@ -6,7 +6,7 @@ from typing import Literal
 from abreast.api import names
 from abreast.api.objects import OwnerRef, Raw, as_name
 
-_JOB_SET_LABEL = "jobset.sigs.k8s.io/jobset-name"
+JOB_SET_LABEL = "jobset.sigs.k8s.io/jobset-name"
 
 Grouping = Literal["label", "owner", "job set", "alone"]
 
@@ -28,8 +28,8 @@ def group_of(pod: Raw, owner: OwnerRef | None) -> tuple[str, Grouping]:
     if names.GROUP_LABEL in labels or not is_ours(labels, pod["spec"]):
         return labels.get(names.GROUP_LABEL, ""), "label"
     if owner and names.QUEUE_LABEL in labels:
-        if owner.kind == "Job" and _JOB_SET_LABEL in labels:
-            return job_set_group(labels[_JOB_SET_LABEL]), "job set"
+        if owner.kind == "Job" and JOB_SET_LABEL in labels:
+            return job_set_group(labels[JOB_SET_LABEL]), "job set"
         sized = owner[:2] in (("batch/v1", "Job"), ("apps/v1", "StatefulSet"))
         if sized or names.MIN_MEMBER_ANNOTATION in (meta.get("annotations") or {}):
             return as_name(f"{owner.kind.lower()}-{owner.name}-{owner.uid[:5]}"), "owner"

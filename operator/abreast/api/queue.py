@@ -1,7 +1,8 @@
 """The Queue custom resource, and the record of a PriorityClass."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -71,6 +72,10 @@ class GangCounts(Model):
     """Gangs whose last attempt succeeded."""
     failed: int = 0
     """Gangs whose last attempt failed."""
+
+    @classmethod
+    def of(cls, phases: Mapping[str, int]) -> Self:
+        return cls.model_validate({phase[0].lower() + phase[1:]: number for phase, number in phases.items()})
 
 
 class QueueStatus(Model):

@@ -2,11 +2,8 @@
 
 import click
 
-from abreast.cli.demo import demo
-from abreast.cli.run import run
-from abreast.cli.sandbox import sandbox
-from abreast.cli.simulate import simulate
-from abreast.cli.uninstall import uninstall
+from abreast.cli import completion, demo, doctor, dump, plan, queues, run, sandbox, simulate, top, uninstall, why
+from abreast.cli.output import plain
 from abreast.kube.errors import SetupError
 
 
@@ -15,12 +12,18 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except SetupError as error:
-            raise click.ClickException(" ".join(str(error).split())) from error
+            raise click.ClickException(" ".join(plain(error).split())) from error
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
 @click.group(
     cls=_Commands,
-    commands=[run, sandbox, demo, simulate, uninstall],
+    commands=[
+        *(why.why, plan.plan, queues.queues, top.top, dump.dump, doctor.doctor),
+        *(run.run, uninstall.uninstall, sandbox.sandbox, demo.demo, simulate.simulate, completion.completion),
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="abreast")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
+    from abreast.inquiry.dump import Dump
     from abreast.kube.client import Client
 
 T = TypeVar("T")
@@ -66,3 +67,61 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
         command(target=Target(kubeconfig, context, operator_namespace), **others)
 
     return with_target
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where an answer comes from: the cluster, or a dump of it."""
+
+    target: Target
+    dump_file: Path | None
+    config_file: Path | None
+    namespace: str | None
+
+    def load(self) -> tuple["Dump", str]:
+        """Also the namespace that is meant."""
+        if self.dump_file is None:
+            return self.target.run(self.take)
+        from abreast.app.config_file import load_config
+        from abreast.inquiry.dump import read_dump
+
+        dump = read_dump(self.dump_file)
+        dump.config = load_config(self.config_file) if self.config_file else dump.config
+        return dump, self.namespace or "default"
+
+    async def take(self, client: "Client") -> tuple["Dump", str]:
+        from abreast.app.config_file import load_config
+        from abreast.inquiry.dump import take_dump
+
+        config = load_config(self.config_file) if self.config_file else None
+        dump = await take_dump(client, self.target.operator_namespace, config)
+        return dump, self.namespace or client.credentials.namespace
+
+
+namespace_option = click.option(
+    "--namespace", "-n", metavar="NAME", help="By default that of the kubeconfig's context."
+)
+output_option = click.option("--output", "-o", type=click.Choice(["json", "yaml", "wide"]), help="The format.")
+config_option = click.option(
+    "--config",
+    "config_file",
+    type=FILE,
+    metavar="FILE",
+    help="The operator's configuration. By default that in its ConfigMap.",
+)
+
+
+def source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command gets them as `source`."""
+
+    @namespace_option
+    @click.option("--from", "dump_file", type=FILE, metavar="FILE", help="Read this dump, and no cluster.")
+    @config_option
+    @target_options
+    @functools.wraps(command)
+    def with_source(
+        target: Target, dump_file: Path | None, config_file: Path | None, namespace: str | None, **others: Any
+    ) -> None:
+        command(source=Source(target, dump_file, config_file, namespace), **others)
+
+    return with_source

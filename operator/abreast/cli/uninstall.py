@@ -3,6 +3,7 @@
 import click
 
 from abreast.cli.options import Target, target_options
+from abreast.cli.output import echo
 
 
 @click.command()
@@ -15,12 +16,7 @@ def uninstall(target: Target, yes: bool, dry_run: bool) -> None:
     Waiting members then start without their gangs. The CRDs and their objects stay.
     """
     from abreast.app.removal import Removal
-    from abreast.gang.words import one_line
 
-    def say(line: str) -> None:
-        click.echo(line[: len(line) - len(line.lstrip())] + one_line(line))
-
-    for line in target.run(lambda client: Removal(client, target.operator_namespace).announce()):
-        say(line)
+    echo(target.run(lambda client: Removal(client, target.operator_namespace).announce()))
     if not dry_run and (yes or click.confirm("Go on?", abort=True)):
-        target.run(lambda client: Removal(client, target.operator_namespace).run(say))
+        target.run(lambda client: Removal(client, target.operator_namespace).run(lambda line: echo([line])))

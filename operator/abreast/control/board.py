@@ -87,6 +87,12 @@ class Board:
         self._wake_all_at = min(filter(None, (self._wake_all_at, plan.look_again_at)), default=None)
         return replace(plan, look_again_at=min(filter(None, (self._wake_all_at, daemons_due)), default=None)), changed
 
+    def forget_plans(self, now: datetime) -> None:
+        """So that the next plan starts from the cache alone, as a new leader's would."""
+        for key in [*self._line, *self._parking.spots]:
+            self.states[key].placement = Placement()
+            self.assess(key, now)
+
     def situation(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> Situation:
         cache, line = self._cache, []
         for key, demand in self._line.items():

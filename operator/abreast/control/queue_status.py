@@ -46,10 +46,10 @@ class QueueReporter:
             await asyncio.sleep(_BATCH_SECONDS)
 
     def _look(self, shares: Shares, gangs: Iterable[Assessment]) -> None:
-        counts = count_gangs(shares, gangs if self._cache.queues.records else ())
+        counts = _count_gangs(shares, gangs if self._cache.queues.records else ())
         _publish(shares)
         for key, queue in self._cache.queues.records.items():
-            status = queue_status(queue, shares, counts[key.name])
+            status = _status(queue, shares, counts[key.name])
             if status != queue.status and not self.queue.is_busy(key):
                 self.queue.start(key, partial(self._record, queue, status))
 
@@ -65,7 +65,7 @@ def _publish(shares: Shares) -> None:
                 gauge.labels(queue, name).set(amounts[queue][name] / (1000 if name == "cpu" else 1))
 
 
-def queue_status(queue: Queue, shares: Shares, counts: GangCounts) -> QueueStatus:
+def _status(queue: Queue, shares: Shares, counts: GangCounts) -> QueueStatus:
     trouble, attached = _trouble(queue.name, shares), queue.name in shares.tree.paths
     reason, message = (trouble.reason, trouble.message) if trouble else ("Open", "")
     allocated = shares.allocated[queue.name] if attached else {}
@@ -84,12 +84,12 @@ def queue_status(queue: Queue, shares: Shares, counts: GangCounts) -> QueueStatu
     )
 
 
-def count_gangs(shares: Shares, gangs: Iterable[Assessment]) -> dict[str, GangCounts]:
+def _count_gangs(shares: Shares, gangs: Iterable[Assessment]) -> dict[str, GangCounts]:
     counts: dict[str, Counter[str]] = {name: Counter() for name in shares.tree.specs}
     for (queue, phase), number in Counter((each.gang.spec.queue, str(each.status.phase)) for each in gangs).items():
         for name in shares.tree.paths.get(queue, [queue]):
-            counts.get(name, Counter())[phase[0].lower() + phase[1:]] += number
-    return {name: GangCounts.model_validate(each) for name, each in counts.items()}
+            counts.get(name, Counter())[phase] += number
+    return {name: GangCounts.of(each) for name, each in counts.items()}
 
 
 def _trouble(name: str, shares: Shares) -> Cause | None:

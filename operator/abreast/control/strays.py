@@ -10,7 +10,7 @@ from abreast.cluster.cache import Cache
 from abreast.control.binder import Binder
 from abreast.control.workqueue import Step, WorkQueue
 from abreast.control.writes import Writer
-from abreast.gang.declaration import declaration_error, implicit_group
+from abreast.gang.declaration import declaration_error, implicit_group, named_queue, queue_of
 from abreast.gang.membership import Gang, is_live
 from abreast.gang.story import Event
 from abreast.kube.errors import RefusedError
@@ -65,11 +65,12 @@ class Strays:
         return None
 
     def _queue_of(self, key: Key, members: list[Member]) -> str | None:
-        named = min(filter(None, (pod.labels.get(names.QUEUE_LABEL) for pod in members)), default=None)
-        if named and named not in self._cache.tree.specs and members[0].declared_spec:  # such as a LocalQueue of Kueue
-            self._warn(members[0], "FieldIgnored", f"Abreast has no Queue {named}, so the gang uses the default queue")
-            named = None
-        return named or self._cache.occupancy.namespaces.get(key.namespace, {}).get(names.QUEUE_LABEL)
+        queue = queue_of(members, self._cache.tree.specs, self._cache.occupancy.namespaces.get(key.namespace, {}))
+        if (named := named_queue(members)) and named != queue:
+            self._warn(
+                members[0], "FieldIgnored", f"Abreast has no Queue {named}, so the gang uses {queue or 'default'}"
+            )
+        return queue
 
     async def _create_group(self, body: dict[str, object], members: list[Member]) -> None:
         try:

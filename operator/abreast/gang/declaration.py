@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from abreast.api import names
 from abreast.api.objects import Key, OwnerRef, Raw, is_name
@@ -31,6 +31,17 @@ def declaration_error(group: str | None, minimum: str | None) -> str | None:
 
 def parse_size(text: str) -> int | None:
     return int(text) if re.fullmatch(r"\s*[0-9]{1,9}\s*", text) and 1 <= int(text) <= MAX_MEMBERS else None
+
+
+def named_queue(members: Sequence[Member]) -> str | None:
+    return min(filter(None, (pod.labels.get(names.QUEUE_LABEL) for pod in members)), default=None)
+
+
+def queue_of(members: Sequence[Member], queues: Container[str], namespace_labels: Mapping[str, str]) -> str | None:
+    """An adapter's pods may name a queue of the other scheduler, such as a LocalQueue, that is none of ours."""
+    named = named_queue(members)
+    is_foreign = named and named not in queues and members[0].declared_spec
+    return named if named and not is_foreign else namespace_labels.get(names.QUEUE_LABEL)
 
 
 def implicit_group(key: Key, members: Sequence[Member], owners: Mapping[str, Owner], queue: str | None) -> Raw | None:

@@ -60,6 +60,9 @@ class Client:
                 return
             query["continue"] = page["metadata"]["continue"]
 
+    async def version(self) -> Raw:
+        return await self._call("GET", "/version")
+
     async def find(self, resource: Resource, key: Key) -> Raw | None:
         try:
             return await self.get(resource, key)

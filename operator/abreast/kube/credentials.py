@@ -130,7 +130,9 @@ def _loader(paths: Sequence[Path], context: str | None) -> KubeConfigLoader:
 
 def _from_pod() -> Credentials:
     if "KUBERNETES_SERVICE_HOST" not in os.environ or not _NAMESPACE_FILE.exists():
-        raise SetupError("not in a pod with a ServiceAccount, so name the cluster with --kubeconfig FILE")
+        raise SetupError(
+            "no kubeconfig, and not in a pod with a ServiceAccount; name the cluster with --kubeconfig FILE"
+        )
     configuration = Configuration()
     try:
         loaders.load_incluster_config(configuration)

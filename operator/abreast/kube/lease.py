@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 LEASE_NAME = "abreast"
 _DURATION = 12  # how long the others wait for a silent holder
 _TRUSTED = 9  # how long the holder trusts a renewal; the rest is for its writes to land
-_RENEW_EVERY = 2
+RENEW_EVERY = 2
 _POLL_EVERY = 0.5
 
 
@@ -52,12 +52,12 @@ class Lease:
 
     async def keep(self) -> None:
         """Returns once the Lease is lost."""
-        pause: float = _RENEW_EVERY
+        pause: float = RENEW_EVERY
         while True:
             await asyncio.sleep(pause)
             if not self.is_held():
                 return
-            pause = _RENEW_EVERY if await self._try(min(self._deadline - _clock(), 4)) else _POLL_EVERY
+            pause = RENEW_EVERY if await self._try(min(self._deadline - _clock(), 4)) else _POLL_EVERY
 
     async def release(self) -> None:
         """Lets the next process lead at once."""

@@ -90,7 +90,8 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
 async def preflight(client: Client, config: Config) -> None:
     server = client.credentials.server
     try:
-        await _check_rights(client, needed_rights(config, client.credentials.namespace))
+        if missing := await missing_rights(client, needed_rights(config, client.credentials.namespace)):
+            raise SetupError(f"missing rights: {missing}; the chart and deploy/rbac.yaml grant them")
         await _check_crds(client)
         await _check_namespace(client)
         await _check_webhook(client, config)
@@ -100,11 +101,17 @@ async def preflight(client: Client, config: Config) -> None:
         raise SetupError(f"can't use the API server at {server}: {error}") from error
 
 
-async def _check_rights(client: Client, rights: list[Right]) -> None:
+async def missing_rights(client: Client, rights: list[Right], user: str | None = None) -> str:
+    """Our own, or those of a ServiceAccount. Empty if there are none."""
+    kind, whose = kinds.ACCESS_REVIEWS, dict[str, object]()
+    if user:
+        groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{user.split(':')[2]}"]
+        kind, whose = kinds.OTHERS_ACCESS_REVIEWS, {"user": user, "groups": groups}
+
     async def allowed(right: Right) -> bool:
         resource, _, sub = right.resource.partition("/")
         attributes = right._asdict() | {"resource": resource, "subresource": sub}
-        review = await client.create(kinds.ACCESS_REVIEWS, {"spec": {"resourceAttributes": attributes}})
+        review = await client.create(kind, {"spec": {"resourceAttributes": attributes, **whose}})
         return bool(review["status"]["allowed"])
 
     # One request goes alone, so that an unreachable server is asked once.
@@ -114,9 +121,7 @@ async def _check_rights(client: Client, rights: list[Right]) -> None:
         for right, answer in zip(rights, answers, strict=True)
         if not answer
     ]
-    if missing:
-        more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
-        raise SetupError(f"missing rights: {', '.join(missing[:5])}{more}; deploy/rbac.yaml grants them")
+    return ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if len(missing) > 5 else "")
 
 
 async def _check_crds(client: Client) -> None:

@@ -3,14 +3,16 @@
 import re
 import secrets
 import subprocess
+import sys
 from base64 import b64encode
 from pathlib import Path
 
 import yaml
 
 from abreast.app.certificates import issue
+from abreast.sandbox import metrics_api
 from abreast.sandbox.kubectl import Kubectl
-from abreast.sandbox.processes import Processes, free_ports
+from abreast.sandbox.processes import Processes, free_ports, is_listening
 
 _CONTROLLERS = (
     "job,ttl-after-finished,garbagecollector,namespace,serviceaccount,resourcequota,disruption,"
@@ -100,6 +102,16 @@ class ControlPlane:
             *(_MUTATING_POLICIES if self.minor_version in (34, 35) else ()),
         )
         self.processes.wait_for("the API server", lambda: self.kubectl.succeeds("get", "--raw=/readyz"))
+
+    def start_kubelets(self, metrics_port: int) -> None:
+        """With their metrics API, which must answer before a client's discovery asks for it."""
+        certificate, file = issue([metrics_api.HOST]), self.processes.folder / "metrics.pem"
+        file.write_bytes(certificate.certificate + certificate.key)
+        arguments: list[str | Path] = [self.kubectl.kubeconfig, str(metrics_port), file]
+        self.processes.start("kubelets", [sys.executable, "-m", "abreast.sandbox.kubelets", *arguments])
+        self.processes.wait_for("the kubelets", lambda: is_listening(metrics_port))
+        self.kubectl.apply(metrics_api.registration(metrics_port, b64encode(certificate.authority).decode()))
+        self.processes.wait_for("metrics.k8s.io", lambda: self.kubectl.succeeds("top", "pods"))
 
     def start_controllers(self, *, evicting: bool = True) -> None:
         """`evicting` says whether a NoExecute taint removes pods."""

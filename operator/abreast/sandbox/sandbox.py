@@ -3,7 +3,6 @@
 import json
 import sys
 import urllib.request
-from base64 import b64encode
 from pathlib import Path
 from typing import Self
 
@@ -11,12 +10,10 @@ import yaml
 
 from abreast.api import names
 from abreast.api.objects import Raw
-from abreast.app.certificates import issue
-from abreast.sandbox import metrics_api
 from abreast.sandbox.control_plane import ControlPlane
 from abreast.sandbox.kubectl import Kubectl
 from abreast.sandbox.manifests import shipped
-from abreast.sandbox.processes import Processes, free_ports, is_listening
+from abreast.sandbox.processes import Processes, free_ports
 
 NAMESPACE = "abreast-system"
 
@@ -34,7 +31,7 @@ class Sandbox:
         try:
             self.control_plane.start_api_server()
             self._install()  # first, so that the garbage collector knows our kinds from its start
-            self._start_kubelets()
+            self.control_plane.start_kubelets(self._metrics_port)
             self.control_plane.start_controllers()
             self.control_plane.start_scheduler()
             self.operator_kubeconfig = self.control_plane.write_kubeconfig("operator", self.new_token(), NAMESPACE)
@@ -71,16 +68,6 @@ class Sandbox:
                 return str(response.read().decode())
         except OSError:
             return None
-
-    def _start_kubelets(self) -> None:
-        """With their metrics API, which must answer before a client's discovery asks for it."""
-        certificate, file = issue([metrics_api.HOST]), self.processes.folder / "metrics.pem"
-        file.write_bytes(certificate.certificate + certificate.key)
-        arguments: list[str | Path] = [self.kubectl.kubeconfig, str(self._metrics_port), file]
-        self.processes.start("kubelets", [sys.executable, "-m", "abreast.sandbox.kubelets", *arguments])
-        self.processes.wait_for("the kubelets", lambda: is_listening(self._metrics_port))
-        self.kubectl.apply(metrics_api.registration(self._metrics_port, b64encode(certificate.authority).decode()))
-        self.processes.wait_for("metrics.k8s.io", lambda: self.kubectl.succeeds("top", "pods"))
 
     def _install(self) -> None:
         """deploy/ as it is, but the operator is a local process, so the webhook is called by URL."""

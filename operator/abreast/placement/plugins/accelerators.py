@@ -20,6 +20,10 @@ ACCELERATORS = (
 _ALREADY_IN_USE = 30
 
 
+def is_accelerator(resource: str) -> bool:
+    return any(fnmatchcase(resource, each) for each in ACCELERATORS)
+
+
 class KeepAccelerators(Plugin):
     """Keeps whole GPU nodes free for big gangs, and pods that use no GPU off GPU nodes."""
 

@@ -1,0 +1,118 @@
+"""Abreast against the bare kube-scheduler, on the same nodes and pods in one run. Run nothing else meanwhile."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import click
+
+from abreast.app.memory import tune_collector
+from abreast.sandbox.binaries import find_binaries
+from benchmarks import live, offline, report
+from benchmarks.manifests import gpu_node
+from benchmarks.rig import Rig, started_rig
+
+PARTS = ("rates", "start", "crowd", "memory", "planner", "growth")
+
+
+class Run:
+    def __init__(self, nodes: int, pods: int, rounds: int) -> None:
+        self._nodes, self._pods, self._rounds = nodes, pods, rounds
+        self.samples: defaultdict[str, list[float]] = defaultdict(list)
+
+    def note(self, name: str, *values: float) -> None:
+        self.samples[name] += values
+        click.echo(f"{name}: {', '.join(f'{value:.1f}' for value in values)}", err=True)
+
+    async def on_a_cluster(self, parts: list[str]) -> None:
+        async with started_rig(find_binaries()) as rig:
+            await rig.create(gpu_node(number, pool="busy" if number < 8 else "free") for number in range(self._nodes))
+            rig.plane.start_scheduler()
+            for part in parts:
+                await getattr(self, part)(rig)
+
+    async def rates(self, rig: Rig) -> None:
+        for _ in range(self._rounds):
+            rate = await live.scheduler_rate(rig, self._pods)
+            self.note("scheduler", rate)
+            self.note("yardstick", 1000 * 1000 / rate)
+            self.note("loop", await live.loop_rate(rig, self._pods))
+            await rig.start_operator()
+            for name, size, direct in (("direct 100", 100, True), ("direct 8", 8, True), ("gates 100", 100, False)):
+                self.note(name, await live.backlog_rate(rig, self._pods, size, direct=direct))
+            rig.processes.stop("operator", gently=True)
+
+    async def start(self, rig: Rig) -> None:
+        await rig.start_operator()
+        for number in range(self._rounds * 5):
+            self.note("plain start", 1000 * await live.start_seconds(rig, f"plain{number}", as_gang=False))
+            self.note("gang start", 1000 * await live.start_seconds(rig, f"quiet{number}", as_gang=True))
+        rig.processes.stop("operator", gently=True)
+
+    async def crowd(self, rig: Rig) -> None:
+        await rig.start_operator()
+        await live.add_waiting_gangs(rig, self._nodes)
+        for number in range(self._rounds * 5):
+            self.note("crowded start", 1000 * await live.start_seconds(rig, f"crowded{number}", as_gang=True))
+        self.note("writes", await live.writes_at_rest(rig, 40))
+        rig.processes.stop("operator", gently=True)
+
+    async def memory(self, rig: Rig) -> None:
+        """Of processes that have started on the full cluster and come to rest."""
+        rig.processes.stop("kube-scheduler")
+        await live.add_bound_gangs(rig, self._nodes * 10, self._nodes)
+        for _ in range(self._rounds):
+            rig.plane.start_scheduler()
+            await rig.start_operator()
+            await rig.settle()
+            self.note("our memory", rig.resident_mib("operator"))
+            self.note("its memory", rig.resident_mib("kube-scheduler"))
+            rig.processes.stop("operator", gently=True)
+            rig.processes.stop("kube-scheduler")
+
+    def planner(self) -> None:
+        self.note("racks", *(1000 * each for each in offline.rack_gang_seconds(self._nodes, self._rounds * 3)))
+        self.note("preemption", *(1000 * each for each in offline.preemption_seconds(self._nodes, self._rounds * 3)))
+
+    def growth(self) -> str:
+        rows = [
+            "| Nodes | Pods | Loading, s | Planning a gang of 100, ms | Peak memory, MiB |",
+            "|---|---|---|---|---|",
+        ]
+        most_nodes, most_pods = self._nodes * 3, self._nodes * 30
+        for nodes in (most_nodes // 10, most_nodes):
+            for pods in (most_pods // 10, most_pods):
+                command = [sys.executable, "-m", "benchmarks.offline", str(nodes), str(pods)]
+                point = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+                figures = f"{point['load_seconds']:.1f} | {point['plan_seconds'] * 1000:.0f} | {point['peak_mib']:.0f}"
+                rows.append(f"| {nodes:,} | {pods:,} | {figures} |")
+        return "\n".join(rows)
+
+
+@click.command(help=__doc__)
+@click.option("--nodes", default=5000, show_default=True, help="The waiting gangs and the bound pods scale with it.")
+@click.option("--pods", default=3000, show_default=True, help="In each backlog.")
+@click.option("--rounds", default=3, show_default=True)
+@click.option("--only", "parts", type=click.Choice(PARTS), multiple=True, help="Repeat for several.")
+@click.option("--plot", type=click.Path(path_type=Path), help="Draw the rates into this file.")
+def main(nodes: int, pods: int, rounds: int, parts: tuple[str, ...], plot: Path | None) -> None:
+    tune_collector()
+    run, chosen = Run(nodes, pods, rounds), [each for each in PARTS if each in (parts or PARTS)]
+    if "planner" in chosen:
+        run.planner()
+    # The memory is measured on a cluster of its own, which has no waiting gangs.
+    for together in (("rates", "start", "crowd"), ("memory",)):
+        if wanted := [each for each in together if each in chosen]:
+            asyncio.run(run.on_a_cluster(wanted))
+    click.echo(report.table(run.samples))
+    if "growth" in chosen:
+        click.echo(f"\n{run.growth()}")
+    if plot and "rates" in chosen:
+        report.plot(run.samples, nodes, plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+"""The measurements on the real control plane. Each leaves the cluster as it found it, but the last two."""
+
+import asyncio
+import time
+
+from abreast.api import names
+from abreast.api.affinity import REQUIRED
+from abreast.api.objects import Raw
+from abreast.kube.batch import for_each
+from benchmarks.manifests import bound_member, group, pod
+from benchmarks.rig import MERGE, PODS, QUEUES, Rig
+
+_QUEUE: Raw = {
+    "apiVersion": names.API_VERSION,
+    "kind": "Queue",
+    "metadata": {"name": "backlog"},
+    "spec": {"state": "Closed"},
+}
+
+
+async def scheduler_rate(rig: Rig, count: int) -> float:
+    """From its first binding to its last, so its start is not counted."""
+    rig.processes.stop("kube-scheduler")
+    pods = [pod(f"plain-{number}") for number in range(count)]
+    await rig.create(pods)
+    async with rig.bindings(count) as bound:
+        await asyncio.to_thread(rig.plane.start_scheduler)
+        times = await bound
+    await rig.delete(pods)
+    return (count - 1) / (times[-1] - times[0])
+
+
+async def loop_rate(rig: Rig, count: int) -> float:
+    """A hold and a release for each pod, 32 at a time, with no plan, no status and no canary."""
+    pods = [pod(f"loop-{number}", "nobody") for number in range(count)]
+
+    async def hold_and_release(number: int) -> None:
+        path, node = f"{PODS}/loop-{number}", f"node-{number // 64:05}"
+        await rig.call("PATCH", f"{path}/status", {"status": {"nominatedNodeName": node}}, MERGE)
+        pin = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
+        patch = [
+            {"op": "add", "path": "/spec/affinity", "value": {"nodeAffinity": {REQUIRED: pin}}},
+            {"op": "remove", "path": "/spec/schedulingGates/0"},
+        ]
+        await rig.call("PATCH", path, patch, "application/json-patch+json")
+
+    await rig.create(pods)
+    await rig.settle()
+    async with rig.bindings(count) as bound:
+        started = time.perf_counter()
+        await for_each(range(count), hold_and_release)
+        times = await bound
+    await rig.delete(pods)
+    return count / (times[-1] - started)
+
+
+async def backlog_rate(rig: Rig, count: int, size: int, *, direct: bool) -> float:
+    """From the opening of their queue to the last binding, so planning and every write are counted."""
+    gangs = [f"gang{number}" for number in range(count // size)]
+    groups = [group(name, size, queue="backlog") for name in gangs]
+    pods = [pod(f"{name}-{rank}", name, direct=direct) for name in gangs for rank in range(size)]
+    await rig.create([_QUEUE, *pods, *groups])
+    await rig.until(lambda: _has(rig, "Waiting", len(gangs)))
+    await rig.settle()
+    async with rig.bindings(len(pods)) as bound:
+        started = time.perf_counter()
+        await rig.call("PATCH", f"{QUEUES}/backlog", {"spec": {"state": "Open"}}, MERGE)
+        times = await bound
+    await rig.until(lambda: _has(rig, "Running", len(gangs)))
+    await rig.delete([*groups, _QUEUE, *pods])
+    return len(pods) / (times[-1] - started)
+
+
+async def start_seconds(rig: Rig, name: str, *, as_gang: bool) -> float:
+    """For 8 pods that are created at once: from the answer to the last creation until all are bound."""
+    if as_gang:
+        await rig.create([group(name, 8)])
+    await rig.settle()
+    async with rig.bindings(8) as bound:
+        await rig.create(pod(f"{name}-{rank}", name if as_gang else None) for rank in range(8))
+        created = time.perf_counter()
+        return (await bound)[-1] - created
+
+
+async def add_waiting_gangs(rig: Rig, count: int) -> None:
+    """Gangs of 2 in 40 shapes, which wait for 8 nodes that other pods fill."""
+    pool = {"nodeSelector": {"pool": "busy"}}
+    await rig.create(pod(f"filler-{number}", gpus=8, nodeName=f"node-{number:05}") for number in range(8))
+    await rig.create(
+        pod(f"wait{number}-{rank}", f"wait{number}", gpus=1 + number % 8, cpu=str(1 + number % 5), **pool)  # type: ignore[arg-type]
+        for number in range(count)
+        for rank in range(2)
+    )
+    await rig.create(group(f"wait{number}", 2) for number in range(count))
+    await rig.until(lambda: _has(rig, "Waiting", count))
+    await rig.until(lambda: _is_silent(rig))
+
+
+async def writes_at_rest(rig: Rig, seconds: float) -> float:
+    await rig.until(lambda: _is_silent(rig))
+    before = await _writes(rig)
+    await asyncio.sleep(seconds)
+    return await _writes(rig) - before
+
+
+async def add_bound_gangs(rig: Rig, count: int, nodes: int) -> None:
+    gangs = range(count // 100)
+    await rig.create(
+        bound_member(f"run{n}-{rank}", f"run{n}", (n * 100 + rank) % nodes) for n in gangs for rank in range(100)
+    )
+    await rig.create(group(f"run{n}", 100) for n in gangs)
+
+
+async def _has(rig: Rig, phase: str, count: int) -> bool:
+    return await rig.metric(f'abreast_gangs{{phase="{phase}"}}') >= count
+
+
+async def _writes(rig: Rig) -> float:
+    return await rig.metric("abreast_api_writes_total", without="leases")
+
+
+async def _is_silent(rig: Rig) -> bool:
+    before = await _writes(rig)
+    await asyncio.sleep(2)
+    return await _writes(rig) == before

@@ -1,0 +1,116 @@
+"""The cache and the planner, fed without an API server.
+
+Usage, for one point of the growth table in a process of its own: python -m benchmarks.offline NODES PODS
+"""
+
+import itertools
+import json
+import sys
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+import orjson
+
+from abreast.api.config import Config
+from abreast.api.objects import Key, Raw
+from abreast.app.memory import tune_collector
+from abreast.app.plugins import load_setup
+from abreast.app.sources import new_cache, sources
+from abreast.control.board import Board
+from abreast.gang.story import Outlook, tell
+from abreast.placement.demand import Placement
+from abreast.placement.planner import Planner
+from benchmarks.manifests import NAMESPACE, RACK, bound_member, gpu_node, group, pod
+from benchmarks.rig import resident_mib
+
+
+class Offline:
+    def __init__(self, nodes: int) -> None:
+        config = Config()
+        self._cache, self._versions = new_cache(config, "abreast-system"), itertools.count(1)
+        self._stores = {resource.kind: store for resource, store in sources(self._cache).items()}
+        self._board = Board(self._cache, Planner(load_setup(config).rules), config.timing)
+        self._nodes, self._now = nodes, datetime.now(UTC)
+        self.seconds = 0.0  # spent in the product, and not in making manifests
+        self._add(map(gpu_node, range(nodes)))
+
+    def add_running(self, gangs: int, size: int, gpus: int) -> None:
+        for number in range(gangs):
+            name, first = f"run{number}", number * size
+            places = ((first + rank) * max(gpus, 1) // 8 % self._nodes for rank in range(size))
+            self._add(
+                bound_member(f"{name}-{rank}", name, node, gpus=gpus, cpu="100m") for rank, node in enumerate(places)
+            )
+            (body,) = self._add([group(name, size)])
+            started = time.perf_counter()
+            state = self._board.assess(Key(NAMESPACE, name), self._now)
+            assert state
+            status = tell(state.assessment, Outlook(), self._now).to_raw()
+            self.seconds += time.perf_counter() - started
+            self._add([body | {"status": status}])
+            self._board.assess(Key(NAMESPACE, name), self._now)
+        self._board.plan(self._now)
+
+    def plan(self, size: int, *, priority: int = 0, **spec: object) -> tuple[float, Placement]:
+        """How long a new gang of whole nodes takes to assess and to plan. It is removed again."""
+        name = f"new{next(self._versions)}"
+        bodies = self._add(
+            [group(name, size, **spec), *(pod(f"{name}-{n}", name, gpus=8, priority=priority) for n in range(size))]
+        )
+        key, started = Key(NAMESPACE, name), time.perf_counter()
+        self._board.assess(key, self._now)
+        placement = self._board.plan(self._now)[0].placements[key]
+        seconds = time.perf_counter() - started
+        assert len(placement.assigned) == size, placement.no_fit
+        for body in bodies:
+            self._stores[body["kind"]].delete(body)
+        self._board.assess(key, self._now)
+        self._board.plan(self._now)
+        return seconds, placement
+
+    def _add(self, bodies: Iterable[Raw]) -> list[Raw]:
+        added = []
+        for body in bodies:
+            version = next(self._versions)
+            meta = {"uid": f"{version:036x}", "creationTimestamp": "2020-01-01T00:00:00Z", "generation": 1}
+            body["metadata"] = meta | body["metadata"] | {"resourceVersion": str(version)}
+            wire, started = orjson.dumps(body), time.perf_counter()  # so that no string is shared
+            self._stores[body["kind"]].put(orjson.loads(wire))
+            self.seconds += time.perf_counter() - started
+            added.append(body)
+        return added
+
+
+def rack_gang_seconds(nodes: int, rounds: int) -> list[float]:
+    offline = Offline(nodes)
+    offline.add_running(nodes // 10, 5, gpus=2)
+    return [offline.plan(nodes // 5, topology={"preferred": [RACK]})[0] for _ in range(rounds)]
+
+
+def preemption_seconds(nodes: int, rounds: int) -> list[float]:
+    """On a cluster whose GPUs are all taken, by four gangs for every five nodes."""
+    offline = Offline(nodes)
+    offline.add_running(nodes * 4 // 5, 5, gpus=2)
+    plans = [offline.plan(64, priority=100) for _ in range(rounds)]
+    assert all(placement.preemption and placement.preemption.victims for _, placement in plans)
+    return [seconds for seconds, _ in plans]
+
+
+def growth(nodes: int, pods: int) -> Raw:
+    offline = Offline(nodes)
+    offline.add_running(pods // 100, 100, gpus=0)
+    load = offline.seconds
+    plan = sorted(offline.plan(100, topology={"preferred": [RACK]})[0] for _ in range(9))[4]
+    return {
+        "nodes": nodes,
+        "pods": pods,
+        "load_seconds": load,
+        "plan_seconds": plan,
+        "peak_mib": resident_mib(field="VmHWM"),
+    }
+
+
+if __name__ == "__main__":
+    tune_collector()
+    print(json.dumps(growth(*map(int, sys.argv[1:]))))

@@ -1,0 +1,141 @@
+"""The control plane of the benchmarks: no controllers, no kubelets, and no client limits."""
+
+import asyncio
+import contextlib
+import re
+import sys
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+import orjson
+import yaml
+
+from abreast.api.objects import Raw
+from abreast.kube.batch import for_each
+from abreast.sandbox.control_plane import ControlPlane
+from abreast.sandbox.manifests import shipped
+from abreast.sandbox.processes import Processes, free_ports
+from benchmarks.manifests import NAMESPACE
+
+PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
+GROUPS = f"/apis/abreast.dev/v1alpha1/namespaces/{NAMESPACE}/podgroups"
+QUEUES = "/apis/abreast.dev/v1alpha1/queues"
+MERGE = "application/merge-patch+json"
+_PATHS = {"Pod": PODS, "PodGroup": GROUPS, "Queue": QUEUES, "Node": "/api/v1/nodes"}
+
+
+class Rig:
+    def __init__(self, plane: ControlPlane, session: aiohttp.ClientSession) -> None:
+        self.plane, self.processes, self._session = plane, plane.processes, session
+        (self._port,) = free_ports(1)
+
+    async def call(self, method: str, path: str, body: object = None, content: str = "application/json") -> bytes:
+        data = None if body is None else orjson.dumps(body)
+        async with self._session.request(method, path, data=data, headers={"Content-Type": content}) as response:
+            answer = await response.read()
+            if not response.ok:
+                raise RuntimeError(f"{method} {path}: {answer[:300]!r}")
+            return answer
+
+    async def get(self, path: str) -> Any:
+        return orjson.loads(await self.call("GET", path))
+
+    async def create(self, bodies: Iterable[Raw]) -> None:
+        await for_each(list(bodies), lambda body: self.call("POST", _PATHS[body["kind"]], body))
+
+    async def delete(self, bodies: Iterable[Raw]) -> None:
+        await for_each(
+            list(bodies),
+            lambda body: self.call("DELETE", f"{_PATHS[body['kind']]}/{body['metadata']['name']}?gracePeriodSeconds=0"),
+        )
+
+    @contextlib.asynccontextmanager
+    async def bindings(self, count: int) -> AsyncIterator["asyncio.Task[list[float]]"]:
+        """When the API server showed each of the next `count` pods bound."""
+        version = (await self.get(f"{PODS}?limit=1"))["metadata"]["resourceVersion"]
+        path = f"{PODS}?watch=1&fieldSelector=spec.nodeName!%3D&resourceVersion={version}"
+        accept = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
+
+        async def follow() -> list[float]:
+            times = []
+            async with asyncio.timeout(600):
+                async for line in response.content:
+                    if line.startswith(b'{"type":"ADDED"'):
+                        times.append(time.perf_counter())
+                        if len(times) == count:
+                            return times
+            raise RuntimeError(f"the watch ended after {len(times)} of {count} pods")
+
+        async with self._session.get(path, headers=accept) as response:
+            yield asyncio.create_task(follow())
+
+    async def metric(self, name: str, *, without: str = "\0") -> float:
+        """The sum of the operator's series that begin with `name`."""
+        try:
+            async with aiohttp.request("GET", f"http://127.0.0.1:{self._port}/metrics") as response:
+                lines = (await response.text()).splitlines()
+        except aiohttp.ClientError:
+            return 0
+        return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(name) and without not in line)
+
+    async def start_operator(self) -> None:
+        config = self.processes.folder / "bench.yaml"
+        config.write_text(yaml.safe_dump({"client": {"requestsPerSecond": 0}}))
+        flags = [f"--kubeconfig={self.plane.kubectl.kubeconfig}", f"--config={config}", f"--http-port={self._port}"]
+        self.processes.start("operator", [sys.executable, "-m", "abreast", "run", *flags])
+        await self.until(lambda: self.metric("abreast_cycle_seconds_count"))
+
+    async def until(self, check: Callable[[], Awaitable[object]]) -> None:
+        async with asyncio.timeout(600):
+            while not await check():
+                self.processes.check()
+                await asyncio.sleep(0.2)
+
+    async def settle(self) -> None:
+        """Until all its processes together use under a tenth of a core."""
+        async with asyncio.timeout(600):
+            while True:
+                before = self._cpu_ticks()
+                await asyncio.sleep(0.3)
+                if self._cpu_ticks() - before <= 3:
+                    return
+
+    def _cpu_ticks(self) -> int:
+        stats = (
+            Path(f"/proc/{each.pid}/stat").read_text().rpartition(")")[2].split()
+            for each in self.processes.running.values()
+        )
+        return sum(int(fields[11]) + int(fields[12]) for fields in stats)
+
+    def resident_mib(self, name: str) -> float:
+        return resident_mib(self.processes.running[name].pid)
+
+
+def resident_mib(pid: int | str = "self", field: str = "VmRSS") -> float:
+    found = re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    assert found
+    return int(found[1]) / 1024
+
+
+@contextlib.asynccontextmanager
+async def started_rig(binaries: Path) -> AsyncIterator[Rig]:
+    processes = Processes()
+    try:
+        plane = ControlPlane(processes, binaries)
+        plane.start_api_server()
+        plane.kubectl("apply", "-f", shipped("crds"))
+        plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        plane.kubectl("create", "serviceaccount", "default")
+        config = yaml.safe_load(plane.kubectl.kubeconfig.read_text())
+        async with aiohttp.ClientSession(
+            config["clusters"][0]["cluster"]["server"],
+            headers={"Authorization": f"Bearer {config['users'][0]['user']['token']}"},
+            connector=aiohttp.TCPConnector(ssl=False),
+            timeout=aiohttp.ClientTimeout(total=None),
+        ) as session:
+            yield Rig(plane, session)
+    finally:
+        processes.close()

@@ -1,0 +1,58 @@
+"""Reads YAML and JSON as people save it."""
+
+import json
+from typing import Any
+
+import yaml
+
+from abreast.gang.words import one_line
+from abreast.kube.errors import SetupError
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, which would silently replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def load_documents(content: bytes, what: str) -> list[Any]:
+    """Those that are not empty. `what` names the file in an error."""
+    try:
+        text = content.decode(json.detect_encoding(content))  # by its byte-order mark
+        return [each for each in _json_stream(text) or yaml.load_all(text, _Loader) if each is not None]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise SetupError(one_line(f"{what} is wrong at line {line}: {error.problem}")) from error
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise SetupError(f"{what} is wrong at line {line}: it is not UTF-8") from error
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise SetupError(one_line(f"{what} is wrong: {error}")) from error
+
+
+def _json_stream(text: str) -> list[Any]:
+    """JSON may have tabs, and one value after another, which YAML does not allow. Empty if it is no JSON."""
+    decoder, values = json.JSONDecoder(object_pairs_hook=_without_repeats), []
+    try:
+        while text := text.lstrip():
+            value, end = decoder.raw_decode(text)
+            values.append(value)
+            text = text[end:]
+    except json.JSONDecodeError:
+        return []
+    return values
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise ValueError(f"{next(key for key in keys if keys.count(key) > 1)} is given twice")
+    return fields

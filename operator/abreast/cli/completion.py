@@ -1,0 +1,55 @@
+"""abreast completion, and completion inside kubectl."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+from click.shell_completion import ShellComplete, get_completion_class
+
+from abreast.cli.options import Target
+
+if TYPE_CHECKING:
+    from abreast.kube.client import Client
+
+_VARIABLE = "_ABREAST_COMPLETE"
+_FILES_TOO, _NO_FILES = ":0", ":4"  # kubectl's directives
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print a shell's completion script for `abreast`. That of kubectl covers `kubectl abreast` already."""
+    complete = get_completion_class(shell)
+    assert complete
+    click.echo(complete(context.find_root().command, {}, "abreast", _VARIABLE).source())
+
+
+def for_kubectl() -> None:
+    """kubectl runs kubectl_complete-abreast with the words so far, the last of which may be empty."""
+    from abreast.cli import main
+
+    *words, last = sys.argv[1:] or [""]
+    items = ShellComplete(main, {}, "abreast", _VARIABLE).get_completions(words, last)
+    for item in items:
+        if item.type == "plain":
+            click.echo(item.value)
+    click.echo(_FILES_TOO if any(item.type != "plain" for item in items) else _NO_FILES)
+
+
+def gang_names(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
+    import asyncio
+
+    from abreast.kube.errors import SetupError
+    from abreast.kube.resources import POD_GROUPS
+
+    async def listed(client: "Client") -> list[str]:
+        async with asyncio.timeout(3):
+            namespace = context.params.get("namespace") or client.credentials.namespace
+            return [each["metadata"]["name"] async for each in client.items(POD_GROUPS, namespace)]
+
+    try:
+        names = Target(context.params.get("kubeconfig"), context.params.get("context"), "").run(listed)
+    except (SetupError, TimeoutError):
+        return []
+    return [name for name in names if name.startswith(begun)]

@@ -1,0 +1,41 @@
+"""abreast doctor"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from abreast.cli.options import Target, config_option, output_option, target_options
+from abreast.cli.output import columns, show, styled
+
+if TYPE_CHECKING:
+    from abreast.kube.client import Client
+
+
+@click.command()
+@output_option
+@config_option
+@target_options
+def doctor(output: str | None, config_file: Path | None, target: Target) -> None:
+    """Check the installation, and say how to mend what is wrong. The exit status is 1 if a check fails."""
+    from abreast.app.config_file import load_config
+    from abreast.inquiry.doctor import Doctor
+    from abreast.inquiry.dump import installed_config
+
+    async def examine(client: "Client") -> list[dict[str, Any]]:
+        home = target.operator_namespace
+        installed = None if config_file else await installed_config(client, home)
+        return await Doctor(client, home, installed or load_config(config_file)).examine()
+
+    def as_text(_: bool) -> Iterator[str]:
+        rows: list[list[object]] = [["CHECK", "RESULT", "DETAIL"]]
+        for each in findings:
+            rows.append([each["check"], styled(each["result"]), each["detail"]])
+            rows += [["", "", f"To mend it: {each['remedy']}"]] * bool(each["remedy"])
+        return columns(rows)
+
+    findings = target.run(examine)
+    show({"checks": findings}, output, as_text)
+    sys.exit(any(each["result"] == "failed" for each in findings))

@@ -1,0 +1,67 @@
+"""abreast plan"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from abreast.cli.options import FILE, Source, output_option, source_options
+from abreast.cli.output import columns, echo, line, show, some, styled
+
+
+@click.command()
+@click.option(
+    "--filename",
+    "-f",
+    "files",
+    type=FILE,
+    multiple=True,
+    required=True,
+    metavar="FILE",
+    help="A file, a folder, or - for standard input.",
+)
+@output_option
+@source_options
+def plan(files: tuple[Path, ...], output: str | None, source: Source) -> None:
+    """Say whether these manifests would start now, where, and whom they would evict.
+
+    It writes nothing. The exit status is 0 if every gang would start, 1 if one would wait, and 2 on an error.
+    """
+    from abreast.inquiry.dry_run import dry_run
+    from abreast.inquiry.manifests import read_manifests
+    from abreast.inquiry.what_if import WhatIf
+    from abreast.kube.errors import SetupError
+
+    try:
+        manifests = read_manifests(files, sys.stdin.buffer)
+        dump, namespace = source.load()
+        answer = dry_run(WhatIf(dump), manifests, namespace)
+    except SetupError as error:
+        echo([f"Error: {error}"], err=True)
+        sys.exit(2)
+    echo((f"Warning: {each}" for each in answer["warnings"]), err=True)
+    show(answer, output, lambda wide: (text for gang in answer["gangs"] for text in _as_text(gang, wide)))
+    sys.exit(0 if all(gang["starts"] for gang in answer["gangs"]) else 1)
+
+
+def _as_text(gang: dict[str, Any], wide: bool) -> Iterator[str]:
+    from abreast.gang.words import count
+
+    name = styled(f"{gang['namespace']}/{gang['name']}", bold=True)
+    if not gang["starts"]:
+        yield line(name, " ", styled("would wait", "yellow"), f" ({gang['reason']}): {gang['message']}")
+        return
+    members = f"{len(gang['pods'])} of {count(gang['members'], 'member')} on {count(len(gang['nodes']), 'node')}"
+    yield line(
+        name, " ", styled("would start" + (" after evictions" if gang["evicts"] else " now"), "green"), f": {members}"
+    )
+    if wide:
+        yield from columns([["POD", "NODE"], *gang["pods"].items()], "  ")
+    else:
+        yield "  nodes:  " + some([node + f" ({n})" * (n > 1) for node, n in gang["nodes"].items()], wide=False)
+    if victims := [
+        f"{'pod' if each['kind'] == 'Pod' else 'gang'} {each['namespace']}/{each['name']}" for each in gang["evicts"]
+    ]:
+        yield f"  evicts: {some(victims, wide=wide)}"

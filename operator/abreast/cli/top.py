@@ -1,0 +1,138 @@
+"""abreast top"""
+
+import contextlib
+import itertools
+import shutil
+import string
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from abreast.cli.options import Target, output_option, target_options
+from abreast.cli.output import Styled, columns, line, show, styled
+
+if TYPE_CHECKING:
+    from abreast.kube.client import Client
+
+_COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
+_MOST_CELLS = 16
+
+
+@click.command()
+@click.option(
+    "--by", "label", metavar="LABEL", help="The node label to group by. By default one that names a rack or a zone."
+)
+@click.option("--resource", metavar="NAME", help="By default the commonest accelerator, or cpu.")
+@click.option("--namespace", "-n", default="", metavar="NAME", help="Name only this namespace's gangs.")
+@click.option("--all-namespaces", "-A", is_flag=True, help="Name all gangs, which is the default.")
+@click.option("--once", is_flag=True, help="Print one map and end, as it does in a pipe.")
+@output_option
+@target_options
+def top(
+    label: str | None,
+    resource: str | None,
+    namespace: str,
+    all_namespaces: bool,
+    once: bool,
+    output: str | None,
+    target: Target,
+) -> None:
+    """Show a live map of the nodes by rack: each gang, the held room and the free GPUs."""
+    import asyncio
+
+    from abreast.api.config import Config
+    from abreast.app.sources import new_cache
+    from abreast.inquiry.dump import installed_config
+    from abreast.inquiry.node_map import node_map
+    from abreast.kube import resources as kinds
+    from abreast.kube.informer import Informer
+
+    async def follow(client: "Client") -> None:
+        home = target.operator_namespace
+        cache = new_cache(await installed_config(client, home) or Config(), home)
+        informers = [
+            Informer(client, kinds.NODES, cache.nodes),
+            Informer(client, kinds.PODS, cache.pods),
+            Informer(client, kinds.POD_GROUPS, cache.groups),
+        ]
+        for informer in informers:
+            await informer.list()
+
+        def look() -> dict[str, Any]:
+            return node_map(cache, label, resource, "" if all_namespaces else namespace)
+
+        if once or output in ("json", "yaml") or not sys.stdout.isatty():
+            return show(found := look(), output, lambda wide: _as_text(found, wide))
+        from rich.live import Live
+        from rich.text import Text
+
+        watching = asyncio.gather(*(informer.run() for informer in informers))
+        with Live(screen=True, auto_refresh=False) as screen:
+            while not watching.done():
+                stale = (
+                    []
+                    if all(each.is_healthy for each in informers)
+                    else [styled("The API server does not answer.", "red")]
+                )
+                screen.update(Text.from_ansi("\n".join([*stale, *_as_text(look(), output == "wide")])), refresh=True)
+                await asyncio.sleep(1)
+        await watching
+        return None
+
+    with contextlib.suppress(KeyboardInterrupt):
+        target.run(follow)
+
+
+def _as_text(found: dict[str, Any], wide: bool) -> Iterator[Styled]:
+    from abreast.api.quantity import format_amount
+
+    nodes = [node for rack in found["racks"].values() for node in rack]
+    running, held = (sum((Counter(node[key]) for node in nodes), Counter[str]()) for key in ("gangs", "held"))
+    marks = dict(
+        zip(
+            sorted(running | held),
+            zip(itertools.cycle(string.ascii_uppercase), itertools.cycle(_COLOURS)),
+            strict=False,
+        )
+    )
+
+    def amount(number: int) -> str:
+        return format_amount(found["resource"], number)
+
+    def free(some: list[dict[str, Any]]) -> str:
+        return f"{amount(sum(node['free'] for node in some))} of {amount(sum(node['total'] for node in some))} free"
+
+    yield line(styled(found["resource"], bold=True), f": {free(nodes)}.   A running   a held   # other pods   . free")
+    name_width = max((len(node["name"]) for node in nodes), default=0)
+    cells = min(max((node["total"] for node in nodes), default=1), _MOST_CELLS)
+    across = 1 if wide else max(shutil.get_terminal_size().columns // (name_width + cells + 4), 1)
+    for rack, members in found["racks"].items():
+        yield line()
+        yield line(styled(rack or "(no rack)", bold=True), f"   {free(members)}")
+        for start in range(0, len(members), across):
+            parts = [
+                (f"  {node['name']:{name_width}} ", _bar(node, marks, cells), " ")
+                for node in members[start : start + across]
+            ]
+            yield Styled(line(*itertools.chain(*parts), f"  {free(members[start : start + 1])}" * wide).rstrip())
+    if marks:
+        yield line()
+        rows = [
+            [styled(letter, colour), gang, amount(running[gang]), amount(held[gang])]
+            for gang, (letter, colour) in marks.items()
+        ]
+        yield from columns([["", "GANG", "RUNNING", "HELD"], *rows])
+
+
+def _bar(node: dict[str, Any], marks: dict[str, tuple[str, str]], width: int) -> Styled:
+    """Room that is held while it is still in use shows as in use."""
+    parts = [(styled(*marks[gang]), amount) for gang, amount in node["gangs"].items()] + [(Styled("#"), node["others"])]
+    parts += [(styled(marks[gang][0].lower(), marks[gang][1]), amount) for gang, amount in node["held"].items()]
+    size, cells, reached = min(node["total"], width), list[str](), 0
+    for mark, amount in parts:
+        reached += amount
+        cells += [mark] * (min(-(-reached * size // node["total"]), size) - len(cells))
+    return line(*cells, "." * (size - len(cells)), " " * (width - size))

@@ -1,0 +1,139 @@
+"""abreast why"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from abreast.cli.completion import gang_names
+from abreast.cli.options import Source, output_option, source_options
+from abreast.cli.output import columns, echo, line, show, some, styled
+
+if TYPE_CHECKING:
+    from abreast.kube.client import Client
+
+Answer = dict[str, Any]
+
+
+@click.command()
+@click.argument("subject", required=False, metavar="[GANG | job/NAME | pod/NAME]", shell_complete=gang_names)
+@click.option("--all-namespaces", "-A", is_flag=True, help="With no name: the waiting gangs of every namespace.")
+@output_option
+@source_options
+def why(subject: str | None, all_namespaces: bool, output: str | None, source: Source) -> None:
+    """Say why a gang waits, and what would let it start.
+
+    With no name, list the gangs that have not started.
+    """
+    if subject and all_namespaces:
+        raise click.UsageError("a name needs its namespace, so use -n and not -A")
+    if subject:
+        answer = _explain(source, subject)
+        show(answer, output, lambda wide: _as_text(answer, wide))
+    elif (gangs := _waiting(source, all_namespaces)) or output in ("json", "yaml"):
+        show({"gangs": gangs}, output, lambda wide: _as_table(gangs, all_namespaces, wide))
+    else:
+        echo(["No gang is waiting."], err=True)
+
+
+def _explain(source: Source, text: str) -> Answer:
+    from abreast.inquiry.subject import from_status, own_objects, parse_subject
+    from abreast.inquiry.what_if import WhatIf
+    from abreast.inquiry.why import why
+    from abreast.kube.errors import RefusedError
+
+    async def live(client: "Client") -> Answer:
+        subject = parse_subject(text, source.namespace or client.credentials.namespace)
+        try:
+            dump, _ = await source.take(client)
+        except RefusedError:
+            return from_status(
+                await own_objects(client, subject.key.namespace, with_pods=subject.kind != "gang"), subject
+            )
+        return why(WhatIf(dump), subject)
+
+    if source.dump_file is None:
+        return source.target.run(live)
+    dump, namespace = source.load()
+    return why(WhatIf(dump), parse_subject(text, namespace))
+
+
+def _waiting(source: Source, everywhere: bool) -> list[Answer]:
+    from abreast.inquiry.subject import own_objects, waiting_gangs, without_others
+    from abreast.inquiry.what_if import WhatIf
+
+    async def live(client: "Client") -> list[Answer]:
+        namespace = "" if everywhere else source.namespace or client.credentials.namespace
+        gangs = waiting_gangs(await own_objects(client, namespace, with_pods=False), namespace)
+        return (
+            [each | {"message": without_others(each["message"], namespace)} for each in gangs] if namespace else gangs
+        )
+
+    if source.dump_file is None:
+        return source.target.run(live)
+    dump, namespace = source.load()
+    return waiting_gangs(WhatIf(dump).cache, "" if everywhere else namespace)
+
+
+def _as_table(gangs: list[Answer], everywhere: bool, wide: bool) -> Iterator[str]:
+    fields = [*["namespace"] * everywhere, "name", "phase", *["queue", "place"] * wide, "reason", "message"]
+    rows = [[styled(each[field]) if field == "phase" else each[field] for field in fields] for each in gangs]
+    return columns([[field.upper() for field in fields], *rows])
+
+
+def _as_text(answer: Answer, wide: bool) -> Iterator[str]:
+    from abreast.gang.words import count, singular
+
+    name, reason = f"{answer['namespace']}/{answer['name']}", f" ({answer['reason']})" if answer["reason"] else ""
+    yield line(styled(name, bold=True), " is ", styled(answer["phase"] or "new"), reason)
+    yield f"  {answer['message']}"
+    if "note" in answer:
+        yield f"  Note: {answer['note']}."
+
+    yield from _heading("Members")
+    fields = ("needed", "present", "bound", "missing")
+    rows = [[each["role"] or "(all)", *(each[field] for field in fields)] for each in answer["members"]]
+    yield from columns([["ROLE", *map(str.upper, fields)], *rows], "  ")
+
+    for funnel in answer.get("funnels", ()):
+        yield from _heading(f"Nodes for {count(funnel['members'], 'member')} like {funnel['example']}")
+        steps = [
+            [each["left"], f"{each['removed']} {singular(each['reason']) if each['removed'] == 1 else each['reason']}"]
+            for each in funnel["filters"]
+        ]
+        fitting = f"fit, with room for {funnel['room']}" + f": {some(funnel['fitting'], wide=wide)}" * bool(
+            funnel["fitting"]
+        )
+        yield from columns(
+            [
+                [funnel["nodes"], "in the cluster"],
+                *([left, f"after {words}"] for left, words in steps),
+                [len(funnel["fitting"]), fitting],
+            ],
+            "  ",
+        )
+
+    if queue := answer.get("queue"):
+        yield from _heading(f"Queue {queue['name']}")
+        if queue["place"]:
+            yield f"  number {queue['place']} in line" + f", behind {some(queue['ahead'], wide=wide)}" * bool(
+                queue["ahead"]
+            )
+        yield from (
+            f"  {each['limit']} {each['resource']}, and the gang wants {each['wanted']}" for each in queue["limits"]
+        )
+
+    if answer.get("fitsNow"):
+        yield from _heading("It fits now")
+        resting = answer["reason"] in ("TimedOut", "Suspended", "BackingOff")
+        yield "  It would start if it were in line." if resting else "  If it stays so, run `abreast doctor`."
+    elif "suggestions" in answer:
+        yield from _heading(
+            "It would start if you" if answer["suggestions"] else "No single small change would start it"
+        )
+        yield from (line("  ", styled(each, "green")) for each in answer["suggestions"])
+
+
+def _heading(text: str) -> Iterator[str]:
+    yield ""
+    yield styled(text, bold=True)

@@ -1,0 +1,151 @@
+"""What would happen if these manifests were applied now."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from abreast.adapters.enabled import Adapters
+from abreast.api import names
+from abreast.api.foreign import parse_foreign
+from abreast.api.model import Model, describe_error
+from abreast.api.objects import Key, Raw, as_name, timestamp
+from abreast.api.pod import Member
+from abreast.api.podgroup import PodGroupSpec
+from abreast.api.queue import QueueSpec
+from abreast.gang.admission import PodRefusedError, admit
+from abreast.gang.declaration import implicit_group, queue_of
+from abreast.gang.story import Outlook, tell
+from abreast.inquiry.manifests import Manifest
+from abreast.inquiry.new_pods import WORKLOADS, apply_defaults, create_claim, create_pod, create_workload
+from abreast.inquiry.subject import summary
+from abreast.inquiry.what_if import WhatIf
+from abreast.kube.errors import SetupError
+
+_FIELDS: dict[str, type[Model]] = {"PodGroup": PodGroupSpec, "Queue": QueueSpec}
+_CLUSTER_WIDE = {("scheduling.k8s.io/v1", "PriorityClass"), ("storage.k8s.io/v1", "StorageClass"), ("v1", "Namespace")}
+
+
+def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str) -> Raw:
+    submission = _Submission(world, namespace)
+    for manifest in sorted(
+        manifests,
+        key=lambda each: ((each.body["apiVersion"], each.kind) in WORKLOADS, each.kind == "PersistentVolumeClaim"),
+    ):
+        try:
+            submission.apply(manifest)
+        except KeyError as error:
+            raise manifest.error(f"it lacks the field {error}") from error
+        except (PodRefusedError, ValueError, TypeError, AttributeError) as error:
+            raise manifest.error(describe_error(error).removeprefix(f"{type(error).__name__}: ")) from error
+    if not submission.gangs:
+        raise SetupError(
+            "these manifests hold no gang: they have no PodGroup, "
+            f"and no pod with the label {names.GROUP_LABEL} or {names.QUEUE_LABEL}"
+        )
+    for key in submission.gangs:
+        submission.make_group(key)
+    world.plan()
+    return {
+        "gangs": [_verdict(world, key) for key in submission.gangs],
+        "warnings": list(dict.fromkeys(submission.warnings)),
+    }
+
+
+class _Submission:
+    def __init__(self, world: WhatIf, namespace: str) -> None:
+        self._world, self._namespace, self._adapters = world, namespace, Adapters(world.dump.config)
+        self._live = {
+            pod.group_key for pod in world.cache.pods.records.values() if isinstance(pod, Member) and not pod.finished
+        }
+        self.gangs: dict[Key, None] = {}
+        self.warnings: list[str] = []
+
+    def apply(self, manifest: Manifest) -> None:
+        body, which = manifest.body, (manifest.body["apiVersion"], manifest.kind)
+        theirs = next((kind for kind in self._adapters.kinds if (kind.api_version, kind.kind) == which), None)
+        kind = theirs.ours if theirs else manifest.kind
+        if which in _CLUSTER_WIDE or kind in ("Queue", "QoSNodeResource"):
+            body["metadata"].pop("namespace", None)
+        else:
+            body["metadata"].setdefault("namespace", self._namespace)
+        if theirs:
+            given = {"uid": "", "resourceVersion": "0", "creationTimestamp": timestamp(self._world.now)}
+            if translation := theirs.translate(parse_foreign(body | {"metadata": body["metadata"] | given})):
+                self.warnings += [f"Abreast can't honour {field}" for field in translation.ignored]
+                meta = body["metadata"] | ({"name": as_name(body["metadata"]["name"])} if kind == "PodGroup" else {})
+                self._put(
+                    kind, {"metadata": meta, "spec": {k: v for k, v in translation.spec.items() if v is not None}}
+                )
+        elif which in _CLUSTER_WIDE or (which[0] == names.API_VERSION and kind in (*_FIELDS, "QoSNodeResource")):
+            self._put(kind, body)
+        elif which == ("v1", "PersistentVolumeClaim"):
+            create_claim(self._world, body)
+        elif which in WORKLOADS:
+            for pod in create_workload(self._world, body):
+                self._create(pod)
+        else:
+            self.warnings.append(
+                f"the {manifest.kind} {body['metadata']['name']} ({which[0]}) plays no part in this plan"
+            )
+
+    def make_group(self, key: Key) -> None:
+        cache = self._world.cache
+        if key not in cache.groups.records:
+            members = cache.gangs.pods_of(key)
+            queue = queue_of(members, cache.tree.specs, cache.occupancy.namespaces.get(key.namespace, {}))
+            if (body := implicit_group(key, members, cache.owners, queue)) is None:
+                raise SetupError(
+                    f"the pods name the PodGroup {key}, which is neither in these manifests nor in the cluster"
+                )
+            self._world.put("PodGroup", body)
+
+    def _put(self, kind: str, body: Raw) -> None:
+        known = {field.alias for field in _FIELDS[kind].model_fields.values()} if kind in _FIELDS else None
+        if known and (unknown := sorted(body.get("spec", {}).keys() - known)):
+            raise ValueError(f"unknown field spec.{unknown[0]}")
+        if problem := self._world.problem_with(kind, self._world.put(kind, body)):
+            raise ValueError(problem)
+        if kind == "PodGroup":
+            self._add_gang(Key(body["metadata"]["namespace"], body["metadata"]["name"]))
+
+    def _create(self, pod: Raw) -> None:
+        world = self._world
+        apply_defaults(world, pod)
+        queued = names.QUEUE_LABEL in world.cache.occupancy.namespaces.get(pod["metadata"]["namespace"], {})
+        self.warnings += self._adapters.adapt(pod) + admit(pod, queued=queued)
+        created = create_pod(world, pod)
+        if problem := world.problem_with("Pod", created):
+            raise ValueError(problem)
+        if isinstance(member := world.cache.pods.by_uid[created["metadata"]["uid"]], Member):
+            self._add_gang(member.group_key)
+
+    def _add_gang(self, key: Key) -> None:
+        if key in self._live:
+            raise SetupError(
+                f"the gang {key} has been submitted already; ask `abreast why {key.name} -n {key.namespace}`"
+            )
+        self.gangs[key] = None
+
+
+def _verdict(world: WhatIf, key: Key) -> Raw:
+    state = world.state(key)
+    placement, pods = state.placement, state.assessment.gang.waiting
+    told = summary(
+        key,
+        tell(
+            state.assessment,
+            Outlook(placement.assigned, placement.no_fit, place_in_line=state.place_in_line),
+            world.now,
+        ),
+    )
+    placed = {pod.name: placement.assigned[pod.uid] for pod in pods if pod.uid in placement.assigned}
+    victims = placement.preemption.victims if placement.preemption else ()
+    return {
+        **key._asdict(),
+        "starts": bool(placed),
+        "reason": "" if placed else told["reason"],
+        "message": "" if placed else told["message"],
+        "members": len(pods),
+        "nodes": dict(sorted(Counter(placed.values()).items())),
+        "pods": placed,
+        "evicts": [{"kind": each.kind, "namespace": each.namespace, "name": each.name} for each in victims],
+    }

@@ -1,0 +1,53 @@
+"""From all nodes down to those on which a member fits, one filter at a time."""
+
+from collections import Counter
+
+import numpy as np
+
+from abreast.api.objects import Key, Raw
+from abreast.api.pod import Member
+from abreast.gang.reservation import Room
+from abreast.placement.demand import Demand
+from abreast.placement.placer import Placer
+from abreast.placement.session import Session
+
+_MAX_SHAPES = 4
+
+
+def funnels(session: Session, gang: Demand, drained: dict[Key, Counter[Room]]) -> list[Raw]:
+    """One for each of the gang's commonest shapes. `drained` is the room that gangs ahead of it keep."""
+    with session.turn_of(gang):
+        placer = session.placer(gang)
+        kinds: dict[object, list[Member]] = {}
+        for pod in gang.needed() or gang.members:
+            kinds.setdefault(placer.kind_of[pod.uid], []).append(pod)
+        commonest = sorted(kinds.values(), key=len, reverse=True)[:_MAX_SHAPES]
+        return [_funnel(placer, members, drained) for members in commonest]
+
+
+def _funnel(placer: Placer, members: list[Member], drained: dict[Key, Counter[Room]]) -> Raw:
+    pod, mark = members[0], placer.mark()
+    left, steps, fit = placer.nodes.everywhere(), [], placer.fit(members[0])
+
+    def narrow(refused: np.ndarray, why: object) -> None:
+        if (refused := left & refused).any():
+            left[refused] = False
+            reason = why(refused) if callable(why) else why
+            steps.append({"removed": int(refused.sum()), "reason": reason, "left": int(left.sum())})
+
+    for limit in fit.limits:
+        narrow(limit.counts <= 0, limit.reason)
+    for key, rooms in drained.items():
+        placer.snapshot.charge(rooms)
+        fit = placer.fit(pod)
+        narrow(fit.room <= 0, f"are kept for {key}, which is ahead of it")
+    placer.undo(mark)
+    return {
+        "role": pod.role,
+        "example": pod.name,
+        "members": len(members),
+        "nodes": len(placer.nodes),
+        "filters": steps,
+        "fitting": [placer.nodes.names[row] for row in np.flatnonzero(left)],
+        "room": int(fit.room.sum()),
+    }

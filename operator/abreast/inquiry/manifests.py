@@ -1,0 +1,70 @@
+"""Reads the manifests that a user would hand to `kubectl apply`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from abreast.api.objects import Raw
+from abreast.app.yaml_files import load_documents
+from abreast.kube.errors import SetupError
+
+
+class Manifest(NamedTuple):
+    body: Raw
+    source: str
+
+    @property
+    def kind(self) -> str:
+        return str(self.body["kind"])
+
+    def error(self, problem: str) -> SetupError:
+        return SetupError(f"the {self.kind} {self.body['metadata']['name']} in {self.source} is wrong: {problem}")
+
+
+def read_manifests(paths: Sequence[Path], stdin: BinaryIO) -> list[Manifest]:
+    """A path is a file, a folder, or - for standard input."""
+    manifests = []
+    for path in paths:
+        files = (
+            sorted(each for each in path.iterdir() if each.suffix in (".yaml", ".yml", ".json"))
+            if path.is_dir()
+            else [path]
+        )
+        for file in files:
+            source = "standard input" if str(file) == "-" else str(file)
+            try:
+                content = stdin.read() if str(file) == "-" else file.read_bytes()
+            except OSError as error:
+                raise SetupError(f"can't read {source}: {error.strerror}") from error
+            for number, document in enumerate(load_documents(content, source), 1):
+                manifests += [Manifest(body, source) for body in _objects(document, f"document {number} of {source}")]
+    return manifests
+
+
+def _objects(document: Any, where: str) -> Iterator[Raw]:
+    if isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document:
+        document = document["items"] or []
+    if isinstance(document, list):
+        for number, item in enumerate(document, 1):
+            yield from _objects(item, f"item {number} of {where}")
+        return
+    if not isinstance(document, dict) or not all(isinstance(document.get(key), str) for key in ("apiVersion", "kind")):
+        raise SetupError(f"{where} is no Kubernetes object: it needs an apiVersion and a kind")
+    meta = document.get("metadata")
+    name = (
+        meta.get("name") or (meta.get("generateName") and f"{meta['generateName']}new")
+        if isinstance(meta, dict)
+        else None
+    )
+    if not isinstance(name, str):
+        raise SetupError(f"{where} has no metadata.name")
+    # What `kubectl get -o yaml` adds belongs to the old object.
+    kept = {key: value for key in ("namespace", "labels", "annotations") if (value := document["metadata"].get(key))}
+    yield _without_nulls(document | {"metadata": kept | {"name": name}, "status": None})
+
+
+def _without_nulls(value: Any) -> Any:
+    """To the API server a field that is null is absent."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(each) for key, each in value.items() if each is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value

@@ -1,0 +1,53 @@
+"""Who has each node's GPUs, or its share of another resource, by rack."""
+
+from collections import Counter
+
+from abreast.api.objects import Key, Raw
+from abreast.api.pod import Member, Placeholder
+from abreast.cluster.cache import Cache
+from abreast.gang.reservation import Room, rooms
+from abreast.placement.plugins.accelerators import is_accelerator
+
+_RACK_WORDS = ("rack", "leaf", "block", "zone")
+
+
+def node_map(cache: Cache, label: str | None, resource: str | None, namespace: str) -> Raw:
+    """With a namespace, the gangs of others count as other pods."""
+    nodes = sorted(cache.nodes.records.values(), key=lambda node: node.name)
+    keys = sorted({key for node in nodes for key in node.labels})
+    label = label or next((key for word in _RACK_WORDS for key in keys if word in key.rpartition("/")[2]), None)
+    installed = Counter(
+        name for node in nodes for name, amount in node.allocatable.items() if amount and is_accelerator(name)
+    )
+    resource = resource or next((name for name, _ in installed.most_common()), "cpu")
+
+    bound: dict[Key, Counter[Room]] = {}
+    for pod in cache.pods.records.values():
+        if isinstance(pod, Member | Placeholder) and namespace in ("", pod.group_key.namespace):
+            counts = bound.setdefault(pod.group_key, Counter())
+            if pod.node and not pod.finished:
+                counts[Room(pod.node, pod.requests)] += 1
+    for key, group in cache.groups.records.items():
+        if rooms(group.status.reservation) and namespace in ("", key.namespace):
+            bound.setdefault(key, Counter())
+    running: dict[str, Counter[str]] = {node.name: Counter() for node in nodes}
+    held: dict[str, Counter[str]] = {node.name: Counter() for node in nodes}
+    for key, counts in sorted(bound.items()):
+        for by_node, some in ((running, counts), (held, cache.ledger.charged(key) - counts)):
+            for room in some.elements():
+                by_node.get(room.node, Counter())[str(key)] += dict(room.requests).get(resource, 0)
+
+    racks: dict[str, list[Raw]] = {}
+    for node in (node for node in nodes if node.allocatable.get(resource)):
+        total, used = node.allocatable[resource], cache.ledger.used.get(node.name, Counter())[resource]
+        ours, kept = +running[node.name], +held[node.name]
+        figures = {
+            "total": total,
+            "gangs": dict(ours),
+            "held": dict(kept),
+            "others": used - ours.total() - kept.total(),
+        }
+        racks.setdefault(node.labels.get(label or "", ""), []).append(
+            {"name": node.name, **figures, "free": max(total - used, 0)}
+        )
+    return {"label": label, "resource": resource, "racks": dict(sorted(racks.items()))}

@@ -1,0 +1,107 @@
+"""What `why` is asked about, and what can be said of it from its own namespace alone."""
+
+import re
+from typing import NamedTuple
+
+from abreast.adapters.enabled import ADAPTERS
+from abreast.api import names
+from abreast.api.config import Config
+from abreast.api.objects import Key, Raw
+from abreast.api.pod import Member
+from abreast.api.podgroup import Phase, PodGroupStatus
+from abreast.app.sources import new_cache
+from abreast.cluster.cache import Cache
+from abreast.kube import resources as kinds
+from abreast.kube.client import Client
+from abreast.kube.errors import SetupError
+from abreast.kube.informer import Informer
+
+_KINDS = {
+    **dict.fromkeys(("gang", "gangs", "podgroup", "podgroups"), "gang"),
+    **dict.fromkeys(("job", "jobs"), "job"),
+    **dict.fromkeys(("pod", "pods", "po"), "pod"),
+}
+
+
+class Subject(NamedTuple):
+    kind: str
+    key: Key
+
+    def gang(self, cache: Cache) -> Key:
+        key = self.key if self.kind == "gang" else self._gang_of_pods(cache)
+        if malformed := cache.groups.malformed.get(key):
+            raise SetupError(f"the PodGroup {key} is malformed: {malformed[1]}")
+        if key in cache.groups.records:
+            return key
+        if not key.name:
+            raise SetupError(f"it has the gate {names.GATE} but no label {names.GROUP_LABEL}")
+        if waiting := len(cache.gangs.pods_of(key)):
+            raise SetupError(f"the PodGroup {key} does not exist, and its pods ({waiting}) wait for it")
+        raise SetupError(f"there is no gang {key.name} in the namespace {key.namespace}")
+
+    def _gang_of_pods(self, cache: Cache) -> Key:
+        found = cache.pods.records.get(self.key) if self.kind == "pod" else cache.jobs.records.get(self.key)
+        if found is None:
+            raise SetupError(f"there is no {self.kind} {self.key.name} in the namespace {self.key.namespace}")
+        for pod in cache.pods.records.values():
+            if isinstance(pod, Member) and found.uid in (pod.uid, pod.owner and pod.owner.uid):
+                return pod.group_key
+        for key, group in cache.groups.records.items():  # a suspended Job has no pods
+            if group.status.attempt and any(owner.uid == found.uid for owner in group.status.attempt.owners):
+                return key
+        raise SetupError(f"the {self.kind} {self.key} has no pod in a gang; `kubectl describe` says what it waits for")
+
+
+def parse_subject(text: str, namespace: str) -> Subject:
+    kind, _, name = text.rpartition("/")
+    if (known := _KINDS.get(kind.lower().partition(".")[0] or "gang")) is None or not name:
+        raise SetupError(f"{text!r} is not NAME, gang/NAME, job/NAME or pod/NAME")
+    return Subject(known, Key(namespace, name))
+
+
+def summary(key: Key, status: PodGroupStatus) -> Raw:
+    reason = next((each.reason for each in status.conditions if each.type == "Scheduled"), "")
+    return {**key._asdict(), "phase": str(status.phase or ""), "reason": reason, "message": status.message}
+
+
+def waiting_gangs(cache: Cache, namespace: str) -> list[Raw]:
+    """Of all namespaces if that is empty."""
+    return [
+        summary(key, group.status) | {"queue": group.spec.queue, "place": group.status.place_in_line}
+        for key, group in sorted(cache.groups.records.items())
+        if namespace in ("", key.namespace) and group.status.phase not in (Phase.RUNNING, Phase.SUCCEEDED, Phase.FAILED)
+    ]
+
+
+async def own_objects(client: Client, namespace: str, *, with_pods: bool) -> Cache:
+    cache = new_cache(Config(adapters=list(ADAPTERS)), "")
+    await Informer(client, kinds.POD_GROUPS, cache.groups, namespace=namespace).list()
+    if with_pods:
+        await Informer(client, kinds.PODS, cache.pods, namespace=namespace).list()
+        await Informer(client, kinds.JOBS, cache.jobs, namespace=namespace, optional=True).list()
+    return cache
+
+
+def from_status(cache: Cache, subject: Subject) -> Raw:
+    key = subject.gang(cache)
+    group = cache.groups.records[key]
+    counts, needed = group.status.members, group.spec.min_member - group.status.members.succeeded
+    members = {
+        "role": "",
+        "needed": needed,
+        "present": counts.present,
+        "bound": counts.bound,
+        "missing": max(needed - counts.present, 0),
+    }
+    return summary(key, group.status) | {
+        "message": without_others(group.status.message, key.namespace),
+        "members": [members],
+        "queue": {"name": group.spec.queue, "place": group.status.place_in_line, "limits": [], "ahead": []},
+        "note": "you may not read the whole cluster, so this is what the gang's status holds",
+    }
+
+
+def without_others(message: str, namespace: str) -> str:
+    """A namespace has no dot in its name, which tells NAMESPACE/NAME from a resource or a label."""
+    others = rf"(the (gang|pod) )?(?<![\w./-])(?!{re.escape(namespace)}/)[a-z0-9-]+/[a-z0-9]([a-z0-9.-]*[a-z0-9])?"
+    return re.sub(others, "another tenant's work", message)

@@ -1,0 +1,158 @@
+"""The smallest changes that would let a gang start. Each is made on the dump, and kept only if the planner agrees."""
+
+import copy
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from abreast.api.node import CORDON
+from abreast.api.objects import Key, Raw
+from abreast.api.quantity import format_amount
+from abreast.gang.words import agree, count
+from abreast.inquiry.what_if import Change, WhatIf
+from abreast.placement.demand import Demand
+from abreast.placement.plugins.node_rules import OUT_OF_SERVICE, untolerated
+from abreast.placement.session import Session
+
+_MOST_NEW_NODES = 2048
+_MOST_TRIES = 8  # of each kind of change
+_HOST = "kubernetes.io/hostname"
+
+
+class Suggestions:
+    """`session` is only read, and only before the first change is tried."""
+
+    def __init__(self, world: WhatIf, session: Session, gang: Demand) -> None:
+        self._world, self._gang = world, gang
+        self._models = self._model_nodes(session)
+        self._single = [*self._of_queue(session), *self._of_members(session), *self._of_group()]
+
+    def find(self) -> list[str]:
+        found = [words for words, changes in self._single if self._starts(changes)]
+        return [*self._more_nodes(), *self._fewer_members(), *found]
+
+    def _starts(self, changes: Sequence[Change]) -> bool:
+        with self._world.trying(changes):
+            placement = self._world.plan().placements.get(self._gang.key)
+            return bool(placement and placement.assigned)
+
+    def _more_nodes(self) -> Iterator[str]:
+        for name in self._models:
+            model = self._world.raw("Node", Key("", name)) or {}
+
+            def enough(number: int, model: Raw = model) -> bool:
+                return self._starts([("Node", _like(model, index)) for index in range(number)])
+
+            most = next((n for n in (2**power for power in range(_MOST_NEW_NODES.bit_length())) if enough(n)), None)
+            if most:
+                fewest = bisect_left(range(most), True, lo=most // 2 + 1, key=enough) if most > 1 else 1
+                yield f"add {agree(fewest, 'more node', 'more nodes')} like {name}"
+
+    def _fewer_members(self) -> Iterator[str]:
+        def too_many(size: int) -> bool:
+            return not self._starts([self._group_with(minMember=size)])
+
+        wanted = self._gang.spec.min_member
+        if wanted > 1 and not self._gang.started and not too_many(1):
+            size = bisect_left(range(wanted), True, lo=2, key=too_many) - 1
+            yield f"lower minMember to {size}: {count(size, 'member')} would fit now"
+
+    def _model_nodes(self, session: Session) -> list[str]:
+        """One of each size that can take a member, the commonest first."""
+        if not self._gang.needed() or not len(session.nodes):
+            return []
+        sizes: dict[bytes, list[str]] = {}
+        for row in np.flatnonzero(session.eligible(self._gang)):
+            sizes.setdefault(session.nodes.allocatable[row].tobytes(), []).append(session.nodes.names[row])
+        return [names[0] for names in sorted(sizes.values(), key=len, reverse=True)[:2]]
+
+    def _of_queue(self, session: Session) -> Iterator[tuple[str, list[Change]]]:
+        gang, queue = self._gang, self._gang.spec.queue
+        if queue not in session.tree.specs:
+            yield f"create the Queue {queue}", [("Queue", {"metadata": {"name": queue}, "spec": {}})]
+        for name, spec in session.tree.lineage(queue):
+            if spec.state == "Closed":
+                yield f"open the queue {name}", [self._edited("Queue", Key("", name), {"state": "Open"})]
+        for each in session.headroom(gang):
+            if each.queue and (short := gang.total[each.resource] - int(each.amount)) > 0:
+                amount = format_amount(each.resource, int(each.ever) + short)
+                capability = session.tree.specs[each.queue].capability | {each.resource: amount}
+                words = f"raise the capability of the queue {each.queue} to {amount} {each.resource}"
+                yield words, [self._edited("Queue", Key("", each.queue), {"capability": capability})]
+
+    def _of_members(self, session: Session) -> Iterator[tuple[str, list[Change]]]:
+        shapes = list({pod.shape: None for pod in self._gang.members})[:_MOST_TRIES]
+        taints = {taint.key: nodes for shape in shapes for taint, nodes in untolerated(session.nodes, shape)}
+        for key, carriers in list(taints.items())[:_MOST_TRIES]:
+            if key == CORDON.key:
+                names = [session.nodes.names[row] for row in np.flatnonzero(carriers)]
+                yield (
+                    f"uncordon {names[0] if len(names) == 1 else count(len(names), 'node')}",
+                    list(map(self._uncordoned, names)),
+                )
+            elif key not in OUT_OF_SERVICE:
+                toleration = {"key": key, "operator": "Exists"}
+                yield (
+                    f"tolerate {key}",
+                    self._members_with(lambda spec, new=toleration: spec.setdefault("tolerations", []).append(new)),
+                )
+        for key in list(dict.fromkeys(each.key for shape in shapes for each in shape.node_selector))[:_MOST_TRIES]:
+            yield (
+                f"drop {key} from the nodeSelector",
+                self._members_with(lambda spec, key=key: spec.get("nodeSelector", {}).pop(key, None)),
+            )
+        rules = {
+            "nodeAffinity": any(shape.node_terms for shape in shapes),
+            "podAffinity": any(shape.attracts for shape in shapes),
+            "podAntiAffinity": any(shape.footprint.repels for shape in shapes),
+        }
+        for kind in (kind for kind, has_it in rules.items() if has_it):
+            yield (
+                f"drop the required {kind}",
+                self._members_with(lambda spec, kind=kind: spec.get("affinity", {}).pop(kind, None)),
+            )
+        if any(shape.spreads for shape in shapes):
+            yield (
+                "drop the topologySpreadConstraints",
+                self._members_with(lambda spec: spec.pop("topologySpreadConstraints", None)),
+            )
+
+    def _of_group(self) -> Iterator[tuple[str, list[Change]]]:
+        spec = self._gang.spec
+        if spec.topology and spec.topology.required:
+            relaxed = spec.topology.model_copy(update={"required": None, "preferred": [spec.topology.required]})
+            yield (
+                f"prefer {spec.topology.required}, and don't require it",
+                [self._group_with(topology=relaxed.to_raw())],
+            )
+        if not spec.preemptible:
+            yield "set preemptible: true, so that it may borrow", [self._group_with(preemptible=True)]
+        if not spec.revocable and self._world.dump.config.scheduling.revocable_zones:
+            yield "set revocable: true", [self._group_with(revocable=True)]
+        if spec.min_resources:
+            yield "drop minResources", [self._group_with(minResources={})]
+
+    def _group_with(self, **spec: object) -> Change:
+        return self._edited("PodGroup", self._gang.key, spec)
+
+    def _edited(self, kind: str, key: Key, spec: Raw) -> Change:
+        raw = self._world.raw(kind, key) or {}
+        return kind, raw | {"spec": raw.get("spec", {}) | spec}
+
+    def _uncordoned(self, name: str) -> Change:
+        taints = (self._world.raw("Node", Key("", name)) or {}).get("spec", {}).get("taints") or ()
+        return self._edited(
+            "Node", Key("", name), {"unschedulable": False, "taints": [t for t in taints if t["key"] != CORDON.key]}
+        )
+
+    def _members_with(self, edit: Callable[..., object]) -> list[Change]:
+        pods = [copy.deepcopy(self._world.raw("Pod", pod.key) or {}) for pod in self._gang.members]
+        for pod in pods:
+            edit(pod["spec"])
+        return [("Pod", pod) for pod in pods]
+
+
+def _like(model: Raw, index: int) -> Raw:
+    name = f"{model['metadata']['name']}-new-{index}"
+    return model | {"metadata": {"name": name, "labels": model["metadata"].get("labels", {}) | {_HOST: name}}}

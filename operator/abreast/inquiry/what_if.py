@@ -1,0 +1,80 @@
+"""A dumped cluster on which changes can be tried, with the operator's own cache, lifecycle and planner."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from abreast.api.objects import Key, Raw, Record, identity, timestamp
+from abreast.app.plugins import load_rules
+from abreast.app.sources import new_cache, sources
+from abreast.cluster.listener import Listener
+from abreast.control.board import Board
+from abreast.control.state import GangState
+from abreast.inquiry.dump import Dump
+from abreast.placement.planner import Plan, Planner
+
+Change = tuple[str, Raw]
+"""A kind, and an object of it that is new or replaces the one of its name."""
+
+
+class WhatIf(Listener):
+    def __init__(self, dump: Dump) -> None:
+        self.dump, self.now, self.rules = dump, dump.taken_at, load_rules(dump.config)
+        self.cache = new_cache(dump.config, dump.home)
+        self._stores: dict[str, Any] = {resource.kind: store for resource, store in sources(self.cache).items()}
+        self._raws: dict[tuple[str, Key], Raw] = {}
+        self._versions, self._changed = itertools.count(2**62), set[Key]()
+        self.board = Board(self.cache, Planner(self.rules), dump.config.timing)
+        self.cache.listener = self
+        for kind, store in self._stores.items():
+            for raw in dump.objects.get(kind, ()):
+                self._raws[kind, _key(raw)] = raw
+                store.put(raw)
+
+    def gang_changed(self, key: Key) -> None:
+        self._changed.add(key)
+
+    def raw(self, kind: str, key: Key) -> Raw | None:
+        return self._raws.get((kind, key))
+
+    def put(self, kind: str, raw: Raw) -> Raw:
+        """Also returns it, with what the API server would add."""
+        version = next(self._versions)
+        given = {"uid": f"{version % 2**32:08x}-new", "creationTimestamp": timestamp(self.now), "generation": 1}
+        raw = raw | {"metadata": given | raw["metadata"] | {"resourceVersion": str(version)}}
+        self._raws[kind, _key(raw)] = raw
+        self._stores[kind].put(raw)
+        return raw
+
+    def problem_with(self, kind: str, raw: Raw) -> str | None:
+        malformed: tuple[Record, str] | None = self._stores[kind].malformed.get(_key(raw))
+        return malformed and malformed[1]
+
+    @contextmanager
+    def trying(self, changes: Sequence[Change]) -> Iterator[None]:
+        before = [(kind, _key(raw), self.raw(kind, _key(raw))) for kind, raw in changes]
+        for kind, raw in changes:
+            self.put(kind, raw)
+        try:
+            yield
+        finally:
+            for kind, key, old in reversed(before):
+                if old:
+                    self.put(kind, old)
+                else:
+                    self._stores[kind].remove(Record(**identity(self._raws.pop((kind, key)))))
+
+    def plan(self) -> Plan:
+        self.board.forget_plans(self.now)
+        changed, self._changed = self._changed, set()
+        for key in changed:
+            self.board.assess(key, self.now)
+        return self.board.plan(self.now)[0]
+
+    def state(self, key: Key) -> GangState:
+        return self.board.states[key]
+
+
+def _key(raw: Raw) -> Key:
+    return Key(raw["metadata"].get("namespace", ""), raw["metadata"]["name"])

@@ -1,0 +1,105 @@
+"""Why a gang waits, from a dump of the cluster."""
+
+import math
+from collections import Counter
+
+from abreast.api.objects import Key, Raw
+from abreast.api.pod import Member
+from abreast.api.podgroup import Phase
+from abreast.api.quantity import format_amount
+from abreast.control.state import GangState
+from abreast.gang.story import Outlook, tell
+from abreast.inquiry.funnel import funnels
+from abreast.inquiry.subject import Subject, summary
+from abreast.inquiry.suggestions import Suggestions
+from abreast.inquiry.what_if import WhatIf
+from abreast.placement.planner import Plan
+from abreast.placement.session import Memory, Session
+
+
+def why(world: WhatIf, subject: Subject) -> Raw:
+    key = subject.gang(world.cache)
+    world.plan()
+    state, raw = world.state(key), world.raw("PodGroup", key) or {}
+    recorded, placement = state.assessment.gang.group.status, state.placement
+    answer = summary(key, recorded) | {"members": _members(state)}
+    if recorded.phase is None:
+        status = tell(state.assessment, Outlook(placement.assigned, placement.no_fit), world.now)
+        answer |= summary(key, status) | {"note": "no operator has looked at it yet; `abreast doctor` may say why"}
+
+    # A gang that has timed out, is suspended or backs off is explained as it would stand if it were in line.
+    resting = not state.assessment.wants_room and recorded.phase in (Phase.WAITING, Phase.TIMED_OUT)
+    meta = raw["metadata"] | {"generation": raw["metadata"]["generation"] + 1}
+    revived = raw | {"metadata": meta, "spec": raw["spec"] | {"suspend": False, "scheduleDeadline": None}}
+    with world.trying([("PodGroup", revived)] if resting else []):
+        plan = world.plan()
+        if key in plan.placements:
+            answer |= _prospects(world, plan, key)
+    return answer
+
+
+def _members(state: GangState) -> list[Raw]:
+    assessment = state.assessment
+    present: list[Member] = assessment.gang.present
+    missing = assessment.minimum.after(present)
+    have, bound = Counter(pod.role for pod in present), Counter(pod.role for pod in assessment.gang.bound)
+    rows = [
+        {
+            "role": "",
+            "needed": assessment.minimum.size,
+            "present": len(present),
+            "bound": bound.total(),
+            "missing": missing.size,
+        }
+    ]
+    return rows + [
+        {
+            "role": role,
+            "needed": needed,
+            "present": have[role],
+            "bound": bound[role],
+            "missing": missing.roles.get(role, 0),
+        }
+        for role, needed in sorted(assessment.minimum.roles.items())
+    ]
+
+
+def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
+    placement, demand = plan.placements[key], world.state(key).demand(world.cache)
+    if placement.assigned:
+        return {"fitsNow": True}
+    turns = list(plan.placements)
+    ahead = [each for each in turns[: turns.index(key)] if each in plan.in_line]
+    drained = {
+        each: world.state(each).demand(world.cache).rooms(nodes)
+        for each in ahead
+        if (nodes := plan.placements[each].draining)
+    }
+    session = Session(world.board.situation(world.now), world.rules, Memory())
+    limits = [
+        {
+            "resource": each.resource,
+            "wanted": format_amount(each.resource, demand.total[each.resource]),
+            "limit": f"the queue {each.limit}",
+        }
+        for each in session.headroom(demand)
+        if demand.total[each.resource] and not math.isinf(each.amount)
+    ]
+    queue = {
+        "name": demand.spec.queue,
+        "place": world.state(key).place_in_line,
+        "limits": limits,
+        "ahead": [
+            str(each)
+            for each in ahead
+            if each in drained or world.state(each).assessment.gang.spec.queue == demand.spec.queue
+        ],
+    }
+    if (demand.spec.profile or "default") not in world.rules.profiles:
+        return {"fitsNow": False, "queue": queue}
+    return {
+        "fitsNow": False,
+        "queue": queue,
+        "funnels": funnels(session, demand, drained),
+        "suggestions": Suggestions(world, session, demand).find(),
+    }

@@ -1,0 +1,199 @@
+"""The chart, through real `helm install`, `upgrade` and `uninstall`, on a control plane of its own."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from abreast.sandbox.processes import free_ports
+from abreast.sandbox.sandbox import admits_members
+from tests.builders import GATE, QUEUE, gang, job_gang, offer, pod, replicated, template
+from tests.e2e.api import Api, eventually
+from tests.e2e.cluster import Cluster, is_gated, name_of
+from tools.chart import CHART, helm_program, render
+
+HOME = "abreast-system"
+
+
+class Release:
+    """The kubelets run no containers, so it runs the commands of the chart's pods here, with their own accounts."""
+
+    def __init__(self, plane, folder):
+        self._plane, self._folder, self.home = plane, folder, Api(plane.kubectl.kubeconfig, HOME)
+
+    def helm(self, *arguments, values=None):
+        (self._folder / "values.json").write_text(json.dumps(values))
+        chart = [] if values is None else [CHART, "--values", self._folder / "values.json"]
+        command = [helm_program(), arguments[0], "abreast", *chart, *arguments[1:], f"--namespace={HOME}"]
+        return subprocess.Popen(
+            [*command, f"--kubeconfig={self._plane.kubectl.kubeconfig}"],
+            env=os.environ | {"HOME": str(self._folder)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def apply(self, verb, values):
+        assert finished(self.helm(verb, values=values)) == 0
+
+    def command_of(self, spec):
+        account = spec["serviceAccountName"]
+        token = self._plane.kubectl("create", "token", account, "-n", HOME).strip()
+        kubeconfig = self._plane.write_kubeconfig(account, token, HOME)
+        return [sys.executable, "-m", "abreast", *spec["containers"][0]["args"], f"--kubeconfig={kubeconfig}"]
+
+    def start_operator(self):
+        (config := self._folder / "config.yaml").write_text(
+            self.home.get("ConfigMap", "abreast-config")["data"]["config.yaml"]
+        )
+        command = self.command_of(self.home.get("Deployment", "abreast")["spec"]["template"]["spec"])
+        self._plane.processes.start("operator", [*command, f"--config={config}", "--http-port=0"])
+
+    @property
+    def operator_pods(self):
+        return self.home.list("Pod", labelSelector="app.kubernetes.io/name=abreast")
+
+
+def finished(process):
+    print(process.communicate()[0])
+    return process.returncode
+
+
+def test_install_upgrade_and_uninstall(plane, tmp_path):
+    kubectl, release, (port, metrics_port) = plane.kubectl, Release(plane, tmp_path), free_ports(2)
+    kubectl("create", "namespace", HOME)
+    kubectl("label", "namespace", HOME, "pod-security.kubernetes.io/enforce=restricted")
+    values = {"webhook": {"url": f"https://127.0.0.1:{port}", "port": port}, "nodeSelector": {"system": "yes"}}
+    values["config"] = {"webhook": {"address": "127.0.0.1"}}
+    release.apply("install", values)
+    release.start_operator()
+    plane.start_kubelets(metrics_port)
+    plane.start_controllers()
+    plane.start_scheduler()
+    cluster = Cluster(kubectl)
+    cluster.add_nodes(2, gpu=8, labels={"system": "yes"})
+    eventually(lambda: admits_members(kubectl))
+    eventually(lambda: release.home.get("Deployment", "abreast")["status"].get("readyReplicas") == 2)
+    running = cluster.submit(gang("running", 1, gpu=8))
+    running.wait_until("Running")
+
+    values |= {"replicas": 3, "adapters": ["volcano"], "adapterCrds": True, "disruptionBudget": {"maxUnavailable": 2}}
+    release.apply("upgrade", values)
+    eventually(lambda: release.home.get("Deployment", "abreast")["status"].get("updatedReplicas") == 3)
+    assert release.home.get("PodDisruptionBudget", "abreast")["spec"]["maxUnavailable"] == 2
+    assert cluster.get("CustomResourceDefinition", "podgroups.scheduling.volcano.sh")
+    assert admits_members(kubectl), "the upgrade kept the certificate and the trust in it"
+
+    suspended = cluster.submit(job_gang("suspended", 1))
+    suspended.wait_until("Running")
+    suspended.edit(suspend=True)
+    suspended.wait_until("Pending", "suspended")
+    waiting = cluster.submit(gang("waiting", 2, gpu=8))
+    eventually(lambda: waiting.holds)
+    cluster.create(replicated("Deployment", "gated", 0, template("gated", schedulingGates=[{"name": GATE}])))
+    cluster.create(pod("direct", "nobody", schedulerName="abreast"))
+    cluster.own(offer("n1", "4"))
+    eventually(lambda: "abreast.dev/reclaimed-millicpu" in cluster.get("Node", "n1")["status"]["allocatable"])
+
+    helm = release.helm("uninstall")
+    (hook,) = eventually(lambda: release.home.list("Pod", labelSelector="job-name=abreast-uninstall"))
+    removal = subprocess.Popen(release.command_of(hook["spec"]), stdout=subprocess.PIPE, text=True)
+    eventually(lambda: not release.operator_pods)
+    plane.processes.stop("operator", gently=True)
+    said = removal.communicate()[0]
+    assert removal.returncode == 0, said
+    release.home.patch("Pod", f"{name_of(hook)}/status", {"status": {"phase": "Succeeded"}})
+    assert finished(helm) == 0
+
+    promised, _, left = said.partition("These still name Abreast:")
+    for words in (
+        "resume 1 Job",
+        "the gate and the hold of 2 pods",
+        "reclaimed resources of 1 node",
+        "delete the MutatingWebhook",
+    ):
+        assert words in promised
+    assert [line.split(":")[0].strip() for line in left.strip().splitlines()] == [
+        f"Deployment {cluster.namespace}/gated",
+        f"Pod {cluster.namespace}/direct",
+    ]
+    eventually(lambda: len(waiting.nodes) == len(suspended.nodes) == len(running.nodes) == 1)
+    assert (waiting.gated, waiting.holds) == (0, [])
+    assert "abreast.dev/reclaimed-millicpu" not in cluster.get("Node", "n1")["status"]["allocatable"]
+    assert len(cluster.list("PodGroup")) == 3
+    assert "abreast" not in kubectl(
+        "get", "clusterroles,validatingadmissionpolicies,mutatingwebhookconfigurations", "-o", "name"
+    )
+    assert not is_gated(cluster.create(pod("later", "later")))
+
+    without_the_webhook = release.helm("install", values={"gate": "policy", "replicas": 0})
+    if plane.minor_version < 34:
+        assert "which this cluster does not serve" in without_the_webhook.communicate()[0]
+        return
+    assert finished(without_the_webhook) == 0
+    members_are_gated_with_no_operator(cluster)
+
+
+def members_are_gated_with_no_operator(cluster):
+    member = pod("a", "a", schedulingGates=[{"name": "example.com/other"}])
+    gates = eventually(
+        lambda: (found := cluster.admits(member)) and is_gated(found) and found["spec"]["schedulingGates"]
+    )
+    assert len(gates) == 2
+    assert "schedulingGates" not in cluster.admits(pod("plain"))["spec"]
+    assert "schedulingGates" not in cluster.admits(pod("direct", "a", schedulerName="abreast"))["spec"]
+    rerouted = cluster.admits(
+        pod("dra", schedulerName="abreast", resourceClaims=[{"name": "a", "resourceClaimName": "a"}])
+    )
+    assert (rerouted["spec"]["schedulerName"], is_gated(rerouted), rerouted["metadata"]["labels"]) == (
+        "default-scheduler",
+        True,
+        {QUEUE: ""},
+    )
+
+    cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": {QUEUE: "team"}}})
+    queued = eventually(lambda: (found := cluster.admits(pod("plain"))) and is_gated(found) and found)
+    assert queued["metadata"]["labels"] == {QUEUE: ""}
+    eventually(lambda: not cluster.admits(pod("sly", nodeName="n1")))
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"replica": 2}, "replica"),
+        ({"adapters": ["yunikorn"]}, "adapters/0"),
+        ({"gate": "policy", "adapters": ["kueue"]}, "adapters need gate: webhook"),
+    ],
+)
+def test_wrong_values_are_refused_by_name(values, cause):
+    with pytest.raises(ValueError, match=cause):
+        render(values)
+
+
+def test_cert_manager_and_the_service_monitor_point_at_what_the_chart_makes():
+    values = {
+        "webhook": {"certificates": "cert-manager"},
+        "serviceMonitor": {"enabled": True},
+        "alerts": {"enabled": True},
+    }
+    objects = {(each["kind"], name_of(each)): each for each in yaml.load_all(render(values), yaml.CSafeLoader) if each}
+    config = yaml.safe_load(objects["ConfigMap", "abreast-config"]["data"]["config.yaml"])["webhook"]
+    certificate, service = objects["Certificate", "abreast-webhook"]["spec"], objects["Service", "abreast"]
+    monitor = objects["ServiceMonitor", "abreast"]["spec"]
+
+    assert (config["issuer"], config["hosts"], certificate["secretName"]) == (
+        "External",
+        certificate["dnsNames"],
+        "abreast-webhook",
+    )
+    assert ("Issuer", certificate["issuerRef"]["name"]) in objects
+    assert ("Secret", "abreast-webhook") not in objects
+    assert list(objects["MutatingWebhookConfiguration", "abreast"]["metadata"]["annotations"].values()) == [
+        f"{HOME}/abreast-webhook"
+    ]
+    assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
+    assert monitor["endpoints"][0]["port"] in [port["name"] for port in service["spec"]["ports"]]
+    assert objects["PrometheusRule", "abreast"]["spec"]["groups"]
