@@ -39,7 +39,8 @@ class Run:
             rate = await live.scheduler_rate(rig, self._pods)
             self.note("scheduler", rate)
             self.note("yardstick", 1000 * 1000 / rate)
-            self.note("loop", await live.loop_rate(rig, self._pods))
+            self.note("loop", await live.loop_rate(rig, self._pods, direct=False))
+            self.note("binding loop", await live.loop_rate(rig, self._pods, direct=True))
             await rig.start_operator()
             for name, size, direct in (("direct 100", 100, True), ("direct 8", 8, True), ("gates 100", 100, False)):
                 self.note(name, await live.backlog_rate(rig, self._pods, size, direct=direct))

@@ -30,9 +30,15 @@ async def scheduler_rate(rig: Rig, count: int) -> float:
     return (count - 1) / (times[-1] - times[0])
 
 
-async def loop_rate(rig: Rig, count: int) -> float:
-    """A hold and a release for each pod, 32 at a time, with no plan, no status and no canary."""
-    pods = [pod(f"loop-{number}", "nobody") for number in range(count)]
+async def loop_rate(rig: Rig, count: int, *, direct: bool) -> float:
+    """The same pod writes, 32 at a time, with no watch, no plan, no status and no canary."""
+    pods = [pod(f"loop-{number}", "nobody", direct=direct) for number in range(count)]
+
+    async def bind(number: int) -> None:
+        binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": f"loop-{number}"}}
+        await rig.call(
+            "POST", f"{PODS}/loop-{number}/binding", binding | {"target": {"name": f"node-{number // 64:05}"}}
+        )
 
     async def hold_and_release(number: int) -> None:
         path, node = f"{PODS}/loop-{number}", f"node-{number // 64:05}"
@@ -48,7 +54,7 @@ async def loop_rate(rig: Rig, count: int) -> float:
     await rig.settle()
     async with rig.bindings(count) as bound:
         started = time.perf_counter()
-        await for_each(range(count), hold_and_release)
+        await for_each(range(count), bind if direct else hold_and_release)
         times = await bound
     await rig.delete(pods)
     return count / (times[-1] - started)

@@ -15,7 +15,7 @@ import orjson
 from abreast.api.config import Config
 from abreast.api.objects import Key, Raw
 from abreast.app.memory import tune_collector
-from abreast.app.plugins import load_setup
+from abreast.app.setup import load_setup
 from abreast.app.sources import new_cache, sources
 from abreast.control.board import Board
 from abreast.gang.story import Outlook, tell

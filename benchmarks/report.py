@@ -54,6 +54,10 @@ def table(samples: Samples) -> str:
         ratio = _ratio(each.ratio(samples)) + (" (missed)" if each.margin(samples) < 1 else "")
         cells = (each.title, _spread(samples[each.ours]), _spread(samples[each.theirs]), each.unit, ratio)
         rows.append(f"| {' | '.join(cells)} | {_ratio(each.required)} | {_ratio(each.aim)} |")
+    if "binding loop" in samples:
+        loop, stock = samples["binding loop"], samples["scheduler"]
+        cells = (_spread(loop), _spread(stock), "pods/s", _ratio(median(loop) / median(stock)), "", "")
+        rows.append(f"| The floor: a bare loop of bindings ÷ kube-scheduler | {' | '.join(cells)} |")
     if "writes" in samples:
         rows.append(
             f"| Writes while nothing changes, the Lease aside | {samples['writes'][0]:.0f} | | in 40 s | | 0 | 0 |"
@@ -65,6 +69,7 @@ def plot(samples: Samples, nodes: int, file: Path) -> None:
     from matplotlib.figure import Figure
 
     bars = {
+        "A bare loop of bindings": "binding loop",
         "Abreast, direct, gangs of 100": "direct 100",
         "Abreast, direct, gangs of 8": "direct 8",
         "kube-scheduler alone": "scheduler",

@@ -57,7 +57,6 @@ class Rig:
         """When the API server showed each of the next `count` pods bound."""
         version = (await self.get(f"{PODS}?limit=1"))["metadata"]["resourceVersion"]
         path = f"{PODS}?watch=1&fieldSelector=spec.nodeName!%3D&resourceVersion={version}"
-        accept = {"Accept": "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"}
 
         async def follow() -> list[float]:
             times = []
@@ -69,7 +68,7 @@ class Rig:
                             return times
             raise RuntimeError(f"the watch ended after {len(times)} of {count} pods")
 
-        async with self._session.get(path, headers=accept) as response:
+        async with self._session.get(path) as response:
             yield asyncio.create_task(follow())
 
     async def metric(self, name: str, *, without: str = "\0") -> float:

@@ -52,8 +52,9 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_generate_tests(metafunc):
-    if metafunc.definition.get_closest_marker("both_ways") and not metafunc.definition.get_closest_marker("gates_only"):
-        metafunc.parametrize("way", ["gates", "direct"])
+    has = metafunc.definition.get_closest_marker
+    if has("both_ways") and not has("gates_only"):
+        metafunc.parametrize("way", ["gates", pytest.param("direct", marks=[pytest.mark.long] * bool(has("slow")))])
 
 
 @pytest.fixture

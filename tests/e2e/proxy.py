@@ -64,11 +64,18 @@ class Link:
     def close(self):
         self.heal()
         self._do(self._runner.cleanup())
-        self._do(self._session.close())
+        self._do(self._end_requests())
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     def _do(self, work):
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _end_requests(self):
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._session.close()
 
     async def _start(self):
         self._session = aiohttp.ClientSession(

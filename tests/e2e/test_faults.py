@@ -74,6 +74,7 @@ def test_both_replicas_serve_the_webhook_through_a_new_certificate_and_sigterm_h
 
 
 @pytest.mark.both_ways
+@pytest.mark.slow
 def test_a_leader_that_is_cut_off_steps_down_and_its_late_writes_fail(replicas, cluster):
     leader, standby = two_replicas(replicas)
     cluster.add_nodes(2, gpu=8)
@@ -113,6 +114,7 @@ def test_a_leader_that_was_paused_writes_nothing_when_it_wakes(replicas, cluster
 
 
 @pytest.mark.both_ways
+@pytest.mark.slow
 def test_gangs_start_whatever_the_api_server_answers(replicas, cluster):
     replica, numbers = replicas().ready(), itertools.count()
     link = replica.link
@@ -212,6 +214,7 @@ def crashing(replicas):
 
 @pytest.mark.timeout(600)
 @pytest.mark.both_ways
+@pytest.mark.slow
 def test_it_converges_after_a_crash_at_each_kind_of_write(crashing, cluster, tripwire):
     def settled(check):
         return eventually(check, seconds=120)

@@ -247,7 +247,7 @@ def test_a_driver_starts_while_room_for_its_executors_is_kept(cluster):
     for number in range(2):
         executor = cluster.create(pod(f"executor-{number}", "a", gpu=8, labels={ROLE: "executor"}))
         eventually(lambda: cluster.node_of(name_of(executor)))  # noqa: B023
-        assert len(a.placeholders) == 1 - number
+        eventually(lambda left=1 - number: len(a.placeholders) == left)
     b.assert_gated(1)
 
 

@@ -80,7 +80,7 @@ def test_with_no_spare_node_the_replacement_stays_gated(cluster):
     a = service(cluster, "a", 2)
 
     cluster.taint("n2", effect="NoExecute")
-    a.wait_until("Running", "1 has the taint maintenance")
+    a.wait_until("Running", "1 node has the taint maintenance")
     waiting = a.names
     cluster.submit(gang("clock", 9, gpu=8, group={"scheduleTimeoutSeconds": 2})).wait_until("TimedOut")
     assert (a.names, a.gated, a.nodes) == (waiting, 1, ["n1"])
@@ -106,12 +106,13 @@ def test_after_a_drain_the_replacement_goes_ahead_of_a_gang_that_waited(cluster)
     b = cluster.submit(gang("b", 1, gpu=8))
 
     drain(cluster, a, "n2")
-    a.wait_until("Running", "1 is cordoned")
+    a.wait_until("Running", "1 node is cordoned")
     cluster.patch("Node", "n2", {"spec": {"unschedulable": False}})
     a.wait_for_nodes(*nodes)
     b.assert_gated(1)
 
 
+@pytest.mark.slow
 def test_when_every_pod_crashes_the_room_is_kept_through_the_jobs_back_off(cluster):
     nodes = cluster.add_nodes(4, gpu=8)
     a = cluster.submit(job_gang("a", 4, gpu=8, job_spec={"backoffLimitPerIndex": 1}))

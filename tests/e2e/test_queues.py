@@ -128,6 +128,7 @@ def test_a_whole_victim_goes_has_not_failed_and_runs_again(cluster):
     assert not cluster.get("Job", "low")["status"].get("failed")
 
 
+@pytest.mark.slow
 def test_freed_room_belongs_to_the_preemptor_across_a_restart(cluster, operator):
     nodes = cluster.add_nodes(2, gpu=8)
     slow = {"annotations": {"sandbox.abreast.dev/shutdown-seconds": "600"}, "terminationGracePeriodSeconds": 600}
@@ -163,7 +164,7 @@ def test_a_short_gang_backfills_drained_room_and_the_big_one_starts_on_time(clus
     too_long.wait_until("Waiting", "room is kept for")
 
     b = running(cluster, gang("b", 1, gpu=4, group={"maxRuntimeSeconds": 300}))
-    eventually(lambda: a.holds == nodes and not a.placeholders)
+    eventually(lambda: a.holds == nodes and (cluster.direct or not a.placeholders))
     assert (b.nodes, cluster.node_of("plain"), too_long.gated) == (["n2"], None, 1)
     assert not cluster.list("Event", fieldSelector="reason=FailedScheduling,involvedObject.name=b-0")
 
@@ -235,6 +236,7 @@ def test_a_broken_queue_names_the_cause_and_harms_no_running_gang(cluster):
     assert (old.nodes, old.events.keys() - {"Pending", "Waiting", "Running"}) == (["n1"], set())
 
 
+@pytest.mark.slow
 def test_revocable_nodes_are_lent_in_their_window_and_emptied_after_it(cluster, operator):
     def restart_with_window(opens, closes):
         hours = (f"{datetime.now(UTC) + timedelta(hours=each):%H:%M}" for each in (opens, closes))

@@ -105,6 +105,7 @@ def test_an_agent_that_stops_reporting_offers_nothing_says_why_and_evicts_nothin
 
 
 @pytest.mark.both_ways
+@pytest.mark.slow
 def test_a_blip_evicts_nothing_and_a_lasting_drop_evicts_as_few_whole_gangs_as_it_can(cluster):
     (node,) = cluster.add_nodes(1)
     cluster.own(offer(node, "6"))

@@ -15,6 +15,7 @@ def lease_holder(cluster):
 
 
 @pytest.mark.both_ways
+@pytest.mark.slow
 def test_after_kill_9_usage_is_the_same_and_a_half_released_gang_goes_first(cluster, operator, tripwire):
     cluster.add_nodes(6, gpu=8)
     succeeded, failed, running = (cluster.submit(gang(name, 2, gpu=8)) for name in ("won", "lost", "on"))

@@ -41,9 +41,16 @@ class Footprint(NamedTuple):
     inline: tuple[Attachable, ...] = ()
 
 
+_NONE = Footprint()
+
+
 def parse_footprint(pod: Raw) -> Footprint:
     meta, spec = pod["metadata"], pod["spec"]
-    volumes = spec.get("volumes") or ()
+    volumes = [each for each in spec.get("volumes") or () if "projected" not in each]
+    if not (
+        volumes or "affinity" in spec or "initContainers" in spec or any("ports" in each for each in spec["containers"])
+    ):
+        return _NONE
     sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
     return _shared(
         Footprint(

@@ -18,6 +18,7 @@ class Model(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
         use_attribute_docstrings=True,
+        defer_build=True,  # a command starts sooner
     )
 
     def to_raw(self) -> Raw:

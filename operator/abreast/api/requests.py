@@ -2,14 +2,18 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 
 from abreast.api.objects import Raw, conditions_of
-from abreast.api.quantity import Amounts, amounts, from_milli, parse_milli
+from abreast.api.quantity import Amounts, amounts, from_milli, parse_amounts, parse_milli
 
 
 def effective_request(pod: Raw) -> Amounts:
     """Includes the pod's own slot, as one of the resource `pods`."""
     spec, status = pod["spec"], pod.get("status", {})
+    is_simple = len(spec["containers"]) == 1 and not spec.keys() & {"initContainers", "overhead", "resources"}
+    if is_simple and not any("resources" in each for each in status.get("containerStatuses") or ()):
+        return _of_one_container(tuple(((spec["containers"][0].get("resources") or {}).get("requests") or {}).items()))
     statuses = {
         each["name"]: each for kind in ("containerStatuses", "initContainerStatuses") for each in status.get(kind) or ()
     }
@@ -37,6 +41,11 @@ def effective_request(pod: Raw) -> Amounts:
         total[name] = milli
     total += _milli(spec.get("overhead"))
     return amounts({name: from_milli(name, milli) for name, milli in total.items()} | {"pods": 1})
+
+
+@lru_cache(maxsize=4096)
+def _of_one_container(requests: tuple[tuple[str, str], ...]) -> Amounts:
+    return parse_amounts(dict(requests) | {"pods": 1})
 
 
 def _requested(holder: Raw) -> Counter[str]:

@@ -16,7 +16,7 @@ from abreast.api import names
 from abreast.api.config import Config, Webhook
 from abreast.app.endpoints import cannot_listen, serving_endpoints
 from abreast.app.memory import tune_collector
-from abreast.app.plugins import load_setup
+from abreast.app.setup import load_setup
 from abreast.app.sources import informers, new_cache, sources
 from abreast.app.webhook_tls import follow_certificate, maintain_certificate
 from abreast.control.term import Setup, Term

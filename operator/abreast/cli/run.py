@@ -21,7 +21,7 @@ def run(
     verbose: bool,
 ) -> None:
     """Run the operator."""
-    import asyncio
+    import uvloop
 
     from abreast.app.config_file import load_config
     from abreast.app.logs import start_logging
@@ -30,4 +30,4 @@ def run(
     start_logging(verbose=verbose)
     address = http_address or ("127.0.0.1" if kubeconfig else "0.0.0.0")
     http = None if http_port is None else (address, http_port)
-    asyncio.run(run_operator(load_config(config_file), kubeconfig, http))
+    uvloop.run(run_operator(load_config(config_file), kubeconfig, http))

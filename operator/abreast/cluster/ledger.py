@@ -20,12 +20,12 @@ class _Account:
     assumed: Counter[Room] = field(default_factory=Counter)
 
     def charge(self, room: Room) -> int:
-        return max(self.pods[room], self.recorded[room], self.assumed[room])
+        return max(self.pods.get(room, 0), self.recorded.get(room, 0), self.assumed.get(room, 0))
 
 
 class Ledger:
     def __init__(self) -> None:
-        self.used: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by node, then resource
+        self.used: defaultdict[str, dict[str, int]] = defaultdict(dict)  # by node, then resource
         self.changed_nodes: set[str] = set()
         self.freed_nodes: set[str] = set()
         self._accounts: defaultdict[Key, _Account] = defaultdict(_Account)
@@ -56,8 +56,14 @@ class Ledger:
         self._replace(gang, self._accounts[gang].assumed, rooms)
 
     def charged(self, gang: Key) -> Counter[Room]:
-        account = self._accounts.get(gang) or _Account()
-        return account.pods | account.recorded | account.assumed
+        charged: Counter[Room] = Counter()
+        if account := self._accounts.get(gang):
+            for room in account.pods.keys() | account.recorded.keys() | account.assumed.keys():
+                charged[room] = account.charge(room)
+        return charged
+
+    def used_on(self, node: str) -> Counter[str]:
+        return Counter(self.used.get(node))
 
     def _replace(self, gang: Key, counts: Counter[Room], rooms: Counter[Room]) -> None:
         account = self._accounts[gang]
@@ -75,7 +81,7 @@ class Ledger:
             return
         used = self.used[room.node]
         for name, amount in room.requests:
-            used[name] += amount * count
+            used[name] = used.get(name, 0) + amount * count
         if not used["pods"]:
             del self.used[room.node]
         self.changed_nodes.add(room.node)

@@ -102,8 +102,8 @@ class Occupancy:
             self._used, self._lasting_used = (np.zeros_like(self._table.allocatable) for _ in range(2))
             self.ledger.changed_nodes, self._lasting.changed_nodes = set(self.ledger.used), set(self._lasting.used)
         for ledger, used in ((self.ledger, self._used), (self._lasting, self._lasting_used)):
-            for node in ledger.changed_nodes & self._table.rows.keys():
-                used[self._table.rows[node]] = self._table.vector(ledger.used.get(node, Counter()).items())
+            for node in filter(self._table.rows.__contains__, ledger.changed_nodes):
+                used[self._table.rows[node]] = self._table.vector(ledger.used.get(node, {}).items())
             ledger.changed_nodes = set()
         namespaces: Namespaces = self.namespaces
         snapshot = Snapshot(

@@ -50,10 +50,10 @@ class Store(Generic[T]):
         self.malformed.pop(seen.key, None)
         self._keep(record)
 
-    def assume(self, before: T, after: T) -> None:
+    def assume(self, before: T, after: Callable[[], T]) -> None:
         """Shows a guarded write whose answer holds no object, unless the watch has been quicker."""
         if (known := self.by_uid.get(before.uid)) and known.version == before.version:
-            self._keep(after)
+            self._keep(after())
 
     def update(self, raw: Raw) -> None:
         """Takes the answer to a write, unless the watch has shown the object's deletion meanwhile."""

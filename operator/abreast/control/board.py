@@ -50,7 +50,7 @@ class Board:
             return None
         if key in self._revoked and not gang.eviction:
             gang = replace(gang, eviction=self._revoked[key])
-        assessment = assess(gang, now, self._timing, state.refusal if state else None)
+        assessment = assess(gang, now, self._timing, *((state.refusal, state.began) if state else ()))
         state = self.states[key] = state or GangState(assessment)
         state.assessment, state.planned = assessment, not assessment.wants_room
         if state.planned:

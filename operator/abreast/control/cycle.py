@@ -27,6 +27,7 @@ CLOCK = Key("", "")  # stands in the queue for "plan again", and for writes that
 _RETRY_SECONDS = 5
 _GANGS_A_TURN = 128
 _BRIEF_TURN = 0.01
+_GATHER_SECONDS = 0.1
 
 
 class Cycle:
@@ -73,9 +74,12 @@ class Cycle:
 
     def _turn(self, keys: list[Key], now: datetime) -> None:
         assessed = [key for key in keys if key != CLOCK and not self._is_releasing(key) and self._assess(key, now)]
+        if not (assessed or CLOCK in keys or self._board.unfinished):
+            if self._cache.occupancy.has_changed:  # no write waits for this plan, so it may serve a burst of changes
+                self._queue.add_after(CLOCK, _GATHER_SECONDS)
+            return
         try:
-            if keys or self._cache.occupancy.has_changed or self._board.unfinished:
-                self._plan(set(assessed), now)
+            self._plan(set(assessed), now)
         except Exception:  # such as a faulty policy. Ending the process would take the webhook down too
             logger.exception("Planning failed, so nothing is done until it works")
             for key in (CLOCK, *assessed):

@@ -65,7 +65,7 @@ class Mirror:
             self.queue.add_after(key.name, (standing.expires - now).total_seconds())
         overdraft = self._follow_overdraft(key.name, standing, now)
         wanted = standing.amounts if offer else {}
-        used = cache.ledger.used.get(key.name, Counter())
+        used = cache.ledger.used_on(key.name)
         figures = Counter({("offered", name): amount for name, amount in wanted.items()})
         figures.update({("requested", name): used[name] for name in wanted} | {("stale", ""): bool(standing.stale)})
         self._publish(key.name, node.labels.get(self._settings.pool_label, "") if node else "", +figures)

@@ -35,6 +35,13 @@ class GangState:
         gang = self.assessment.gang
         return bool(self.placement.assigned or gang.group.status.reservation or self.assessment.started)
 
+    @property
+    def began(self) -> datetime | None:
+        """When its attempt began, if that was not on record at the last look."""
+        attempt, recorded = self.assessment.status.attempt, self.assessment.gang.group.status.attempt
+        is_new = attempt and not attempt.ended_at and not (recorded and recorded.number == attempt.number)
+        return attempt.started_at if attempt and is_new else None
+
     def rooms(self) -> Counter[Room]:
         """The room to charge to the gang before its status and its pods show the placement."""
         gang, assigned = self.assessment.gang, self.placement.assigned
@@ -81,6 +88,8 @@ class GangState:
         charged = occupied if assessment.wants_room and not self.is_firm else cache.ledger.charged(gang.key)
         if not charged:
             return None
+        # Nothing lapses for a gang whose room is all in use, as most gangs' is.
+        may_lapse = (assessment.started or not assessment.wants_room) and not dict.__eq__(charged, occupied)
         since, limit = attempt.running_since if attempt else None, gang.spec.max_runtime_seconds
         starting = {self.placement.assigned[uid] for uid in self.placement.wave}
         return Holder(
@@ -89,9 +98,7 @@ class GangState:
             spec=gang.spec,
             priority=self._priority(cache)[0],
             rooms=charged,
-            lapsing=charged - (occupied | self._wanted())
-            if assessment.started or not assessment.wants_room
-            else Counter(),
+            lapsing=charged - (occupied | self._wanted()) if may_lapse else Counter(),
             members=gang.placed,
             minimum=assessment.minimum,
             running_since=since,

@@ -8,6 +8,7 @@ from abreast.control.state import GangState
 _WORDS_EVERY = 0.5  # counts and messages change with every pod in the cluster
 _MOST_A_SECOND = 100
 _BURST_SECONDS = 0.2
+_MORE_MAY_COME = 0.1  # the other members, whose release would have to wait for this write
 
 
 class StatusPace:
@@ -20,13 +21,14 @@ class StatusPace:
         pause = _WORDS_EVERY * (1 + (state.place_in_line or 0) // 10)
         return state.status_written_at + pause - time.monotonic()
 
-    def wait(self, state: GangState, *, only_words: bool) -> float:
+    def wait(self, state: GangState, *, only_words: bool, same_phase: bool) -> float:
         """How many seconds are left until the gang's turn. At zero or less, the turn is used up."""
         now = time.monotonic()
         if only_words and (due := self.words_due(state)) > 0:
             return due
         if state.status_turn is None:
-            state.status_turn = self._last_turn = max(self._last_turn + self._gap, now - _BURST_SECONDS)
+            self._last_turn = max(self._last_turn + self._gap, now - _BURST_SECONDS)
+            state.status_turn = max(self._last_turn, now + _MORE_MAY_COME) if same_phase else self._last_turn
         left = state.status_turn - now
         if left <= 0:
             state.status_turn = None

@@ -69,7 +69,7 @@ class Steps:
         on_its_way = bool(placement.wave) and not (self._canary.trouble or placement.volumes or state.failure)
         may_write = not (decided and first)  # no decision passes a touch or a lift, even one that fails
         if status != recorded and may_write and (state.failure or not (step or on_its_way)):
-            wait = self._pace.wait(state, only_words=not decided)
+            wait = self._pace.wait(state, only_words=not decided, same_phase=status.phase == recorded.phase)
             if wait <= 0:
                 return partial(self._record, state, status)
             self._queue.add_after(gang.key, wait)
@@ -182,7 +182,7 @@ class Steps:
             journey.end("confirm")
         await self._writer.status(group, status)
         journey.end("reserve")
-        state.refusal, state.status_written_at = None, time.monotonic()
+        state.refusal, state.status_turn, state.status_written_at = None, None, time.monotonic()
         if starts and (attempt := status.attempt) and attempt.running_since:
             whole = Leg("gang", attempt.started_at.timestamp(), time.time())
             if attempt.ran_at == attempt.running_since:

@@ -53,6 +53,6 @@ class StockBinding(BindPlugin):
             self._cache.pods.update(ungated)
             pod = replace(pod, gates=(), version=Record(**identity(ungated)).version)
         await self.client.bind(pod, node, {names.RESERVED_NODE_ANNOTATION: node})
-        self._cache.pods.assume(pod, replace(pod, node=node, pin=node, annotated=True))
+        self._cache.pods.assume(pod, lambda: replace(pod, node=node, pin=node, annotated=True))
         metrics.RELEASED.inc()
         return True

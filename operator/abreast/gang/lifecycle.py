@@ -66,16 +66,21 @@ class Assessment:
         return self.missing.after(self.gang.waiting).met
 
 
-def assess(gang: Gang, now: datetime, timing: Timing, refusal: str | None = None) -> Assessment:
-    """`refusal` is the API server's answer, if it has just refused to hold or release a member."""
-    status = gang.group.status.model_copy(deep=True)
+def assess(
+    gang: Gang, now: datetime, timing: Timing, refusal: str | None = None, began: datetime | None = None
+) -> Assessment:
+    """`refusal` is the API server's answer, if it has just refused to hold or release a member. `began` is when an
+    earlier look saw an attempt begin that is not on record yet."""
+    status = gang.group.status.model_copy()
+    if last := status.attempt:  # the only part that is changed in place
+        status.attempt = last.model_copy(update={"owners": list(last.owners), "tally": last.tally.model_copy()})
     edited = status.observed_generation != gang.group.generation
     status.observed_generation = gang.group.generation
     status.phase = status.phase or Phase.PENDING
     result = Assessment(gang, status, Minimum(gang.spec.min_member, gang.spec.min_role_member))
 
     if status.attempt is None or status.attempt.ended_at:
-        attempts.begin(gang, status, now, edited=edited)
+        attempts.begin(gang, status, began or now, edited=edited)
     attempt = status.attempt
     if attempt is None:
         return result

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from abreast.api import names
 from abreast.api.objects import Key, OwnerRef
@@ -36,8 +36,12 @@ def workloads_of(members: Sequence[Member], owners: Mapping[str, Owner]) -> list
 
 def rank_order(pod: Member) -> tuple[object, ...]:
     """Lowest rank first. Pods without a rank go by age, then by name, with worker-2 before worker-10."""
-    name = re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), pod.name) if pod.rank is None else pod.name
-    return (pod.rank is None, pod.rank or 0, pod.created, name)
+    return (pod.rank is None, pod.rank or 0, pod.created, _padded(pod.name) if pod.rank is None else pod.name)
+
+
+@lru_cache(maxsize=MAX_MEMBERS)
+def _padded(name: str) -> str:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,11 @@ class _Slot(NamedTuple):
 
 
 def rooms(reservation: list[ReservedRoom] | None) -> Counter[Room]:
-    return Counter(Room(slot.node, slot.requests) for slot in _decode(reservation).elements())
+    counts: dict[Room, int] = {}
+    for (_, requests, node), number in _decode(reservation).items():
+        room = Room(node, requests)
+        counts[room] = counts.get(room, 0) + number
+    return Counter(counts)
 
 
 def total_of(counts: Counter[Room]) -> Counter[str]:

@@ -30,6 +30,7 @@ def singular(phrase: str) -> str:
 
 def one_line(text: str) -> str:
     """Users' text can't break a line, steer a terminal or overflow a field."""
-    line = " ".join("".join(char if char.isprintable() else " " for char in text).split())
+    printable = text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
+    line = " ".join(printable.split())
     encoded = line.encode()
     return line if len(encoded) <= _MAX_LENGTH else encoded[: _MAX_LENGTH - 3].decode(errors="ignore") + "..."

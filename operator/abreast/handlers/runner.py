@@ -8,6 +8,7 @@ import asyncio
 import logging
 import threading
 from pathlib import Path
+from typing import Any
 
 import kopf
 
@@ -55,9 +56,21 @@ async def run_kopf(
         await asyncio.to_thread(thread.join, 3)
 
 
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf copies every object to look for changes, though only its other kinds of handler need that."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None: ...
+
+    def store(self, **_: Any) -> None: ...
+
+
 def _settings(server: kopf.WebhookServerProtocol | None, watch_seconds: int) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = _NoDiffs()
     settings.scanning.disabled = True  # it would need the right to watch every CRD
     settings.process.ultimate_exiting_timeout = None  # it would kill the process ten minutes after a restart
     settings.watching.chunk_size = 500

@@ -39,7 +39,7 @@ def node_map(cache: Cache, label: str | None, resource: str | None, namespace: s
 
     racks: dict[str, list[Raw]] = {}
     for node in (node for node in nodes if node.allocatable.get(resource)):
-        total, used = node.allocatable[resource], cache.ledger.used.get(node.name, Counter())[resource]
+        total, used = node.allocatable[resource], cache.ledger.used_on(node.name)[resource]
         ours, kept = +running[node.name], +held[node.name]
         figures = {
             "total": total,

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 from collections.abc import AsyncIterator, Callable, Mapping
+from functools import cache
 from typing import Self
 from urllib.parse import urlencode
 
@@ -23,6 +24,7 @@ _PAGE_SIZE = 500
 _STALLED_AFTER = 5
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
 _CONCURRENT_REQUESTS = 32
+_requests, _writes = cache(metrics.API_REQUESTS.labels), cache(metrics.API_WRITES.labels)
 _backoff = tenacity.wait_random_exponential(multiplier=0.1, max=2)
 
 
@@ -171,7 +173,7 @@ class Client:
                     answer: Raw = orjson.loads(await response.read())
                     return answer
         except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
-            metrics.API_REQUESTS.labels(method, 0).inc()
+            _requests(method, 0).inc()
             raise _no_answer(error) from error
 
     async def _send(
@@ -181,11 +183,11 @@ class Client:
         if method != "GET":
             if not self._may_write():
                 raise NotLeaderError
-            metrics.API_WRITES.labels(resource_in(path)).inc()
+            _writes(resource_in(path)).inc()
         url = self.credentials.server + path
         sent = await self._transport.request(method, url, headers, body, _request_timeout=timeout)
         response: aiohttp.ClientResponse = sent.response
-        metrics.API_REQUESTS.labels(method, response.status).inc()
+        _requests(method, response.status).inc()
         if response.ok:
             return response
         if response.status == 401:

@@ -1,10 +1,13 @@
 """The kinds of object that Abreast uses, and their URLs."""
 
+import re
 from typing import NamedTuple
 from urllib.parse import quote
 
 from abreast.adapters.adapter import Kind
 from abreast.api import names
+
+_IS_PLAIN = re.compile(r"[-a-z0-9.]+").fullmatch
 
 
 class Resource(NamedTuple):
@@ -18,7 +21,11 @@ class Resource(NamedTuple):
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         scope = ("namespaces", namespace) if namespace else ()
-        parts = (quote(part, safe="") for part in (*scope, self.plural, name, subresource) if part)
+        parts = (
+            part if _IS_PLAIN(part) else quote(part, safe="")
+            for part in (*scope, self.plural, name, subresource)
+            if part
+        )
         return "/".join(("/apis" if self.group else "/api", self.api_version, *parts))
 
 

@@ -159,7 +159,7 @@ class SystemPods(Policy):
 
 class MinRuntime(Policy):
     def protects(self, pods: Sequence[Pod], holder: Holder | None, context: Context) -> bool | datetime:
-        if holder is None or holder.running_since is None:
+        if holder is None or holder.running_since is None or not holder.spec.min_runtime_seconds:
             return False
         limits = (spec.max_protection_seconds for _, spec in context.shares.tree.lineage(holder.spec.queue))
         until = holder.running_since + timedelta(seconds=min([holder.spec.min_runtime_seconds, *limits]))

@@ -237,7 +237,7 @@ class Session:
         return [known[pod.uid] for pod in gang.members if pod.uid in known]
 
     def _totals(self, amounts: np.ndarray) -> dict[str, int]:
-        return dict(zip(self.nodes.resources, map(int, amounts.sum(axis=0, dtype=float)), strict=True))
+        return dict(zip(self.nodes.resources, map(int, np.ones(len(amounts)) @ amounts), strict=True))
 
     def _waiting(self) -> dict[str, Counter[str]]:
         wanted: defaultdict[str, Counter[str]] = defaultdict(Counter)

@@ -106,10 +106,8 @@ class _Eviction:
         if nodes := self._fits([]):
             return [], nodes
         for _ in range(_MAX_ROUNDS):
-            if not units or self._fits(units) is None:
+            if (length := self._shortest_start(units)) is None:
                 return None
-            # The shortest start of the list that will do, so that no better victim is passed over for a worse.
-            length = bisect_left(range(len(units)), True, lo=1, key=lambda n: self._fits(units[:n]) is not None)
             chosen, nodes = self._reprieve(units[:length])
             barred = victims.over_budget(self._session, chosen, self._gone) or self._objection(chosen)
             if barred is None:
@@ -120,6 +118,18 @@ class _Eviction:
                 u for u in units if u is not barred and not (u in after and u.holder and u.holder is barred.holder)
             ]
         return None
+
+    def _shortest_start(self, units: list[Unit]) -> int | None:
+        """How many of the list will do, so that no better victim is passed over for a worse.
+
+        A try costs as much as it has victims, so the short starts are tried first.
+        """
+        too_few, enough = 0, min(len(units), len(self._gang.members))
+        while not enough or self._fits(units[:enough]) is None:
+            if enough == len(units):
+                return None
+            too_few, enough = enough, min(enough * 4, len(units))
+        return bisect_left(range(enough), True, lo=too_few + 1, key=lambda n: self._fits(units[:n]) is not None)
 
     def _reprieve(self, units: list[Unit]) -> tuple[list[Unit], dict[str, str]]:
         """Drops every victim that the gang can do without, the one that we least want to evict first."""
@@ -164,9 +174,14 @@ def _taken_out(session: Session, units: Sequence[Unit]) -> Iterator[None]:
 
 
 def _account(session: Session, units: Sequence[Unit], sign: int) -> None:
+    totals: dict[tuple[str, bool], dict[str, int]] = {}
     for unit in units:
         if unit.holder:
-            session.shares.add(unit.holder.spec.queue, unit.total, sign, preemptible=unit.holder.spec.preemptible)
+            total = totals.setdefault((unit.holder.spec.queue, unit.holder.spec.preemptible), {})
+            for name, amount in unit.total.items():
+                total[name] = total.get(name, 0) + amount
+    for (queue, preemptible), total in totals.items():
+        session.shares.add(queue, total, sign, preemptible=preemptible)
 
 
 def _uids(units: Sequence[Unit]) -> set[str]:

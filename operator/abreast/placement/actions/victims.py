@@ -28,7 +28,7 @@ class Unit:
 
     @cached_property
     def total(self) -> Counter[str]:
-        return total_of(self.rooms)
+        return self.holder.total if self.holder and self.rooms is self.holder.rooms else total_of(self.rooms)
 
     @property
     def victim(self) -> Victim:
@@ -80,15 +80,21 @@ def still_going(session: Session, preemption: Preemption) -> list[Victim]:
 def candidates(session: Session, gang: Demand, holders: Iterable[Holder], gone: set[str], *, plain: bool) -> list[Unit]:
     """Those that no policy protects, best first."""
     units = of_gangs(session, (each for each in holders if not _is_protected(session, each.members, each)), gone)
-    units += [Unit([pod], _rooms([pod]), None) for pod in (_plain_pods(session, gang, gone) if plain else ())]
-    return sorted(units, key=_preference)
+    if plain:
+        units += [Unit([pod], _rooms([pod]), None) for pod in _plain_pods(session, gang, gone)]
+        units.sort(key=_preference)
+    return units
 
 
 def of_gangs(session: Session, holders: Iterable[Holder], gone: set[str]) -> list[Unit]:
     """Each running gang's surplus members, highest rank first, and its core."""
     residents, units = session.snapshot.residents.by_uid, []
     ending = [pod for uid in gone if uid in residents and isinstance(pod := residents[uid].pod, Member)]
+    shrinking = {pod.group_key for pod in ending}
     for holder in holders:
+        if holder.is_all_core and holder.key not in shrinking:
+            units.append(Unit(holder.members, holder.rooms, holder, is_core=True))
+            continue
         members = [pod for pod in holder.members if pod.uid not in gone] if holder.running_since else []
         needed = holder.minimum.choose(pod.role for pod in members)
         surplus = [pod for pod, is_needed in zip(members, needed, strict=True) if not is_needed]
@@ -153,8 +159,10 @@ def _plain_pods(session: Session, gang: Demand, gone: set[str]) -> Iterator[Pod]
 
 def _is_protected(session: Session, pods: Sequence[Pod], holder: Holder | None) -> bool:
     verdicts = [policy.protects(pods, holder, session.context) for policy in session.rules.policies.victims]
+    if not any(verdicts):
+        return False
     session.deadlines += [each for each in verdicts if isinstance(each, datetime)]
-    return any(verdicts)
+    return True
 
 
 def _rooms(pods: Iterable[Pod]) -> Counter[Room]:

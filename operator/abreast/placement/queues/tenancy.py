@@ -38,6 +38,12 @@ class Holder:
     def as_victim(self) -> object:
         return self.running_since, self.priority, self.minimum, len(self.members), self.spec
 
+    @cached_property
+    def is_all_core(self) -> bool:
+        """Whether it runs, needs each of its members, and can only be evicted whole, as most gangs."""
+        needed = self.minimum.choose(pod.role for pod in self.members)
+        return bool(self.running_since and needed and all(needed) and self.stoppable and not self.lapsing)
+
     @property
     def stoppable(self) -> bool:
         """A stop leaves alone the members that came ungated, unless a Job can be suspended."""
