@@ -6,7 +6,7 @@ COPY crds crds
 COPY deploy deploy
 COPY examples examples
 RUN python -m venv /opt/abreast \
-    && /opt/abreast/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/abreast/bin/pip install --no-cache-dir --constraint constraints.txt ".[otel]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/abreast /opt/abreast

@@ -3,10 +3,11 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 READY := .venv/ready
 IMAGE := abreast:0.1.0
+VERSIONS := 1.30.3 1.32.3
 KIND_CLUSTER := abreast-e2e
 KIND_CONFIG := build/kind.kubeconfig
 
-.PHONY: help demo sandbox test lint unit e2e test-long differential e2e-kind generate constraints
+.PHONY: help demo sandbox test lint unit e2e test-long test-versions chaos bench picture differential e2e-kind generate constraints
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -40,13 +41,25 @@ unit: $(READY) ## Run the tests that need no cluster
 	$(BIN)/pytest -q tests/unit
 
 e2e: $(READY) ## Run the end-to-end tests in a sandbox
-	$(BIN)/pytest -q tests/e2e -m 'not long and not differential'
+	$(BIN)/pytest -q tests/e2e
 
 test-long: $(READY) ## Run the slow tests that `make test` leaves out
 	$(BIN)/pytest -q -m long
 
+test-versions: $(READY) ## Run the end-to-end tests on Kubernetes 1.30 and 1.32
+	for version in $(VERSIONS); do $(BIN)/pytest -q tests/e2e --kubernetes-version=$$version || exit; done
+
+chaos: $(READY) ## Run 1,000 gangs through 200 faults, both ways out, and break the operator on purpose
+	$(BIN)/pytest -q -s tests/e2e/test_chaos.py -m chaos --show-capture=no
+
+bench: $(READY) ## Compare with kube-scheduler on 5,000 nodes
+	$(BIN)/python -m benchmarks --plot docs/bench.png
+
+picture: $(READY) ## Draw the README's picture from a sandbox
+	$(BIN)/python -m tools.picture
+
 differential: $(READY) ## Compare the planner with kube-scheduler on 5,000 random cases
-	$(BIN)/pytest -q -s tests/e2e/test_differential.py
+	$(BIN)/pytest -q -s tests/e2e/test_differential.py -m ''
 
 e2e-kind: $(READY) ## Build the image, deploy it to a new kind cluster and test it there
 	docker build --tag $(IMAGE) .
@@ -58,7 +71,7 @@ e2e-kind: $(READY) ## Build the image, deploy it to a new kind cluster and test 
 	kubectl --kubeconfig $(KIND_CONFIG) -n abreast-system rollout status deployment/abreast --timeout 3m && \
 	$(BIN)/pytest -q tests/e2e --kubeconfig=$(KIND_CONFIG)
 
-generate: $(READY) ## Write crds/ and the reference from the models
+generate: $(READY) ## Write crds/ and the reference from the models, and deploy/ from the chart
 	$(BIN)/python -m tools.generate
 
 constraints: ## Pin the newest versions of all dependencies

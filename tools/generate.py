@@ -12,6 +12,7 @@ from abreast.adapters.crds import minimal_definition
 from abreast.adapters.enabled import ADAPTERS
 from abreast.api.config import Config
 from abreast.api.crds import definitions, structural_schema
+from abreast.api.events import EVENTS
 from abreast.api.objects import Raw
 from tools.chart import CHART, render
 
@@ -51,6 +52,10 @@ def _reference() -> Iterator[str]:
         schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         yield from _section(crd["spec"]["names"]["kind"], schema["description"], schema)
     yield from _section("Configuration", "The YAML file for `abreast run --config`.", structural_schema(Config))
+    yield "\n## Events\n\nA repeat raises the count of the first. Another scheduler's PodGroup gets its gang's phases."
+    yield "A QoSNodeResource also gets the reason of each change of its conditions `Fresh` and `Overdrawn`."
+    yield "\n| Reason | On | Meaning |\n|---|---|---|"
+    yield from (f"| `{reason}` | {target} | {meaning} |" for reason, (target, meaning) in EVENTS.items())
     yield "\n## Metrics\n\n| Name | Type | Meaning |\n|---|---|---|"
     for metric in vars(metrics).values():
         if isinstance(metric, MetricWrapperBase):

@@ -1,6 +1,8 @@
 import contextlib
+import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -189,13 +191,14 @@ def replicas(sandbox, no_operator, kubectl, way, _replica_list, cluster):
 
 
 @pytest.fixture
-def _replica_list():
+def _replica_list(request):
     """It comes before the cluster, so that the replicas are still there to sweep up after the test."""
-    started = []
+    started, failed_before = [], request.session.testsfailed
     yield started
     logs = [replica.close() for replica in started]
-    print(*(log[-20_000:] for log in logs), sep="\n")
-    assert not any("Traceback" in log for log in logs)
+    if request.session.testsfailed > failed_before:
+        print(*(log[-20_000:] for log in logs), sep="\n")
+    assert [log.partition("Traceback")[2][:3000] for log in logs if "Traceback" in log] == []
 
 
 @pytest.fixture
@@ -211,3 +214,16 @@ def tripwire(cluster, tmp_path):
         wire.allow()
         cluster.delete("ValidatingWebhookConfiguration", cluster.namespace)
         wire.close()
+
+
+@pytest.fixture
+def environment(sandbox, tmp_path):
+    """A user's, with kubectl and the plugin on the path."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), str(sandbox.kubectl.program.parent), os.environ["PATH"]])
+    inherited = {key: value for key, value in os.environ.items() if key != "NO_COLOR"}
+    return inherited | {
+        "PATH": path,
+        "HOME": str(tmp_path),
+        "KUBECONFIG": str(sandbox.kubectl.kubeconfig),
+        "TERM": "xterm",
+    }

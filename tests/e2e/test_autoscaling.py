@@ -91,7 +91,7 @@ def test_over_quota_only_the_gang_that_its_queue_admits_asks(autoscaler, cluster
     eventually(lambda: len(autoscaler.demand()) == 1)
 
     gangs[0].wait_for_nodes(autoscaler.add_node())
-    gangs[-1].wait_until("Waiting", "uses 8 of its capability")
+    gangs[1].wait_until("Waiting", "uses 8 of its capability")
     eventually(autoscaler.is_left_alone)
     assert len(autoscaler.seen) == 1
     assert not any("NodesRequested" in each.events for each in gangs[1:])

@@ -144,7 +144,7 @@ def members_are_gated_with_no_operator(cluster):
     )
     assert len(gates) == 2
     assert "schedulingGates" not in cluster.admits(pod("plain"))["spec"]
-    assert "schedulingGates" not in cluster.admits(pod("direct", "a", schedulerName="abreast"))["spec"]
+    assert "schedulingGates" not in cluster.admits(pod("unbound", "a", schedulerName="abreast"))["spec"]
     rerouted = cluster.admits(
         pod("dra", schedulerName="abreast", resourceClaims=[{"name": "a", "resourceClaimName": "a"}])
     )

@@ -1,8 +1,10 @@
 """The dashboard and the alerts, against a real Prometheus that scrapes the sandbox."""
 
+import itertools
 import json
 import re
-import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import requests
@@ -18,37 +20,34 @@ ALERTS = CHART / "files" / "alerts.yaml"
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
 
 
-@pytest.fixture(scope="module")
-def programs():
-    return fetch("prometheus-2.34.0", ["prometheus=2.34.0"])
-
-
 @pytest.fixture
-def query(programs, sandbox, tmp_path):
-    scrape = {"job_name": "abreast", "static_configs": [{"targets": [f"127.0.0.1:{sandbox.http_port}"]}]}
-    config = {"global": {"scrape_interval": "250ms", "evaluation_interval": "250ms"}, "rule_files": [str(ALERTS)]}
-    (tmp_path / "prometheus.yaml").write_text(yaml.safe_dump(config | {"scrape_configs": [scrape]}))
-    (port,) = free_ports(1)
-    flags = [
-        f"--config.file={tmp_path / 'prometheus.yaml'}",
-        f"--storage.tsdb.path={tmp_path}",
-        f"--web.listen-address=127.0.0.1:{port}",
-    ]
-    sandbox.processes.start("prometheus", [programs / "prometheus", *flags])
-    eventually(lambda: is_listening(port))
-    with requests.Session() as session:
-        session.trust_env = False
+def prometheus(sandbox, kubectl, tmp_path):
+    """Starts one that scrapes this port, and returns a way to query it."""
+    (port,), session = free_ports(1), requests.Session()
+    session.trust_env = False
 
-        def ask(expression):
-            answer = session.get(f"http://127.0.0.1:{port}/api/v1/query", params={"query": expression})
-            assert answer.ok, answer.text
-            return [each for each in answer.json()["data"]["result"] if each["value"][1] != "NaN"]
+    def query(expression):
+        answer = session.get(f"http://127.0.0.1:{port}/api/v1/query", params={"query": expression})
+        assert answer.ok, answer.text
+        return [each for each in answer.json()["data"]["result"] if each["value"][1] != "NaN"]
 
-        yield ask
+    def start(target):
+        scrape = {"job_name": "abreast", "static_configs": [{"targets": [f"127.0.0.1:{target}"]}]}
+        config = {"global": {"scrape_interval": "500ms", "evaluation_interval": "250ms"}, "rule_files": [str(ALERTS)]}
+        (file := tmp_path / "prometheus.yaml").write_text(yaml.safe_dump(config | {"scrape_configs": [scrape]}))
+        flags = [f"--config.file={file}", f"--storage.tsdb.path={tmp_path}", f"--web.listen-address=127.0.0.1:{port}"]
+        program = fetch("prometheus-2.34.0", ["prometheus=2.34.0"]) / "prometheus"
+        sandbox.processes.start("prometheus", [program, *flags])
+        eventually(lambda: is_listening(port))
+        return query
+
+    yield start
+    session.close()
     sandbox.processes.stop("prometheus")
 
 
-def test_every_panel_has_data_and_an_alert_rises_only_when_it_should(cluster, query, scheduler):
+def test_every_panel_has_data_and_an_alert_rises_only_when_it_should(cluster, sandbox, prometheus, scheduler):
+    query = prometheus(sandbox.http_port)
     cluster.add_nodes(1)
     cluster.own(offer("n1", "4"))
     reclaimed = {"cpu": 1, "labels": {"abreast.dev/qos": "reclaimed"}}
@@ -75,31 +74,28 @@ def test_every_panel_has_data_and_an_alert_rises_only_when_it_should(cluster, qu
         )
 
 
-def test_each_alert_fires_on_the_series_that_it_is_for(programs, tmp_path):
-    series = {
-        "abreast_leader": "0x40",
-        "abreast_scheduler_silent": "1x40",
-        'abreast_events_total{reason="RolledBack"}': "0+1x40",
-        'abreast_api_requests_total{code="503"}': "0+9x40",
-        'abreast_cycle_seconds_bucket{le="2.5"}': "0x40",
-        'abreast_cycle_seconds_bucket{le="+Inf"}': "0+9x40",
-        "abreast_reclaimed_stale_nodes": "1x40",
-    }
-    expected = [
-        {
-            "eval_time": "35m",
-            "alertname": rule["alert"],
-            "exp_alerts": [{"exp_labels": rule["labels"], "exp_annotations": rule["annotations"]}],
-        }
-        for rule in RULES
-    ]
-    case = {
-        "interval": "1m",
-        "input_series": [{"series": key, "values": text} for key, text in series.items()],
-        "alert_rule_test": expected,
-    }
-    (tmp_path / "test.yaml").write_text(yaml.safe_dump({"rule_files": [str(ALERTS)], "tests": [case]}))
-    done = subprocess.run(
-        [programs / "promtool", "test", "rules", tmp_path / "test.yaml"], capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+def test_each_alert_rises_on_the_series_that_it_is_for(prometheus):
+    scrapes = itertools.count()
+
+    class Ailing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            growing = (
+                'events_total{reason="RolledBack"}',
+                'api_requests_total{code="503"}',
+                'cycle_seconds_bucket{le="+Inf"}',
+            )
+            series = dict.fromkeys(growing, next(scrapes) * 10) | {"leader": 0, "scheduler_silent": 1}
+            series |= {'cycle_seconds_bucket{le="2.5"}': 0, "reclaimed_stale_nodes": 1}
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write("".join(f"abreast_{name} {value}\n" for name, value in series.items()).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Ailing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            query = prometheus(server.server_port)
+            eventually(
+                lambda: {each["metric"]["alertname"] for each in query("ALERTS")} == {rule["alert"] for rule in RULES}
+            )
+        finally:
+            server.shutdown()

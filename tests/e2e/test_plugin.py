@@ -5,8 +5,6 @@ import os
 import pty
 import select
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -14,18 +12,6 @@ import yaml
 from abreast.sandbox.manifests import shipped
 from tests.builders import GPU, gang, job_gang, pod, queue
 from tests.e2e.api import eventually
-
-
-@pytest.fixture
-def environment(sandbox, tmp_path):
-    path = os.pathsep.join([str(Path(sys.executable).parent), str(sandbox.kubectl.program.parent), os.environ["PATH"]])
-    inherited = {key: value for key, value in os.environ.items() if key != "NO_COLOR"}
-    return inherited | {
-        "PATH": path,
-        "HOME": str(tmp_path),
-        "KUBECONFIG": str(sandbox.kubectl.kubeconfig),
-        "TERM": "xterm",
-    }
 
 
 @pytest.fixture

@@ -120,3 +120,12 @@ def test_a_certificate_serves_only_the_hosts_that_it_names():
 @pytest.mark.parametrize("path", generated(), ids=lambda path: path.name)
 def test_generated_files_have_not_drifted_from_the_models(path):
     assert path.read_text() == generated()[path], "run make generate"
+
+
+def test_several_kubeconfigs_are_merged_as_kubectl_does_and_a_context_can_be_chosen(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    first.write_text(kubeconfig("https://127.0.0.1:1"))
+    second.write_text(kubeconfig("https://127.0.0.1:2").replace("name: x", "name: other").replace("ops", "lab"))
+
+    merged = asyncio.run(load_credentials(first, second, context="other"))
+    assert (merged.server, merged.namespace) == ("https://127.0.0.1:1", "lab")

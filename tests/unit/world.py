@@ -65,8 +65,9 @@ class World:
                 meta["ownerReferences"] = [reference | {"controller": True}]
             if body["kind"] == "Pod":
                 for container in body["spec"]["containers"]:
-                    container["resources"].setdefault("requests", container["resources"].get("limits", {}))
-                if GROUP in meta["labels"] and "nodeName" not in body["spec"]:
+                    resources = container.setdefault("resources", {})
+                    resources.setdefault("requests", resources.get("limits", {}))
+                if GROUP in meta.get("labels", {}) and "nodeName" not in body["spec"]:
                     body["spec"].setdefault("schedulingGates", [{"name": GATE}])
             self._put(body)
 
@@ -84,7 +85,7 @@ class World:
         self._put(body)
 
     def delete(self, kind, name):
-        self._store(kind).delete(self.objects.pop((kind, name)))
+        self.store(kind).delete(self.objects.pop((kind, name)))
 
     def release(self, pod, node, *, bind=True):
         pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
@@ -135,7 +136,11 @@ class World:
     def _put(self, body):
         body = merged(body, {"metadata": {"resourceVersion": str(next(self._versions))}})
         self.objects[body["kind"], body["metadata"]["name"]] = body
-        self._store(body["kind"]).put(body)
+        self.store(body["kind"]).put(body)
 
-    def _store(self, kind):
+    @property
+    def kinds(self):
+        return {resource.kind for resource in sources(self.cache)}
+
+    def store(self, kind):
         return next(store for resource, store in sources(self.cache).items() if resource.kind == kind)

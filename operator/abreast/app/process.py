@@ -15,7 +15,6 @@ from abreast.adapters.enabled import Adapters
 from abreast.api import names
 from abreast.api.config import Config, Webhook
 from abreast.app.endpoints import cannot_listen, serving_endpoints
-from abreast.app.memory import tune_collector
 from abreast.app.setup import load_setup
 from abreast.app.sources import informers, new_cache, sources
 from abreast.app.webhook_tls import follow_certificate, maintain_certificate
@@ -37,7 +36,6 @@ logger = logging.getLogger(__name__)
 async def run_operator(config: Config, kubeconfig: Path | None, http: tuple[str, int] | None) -> None:
     """Until SIGTERM or SIGINT."""
     setup = load_setup(config)
-    tune_collector()
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

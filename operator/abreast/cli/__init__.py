@@ -2,9 +2,11 @@
 
 import click
 
+from abreast.app.memory import tune_collector
 from abreast.cli import completion, demo, doctor, dump, plan, queues, run, sandbox, simulate, top, uninstall, why
 from abreast.cli.output import plain
 from abreast.kube.errors import SetupError
+from abreast.kube.quick_start import skip_the_blocking_client
 
 
 class _Commands(click.Group):
@@ -24,8 +26,12 @@ class _Commands(click.Group):
         *(why.why, plan.plan, queues.queues, top.top, dump.dump, doctor.doctor),
         *(run.run, uninstall.uninstall, sandbox.sandbox, demo.demo, simulate.simulate, completion.completion),
     ],
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="abreast")
-def main() -> None:
+@click.pass_context
+def main(context: click.Context) -> None:
     """Abreast starts a job's pods together or not at all."""
+    tune_collector()
+    if context.invoked_subcommand != "run":  # kopf looks for the other half
+        skip_the_blocking_client()

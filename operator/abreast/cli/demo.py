@@ -7,7 +7,7 @@ import click
 from abreast.cli.sandbox_options import sandbox_options, started_sandbox
 
 
-@click.command()
+@click.command(short_help="Watch two Jobs deadlock, and then take turns.")
 @sandbox_options
 def demo(kubernetes_version: str, binaries: Path | None) -> None:
     """Watch two Jobs deadlock without Abreast and take turns with it.

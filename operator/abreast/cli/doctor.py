@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from abreast.kube.client import Client
 
 
-@click.command()
+@click.command(short_help="Check the installation.")
 @output_option
 @config_option
 @target_options

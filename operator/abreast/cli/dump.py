@@ -9,7 +9,7 @@ from abreast.cli.options import FILE, Source, Target, config_option, target_opti
 from abreast.cli.output import echo
 
 
-@click.command()
+@click.command(short_help="Save what the planner sees, for a bug report.")
 @click.argument("file", type=FILE, required=False)
 @config_option
 @target_options

@@ -11,7 +11,7 @@ from abreast.cli.options import FILE, Source, output_option, source_options
 from abreast.cli.output import columns, echo, line, show, some, styled
 
 
-@click.command()
+@click.command(short_help="Say whether manifests would start now, and where.")
 @click.option(
     "--filename",
     "-f",

@@ -9,7 +9,7 @@ from abreast.cli.options import Target, output_option, target_options
 from abreast.cli.output import columns, show, styled
 
 
-@click.command()
+@click.command(short_help="Show the tree of queues and their use.")
 @output_option
 @target_options
 def queues(output: str | None, target: Target) -> None:

@@ -21,7 +21,7 @@ _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 _MOST_CELLS = 16
 
 
-@click.command()
+@click.command(short_help="Show a live map of the nodes by rack.")
 @click.option(
     "--by", "label", metavar="LABEL", help="The node label to group by. By default one that names a rack or a zone."
 )

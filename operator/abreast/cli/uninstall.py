@@ -6,7 +6,7 @@ from abreast.cli.options import Target, target_options
 from abreast.cli.output import echo
 
 
-@click.command()
+@click.command(short_help="Stop Abreast and undo what it has done.")
 @target_options
 @click.option("--yes", "-y", is_flag=True, help="Don't ask first.")
 @click.option("--dry-run", is_flag=True, help="Only say what would be done.")

@@ -35,7 +35,7 @@ class Cache(Stores):
         storage = Storage(**{name: store.records for name, store in self.of_storage.items()})
         self.occupancy = Occupancy(self.pods.by_uid, storage)
         self.ledger = self.occupancy.ledger
-        self.daemons = Daemons(self, self.ledger, self.pods_on)
+        self.daemons = Daemons(self, self.occupancy, self.pods_on)
         self.overdrawn: dict[str, dict[str, int]] = {}  # by node: the most reclaimed work that may stay
         self._pods_on: Index[str, str] = Index()  # node to UIDs
 

@@ -11,7 +11,7 @@ from abreast.api.daemons import DaemonSet
 from abreast.api.node import Node
 from abreast.api.objects import Key
 from abreast.api.pod import Pod
-from abreast.cluster.ledger import Ledger
+from abreast.cluster.occupancy import Occupancy
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
 from abreast.gang.reservation import Room
@@ -23,8 +23,8 @@ _TOLERATED_BY_ALL = "node.kubernetes.io/"  # the DaemonSet controller adds toler
 
 
 class Daemons:
-    def __init__(self, stores: Stores, ledger: Ledger, pods_on: Callable[[str], list[Pod]]) -> None:
-        self._stores, self._ledger, self._pods_on = stores, ledger, pods_on
+    def __init__(self, stores: Stores, occupancy: Occupancy, pods_on: Callable[[str], list[Pod]]) -> None:
+        self._stores, self._occupancy, self._pods_on = stores, occupancy, pods_on
         self._changed: set[str] = set()
         self._kept_until: dict[str, datetime] = {}
         stores.nodes.on_change.append(lambda old, new: self._changed.add(either(old, new).name))
@@ -40,7 +40,7 @@ class Daemons:
             until = node.created + _NEW_FOR if node and node.created else now
             rooms = self._awaited(node) if node and now < until else Counter()
             if self._kept_until.pop(name, None) or rooms:
-                self._ledger.assume(Key("", name), rooms)  # no gang's key lacks a namespace
+                self._occupancy.await_daemons(name, rooms)
             if rooms:
                 self._kept_until[name] = until
         return min(self._kept_until.values(), default=None)

@@ -87,6 +87,11 @@ class Occupancy:
         for uid, _ in before.items() ^ after.items():
             self._settle(uid)
 
+    def await_daemons(self, node: str, rooms: Counter[Room]) -> None:
+        """They will stay, so no gang may drain that room either: its hold would keep them out."""
+        for ledger in (self.ledger, self._lasting):
+            ledger.assume(Key("", node), rooms)  # no gang's key lacks a namespace
+
     def forget_promises(self) -> None:
         for gang in list(self._promises):
             self.promise(gang, (), {}, Counter())

@@ -30,7 +30,7 @@ from abreast.kube.events import Recorder
 from abreast.placement.planner import Planner
 from abreast.placement.session import Rules
 
-_EFFORT_A_PLAN = 40  # in search steps: a few dozen gangs, or one that is hard or huge
+_EFFORT_A_PLAN = 20  # in search steps: a dozen gangs, or one that is hard or huge
 
 
 class Setup(NamedTuple):

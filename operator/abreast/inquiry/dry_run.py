@@ -7,7 +7,7 @@ from abreast.adapters.enabled import Adapters
 from abreast.api import names
 from abreast.api.foreign import parse_foreign
 from abreast.api.model import Model, describe_error
-from abreast.api.objects import Key, Raw, as_name, timestamp
+from abreast.api.objects import Key, Raw, as_name, is_name, timestamp
 from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroupSpec
 from abreast.api.queue import QueueSpec
@@ -99,6 +99,8 @@ class _Submission:
             self._world.put("PodGroup", body)
 
     def _put(self, kind: str, body: Raw) -> None:
+        if kind == "PodGroup" and not is_name(body["metadata"]["name"]):
+            raise ValueError("metadata.name must be at most 63 lower-case letters, digits, '-' and '.'")
         known = {field.alias for field in _FIELDS[kind].model_fields.values()} if kind in _FIELDS else None
         if known and (unknown := sorted(body.get("spec", {}).keys() - known)):
             raise ValueError(f"unknown field spec.{unknown[0]}")

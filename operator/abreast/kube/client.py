@@ -23,7 +23,7 @@ _JSON = "application/json"
 _PAGE_SIZE = 500
 _STALLED_AFTER = 5
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
-_CONCURRENT_REQUESTS = 32
+_CONCURRENT_REQUESTS = 64
 _requests, _writes = cache(metrics.API_REQUESTS.labels), cache(metrics.API_WRITES.labels)
 _backoff = tenacity.wait_random_exponential(multiplier=0.1, max=2)
 

@@ -1,13 +1,9 @@
 """Finds the control plane's programs, and fetches them from conda-forge the first time."""
 
-import asyncio
 import os
 import shutil
 import sys
 from pathlib import Path
-
-import filelock
-import platformdirs
 
 from abreast.kube.errors import SetupError
 
@@ -36,6 +32,11 @@ def find_binaries(version: str = DEFAULT_VERSION, folder: Path | None = None) ->
 
 def fetch(name: str, packages: list[str]) -> Path:
     """The folder with the packages' programs."""
+    import asyncio
+
+    import filelock
+    import platformdirs
+
     cache = platformdirs.user_cache_path("abreast")
     prefix = cache / name
     complete = prefix / "complete"

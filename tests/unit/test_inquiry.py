@@ -1,0 +1,238 @@
+"""`why` and `plan`, offline from a dump."""
+
+import gzip
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from abreast.adapters.enabled import ADAPTERS
+from abreast.api.config import Config
+from abreast.cli import main
+from abreast.inquiry.doctor import judge_version
+from abreast.inquiry.dump import Dump
+from abreast.inquiry.scrub import scrubber
+from abreast.inquiry.subject import without_others
+from abreast.sandbox.manifests import gpu_nodes, shipped
+from tests.builders import GPU, gang, pod, pod_group, queue
+from tests.e2e.random_cases import Case, shared_objects
+from tests.unit.world import World
+
+ROLE = "abreast.dev/role"
+TRAINING = (shipped("examples") / "training.yaml").read_text()
+
+
+@pytest.fixture
+def abreast(world, tmp_path):
+    def run(*arguments, status=0, stdin=None, config=None):
+        objects = {}
+        for (kind, _), body in world.objects.items():
+            objects.setdefault(kind, []).append(scrubber(kind, [])(body))
+        (tmp_path / "dump").write_bytes(gzip.compress(Dump(world.now, "home", config or Config(), objects).to_bytes()))
+        words = [*map(str, arguments), "-n", "test", "--from", str(tmp_path / "dump")]
+        result = CliRunner().invoke(main, words, input=stdin, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return json.loads(result.stdout) if "json" in arguments else result.output
+
+    return run
+
+
+def suggestions(abreast, name="a"):
+    return abreast("why", name, "-o", "json")["suggestions"]
+
+
+def test_more_nodes_are_counted_with_those_that_the_gangs_ahead_would_take(world, abreast):
+    world.add_nodes(3, gpu=8)
+    world.add(*(pod(f"busy-{n}", gpu=8, nodeName=f"n{n}") for n in (1, 2)), *gang("first", 3, gpu=8))
+    world.wait(5)
+    world.add(*gang("second", 3, gpu=8))
+
+    answer = abreast("why", "second", "-o", "json")
+    assert answer["suggestions"] == ["add 5 more nodes like n1"]
+    assert answer["queue"]["ahead"] == ["test/first"]
+    assert answer["funnels"][0]["filters"][-1] == {
+        "removed": 1,
+        "reason": "are kept for test/first, which is ahead of it",
+        "left": 0,
+    }
+
+
+@pytest.mark.parametrize(
+    ("objects", "expected"),
+    [
+        (
+            [queue("default", capability={GPU: 8}), *gang("a", 1, gpu=12)],
+            [f"raise the capability of the queue default to 12 {GPU}"],
+        ),
+        ([queue("default", state="Closed"), *gang("a", 1)], ["open the queue default"]),
+        (gang("a", 1, group={"queue": "q"}), ["create the Queue q"]),
+        (gang("a", 1, nodeSelector={"pool": "none", "rack": "1"}), ["drop pool from the nodeSelector"]),
+        (gang("a", 1, gpu=99, nodeSelector={"pool": "none"}), []),
+        (gang("a", 1, group={"topology": {"required": "zone"}}), ["prefer zone, and don't require it"]),
+    ],
+)
+def test_only_changes_that_would_start_it_are_suggested(world, abreast, objects, expected):
+    world.add_nodes(1, gpu=16, labels={"rack": "1"})
+    world.add(*objects)
+    assert suggestions(abreast) == expected
+
+
+def test_a_gang_that_has_timed_out_is_explained_as_if_it_were_in_line(world, abreast):
+    world.add_nodes(1, gpu=8)
+    world.change("Node", "n1", spec={"unschedulable": True})
+    world.add(*gang("a", 1, gpu=8, group={"scheduleTimeoutSeconds": 1}))
+    world.record("a")
+    world.wait(2)
+    assert world.record("a").phase == "TimedOut"
+    assert suggestions(abreast) == ["uncordon n1"]
+
+
+def test_missing_members_are_listed_by_role(world, abreast):
+    world.add(pod_group("a", 3, minRoleMember={"ps": 1, "worker": 2}), pod("w", "a", labels={ROLE: "worker"}))
+    rows = [line.split() for line in abreast("why", "pod/w").splitlines()[-3:]]
+    assert rows == [["(all)", "3", "1", "0", "2"], ["ps", "1", "0", "0", "1"], ["worker", "2", "1", "0", "1"]]
+
+
+@pytest.mark.parametrize(
+    ("subject", "cause"),
+    [
+        ("b", "no gang b in the namespace test"),
+        ("pod/plain", "has no pod in a gang"),
+        ("pod/lost", "test/gone does not exist"),
+        ("svc/a", "is not NAME"),
+    ],
+)
+def test_a_wrong_subject_gives_one_line(world, abreast, subject, cause):
+    world.add(pod("plain"), pod("lost", "gone"))
+    (line,) = abreast("why", subject, status=1).splitlines()
+    assert cause in line
+
+
+def test_users_text_cannot_steer_the_terminal(world, abreast):
+    world.add(*gang("a", 1, group={"queue": "x\x1b]0;title\x07\nforged"}))
+    world.record("a")
+    for printed in (abreast("why", "a"), abreast("why", "-o", "wide")):
+        assert all(line.isprintable() and not line.startswith("forged") for line in printed.split("\n"))
+
+
+def test_other_tenants_names_go_and_resources_stay():
+    message = "2 nodes lack nvidia.com/gpu; room is kept for lab/big.run, which is ahead; "
+    message += "waiting for the gang lab/b, the pod mine/c to go"
+    assert without_others(message, "mine") == (
+        "2 nodes lack nvidia.com/gpu; room is kept for another tenant's work, which is ahead; "
+        "waiting for another tenant's work, the pod mine/c to go"
+    )
+
+
+def test_scrubbing_keeps_all_that_the_planner_reads():
+    """On the random cases that are compared with kube-scheduler."""
+    compared = set()
+    for seed in range(60):
+        whole, scrubbed = World(), World()
+        whole.add(*(body for body in (*shared_objects(), *Case(seed).objects) if body["kind"] in whole.kinds))
+        for (kind, _), body in whole.objects.items():
+            scrubbed.store(kind).put(scrubber(kind, [])(body))
+        for kind in {kind for kind, _ in whole.objects}:
+            assert scrubbed.store(kind).records == whole.store(kind).records
+            compared |= {kind} if whole.store(kind).records else set()
+    assert compared >= {"Pod", "Node", "PersistentVolume", "PersistentVolumeClaim", "StorageClass", "CSINode"}
+
+
+DOCUMENTS = list(yaml.safe_load_all(TRAINING))
+SPELLINGS = {
+    "as written": TRAINING.encode(),
+    "CRLF and a byte-order mark": TRAINING.replace("\n", "\r\n").encode("utf-8-sig"),
+    "UTF-16": TRAINING.encode("utf-16"),
+    "empty documents": f"---\n# nothing\n---\n{TRAINING}...\n---\n".encode(),
+    "the Job first": yaml.safe_dump_all(DOCUMENTS[::-1]).encode(),
+    "a List": yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": DOCUMENTS}).encode(),
+    "JSON with tabs": json.dumps({"apiVersion": "v1", "kind": "List", "items": DOCUMENTS}, indent="\t").encode(),
+    "a stream of JSON": "".join(map(json.dumps, DOCUMENTS)).encode(),
+    "from kubectl get": TRAINING.replace(
+        "  name: training", "  name: training\n  uid: old\n  creationTimestamp: null"
+    ).encode(),
+    **{
+        f"cpu: {cpu}": TRAINING.replace("100m", cpu).encode()
+        for cpu in ("0.1", '".1"', "1e-1", "1.0e-1", "100000u", "+0.1")
+    },
+}
+
+
+@pytest.mark.parametrize("content", SPELLINGS.values(), ids=SPELLINGS)
+def test_plan_reads_manifests_as_people_save_them(world, abreast, content):
+    world.add_nodes(2, cpu="299m")
+    (verdict,) = abreast("plan", "-f", "-", "-o", "json", stdin=content)["gangs"]
+    assert verdict["nodes"] == {"n1": 2, "n2": 2}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("100m", "1 core", "the Job training in standard input is wrong: ValueError: '1 core' is not a quantity"),
+        ("minMember: 4", "minMember: 4\n  minMembers: 4", "unknown field spec.minMembers"),
+        ("name: training", "name: Träning", "metadata.name must be at most 63 lower-case letters"),
+        ("minMember: 4", "minMember: 0", "spec.minMember"),
+        ("parallelism: 4", "parallelism: four", "parallelism must be a whole number"),
+        ("parallelism: 4", "parallelism: 4\n  parallelism: 5", "parallelism is given twice"),
+        ("pod-group: training", "pod-group: 7", "must be a string, so put 7 in quotes"),
+        (
+            "pod-group: training",
+            "pod-group: other",
+            "test/other, which is neither in these manifests nor in the cluster",
+        ),
+        ("      containers:", "      container:", "it lacks the field 'containers'"),
+        ("restartPolicy: Never", "priorityClassName: high", "there is no PriorityClass high"),
+        ("kind: Job", "", "document 2 of standard input is no Kubernetes object"),
+        (TRAINING, "", "hold no gang"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_plan_refuses_a_wrong_manifest_with_its_cause_and_its_own_exit_status(abreast, old, new, cause):
+    (line,) = abreast("plan", "-f", "-", stdin=TRAINING.replace(old, new), status=2).splitlines()
+    assert cause in line
+
+
+@pytest.mark.parametrize("example", sorted(shipped("examples").rglob("*.yaml")), ids=lambda path: path.name)
+def test_plan_knows_every_example(world, abreast, example):
+    world.add(*gpu_nodes(4, 8))
+    # A new offer counts only once the operator has mirrored it.
+    waits = example.stem in ("timeout", "reclaimed", "katalyst", "idle-services")
+    printed = abreast("plan", "-f", example, status=int(waits), config=Config(adapters=list(ADAPTERS)))
+    assert ("would wait" if waits else "would start now") in printed
+
+
+def test_a_dump_in_the_first_format_is_still_read():
+    dump = Path(__file__).with_name("dump-1.json")
+    result = CliRunner().invoke(main, ["why", "beta", "--from", str(dump)], catch_exceptions=False)
+    assert "add 2 more nodes like node-1" in result.output
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "not a file that"),
+        (b'{"kind": "AbreastDump", "format": 2}', "has the format 2"),
+        (b'{"kind": "AbreastDump", "format": 1}', "is damaged"),
+        (gzip.compress(b"{}")[:-5], "can't read"),
+    ],
+)
+def test_a_wrong_dump_gives_one_line(tmp_path, content, cause):
+    (tmp_path / "dump").write_bytes(content)
+    result = CliRunner().invoke(main, ["why", "a", "--from", str(tmp_path / "dump")], catch_exceptions=False)
+    assert (result.exit_code, cause in result.output, result.output.count("\n")) == (1, True, 1)
+
+
+@pytest.mark.parametrize(
+    ("version", "result"), [("v1.29.9", "failed"), ("v1.30.0-eks-1", "ok"), ("v1.35.0", "warning")]
+)
+def test_doctor_judges_the_servers_version(version, result):
+    assert judge_version(version).result == result
+
+
+def test_help_and_completion_load_no_heavy_library():
+    code = "import sys, abreast.cli; print({'numpy', 'pydantic', 'kubernetes', 'aiohttp', 'rich'} & sys.modules.keys())"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"

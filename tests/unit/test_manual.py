@@ -1,0 +1,65 @@
+"""The manual against the product."""
+
+import re
+import shlex
+
+import click
+import pytest
+import yaml
+
+from abreast.api.config import Config
+from abreast.api.events import EVENTS
+from abreast.cli import main
+from tests.manual import PAGES, ROOT, code_blocks
+
+SOURCE = "".join(path.read_text() for path in (ROOT / "operator").rglob("*.py") if path.name != "events.py")
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def anchors(page):
+    return {
+        re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+        for title in re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    }
+
+
+@every_page
+def test_its_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@every_page
+def test_its_commands_and_targets_exist_and_its_configuration_is_valid(page):
+    targets = re.findall(r"^([\w-]+):.*##", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    for line in (
+        line.removeprefix("$ ")
+        for kind in ("sh", "console")
+        for block in code_blocks(page, kind)
+        for line in block.splitlines()
+    ):
+        if found := re.match(r"(?:kubectl )?abreast (\w+)([^|>#]*)", line):
+            main.commands[found[1]].make_context(found[1], shlex.split(found[2]), click.Context(main))
+    assert set(re.findall(r"(?:^|`)make ([\w-]+)", page.read_text(), re.MULTILINE)) <= set(targets)
+    for document in (each for block in code_blocks(page, "yaml") for each in yaml.safe_load_all(block)):
+        if document.keys() & {field.alias for field in Config.model_fields.values()}:
+            Config.model_validate(document, by_name=False)
+
+
+def test_the_reference_lists_the_events_that_are_posted():
+    posted = set(re.findall(r'(?:Event\(|_stop\(|_warn\(\s*(?:pod|theirs|members\[0\]),)\s*"(\w+)"', SOURCE))
+    assert posted <= EVENTS.keys()
+    assert [reason for reason in EVENTS if f'"{reason}"' not in SOURCE] == []
+
+
+def test_every_reason_that_a_gang_can_show_is_explained():
+    layers = "".join(
+        path.read_text()
+        for layer in ("gang", "placement")
+        for path in (ROOT / "operator/abreast" / layer).rglob("*.py")
+    )
+    reasons = set(re.findall(r'(?:reason=|_refused\(\s*|return )"([A-Z][a-z]+\w+)"', layers))
+    explained = (ROOT / "docs/troubleshooting.md").read_text() + (ROOT / "docs/reference.md").read_text()
+    assert [reason for reason in sorted(reasons) if f"`{reason}`" not in explained] == []

@@ -1,0 +1,149 @@
+"""A waiting gang is planned again only when that could help it, and no plan takes on too much."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from abreast.api.config import Timing
+from abreast.api.objects import Key
+from abreast.api.podgroup import MAX_SHAPES
+from abreast.cluster.listener import Listener
+from abreast.control.board import Board
+from abreast.placement.planner import Planner
+from tests.builders import GPU, gang, pod, pod_group, queue
+from tests.unit.world import World
+
+
+class Leader(Listener):
+    """One board that lasts, as in the operator. The clock stands still, so no message is refreshed."""
+
+    def __init__(self, world, **options):
+        self.world, self.changed = world, set(world.cache.groups.records)
+        self.board = Board(world.cache, Planner(world.rules), Timing(), **options)
+        world.cache.listener = self
+
+    def gang_changed(self, key):
+        self.changed.add(key)
+
+    def turn(self):
+        """The names of the gangs that were planned."""
+        for key in sorted(self.changed):
+            self.board.assess(key, self.world.now)
+        self.changed = set()
+        return {key.name for key in self.board.plan(self.world.now)[0].placements}
+
+    def placement(self, name):
+        return self.board.states[Key("test", name)].placement
+
+
+def crowded(world):
+    world.add_nodes(1, gpu=8, labels={"pool": "gpu"})
+    world.add_nodes(1, labels={"pool": "cpu"})
+    world.add(pod("busy", gpu=8, nodeName="n1"), pod("other", cpu=1, nodeName="n2"))
+    for name in ("head", "next", "huge"):
+        world.add(*gang(name, 1, gpu=99 if name == "huge" else 8))
+        world.wait(1)
+    leader = Leader(world)
+    assert leader.turn() == {"head", "next", "huge"}
+    return leader
+
+
+def test_changes_that_cannot_help_plan_only_the_gang_that_drains(world):
+    leader = crowded(world)
+    world.add(pod("more", cpu=1, nodeName="n2"))
+    world.delete("Pod", "other")
+    world.add(*gang("new", 1, gpu=4))
+
+    assert leader.turn() == {"head", "new"}
+    assert leader.board.states[Key("test", "new")].place_in_line == 4
+    assert leader.turn() == {"head"}
+
+
+def test_freed_room_wakes_those_that_can_use_it_and_a_new_node_wakes_all(world):
+    leader = crowded(world)
+    world.delete("Pod", "busy")
+    assert leader.turn() == {"head", "next"}
+
+    world.add_nodes(1, gpu=100)
+    assert "huge" in leader.turn()
+
+
+def test_the_next_gang_drains_in_the_same_plan_in_which_the_first_has_gone(world):
+    leader = crowded(world)
+    world.delete("PodGroup", "head")
+    leader.turn()
+    assert list(leader.placement("next").draining.values()) == ["n1"]
+
+
+def test_a_message_that_other_pods_have_outdated_is_refreshed_later(world):
+    leader = crowded(world)
+    world.add(pod("more", cpu=1, nodeName="n2"))
+    leader.turn()
+    world.wait(1)
+    assert "next" in leader.turn()
+
+
+CHANGES = st.lists(
+    st.tuples(
+        st.sampled_from(["gang", "gang", "end", "delete", "node", "taint", "capability"]),
+        st.integers(0, 11),
+        st.integers(1, 3),
+    ),
+    max_size=14,
+)
+
+
+@settings(max_examples=120)
+@given(CHANGES, st.sampled_from(["Fair", "StrictFIFO"]))
+def test_parking_changes_no_decision(changes, ordering):
+    def play(parking):
+        world, decisions = World(), []
+        world.add(queue("default", ordering=ordering))
+        for number, node in enumerate(
+            world.add_nodes(2, gpu=8, labels={"pool": "0"}) + world.add_nodes(2, gpu=8, labels={"pool": "1"})
+        ):
+            world.add(pod(f"p{number}", gpu=8, nodeName=node))
+        leader = Leader(world)
+        for step, (change, which, size) in enumerate(changes):
+            if change == "gang":
+                world.add(*gang(f"g{step:02}", size, gpu=4 << which % 2, nodeSelector={"pool": str(which % 3)}))
+            elif change == "end" and ("Pod", f"p{which % 4}") in world.objects:
+                world.delete("Pod", f"p{which % 4}")
+            elif change == "delete" and (names := sorted(name for kind, name in world.objects if kind == "PodGroup")):
+                world.delete("PodGroup", names[which % len(names)])
+            elif change == "node":
+                world.add_nodes(1, gpu=8, labels={"pool": str(which % 3)})
+            elif change == "taint":
+                world.change("Node", f"n{which % 4 + 1}", spec={"unschedulable": size == 1})
+            elif change == "capability":
+                world.change("Queue", "default", spec={"capability": {GPU: 8 * size}})
+            for _ in range(3):
+                if not parking:
+                    world.cache.occupancy.note_change()
+                leader.turn()
+            decisions.append(
+                {key: (each.placement.assigned, each.placement.draining) for key, each in leader.board.states.items()}
+            )
+        return decisions
+
+    assert play(parking=True) == play(parking=False)
+
+
+def test_a_plan_leaves_what_is_past_its_effort_to_the_next_ones_in_order(world):
+    world.add_nodes(30, gpu=8)
+    names = [f"g{number:02}" for number in range(30)]
+    world.add(*(body for name in names for body in gang(name, 1, gpu=8)))
+    leader = Leader(world, effort=10)
+
+    first = leader.turn()
+    assert (first, leader.board.unfinished) == (set(names[: len(first)]), True)
+    assert len(first) < 15
+    for _ in range(3):
+        leader.turn()
+    assert all(leader.placement(name).assigned for name in names)
+
+
+def test_a_gang_of_too_many_shapes_is_refused_without_a_plan(world):
+    world.add_nodes(1)
+    world.add(pod_group("a", 1), *(pod(f"a-{n}", "a", cpu=f"{n + 1}m") for n in range(MAX_SHAPES + 1)))
+    assert world.plan() == {}
+    assert "2001 different sets of requests, constraints and claims, and the most is 2000" in world.record("a").message
