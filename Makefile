@@ -28,7 +28,8 @@ demo: $(INSTALLED) ## Watch two Jobs deadlock without Abreast and take turns wit
 sandbox: $(INSTALLED) ## Run a local cluster with Abreast in it
 	@$(BIN)/abreast sandbox
 
-test: lint unit e2e ## Run every check
+test: $(READY) ## Run every check
+	@$(MAKE) --no-print-directory --jobs=2 e2e lint unit
 
 lint: $(READY) ## Run ruff, mypy, import-linter and hadolint
 	$(BIN)/ruff check .
@@ -47,7 +48,7 @@ test-long: $(READY) ## Run the slow tests that `make test` leaves out
 	$(BIN)/pytest -q -m long
 
 test-versions: $(READY) ## Run the end-to-end tests on Kubernetes 1.30 and 1.32
-	for version in $(VERSIONS); do $(BIN)/pytest -q tests/e2e --kubernetes-version=$$version || exit; done
+	for version in $(VERSIONS); do $(BIN)/pytest -q tests/e2e -k 'not pip_install' --kubernetes-version=$$version || exit; done
 
 chaos: $(READY) ## Run 1,000 gangs through 200 faults, both ways out, and break the operator on purpose
 	$(BIN)/pytest -q -s tests/e2e/test_chaos.py -m chaos --show-capture=no

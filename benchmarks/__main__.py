@@ -95,7 +95,7 @@ class Run:
 
 @click.command(help=__doc__)
 @click.option("--nodes", default=5000, show_default=True, help="The waiting gangs and the bound pods scale with it.")
-@click.option("--pods", default=3000, show_default=True, help="In each backlog.")
+@click.option("--pods", default=2000, show_default=True, help="In each backlog.")
 @click.option("--rounds", default=3, show_default=True)
 @click.option("--only", "parts", type=click.Choice(PARTS), multiple=True, help="Repeat for several.")
 @click.option("--plot", type=click.Path(path_type=Path), help="Draw the rates into this file.")

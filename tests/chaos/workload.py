@@ -13,7 +13,7 @@ from tests.chaos.checker import SIZE, TEAM
 from tests.e2e.api import ApiError, eventually
 
 GPUS_PER_NODE = 8
-CAPABILITIES = {"red": 96, "green": 120, "blue": 64}
+CAPABILITIES = {"red": 40, "green": 56, "blue": 32}
 TIMEOUT_SECONDS = 20
 
 
@@ -42,7 +42,7 @@ class Workload:
         self._cluster, self._random = cluster, random
         # kube-scheduler can't see a direct binding coming, so there its pods get nodes of their own.
         self.nodes = {
-            pool: cluster.add_nodes(12, gpu=GPUS_PER_NODE, labels={"pool": pool}) for pool in ("calm", "rough")
+            pool: cluster.add_nodes(5, gpu=GPUS_PER_NODE, labels={"pool": pool}) for pool in ("calm", "rough")
         }
         cluster.add_nodes(2, gpu=GPUS_PER_NODE, labels={"pool": "plain"})
         self._urgent = cluster.priority_class(100)
@@ -55,7 +55,7 @@ class Workload:
         random, name = self._random, f"g{self.submitted}"
         pool, team, size = random.choice(list(self.nodes)), random.choice(list(CAPABILITIES)), random.randint(2, 4)
         group = {"queue": team, "bindTimeoutSeconds": TIMEOUT_SECONDS, "recoveryTimeoutSeconds": TIMEOUT_SECONDS}
-        group |= {"priorityClassName": self._urgent} if random.random() < 0.05 else {}
+        group |= {"priorityClassName": self._urgent} if random.random() < 0.15 else {}
         group |= {
             "memberLossPolicy": random.choice(["Replace", "Restart"]),
             "maxRuntimeSeconds": random.choice([0, 900]),
@@ -64,13 +64,13 @@ class Workload:
         objects = job_gang(
             name,
             size,
-            gpu=random.choice([1, 2, 4, 8]) if fits else GPUS_PER_NODE + 1,
+            gpu=random.choice([1, 2, 2, 4, 4, 8]) if fits else GPUS_PER_NODE + 1,
             group=group,
             job_spec={"backoffLimit": 0} | ({"podFailurePolicy": FREE_REPAIR} if pool == "rough" else {}),
             labels={SIZE: str(size), TEAM: team},
             nodeSelector={"pool": pool},
         )
-        for_seconds(objects[1]["spec"]["template"], random.uniform(0.5, 3))
+        for_seconds(objects[1]["spec"]["template"], random.uniform(0.3, 2))
         for body in random.sample(objects, 2):
             insist(self._cluster.create, body)
         self.submitted += 1

@@ -16,7 +16,7 @@ from tests.chaos.workload import CAPABILITIES, GPUS_PER_NODE, TIMEOUT_SECONDS, W
 from tests.e2e.api import eventually
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
-OPEN_GANGS = 40
+OPEN_GANGS = 30
 # A gang's own timeout can't be acted on while there is no leader or no API server.
 OUTAGE_SECONDS = 45
 
@@ -32,7 +32,7 @@ def run(cluster, workload, gangs, faults, *, patience, partly_bound_seconds, unt
             share = (injected + 1) / len(faults) if faults else 1
             if not fault and injected < len(faults) and workload.submitted >= gangs * injected / len(faults):
                 fault = injector.submit(faults[injected])
-            while workload.submitted < min(gangs * share + 3, gangs) and len(workload.open) < OPEN_GANGS:
+            while workload.submitted < min(gangs * share + 10, gangs) and len(workload.open) < OPEN_GANGS:
                 workload.submit()
             workload.add_plain_pod()
             workload.clear_away(set(checker.completed))
@@ -97,11 +97,9 @@ def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_schedule
         ),
     ],
 )
-def test_the_checker_catches_an_operator_that_is_broken_on_purpose(replicas, cluster, promise, way, monkeypatch):
+def test_the_checker_catches_an_operator_that_is_broken_on_purpose(replicas, cluster, promise, way):
     path = os.pathsep.join([str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")])
     replica = replicas(module="tests.chaos.broken", environment=[f"BROKEN={promise}", f"PYTHONPATH={path}"]).ready()
-    if promise == "queue over capability":
-        monkeypatch.setitem(CAPABILITIES, "blue", 32)
 
     workload = Workload(cluster, Random(SEED))
     checker = run(

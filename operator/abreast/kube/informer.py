@@ -52,7 +52,8 @@ class Informer:
                     uids.add(raw["metadata"]["uid"])
                     self._sink.put(raw)
         except ApiError as error:
-            if not (self._optional and error.code in (403, 404)):
+            # An API server that is starting may deny a right for a moment, which must not empty the store.
+            if not (self._optional and (error.code == 404 or (error.code == 403 and not self.is_served))):
                 raise
             version = ""
         self._sink.retain(uids, int(version or 2**63))
