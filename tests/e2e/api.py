@@ -9,6 +9,12 @@ import requests
 from kubernetes import client, config
 
 _CLUSTER_STORAGE = ("StorageClass", "CSIDriver", "CSINode", "VolumeAttachment")
+_ADMISSION = (
+    "ValidatingWebhookConfiguration",
+    "MutatingWebhookConfiguration",
+    "ValidatingAdmissionPolicy",
+    "ValidatingAdmissionPolicyBinding",
+)
 PREFIXES = {
     "Job": "/apis/batch/v1",
     "CronJob": "/apis/batch/v1",
@@ -29,8 +35,7 @@ PREFIXES = {
     **dict.fromkeys((*_CLUSTER_STORAGE, "CSIStorageCapacity"), "/apis/storage.k8s.io/v1"),
     "Lease": "/apis/coordination.k8s.io/v1",
     "CustomResourceDefinition": "/apis/apiextensions.k8s.io/v1",
-    "ValidatingWebhookConfiguration": "/apis/admissionregistration.k8s.io/v1",
-    "MutatingWebhookConfiguration": "/apis/admissionregistration.k8s.io/v1",
+    **dict.fromkeys(_ADMISSION, "/apis/admissionregistration.k8s.io/v1"),
 }
 CLUSTER_SCOPED = {
     *_CLUSTER_STORAGE,
@@ -46,8 +51,7 @@ CLUSTER_SCOPED = {
     "QoSNodeResource",
     "PriorityClass",
     "CustomResourceDefinition",
-    "ValidatingWebhookConfiguration",
-    "MutatingWebhookConfiguration",
+    *_ADMISSION,
 }
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.builders import FREE_REPAIR, gang, job_gang, pod, pod_group, replicated, template
-from tests.e2e.api import eventually
-from tests.e2e.cluster import condition_of, is_gated
+from tests.e2e.api import ApiError, eventually
+from tests.e2e.cluster import condition_of, is_gated, name_of
 
 SHORT_BOUNDS = {"bindTimeoutSeconds": 4, "recoveryTimeoutSeconds": 2}
 
@@ -106,6 +106,32 @@ def test_nothing_is_released_while_the_scheduler_is_silent(cluster, scheduler):
         eventually(lambda: a.holds == nodes)
 
     a.wait_until("Running")
+    eventually(lambda: not cluster.list("Pod", namespace="abreast-system"))
+
+
+def test_a_gang_starts_though_the_scheduler_could_not_write_its_answer_to_the_canary(cluster, scheduler):
+    nodes = cluster.add_nodes(2, gpu=8)
+    with scheduler.frozen():
+        a = cluster.submit(gang("a", 2, gpu=8))
+        canary = name_of(eventually(lambda: cluster.list("Pod", namespace="abreast-system"))[0])
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods/status"]}
+        policy = {
+            "matchConstraints": {"resourceRules": [rule | {"resourceNames": [canary]}]},
+            "validations": [{"expression": "false"}],
+        }
+        binding = {"policyName": cluster.namespace, "validationActions": ["Deny"]}
+        for kind, spec in (("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)):
+            cluster.own({"kind": kind, "metadata": {"name": cluster.namespace}, "spec": spec})
+
+        def is_mute():
+            try:
+                cluster.patch("Pod", f"{canary}/status", {"status": {"message": "probe"}}, namespace="abreast-system")
+            except ApiError as error:
+                return "ValidatingAdmissionPolicy" in str(error)
+
+        eventually(is_mute)
+
+    a.wait_for_nodes(*nodes)
     eventually(lambda: not cluster.list("Pod", namespace="abreast-system"))
 
 

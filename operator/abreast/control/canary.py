@@ -28,7 +28,7 @@ from abreast.kube.resources import LEASES, PODS
 logger = logging.getLogger(__name__)
 
 _REPORT_AFTER = 5
-_REPLACE_AFTER = 10  # somebody may have deleted it
+_LONGEST_PATIENCE = 60
 _PAUSE_AFTER_ERROR = 1
 _LOOK_EVERY = 2
 _SCHEDULER_LEASE = Key("kube-system", "kube-scheduler")
@@ -44,7 +44,7 @@ class Canary:
         self._namespace = client.credentials.namespace
         self._asked = asyncio.Event()
         self._answered = asyncio.Event()
-        self._name = ""
+        self._flying: set[Key] = set()
         self._last_ticket = self._passed = 0
         self._waiting: dict[Key, int] = {}
         self.trouble: Cause | None = None
@@ -60,7 +60,7 @@ class Canary:
         return ticket <= self._passed
 
     def observe(self, pod: Pod) -> None:
-        if pod.key == Key(self._namespace, self._name) and pod.unschedulable is not None:
+        if pod.key in self._flying and pod.unschedulable is not None:
             self._answered.set()
 
     async def run(self) -> None:
@@ -92,17 +92,19 @@ class Canary:
 
     async def _fly(self) -> None:
         ticket, started = self._last_ticket, time.monotonic()
-        self._name = f"abreast-canary-{uuid.uuid4().hex[:10]}"
+        self._flying.clear()
         self._answered.clear()
-        pod = Record(
-            **identity(await self._client.create(PODS, helpers.canary(Key(self._namespace, self._name), self._image)))
-        )
+        pods = [await self._launch()]
         if not await _is_set_within(self._answered, _REPORT_AFTER):
             self._report("SchedulerSilent", "kube-scheduler has not answered the canary pod; it is down or busy")
-            # Behind a long backlog a new canary would be no quicker, so only a lost one is replaced.
-            while not await _is_set_within(self._answered, _REPLACE_AFTER):
-                if pod.uid not in {each.uid for each in await self._list()}:
-                    return
+            # The pod may be deleted, or its answer lost: kube-scheduler doesn't write that again for minutes.
+            # So a spare joins it. The first one stays, for behind a long backlog it is the quicker.
+            patience = _REPORT_AFTER
+            while not await _is_set_within(self._answered, patience):
+                for spare in pods[1:]:
+                    await self._delete(spare)
+                pods[1:] = [await self._launch()]
+                patience = min(patience * 2, _LONGEST_PATIENCE)
         metrics.CANARY_SECONDS.observe(time.monotonic() - started)
         metrics.SCHEDULER_SILENT.set(0)
         if (scheduler := await self._who_schedules()) != self._scheduler:
@@ -115,7 +117,13 @@ class Canary:
         self._waiting = {gang: theirs for gang, theirs in self._waiting.items() if theirs > ticket}
         if not self._waiting:
             self._asked.clear()
-        await self._delete(pod)
+        for pod in pods:
+            await self._delete(pod)
+
+    async def _launch(self) -> Record:
+        key = Key(self._namespace, f"abreast-canary-{uuid.uuid4().hex[:10]}")
+        self._flying.add(key)
+        return Record(**identity(await self._client.create(PODS, helpers.canary(key, self._image))))
 
     async def _who_schedules(self) -> str:
         try:
