@@ -26,11 +26,11 @@ def block(language):
 def install(tmp_path, monkeypatch):
     """Lays a package out as pip would."""
 
-    def package(source, entry_point):
+    def package(source, entry_point, group="abreast.plugins"):
         (tmp_path / "cool_racks.py").write_text(source)
         (info := tmp_path / "cool_racks-1.dist-info").mkdir()
         (info / "METADATA").write_text("Name: cool-racks\nVersion: 1\n")
-        (info / "entry_points.txt").write_text(f"[abreast.plugins]\n{entry_point}\n")
+        (info / "entry_points.txt").write_text(f"[{group}]\n{entry_point}\n")
         monkeypatch.syspath_prepend(tmp_path)
 
     yield package
@@ -48,6 +48,17 @@ def test_the_manuals_plugin_is_found_and_filters_and_scores(world, install):
 
     assert list(world.plan()["a"].assigned.values()) == ["n3"]
     assert "1 is too hot" in world.plan()["b"].no_fit.message
+
+
+def test_an_installed_policy_orders_the_gangs(world, install):
+    source = "from abreast.placement.policy import Policy\nclass Longest(Policy):\n"
+    source += "    def gang_key(self, gang, context): return -len(gang.key.name)"
+    install(source, "Longest = cool_racks:Longest", "abreast.policies")
+    world.rules = load_rules(Config.model_validate({"scheduling": {"gangOrder": ["Longest"]}}))
+    world.add_nodes(1, gpu=8)
+    world.add(*gang("a", 1, gpu=8), *gang("later", 1, gpu=8))
+
+    assert {name for name, placement in world.plan().items() if placement.assigned} == {"later"}
 
 
 @pytest.mark.parametrize(

@@ -22,9 +22,10 @@ def admitted(body):
     return body
 
 
-def test_the_webhook_keeps_other_gates_and_is_idempotent():
+@pytest.mark.parametrize("kind", [{}, {"restartPolicy": "Always"}], ids=["an init container", "a sidecar"])
+def test_the_webhook_keeps_other_gates_and_is_idempotent(kind):
     body = pod("a", "a", labels=RECLAIMED, schedulingGates=[{"name": "other"}])
-    body["spec"]["initContainers"] = [{"name": "init", "resources": {"requests": {"cpu": "500m"}}}]
+    body["spec"]["initContainers"] = [{"name": "init", "resources": {"requests": {"cpu": "500m"}}} | kind]
     once = admitted(body)
 
     assert once["spec"]["schedulingGates"] == [{"name": "other"}, {"name": GATE}]

@@ -91,6 +91,15 @@ def test_preferred_ends_with_the_tightest_rack_and_gives_way_when_it_must(world)
     assert len(world.plan()["b"].assigned) == 6
 
 
+def test_a_stateful_sets_ordinals_are_ranks(world):
+    add_racks(world, "a", 2, 2)
+    world.add(pod_group("a", 4, topology={"preferred": ["rack"]}))
+    for name, ordinal in zip("wxyz", "0213", strict=True):
+        world.add(pod(name, "a", gpu=8, labels={"apps.kubernetes.io/pod-index": ordinal}))
+    first, second, third, fourth = by_rank(world)
+    assert first == second != third == fourth
+
+
 def test_a_launcher_joins_its_workers(world):
     add_racks(world, "a", 1, 3)
     world.add(pod_group("a", 4, topology={"preferred": ["rack"]}), pod("launcher", "a", cpu=1))
