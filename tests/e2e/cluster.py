@@ -3,11 +3,12 @@
 import contextlib
 import copy
 import itertools
+import json
 import uuid
 
 from abreast.sandbox.manifests import node
 from tests.builders import GATE, GPU, GROUP, QUEUE, pod
-from tests.e2e.api import Api, ApiError, eventually, kind_of
+from tests.e2e.api import CLUSTER_SCOPED, Api, ApiError, eventually, kind_of
 
 _NAMESPACED = (
     "CronJob",
@@ -97,6 +98,17 @@ class Cluster(Api):
     def taint(self, name, key="maintenance", effect="NoSchedule"):
         self.patch("Node", name, {"spec": {"taints": [{"key": key, "effect": effect}] if key else None}})
 
+    def taint_and_evict(self, name, key="maintenance"):
+        self.taint(name, key, "NoExecute")
+        # Before 1.33 the evicting controller works only beside the node controller, which the sandbox lacks.
+        if int(json.loads(self.kubectl("get", "--raw", "/version"))["minor"]) < 33:
+            mark = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByTaintManager"}
+            for each in self.list("Pod", fieldSelector=f"spec.nodeName={name}"):
+                self.patch(
+                    "Pod", f"{name_of(each)}/status", [{"op": "add", "path": "/status/conditions/-", "value": mark}]
+                )
+                self.delete("Pod", name_of(each))
+
     def priority_class(self, value, **fields):
         name = f"{self.namespace}-{value}"
         self.own({"kind": "PriorityClass", "metadata": {"name": name}, "value": value} | fields)
@@ -138,7 +150,10 @@ class Cluster(Api):
         self.call("POST", "Pod", f"{name}/eviction", body)
 
     def events(self, kind, name, **options):
-        found = self.list("Event", fieldSelector=f"involvedObject.kind={kind},involvedObject.name={name}", **options)
+        selector = f"involvedObject.kind={kind},involvedObject.name={name}"
+        if kind in CLUSTER_SCOPED:  # an earlier test's object may have had the name
+            selector += f",involvedObject.uid={self.get(kind, name)['metadata']['uid']}"
+        found = self.list("Event", fieldSelector=selector, **options)
         return {event["reason"]: event for event in found if event["source"].get("component") == "abreast"}
 
     def wait_for_event(self, kind, name, reason, **options):

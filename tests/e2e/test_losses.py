@@ -30,7 +30,7 @@ def break_down(cluster, gang, node):
     """As the node controller does it. The pod then terminates for ever."""
     eventually(lambda: gang.condition("Ready").get("status") == "True")
     cluster.patch("Node", f"{node}/status", {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}})
-    cluster.taint(node, "example.com/dead", "NoExecute")
+    cluster.taint_and_evict(node, "example.com/dead")
 
 
 def delete_node(cluster, gang, node):
@@ -79,7 +79,7 @@ def test_with_no_spare_node_the_replacement_stays_gated(cluster):
     cluster.add_nodes(2, gpu=8)
     a = service(cluster, "a", 2)
 
-    cluster.taint("n2", effect="NoExecute")
+    cluster.taint_and_evict("n2")
     a.wait_until("Running", "1 node has the taint maintenance")
     waiting = a.names
     cluster.submit(gang("clock", 9, gpu=8, group={"scheduleTimeoutSeconds": 2})).wait_until("TimedOut")
