@@ -142,6 +142,19 @@ def test_a_plan_leaves_what_is_past_its_effort_to_the_next_ones_in_order(world):
     assert all(leader.placement(name).assigned for name in names)
 
 
+def test_a_long_line_of_a_few_shapes_takes_a_few_plans_and_keeps_its_order(world):
+    world.add_nodes(1, gpu=8)
+    names = [f"g{number:03}" for number in range(300)]
+    world.add(*(body for number, name in enumerate(names) for body in gang(name, 1, gpu=9 + number % 6)))
+    leader = Leader(world, effort=1)
+
+    assert len(leader.turn()) < len(names)
+    for _ in range(6):
+        leader.turn()
+    assert not leader.board.unfinished
+    assert [leader.board.states[Key("test", name)].place_in_line for name in names] == list(range(1, 301))
+
+
 def test_a_gang_of_too_many_shapes_is_refused_without_a_plan(world):
     world.add_nodes(1)
     world.add(pod_group("a", 1), *(pod(f"a-{n}", "a", cpu=f"{n + 1}m") for n in range(MAX_SHAPES + 1)))

@@ -55,14 +55,15 @@ class Planner:
         turns = _Turns(session)
         placements, in_line, parkable = {}, {}, []
         for gang in in_turn(session):
-            if turns.spent > situation.effort and gang.holds_nothing:
-                continue
-            placement, hope = turns.take(gang)
-            placements[gang.key] = placement
-            if not placement.assigned and not gang.started:
+            # A known refusal costs nothing, so a long line of like gangs needs only a few plans.
+            must_wait = turns.spent > situation.effort and gang.holds_nothing
+            turn = turns.known(gang) or (None if must_wait else turns.take(gang))
+            if not (gang.started or (turn and turn.placement.assigned)):
                 in_line[gang.key] = order_of(session, gang)
-            if hope and gang.holds_nothing:
-                parkable.append(Spot(gang, hope, in_line.get(gang.key)))
+            if turn:
+                placements[gang.key] = turn.placement
+                if turn.hope and gang.holds_nothing:
+                    parkable.append(Spot(gang, turn.hope, in_line.get(gang.key)))
         for each in session.drains:
             session.snapshot.charge(each.rooms, -1)
         drain.make_way(session, placements)
@@ -102,16 +103,18 @@ class _Turns:
             *self._asking.gangs,
         }
 
-    def take(self, gang: Demand) -> _Turn:
-        session, queue = self._session, gang.spec.queue
-        if queue in self._stalled and not gang.firm:
-            return self._stalled[queue]
-        like = None
-        if gang.signature and not self._unlike:
-            like = gang.signature, gang.key.namespace, len(allocate.outlasting(session, gang))
-        if like in self._refusals:
-            return self._refusals[like]
+    def known(self, gang: Demand) -> _Turn | None:
+        if gang.spec.queue in self._stalled and not gang.firm:
+            return self._stalled[gang.spec.queue]
+        return self._refusals.get(self._likeness(gang))
 
+    def _likeness(self, gang: Demand) -> Hashable:
+        if not gang.signature or self._unlike:
+            return None
+        return gang.signature, gang.key.namespace, len(allocate.outlasting(self._session, gang))
+
+    def take(self, gang: Demand) -> _Turn:
+        session, queue, like = self._session, gang.spec.queue, self._likeness(gang)
         before = session.spent
         placement, drained, could_fit = self._decide(gang)
         turn = _Turn(placement)
