@@ -68,9 +68,15 @@ def test_a_head_that_never_fits_evicts_nothing_and_blocks_nobody(cluster):
     four.assert_untouched(4)
 
     borrower.wait_until("Waiting")
-    eventually(lambda: queue_status(cluster, "q1").get("counts", {}).items() >= {"running": 1, "waiting": 1}.items())
-    status = queue_status(cluster, "q1")
-    assert (status["allocated"][GPU], status["deserved"][GPU], status["share"]) == ("24", "24", "1")
+
+    def has_settled():
+        """A preemptor's placeholders count beside its bound members until they are deleted."""
+        status = queue_status(cluster, "q1")
+        assert status.get("counts", {}).items() >= {"running": 1, "waiting": 1}.items()
+        assert (status["allocated"][GPU], status["deserved"][GPU], status["share"]) == ("24", "24", "1")
+        return not three.placeholders
+
+    eventually(has_settled)
     assert cluster.kubectl("get", "gangqueue", "q1", "--no-headers").split()[:6] == ["q1", "Open", "1", "1", "1", "1"]
 
 
