@@ -83,6 +83,7 @@ def no_volume_slot(cluster):
     [no_pod_slot, a_taint, the_wrong_label, a_port_clash, a_repelling_pod, a_spread_limit, no_volume_slot],
     ids=lambda each: each.__name__,
 )
+@pytest.mark.slow
 def test_a_node_that_only_looks_free_is_never_reserved(cluster, obstacle):
     member, cause = obstacle(cluster)
     a = cluster.submit([pod_group("a", 1, suspend=True), member])
