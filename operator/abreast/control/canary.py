@@ -35,7 +35,7 @@ _SCHEDULER_LEASE = Key("kube-system", "kube-scheduler")
 
 
 class Canary:
-    """One pod at a time serves all the gangs that asked before it was created."""
+    """One answer serves all the gangs that asked before the first pod of its flight was created."""
 
     def __init__(self, client: Client, image: str, wake: Callable[[Key], None], wake_all: Callable[[], None]) -> None:
         self._client, self._image, self._wake, self._wake_all = client, image, wake, wake_all
