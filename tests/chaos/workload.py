@@ -5,6 +5,7 @@ pods. In the rough pool others do too, and the Job ignores pods that are marked 
 """
 
 import contextlib
+from random import Random
 
 import requests
 
@@ -40,6 +41,7 @@ def for_seconds(body, seconds):
 class Workload:
     def __init__(self, cluster, random):
         self._cluster, self._random = cluster, random
+        self._plain_random = Random(random.random())  # their number depends on timing, which must not change the gangs
         # kube-scheduler can't see a direct binding coming, so there its pods get nodes of their own.
         self.nodes = {
             pool: cluster.add_nodes(5, gpu=GPUS_PER_NODE, labels={"pool": pool}) for pool in ("calm", "rough")
@@ -80,7 +82,7 @@ class Workload:
             self.hopeless.add(name)
 
     def add_plain_pod(self, pool=None, *, urgent=False):
-        pool = "plain" if self._cluster.direct else pool or self._random.choice(list(self.nodes))
+        pool = "plain" if self._cluster.direct else pool or self._plain_random.choice(list(self.nodes))
         options = {"priorityClassName": self._urgent} if urgent else {}
         body = pod(
             f"plain-{self.plain_pods}",

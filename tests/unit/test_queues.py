@@ -200,3 +200,40 @@ def test_a_closed_zone_is_emptied_one_gang_at_a_time(world):
     world.change("PodGroup", "b", status={"stop": {"reason": "Revoked", "message": ""}})
     world.plan()
     assert world.last_plan.revoked == {}
+
+
+def backfilling(world, **options):
+    """`big` drains both nodes, and `short` is planned into the idle one, n2."""
+    world.add_nodes(2, gpu=8)
+    world.add(*gang("old", 1, gpu=8, group={"maxRuntimeSeconds": 600}))
+    world.start("old")
+    world.add(*gang("big", 2, gpu=8))
+    for name, node in (("big-0", "n1"), ("big-1", "n2")):
+        world.change("Pod", name, status={"nominatedNodeName": node})
+    world.record("big")
+    world.wait(2)
+    world.add(*gang("short", 2, gpu=2, group={"maxRuntimeSeconds": 300}, **options))
+
+
+def test_drained_room_is_given_up_only_as_far_as_a_backfilling_gang_holds_it(world):
+    def state():
+        plan = world.plan()
+        left = [(room.node, dict(room.requests)[GPU]) for room in plan["big"].leftovers]
+        return len(plan["big"].unheld), left, plan["short"].obstructed
+
+    backfilling(world)
+    assert state() == (0, [], True)
+    world.record("short")
+    assert state() == (0, [], True)
+
+    for name, left in (("short-0", 6), ("short-1", 4)):
+        world.change("Pod", name, status={"nominatedNodeName": "n2"})
+        assert state() == (1, [("n2", left)], True)
+
+
+def test_a_direct_gang_backfills_with_every_hold_in_place(world):
+    backfilling(world, schedulerName="abreast", schedulingGates=[])
+    plan = world.plan()
+
+    assert (set(plan["short"].assigned.values()), plan["short"].obstructed) == ({"n2"}, False)
+    assert (plan["big"].unheld, plan["big"].leftovers) == (frozenset(), ())

@@ -62,6 +62,10 @@ class Ledger:
                 charged[room] = account.charge(room)
         return charged
 
+    def taken(self, gang: Key) -> Counter[Room]:
+        """The room on which its pods and placeholders stand, or have a hold."""
+        return self._accounts[gang].pods if gang in self._accounts else Counter()
+
     def used_on(self, node: str) -> Counter[str]:
         return Counter(self.used.get(node))
 

@@ -91,7 +91,7 @@ class GangState:
         # Nothing lapses for a gang whose room is all in use, as most gangs' is.
         may_lapse = (assessment.started or not assessment.wants_room) and not dict.__eq__(charged, occupied)
         since, limit = attempt.running_since if attempt else None, gang.spec.max_runtime_seconds
-        starting = {self.placement.assigned[uid] for uid in self.placement.wave}
+        starting = self.placement.arrivals(gang.waiting)
         return Holder(
             key=gang.key,
             uid=gang.group.uid,
@@ -105,6 +105,7 @@ class GangState:
             ends_at=(since or now) + timedelta(seconds=limit) if limit else None,
             stop=assessment.status.stop.reason if assessment.status.stop else None,
             arriving=frozenset(starting.union(pod.pin for pod in gang.placed if pod.pin and not pod.node)),
+            exposed=charged - cache.ledger.taken(gang.key) if assessment.wants_room else Counter(),
             reclaimed=bool(attempt and attempt.reclaimed),
             preemption=gang.group.status.preemption,
         )

@@ -1,7 +1,7 @@
 """What the planner is asked, and what it answers."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -123,3 +123,11 @@ class Placement:
     leftovers: tuple[Room, ...] = ()  # what it holds in place of its `unheld` members while others start there
     volumes: tuple[VolumeChoice, ...] = ()  # what its direct members need before any of them is bound
     wanted: tuple[tuple[Shape, int], ...] = ()  # the members for which an autoscaler should bring nodes
+
+    def to_release(self, members: Iterable[Member]) -> Iterator[tuple[Member, str]]:
+        """Those of the wave that go through kube-scheduler, each with its node."""
+        return ((pod, self.assigned[pod.uid]) for pod in members if pod.uid in self.wave and not pod.direct)
+
+    def arrivals(self, members: Iterable[Member]) -> set[str]:
+        """The nodes on which one of them holds its room."""
+        return {node for pod, node in self.to_release(members) if pod.nominated == node}

@@ -89,6 +89,7 @@ class Session:
         self.nodes, self.now = self.snapshot.nodes, situation.now
         self.remembered = memory.about(self.nodes, self.tree)
         self.drains: list[Drain] = []
+        self.promised: list[Counter[Room]] = []  # the room that this plan has given out
         self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)  # by queue: resource to gang
         self.doomed: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.orders: dict[Key, tuple[object, ...]] = {}
@@ -129,6 +130,7 @@ class Session:
         """Room that the gang has left is not free yet: its holds and its record still stand."""
         rooms = gang.rooms(assigned) - gang.own if gang.firm else gang.rooms(assigned)
         self.snapshot.charge(rooms)
+        self.promised.append(rooms)
         self.shares.add(gang.spec.queue, total_of(rooms), preemptible=gang.spec.preemptible)
         standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}
         self.snapshot.move(

@@ -45,8 +45,8 @@ def drain(session: Session, gang: Demand) -> Drain | None:
 def make_way(session: Session, placements: dict[Key, Placement]) -> None:
     """Lets other gangs start on drained nodes. Call it last, with no drain charged.
 
-    A hold would block them, and no hold would let plain pods in. So while they are on their way, the gang that
-    drains holds only what they leave over, and they are released once that is so.
+    A hold would block them, and no hold would let plain pods in. So once they hold their own room, the gang that
+    drains holds only the rest, and they are released when that is so. No hold blocks a direct binding.
     """
     gangs = {gang.key: gang for gang in session.situation.line if gang.own or gang.key in placements}
     holding = [gang for gang in session.situation.line if gang.own and not gang.firm]
@@ -55,8 +55,11 @@ def make_way(session: Session, placements: dict[Key, Placement]) -> None:
     table, snapshot = session.nodes, session.snapshot
     arriving = {node for holder in session.tenancy.unsettled.values() for node in holder.arriving}
     starting = {key: each for key, each in placements.items() if each.wave}
-    arriving.update(node for each in starting.values() for node in each.assigned.values())
+    arriving.update(node for key, each in starting.items() for node in each.arrivals(gangs[key].members))
 
+    start = snapshot.checkpoint()
+    for rooms in (*session.promised, *(holder.exposed for holder in session.tenancy.unsettled.values())):
+        snapshot.charge(rooms, -1)  # nothing else keeps plain pods from this room yet
     for each in session.drains:
         leftovers = []
         for node in sorted(arriving.intersection(each.nodes.values())):
@@ -67,6 +70,7 @@ def make_way(session: Session, placements: dict[Key, Placement]) -> None:
                 leftovers.append(Room(node, left))
         unheld = frozenset(uid for uid, node in each.nodes.items() if node in arriving)
         placements[each.gang.key] = replace(placements[each.gang.key], unheld=unheld, leftovers=tuple(leftovers))
+    snapshot.undo(start)
 
     for key, placement in starting.items():
         others, start = [gang for gang in holding if gang.key != key], snapshot.checkpoint()
@@ -75,10 +79,9 @@ def make_way(session: Session, placements: dict[Key, Placement]) -> None:
         for gang in others:
             snapshot.charge(gang.own)
         over = snapshot.used > table.allocatable
-        wave = ((pod, placement.assigned[pod.uid]) for pod in gangs[key].members if pod.uid in placement.wave)
         if any(
             node in held or (node in touched and over[table.rows[node], table.vector(pod.requests) > 0].any())
-            for pod, node in wave
+            for pod, node in placement.to_release(gangs[key].members)
         ):
             placements[key] = replace(placement, obstructed=True)
         snapshot.undo(start)

@@ -25,7 +25,8 @@ class Holder:
     running_since: datetime | None = None
     ends_at: datetime | None = None  # at the latest
     stop: str | None = None  # why it is being stopped
-    arriving: frozenset[str] = frozenset()  # nodes that its members are on their way to
+    arriving: frozenset[str] = frozenset()  # nodes that its members are on their way to, through kube-scheduler
+    exposed: Counter[Room] = field(default_factory=Counter)  # the part of `rooms` that it is to start on and does not hold
     lapsing: Counter[Room] = field(default_factory=Counter)  # the part of `rooms` that it is about to give up
     reclaimed: bool = False
     preemption: Preemption | None = None
@@ -87,7 +88,7 @@ class Tenancy:
             nodes.update(room.node for room in holder.rooms)
         if holder.lasting:
             self.lasting[key] = holder
-        if holder.stop or holder.arriving or holder.lapsing or holder.preemption:
+        if holder.stop or holder.arriving or holder.exposed or holder.lapsing or holder.preemption:
             self.unsettled[key] = holder
         if holder.spec.revocable:
             self.revocable[key] = holder
