@@ -105,7 +105,7 @@ class Gangs:
             self._placeholders.count(pod.group_key, pod.uid, step)
         elif isinstance(pod, Scout):
             self._scouts.count(pod.group_key, pod.uid, step)
-        if isinstance(pod, Member | Placeholder):
+        if isinstance(pod, (Member, Placeholder)):
             self._wake(pod.group_key)
 
     def _forget_finished(self, gang: Key, pods: list[Member]) -> None:

@@ -56,15 +56,13 @@ class Ledger:
         self._replace(gang, self._accounts[gang].assumed, rooms)
 
     def charged(self, gang: Key) -> Counter[Room]:
-        charged: Counter[Room] = Counter()
-        if account := self._accounts.get(gang):
-            for room in account.pods.keys() | account.recorded.keys() | account.assumed.keys():
-                charged[room] = account.charge(room)
-        return charged
+        account = self._accounts.get(gang)
+        return _larger(_larger(account.pods, account.recorded), account.assumed).copy() if account else Counter()
 
-    def taken(self, gang: Key) -> Counter[Room]:
-        """The room on which its pods and placeholders stand, or have a hold."""
-        return self._accounts[gang].pods if gang in self._accounts else Counter()
+    def exposed(self, gang: Key) -> Counter[Room]:
+        """What is charged to it where none of its pods and placeholders stands or has a hold."""
+        charged, account = self.charged(gang), self._accounts.get(gang)
+        return charged - account.pods if account and account.pods else charged
 
     def used_on(self, node: str) -> Counter[str]:
         return Counter(self.used.get(node))
@@ -73,24 +71,29 @@ class Ledger:
         account = self._accounts[gang]
         if dict.__eq__(counts, rooms):
             return self._close_if_empty(gang)
-        charged = {room: account.charge(room) for room in counts.keys() | rooms.keys()}
+        rest = _larger(account.pods, account.assumed if counts is account.recorded else account.recorded)
+        before, after = _larger(rest, counts), _larger(rest, rooms)
+        if not dict.__eq__(before, after):
+            for room, count in after.items():
+                self._charge(room, count - before.get(room, 0) if before else count)
+            for room in before.keys() - after.keys():
+                self._charge(room, -before[room])
         counts.clear()
         counts.update(rooms)
-        for room, before in charged.items():
-            self._charge(room, account.charge(room) - before)
         return self._close_if_empty(gang)
 
     def _charge(self, room: Room, count: int) -> None:
         if not count:
             return
-        used = self.used[room.node]
-        for name, amount in room.requests:
+        node, requests = room
+        used = self.used[node]
+        for name, amount in requests:
             used[name] = used.get(name, 0) + amount * count
         if not used["pods"]:
-            del self.used[room.node]
-        self.changed_nodes.add(room.node)
+            del self.used[node]
+        self.changed_nodes.add(node)
         if count < 0:
-            self.freed_nodes.add(room.node)
+            self.freed_nodes.add(node)
 
     def _close_if_empty(self, gang: Key) -> None:
         account = self._accounts[gang]
@@ -98,7 +101,12 @@ class Ledger:
             del self._accounts[gang]
 
 
+def _larger(one: Counter[Room], other: Counter[Room]) -> Counter[Room]:
+    """Room by room. It may be either of them, since mostly they are equal or one is empty."""
+    return one if not other or dict.__eq__(one, other) else one | other if one else other
+
+
 def _entry(pod: Pod | None) -> tuple[Key | None, Room] | None:
-    if pod is None or pod.site is None:
+    if pod is None or (site := pod.site) is None:
         return None
-    return pod.group_key if isinstance(pod, Member | Placeholder) else None, Room(pod.site, pod.requests)
+    return pod.group_key if isinstance(pod, (Member, Placeholder)) else None, Room(site, pod.requests)

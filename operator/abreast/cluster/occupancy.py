@@ -84,7 +84,7 @@ class Occupancy:
         after = {pod.uid: nodes[pod.uid] for pod in members if pod.uid in nodes}
         if after:
             self._promises[gang] = after
-        for uid, _ in before.items() ^ after.items():
+        for uid, _ in before.items() ^ after.items() if before else after.items():
             self._settle(uid)
 
     def await_daemons(self, node: str, rooms: Counter[Room]) -> None:
@@ -145,14 +145,16 @@ class Occupancy:
             and not (after or pod.finished or (isinstance(pod, Member) and (pod.gates or pod.gated)))
         ):
             self._awaiting_volumes[uid] = pod
-        if _essence(before) != _essence(after) or was_awaiting != (uid in self._awaiting_volumes):
+        is_same = _essence(before) == _essence(after) if before and after else before is after
+        if not is_same or was_awaiting != (uid in self._awaiting_volumes):
             self._changed = self._news.residents = True
-            self._news.anything |= bool(before and before.pod.footprint.repels)
+            if before and before.pod.footprint.repels:
+                self._news.anything = True
             if before and before.standing == Standing.NOMINATED:
                 self._news.freed.add(before.node)
 
     def _resident(self, pod: Pod) -> Resident | None:
-        if pod.finished or isinstance(pod, Placeholder | Scout):
+        if pod.finished or isinstance(pod, (Placeholder, Scout)):
             return None
         if pod.node:
             return Resident(pod, pod.node, Standing.BOUND)
@@ -162,5 +164,5 @@ class Occupancy:
         return Resident(pod, pod.nominated, Standing.NOMINATED) if pod.nominated else None
 
 
-def _essence(resident: Resident | None) -> object:
-    return resident and (resident.node, resident.standing, resident.pod.labels, resident.pod.terminating)
+def _essence(resident: Resident) -> object:
+    return resident.node, resident.standing, resident.pod.labels, resident.pod.terminating

@@ -73,7 +73,7 @@ class GangState:
             arrived={pod.uid for pod in assessment.expectation.arrived},
             half_released=assessment.started and not running,
             running=running,
-            own=cache.ledger.charged(gang.key) - self._occupied(),
+            own=cache.ledger.charged(gang.key) - gang.occupied,
             kept={uid: node for uid, node in earlier.items() if uid in known},
             avoid=attempt.avoid_nodes or (),
             reserved=self.is_firm,
@@ -84,7 +84,7 @@ class GangState:
 
     def holder(self, cache: Cache, now: datetime) -> Holder | None:
         assessment, gang, attempt = self.assessment, self.assessment.gang, self.assessment.status.attempt
-        occupied = self._occupied()
+        occupied = gang.occupied
         charged = occupied if assessment.wants_room and not self.is_firm else cache.ledger.charged(gang.key)
         if not charged:
             return None
@@ -105,16 +105,13 @@ class GangState:
             ends_at=(since or now) + timedelta(seconds=limit) if limit else None,
             stop=assessment.status.stop.reason if assessment.status.stop else None,
             arriving=frozenset(starting.union(pod.pin for pod in gang.placed if pod.pin and not pod.node)),
-            exposed=charged - cache.ledger.taken(gang.key) if assessment.wants_room else Counter(),
+            exposed=cache.ledger.exposed(gang.key) if assessment.wants_room else Counter(),
             reclaimed=bool(attempt and attempt.reclaimed),
             preemption=gang.group.status.preemption,
         )
 
     def _wanted(self) -> Counter[Room]:
         return reservation.rooms(reservation.reserve(self.assessment, self.placement.assigned))
-
-    def _occupied(self) -> Counter[Room]:
-        return Counter(Room(pod.site, pod.requests) for pod in self.assessment.gang.pods if pod.site and not pod.gated)
 
     def _priority(self, cache: Cache) -> tuple[int, bool]:
         """And whether it may preempt."""

@@ -1,6 +1,7 @@
 """A gang as it stands at one moment: its PodGroup and its pods, sorted by state."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -12,6 +13,7 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import MAX_MEMBERS, AttemptOwner, Cause, PodGroup, PodGroupSpec
 from abreast.api.policy import Budget, Quota
 from abreast.api.storage import Claim
+from abreast.gang.reservation import Room
 
 
 def is_watched(owner: OwnerRef | AttemptOwner) -> bool:
@@ -39,9 +41,14 @@ def rank_order(pod: Member) -> tuple[object, ...]:
     return (pod.rank is None, pod.rank or 0, pod.created, _padded(pod.name) if pod.rank is None else pod.name)
 
 
-@lru_cache(maxsize=MAX_MEMBERS)
 def _padded(name: str) -> str:
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
+    stem = name.rstrip("0123456789")  # members share it, and mostly end in a number
+    return _padded_stem(stem) + name[len(stem) :].zfill(12 * (stem != name))
+
+
+@lru_cache(maxsize=MAX_MEMBERS)
+def _padded_stem(stem: str) -> str:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), stem)
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,12 @@ class Gang:
     @cached_property
     def bound(self) -> list[Member]:
         return [pod for pod in self.placed if pod.node]
+
+    @cached_property
+    def occupied(self) -> Counter[Room]:
+        """By the pods that no longer wait for us, terminating ones too."""
+        gone_on = (pod for pod in self.pods if (pod.node or pod.pin or pod.nominated) and not pod.gated)
+        return Counter(Room(site, pod.requests) for pod in gone_on if (site := pod.site))
 
     @cached_property
     def ungated(self) -> list[Member]:

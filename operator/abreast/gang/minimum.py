@@ -27,7 +27,7 @@ class Minimum:
 
     def after(self, members: Sequence[Member]) -> "Minimum":
         """What is still missing once these members are counted."""
-        return self.minus(len(members), Counter(pod.role for pod in members))
+        return self.minus(len(members), Counter(pod.role for pod in members) if self.roles else {})
 
     def plus(self, members: Sequence[Member]) -> "Minimum":
         return Minimum(self.size + len(members), Counter(self.roles) + Counter(pod.role for pod in members))

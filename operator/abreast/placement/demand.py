@@ -64,6 +64,8 @@ class Demand:
 
     def needed(self, best_first: Sequence[Member] | None = None) -> list[Member]:
         """The first members that make the minimum. A gang starts only with room for the expected ones too."""
+        if len(self.members) == self.minimum.total and not (self.minimum.roles or self.arrived or self.stand_ins):
+            return list(self.members)
         others = [pod for pod in best_first or self.members if pod.uid not in self.arrived]
         choice = self.minimum.choose(pod.role for pod in others)
         chosen = {pod.uid for pod, needed in zip(others, choice, strict=True) if needed}

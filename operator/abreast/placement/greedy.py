@@ -74,15 +74,14 @@ def side_by_side(placer: Placer, since: int) -> None:
     """Swaps like members among the places that they got, so that neighbouring ranks are neighbours."""
     topology, placed = placer.ties.topology, placer.placed
     keys = [*topology.preferred, *([topology.segment.key] if topology.segment else [])]
-    tiers = [each.tolist() for each in regions.levels(placer.nodes, keys)]
+    tiers = regions.levels(placer.nodes, keys)
     position = {placed[index][0].uid: index for index in range(since, len(placed))}
     everyone = (*placer.demand.members, *placer.demand.stand_ins)
     for batch in placer.batches(pod for pod in everyone if pod.uid in position):
-        places = sorted(
-            (position[pod.uid] for pod in batch),
-            key=lambda index: (*(domains[placed[index][1]] for domains in tiers), placed[index][1]),
-        )
-        for pod, index in zip(batch, places, strict=True):
+        places = np.array([position[pod.uid] for pod in batch])
+        rows = np.array([placed[index][1] for index in places.tolist()])
+        order = np.lexsort([rows, *(domains[rows] for domains in reversed(tiers))])
+        for pod, index in zip(batch, places[order].tolist(), strict=True):
             placed[index] = pod, placed[index][1]
 
 

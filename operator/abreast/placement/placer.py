@@ -11,7 +11,6 @@ import numpy as np
 from abreast.api.affinity import PodTerm, Spread
 from abreast.api.pod import Member
 from abreast.api.quantity import sum_requests
-from abreast.gang.reservation import Room
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import Floats, Ints, Mask
 from abreast.placement.plugin import MAX_SCORE, UNLIMITED, Limit, PluginError
@@ -62,17 +61,22 @@ class Placer:
         self.ties = Ties(self.nodes, demand.spec.topology, demand.placed, everyone)
 
         keys = self._label_keys(everyone)
-        signatures = {pod.uid: (id(pod.shape), pod.priority, *map(pod.labels.get, keys)) for pod in everyone}
-        samples = {signatures[pod.uid]: pod for pod in reversed(everyone)}
+        signatures = [
+            (id(pod.shape), pod.priority, tuple(map(pod.labels.get, keys)) if keys else ()) for pod in everyone
+        ]
+        samples = dict(zip(reversed(signatures), reversed(everyone), strict=True))
         snapshot.peers = list(samples.values())
         kinds = {
             signature: Kind(pod, self._prepare("pre_filter", pod, profile.for_member(pod).plugins))
             for signature, pod in samples.items()
         }
-        self.kind_of = {uid: kinds[signature] for uid, signature in signatures.items()}
+        self.kind_of = {pod.uid: kinds[signature] for pod, signature in zip(everyone, signatures, strict=True)}
+        self._all_alike = len(kinds) == 1 and not self.ties.topology.segment
 
     def batches(self, members: Iterable[Member]) -> list[list[Member]]:
         """Members that can stand in for each other."""
+        if self._all_alike:
+            return [batch] if (batch := list(members)) else []
         groups: dict[Hashable, list[Member]] = {}
         for pod in members:
             groups.setdefault((self.kind_of[pod.uid], self.ties.segment_of(pod)), []).append(pod)
@@ -111,8 +115,9 @@ class Placer:
     def put(self, pods: Sequence[Member], rows: Sequence[int]) -> None:
         names = self.nodes.names
         pairs = list(zip(pods, rows, strict=False))
-        self.snapshot.charge(Counter(Room(names[row], pod.requests) for pod, row in pairs))
-        self.snapshot.move(Resident(pod, names[row], Standing.PLANNED) for pod, row in pairs)
+        self.snapshot.charge_rows([row for _, row in pairs], [pod.requests for pod, _ in pairs])
+        planned = Standing.PLANNED
+        self.snapshot.move([Resident(pod, names[row], planned) for pod, row in pairs])
         self.ties.note(pairs, len(self.placed))
         self.placed += pairs
 
@@ -159,7 +164,7 @@ class Placer:
         except Exception as error:
             raise PluginError(f"the plugin {plugin} failed: {type(error).__name__}: {error}") from error
 
-    def _label_keys(self, members: Sequence[Member]) -> list[str]:
+    def _label_keys(self, members: Sequence[Member]) -> tuple[str, ...]:
         """Only labels that some rule reads tell members apart. An index label would make each its own kind."""
         shapes = {id(pod.shape): pod.shape for pod in members}.values()
         footprints = [shape.footprint for shape in shapes] + [pod.footprint for pod in self.snapshot.newcomers()]
@@ -173,7 +178,7 @@ class Placer:
             *(rule for shape in shapes for rule in shape.spreads),
         ]
         keys = {requirement.key for rule in rules for requirement in rule.selector or ()}
-        return sorted(keys | self.profile.label_keys)
+        return tuple(sorted(keys | self.profile.label_keys))
 
 
 def room_under(limits: Iterable[Limit], size: int, within: Mask | None = None) -> Ints:

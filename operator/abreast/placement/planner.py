@@ -106,7 +106,7 @@ class _Turns:
     def known(self, gang: Demand) -> _Turn | None:
         if gang.spec.queue in self._stalled and not gang.firm:
             return self._stalled[gang.spec.queue]
-        return self._refusals.get(self._likeness(gang))
+        return self._refusals.get(self._likeness(gang)) if self._refusals else None
 
     def _likeness(self, gang: Demand) -> Hashable:
         if not gang.signature or self._unlike:
@@ -114,7 +114,7 @@ class _Turns:
         return gang.signature, gang.key.namespace, len(allocate.outlasting(self._session, gang))
 
     def take(self, gang: Demand) -> _Turn:
-        session, queue, like = self._session, gang.spec.queue, self._likeness(gang)
+        session, queue = self._session, gang.spec.queue
         before = session.spent
         placement, drained, could_fit = self._decide(gang)
         turn = _Turn(placement)
@@ -127,7 +127,7 @@ class _Turns:
             session.snapshot.charge(drained.rooms)
         elif not (is_head or placement.wanted or any(gang.key in each.values() for each in session.earmarked.values())):
             turn = _Turn(placement, self._hope(gang, placement))
-            if like:
+            if like := self._likeness(gang):
                 self._refusals[like] = turn
         if is_head:
             message = f"the queue {queue} is StrictFIFO, and {gang.key} is ahead of it"

@@ -1,6 +1,7 @@
 """The pods that are on a node or on their way to one, indexed by what the filters ask about."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -27,39 +28,42 @@ class Resident(NamedTuple):
 Tag = tuple[str, Hashable]
 
 
-def tags(resident: Resident) -> Iterator[Tag]:
-    pod, footprint = resident.pod, resident.pod.footprint
-    yield "namespace", pod.namespace
-    if resident.standing == Standing.NOMINATED:
-        yield "nominated", None
+def tags(resident: Resident) -> Collection[Tag]:
+    pod, _, standing = resident
+    found: list[Tag] = [("namespace", pod.namespace)]
+    if standing == Standing.NOMINATED:
+        found.append(("nominated", None))
     if isinstance(pod, Member) and pod.shape.single_numa:
-        yield "numa", None
+        found.append(("numa", None))
     if pod.terminating:
-        yield "terminating", None
-    if any(footprint):
-        yield from (("port", port[:2]) for port in footprint.ports)
-        yield from (("repels", term) for term in footprint.repels)
-        yield from (("prefers", preference) for preference in footprint.preferences)
-        yield from (("claim", Key(pod.namespace, use.name)) for use in footprint.claims)
-        yield from (("disk", disk.name) for disk in footprint.disks)
-        if footprint.claims or footprint.inline:
-            yield "volumes", None
+        found.append(("terminating", None))
+    if not any(footprint := pod.footprint):
+        return found
+    found += (("port", port[:2]) for port in footprint.ports)
+    found += (("repels", term) for term in footprint.repels)
+    found += (("prefers", preference) for preference in footprint.preferences)
+    found += (("claim", Key(pod.namespace, use.name)) for use in footprint.claims)
+    found += (("disk", disk.name) for disk in footprint.disks)
+    if footprint.claims or footprint.inline:
+        found.append(("volumes", None))
+    return dict.fromkeys(found)
 
 
 class Residents:
     def __init__(self) -> None:
         self.by_uid: dict[str, Resident] = {}
-        self._tagged: dict[str, dict[Any, dict[str, Resident]]] = {}
+        self._tagged: defaultdict[str, dict[Any, dict[str, Resident]]] = defaultdict(lambda: defaultdict(dict))
 
     def put(self, resident: Resident) -> None:
-        self.remove(resident.pod.uid)
-        self.by_uid[resident.pod.uid] = resident
+        if (uid := resident.pod.uid) in self.by_uid:
+            self.remove(uid)
+        self.by_uid[uid] = resident
         for kind, value in tags(resident):
-            self._tagged.setdefault(kind, {}).setdefault(value, {})[resident.pod.uid] = resident
+            self._tagged[kind][value][uid] = resident
 
     def remove(self, uid: str) -> None:
         if resident := self.by_uid.pop(uid, None):
-            for kind, value in set(tags(resident)):
+            for kind, value in tags(resident):
                 del self._tagged[kind][value][uid]
                 if not self._tagged[kind][value]:
                     del self._tagged[kind][value]

@@ -9,6 +9,7 @@ import numpy as np
 
 from abreast.api.affinity import Namespaces
 from abreast.api.pod import Member, Pod
+from abreast.api.quantity import Amounts
 from abreast.api.storage import Storage
 from abreast.gang.reservation import Room
 from abreast.placement.nodes import Ints, NodeTable
@@ -104,15 +105,18 @@ class Snapshot:
         self._moves += [(each, rows[each.node], sign) for each in residents if each.node in rows]
 
     def charge(self, rooms: Counter[Room], sign: int = 1) -> None:
-        known = [(room, count) for room, count in rooms.items() if room.node in self.nodes.rows]
-        if not known:
+        rows = self.nodes.rows
+        if known := [(rows[node], requests, n * sign) for (node, requests), n in rooms.items() if node in rows]:
+            self.charge_rows(*zip(*known, strict=True))
+
+    def charge_rows(self, rows: Sequence[int], requests: Sequence[Amounts], counts: Sequence[int] = (1,)) -> None:
+        if not rows:
             return
-        vectors = {requests: self.nodes.vector(requests) for requests in {room.requests for room, _ in known}}
-        rows = np.array([self.nodes.rows[room.node] for room, _ in known], dtype=np.int64)
-        counts = np.array([count * sign for _, count in known], dtype=np.int64)
-        change = np.array([vectors[room.requests] for room, _ in known], dtype=np.int64) * counts[:, None]
-        np.add.at(self.used, rows, change)
-        self._charges.append((rows, change))
+        numbers: dict[Amounts, int] = {}
+        choice = [numbers.setdefault(each, len(numbers)) for each in requests]
+        change = np.array(list(map(self.nodes.vector, numbers)), dtype=np.int64)[choice] * np.array(counts)[:, None]
+        self._charges.append((np.array(rows, dtype=np.int64), change))
+        np.add.at(self.used, *self._charges[-1])
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(len(self._charges), len(self._moves))

@@ -32,6 +32,7 @@ def first_wave(placer: Placer, sequence: Sequence[tuple[Member, int]]) -> tuple[
     claims = Counter(
         claim.key
         for pod in (*on_their_way, *(pod for pod, _ in sequence))
+        if pod.footprint.claims
         for claim in awaits_consumer(placer.snapshot.storage, pod)
     )
     if not spreading and not any(pod.shape.attracts for pod in pods) and max(claims.values(), default=0) < 2:

@@ -26,7 +26,7 @@ class Holder:
     ends_at: datetime | None = None  # at the latest
     stop: str | None = None  # why it is being stopped
     arriving: frozenset[str] = frozenset()  # nodes that its members are on their way to, through kube-scheduler
-    exposed: Counter[Room] = field(default_factory=Counter)  # the part of `rooms` that it is to start on and does not hold
+    exposed: Counter[Room] = field(default_factory=Counter)  # the part of `rooms` that no hold protects yet
     lapsing: Counter[Room] = field(default_factory=Counter)  # the part of `rooms` that it is about to give up
     reclaimed: bool = False
     preemption: Preemption | None = None
