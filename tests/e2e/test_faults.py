@@ -88,13 +88,24 @@ def test_a_leader_that_is_cut_off_steps_down_and_its_late_writes_fail(replicas, 
     eventually(lambda: standby.leads)
     assert not leader.leads
     b.wait_until("Running")
-    eventually(lambda: leader.page("readyz").startswith("waiting for: "))
+    eventually(lambda: {"pods", "podgroups"} <= set(leader.page("readyz").replace(",", " ").split()))
 
     leader.link.heal()
     late = eventually(lambda: (found := [each for each in leader.link.writes if is_release(*each[:2])])[1:] and found)
     assert {each.code for each in late} == {409}
     a.assert_gated(2)
     leader.ready()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("plural", ["podgroups", "nodes"])
+def test_a_replica_is_not_ready_while_one_of_its_watches_fails(replicas, plural):
+    replica = replicas().ready()
+    replica.link.fail(503, 1000, lambda method, path: f"/{plural}?" in path and "watch=" in path)
+
+    eventually(lambda: replica.page("readyz") == f"waiting for: {plural}\n")
+    replica.link.heal()
+    replica.ready()
 
 
 def test_a_leader_that_was_paused_writes_nothing_when_it_wakes(replicas, cluster):

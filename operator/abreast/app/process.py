@@ -21,6 +21,7 @@ from abreast.app.webhook_tls import follow_certificate, maintain_certificate
 from abreast.control.term import Setup, Term
 from abreast.handlers.custom_resources import watching
 from abreast.handlers.runner import run_kopf
+from abreast.handlers.watch_health import WatchHealth
 from abreast.handlers.webhook import Tls, serve_webhook
 from abreast.kube.client import Client
 from abreast.kube.credentials import load_credentials
@@ -53,6 +54,7 @@ class _Operator:
         self._informers = {
             kind: each for kind, each in informers(client, self._cache).items() if kind not in self._custom
         }
+        self._kopf_health = WatchHealth((kind.plural for kind in self._custom), self._watch_seconds)
         self._lease = Lease(client, client.credentials.namespace)
         self._webhook_serving = threading.Event()
 
@@ -63,13 +65,19 @@ class _Operator:
                 await stack.enter_async_context(serving_endpoints(*http, self._not_ready))
             await _until_one_ends(
                 *(informer.run(self._watch_seconds) for informer in self._informers.values()),
-                run_kopf(watching(self._custom), self._kubeconfig, watch_seconds=self._watch_seconds),
+                run_kopf(
+                    watching(self._custom),
+                    self._kubeconfig,
+                    watch_seconds=self._watch_seconds,
+                    middlewares=[self._kopf_health.observe],
+                ),
                 self._campaign(),
                 *([self._serve_webhook(self._config.webhook)] if self._config.webhook else []),
             )
 
     def _not_ready(self) -> list[str]:
         missing = [kind.plural for kind, informer in self._informers.items() if not informer.is_healthy]
+        missing += self._kopf_health.failing()
         return missing + ["webhook"] * bool(self._config.webhook and not self._webhook_serving.is_set())
 
     async def _campaign(self) -> None:

@@ -7,9 +7,11 @@ our tasks when it stops. Here it can do none of that, and a busy cycle does not 
 import asyncio
 import logging
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import aiohttp
 import kopf
 
 from abreast.kube.credentials import load_credentials
@@ -24,13 +26,14 @@ async def run_kopf(
     kubeconfig: Path | None,
     server: kopf.WebhookServerProtocol | None = None,
     watch_seconds: int = 30,
+    middlewares: Sequence[aiohttp.ClientMiddlewareType] = (),
 ) -> None:
     """Starts it again whenever it fails, until this task is cancelled."""
 
     @kopf.on.login(registry=registry)
     async def login(**_: object) -> kopf.AiohttpSession:
         credentials = await load_credentials(kubeconfig)
-        return kopf.AiohttpSession(server=credentials.server, aiohttp_session=credentials.session())
+        return kopf.AiohttpSession(server=credentials.server, aiohttp_session=credentials.session(*middlewares))
 
     def serve() -> None:
         while not stop.is_set():
@@ -73,6 +76,7 @@ def _settings(server: kopf.WebhookServerProtocol | None, watch_seconds: int) -> 
     settings.persistence.diffbase_storage = _NoDiffs()
     settings.scanning.disabled = True  # it would need the right to watch every CRD
     settings.process.ultimate_exiting_timeout = None  # it would kill the process ten minutes after a restart
+    settings.networking.error_backoffs = (0.2, 0.5, 1, *[2] * 30)  # its own pauses would outlast an outage by far
     settings.watching.chunk_size = 500
     settings.watching.server_timeout = watch_seconds
     settings.watching.client_timeout = watch_seconds + 5

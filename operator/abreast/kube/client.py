@@ -21,7 +21,7 @@ from abreast.kube.resources import PODS, Resource, resource_in
 
 _JSON = "application/json"
 _PAGE_SIZE = 500
-_STALLED_AFTER = 5
+STALLED_AFTER = 5
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
 _CONCURRENT_REQUESTS = 64
 _requests, _writes = cache(metrics.API_REQUESTS.labels), cache(metrics.API_WRITES.labels)
@@ -80,7 +80,7 @@ class Client:
         """Events until the server ends the stream. One that it fails to end in time has stalled."""
         query = {"watch": "1", "allowWatchBookmarks": "1", "resourceVersion": since, "timeoutSeconds": seconds}
         url = f"{resource.path(namespace)}?{urlencode(query)}"
-        timeout = aiohttp.ClientTimeout(total=seconds + _STALLED_AFTER, sock_connect=5)
+        timeout = aiohttp.ClientTimeout(total=seconds + STALLED_AFTER, sock_connect=5)
         try:
             async with await self._send("GET", url, None, _JSON, timeout) as response:
                 rest = b""

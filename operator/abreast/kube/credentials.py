@@ -57,7 +57,7 @@ class Credentials:
         self.configuration.connection_pool_maxsize = 0  # no limit: the client has its own, and watches must not count
         return RESTClientObject(self.configuration)
 
-    def session(self) -> aiohttp.ClientSession:
+    def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         """The same connection as a plain session, for kopf."""
 
         async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
@@ -72,7 +72,7 @@ class Credentials:
             connector=aiohttp.TCPConnector(ssl=self.transport().ssl_context),
             proxy=self.configuration.proxy,
             trust_env=_may_use_proxy(self.server),
-            middlewares=(sign,),
+            middlewares=(*middlewares, sign),
         )
 
 

@@ -13,7 +13,7 @@ from abreast.kube.resources import Resource
 
 logger = logging.getLogger(__name__)
 
-_BROKEN_AFTER = 10
+BROKEN_AFTER = 10
 _LOOK_FOR_CRD_EVERY = 5
 
 
@@ -40,7 +40,7 @@ class Informer:
 
     @property
     def is_healthy(self) -> bool:
-        broken = self._failing_since is not None and time.monotonic() > self._failing_since + _BROKEN_AFTER
+        broken = self._failing_since is not None and time.monotonic() > self._failing_since + BROKEN_AFTER
         return self.synced.is_set() and not broken
 
     async def list(self) -> None:

@@ -1,0 +1,28 @@
+"""Whether kopf's watches work. It retries them in silence, so its requests are observed."""
+
+import time
+from collections.abc import Iterable
+
+import aiohttp
+
+from abreast.kube.client import STALLED_AFTER
+from abreast.kube.informer import BROKEN_AFTER
+
+
+class WatchHealth:
+    def __init__(self, plurals: Iterable[str], watch_seconds: int) -> None:
+        self._good_until = dict.fromkeys(plurals, 0.0)
+        self._lifetime = watch_seconds + STALLED_AFTER + BROKEN_AFTER  # a sound watch is opened again before that
+
+    def failing(self) -> list[str]:
+        return [plural for plural, until in self._good_until.items() if time.monotonic() > until]
+
+    async def observe(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        plural = request.url.name
+        if plural not in self._good_until:
+            return await send(request)
+        self._good_until[plural] = min(self._good_until[plural], time.monotonic() + BROKEN_AFTER)
+        response = await send(request)
+        if response.ok and "watch" in request.url.query:
+            self._good_until[plural] = time.monotonic() + self._lifetime
+        return response
