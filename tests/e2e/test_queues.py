@@ -168,8 +168,12 @@ def test_a_short_gang_backfills_drained_room_and_the_big_one_starts_on_time(clus
     cluster.create(pod("plain", gpu=1))
     too_long = cluster.submit(gang("too-long", 1, gpu=4, group={"maxRuntimeSeconds": 900}))
     too_long.wait_until("Waiting", "room is kept for")
+    helpers = {"namespace": "abreast-system", "labelSelector": "abreast.dev/helper=placeholder"}
+    placeholders = cluster.list("Pod", **helpers)
 
     b = running(cluster, gang("b", 1, gpu=4, group={"maxRuntimeSeconds": 300}))
+    if cluster.direct:
+        assert cluster.list("Pod", **helpers) == placeholders
     eventually(lambda: a.holds == nodes and (cluster.direct or not a.placeholders))
     assert (b.nodes, cluster.node_of("plain"), too_long.gated) == (["n2"], None, 1)
     assert not cluster.list("Event", fieldSelector="reason=FailedScheduling,involvedObject.name=b-0")

@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import orjson
+from pydantic import ValidationError
+
 from abreast.adapters.enabled import Adapters
 from abreast.api import names
 from abreast.api.foreign import parse_foreign
@@ -101,9 +104,8 @@ class _Submission:
     def _put(self, kind: str, body: Raw) -> None:
         if kind == "PodGroup" and not is_name(body["metadata"]["name"]):
             raise ValueError("metadata.name must be at most 63 lower-case letters, digits, '-' and '.'")
-        known = {field.alias for field in _FIELDS[kind].model_fields.values()} if kind in _FIELDS else None
-        if known and (unknown := sorted(body.get("spec", {}).keys() - known)):
-            raise ValueError(f"unknown field spec.{unknown[0]}")
+        if kind in _FIELDS:
+            _check_strictly(_FIELDS[kind], body.get("spec", {}))
         if problem := self._world.problem_with(kind, self._world.put(kind, body)):
             raise ValueError(problem)
         if kind == "PodGroup":
@@ -126,6 +128,17 @@ class _Submission:
                 f"the gang {key} has been submitted already; ask `abreast why {key.name} -n {key.namespace}`"
             )
         self.gangs[key] = None
+
+
+def _check_strictly(model: type[Model], spec: Raw) -> None:
+    """As kubectl and the API server do: no unknown field at any depth, and no number in quotes."""
+    try:
+        model.model_validate_json(orjson.dumps(spec), strict=True, extra="forbid", by_name=False)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, ("spec", *first["loc"])))
+        unknown = first["type"] == "extra_forbidden"
+        raise ValueError(f"unknown field {field}" if unknown else f"{field}: {first['msg']}") from error
 
 
 def _verdict(world: WhatIf, key: Key) -> Raw:
