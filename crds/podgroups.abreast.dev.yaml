@@ -571,6 +571,7 @@ spec:
                 description: Among the waiting gangs of its queue, from 1.
             type: object
             description: Where the gang stands. Only the operator writes it.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

@@ -137,5 +137,6 @@ def test_a_gang_of_ten_thousand_stalls_neither_other_gangs_nor_the_webhook_nor_t
     huge.wait_until("Running", seconds=600)
     assert cluster.get("Lease", "abreast", namespace="abreast-system")["spec"]["acquireTime"] == lease["acquireTime"]
     assert "The Lease is lost" not in sandbox.processes.log("operator").read_text()[-1_000_000:]
+    cluster.delete("PodGroup", "huge")  # or placeholders would keep the room of each deleted member
     for name in huge.names:  # all at once would pass the API server's time limit
         cluster.delete("Pod", name, gracePeriodSeconds=0)

@@ -225,6 +225,7 @@ spec:
                 - type
             type: object
             description: How much of it is in use. Only the operator writes it.
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

@@ -245,4 +245,5 @@ spec:
                 - type
             type: object
             description: What it uses. Only the operator writes it.
+            x-kubernetes-map-type: atomic
         type: object

@@ -136,6 +136,8 @@ def _schema(model: type[Model]) -> Raw:
         # A default here would show a status that the operator never wrote.
         "status": _structural(fields["status"], source["$defs"], defaults=False),
     }
+    # It has one writer. Tracking who owns each field would be a third of the object, and of each write's cost.
+    schema["properties"]["status"]["x-kubernetes-map-type"] = "atomic"
     conditions = schema["properties"]["status"]["properties"]["conditions"]
     conditions |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     return schema

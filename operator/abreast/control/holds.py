@@ -14,6 +14,8 @@ from abreast.control.workqueue import Step
 from abreast.control.writes import Writer
 from abreast.gang.reservation import Room, rooms
 
+_PLACEHOLDERS_A_STEP = 500
+
 
 class Holds:
     def __init__(self, cache: Cache, writer: Writer, gang_only_nodes: Mapping[str, str] | None) -> None:
@@ -69,6 +71,8 @@ class Holds:
         if not placement.obstructed and not placement.volumes:  # these are about to be bound
             missing -= Counter(Room(nodes[pod.uid], pod.requests) for pod in direct if pod.uid in placement.wave)
         new = [room for room in missing.elements() if self._is_shared(room.node)]
+        if len(new) > _PLACEHOLDERS_A_STEP:  # the gang may be gone long before thousands are made
+            new, extra = new[:_PLACEHOLDERS_A_STEP], []
         if new or extra:
             lowest = min(gang.members or gang.pods, key=lambda pod: pod.priority, default=None)
             return partial(self._writer.placeholders, gang.key, new, lowest.priority_class if lowest else None, extra)
