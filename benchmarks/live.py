@@ -65,7 +65,8 @@ async def backlog_rate(rig: Rig, count: int, size: int, *, direct: bool) -> floa
     gangs = [f"gang{number}" for number in range(count // size)]
     groups = [group(name, size, queue="backlog") for name in gangs]
     pods = [pod(f"{name}-{rank}", name, direct=direct) for name in gangs for rank in range(size)]
-    await rig.create([_QUEUE, *pods, *groups])
+    await rig.create([_QUEUE])
+    await rig.create(body for n, each in enumerate(groups) for body in (*pods[n * size : (n + 1) * size], each))
     await rig.until(lambda: _has(rig, "Waiting", len(gangs)))
     await rig.settle()
     async with rig.bindings(len(pods)) as bound:
@@ -90,14 +91,13 @@ async def start_seconds(rig: Rig, name: str, *, as_gang: bool) -> float:
 
 async def add_waiting_gangs(rig: Rig, count: int) -> None:
     """Gangs of 2 in 40 shapes, which wait for 8 nodes that other pods fill."""
-    pool = {"nodeSelector": {"pool": "busy"}}
     await rig.create(pod(f"filler-{number}", gpus=8, nodeName=f"node-{number:05}") for number in range(8))
-    await rig.create(
-        pod(f"wait{number}-{rank}", f"wait{number}", gpus=1 + number % 8, cpu=str(1 + number % 5), **pool)  # type: ignore[arg-type]
-        for number in range(count)
-        for rank in range(2)
-    )
-    await rig.create(group(f"wait{number}", 2) for number in range(count))
+
+    def gang(name: str, gpus: int, cpu: int) -> list[Raw]:
+        members = (pod(f"{name}-{n}", name, gpus=gpus, cpu=str(cpu), nodeSelector={"pool": "busy"}) for n in range(2))
+        return [*members, group(name, 2)]
+
+    await rig.create(body for n in range(count) for body in gang(f"wait{n}", 1 + n % 8, 1 + n % 5))
     await rig.until(lambda: _has(rig, "Waiting", count))
     await rig.until(lambda: _is_silent(rig))
 

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 CLOCK = Key("", "")  # stands in the queue for "plan again", and for writes that belong to no gang
 _RETRY_SECONDS = 5
-_GANGS_A_TURN = 128
+_GANGS_A_TURN = 64
 _BRIEF_TURN = 0.01
 _GATHER_SECONDS = 0.1
 
@@ -79,20 +79,23 @@ class Cycle:
                 self._queue.add_after(CLOCK, _GATHER_SECONDS)
             return
         try:
-            self._plan(set(assessed), now)
+            given_room = self._plan(set(assessed), now)
         except Exception:  # such as a faulty policy. Ending the process would take the webhook down too
             logger.exception("Planning failed, so nothing is done until it works")
             for key in (CLOCK, *assessed):
                 self._queue.add_after(key, _RETRY_SECONDS)
             return
-        for key in assessed:
+        for key in (*assessed, *given_room):
             if not self._queue.is_busy(key):
                 self._act(key, now)
 
     def _is_releasing(self, key: Key) -> bool:
-        """Its writes are under way, so its placement must stand. It is looked at when they end."""
+        """Its writes are under way, or it is about to be looked at again. Until then its placement stands."""
         state = self._board.states.get(key)
-        return self._queue.is_busy(key) and state is not None and bool(state.placement.assigned)
+        return self._is_engaged(key) and state is not None and bool(state.placement.assigned)
+
+    def _is_engaged(self, key: Key) -> bool:
+        return self._queue.is_busy(key) or self._queue.is_due(key)
 
     def _assess(self, key: Key, now: datetime) -> bool:
         try:
@@ -104,14 +107,22 @@ class Cycle:
             self._queue.add_after(key, (min(state.assessment.deadlines) - now).total_seconds())
         return True
 
-    def _plan(self, assessed: set[Key], now: datetime) -> None:
+    def _plan(self, assessed: set[Key], now: datetime) -> list[Key]:
+        """Returns the other gangs that have got room, and have not changed since they were assessed."""
+        given_room = []
         plan, changed = self._board.plan(now, self._is_releasing)
         metrics.PLANNED.inc(len(plan.placements))
         for key in changed:
             state = self._board.states.get(key)
-            if key in plan.revoked or (key not in assessed and state and self._holds_or_held(key, state)):
+            if key in plan.revoked:
                 self._queue.add(key)
-            elif key not in assessed and state:
+            elif key in assessed or state is None:
+                continue
+            elif _only_waited(state) and state.placement.assigned and not self._is_engaged(key):
+                given_room.append(key)
+            elif self._holds_or_held(key, state):
+                self._queue.add(key)
+            else:
                 self._queue.add_after(key, self._steps.words_due(state))
         if plan.shed and not self._queue.is_busy(CLOCK):
             self._queue.start(CLOCK, self._steps.shed(plan.shed))
@@ -120,6 +131,7 @@ class Cycle:
         if self._board.unfinished or self._cache.occupancy.has_changed:
             self._queue.wake()
         self._reporter.report(plan.shares, lambda: (state.assessment for state in self._board.states.values()))
+        return given_room
 
     def _holds_or_held(self, key: Key, state: GangState) -> bool:
         """If not, a change of its plan changes only its words."""
@@ -140,3 +152,8 @@ class Cycle:
 
     def _count(self, phase: Phase) -> int:
         return sum(state.assessment.status.phase == phase for state in self._board.states.values())
+
+
+def _only_waited(state: GangState) -> bool:
+    """Then its next write is the record of its room, and it is assessed and verified again after that."""
+    return not (state.assessment.started or state.assessment.gang.group.status.reservation)

@@ -58,6 +58,9 @@ class WorkQueue(Generic[K]):
     def is_busy(self, key: K) -> bool:
         return key in self._tasks
 
+    def is_due(self, key: K) -> bool:
+        return key in self._due
+
     def start(self, key: K, step: Step) -> None:
         self._tasks[key] = asyncio.create_task(self._run(key, step))
 
