@@ -12,10 +12,12 @@ KIND_CONFIG := build/kind.kubeconfig
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
 
+# An editable install is not compiled, and where Python may write no bytecode every start would pay for that.
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed; try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/python -m compileall -q operator
 	@touch $@
 
 $(READY): $(INSTALLED)
