@@ -16,7 +16,7 @@ from abreast.sandbox.processes import Processes
 from abreast.sandbox.sandbox import Sandbox, admits_members
 from tests.e2e.api import Api, eventually
 from tests.e2e.cluster import Cluster
-from tests.e2e.replicas import Replica
+from tests.e2e.replicas import Replica, metric
 from tests.e2e.tripwire import Tripwire
 from tools.chart import render
 
@@ -151,6 +151,8 @@ def operator(sandbox, cluster):
     process = Process(sandbox.processes, "operator", sandbox.start_operator)
     yield process
     process.restore()
+    # Gangs that come within one second while nobody leads are of one age, which the next test does not expect.
+    eventually(lambda: metric(sandbox.operator_page("metrics") or "", "abreast_cycle_seconds_count"))
 
 
 @pytest.fixture

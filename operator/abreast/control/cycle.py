@@ -62,8 +62,9 @@ class Cycle:
     async def _assess_all(self) -> None:
         """The first plan must know what every gang holds."""
         self._queue.add(CLOCK)
+        now = datetime.now(UTC)  # one for all, or the order of this loop would be the age of gangs that have just come
         for number, key in enumerate(self._cache.gangs.keys()):
-            self._assess(key, datetime.now(UTC))
+            self._assess(key, now)
             self._queue.add(key)
             if number % _GANGS_A_TURN == 0:
                 await asyncio.sleep(_BRIEF_TURN)
