@@ -7,7 +7,7 @@ VERSIONS := 1.30.3 1.32.3
 KIND_CLUSTER := abreast-e2e
 KIND_CONFIG := build/kind.kubeconfig
 
-.PHONY: help demo sandbox test lint unit e2e test-long test-versions chaos bench picture differential e2e-kind generate constraints
+.PHONY: help demo sandbox test beside-e2e lint unit e2e test-long test-versions chaos bench picture differential e2e-kind generate constraints
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -31,7 +31,11 @@ sandbox: $(INSTALLED) ## Run a local cluster with Abreast in it
 	@$(BIN)/abreast sandbox
 
 test: $(READY) ## Run every check
-	@$(MAKE) --no-print-directory --jobs=2 e2e lint unit
+	@$(MAKE) --no-print-directory --jobs=2 e2e beside-e2e
+
+# The end-to-end tests mostly wait, and the rest can use that time.
+beside-e2e:
+	@nice $(MAKE) --no-print-directory --jobs=1 --keep-going lint unit
 
 lint: $(READY) ## Run ruff, mypy, import-linter and hadolint
 	$(BIN)/ruff check .

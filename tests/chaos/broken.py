@@ -16,6 +16,11 @@ async def nothing(*_):
     pass
 
 
+async def only_forget(self, pods):
+    for pod in pods:
+        self._cache.pods.remove(pod)
+
+
 async def delete_instead(self, pod):
     await self._client.delete(PODS, pod)
 
@@ -33,7 +38,7 @@ BREAKAGES = {
         (disruption, "pods_to_evict", lambda gang: gang.placed),
         (Writer, "_evict", delete_instead),
     ],
-    "hold leaked": [(Writer, "remove_helpers", nothing)],
+    "hold leaked": [(Writer, "remove_helpers", only_forget)],
     "never started": [(Session, "lacks_resources", lambda self, gang: gang.minimum == Minimum(3))],
 }
 

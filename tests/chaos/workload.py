@@ -16,6 +16,7 @@ from tests.e2e.api import ApiError, eventually
 GPUS_PER_NODE = 8
 CAPABILITIES = {"red": 40, "green": 56, "blue": 32}
 TIMEOUT_SECONDS = 20
+RUN_SECONDS = 0.3, 2
 
 
 def insist(request, *arguments, **options):
@@ -39,8 +40,8 @@ def for_seconds(body, seconds):
 
 
 class Workload:
-    def __init__(self, cluster, random):
-        self._cluster, self._random = cluster, random
+    def __init__(self, cluster, random, run_seconds=RUN_SECONDS):
+        self._cluster, self._random, self._run_seconds = cluster, random, run_seconds
         self._plain_random = Random(random.random())  # their number depends on timing, which must not change the gangs
         # kube-scheduler can't see a direct binding coming, so there its pods get nodes of their own.
         self.nodes = {
@@ -72,7 +73,7 @@ class Workload:
             labels={SIZE: str(size), TEAM: team},
             nodeSelector={"pool": pool},
         )
-        for_seconds(objects[1]["spec"]["template"], random.uniform(0.3, 2))
+        for_seconds(objects[1]["spec"]["template"], random.uniform(*self._run_seconds))
         for body in random.sample(objects, 2):
             insist(self._cluster.create, body)
         self.submitted += 1

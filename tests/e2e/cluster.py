@@ -166,17 +166,14 @@ class Cluster(Api):
         def pods_are_gone():
             return not self.delete("Pod", gracePeriodSeconds=0)["items"]
 
-        eventually(pods_are_gone)
-        eventually(
-            lambda: (
-                not self.list(
-                    "Pod", namespace="abreast-system", labelSelector="abreast.dev/helper in (placeholder, scout)"
-                )
-            )
-        )
-        for kind, name in self._made:
-            with contextlib.suppress(ApiError):
-                self.delete(kind, name)
+        helpers = "abreast.dev/helper in (placeholder, scout)"
+        try:
+            eventually(pods_are_gone)
+            eventually(lambda: not self.list("Pod", namespace="abreast-system", labelSelector=helpers))
+        finally:  # or every later test would fail on the names of these nodes
+            for kind, name in self._made:
+                with contextlib.suppress(ApiError):
+                    self.delete(kind, name)
 
 
 class Gang:

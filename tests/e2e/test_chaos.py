@@ -12,7 +12,7 @@ import pytest
 
 from tests.chaos.checker import Checker
 from tests.chaos.faults import Faults
-from tests.chaos.workload import CAPABILITIES, GPUS_PER_NODE, TIMEOUT_SECONDS, Workload
+from tests.chaos.workload import CAPABILITIES, GPUS_PER_NODE, RUN_SECONDS, TIMEOUT_SECONDS, Workload
 from tests.e2e.api import eventually
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
@@ -58,9 +58,15 @@ def slow_scheduler(scheduler):
     scheduler.stop()
 
 
-@pytest.mark.both_ways
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize(("gangs", "faults"), [(60, 15), pytest.param(1000, 200, marks=pytest.mark.chaos)])
+@pytest.mark.parametrize(
+    ("way", "gangs", "faults"),
+    [
+        ("gates", 60, 15),
+        pytest.param("direct", 60, 15, marks=pytest.mark.long),
+        *(pytest.param(way, 1000, 200, marks=pytest.mark.chaos) for way in ("gates", "direct")),
+    ],
+)
 def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_scheduler, gangs, faults):
     pair = [replicas(), replicas()]
     workload = Workload(cluster, Random(SEED))
@@ -101,11 +107,12 @@ def test_the_checker_catches_an_operator_that_is_broken_on_purpose(replicas, clu
     path = os.pathsep.join([str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")])
     replica = replicas(module="tests.chaos.broken", environment=[f"BROKEN={promise}", f"PYTHONPATH={path}"]).ready()
 
-    workload = Workload(cluster, Random(SEED))
+    # A gang is no longer partly bound once the members that were let through have ended.
+    workload = Workload(cluster, Random(SEED), (60, 60) if promise == "partly bound" else RUN_SECONDS)
     checker = run(
         cluster, workload, 100, [], patience=20, partly_bound_seconds=10, until=lambda c: promise in c.violations
     )
-
-    assert promise in checker.violations
     replica.kill(free_the_lease=True)
     cluster.delete("Pod", namespace="abreast-system")
+
+    assert promise in checker.violations

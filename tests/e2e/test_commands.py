@@ -92,7 +92,9 @@ def test_the_dockerfiles_install_steps_work_on_the_files_that_it_copies(checkout
     assert "--kubeconfig FILE" in done.stderr
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
+@pytest.mark.parametrize(
+    "ending", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.long)], ids=["Ctrl-C", "kill -9"]
+)
 def test_the_sandbox_prints_what_to_use_and_leaves_nothing_behind(tmp_path, binaries, ending):
     home, scratch = tmp_path / "home", tmp_path / "scratch"
     home.mkdir()

@@ -108,6 +108,7 @@ def test_a_replica_is_not_ready_while_one_of_its_watches_fails(replicas, plural)
     replica.ready()
 
 
+@pytest.mark.long
 def test_a_leader_that_was_paused_writes_nothing_when_it_wakes(replicas, cluster):
     leader, standby = two_replicas(replicas)
     cluster.add_nodes(2, gpu=8)

@@ -101,9 +101,10 @@ def test_a_tenant_gets_the_status_and_nothing_about_others(cluster, abreast, san
 
 def test_plan_writes_nothing_and_says_what_then_happens(cluster, abreast):
     cluster.add_nodes(3, gpu=8)
+    cluster.add_nodes(1, gpu=4)
     cluster.submit(job_gang("low", 2, gpu=8)).wait_until("Running")
-    urgent, here = (
-        job_gang("urgent", 2, gpu=8, priorityClassName=cluster.priority_class(100)),
+    urgent, here = (  # it needs both of the victim's nodes, or it would start on whichever is free first
+        job_gang("urgent", 3, gpu=8, priorityClassName=cluster.priority_class(100)),
         ("-n", cluster.namespace),
     )
 
