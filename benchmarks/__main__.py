@@ -27,8 +27,8 @@ class Run:
         self.samples[name] += values
         click.echo(f"{name}: {', '.join(f'{value:.1f}' for value in values)}", err=True)
 
-    async def on_a_cluster(self, parts: list[str]) -> None:
-        async with started_rig(find_binaries()) as rig:
+    async def on_a_cluster(self, binaries: Path, parts: list[str]) -> None:
+        async with started_rig(binaries) as rig:
             await rig.create(gpu_node(number, pool="busy" if number < 8 else "free") for number in range(self._nodes))
             rig.plane.start_scheduler()
             for part in parts:
@@ -107,7 +107,7 @@ def main(nodes: int, pods: int, rounds: int, parts: tuple[str, ...], plot: Path 
     # The memory is measured on a cluster of its own, which has no waiting gangs.
     for together in (("rates", "start", "crowd"), ("memory",)):
         if wanted := [each for each in together if each in chosen]:
-            asyncio.run(run.on_a_cluster(wanted))
+            asyncio.run(run.on_a_cluster(find_binaries(), wanted))
     click.echo(report.table(run.samples))
     if "growth" in chosen:
         click.echo(f"\n{run.growth()}")
