@@ -56,9 +56,12 @@ class Run:
     async def crowd(self, rig: Rig) -> None:
         await rig.start_operator()
         await live.add_waiting_gangs(rig, self._nodes)
+        # Places far back in line are corrected minutes later, but a new leader does it at once.
+        rig.processes.stop("operator", gently=True)
+        await rig.start_operator()
+        self.note("writes", await live.writes_at_rest(rig, 40))
         for number in range(self._rounds * 5):
             self.note("crowded start", 1000 * await live.start_seconds(rig, f"crowded{number}", as_gang=True))
-        self.note("writes", await live.writes_at_rest(rig, 40))
         rig.processes.stop("operator", gently=True)
 
     async def memory(self, rig: Rig) -> None:

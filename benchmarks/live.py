@@ -99,7 +99,6 @@ async def add_waiting_gangs(rig: Rig, count: int) -> None:
 
     await rig.create(body for n in range(count) for body in gang(f"wait{n}", 1 + n % 8, 1 + n % 5))
     await rig.until(lambda: _has(rig, "Waiting", count))
-    await rig.until(lambda: _is_silent(rig))
 
 
 async def writes_at_rest(rig: Rig, seconds: float) -> float:
@@ -127,5 +126,6 @@ async def _writes(rig: Rig) -> float:
 
 async def _is_silent(rig: Rig) -> bool:
     before = await _writes(rig)
+    await rig.settle()
     await asyncio.sleep(2)
     return await _writes(rig) == before

@@ -82,6 +82,63 @@ def test_a_message_that_other_pods_have_outdated_is_refreshed_later(world):
     assert "next" in leader.turn()
 
 
+def test_messages_are_refreshed_a_few_at_a_time_and_then_left_alone(world):
+    world.add_nodes(1, gpu=8)
+    names = {f"g{number}" for number in range(60)}
+    world.add(*(body for name in sorted(names) for body in gang(name, 1, gpu=9)))
+    leader = Leader(world)
+    leader.turn()
+    world.add(pod("more", cpu=1, nodeName="n1"))
+
+    batches = []
+    for _ in range(5):
+        batches.append(leader.turn())
+        world.wait(1)
+    assert [len(each) for each in batches] == [0, 25, 25, 10, 0]
+    assert set().union(*batches) == names
+
+
+def test_those_behind_a_deleted_gang_move_up(world):
+    leader = crowded(world)
+    world.delete("PodGroup", "next")
+    leader.turn()
+    world.wait(1)
+    leader.turn()
+    assert leader.board.states[Key("test", "huge")].place_in_line == 2
+
+
+def test_a_gang_stays_parked_through_its_own_status_but_not_through_a_new_member(world):
+    leader = crowded(world)
+    world.record("next")
+    leader.turn()
+    world.change("PodGroup", "next", status={"message": "newer words"})
+    assert leader.turn() == {"head"}
+    assert leader.placement("next").no_fit.reason == "NoRoom"
+
+    world.add(pod("next-extra", "next", gpu=8))
+    assert leader.turn() == {"head", "next"}
+
+
+def test_a_hold_that_is_lifted_on_a_drained_node_wakes_nobody(world):
+    leader = crowded(world)
+    for node in ("n1", None):
+        world.change("Pod", "head-0", status={"nominatedNodeName": node})
+        assert leader.turn() == {"head"}
+
+
+def test_the_last_hold_of_a_gang_that_has_ceased_to_drain_frees_its_room(world):
+    leader = crowded(world)
+    world.change("Pod", "head-0", status={"nominatedNodeName": "n1"})
+    world.delete("Pod", "busy")
+    world.change("PodGroup", "head", spec={"suspend": True})
+    leader.turn()
+    assert not leader.placement("next").assigned
+
+    world.change("Pod", "head-0", status={"nominatedNodeName": None})
+    leader.turn()
+    assert leader.placement("next").assigned
+
+
 CHANGES = st.lists(
     st.tuples(
         st.sampled_from(["gang", "gang", "end", "delete", "node", "taint", "capability"]),

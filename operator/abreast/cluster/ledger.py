@@ -28,6 +28,8 @@ class Ledger:
         self.used: defaultdict[str, dict[str, int]] = defaultdict(dict)  # by node, then resource
         self.changed_nodes: set[str] = set()
         self.freed_nodes: set[str] = set()
+        # A plan keeps drained room whether it is held or not, so a hold that is lifted there frees nothing.
+        self.drained: set[tuple[Key, str]] = set()
         self._accounts: defaultdict[Key, _Account] = defaultdict(_Account)
 
     def move_pod(self, old: Pod | None, new: Pod | None) -> None:
@@ -46,7 +48,10 @@ class Ledger:
             account.pods[room] += step
             if not account.pods[room]:
                 del account.pods[room]
-            self._charge(room, account.charge(room) - charged)
+            is_hold = isinstance(old, Placeholder) or (isinstance(old, Member) and old.gated)
+            self._charge(
+                room, account.charge(room) - charged, frees=not (is_hold and (gang, room.node) in self.drained)
+            )
             self._close_if_empty(gang)
 
     def record(self, gang: Key, rooms: Counter[Room]) -> None:
@@ -82,7 +87,7 @@ class Ledger:
         counts.update(rooms)
         return self._close_if_empty(gang)
 
-    def _charge(self, room: Room, count: int) -> None:
+    def _charge(self, room: Room, count: int, *, frees: bool = True) -> None:
         if not count:
             return
         node, requests = room
@@ -92,7 +97,7 @@ class Ledger:
         if not used["pods"]:
             del self.used[node]
         self.changed_nodes.add(node)
-        if count < 0:
+        if count < 0 and frees:
             self.freed_nodes.add(node)
 
     def _close_if_empty(self, gang: Key) -> None:

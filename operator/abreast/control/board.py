@@ -2,14 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from abreast.api.config import Timing
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.cluster.cache import Cache
+from abreast.control.refresh import Refresh
 from abreast.control.state import GangState
 from abreast.gang.lifecycle import assess
 from abreast.placement.demand import Demand, Placement
@@ -17,10 +18,6 @@ from abreast.placement.parking import News, Parking
 from abreast.placement.planner import Plan, Planner
 from abreast.placement.queues.tenancy import Tenancy
 from abreast.placement.session import Situation
-
-# A parked gang's message has numbers that any pod can change. They are brought up to date at this pace.
-_REFRESHES_PER_SECOND = 50
-_SOONEST_REFRESH = 0.5
 
 
 class Board:
@@ -32,6 +29,7 @@ class Board:
         self.unfinished = False  # the last plan left gangs for the next
         self._line: dict[Key, Demand | None] = {}  # the gangs that want room; `None` until it is worked out
         self._parking = Parking()
+        self._refresh = Refresh(self._parking)
         self._keeping_back: set[Hashable] = set()
         self._tenancy = Tenancy()
         self._revoked: dict[Key, Cause] = {}
@@ -40,35 +38,47 @@ class Board:
     def assess(self, key: Key, now: datetime) -> GangState | None:
         gang, state = self._cache.gangs.get(key), self.states.pop(key, None)
         self._line.pop(key, None)
+        spot = self._parking.spots.get(key)
         self._parking.leave(key)
         if gang is None or (state and state.assessment.gang.group.uid != gang.group.uid):
+            if state:
+                self._set_place(state, None, now)
             self._cache.occupancy.promise(key, (), {}, Counter())
             self._tenancy.put(key, None)
             self.asking.pop(key, None)
-            state = None
+            state = spot = None
         if gang is None:
             return None
         if key in self._revoked and not gang.eviction:
             gang = replace(gang, eviction=self._revoked[key])
         assessment = assess(gang, now, self._timing, *((state.refusal, state.began) if state else ()))
         state = self.states[key] = state or GangState(assessment)
+        same_phase = assessment.status.phase == state.assessment.status.phase
         state.assessment, state.planned = assessment, not assessment.wants_room
         if state.planned:
-            state.place_in_line = None
+            self._set_place(state, None, now)
+        elif spot and same_phase and spot.gang == state.demand(self._cache):  # as after a write of its own status
+            self._parking.park(spot)
+            state.planned = True
         else:
             self._line[key] = None
-        self._adopt(key, Placement() if state.planned else state.placement, now)
+        self._adopt(key, state.placement if assessment.wants_room else Placement(), now)
         return state
 
     def plan(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> tuple[Plan, list[Key]]:
         """Also returns the gangs for which the plan is new, or has changed."""
         daemons_due = self._cache.daemons.keep_room(now)
         self._wake(self._news(now))
+        self._unpark(self._refresh.take(now))
         situation = self.situation(now, is_releasing)
         plan = self._planner.plan(situation)
         if not self._keeping_back <= plan.keeping_back and self._wake(News(line=True)):
             plan = self._planner.plan(situation := self.situation(now, is_releasing))
         self._keeping_back, self.unfinished = plan.keeping_back, len(plan.placements) < len(situation.line)
+
+        self._cache.ledger.drained = {
+            (key, node) for key, each in plan.placements.items() for node in each.draining.values()
+        }
 
         changed = [key for key in plan.revoked if key not in self._revoked]
         self._revoked = plan.revoked
@@ -77,7 +87,8 @@ class Board:
             state, moved = self.states[key], placement != self.states[key].placement
             if moved or not state.planned or places.get(key) != state.place_in_line:
                 changed.append(key)
-            state.place_in_line, state.planned = places.get(key), True
+            self._set_place(state, places.get(key), now)
+            state.planned = True
             if moved:
                 self._line[key] = None
                 self._adopt(key, placement, now)
@@ -85,11 +96,16 @@ class Board:
             del self._line[spot.gang.key]
             self._parking.park(spot)
         self._wake_all_at = min(filter(None, (self._wake_all_at, plan.look_again_at)), default=None)
-        return replace(plan, look_again_at=min(filter(None, (self._wake_all_at, daemons_due)), default=None)), changed
+        deadlines = filter(None, (self._wake_all_at, self._refresh.due_at, daemons_due))
+        return replace(plan, look_again_at=min(deadlines, default=None)), changed
+
+    def is_parked(self, key: Key) -> bool:
+        return key in self._parking.spots
 
     def forget_plans(self, now: datetime) -> None:
         """So that the next plan starts from the cache alone, as a new leader's would."""
-        for key in [*self._line, *self._parking.spots]:
+        self._unpark(list(self._parking.spots))
+        for key in list(self._line):
             self.states[key].placement = Placement()
             self.assess(key, now)
 
@@ -119,15 +135,22 @@ class Board:
         news.victims, self._tenancy.new_victims = self._tenancy.new_victims, {}
         if self._wake_all_at and now >= self._wake_all_at:
             news.anything, self._wake_all_at = True, None
-        if self._parking.spots and not news.anything and (news.residents or news.freed or news.victims):
-            pause = timedelta(seconds=max(len(self._parking.spots) / _REFRESHES_PER_SECOND, _SOONEST_REFRESH))
-            self._wake_all_at = min(now + pause, self._wake_all_at or now + pause)
+        if not news.anything and (news.residents or news.freed or news.victims):
+            self._refresh.outdate(now)
         return news
 
     def _wake(self, news: News) -> bool:
-        woken = self._parking.wake(news, self._cache.occupancy.table)
-        self._line.update((gang.key, gang) for gang in woken)
+        woken = self._parking.helped_by(news, self._cache.occupancy.table)
+        self._unpark(woken)
         return bool(woken)
+
+    def _unpark(self, keys: Iterable[Key]) -> None:
+        self._line.update((key, gang) for key in keys if (gang := self._parking.leave(key)))
+
+    def _set_place(self, state: GangState, place: int | None, now: datetime) -> None:
+        if (place is None) != (state.place_in_line is None):  # those behind it move
+            self._refresh.outdate(now)
+        state.place_in_line = place
 
     def _places(self, plan: Plan) -> dict[Key, int]:
         places, lengths = {}, Counter[str]()

@@ -71,16 +71,15 @@ class Cycle:
 
     def _is_urgent(self, key: Key) -> bool:
         state = self._board.states.get(key)
-        return state is None or not state.placement.no_fit or bool(state.placement.assigned)
+        return state is None or not state.placement.no_fit or bool(state.placement.assigned or state.placement.draining)
 
     def _turn(self, keys: list[Key], now: datetime) -> None:
         assessed = [key for key in keys if key != CLOCK and not self._is_releasing(key) and self._assess(key, now)]
-        if not (assessed or CLOCK in keys or self._board.unfinished):
-            if self._cache.occupancy.has_changed:  # no write waits for this plan, so it may serve a burst of changes
-                self._queue.add_after(CLOCK, _GATHER_SECONDS)
-            return
+        needs_plan = CLOCK in keys or self._board.unfinished or not all(map(self._board.is_parked, assessed))
+        if not needs_plan and self._cache.occupancy.has_changed:
+            self._queue.add_after(CLOCK, _GATHER_SECONDS)  # no write waits for it, so it may serve a burst of changes
         try:
-            given_room = self._plan(set(assessed), now)
+            given_room = self._plan(set(assessed), now) if needs_plan else []
         except Exception:  # such as a faulty policy. Ending the process would take the webhook down too
             logger.exception("Planning failed, so nothing is done until it works")
             for key in (CLOCK, *assessed):

@@ -5,7 +5,7 @@ Only a gang that holds nothing and keeps nobody back is parked, so the others ge
 
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -78,11 +78,12 @@ class Parking:
     def ahead_of(self, queue: str, order: Any) -> int:
         return bisect_left(self._lines[queue], order)
 
-    def wake(self, news: News, table: NodeTable | None) -> list[Demand]:
-        """Takes out those that the news could help."""
+    def like_by_like(self) -> Iterator[Key]:
+        return (key for _, keys in self._hopes.values() for key in sorted(keys))
+
+    def helped_by(self, news: News, table: NodeTable | None) -> list[Key]:
         if not self.spots or table is None:
             return []
         freed = table.named(news.freed) if news.freed else None
         victims = [(*whose, table.named(nodes)) for whose, nodes in news.victims.items()]
-        keys = [key for hope, keys in self._hopes.values() if hope.is_met(news, freed, victims) for key in keys]
-        return [gang for key in keys if (gang := self.leave(key))]
+        return [key for hope, keys in self._hopes.values() if hope.is_met(news, freed, victims) for key in keys]

@@ -97,11 +97,12 @@ def _earmark(session: Session, gang: Demand, queue: str, resource: str, capabili
 
 def _cost(session: Session, requests: Amounts) -> Floats:
     """When each node will have room for one member. Where that is not known, how full the node is."""
-    table, used = session.nodes, session.snapshot.used
+    table = session.nodes
     wanted = table.vector(requests)
-    asked = wanted > 0
-    fullness = (used[:, asked] / np.maximum(table.allocatable[:, asked], 1)).max(axis=1)
-    has_room = (used[:, asked] + wanted[asked] <= table.allocatable[:, asked]).min(axis=1)
+    asked = np.flatnonzero(wanted)
+    used, allocatable = session.snapshot.used.T[asked], table.allocatable.T[asked]  # long rows are far quicker
+    fullness = (used / np.maximum(allocatable, 1)).max(axis=0)
+    has_room = (used + wanted[asked, None] <= allocatable).min(axis=0)
     cost: Floats = np.where(has_room, fullness, _UNKNOWN + 100 * fullness)
     for node in session.tenancy.ending:
         if (row := table.rows.get(node)) is not None and not has_room[row]:
