@@ -31,7 +31,7 @@ BREAKAGES = {
         (Writer, "release", lambda self, pods, nodes: release(self, [p for p in pods if not p.rank], nodes)),
         (Writer, "suspend", nothing),
     ],
-    "node overfilled": [(Ledger, "_charge", lambda *_: None)],
+    "node overfilled": [(Ledger, "_charge", lambda *_, **__: None)],
     "queue over capability": [(Capability, "headroom", lambda *_: ())],
     "Job failed": [
         (disruption, "jobs_to_suspend", lambda gang: []),

@@ -200,7 +200,9 @@ def _replica_list(request):
     logs = [replica.close() for replica in started]
     if request.session.testsfailed > failed_before:
         print(*(log[-20_000:] for log in logs), sep="\n")
-    assert [log.partition("Traceback")[2][:3000] for log in logs if "Traceback" in log] == []
+    for log in logs:
+        if "Traceback" in log:
+            pytest.fail(log[log.index("Traceback") :][:5000], pytrace=False)
 
 
 @pytest.fixture
