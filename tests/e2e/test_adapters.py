@@ -45,6 +45,7 @@ def in_volcano(name, group, task=None, **options):
     return pod(name, annotations=annotations, schedulerName="volcano", **options)
 
 
+@pytest.mark.long
 def test_coscheduling_with_a_leader_that_is_created_before_its_group(cluster):
     def member(name):
         return pod(

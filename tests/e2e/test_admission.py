@@ -68,7 +68,7 @@ def test_late_nodes_do_not_start_a_timed_out_gang_under_stop_until_its_spec_is_e
     a.wait_until("Running")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_one_retry_runs_alone(cluster):
     cluster.add_nodes(3, gpu=8)
     a = cluster.submit(job_gang("a", 3, gpu=8))

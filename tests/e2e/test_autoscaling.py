@@ -98,6 +98,7 @@ def test_over_quota_only_the_gang_that_its_queue_admits_asks(autoscaler, cluster
 
 
 @pytest.mark.parametrize("autoscaler", ["ProvisioningRequest"], indirect=True)
+@pytest.mark.long
 def test_a_request_that_fails_is_shown_and_made_again_later(autoscaler, cluster):
     a = cluster.submit(gang("a", 1, gpu=8))
     (request,) = eventually(lambda: autoscaler.requests)

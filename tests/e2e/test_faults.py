@@ -74,7 +74,7 @@ def test_both_replicas_serve_the_webhook_through_a_new_certificate_and_sigterm_h
 
 
 @pytest.mark.both_ways
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_leader_that_is_cut_off_steps_down_and_its_late_writes_fail(replicas, cluster):
     leader, standby = two_replicas(replicas)
     cluster.add_nodes(2, gpu=8)

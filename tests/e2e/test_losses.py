@@ -112,7 +112,7 @@ def test_after_a_drain_the_replacement_goes_ahead_of_a_gang_that_waited(cluster)
     b.assert_gated(1)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_when_every_pod_crashes_the_room_is_kept_through_the_jobs_back_off(cluster):
     nodes = cluster.add_nodes(4, gpu=8)
     a = cluster.submit(job_gang("a", 4, gpu=8, job_spec={"backoffLimitPerIndex": 1}))

@@ -246,7 +246,7 @@ def test_a_broken_queue_names_the_cause_and_harms_no_running_gang(cluster):
     assert (old.nodes, old.events.keys() - {"Pending", "Waiting", "Running"}) == (["n1"], set())
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_revocable_nodes_are_lent_in_their_window_and_emptied_after_it(cluster, operator):
     def restart_with_window(opens, closes):
         hours = (f"{datetime.now(UTC) + timedelta(hours=each):%H:%M}" for each in (opens, closes))

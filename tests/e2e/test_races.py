@@ -66,6 +66,7 @@ def test_an_intruder_that_preempts_a_bound_member_leaves_no_gang_half_bound(clus
     a.assert_gated(2)
 
 
+@pytest.mark.long
 def test_a_busy_scheduler_strands_no_member(cluster, scheduler):
     """It has chosen nodes for the plain pods long before its rate limit lets it say so."""
     cluster.add_nodes(3, labels={"pool": "other"})
@@ -159,6 +160,7 @@ def test_a_node_that_goes_bad_before_the_release_is_swapped_for_free(cluster, sc
     a.wait_for_nodes("n1", "n3")
 
 
+@pytest.mark.long
 def test_a_node_that_goes_bad_after_the_release_is_left_by_a_repair(cluster, tripwire):
     cluster.add_nodes(3, gpu=8)
     wire = tripwire("a-")

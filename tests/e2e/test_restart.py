@@ -15,7 +15,7 @@ def lease_holder(cluster):
 
 
 @pytest.mark.both_ways
-@pytest.mark.slow
+@pytest.mark.long
 def test_after_kill_9_usage_is_the_same_and_a_half_released_gang_goes_first(cluster, operator, tripwire):
     cluster.add_nodes(6, gpu=8)
     succeeded, failed, running = (cluster.submit(gang(name, 2, gpu=8)) for name in ("won", "lost", "on"))
@@ -88,6 +88,7 @@ def test_only_the_holder_of_the_lease_writes(cluster, sandbox):
     a.wait_until("Running")
 
 
+@pytest.mark.long
 def test_a_standby_with_no_webhook_takes_over(cluster, sandbox, operator):
     cluster.add_nodes(1)
     command = [
