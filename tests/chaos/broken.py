@@ -5,7 +5,6 @@ import os
 from abreast.cli import main
 from abreast.cluster.ledger import Ledger
 from abreast.control.writes import Writer
-from abreast.gang import disruption
 from abreast.gang.minimum import Minimum
 from abreast.kube.resources import PODS
 from abreast.placement.policy import Capability
@@ -21,8 +20,9 @@ async def only_forget(self, pods):
         self._cache.pods.remove(pod)
 
 
-async def delete_instead(self, pod):
-    await self._client.delete(PODS, pod)
+async def delete_instead(self, pods, _nodes):
+    for pod in pods:
+        await self._client.delete(PODS, pod)
 
 
 release = Writer.release
@@ -33,11 +33,7 @@ BREAKAGES = {
     ],
     "node overfilled": [(Ledger, "_charge", lambda *_, **__: None)],
     "queue over capability": [(Capability, "headroom", lambda *_: ())],
-    "Job failed": [
-        (disruption, "jobs_to_suspend", lambda gang: []),
-        (disruption, "pods_to_evict", lambda gang: gang.placed),
-        (Writer, "_evict", delete_instead),
-    ],
+    "Job failed": [(Writer, "release", delete_instead)],
     "hold leaked": [(Writer, "remove_helpers", only_forget)],
     "never started": [(Session, "lacks_resources", lambda self, gang: gang.minimum == Minimum(3))],
 }
