@@ -33,6 +33,7 @@ rules:
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   # Know when an attempt ends, and stop a gang without costing its Job a retry.
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
+  - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}

@@ -29,6 +29,7 @@ rules:
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, patch]}
+  - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, patch, delete]}
   - {apiGroups: [""], resources: [nodes, namespaces], verbs: [list]}
   - {apiGroups: [""], resources: [pods/status, nodes/status], verbs: [patch]}

@@ -145,6 +145,19 @@ class Cluster(Api):
         eventually(lambda: self.get("Pod", pod)["status"]["phase"] == "Running")
         self.patch("Pod", f"{pod}/status", {"status": {"phase": phase}})
 
+    def failures_of(self, name):
+        """Once the Job's status has caught up with its spec and its pods."""
+
+        def current_status():
+            job, pods = self.get("Job", name), self.list("Pod", labelSelector=f"batch.kubernetes.io/job-name={name}")
+            status = job["status"]
+            assert (condition_of(job, "Suspended").get("status") == "True") == job["spec"]["suspend"], status
+            assert status.get("active", 0) == sum(map(is_live, pods)), status
+            assert not status.get("uncountedTerminatedPods"), status
+            return status
+
+        return eventually(current_status).get("failed", 0)
+
     def evict(self, name):
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
         self.call("POST", "Pod", f"{name}/eviction", body)

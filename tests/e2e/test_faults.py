@@ -186,6 +186,8 @@ def kind_of(write):
             + " running" * (status["phase"] == "Running")
         )
     if "/jobs" in path:
+        if path.endswith("/status"):
+            return "clear start time"
         return "suspend" if write.body["spec"]["suspend"] else "resume"
     helper = next((each for each in ("canary", "placeholder") if each in path + text), None)
     if helper and "touched" not in text:
@@ -242,10 +244,10 @@ def test_it_converges_after_a_crash_at_each_kind_of_write(crashing, cluster, tri
     one.finish()
     two.finish()
     settled(lambda: low.nodes == nodes)
-    assert not cluster.get("Job", "low")["status"].get("failed")
+    assert cluster.failures_of("low") == 0
     cluster.delete("Job", "low")
     expected = {"record reservation", "record reservation running", "record preemption", "record stop"}
-    expected |= {"untrack", "evict", "suspend", "resume", "touch", "POST canary", "DELETE canary"}
+    expected |= {"untrack", "evict", "suspend", "clear start time", "resume", "touch", "POST canary", "DELETE canary"}
     if cluster.direct:
         assert crashing >= expected | {"bind", "POST placeholder", "PATCH placeholder", "DELETE placeholder"}
         return

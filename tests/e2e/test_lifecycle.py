@@ -180,9 +180,11 @@ def test_suspend_stops_a_running_job_and_costs_it_no_retry(cluster):
     b.finish()
     a.edit(suspend=False)
     a.wait_until("Running")
-    resumed = cluster.get("Job", "a")
-    assert not resumed["status"].get("failed")
-    assert "abreast.dev/suspended-by" not in resumed["metadata"].get("annotations", {})
+    assert cluster.failures_of("a") == 0
+    assert "abreast.dev/suspended-by" not in cluster.get("Job", "a")["metadata"].get("annotations", {})
+
+    a.finish()
+    cluster.kubectl("wait", "--for=condition=Complete", "job/a")
 
 
 def test_a_suspended_gang_neither_starts_nor_times_out(cluster):

@@ -72,7 +72,7 @@ def test_a_restart_costs_a_job_only_the_failure_that_caused_it(cluster):
     cluster.end_pod(before[0], "Failed")
     a.wait_for_event("MemberLost")
     eventually(lambda: a.nodes == nodes and not set(a.names) & set(before))
-    assert cluster.get("Job", "a")["status"]["failed"] == 1
+    assert cluster.failures_of("a") == 1
 
 
 def test_with_no_spare_node_the_replacement_stays_gated(cluster):

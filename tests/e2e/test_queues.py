@@ -116,7 +116,7 @@ def test_one_surplus_member_goes_and_its_job_loses_no_retry(cluster):
 
     high.finish()
     eventually(lambda: len(low.nodes) == 11)
-    assert not cluster.get("Job", "low")["status"].get("failed")
+    assert cluster.failures_of("low") == 0
 
 
 def test_a_whole_victim_goes_has_not_failed_and_runs_again(cluster):
@@ -131,7 +131,7 @@ def test_a_whole_victim_goes_has_not_failed_and_runs_again(cluster):
     high.finish()
     low.wait_for_nodes(*nodes)
     assert low.status["attempt"]["startedAt"] == since
-    assert not cluster.get("Job", "low")["status"].get("failed")
+    assert cluster.failures_of("low") == 0
 
 
 @pytest.mark.slow

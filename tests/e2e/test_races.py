@@ -51,7 +51,7 @@ def test_an_intruder_of_higher_priority_during_the_release_leaves_no_gang_half_b
     a.assert_gated(2)
     cluster.end_pod("intruder")
     a.wait_for_nodes(*nodes)
-    assert cluster.get("Job", "a")["status"].get("failed", 0) == (1 if retries else 0)
+    assert cluster.failures_of("a") == (1 if retries else 0)
 
 
 @pytest.mark.both_ways

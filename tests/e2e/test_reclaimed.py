@@ -148,7 +148,7 @@ def test_a_surplus_member_and_a_pod_outside_any_gang_are_shed_singly(cluster):
     cluster.patch("QoSNodeResource", node, {"spec": {"reclaimed": {"memory": "2Gi"}}})
     eventually(lambda: cluster.get("Pod", "loose") is None)
     a.wait_until("Running", "2 of 3 members are bound")
-    assert not cluster.get("Job", "a")["status"].get("failed")
+    assert cluster.failures_of("a") == 0
 
 
 def test_a_gang_runs_on_idle_services_and_leaves_whole_when_they_get_busy(cluster):

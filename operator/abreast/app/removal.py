@@ -12,6 +12,7 @@ from abreast.api.objects import Key, Raw, Record, controller_of, identity
 from abreast.api.owner import parse_job
 from abreast.api.pod import Member, parse_pod
 from abreast.control.mirror import mirror
+from abreast.control.writes import set_suspension
 from abreast.gang import patches
 from abreast.gang.words import count
 from abreast.kube import resources as kinds
@@ -128,7 +129,7 @@ class Removal:
         )
         async for raw in client.items(kinds.JOBS):
             if (job := parse_job(raw)).suspended_by:
-                resume.writes.append(partial(client.patch, kinds.JOBS, job, patches.suspend_job(job, None)))
+                resume.writes.append(partial(set_suspension, client, job, None))
         async for raw in client.items(kinds.PODS):
             if isinstance(pod := parse_pod(raw), Member) and names.GATE in pod.gates:
                 ungate.writes.append(partial(self._ungate, pod))

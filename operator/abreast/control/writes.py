@@ -121,7 +121,7 @@ class Writer:
         """With `None` it resumes them."""
 
         async def patch_one(job: Job) -> None:
-            self._cache.jobs.update(await self._client.patch(JOBS, job, patches.suspend_job(job, gang)))
+            self._cache.jobs.update(await set_suspension(self._client, job, gang))
 
         await for_each(jobs, patch_one)
 
@@ -137,3 +137,13 @@ class Writer:
 
     async def _patch_pod(self, pod: Pod, patch: Raw | list[Raw], sub: str = "") -> None:
         self._cache.pods.update(await self._client.patch(PODS, pod, patch, sub))
+
+
+async def set_suspension(client: Client, job: Job, gang: str | None) -> Raw:
+    """Suspends a Job for this gang or, with `None`, resumes it."""
+    target: Record = job
+    if gang is None and job.suspended and job.suspension_is_ours and not job.outcome:
+        # The Job controller sets a new start time on resuming. If the old one is still there, Kubernetes 1.32.0
+        # to 1.34.1 may refuse that, and so every later status: https://issues.k8s.io/134521
+        target = Record(**identity(await client.patch(JOBS, job, {"status": {"startTime": None}}, "status")))
+    return await client.patch(JOBS, target, patches.suspend_job(job, gang))

@@ -59,6 +59,7 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("get create patch", kinds.EVENTS),
         *(right for kind in _ONLY_WATCHED for right in rights("list watch", kind)),
         *rights("list watch patch", kinds.JOBS),
+        *rights("patch", kinds.JOBS, "status"),
         *rights("list watch create patch", kinds.POD_GROUPS),
         *rights("patch", kinds.POD_GROUPS, "status"),
         *rights("list watch create delete", kinds.OFFERS),
