@@ -129,3 +129,26 @@ def test_several_kubeconfigs_are_merged_as_kubectl_does_and_a_context_can_be_cho
 
     merged = asyncio.run(load_credentials(first, second, context="other"))
     assert (merged.server, merged.namespace) == ("https://127.0.0.1:1", "lab")
+
+
+@pytest.mark.parametrize(
+    ("server", "exempt", "proxy"),
+    [
+        ("https://api.example:6443", "", "http://proxy.example:3128"),
+        ("https://10.96.0.1", "other.example,192.168.0.0/16", "http://proxy.example:3128"),
+        ("https://10.96.0.1", "other.example, 10.0.0.0/8", None),
+        ("https://api.example:6443", ".example", None),
+        ("https://api.example:6443", "*", None),
+        ("https://127.0.0.1:1", "", None),
+        ("https://[::1]:1", "", None),
+        ("https://localhost:1", "", None),
+    ],
+)
+def test_the_proxy_is_chosen_as_kubectl_chooses_it(tmp_path, monkeypatch, server, exempt, proxy):
+    monkeypatch.setenv("https_proxy", "proxy.example:3128")
+    monkeypatch.setenv("no_proxy", exempt)
+    (tmp_path / "plain").write_text(kubeconfig(server))
+    (tmp_path / "own").write_text(kubeconfig(server, **{"proxy-url": "http://own.example"}))
+
+    chosen = [asyncio.run(load_credentials(tmp_path / name)).configuration.proxy for name in ("plain", "own")]
+    assert chosen == [proxy, "http://own.example"]

@@ -33,7 +33,8 @@ async def run_kopf(
     @kopf.on.login(registry=registry)
     async def login(**_: object) -> kopf.AiohttpSession:
         credentials = await load_credentials(kubeconfig)
-        return kopf.AiohttpSession(server=credentials.server, aiohttp_session=credentials.session(*middlewares))
+        session = credentials.session(*middlewares, credentials.sign)
+        return kopf.AiohttpSession(server=credentials.server, aiohttp_session=session)
 
     def serve() -> None:
         while not stop.is_set():

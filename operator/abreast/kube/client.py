@@ -11,6 +11,7 @@ import aiohttp
 import orjson
 import tenacity
 from aiolimiter import AsyncLimiter
+from yarl import URL
 
 from abreast import metrics
 from abreast.api.config import ClientLimits
@@ -31,7 +32,7 @@ _backoff = tenacity.wait_random_exponential(multiplier=0.1, max=2)
 class Client:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
-        self._transport = credentials.transport()
+        self._session, self._server = credentials.session(), str(URL(credentials.server)).rstrip("/")
         self._slots = asyncio.Semaphore(_CONCURRENT_REQUESTS)
         self._limiter: AsyncLimiter | None = None
         self._may_write: Callable[[], bool] = lambda: True
@@ -40,7 +41,7 @@ class Client:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._transport.close()
+        await self._session.close()
 
     def fenced(self, may_write: Callable[[], bool], limits: ClientLimits) -> "Client":
         """A client that asks just before each write. It queues by itself, so it can't delay the Lease."""
@@ -184,9 +185,14 @@ class Client:
             if not self._may_write():
                 raise NotLeaderError
             _writes(resource_in(path)).inc()
-        url = self.credentials.server + path
-        sent = await self._transport.request(method, url, headers, body, _request_timeout=timeout)
-        response: aiohttp.ClientResponse = sent.response
+        response = await self._session.request(
+            method,
+            URL(self._server + path, encoded=True),
+            data=None if body is None else orjson.dumps(body),
+            headers=headers,
+            timeout=timeout,
+            server_hostname=self.credentials.configuration.tls_server_name,
+        )
         _requests(method, response.status).inc()
         if response.ok:
             return response

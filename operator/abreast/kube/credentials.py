@@ -20,11 +20,13 @@ from kubernetes.aio.config.kube_config import KubeConfigLoader
 from abreast.api import names
 from abreast.gang.words import one_line
 from abreast.kube.errors import SetupError
+from abreast.kube.proxy import proxy_for
 
 logger = logging.getLogger(__name__)
 
 _NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REFRESH_SECONDS = 60
+_IDLE_SECONDS = 50  # a load balancer may drop a connection after 60, without a word
 _FILES = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
@@ -53,36 +55,33 @@ class Credentials:
     def expire(self) -> None:
         self._fresh_until = 0
 
-    def transport(self) -> RESTClientObject:
-        self.configuration.connection_pool_maxsize = 0  # no limit: the client has its own, and watches must not count
-        return RESTClientObject(self.configuration)
-
     def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-        """The same connection as a plain session, for kopf."""
-
-        async def sign(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-            request.headers.update(await self.headers())
-            request.server_hostname = self.configuration.tls_server_name
-            response = await send(request)
-            if response.status == 401:
-                self.expire()
-            return response
-
+        """Each request must still add `headers()` and the TLS server name."""
+        context = RESTClientObject(self.configuration).ssl_context
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self.transport().ssl_context),
+            # No limit: the client has its own, and watches must not count.
+            connector=aiohttp.TCPConnector(ssl=context, limit=0, keepalive_timeout=_IDLE_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
             proxy=self.configuration.proxy,
-            trust_env=_may_use_proxy(self.server),
-            middlewares=(*middlewares, sign),
+            read_bufsize=2**21,
+            middlewares=middlewares,
         )
+
+    async def sign(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        """A middleware that adds them, for kopf."""
+        request.headers.update(await self.headers())
+        request.server_hostname = self.configuration.tls_server_name
+        response = await send(request)
+        if response.status == 401:
+            self.expire()
+        return response
 
 
 async def load_credentials(*kubeconfigs: Path | None, context: str | None = None) -> Credentials:
     """From the files, or without one from the pod's ServiceAccount."""
     paths = list(filter(None, kubeconfigs))
     credentials = await _from_files(paths, context) if paths else _from_pod()
-    if not _may_use_proxy(credentials.server):
-        credentials.configuration.proxy = None
-        credentials.configuration.client_session_kwargs = {"trust_env": False}
+    credentials.configuration.proxy = credentials.configuration.proxy or proxy_for(credentials.server)
     return credentials
 
 
@@ -139,8 +138,3 @@ def _from_pod() -> Credentials:
     except loaders.ConfigException as error:
         raise SetupError(f"can't use the pod's ServiceAccount: {error}") from error
     return Credentials(configuration, _NAMESPACE_FILE.read_text().strip())
-
-
-def _may_use_proxy(server: str) -> bool:
-    """Like kubectl, never for this machine."""
-    return urlsplit(server).hostname not in ("127.0.0.1", "::1", "localhost")
