@@ -35,16 +35,19 @@ class Run:
                 await getattr(self, part)(rig)
 
     async def rates(self, rig: Rig) -> None:
+        """What is compared runs close together, since a shared machine's speed drifts."""
+        gated = self._pods * 2 // 5  # they are several times slower
         for _ in range(self._rounds):
+            self.note("binding loop", await live.loop_rate(rig, self._pods, direct=True))
             rate = await live.scheduler_rate(rig, self._pods)
             self.note("scheduler", rate)
             self.note("yardstick", 1000 * 1000 / rate)
-            self.note("loop", await live.loop_rate(rig, self._pods, direct=False))
-            self.note("binding loop", await live.loop_rate(rig, self._pods, direct=True))
             await rig.start_operator()
-            for name, size, direct in (("direct 100", 100, True), ("direct 8", 8, True), ("gates 100", 100, False)):
-                self.note(name, await live.backlog_rate(rig, self._pods, size, direct=direct))
+            self.note("direct 100", await live.backlog_rate(rig, self._pods, 100, direct=True))
+            self.note("direct 8", await live.backlog_rate(rig, self._pods, 8, direct=True))
+            self.note("gates 100", await live.backlog_rate(rig, gated, 100, direct=False))
             rig.processes.stop("operator", gently=True)
+            self.note("loop", await live.loop_rate(rig, gated, direct=False))
 
     async def start(self, rig: Rig) -> None:
         await rig.start_operator()
@@ -98,8 +101,8 @@ class Run:
 
 @click.command(help=__doc__)
 @click.option("--nodes", default=5000, show_default=True, help="The waiting gangs and the bound pods scale with it.")
-@click.option("--pods", default=2000, show_default=True, help="In each backlog.")
-@click.option("--rounds", default=3, show_default=True)
+@click.option("--pods", default=5000, show_default=True, help="In each backlog; two fifths as many through gates.")
+@click.option("--rounds", default=5, show_default=True)
 @click.option("--only", "parts", type=click.Choice(PARTS), multiple=True, help="Repeat for several.")
 @click.option("--plot", type=click.Path(path_type=Path), help="Draw the rates into this file.")
 def main(nodes: int, pods: int, rounds: int, parts: tuple[str, ...], plot: Path | None) -> None:
