@@ -112,7 +112,7 @@ class Occupancy:
             ledger.changed_nodes = set()
         namespaces: Namespaces = self.namespaces
         snapshot = Snapshot(
-            self._table, self._used.copy(), self._residents, self._storage, namespaces, Counter(self._recent)
+            self._table, np.copy(self._used), self._residents, self._storage, namespaces, Counter(self._recent)
         )
         snapshot.lasting = self._lasting_used
         arriving = list(self._arriving())

@@ -52,6 +52,10 @@ class Demand:
         return self.reserved or self.started
 
     @property
+    def drains(self) -> bool:
+        return bool(self.kept) and not self.firm
+
+    @property
     def holds_nothing(self) -> bool:
         """For these members, so a plan can leave it out."""
         return not (self.own or self.kept or self.asking or (self.firm and not self.running))

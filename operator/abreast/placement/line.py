@@ -25,7 +25,7 @@ def in_turn(session: Session) -> Iterator[Demand]:
             early.append(gang)
             continue
         lines.setdefault(gang.spec.queue, deque()).append(gang)
-        if gang.kept and not gang.firm:
+        if gang.drains:
             draining.append(gang)
     yield from sorted(early, key=lambda gang: not gang.half_released)
 

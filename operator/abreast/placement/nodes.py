@@ -25,17 +25,16 @@ class NodeTable:
         self.rows = {name: row for row, name in enumerate(self.names)}
         self.resources = sorted({name for node in self.nodes for name in node.allocatable})
         self.columns = {name: column for column, name in enumerate(self.resources)}
-        self.allocatable: Ints = np.array(
-            [[node.allocatable.get(name, 0) for name in self.resources] for node in self.nodes],
-            dtype=np.int64,
-        ).reshape(len(self.nodes), len(self.resources))
+        # Each resource's column lies together in memory, since that is how it is read.
+        by_resource = [[node.allocatable.get(name, 0) for node in self.nodes] for name in self.resources]
+        self.allocatable: Ints = np.array(by_resource, dtype=np.int64).reshape(len(self.resources), len(self.nodes)).T
         self._images: dict[str, Ints] = {}
         self._labels: dict[str, tuple[dict[str | None, int], Ints]] = {}
 
     def with_changes(self, changed: Mapping[str, Node | None]) -> "NodeTable | None":
         """A table that shares what has stayed the same, unless its rows or its columns would differ."""
         table = copy.copy(self)
-        table.nodes, table.allocatable = self.nodes.copy(), self.allocatable.copy()
+        table.nodes, table.allocatable = self.nodes.copy(), np.copy(self.allocatable)
         table._images, table._labels = dict(self._images), dict(self._labels)
         for name, node in changed.items():
             if node is None or name not in self.rows or not node.allocatable.keys() <= self.columns.keys():

@@ -182,7 +182,7 @@ class Session:
         priority = max(pod.priority for pod in gang.members)
         fitting = np.min([self.snapshot.free(name, priority) // amount for name, amount in first.requests], axis=0)
         # A gang that drains is in every plan, and its nodes are known by now.
-        if gang.kept and not gang.firm and gang.signature and not self.reads_labels:
+        if gang.drains and gang.signature and not self.reads_labels:
             fitting = fitting[self.eligible(gang)]
         return int(fitting.sum()) < gang.minimum.size
 

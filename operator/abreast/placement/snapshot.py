@@ -57,7 +57,7 @@ class Snapshot:
 
     def settled(self) -> "Snapshot":
         """As it will be once every pod outside a gang that ends by itself has ended, and every gang has gone."""
-        used = np.zeros_like(self.used) if self.lasting is None else self.lasting.copy()
+        used = np.zeros_like(self.used) if self.lasting is None else np.copy(self.lasting)
         return Snapshot(self.nodes, used, self.residents, self.storage, self.namespaces)
 
     def free(self, resource: str, priority: int) -> Ints:
