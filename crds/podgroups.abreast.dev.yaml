@@ -580,9 +580,9 @@ spec:
           message: metadata.name must be at most 63 characters, to fit the label abreast.dev/pod-group
         - rule: '!has(self.spec.maxMember) || self.spec.maxMember >= self.spec.minMember'
           message: spec.maxMember must be at least spec.minMember
-        - rule: '!has(oldSelf.status) || !has(oldSelf.status.reservation) || (self.spec.queue == oldSelf.spec.queue
-            && self.spec.preemptible == oldSelf.spec.preemptible && self.spec.revocable == oldSelf.spec.revocable
-            && (oldSelf.spec.maxRuntimeSeconds == 0 || self.spec.maxRuntimeSeconds > 0 && self.spec.maxRuntimeSeconds
-            <= oldSelf.spec.maxRuntimeSeconds))'
+        - rule: '!has(oldSelf.status) || !has(oldSelf.status.reservation) || self.status.message != oldSelf.status.message
+            || (self.spec.queue == oldSelf.spec.queue && self.spec.preemptible == oldSelf.spec.preemptible && self.spec.revocable
+            == oldSelf.spec.revocable && (oldSelf.spec.maxRuntimeSeconds == 0 || self.spec.maxRuntimeSeconds > 0
+            && self.spec.maxRuntimeSeconds <= oldSelf.spec.maxRuntimeSeconds))'
           message: while a gang has room, spec.queue, spec.preemptible and spec.revocable can't change and spec.maxRuntimeSeconds
             can't grow; suspend it first

@@ -102,6 +102,8 @@ def test_a_gang_can_use_no_queue_and_no_priority_class_that_is_not_for_it(cluste
     for change in ({"queue": "theirs"}, {"preemptible": False}, {"maxRuntimeSeconds": 0}, {"maxRuntimeSeconds": 601}):
         with pytest.raises(ApiError, match="while a gang has room"):
             a.edit(**change)
+    with pytest.raises(ApiError, match="while a gang has room"):  # the rule skips what looks like a status write
+        cluster.patch("PodGroup", "a", {"spec": {"queue": "theirs"}, "status": {"message": "other words"}})
     cluster.submit(gang("c", 1, gpu=8, group={"priorityClassName": "system-cluster-critical"})).wait_until(
         "Waiting", "0 of 1 members fit"
     )

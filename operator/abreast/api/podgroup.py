@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from operator import not_
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
@@ -193,7 +194,8 @@ class Attempt(Model):
     """When the attempt ended."""
     reclaimed: bool | None = None
     """Whether it took its room back from another queue. It then yields only to a queue that is worse off."""
-    setbacks: int = 0
+    # Zeros are left out, since each field adds to the API server's work for a status write.
+    setbacks: int = Field(0, exclude_if=not_)
     """Timeouts and rollbacks so far. Each doubles the next back-off."""
     repairs: int | None = None
     """Rounds of repairs since it last began to run. Each doubles the pause before the next."""
@@ -205,9 +207,9 @@ class Attempt(Model):
     """Nodes on which a member failed to bind. They are used only if no others will do."""
     avoid_until: AwareDatetime | None = None
     """When those nodes are forgiven."""
-    owners: list[AttemptOwner] = []
+    owners: list[AttemptOwner] = Field([], exclude_if=not_)
     """The members' controllers. The attempt lasts while one of them has more to run."""
-    tally: Tally = Tally()
+    tally: Tally = Field(Tally(), exclude_if=lambda tally: tally == Tally())
     """The members that have finished."""
 
 
