@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 
 import pytest
 import yaml
@@ -152,3 +153,23 @@ def test_the_proxy_is_chosen_as_kubectl_chooses_it(tmp_path, monkeypatch, server
 
     chosen = [asyncio.run(load_credentials(tmp_path / name)).configuration.proxy for name in ("plain", "own")]
     assert chosen == [proxy, "http://own.example"]
+
+
+def test_a_servers_certificate_is_checked_as_kubectl_checks_it_on_any_python(tmp_path, monkeypatch):
+    made, create = [], ssl.create_default_context
+
+    def as_in_python_3_13(**options):
+        made.append(create(**options))
+        made[-1].verify_flags |= ssl.VERIFY_X509_STRICT
+        return made[-1]
+
+    async def connect():
+        await (await load_credentials(tmp_path / "kubeconfig")).session().close()
+
+    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
+    (tmp_path / "kubeconfig").write_text(kubeconfig())
+    asyncio.run(connect())
+
+    used = made[-1]
+    assert (used.verify_mode, used.check_hostname) == (ssl.CERT_REQUIRED, True)
+    assert not used.verify_flags & ssl.VERIFY_X509_STRICT

@@ -81,6 +81,8 @@ async def load_credentials(*kubeconfigs: Path | None, context: str | None = None
     """From the files, or without one from the pod's ServiceAccount."""
     paths = list(filter(None, kubeconfigs))
     credentials = await _from_files(paths, context) if paths else _from_pod()
+    # Python 3.13 also demands certificate extensions that older clusters' authorities lack, and kubectl does not.
+    credentials.configuration.disable_strict_ssl_verification = True
     credentials.configuration.proxy = credentials.configuration.proxy or proxy_for(credentials.server)
     return credentials
 
