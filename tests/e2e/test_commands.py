@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -11,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from abreast.sandbox.kubectl import Kubectl
 from abreast.sandbox.manifests import gpu_nodes, shipped
 from tests.e2e.api import eventually
 
@@ -103,10 +101,10 @@ def test_the_sandbox_prints_what_to_use_and_leaves_nothing_behind(tmp_path, bina
     command = [*ABREAST, "sandbox", "--binaries", binaries]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as sandbox:
         try:
-            _, _, export, alias, apply = (shlex.split(sandbox.stdout.readline()) for _ in range(5))
-            kubectl = Kubectl(Path(alias[1].partition("=")[2]), Path(export[1].partition("=")[2]), tmp_path / "cache")
-            kubectl(*apply[1:])
-            kubectl("wait", "--for=condition=Scheduled", "gang/training")
+            printed = "".join([sandbox.stdout.readline() for _ in range(6)][2:])
+            script = printed + "kubectl wait --for=condition=Scheduled gang/training\nkubectl abreast why training"
+            bare = {"PATH": os.defpath, "HOME": str(tmp_path)}
+            assert "is Running" in subprocess.check_output(["sh", "-ec", script], text=True, env=bare)
             assert len(processes_naming(scratch)) >= 6
         finally:
             sandbox.send_signal(ending)

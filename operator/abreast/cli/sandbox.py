@@ -3,6 +3,7 @@
 import contextlib
 import math
 import shlex
+import sysconfig
 from pathlib import Path
 
 import click
@@ -24,10 +25,12 @@ def sandbox(nodes: int, gpus_per_node: int, kubernetes_version: str, binaries: P
     with contextlib.suppress(KeyboardInterrupt), started_sandbox(kubernetes_version, binaries) as (box, _):
         if nodes:
             box.kubectl.apply(gpu_nodes(nodes, gpus_per_node))
+        kubectl_folder = shlex.quote(str(box.kubectl.program.parent))
+        plugin_folder = shlex.quote(sysconfig.get_path("scripts"))
         click.echo(
             "The sandbox is ready. In another terminal:\n\n"
             f"  export KUBECONFIG={shlex.quote(str(box.kubectl.kubeconfig))}\n"
-            f"  alias kubectl={shlex.quote(str(box.kubectl.program))}\n"
+            f'  export PATH={kubectl_folder}:"$PATH":{plugin_folder}\n'
             f"  kubectl apply -f {shlex.quote(str(shipped('examples') / 'training.yaml'))}\n"
             "  kubectl get gangs\n\n"
             f"Logs:    {box.processes.folder}\n"
