@@ -4,11 +4,11 @@ import json
 import subprocess
 from pathlib import Path
 
+from abreast.api import names
 from abreast.api.objects import Raw
 from abreast.sandbox.binaries import fetch
 
 CHART = Path(__file__).parents[1] / "chart"
-NAMESPACE = "abreast-system"
 
 
 def helm_program() -> Path:
@@ -16,9 +16,9 @@ def helm_program() -> Path:
 
 
 def render(values: Raw, *flags: str) -> str:
-    command = [str(helm_program()), "template", "abreast", str(CHART), f"--namespace={NAMESPACE}", "--values=-", *flags]
+    command = [str(helm_program()), "template", "abreast", str(CHART), f"--namespace={names.HOME}", "--values=-"]
     done = subprocess.run(
-        [*command, "--kubeconfig=/dev/null", "--no-hooks"],
+        [*command, *flags, "--kubeconfig=/dev/null", "--no-hooks"],
         input=json.dumps(values),
         capture_output=True,
         text=True,

@@ -7,7 +7,7 @@ from abreast.cluster.ledger import Ledger
 from abreast.control.writes import Writer
 from abreast.gang.minimum import Minimum
 from abreast.kube.resources import PODS
-from abreast.placement.policy import Capability
+from abreast.placement.built_in_policies import Capability
 from abreast.placement.session import Session
 
 

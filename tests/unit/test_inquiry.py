@@ -16,7 +16,7 @@ from abreast.cli import main
 from abreast.inquiry.doctor import judge_version
 from abreast.inquiry.dump import Dump
 from abreast.inquiry.scrub import scrubber
-from abreast.inquiry.subject import without_others
+from abreast.inquiry.tenant_view import without_others
 from abreast.sandbox.manifests import gpu_nodes, shipped
 from tests.builders import GPU, gang, pod, pod_group, queue
 from tests.e2e.random_cases import Case, shared_objects

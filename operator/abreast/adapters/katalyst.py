@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from abreast.adapters.adapter import Adapter, Joining, Kind, Translation, others
 from abreast.api import names
 from abreast.api.foreign import Foreign
-from abreast.api.objects import Raw
+from abreast.api.objects import Raw, containers_of
 from abreast.api.quantity import format_amount, parse_amount
 
 _LEVEL = "katalyst.kubewharf.io/qos_level"
@@ -45,7 +45,7 @@ class Katalyst(Adapter):
 
     def rewrite(self, spec: Raw) -> None:
         """To native amounts, which admission then moves. A stock kubelet caps a container only by those."""
-        for container in (*(spec.get("initContainers") or ()), *spec["containers"]):
+        for container in containers_of(spec):
             for amounts in (container.get("resources") or {}).values():
                 for native, name in _RESOURCES.items():
                     if isinstance(amounts, dict) and name in amounts:

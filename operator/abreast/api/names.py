@@ -8,6 +8,8 @@ API_VERSION: Final = f"{API_GROUP}/{VERSION}"
 
 FIELD_MANAGER: Final = "abreast"  # the API server takes it from our User-Agent
 
+HOME: Final = "abreast-system"  # the operator's namespace, unless it is installed elsewhere
+
 GATE: Final = "abreast.dev/gang"
 PLACEHOLDER_GATE: Final = "abreast.dev/placeholder"  # never removed
 

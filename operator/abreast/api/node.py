@@ -9,6 +9,7 @@ from abreast.api.objects import Raw, Record, conditions_of, identity
 from abreast.api.quantity import MAX_AMOUNT, parse_amount
 from abreast.api.selectors import Taint
 
+HOSTNAME_LABEL = "kubernetes.io/hostname"
 CORDON = Taint("node.kubernetes.io/unschedulable")
 NOT_READY = Taint("node.kubernetes.io/not-ready")
 UNREACHABLE = Taint("node.kubernetes.io/unreachable")

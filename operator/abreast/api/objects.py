@@ -23,6 +23,12 @@ class Key(NamedTuple):
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
+    @staticmethod
+    def parse(text: str) -> "Key":
+        """Reads NAMESPACE/NAME."""
+        namespace, _, name = text.partition("/")
+        return Key(namespace, name)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Record:
@@ -71,6 +77,10 @@ def conditions_of(raw: Raw) -> dict[str, Raw]:
 
 def is_true(conditions: dict[str, Raw], kind: str) -> bool:
     return kind in conditions and conditions[kind]["status"] == "True"
+
+
+def containers_of(spec: Raw) -> list[Raw]:
+    return [*(spec.get("initContainers") or ()), *spec["containers"]]
 
 
 def controller_of(raw: Raw) -> OwnerRef | None:

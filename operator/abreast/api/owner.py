@@ -59,9 +59,7 @@ def parse_replicated(raw: Raw) -> Owner:
 
 
 def parse_job_set(raw: Raw) -> Owner:
-    jobs = raw["spec"].get("replicatedJobs") or []
-    in_order = (raw["spec"].get("startupPolicy") or {}).get("startupPolicyOrder") == "InOrder"
-    first = jobs[:1] if in_order else [each for each in jobs if not each.get("dependsOn")]
+    jobs, first = raw["spec"].get("replicatedJobs") or [], first_jobs(raw["spec"])
     size = sum(each.get("replicas", 1) * _at_once(each["template"].get("spec", {})) for each in first)
     later = f"the JobSet {raw['metadata']['name']} creates some Jobs only once others run; remove its start order"
     return Owner(
@@ -73,6 +71,13 @@ def parse_job_set(raw: Raw) -> Owner:
         parent=None,
         sequential=later if len(first) < len(jobs) else None,
     )
+
+
+def first_jobs(job_set: Raw) -> list[Raw]:
+    """The entries of a JobSet's spec that wait for no other."""
+    jobs = job_set.get("replicatedJobs") or []
+    in_order = (job_set.get("startupPolicy") or {}).get("startupPolicyOrder") == "InOrder"
+    return jobs[:1] if in_order else [each for each in jobs if not each.get("dependsOn")]
 
 
 def parse_job(raw: Raw) -> Job:

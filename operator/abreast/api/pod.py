@@ -130,8 +130,8 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
     )
     gates = tuple(gate["name"] for gate in spec.get("schedulingGates") or ())
     if meta["namespace"] == home and names.HOLDS_FOR_ANNOTATION in annotations:
-        namespace, _, name = annotations[names.HOLDS_FOR_ANNOTATION].partition("/")
-        return (Placeholder if names.PLACEHOLDER_GATE in gates else Scout)(**common, group_key=Key(namespace, name))
+        gang = Key.parse(annotations[names.HOLDS_FOR_ANNOTATION])
+        return (Placeholder if names.PLACEHOLDER_GATE in gates else Scout)(**common, group_key=gang)
     if names.GATE not in gates and not is_ours(labels, spec):
         return Pod(**common)
 

@@ -66,6 +66,10 @@ def sum_requests(requests: Iterable[Amounts]) -> Counter[str]:
     return total
 
 
+def has_reclaimed(requests: Amounts) -> bool:
+    return any(name in names.RECLAIMED_OF.values() for name, _ in requests)
+
+
 def format_amount(resource: str, amount: int) -> str:
     """The shortest exact spelling; `parse_amount` reads it back."""
     if resource == "cpu":

@@ -6,8 +6,8 @@ from functools import lru_cache
 from abreast.api import names
 from abreast.api.affinity import PREFERRED, REQUIRED, PodTerm, Spread, parse_spread, required_terms, rules
 from abreast.api.footprint import Footprint
-from abreast.api.objects import Raw
-from abreast.api.quantity import Amounts
+from abreast.api.objects import Raw, containers_of
+from abreast.api.quantity import Amounts, has_reclaimed
 from abreast.api.selectors import (
     NodeTerm,
     Selector,
@@ -63,8 +63,8 @@ def parse_shape(pod: Raw, requests: Amounts, footprint: Footprint) -> Shape:
             tolerations=tuple(map(parse_toleration, spec.get("tolerations") or ())),
             attracts=required_terms(spec, "podAffinity", meta["namespace"]),
             spreads=tuple(parse_spread(each, meta.get("labels") or {}) for each in spreads),
-            images=tuple(each["image"] for each in (*(spec.get("initContainers") or ()), *spec["containers"])),
-            reclaimed=labelled or any(name in names.RECLAIMED_OF.values() for name, _ in requests),
+            images=tuple(each["image"] for each in containers_of(spec)),
+            reclaimed=labelled or has_reclaimed(requests),
             guaranteed=guaranteed,
             single_numa=guaranteed
             and (meta.get("annotations") or {}).get(names.NUMA_ANNOTATION) == names.SINGLE_NUMA_NODE,

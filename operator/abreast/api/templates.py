@@ -2,14 +2,14 @@
 
 import copy
 
-from abreast.api.objects import Raw
+from abreast.api.objects import Raw, containers_of
 
 
 def pod_of(template: Raw, namespace: str) -> Raw:
     """Only a pod, and not its template, gets its limits as the requests that it leaves out."""
     pod = copy.deepcopy(template)
     pod["metadata"] = (pod.get("metadata") or {}) | {"namespace": namespace}
-    for container in (*(pod["spec"].get("initContainers") or ()), *pod["spec"]["containers"]):
+    for container in containers_of(pod["spec"]):
         if resources := container.get("resources"):
             resources["requests"] = (resources.get("limits") or {}) | (resources.get("requests") or {})
     return pod

@@ -11,7 +11,7 @@ from abreast.api.node import parse_node
 from abreast.api.objects import Key, Raw, Record, controller_of, identity
 from abreast.api.owner import parse_job
 from abreast.api.pod import Member, parse_pod
-from abreast.control.mirror import mirror
+from abreast.control.mirror import show_offer
 from abreast.control.writes import set_suspension
 from abreast.gang import patches
 from abreast.gang.words import count
@@ -142,7 +142,7 @@ class Removal:
                         )
         async for raw in client.items(kinds.NODES):
             if (node := parse_node(raw)).allocatable.keys() & names.RECLAIMED_OF.values():
-                unmirror.writes.append(partial(mirror, client, node, {}))
+                unmirror.writes.append(partial(show_offer, client, node, {}))
         return [chore for chore in (resume, ungate, delete, unmirror) if chore.writes]
 
     async def _ungate(self, pod: Member) -> None:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from abreast.api import names
+
 if TYPE_CHECKING:
     from abreast.inquiry.dump import Dump
     from abreast.kube.client import Client
@@ -57,7 +59,7 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
     @click.option(
         "--operator-namespace",
-        default="abreast-system",
+        default=names.HOME,
         show_default=True,
         metavar="NAME",
         help="Where Abreast is installed.",

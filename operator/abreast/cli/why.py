@@ -37,7 +37,8 @@ def why(subject: str | None, all_namespaces: bool, output: str | None, source: S
 
 
 def _explain(source: Source, text: str) -> Answer:
-    from abreast.inquiry.subject import from_status, own_objects, parse_subject
+    from abreast.inquiry.subject import parse_subject
+    from abreast.inquiry.tenant_view import from_status, own_objects
     from abreast.inquiry.what_if import WhatIf
     from abreast.inquiry.why import why
     from abreast.kube.errors import RefusedError
@@ -59,7 +60,8 @@ def _explain(source: Source, text: str) -> Answer:
 
 
 def _waiting(source: Source, everywhere: bool) -> list[Answer]:
-    from abreast.inquiry.subject import own_objects, waiting_gangs, without_others
+    from abreast.inquiry.subject import waiting_gangs
+    from abreast.inquiry.tenant_view import own_objects, without_others
     from abreast.inquiry.what_if import WhatIf
 
     async def live(client: "Client") -> list[Answer]:

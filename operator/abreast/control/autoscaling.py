@@ -83,9 +83,9 @@ class Autoscaling:
             (POD_TEMPLATES, self._cache.pod_templates),
         ):
             for each in store.records.values():
-                namespace, _, name = each.annotations.get(names.HOLDS_FOR_ANNOTATION, "").partition("/")
-                if name and not each.terminating:
-                    found.setdefault(Key(namespace, name), []).append((kind, store, each))
+                gang = Key.parse(each.annotations.get(names.HOLDS_FOR_ANNOTATION, ""))
+                if gang.name and not each.terminating:
+                    found.setdefault(gang, []).append((kind, store, each))
         return found
 
     def _next(self, gang: Key) -> Step | None:
@@ -101,16 +101,12 @@ class Autoscaling:
         existing: list[Pod] = self._cache.gangs.scouts().get(gang, [])
         if extra := [pod for pod in existing if pod.name not in scouts or pod.finished]:
             return partial(self._writer.remove_helpers, extra)
-        if (
-            request
-            and self._by_request
-            and Key(self._home, request.name) not in self._cache.provisioning_requests.records
-        ):
+        if request is None:
+            return None
+        if self._by_request and Key(self._home, request.name) not in self._cache.provisioning_requests.records:
             return partial(self._asking, request, partial(self._create_request, request))
-        if request and (missing := scouts.keys() - {pod.name for pod in existing}):
-            return partial(
-                self._asking, request, partial(self._create_scouts, {name: scouts[name] for name in missing})
-            )
+        if missing := {name: scouts[name] for name in scouts.keys() - {pod.name for pod in existing}}:
+            return partial(self._asking, request, partial(self._create_scouts, missing))
         return None
 
     def _request(self, state: GangState) -> _Request:

@@ -23,6 +23,7 @@ from abreast.api.podgroup import Cause
 from abreast.gang import helpers
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, StaleError
+from abreast.kube.lease import SCHEDULER_LEASE
 from abreast.kube.resources import LEASES, PODS
 
 logger = logging.getLogger(__name__)
@@ -31,7 +32,6 @@ _REPORT_AFTER = 5
 _LONGEST_PATIENCE = 60
 _PAUSE_AFTER_ERROR = 1
 _LOOK_EVERY = 2
-_SCHEDULER_LEASE = Key("kube-system", "kube-scheduler")
 
 
 class Canary:
@@ -127,7 +127,7 @@ class Canary:
 
     async def _who_schedules(self) -> str:
         try:
-            lease = await self._client.get(LEASES, _SCHEDULER_LEASE)
+            lease = await self._client.get(LEASES, SCHEDULER_LEASE)
         except StaleError:  # it runs without one, or has none yet
             return self._scheduler or ""
         return str(lease["spec"].get("holderIdentity") or self._scheduler or "")

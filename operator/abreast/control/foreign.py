@@ -10,13 +10,13 @@ from abreast.api import names
 from abreast.api.foreign import Foreign
 from abreast.api.model import Model, describe_error
 from abreast.api.objects import Key, OwnerRef, Raw, Record, as_name, identity
-from abreast.api.podgroup import Phase, PodGroup, PodGroupSpec
+from abreast.api.podgroup import PodGroup, PodGroupSpec
 from abreast.api.qos import QoSNodeResourceSpec
 from abreast.api.queue import QueueSpec
 from abreast.cluster.cache import Cache
 from abreast.cluster.store import Store, either
 from abreast.control.workqueue import Step, WorkQueue
-from abreast.gang.story import Event
+from abreast.gang.story import Event, phase_event
 from abreast.kube.client import Client
 from abreast.kube.errors import RefusedError
 from abreast.kube.events import Recorder
@@ -25,7 +25,7 @@ from abreast.kube.resources import OFFERS, POD_GROUPS, QUEUES, Resource, resourc
 _BATCH_SECONDS = 0.05
 
 
-class Mirroring:
+class ForeignMirror:
     """For one kind of theirs."""
 
     def __init__(self, kind: Kind, client: Client, cache: Cache, recorder: Recorder) -> None:
@@ -134,8 +134,7 @@ class Mirroring:
         story = theirs.uid, status.phase, [each.reason for each in status.conditions if each.type == "Scheduled"]
         if status.phase and self._told.get(theirs.key) != story:
             self._told[theirs.key] = story
-            event = Event(status.phase, status.message, warning=status.phase in (Phase.TIMED_OUT, Phase.FAILED))
-            self._recorder.post(self._their_resource, theirs, event, once=True)
+            self._recorder.post(self._their_resource, theirs, phase_event(status.phase, status.message), once=True)
 
     async def _create(self, theirs: Foreign, key: Key, spec: Raw) -> None:
         owner = OwnerRef(self._kind.api_version, self._kind.kind, theirs.name, theirs.uid)

@@ -45,13 +45,7 @@ class Meter:
         try:
             of_nodes, of_pods = await self._samples(NODE_METRICS), await self._samples(POD_METRICS)
         except ApiError as error:
-            hint = (
-                "is metrics-server installed?"
-                if error.code == 404
-                else f"HTTP {error.code}"
-                if error.code
-                else "no answer"
-            )
+            hint = {0: "no answer", 404: "is metrics-server installed?"}.get(error.code, f"HTTP {error.code}")
             self.usage.error = f"metrics.k8s.io can't be read ({hint})"
             return
         self.usage.error = None

@@ -22,13 +22,13 @@ from abreast.gang.story import Event
 from abreast.kube.client import Client
 from abreast.kube.events import Recorder
 from abreast.kube.resources import NODES, OFFERS
-from abreast.reclaim.offer import Standing, evaluate
+from abreast.reclaim.offer import Offering, evaluate
 
 _BATCH_SECONDS = 0.1
-_NO_NODE = Standing(dict.fromkeys(names.RECLAIMED_OF.values(), 0), None)
+_NO_NODE = Offering(dict.fromkeys(names.RECLAIMED_OF.values(), 0), None)
 
 
-class Mirror:
+class OfferMirror:
     def __init__(self, client: Client, cache: Cache, recorder: Recorder, settings: Reclaim) -> None:
         self._client, self._cache, self._recorder, self._settings = client, cache, recorder, settings
         self.queue: WorkQueue[str] = WorkQueue()
@@ -58,21 +58,21 @@ class Mirror:
         if offer and offer.from_metrics and not self.meter.has_tried(key.name):
             return None
 
-        standing = _NO_NODE
+        offering = _NO_NODE
         if offer and node:
-            standing = evaluate(offer, node, cache.pods_on(key.name), self.meter.usage, self._settings, now)
-        if standing.expires:
-            self.queue.add_after(key.name, (standing.expires - now).total_seconds())
-        overdraft = self._follow_overdraft(key.name, standing, now)
-        wanted = standing.amounts if offer else {}
+            offering = evaluate(offer, node, cache.pods_on(key.name), self.meter.usage, self._settings, now)
+        if offering.expires:
+            self.queue.add_after(key.name, (offering.expires - now).total_seconds())
+        overdraft = self._follow_overdraft(key.name, offering, now)
+        wanted = offering.amounts if offer else {}
         used = cache.ledger.used_on(key.name)
         figures = Counter({("offered", name): amount for name, amount in wanted.items()})
-        figures.update({("requested", name): used[name] for name in wanted} | {("stale", ""): bool(standing.stale)})
+        figures.update({("requested", name): used[name] for name in wanted} | {("stale", ""): bool(offering.stale)})
         self._publish(key.name, node.labels.get(self._settings.pool_label, "") if node else "", +figures)
 
         if node and any(node.allocatable.get(name) != wanted.get(name) for name in names.RECLAIMED_OF.values()):
             return partial(self._mirror, node, wanted)
-        if offer and (status := _status(offer, bool(node), standing, used, overdraft, now)) != offer.status:
+        if offer and (status := _status(offer, bool(node), offering, used, overdraft, now)) != offer.status:
             return partial(self._record, offer, status)
         return None
 
@@ -85,19 +85,19 @@ class Mirror:
             return partial(self._create, {"metadata": meta, "spec": {"source": "Metrics"}})
         return partial(self._delete, offer) if offer and offer.implicit and not in_pool else None
 
-    def _follow_overdraft(self, node: str, standing: Standing, now: datetime) -> Cause | None:
+    def _follow_overdraft(self, node: str, offering: Offering, now: datetime) -> Cause | None:
         """Tells the planner of each resource that has been short for its whole grace period."""
         running = sum_requests(pod.requests for pod in self._cache.pods_on(node) if not pod.terminating)
         graces = {"cpu": self._settings.cpu_grace_seconds, "memory": self._settings.memory_grace_seconds}
         due, words = {}, []
         for native, name in names.RECLAIMED_OF.items():
-            if standing.bearable is None or running[name] <= standing.bearable[name]:
+            if offering.bearable is None or running[name] <= offering.bearable[name]:
                 self._short_since.pop((node, name), None)
                 continue
             deadline = self._short_since.setdefault((node, name), now) + timedelta(seconds=graces[native])
             words.append(f"more {native} runs than is on offer, and is evicted if that lasts for {graces[native]:g}s")
             if now >= deadline:
-                due[name] = standing.bearable[name]
+                due[name] = offering.bearable[name]
             else:
                 self.queue.add_after(node, (deadline - now).total_seconds())
         self._cache.note_overdraft(node, due)
@@ -120,7 +120,7 @@ class Mirror:
         self._cache.offers.remove(offer)
 
     async def _mirror(self, node: Node, wanted: dict[str, int]) -> None:
-        self._cache.nodes.update(await mirror(self._client, node, wanted))
+        self._cache.nodes.update(await show_offer(self._client, node, wanted))
 
     async def _record(self, offer: Offer, status: QoSNodeResourceStatus) -> None:
         self._cache.offers.update(await self._client.replace_status(OFFERS, offer, status.to_raw()))
@@ -131,7 +131,7 @@ class Mirror:
                 self._recorder.post(OFFERS, offer, Event(each.reason, each.message, warning=is_bad))
 
 
-async def mirror(client: Client, node: Node, wanted: dict[str, int]) -> Raw:
+async def show_offer(client: Client, node: Node, wanted: dict[str, int]) -> Raw:
     """Unguarded, since the kubelet writes this status all the time."""
     values = {
         name: format_amount(name, wanted[name]) if name in wanted else None for name in names.RECLAIMED_OF.values()
@@ -140,13 +140,13 @@ async def mirror(client: Client, node: Node, wanted: dict[str, int]) -> Raw:
 
 
 def _status(
-    offer: Offer, has_node: bool, standing: Standing, used: Counter[str], overdraft: Cause | None, now: datetime
+    offer: Offer, has_node: bool, offering: Offering, used: Counter[str], overdraft: Cause | None, now: datetime
 ) -> QoSNodeResourceStatus:
-    offered = standing.amounts
-    not_ready = standing.stale if has_node else Cause(reason="NodeMissing", message="no node has this name")
+    offered = offering.amounts
+    not_ready = offering.stale if has_node else Cause(reason="NodeMissing", message="no node has this name")
     states = {
         "Ready": (not not_ready, not_ready or Cause(reason="Mirrored", message="the Node's status shows the offer")),
-        "Fresh": (not standing.stale, standing.stale or Cause(reason="UpToDate", message="its source is up to date")),
+        "Fresh": (not offering.stale, offering.stale or Cause(reason="UpToDate", message="its source is up to date")),
         "Overdrawn": (
             bool(overdraft),
             overdraft or Cause(reason="NotOverdrawn", message="nothing is due for eviction"),

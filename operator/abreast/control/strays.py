@@ -6,6 +6,7 @@ from functools import partial
 from abreast.api import names
 from abreast.api.objects import Key
 from abreast.api.pod import Member
+from abreast.api.queue import DEFAULT_QUEUE
 from abreast.cluster.cache import Cache
 from abreast.control.binder import Binder
 from abreast.control.workqueue import Step, WorkQueue
@@ -67,9 +68,8 @@ class Strays:
     def _queue_of(self, key: Key, members: list[Member]) -> str | None:
         queue = queue_of(members, self._cache.tree.specs, self._cache.occupancy.namespaces.get(key.namespace, {}))
         if (named := named_queue(members)) and named != queue:
-            self._warn(
-                members[0], "FieldIgnored", f"Abreast has no Queue {named}, so the gang uses {queue or 'default'}"
-            )
+            message = f"Abreast has no Queue {named}, so the gang uses {queue or DEFAULT_QUEUE}"
+            self._warn(members[0], "FieldIgnored", message)
         return queue
 
     async def _create_group(self, body: dict[str, object], members: list[Member]) -> None:

@@ -15,10 +15,10 @@ from abreast.control.binder import Binder
 from abreast.control.board import Board
 from abreast.control.canary import Canary
 from abreast.control.cycle import CLOCK, Cycle
-from abreast.control.foreign import Mirroring
+from abreast.control.foreign import ForeignMirror
 from abreast.control.holds import Holds
 from abreast.control.journey import Tracer
-from abreast.control.mirror import Mirror
+from abreast.control.mirror import OfferMirror
 from abreast.control.queue_status import QueueReporter
 from abreast.control.status_pace import StatusPace
 from abreast.control.steps import Steps
@@ -52,7 +52,7 @@ class Term(Listener):
         queue: WorkQueue[Key] = WorkQueue()
         self._queue, self._recorder = queue, Recorder(client)
         self._canary = Canary(client, config.helper_image, queue.add, self._wake_holders)
-        self._mirror = Mirror(client, cache, self._recorder, config.reclaim)
+        self._mirror = OfferMirror(client, cache, self._recorder, config.reclaim)
         self._reporter = QueueReporter(client, cache, self._recorder)
         self._board = Board(cache, Planner(setup.rules), config.timing, _EFFORT_A_PLAN)
         writer = Writer(client, cache, self._recorder, config.helper_image)
@@ -66,7 +66,7 @@ class Term(Listener):
         self._parts: list[_Part] = [
             *(self._recorder, self._canary, self._mirror, self._mirror.meter, self._reporter, self._cycle),
             Autoscaling(client, cache, self._board, writer, config, has_provisioning_api),
-            *(Mirroring(kind, client, cache, self._recorder) for kind in cache.foreign),
+            *(ForeignMirror(kind, client, cache, self._recorder) for kind in cache.foreign),
         ]
 
     async def run(self) -> None:

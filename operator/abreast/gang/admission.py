@@ -4,7 +4,7 @@ import copy
 
 from abreast.api import names
 from abreast.api.grouping import is_ours
-from abreast.api.objects import Raw
+from abreast.api.objects import Raw, containers_of
 from abreast.api.quantity import format_amount, parse_amount
 from abreast.gang.declaration import declaration_error
 
@@ -31,7 +31,7 @@ def admit(pod: Raw, *, queued: bool = False) -> list[str]:
         raise PodRefusedError(error)
     if qos is not None:
         spec.update(_reclaim(spec, qos))
-        for container in (*(spec.get("initContainers") or ()), *spec["containers"]):
+        for container in containers_of(spec):
             if "memory" not in ((container.get("resources") or {}).get("limits") or {}):
                 warning = "has no memory limit, so nothing keeps it within the reclaimed memory"
                 warnings.append(f"the container {container['name']} {warning}")

@@ -7,7 +7,7 @@ from abreast.api import names
 from abreast.api.footprint import Footprint
 from abreast.api.pod import Member
 from abreast.api.podgroup import Expected
-from abreast.api.quantity import parse_amounts
+from abreast.api.quantity import has_reclaimed, parse_amounts
 from abreast.api.selectors import equalities, parse_toleration
 from abreast.api.shape import Shape
 from abreast.gang.membership import Gang
@@ -44,7 +44,7 @@ def _stand_ins(model: Member, index: int, entry: Expected, count: int) -> Iterat
     shape = Shape(
         requests,
         Footprint(),
-        reclaimed=any(name in names.RECLAIMED_OF.values() for name, _ in requests),
+        reclaimed=has_reclaimed(requests),
         node_selector=equalities(entry.node_selector),
         tolerations=tuple(parse_toleration(each.to_raw()) for each in entry.tolerations),
     )

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from abreast.api import names
 from abreast.api.affinity import REQUIRED
+from abreast.api.node import HOSTNAME_LABEL
 from abreast.api.objects import Key, Raw
 from abreast.api.podgroup import PodGroup
 from abreast.api.quantity import Amounts, format_amount
@@ -13,7 +14,6 @@ from abreast.api.shape import Shape
 CANARY = "canary"
 PLACEHOLDER = "placeholder"
 SCOUT = "scout"
-_HOST = "kubernetes.io/hostname"
 _REQUEST_LABEL = "abreast.dev/request"
 
 
@@ -26,7 +26,7 @@ def canary(key: Key, image: str) -> Raw:
 def placeholder(key: Key, image: str, gang: Key, requests: Amounts, priority_class: str | None) -> Raw:
     """It has the members' priority, so that its hold keeps out the same pods as theirs."""
     pod = _helper(key, PLACEHOLDER, image)
-    pod["metadata"]["annotations"] = {names.HOLDS_FOR_ANNOTATION: f"{gang.namespace}/{gang.name}"}
+    pod["metadata"]["annotations"] = {names.HOLDS_FOR_ANNOTATION: str(gang)}
     pod["spec"] |= {
         "schedulingGates": [{"name": names.PLACEHOLDER_GATE}],
         "priorityClassName": priority_class,
@@ -39,6 +39,10 @@ def scout(key: Key, image: str, group: PodGroup, shape: Shape, node_selector: Ma
     pod, peers = _helper(key, SCOUT, image), {_REQUEST_LABEL: group.uid}
     pod["metadata"]["labels"] |= peers
     pod["metadata"]["annotations"] = {names.HOLDS_FOR_ANNOTATION: str(group.key)}
+
+    def among_peers(domain: str) -> Raw:
+        return {REQUIRED: [{"topologyKey": domain, "labelSelector": {"matchLabels": peers}}]}
+
     affinity: Raw = {}
     if shape.node_terms:
         terms = [
@@ -47,9 +51,9 @@ def scout(key: Key, image: str, group: PodGroup, shape: Shape, node_selector: Ma
         ]
         affinity["nodeAffinity"] = {REQUIRED: {"nodeSelectorTerms": terms}}
     if group.spec.topology and (domain := group.spec.topology.required):
-        affinity["podAffinity"] = {REQUIRED: [{"topologyKey": domain, "labelSelector": {"matchLabels": peers}}]}
-    if shape.footprint.ports or any(term.key == _HOST for term in shape.footprint.repels):
-        affinity["podAntiAffinity"] = {REQUIRED: [{"topologyKey": _HOST, "labelSelector": {"matchLabels": peers}}]}
+        affinity["podAffinity"] = among_peers(domain)
+    if shape.footprint.ports or any(term.key == HOSTNAME_LABEL for term in shape.footprint.repels):
+        affinity["podAntiAffinity"] = among_peers(HOSTNAME_LABEL)
     pod["spec"] |= {
         "nodeSelector": {**node_selector, **{each.key: each.values[0] for each in shape.node_selector}},
         "tolerations": [

@@ -104,13 +104,17 @@ def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
         if after.attempt.setbacks > setbacks_before and not before.stop:
             posted.append(Event("ReleaseRefused", after.attempt.cause.message, warning=True))
     if after.phase and after.phase != before.phase:
-        posted.append(Event(after.phase, after.message, warning=after.phase in (Phase.TIMED_OUT, Phase.FAILED)))
+        posted.append(phase_event(after.phase, after.message))
     earlier = before.preemption.victims if before.preemption else []
     if victims := [each for each in (after.preemption.victims if after.preemption else ()) if each not in earlier]:
         posted.append(Event("Preempting", f"evicting {name_victims(victims)}"))
     if is_degraded(after) and not is_degraded(before):
         posted.append(Event("Degraded", after.message, warning=True))
     return posted
+
+
+def phase_event(phase: Phase, message: str) -> Event:
+    return Event(phase, message, warning=phase in (Phase.TIMED_OUT, Phase.FAILED))
 
 
 def is_degraded(status: PodGroupStatus) -> bool:

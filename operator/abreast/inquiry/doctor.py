@@ -14,7 +14,7 @@ from abreast.gang import helpers
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError
-from abreast.kube.lease import LEASE_NAME, RENEW_EVERY
+from abreast.kube.lease import LEASE_NAME, RENEW_EVERY, SCHEDULER_LEASE
 from abreast.kube.preflight import missing_rights, needed_rights
 
 _OLDEST, _NEWEST_TRIED = 30, 34
@@ -101,7 +101,7 @@ class Doctor:
         return Finding("failed", f"nobody renews the Lease {self._home}/{LEASE_NAME}, so no gang starts", remedy)
 
     async def _scheduler(self) -> Finding:
-        if await self._client.find(kinds.LEASES, Key("kube-system", "kube-scheduler")):
+        if await self._client.find(kinds.LEASES, SCHEDULER_LEASE):
             return Finding("ok", "its Lease shows when it restarts")
         detail = "kube-scheduler has no Lease, so holds are not restored when it restarts"
         return Finding("warning", detail, "run it with leader election, which is its default")

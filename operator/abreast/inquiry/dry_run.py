@@ -18,7 +18,8 @@ from abreast.gang.admission import PodRefusedError, admit
 from abreast.gang.declaration import implicit_group, queue_of
 from abreast.gang.story import Outlook, tell
 from abreast.inquiry.manifests import Manifest
-from abreast.inquiry.new_pods import WORKLOADS, apply_defaults, create_claim, create_pod, create_workload
+from abreast.inquiry.new_pods import WORKLOADS, create_claim, create_pod, create_workload
+from abreast.inquiry.pod_defaults import apply_defaults
 from abreast.inquiry.subject import summary
 from abreast.inquiry.what_if import WhatIf
 from abreast.kube.errors import SetupError

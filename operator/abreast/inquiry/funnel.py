@@ -9,6 +9,7 @@ from abreast.api.pod import Member
 from abreast.gang.reservation import Room
 from abreast.placement.demand import Demand
 from abreast.placement.placer import Placer
+from abreast.placement.plugin import Limit
 from abreast.placement.session import Session
 
 _MAX_SHAPES = 4
@@ -29,18 +30,17 @@ def _funnel(placer: Placer, members: list[Member], drained: dict[Key, Counter[Ro
     pod, mark = members[0], placer.mark()
     left, steps, fit = placer.nodes.everywhere(), [], placer.fit(members[0])
 
-    def narrow(refused: np.ndarray, why: object) -> None:
-        if (refused := left & refused).any():
+    def narrow(limit: Limit) -> None:
+        if (refused := left & (limit.counts <= 0)).any():
             left[refused] = False
-            reason = why(refused) if callable(why) else why
-            steps.append({"removed": int(refused.sum()), "reason": reason, "left": int(left.sum())})
+            steps.append({"removed": int(refused.sum()), "reason": limit.reason_for(refused), "left": int(left.sum())})
 
     for limit in fit.limits:
-        narrow(limit.counts <= 0, limit.reason)
+        narrow(limit)
     for key, rooms in drained.items():
         placer.snapshot.charge(rooms)
         fit = placer.fit(pod)
-        narrow(fit.room <= 0, f"are kept for {key}, which is ahead of it")
+        narrow(Limit(fit.room, f"are kept for {key}, which is ahead of it"))
     placer.undo(mark)
     return {
         "role": pod.role,

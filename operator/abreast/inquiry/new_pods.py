@@ -1,13 +1,12 @@
-"""The pods that a workload's controller would create first, as the API server would admit them."""
+"""The pods that a workload's controller would create first, with their claims."""
 
 import copy
 from collections.abc import Iterator
 
 from abreast.api.grouping import JOB_SET_LABEL
 from abreast.api.objects import Key, OwnerRef, Raw
-from abreast.api.owner import parse_job, parse_replicated
+from abreast.api.owner import first_jobs, parse_job, parse_replicated
 from abreast.api.podgroup import MAX_MEMBERS
-from abreast.api.quantity import parse_milli
 from abreast.api.templates import pod_of
 from abreast.inquiry.what_if import WhatIf
 
@@ -32,36 +31,38 @@ def create_workload(world: WhatIf, body: Raw) -> Iterator[Raw]:
     elif kind == "Deployment":
         yield from create_workload(world, body | {"kind": "ReplicaSet"})
     elif kind == "JobSet":
-        parent, in_order = (
-            world.put(kind, body),
-            (spec.get("startupPolicy") or {}).get("startupPolicyOrder") == "InOrder",
-        )
-        for entry in (each for each in spec["replicatedJobs"][: 1 if in_order else None] if not each.get("dependsOn")):
-            for number in range(_count(entry.get("replicas", 1), "replicas")):
-                job = copy.deepcopy(entry["template"]) | {"apiVersion": "batch/v1", "kind": "Job"}
-                job["metadata"] = _child_of(parent, f"{entry['name']}-{number}")
-                job["spec"]["template"].setdefault("metadata", {}).setdefault("labels", {})[JOB_SET_LABEL] = meta[
-                    "name"
-                ]
-                yield from create_workload(world, job)
+        yield from _of_job_set(world, body)
     else:
-        for field in ("replicas", "parallelism", "completions"):
-            _count(spec.get(field, 1), field)
-        defaults = {"podManagementPolicy": "OrderedReady"} if kind == "StatefulSet" else {}
-        owner = world.put(kind, body | {"spec": defaults | spec})
-        for rank in range((parse_job if kind == "Job" else parse_replicated)(owner).size):
-            pod = pod_of(spec["template"], meta["namespace"])
-            pod["metadata"] |= _child_of(owner, str(rank))
-            pod["metadata"]["annotations"] = pod["metadata"].get("annotations", {}) | {_INDEX: str(rank)}
-            for template in spec.get("volumeClaimTemplates", ()):
-                name = f"{template['metadata']['name']}-{pod['metadata']['name']}"
-                create_claim(
-                    world, {"metadata": {"namespace": meta["namespace"], "name": name}, "spec": template["spec"]}
-                )
-                pod["spec"].setdefault("volumes", []).append(
-                    {"name": name, "persistentVolumeClaim": {"claimName": name}}
-                )
-            yield pod
+        yield from _of_template(world, body)
+
+
+def _of_job_set(world: WhatIf, body: Raw) -> Iterator[Raw]:
+    parent = world.put("JobSet", body)
+    for entry in first_jobs(body["spec"]):
+        for number in range(_count(entry.get("replicas", 1), "replicas")):
+            job = copy.deepcopy(entry["template"]) | {"apiVersion": "batch/v1", "kind": "Job"}
+            job["metadata"] = _child_of(parent, f"{entry['name']}-{number}")
+            labels = job["spec"]["template"].setdefault("metadata", {}).setdefault("labels", {})
+            labels[JOB_SET_LABEL] = body["metadata"]["name"]
+            yield from _of_template(world, job)
+
+
+def _of_template(world: WhatIf, body: Raw) -> Iterator[Raw]:
+    """For a Job, a ReplicaSet or a StatefulSet."""
+    kind, namespace, spec = body["kind"], body["metadata"]["namespace"], body["spec"]
+    for field in ("replicas", "parallelism", "completions"):
+        _count(spec.get(field, 1), field)
+    defaults = {"podManagementPolicy": "OrderedReady"} if kind == "StatefulSet" else {}
+    owner = world.put(kind, body | {"spec": defaults | spec})
+    for rank in range((parse_job if kind == "Job" else parse_replicated)(owner).size):
+        pod = pod_of(spec["template"], namespace)
+        pod["metadata"] |= _child_of(owner, str(rank))
+        pod["metadata"]["annotations"] = pod["metadata"].get("annotations", {}) | {_INDEX: str(rank)}
+        for template in spec.get("volumeClaimTemplates", ()):
+            name = f"{template['metadata']['name']}-{pod['metadata']['name']}"
+            create_claim(world, {"metadata": {"namespace": namespace, "name": name}, "spec": template["spec"]})
+            pod["spec"].setdefault("volumes", []).append({"name": name, "persistentVolumeClaim": {"claimName": name}})
+        yield pod
 
 
 def create_claim(world: WhatIf, claim: Raw) -> None:
@@ -89,52 +90,6 @@ def create_pod(world: WhatIf, pod: Raw) -> Raw:
         meta = _child_of(created | {"apiVersion": "v1", "kind": "Pod"}, volume["name"])
         create_claim(world, {"metadata": meta, "spec": volume["ephemeral"]["volumeClaimTemplate"]["spec"]})
     return created
-
-
-def apply_defaults(world: WhatIf, pod: Raw) -> None:
-    """What the API server's own admission plugins add."""
-    meta, spec, objects = pod["metadata"], pod["spec"], world.dump.objects
-    for what, texts in (
-        ("label", meta.get("labels")),
-        ("annotation", meta.get("annotations")),
-        ("nodeSelector", spec.get("nodeSelector")),
-    ):
-        for key, value in (texts or {}).items():
-            if not isinstance(value, str):
-                raise ValueError(f"the {what} {key} must be a string, so put {value!r} in quotes")
-    ranges = (each for each in objects.get("LimitRange", ()) if each["metadata"]["namespace"] == meta["namespace"])
-    containers = [*spec.get("initContainers", ()), *spec["containers"]]
-    for limit in (limit for each in ranges for limit in each["spec"]["limits"] if limit["type"] == "Container"):
-        for resources in (container.setdefault("resources", {}) for container in containers):
-            for field, default in (("requests", "defaultRequest"), ("limits", "default")):
-                resources[field] = limit.get(default, {}) | resources.get(field, {})
-    amounts = [container.get("resources", {}) for container in containers]
-    if all(
-        name in each.get("limits", {}) and parse_milli(each["limits"][name]) == parse_milli(each["requests"][name])
-        for each in amounts
-        for name in ("cpu", "memory")
-    ):
-        pod["status"] = {"qosClass": "Guaranteed"}
-
-    fallback = next(
-        (each["metadata"]["name"] for each in objects.get("PriorityClass", ()) if each.get("globalDefault")), None
-    )
-    if name := spec.get("priorityClassName", fallback):
-        if (known := world.raw("PriorityClass", Key("", name))) is None:
-            raise ValueError(f"there is no PriorityClass {name}")
-        spec |= {
-            "priorityClassName": name,
-            "priority": known["value"],
-            "preemptionPolicy": known.get("preemptionPolicy"),
-        }
-    if name := spec.get("runtimeClassName"):
-        if (
-            known := next((each for each in objects.get("RuntimeClass", ()) if each["metadata"]["name"] == name), None)
-        ) is None:
-            raise ValueError(f"there is no RuntimeClass {name}")
-        spec["overhead"] = known.get("overhead", {}).get("podFixed")
-        spec["nodeSelector"] = spec.get("nodeSelector", {}) | known.get("scheduling", {}).get("nodeSelector", {})
-        spec["tolerations"] = spec.get("tolerations", []) + known.get("scheduling", {}).get("tolerations", [])
 
 
 def _count(value: object, field: str) -> int:

@@ -1,20 +1,13 @@
-"""What `why` is asked about, and what can be said of it from its own namespace alone."""
+"""What `why` is asked about, and what its status says."""
 
-import re
 from typing import NamedTuple
 
-from abreast.adapters.enabled import ADAPTERS
 from abreast.api import names
-from abreast.api.config import Config
 from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member
 from abreast.api.podgroup import Phase, PodGroupStatus
-from abreast.app.sources import new_cache
 from abreast.cluster.cache import Cache
-from abreast.kube import resources as kinds
-from abreast.kube.client import Client
 from abreast.kube.errors import SetupError
-from abreast.kube.informer import Informer
 
 _KINDS = {
     **dict.fromkeys(("gang", "gangs", "podgroup", "podgroups"), "gang"),
@@ -71,37 +64,3 @@ def waiting_gangs(cache: Cache, namespace: str) -> list[Raw]:
         for key, group in sorted(cache.groups.records.items())
         if namespace in ("", key.namespace) and group.status.phase not in (Phase.RUNNING, Phase.SUCCEEDED, Phase.FAILED)
     ]
-
-
-async def own_objects(client: Client, namespace: str, *, with_pods: bool) -> Cache:
-    cache = new_cache(Config(adapters=list(ADAPTERS)), "")
-    await Informer(client, kinds.POD_GROUPS, cache.groups, namespace=namespace).list()
-    if with_pods:
-        await Informer(client, kinds.PODS, cache.pods, namespace=namespace).list()
-        await Informer(client, kinds.JOBS, cache.jobs, namespace=namespace, optional=True).list()
-    return cache
-
-
-def from_status(cache: Cache, subject: Subject) -> Raw:
-    key = subject.gang(cache)
-    group = cache.groups.records[key]
-    counts, needed = group.status.members, group.spec.min_member - group.status.members.succeeded
-    members = {
-        "role": "",
-        "needed": needed,
-        "present": counts.present,
-        "bound": counts.bound,
-        "missing": max(needed - counts.present, 0),
-    }
-    return summary(key, group.status) | {
-        "message": without_others(group.status.message, key.namespace),
-        "members": [members],
-        "queue": {"name": group.spec.queue, "place": group.status.place_in_line, "limits": [], "ahead": []},
-        "note": "you may not read the whole cluster, so this is what the gang's status holds",
-    }
-
-
-def without_others(message: str, namespace: str) -> str:
-    """A namespace has no dot in its name, which tells NAMESPACE/NAME from a resource or a label."""
-    others = rf"(the (gang|pod) )?(?<![\w./-])(?!{re.escape(namespace)}/)[a-z0-9-]+/[a-z0-9]([a-z0-9.-]*[a-z0-9])?"
-    return re.sub(others, "another tenant's work", message)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from abreast.api.node import CORDON
+from abreast.api.node import CORDON, HOSTNAME_LABEL
 from abreast.api.objects import Key, Raw
 from abreast.api.quantity import format_amount
 from abreast.gang.words import agree, count
@@ -17,7 +17,6 @@ from abreast.placement.session import Session
 
 _MOST_NEW_NODES = 2048
 _MOST_TRIES = 8  # of each kind of change
-_HOST = "kubernetes.io/hostname"
 
 
 class Suggestions:
@@ -155,4 +154,4 @@ class Suggestions:
 
 def _like(model: Raw, index: int) -> Raw:
     name = f"{model['metadata']['name']}-new-{index}"
-    return model | {"metadata": {"name": name, "labels": model["metadata"].get("labels", {}) | {_HOST: name}}}
+    return model | {"metadata": {"name": name, "labels": model["metadata"].get("labels", {}) | {HOSTNAME_LABEL: name}}}

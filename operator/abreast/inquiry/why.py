@@ -14,6 +14,7 @@ from abreast.inquiry.subject import Subject, summary
 from abreast.inquiry.suggestions import Suggestions
 from abreast.inquiry.what_if import WhatIf
 from abreast.placement.planner import Plan
+from abreast.placement.profile import DEFAULT
 from abreast.placement.session import Memory, Session
 
 
@@ -95,7 +96,7 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
             if each in drained or world.state(each).assessment.gang.spec.queue == demand.spec.queue
         ],
     }
-    if (demand.spec.profile or "default") not in world.rules.profiles:
+    if (demand.spec.profile or DEFAULT) not in world.rules.profiles:
         return {"fitsNow": False, "queue": queue}
     return {
         "fitsNow": False,

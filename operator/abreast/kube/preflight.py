@@ -9,7 +9,7 @@ from abreast.api.objects import Key
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, SetupError, StaleError
-from abreast.kube.lease import LEASE_NAME
+from abreast.kube.lease import LEASE_NAME, SCHEDULER_LEASE
 from abreast.kube.resources import Resource
 
 _ONLY_WATCHED = (
@@ -53,7 +53,7 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("create", kinds.PODS, "binding"),
         *rights("patch", kinds.CLAIMS),
         *rights("patch", kinds.VOLUMES),
-        *rights("get", kinds.LEASES, name="kube-scheduler"),
+        *rights("get", kinds.LEASES, name=SCHEDULER_LEASE.name),
         *rights("list watch", kinds.NODES),
         *rights("patch", kinds.NODES, "status"),
         *rights("get create patch", kinds.EVENTS),

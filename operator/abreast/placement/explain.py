@@ -22,9 +22,9 @@ def shortfall(placer: Placer, members: Sequence[Member]) -> str:
         where = f" in the best domain, {key}={placer.nodes.nodes[within.argmax()].labels[key]}"
     left = greedy.fill(placer, members, within)
     reasons = []
-    for batch in list({placer.kind_of[pod.uid]: [pod] for pod in left}.values())[:3]:
-        whose = f"for role {batch[0].role}, " if batch[0].role else ""
-        reasons.append(whose + causes(placer, batch[0], within))
+    for pod in list({placer.kind_of[pod.uid]: pod for pod in left}.values())[:3]:
+        whose = f"for role {pod.role}, " if pod.role else ""
+        reasons.append(whose + causes(placer, pod, within))
     placer.undo(mark)
     return f"{len(members) - len(left)} of {len(members)} members fit{where}: {'; '.join(dict.fromkeys(reasons))}"
 
@@ -40,7 +40,7 @@ def causes(placer: Placer, pod: Member, within: Mask) -> str:
     for limit in fit.limits:
         refused = within & (limit.counts <= 0)
         if refused.any():
-            reason = limit.reason if isinstance(limit.reason, str) else limit.reason(refused)
+            reason = limit.reason_for(refused)
             refusals[reason] = refusals.get(reason, False) | refused
     parts: list[str] = []
     for reason, number in sorted(((r, int(np.sum(mask))) for r, mask in refusals.items()), key=lambda item: -item[1]):

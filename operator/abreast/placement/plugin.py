@@ -34,6 +34,9 @@ class Limit(NamedTuple):
     one_in_each: Ints | None = None
     """The nodes' domains, if only one such pod fits in each. Domain 0 takes any number."""
 
+    def reason_for(self, nodes: Mask) -> str:
+        return self.reason if isinstance(self.reason, str) else self.reason(nodes)
+
     @property
     def counts(self) -> Ints:
         return np.where(self.room, UNLIMITED, 0) if self.room.dtype == np.bool_ else self.room.astype(np.int64)

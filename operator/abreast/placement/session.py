@@ -22,7 +22,8 @@ from abreast.placement.gang_plan import assignment, place_minimum
 from abreast.placement.nodes import Floats, Mask, NodeTable
 from abreast.placement.placer import Bounds, Placer
 from abreast.placement.plugin import Limit
-from abreast.placement.policy import Context, Headroom, Policies
+from abreast.placement.policies import Policies
+from abreast.placement.policy import Context, Headroom
 from abreast.placement.profile import DEFAULT, Profile
 from abreast.placement.queues import windows
 from abreast.placement.queues.shares import Shares

@@ -14,14 +14,14 @@ from abreast.api.qos import Offer
 from abreast.reclaim.usage import Usage
 
 
-class Standing(NamedTuple):
+class Offering(NamedTuple):
     amounts: dict[str, int]  # to show in the Node's status
     bearable: dict[str, int] | None  # how much may go on running; `None` if nobody knows
     stale: Cause | None = None
     expires: datetime | None = None
 
 
-def evaluate(offer: Offer, node: Node, pods: Sequence[Pod], usage: Usage, settings: Reclaim, now: datetime) -> Standing:
+def evaluate(offer: Offer, node: Node, pods: Sequence[Pod], usage: Usage, settings: Reclaim, now: datetime) -> Offering:
     expiries = []
     if offer.ttl_seconds:
         if offer.reported_at is None:
@@ -43,14 +43,14 @@ def evaluate(offer: Offer, node: Node, pods: Sequence[Pod], usage: Usage, settin
         amounts, bearable = (_idle(offer, node, used, settings) for used in (use.peak, use.latest))
     if expiries:
         amounts = _steadied(amounts, node, settings, offer.from_metrics)
-    return Standing(
+    return Offering(
         amounts, {name: max(amounts[name], bearable[name]) for name in amounts}, None, min(expiries, default=None)
     )
 
 
-def _stale(reason: str, message: str) -> Standing:
+def _stale(reason: str, message: str) -> Offering:
     cause = Cause(reason=reason, message=f"nothing is on offer: {message}")
-    return Standing(dict.fromkeys(names.RECLAIMED_OF.values(), 0), None, cause)
+    return Offering(dict.fromkeys(names.RECLAIMED_OF.values(), 0), None, cause)
 
 
 def _idle(offer: Offer, node: Node, used: Counter[str], settings: Reclaim) -> dict[str, int]:

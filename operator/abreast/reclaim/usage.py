@@ -8,7 +8,7 @@ from typing import NamedTuple
 from abreast.api import names
 from abreast.api.objects import Key, Raw
 from abreast.api.pod import Pod
-from abreast.api.quantity import parse_amount
+from abreast.api.quantity import has_reclaimed, parse_amount
 
 
 class Sample(NamedTuple):
@@ -32,10 +32,6 @@ def parse_samples(items: Iterable[Raw]) -> dict[Key, Sample]:
     return samples
 
 
-def is_reclaimed(pod: Pod) -> bool:
-    return any(name in names.RECLAIMED_OF.values() for name, _ in pod.requests)
-
-
 class NativeUse(NamedTuple):
     at: datetime
     latest: Counter[str]
@@ -53,7 +49,7 @@ class Usage:
         """The node's figure covers the system too. A reclaimed pod without a sample can't be taken off it."""
         native = sample.used.copy()
         for pod in pods:
-            if is_reclaimed(pod) and pod.key in pod_samples:
+            if has_reclaimed(pod.requests) and pod.key in pod_samples:
                 native -= pod_samples[pod.key].used
         history = self._history.setdefault(node, deque())
         if history and history[-1].at >= sample.at:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from abreast.api.queue import DEFAULT_QUEUE
 from abreast.kube.errors import SetupError
 
 _REQUIRED = ("submissiontime", "duration", "numgpu")
@@ -21,7 +22,7 @@ class TraceJob(NamedTuple):
     duration: float
     gpus: int
     priority: int = 0
-    queue: str = "default"
+    queue: str = DEFAULT_QUEUE
     line: int = 0
 
 
@@ -99,6 +100,6 @@ def _job(cells: dict[str, str], line: int, unclear: str) -> TraceJob:
         duration=number("duration", 0),
         gpus=int(number("num_gpu", 1, whole=True)),
         priority=int(number("priority", -(2**31), whole=True)) if cells.get("priority") else 0,
-        queue=cells.get("queue") or "default",
+        queue=cells.get("queue") or DEFAULT_QUEUE,
         line=line,
     )

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from abreast.api.node import HOSTNAME_LABEL
 from abreast.api.objects import Raw
 
 GPU = "nvidia.com/gpu"
@@ -19,7 +20,7 @@ def node(name: str, resources: dict[str, str], labels: dict[str, str] | None = N
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name} | (labels or {})},
+        "metadata": {"name": name, "labels": {HOSTNAME_LABEL: name} | (labels or {})},
         "status": {
             "capacity": capacity,
             "allocatable": capacity,

@@ -15,8 +15,6 @@ from abreast.sandbox.kubectl import Kubectl
 from abreast.sandbox.manifests import shipped
 from abreast.sandbox.processes import Processes, free_ports
 
-NAMESPACE = "abreast-system"
-
 
 class Sandbox:
     def __init__(self, binaries: Path, config: Raw | None = None, manifests: str | None = None) -> None:
@@ -34,7 +32,7 @@ class Sandbox:
             self.control_plane.start_kubelets(self._metrics_port)
             self.control_plane.start_controllers()
             self.control_plane.start_scheduler()
-            self.operator_kubeconfig = self.control_plane.write_kubeconfig("operator", self.new_token(), NAMESPACE)
+            self.operator_kubeconfig = self.control_plane.write_kubeconfig("operator", self.new_token(), names.HOME)
             self.start_operator()
         except BaseException:
             self.processes.close()
@@ -45,7 +43,7 @@ class Sandbox:
         self.processes.close()
 
     def new_token(self) -> str:
-        return self.kubectl("create", "token", "abreast", "-n", NAMESPACE, "--duration=8760h").strip()
+        return self.kubectl("create", "token", "abreast", "-n", names.HOME, "--duration=8760h").strip()
 
     def start_operator(self, config: Raw | None = None) -> None:
         """Returns when the webhook gates pods."""

@@ -111,9 +111,8 @@ class Shares:
                     stated = tree.stated[name].get(resource)
                     most = min(max(wanted(name, resource) if stated is None else stated, floor), ceilings[name])
                     bounds[name] = (min(floor, most) if stated is None else most), most
-                for name, part in _by_weight(
-                    amount, bounds, {name: tree.specs[name].weight for name in bounds}
-                ).items():
+                weights = {name: tree.specs[name].weight for name in bounds}
+                for name, part in _by_weight(amount, bounds, weights).items():
                     result[name][resource] = part
                     pending.append((name, part, ceilings[name]))
         return result

@@ -66,9 +66,8 @@ class Tenancy:
         self.unsettled: dict[Key, Holder] = {}  # stopping, shrinking, starting or preempting
         self.revocable: dict[Key, Holder] = {}
         self.ending: dict[str, dict[Key, Holder]] = {}  # those with a known end, by node
-        self.new_victims: dict[
-            tuple[str, int], set[str]
-        ] = {}  # by queue and priority: the nodes. For a reader to clear
+        # By queue and priority: their nodes. For a reader to clear.
+        self.new_victims: dict[tuple[str, int], set[str]] = {}
 
     def put(self, key: Key, holder: Holder | None) -> None:
         if old := self.holders.pop(key, None):

@@ -1,0 +1,47 @@
+"""What can be said of a gang by one who may read only its namespace."""
+
+import re
+
+from abreast.adapters.enabled import ADAPTERS
+from abreast.api.config import Config
+from abreast.api.objects import Raw
+from abreast.app.sources import new_cache
+from abreast.cluster.cache import Cache
+from abreast.inquiry.subject import Subject, summary
+from abreast.kube import resources as kinds
+from abreast.kube.client import Client
+from abreast.kube.informer import Informer
+
+
+async def own_objects(client: Client, namespace: str, *, with_pods: bool) -> Cache:
+    cache = new_cache(Config(adapters=list(ADAPTERS)), "")
+    await Informer(client, kinds.POD_GROUPS, cache.groups, namespace=namespace).list()
+    if with_pods:
+        await Informer(client, kinds.PODS, cache.pods, namespace=namespace).list()
+        await Informer(client, kinds.JOBS, cache.jobs, namespace=namespace, optional=True).list()
+    return cache
+
+
+def from_status(cache: Cache, subject: Subject) -> Raw:
+    key = subject.gang(cache)
+    group = cache.groups.records[key]
+    counts, needed = group.status.members, group.spec.min_member - group.status.members.succeeded
+    members = {
+        "role": "",
+        "needed": needed,
+        "present": counts.present,
+        "bound": counts.bound,
+        "missing": max(needed - counts.present, 0),
+    }
+    return summary(key, group.status) | {
+        "message": without_others(group.status.message, key.namespace),
+        "members": [members],
+        "queue": {"name": group.spec.queue, "place": group.status.place_in_line, "limits": [], "ahead": []},
+        "note": "you may not read the whole cluster, so this is what the gang's status holds",
+    }
+
+
+def without_others(message: str, namespace: str) -> str:
+    """A namespace has no dot in its name, which tells NAMESPACE/NAME from a resource or a label."""
+    others = rf"(the (gang|pod) )?(?<![\w./-])(?!{re.escape(namespace)}/)[a-z0-9-]+/[a-z0-9]([a-z0-9.-]*[a-z0-9])?"
+    return re.sub(others, "another tenant's work", message)
