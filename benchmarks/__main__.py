@@ -38,6 +38,7 @@ class Run:
         """What is compared runs close together, since a shared machine's speed drifts."""
         gated = self._pods * 2 // 5  # they are several times slower
         for _ in range(self._rounds):
+            rig.processes.stop("kube-scheduler")  # each binder has the cores to itself, without the other's watches
             self.note("binding loop", await live.loop_rate(rig, self._pods, direct=True))
             rate = await live.scheduler_rate(rig, self._pods)
             self.note("scheduler", rate)
@@ -45,6 +46,7 @@ class Run:
             await rig.start_operator()
             self.note("direct 100", await live.backlog_rate(rig, self._pods, 100, direct=True))
             self.note("direct 8", await live.backlog_rate(rig, self._pods, 8, direct=True))
+            rig.plane.start_scheduler()
             self.note("gates 100", await live.backlog_rate(rig, gated, 100, direct=False))
             rig.processes.stop("operator", gently=True)
             self.note("loop", await live.loop_rate(rig, gated, direct=False))

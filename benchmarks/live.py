@@ -19,13 +19,13 @@ _QUEUE: Raw = {
 
 
 async def scheduler_rate(rig: Rig, count: int) -> float:
-    """From its first binding to its last, so its start is not counted."""
-    rig.processes.stop("kube-scheduler")
+    """It is started on the backlog, and timed from its first binding to its last."""
     pods = [pod(f"plain-{number}") for number in range(count)]
     await rig.create(pods)
     async with rig.bindings(count) as bound:
         await asyncio.to_thread(rig.plane.start_scheduler)
         times = await bound
+    rig.processes.stop("kube-scheduler")
     await rig.delete(pods)
     return (count - 1) / (times[-1] - times[0])
 
