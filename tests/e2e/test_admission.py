@@ -54,7 +54,8 @@ def test_late_nodes_start_a_timed_out_gang_under_retry(cluster):
 def test_late_nodes_do_not_start_a_timed_out_gang_under_stop_until_its_spec_is_edited(cluster):
     cluster.add_nodes(1, gpu=8)
     a = cluster.submit(gang("a", 2, gpu=8, group={"scheduleTimeoutSeconds": 2}))
-    a.wait_until("TimedOut", "timed out after 2s: 1 of 2 members fit")
+    timed_out = a.wait_until("TimedOut", "timed out after 2s: 1 of 2 members fit")
+    assert "in the queue" not in timed_out["message"]
 
     cluster.add_nodes(1, gpu=8)
     witness = cluster.submit(gang("younger", 2, gpu=8))

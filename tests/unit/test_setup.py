@@ -71,7 +71,7 @@ def test_a_wrong_configuration_gives_one_line(tmp_path, content, cause):
         ("", "no current-context"),
         ("token: hush: [", "not valid YAML at line 1"),
         ("current-context: x", "not usable"),
-        (kubeconfig().replace("current-context: x", "current-context: y"), "name y"),
+        (kubeconfig().replace("current-context: x", "current-context: y"), "no context named y"),
         (kubeconfig("127.0.0.1:6443"), "begins with https://"),
         (kubeconfig(**{"certificate-authority-data": "AAAA"}), "certificate or key"),
     ],

@@ -35,3 +35,7 @@ def main(context: click.Context) -> None:
     tune_collector()
     if context.invoked_subcommand != "run":  # kopf looks for the other half
         skip_the_blocking_client()
+
+
+def as_kubectl_plugin() -> None:
+    main(prog_name="kubectl abreast")

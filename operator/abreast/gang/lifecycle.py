@@ -21,6 +21,7 @@ from abreast.gang.absence import invalidity
 from abreast.gang.expected import Expectation, expect
 from abreast.gang.membership import Gang
 from abreast.gang.minimum import Minimum
+from abreast.gang.words import place_in_line
 
 _MAX_AVOIDED_NODES = 100
 _PROVISIONING_FACTOR = 5
@@ -251,7 +252,8 @@ class _Progress:
         if too_late or (seconds and self._due(attempt.waiting_since, seconds)):
             when = "at its scheduleDeadline" if too_late else f"after {seconds}s"
             recorded = self.gang.group.status
-            last_words = "" if recorded.phase == Phase.TIMED_OUT else recorded.message
+            lost_place = place_in_line(recorded.place_in_line, self.spec.queue)
+            last_words = "" if recorded.phase == Phase.TIMED_OUT else recorded.message.replace(lost_place, "")
             message = f"timed out {when}: {last_words}".removesuffix(": ")
             attempt.cause, attempt.not_before = Cause(reason="TimedOut", message=message), None
             if self.spec.timeout_policy == "Retry" and not too_late:

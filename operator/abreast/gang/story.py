@@ -13,7 +13,7 @@ from abreast.gang import disruption
 from abreast.gang.absence import explain_absence
 from abreast.gang.lifecycle import Assessment
 from abreast.gang.reservation import reserve, rooms
-from abreast.gang.words import agree, count, name_victims, one_line
+from abreast.gang.words import agree, count, name_victims, one_line, place_in_line
 
 
 @dataclass
@@ -57,8 +57,7 @@ def tell(assessment: Assessment, outlook: Outlook, now: datetime) -> PodGroupSta
             f"; {agree(len(unmodelled), 'member has', 'members have')} {unmodelled[0]}, which the planner can't "
             "check: kube-scheduler chooses the node, and only the rollback protects the gang"
         )
-    if outlook.place_in_line:
-        message += f"; number {outlook.place_in_line} in the queue {gang.spec.queue}"
+    message += place_in_line(outlook.place_in_line, gang.spec.queue)
     if outlook.failure:
         reason, message = outlook.failure.reason, f"{message}; {outlook.failure.message}"
     status.message = message = one_line(message)

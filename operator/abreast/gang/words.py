@@ -21,6 +21,11 @@ def name_victims(victims: Sequence[Victim]) -> str:
     return ", ".join(named) + (f" and {len(victims) - 5} more" if len(victims) > 5 else "")
 
 
+def place_in_line(number: int | None, queue: str) -> str:
+    """For the end of a message."""
+    return f"; number {number} in the queue {queue}" if number else ""
+
+
 def singular(phrase: str) -> str:
     """Turns "lack memory", said of several nodes, into what is said of one."""
     verb, space, rest = phrase.partition(" ")

@@ -126,6 +126,8 @@ def _loader(paths: Sequence[Path], context: str | None) -> KubeConfigLoader:
                 merged[section].append(each)
     if not merged["current-context"]:
         raise ValueError("it has no current-context")
+    if merged["current-context"] not in {each["name"] for each in merged["contexts"]}:
+        raise ValueError(f"it has no context named {merged['current-context']}")
     return KubeConfigLoader(merged, config_base_path=str(paths[0].absolute().parent))
 
 

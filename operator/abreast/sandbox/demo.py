@@ -50,7 +50,7 @@ class Demo:
         self._wait("beta's reason", lambda: "members fit" in self._status("beta").get("message", ""))
         self._show("get", "pods", "-o", _POD_COLUMNS)
         self._show("get", "gangs")
-        self._say("alpha runs whole. beta holds nothing, and says why it waits.")
+        self._say("alpha runs whole. None of beta's pods has started, and it says why.")
         self._wait(
             "beta to start",
             lambda: [self._status(job).get("phase") for job in _JOBS] == ["Succeeded", "Running"],
