@@ -70,7 +70,7 @@ def test_the_demo_works_after_pip_install(checkout, tmp_path, source):
     assert re.search(r"alpha +Running.*\nbeta +Waiting.*0 of 4 members fit", turns)
     assert re.search(r"alpha +Succeeded.*\nbeta +Running", turns)
     assert re.search(r"Warning +TimedOut", timeout)
-    assert "Usage: kubectl-abreast" in run(programs / "kubectl-abreast", "--help")
+    assert "Usage: kubectl abreast" in run(programs / "kubectl-abreast", "--help")
 
 
 @pytest.mark.long

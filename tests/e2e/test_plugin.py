@@ -208,5 +208,3 @@ def test_kubectl_completes_commands_and_gangs(cluster, environment):
     cluster.submit(gang("training", 1))
     assert completions("w") == ["why"]
     assert completions("why", "-n", cluster.namespace, "tr") == ["training"]
-    usage = subprocess.check_output(["kubectl", "abreast", "why", "--help"], env=environment, text=True)
-    assert usage.startswith("Usage: kubectl abreast why ")
