@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 
 import orjson
 
+from abreast.api import names
 from abreast.api.config import Config
 from abreast.api.objects import Key, Raw
 from abreast.app.memory import tune_collector
@@ -28,7 +29,7 @@ from benchmarks.rig import resident_mib
 class Offline:
     def __init__(self, nodes: int) -> None:
         config = Config()
-        self._cache, self._versions = new_cache(config, "abreast-system"), itertools.count(1)
+        self._cache, self._versions = new_cache(config, names.HOME), itertools.count(1)
         self._stores = {resource.kind: store for resource, store in sources(self._cache).items()}
         self._board = Board(self._cache, Planner(load_setup(config).rules), config.timing)
         self._nodes, self._now = nodes, datetime.now(UTC)

@@ -25,7 +25,7 @@ class NodeTable:
         self.rows = {name: row for row, name in enumerate(self.names)}
         self.resources = sorted({name for node in self.nodes for name in node.allocatable})
         self.columns = {name: column for column, name in enumerate(self.resources)}
-        # Each resource's column lies together in memory, since that is how it is read.
+        # Each resource lies together in memory, as it is read. np.copy keeps that order, and .copy() would not.
         by_resource = [[node.allocatable.get(name, 0) for node in self.nodes] for name in self.resources]
         self.allocatable: Ints = np.array(by_resource, dtype=np.int64).reshape(len(self.resources), len(self.nodes)).T
         self._images: dict[str, Ints] = {}
