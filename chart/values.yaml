@@ -1,5 +1,5 @@
 image:
-  repository: abreast  # no image is published: name the one that you pushed
+  repository: abreast  # where the image was pushed
   tag: ""              # empty: the chart's appVersion
   pullPolicy: IfNotPresent
   pullSecrets: []      # names of Secrets

@@ -59,6 +59,11 @@ spec:
           ports:
             - {name: webhook, containerPort: 10250}
             - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 300  # ten minutes, for a slow node or a large cluster
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2
@@ -69,7 +74,7 @@ spec:
             failureThreshold: 6
           lifecycle:
             preStop:
-              sleep: {seconds: 3}  # until the Service sends it no more reviews
+              sleep: {seconds: 10}  # until the Service sends it no more reviews
           volumeMounts:
             - {name: config, mountPath: /etc/abreast, readOnly: true}
             - {name: tmp, mountPath: /tmp}

@@ -6,6 +6,7 @@ resources:
   - namespace.yaml
   - rbac.yaml
   - tenants.yaml
+  - priorities.yaml
   - config.yaml
   - webhook.yaml
   - deployment.yaml

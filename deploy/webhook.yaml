@@ -9,6 +9,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: abreast
+  annotations:
+    admissions.enforcer/disabled: "true"  # AKS would rewrite the selectors, and the next upgrade would conflict
 webhooks:
   - name: gate.abreast.dev
     namespaceSelector:

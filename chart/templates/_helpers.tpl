@@ -63,7 +63,7 @@ matchExpressions:
   "volcano" (dict "annotations" (list "scheduling.k8s.io/group-name" "scheduling.volcano.sh/queue-name") "names" (list "volcano"))
   "godel" (dict "annotations" (list "godel.bytedance.com/pod-group-name") "names" (list "godel-scheduler"))
   "pfnet" (dict "annotations" (list (printf "%s-name" $pfnet)))
-  "kueue" (dict "labels" (list "kueue.x-k8s.io/pod-group-name"))
+  "kueue" (dict "labels" (list "kueue.x-k8s.io/pod-group-name") "annotations" (list "kueue.x-k8s.io/pod-group-name"))
   "katalyst" (dict "annotations" (list "katalyst.kubewharf.io/qos_level") "names" (list "katalyst-scheduler"))
 }}
 {{- $marks := dict "labels" (list "abreast.dev/pod-group" "abreast.dev/queue" "abreast.dev/qos") "annotations" list "names" (list "abreast") }}

@@ -12,22 +12,23 @@ rules:
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   # Notice that kube-scheduler has restarted, and so forgotten the holds.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-scheduler], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ dig "scheduling" "schedulerLease" "name" "kube-scheduler" .Values.config | quote }}], verbs: [get]}
   # Direct binding.
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [patch]}
-  # Plan, and mirror reclaimed capacity.
+  # Plan, mirror reclaimed capacity, and keep autoscalers from held nodes.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
   - {apiGroups: [abreast.dev], resources: [qosnoderesources], verbs: [create, delete]}
-  # Check what kube-scheduler checks: namespace selectors and volumes.
+  # Check what kube-scheduler checks: namespace selectors, volumes and devices.
   - apiGroups: [""]
     resources: [namespaces, persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csidrivers, csinodes, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   # Say why a gang waits.
   - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
@@ -37,7 +38,8 @@ rules:
   - {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
   - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch]}
+  # It deletes none, but OpenShift asks that right of whoever changes an object's owners.
+  - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [abreast.dev], resources: [podgroups/status, qosnoderesources/status, queues/status], verbs: [patch]}

@@ -41,8 +41,10 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: abreast
+  annotations:
+    admissions.enforcer/disabled: "true"  # AKS would rewrite the selectors, and the next upgrade would conflict
   {{- if eq .Values.webhook.certificates "cert-manager" }}
-  annotations: {cert-manager.io/inject-ca-from: "{{ .Release.Namespace }}/abreast-webhook"}
+    cert-manager.io/inject-ca-from: "{{ .Release.Namespace }}/abreast-webhook"
   {{- end }}
 webhooks:
   {{- range $path, $label := dict "gate" "DoesNotExist" "queue" "Exists" }}

@@ -66,8 +66,15 @@ class ApiError(Exception):
         self.code = response.status_code
 
 
-def eventually(check, seconds=45, pause=0.05):
+class Patience:
+    """For the sandbox. A real cluster gets more."""
+
+    seconds, pause = 45, 0.05
+
+
+def eventually(check, seconds=None, pause=None):
     """Returns the first true value of `check`. Until the deadline, a failed assertion counts as not yet."""
+    seconds, pause = seconds or Patience.seconds, pause or Patience.pause
     deadline = time.monotonic() + seconds
     while True:
         try:

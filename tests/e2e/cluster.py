@@ -236,7 +236,7 @@ class Gang:
     def condition(self, kind):
         return condition_of({"status": self.status}, kind)
 
-    def wait_until(self, phase, saying="", seconds=45):
+    def wait_until(self, phase, saying="", seconds=None):
         def reached():
             status = self.status
             assert status.get("phase") == phase, f"{self.name}: {status}"

@@ -14,7 +14,7 @@ from abreast.sandbox.kubectl import Kubectl
 from abreast.sandbox.manifests import shipped
 from abreast.sandbox.processes import Processes
 from abreast.sandbox.sandbox import Sandbox, admits_members
-from tests.e2e.api import Api, eventually
+from tests.e2e.api import Api, Patience, eventually
 from tests.e2e.cluster import Cluster
 from tests.e2e.replicas import Replica, metric
 from tests.e2e.tripwire import Tripwire
@@ -45,7 +45,11 @@ QUICK = {
 def pytest_collection_modifyitems(config, items):
     here = Path(__file__).parent
     if config.getoption("kubeconfig"):
-        unfit = [item for item in items if here in item.path.parents and not item.get_closest_marker("any_cluster")]
+        Patience.seconds, Patience.pause = 400, 0.5
+        fit = {"any_cluster", "real_node"}
+        unfit = [
+            item for item in items if here in item.path.parents and not fit & {m.name for m in item.iter_markers()}
+        ]
         config.hook.pytest_deselected(items=unfit)
         items[:] = [item for item in items if item not in unfit]
     # Tests that start a control plane of their own go first, so that only one runs at a time.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import GPU, gang, queue, replicated, template
+from tests.builders import GPU, QUEUE, REQUIRED, gang, on_label, queue, replicated, template
 from tests.e2e.api import eventually
 from tests.e2e.cluster import condition_of, name_of
 
@@ -132,3 +132,36 @@ def test_a_new_node_keeps_room_for_the_daemonsets_that_have_yet_to_land(cluster)
     eventually(lambda: cluster.node_of(name_of(agent)))
     cluster.delete("PodGroup", "a")
     cluster.submit(gang("b", 1, cpu=3)).wait_until("Running")
+
+
+def test_a_held_node_is_kept_from_autoscalers_until_its_gang_starts(cluster):
+    def annotations(node):
+        return cluster.get("Node", node)["metadata"].get("annotations", {})
+
+    karpenter, others = "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+    first, second = cluster.add_nodes(2, gpu=8)
+    cluster.patch("Node", second, {"metadata": {"annotations": {karpenter: "true"}}})  # by an administrator
+    small = cluster.submit(gang("small", 1, gpu=8))
+    small.wait_until("Running")
+    big = cluster.submit(gang("big", 2, gpu=8))
+    for node in (first, second):
+        eventually(lambda: annotations(node).items() >= {(karpenter, "true"), (others, "true")})  # noqa: B023
+
+    small.finish()
+    big.wait_until("Running")
+    eventually(lambda: (annotations(first), annotations(second)) == ({}, {karpenter: "true"}))
+
+
+def test_a_services_pod_is_not_pinned_and_still_keeps_to_its_queues_nodes(cluster):
+    cluster.add_nodes(1)
+    cluster.add_nodes(2, labels={"pool": "web", "only": "gangs"})
+    cluster.own(queue("web", nodeSelector={"pool": "web"}))
+    cluster.create(replicated("Deployment", "web", 2, template(cpu=1, labels={QUEUE: "web"})))
+
+    pods = eventually(lambda: (bound := cluster.list("Pod", fieldSelector="spec.nodeName!="))[1:] and bound)
+    for each in pods:
+        assert each["spec"]["nodeName"] == each["metadata"]["annotations"]["abreast.dev/reserved-node"] == "n2"
+        assert each["spec"]["affinity"] == {
+            "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [on_label("pool", "In", "web")]}}
+        }
+    eventually(lambda: cluster.get("Queue", "web")["status"]["allocated"].get("cpu") == "2")

@@ -225,6 +225,28 @@ def test_a_member_with_a_resource_claim_is_released_without_a_pin_and_the_status
     assert ["affinity" in each["spec"] for each in a.pods] == [True, False]
 
 
+@pytest.mark.gates_only
+def test_gpus_that_a_device_class_serves_are_left_to_kube_scheduler(cluster, sandbox):
+    if sandbox.control_plane.minor_version < 34:
+        pytest.skip("a DeviceClass can serve an extended resource from 1.34")
+    cluster.add_nodes(2)
+    name, resource = cluster.namespace, "example.com/gpu"
+    cluster.own({"kind": "DeviceClass", "metadata": {"name": name}, "spec": {"extendedResourceName": resource}})
+    devices = {"driver": "other.example.com", "nodeName": "n2", "devices": [{"name": "gpu-0"}, {"name": "gpu-1"}]}
+    pool = {"name": "n2", "generation": 1, "resourceSliceCount": 1}
+    cluster.own({"kind": "ResourceSlice", "metadata": {"name": name}, "spec": devices | {"pool": pool}})
+    eventually(lambda: is_rerouted(cluster.admits(pod("probe", "a", limits={resource: 1}, schedulerName="abreast"))))
+    a = cluster.submit(gang("a", 2, limits={resource: 1}))
+
+    a.wait_until("Running", f"2 members have {resource} from a DeviceClass")
+    assert a.nodes == ["n2", "n2"]
+    assert not any("affinity" in each["spec"] for each in a.pods)
+
+
+def is_rerouted(pod):
+    return pod["spec"]["schedulerName"] == "default-scheduler"
+
+
 def test_a_job_gets_the_tightest_rack_with_its_ranks_side_by_side(cluster):
     cluster.add_nodes(4, gpu=8, labels={"rack": "big"})
     cluster.add_nodes(1, gpu=8, labels={"rack": "small"})

@@ -1,9 +1,6 @@
 """The chart, through real `helm install`, `upgrade` and `uninstall`, on a control plane of its own."""
 
-import json
-import os
 import subprocess
-import sys
 
 import pytest
 import yaml
@@ -11,55 +8,10 @@ import yaml
 from abreast.sandbox.processes import free_ports
 from abreast.sandbox.sandbox import admits_members
 from tests.builders import GATE, QUEUE, gang, job_gang, offer, pod, replicated, template
-from tests.e2e.api import Api, eventually
+from tests.e2e.api import eventually
 from tests.e2e.cluster import Cluster, is_gated, name_of
-from tools.chart import CHART, helm_program, render
-
-HOME = "abreast-system"
-
-
-class Release:
-    """The kubelets run no containers, so it runs the commands of the chart's pods here, with their own accounts."""
-
-    def __init__(self, plane, folder):
-        self._plane, self._folder, self.home = plane, folder, Api(plane.kubectl.kubeconfig, HOME)
-
-    def helm(self, *arguments, values=None):
-        (self._folder / "values.json").write_text(json.dumps(values))
-        chart = [] if values is None else [CHART, "--values", self._folder / "values.json"]
-        command = [helm_program(), arguments[0], "abreast", *chart, *arguments[1:], f"--namespace={HOME}"]
-        return subprocess.Popen(
-            [*command, f"--kubeconfig={self._plane.kubectl.kubeconfig}"],
-            env=os.environ | {"HOME": str(self._folder)},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-
-    def apply(self, verb, values):
-        assert finished(self.helm(verb, values=values)) == 0
-
-    def command_of(self, spec):
-        account = spec["serviceAccountName"]
-        token = self._plane.kubectl("create", "token", account, "-n", HOME).strip()
-        kubeconfig = self._plane.write_kubeconfig(account, token, HOME)
-        return [sys.executable, "-m", "abreast", *spec["containers"][0]["args"], f"--kubeconfig={kubeconfig}"]
-
-    def start_operator(self):
-        (config := self._folder / "config.yaml").write_text(
-            self.home.get("ConfigMap", "abreast-config")["data"]["config.yaml"]
-        )
-        command = self.command_of(self.home.get("Deployment", "abreast")["spec"]["template"]["spec"])
-        self._plane.processes.start("operator", [*command, f"--config={config}", "--http-port=0"])
-
-    @property
-    def operator_pods(self):
-        return self.home.list("Pod", labelSelector="app.kubernetes.io/name=abreast")
-
-
-def finished(process):
-    print(process.communicate()[0])
-    return process.returncode
+from tests.e2e.helm import HOME, Release, finished
+from tools.chart import render
 
 
 def test_install_upgrade_and_uninstall(plane, tmp_path):
@@ -92,7 +44,9 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
     suspended.edit(suspend=True)
     suspended.wait_until("Pending", "suspended")
     waiting = cluster.submit(gang("waiting", 2, gpu=8))
-    eventually(lambda: waiting.holds)
+    eventually(
+        lambda: all("abreast.dev/held" in each["metadata"].get("annotations", {}) for each in cluster.list("Node"))
+    )
     cluster.create(replicated("Deployment", "gated", 0, template("gated", schedulingGates=[{"name": GATE}])))
     cluster.create(pod("direct", "nobody", schedulerName="abreast"))
     cluster.own(offer("n1", "4"))
@@ -114,6 +68,7 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
         "the gate and the hold of 2 pods",
         "reclaimed resources of 1 node",
         "delete the MutatingWebhook",
+        "let autoscalers remove 2 nodes",
     ):
         assert words in promised
     assert [line.split(":")[0].strip() for line in left.strip().splitlines()] == [
@@ -123,6 +78,7 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
     eventually(lambda: len(waiting.nodes) == len(suspended.nodes) == len(running.nodes) == 1)
     assert (waiting.gated, waiting.holds) == (0, [])
     assert "abreast.dev/reclaimed-millicpu" not in cluster.get("Node", "n1")["status"]["allocatable"]
+    assert not any(each["metadata"].get("annotations") for each in cluster.list("Node"))
     assert len(cluster.list("PodGroup")) == 3
     assert "abreast" not in kubectl(
         "get", "clusterroles,validatingadmissionpolicies,mutatingwebhookconfigurations", "-o", "name"
@@ -191,9 +147,8 @@ def test_cert_manager_and_the_service_monitor_point_at_what_the_chart_makes():
     )
     assert ("Issuer", certificate["issuerRef"]["name"]) in objects
     assert ("Secret", "abreast-webhook") not in objects
-    assert list(objects["MutatingWebhookConfiguration", "abreast"]["metadata"]["annotations"].values()) == [
-        f"{HOME}/abreast-webhook"
-    ]
+    annotations = objects["MutatingWebhookConfiguration", "abreast"]["metadata"]["annotations"]
+    assert annotations["cert-manager.io/inject-ca-from"] == f"{HOME}/abreast-webhook"
     assert monitor["selector"]["matchLabels"] == service["metadata"]["labels"]
     assert monitor["endpoints"][0]["port"] in [port["name"] for port in service["spec"]["ports"]]
     assert objects["PrometheusRule", "abreast"]["spec"]["groups"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import GROUP, gang, job_gang, pod, pod_group, replicated, template
+from tests.builders import FREE_REPAIR, GROUP, gang, job_gang, pod, pod_group, replicated, template
 from tests.e2e.api import ApiError, eventually
 from tests.e2e.cluster import condition_of, name_of
 
@@ -203,3 +203,25 @@ def test_in_an_outage_plain_pods_run_members_are_refused_and_deletions_finish(cl
     suspended.wait_until("Running")
     eventually(lambda: "abreast.dev/suspended-by" not in cluster.get("Job", "users")["metadata"].get("annotations", {}))
     assert cluster.get("Job", "users")["spec"]["suspend"]
+
+
+def test_a_stop_does_not_trip_a_rule_that_fails_the_job_on_any_exit_code(cluster):
+    cluster.add_nodes(1)
+    rules = [*FREE_REPAIR["rules"], {"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [0]}}]
+    objects = job_gang("a", 2, job_spec={"podFailurePolicy": {"rules": rules}})
+    objects[1]["spec"]["template"]["metadata"]["finalizers"] = ["example.com/linger"]  # so the Job sees them fail
+    a = cluster.submit(objects)
+    eventually(lambda: a.condition("Ready").get("status") == "True")
+    stopped = a.names
+
+    a.edit(suspend=True)
+    try:
+        eventually(lambda: {cluster.get("Pod", name)["status"]["phase"] for name in stopped} == {"Failed"})
+        a.edit(suspend=False)
+        a.wait_until("Running")
+        assert cluster.failures_of("a") == 0
+    finally:
+        cluster.delete("Job", "a")
+        eventually(lambda: not cluster.get("Job", "a"))
+        for each in cluster.list("Pod"):
+            cluster.patch("Pod", each["metadata"]["name"], {"metadata": {"finalizers": None}})

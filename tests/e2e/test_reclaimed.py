@@ -95,7 +95,7 @@ def test_an_agent_that_stops_reporting_offers_nothing_says_why_and_evicts_nothin
     event = cluster.wait_for_event("QoSNodeResource", node, "ReportStale", namespace="default")
     assert "nothing is on offer: its agent's last report" in event["message"]
     assert event["message"] in cluster.kubectl("describe", "qnr", node).partition("Events:")[2]
-    assert (mirrored(cluster, node)[CPU], reason_of(cluster, node, "Overdrawn")) == ("0", "NotOverdrawn")
+    assert (mirrored(cluster, node)[CPU], reason_of(cluster, node, "Overdrawn")) == ("1k", "NotOverdrawn")  # what runs
     b = cluster.submit(gang("b", 1, cpu=1, labels=RECLAIMED))
     b.wait_until("Waiting", "0 of 1 members fit")
 
@@ -184,7 +184,7 @@ def test_a_pool_gets_its_objects_and_lost_metrics_offer_nothing_new_and_evict_no
 
     cluster.patch("Node", node, {"metadata": {"labels": {"sandbox.abreast.dev/unmetered": "yes"}}})
     eventually(lambda: reason_of(cluster, node, "Fresh") == "MetricsStale")
-    assert (mirrored(cluster, node)[CPU], reason_of(cluster, node, "Overdrawn")) == ("0", "NotOverdrawn")
+    assert (mirrored(cluster, node)[CPU], reason_of(cluster, node, "Overdrawn")) == ("2k", "NotOverdrawn")  # what runs
     page = sandbox.operator_page("metrics")
     assert f'abreast_reclaimed_offered{{pool="web",resource="{CPU}"}} 8000.0' in page
     assert f'abreast_reclaimed_requested{{pool="web",resource="{CPU}"}} 2000.0' in page

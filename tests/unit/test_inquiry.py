@@ -231,7 +231,7 @@ def test_a_wrong_dump_gives_one_line(tmp_path, content, cause):
 
 
 @pytest.mark.parametrize(
-    ("version", "result"), [("v1.29.9", "failed"), ("v1.30.0-eks-1", "ok"), ("v1.35.0", "warning")]
+    ("version", "result"), [("v1.29.9", "failed"), ("v1.30.0-eks-1", "ok"), ("v1.37.0", "warning")]
 )
 def test_doctor_judges_the_servers_version(version, result):
     assert judge_version(version).result == result

@@ -8,6 +8,7 @@ from abreast.api.podgroup import MAX_MEMBERS
 from abreast.gang.admission import PodRefusedError
 from abreast.gang.declaration import parse_size
 
+_GROUP = "kueue.x-k8s.io/pod-group-name"
 _SIZE = "kueue.x-k8s.io/pod-group-total-count"
 _UNHONOURED = (
     "priority-class",
@@ -21,7 +22,7 @@ _UNHONOURED = (
 
 class Kueue(Adapter):
     def join(self, labels: Mapping[str, str], annotations: Mapping[str, str]) -> Joining | None:
-        joining = in_group(labels.get("kueue.x-k8s.io/pod-group-name"))
+        joining = in_group(annotations.get(_GROUP) or labels.get(_GROUP))
         if joining is None:
             return None
         if (size := parse_size(annotations.get(_SIZE, ""))) is None:

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 from pydantic import ConfigDict, Field, field_validator
 
 from abreast.api.model import Model
+from abreast.api.objects import Key
 from abreast.api.queue import Ordering
 
 _DAY = 86_400
@@ -45,8 +46,8 @@ class ClientLimits(_Section):
 
 
 class Webhook(_Section):
-    address: str = "0.0.0.0"
-    """The address to listen on."""
+    address: str = ""
+    """The address to listen on. Empty: all, in IPv4 and IPv6."""
     port: int = Field(10250, ge=1, le=65535)
     """The port to listen on. Private GKE clusters let the API server through to 10250."""
     hosts: list[str] = Field(min_length=1)
@@ -109,6 +110,17 @@ class RevocableZone(_Section):
         return name
 
 
+class SchedulerLease(_Section):
+    namespace: str = Field("kube-system", min_length=1)
+    """On OpenShift it is openshift-kube-scheduler."""
+    name: str = Field("kube-scheduler", min_length=1)
+    """Its name."""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.name)
+
+
 class Scheduling(_Section):
     actions: list[Action] = ["enqueue", "allocate", "backfill", "preempt", "reclaim"]
     """What is tried for each gang in line, in this order, until one decides."""
@@ -134,6 +146,8 @@ class Scheduling(_Section):
     """The labels of nodes that only gangs use. They get no holds and need no canary. {} is all nodes."""
     bind_plugins: list[str] = []
     """Plugins for direct binding, from the entry point group abreast.binders."""
+    scheduler_lease: SchedulerLease = SchedulerLease()
+    """kube-scheduler's Lease, which shows when it has restarted and so forgotten the holds."""
 
 
 class Reclaim(_Section):
@@ -171,6 +185,10 @@ class Autoscaling(_Section):
     """For how many gangs nodes are asked at one time."""
     retry_seconds: float = Field(300, ge=0, le=_DAY)
     """How long after a request has failed or expired it is made again."""
+    drain_after_seconds: float = Field(300, ge=0, le=_DAY)
+    """How long a gang waits for the nodes that it has asked for, before it also drains those that exist."""
+    protect_held_nodes: bool = True
+    """Whether a node that is held for a gang gets the annotations that keep autoscalers from removing it."""
 
 
 AdapterName = Literal["coscheduling", "volcano", "godel", "pfnet", "kueue", "katalyst"]

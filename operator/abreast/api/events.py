@@ -9,6 +9,8 @@ EVENTS = {
     "Failed": ("gang", "Its attempt has failed"),
     "Degraded": ("gang", "It runs, and has fallen under its minimum"),
     "Repaired": ("gang", "A released member could not bind, and was deleted so that its owner replaces it"),
+    "MemberRejected": ("gang", "A kubelet would not run a member. Its replacement prefers other nodes"),
+    "StopWouldFailJob": ("gang", "Its Job's podFailurePolicy would fail the Job if the gang were stopped"),
     "RolledBack": ("gang", "It was stopped, because a repair would have used a Job's last retry"),
     "BindTimeout": ("gang", "It was stopped, because it stayed partly bound for bindTimeoutSeconds"),
     "RecoveryTimeout": ("gang", "It was stopped, because it stayed under its minimum for recoveryTimeoutSeconds"),

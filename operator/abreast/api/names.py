@@ -15,6 +15,8 @@ PLACEHOLDER_GATE: Final = "abreast.dev/placeholder"  # never removed
 
 SCHEDULER: Final = "abreast"  # a pod's schedulerName, for direct binding
 
+CANARY_CLASS: Final = "abreast-canary"  # a PriorityClass
+
 GROUP_LABEL: Final = "abreast.dev/pod-group"
 ROLE_LABEL: Final = "abreast.dev/role"
 QOS_LABEL: Final = "abreast.dev/qos"
@@ -30,6 +32,8 @@ NUMA_ANNOTATION: Final = "abreast.dev/numa-policy"
 SINGLE_NUMA_NODE: Final = "single-numa-node"
 RESERVED_NODE_ANNOTATION: Final = "abreast.dev/reserved-node"  # on a member released without a pin, or bound by us
 HOLDS_FOR_ANNOTATION: Final = "abreast.dev/holds-for"  # on an object of ours; the gang's namespace and name
+HOLDS_ANNOTATION: Final = "abreast.dev/holds"  # on a placeholder; the requests that it stands for, as JSON
+HELD_ANNOTATION: Final = "abreast.dev/held"  # on a node; the autoscalers' annotations that we have put there
 TOUCHED_ANNOTATION: Final = "abreast.dev/touched"  # changed only to give a pod a new version
 SUSPENDED_BY_ANNOTATION: Final = "abreast.dev/suspended-by"  # on a Job; the value is the gang's name
 

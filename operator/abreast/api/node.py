@@ -2,14 +2,16 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
+from abreast.api import names
 from abreast.api.objects import Raw, Record, conditions_of, identity
 from abreast.api.quantity import MAX_AMOUNT, parse_amount
 from abreast.api.selectors import Taint
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
+KEEP_NODE = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")  # annotations
 CORDON = Taint("node.kubernetes.io/unschedulable")
 NOT_READY = Taint("node.kubernetes.io/not-ready")
 UNREACHABLE = Taint("node.kubernetes.io/unreachable")
@@ -22,6 +24,8 @@ class Node(Record):
     taints: frozenset[Taint]
     images: Mapping[str, int]  # sizes, by each name
     created: datetime | None = None
+    # Those that keep autoscalers away, and our note of them. The planner reads none, so they wake nothing.
+    protection: Mapping[str, str] = field(default_factory=dict, compare=False)
     # From its QoSNodeResource:
     reclaimed_taints: frozenset[Taint] = frozenset()
     zones: tuple[dict[str, int], ...] = ()  # what each NUMA zone has free
@@ -38,12 +42,14 @@ def parse_node(raw: Raw) -> Node:
     if readiness != "True":
         taints.add(NOT_READY if readiness == "False" else UNREACHABLE)
     allocatable = raw.get("status", {}).get("allocatable") or {}
+    annotations = raw["metadata"].get("annotations") or {}
     return Node(
         **identity(raw),
         labels=raw["metadata"].get("labels") or {},
         # One under the cap, so that a capped request never fits.
         allocatable={name: min(parse_amount(name, q), MAX_AMOUNT - 1) for name, q in allocatable.items()},
         taints=frozenset(taints),
+        protection={key: annotations[key] for key in (*KEEP_NODE, names.HELD_ANNOTATION) if key in annotations},
         created=datetime.fromisoformat(created) if (created := raw["metadata"].get("creationTimestamp")) else None,
         images={
             sys.intern(name): image.get("sizeBytes", 0)

@@ -8,6 +8,7 @@ from abreast.api.objects import OwnerRef, Raw, Record, conditions_of, controller
 
 # The kinds that we watch. Of any other owner we know only what its pods tell.
 WATCHED_KINDS = {("batch/v1", "Job"), ("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")}
+_STOPPED_EXIT_CODES = (143, 137)  # by SIGTERM and by SIGKILL
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,6 +33,9 @@ class Job(Owner):
     retries_left: int
     retries_per_index: int | None
     on_disruption: str  # the podFailurePolicy action for a pod with DisruptionTarget
+    # The Job controller tries FailJob rules on every failed pod, also on those that a suspension has stopped.
+    needs_disruption_mark: bool = False  # the condition DisruptionTarget keeps such a rule from matching
+    fails_when_stopped: bool = False  # nothing does
 
     @property
     def suspendable(self) -> bool:
@@ -96,6 +100,7 @@ def parse_job(raw: Raw) -> Job:
     elif "deletionTimestamp" in meta:
         outcome = "Gone"
 
+    rules = (spec.get("podFailurePolicy") or {}).get("rules") or []
     wanted = spec.get("parallelism", 1)
     if spec.get("completions") is not None:
         wanted = min(wanted, spec["completions"] - succeeded - _count(status.get("failedIndexes") or ""))
@@ -116,7 +121,10 @@ def parse_job(raw: Raw) -> Job:
         suspension_is_ours=_set_suspend_last(meta),
         retries_left=spec.get("backoffLimit", 6) - failed,
         retries_per_index=spec.get("backoffLimitPerIndex"),
-        on_disruption=_on_disruption(spec),
+        on_disruption=_first_action(rules, None),
+        needs_disruption_mark=any(rule["action"] == "FailJob" for rule in rules)
+        and _first_action(rules, None) != "FailJob",
+        fails_when_stopped=any(_first_action(rules, code) == "FailJob" for code in _STOPPED_EXIT_CODES),
     )
 
 
@@ -143,9 +151,11 @@ def _count(indexes: str) -> int:
     return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
 
 
-def _on_disruption(spec: Raw) -> str:
-    for rule in (spec.get("podFailurePolicy") or {}).get("rules") or ():
-        for pattern in rule.get("onPodConditions") or ():
-            if pattern["type"] == "DisruptionTarget" and pattern.get("status", "True") == "True":
-                return str(rule["action"])
+def _first_action(rules: list[Raw], exit_code: int | None) -> str:
+    """For a pod with DisruptionTarget that has exited so, or has never run."""
+    for rule in rules:
+        patterns, codes = rule.get("onPodConditions") or (), rule.get("onExitCodes")
+        disrupted = any((each["type"], each.get("status", "True")) == ("DisruptionTarget", "True") for each in patterns)
+        if disrupted or (codes and exit_code and (exit_code in codes["values"]) == (codes["operator"] == "In")):
+            return str(rule["action"])
     return "Count"

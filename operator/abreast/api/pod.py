@@ -1,5 +1,7 @@
 """The slim record of a pod. The client's own model is a hundred times larger and drops new fields."""
 
+import json
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ from abreast.api import names
 from abreast.api.footprint import Footprint, parse_footprint
 from abreast.api.grouping import Grouping, group_of, is_ours
 from abreast.api.objects import Key, OwnerRef, Raw, Record, conditions_of, controller_of, identity, is_true
-from abreast.api.quantity import Amounts
+from abreast.api.quantity import Amounts, covers, parse_amounts
 from abreast.api.requests import effective_request
 from abreast.api.selectors import NodeTerm
 from abreast.api.shape import Shape, parse_shape
@@ -17,6 +19,8 @@ from abreast.api.shape import Shape, parse_shape
 _RANK_KEYS = ("batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/pod-index")
 _JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 _REFUSALS = ("Unschedulable", "SchedulerError")
+_REJECTED = "Pod was rejected: "
+_REJECTION_REASON = re.compile(r"OutOf.+|.+(Admission|Affinity|Alignment)Error|SysctlForbidden")
 _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 
 
@@ -89,6 +93,9 @@ class Member(Pod):
     index_failures: int
     annotated: bool
     affinity_depth: int  # how much of spec.affinity.nodeAffinity exists, for a patch to build on
+    controller: str | None = None  # its controller's UID, which a gang of one has too
+    disrupted: bool = False  # it has the condition DisruptionTarget
+    rejection: str | None = None  # why its node's kubelet would not run it
 
     @property
     def group(self) -> str:
@@ -131,14 +138,21 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
     gates = tuple(gate["name"] for gate in spec.get("schedulingGates") or ())
     if meta["namespace"] == home and names.HOLDS_FOR_ANNOTATION in annotations:
         gang = Key.parse(annotations[names.HOLDS_FOR_ANNOTATION])
-        return (Placeholder if names.PLACEHOLDER_GATE in gates else Scout)(**common, group_key=gang)
+        if names.PLACEHOLDER_GATE not in gates:
+            return Scout(**common, group_key=gang)
+        # Admission may have raised its requests, as GKE Autopilot does. It still stands for the room that was meant.
+        meant = parse_amounts(json.loads(annotations.get(names.HOLDS_ANNOTATION, "{}")))
+        if meant and covers(requests, meant):
+            common["requests"] = meant
+        return Placeholder(**common, group_key=gang)
     if names.GATE not in gates and not is_ours(labels, spec):
         return Pod(**common)
 
     group, grouping = group_of(raw, owner)
-    shape, direct = parse_shape(raw, requests, footprint), spec.get("schedulerName") == names.SCHEDULER
+    direct = spec.get("schedulerName") == names.SCHEDULER
+    shape = parse_shape(raw, requests, footprint, lone_service=grouping == "alone" and common["lasting"] and not direct)
     noted = annotations.get(names.RESERVED_NODE_ANNOTATION)
-    sent_to = (noted and node) if direct else _pin(shape.node_terms) if shape.pinnable else noted
+    sent_to = (noted and node) if direct else (_pin(shape.node_terms) if shape.pinnable else None) or noted
     affinity, finalizers = spec.get("affinity"), meta.get("finalizers") or []
     return Member(
         **common,
@@ -160,7 +174,18 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
         index_failures=_first_number(annotations, _INDEX_FAILURES) or 0,
         annotated=bool(annotations),
         affinity_depth=0 if affinity is None else 1 if affinity.get("nodeAffinity") is None else 2,
+        controller=owner.uid if owner else None,
+        disrupted=is_true(conditions, "DisruptionTarget"),
+        rejection=_rejection(status) if node and common["phase"] == "Failed" else None,
     )
+
+
+def _rejection(status: Raw) -> str | None:
+    """The reasons are an open set, so it is mostly the message that tells."""
+    reason, message = status.get("reason", ""), status.get("message", "")
+    if message.startswith(_REJECTED) or _REJECTION_REASON.fullmatch(reason):
+        return ": ".join(filter(None, (reason, message.removeprefix(_REJECTED))))
+    return None
 
 
 def _first_number(texts: Mapping[str, str], *keys: str) -> int | None:

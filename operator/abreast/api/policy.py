@@ -1,10 +1,11 @@
 """The slim records of a namespace and its rules: ResourceQuotas and PodDisruptionBudgets."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from abreast.api.objects import Raw, Record, identity
-from abreast.api.selectors import Selector, parse_selector
+from abreast.api.pod import Pod
+from abreast.api.selectors import Selector, parse_selector, selects
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,6 +23,21 @@ class Quota(Record):
 class Budget(Record):
     selector: Selector | None
     allowed: int
+    frees_unready: bool = True  # a running pod that is not Ready may go without counting
+
+    def covers(self, pod: Pod) -> bool:
+        """Whether the eviction API consults it for this pod."""
+        runs = (pod.ready or pod.phase == "Running") and not pod.terminating
+        return runs and pod.namespace == self.namespace and selects(self.selector, pod.labels)
+
+    def charges(self, pod: Pod) -> bool:
+        return (pod.ready or not self.frees_unready) and self.covers(pod)
+
+
+def overlapping(budgets: Sequence[Budget], pod: Pod) -> list[str]:
+    """The names of the pod's budgets if it has several. The eviction API then refuses it, whatever they allow."""
+    found = sorted(budget.name for budget in budgets if budget.covers(pod))
+    return found if len(found) > 1 else []
 
 
 def parse_namespace(raw: Raw) -> Namespace:
@@ -41,4 +57,6 @@ def parse_budget(raw: Raw) -> Budget:
         **identity(raw),
         selector=parse_selector(raw.get("spec", {}).get("selector")),
         allowed=status.get("disruptionsAllowed", 0) if current else 0,
+        frees_unready=raw.get("spec", {}).get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
+        or status.get("currentHealthy", 0) >= status.get("desiredHealthy", 0) > 0,
     )

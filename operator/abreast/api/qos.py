@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, Field
 
 from abreast.api import names
 from abreast.api.model import Condition, Model, Quantity
+from abreast.api.node import Node
 from abreast.api.objects import Raw, Record, identity, owner_uids
 from abreast.api.podgroup import MAX_SECONDS
 from abreast.api.quantity import MAX_AMOUNT, parse_amount
@@ -90,7 +91,17 @@ class Offer(Record):
 
     @property
     def for_planner(self) -> object:
-        return self.amounts, self.taints, self.zones, self.zones and self.reported_at
+        return self.amounts, self.status.allocatable, self.taints, self.zones, self.zones and self.reported_at
+
+
+def mirrored(node: Node, offer: Offer | None) -> dict[str, int]:
+    """The offer as it was last written. The Node alone can't tell, since it never shows less than runs there."""
+    recorded = offer.status.allocatable.to_raw() if offer and offer.status.allocatable else {}
+    return {
+        name: min(node.allocatable[name], parse_amount(native, recorded.get(native, MAX_AMOUNT)))
+        for native, name in names.RECLAIMED_OF.items()
+        if name in node.allocatable
+    }
 
 
 def parse_offer(raw: Raw) -> Offer:

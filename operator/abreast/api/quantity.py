@@ -79,3 +79,7 @@ def format_amount(resource: str, amount: int) -> str:
         units = _BINARY | decimal
         return min((f"{amount // unit}{name}" for name, unit in units.items() if not amount % unit), key=len)
     return str(amount)
+
+
+def covers(have: Amounts, wanted: Amounts) -> bool:
+    return Counter(dict(have)) >= Counter(dict(wanted))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from abreast.api.objects import Raw
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # in a taint, 07 is no number
 
 
 class Requirement(NamedTuple):
@@ -26,10 +27,14 @@ class Requirement(NamedTuple):
             case "DoesNotExist":
                 return value is None
             case "Gt" | "Lt" if value is not None and len(self.values) == 1:
-                if _INTEGER.fullmatch(value) and _INTEGER.fullmatch(self.values[0]):
-                    have, bound = int(value), int(self.values[0])
-                    return have > bound if self.operator == "Gt" else have < bound
+                return _compares(value, self.operator, self.values[0], _INTEGER)
         return False
+
+
+def _compares(value: str, operator: str, bound: str, syntax: re.Pattern[str]) -> bool:
+    if not (syntax.fullmatch(value) and syntax.fullmatch(bound)):
+        return False
+    return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)
 
 
 Selector = tuple[Requirement, ...]
@@ -38,6 +43,10 @@ Selector = tuple[Requirement, ...]
 
 def parse_requirements(raws: Iterable[Raw] | None) -> Selector:
     return tuple(Requirement(r["key"], r["operator"], tuple(r.get("values") or ())) for r in raws or ())
+
+
+def requirements_to_raw(selector: Selector) -> list[Raw]:
+    return [{"key": each.key, "operator": each.operator, "values": list(each.values)} for each in selector]
 
 
 def equalities(labels: Mapping[str, str] | None) -> Selector:
@@ -79,11 +88,11 @@ class Toleration(NamedTuple):
     effect: str = ""
 
     def tolerates(self, taint: Taint) -> bool:
-        return (
-            self.effect in ("", taint.effect)
-            and self.key in ("", taint.key)
-            and (self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value))
-        )
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        if self.operator in ("Gt", "Lt"):
+            return _compares(taint.value, self.operator, self.value, _PLAIN_INTEGER)
+        return self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value)
 
 
 def parse_toleration(raw: Raw) -> Toleration:

@@ -1,6 +1,7 @@
 """A pod's shape: all in its spec that decides where it may run. Pods of one shape are placed in one pass."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from abreast.api import names
@@ -34,18 +35,36 @@ class Shape:
     guaranteed: bool = False
     single_numa: bool = False
     unmodelled: str | None = None  # a constraint that only kube-scheduler can check
+    movable: bool = False  # a service's pod, which an autoscaler must be able to move to another node
 
     def tolerates(self, taint: Taint) -> bool:
         return any(each.tolerates(taint) for each in self.tolerations)
 
     @property
     def pinnable(self) -> bool:
+        return not (self.unmodelled or self.movable or self.counts_domains)
+
+    @property
+    def counts_domains(self) -> bool:
         """A pin leaves one domain in view, so under minDomains a node would take only maxSkew members."""
-        too_few = any(each.required and each.honors_affinity and each.min_domains > 1 for each in self.spreads)
-        return not (self.unmodelled or too_few)
+        return any(each.required and each.honors_affinity and each.min_domains > 1 for each in self.spreads)
+
+    def with_devices(self, resources: Collection[str]) -> "Shape":
+        """As it is in a cluster whose DeviceClasses serve these resources."""
+        return _unmodelled(self, what) if (what := devices_in(self.requests, resources)) else self
 
 
-def parse_shape(pod: Raw, requests: Amounts, footprint: Footprint) -> Shape:
+def unmodelled_in(spec: Raw) -> str | None:
+    if spec.get("resourceClaims"):
+        return "resource claims"
+    return "a scheduling group" if spec.get("schedulingGroup") or spec.get("workloadRef") else None
+
+
+def devices_in(requests: Amounts, resources: Collection[str]) -> str | None:
+    return next((f"{name} from a DeviceClass" for name, _ in requests if name in resources), None)
+
+
+def parse_shape(pod: Raw, requests: Amounts, footprint: Footprint, *, lone_service: bool = False) -> Shape:
     meta, spec = pod["metadata"], pod["spec"]
     node_affinity = rules(spec, "nodeAffinity")
     terms = (node_affinity.get(REQUIRED) or {}).get("nodeSelectorTerms") or ()
@@ -53,6 +72,8 @@ def parse_shape(pod: Raw, requests: Amounts, footprint: Footprint) -> Shape:
     spreads = spec.get("topologySpreadConstraints") or ()
     labelled = (meta.get("labels") or {}).get(names.QOS_LABEL) == names.QOS_RECLAIMED
     guaranteed = pod.get("status", {}).get("qosClass") == "Guaranteed"
+    reclaimed = labelled or has_reclaimed(requests)
+    single_numa = guaranteed and (meta.get("annotations") or {}).get(names.NUMA_ANNOTATION) == names.SINGLE_NUMA_NODE
     return _shared(
         Shape(
             requests=requests,
@@ -64,13 +85,19 @@ def parse_shape(pod: Raw, requests: Amounts, footprint: Footprint) -> Shape:
             attracts=required_terms(spec, "podAffinity", meta["namespace"]),
             spreads=tuple(parse_spread(each, meta.get("labels") or {}) for each in spreads),
             images=tuple(each["image"] for each in containers_of(spec)),
-            reclaimed=labelled or has_reclaimed(requests),
+            reclaimed=reclaimed,
             guaranteed=guaranteed,
-            single_numa=guaranteed
-            and (meta.get("annotations") or {}).get(names.NUMA_ANNOTATION) == names.SINGLE_NUMA_NODE,
-            unmodelled="resource claims" if spec.get("resourceClaims") else None,
+            single_numa=single_numa,
+            unmodelled=unmodelled_in(spec),
+            # kube-scheduler knows nothing of an offer's taints and zones, so only a pin keeps those.
+            movable=lone_service and not (reclaimed or single_numa),
         )
     )
+
+
+@lru_cache(maxsize=4096)
+def _unmodelled(shape: Shape, what: str) -> Shape:
+    return replace(shape, unmodelled=what)
 
 
 @lru_cache(maxsize=4096)

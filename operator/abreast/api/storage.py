@@ -78,6 +78,7 @@ class StorageClass(Record):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Driver(Record):
     reports_capacity: bool
+    required_on_node: bool = False  # no pod with its volumes goes to a node whose CSINode lacks it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,6 +96,7 @@ class AttachLimits(Record):
     """A CSINode."""
 
     by_driver: Mapping[str, int]
+    drivers: frozenset[str] = frozenset()  # with a limit or without
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -179,7 +181,11 @@ def parse_storage_class(raw: Raw) -> StorageClass:
 
 
 def parse_driver(raw: Raw) -> Driver:
-    return Driver(**identity(raw), reports_capacity=bool(raw["spec"].get("storageCapacity")))
+    return Driver(
+        **identity(raw),
+        reports_capacity=bool(raw["spec"].get("storageCapacity")),
+        required_on_node=bool(raw["spec"].get("preventPodSchedulingIfMissing")),
+    )
 
 
 def parse_pool(raw: Raw) -> Pool:
@@ -196,7 +202,9 @@ def parse_pool(raw: Raw) -> Pool:
 def parse_attach_limits(raw: Raw) -> AttachLimits:
     drivers = raw["spec"].get("drivers") or ()
     counts = {each["name"]: (each.get("allocatable") or {}).get("count") for each in drivers}
-    return AttachLimits(**identity(raw), by_driver={name: n for name, n in counts.items() if n is not None})
+    return AttachLimits(
+        **identity(raw), by_driver={name: n for name, n in counts.items() if n is not None}, drivers=frozenset(counts)
+    )
 
 
 def parse_attachment(raw: Raw) -> Attachment:

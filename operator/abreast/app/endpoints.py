@@ -4,41 +4,46 @@ import contextlib
 import logging
 import os
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 
 import prometheus_client
 from aiohttp import web
+from yarl import URL
 
 from abreast.kube.errors import SetupError
 
 logger = logging.getLogger(__name__)
 
+Check = Callable[[], list[str]]
+"""Names the parts that are not up."""
+
 
 @contextlib.asynccontextmanager
-async def serving_endpoints(address: str, port: int, not_ready: Callable[[], list[str]]) -> AsyncIterator[None]:
-    """They share the cycle's event loop, so a hung loop fails the health check."""
+async def serving_endpoints(address: str, port: int, not_started: Check, not_ready: Check) -> AsyncIterator[None]:
+    """They share the cycle's event loop, so a hung loop fails the health check. An empty address means all."""
 
-    async def health(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
-    async def readiness(request: web.Request) -> web.Response:
-        if missing := not_ready():
+    async def probe(check: Check, _: web.Request) -> web.Response:
+        if missing := check():
             return web.Response(status=503, text=f"waiting for: {', '.join(missing)}\n")
-        return await health(request)
+        return web.Response(text="ok\n")
 
     async def metrics(_: web.Request) -> web.Response:
         headers = {"Content-Type": prometheus_client.CONTENT_TYPE_PLAIN_0_0_4}
         return web.Response(body=prometheus_client.generate_latest(), headers=headers)
 
     app = web.Application()
-    app.add_routes([web.get("/healthz", health), web.get("/readyz", readiness), web.get("/metrics", metrics)])
+    app.router.add_get("/healthz", partial(probe, not_started))
+    app.router.add_get("/readyz", partial(probe, not_ready))
+    app.router.add_get("/metrics", metrics)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, address, port).start()
+            await web.TCPSite(runner, address or None, port).start()
         except OSError as error:
             raise cannot_listen(address, port, error) from error
-        logger.info("Serving /healthz, /readyz and /metrics on http://%s:%d", address, runner.addresses[0][1])
+        urls = sorted(str(URL.build(scheme="http", host=each[0], port=each[1])) for each in runner.addresses)
+        logger.info("Serving /healthz, /readyz and /metrics on %s", " and ".join(urls))
         yield
     finally:
         await runner.cleanup()
@@ -46,4 +51,4 @@ async def serving_endpoints(address: str, port: int, not_ready: Callable[[], lis
 
 def cannot_listen(address: str, port: int, error: OSError) -> SetupError:
     cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-    return SetupError(f"can't listen on {address}:{port}: {cause}")
+    return SetupError(f"can't listen on {address or '*'}:{port}: {cause}")

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import signal
-import socket
 import tempfile
 import threading
 from collections.abc import Coroutine
@@ -14,18 +13,20 @@ from abreast import metrics
 from abreast.adapters.enabled import Adapters
 from abreast.api import names
 from abreast.api.config import Config, Webhook
+from abreast.api.objects import Raw
 from abreast.app.endpoints import cannot_listen, serving_endpoints
 from abreast.app.setup import load_setup
 from abreast.app.sources import informers, new_cache, sources
 from abreast.app.webhook_tls import follow_certificate, maintain_certificate
 from abreast.control.term import Setup, Term
+from abreast.gang.admission import admit
 from abreast.handlers.custom_resources import watching
 from abreast.handlers.runner import run_kopf
 from abreast.handlers.watch_health import WatchHealth
 from abreast.handlers.webhook import Tls, serve_webhook
 from abreast.kube.client import Client
 from abreast.kube.credentials import load_credentials
-from abreast.kube.errors import ApiError, NotLeaderError
+from abreast.kube.errors import ApiError, NotLeaderError, SetupError
 from abreast.kube.informer import Informer
 from abreast.kube.lease import Lease
 from abreast.kube.preflight import preflight
@@ -56,13 +57,14 @@ class _Operator:
         }
         self._kopf_health = WatchHealth((kind.plural for kind in self._custom), self._watch_seconds)
         self._lease = Lease(client, client.credentials.namespace)
-        self._webhook_serving = threading.Event()
+        self._adapters, self._webhook_serving = Adapters(setup.config), threading.Event()
+        self._has_started = False
 
     async def run(self, http: tuple[str, int] | None) -> None:
         await preflight(self._client, self._config)
         async with contextlib.AsyncExitStack() as stack:
             if http:
-                await stack.enter_async_context(serving_endpoints(*http, self._not_ready))
+                await stack.enter_async_context(serving_endpoints(*http, self._not_started, self._not_ready))
             await _until_one_ends(
                 *(informer.run(self._watch_seconds) for informer in self._informers.values()),
                 run_kopf(
@@ -80,9 +82,16 @@ class _Operator:
         missing += self._kopf_health.failing()
         return missing + ["webhook"] * bool(self._config.webhook and not self._webhook_serving.is_set())
 
+    def _not_started(self) -> list[str]:
+        """Empty from the moment that all was up. A later outage is the API server's, and no restart would end it."""
+        missing = [] if self._has_started else self._not_ready()
+        self._has_started = not missing
+        return missing
+
     async def _campaign(self) -> None:
-        for informer in self._informers.values():
-            await informer.synced.wait()
+        """A process that can't start must leave the Lease to one that can."""
+        while self._not_started():
+            await asyncio.sleep(0.05)
         try:
             while True:
                 logger.info("Waiting for the Lease in %s", self._client.credentials.namespace)
@@ -131,23 +140,32 @@ class _Operator:
             logger.warning("Can't bring the cache up to date: %r", str(error))
         return not errors
 
+    def _admit(self, pod: Raw, queued: bool) -> list[str]:
+        """Runs in the webhook's thread."""
+        return self._adapters.adapt(pod) + admit(pod, queued=queued, devices=self._cache.device_resources)
+
     async def _serve_webhook(self, config: Webhook) -> None:
         try:
-            socket.create_server((config.address, config.port), family=_family(config.address)).close()
+            trial = await asyncio.get_running_loop().create_server(
+                asyncio.Protocol, config.address or None, config.port
+            )
         except OSError as error:
             raise cannot_listen(config.address, config.port, error) from error
+        trial.close()
+        try:
+            folder = tempfile.TemporaryDirectory(prefix="abreast-")
+        except OSError as error:
+            raise SetupError("the webhook needs a folder for its certificate; make /tmp writable") from error
 
         async def serve() -> None:
-            await loaded.wait()
-            await serve_webhook(config, tls, Adapters(self._config).adapt, self._kubeconfig, self._webhook_serving)
+            # Nobody leads before a webhook is up, so the first certificate can't be left to a leader.
+            issuing = [maintain_certificate(self._client, config, 1)] if config.issuer == "Self" else []
+            await _until_one_ends(loaded.wait(), *issuing)
+            await serve_webhook(config, tls, self._admit, self._kubeconfig, self._webhook_serving)
 
-        with tempfile.TemporaryDirectory(prefix="abreast-") as folder:
-            tls, loaded, seconds = Tls(Path(folder)), asyncio.Event(), self._config.timing.certificate_check_seconds
+        with folder as path:
+            tls, loaded, seconds = Tls(Path(path)), asyncio.Event(), self._config.timing.certificate_check_seconds
             await _until_one_ends(follow_certificate(self._client, config, seconds, tls, loaded), serve())
-
-
-def _family(address: str) -> socket.AddressFamily:
-    return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
 async def _until_one_ends(*parts: Coroutine[object, object, object]) -> None:

@@ -127,6 +127,7 @@ class Removal:
             _Chore("delete {} of its own", "helper object", []),
             _Chore("remove the reclaimed resources of {}", "node", []),
         )
+        unprotect = _Chore("let autoscalers remove {} again", "node", [])
         async for raw in client.items(kinds.JOBS):
             if (job := parse_job(raw)).suspended_by:
                 resume.writes.append(partial(set_suspension, client, job, None))
@@ -143,7 +144,10 @@ class Removal:
         async for raw in client.items(kinds.NODES):
             if (node := parse_node(raw)).allocatable.keys() & names.RECLAIMED_OF.values():
                 unmirror.writes.append(partial(show_offer, client, node, {}))
-        return [chore for chore in (resume, ungate, delete, unmirror) if chore.writes]
+            if names.HELD_ANNOTATION in node.protection:
+                patch = patches.unprotect_node(node)
+                unprotect.writes.append(partial(client.patch_latest, kinds.NODES, node.key, patch, "status"))
+        return [chore for chore in (resume, ungate, delete, unmirror, unprotect) if chore.writes]
 
     async def _ungate(self, pod: Member) -> None:
         unheld = await self._client.patch(kinds.PODS, pod, patches.hold(None), "status")

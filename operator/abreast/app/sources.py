@@ -10,6 +10,7 @@ from abreast.kube.client import Client
 from abreast.kube.informer import Informer, Sink
 from abreast.kube.resources import Resource
 
+OPTIONAL = (kinds.JOB_SETS, kinds.DEVICE_CLASSES)  # not every cluster serves them
 _IN_OUR_NAMESPACE = (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES)
 
 
@@ -29,7 +30,7 @@ def informers(client: Client, cache: Cache) -> dict[Resource, Informer]:
             kind,
             sink,
             namespace=client.credentials.namespace if kind in _IN_OUR_NAMESPACE else "",
-            optional=kind in (kinds.JOB_SETS, *_IN_OUR_NAMESPACE, *foreign),
+            optional=kind in (*OPTIONAL, *_IN_OUR_NAMESPACE, *foreign),
         )
         for kind, sink in (sources(cache) | foreign | extra).items()
     }
@@ -58,4 +59,5 @@ def sources(cache: Cache) -> dict[Resource, Sink]:
         kinds.POOLS: cache.pools,
         kinds.ATTACH_LIMITS: cache.attach_limits,
         kinds.ATTACHMENTS: cache.attachments,
+        kinds.DEVICE_CLASSES: cache.device_classes,
     }

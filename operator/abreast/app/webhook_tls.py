@@ -1,4 +1,5 @@
-"""The webhook's certificate. The leader issues it, unless another program does, and every replica serves it.
+"""The webhook's certificate. Every replica serves it. Unless another program does so, a replica that starts
+issues it if there is none, and the leader renews it.
 
 A new one causes no gap: the API server is told to trust the old and the new authority, the replicas change over
 once they have seen that twice, and the old authority is dropped well after that.

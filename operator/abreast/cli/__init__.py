@@ -15,6 +15,11 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except SetupError as error:
             raise click.ClickException(" ".join(plain(error).split())) from error
+        except ModuleNotFoundError as error:  # the operator's image has only what the operator needs
+            raise click.ClickException(
+                f"this command needs the package {error.name}, which is not installed; "
+                "`pip install .` in a checkout installs all that the commands need"
+            ) from error
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

@@ -11,7 +11,7 @@ from abreast.cli.options import FILE
 @click.option("--kubeconfig", type=FILE, metavar="FILE", help="The cluster. Without it, the pod's ServiceAccount.")
 @click.option("--config", "config_file", type=FILE, metavar="FILE", help="The configuration, in YAML.")
 @click.option("--http-port", type=click.IntRange(0, 65535), help="Serve health and metrics here; 0 picks a port.")
-@click.option("--http-address", help="The address for that.  [default: 0.0.0.0 in a pod, else 127.0.0.1]")
+@click.option("--http-address", help="The address for that.  [default: all in a pod, else 127.0.0.1]")
 @click.option("--verbose", "-v", is_flag=True, help="Also log conflicts and lost events.")
 def run(
     kubeconfig: Path | None,
@@ -28,6 +28,7 @@ def run(
     from abreast.app.process import run_operator
 
     start_logging(verbose=verbose)
-    address = http_address or ("127.0.0.1" if kubeconfig else "0.0.0.0")
-    http = None if http_port is None else (address, http_port)
+    if http_address is None:
+        http_address = "127.0.0.1" if kubeconfig else ""
+    http = None if http_port is None else (http_address, http_port)
     uvloop.run(run_operator(load_config(config_file), kubeconfig, http))

@@ -10,7 +10,7 @@ from abreast.api.objects import Key, Raw
 from abreast.api.pod import Pod, parse_pod
 from abreast.api.podgroup import PodGroup
 from abreast.api.policy import Namespace
-from abreast.api.qos import Offer
+from abreast.api.qos import Offer, mirrored
 from abreast.api.queue import Ordering, Queue
 from abreast.api.storage import Storage
 from abreast.cluster.daemons import Daemons
@@ -47,6 +47,8 @@ class Cache(Stores):
         self.groups.on_change.append(self._group_changed)
         self.queues.on_change.append(self._queue_changed)
         self.queues.on_malformed.append(self._rules_changed)
+        self.device_classes.on_change.append(self._device_class_changed)
+        self.claims.on_change.append(lambda *_: self.occupancy.claims_changed())
         for store in (self.budgets, *self.of_storage.values()):
             store.on_change.append(self._rules_changed)
 
@@ -80,10 +82,25 @@ class Cache(Stores):
     def _node_changed(self, old: Node | Offer | None, new: Node | Offer | None) -> None:
         key = either(old, new).key
         if not (isinstance(old, Offer) and isinstance(new, Offer) and old.for_planner == new.for_planner):
-            node = self.nodes.records.get(key)
-            self.occupancy.put_node(key.name, node and _with_offer(node, self.offers.records.get(key)))
-            self.listener.room_changed()
+            self._put_node(key)
         self.listener.offer_changed(key.name)
+
+    def _put_node(self, key: Key) -> None:
+        if node := self.nodes.records.get(key):
+            node = _with_offer(node, self.offers.records.get(key))
+            if served := self.device_resources & node.allocatable.keys():
+                node = replace(node, allocatable={k: v for k, v in node.allocatable.items() if k not in served})
+        self.occupancy.put_node(key.name, node)
+        self.listener.room_changed()
+
+    def _device_class_changed(self, *_: object) -> None:
+        """The planner does not count devices, so it leaves such a resource to kube-scheduler on every node."""
+        served = frozenset(name for each in self.device_classes.records.values() for name in each.resources)
+        self.device_resources = served
+        self.occupancy.leave_unplanned(served)
+        for key in self.nodes.records:
+            self._put_node(key)
+        self.gangs.wake_all()
 
     def _rules_changed(self, *_: object) -> None:
         self.occupancy.note_change()
@@ -111,11 +128,7 @@ class Cache(Stores):
 
 def _with_offer(node: Node, offer: Offer | None) -> Node:
     """Reclaimed room must be on offer, and in the Node's status too, or kube-scheduler won't bind."""
-    usable = {
-        name: min(node.allocatable[name], offer.amounts[name] if offer else 0)
-        for name in names.RECLAIMED_OF.values()
-        if name in node.allocatable
-    }
+    usable = {name: min(amount, offer.amounts[name]) if offer else 0 for name, amount in mirrored(node, offer).items()}
     if offer:
         node = replace(node, reclaimed_taints=offer.taints, zones=offer.zones, zones_at=offer.reported_at)
     return replace(node, allocatable={**node.allocatable, **usable}) if usable else node

@@ -1,5 +1,7 @@
 """The objects that make up each gang, and which gang a change concerns."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime
 
 from abreast.api.grouping import job_set_group
@@ -23,6 +25,7 @@ class Gangs:
         self._placeholders: Index[Key, str] = Index()
         self._scouts: Index[Key, str] = Index()
         self._finished: dict[Key, dict[str, Member]] = {}
+        self._rejected: Index[str, str] = Index()  # a controller to the UIDs of its gangs of one
         self._suspended: Index[Key, str] = Index()  # gang to Job names
         self._of_owner: Index[str, Key] = Index()
         self._of_claim: Index[Key, Key] = Index()
@@ -45,11 +48,20 @@ class Gangs:
         return {*groups.records, *groups.malformed, *self._members, *self._suspended, *self._placeholders}
 
     def pods_of(self, gang: Key) -> list[Member]:
-        pods = map(self._stores.pods.by_uid.__getitem__, self._members.of(gang))
-        return [pod for pod in pods if isinstance(pod, Member)]
+        pods = self._members_among(self._members.of(gang))
+        if devices := self._stores.device_resources:
+            shapes = (pod.shape.with_devices(devices) for pod in pods)
+            return [pod if new is pod.shape else replace(pod, shape=new) for pod, new in zip(pods, shapes, strict=True)]
+        return pods
+
+    def _members_among(self, uids: Iterable[str]) -> list[Member]:
+        return [pod for pod in map(self._stores.pods.by_uid.__getitem__, uids) if isinstance(pod, Member)]
 
     def placeholders_of(self, gang: Key) -> list[Pod]:
         return [self._stores.pods.by_uid[uid] for uid in self._placeholders.of(gang)]
+
+    def placeholders(self) -> list[tuple[Key, Pod]]:
+        return [(gang, pod) for gang in self._placeholders for pod in self.placeholders_of(gang)]
 
     def scouts(self) -> dict[Key, list[Pod]]:
         return {gang: [self._stores.pods.by_uid[uid] for uid in self._scouts.of(gang)] for gang in self._scouts}
@@ -64,16 +76,22 @@ class Gangs:
         rules = [Key(key.namespace, name) for name in self._rules_in.of(key.namespace)]
         run = group.status.attempt.running_since if group.status.attempt else None
         preemptor = min(self._preemptors.of((group.uid, run)), default=None) if run else None
+        pods = self.pods_of(key)
+        controller = pods[0].controller if pods and pods[0].grouping == "alone" else None
         return Gang(
+            rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
             eviction=Cause(reason="Preempted", message=f"preempted for the gang {preemptor}") if preemptor else None,
             group=group,
-            pods=self.pods_of(key),
+            pods=pods,
             finished=list(self._finished.get(key, {}).values()),
             owners=stores.owners,
             claims=stores.claims.records,
             budgets=[stores.budgets.records[rule] for rule in rules if rule in stores.budgets.records],
             quotas=[stores.quotas.records[rule] for rule in rules if rule in stores.quotas.records],
         )
+
+    def wake_all(self) -> None:
+        self._wake(*self._stores.groups.records)
 
     def priorities_changed(self) -> None:
         self._wake(*(key for key, group in self._stores.groups.records.items() if group.spec.priority_class_name))
@@ -99,6 +117,8 @@ class Gangs:
             self._members.count(pod.group_key, pod.uid, step)
             if pod.owner:
                 self._of_owner.count(pod.owner.uid, pod.group_key, step)
+            if pod.rejection and pod.controller and pod.grouping == "alone":
+                self._rejected.count(pod.controller, pod.uid, step)
             for use in pod.footprint.claims:
                 self._of_claim.count(Key(pod.namespace, use.name), pod.group_key, step)
         elif isinstance(pod, Placeholder):
@@ -158,4 +178,4 @@ class Gangs:
 
 
 def _links(pod: Member) -> object:
-    return pod.uid, pod.group_key, pod.owner, pod.footprint
+    return pod.uid, pod.group_key, pod.owner, pod.footprint, pod.rejection and pod.controller

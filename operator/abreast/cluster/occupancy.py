@@ -36,6 +36,7 @@ class Occupancy:
         self._table: NodeTable | None = None
         self._used: Ints = np.zeros((0, 0), dtype=np.int64)
         self._lasting_used = self._used
+        self._unplanned: frozenset[str] = frozenset()
         self._changed = False
         self._news = News()
 
@@ -60,6 +61,14 @@ class Occupancy:
             self._nodes.pop(name, None)
         self._changed_nodes.add(name)
         self.note_change()
+
+    def leave_unplanned(self, resources: frozenset[str]) -> None:
+        self._unplanned, self._table = resources, None
+        self.note_change()
+
+    def claims_changed(self) -> None:
+        for uid in [uid for uid, pod in self._awaiting_volumes.items() if pod.nominated]:
+            self._settle(uid)
 
     def take_news(self) -> News:
         """What has happened since it was last asked."""
@@ -114,7 +123,7 @@ class Occupancy:
         snapshot = Snapshot(
             self._table, np.copy(self._used), self._residents, self._storage, namespaces, Counter(self._recent)
         )
-        snapshot.lasting = self._lasting_used
+        snapshot.lasting, snapshot.unplanned = self._lasting_used, self._unplanned
         arriving = list(self._arriving())
         snapshot.move(arriving)
         snapshot.charge(Counter(Room(each.node, each.pod.requests) for each in arriving))
@@ -123,13 +132,12 @@ class Occupancy:
     def _arriving(self) -> Iterable[Resident]:
         """kube-scheduler keeps a node for a pod whose volume is being made, and only the claim says so."""
         for pod in self._awaiting_volumes.values():
-            claims = (self._storage.claims.get(Key(pod.namespace, use.name)) for use in pod.footprint.claims)
-            node = next(
-                (claim.selected_node for claim in claims if claim and claim.selected_node and not claim.bound),
-                None,
-            )
-            if node:
+            if node := self._selected_node(pod):
                 yield Resident(pod, node, Standing.PROMISED)
+
+    def _selected_node(self, pod: Pod) -> str | None:
+        claims = (self._storage.claims.get(Key(pod.namespace, use.name)) for use in pod.footprint.claims)
+        return next((each.selected_node for each in claims if each and each.selected_node and not each.bound), None)
 
     def _settle(self, uid: str) -> None:
         pod = self._pods.get(uid)
@@ -139,10 +147,11 @@ class Occupancy:
         else:
             self._residents.remove(uid)
         was_awaiting = self._awaiting_volumes.pop(uid, None) is not None
+        has_node = after and after.standing != Standing.NOMINATED
         if (
             pod
             and pod.footprint.claims
-            and not (after or pod.finished or (isinstance(pod, Member) and (pod.gates or pod.gated)))
+            and not (has_node or pod.finished or (isinstance(pod, Member) and (pod.gates or pod.gated)))
         ):
             self._awaiting_volumes[uid] = pod
         is_same = _essence(before) == _essence(after) if before and after else before is after
@@ -161,7 +170,10 @@ class Occupancy:
         if isinstance(pod, Member):
             node = (pod.gated and self._promises.get(pod.group_key, {}).get(pod.uid)) or pod.site
             return Resident(pod, node, Standing.PROMISED) if node else None
-        return Resident(pod, pod.nominated, Standing.NOMINATED) if pod.nominated else None
+        # From 1.35 a pod that awaits its volume is nominated too, though no priority can take its room.
+        if pod.nominated and not self._selected_node(pod):
+            return Resident(pod, pod.nominated, Standing.NOMINATED)
+        return None
 
 
 def _essence(resident: Resident) -> object:

@@ -9,7 +9,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
@@ -53,6 +53,7 @@ class Autoscaling:
         self._settings, self._image, self._has_api = config.autoscaling, config.helper_image, has_api
         self._home = client.credentials.namespace
         self._queue: WorkQueue[Key] = WorkQueue()
+        board.drain_after = timedelta(seconds=self._settings.drain_after_seconds)
         self._follow_api()
 
     async def run(self) -> None:

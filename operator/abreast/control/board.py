@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from abreast.api.config import Timing
 from abreast.api.objects import Key
@@ -25,6 +25,8 @@ class Board:
         self._cache, self._planner, self._timing, self._effort = cache, planner, timing, effort
         self.states: dict[Key, GangState] = {}
         self.most_requests = 0  # how many gangs may ask an autoscaler for nodes
+        self.drain_after = timedelta()  # how long such a gang waits for them before it drains
+        self.has_planned = False
         self.asking: dict[Key, GangState] = {}
         self.unfinished = False  # the last plan left gangs for the next
         self._line: dict[Key, Demand | None] = {}  # the gangs that want room; `None` until it is worked out
@@ -81,7 +83,7 @@ class Board:
         }
 
         changed = [key for key in plan.revoked if key not in self._revoked]
-        self._revoked = plan.revoked
+        self._revoked, self.has_planned = plan.revoked, True
         places = self._places(plan)
         for key, placement in plan.placements.items():
             state, moved = self.states[key], placement != self.states[key].placement
@@ -128,6 +130,7 @@ class Board:
             parked=self._parking.appetite,
             effort=self._effort,
             most_requests=self.most_requests,
+            drain_after=self.drain_after,
         )
 
     def _news(self, now: datetime) -> News:
@@ -166,6 +169,7 @@ class Board:
         if moved or placement.obstructed or not placement.assigned:
             state.ticket = None
         state.placement = placement
+        state.asking_since = (state.asking_since or now) if placement.wanted else None
         if placement.wanted:
             self.asking[key] = state
         else:

@@ -1,7 +1,7 @@
 """Finds out when kube-scheduler has caught up.
 
 It may have chosen a node for some pod and not yet written that down. A pod that can never be scheduled
-goes through the same queue and the same rate limit. Once our watch shows it refused, the scheduler knows
+goes through the same rate limit. Once our watch shows it refused, the scheduler knows
 of every earlier hold, and we know of every choice that it made without them. No delay can promise that.
 
 That holds only for the same process: a new one knows nothing of earlier holds until their pods change. So each
@@ -13,17 +13,17 @@ import contextlib
 import logging
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from abreast import metrics
 from abreast.api import names
+from abreast.api.config import Config
 from abreast.api.objects import Key, Record, identity
 from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.gang import helpers
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, StaleError
-from abreast.kube.lease import SCHEDULER_LEASE
 from abreast.kube.resources import LEASES, PODS
 
 logger = logging.getLogger(__name__)
@@ -37,8 +37,16 @@ _LOOK_EVERY = 2
 class Canary:
     """One answer serves all the gangs that asked before the first pod of its flight was created."""
 
-    def __init__(self, client: Client, image: str, wake: Callable[[Key], None], wake_all: Callable[[], None]) -> None:
-        self._client, self._image, self._wake, self._wake_all = client, image, wake, wake_all
+    def __init__(
+        self,
+        client: Client,
+        config: Config,
+        classes: Container[Key],
+        wake: Callable[[Key], None],
+        wake_all: Callable[[], None],
+    ) -> None:
+        """`classes` has the keys of the cluster's PriorityClasses."""
+        self._client, self._config, self._classes, self._wake, self._wake_all = client, config, classes, wake, wake_all
         self._scheduler: str | None = None
         self.epoch = 0  # counts kube-scheduler's restarts
         self._namespace = client.credentials.namespace
@@ -123,11 +131,14 @@ class Canary:
     async def _launch(self) -> Record:
         key = Key(self._namespace, f"abreast-canary-{uuid.uuid4().hex[:10]}")
         self._flying.add(key)
-        return Record(**identity(await self._client.create(PODS, helpers.canary(key, self._image))))
+        # kube-scheduler goes by priority, so without its class a stream of other pods could keep it waiting for ever.
+        priority_class = names.CANARY_CLASS if Key("", names.CANARY_CLASS) in self._classes else None
+        body = helpers.canary(key, self._config.helper_image, priority_class)
+        return Record(**identity(await self._client.create(PODS, body)))
 
     async def _who_schedules(self) -> str:
         try:
-            lease = await self._client.get(LEASES, SCHEDULER_LEASE)
+            lease = await self._client.get(LEASES, self._config.scheduling.scheduler_lease.key)
         except StaleError:  # it runs without one, or has none yet
             return self._scheduler or ""
         return str(lease["spec"].get("holderIdentity") or self._scheduler or "")

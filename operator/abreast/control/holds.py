@@ -74,15 +74,20 @@ class Holds:
         if len(new) > _PLACEHOLDERS_A_STEP:  # the gang may be gone long before thousands are made
             new, extra = new[:_PLACEHOLDERS_A_STEP], []
         if new or extra:
-            lowest = min(gang.members or gang.pods, key=lambda pod: pod.priority, default=None)
-            return partial(self._writer.placeholders, gang.key, new, lowest.priority_class if lowest else None, extra)
+            samples = {(pod.requests, pod.priority): pod for pod in gang.members or gang.pods}
+            return partial(self._writer.placeholders, gang.key, new, list(samples.values()), extra)
         lifted = [pod for pod in gang.waiting if pod.nominated and pod.uid not in nodes]
         return partial(self._writer.hold, lifted, {}) if lifted else None
 
     def _nodes(self, state: GangState) -> dict[str, str]:
         placement = state.placement
         wanted = (placement.assigned or placement.draining).items()
-        return {uid: node for uid, node in wanted if uid not in placement.unheld and self._is_shared(node)}
+        held = {uid: node for uid, node in wanted if uid not in placement.unheld}
+        if self._gang_only is None:
+            return held
+        # Only its hold leads a member without a pin to its node.
+        unpinned = {pod.uid for pod in state.assessment.gang.waiting if not (pod.direct or pod.shape.pinnable)}
+        return {uid: node for uid, node in held.items() if uid in unpinned or self._is_shared(node)}
 
     def _is_shared(self, name: str) -> bool:
         node = self._gang_only is not None and self._cache.nodes.records.get(Key("", name))

@@ -22,7 +22,7 @@ from abreast.gang.story import Event
 from abreast.kube.client import Client
 from abreast.kube.events import Recorder
 from abreast.kube.resources import NODES, OFFERS
-from abreast.reclaim.offer import Offering, evaluate
+from abreast.reclaim.offer import Offering, evaluate, to_show
 
 _BATCH_SECONDS = 0.1
 _NO_NODE = Offering(dict.fromkeys(names.RECLAIMED_OF.values(), 0), None)
@@ -70,8 +70,9 @@ class OfferMirror:
         figures.update({("requested", name): used[name] for name in wanted} | {("stale", ""): bool(offering.stale)})
         self._publish(key.name, node.labels.get(self._settings.pool_label, "") if node else "", +figures)
 
-        if node and any(node.allocatable.get(name) != wanted.get(name) for name in names.RECLAIMED_OF.values()):
-            return partial(self._mirror, node, wanted)
+        shown = to_show(wanted, cache.pods_on(key.name))
+        if node and any(node.allocatable.get(name) != shown.get(name) for name in names.RECLAIMED_OF.values()):
+            return partial(self._mirror, node, shown)
         if offer and (status := _status(offer, bool(node), offering, used, overdraft, now)) != offer.status:
             return partial(self._record, offer, status)
         return None

@@ -27,6 +27,7 @@ class GangState:
     status_turn: float | None = None  # when its next unhurried status may be written
     planned: bool = True  # since it was assessed
     touched: int | None = None  # the canary's epoch for which its holds are good; `None` if writes may be in flight
+    asking_since: datetime | None = None  # an autoscaler, for nodes
     journey: Journey = field(default_factory=Journey)
 
     @property
@@ -80,6 +81,7 @@ class GangState:
             preempts=preempts,
             preemption=gang.group.status.preemption,
             asking=bool(self.placement.wanted),
+            asking_since=self.asking_since,
         )
 
     def holder(self, cache: Cache, now: datetime) -> Holder | None:
@@ -107,6 +109,7 @@ class GangState:
             arriving=frozenset(starting.union(pod.pin for pod in gang.placed if pod.pin and not pod.node)),
             exposed=cache.ledger.exposed(gang.key) if assessment.wants_room else Counter(),
             reclaimed=bool(attempt and attempt.reclaimed),
+            suspendable=gang.suspendable,
             preemption=gang.group.status.preemption,
         )
 

@@ -25,6 +25,7 @@ from abreast.gang import disruption, story
 from abreast.gang.attempt import ran_out_of_time
 from abreast.gang.declaration import implicit_update
 from abreast.kube.errors import ApiError, RefusedError, StaleError
+from abreast.placement.bounds import bounds_of
 
 
 class Steps:
@@ -120,7 +121,9 @@ class Steps:
 
     def _stop_or_repair(self, state: GangState) -> Step | None:
         assessment, gang = state.assessment, state.assessment.gang
-        if assessment.status.stop:
+        if stop := assessment.status.stop:
+            if pods := disruption.pods_to_mark(gang):
+                return partial(self._writer.mark_disrupted, pods, f"its gang is being stopped: {stop.message}")
             if jobs := [job for job in disruption.jobs_to_suspend(gang) if not job.suspended]:
                 return partial(self._writer.suspend, jobs, gang.key.name)
             if pods := disruption.pods_to_evict(gang):
@@ -171,8 +174,14 @@ class Steps:
             return partial(self._letting_go, state, "bind", bind)
         if placement.volumes:
             return None
-        release = partial(state.journey.timed, "release", partial(self._writer.release, wave, placement.assigned))
-        return partial(self._letting_go, state, "release", release)
+        table = self._cache.occupancy.table
+        bounds = {
+            pod.uid: bounds_of(pod, placement.assigned[pod.uid], gang.spec, self._cache.tree, table)
+            for pod in wave
+            if table and not pod.shape.pinnable
+        }
+        release = partial(self._writer.release, wave, placement.assigned, bounds)
+        return partial(self._letting_go, state, "release", partial(state.journey.timed, "release", release))
 
     async def _record(self, state: GangState, status: PodGroupStatus) -> None:
         group, journey = state.assessment.gang.group, state.journey

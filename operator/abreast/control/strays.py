@@ -5,6 +5,7 @@ from functools import partial
 
 from abreast.api import names
 from abreast.api.objects import Key
+from abreast.api.owner import Job
 from abreast.api.pod import Member
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.cluster.cache import Cache
@@ -14,6 +15,7 @@ from abreast.control.writes import Writer
 from abreast.gang.declaration import declaration_error, implicit_group, named_queue, queue_of
 from abreast.gang.membership import Gang, is_live
 from abreast.gang.story import Event
+from abreast.gang.words import rejection, stop_would_fail
 from abreast.kube.errors import RefusedError
 from abreast.kube.resources import POD_GROUPS, PODS
 
@@ -27,14 +29,17 @@ class Strays:
 
     def warn_of_mistakes(self, gang: Gang) -> None:
         self._warn_of_missing_gates(gang.ungated)
+        if gang.rejected:
+            self._warn_gang(gang, "MemberRejected", rejection(gang.rejected[-1]))
+        for job in (each for each in gang.workloads if isinstance(each, Job) and each.fails_when_stopped):
+            self._warn_gang(gang, "StopWouldFailJob", stop_would_fail(job))
         if not gang.group.made_for_minimum:
             return
         for pod in gang.members:
             if error := declaration_error(None, pod.declared_minimum):
                 self._warn(pod, "InvalidMember", error)
         for why in filter(None, (owner.sequential for owner in gang.workloads)):
-            event = Event("SequentialWorkload", f"its pods can't all start together: {why}", warning=True)
-            self._writer.recorder.post(POD_GROUPS, gang.group, event, once=True)
+            self._warn_gang(gang, "SequentialWorkload", f"its pods can't all start together: {why}")
 
     def next(self, key: Key, now: datetime) -> Step | None:
         """For a key that has no usable PodGroup."""
@@ -88,6 +93,9 @@ class Strays:
                 f"created without the scheduling gate {names.GATE}, so it may start without its gang; "
                 "install the webhook, or put the gate in the pod's template",
             )
+
+    def _warn_gang(self, gang: Gang, reason: str, message: str) -> None:
+        self._writer.recorder.post(POD_GROUPS, gang.group, Event(reason, message, warning=True), once=True)
 
     def _warn(self, pod: Member, reason: str, message: str) -> None:
         self._writer.recorder.post(PODS, pod, Event(reason, message, warning=True), once=True)

@@ -16,6 +16,7 @@ from abreast.control.board import Board
 from abreast.control.canary import Canary
 from abreast.control.cycle import CLOCK, Cycle
 from abreast.control.foreign import ForeignMirror
+from abreast.control.held_nodes import HeldNodes
 from abreast.control.holds import Holds
 from abreast.control.journey import Tracer
 from abreast.control.mirror import OfferMirror
@@ -51,7 +52,7 @@ class Term(Listener):
         config, self._cache = setup.config, cache
         queue: WorkQueue[Key] = WorkQueue()
         self._queue, self._recorder = queue, Recorder(client)
-        self._canary = Canary(client, config.helper_image, queue.add, self._wake_holders)
+        self._canary = Canary(client, config, cache.priority_classes.records, queue.add, self._wake_holders)
         self._mirror = OfferMirror(client, cache, self._recorder, config.reclaim)
         self._reporter = QueueReporter(client, cache, self._recorder)
         self._board = Board(cache, Planner(setup.rules), config.timing, _EFFORT_A_PLAN)
@@ -66,6 +67,7 @@ class Term(Listener):
         self._parts: list[_Part] = [
             *(self._recorder, self._canary, self._mirror, self._mirror.meter, self._reporter, self._cycle),
             Autoscaling(client, cache, self._board, writer, config, has_provisioning_api),
+            HeldNodes(client, cache, self._board, enabled=config.autoscaling.protect_held_nodes),
             *(ForeignMirror(kind, client, cache, self._recorder) for kind in cache.foreign),
         ]
 

@@ -14,7 +14,9 @@ from abreast.api.objects import Key, Raw, Record, identity
 from abreast.api.owner import Job
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause, PodGroup, PodGroupStatus
+from abreast.api.quantity import covers
 from abreast.api.requests import effective_request
+from abreast.api.selectors import Selector
 from abreast.cluster.cache import Cache
 from abreast.gang import helpers, patches, story
 from abreast.gang.reservation import Room
@@ -58,17 +60,17 @@ class Writer:
         await for_each(pods, touch_one)
 
     async def placeholders(
-        self, gang: Key, rooms: Sequence[Room], priority_class: str | None, old: Sequence[Pod]
+        self, gang: Key, rooms: Sequence[Room], members: Sequence[Member], old: Sequence[Pod]
     ) -> None:
         """Holds each of `rooms` with a new placeholder, and then removes the `old` ones."""
 
         async def add(room: Room) -> None:
             key = Key(self._client.credentials.namespace, f"abreast-placeholder-{uuid.uuid4().hex[:12]}")
-            body = helpers.placeholder(key, self._helper_image, gang, room.requests, priority_class)
+            body = helpers.placeholder(key, self._helper_image, gang, room.requests, members)
             created = await self._client.create(PODS, body)
             self._cache.pods.put(created)
-            if effective_request(created) != room.requests:  # it would never count, and be made again for ever
-                raise RefusedError(422, "an admission policy has changed the requests of a placeholder pod")
+            if not covers(effective_request(created), room.requests):  # it would be made again for ever
+                raise RefusedError(422, "an admission policy has lowered the requests of a placeholder pod")
             self._cache.pods.update(await self._client.patch_latest(PODS, key, patches.hold(room.node), "status"))
 
         try:
@@ -83,9 +85,11 @@ class Writer:
 
         await for_each(pods, remove)
 
-    async def release(self, pods: Sequence[Member], nodes: Mapping[str, str]) -> None:
+    async def release(self, pods: Sequence[Member], nodes: Mapping[str, str], bounds: Mapping[str, Selector]) -> None:
+        """`bounds` has the nodes that each member without a pin may go to."""
+
         async def release_one(pod: Member) -> None:
-            await self._patch_pod(pod, patches.release(pod, nodes[pod.uid]))
+            await self._patch_pod(pod, patches.release(pod, nodes[pod.uid], bounds.get(pod.uid, ())))
             metrics.RELEASED.inc()
 
         await for_each(pods, release_one)
@@ -93,13 +97,21 @@ class Writer:
     async def repair(self, group: PodGroup, pods: Sequence[Member]) -> None:
         async def repair_one(pod: Member) -> None:
             why = one_line(f"{pod.name} can't bind to {pod.pin}, so it is replaced: {pod.unschedulable}")
-            marker = patches.mark_disrupted(why, datetime.now(UTC))
+            marker = patches.mark_disrupted("GangRepair", why, datetime.now(UTC))
             marked = await self._client.patch(PODS, pod, marker, "status", strategic=True)
             # Guarded by the new version, so a pod that was bound meanwhile stays.
             self._cache.pods.update(await self._client.delete(PODS, Record(**identity(marked))))
             self.recorder.post(POD_GROUPS, group, Event("Repaired", why, warning=True))
 
         await for_each(pods, repair_one)
+
+    async def mark_disrupted(self, pods: Sequence[Member], why: str) -> None:
+        marker = patches.mark_disrupted("GangStop", one_line(why), datetime.now(UTC))
+
+        async def mark(pod: Member) -> None:
+            self._cache.pods.update(await self._client.patch(PODS, pod, marker, "status", strategic=True))
+
+        await for_each(pods, mark)
 
     async def evict(self, pods: Sequence[Pod]) -> None:
         await for_each(pods, self._evict)

@@ -43,7 +43,9 @@ def explain_absence(gang: Gang, minimum: Minimum) -> str:
     if not minimum.after(gang.members).met:
         parts += sorted({owner.sequential for owner in gang.workloads if owner.sequential})
         jobs = [owner for owner in gang.workloads if isinstance(owner, Job) and owner.suspendable]
-        if len(jobs) == 1 and jobs[0].size == len(gang.members):
+        # Another owner, whose pods have all ended, may be the one that is short.
+        owners = {pod.owner for pod in gang.pods if not pod.terminating}
+        if len(jobs) == len(owners) == 1 and jobs[0].size == len(gang.members):
             parts.append(f"the Job {jobs[0].name} runs only {jobs[0].size} at once")
         for quota in sorted(gang.quotas, key=lambda each: each.name):
             if exhausted := ", ".join(_exhausted(quota, gang)):

@@ -1,11 +1,14 @@
 """What the webhook does to a new pod. Doing it twice changes nothing."""
 
 import copy
+from collections.abc import Collection
 
 from abreast.api import names
 from abreast.api.grouping import is_ours
 from abreast.api.objects import Raw, containers_of
 from abreast.api.quantity import format_amount, parse_amount
+from abreast.api.requests import effective_request
+from abreast.api.shape import devices_in, unmodelled_in
 from abreast.gang.declaration import declaration_error
 
 STOCK_SCHEDULER = "default-scheduler"
@@ -15,8 +18,11 @@ class PodRefusedError(Exception):
     pass
 
 
-def admit(pod: Raw, *, queued: bool = False) -> list[str]:
-    """Changes the pod, and returns the warnings. `queued` says that its namespace sends every pod to a queue."""
+def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = ()) -> list[str]:
+    """Changes the pod, and returns the warnings.
+
+    `queued` says that its namespace sends every pod to a queue, and `devices` which resources DeviceClasses serve.
+    """
     meta, spec = pod["metadata"], pod["spec"]
     if queued:
         if spec.get("nodeName"):
@@ -39,11 +45,12 @@ def admit(pod: Raw, *, queued: bool = False) -> list[str]:
         raise PodRefusedError(
             f"the annotation {names.NUMA_ANNOTATION} must be {names.SINGLE_NUMA_NODE!r}, not {numa[:40]!r}"
         )
-    if spec.get("schedulerName") == names.SCHEDULER and spec.get("resourceClaims"):
+    direct = spec.get("schedulerName") == names.SCHEDULER
+    if direct and (unmodelled := unmodelled_in(spec) or devices_in(effective_request(pod), devices)):
         if not is_ours(labels, {}):
             meta["labels"] = {**labels, names.QUEUE_LABEL: ""}  # or nothing would say that it is ours
         spec["schedulerName"] = STOCK_SCHEDULER
-        warnings.append("Abreast can't allocate resource claims, so this pod goes through kube-scheduler")
+        warnings.append(f"Abreast can't bind a pod that has {unmodelled}, so this one goes through kube-scheduler")
     gates = spec.get("schedulingGates") or []
     if spec.get("nodeName"):
         warnings.append("spec.nodeName is set, so Abreast can't hold this pod for its gang")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from abreast.api.owner import Job
 from abreast.api.pod import Member
 from abreast.api.podgroup import Cause
-from abreast.api.selectors import selects
+from abreast.api.policy import overlapping
 from abreast.gang.membership import Gang
 
 
@@ -47,16 +47,24 @@ def jobs_to_suspend(gang: Gang) -> list[Job]:
     return list({job.uid: job for job in jobs if job and job.suspendable}.values())
 
 
+def pods_to_mark(gang: Gang) -> list[Member]:
+    """Those that need the condition DisruptionTarget before their Job is suspended. An eviction sets it by itself."""
+    jobs = {job.uid for job in jobs_to_suspend(gang) if job.needs_disruption_mark and not job.suspended}
+    return [pod for pod in gang.placed if pod.controller in jobs and not pod.disrupted]
+
+
 def pods_to_evict(gang: Gang) -> list[Member]:
     """Not those that came ungated: their replacements would too, and be evicted without end."""
-    return [pod for pod in gang.placed if pod.pin and not ((job := gang.job_of(pod)) and job.suspendable)]
+    return [pod for pod in gang.placed if pod.pin and pod.controller not in gang.suspendable]
 
 
 def budget_objection(gang: Gang) -> str | None:
     """Why the gang may not be stopped now. The eviction API would stop half of it before it said so."""
-    ready = [pod for pod in gang.bound if pod.ready]
+    for pod in pods_to_evict(gang) if len(gang.budgets) > 1 else ():
+        if names := overlapping(gang.budgets, pod):
+            return f"{pod.name} can't be evicted, since it is under the PodDisruptionBudgets {' and '.join(names)}"
     for budget in sorted(gang.budgets, key=lambda each: each.name):
-        covered = sum(selects(budget.selector, pod.labels) for pod in ready)
+        covered = sum(map(budget.charges, gang.bound))
         if covered > budget.allowed:
             return f"the PodDisruptionBudget {budget.name} allows {budget.allowed} of {covered} disruptions"
     return None

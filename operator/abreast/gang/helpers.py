@@ -1,14 +1,16 @@
 """The operator's own pods. None of them does any work, and all meet the restricted Pod Security level."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 
 from abreast.api import names
 from abreast.api.affinity import REQUIRED
 from abreast.api.node import HOSTNAME_LABEL
 from abreast.api.objects import Key, Raw
+from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroup
 from abreast.api.quantity import Amounts, format_amount
-from abreast.api.selectors import Selector
+from abreast.api.selectors import NodeTerm, Requirement, requirements_to_raw
 from abreast.api.shape import Shape
 
 CANARY = "canary"
@@ -17,20 +19,25 @@ SCOUT = "scout"
 _REQUEST_LABEL = "abreast.dev/request"
 
 
-def canary(key: Key, image: str) -> Raw:
+def canary(key: Key, image: str, priority_class: str | None = None) -> Raw:
+    """No node matches its affinity. That names a well-known label, since GKE Autopilot refuses any other."""
+    nowhere = tuple(Requirement("kubernetes.io/os", operator, ("linux",)) for operator in ("In", "NotIn"))
     pod = _helper(key, CANARY, image)
-    pod["spec"]["nodeSelector"] = {names.HELPER_LABEL: key.name}  # no node has it
+    pod["spec"] |= {"affinity": _node_affinity([NodeTerm(nowhere)]), "priorityClassName": priority_class}
     return pod
 
 
-def placeholder(key: Key, image: str, gang: Key, requests: Amounts, priority_class: str | None) -> Raw:
-    """It has the members' priority, so that its hold keeps out the same pods as theirs."""
+def placeholder(key: Key, image: str, gang: Key, requests: Amounts, members: Sequence[Member]) -> Raw:
+    """It has the members' lowest priority, so that its hold keeps out the same pods as theirs."""
     pod = _helper(key, PLACEHOLDER, image)
-    pod["metadata"]["annotations"] = {names.HOLDS_FOR_ANNOTATION: str(gang)}
-    pod["spec"] |= {
-        "schedulingGates": [{"name": names.PLACEHOLDER_GATE}],
-        "priorityClassName": priority_class,
-    }
+    holds = json.dumps({name: format_amount(name, amount) for name, amount in requests})
+    pod["metadata"]["annotations"] = {names.HOLDS_FOR_ANNOTATION: str(gang), names.HOLDS_ANNOTATION: holds}
+    pod["spec"]["schedulingGates"] = [{"name": names.PLACEHOLDER_GATE}]
+    if members:
+        # It is never scheduled, but a cloud may admit a request for GPUs only with a selector for their model.
+        like = next((each for each in members if each.requests == requests), members[0])
+        lowest = min(members, key=lambda each: each.priority)
+        pod["spec"] |= _kind_of_node(like.shape, {}) | {"priorityClassName": lowest.priority_class}
     return _asking_for(pod, requests)
 
 
@@ -43,30 +50,30 @@ def scout(key: Key, image: str, group: PodGroup, shape: Shape, node_selector: Ma
     def among_peers(domain: str) -> Raw:
         return {REQUIRED: [{"topologyKey": domain, "labelSelector": {"matchLabels": peers}}]}
 
-    affinity: Raw = {}
-    if shape.node_terms:
-        terms = [
-            {"matchExpressions": _spelled(term.labels), "matchFields": _spelled(term.fields)}
-            for term in shape.node_terms
-        ]
-        affinity["nodeAffinity"] = {REQUIRED: {"nodeSelectorTerms": terms}}
+    affinity = _node_affinity(shape.node_terms) if shape.node_terms else {}
     if group.spec.topology and (domain := group.spec.topology.required):
         affinity["podAffinity"] = among_peers(domain)
     if shape.footprint.ports or any(term.key == HOSTNAME_LABEL for term in shape.footprint.repels):
         affinity["podAntiAffinity"] = among_peers(HOSTNAME_LABEL)
-    pod["spec"] |= {
+    pod["spec"] |= _kind_of_node(shape, node_selector) | {"affinity": affinity, "terminationGracePeriodSeconds": 0}
+    return _asking_for(pod, shape.requests)
+
+
+def _kind_of_node(shape: Shape, node_selector: Mapping[str, str]) -> Raw:
+    return {
         "nodeSelector": {**node_selector, **{each.key: each.values[0] for each in shape.node_selector}},
         "tolerations": [
             {field: value for field, value in each._asdict().items() if value} for each in shape.tolerations
         ],
-        "affinity": affinity,
-        "terminationGracePeriodSeconds": 0,
     }
-    return _asking_for(pod, shape.requests)
 
 
-def _spelled(selector: Selector) -> list[Raw]:
-    return [{"key": each.key, "operator": each.operator, "values": list(each.values)} for each in selector]
+def _node_affinity(terms: Sequence[NodeTerm]) -> Raw:
+    spelled = [
+        {"matchExpressions": requirements_to_raw(term.labels), "matchFields": requirements_to_raw(term.fields)}
+        for term in terms
+    ]
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": spelled}}}
 
 
 def _asking_for(pod: Raw, requests: Amounts) -> Raw:

@@ -108,12 +108,16 @@ class _Progress:
 
     def follow(self, refusal: str | None) -> None:
         gang, status, attempt, result = self.gang, self.status, self.attempt, self.result
+        rejected = [pod for pod in gang.rejected if not attempts.is_counted(pod, attempt)]
         if attempts.is_over(gang, attempt, self.now, self.timing):
             return attempts.end(gang, status, attempt, self.now)
         if attempt.idle_since:
             self._due(attempt.idle_since, self.timing.unwatched_owner_seconds)
         result.minimum = attempts.minimum(gang, attempt)
         self._expire_penalties()
+        recently = self.now - timedelta(seconds=self.timing.avoid_node_seconds)
+        rejected += [pod for pod in gang.rejected_before if pod.created > recently and not attempt.ran_at]
+        self._avoid({pod.node for pod in rejected if pod.node})
 
         if status.stop and self._has_stopped():
             if status.stop.final:
@@ -231,16 +235,19 @@ class _Progress:
         attempt.stranded_since = (attempt.stranded_since or self.now) if stranded else None
         if not attempt.stranded_since or not self._due(attempt.stranded_since, pause):
             return
-        failed_nodes = {pod.pin for pod in stranded if pod.pin}
-        if not failed_nodes <= set(attempt.avoid_nodes or ()):
-            attempt.avoid_nodes = sorted(failed_nodes.union(attempt.avoid_nodes or ()))[:_MAX_AVOIDED_NODES]
-            attempt.avoid_until = attempt.avoid_until or self.now + timedelta(seconds=self.timing.avoid_node_seconds)
+        self._avoid({pod.pin for pod in stranded if pod.pin})
         # One without a pin may go anywhere, so a replacement would fare no better.
         replaceable = [pod for pod in stranded if pod.owner and pod.shape.pinnable]
         if disruption.affordable(gang, replaceable):
             self.result.repairs = replaceable
         elif attempt.incomplete_since:
             self._stop("RolledBack", f"a repair would use up the Job's last retry{self._hindrance()}")
+
+    def _avoid(self, nodes: set[str]) -> None:
+        attempt = self.attempt
+        if not nodes <= set(attempt.avoid_nodes or ()):
+            attempt.avoid_nodes = sorted(nodes.union(attempt.avoid_nodes or ()))[:_MAX_AVOIDED_NODES]
+            attempt.avoid_until = attempt.avoid_until or self.now + timedelta(seconds=self.timing.avoid_node_seconds)
 
     def _follow_timeout(self) -> None:
         attempt, seconds = self.attempt, self.spec.schedule_timeout_seconds

@@ -61,6 +61,7 @@ class Gang:
     quotas: Sequence[Quota] = ()
     eviction: Cause | None = None  # why it must give up its room, if it must
     claims: Mapping[Key, Claim] = field(default_factory=dict)  # may hold other gangs' too
+    rejected_before: Sequence[Member] = ()  # for a gang of one: the pods of its controller that a kubelet rejected
 
     @property
     def key(self) -> Key:
@@ -118,8 +119,18 @@ class Gang:
         return [(pod, claim) for pod, claim in claims if claim and claim.selected_node and not claim.bound]
 
     @cached_property
+    def rejected(self) -> list[Member]:
+        """Bound, and then refused by the kubelet. The newest is the last."""
+        return sorted((pod for pod in self.finished if pod.rejection), key=lambda pod: (pod.created, pod.name))
+
+    @cached_property
     def workloads(self) -> list[Owner]:
         return workloads_of(self.members, self.owners)
+
+    @cached_property
+    def suspendable(self) -> frozenset[str]:
+        """The UIDs of the owners that a stop suspends. The members of any other are evicted."""
+        return frozenset(each.uid for each in self.workloads if isinstance(each, Job) and each.suspendable)
 
     def job_of(self, pod: Member) -> Job | None:
         owner = self.owners.get(pod.owner.uid) if pod.owner else None

@@ -1,13 +1,15 @@
-"""The patches that Abreast makes to pods and Jobs. The client adds the UID and version guards."""
+"""The patches that Abreast makes to pods, Jobs and nodes. The client adds the UID and version guards."""
 
 from datetime import datetime
+from typing import Literal
 
 from abreast.api import names
 from abreast.api.affinity import REQUIRED
+from abreast.api.node import KEEP_NODE, Node
 from abreast.api.objects import Raw, timestamp
 from abreast.api.owner import Job
 from abreast.api.pod import Member, Pod
-from abreast.api.selectors import NodeTerm
+from abreast.api.selectors import NodeTerm, Requirement, Selector, requirements_to_raw
 
 
 def hold(node: str | None) -> Raw:
@@ -15,18 +17,15 @@ def hold(node: str | None) -> Raw:
     return {"status": {"nominatedNodeName": node}}
 
 
-def release(pod: Member, node: str) -> list[Raw]:
-    """A JSON patch that sends the pod to its node and removes our gate, and touches nothing else."""
-    ungate = remove_gate(pod)
+def release(pod: Member, node: str, bounds: Selector = ()) -> list[Raw]:
+    """A JSON patch that sends the pod to its node and removes our gate. Without a pin it stays within `bounds`."""
     if pod.shape.pinnable:
-        return [*_pin(pod, node), ungate]
+        return [*_require(pod, "matchFields", (Requirement("metadata.name", "In", (node,)),)), remove_gate(pod)]
     # Its hold makes kube-scheduler try that node first. The note tells it from a pod that came ungated.
+    note: Raw = {"op": "add", "path": "/metadata/annotations", "value": {names.RESERVED_NODE_ANNOTATION: node}}
     if pod.annotated:
-        return [annotate(names.RESERVED_NODE_ANNOTATION, node), ungate]
-    return [
-        {"op": "add", "path": "/metadata/annotations", "value": {names.RESERVED_NODE_ANNOTATION: node}},
-        ungate,
-    ]
+        note = annotate(names.RESERVED_NODE_ANNOTATION, node)
+    return [*_require(pod, "matchExpressions", bounds), note, remove_gate(pod)]
 
 
 def remove_gate(pod: Member) -> Raw:
@@ -42,31 +41,33 @@ def annotate(key: str, value: str) -> Raw:
     return {"op": "add", "path": "/metadata/annotations/" + key.replace("/", "~1"), "value": value}
 
 
-def _pin(pod: Member, node: str) -> list[Raw]:
-    pin = {"key": "metadata.name", "operator": "In", "values": [node]}
-    patch: list[Raw] = []
+def _require(pod: Member, part: Literal["matchFields", "matchExpressions"], selector: Selector) -> list[Raw]:
+    """Narrows the pod's required node affinity."""
+    added, patch = requirements_to_raw(selector), list[Raw]()
+    if not added:
+        return patch
     terms = f"/spec/affinity/nodeAffinity/{REQUIRED}/nodeSelectorTerms"
     for index, term in enumerate(pod.shape.node_terms):
         # No term can be added to a gated pod, and an empty one, which matches nothing, must stay empty.
-        if term.fields:
-            patch.append({"op": "add", "path": f"{terms}/{index}/matchFields/-", "value": pin})
+        if term.fields if part == "matchFields" else term.labels:
+            patch += [{"op": "add", "path": f"{terms}/{index}/{part}/-", "value": each} for each in added]
         elif term != NodeTerm():
-            patch.append({"op": "add", "path": f"{terms}/{index}/matchFields", "value": [pin]})
+            patch.append({"op": "add", "path": f"{terms}/{index}/{part}", "value": added})
     if not pod.shape.node_terms:
         path = ["affinity", "nodeAffinity", REQUIRED]
-        value: Raw = {"nodeSelectorTerms": [{"matchFields": [pin]}]}
+        value: Raw = {"nodeSelectorTerms": [{part: added}]}
         while len(path) > pod.affinity_depth + 1:
             value = {path.pop(): value}
         patch.append({"op": "add", "path": "/spec/" + "/".join(path), "value": value})
     return patch
 
 
-def mark_disrupted(message: str, now: datetime) -> Raw:
+def mark_disrupted(reason: str, message: str, now: datetime) -> Raw:
     """A strategic merge patch for the pod's status, which a Job's podFailurePolicy can match."""
     marker = {
         "type": "DisruptionTarget",
         "status": "True",
-        "reason": "GangRepair",
+        "reason": reason,
         "message": message,
         "lastTransitionTime": timestamp(now),
     }
@@ -85,3 +86,14 @@ def suspend_job(job: Job, gang: str | None) -> Raw:
     """
     mark: Raw = {"metadata": {"annotations": {names.SUSPENDED_BY_ANNOTATION: gang}}}
     return mark | {"spec": {"suspend": gang is not None}} if gang or job.suspension_is_ours else mark
+
+
+def protect_node(node: Node) -> Raw:
+    """A merge patch that keeps autoscalers from removing it. An annotation that someone else has set stays theirs."""
+    ours = [key for key in KEEP_NODE if key not in node.protection]
+    return {"metadata": {"annotations": dict.fromkeys(ours, "true") | {names.HELD_ANNOTATION: ",".join(ours)}}}
+
+
+def unprotect_node(node: Node) -> Raw:
+    ours = [key for key in KEEP_NODE if key in node.protection[names.HELD_ANNOTATION].split(",")]
+    return {"metadata": {"annotations": dict.fromkeys([*ours, names.HELD_ANNOTATION])}}

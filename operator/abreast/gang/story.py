@@ -13,7 +13,7 @@ from abreast.gang import disruption
 from abreast.gang.absence import explain_absence
 from abreast.gang.lifecycle import Assessment
 from abreast.gang.reservation import reserve, rooms
-from abreast.gang.words import agree, count, name_victims, one_line, place_in_line
+from abreast.gang.words import agree, count, name_victims, one_line, place_in_line, rejection
 
 
 @dataclass
@@ -57,6 +57,8 @@ def tell(assessment: Assessment, outlook: Outlook, now: datetime) -> PodGroupSta
             f"; {agree(len(unmodelled), 'member has', 'members have')} {unmodelled[0]}, which the planner can't "
             "check: kube-scheduler chooses the node, and only the rollback protects the gang"
         )
+    if gang.rejected and status.phase != Phase.SUCCEEDED and not minimum.after(ready).met:
+        message += f"; {rejection(gang.rejected[-1])}"
     message += place_in_line(outlook.place_in_line, gang.spec.queue)
     if outlook.failure:
         reason, message = outlook.failure.reason, f"{message}; {outlook.failure.message}"

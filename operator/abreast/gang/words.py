@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from abreast.api.owner import Job
+from abreast.api.pod import Member
 from abreast.api.podgroup import Victim
 
 _MAX_LENGTH = 1000  # the most that an event may hold is 1024 bytes
@@ -16,14 +18,30 @@ def agree(number: int, singular: str, plural: str) -> str:
     return f"{number} {singular if number == 1 else plural}"
 
 
+def first_few(items: Sequence[str]) -> str:
+    return ", ".join(items[:5]) + (f" and {len(items) - 5} more" if len(items) > 5 else "")
+
+
 def name_victims(victims: Sequence[Victim]) -> str:
-    named = [f"the {'pod' if each.kind == 'Pod' else 'gang'} {each.namespace}/{each.name}" for each in victims[:5]]
-    return ", ".join(named) + (f" and {len(victims) - 5} more" if len(victims) > 5 else "")
+    return first_few(
+        [f"the {'pod' if each.kind == 'Pod' else 'gang'} {each.namespace}/{each.name}" for each in victims]
+    )
 
 
 def place_in_line(number: int | None, queue: str) -> str:
     """For the end of a message."""
     return f"; number {number} in the queue {queue}" if number else ""
+
+
+def rejection(pod: Member) -> str:
+    return f"the kubelet of {pod.node} rejected {pod.name}: {pod.rejection}"
+
+
+def stop_would_fail(job: Job) -> str:
+    return (
+        f"a FailJob rule of the Job {job.name} matches a pod that is stopped, so a preemption or a rollback would fail "
+        "the Job; begin its podFailurePolicy with the action Ignore for the condition DisruptionTarget"
+    )
 
 
 def singular(phrase: str) -> str:

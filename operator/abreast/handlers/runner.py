@@ -19,6 +19,7 @@ from abreast.kube.credentials import load_credentials
 logger = logging.getLogger(__name__)
 
 _RESTART_SECONDS = 1
+_IDENTITY: Any = "abreast"  # without one kopf asks for the user's name, and the image's user has none
 
 
 async def run_kopf(
@@ -44,6 +45,7 @@ async def run_kopf(
                     settings=_settings(server, watch_seconds),
                     clusterwide=True,
                     standalone=True,
+                    identity=_IDENTITY,
                     stop_flag=stop,
                 )
             except Exception as error:

@@ -11,7 +11,7 @@ import kopf
 
 from abreast.api.config import Webhook
 from abreast.api.objects import Raw
-from abreast.gang.admission import PodRefusedError, admit
+from abreast.gang.admission import PodRefusedError
 from abreast.gang.words import one_line
 from abreast.handlers.runner import run_kopf
 
@@ -43,9 +43,13 @@ class Tls:
 
 
 async def serve_webhook(
-    config: Webhook, tls: Tls, adapt: Callable[[Raw], list[str]], kubeconfig: Path | None, serving: threading.Event
+    config: Webhook,
+    tls: Tls,
+    admit: Callable[[Raw, bool], list[str]],
+    kubeconfig: Path | None,
+    serving: threading.Event,
 ) -> None:
-    """`adapt` gives another scheduler's pod our names, and returns its warnings."""
+    """`admit` changes a new pod and returns its warnings. It is told whether the namespace sends all to a queue."""
     registry = kopf.OperatorRegistry()
 
     async def review_pod(body: kopf.Body, patch: kopf.Patch, warnings: list[str], **review: Any) -> None:
@@ -53,7 +57,7 @@ async def serve_webhook(
             return
         pod = copy.deepcopy(dict(body))
         try:
-            warnings.extend(map(one_line, adapt(pod) + admit(pod, queued=review["param"])))
+            warnings.extend(map(one_line, admit(pod, review["param"])))
         except PodRefusedError as error:
             raise kopf.AdmissionError(str(error), code=400) from error
         for part in ("metadata", "spec"):
@@ -65,7 +69,11 @@ async def serve_webhook(
 
     async def server(review: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
         listener = kopf.WebhookServer(
-            addr=config.address, port=config.port, context=tls.listening(), certfile=tls.first, pkeyfile=tls.first
+            addr=config.address or None,
+            port=config.port,
+            context=tls.listening(),
+            certfile=tls.first,
+            pkeyfile=tls.first,
         )
         try:
             async for client_config in listener(review):

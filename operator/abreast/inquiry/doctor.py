@@ -3,28 +3,23 @@
 import asyncio
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
 
 from abreast.adapters.enabled import Adapters
 from abreast.api import names
 from abreast.api.config import Config
 from abreast.api.crds import definitions
-from abreast.api.objects import Key, Raw
+from abreast.api.objects import Key, Raw, conditions_of
 from abreast.gang import helpers
+from abreast.inquiry.finding import REINSTALL, Finding
+from abreast.inquiry.hazards import Hazards
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError
-from abreast.kube.lease import LEASE_NAME, RENEW_EVERY, SCHEDULER_LEASE
+from abreast.kube.lease import LEASE_NAME, RENEW_EVERY
 from abreast.kube.preflight import missing_rights, needed_rights
 
-_OLDEST, _NEWEST_TRIED = 30, 34
-_REINSTALL = "run `helm upgrade` with this version's chart, or `kubectl apply -k deploy`"
-
-
-class Finding(NamedTuple):
-    result: Literal["ok", "warning", "failed", "unknown"]
-    detail: str
-    remedy: str = ""
+_OLDEST, _NEWEST_TRIED = 30, 36
+_OPENSHIFT_LEASE = Key("openshift-kube-scheduler", "kube-scheduler")
 
 
 class Doctor:
@@ -34,6 +29,8 @@ class Doctor:
     async def examine(self) -> list[Raw]:
         checks = {"server": self._server, "CRDs": self._crds, "rights": self._rights, "webhook": self._gate}
         checks |= {"leader": self._leader, "scheduler": self._scheduler, "adapters": self._adapters}
+        checks |= {"pods": self._pods, "network": self._network, "canary": self._canary, "upgrades": self._upgrades}
+        checks |= Hazards(self._client, self._config).checks()
         findings = []
         for name, check in checks.items():
             try:
@@ -52,18 +49,18 @@ class Doctor:
         for wanted in definitions():
             name = wanted["metadata"]["name"]
             if (found := await self._client.find(kinds.CRDS, Key("", name))) is None:
-                return Finding("failed", f"{name} is not installed", _REINSTALL)
+                return Finding("failed", f"{name} is not installed", REINSTALL)
             fields = [
                 set(_fields(each["spec"]["versions"][0]["schema"]["openAPIV3Schema"])) for each in (wanted, found)
             ]
             if lacking := sorted(fields[0] - fields[1]):
-                return Finding("failed", f"{name} is out of date: it lacks {lacking[0].lstrip('.')}", _REINSTALL)
+                return Finding("failed", f"{name} is out of date: it lacks {lacking[0].lstrip('.')}", REINSTALL)
         return Finding("ok", "PodGroup, QoSNodeResource and Queue are up to date")
 
     async def _rights(self) -> Finding:
         account = f"system:serviceaccount:{self._home}:abreast"
         if missing := await missing_rights(self._client, needed_rights(self._config, self._home), account):
-            return Finding("failed", f"{account} may not {missing}", f"{_REINSTALL}; or check --operator-namespace")
+            return Finding("failed", f"{account} may not {missing}", f"{REINSTALL}; or check --operator-namespace")
         return Finding("ok", f"{account} has all that it needs")
 
     async def _gate(self) -> Finding:
@@ -83,7 +80,7 @@ class Doctor:
             return Finding("failed", f"members are refused: {error}", remedy)
         if {"name": names.GATE} in admitted["spec"].get("schedulingGates", ()):
             return Finding("ok", "new members get the gate")
-        remedy = f"{_REINSTALL}; or put the gate {names.GATE} in the pods' templates"
+        remedy = f"{REINSTALL}; or put the gate {names.GATE} in the pods' templates"
         return Finding("failed" if self._config.webhook else "warning", "new members don't get the gate", remedy)
 
     async def _leader(self) -> Finding:
@@ -101,10 +98,68 @@ class Doctor:
         return Finding("failed", f"nobody renews the Lease {self._home}/{LEASE_NAME}, so no gang starts", remedy)
 
     async def _scheduler(self) -> Finding:
-        if await self._client.find(kinds.LEASES, SCHEDULER_LEASE):
+        if await self._client.find(kinds.LEASES, key := self._config.scheduling.scheduler_lease.key):
             return Finding("ok", "its Lease shows when it restarts")
-        detail = "kube-scheduler has no Lease, so holds are not restored when it restarts"
-        return Finding("warning", detail, "run it with leader election, which is its default")
+        detail = f"there is no Lease {key}, so holds are not restored when kube-scheduler restarts"
+        if await self._client.find(kinds.LEASES, _OPENSHIFT_LEASE):
+            return Finding(
+                "warning", detail, f"set scheduling.schedulerLease.namespace to {_OPENSHIFT_LEASE.namespace}"
+            )
+        return Finding("warning", detail, "run it with leader election, or name its Lease in scheduling.schedulerLease")
+
+    async def _pods(self) -> Finding:
+        if (deployment := await self._client.find(kinds.DEPLOYMENTS, Key(self._home, "abreast"))) is None:
+            return Finding("ok", f"{self._home} has no Deployment abreast, so the operator runs elsewhere")
+        if refusal := conditions_of(deployment).get("ReplicaFailure"):
+            remedy = f"{REINSTALL}; or exempt {self._home} from the quota or policy"
+            return Finding("failed", f"the operator's pods are refused: {refusal.get('message', '')}", remedy)
+        ready, wanted = deployment["status"].get("readyReplicas", 0), deployment["spec"]["replicas"]
+        if ready >= max(wanted, 1):
+            return Finding("ok", f"{ready} of {wanted} are Ready")
+        pods = self._client.items(kinds.PODS, self._home, labelSelector="app.kubernetes.io/name=abreast")
+        causes = sorted({cause async for pod in pods if (cause := _hold_up(pod))})
+        remedy = f"read `kubectl describe pods -n {self._home} -l app.kubernetes.io/name=abreast`, and their logs"
+        return Finding("warning" if ready else "failed", "; ".join([f"{ready} of {wanted} are Ready", *causes]), remedy)
+
+    async def _network(self) -> Finding:
+        service = await self._client.find(kinds.SERVICES, Key(self._home, "abreast"))
+        address = self._config.webhook.address if self._config.webhook else ""
+        families = service["spec"].get("ipFamilies", []) if service else []
+        if address and families and ("IPv6" if ":" in address else "IPv4") not in families:
+            detail = f"the Service uses {families[0]}, but the webhook listens only on {address}"
+            return Finding("failed", detail, "remove webhook.address from the configuration")
+        return Finding("ok", "the operator listens in every IP family that is in use")
+
+    async def _canary(self) -> Finding:
+        has_class = await self._client.find(kinds.PRIORITY_CLASSES, Key("", names.CANARY_CLASS))
+        key, image = Key(self._home, "abreast-doctor"), self._config.helper_image
+        try:
+            await self._client.create(
+                kinds.PODS, helpers.canary(key, image, names.CANARY_CLASS if has_class else None), dry_run=True
+            )
+        except ApiError as error:
+            if 'cannot create resource "pods"' in str(error):  # our own rights, not the operator's
+                raise
+            remedy = f"exempt {self._home} from the policy or quota, or set helperImage; or check --operator-namespace"
+            return Finding("failed", f"the canary pod is refused, so no gang is released: {error}", remedy)
+        if not has_class:
+            detail = (
+                f"there is no PriorityClass {names.CANARY_CLASS}, so pods of a higher priority can delay every gang"
+            )
+            return Finding("warning", detail, REINSTALL)
+        return Finding("ok", "it is admitted, and goes ahead of other pods")
+
+    async def _upgrades(self) -> Finding:
+        name = self._config.webhook.configuration_name if self._config.webhook else "abreast"
+        found = await self._client.find(kinds.WEBHOOKS, Key("", name))
+        if found and any(
+            each["manager"] == "admissionsenforcer" for each in found["metadata"].get("managedFields", ())
+        ):
+            detail = "AKS has rewritten the webhook's selectors, so `helm upgrade` will report a conflict"
+            return Finding(
+                "warning", detail, "upgrade once with --force-conflicts; this version's chart turns that off"
+            )
+        return Finding("ok", "nothing else rewrites the webhook")
 
     async def _adapters(self) -> Finding:
         for kind in map(kinds.resource_of, Adapters(self._config).kinds):
@@ -127,6 +182,13 @@ def judge_version(version: str) -> Finding:
         remedy = "try a gang on a busy cluster: holds use a field that a newer scheduler may treat otherwise"
         return Finding("warning", f"Kubernetes {version} is newer than any that Abreast is tested on", remedy)
     return Finding("ok", f"Kubernetes {version}")
+
+
+def _hold_up(pod: Raw) -> str | None:
+    """Why the pod does not run, in Kubernetes' words."""
+    waiting = (each["state"].get("waiting") for each in pod["status"].get("containerStatuses", ()))
+    cause = next(filter(None, waiting), None) or conditions_of(pod).get("PodScheduled", {})
+    return ": ".join(cause[key] for key in ("reason", "message") if cause.get(key)) or None
 
 
 def _fields(schema: Raw, prefix: str = "") -> Iterator[str]:

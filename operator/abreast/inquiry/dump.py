@@ -13,7 +13,7 @@ from abreast.api.config import Config
 from abreast.api.model import describe_error
 from abreast.api.objects import Key, Raw, identity
 from abreast.app.config_file import parse_config
-from abreast.app.sources import sources
+from abreast.app.sources import OPTIONAL, sources
 from abreast.app.yaml_files import load_documents
 from abreast.cluster.cache import Cache
 from abreast.inquiry.scrub import scrubber
@@ -61,7 +61,7 @@ async def take_dump(client: Client, home: str, config: Config | None) -> Dump:
         try:
             return [scrub(raw) async for raw in client.items(resource)]
         except ApiError as error:
-            if resource in (kinds.JOB_SETS, *_FOR_NEW_PODS) and error.code in (403, 404):
+            if resource in (*OPTIONAL, *_FOR_NEW_PODS) and error.code in (403, 404):
                 return []
             if error.code == 404:
                 raise SetupError(

@@ -47,7 +47,7 @@ _DISKS = _keep(
 _CONTAINERS = _keep("name image resources restartPolicy", ports=_keep("hostPort hostIP protocol"))
 _POD_SPEC = _keep(
     "nodeName nodeSelector affinity tolerations topologySpreadConstraints schedulerName schedulingGates priority "
-    "priorityClassName preemptionPolicy restartPolicy overhead resources resourceClaims",
+    "priorityClassName preemptionPolicy restartPolicy overhead resources resourceClaims schedulingGroup workloadRef",
     containers=_CONTAINERS,
     initContainers=_CONTAINERS,
     volumes=_keep("name persistentVolumeClaim", ephemeral=_keep()) | _DISKS,
@@ -65,7 +65,7 @@ _BY_KIND: dict[str, dict[str, Sieve | None]] = {
     "Pod": _keep(
         spec=_POD_SPEC,
         status=_keep(
-            "phase qosClass nominatedNodeName",
+            "phase reason qosClass nominatedNodeName",
             conditions=_conditions,
             containerStatuses=_STATUSES,
             initContainerStatuses=_STATUSES,
@@ -80,7 +80,11 @@ _BY_KIND: dict[str, dict[str, Sieve | None]] = {
     ),
     **dict.fromkeys(("ReplicaSet", "StatefulSet", "DaemonSet"), _REPLICATED),
     **dict.fromkeys(("PodGroup", "Queue", "QoSNodeResource", "ResourceQuota", "LimitRange"), _keep("spec status")),
-    "PodDisruptionBudget": _keep(spec=_keep("selector"), status=_keep("observedGeneration disruptionsAllowed")),
+    "PodDisruptionBudget": _keep(
+        spec=_keep("selector unhealthyPodEvictionPolicy"),
+        status=_keep("observedGeneration disruptionsAllowed currentHealthy desiredHealthy"),
+    ),
+    "DeviceClass": _keep(spec=_keep("extendedResourceName")),
     "Namespace": {},
     "PriorityClass": _keep("value preemptionPolicy globalDefault"),
     "RuntimeClass": _keep("overhead scheduling"),
@@ -92,7 +96,7 @@ _BY_KIND: dict[str, dict[str, Sieve | None]] = {
         status=_keep("phase"),
     ),
     "StorageClass": _keep("provisioner volumeBindingMode allowedTopologies"),
-    "CSIDriver": _keep(spec=_keep("storageCapacity")),
+    "CSIDriver": _keep(spec=_keep("storageCapacity preventPodSchedulingIfMissing")),
     "CSIStorageCapacity": _keep("storageClassName nodeTopology capacity maximumVolumeSize"),
     "CSINode": _keep(spec=_keep(drivers=_keep("name allocatable"))),
     "VolumeAttachment": _keep(spec=_keep("nodeName", source=_keep("persistentVolumeName"))),

@@ -16,7 +16,6 @@ from abreast.kube.resources import LEASES
 logger = logging.getLogger(__name__)
 
 LEASE_NAME = "abreast"
-SCHEDULER_LEASE = Key("kube-system", "kube-scheduler")
 _DURATION = 12  # how long the others wait for a silent holder
 _TRUSTED = 9  # how long the holder trusts a renewal; the rest is for its writes to land
 RENEW_EVERY = 2

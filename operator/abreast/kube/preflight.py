@@ -6,10 +6,11 @@ from typing import NamedTuple
 from abreast.adapters.enabled import Adapters
 from abreast.api.config import Config
 from abreast.api.objects import Key
+from abreast.gang.words import first_few
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, SetupError, StaleError
-from abreast.kube.lease import LEASE_NAME, SCHEDULER_LEASE
+from abreast.kube.lease import LEASE_NAME
 from abreast.kube.resources import Resource
 
 _ONLY_WATCHED = (
@@ -28,6 +29,7 @@ _ONLY_WATCHED = (
     kinds.POOLS,
     kinds.ATTACH_LIMITS,
     kinds.ATTACHMENTS,
+    kinds.DEVICE_CLASSES,
 )
 
 
@@ -53,7 +55,7 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("create", kinds.PODS, "binding"),
         *rights("patch", kinds.CLAIMS),
         *rights("patch", kinds.VOLUMES),
-        *rights("get", kinds.LEASES, name=SCHEDULER_LEASE.name),
+        *rights("get", kinds.LEASES, name=config.scheduling.scheduler_lease.name),
         *rights("list watch", kinds.NODES),
         *rights("patch", kinds.NODES, "status"),
         *rights("get create patch", kinds.EVENTS),
@@ -61,6 +63,7 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("list watch patch", kinds.JOBS),
         *rights("patch", kinds.JOBS, "status"),
         *rights("list watch create patch", kinds.POD_GROUPS),
+        *rights("delete", kinds.POD_GROUPS),  # OpenShift asks for it of whoever changes an object's owners
         *rights("patch", kinds.POD_GROUPS, "status"),
         *rights("list watch create delete", kinds.OFFERS),
         *rights("list", kinds.NODE_METRICS),
@@ -122,7 +125,7 @@ async def missing_rights(client: Client, rights: list[Right], user: str | None =
         for right, answer in zip(rights, answers, strict=True)
         if not answer
     ]
-    return ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if len(missing) > 5 else "")
+    return first_few(missing)
 
 
 async def _check_crds(client: Client) -> None:

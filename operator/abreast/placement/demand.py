@@ -38,6 +38,7 @@ class Demand:
     preempts: bool = True
     preemption: Preemption | None = None  # on record
     asking: bool = False  # an autoscaler has been asked for its nodes
+    asking_since: datetime | None = None
 
     @property
     def started(self) -> bool:

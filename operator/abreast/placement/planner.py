@@ -167,9 +167,10 @@ class _Turns:
                 no_fit = allocate.refusal(session, gang)
                 could_fit = no_fit.reason != "NeverFits" and not gang.started
                 may_drain = could_fit and session.settings.drain and not is_under_way(gang)
-                drained = drain.drain(session, gang) if may_drain else None
                 if wanted := self._asking.wanted(gang):
                     no_fit = Cause(reason=no_fit.reason, message=f"{no_fit.message}; an autoscaler is asked for nodes")
+                    may_drain = may_drain and self._asking.is_overdue(gang)
+                drained = drain.drain(session, gang) if may_drain else None
         except Exception as error:  # one odd gang must not stop the others
             reason = "PluginFailed" if isinstance(error, PluginError) else "PlannerFailed"
             message = str(error) if isinstance(error, PluginError) else f"the planner failed: {error!r}"

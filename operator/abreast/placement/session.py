@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,7 +30,7 @@ from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tenancy import Tenancy
 from abreast.placement.queues.tree import QueueTree
 from abreast.placement.residents import Resident, Standing
-from abreast.placement.snapshot import Snapshot
+from abreast.placement.snapshot import PLENTY, Snapshot
 from abreast.placement.solve import Outcome
 
 T = TypeVar("T")
@@ -60,6 +60,7 @@ class Situation:
     parked: Mapping[str, Counter[str]] = field(default_factory=dict)  # by queue: what gangs outside `line` ask for
     effort: float = math.inf  # in search steps. Past it, gangs that hold nothing are left for the next plan
     most_requests: int = 0  # how many gangs may ask an autoscaler for nodes
+    drain_after: timedelta = timedelta()  # how long such a gang waits for them before it drains
 
 
 @dataclass
@@ -104,7 +105,8 @@ class Session:
             if gang.own and not gang.firm:
                 self._lift(gang)
         if "capacity" not in self.remembered:
-            self.remembered["capacity"] = self._totals(self.nodes.allocatable)
+            unplanned = dict.fromkeys(self.snapshot.unplanned, PLENTY)
+            self.remembered["capacity"] = self._totals(self.nodes.allocatable) | unplanned
         in_use = self._totals(self.snapshot.used)
         self.shares = Shares(self.tree, self.tenancy, self.remembered["capacity"], in_use, self._waiting)
         self.context = Context(self.shares, self.tenancy, self.snapshot.namespaces, self.now)

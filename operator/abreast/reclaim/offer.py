@@ -10,12 +10,13 @@ from abreast.api.config import Reclaim
 from abreast.api.node import Node
 from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
-from abreast.api.qos import Offer
+from abreast.api.qos import Offer, mirrored
+from abreast.api.quantity import sum_requests
 from abreast.reclaim.usage import Usage
 
 
 class Offering(NamedTuple):
-    amounts: dict[str, int]  # to show in the Node's status
+    amounts: dict[str, int]  # for new pods
     bearable: dict[str, int] | None  # how much may go on running; `None` if nobody knows
     stale: Cause | None = None
     expires: datetime | None = None
@@ -42,7 +43,7 @@ def evaluate(offer: Offer, node: Node, pods: Sequence[Pod], usage: Usage, settin
         # A spike lowers the offer for the whole window, but evicts only while it lasts.
         amounts, bearable = (_idle(offer, node, used, settings) for used in (use.peak, use.latest))
     if expiries:
-        amounts = _steadied(amounts, node, settings, offer.from_metrics)
+        amounts = _steadied(amounts, offer, node, settings)
     return Offering(
         amounts, {name: max(amounts[name], bearable[name]) for name in amounts}, None, min(expiries, default=None)
     )
@@ -62,11 +63,18 @@ def _idle(offer: Offer, node: Node, used: Counter[str], settings: Reclaim) -> di
     return idle
 
 
-def _steadied(amounts: Mapping[str, int], node: Node, settings: Reclaim, from_metrics: bool) -> dict[str, int]:
-    """What the Node shows already, if every change is small. Measured use wobbles with the node's size."""
+def _steadied(amounts: Mapping[str, int], offer: Offer, node: Node, settings: Reclaim) -> dict[str, int]:
+    """What is on offer already, if every change is small. Measured use wobbles with the node's size."""
+    earlier = mirrored(node, offer)
     for native, name in names.RECLAIMED_OF.items():
-        shown, wanted = node.allocatable.get(name), amounts[name]
-        scale = node.allocatable.get(native, 0) if from_metrics else wanted
+        shown, wanted = earlier.get(name), amounts[name]
+        scale = node.allocatable.get(native, 0) if offer.from_metrics else wanted
         if shown is None or abs(wanted - shown) > settings.min_change * scale or (shown and not wanted):
             return dict(amounts)
-    return {name: node.allocatable[name] for name in amounts}
+    return earlier
+
+
+def to_show(amounts: Mapping[str, int], pods: Sequence[Pod]) -> dict[str, int]:
+    """For the Node's status. A kubelet that restarts admits its pods again, and kills those that no longer fit."""
+    running = sum_requests(pod.requests for pod in pods)
+    return {name: max(amount, running[name]) for name, amount in amounts.items()}

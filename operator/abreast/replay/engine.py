@@ -27,6 +27,7 @@ from abreast.placement.snapshot import Snapshot
 from abreast.replay.line import Line
 from abreast.replay.trace import TraceJob
 
+_JOB = OwnerRef("batch/v1", "Job", "job", "job")
 _GPU = "nvidia.com/gpu"
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -132,6 +133,7 @@ class Replay:
             running_since=moment,
             ends_at=moment + timedelta(seconds=limit) if limit else None,
             reclaimed=bool(placement.preemption and placement.preemption.across_queues),
+            suspendable=frozenset([_JOB.uid]),
         )
         self._tenancy.put(gang.key, holder)
         self._charge(holder, 1)
@@ -166,7 +168,7 @@ class Replay:
             meta = _metadata("pod") | {"namespace": "trace", "labels": {names.GROUP_LABEL: "job"}}
             pod = parse_pod({"metadata": meta, "spec": {"containers": [container], "priority": priority}})
             assert isinstance(pod, Member)
-            self._models[gpus, priority] = replace(pod, owner=OwnerRef("batch/v1", "Job", "job", "job"))
+            self._models[gpus, priority] = replace(pod, owner=_JOB, controller=_JOB.uid)
         return self._models[gpus, priority]
 
 

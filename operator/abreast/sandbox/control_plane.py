@@ -1,5 +1,6 @@
 """etcd, kube-apiserver, kube-controller-manager and kube-scheduler, on free loopback ports."""
 
+import ipaddress
 import re
 import secrets
 import subprocess
@@ -8,12 +9,14 @@ from base64 import b64encode
 from pathlib import Path
 
 import yaml
+from yarl import URL
 
 from abreast.app.certificates import issue
 from abreast.sandbox import metrics_api
 from abreast.sandbox.kubectl import Kubectl
 from abreast.sandbox.processes import Processes, free_ports, is_listening
 
+SERVICES = ipaddress.ip_network("10.96.0.0/16")
 _CONTROLLERS = (
     "job,ttl-after-finished,garbagecollector,namespace,serviceaccount,resourcequota,disruption,"
     "deployment,replicaset,statefulset,podgc,cronjob,daemonset,clusterrole-aggregation,"
@@ -22,7 +25,8 @@ _CONTROLLERS = (
 _UNLIMITED = ("--kube-api-qps=2000", "--kube-api-burst=4000")
 
 
-# They are not on by default until 1.36.
+# These two features are not on by default until 1.36.
+_DEVICE_RESOURCES = "--feature-gates=DRAExtendedResource=true"
 _MUTATING_POLICIES = (
     "--feature-gates=MutatingAdmissionPolicy=true",
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
@@ -36,21 +40,31 @@ _PATIENT_LEADER = (
 
 
 class ControlPlane:
-    def __init__(self, processes: Processes, binaries: Path) -> None:
-        self.processes, self._binaries = processes, binaries
+    def __init__(self, processes: Processes, binaries: Path, address: str = "127.0.0.1") -> None:
+        """`address` is where the API server listens."""
+        self.processes, self._binaries, self._address = processes, binaries, address
         self._port, self._etcd_port, self._peer_port = free_ports(3)
-        self._certificate = issue(["127.0.0.1"])
-        self._token, self._signing_key = secrets.token_urlsafe(), issue(["unused"]).key
+        self._certificate = issue([address, str(SERVICES[1])])
+        self.authority = self._write("authority.crt", self._certificate.authority)
+        self.signing_key = self._write("service-account.key", issue(["unused"]).key)
+        self._users: list[str] = []
         version = subprocess.run(
             [binaries / "kube-apiserver", "--version"], capture_output=True, text=True, check=False
         )
         self.minor_version = int(found[1]) if (found := re.search(r"v1\.([0-9]+)", version.stdout)) else 0
-        admin = self.write_kubeconfig("admin", self._token, "default")
+        admin = self.add_user("admin", "system:masters")
         self.kubectl = Kubectl(binaries / "kubectl", admin, processes.folder / "kubectl-cache")
+
+    def add_user(self, name: str, group: str) -> Path:
+        """Before the API server starts. Returns the user's kubeconfig."""
+        token = secrets.token_urlsafe()
+        self._users.append(f"{token},{name},{name},{group}")
+        return self.write_kubeconfig(name.rpartition(":")[2], token, "default")
 
     def write_kubeconfig(self, name: str, token: str, namespace: str, server: str = "") -> Path:
         authority = b64encode(self._certificate.authority).decode()
-        cluster = {"server": server or f"https://127.0.0.1:{self._port}", "certificate-authority-data": authority}
+        server = server or str(URL.build(scheme="https", host=self._address, port=self._port))
+        cluster = {"server": server, "certificate-authority-data": authority}
         content = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -61,11 +75,11 @@ class ControlPlane:
         }
         return self._write(f"{name}.kubeconfig", yaml.safe_dump(content).encode())
 
-    def start_api_server(self) -> None:
+    def start_api_server(self, *flags: str) -> None:
         etcd, peer = (f"http://127.0.0.1:{port}" for port in (self._etcd_port, self._peer_port))
         if "etcd" not in self.processes.running:
             self._start_etcd(etcd, peer)
-        self._start_kube_apiserver(etcd)
+        self._start_kube_apiserver(etcd, *flags)
 
     def _start_etcd(self, etcd: str, peer: str) -> None:
         self._start(
@@ -79,27 +93,28 @@ class ControlPlane:
             "--unsafe-no-fsync",
         )
 
-    def _start_kube_apiserver(self, etcd: str) -> None:
-        tokens = self._write("tokens.csv", f"{self._token},admin,admin,system:masters".encode())
-        signing_key = self._write("service-account.key", self._signing_key)
+    def _start_kube_apiserver(self, etcd: str, *flags: str) -> None:
+        tokens = self._write("tokens.csv", "\n".join(self._users).encode())
         self._start(
             "kube-apiserver",
             f"--etcd-servers={etcd}",
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
+            f"--bind-address={self._address}",
+            f"--advertise-address={self._address}",
             f"--secure-port={self._port}",
             "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.96.0.0/16",
+            f"--service-cluster-ip-range={SERVICES}",
             f"--tls-cert-file={self._write('apiserver.crt', self._certificate.certificate)}",
             f"--tls-private-key-file={self._write('apiserver.key', self._certificate.key)}",
             f"--token-auth-file={tokens}",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://kubernetes.default.svc",
-            f"--service-account-key-file={signing_key}",
-            f"--service-account-signing-key-file={signing_key}",
+            f"--service-account-key-file={self.signing_key}",
+            f"--service-account-signing-key-file={self.signing_key}",
             # No node controller runs here to take the not-ready taint off again.
             "--disable-admission-plugins=TaintNodesByCondition",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",  # as on OpenShift
             *(_MUTATING_POLICIES if self.minor_version in (34, 35) else ()),
+            *flags,
         )
         self.processes.wait_for("the API server", lambda: self.kubectl.succeeds("get", "--raw=/readyz"))
 
@@ -113,11 +128,11 @@ class ControlPlane:
         self.kubectl.apply(metrics_api.registration(metrics_port, b64encode(certificate.authority).decode()))
         self.processes.wait_for("metrics.k8s.io", lambda: self.kubectl.succeeds("top", "pods"))
 
-    def start_controllers(self, *, evicting: bool = True) -> None:
+    def start_controllers(self, *flags: str, evicting: bool = True) -> None:
         """`evicting` says whether a NoExecute taint removes pods."""
         controllers = _CONTROLLERS + ",taint-eviction-controller" * evicting
         self._start_client(
-            "kube-controller-manager", "--leader-elect=false", f"--controllers={controllers}", *_UNLIMITED
+            "kube-controller-manager", "--leader-elect=false", f"--controllers={controllers}", *_UNLIMITED, *flags
         )
 
     def start_scheduler(self, *, rate_limited: bool = False) -> None:
@@ -129,7 +144,8 @@ class ControlPlane:
         self._start(name, f"--kubeconfig={self.kubectl.kubeconfig}", "--secure-port=0", *flags)
 
     def _start(self, name: str, *flags: str) -> None:
-        self.processes.start(name, [self._binaries / name, *flags])
+        gates = [_DEVICE_RESOURCES] if name != "etcd" and self.minor_version in (34, 35) else []
+        self.processes.start(name, [self._binaries / name, *flags, *gates])
 
     def _write(self, name: str, content: bytes) -> Path:
         path = self.processes.folder / name

@@ -146,7 +146,9 @@ class Kubelets:
         used: Counter[str] = Counter()
         for requests in (admitted | {pod.uid: pod.requests}).values():
             used.update(dict(requests))
-        lacking = next((name for name, _ in pod.requests if used[name] > node.allocatable.get(name, 0)), None)
+        # Like the real one it ignores an extended resource that the node does not list, as DRA may serve that.
+        checked = (name for name, _ in pod.requests if name in node.allocatable or "/" not in name)
+        lacking = next((name for name in checked if used[name] > node.allocatable.get(name, 0)), None)
         if lacking is None:
             admitted[pod.uid] = pod.requests
         return lacking
@@ -159,6 +161,7 @@ class Kubelets:
         status = {
             "phase": phase,
             "reason": reason,
+            "message": reason and "Pod was rejected: Node didn't have enough resource",
             "conditions": [
                 {"type": kind, "status": str(running), "lastTransitionTime": now}
                 for kind in ("ContainersReady", "Ready")

@@ -64,13 +64,13 @@ class Processes:
                 last = self.log(name).read_text(errors="replace").strip().rpartition("\n")[2]
                 raise SetupError(f"the sandbox's {name} ended with status {process.returncode}: {last}")
 
-    def wait_for(self, what: str, is_done: Callable[[], object], seconds: float = 120) -> None:
+    def wait_for(self, what: str, is_done: Callable[[], object], seconds: float = 120, pause: float = 0.1) -> None:
         deadline = time.monotonic() + seconds
         while not is_done():
             self.check()
             if time.monotonic() > deadline:
                 raise SetupError(f"gave up waiting for {what} after {seconds:.0f}s")
-            time.sleep(0.1)
+            time.sleep(pause)
 
     def close(self) -> None:
         for name in reversed(list(self.running)):
@@ -96,6 +96,7 @@ def _can_listen_on(port: int) -> bool:
     return True
 
 
-def is_listening(port: int) -> bool:
+def is_listening(port: int, address: str = "127.0.0.1") -> bool:
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        probe.settimeout(2)
+        return probe.connect_ex((address, port)) == 0

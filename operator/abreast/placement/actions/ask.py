@@ -32,3 +32,15 @@ class Asking:
             self._asked[queue].update(gang.total)
         self.gangs.append(gang.key)
         return tuple(Counter(pod.shape for pod in needed).items())
+
+    def is_overdue(self, gang: Demand) -> bool:
+        """Until then it drains nothing: the Cluster Autoscaler counts holds as pods, and would buy their room again.
+
+        It can't wait for ever, since the cluster may be at its largest size.
+        """
+        session = self._session
+        due = (gang.asking_since or session.now) + session.situation.drain_after
+        if due > session.now and not gang.drains:
+            session.deadlines.append(due)
+            return False
+        return True

@@ -9,7 +9,7 @@ from functools import cached_property
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Preemption, Victim
-from abreast.api.selectors import selects
+from abreast.api.policy import overlapping
 from abreast.gang.reservation import Room, total_of
 from abreast.placement.demand import Demand
 from abreast.placement.queues.tenancy import Holder
@@ -29,6 +29,12 @@ class Unit:
     @cached_property
     def total(self) -> Counter[str]:
         return self.holder.total if self.holder and self.rooms is self.holder.rooms else total_of(self.rooms)
+
+    @property
+    def evicted(self) -> Iterator[Pod]:
+        """The pods that go through the eviction API, and not with the suspension of their Job."""
+        suspended = self.holder.suspendable if self.holder and self.is_core else ()
+        return (pod for pod in self.pods if not (isinstance(pod, Member) and pod.controller in suspended))
 
     @property
     def victim(self) -> Victim:
@@ -68,13 +74,14 @@ def leaving(session: Session) -> list[Unit]:
 def still_going(session: Session, preemption: Preemption) -> list[Victim]:
     """The victims on record, without those that a disruption budget has come to protect since."""
 
-    def pods(victim: Victim) -> Sequence[Pod]:
+    def unit(victim: Victim) -> Unit:
         if holder := session.tenancy.holders.get(Key(victim.namespace, victim.name)) if victim.kind != "Pod" else None:
-            return () if holder.stop or holder.running_since != victim.running_since else holder.members
+            has_left = holder.stop or holder.running_since != victim.running_since
+            return Unit(() if has_left else holder.members, Counter(), holder, is_core=True)
         resident = session.snapshot.residents.by_uid.get(victim.uid)
-        return [resident.pod] if resident else ()
+        return Unit([resident.pod] if resident else (), Counter(), None)
 
-    return [each for each in preemption.victims if not over_budget(session, [Unit(pods(each), Counter(), None)])]
+    return [each for each in preemption.victims if not over_budget(session, [unit(each)])]
 
 
 def candidates(session: Session, gang: Demand, holders: Iterable[Holder], gone: set[str], *, plain: bool) -> list[Unit]:
@@ -131,15 +138,14 @@ def as_evicted(units: Sequence[Unit]) -> list[Unit]:
 
 def over_budget(session: Session, units: Sequence[Unit], gone: Sequence[Unit] = ()) -> Unit | None:
     """The first victim that a disruption budget would not let go, after those before it."""
-    for budget in session.situation.budgets:
-
-        def covered(unit: Unit) -> int:
-            pods = (pod for pod in unit.pods if pod.ready and not pod.terminating)
-            return sum(pod.namespace == budget.namespace and selects(budget.selector, pod.labels) for pod in pods)  # noqa: B023
-
-        left = budget.allowed - sum(map(covered, gone))
+    budgets = session.situation.budgets
+    for unit in units if len(budgets) > 1 else ():
+        if any(overlapping(budgets, pod) for pod in unit.evicted):
+            return unit
+    for budget in budgets:
+        left = budget.allowed - sum(budget.charges(pod) for unit in gone for pod in unit.pods)
         for unit in units:
-            left -= (cost := covered(unit))
+            left -= (cost := sum(map(budget.charges, unit.pods)))
             if cost and left < 0:
                 return unit
     return None

@@ -9,14 +9,15 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod
 from abreast.api.storage import Attachable, Storage
-from abreast.placement.nodes import Ints
+from abreast.placement.nodes import Ints, Mask
 from abreast.placement.plugin import UNLIMITED, Limit, Plugin
 from abreast.placement.residents import Resident
 from abreast.placement.snapshot import Snapshot
 
 
 class VolumeLimits(Plugin):
-    """The limits in CSINode objects. A volume that several pods share counts once."""
+    """The limits in CSINode objects. A volume that several pods share counts once. A CSIDriver may also ask
+    that the node has it."""
 
     def pre_filter(self, snapshot: Snapshot, pod: Member) -> dict[str, list[str]] | None:
         handles: dict[str, list[str]] = {}
@@ -26,6 +27,9 @@ class VolumeLimits(Plugin):
 
     def filter(self, snapshot: Snapshot, pod: Member, state: dict[str, list[str]]) -> Iterator[Limit]:
         for driver, handles in state.items():
+            if (known := snapshot.storage.drivers.get(Key("", driver))) and known.required_on_node:
+                installed = snapshot.memo(("installed", driver), partial(_installed, snapshot, driver))
+                yield Limit(installed, f"lack the CSI driver {driver}")
             limits = snapshot.memo(("attach limits", driver), partial(_limits, snapshot, driver))
             make = partial(_Attached, snapshot, driver, pod.priority)
             attached = snapshot.view(("attached", driver, pod.priority), make, [("volumes", None)])
@@ -55,6 +59,10 @@ class _Attached:
                 self.users[handle][row] += sign
                 if (handle, row) not in self._lingering:
                     self.counts[row] += (before + sign > 0) - (before > 0)
+
+
+def _installed(snapshot: Snapshot, driver: str) -> Mask:
+    return snapshot.nodes.named(each.name for each in snapshot.storage.limits.values() if driver in each.drivers)
 
 
 def _limits(snapshot: Snapshot, driver: str) -> Ints:

@@ -30,6 +30,7 @@ class Holder:
     lapsing: Counter[Room] = field(default_factory=Counter)  # the part of `rooms` that it is about to give up
     reclaimed: bool = False
     preemption: Preemption | None = None
+    suspendable: frozenset[str] = frozenset()  # the UIDs of the owners that a stop suspends
 
     @cached_property
     def total(self) -> Counter[str]:
@@ -48,7 +49,7 @@ class Holder:
     @property
     def stoppable(self) -> bool:
         """A stop leaves alone the members that came ungated, unless a Job can be suspended."""
-        return all(pod.pin or (pod.owner and pod.owner.kind == "Job") for pod in self.members)
+        return all(pod.pin or pod.controller in self.suspendable for pod in self.members)
 
     @property
     def lasting(self) -> bool:

@@ -1,0 +1,19 @@
+"""The slim record of a DeviceClass."""
+
+from dataclasses import dataclass
+
+from abreast.api.objects import Raw, Record, identity
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class DeviceClass(Record):
+    extended_resource: str | None
+
+    @property
+    def resources(self) -> list[str]:
+        """The names by which a container can ask for its devices without a claim."""
+        return [f"deviceclass.resource.kubernetes.io/{self.name}", *filter(None, [self.extended_resource])]
+
+
+def parse_device_class(raw: Raw) -> DeviceClass:
+    return DeviceClass(**identity(raw), extended_resource=raw["spec"].get("extendedResourceName"))

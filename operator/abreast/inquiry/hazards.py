@@ -1,0 +1,94 @@
+"""The doctor's checks of what surrounds a sound installation, and can still keep gangs from running well."""
+
+from collections.abc import Callable, Coroutine
+
+from abreast.api.config import Config
+from abreast.api.devices import parse_device_class
+from abreast.api.grouping import is_ours
+from abreast.api.objects import Key, Raw, Record, identity
+from abreast.api.owner import parse_job
+from abreast.api.pod import Member, parse_pod
+from abreast.api.policy import overlapping, parse_budget
+from abreast.gang.words import first_few, stop_would_fail
+from abreast.inquiry.finding import Finding
+from abreast.kube import resources as kinds
+from abreast.kube.client import Client
+from abreast.kube.errors import StaleError
+from abreast.kube.resources import Resource
+
+_KUEUE = "kueue.x-k8s.io/managed"  # its label and its finalizer
+
+
+class Hazards:
+    def __init__(self, client: Client, config: Config) -> None:
+        self._client, self._config = client, config
+
+    def checks(self) -> dict[str, Callable[[], Coroutine[None, None, Finding]]]:
+        return {
+            "autoscalers": self._autoscalers,
+            "devices": self._devices,
+            "Jobs": self._jobs,
+            "budgets": self._budgets,
+            "finalizers": self._finalizers,
+        }
+
+    async def _autoscalers(self) -> Finding:
+        if self._config.autoscaling.protect_held_nodes:
+            return Finding("ok", "they are kept from removing held nodes")
+        signs = [
+            (kinds.CRDS, Key("", "nodepools.karpenter.sh")),
+            (kinds.CONFIG_MAPS, Key("kube-system", "cluster-autoscaler-status")),
+        ]
+        if any([await self._client.find(*sign) for sign in signs]):
+            detail = "an autoscaler may remove the nodes that a gang waits for"
+            return Finding("warning", detail, "set autoscaling.protectHeldNodes to true")
+        return Finding("ok", "none is in sight")
+
+    async def _devices(self) -> Finding:
+        classes = map(parse_device_class, await self._list(kinds.DEVICE_CLASSES))
+        if named := sorted(each.extended_resource for each in classes if each.extended_resource):
+            detail = (
+                f"a DeviceClass serves {first_few(named)}, which the planner can't count, so such a gang may half start"
+            )
+            return Finding("warning", detail, "give its queue a capability no larger than the number of devices")
+        return Finding("ok", "no DeviceClass serves an extended resource")
+
+    async def _jobs(self) -> Finding:
+        ours = (raw for raw in await self._list(kinds.JOBS) if _asks_for_abreast(raw["spec"]["template"]))
+        if jobs := [job for job in map(parse_job, ours) if job.fails_when_stopped and not job.outcome]:
+            return Finding(
+                "warning", f"a stop would fail {first_few([str(job.key) for job in jobs])}", stop_would_fail(jobs[0])
+            )
+        return Finding("ok", "a stop would fail none of them")
+
+    async def _budgets(self) -> Finding:
+        budgets = list(map(parse_budget, await self._list(kinds.BUDGETS)))
+        for namespace in sorted({each.namespace for each in budgets}):
+            theirs = [each for each in budgets if each.namespace == namespace]
+            for pod in map(parse_pod, await self._list(kinds.PODS, namespace) if len(theirs) > 1 else ()):
+                if isinstance(pod, Member) and (names := overlapping(theirs, pod)):
+                    detail = (
+                        f"{pod.key} can't be evicted, since it is under the PodDisruptionBudgets {first_few(names)}"
+                    )
+                    return Finding("warning", detail, "let each pod match only one of them")
+        return Finding("ok", "no member is under two PodDisruptionBudgets")
+
+    async def _finalizers(self) -> Finding:
+        labelled = await self._list(kinds.PODS, labelSelector=_KUEUE) if "kueue" in self._config.adapters else []
+        if pods := [
+            str(Record(**identity(raw)).key) for raw in labelled if _KUEUE in raw["metadata"].get("finalizers", ())
+        ]:
+            patch = f'{{"metadata": {{"$deleteFromPrimitiveList/finalizers": ["{_KUEUE}"]}}}}'
+            detail = f"without Kueue, its finalizer keeps these pods from ever being deleted: {first_few(pods)}"
+            return Finding("warning", detail, f"for each, run `kubectl patch pod NAME -n NAMESPACE -p '{patch}'`")
+        return Finding("ok", "no other scheduler has left one on a pod")
+
+    async def _list(self, kind: Resource, namespace: str = "", **query: str) -> list[Raw]:
+        try:
+            return [raw async for raw in self._client.items(kind, namespace, **query)]
+        except StaleError:  # the cluster does not serve the kind
+            return []
+
+
+def _asks_for_abreast(template: Raw) -> bool:
+    return is_ours(template.get("metadata", {}).get("labels") or {}, template["spec"])
