@@ -1,12 +1,14 @@
 FROM python:3.13-slim AS build
 WORKDIR /src
-COPY pyproject.toml README.md LICENSE constraints.txt ./
+COPY pyproject.toml constraints.txt ./
+RUN python -m venv --without-pip /opt/abreast \
+    && pip --python /opt/abreast/bin/python install --no-cache-dir --constraint constraints.txt --group image
+COPY README.md LICENSE ./
 COPY operator operator
 COPY crds crds
 COPY deploy deploy
 COPY examples examples
-RUN python -m venv /opt/abreast \
-    && /opt/abreast/bin/pip install --no-cache-dir --constraint constraints.txt ".[otel]"
+RUN pip --python /opt/abreast/bin/python install --no-cache-dir --no-deps .
 
 FROM python:3.13-slim
 COPY --from=build /opt/abreast /opt/abreast

@@ -4,10 +4,11 @@ INSTALLED := .venv/installed
 READY := .venv/ready
 IMAGE := abreast:0.1.0
 VERSIONS := 1.30.3 1.32.3
+KIND_VERSION := v1.37.0
 KIND_CLUSTER := abreast-e2e
 KIND_CONFIG := build/kind.kubeconfig
 
-.PHONY: help demo sandbox test beside-e2e lint unit e2e test-long test-versions chaos bench picture differential e2e-kind generate constraints
+.PHONY: help demo sandbox test beside-e2e lint unit e2e test-long test-versions chaos bench picture differential e2e-node e2e-kind dist generate constraints
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -37,12 +38,13 @@ test: $(READY) ## Run every check
 beside-e2e:
 	@nice $(MAKE) --no-print-directory --jobs=1 --keep-going lint unit
 
-lint: $(READY) ## Run ruff, mypy, import-linter and hadolint
+lint: $(READY) ## Run ruff, mypy, import-linter, hadolint and actionlint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/hadolint Dockerfile
+	$(BIN)/python -m tools.actionlint
 
 unit: $(READY) ## Run the tests that need no cluster
 	$(BIN)/pytest -q tests/unit
@@ -68,15 +70,21 @@ picture: $(READY) ## Draw the README's picture from a sandbox
 differential: $(READY) ## Compare the planner with kube-scheduler on 5,000 random cases
 	$(BIN)/pytest -q -s tests/e2e/test_differential.py -m ''
 
+e2e-node: $(READY) ## Build the image, and test it on a real node in a virtual machine. Needs root and Debian's packages
+	$(BIN)/python -m tools.node $(BIN)/pytest -v tests/e2e -m 'any_cluster or real_node' --kubeconfig=build/node/kubeconfig --timeout=1200
+
 e2e-kind: $(READY) ## Build the image, deploy it to a new kind cluster and test it there
 	docker build --tag $(IMAGE) .
 	mkdir -p build
-	kind create cluster --name $(KIND_CLUSTER) --kubeconfig $(KIND_CONFIG) --wait 3m
+	kind create cluster --image kindest/node:$(KIND_VERSION) --name $(KIND_CLUSTER) --kubeconfig $(KIND_CONFIG) --wait 3m
 	trap 'kind delete cluster --name $(KIND_CLUSTER) --kubeconfig $(KIND_CONFIG)' EXIT; \
 	kind load docker-image $(IMAGE) --name $(KIND_CLUSTER) && \
 	kubectl --kubeconfig $(KIND_CONFIG) apply -k deploy && \
 	kubectl --kubeconfig $(KIND_CONFIG) -n abreast-system rollout status deployment/abreast --timeout 3m && \
 	$(BIN)/pytest -q tests/e2e --kubeconfig=$(KIND_CONFIG)
+
+dist: $(INSTALLED) ## Write the chart's archive and install.yaml into dist/, for IMAGE=REPOSITORY:TAG
+	$(BIN)/python -m tools.dist $(IMAGE) dist
 
 generate: $(READY) ## Write crds/ and the reference from the models, and deploy/ from the chart
 	$(BIN)/python -m tools.generate

@@ -73,23 +73,6 @@ def test_the_demo_works_after_pip_install(checkout, tmp_path, source):
     assert "Usage: kubectl abreast" in run(programs / "kubectl-abreast", "--help")
 
 
-@pytest.mark.long
-def test_the_dockerfiles_install_steps_work_on_the_files_that_it_copies(checkout, tmp_path):
-    stage = (ROOT / "Dockerfile").read_text().replace("\\\n", " ").split("\nFROM ")[0]
-    (tmp_path / "src").mkdir()
-    for verb, _, rest in (line.partition(" ") for line in stage.splitlines()):
-        if verb == "COPY":
-            *sources, target = rest.split()
-            run("cp", "-r", *(checkout / each for each in sources), target, cwd=tmp_path / "src")
-        elif verb == "RUN":
-            command = rest.replace("/opt/", f"{tmp_path}/opt/").replace("python ", f"{sys.executable} ")
-            run("sh", "-c", command, cwd=tmp_path / "src")
-    shutil.rmtree(tmp_path / "src")
-
-    done = subprocess.run([tmp_path / "opt/abreast/bin/abreast", "run"], capture_output=True, text=True)
-    assert "--kubeconfig FILE" in done.stderr
-
-
 @pytest.mark.parametrize(
     "ending", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.long)], ids=["Ctrl-C", "kill -9"]
 )
