@@ -1,6 +1,8 @@
 """deploy/ and examples/ against the real API server."""
 
 import json
+import re
+import subprocess
 
 import pytest
 import yaml
@@ -11,7 +13,8 @@ from abreast.app.config_file import parse_config
 from abreast.kube.preflight import Right, needed_rights
 from abreast.sandbox.manifests import gpu_nodes, shipped
 from tests.e2e.api import eventually
-from tools.chart import render
+from tools import dist
+from tools.chart import helm_program, render
 from tools.generate import rendered
 
 EXAMPLES = sorted(shipped("examples").rglob("*.yaml"))
@@ -30,6 +33,19 @@ def only(objects, kind):
 def test_the_api_server_accepts_all_of_deploy(kubectl, deployed):
     flags = ("--dry-run=server", "--warnings-as-errors")
     assert len(kubectl("apply", "-k", shipped("deploy"), *flags).splitlines()) == len(deployed)
+
+
+def test_a_releases_manifest_and_chart_name_its_image(kubectl, deployed, tmp_path):
+    image = "registry.example.com:5000/lab/abreast:0.1.0"
+    dist.write(image, tmp_path)
+
+    applied = kubectl("apply", "-f", tmp_path / "install.yaml", "--dry-run=server")
+    assert len(applied.splitlines()) == len(deployed)
+    command = [helm_program(), "template", tmp_path / "abreast-0.1.0.tgz", "--kubeconfig=/dev/null"]
+    for manifests in ((tmp_path / "install.yaml").read_text(), subprocess.check_output(command, text=True)):
+        assert set(re.findall(r'image: "(.*)"', manifests)) == {image}
+    with pytest.raises(SystemExit, match=r"must have the tag 0\.1\.0"):
+        dist.write("abreast:0.2.0", tmp_path)
 
 
 def test_the_operators_pod_is_admitted_under_the_restricted_level(kubectl, deployed):
