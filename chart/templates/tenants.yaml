@@ -75,4 +75,23 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: abreast-queued}
 spec: {policyName: abreast-queued, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: abreast-canary}
+spec:
+  matchConstraints:
+    namespaceSelector:
+      {{- include "abreast.namespaces" (list .) | nindent 6 }}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  validations:
+    - expression: object.spec.?priorityClassName.orValue("") != "abreast-canary"
+      message: the PriorityClass abreast-canary is for Abreast's own pods
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: abreast-canary}
+spec: {policyName: abreast-canary, validationActions: [Deny]}
 {{- end }}

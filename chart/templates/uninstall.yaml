@@ -23,7 +23,7 @@ rules:
       - mutatingadmissionpolicybindings
       - validatingadmissionpolicies
       - validatingadmissionpolicybindings
-    resourceNames: [abreast, abreast-members, abreast-queued]
+    resourceNames: [abreast, abreast-members, abreast-queued, abreast-canary]
     verbs: [get, delete]
   - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [abreast], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}

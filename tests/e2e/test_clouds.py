@@ -164,6 +164,7 @@ def test_the_canary_goes_ahead_of_every_users_pod_and_preempts_none(cluster, sch
         cluster.submit(gang("a", 1))
         canary = eventually(lambda: cluster.list("Pod", namespace=HOME, labelSelector="abreast.dev/helper=canary"))[0]
     assert (canary["spec"]["priority"], canary["spec"]["preemptionPolicy"]) == (10**9, "Never")
+    assert not cluster.admits(pod("sly", priorityClassName="abreast-canary"))
     cluster.gang("a").wait_until("Running")
 
 

@@ -137,7 +137,7 @@ def test_a_member_that_the_kubelet_rejects_is_named_and_its_replacement_goes_els
     (other,) = cluster.add_nodes(1)
     wish = {"nodeAffinity": {PREFERRED: [{"weight": 100, "preference": on_label(HOST, "In", NODE)}]}}
     forbidden = {"sysctls": [{"name": "kernel.msgmax", "value": "65536"}]}
-    a = cluster.submit(gang("a", 1, minimum=2, affinity=wish))
+    a = cluster.submit(gang("a", 1, minimum=2, nodeSelector={HOST: NODE}))  # so it starts once that node is Ready
     cluster.create(job("picky", 1, template("a", affinity=wish, securityContext=forbidden)))
 
     assert f"the kubelet of {NODE} rejected picky-0-" in (message := a.wait_for_event("MemberRejected")["message"])

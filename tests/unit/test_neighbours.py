@@ -80,8 +80,11 @@ def test_the_replacement_of_a_rejected_gang_of_one_goes_elsewhere_too(world):
         return group
 
     world.add_nodes(2)
-    world.start(add_replica("first"))
-    world.change("Pod", "first", status=REJECTED)
+    first = add_replica("first")
+    world.wait(700)
+    world.start(first)
+    assert world.cache.pods.records[Key("test", "first")].pin == "n1", "as the first release left such a pod"
+    world.change("Pod", "first", status=REJECTED | {"startTime": world.now.isoformat()})
     second = add_replica("second")
     assert world.nodes_of(world.plan()[second]) == {"second": "n2"}
     world.wait(601)
@@ -102,9 +105,9 @@ IGNORE = FREE_REPAIR["rules"][0]
         ([IGNORE], False, False),
         ([IGNORE, on_exit("FailJob", "NotIn", 0)], True, False),
         ([on_exit("FailJob", "NotIn", 0), IGNORE], True, True),
-        ([on_exit("FailJob", "In", 137)], True, True),
-        ([on_exit("FailJob", "In", 42)], True, False),
-        ([on_exit("Ignore", "In", 137, 143), on_exit("FailJob", "NotIn", 0)], True, False),
+        ([on_exit("FailJob", "In", 137)], False, True),
+        ([on_exit("FailJob", "In", 42)], False, False),
+        ([on_exit("Ignore", "In", 137, 143), on_exit("FailJob", "NotIn", 0)], False, False),
         ([IGNORE | {"action": "FailJob"}], False, True),
     ],
 )
@@ -132,6 +135,7 @@ def budget(name, allowed, *, healthy=0, desired=1, **spec):
     ("phase", "budgets", "of_a_job", "goes"),
     [
         ("Running", [budget("unmet", 0)], False, False),
+        ("Running", [budget("unmet", 0)], True, True),
         ("Running", [budget("met", 0, healthy=1)], False, True),
         ("Running", [budget("lenient", 0, unhealthyPodEvictionPolicy="AlwaysAllow")], False, True),
         ("Pending", [budget("one", 0), budget("two", 0)], False, True),
@@ -165,14 +169,20 @@ def test_a_nominated_pod_that_awaits_its_volume_keeps_its_room_from_any_priority
     assert len(world.plan()["a"].assigned) == 2
 
 
+GPU_CLASS = {"kind": "DeviceClass", "metadata": {"name": "gpu"}, "spec": {"extendedResourceName": GPU}}
+
+
+def devices_on(node):
+    return {"kind": "ResourceSlice", "metadata": {"name": node}, "spec": {"nodeName": node}}
+
+
 def test_a_resource_that_a_device_class_serves_is_never_short_but_counts_in_its_queue(world):
-    world.add_nodes(1, cpu=4)
-    world.add_nodes(1, cpu=4, gpu=1)
+    world.add_nodes(2, cpu=4)
     world.add(queue("q", capability={GPU: 8}), queue("other", guarantee={GPU: 4}))
     world.add(*gang("a", 2, cpu=4, gpu=4, group={"queue": "q"}))
     assert world.plan()["a"].no_fit.reason == "NeverFits"
 
-    world.add({"kind": "DeviceClass", "metadata": {"name": "gpu"}, "spec": {"extendedResourceName": GPU}})
+    world.add(GPU_CLASS)
     assert not any(each.shape.pinnable for each in world.assess("a").gang.members)
     world.start("a")
     world.add(*gang("b", 1, gpu=1, group={"queue": "q"}))
@@ -180,6 +190,31 @@ def test_a_resource_that_a_device_class_serves_is_never_short_but_counts_in_its_
     placements = world.plan()
     assert placements["b"].no_fit.reason == "OverCapability"
     assert (placements["c"].no_fit.reason, len(placements["c"].draining)) == ("NoRoom", 1)
+
+
+def test_a_device_plugins_gpus_are_still_counted_and_dra_is_tried_only_where_it_has_devices(world):
+    world.add_nodes(1)
+    world.add_nodes(1, gpu=8)
+    world.add_nodes(1)
+    world.add(GPU_CLASS, *gang("a", 2, gpu=8))
+    assert world.plan()["a"].no_fit.reason == "NeverFits"
+    assert all(each.shape.pinnable for each in world.assess("a").gang.members)
+
+    world.add(devices_on("n3"), *gang("b", 1, resourceClaims=[{"name": "gpu"}]))
+    placements = world.plan()
+    assert sorted(placements["a"].assigned.values()) in (["n2", "n3"], ["n3", "n3"])
+    assert list(placements["b"].assigned.values()) == ["n3"]
+
+
+def test_each_rejection_is_remembered_for_the_whole_time(world):
+    world.add_nodes(2, gpu=8)
+    world.add(*gang("a", 3, minimum=1, gpu=4, group={"recoveryTimeoutSeconds": 9999}))
+    world.start("a")
+    for name, seconds in (("a-0", 595), ("a-2", 595)):
+        world.change("Pod", name, status=REJECTED)
+        world.record("a")
+        world.wait(seconds)
+    assert world.record("a").attempt.avoid_nodes == ["n1", "n2"]
 
 
 def test_a_member_of_a_scheduling_group_is_not_pinned(world):

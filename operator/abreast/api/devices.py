@@ -1,4 +1,4 @@
-"""The slim record of a DeviceClass."""
+"""The slim records of a DeviceClass and a ResourceSlice."""
 
 from dataclasses import dataclass
 
@@ -17,3 +17,12 @@ class DeviceClass(Record):
 
 def parse_device_class(raw: Raw) -> DeviceClass:
     return DeviceClass(**identity(raw), extended_resource=raw["spec"].get("extendedResourceName"))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ResourceSlice(Record):
+    node: str  # empty if its devices are not tied to one
+
+
+def parse_resource_slice(raw: Raw) -> ResourceSlice:
+    return ResourceSlice(**identity(raw), node=raw["spec"].get("nodeName") or "")

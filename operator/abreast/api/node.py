@@ -26,6 +26,7 @@ class Node(Record):
     created: datetime | None = None
     # Those that keep autoscalers away, and our note of them. The planner reads none, so they wake nothing.
     protection: Mapping[str, str] = field(default_factory=dict, compare=False)
+    lacks_devices: bool = False  # other nodes have DRA devices, and it has none
     # From its QoSNodeResource:
     reclaimed_taints: frozenset[Taint] = frozenset()
     zones: tuple[dict[str, int], ...] = ()  # what each NUMA zone has free

@@ -121,9 +121,9 @@ def parse_job(raw: Raw) -> Job:
         suspension_is_ours=_set_suspend_last(meta),
         retries_left=spec.get("backoffLimit", 6) - failed,
         retries_per_index=spec.get("backoffLimitPerIndex"),
-        on_disruption=_first_action(rules, None),
+        on_disruption=_first_action(rules, None) or "Count",
         needs_disruption_mark=any(rule["action"] == "FailJob" for rule in rules)
-        and _first_action(rules, None) != "FailJob",
+        and _first_action(rules, None) in ("Ignore", "Count"),
         fails_when_stopped=any(_first_action(rules, code) == "FailJob" for code in _STOPPED_EXIT_CODES),
     )
 
@@ -151,11 +151,11 @@ def _count(indexes: str) -> int:
     return sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
 
 
-def _first_action(rules: list[Raw], exit_code: int | None) -> str:
+def _first_action(rules: list[Raw], exit_code: int | None) -> str | None:
     """For a pod with DisruptionTarget that has exited so, or has never run."""
     for rule in rules:
         patterns, codes = rule.get("onPodConditions") or (), rule.get("onExitCodes")
         disrupted = any((each["type"], each.get("status", "True")) == ("DisruptionTarget", "True") for each in patterns)
         if disrupted or (codes and exit_code and (exit_code in codes["values"]) == (codes["operator"] == "In")):
             return str(rule["action"])
-    return "Count"
+    return None

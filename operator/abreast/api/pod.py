@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from abreast.api import names
 from abreast.api.footprint import Footprint, parse_footprint
@@ -22,6 +23,13 @@ _REFUSALS = ("Unschedulable", "SchedulerError")
 _REJECTED = "Pod was rejected: "
 _REJECTION_REASON = re.compile(r"OutOf.+|.+(Admission|Affinity|Alignment)Error|SysctlForbidden")
 _INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
+
+
+class Rejection(NamedTuple):
+    """By the kubelet of the pod's node."""
+
+    why: str
+    at: datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,7 +103,7 @@ class Member(Pod):
     affinity_depth: int  # how much of spec.affinity.nodeAffinity exists, for a patch to build on
     controller: str | None = None  # its controller's UID, which a gang of one has too
     disrupted: bool = False  # it has the condition DisruptionTarget
-    rejection: str | None = None  # why its node's kubelet would not run it
+    rejection: Rejection | None = None
 
     @property
     def group(self) -> str:
@@ -152,7 +160,8 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
     direct = spec.get("schedulerName") == names.SCHEDULER
     shape = parse_shape(raw, requests, footprint, lone_service=grouping == "alone" and common["lasting"] and not direct)
     noted = annotations.get(names.RESERVED_NODE_ANNOTATION)
-    sent_to = (noted and node) if direct else (_pin(shape.node_terms) if shape.pinnable else None) or noted
+    pinned = None if shape.unmodelled or shape.counts_domains else _pin(shape.node_terms)  # a movable one once was
+    sent_to = (noted and node) if direct else pinned or noted
     affinity, finalizers = spec.get("affinity"), meta.get("finalizers") or []
     return Member(
         **common,
@@ -176,15 +185,17 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
         affinity_depth=0 if affinity is None else 1 if affinity.get("nodeAffinity") is None else 2,
         controller=owner.uid if owner else None,
         disrupted=is_true(conditions, "DisruptionTarget"),
-        rejection=_rejection(status) if node and common["phase"] == "Failed" else None,
+        rejection=_rejection(raw) if node and common["phase"] == "Failed" else None,
     )
 
 
-def _rejection(status: Raw) -> str | None:
+def _rejection(pod: Raw) -> Rejection | None:
     """The reasons are an open set, so it is mostly the message that tells."""
+    status = pod["status"]
     reason, message = status.get("reason", ""), status.get("message", "")
     if message.startswith(_REJECTED) or _REJECTION_REASON.fullmatch(reason):
-        return ": ".join(filter(None, (reason, message.removeprefix(_REJECTED))))
+        at = datetime.fromisoformat(status.get("startTime") or pod["metadata"]["creationTimestamp"])
+        return Rejection(": ".join(filter(None, (reason, message.removeprefix(_REJECTED)))), at)
     return None
 
 

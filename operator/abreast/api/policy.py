@@ -30,8 +30,9 @@ class Budget(Record):
         runs = (pod.ready or pod.phase == "Running") and not pod.terminating
         return runs and pod.namespace == self.namespace and selects(self.selector, pod.labels)
 
-    def charges(self, pod: Pod) -> bool:
-        return (pod.ready or not self.frees_unready) and self.covers(pod)
+    def charges(self, pod: Pod, *, evicted: bool) -> bool:
+        """A pod that goes with its Job's suspension counts only if it is Ready. The others may wait for a peer."""
+        return (pod.ready or (evicted and not self.frees_unready)) and self.covers(pod)
 
 
 def overlapping(budgets: Sequence[Budget], pod: Pod) -> list[str]:

@@ -19,6 +19,8 @@ from abreast.api.selectors import (
     parse_toleration,
 )
 
+CLAIMS = "resource claims"
+
 
 @dataclass(frozen=True, slots=True)
 class Shape:
@@ -51,12 +53,13 @@ class Shape:
 
     def with_devices(self, resources: Collection[str]) -> "Shape":
         """As it is in a cluster whose DeviceClasses serve these resources."""
-        return _unmodelled(self, what) if (what := devices_in(self.requests, resources)) else self
+        what = None if self.unmodelled else devices_in(self.requests, resources)
+        return _unmodelled(self, what) if what else self
 
 
 def unmodelled_in(spec: Raw) -> str | None:
     if spec.get("resourceClaims"):
-        return "resource claims"
+        return CLAIMS
     return "a scheduling group" if spec.get("schedulingGroup") or spec.get("workloadRef") else None
 
 

@@ -10,7 +10,7 @@ from abreast.kube.client import Client
 from abreast.kube.informer import Informer, Sink
 from abreast.kube.resources import Resource
 
-OPTIONAL = (kinds.JOB_SETS, kinds.DEVICE_CLASSES)  # not every cluster serves them
+OPTIONAL = (kinds.JOB_SETS, kinds.DEVICE_CLASSES, kinds.RESOURCE_SLICES)  # not every cluster serves them
 _IN_OUR_NAMESPACE = (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES)
 
 
@@ -60,4 +60,5 @@ def sources(cache: Cache) -> dict[Resource, Sink]:
         kinds.ATTACH_LIMITS: cache.attach_limits,
         kinds.ATTACHMENTS: cache.attachments,
         kinds.DEVICE_CLASSES: cache.device_classes,
+        kinds.RESOURCE_SLICES: cache.resource_slices,
     }

@@ -1,6 +1,6 @@
 """The live cache: the watched objects, and snapshots of them for the planner."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from abreast.adapters.adapter import Kind
@@ -14,6 +14,7 @@ from abreast.api.qos import Offer, mirrored
 from abreast.api.queue import Ordering, Queue
 from abreast.api.storage import Storage
 from abreast.cluster.daemons import Daemons
+from abreast.cluster.devices import Devices
 from abreast.cluster.gangs import Gangs
 from abreast.cluster.index import Index
 from abreast.cluster.occupancy import Occupancy
@@ -36,6 +37,7 @@ class Cache(Stores):
         self.occupancy = Occupancy(self.pods.by_uid, storage)
         self.ledger = self.occupancy.ledger
         self.daemons = Daemons(self, self.occupancy, self.pods_on)
+        self._devices = Devices(self, self._put_nodes, self.gangs.wake_all)
         self.overdrawn: dict[str, dict[str, int]] = {}  # by node: the most reclaimed work that may stay
         self._pods_on: Index[str, str] = Index()  # node to UIDs
 
@@ -47,7 +49,6 @@ class Cache(Stores):
         self.groups.on_change.append(self._group_changed)
         self.queues.on_change.append(self._queue_changed)
         self.queues.on_malformed.append(self._rules_changed)
-        self.device_classes.on_change.append(self._device_class_changed)
         self.claims.on_change.append(lambda *_: self.occupancy.claims_changed())
         for store in (self.budgets, *self.of_storage.values()):
             store.on_change.append(self._rules_changed)
@@ -82,25 +83,16 @@ class Cache(Stores):
     def _node_changed(self, old: Node | Offer | None, new: Node | Offer | None) -> None:
         key = either(old, new).key
         if not (isinstance(old, Offer) and isinstance(new, Offer) and old.for_planner == new.for_planner):
-            self._put_node(key)
+            self._put_nodes([key])
         self.listener.offer_changed(key.name)
 
-    def _put_node(self, key: Key) -> None:
-        if node := self.nodes.records.get(key):
-            node = _with_offer(node, self.offers.records.get(key))
-            if served := self.device_resources & node.allocatable.keys():
-                node = replace(node, allocatable={k: v for k, v in node.allocatable.items() if k not in served})
-        self.occupancy.put_node(key.name, node)
+    def _put_nodes(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            node = self.nodes.records.get(key)
+            self.occupancy.put_node(
+                key.name, node and self._devices.on(_with_offer(node, self.offers.records.get(key)))
+            )
         self.listener.room_changed()
-
-    def _device_class_changed(self, *_: object) -> None:
-        """The planner does not count devices, so it leaves such a resource to kube-scheduler on every node."""
-        served = frozenset(name for each in self.device_classes.records.values() for name in each.resources)
-        self.device_resources = served
-        self.occupancy.leave_unplanned(served)
-        for key in self.nodes.records:
-            self._put_node(key)
-        self.gangs.wake_all()
 
     def _rules_changed(self, *_: object) -> None:
         self.occupancy.note_change()

@@ -36,7 +36,6 @@ class Occupancy:
         self._table: NodeTable | None = None
         self._used: Ints = np.zeros((0, 0), dtype=np.int64)
         self._lasting_used = self._used
-        self._unplanned: frozenset[str] = frozenset()
         self._changed = False
         self._news = News()
 
@@ -60,10 +59,6 @@ class Occupancy:
         else:
             self._nodes.pop(name, None)
         self._changed_nodes.add(name)
-        self.note_change()
-
-    def leave_unplanned(self, resources: frozenset[str]) -> None:
-        self._unplanned, self._table = resources, None
         self.note_change()
 
     def claims_changed(self) -> None:
@@ -123,7 +118,7 @@ class Occupancy:
         snapshot = Snapshot(
             self._table, np.copy(self._used), self._residents, self._storage, namespaces, Counter(self._recent)
         )
-        snapshot.lasting, snapshot.unplanned = self._lasting_used, self._unplanned
+        snapshot.lasting = self._lasting_used
         arriving = list(self._arriving())
         snapshot.move(arriving)
         snapshot.charge(Counter(Room(each.node, each.pod.requests) for each in arriving))

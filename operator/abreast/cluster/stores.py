@@ -7,7 +7,7 @@ from typing import Any
 from abreast.adapters.adapter import Kind
 from abreast.api import storage
 from abreast.api.daemons import parse_daemon_set
-from abreast.api.devices import parse_device_class
+from abreast.api.devices import parse_device_class, parse_resource_slice
 from abreast.api.foreign import parse_foreign
 from abreast.api.node import parse_node
 from abreast.api.objects import Raw
@@ -46,7 +46,8 @@ class Stores:
         self.attach_limits = Store("CSINode", storage.parse_attach_limits)
         self.attachments = Store("VolumeAttachment", storage.parse_attachment)
         self.device_classes = Store("DeviceClass", parse_device_class)
-        self.device_resources: frozenset[str] = frozenset()  # all that they serve
+        self.resource_slices = Store("ResourceSlice", parse_resource_slice)
+        self.device_resources: frozenset[str] = frozenset()  # those that pods may get through DRA
         self.foreign = {kind: Store(kind.kind, parse_foreign) for kind in foreign}
         self.provisioning_requests = Store("ProvisioningRequest", parse_foreign)
         self.pod_templates = Store("PodTemplate", parse_foreign)

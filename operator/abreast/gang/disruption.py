@@ -64,7 +64,7 @@ def budget_objection(gang: Gang) -> str | None:
         if names := overlapping(gang.budgets, pod):
             return f"{pod.name} can't be evicted, since it is under the PodDisruptionBudgets {' and '.join(names)}"
     for budget in sorted(gang.budgets, key=lambda each: each.name):
-        covered = sum(map(budget.charges, gang.bound))
+        covered = sum(budget.charges(pod, evicted=pod.controller not in gang.suspendable) for pod in gang.bound)
         if covered > budget.allowed:
             return f"the PodDisruptionBudget {budget.name} allows {budget.allowed} of {covered} disruptions"
     return None

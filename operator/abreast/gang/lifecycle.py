@@ -116,7 +116,9 @@ class _Progress:
         result.minimum = attempts.minimum(gang, attempt)
         self._expire_penalties()
         recently = self.now - timedelta(seconds=self.timing.avoid_node_seconds)
-        rejected += [pod for pod in gang.rejected_before if pod.created > recently and not attempt.ran_at]
+        rejected += [
+            pod for pod in gang.rejected_before if pod.rejection and pod.rejection.at > recently and not attempt.ran_at
+        ]
         self._avoid({pod.node for pod in rejected if pod.node})
 
         if status.stop and self._has_stopped():
@@ -245,9 +247,10 @@ class _Progress:
 
     def _avoid(self, nodes: set[str]) -> None:
         attempt = self.attempt
-        if not nodes <= set(attempt.avoid_nodes or ()):
-            attempt.avoid_nodes = sorted(nodes.union(attempt.avoid_nodes or ()))[:_MAX_AVOIDED_NODES]
-            attempt.avoid_until = attempt.avoid_until or self.now + timedelta(seconds=self.timing.avoid_node_seconds)
+        avoided = sorted(nodes.union(attempt.avoid_nodes or ()))[:_MAX_AVOIDED_NODES]
+        if avoided != (attempt.avoid_nodes or []):
+            attempt.avoid_nodes = avoided
+            attempt.avoid_until = self.now + timedelta(seconds=self.timing.avoid_node_seconds)
 
     def _follow_timeout(self) -> None:
         attempt, seconds = self.attempt, self.spec.schedule_timeout_seconds

@@ -34,7 +34,7 @@ def place_in_line(number: int | None, queue: str) -> str:
 
 
 def rejection(pod: Member) -> str:
-    return f"the kubelet of {pod.node} rejected {pod.name}: {pod.rejection}"
+    return f"the kubelet of {pod.node} rejected {pod.name}: {pod.rejection and pod.rejection.why}"
 
 
 def stop_would_fail(job: Job) -> str:

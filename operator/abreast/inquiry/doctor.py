@@ -128,7 +128,7 @@ class Doctor:
         if address and families and ("IPv6" if ":" in address else "IPv4") not in families:
             detail = f"the Service uses {families[0]}, but the webhook listens only on {address}"
             return Finding("failed", detail, "remove webhook.address from the configuration")
-        return Finding("ok", "the operator listens in every IP family that is in use")
+        return Finding("ok", "the webhook listens in the Service's IP family")
 
     async def _canary(self) -> Finding:
         has_class = await self._client.find(kinds.PRIORITY_CLASSES, Key("", names.CANARY_CLASS))

@@ -84,6 +84,7 @@ _BY_KIND: dict[str, dict[str, Sieve | None]] = {
         spec=_keep("selector unhealthyPodEvictionPolicy"),
         status=_keep("observedGeneration disruptionsAllowed currentHealthy desiredHealthy"),
     ),
+    "ResourceSlice": _keep(spec=_keep("nodeName")),
     "DeviceClass": _keep(spec=_keep("extendedResourceName")),
     "Namespace": {},
     "PriorityClass": _keep("value preemptionPolicy globalDefault"),

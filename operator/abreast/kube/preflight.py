@@ -30,6 +30,7 @@ _ONLY_WATCHED = (
     kinds.ATTACH_LIMITS,
     kinds.ATTACHMENTS,
     kinds.DEVICE_CLASSES,
+    kinds.RESOURCE_SLICES,
 )
 
 

@@ -51,6 +51,8 @@ class NodeTable:
                 vars(table).pop("tainted_for_reclaimed", None)
             if bool(old.zones) != bool(node.zones):
                 vars(table).pop("zoned", None)
+            if old.lacks_devices != node.lacks_devices:
+                vars(table).pop("with_devices", None)
         return table
 
     def __len__(self) -> int:
@@ -119,6 +121,10 @@ class NodeTable:
     def zoned(self) -> Mask:
         """The nodes that report NUMA zones."""
         return self.named(node.name for node in self.nodes if node.zones)
+
+    @cached_property
+    def with_devices(self) -> Mask:
+        return self.named(node.name for node in self.nodes if not node.lacks_devices)
 
     @cached_property
     def tainted(self) -> dict[Taint, Mask]:

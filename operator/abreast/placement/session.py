@@ -30,7 +30,7 @@ from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tenancy import Tenancy
 from abreast.placement.queues.tree import QueueTree
 from abreast.placement.residents import Resident, Standing
-from abreast.placement.snapshot import PLENTY, Snapshot
+from abreast.placement.snapshot import Snapshot
 from abreast.placement.solve import Outcome
 
 T = TypeVar("T")
@@ -105,8 +105,7 @@ class Session:
             if gang.own and not gang.firm:
                 self._lift(gang)
         if "capacity" not in self.remembered:
-            unplanned = dict.fromkeys(self.snapshot.unplanned, PLENTY)
-            self.remembered["capacity"] = self._totals(self.nodes.allocatable) | unplanned
+            self.remembered["capacity"] = self._totals(self.nodes.allocatable)
         in_use = self._totals(self.snapshot.used)
         self.shares = Shares(self.tree, self.tenancy, self.remembered["capacity"], in_use, self._waiting)
         self.context = Context(self.shares, self.tenancy, self.snapshot.namespaces, self.now)

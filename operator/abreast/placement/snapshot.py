@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -14,8 +14,6 @@ from abreast.api.storage import Storage
 from abreast.gang.reservation import Room
 from abreast.placement.nodes import Ints, NodeTable
 from abreast.placement.residents import Resident, Residents, Standing, Tag
-
-PLENTY = 2**31
 
 
 class View(Protocol):
@@ -46,7 +44,6 @@ class Snapshot:
     hypothetical: bool = False  # emptied, to tell "not now" from "never"
     lasting: Ints | None = None  # the part of `used` that pods outside any gang will never give back
     peers: Sequence[Member] = ()  # one of each shape in the gang that is being placed
-    unplanned: frozenset[str] = frozenset()  # resources that only kube-scheduler can count; they have no column
 
     def __post_init__(self) -> None:
         self._charges: list[tuple[Ints, Ints]] = []
@@ -56,18 +53,18 @@ class Snapshot:
 
     def emptied(self) -> "Snapshot":
         empty = np.zeros_like(self.used)
-        return replace(self, used=empty, residents=Residents(), recent={}, hypothetical=True, lasting=None, peers=())
+        return Snapshot(self.nodes, empty, storage=self.storage, namespaces=self.namespaces, hypothetical=True)
 
     def settled(self) -> "Snapshot":
         """As it will be once every pod outside a gang that ends by itself has ended, and every gang has gone."""
         used = np.zeros_like(self.used) if self.lasting is None else np.copy(self.lasting)
-        return Snapshot(self.nodes, used, self.residents, self.storage, self.namespaces, unplanned=self.unplanned)
+        return Snapshot(self.nodes, used, self.residents, self.storage, self.namespaces)
 
     def free(self, resource: str, priority: int) -> Ints:
         """What a pod of this priority finds."""
         column = self.nodes.columns.get(resource)
         if column is None:
-            return np.full(len(self.nodes), PLENTY * (resource in self.unplanned), dtype=np.int64)
+            return np.zeros(len(self.nodes), dtype=np.int64)
         free: Ints = self.nodes.allocatable[:, column] - self.used[:, column]
         if self.residents.tagged("nominated"):
             free -= self.memo(("nominated", priority), lambda: self._nominated(priority))[:, column]

@@ -120,8 +120,7 @@ def _free_at(session: Session, node: str, requests: Amounts) -> tuple[float, boo
     earlier = session.remembered.get(key)
     if earlier is None or earlier[0] is not ending or earlier[1] != state:
         allocatable = table.nodes[table.rows[node]].allocatable
-        planned = ((name, amount) for name, amount in requests if name in table.columns)
-        short = Counter({name: int(used[table.columns[name]]) + n - allocatable.get(name, 0) for name, n in planned})
+        short = Counter({name: int(used[table.columns[name]]) + n - allocatable.get(name, 0) for name, n in requests})
         at = 0.0
         for end, _, holder in sorted((h.ends_at, h.key, h) for h in (ending or {}).values() if h.ends_at):
             if max(short.values()) <= 0:

@@ -19,7 +19,11 @@ def next_to_revoke(session: Session) -> dict[Key, Cause]:
         holder = session.tenancy.holders[key]
         nodes = (table.nodes[table.rows[pod.site]] for pod in holder.members if pod.site in table.rows)
         closed = {node.labels.get(names.REVOCABLE_LABEL) for node in nodes} - {None, *session.open_zones}
-        if closed and holder.stoppable and not over_budget(session, [Unit(holder.members, holder.rooms, holder)]):
+        if (
+            closed
+            and holder.stoppable
+            and not over_budget(session, [Unit(holder.members, holder.rooms, holder, is_core=True)])
+        ):
             message = f"the window of the revocable zone {min(map(str, closed))} has closed"
             return {key: Cause(reason=REVOKED, message=message)}
     return {}

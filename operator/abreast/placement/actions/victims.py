@@ -9,7 +9,7 @@ from functools import cached_property
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Preemption, Victim
-from abreast.api.policy import overlapping
+from abreast.api.policy import Budget, overlapping
 from abreast.gang.reservation import Room, total_of
 from abreast.placement.demand import Demand
 from abreast.placement.queues.tenancy import Holder
@@ -30,11 +30,13 @@ class Unit:
     def total(self) -> Counter[str]:
         return self.holder.total if self.holder and self.rooms is self.holder.rooms else total_of(self.rooms)
 
-    @property
-    def evicted(self) -> Iterator[Pod]:
-        """The pods that go through the eviction API, and not with the suspension of their Job."""
+    def evicts(self, pod: Pod) -> bool:
+        """Whether the pod goes through the eviction API, and not with the suspension of its Job."""
         suspended = self.holder.suspendable if self.holder and self.is_core else ()
-        return (pod for pod in self.pods if not (isinstance(pod, Member) and pod.controller in suspended))
+        return not (isinstance(pod, Member) and pod.controller in suspended)
+
+    def cost_to(self, budget: Budget) -> int:
+        return sum(budget.charges(pod, evicted=self.evicts(pod)) for pod in self.pods)
 
     @property
     def victim(self) -> Victim:
@@ -140,12 +142,12 @@ def over_budget(session: Session, units: Sequence[Unit], gone: Sequence[Unit] = 
     """The first victim that a disruption budget would not let go, after those before it."""
     budgets = session.situation.budgets
     for unit in units if len(budgets) > 1 else ():
-        if any(overlapping(budgets, pod) for pod in unit.evicted):
+        if any(overlapping(budgets, pod) for pod in unit.pods if unit.evicts(pod)):
             return unit
     for budget in budgets:
-        left = budget.allowed - sum(budget.charges(pod) for unit in gone for pod in unit.pods)
+        left = budget.allowed - sum(unit.cost_to(budget) for unit in gone)
         for unit in units:
-            left -= (cost := sum(map(budget.charges, unit.pods)))
+            left -= (cost := unit.cost_to(budget))
             if cost and left < 0:
                 return unit
     return None

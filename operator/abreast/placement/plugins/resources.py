@@ -7,6 +7,7 @@ import numpy as np
 
 from abreast.api.pod import Member
 from abreast.api.quantity import format_amount
+from abreast.api.shape import CLAIMS
 from abreast.placement.nodes import Ints, Mask, NodeTable
 from abreast.placement.plugin import Limit, Plugin
 from abreast.placement.snapshot import Snapshot
@@ -16,6 +17,8 @@ class NodeResources(Plugin):
     """Requests against allocatable, pod slots included."""
 
     def filter(self, snapshot: Snapshot, pod: Member, state: object) -> Iterator[Limit]:
+        if pod.shape.unmodelled == CLAIMS:
+            yield Limit(snapshot.nodes.with_devices, "have no DRA devices")
         # Like kube-scheduler it ignores a resource that the pod does not ask for, even an overdrawn one.
         for name, wanted in pod.requests:
             free = snapshot.free(name, pod.priority)
