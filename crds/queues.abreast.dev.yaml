@@ -207,7 +207,8 @@ spec:
                 type: object
                 description: Its gangs, and its children's, by phase.
               conditions:
-                description: 'Ready: it starts gangs, and its guarantee can be kept.'
+                description: 'Ready: it starts gangs, and its guarantee can be kept. Valid: all in its spec has
+                  the effect that it seems to.'
                 items:
                   properties:
                     type:

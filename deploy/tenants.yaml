@@ -37,7 +37,7 @@ spec:
     - name: moved
       expression: >-
         ["abreast.dev/pod-group","abreast.dev/queue","abreast.dev/qos"].exists(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
-        ["abreast.dev/reserved-node"].exists(key,
+        ["abreast.dev/reserved-node","abreast.dev/granted"].exists(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
     # Only cluster administrators may write a gang's status in every namespace.
     - name: trusted
@@ -70,7 +70,7 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: abreast-canary}
+metadata: {name: abreast-new-pods}
 spec:
   matchConstraints:
     namespaceSelector:
@@ -81,6 +81,11 @@ spec:
   validations:
     - expression: object.spec.?priorityClassName.orValue("") != "abreast-canary"
       message: the PriorityClass abreast-canary is for Abreast's own pods
+      reason: Forbidden
+    - expression: >-
+        !object.metadata.?annotations[?"abreast.dev/granted"].hasValue() || !has(object.spec.nodeName) &&
+        (object.spec.schedulerName == "abreast" || object.spec.?schedulingGates.orValue([]).exists(gate, gate.name == "abreast.dev/gang"))
+      message: the annotation abreast.dev/granted is set by Abreast when it releases a pod; remove it
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -95,5 +100,5 @@ spec: {policyName: abreast-queued, validationActions: [Deny]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {name: abreast-canary}
-spec: {policyName: abreast-canary, validationActions: [Deny]}
+metadata: {name: abreast-new-pods}
+spec: {policyName: abreast-new-pods, validationActions: [Deny]}

@@ -43,3 +43,22 @@ webhooks:
     sideEffects: None
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
+  # This one only warns, at kubectl apply, of labels and annotations that Abreast would ignore.
+  - name: warn.abreast.dev
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "abreast-system"]}
+    matchConditions:
+      - name: names-abreast
+        expression: >-
+          [object.?metadata, object.spec.?template.?metadata, object.spec.?jobTemplate.?spec.?template.?metadata].exists(meta,
+          [meta.?labels, meta.?annotations].exists(part, part.orValue({}).exists(key, key.startsWith("abreast."))))
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets], operations: [CREATE, UPDATE]}
+    clientConfig:
+      service: {namespace: "abreast-system", name: abreast, path: /warn}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 2

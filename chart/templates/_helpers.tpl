@@ -83,3 +83,15 @@ has(object.metadata.annotations) && {{ toJson . }}.exists(key, key in object.met
 {{- end }}
 object.spec.schedulerName in {{ toJson $marks.names }}
 {{- end }}
+
+{{/* How the API server calls the webhook at the path that is given. */}}
+{{- define "abreast.call" -}}
+clientConfig:
+  {{- if (first .).Values.webhook.url }}
+  url: {{ (first .).Values.webhook.url }}/{{ last . }}
+  {{- else }}
+  service: {namespace: {{ quote (first .).Release.Namespace }}, name: abreast, path: /{{ last . }}}
+  {{- end }}
+admissionReviewVersions: [v1]
+sideEffects: None
+{{- end }}

@@ -23,10 +23,11 @@ rules:
       - mutatingadmissionpolicybindings
       - validatingadmissionpolicies
       - validatingadmissionpolicybindings
-    resourceNames: [abreast, abreast-members, abreast-queued, abreast-canary]
+    resourceNames: [abreast, abreast-members, abreast-queued, abreast-new-pods]
     verbs: [get, delete]
   - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [abreast], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
+  - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [get]}
   - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, patch]}
   - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}

@@ -59,15 +59,23 @@ webhooks:
     {{- end }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-    clientConfig:
-      {{- if $.Values.webhook.url }}
-      url: {{ $.Values.webhook.url }}/{{ $path }}
-      {{- else }}
-      service: {namespace: {{ quote $.Release.Namespace }}, name: abreast, path: /{{ $path }}}
-      {{- end }}
-    admissionReviewVersions: [v1]
-    sideEffects: None
+    {{- include "abreast.call" (list $ $path) | nindent 4 }}
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
   {{- end }}
+  # This one only warns, at kubectl apply, of labels and annotations that Abreast would ignore.
+  - name: warn.abreast.dev
+    namespaceSelector:
+      {{- include "abreast.namespaces" (list .) | nindent 6 }}
+    matchConditions:
+      - name: names-abreast
+        expression: >-
+          [object.?metadata, object.spec.?template.?metadata, object.spec.?jobTemplate.?spec.?template.?metadata].exists(meta,
+          [meta.?labels, meta.?annotations].exists(part, part.orValue({}).exists(key, key.startsWith("abreast."))))
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets], operations: [CREATE, UPDATE]}
+    {{- include "abreast.call" (list . "warn") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 2
 {{- end }}

@@ -5,6 +5,7 @@ import os
 from abreast.cli import main
 from abreast.cluster.ledger import Ledger
 from abreast.control.writes import Writer
+from abreast.gang import scaling
 from abreast.gang.minimum import Minimum
 from abreast.kube.resources import PODS
 from abreast.placement.built_in_policies import Capability
@@ -20,7 +21,7 @@ async def only_forget(self, pods):
         self._cache.pods.remove(pod)
 
 
-async def delete_instead(self, pods, _nodes):
+async def delete_instead(self, pods, *_):
     for pod in pods:
         await self._client.delete(PODS, pod)
 
@@ -28,12 +29,13 @@ async def delete_instead(self, pods, _nodes):
 release = Writer.release
 BREAKAGES = {
     "partly bound": [
-        (Writer, "release", lambda self, pods, nodes: release(self, [p for p in pods if not p.rank], nodes)),
+        (Writer, "release", lambda self, pods, *rest: release(self, [p for p in pods if not p.rank], *rest)),
         (Writer, "suspend", nothing),
     ],
     "node overfilled": [(Ledger, "_charge", lambda *_, **__: None)],
     "queue over capability": [(Capability, "headroom", lambda *_: ())],
     "Job failed": [(Writer, "release", delete_instead)],
+    "healthy member stopped": [(scaling, "in_force", lambda gang, attempt, needed, **_: needed)],
     "hold leaked": [(Writer, "remove_helpers", only_forget)],
     "never started": [(Session, "lacks_resources", lambda self, gang: gang.minimum == Minimum(3))],
 }

@@ -188,7 +188,7 @@ def test_plan_reads_manifests_as_people_save_them(world, abreast, content):
             "pod-group: other",
             "test/other, which is neither in these manifests nor in the cluster",
         ),
-        ("      containers:", "      container:", "it lacks the field 'containers'"),
+        ("      containers:", "      container:", "unknown field spec.template.spec.container"),
         ("restartPolicy: Never", "priorityClassName: high", "there is no PriorityClass high"),
         ("kind: Job", "", "document 2 of standard input is no Kubernetes object"),
         (TRAINING, "", "hold no gang"),
@@ -240,3 +240,29 @@ def test_doctor_judges_the_servers_version(version, result):
 def test_help_and_completion_load_no_heavy_library():
     code = "import sys, abreast.cli; print({'numpy', 'pydantic', 'kubernetes', 'aiohttp', 'rich'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("containers", "cause"),
+    [
+        ("[{name: a, image: a, resources: {request: {cpu: 1}}}]", "unknown field spec.containers.0.resources.request"),
+        ("{name: a, image: a}", "spec.containers must be a list, with a dash before each item"),
+    ],
+)
+def test_plan_refuses_a_field_that_kubectl_would_refuse(world, abreast, containers, cause):
+    world.add_nodes(1)
+    meta = "{name: a, labels: {abreast.dev/queue: default}}"
+    manifest = f"{{apiVersion: v1, kind: Pod, metadata: {meta}, spec: {{containers: {containers}}}}}"
+    assert cause in abreast("plan", "-f", "-", stdin=manifest, status=2)
+
+
+def test_why_names_the_pods_that_a_preemptor_waits_for_and_until_when(world, abreast):
+    world.add_nodes(1, gpu=8)
+    world.run("low", 1, gpu=8)
+    world.add(*gang("high", 1, gpu=8, priority=1))
+    world.record("high")
+    world.change("Pod", "low-0", metadata={"deletionTimestamp": "2026-01-01T00:05:00Z"})
+
+    said = abreast("why", "high")
+    assert "fits now" not in said
+    assert said.splitlines()[-1].split() == ["test/low-0", "n1", "2026-01-01T00:05:00Z"]

@@ -36,6 +36,8 @@ def test_raising_the_minimum_of_a_running_gang_is_no_loss_but_a_deleted_member_i
     assert world.record("a").stop is None
 
     world.delete("Pod", "a-1")
+    world.record("a")
+    world.wait(1)
     assert world.record("a").stop.reason == "MemberLost"
 
 

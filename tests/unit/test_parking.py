@@ -3,36 +3,10 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from abreast.api.config import Timing
 from abreast.api.objects import Key
 from abreast.api.podgroup import MAX_SHAPES
-from abreast.cluster.listener import Listener
-from abreast.control.board import Board
-from abreast.placement.planner import Planner
 from tests.builders import GPU, gang, pod, pod_group, queue
-from tests.unit.world import World
-
-
-class Leader(Listener):
-    """One board that lasts, as in the operator. The clock stands still, so no message is refreshed."""
-
-    def __init__(self, world, **options):
-        self.world, self.changed = world, set(world.cache.groups.records)
-        self.board = Board(world.cache, Planner(world.rules), Timing(), **options)
-        world.cache.listener = self
-
-    def gang_changed(self, key):
-        self.changed.add(key)
-
-    def turn(self):
-        """The names of the gangs that were planned."""
-        for key in sorted(self.changed):
-            self.board.assess(key, self.world.now)
-        self.changed = set()
-        return {key.name for key in self.board.plan(self.world.now)[0].placements}
-
-    def placement(self, name):
-        return self.board.states[Key("test", name)].placement
+from tests.unit.world import Leader, World
 
 
 def crowded(world):
@@ -54,7 +28,7 @@ def test_changes_that_cannot_help_plan_only_the_gang_that_drains(world):
     world.add(*gang("new", 1, gpu=4))
 
     assert leader.turn() == {"head", "new"}
-    assert leader.board.states[Key("test", "new")].place_in_line == 4
+    assert leader.board.states[Key("test", "new")].place_in_line == 3
     assert leader.turn() == {"head"}
 
 
@@ -100,11 +74,13 @@ def test_messages_are_refreshed_a_few_at_a_time_and_then_left_alone(world):
 
 def test_those_behind_a_deleted_gang_move_up(world):
     leader = crowded(world)
+    world.add(*gang("last", 1, gpu=8))
+    leader.turn()
     world.delete("PodGroup", "next")
     leader.turn()
     world.wait(1)
     leader.turn()
-    assert leader.board.states[Key("test", "huge")].place_in_line == 2
+    assert leader.board.states[Key("test", "last")].place_in_line == 2
 
 
 def test_a_gang_stays_parked_through_its_own_status_but_not_through_a_new_member(world):
@@ -200,7 +176,8 @@ def test_a_plan_leaves_what_is_past_its_effort_to_the_next_ones_in_order(world):
 
 
 def test_a_long_line_of_a_few_shapes_takes_a_few_plans_and_keeps_its_order(world):
-    world.add_nodes(1, gpu=8)
+    world.add_nodes(1, gpu=16)
+    world.add(pod("busy", gpu=8, nodeName="n1"))
     names = [f"g{number:03}" for number in range(300)]
     world.add(*(body for number, name in enumerate(names) for body in gang(name, 1, gpu=9 + number % 6)))
     leader = Leader(world, effort=1)

@@ -5,23 +5,16 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 from tests.builders import GPU, HOST, apart, gang, pod, queue
-from tests.unit.world import World
-
-
-def run(world, name, size, *, minimum=None, group=None, **options):
-    world.add(*gang(name, size, minimum=minimum, group=group, **options))
-    world.start(name)
-    world.wait(1)
+from tests.unit.world import World, victims_of
 
 
 def victims(world, name="high"):
-    placement = world.plan()[name]
-    return sorted(each.name for each in placement.preemption.victims) if placement.preemption else None
+    return victims_of(world.plan()[name])
 
 
 def test_surplus_members_go_before_the_one_that_keeps_their_gang_alive(world):
     world.add_nodes(1, cpu=6)
-    run(world, "low", 3, minimum=1, cpu=1)
+    world.run("low", 3, minimum=1, cpu=1)
     world.add(*gang("high", 1, cpu=5, priority=1))
     assert victims(world) == ["low-1", "low-2"]
 
@@ -29,7 +22,7 @@ def test_surplus_members_go_before_the_one_that_keeps_their_gang_alive(world):
 def test_a_full_queue_is_reason_to_preempt_though_the_node_has_room(world):
     world.add_nodes(1, cpu=12)
     world.add(queue("default", capability={"cpu": 4}))
-    run(world, "low", 1, cpu=3)
+    world.run("low", 1, cpu=3)
     world.add(*gang("high", 1, cpu=3, priority=1))
     assert victims(world) == ["low"]
 
@@ -37,7 +30,7 @@ def test_a_full_queue_is_reason_to_preempt_though_the_node_has_room(world):
 def test_a_queue_of_equal_weight_takes_back_one_pod(world):
     world.add_nodes(1, cpu=3)
     world.add(queue("a"), queue("b"))
-    run(world, "low", 3, minimum=1, cpu=1, group={"queue": "a"})
+    world.run("low", 3, minimum=1, cpu=1, group={"queue": "a"})
     world.add(*gang("high", 1, cpu=1, group={"queue": "b"}))
     assert victims(world) == ["low-2"]
 
@@ -53,8 +46,8 @@ def test_a_queue_of_equal_weight_takes_back_one_pod(world):
 def test_a_queue_may_reclaim_while_one_resource_stays_within_what_it_deserves(world, cpu, uses, wants, expected):
     world.add_nodes(1, cpu=2, memory="4Gi")
     world.add(queue("a", deserved={"cpu": cpu, "memory": "2Gi"}), queue("b", deserved={"cpu": 0, "memory": 0}))
-    run(world, "old", 1, cpu=1, limits={"memory": uses}, group={"queue": "a"})
-    run(world, "other", 1, cpu=1, limits={"memory": "1Gi"}, group={"queue": "b"})
+    world.run("old", 1, cpu=1, limits={"memory": uses}, group={"queue": "a"})
+    world.run("other", 1, cpu=1, limits={"memory": "1Gi"}, group={"queue": "b"})
     world.add(*gang("high", 1, cpu=1, limits={"memory": wants}, group={"queue": "a"}))
     assert victims(world) == expected
 
@@ -62,7 +55,7 @@ def test_a_queue_may_reclaim_while_one_resource_stays_within_what_it_deserves(wo
 def test_two_queues_that_are_each_owed_one_resource_do_not_trade_the_room_for_ever(world):
     world.add_nodes(1, cpu=2, gpu=2)
     world.add(queue("a", deserved={"cpu": 2, GPU: 1}), queue("b", deserved={"cpu": 1, GPU: 2}))
-    run(world, "x", 1, cpu=2, gpu=2, group={"queue": "a"})
+    world.run("x", 1, cpu=2, gpu=2, group={"queue": "a"})
     world.add(*gang("y", 1, cpu=2, gpu=2, group={"queue": "b"}))
     assert victims(world, "y") == ["x"]
     world.record("y")
@@ -77,10 +70,10 @@ def test_two_queues_that_are_each_owed_one_resource_do_not_trade_the_room_for_ev
 
 def test_idle_room_goes_first_then_the_lowest_priority_and_no_victim_is_spare(world):
     world.add_nodes(4, gpu=8)
-    run(world, "middle", 1, gpu=8, priority=2)
-    run(world, "lowest", 1, gpu=8, priority=1)
-    run(world, "crumb", 1, cpu=1, priority=0)
-    run(world, "middle2", 1, gpu=8, priority=2)
+    world.run("middle", 1, gpu=8, priority=2)
+    world.run("lowest", 1, gpu=8, priority=1)
+    world.run("crumb", 1, cpu=1, priority=0)
+    world.run("middle2", 1, gpu=8, priority=2)
     world.add(*gang("high", 2, gpu=8, priority=3))
     assert victims(world) == ["lowest"]
 
@@ -89,15 +82,15 @@ def test_victims_are_chosen_inside_one_domain(world):
     for rack, names in (("r1", ("a", "fixed")), ("r2", ("b", "c"))):
         world.add_nodes(2, gpu=8, labels={"rack": rack})
         for name in names:
-            run(world, name, 1, gpu=8, priority=int(name != "a"), group={"preemptible": name != "fixed"})
+            world.run(name, 1, gpu=8, priority=int(name != "a"), group={"preemptible": name != "fixed"})
     world.add(*gang("high", 2, gpu=8, priority=2, group={"topology": {"required": "rack"}}))
     assert victims(world) == ["b", "c"]
 
 
 def test_a_victim_may_be_in_the_way_of_a_filter_and_not_of_resources(world):
     world.add_nodes(1)
-    run(world, "foe", 1, labels={"is": "foe"})
-    run(world, "bystander", 1)
+    world.run("foe", 1, labels={"is": "foe"})
+    world.run("bystander", 1)
     world.add(*gang("high", 1, priority=1, affinity=apart(HOST, {"is": "foe"})))
     assert victims(world) == ["foe"]
 
@@ -115,7 +108,7 @@ def test_a_victim_may_be_in_the_way_of_a_filter_and_not_of_resources(world):
 )
 def test_what_protects_a_gang(world, low, high):
     world.add_nodes(1, gpu=8)
-    run(world, "low", 1, gpu=8, **low)
+    world.run("low", 1, gpu=8, **low)
     world.add(*gang("high", 1, gpu=8, priority=1, **high))
     assert victims(world) is None
 
@@ -123,7 +116,7 @@ def test_what_protects_a_gang(world, low, high):
 def test_protection_ends_when_the_queue_says_and_the_plan_knows_when(world):
     world.add_nodes(1, gpu=8)
     world.add(queue("default", maxProtectionSeconds=10))
-    run(world, "low", 1, gpu=8, group={"minRuntimeSeconds": 9999})
+    world.run("low", 1, gpu=8, group={"minRuntimeSeconds": 9999})
     world.add(*gang("high", 1, gpu=8, priority=1))
     assert victims(world) is None
     world.now = world.last_plan.look_again_at
@@ -133,7 +126,7 @@ def test_protection_ends_when_the_queue_says_and_the_plan_knows_when(world):
 def test_a_budget_is_counted_down_across_victims_and_others_are_taken(world):
     world.add_nodes(3, gpu=8)
     for name, priority in (("a", 0), ("b", 0), ("c", 1)):
-        run(world, name, 1, gpu=8, priority=priority, labels={"covered": str(name != "c")})
+        world.run(name, 1, gpu=8, priority=priority, labels={"covered": str(name != "c")})
         world.change("Pod", f"{name}-0", status={"conditions": [{"type": "Ready", "status": "True"}]})
     budget = {
         "spec": {"selector": {"matchLabels": {"covered": "True"}}},
@@ -148,7 +141,7 @@ def test_a_budget_is_counted_down_across_victims_and_others_are_taken(world):
 def test_a_victim_that_a_budget_protects_at_the_last_moment_stays_and_another_goes(world):
     world.add_nodes(2, gpu=8)
     for name in "ab":
-        run(world, name, 1, gpu=8, labels={"is": name})
+        world.run(name, 1, gpu=8, labels={"is": name})
         world.change("Pod", f"{name}-0", status={"conditions": [{"type": "Ready", "status": "True"}]})
     world.add(*gang("high", 1, gpu=8, priority=1))
     assert [each.name for each in world.record("high").preemption.victims] == ["b"]
@@ -162,7 +155,7 @@ def test_a_victim_that_a_budget_protects_at_the_last_moment_stays_and_another_go
 
 def test_a_victims_record_that_lags_behind_its_pods_costs_no_second_victim(world):
     world.add_nodes(1, cpu=3)
-    run(world, "low", 3, minimum=1, cpu=1)
+    world.run("low", 3, minimum=1, cpu=1)
     world.add(*gang("high", 1, cpu=1, priority=1))
     world.record("high")
     world.delete("Pod", "low-2")
@@ -186,8 +179,8 @@ def test_plain_pods_are_victims_only_where_the_configuration_says(world):
 
 def test_a_preemptor_chooses_no_more_victims_while_the_first_are_going_and_does_not_time_out(world):
     world.add_nodes(2, gpu=8)
-    run(world, "a", 1, gpu=8)
-    run(world, "b", 1, gpu=8)
+    world.run("a", 1, gpu=8)
+    world.run("b", 1, gpu=8)
     world.add(*gang("high", 1, gpu=8, priority=1, group={"scheduleTimeoutSeconds": 5}))
     world.record("high")
     world.record("high")

@@ -36,7 +36,11 @@ def deserved(world):
 )
 def test_what_two_queues_deserve(world, a, b, b_wants, expected):
     world.add_nodes(1, gpu=12)
-    world.add(queue("a", **a), queue("b", **b), *in_queue("x", "a", 12, gpu=1), *in_queue("y", "b", b_wants, gpu=1))
+    world.add(
+        queue("a", **a),
+        queue("b", **b),
+    )
+    world.add(*in_queue("x", "a", 12, minimum=1, gpu=1), *in_queue("y", "b", b_wants, minimum=1, gpu=1))
     assert deserved(world) == expected
 
 

@@ -8,10 +8,12 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from abreast.api.config import Config
 from abreast.app.certificates import Certificate, issue
-from abreast.app.config_file import load_config
+from abreast.app.config_file import load_config, parse_config
 from abreast.cli import main
 from abreast.kube.credentials import load_credentials
+from abreast.kube.errors import SetupError
 from abreast.sandbox.processes import free_ports
 from tools.generate import generated
 
@@ -173,3 +175,9 @@ def test_a_servers_certificate_is_checked_as_kubectl_checks_it_on_any_python(tmp
     used = made[-1]
     assert (used.verify_mode, used.check_hostname) == (ssl.CERT_REQUIRED, True)
     assert not used.verify_flags & ssl.VERIFY_X509_STRICT
+
+
+def test_a_section_whose_lines_are_all_commented_out_has_its_defaults():
+    assert parse_config(b"timing:\n  # watchSeconds: 5\nscheduling:\n  drain:\n", "it") == Config()
+    with pytest.raises(SetupError, match="timeing"):
+        parse_config(b"timeing:\n", "it")

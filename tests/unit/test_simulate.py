@@ -83,3 +83,39 @@ def test_a_job_larger_than_the_cluster_is_reported_and_blocks_nobody(simulate):
     result = simulate(f"{HEADER}\n0,10,9999999\n0,10,1", "--json")
     assert (figures(result)["never_started"], figures(result)["mean_wait_hours"]) == (1, 0)
     assert "the first at line 2" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "jobs"),
+    [
+        (f"name,{HEADER}\nsum,0,5,1\nTotal,0,5,1\nthird,0,5,1", 3),
+        (f"name,{HEADER}\na,0,5,1\nb,0,5,1\nTotal,0,10,2", 2),
+        (f'{HEADER},note\n0,5,1,"two\nlines, with, commas, too"\n0,5,1,', 2),
+        ("Submission time [s],duration (s),num_gpu\n0,5,1\n0,5,0", 2),
+    ],
+)
+def test_no_job_is_dropped_and_no_total_is_taken_for_one(simulate, content, jobs):
+    result = figures(simulate(content, "--json"))
+    assert (result["jobs"], result["never_started"]) == (jobs, 0)
+
+
+def test_the_letter_case_of_a_queue_does_not_matter(simulate):
+    rows = ["0,3600,16,a", "1,3600,8,a", "2,3600,8,a", "3,1,8,{}"]
+    same, mixed = (figures(simulate("\n".join([f"{HEADER},queue", *rows]).format(name), "--json")) for name in "aA")
+    assert same == mixed
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (f'{HEADER},note\n0,1,1,fine\n0,1,1,"oops\n0,1,1,lost', "line 3: a quote is not closed"),
+        (f'{HEADER},note\n0,1,1,"oops' + "\n0,1,1,lost" * 20_000, "line 2: a quote is not closed"),
+        (f"{HEADER}\n1700000000000,1,1", "from 0 to 10000000000; is it in milliseconds?"),
+        (HEADER + "\n0,9999999999,16" * 30, "over 7,000 years"),
+        ("submission_time,duration (min),num_gpu\n0,1,1", "with times in seconds"),
+    ],
+    ids=range(5),
+)
+def test_a_trace_that_would_be_misread_is_refused_with_the_cause(simulate, content, cause):
+    result = simulate(content)
+    assert (result.exit_code, cause in result.output) == (1, True), result.output

@@ -6,16 +6,20 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from abreast.api.config import Config, Placement, Timing
+from abreast.api.grant import Grant, spell_grant
+from abreast.api.names import GRANT_ANNOTATION
 from abreast.api.objects import Key
+from abreast.api.pod import Member
 from abreast.app.plugins import load_rules
 from abreast.app.sources import new_cache, sources
+from abreast.cluster.listener import Listener
 from abreast.control.board import Board
 from abreast.gang.lifecycle import assess
 from abreast.gang.story import Outlook, tell
 from abreast.placement.planner import Planner
 from abreast.placement.profile import build_profiles
 from abreast.sandbox.manifests import node
-from tests.builders import GATE, GPU, GROUP
+from tests.builders import GATE, GPU, GROUP, gang
 from tests.e2e.api import CLUSTER_SCOPED
 
 DEFAULT_RULES = load_rules(Config())
@@ -31,6 +35,10 @@ def merged(base, patch):
         else:
             result[key] = merged(result.get(key, {}), value) if isinstance(value, dict) else value
     return result
+
+
+def victims_of(placement):
+    return sorted(each.name for each in placement.preemption.victims) if placement.preemption else None
 
 
 class World:
@@ -52,7 +60,7 @@ class World:
         self.now += timedelta(seconds=seconds)
 
     def add(self, *bodies, owner=None):
-        """Does the API server's defaulting and the webhook's gating."""
+        """Does the API server's defaulting and the webhook's gating. `owner` is a Job's name, or KIND/NAME."""
         for body in map(copy.deepcopy, bodies):
             meta = body["metadata"]
             meta |= {"uid": f"{next(self._versions):08x}-uid", "generation": 1}
@@ -60,8 +68,14 @@ class World:
             if body["kind"] not in CLUSTER_SCOPED:
                 meta.setdefault("namespace", "test")
             if owner:
-                uid = self.objects["Job", owner]["metadata"]["uid"]
-                reference = {"apiVersion": "batch/v1", "kind": "Job", "name": owner, "uid": uid}
+                kind, _, name = owner.rpartition("/")
+                uid = self.objects[kind or "Job", name]["metadata"]["uid"]
+                reference = {
+                    "apiVersion": "apps/v1" if kind else "batch/v1",
+                    "kind": kind or "Job",
+                    "name": name,
+                    "uid": uid,
+                }
                 meta["ownerReferences"] = [reference | {"controller": True}]
             if body["kind"] == "Pod":
                 for container in body["spec"]["containers"]:
@@ -90,9 +104,13 @@ class World:
     def release(self, pod, node, *, bind=True):
         pin = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
         affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}}
+        member = self.cache.pods.records[Key(self.objects["Pod", pod]["metadata"]["namespace"], pod)]
+        gang = self.cache.gangs.get(member.group_key) if isinstance(member, Member) else None
+        notes = {GRANT_ANNOTATION: spell_grant(Grant.of(member.group, gang.spec, member.requests))} if gang else {}
         self.change(
             "Pod",
             pod,
+            metadata={"annotations": notes},
             spec={"schedulingGates": None, "affinity": affinity, "nodeName": node if bind else None},
         )
 
@@ -103,7 +121,7 @@ class World:
         """The placements of all gangs that want room, by name, as a new leader would find them."""
         self.cache.occupancy.forget_promises()
         board = Board(self.cache, Planner(self.rules), Timing())
-        for key in self.cache.groups.records:
+        for key in sorted(self.cache.gangs.keys()):
             board.assess(key, self.now)
         self.last_plan = board.plan(self.now)[0]
         self.places = {key.name: state.place_in_line for key, state in board.states.items() if state.place_in_line}
@@ -113,8 +131,9 @@ class World:
         return placements
 
     def nodes_of(self, placement):
-        """By the name of the pod."""
-        return {self.cache.pods.by_uid[uid].name: node for uid, node in placement.assigned.items()}
+        """By the name of each pod that exists."""
+        pods = self.cache.pods.by_uid
+        return {pods[uid].name: node for uid, node in placement.assigned.items() if uid in pods}
 
     def record(self, name, refusal=None):
         """One look at a gang, as the cycle takes it, with the status written."""
@@ -123,8 +142,11 @@ class World:
             Outlook(placement.assigned, placement.no_fit, preemption=placement.preemption) if placement else Outlook()
         )
         status = tell(self.assess(name, refusal), outlook, self.now)
-        self._put(self.objects["PodGroup", name] | {"status": status.to_raw()})
+        self.write_status(name, status)
         return status
+
+    def write_status(self, name, status):
+        self._put(self.objects["PodGroup", name] | {"status": status.to_raw()})
 
     def start(self, name):
         nodes = self.nodes_of(self.plan()[name])
@@ -132,6 +154,12 @@ class World:
         for pod, where in nodes.items():
             self.release(pod, where)
         return self.record(name)
+
+    def run(self, name, size, **options):
+        """A gang of bare pods that has started, a second before whatever comes next."""
+        self.add(*gang(name, size, **options))
+        self.start(name)
+        self.wait(1)
 
     def _put(self, body):
         body = merged(body, {"metadata": {"resourceVersion": str(next(self._versions))}})
@@ -144,3 +172,30 @@ class World:
 
     def store(self, kind):
         return next(store for resource, store in sources(self.cache).items() if resource.kind == kind)
+
+
+class Leader(Listener):
+    """One board that lasts, as in the operator. The clock stands still, so no message is refreshed."""
+
+    def __init__(self, world, **options):
+        self.world, self.changed = world, world.cache.gangs.keys()
+        self.board = Board(world.cache, Planner(world.rules), Timing(), **options)
+        world.cache.listener = self
+
+    def gang_changed(self, key):
+        self.changed.add(key)
+
+    def turn(self):
+        """The names of the gangs that were planned."""
+        for key in sorted(self.changed):
+            self.board.assess(key, self.world.now)
+        self.changed = set()
+        return {key.name for key in self.board.plan(self.world.now)[0].placements}
+
+    def placement(self, name):
+        return self.board.states[Key("test", name)].placement
+
+    def settle(self):
+        for _ in range(3):
+            self.turn()
+        return self

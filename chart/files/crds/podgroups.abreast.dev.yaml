@@ -394,6 +394,21 @@ spec:
                     format: date-time
                     type: string
                     description: When it last began to run. Absent while it is stopped.
+                  runningMinimum:
+                    properties:
+                      members:
+                        description: How many members it needs in all.
+                        type: integer
+                      roles:
+                        additionalProperties:
+                          type: integer
+                        type: object
+                        description: The same by role.
+                    required:
+                    - members
+                    type: object
+                    description: Present while it runs with a lower minimum than its spec's, because it was scaled
+                      or edited meanwhile.
                   idleSince:
                     format: date-time
                     type: string

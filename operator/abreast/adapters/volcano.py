@@ -20,6 +20,7 @@ from abreast.api.podgroup import Phase
 from abreast.gang.story import is_degraded
 
 _ROOT = "root"
+_HIERARCHY = ("volcano.sh/hierarchy", "volcano.sh/hierarchy-weights")
 _UNHONOURED = ("volcano.sh/preemptable", "volcano.sh/revocable-zone", "volcano.sh/numa-topology-policy")
 
 
@@ -64,7 +65,9 @@ class Queues(Kind):
             "parent": None if stated.get("parent", "") in ("", _ROOT) else stated["parent"],
             "state": "Closed" if theirs.status.get("state") in ("Closed", "Closing") else "Open",
         }
-        return Translation(spec, others(stated, spec))
+        by_default = ["dequeueStrategy"] * (stated.get("dequeueStrategy") == "traverse")  # which is what Fair does
+        hierarchy = [f"the annotation {key}" for key in _HIERARCHY if key in theirs.annotations]
+        return Translation(spec, others(stated, [*spec, *by_default]) + hierarchy)
 
     def status(self, theirs: Foreign, report: Report) -> Raw:
         gangs = report.status.counts

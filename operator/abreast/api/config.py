@@ -3,7 +3,7 @@
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from abreast.api.model import Model
 from abreast.api.objects import Key
@@ -15,6 +15,13 @@ _DAY = 86_400
 class _Section(Model):
     # A misspelt key must not be ignored, nor `true` be read as 1.
     model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """A section whose lines are all commented out reads as null."""
+        known = {field.alias for field in cls.model_fields.values()}
+        return {k: v for k, v in given.items() if v is not None or k not in known} if isinstance(given, dict) else given
 
 
 class Timing(_Section):
@@ -32,6 +39,8 @@ class Timing(_Section):
     StatefulSet."""
     loss_grace_seconds: float = Field(1, ge=0, le=_DAY)
     """How long a gang under memberLossPolicy Restart waits to see whether a member went in a rollout."""
+    keep_room_seconds: float = Field(3600, ge=1, le=365 * _DAY)
+    """The longest that room is kept for a member that does not exist, whatever its gang's own timeouts are."""
     watch_seconds: int = Field(30, ge=1, le=3600)
     """How often each watch is renewed. A stalled one is noticed five seconds after that."""
     certificate_check_seconds: float = Field(10, gt=0, le=_DAY)
@@ -138,6 +147,8 @@ class Scheduling(_Section):
     """The policies that may protect a victim. Disruption budgets and guarantees always do."""
     default_ordering: Ordering = "Fair"
     """The ordering of the queue named default, while it has no object."""
+    termination_slack_seconds: float = Field(30, ge=0, le=_DAY)
+    """How long past its grace period a victim is waited for. After that, other victims are sought."""
     preempt_plain_pods: bool = False
     """Whether pods outside any gang may be evicted for a gang of higher priority."""
     revocable_zones: list[RevocableZone] = []

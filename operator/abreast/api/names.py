@@ -24,6 +24,7 @@ QOS_RECLAIMED: Final = "reclaimed"
 QUEUE_LABEL: Final = "abreast.dev/queue"  # on a pod, or on a namespace for all of its pods
 REVOCABLE_LABEL: Final = "abreast.dev/revocable-zone"  # on a node
 HELPER_LABEL: Final = "abreast.dev/helper"  # on the operator's own pods; the value is their job
+REQUEST_LABEL: Final = "abreast.dev/request"  # on the pods that ask for one gang's nodes
 ADAPTED_LABEL: Final = "abreast.dev/adapted"  # on an object that stands for another scheduler's
 IMPLICIT_LABEL: Final = "abreast.dev/implicit"  # on a PodGroup or a QoSNodeResource that the operator made
 
@@ -31,6 +32,7 @@ MIN_MEMBER_ANNOTATION: Final = "abreast.dev/min-member"
 NUMA_ANNOTATION: Final = "abreast.dev/numa-policy"
 SINGLE_NUMA_NODE: Final = "single-numa-node"
 RESERVED_NODE_ANNOTATION: Final = "abreast.dev/reserved-node"  # on a member released without a pin, or bound by us
+GRANT_ANNOTATION: Final = "abreast.dev/granted"  # on a released member; the terms of its release, as JSON
 HOLDS_FOR_ANNOTATION: Final = "abreast.dev/holds-for"  # on an object of ours; the gang's namespace and name
 HOLDS_ANNOTATION: Final = "abreast.dev/holds"  # on a placeholder; the requests that it stands for, as JSON
 HELD_ANNOTATION: Final = "abreast.dev/held"  # on a node; the autoscalers' annotations that we have put there

@@ -3,7 +3,7 @@
 import re
 import zlib
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypedDict
 
 Raw = dict[str, Any]
@@ -12,6 +12,7 @@ Raw = dict[str, Any]
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _MAX_NAME = 63
+_LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class Key(NamedTuple):
@@ -110,3 +111,8 @@ def as_name(text: str) -> str:
 def timestamp(moment: datetime) -> str:
     """`moment` is in UTC."""
     return f"{moment:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def later(moment: datetime, seconds: float) -> datetime:
+    """Users can write a time so late that nothing can be added to it."""
+    return min(moment, _LATEST) + timedelta(seconds=seconds)

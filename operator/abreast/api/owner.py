@@ -20,6 +20,7 @@ class Owner(Record):
     parent: OwnerRef | None
     sequential: str | None = None  # why that is not all of them
     rolling: bool = False  # it is replacing its pods with a new version
+    ready: int = 0  # of a Deployment's ReplicaSet
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -53,12 +54,13 @@ def parse_replicated(raw: Raw) -> Owner:
         wanted=replicas,
         outcome="Gone" if gone else None,
         size=1 if ordered else replicas,
-        parent=controller_of(raw),
+        parent=(parent := controller_of(raw)),
         sequential=f"the StatefulSet {raw['metadata']['name']} is ordered, so it creates each pod only once the one "
         "before is Ready; set podManagementPolicy: Parallel"
         if ordered
         else None,
         rolling=status.get("currentRevision") != status.get("updateRevision"),
+        ready=min(status.get("readyReplicas", 0), replicas) if parent and parent.kind == "Deployment" else 0,
     )
 
 

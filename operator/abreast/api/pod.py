@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from abreast.api import names
 from abreast.api.footprint import Footprint, parse_footprint
+from abreast.api.grant import Grant, parse_grant
 from abreast.api.grouping import Grouping, group_of, is_ours
 from abreast.api.objects import Key, OwnerRef, Raw, Record, conditions_of, controller_of, identity, is_true
 from abreast.api.quantity import Amounts, covers, parse_amounts
@@ -47,6 +48,7 @@ class Pod(Record):
     lasting: bool  # it never ends by itself, and would be replaced
     tied_by: str | None  # the UID of the DaemonSet, or of the Node for a static pod, that would put it back there
     unschedulable: str | None  # kube-scheduler's reason, once it has tried the pod and failed
+    gone_by: datetime | None = None  # the end of its grace period, while it terminates
 
     @property
     def finished(self) -> bool:
@@ -104,6 +106,7 @@ class Member(Pod):
     controller: str | None = None  # its controller's UID, which a gang of one has too
     disrupted: bool = False  # it has the condition DisruptionTarget
     rejection: Rejection | None = None
+    grant: Grant | None = None  # once we have released it
 
     @property
     def group(self) -> str:
@@ -137,6 +140,7 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
         nominated=status.get("nominatedNodeName") or None,
         phase=sys.intern(status.get("phase", "Pending")),
         terminating="deletionTimestamp" in meta,
+        gone_by=datetime.fromisoformat(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
         ready=is_true(conditions, "Ready"),
         priority_class=spec.get("priorityClassName"),
         lasting=owner is not None and spec.get("restartPolicy", "Always") == "Always",
@@ -153,11 +157,15 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
         if meant and covers(requests, meant):
             common["requests"] = meant
         return Placeholder(**common, group_key=gang)
-    if names.GATE not in gates and not is_ours(labels, spec):
+    direct = spec.get("schedulerName") == names.SCHEDULER
+    is_released = names.GATE not in gates and (node or not direct) and names.GRANT_ANNOTATION in annotations
+    grant = parse_grant(annotations[names.GRANT_ANNOTATION]) if is_released else None
+    if names.GATE not in gates and not (grant or is_ours(labels, spec)):
         return Pod(**common)
 
     group, grouping = group_of(raw, owner)
-    direct = spec.get("schedulerName") == names.SCHEDULER
+    if grant and grant.gang != group:  # its labels or its owner have changed since
+        group, grouping = grant.gang, "label"
     shape = parse_shape(raw, requests, footprint, lone_service=grouping == "alone" and common["lasting"] and not direct)
     noted = annotations.get(names.RESERVED_NODE_ANNOTATION)
     pinned = None if shape.unmodelled or shape.counts_domains else _pin(shape.node_terms)  # a movable one once was
@@ -183,6 +191,7 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
         index_failures=_first_number(annotations, _INDEX_FAILURES) or 0,
         annotated=bool(annotations),
         affinity_depth=0 if affinity is None else 1 if affinity.get("nodeAffinity") is None else 2,
+        grant=grant,
         controller=owner.uid if owner else None,
         disrupted=is_true(conditions, "DisruptionTarget"),
         rejection=_rejection(raw) if node and common["phase"] == "Failed" else None,

@@ -171,6 +171,13 @@ class Tally(Model):
     """The first eight characters of the UID of each remaining pod that must not be counted again."""
 
 
+class RunningMinimum(Model):
+    members: int
+    """How many members it needs in all."""
+    roles: dict[str, int] | None = None
+    """The same by role."""
+
+
 class Attempt(Model):
     number: int
     """Counts from 1."""
@@ -188,6 +195,8 @@ class Attempt(Model):
     """When the minimum was first bound."""
     running_since: AwareDatetime | None = None
     """When it last began to run. Absent while it is stopped."""
+    running_minimum: RunningMinimum | None = None
+    """Present while it runs with a lower minimum than its spec's, because it was scaled or edited meanwhile."""
     idle_since: AwareDatetime | None = None
     """Since when no member has been alive, under an owner of a kind that Abreast does not watch."""
     ended_at: AwareDatetime | None = None
@@ -282,6 +291,7 @@ class PodGroup(Record):
     terminating: bool
     owner_uids: frozenset[str]
     made_for_minimum: str | None  # on a group that we made: the size that its pods last asked for
+    made_for_queue: str | None = None  # the same for the queue
     spec: PodGroupSpec
     status: PodGroupStatus
 
@@ -297,6 +307,7 @@ def parse_podgroup(raw: Raw) -> PodGroup:
         terminating="deletionTimestamp" in meta,
         owner_uids=owner_uids(raw),
         made_for_minimum=(meta.get("annotations") or {}).get(names.MIN_MEMBER_ANNOTATION) if implicit else None,
+        made_for_queue=(meta.get("annotations") or {}).get(names.QUEUE_LABEL),
         spec=body.spec,
         status=body.status,
     )

@@ -1,10 +1,11 @@
 """The slim records of a namespace and its rules: ResourceQuotas and PodDisruptionBudgets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from abreast.api.objects import Raw, Record, identity
 from abreast.api.pod import Pod
+from abreast.api.quantity import parse_amount
 from abreast.api.selectors import Selector, parse_selector, selects
 
 
@@ -17,6 +18,13 @@ class Namespace(Record):
 class Quota(Record):
     hard: Mapping[str, str]
     used: Mapping[str, str]
+    scoped: bool = False  # it counts only some pods
+
+    def room(self) -> Iterator[tuple[str, str, int]]:
+        """Each of its keys, with the resource that it limits and how much of that is left."""
+        for key, hard in sorted(self.hard.items()):
+            resource = key.removeprefix("count/").removeprefix("requests.").removeprefix("limits.")
+            yield key, resource, parse_amount(resource, hard) - parse_amount(resource, self.used.get(key, "0"))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,7 +55,8 @@ def parse_namespace(raw: Raw) -> Namespace:
 
 def parse_quota(raw: Raw) -> Quota:
     status = raw.get("status", {})
-    return Quota(**identity(raw), hard=status.get("hard") or {}, used=status.get("used") or {})
+    scoped = bool(raw.get("spec", {}).keys() & {"scopes", "scopeSelector"})
+    return Quota(**identity(raw), hard=status.get("hard") or {}, used=status.get("used") or {}, scoped=scoped)
 
 
 def parse_budget(raw: Raw) -> Budget:

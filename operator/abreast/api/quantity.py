@@ -70,11 +70,15 @@ def has_reclaimed(requests: Amounts) -> bool:
     return any(name in names.RECLAIMED_OF.values() for name, _ in requests)
 
 
+def is_bytes(resource: str) -> bool:
+    return resource.startswith(_BYTE_RESOURCES)
+
+
 def format_amount(resource: str, amount: int) -> str:
     """The shortest exact spelling; `parse_amount` reads it back."""
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if amount and resource.startswith(_BYTE_RESOURCES):
+    if amount and is_bytes(resource):
         decimal = {suffix: 10**power for suffix, power in _DECIMAL.items() if power >= 0}
         units = _BINARY | decimal
         return min((f"{amount // unit}{name}" for name, unit in units.items() if not amount % unit), key=len)

@@ -88,7 +88,7 @@ class QueueStatus(Model):
     counts: GangCounts = GangCounts()
     """Its gangs, and its children's, by phase."""
     conditions: list[Condition] = []
-    """Ready: it starts gangs, and its guarantee can be kept."""
+    """Ready: it starts gangs, and its guarantee can be kept. Valid: all in its spec has the effect that it seems to."""
 
 
 class QueueResource(Model):

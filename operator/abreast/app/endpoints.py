@@ -19,8 +19,8 @@ Check = Callable[[], list[str]]
 
 
 @contextlib.asynccontextmanager
-async def serving_endpoints(address: str, port: int, not_started: Check, not_ready: Check) -> AsyncIterator[None]:
-    """They share the cycle's event loop, so a hung loop fails the health check. An empty address means all."""
+async def serving_endpoints(address: str, port: int, not_alive: Check, not_ready: Check) -> AsyncIterator[None]:
+    """An empty address means all."""
 
     async def probe(check: Check, _: web.Request) -> web.Response:
         if missing := check():
@@ -32,7 +32,7 @@ async def serving_endpoints(address: str, port: int, not_started: Check, not_rea
         return web.Response(body=prometheus_client.generate_latest(), headers=headers)
 
     app = web.Application()
-    app.router.add_get("/healthz", partial(probe, not_started))
+    app.router.add_get("/healthz", partial(probe, not_alive))
     app.router.add_get("/readyz", partial(probe, not_ready))
     app.router.add_get("/metrics", metrics)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)

@@ -6,7 +6,8 @@ import logging
 import signal
 import tempfile
 import threading
-from collections.abc import Coroutine
+import time
+from collections.abc import AsyncIterator, Coroutine
 from pathlib import Path
 
 from abreast import metrics
@@ -16,6 +17,7 @@ from abreast.api.config import Config, Webhook
 from abreast.api.objects import Raw
 from abreast.app.endpoints import cannot_listen, serving_endpoints
 from abreast.app.setup import load_setup
+from abreast.app.side_loop import SideLoop
 from abreast.app.sources import informers, new_cache, sources
 from abreast.app.webhook_tls import follow_certificate, maintain_certificate
 from abreast.control.term import Setup, Term
@@ -33,6 +35,8 @@ from abreast.kube.preflight import preflight
 from abreast.kube.resources import PROVISIONING_REQUESTS
 
 logger = logging.getLogger(__name__)
+
+_HUNG_AFTER = 300
 
 
 async def run_operator(config: Config, kubeconfig: Path | None, http: tuple[str, int] | None) -> None:
@@ -56,16 +60,18 @@ class _Operator:
             kind: each for kind, each in informers(client, self._cache).items() if kind not in self._custom
         }
         self._kopf_health = WatchHealth((kind.plural for kind in self._custom), self._watch_seconds)
-        self._lease = Lease(client, client.credentials.namespace)
+        self._side, self._last_beat = SideLoop(), time.monotonic()
         self._adapters, self._webhook_serving = Adapters(setup.config), threading.Event()
         self._has_started = False
 
     async def run(self, http: tuple[str, int] | None) -> None:
         await preflight(self._client, self._config)
-        async with contextlib.AsyncExitStack() as stack:
+        async with self._side as side:
             if http:
-                await stack.enter_async_context(serving_endpoints(*http, self._not_started, self._not_ready))
+                await side.enter(serving_endpoints(*http, self._not_alive, self._not_ready))
+            self._lease = await side.enter(_own_lease(self._kubeconfig))
             await _until_one_ends(
+                self._beat(),
                 *(informer.run(self._watch_seconds) for informer in self._informers.values()),
                 run_kopf(
                     watching(self._custom),
@@ -76,6 +82,18 @@ class _Operator:
                 self._campaign(),
                 *([self._serve_webhook(self._config.webhook)] if self._config.webhook else []),
             )
+
+    async def _beat(self) -> None:
+        while True:
+            self._last_beat = time.monotonic()
+            await asyncio.sleep(1)
+
+    def _is_responsive(self) -> bool:
+        """However long a plan takes the Lease is kept, but not by a process that has hung for good."""
+        return time.monotonic() < self._last_beat + _HUNG_AFTER
+
+    def _not_alive(self) -> list[str]:
+        return self._not_started() if self._is_responsive() else ["the main loop"]
 
     def _not_ready(self) -> list[str]:
         missing = [kind.plural for kind, informer in self._informers.items() if not informer.is_healthy]
@@ -95,17 +113,17 @@ class _Operator:
         try:
             while True:
                 logger.info("Waiting for the Lease in %s", self._client.credentials.namespace)
-                await self._lease.acquire()
+                await self._side.run(self._lease.acquire())
                 logger.info("Leading")
                 metrics.LEADER.set(1)
                 try:
-                    await _until_one_ends(self._lease.keep(), self._lead())
+                    await _until_one_ends(self._side.run(self._lease.keep(self._is_responsive)), self._lead())
                 except* NotLeaderError:
                     pass
                 metrics.LEADER.set(0)
                 logger.warning("The Lease is lost")
         finally:
-            await self._lease.release()
+            await self._side.run(self._lease.release())
 
     async def _lead(self) -> None:
         # A plan must know all that the last leader did, and kopf does not say when it has listed everything.
@@ -166,6 +184,13 @@ class _Operator:
         with folder as path:
             tls, loaded, seconds = Tls(Path(path)), asyncio.Event(), self._config.timing.certificate_check_seconds
             await _until_one_ends(follow_certificate(self._client, config, seconds, tls, loaded), serve())
+
+
+@contextlib.asynccontextmanager
+async def _own_lease(kubeconfig: Path | None) -> AsyncIterator[Lease]:
+    """With a client of its own, since a client belongs to one event loop."""
+    async with Client(await load_credentials(kubeconfig)) as client:
+        yield Lease(client, client.credentials.namespace)
 
 
 async def _until_one_ends(*parts: Coroutine[object, object, object]) -> None:

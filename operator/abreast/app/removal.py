@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from abreast.api.pod import Member, parse_pod
 from abreast.control.mirror import show_offer
 from abreast.control.writes import set_suspension
 from abreast.gang import patches
+from abreast.gang.attempt import OUT_OF_TIME
 from abreast.gang.words import count
 from abreast.kube import resources as kinds
 from abreast.kube.batch import for_each
@@ -28,7 +29,7 @@ _ADMISSION = (
     *(
         (kind, name)
         for kind in (kinds.VALIDATING_BINDINGS, kinds.VALIDATING_POLICIES)
-        for name in ("abreast-members", "abreast-queued", "abreast-canary")
+        for name in ("abreast-members", "abreast-queued", "abreast-new-pods")
     ),
     *((kind, _NAME) for kind in (*kinds.MUTATING_BINDINGS, *kinds.MUTATING_POLICIES, kinds.WEBHOOKS)),
 )
@@ -46,6 +47,7 @@ class _Chore(NamedTuple):
     what: str  # with {} for the number of things
     noun: str
     writes: list[Callable[[], Awaitable[object]]]
+    details: Sequence[str] = ()
 
     def __str__(self) -> str:
         return self.what.format(count(len(self.writes), self.noun))
@@ -57,7 +59,9 @@ class Removal:
 
     async def announce(self) -> list[str]:
         admission = [f"delete the {kind.kind} {each.name}" for kind, each in await self._admission()]
-        steps = [*dict.fromkeys(admission), f"stop the operator in {self._home}", *map(str, await self._chores())]
+        steps = [*dict.fromkeys(admission), f"stop the operator in {self._home}"]
+        for chore in await self._chores():
+            steps += [str(chore), *(f"  {each}" for each in chore.details)]
         return [f"On {self._client.credentials.server}, this will:", *(f"  {step}" for step in steps)]
 
     async def run(self, say: Callable[[str], None]) -> None:
@@ -118,9 +122,10 @@ class Removal:
         raise SetupError(f"some of it could not be undone ({failure or 'more keeps coming'}); run this again")
 
     async def _chores(self) -> list[_Chore]:
-        client = self._client
+        client, resumed = self._client, list[str]()
+        disown = _Chore("leave {} suspended that ran out of time", "Job", [])
         resume, ungate = (
-            _Chore("resume {} that it suspended", "Job", []),
+            _Chore("resume {} that it suspended:", "Job", [], resumed),
             _Chore("remove the gate and the hold of {}", "pod", []),
         )
         delete, unmirror = (
@@ -129,8 +134,11 @@ class Removal:
         )
         unprotect = _Chore("let autoscalers remove {} again", "node", [])
         async for raw in client.items(kinds.JOBS):
-            if (job := parse_job(raw)).suspended_by:
+            if (job := parse_job(raw)).suspended_by and await self._has_ended(Key(job.namespace, job.suspended_by)):
+                disown.writes.append(partial(client.patch, kinds.JOBS, job, patches.disown_job()))
+            elif job.suspended_by:
                 resume.writes.append(partial(set_suspension, client, job, None))
+                resumed.append(str(job.key))
         async for raw in client.items(kinds.PODS):
             if isinstance(pod := parse_pod(raw), Member) and names.GATE in pod.gates:
                 ungate.writes.append(partial(self._ungate, pod))
@@ -147,7 +155,13 @@ class Removal:
             if names.HELD_ANNOTATION in node.protection:
                 patch = patches.unprotect_node(node)
                 unprotect.writes.append(partial(client.patch_latest, kinds.NODES, node.key, patch, "status"))
-        return [chore for chore in (resume, ungate, delete, unmirror, unprotect) if chore.writes]
+        return [chore for chore in (resume, disown, ungate, delete, unmirror, unprotect) if chore.writes]
+
+    async def _has_ended(self, gang: Key) -> bool:
+        """At its maxRuntimeSeconds. The operator takes its mark off such a Job, but it may not have got to that."""
+        status = (await self._client.find(kinds.POD_GROUPS, gang) or {}).get("status", {})
+        causes = (status.get("stop"), status.get("attempt", {}).get("cause"))
+        return any(cause and cause["reason"] == OUT_OF_TIME for cause in causes)
 
     async def _ungate(self, pod: Member) -> None:
         unheld = await self._client.patch(kinds.PODS, pod, patches.hold(None), "status")

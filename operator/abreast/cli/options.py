@@ -26,16 +26,21 @@ class Target:
     kubeconfig: Path | None
     context: str | None
     operator_namespace: str
+    as_user: str | None = None
+    as_groups: tuple[str, ...] = ()
 
     def run(self, work: Callable[["Client"], Awaitable[T]]) -> T:
         import asyncio
 
         from abreast.kube.client import Client
-        from abreast.kube.credentials import load_credentials
+        from abreast.kube.credentials import impersonating, load_credentials
         from abreast.kube.errors import ApiError, SetupError
 
         async def connected() -> T:
-            async with Client(await load_credentials(*self._files(), context=self.context)) as client:
+            credentials = await load_credentials(*self._files(), context=self.context)
+            if self.as_user:
+                credentials.impersonation = impersonating({"as": self.as_user, "as-groups": self.as_groups})
+            async with Client(credentials) as client:
                 try:
                     return await work(client)
                 except ApiError as error:
@@ -57,6 +62,8 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--kubeconfig", type=FILE, metavar="FILE", help="By default $KUBECONFIG, or ~/.kube/config.")
     @click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+    @click.option("--as", "as_user", metavar="USER", help="Act as this user.")
+    @click.option("--as-group", "as_groups", multiple=True, metavar="GROUP", help="And as a member of this group.")
     @click.option(
         "--operator-namespace",
         default=names.HOME,
@@ -65,8 +72,17 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
         help="Where Abreast is installed.",
     )
     @functools.wraps(command)
-    def with_target(kubeconfig: Path | None, context: str | None, operator_namespace: str, **others: Any) -> None:
-        command(target=Target(kubeconfig, context, operator_namespace), **others)
+    def with_target(
+        kubeconfig: Path | None,
+        context: str | None,
+        operator_namespace: str,
+        as_user: str | None,
+        as_groups: tuple[str, ...],
+        **others: Any,
+    ) -> None:
+        if as_groups and not as_user:
+            raise click.UsageError("--as-group needs --as")
+        command(target=Target(kubeconfig, context, operator_namespace, as_user, as_groups), **others)
 
     return with_target
 

@@ -105,7 +105,10 @@ def _as_text(found: dict[str, Any], wide: bool) -> Iterator[Styled]:
     def free(some: list[dict[str, Any]]) -> str:
         return f"{amount(sum(node['free'] for node in some))} of {amount(sum(node['total'] for node in some))} free"
 
-    yield line(styled(found["resource"], bold=True), f": {free(nodes)}.   A running   a held   # other pods   . free")
+    yield line(
+        styled(found["resource"], bold=True),
+        f": {free(nodes)}.   A running   a held   # other pods   x out of service   . free",
+    )
     name_width = max((len(node["name"]) for node in nodes), default=0)
     cells = min(max((node["total"] for node in nodes), default=1), _MOST_CELLS)
     across = 1 if wide else max(shutil.get_terminal_size().columns // (name_width + cells + 4), 1)
@@ -131,6 +134,7 @@ def _bar(node: dict[str, Any], marks: dict[str, tuple[str, str]], width: int) ->
     """Room that is held while it is still in use shows as in use."""
     parts = [(styled(*marks[gang]), amount) for gang, amount in node["gangs"].items()] + [(Styled("#"), node["others"])]
     parts += [(styled(marks[gang][0].lower(), marks[gang][1]), amount) for gang, amount in node["held"].items()]
+    parts.append((Styled("x"), node["unavailable"]))
     size, cells, reached = min(node["total"], width), list[str](), 0
     for mark, amount in parts:
         reached += amount

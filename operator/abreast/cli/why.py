@@ -125,7 +125,14 @@ def _as_text(answer: Answer, wide: bool) -> Iterator[str]:
             f"  {each['limit']} {each['resource']}, and the gang wants {each['wanted']}" for each in queue["limits"]
         )
 
-    if answer.get("fitsNow"):
+    if "waitsFor" in answer:
+        yield from _heading("It starts once these pods have gone")
+        shown = answer["waitsFor"] if wide else answer["waitsFor"][:10]
+        rows = [[each["pod"], each["node"], each["until"] or "not begun"] for each in shown]
+        yield from columns([["POD", "NODE", "GRACE PERIOD ENDS"], *rows], "  ")
+        if more := len(answer["waitsFor"]) - len(shown):
+            yield f"  and {more} more; -o wide shows all"
+    elif answer.get("fitsNow"):
         yield from _heading("It fits now")
         resting = answer["reason"] in ("TimedOut", "Suspended", "BackingOff")
         yield "  It would start if it were in line." if resting else "  If it stays so, run `abreast doctor`."

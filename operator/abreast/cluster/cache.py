@@ -49,6 +49,7 @@ class Cache(Stores):
         self.groups.on_change.append(self._group_changed)
         self.queues.on_change.append(self._queue_changed)
         self.queues.on_malformed.append(self._rules_changed)
+        self.quotas.on_change.append(lambda *_: self._quota_changed())
         self.claims.on_change.append(lambda *_: self.occupancy.claims_changed())
         for store in (self.budgets, *self.of_storage.values()):
             store.on_change.append(self._rules_changed)
@@ -96,6 +97,10 @@ class Cache(Stores):
 
     def _rules_changed(self, *_: object) -> None:
         self.occupancy.note_change()
+        self.listener.room_changed()
+
+    def _quota_changed(self) -> None:
+        self.occupancy.note_quota()
         self.listener.room_changed()
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:

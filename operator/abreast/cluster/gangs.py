@@ -28,6 +28,7 @@ class Gangs:
         self._rejected: Index[str, str] = Index()  # a controller to the UIDs of its gangs of one
         self._suspended: Index[Key, str] = Index()  # gang to Job names
         self._of_owner: Index[str, Key] = Index()
+        self._of_deployment: Index[str, str] = Index()  # to its ReplicaSets, by UID
         self._of_claim: Index[Key, Key] = Index()
         self._in: Index[str, Key] = Index()  # by namespace
         self._rules_in: Index[str, str] = Index()
@@ -81,6 +82,7 @@ class Gangs:
         return Gang(
             rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
             eviction=Cause(reason="Preempted", message=f"preempted for the gang {preemptor}") if preemptor else None,
+            serving_elsewhere=self._serving_elsewhere(pods),
             group=group,
             pods=pods,
             finished=list(self._finished.get(key, {}).values()),
@@ -89,6 +91,12 @@ class Gangs:
             budgets=[stores.budgets.records[rule] for rule in rules if rule in stores.budgets.records],
             quotas=[stores.quotas.records[rule] for rule in rules if rule in stores.quotas.records],
         )
+
+    def _serving_elsewhere(self, pods: list[Member]) -> int:
+        replica_sets = self._stores.replica_sets.by_uid
+        own = replica_sets.get(pods[0].controller or "") if pods and pods[0].grouping == "owner" else None
+        siblings = self._of_deployment.of(own.parent.uid) if own and own.parent else ()
+        return sum(replica_sets[uid].ready for uid in siblings if replica_sets[uid] is not own)
 
     def wake_all(self) -> None:
         self._wake(*self._stores.groups.records)
@@ -161,7 +169,11 @@ class Gangs:
             if isinstance(job, Job) and job.suspended_by:
                 self._suspended.count(Key(job.namespace, job.suspended_by), job.name, step)
                 self._wake(Key(job.namespace, job.suspended_by))
-        self._wake(*self._of_owner.of(either(old, new).uid))
+            elif job and job.parent and job.parent.kind == "Deployment":
+                self._of_deployment.count(job.parent.uid, job.uid, step)
+        owner = either(old, new)
+        for uid in {owner.uid, *(self._of_deployment.of(owner.parent.uid) if owner.parent else ())}:
+            self._wake(*self._of_owner.of(uid))
 
     def _job_set_changed(self, old: Owner | None, new: Owner | None) -> None:
         job_set = either(old, new)

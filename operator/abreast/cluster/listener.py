@@ -1,6 +1,8 @@
 """How the cache says what needs another look."""
 
-from abreast.api.objects import Key
+from collections.abc import Sequence
+
+from abreast.api.objects import Key, Record
 from abreast.api.pod import Pod
 
 
@@ -18,3 +20,5 @@ class Listener:
     def offer_changed(self, node: str) -> None: ...
 
     def helper_changed(self, pod: Pod) -> None: ...
+
+    def mistakes_found(self, kind: str, record: Record, messages: Sequence[str]) -> None: ...

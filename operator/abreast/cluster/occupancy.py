@@ -53,6 +53,9 @@ class Occupancy:
         """Of anything but a pod."""
         self._changed = self._news.anything = True
 
+    def note_quota(self) -> None:
+        self._changed = self._news.quotas = True
+
     def put_node(self, name: str, node: Node | None) -> None:
         if node:
             self._nodes[name] = node

@@ -2,7 +2,7 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Generic, TypeVar
 
 from abreast.api.model import describe_error
@@ -29,6 +29,8 @@ class Store(Generic[T]):
         self.records: dict[Key, T] = {}
         self.by_uid: dict[str, T] = {}
         self.malformed: dict[Key, tuple[Record, str]] = {}
+        self.check: Callable[[Raw, T], Sequence[str]] | None = None  # for mistakes that leave an object usable
+        self.mistakes: dict[Key, Sequence[str]] = {}
         self._deleted: OrderedDict[str, None] = OrderedDict()
 
     def put(self, raw: Raw) -> None:
@@ -40,6 +42,7 @@ class Store(Generic[T]):
             self.remove(known)
         try:
             record = self._parse(raw)
+            mistakes = self.check(raw, record) if self.check else ()
         except Exception as error:  # whatever is wrong with this object, the others go on
             self.malformed[seen.key] = seen, describe_error(error)
             self._drop(seen.key)
@@ -48,6 +51,9 @@ class Store(Generic[T]):
                 tell(seen)
             return
         self.malformed.pop(seen.key, None)
+        self.mistakes.pop(seen.key, None)
+        if mistakes:
+            self.mistakes[seen.key] = mistakes
         self._keep(record)
 
     def assume(self, before: T, after: Callable[[], T]) -> None:
@@ -88,12 +94,16 @@ class Store(Generic[T]):
 
     def _tell(self, old: T | None, new: T | None) -> None:
         for tell in self.on_change:
-            tell(old, new)
+            try:
+                tell(old, new)
+            except Exception:  # ending the watch would end the process, and its successor would meet the same object
+                logger.exception("The %s %s could not be taken in", self._kind, either(old, new).key)
 
     def _known(self, key: Key) -> Record | None:
         return self.malformed[key][0] if key in self.malformed else self.records.get(key)
 
     def _drop(self, key: Key) -> None:
+        self.mistakes.pop(key, None)
         if old := self.records.pop(key, None):
             del self.by_uid[old.uid]
             self._tell(old, None)

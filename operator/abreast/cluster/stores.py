@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from abreast.adapters.adapter import Kind
@@ -10,7 +11,7 @@ from abreast.api.daemons import parse_daemon_set
 from abreast.api.devices import parse_device_class, parse_resource_slice
 from abreast.api.foreign import parse_foreign
 from abreast.api.node import parse_node
-from abreast.api.objects import Raw
+from abreast.api.objects import Raw, Record, controller_of
 from abreast.api.owner import Owner, parse_job, parse_job_set, parse_replicated
 from abreast.api.pod import Pod
 from abreast.api.podgroup import parse_podgroup
@@ -19,6 +20,8 @@ from abreast.api.qos import parse_offer
 from abreast.api.queue import parse_priority_class, parse_queue
 from abreast.cluster.listener import Listener
 from abreast.cluster.store import Store
+from abreast.gang.membership import is_watched
+from abreast.gang.spelling import key_mistakes
 
 
 class Stores:
@@ -63,3 +66,24 @@ class Stores:
             "limits": self.attach_limits,
             "attachments": self.attachments,
         }
+        self.checked: dict[str, Store[Any]] = {
+            "Pod": self.pods,
+            "Node": self.nodes,
+            "Namespace": self.namespaces,
+            "Job": self.jobs,
+            "ReplicaSet": self.replica_sets,
+            "StatefulSet": self.stateful_sets,
+            "PodGroup": self.groups,
+            "Queue": self.queues,
+            "QoSNodeResource": self.offers,
+        }
+        for kind, store in self.checked.items():
+            store.check = partial(self._check_keys, kind)
+
+    def _check_keys(self, kind: str, raw: Raw, record: Record) -> Sequence[str]:
+        """A template's mistakes are told once, on its workload, and not on each of its pods."""
+        if kind == "Pod" and (owner := controller_of(raw)) and is_watched(owner):
+            return ()
+        if mistakes := key_mistakes(kind, raw):
+            self.listener.mistakes_found(kind, record, mistakes)
+        return mistakes

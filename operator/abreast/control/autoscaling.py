@@ -62,8 +62,7 @@ class Autoscaling:
                 await asyncio.sleep(_LOOK_EVERY)
                 self._follow_api()
                 for gang in {*self._board.asking, *self._cache.gangs.scouts(), *self._stored()}:
-                    if not self._queue.is_busy(gang) and (step := self._next(gang)):
-                        self._queue.start(gang, step)
+                    self._queue.serve(gang, partial(self._next, gang))
                 self._queue.wake()
                 await self._queue.take()  # it looks at everything each time
         finally:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from abreast.api.objects import Key
+from abreast.api.podgroup import PodGroupSpec
 from abreast.cluster.cache import Cache
 from abreast.control.bind_plugin import Binding, BindPlugin
 from abreast.control.journey import Journey
@@ -52,12 +53,15 @@ class Binder:
         is_prepared = all(each.pod.uid in reserved for each in bindings)
         if is_prepared and not now and all(map(self._stock.is_started, placement.volumes)):
             return None
-        return partial(self._bind, gang.key, bindings, now, state.journey)
+        return partial(self._bind, gang.key, gang.spec, bindings, now, state.journey)
 
-    async def _bind(self, gang: Key, bindings: list[Binding], now: list[Binding], journey: Journey) -> None:
+    async def _bind(
+        self, gang: Key, spec: PodGroupSpec, bindings: list[Binding], now: list[Binding], journey: Journey
+    ) -> None:
         reserved = self._reserved.setdefault(gang, {})
         new = [each for each in bindings if each.pod.uid not in reserved]
         reserved.update((each.pod.uid, each) for each in new)
+        self._stock.specs[gang] = spec
         try:
             await self._phase("reserve", new, journey)
             await self._phase("bind_volumes", [each for each in bindings if each.volumes], journey)
@@ -66,6 +70,8 @@ class Binder:
         except Exception:
             await self._finish(gang, list(reserved.values()), journey)
             raise
+        finally:
+            del self._stock.specs[gang]
         await self._finish(gang, now, journey, all_bound=True)
 
     async def _finish(self, gang: Key, bindings: list[Binding], journey: Journey, *, all_bound: bool = False) -> None:

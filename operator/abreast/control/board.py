@@ -1,7 +1,7 @@
 """Every gang as the leader last assessed and planned it. It writes nothing."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -9,9 +9,10 @@ from datetime import datetime, timedelta
 from abreast.api.config import Timing
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
+from abreast.api.quantity import sum_requests
 from abreast.cluster.cache import Cache
 from abreast.control.refresh import Refresh
-from abreast.control.state import GangState
+from abreast.control.state import GangState, orphans_holder
 from abreast.gang.lifecycle import assess
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.parking import News, Parking
@@ -31,8 +32,9 @@ class Board:
         self.unfinished = False  # the last plan left gangs for the next
         self._line: dict[Key, Demand | None] = {}  # the gangs that want room; `None` until it is worked out
         self._parking = Parking()
-        self._refresh = Refresh(self._parking)
+        self._refresh = Refresh(self._parking, soon=not planner.rules.policies.are_built_in)
         self._keeping_back: set[Hashable] = set()
+        self._division: tuple[object, object] | None = None  # the queues' demand and their shares, at the last plan
         self._tenancy = Tenancy()
         self._revoked: dict[Key, Cause] = {}
         self._wake_all_at: datetime | None = None
@@ -46,10 +48,10 @@ class Board:
             if state:
                 self._set_place(state, None, now)
             self._cache.occupancy.promise(key, (), {}, Counter())
-            self._tenancy.put(key, None)
             self.asking.pop(key, None)
             state = spot = None
         if gang is None:
+            self._tenancy.put(key, orphans_holder(key, self._cache.gangs.pods_of(key)))
             return None
         if key in self._revoked and not gang.eviction:
             gang = replace(gang, eviction=self._revoked[key])
@@ -74,7 +76,9 @@ class Board:
         self._unpark(self._refresh.take(now))
         situation = self.situation(now, is_releasing)
         plan = self._planner.plan(situation)
-        if not self._keeping_back <= plan.keeping_back and self._wake(News(line=True)):
+        if (self._shares_have_moved(plan) or not self._keeping_back <= plan.keeping_back) and self._wake(
+            News(line=True)
+        ):
             plan = self._planner.plan(situation := self.situation(now, is_releasing))
         self._keeping_back, self.unfinished = plan.keeping_back, len(plan.placements) < len(situation.line)
 
@@ -97,6 +101,7 @@ class Board:
         for spot in plan.parkable:
             del self._line[spot.gang.key]
             self._parking.park(spot)
+        self._refresh.schedule(now)
         self._wake_all_at = min(filter(None, (self._wake_all_at, plan.look_again_at)), default=None)
         deadlines = filter(None, (self._wake_all_at, self._refresh.due_at, daemons_due))
         return replace(plan, look_again_at=min(deadlines, default=None)), changed
@@ -113,12 +118,18 @@ class Board:
 
     def situation(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> Situation:
         cache, line = self._cache, []
+        # A copy, since the plan's shares are read after more gangs have been parked.
+        outside = defaultdict(Counter, {queue: total.copy() for queue, total in self._parking.appetite.items()})
         for key, demand in self._line.items():
+            state = self.states[key]
             if not is_releasing(key):
                 # What a gang holds changes while its writes are under way, with no new assessment.
                 if demand is None or demand.own or demand.kept:
-                    demand = self._line[key] = self.states[key].demand(cache)
+                    demand = self._line[key] = state.demand(cache)
                 line.append(demand)
+            elif len((gang := state.assessment.gang).waiting) > len(state.placement.assigned):
+                surplus = (pod for pod in gang.waiting if pod.uid not in state.placement.assigned)
+                outside[gang.spec.queue].update(sum_requests(pod.requests for pod in surplus))
         return Situation(
             cache.snapshot(),
             line,
@@ -127,10 +138,24 @@ class Board:
             now,
             list(cache.budgets.records.values()),
             cache.overdrawn,
-            parked=self._parking.appetite,
+            parked=outside,
+            barred=[gang.key for gang in line if self.states[gang.key].placement.barred],
+            quotas=cache.quotas.records.values(),
             effort=self._effort,
             most_requests=self.most_requests,
             drain_after=self.drain_after,
+        )
+
+    def _shares_have_moved(self, plan: Plan) -> bool:
+        """Whether a change in what the queues ask for may have given a parked gang something to reclaim."""
+        shares, before = plan.shares, self._division
+        if len(shares.tree.paths) == 1 or not (self._parking.spots or plan.parkable):
+            self._division = None
+            return False
+        self._division = shares.pending, shares.deserved
+        moved = before is not None and before[0] != shares.pending and before[1] != shares.deserved
+        return moved and any(
+            queue not in shares.tree.paths or shares.share(queue) > 1 for queue in self._tenancy.by_queue
         )
 
     def _news(self, now: datetime) -> News:

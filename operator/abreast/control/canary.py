@@ -55,6 +55,7 @@ class Canary:
         self._flying: set[Key] = set()
         self._last_ticket = self._passed = 0
         self._waiting: dict[Key, int] = {}
+        self._doing = ""  # for the message if it fails
         self.trouble: Cause | None = None
 
     def ask(self, gang: Key) -> int:
@@ -95,7 +96,8 @@ class Canary:
             except StaleError:  # the answer to its creation was lost
                 await asyncio.sleep(0.1)
             except ApiError as error:
-                self._report("CanaryRefused", f"can't create a canary pod in {self._namespace}: {error}")
+                if self._waiting:  # only a flight takes a report back, and only a waiting gang leads to one
+                    self._report("CanaryRefused", f"can't {self._doing}: {error}")
                 await asyncio.sleep(_PAUSE_AFTER_ERROR)
 
     async def _fly(self) -> None:
@@ -131,12 +133,14 @@ class Canary:
     async def _launch(self) -> Record:
         key = Key(self._namespace, f"abreast-canary-{uuid.uuid4().hex[:10]}")
         self._flying.add(key)
+        self._doing = f"create a canary pod in {self._namespace}"
         # kube-scheduler goes by priority, so without its class a stream of other pods could keep it waiting for ever.
         priority_class = names.CANARY_CLASS if Key("", names.CANARY_CLASS) in self._classes else None
         body = helpers.canary(key, self._config.helper_image, priority_class)
         return Record(**identity(await self._client.create(PODS, body)))
 
     async def _who_schedules(self) -> str:
+        self._doing = "read kube-scheduler's Lease"
         try:
             lease = await self._client.get(LEASES, self._config.scheduling.scheduler_lease.key)
         except StaleError:  # it runs without one, or has none yet
@@ -158,6 +162,7 @@ class Canary:
 
     async def _sweep(self) -> None:
         """Removes what a crash or an error left behind."""
+        self._doing = f"remove the old canary pods in {self._namespace}"
         for pod in await self._list():
             await self._delete(pod)
 

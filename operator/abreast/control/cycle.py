@@ -7,6 +7,7 @@ planner has just checked that against the newest state, and that check is the ve
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import partial
 
@@ -19,13 +20,14 @@ from abreast.control.queue_status import QueueReporter
 from abreast.control.state import GangState
 from abreast.control.steps import Steps
 from abreast.control.strays import Strays
-from abreast.control.workqueue import WorkQueue
+from abreast.control.workqueue import Step, WorkQueue
 
 logger = logging.getLogger(__name__)
 
 CLOCK = Key("", "")  # stands in the queue for "plan again", and for writes that belong to no gang
 _RETRY_SECONDS = 5
 _GANGS_A_TURN = 64
+_ASSESSING_SECONDS = 0.25
 _BRIEF_TURN = 0.01
 _GATHER_SECONDS = 0.1
 
@@ -42,6 +44,7 @@ class Cycle:
     ) -> None:
         self._cache, self._board, self._queue = cache, board, queue
         self._steps, self._strays, self._reporter = steps, strays, reporter
+        self._logged: dict[str, float] = {}
 
     async def run(self) -> None:
         for phase in Phase:
@@ -51,7 +54,12 @@ class Cycle:
             while True:
                 keys = await self._queue.take(_GANGS_A_TURN, self._is_urgent)
                 started = time.monotonic()
-                self._turn(keys, datetime.now(UTC))
+                try:
+                    self._turn(keys, datetime.now(UTC))
+                except Exception:  # ending the process would take the webhook down too
+                    logger.exception("Planning failed, so nothing is done until it works")
+                    for key in (CLOCK, *keys):
+                        self._queue.add_after(key, _RETRY_SECONDS)
                 spent = time.monotonic() - started
                 metrics.CYCLE_SECONDS.observe(spent)
                 # The watches, the writes and the Lease get at least half of a busy cycle's time.
@@ -74,20 +82,20 @@ class Cycle:
         return state is None or not state.placement.no_fit or bool(state.placement.assigned or state.placement.draining)
 
     def _turn(self, keys: list[Key], now: datetime) -> None:
-        assessed = [key for key in keys if key != CLOCK and not self._is_releasing(key) and self._assess(key, now)]
+        assessed, until = [], time.monotonic() + _ASSESSING_SECONDS
+        for key in keys:
+            if key == CLOCK or self._is_releasing(key):
+                continue
+            if time.monotonic() > until:  # huge gangs must not add up to one long turn
+                self._queue.add(key)
+            elif self._assess(key, now):
+                assessed.append(key)
         needs_plan = CLOCK in keys or self._board.unfinished or not all(map(self._board.is_parked, assessed))
         if not needs_plan and self._cache.occupancy.has_changed:
             self._queue.add_after(CLOCK, _GATHER_SECONDS)  # no write waits for it, so it may serve a burst of changes
-        try:
-            given_room = self._plan(set(assessed), now) if needs_plan else []
-        except Exception:  # such as a faulty policy. Ending the process would take the webhook down too
-            logger.exception("Planning failed, so nothing is done until it works")
-            for key in (CLOCK, *assessed):
-                self._queue.add_after(key, _RETRY_SECONDS)
-            return
+        given_room = self._plan(set(assessed), now) if needs_plan else []
         for key in (*assessed, *given_room):
-            if not self._queue.is_busy(key):
-                self._act(key, now)
+            self._queue.serve(key, partial(self._next, key, now))
 
     def _is_releasing(self, key: Key) -> bool:
         """Its writes are under way, or it is about to be looked at again. Until then its placement stands."""
@@ -100,10 +108,12 @@ class Cycle:
     def _assess(self, key: Key, now: datetime) -> bool:
         try:
             state = self._board.assess(key, now)
-        except Exception:  # one gang's odd state must not stop the others
-            logger.exception("%s: can't be assessed", key)
+        except Exception as error:  # one gang's odd state must not stop the others
+            self._queue.fail(key, error)
             return False
-        if state and state.assessment.deadlines:
+        if state is None:
+            self._queue.forget(key)
+        elif state.assessment.deadlines:
             self._queue.add_after(key, (min(state.assessment.deadlines) - now).total_seconds())
         return True
 
@@ -112,6 +122,7 @@ class Cycle:
         given_room = []
         plan, changed = self._board.plan(now, self._is_releasing)
         metrics.PLANNED.inc(len(plan.placements))
+        self._log(plan.errors)
         for key in changed:
             state = self._board.states.get(key)
             if key in plan.revoked:
@@ -137,21 +148,24 @@ class Cycle:
         """If not, a change of its plan changes only its words."""
         return bool(state.placement.assigned or state.placement.draining or self._cache.ledger.charged(key))
 
-    def _act(self, key: Key, now: datetime) -> None:
-        try:
-            if state := self._board.states.get(key):
-                self._strays.warn_of_mistakes(state.assessment.gang)
-                step = self._steps.next(state, now) if state.planned else None
-            else:
-                step = self._strays.next(key, now)
-        except Exception:
-            logger.exception("%s: no next step", key)
-            return
-        if step:
-            self._queue.start(key, step)
+    def _next(self, key: Key, now: datetime) -> Step | None:
+        if (state := self._board.states.get(key)) is None:
+            return self._strays.next(key, now)
+        self._strays.warn_of_mistakes(state.assessment.gang)
+        return self._steps.next(state, now) if state.planned else None
+
+    def _log(self, errors: Sequence[Exception]) -> None:
+        """Each traceback once a minute at most, since every plan may meet the same error."""
+        self._logged = {text: at for text, at in self._logged.items() if time.monotonic() < at + 60}
+        for error in errors:
+            if str(error) not in self._logged:
+                self._logged[str(error)] = time.monotonic()
+                logger.error("%s", error, exc_info=error)
 
     def _count(self, phase: Phase) -> int:
-        return sum(state.assessment.status.phase == phase for state in self._board.states.values())
+        return sum(
+            state.assessment.status.phase == phase for state in list(self._board.states.values())
+        )  # another thread
 
 
 def _only_waited(state: GangState) -> bool:

@@ -53,8 +53,7 @@ class ForeignMirror:
         try:
             while True:
                 for key in await self._queue.take():
-                    if not self._queue.is_busy(key) and (step := self._next(key, datetime.now(UTC))):
-                        self._queue.start(key, step)
+                    self._queue.serve(key, partial(self._next, key, datetime.now(UTC)))
                 await asyncio.sleep(_BATCH_SECONDS)
         finally:
             self._queue.close()
@@ -79,6 +78,7 @@ class ForeignMirror:
         if theirs is None or theirs.terminating:  # the garbage collector removes ours
             self._keys.pop(our_key, None)
             self._told.pop(key, None)
+            self._queue.forget(key)
             return None
         self._keys[our_key] = key
         ours = self._ours.records.get(our_key)
@@ -134,7 +134,7 @@ class ForeignMirror:
         story = theirs.uid, status.phase, [each.reason for each in status.conditions if each.type == "Scheduled"]
         if status.phase and self._told.get(theirs.key) != story:
             self._told[theirs.key] = story
-            self._recorder.post(self._their_resource, theirs, phase_event(status.phase, status.message), once=True)
+            self._recorder.post(self._their_resource, theirs, phase_event(status), once=True)
 
     async def _create(self, theirs: Foreign, key: Key, spec: Raw) -> None:
         owner = OwnerRef(self._kind.api_version, self._kind.kind, theirs.name, theirs.uid)

@@ -40,8 +40,7 @@ class OfferMirror:
         try:
             while True:
                 for name in await self.queue.take():
-                    if not self.queue.is_busy(name) and (step := self._next(Key("", name), datetime.now(UTC))):
-                        self.queue.start(name, step)
+                    self.queue.serve(name, partial(self._next, Key("", name), datetime.now(UTC)))
                 await asyncio.sleep(_BATCH_SECONDS)
         finally:
             for name in list(self._figures):
@@ -61,6 +60,8 @@ class OfferMirror:
         offering = _NO_NODE
         if offer and node:
             offering = evaluate(offer, node, cache.pods_on(key.name), self.meter.usage, self._settings, now)
+        if offer is None:
+            self.queue.forget(key.name)
         if offering.expires:
             self.queue.add_after(key.name, (offering.expires - now).total_seconds())
         overdraft = self._follow_overdraft(key.name, offering, now)

@@ -8,14 +8,16 @@ from datetime import UTC, datetime
 from functools import partial
 
 from abreast import metrics
+from abreast.api import names
 from abreast.api.model import condition
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
-from abreast.api.quantity import format_amount
+from abreast.api.quantity import format_amount, parse_amount
 from abreast.api.queue import GangCounts, Queue, QueueStatus
 from abreast.cluster.cache import Cache
-from abreast.control.workqueue import WorkQueue
+from abreast.control.workqueue import Step, WorkQueue
 from abreast.gang.lifecycle import Assessment
+from abreast.gang.spelling import did_you_mean
 from abreast.gang.story import Event
 from abreast.kube.client import Client
 from abreast.kube.events import Recorder
@@ -49,37 +51,42 @@ class QueueReporter:
         counts = _count_gangs(shares, gangs if self._cache.queues.records else ())
         _publish(shares)
         for key, queue in self._cache.queues.records.items():
-            status = _status(queue, shares, counts[key.name])
-            if status != queue.status and not self.queue.is_busy(key):
-                self.queue.start(key, partial(self._record, queue, status))
+            self.queue.serve(key, partial(self._next, queue, shares, counts[key.name]))
+
+    def _next(self, queue: Queue, shares: Shares, counts: GangCounts) -> Step | None:
+        mistake = _mistake(queue, shares)
+        if mistake:
+            self._recorder.post(QUEUES, queue, Event(mistake.reason, mistake.message, warning=True), once=True)
+        status = _status(queue, shares, counts, mistake)
+        return partial(self._record, queue, status) if status != queue.status else None
 
     async def _record(self, queue: Queue, status: QueueStatus) -> None:
         self._cache.queues.update(await self._client.replace_status(QUEUES, queue, status.to_raw()))
 
 
 def _publish(shares: Shares) -> None:
-    for gauge, amounts in ((metrics.QUEUE_ALLOCATED, shares.allocated), (metrics.QUEUE_DESERVED, shares.deserved)):
+    allocated = {queue: shares.shown(queue) for queue in shares.tree.paths}
+    for gauge, amounts in ((metrics.QUEUE_ALLOCATED, allocated), (metrics.QUEUE_DESERVED, shares.deserved)):
         gauge.clear()
         for queue in shares.tree.paths:
             for name in shares.contested(amounts[queue]):
                 gauge.labels(queue, name).set(amounts[queue][name] / (1000 if name == "cpu" else 1))
 
 
-def _status(queue: Queue, shares: Shares, counts: GangCounts) -> QueueStatus:
+def _status(queue: Queue, shares: Shares, counts: GangCounts, mistake: Cause | None) -> QueueStatus:
     trouble, attached = _trouble(queue.name, shares), queue.name in shares.tree.paths
-    reason, message = (trouble.reason, trouble.message) if trouble else ("Open", "")
-    allocated = shares.allocated[queue.name] if attached else {}
+    reason, message = (trouble.reason, trouble.message) if trouble else ("Open", mistake.message if mistake else "")
+    allocated, valid = shares.shown(queue.name), mistake or Cause(reason="NoMistake", message="")
     deserved = shares.deserved[queue.name] if attached else {}
-    share = shares.share(queue.name) if attached else 0
+    share = shares.fullness(queue.name, allocated) if attached else 0
     return QueueStatus(
         allocated={name: format_amount(name, amount) for name, amount in allocated.items() if amount},
         deserved={name: format_amount(name, int(deserved[name])) for name in shares.contested(deserved)},
         share="inf" if math.isinf(share) else f"{round(share, 2):g}",
         counts=counts,
         conditions=[
-            condition(
-                queue.status.conditions, "Ready", not trouble, reason, message, queue.generation, datetime.now(UTC)
-            )
+            condition(queue.status.conditions, *each, queue.generation, datetime.now(UTC))
+            for each in (("Ready", not trouble, reason, message), ("Valid", not mistake, valid.reason, valid.message))
         ],
     )
 
@@ -104,3 +111,19 @@ def _trouble(name: str, shares: Shares) -> Cause | None:
             message = f"the queues are guaranteed {promised} {resource} in all, and the cluster has {there}"
             return Cause(reason="GuaranteesExceedCluster", message=message)
     return tree.closure(name)
+
+
+def _mistake(queue: Queue, shares: Shares) -> Cause | None:
+    """Something in its spec that does not do what it seems to. The queue works all the same."""
+    tree, spec = shares.tree, queue.spec
+    known = {*shares.capacity, *names.RECLAIMED_OF.values()}
+    for name in sorted({*spec.capability, *spec.deserved, *spec.guarantee} - known) if shares.capacity else ():
+        message = f"no node has the resource {name}, so its amount has no effect{did_you_mean(name, known)}"
+        return Cause(reason="UnknownResource", message=message)
+    promised = sum((tree.guarantee[child] for child in tree.children.get(queue.name, ())), Counter[str]())
+    for field, stated in (("guarantee", spec.guarantee), ("capability", spec.capability)):
+        for name, amount in sorted(stated.items()):
+            if promised[name] > parse_amount(name, amount):
+                message = f"its children are guaranteed {format_amount(name, promised[name])} {name} in all"
+                return Cause(reason="GuaranteesExceedQueue", message=f"{message}, and its own {field} is {amount}")
+    return None

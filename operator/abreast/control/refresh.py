@@ -1,4 +1,7 @@
-"""A parked gang's message has numbers that any pod can change. They are brought up to date a few gangs at a time."""
+"""A parked gang's message has numbers that any pod can change. They are brought up to date a few gangs at a time.
+
+Each gang also gets a turn now and then when nothing has changed, in case a policy goes by the clock.
+"""
 
 from collections import deque
 from datetime import datetime, timedelta
@@ -11,15 +14,19 @@ _BATCH = 25
 
 
 class Refresh:
-    def __init__(self, parking: Parking) -> None:
-        self._parking = parking
+    def __init__(self, parking: Parking, *, soon: bool) -> None:
+        self._parking, self._period = parking, timedelta(seconds=10 if soon else 300)
         self.due_at: datetime | None = None
         self._round: deque[Key] = deque()
         self._outdated = False  # since this round began
 
     def outdate(self, now: datetime) -> None:
         if self._parking.spots:
-            self._outdated, self.due_at = True, self.due_at or now + _PAUSE
+            self._outdated, self.due_at = True, min(self.due_at or now + _PAUSE, now + _PAUSE)
+
+    def schedule(self, now: datetime) -> None:
+        if self._parking.spots:
+            self.due_at = self.due_at or now + self._period
 
     def take(self, now: datetime) -> list[Key]:
         if self.due_at is None or now < self.due_at:

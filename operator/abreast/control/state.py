@@ -1,15 +1,22 @@
 """What the leader remembers about a gang between cycles. A new leader can do without all of it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from abreast.api.objects import Key
-from abreast.api.podgroup import Cause, Phase
+from abreast.api.pod import Member
+from abreast.api.podgroup import Cause, Phase, PodGroupSpec
+from abreast.api.quantity import sum_requests
+from abreast.api.queue import DEFAULT_QUEUE
 from abreast.cluster.cache import Cache
 from abreast.control.journey import Journey
 from abreast.gang import reservation
+from abreast.gang.declaration import named_queue
 from abreast.gang.lifecycle import Assessment
+from abreast.gang.membership import rank_order
+from abreast.gang.minimum import Minimum
 from abreast.gang.reservation import Room
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.tenancy import Holder
@@ -110,8 +117,16 @@ class GangState:
             exposed=cache.ledger.exposed(gang.key) if assessment.wants_room else Counter(),
             reclaimed=bool(attempt and attempt.reclaimed),
             suspendable=gang.suspendable,
+            kept=self._kept(charged - occupied) if since or assessment.expectation.absent else Counter(),
+            grown=_grown(gang.placed),
+            unchecked=any(pod.shape.counts_domains and pod.pin and pod.pin != pod.node for pod in gang.bound),
             preemption=gang.group.status.preemption,
         )
+
+    def _kept(self, vacant: Counter[Room]) -> Counter[str]:
+        """What is left of it once the members that exist have taken theirs."""
+        waiting = self.assessment.gang.waiting
+        return reservation.total_of(vacant) - sum_requests(pod.requests for pod in waiting) if vacant else Counter()
 
     def _wanted(self) -> Counter[Room]:
         return reservation.rooms(reservation.reserve(self.assessment, self.placement.assigned))
@@ -125,3 +140,30 @@ class GangState:
                 return known.value, known.preempts
         pods = gang.members or gang.pods
         return min((pod.priority for pod in pods), default=0), all(pod.preempts for pod in pods)
+
+
+def orphans_holder(key: Key, pods: Sequence[Member]) -> Holder | None:
+    """For released pods whose PodGroup is gone. It has no minimum, so each of them is surplus."""
+    released = [pod for pod in pods if pod.pin and pod.site]
+    if not released:
+        return None
+    # The first release wrote no grant on its members.
+    spec = PodGroupSpec(min_member=1, queue=named_queue(released) or DEFAULT_QUEUE)
+    grant = next((pod.grant for pod in released if pod.grant), None)
+    members = sorted((pod for pod in released if not pod.terminating), key=rank_order)
+    return Holder(
+        key=key,
+        uid="",
+        spec=grant.imposed_on(spec) if grant else spec,
+        priority=min(pod.priority for pod in released),
+        rooms=Counter(Room(pod.site or "", pod.requests) for pod in released),
+        members=members,
+        minimum=Minimum(0),
+        running_since=min(pod.created for pod in released) if members else None,
+        grown=_grown(members),
+    )
+
+
+def _grown(pods: Sequence[Member]) -> frozenset[str]:
+    resized = {(pod.grant.requests, pod.requests) for pod in pods if pod.grant and pod.grant.requests != pod.requests}
+    return frozenset(name for before, now in resized for name in Counter(dict(now)) - Counter(dict(before)))

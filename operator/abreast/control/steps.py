@@ -5,6 +5,7 @@ touch -> lift stray holds -> record (reserve) -> stop, resume, repair -> hold ->
 """
 
 import time
+from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
 
@@ -61,7 +62,7 @@ class Steps:
             or self._evict(state)
             or self._release(state)
         )
-        if step is None and (patch := implicit_update(gang.group, gang.members, gang.owners)):
+        if step is None and (patch := implicit_update(gang, self._cache.tree.specs, self._labels_of(gang.key))):
             step = partial(self._writer.patch_group, gang.group, patch)
         if step is None:
             state.failure = None
@@ -79,6 +80,9 @@ class Steps:
     def shed(self, pods: list[tuple[Pod, Cause]]) -> Step:
         newest = self._cache.pods.by_uid  # the plan's records may carry old versions
         return partial(self._writer.displace, [(newest[pod.uid], why) for pod, why in pods if pod.uid in newest])
+
+    def _labels_of(self, gang: Key) -> Mapping[str, str]:
+        return self._cache.occupancy.namespaces.get(gang.namespace, {})
 
     def _outlook(self, state: GangState) -> story.Outlook:
         placement, preemption = state.placement, state.placement.preemption
@@ -131,8 +135,9 @@ class Steps:
             return None
         # A Job that its user has resumed only loses our mark, so that their next suspension is their own.
         suspended = self._cache.gangs.jobs_suspended_for(gang.key)
-        stays = gang.spec.suspend or ran_out_of_time(assessment.status.attempt)
-        if jobs := [job for job in suspended if not (stays and job.suspended)]:
+        if suspended and ran_out_of_time(assessment.status.attempt):
+            return partial(self._writer.disown, suspended)
+        if jobs := [job for job in suspended if not (gang.spec.suspend and job.suspended)]:
             return partial(self._writer.suspend, jobs, None)
         if assessment.repairs:
             return partial(self._writer.repair, gang.group, assessment.repairs)
@@ -180,7 +185,7 @@ class Steps:
             for pod in wave
             if table and not pod.shape.pinnable
         }
-        release = partial(self._writer.release, wave, placement.assigned, bounds)
+        release = partial(self._writer.release, wave, placement.assigned, gang.spec, bounds)
         return partial(self._letting_go, state, "release", partial(state.journey.timed, "release", release))
 
     async def _record(self, state: GangState, status: PodGroupStatus) -> None:

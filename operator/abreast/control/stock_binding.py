@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from abreast import metrics
 from abreast.api import names
+from abreast.api.grant import Grant, spell_grant
 from abreast.api.objects import Key, Record, identity
+from abreast.api.podgroup import PodGroupSpec
 from abreast.api.storage import SELECTED_NODE
 from abreast.cluster.cache import Cache
 from abreast.control.bind_plugin import Binding, BindPlugin
@@ -19,6 +21,7 @@ class StockBinding(BindPlugin):
     def __init__(self, client: Client, cache: Cache) -> None:
         super().__init__(client)
         self._cache = cache
+        self.specs: dict[Key, PodGroupSpec] = {}  # of the gangs that are being bound
 
     def is_started(self, choice: VolumeChoice) -> bool:
         if choice.volume:
@@ -52,7 +55,9 @@ class StockBinding(BindPlugin):
             ungated = await self.client.patch(PODS, pod, [patches.remove_gate(pod)])
             self._cache.pods.update(ungated)
             pod = replace(pod, gates=(), version=Record(**identity(ungated)).version)
-        await self.client.bind(pod, node, {names.RESERVED_NODE_ANNOTATION: node})
-        self._cache.pods.assume(pod, lambda: replace(pod, node=node, pin=node, annotated=True))
+        grant = Grant.of(pod.group, self.specs[pod.group_key], pod.requests)
+        notes = {names.RESERVED_NODE_ANNOTATION: node, names.GRANT_ANNOTATION: spell_grant(grant)}
+        await self.client.bind(pod, node, notes)
+        self._cache.pods.assume(pod, lambda: replace(pod, node=node, pin=node, annotated=True, grant=grant))
         metrics.RELEASED.inc()
         return True

@@ -14,6 +14,7 @@ from abreast.control.workqueue import Step, WorkQueue
 from abreast.control.writes import Writer
 from abreast.gang.declaration import declaration_error, implicit_group, named_queue, queue_of
 from abreast.gang.membership import Gang, is_live
+from abreast.gang.spelling import did_you_mean
 from abreast.gang.story import Event
 from abreast.gang.words import rejection, stop_would_fail
 from abreast.kube.errors import RefusedError
@@ -29,6 +30,8 @@ class Strays:
 
     def warn_of_mistakes(self, gang: Gang) -> None:
         self._warn_of_missing_gates(gang.ungated)
+        if why := self._class_ignored(gang):
+            self._warn_gang(gang, "PriorityClassIgnored", f"its pods' priority counts, since {why}")
         if gang.rejected:
             self._warn_gang(gang, "MemberRejected", rejection(gang.rejected[-1]))
         for job in (each for each in gang.workloads if isinstance(each, Job) and each.fails_when_stopped):
@@ -40,6 +43,14 @@ class Strays:
                 self._warn(pod, "InvalidMember", error)
         for why in filter(None, (owner.sequential for owner in gang.workloads)):
             self._warn_gang(gang, "SequentialWorkload", f"its pods can't all start together: {why}")
+
+    def _class_ignored(self, gang: Gang) -> str | None:
+        name, queue = gang.spec.priority_class_name, self._cache.tree.specs.get(gang.spec.queue)
+        if not name or queue is None:
+            return None
+        if name not in (listed := queue.priority_class_names):
+            return f"the queue {gang.spec.queue} does not list {name} in priorityClassNames{did_you_mean(name, listed)}"
+        return None if Key("", name) in self._cache.priority_classes.records else f"there is no PriorityClass {name}"
 
     def next(self, key: Key, now: datetime) -> Step | None:
         """For a key that has no usable PodGroup."""

@@ -1,11 +1,12 @@
 """One term as leader. It starts from the cache alone, and leaves nothing behind for the next."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from abreast.api.config import Config
-from abreast.api.objects import Key
+from abreast.api.objects import Key, Record
 from abreast.api.pod import Pod
 from abreast.cluster.cache import Cache
 from abreast.cluster.listener import Listener
@@ -26,10 +27,15 @@ from abreast.control.steps import Steps
 from abreast.control.strays import Strays
 from abreast.control.workqueue import WorkQueue
 from abreast.control.writes import Writer
+from abreast.gang.story import Event
 from abreast.kube.client import Client
+from abreast.kube.errors import NotLeaderError
 from abreast.kube.events import Recorder
+from abreast.kube.resources import resource_named
 from abreast.placement.planner import Planner
 from abreast.placement.session import Rules
+
+logger = logging.getLogger(__name__)
 
 _EFFORT_A_PLAN = 20  # in search steps: a dozen gangs, or one that is hard or huge
 
@@ -45,6 +51,18 @@ class Setup(NamedTuple):
 
 class _Part(Protocol):
     async def run(self) -> None: ...
+
+
+async def _keep_running(part: _Part) -> None:
+    """Each part guards its own keys. This is for whatever is left, which must not end the others or the webhook."""
+    while True:
+        try:
+            await part.run()
+        except NotLeaderError:
+            raise
+        except Exception:
+            logger.exception("%s failed and will restart", type(part).__name__)
+        await asyncio.sleep(1)
 
 
 class Term(Listener):
@@ -74,12 +92,15 @@ class Term(Listener):
     async def run(self) -> None:
         cache = self._cache
         cache.listener = self
+        for kind, store in cache.checked.items():
+            for key, messages in store.mistakes.items():
+                self.mistakes_found(kind, store.records[key], messages)
         for key in {*cache.nodes.records, *cache.offers.records, *cache.offers.malformed}:
             self.offer_changed(key.name)
         try:
             async with asyncio.TaskGroup() as tasks:
                 for part in self._parts:
-                    tasks.create_task(part.run())
+                    tasks.create_task(_keep_running(part))
         finally:
             cache.listener = Listener()
             cache.occupancy.forget_promises()
@@ -103,6 +124,10 @@ class Term(Listener):
 
     def helper_changed(self, pod: Pod) -> None:
         self._canary.observe(pod)
+
+    def mistakes_found(self, kind: str, record: Record, messages: Sequence[str]) -> None:
+        event = Event("KeyIgnored", "; ".join(messages), warning=True)
+        self._recorder.post(resource_named(kind), record, event, once=True)
 
     def _wake_holders(self) -> None:
         for key, state in self._board.states.items():

@@ -64,11 +64,40 @@ class WorkQueue(Generic[K]):
     def start(self, key: K, step: Step) -> None:
         self._tasks[key] = asyncio.create_task(self._run(key, step))
 
+    def serve(self, key: K, choose: Callable[[], Step | None]) -> None:
+        """Starts the key's next step, unless one is under way. A failure to choose counts as a step that fails."""
+        if self.is_busy(key):
+            return
+        try:
+            step = choose()
+        except Exception as error:
+            self.fail(key, error)
+            return
+        if step:
+            self.start(key, step)
+
+    def fail(self, key: K, error: Exception) -> None:
+        """Logs the error, and brings the key back after a pause. The other keys go on."""
+
+        async def failing() -> None:
+            raise error
+
+        if not self.is_busy(key):
+            self.start(key, failing)
+
+    def forget(self, key: K) -> None:
+        """For an object that is gone, whose timer might have run for years."""
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        if not self.is_busy(key):
+            self._failures.pop(key, None)
+
     def close(self) -> None:
         for task in self._tasks.values():
             task.cancel()
         for timer in self._timers.values():
             timer.cancel()
+        self._tasks, self._timers = {}, {}
 
     def _ring(self, key: K) -> None:
         del self._timers[key]
@@ -83,7 +112,7 @@ class WorkQueue(Generic[K]):
                 logger.debug("%s: %r", key, error)
             elif isinstance(error, ApiError):
                 logger.warning("%s: %r", key, str(error))
-            else:
+            elif failures.bit_count() == 1:  # ever more rarely, since the traceback stays the same
                 logger.exception("%s: unexpected error", key)
             await asyncio.sleep(min(0.01 * 2 ** min(failures, 10), _MAX_PAUSE))
         else:

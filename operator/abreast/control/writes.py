@@ -13,7 +13,7 @@ from abreast import metrics
 from abreast.api.objects import Key, Raw, Record, identity
 from abreast.api.owner import Job
 from abreast.api.pod import Member, Pod
-from abreast.api.podgroup import Cause, PodGroup, PodGroupStatus
+from abreast.api.podgroup import Cause, PodGroup, PodGroupSpec, PodGroupStatus
 from abreast.api.quantity import covers
 from abreast.api.requests import effective_request
 from abreast.api.selectors import Selector
@@ -85,11 +85,13 @@ class Writer:
 
         await for_each(pods, remove)
 
-    async def release(self, pods: Sequence[Member], nodes: Mapping[str, str], bounds: Mapping[str, Selector]) -> None:
+    async def release(
+        self, pods: Sequence[Member], nodes: Mapping[str, str], spec: PodGroupSpec, bounds: Mapping[str, Selector]
+    ) -> None:
         """`bounds` has the nodes that each member without a pin may go to."""
 
         async def release_one(pod: Member) -> None:
-            await self._patch_pod(pod, patches.release(pod, nodes[pod.uid], bounds.get(pod.uid, ())))
+            await self._patch_pod(pod, patches.release(pod, nodes[pod.uid], spec, bounds.get(pod.uid, ())))
             metrics.RELEASED.inc()
 
         await for_each(pods, release_one)
@@ -134,6 +136,12 @@ class Writer:
 
         async def patch_one(job: Job) -> None:
             self._cache.jobs.update(await set_suspension(self._client, job, gang))
+
+        await for_each(jobs, patch_one)
+
+    async def disown(self, jobs: Sequence[Job]) -> None:
+        async def patch_one(job: Job) -> None:
+            self._cache.jobs.update(await self._client.patch(JOBS, job, patches.disown_job()))
 
         await for_each(jobs, patch_one)
 

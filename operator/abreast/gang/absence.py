@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from abreast.api import names
 from abreast.api.owner import Job
-from abreast.api.podgroup import MAX_SHAPES, Cause
+from abreast.api.podgroup import MAX_MEMBERS, MAX_SHAPES, Cause
 from abreast.api.policy import Quota
-from abreast.api.quantity import parse_amount
 from abreast.gang.membership import Gang
 from abreast.gang.minimum import Minimum
 from abreast.gang.words import agree
@@ -16,6 +15,13 @@ from abreast.gang.words import agree
 def invalidity(gang: Gang) -> Cause | None:
     if not gang.waiting:
         return None
+    if (by_role := sum(gang.spec.min_role_member.values())) > gang.most_members:
+        message = f"its roles need {by_role} members, and no more than {gang.most_members} may run at once"
+        return Cause(reason="GangSpecInvalid", message=message)
+    if (expected := sum(each.count for each in gang.spec.expected)) > MAX_MEMBERS:
+        return Cause(reason="GangTooComplex", message=f"it expects {expected} members, and the most is {MAX_MEMBERS}")
+    if gang.spec is not gang.group.spec and not gang.placed:
+        return Cause(reason="Terminating", message="it waits for its earlier members, released on other terms, to go")
     if len(declared := {pod.declared_spec for pod in gang.members} - {""}) > 1:
         return Cause(reason="GangSpecInvalid", message=f"its members disagree: {' and '.join(sorted(declared)[:2])}")
     if len(gang.waiting) > MAX_SHAPES and (shapes := len({pod.shape for pod in gang.waiting})) > MAX_SHAPES:
@@ -56,8 +62,6 @@ def explain_absence(gang: Gang, minimum: Minimum) -> str:
 def _exhausted(quota: Quota, gang: Gang) -> Iterator[str]:
     """The limits that one more pod, like the gang's last, would pass."""
     sample = dict(gang.members[-1].requests) if gang.members else {"pods": 1}
-    for key, hard in sorted(quota.hard.items()):
-        resource = key.removeprefix("count/").removeprefix("requests.").removeprefix("limits.")
-        used = quota.used.get(key, "0")
-        if resource in sample and parse_amount(resource, used) + sample[resource] > parse_amount(resource, hard):
-            yield f"{key}: {used} of {hard} used"
+    for key, resource, left in quota.room():
+        if resource in sample and sample[resource] > left:
+            yield f"{key}: {quota.used.get(key, '0')} of {quota.hard[key]} used"

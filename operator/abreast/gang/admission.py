@@ -10,6 +10,7 @@ from abreast.api.quantity import format_amount, parse_amount
 from abreast.api.requests import effective_request
 from abreast.api.shape import devices_in, unmodelled_in
 from abreast.gang.declaration import declaration_error
+from abreast.gang.spelling import key_mistakes
 
 STOCK_SCHEDULER = "default-scheduler"
 
@@ -30,9 +31,9 @@ def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = ()) -> l
         if not {names.GROUP_LABEL, names.QUEUE_LABEL} & (meta.get("labels") or {}).keys():
             meta["labels"] = {**(meta.get("labels") or {}), names.QUEUE_LABEL: ""}  # that of its namespace
     labels, annotations = meta.get("labels") or {}, meta.get("annotations") or {}
-    qos, warnings = labels.get(names.QOS_LABEL), []
+    qos, warnings = labels.get(names.QOS_LABEL), key_mistakes("Pod", pod)
     if qos is None and not is_ours(labels, spec):
-        return []
+        return warnings
     if error := declaration_error(labels.get(names.GROUP_LABEL), annotations.get(names.MIN_MEMBER_ANNOTATION)):
         raise PodRefusedError(error)
     if qos is not None:

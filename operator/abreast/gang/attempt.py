@@ -68,7 +68,7 @@ def end(gang: Gang, status: PodGroupStatus, attempt: Attempt, now: datetime) -> 
     attempt.tally.succeeded = succeeded(gang, attempt)[0]
     attempt.ended_at = now
     attempt.waiting_since = attempt.incomplete_since = attempt.stranded_since = None
-    attempt.idle_since = attempt.not_before = attempt.running_since = None
+    attempt.idle_since = attempt.not_before = attempt.running_since = attempt.running_minimum = None
     status.stop = None
 
 
@@ -94,6 +94,8 @@ def succeeded(gang: Gang, attempt: Attempt) -> tuple[int, Counter[str]]:
 def minimum(gang: Gang, attempt: Attempt) -> Minimum:
     """What the live members must make up, so that nobody waits for peers that won't come."""
     needed = Minimum(gang.spec.min_member, gang.spec.min_role_member).minus(*succeeded(gang, attempt))
+    if gang.serving_elsewhere and needed.total:  # in a rollout, the old pods stand in for the new ones
+        needed = Minimum(max(needed.total - gang.serving_elsewhere, 1), needed.roles)
     owners = owners_of(gang, attempt)
     knows_all_owners = (
         0 < len(attempt.owners) < _MAX_OWNERS

@@ -8,8 +8,9 @@ from abreast.api import names
 from abreast.api.objects import Key, OwnerRef, Raw, is_name
 from abreast.api.owner import Job, Owner
 from abreast.api.pod import Member
-from abreast.api.podgroup import MAX_MEMBERS, PodGroup
-from abreast.gang.membership import workloads_of
+from abreast.api.podgroup import MAX_MEMBERS
+from abreast.api.queue import DEFAULT_QUEUE
+from abreast.gang.membership import Gang, workloads_of
 from abreast.gang.patches import annotate
 
 _MAX_OWNERS = 32  # more are added as these go
@@ -34,7 +35,10 @@ def parse_size(text: str) -> int | None:
 
 
 def named_queue(members: Sequence[Member]) -> str | None:
-    return min(filter(None, (pod.labels.get(names.QUEUE_LABEL) for pod in members)), default=None)
+    """The newest member's, since a corrected template reaches its pods one by one."""
+    named = [(pod.created, queue) for pod in members if (queue := pod.labels.get(names.QUEUE_LABEL))]
+    newest = max((created for created, _ in named), default=None)
+    return min((queue for created, queue in named if created == newest), default=None)
 
 
 def queue_of(members: Sequence[Member], queues: Container[str], namespace_labels: Mapping[str, str]) -> str | None:
@@ -56,18 +60,24 @@ def implicit_group(key: Key, members: Sequence[Member], owners: Mapping[str, Own
             "namespace": key.namespace,
             "name": key.name,
             "labels": {names.IMPLICIT_LABEL: "true"},
-            "annotations": {names.MIN_MEMBER_ANNOTATION: str(size)},
+            "annotations": {names.MIN_MEMBER_ANNOTATION: str(size), names.QUEUE_LABEL: queue or DEFAULT_QUEUE},
             "ownerReferences": [ref.to_raw() for ref in _owners(members, owners)[:_MAX_OWNERS]],
         },
         "spec": _declared_spec(members, size) | ({"queue": queue} if queue else {}),
     }
 
 
-def implicit_update(group: PodGroup, members: Sequence[Member], owners: Mapping[str, Owner]) -> list[Raw]:
+def implicit_update(gang: Gang, queues: Container[str], namespace_labels: Mapping[str, str]) -> list[Raw]:
     """A JSON patch that keeps a group that we made in step with its pods. A user's own edits stay."""
+    group, members, owners = gang.group, gang.members, gang.owners
     if group.made_for_minimum is None or group.terminating:
         return []
     patch: list[Raw] = []
+    if members and not group.status.reservation:  # a gang that has room can't change its queue
+        queue = queue_of(members, queues, namespace_labels) or DEFAULT_QUEUE
+        # Without our note of the last one, only a queue that does not exist is surely no user's choice.
+        if queue != (group.made_for_queue or (queue if group.spec.queue in queues else group.spec.queue)):
+            patch += [annotate(names.QUEUE_LABEL, queue), {"op": "add", "path": "/spec/queue", "value": queue}]
     size = _declared_size(members, owners)
     if size is not None:
         wanted, spec = _declared_spec(members, size), group.spec.to_raw()

@@ -50,7 +50,9 @@ def _stand_ins(model: Member, index: int, entry: Expected, count: int) -> Iterat
     )
     labels = {names.GROUP_LABEL: model.group} | ({names.ROLE_LABEL: entry.role} if entry.role else {})
     blank = replace(model, labels=labels, role=entry.role or "", requests=requests, shape=shape, footprint=Footprint())
-    blank = replace(blank, node=None, pin=None, nominated=None, rank=None, gates=(names.GATE,), direct=False)
+    blank = replace(
+        blank, node=None, pin=None, nominated=None, rank=None, gates=(names.GATE,), direct=False, grant=None
+    )
     for number in range(count):
         name = f"expected-{index}-{number}"
         yield replace(blank, name=name, uid=f"{model.group_key}/{name}")

@@ -16,7 +16,6 @@ from abreast.api.shape import Shape
 CANARY = "canary"
 PLACEHOLDER = "placeholder"
 SCOUT = "scout"
-_REQUEST_LABEL = "abreast.dev/request"
 
 
 def canary(key: Key, image: str, priority_class: str | None = None) -> Raw:
@@ -43,7 +42,7 @@ def placeholder(key: Key, image: str, gang: Key, requests: Amounts, members: Seq
 
 def scout(key: Key, image: str, group: PodGroup, shape: Shape, node_selector: Mapping[str, str]) -> Raw:
     """It needs the kind of node that a member of this shape needs. `node_selector` is that of the gang's queue."""
-    pod, peers = _helper(key, SCOUT, image), {_REQUEST_LABEL: group.uid}
+    pod, peers = _helper(key, SCOUT, image), {names.REQUEST_LABEL: group.uid}
     pod["metadata"]["labels"] |= peers
     pod["metadata"]["annotations"] = {names.HOLDS_FOR_ANNOTATION: str(group.key)}
 

@@ -14,9 +14,9 @@ from datetime import datetime, timedelta
 from abreast.api.config import Timing
 from abreast.api.owner import Job
 from abreast.api.pod import Member
-from abreast.api.podgroup import Attempt, Cause, Phase, PodGroupStatus, Stop
+from abreast.api.podgroup import MAX_MEMBERS, Attempt, Cause, Phase, PodGroupStatus, Stop
 from abreast.gang import attempt as attempts
-from abreast.gang import disruption, loss
+from abreast.gang import disruption, loss, scaling
 from abreast.gang.absence import invalidity
 from abreast.gang.expected import Expectation, expect
 from abreast.gang.membership import Gang
@@ -25,7 +25,7 @@ from abreast.gang.words import place_in_line
 
 _MAX_AVOIDED_NODES = 100
 _PROVISIONING_FACTOR = 5
-_BLAMELESS = ("Suspended", "Preempted", "Revoked", "OfferShrank")  # stops that cost no back-off
+_BLAMELESS = ("Suspended", "Preempted", "Revoked", "OfferShrank", "Resized")  # stops that cost no back-off
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Assessment:
     minimum: Minimum  # of live members
     active: bool = False  # an attempt is under way, and is not stopping, suspended or timed out
     paused: bool = False  # suspended, by its own spec or by its Jobs'
+    keeps_room: bool = True  # for the members that it has lost
     stop_objection: str | None = None
     blocked: Cause | None = None  # why it may have no room, though it is active
     repairs: list[Member] = field(default_factory=list)
@@ -90,7 +91,7 @@ def assess(
         if status.phase == Phase.TIMED_OUT:
             status.phase, attempt.cause = Phase.PENDING, None
     if not attempt.ended_at:
-        _Progress(result, attempt, now, timing).follow(refusal)
+        _Progress(result, attempt, now, timing).follow(refusal, edited=edited)
     return result
 
 
@@ -106,14 +107,14 @@ class _Progress:
     def __post_init__(self) -> None:
         self.gang, self.status, self.spec = self.result.gang, self.result.status, self.result.gang.spec
 
-    def follow(self, refusal: str | None) -> None:
+    def follow(self, refusal: str | None, *, edited: bool) -> None:
         gang, status, attempt, result = self.gang, self.status, self.attempt, self.result
         rejected = [pod for pod in gang.rejected if not attempts.is_counted(pod, attempt)]
         if attempts.is_over(gang, attempt, self.now, self.timing):
             return attempts.end(gang, status, attempt, self.now)
         if attempt.idle_since:
             self._due(attempt.idle_since, self.timing.unwatched_owner_seconds)
-        result.minimum = attempts.minimum(gang, attempt)
+        result.minimum = scaling.in_force(gang, attempt, attempts.minimum(gang, attempt), edited=edited)
         self._expire_penalties()
         recently = self.now - timedelta(seconds=self.timing.avoid_node_seconds)
         rejected += [
@@ -136,17 +137,24 @@ class _Progress:
         if status.preemption and status.preemption.across_queues:
             attempt.reclaimed = True
         self._follow_binding()
+        scaling.remember(gang, attempt, result.minimum)
         self._follow_run()
         if refusal:
             self._take_refusal(refusal)
         self._follow_stranded()
         if status.stop:
             return self._stand_still()
-        if self.spec.expected and not (
-            attempt.running_since and self._due(attempt.running_since, self.spec.recovery_timeout_seconds)
-        ):
-            result.expectation = expect(gang, result.minimum)
+        self._follow_kept_room()
         return self._follow_timeout()
+
+    def _follow_kept_room(self) -> None:
+        attempt, longest = self.attempt, self.timing.keep_room_seconds
+        self.result.keeps_room = not (attempt.incomplete_since and self._due(attempt.incomplete_since, longest))
+        if not 0 < sum(each.count for each in self.spec.expected) <= MAX_MEMBERS:
+            return
+        seconds = min(self.spec.recovery_timeout_seconds, longest)
+        if not (attempt.running_since and self._due(attempt.running_since, seconds)):
+            self.result.expectation = expect(self.gang, self.result.minimum)
 
     def _stays_timed_out(self) -> bool:
         deadline = self.spec.schedule_deadline
@@ -165,7 +173,7 @@ class _Progress:
     def _stand_still(self) -> None:
         self.result.active = False
         self.result.repairs = []
-        self.attempt.running_since = self.attempt.reclaimed = None
+        self.attempt.running_since = self.attempt.reclaimed = self.attempt.running_minimum = None
         self.attempt.waiting_since = self.attempt.incomplete_since = self.attempt.stranded_since = None
         self.status.phase = self._phase_before_running()
 
@@ -192,7 +200,8 @@ class _Progress:
                     self._stop("MemberLost", message)
                 else:
                     self.result.blocked = Cause(reason="MemberLost", message=message)
-            if self._due(attempt.incomplete_since, self.spec.recovery_timeout_seconds):
+            awaits_room = bool(gang.waiting) and loss.is_rollout(gang, attempt)  # the old version must serve on
+            if self._due(attempt.incomplete_since, self.spec.recovery_timeout_seconds) and not awaits_room:
                 seconds = self.spec.recovery_timeout_seconds
                 self._stop("RecoveryTimeout", f"only {of_minimum} were bound after {seconds}s")
         else:

@@ -10,10 +10,13 @@ from abreast.gang.reservation import rooms
 
 def is_loss(gang: Gang, attempt: Attempt) -> bool:
     """For a gang that runs under its minimum."""
+    return not is_rollout(gang, attempt) and rooms(gang.group.status.reservation).total() > len(gang.placed)
+
+
+def is_rollout(gang: Gang, attempt: Attempt) -> bool:
     owners = owners_of(gang, attempt)
     deployments = Counter(owner.parent for owner in owners if owner.parent and owner.parent.kind == "Deployment")
-    rolling = any(owner.rolling for owner in owners) or max(deployments.values(), default=0) > 1
-    return not rolling and rooms(gang.group.status.reservation).total() > len(gang.placed)
+    return any(owner.rolling for owner in owners) or max(deployments.values(), default=0) > 1
 
 
 def forget_rollouts(gang: Gang, attempt: Attempt) -> None:

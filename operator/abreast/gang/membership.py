@@ -13,6 +13,7 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import MAX_MEMBERS, AttemptOwner, Cause, PodGroup, PodGroupSpec
 from abreast.api.policy import Budget, Quota
 from abreast.api.storage import Claim
+from abreast.gang.minimum import Minimum
 from abreast.gang.reservation import Room
 
 
@@ -62,14 +63,17 @@ class Gang:
     eviction: Cause | None = None  # why it must give up its room, if it must
     claims: Mapping[Key, Claim] = field(default_factory=dict)  # may hold other gangs' too
     rejected_before: Sequence[Member] = ()  # for a gang of one: the pods of its controller that a kubelet rejected
+    serving_elsewhere: int = 0  # for a Deployment's ReplicaSet: the Ready pods of its other ReplicaSets
 
     @property
     def key(self) -> Key:
         return self.group.key
 
-    @property
+    @cached_property
     def spec(self) -> PodGroupSpec:
-        return self.group.spec
+        """With the terms on which its pods were released, which outlast a PodGroup that is deleted and made again."""
+        grant = next((pod.grant for pod in self.pods if pod.grant and not pod.finished), None)
+        return grant.imposed_on(self.group.spec) if grant else self.group.spec
 
     @cached_property
     def members(self) -> list[Member]:
@@ -84,7 +88,13 @@ class Gang:
     def waiting(self) -> list[Member]:
         """Behind our gate and no other, and within the most members that the gang may run."""
         places = max(self.most_members - len(self.placed), 0)
-        return [pod for pod in self.present if pod.gated][:places]
+        gated = [pod for pod in self.present if pod.gated]
+        if len(gated) <= places or not self.spec.min_role_member:
+            return gated[:places]
+        missing = Minimum(self.spec.min_member, self.spec.min_role_member).after(self.placed)
+        needed = missing.choose(pod.role for pod in gated)
+        first = sorted(range(len(gated)), key=lambda index: not needed[index])[:places]
+        return [gated[index] for index in sorted(first)]
 
     @property
     def most_members(self) -> int:

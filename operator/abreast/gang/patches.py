@@ -5,10 +5,12 @@ from typing import Literal
 
 from abreast.api import names
 from abreast.api.affinity import REQUIRED
+from abreast.api.grant import Grant, spell_grant
 from abreast.api.node import KEEP_NODE, Node
 from abreast.api.objects import Raw, timestamp
 from abreast.api.owner import Job
 from abreast.api.pod import Member, Pod
+from abreast.api.podgroup import PodGroupSpec
 from abreast.api.selectors import NodeTerm, Requirement, Selector, requirements_to_raw
 
 
@@ -17,15 +19,16 @@ def hold(node: str | None) -> Raw:
     return {"status": {"nominatedNodeName": node}}
 
 
-def release(pod: Member, node: str, bounds: Selector = ()) -> list[Raw]:
+def release(pod: Member, node: str, spec: PodGroupSpec | None = None, bounds: Selector = ()) -> list[Raw]:
     """A JSON patch that sends the pod to its node and removes our gate. Without a pin it stays within `bounds`."""
+    notes = {names.GRANT_ANNOTATION: spell_grant(Grant.of(pod.group, spec, pod.requests))} if spec else {}
     if pod.shape.pinnable:
-        return [*_require(pod, "matchFields", (Requirement("metadata.name", "In", (node,)),)), remove_gate(pod)]
-    # Its hold makes kube-scheduler try that node first. The note tells it from a pod that came ungated.
-    note: Raw = {"op": "add", "path": "/metadata/annotations", "value": {names.RESERVED_NODE_ANNOTATION: node}}
+        patch = _require(pod, "matchFields", (Requirement("metadata.name", "In", (node,)),))
+    else:  # its hold makes kube-scheduler try that node first, and the note tells it from a pod that came ungated
+        patch, notes[names.RESERVED_NODE_ANNOTATION] = _require(pod, "matchExpressions", bounds), node
     if pod.annotated:
-        note = annotate(names.RESERVED_NODE_ANNOTATION, node)
-    return [*_require(pod, "matchExpressions", bounds), note, remove_gate(pod)]
+        return [*patch, *(annotate(key, value) for key, value in notes.items()), remove_gate(pod)]
+    return [*patch, {"op": "add", "path": "/metadata/annotations", "value": notes}, remove_gate(pod)]
 
 
 def remove_gate(pod: Member) -> Raw:
@@ -97,3 +100,8 @@ def protect_node(node: Node) -> Raw:
 def unprotect_node(node: Node) -> Raw:
     ours = [key for key in KEEP_NODE if key in node.protection[names.HELD_ANNOTATION].split(",")]
     return {"metadata": {"annotations": dict.fromkeys([*ours, names.HELD_ANNOTATION])}}
+
+
+def disown_job() -> Raw:
+    """A merge patch that leaves a Job suspended as if its user had done that, so that nothing of ours resumes it."""
+    return {"metadata": {"annotations": {names.SUSPENDED_BY_ANNOTATION: None}}}

@@ -36,6 +36,10 @@ def rooms(reservation: list[ReservedRoom] | None) -> Counter[Room]:
     return Counter(counts)
 
 
+def reserved_roles(reservation: list[ReservedRoom] | None) -> Counter[str]:
+    return Counter(slot.role for slot in _decode(reservation).elements())
+
+
 def total_of(counts: Counter[Room]) -> Counter[str]:
     return sum_requests(room.requests for room in counts.elements())
 
@@ -47,7 +51,8 @@ def reserve(assessment: "Assessment", assigned: Mapping[str, str]) -> list[Reser
         return None
     chosen = [pod for pod in assessment.candidates if pod.uid in assigned]
     slots = Counter(_slot(pod, assigned.get(pod.uid)) for pod in gang.placed + chosen)
-    if assigned:  # it makes up the minimum, and has placed the expected members afresh
+    # An assignment makes up the minimum, and has placed the expected members afresh.
+    if assigned or not assessment.keeps_room:
         return _encode(slots)
 
     # A member that succeeded needs no replacement, so its room is the last to be kept.

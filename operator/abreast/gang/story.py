@@ -59,6 +59,9 @@ def tell(assessment: Assessment, outlook: Outlook, now: datetime) -> PodGroupSta
         )
     if gang.rejected and status.phase != Phase.SUCCEEDED and not minimum.after(ready).met:
         message += f"; {rejection(gang.rejected[-1])}"
+    if gang.spec is not gang.group.spec and gang.placed:
+        terms = f"{'' if gang.spec.preemptible else 'not '}preemptible, in the queue {gang.spec.queue}"
+        message += f"; until it is stopped it keeps the terms of its members' release: {terms}"
     message += place_in_line(outlook.place_in_line, gang.spec.queue)
     if outlook.failure:
         reason, message = outlook.failure.reason, f"{message}; {outlook.failure.message}"
@@ -105,7 +108,7 @@ def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
         if after.attempt.setbacks > setbacks_before and not before.stop:
             posted.append(Event("ReleaseRefused", after.attempt.cause.message, warning=True))
     if after.phase and after.phase != before.phase:
-        posted.append(phase_event(after.phase, after.message))
+        posted.append(phase_event(after))
     earlier = before.preemption.victims if before.preemption else []
     if victims := [each for each in (after.preemption.victims if after.preemption else ()) if each not in earlier]:
         posted.append(Event("Preempting", f"evicting {name_victims(victims)}"))
@@ -114,8 +117,12 @@ def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
     return posted
 
 
-def phase_event(phase: Phase, message: str) -> Event:
-    return Event(phase, message, warning=phase in (Phase.TIMED_OUT, Phase.FAILED))
+def phase_event(status: PodGroupStatus) -> Event:
+    """Deleting a Job or rolling out a Deployment ends a gang, and is no cause for alarm."""
+    cause = status.attempt.cause if status.attempt else None
+    if status.phase == Phase.FAILED and cause and cause.reason == "MembersDeleted":
+        return Event("MembersDeleted", status.message)
+    return Event(str(status.phase), status.message, warning=status.phase in (Phase.TIMED_OUT, Phase.FAILED))
 
 
 def is_degraded(status: PodGroupStatus) -> bool:

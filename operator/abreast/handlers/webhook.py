@@ -1,4 +1,4 @@
-"""The webhook that gates the pods that ask for Abreast."""
+"""The webhook that gates the pods that ask for Abreast, and warns of mistakes in workloads."""
 
 import copy
 import ssl
@@ -12,8 +12,10 @@ import kopf
 from abreast.api.config import Webhook
 from abreast.api.objects import Raw
 from abreast.gang.admission import PodRefusedError
+from abreast.gang.spelling import key_mistakes
 from abreast.gang.words import one_line
 from abreast.handlers.runner import run_kopf
+from abreast.kube import resources as kinds
 
 # kopf picks the handler by the URL's path, and admits a pod unchanged if none has that name.
 _PATHS = {"gate": False, "queue": True}  # whether the pod's namespace sends every pod to a queue
@@ -66,6 +68,12 @@ async def serve_webhook(
 
     for path, queued in _PATHS.items():
         kopf.on.mutate("v1", "pods", id=path, param=queued, registry=registry)(review_pod)
+
+    async def review_workload(body: kopf.Body, warnings: list[str], **_: Any) -> None:
+        warnings.extend(map(one_line, key_mistakes(body["kind"], dict(body))))
+
+    for kind in (kinds.JOBS, kinds.CRON_JOBS, kinds.DEPLOYMENTS, kinds.STATEFUL_SETS):
+        kopf.on.mutate(kind.api_version, kind.plural, id="warn", registry=registry)(review_workload)
 
     async def server(review: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
         listener = kopf.WebhookServer(

@@ -16,6 +16,7 @@ from abreast.api.podgroup import PodGroupSpec
 from abreast.api.queue import QueueSpec
 from abreast.gang.admission import PodRefusedError, admit
 from abreast.gang.declaration import implicit_group, queue_of
+from abreast.gang.spelling import key_mistakes
 from abreast.gang.story import Outlook, tell
 from abreast.inquiry.manifests import Manifest
 from abreast.inquiry.new_pods import WORKLOADS, create_claim, create_pod, create_workload
@@ -23,6 +24,7 @@ from abreast.inquiry.pod_defaults import apply_defaults
 from abreast.inquiry.subject import summary
 from abreast.inquiry.what_if import WhatIf
 from abreast.kube.errors import SetupError
+from abreast.kube.schema import check_fields
 
 _FIELDS: dict[str, type[Model]] = {"PodGroup": PodGroupSpec, "Queue": QueueSpec}
 _CLUSTER_WIDE = {("scheduling.k8s.io/v1", "PriorityClass"), ("storage.k8s.io/v1", "StorageClass"), ("v1", "Namespace")}
@@ -82,8 +84,11 @@ class _Submission:
         elif which in _CLUSTER_WIDE or (which[0] == names.API_VERSION and kind in (*_FIELDS, "QoSNodeResource")):
             self._put(kind, body)
         elif which == ("v1", "PersistentVolumeClaim"):
+            check_fields(kind, body)
             create_claim(self._world, body)
         elif which in WORKLOADS:
+            _check_workload(body)
+            self.warnings += key_mistakes(kind, body)
             for pod in create_workload(self._world, body):
                 self._create(pod)
         else:
@@ -129,6 +134,14 @@ class _Submission:
                 f"the gang {key} has been submitted already; ask `abreast why {key.name} -n {key.namespace}`"
             )
         self.gangs[key] = None
+
+
+def _check_workload(body: Raw) -> None:
+    if body["kind"] != "JobSet":
+        return check_fields(body["kind"], body)
+    for entry in body["spec"].get("replicatedJobs", ()):
+        check_fields("JobTemplateSpec", entry["template"])
+    return None
 
 
 def _check_strictly(model: type[Model], spec: Raw) -> None:

@@ -7,6 +7,7 @@ from abreast.api.pod import Member, Placeholder
 from abreast.cluster.cache import Cache
 from abreast.gang.reservation import Room, rooms
 from abreast.placement.plugins.accelerators import is_accelerator
+from abreast.placement.plugins.node_rules import OUT_OF_SERVICE
 
 _RACK_WORDS = ("rack", "leaf", "block", "zone")
 
@@ -47,7 +48,7 @@ def node_map(cache: Cache, label: str | None, resource: str | None, namespace: s
             "held": dict(kept),
             "others": used - ours.total() - kept.total(),
         }
-        racks.setdefault(node.labels.get(label or "", ""), []).append(
-            {"name": node.name, **figures, "free": max(total - used, 0)}
-        )
+        idle, is_out = max(total - used, 0), any(taint.key in OUT_OF_SERVICE for taint in node.taints)
+        figures |= {"free": 0 if is_out else idle, "unavailable": idle if is_out else 0}
+        racks.setdefault(node.labels.get(label or "", ""), []).append({"name": node.name, **figures})
     return {"label": label, "resource": resource, "racks": dict(sorted(racks.items()))}

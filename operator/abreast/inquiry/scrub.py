@@ -58,7 +58,8 @@ _JOB_SPEC = _keep(
     "parallelism completions suspend backoffLimit backoffLimitPerIndex podFailurePolicy", template=_TEMPLATE
 )
 _REPLICATED = _keep(
-    spec=_keep("replicas podManagementPolicy", template=_TEMPLATE), status=_keep("currentRevision updateRevision")
+    spec=_keep("replicas podManagementPolicy", template=_TEMPLATE),
+    status=_keep("currentRevision updateRevision readyReplicas"),
 )
 _STORAGE_TERMS = "storageClassName volumeMode volumeAttributesClassName accessModes"
 _BY_KIND: dict[str, dict[str, Sieve | None]] = {

@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 
-from abreast.api.objects import Key, Raw
-from abreast.api.pod import Member
+from abreast.api.objects import Key, Raw, timestamp
+from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Phase
 from abreast.api.quantity import format_amount
 from abreast.control.state import GangState
@@ -13,6 +13,7 @@ from abreast.inquiry.funnel import funnels
 from abreast.inquiry.subject import Subject, summary
 from abreast.inquiry.suggestions import Suggestions
 from abreast.inquiry.what_if import WhatIf
+from abreast.placement.demand import Placement
 from abreast.placement.planner import Plan
 from abreast.placement.profile import DEFAULT
 from abreast.placement.session import Memory, Session
@@ -65,8 +66,23 @@ def _members(state: GangState) -> list[Raw]:
     ]
 
 
+def _in_the_way(world: WhatIf, placement: Placement) -> list[Raw]:
+    """Its victims' pods, and those that terminate on its nodes. `until` is the end of the grace period."""
+    cache, pods = world.cache, list[Pod]()
+    for victim in placement.preemption.victims if placement.preemption else ():
+        single = cache.pods.by_uid.get(victim.uid)
+        pods += [single] if single else cache.gangs.pods_of(Key(victim.namespace, victim.name))
+    pods += [pod for node in set(placement.assigned.values()) for pod in cache.pods_on(node) if pod.terminating]
+    return [
+        {"pod": str(key), "node": pod.node, "until": pod.gone_by and timestamp(pod.gone_by)}
+        for key, pod in sorted({pod.key: pod for pod in pods if pod.node and not pod.finished}.items())
+    ]
+
+
 def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
     placement, demand = plan.placements[key], world.state(key).demand(world.cache)
+    if placement.preemption:
+        return {"fitsNow": False, "waitsFor": _in_the_way(world, placement)}
     if placement.assigned:
         return {"fitsNow": True}
     turns = list(plan.placements)

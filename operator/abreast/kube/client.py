@@ -180,7 +180,7 @@ class Client:
     async def _send(
         self, method: str, path: str, body: object, content_type: str, timeout: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
-        headers = await self.credentials.headers() | {"Content-Type": content_type, "Accept": _JSON}
+        headers = [*await self.credentials.headers(), ("Content-Type", content_type), ("Accept", _JSON)]
         if method != "GET":
             if not self._may_write():
                 raise NotLeaderError

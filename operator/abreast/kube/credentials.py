@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 import yaml
@@ -18,6 +18,7 @@ from kubernetes.aio.client.rest import RESTClientObject
 from kubernetes.aio.config.kube_config import KubeConfigLoader
 
 from abreast.api import names
+from abreast.api.objects import Raw
 from abreast.gang.words import one_line
 from abreast.kube.errors import SetupError
 from abreast.kube.proxy import proxy_for
@@ -36,12 +37,13 @@ class Credentials:
     namespace: str  # the operator's own
     _reload: Callable[[], Awaitable[object]] | None = None
     _fresh_until: float = 0
+    impersonation: Sequence[tuple[str, str]] = ()  # headers
 
     @property
     def server(self) -> str:
         return str(self.configuration.host)
 
-    async def headers(self) -> dict[str, str]:
+    async def headers(self) -> list[tuple[str, str]]:
         """Tokens from files and exec plugins expire, and the client does not renew them by itself."""
         if self._reload and time.monotonic() > self._fresh_until:
             self._fresh_until = time.monotonic() + _REFRESH_SECONDS
@@ -50,7 +52,8 @@ class Credentials:
             except Exception as error:  # the token that we have may still be good
                 logger.warning("Can't renew the credentials: %s", type(error).__name__)
         token = await self.configuration.get_api_key_with_prefix("BearerToken")
-        return {"User-Agent": names.FIELD_MANAGER} | ({"Authorization": token.strip()} if token else {})
+        authorization = [("Authorization", token.strip())] if token else []
+        return [("User-Agent", names.FIELD_MANAGER), *authorization, *self.impersonation]
 
     def expire(self) -> None:
         self._fresh_until = 0
@@ -91,6 +94,7 @@ async def _from_files(paths: Sequence[Path], context: str | None) -> Credentials
     configuration, path = Configuration(), os.pathsep.join(map(str, paths))
     try:
         loader = _loader(paths, context)
+        headers = impersonating(loader._user.value if loader._user else {})
         await loader.load_and_set(configuration)
         if urlsplit(getattr(loader, "host", "")).scheme not in ("http", "https"):
             raise ValueError("its cluster has no server that begins with https://")
@@ -107,8 +111,16 @@ async def _from_files(paths: Sequence[Path], context: str | None) -> Credentials
     namespace = loader.current_context["context"].get("namespace") or "default"
     fresh_until = time.monotonic() + _REFRESH_SECONDS
     return Credentials(
-        configuration, namespace, lambda: _loader(paths, context).load_and_set(configuration), fresh_until
+        configuration, namespace, lambda: _loader(paths, context).load_and_set(configuration), fresh_until, headers
     )
+
+
+def impersonating(user: Raw) -> list[tuple[str, str]]:
+    """The headers for a kubeconfig's `user`. The client's loader passes over these fields in silence."""
+    headers = [(f"Impersonate-{name}", user[key]) for name, key in (("User", "as"), ("Uid", "as-uid")) if user.get(key)]
+    headers += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
+    extras = (user.get("as-user-extra") or {}).items()
+    return headers + [(f"Impersonate-Extra-{quote(key, safe='')}", each) for key, values in extras for each in values]
 
 
 def _loader(paths: Sequence[Path], context: str | None) -> KubeConfigLoader:

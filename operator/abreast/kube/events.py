@@ -17,6 +17,8 @@ from abreast.kube.resources import EVENTS, Resource
 logger = logging.getLogger(__name__)
 
 _BACKLOG = 50_000
+# An event's time has whole seconds, and kubectl lists those of one second by name.
+_ORDER = {"Pending": 0, "Waiting": 1, "Preempting": 2, "Running": 3, "TimedOut": 9, "Succeeded": 9, "Failed": 9}
 
 
 class Recorder:
@@ -50,7 +52,9 @@ class Recorder:
 
     async def _write(self, resource: Resource, target: Record, event: Event, once: bool) -> None:
         digest = hashlib.sha256(f"{target.uid}/{event.reason}".encode()).hexdigest()[:16]
-        key = Key(target.namespace or "default", f"{target.name[:200].rstrip('.-')}.{digest}")
+        key = Key(
+            target.namespace or "default", f"{target.name[:200].rstrip('.-')}.{_ORDER.get(event.reason, 5)}{digest}"
+        )
         now, message = timestamp(datetime.now(UTC)), one_line(event.message)
         about = {"apiVersion": resource.api_version, "kind": resource.kind, "uid": target.uid}
         body = {

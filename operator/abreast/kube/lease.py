@@ -6,6 +6,7 @@ import logging
 import socket
 import time
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from abreast.api.objects import Key, Raw, Record, identity
@@ -50,12 +51,12 @@ class Lease:
         while not await self._try(_TRUSTED):
             await asyncio.sleep(_POLL_EVERY)
 
-    async def keep(self) -> None:
-        """Returns once the Lease is lost."""
+    async def keep(self, may_renew: Callable[[], bool] = lambda: True) -> None:
+        """Returns once the Lease is lost, or may not be renewed."""
         pause: float = RENEW_EVERY
         while True:
             await asyncio.sleep(pause)
-            if not self.is_held():
+            if not (self.is_held() and may_renew()):
                 return
             pause = RENEW_EVERY if await self._try(min(self._deadline - _clock(), 4)) else _POLL_EVERY
 

@@ -92,3 +92,9 @@ POD_GROUPS = Resource(names.API_VERSION, "podgroups", "PodGroup")
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses", "PriorityClass")
 QUEUES = Resource(names.API_VERSION, "queues", "Queue")
 OFFERS = Resource(names.API_VERSION, "qosnoderesources", "QoSNodeResource")
+
+
+def resource_named(kind: str) -> Resource:
+    """For the kinds whose labels and annotations are checked."""
+    checked = (PODS, NODES, NAMESPACES, JOBS, REPLICA_SETS, STATEFUL_SETS, POD_GROUPS, QUEUES, OFFERS)
+    return next(each for each in checked if each.kind == kind)

@@ -1,5 +1,7 @@
 """The nodes that a member without a pin must keep to. kube-scheduler knows nothing of queues and topologies."""
 
+from collections.abc import Sequence
+
 from abreast.api import names
 from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroupSpec
@@ -10,8 +12,23 @@ from abreast.placement.queues.tree import QueueTree
 
 def bounds_of(pod: Member, node: str, spec: PodGroupSpec, tree: QueueTree, nodes: NodeTable) -> Selector:
     """`node` is the one that the plan has given it."""
-    if pod.shape.counts_domains:  # any narrower affinity would hide domains, as a pin does
-        return ()
+    # A narrower affinity would hide domains, as a pin does. Such a member is checked once it is bound.
+    return () if pod.shape.counts_domains else _around(node, spec, tree, nodes)
+
+
+def broken_bound(members: Sequence[Member], spec: PodGroupSpec, tree: QueueTree, nodes: NodeTable) -> str | None:
+    for pod in members:
+        if pod.pin in nodes.rows and pod.node in nodes.rows and pod.node != pod.pin:
+            labels = nodes.nodes[nodes.rows[pod.node]].labels
+            for bound in _around(pod.pin, spec, tree, nodes):
+                if not bound.accepts(labels.get(bound.key)):
+                    return (
+                        f"kube-scheduler put {pod.name} on {pod.node}, whose label {bound.key} does not suit its gang"
+                    )
+    return None
+
+
+def _around(node: str, spec: PodGroupSpec, tree: QueueTree, nodes: NodeTable) -> Selector:
     labels, topology = nodes.nodes[nodes.rows[node]].labels, spec.topology
     keys = [topology.required, topology.segment.key if topology.segment else None] if topology else []
     bounds = [each for _, queue in tree.lineage(spec.queue) for each in equalities(queue.node_selector)]

@@ -73,9 +73,10 @@ class Capability(Policy):
         shares = context.shares
         for queue in shares.tree.paths[gang.spec.queue]:
             for name, most in shares.tree.capability[queue].items():
-                used = shares.allocated[queue][name]
-                limit = f"{queue} uses {format_amount(name, used)} of its capability of {format_amount(name, most)}"
-                yield Headroom(name, most - used, "OverCapability", limit, most, queue)
+                used, slack = shares.allocated[queue][name], shares.rounding(queue, name, gang.appetite)
+                shown = format_amount(name, max(used - shares.counted_twice[queue, name], 0))
+                limit = f"{queue} uses {shown} of its capability of {format_amount(name, most)}"
+                yield Headroom(name, most + slack - used, "OverCapability", limit, most + slack, queue)
 
 
 class Guarantee(Policy):
@@ -98,7 +99,12 @@ class Preemptible(Policy):
         for name in () if gang.spec.preemptible else shares.contested(gang.appetite):
             used, most = shares.unpreemptible[queue][name], int(shares.entitled[queue].get(name, 0))
             limit = f"{queue} has gangs that are not preemptible on {format_amount(name, used)} of its deserved"
-            yield Headroom(name, most - used, "OverDeserved", f"{limit} {format_amount(name, most)}")
+            yield Headroom(
+                name,
+                most - used + shares.rounding(queue, name, gang.appetite),
+                "OverDeserved",
+                f"{limit} {format_amount(name, most)}",
+            )
 
     def protects(self, pods: Sequence[Pod], holder: Holder | None, context: Context) -> bool:
         return holder is not None and not holder.spec.preemptible

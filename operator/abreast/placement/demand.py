@@ -10,10 +10,11 @@ from typing import NamedTuple
 from abreast.api.objects import Key
 from abreast.api.pod import Member
 from abreast.api.podgroup import Cause, PodGroupSpec, Preemption
-from abreast.api.quantity import parse_amounts, sum_requests
+from abreast.api.quantity import Amounts, parse_amounts, sum_requests
 from abreast.api.shape import Shape
 from abreast.gang.minimum import Minimum
-from abreast.gang.reservation import Room
+from abreast.gang.reservation import Room, total_of
+from abreast.placement.ties import segments_of
 
 
 @dataclass(frozen=True)
@@ -97,14 +98,29 @@ class Demand:
         """The same with its surplus members."""
         return sum_requests(pod.requests for pod in (*self.members, *self.stand_ins)) | self.total
 
+    @property
+    def unmet(self) -> Counter[str]:
+        """The part of that which is not promised to it yet."""
+        return self.appetite - total_of(self.own) if self.firm else self.appetite
+
+    @cached_property
+    def alike(self) -> tuple[Amounts, int] | None:
+        """If all members request the same: that, and their highest priority."""
+        first = self.members[0].requests
+        same = all(pod.requests is first for pod in self.members)
+        return (first, max(pod.priority for pod in self.members)) if same else None
+
     @cached_property
     def signature(self) -> str | None:
         """Equal for gangs that would get the same answer, labels aside. `None` if it has ties of its own."""
         if self.firm or self.stand_ins or self.avoid or self.placed or self.is_social:
             return None
         shapes = {id(pod.shape): pod.shape for pod in self.members}
-        counts = Counter((id(pod.shape), pod.role, pod.priority) for pod in self.members)
-        spec = self.spec
+        spec, needed = self.spec, {pod.uid for pod in self.needed()}
+        segments = segments_of(spec.topology, self.members)
+        counts = Counter(
+            (id(pod.shape), pod.role, pod.priority, pod.uid in needed, segments.get(pod.uid)) for pod in self.members
+        )
         rules = (spec.queue, spec.topology, spec.profile, spec.min_resources, spec.preemptible, spec.revocable)
         members = [(shapes[shape], *rest, count) for (shape, *rest), count in counts.items()]
         return repr((members, self.minimum, self.priority, self.preempts, rules))
@@ -130,6 +146,7 @@ class Placement:
     leftovers: tuple[Room, ...] = ()  # what it holds in place of its `unheld` members while others start there
     volumes: tuple[VolumeChoice, ...] = ()  # what its direct members need before any of them is bound
     wanted: tuple[tuple[Shape, int], ...] = ()  # the members for which an autoscaler should bring nodes
+    barred: bool = False  # it could not start whatever were free, so it has no claim on its queue's share
 
     def to_release(self, members: Iterable[Member]) -> Iterator[tuple[Member, str]]:
         """Those of the wave that go through kube-scheduler, each with its node."""

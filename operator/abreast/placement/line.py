@@ -7,6 +7,7 @@ from itertools import groupby
 
 from abreast.placement.actions.allocate import outlasting
 from abreast.placement.demand import Demand
+from abreast.placement.plugin import PluginError
 from abreast.placement.queues.tree import ROOT
 from abreast.placement.session import Session
 
@@ -58,8 +59,20 @@ def order_of(session: Session, gang: Demand) -> tuple[object, ...]:
 def _order(session: Session, gang: Demand) -> tuple[object, ...]:
     spec = session.tree.specs.get(gang.spec.queue)
     if spec and spec.ordering == "StrictFIFO":
-        return [-gang.priority, not gang.replacing, gang.since.timestamp()], gang.key
-    return [policy.gang_key(gang, session.context) for policy in session.rules.policies.gang_order], gang.key
+        return False, [-gang.priority, not gang.replacing, gang.since.timestamp()], gang.key
+    try:
+        return False, [each.gang_key(gang, session.context) for each in session.rules.policies.gang_order], gang.key
+    except PluginError as error:  # it goes last, and is refused when its turn comes
+        session.unsortable[gang.key] = error
+        return True, [], gang.key
+
+
+def _queue_order(session: Session, queue: str) -> tuple[bool, list[float]]:
+    try:
+        return False, [each.queue_key(queue, session.context) for each in session.rules.policies.queue_order]
+    except PluginError as error:
+        session.errors.append(error)
+        return True, []
 
 
 def _shortest_first(session: Session, queue: str, line: deque[Demand]) -> deque[Demand]:
@@ -83,10 +96,10 @@ def _next_queue(session: Session, lines: dict[str, deque[Demand]]) -> str:
     for queue, line in lines.items():
         for name in session.tree.paths[queue]:
             oldest[name] = min(line[0].since.timestamp(), oldest.get(name, float("inf")))
-    policies, name = session.rules.policies.queue_order, ROOT
+    name = ROOT
     while name not in lines:
         children = [child for child in session.tree.children[name] if child in oldest]
-        name = min(children, key=lambda child: ([p.queue_key(child, session.context) for p in policies], oldest[child]))
+        name = min(children, key=lambda child: (_queue_order(session, child), oldest[child]))
     return name
 
 

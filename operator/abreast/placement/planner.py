@@ -1,6 +1,6 @@
 """The plan: each gang in turn gets its whole minimum, or nothing."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.actions import allocate, drain, evict
 from abreast.placement.actions.ask import Asking
-from abreast.placement.actions.revoke import next_to_revoke
+from abreast.placement.actions.revoke import to_revoke
 from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.line import in_turn, is_under_way, order_of
@@ -40,6 +40,7 @@ class Plan:
     shares: Shares
     drained_until: float  # a timestamp: a gang that ends later can backfill nothing
     look_again_at: datetime | None  # when time alone may change the plan
+    errors: Sequence[Exception] = ()  # of plugins, policies and the planner itself, for the log
 
 
 class Planner:
@@ -51,34 +52,57 @@ class Planner:
     def plan(self, situation: Situation) -> Plan:
         """Planning a gang again with its last plan as `kept` verifies that plan: the answer is the same unless
         a member has been displaced."""
+        start = situation.snapshot.checkpoint()
+        plan, barred = self._try(situation)
+        if barred is None:
+            return plan
+        situation.snapshot.undo(start)
+        return self._try(replace(situation, barred=barred))[0]
+
+    def _try(self, situation: Situation) -> tuple[Plan, set[Key] | None]:
+        """Also the gangs that are barred, if the shares were divided before that was known."""
         session = Session(situation, self.rules, self._memory)
-        turns = _Turns(session)
+        turns, misjudged = _Turns(session), False
         placements, in_line, parkable = {}, {}, []
         for gang in in_turn(session):
             # A known refusal costs nothing, so a long line of like gangs needs only a few plans.
             must_wait = turns.spent > situation.effort and gang.holds_nothing
             turn = turns.known(gang) or (None if must_wait else turns.take(gang))
-            if not (gang.started or (turn and turn.placement.assigned)):
+            if turn and turn.placement.barred != (gang.key in session.barred):
+                session.barred ^= {gang.key}
+                misjudged |= session.shares.has_divided
+            if not gang.started and (
+                _is_in_line(turn.placement, situation) if turn else gang.key not in session.barred
+            ):
                 in_line[gang.key] = order_of(session, gang)
             if turn:
                 placements[gang.key] = turn.placement
                 if turn.hope and gang.holds_nothing:
-                    parkable.append(Spot(gang, turn.hope, in_line.get(gang.key)))
+                    parkable.append(Spot(gang, turn.hope, in_line.get(gang.key), turn.placement.barred))
         for each in session.drains:
             session.snapshot.charge(each.rooms, -1)
         drain.make_way(session, placements)
         shedding = shed(session)
-        return Plan(
+        revoked, pods = to_revoke(session)
+        plan = Plan(
             placements,
             in_line,
             parkable,
             turns.keeping_back(),
-            next_to_revoke(session) | shedding.gangs,
-            shedding.pods,
+            revoked | shedding.gangs,
+            pods + shedding.pods,
             session.shares,
             max((each.needed_at for each in session.drains), default=0),
             min(session.deadlines, default=None),
+            session.errors,
         )
+        return plan, session.barred if misjudged else None
+
+
+def _is_in_line(placement: Placement, situation: Situation) -> bool:
+    """A gang that lacks only nodes keeps its place where an autoscaler may bring them."""
+    lacks_nodes = placement.no_fit and placement.no_fit.reason == "NeverFits" and situation.most_requests
+    return not placement.assigned and (bool(lacks_nodes) or not placement.barred)
 
 
 class _Turn(NamedTuple):
@@ -91,7 +115,7 @@ class _Turns:
         self._session, self._asking = session, Asking(session)
         self._stalled: dict[str, _Turn] = {}  # by StrictFIFO queue: the answer for all behind its head
         self._refusals: dict[Hashable, _Turn] = {}  # room only shrinks, so a like gang gets the same
-        self._unlike = session.reads_labels or any(session.snapshot.residents.values("repels"))
+        self._unlike = session.tells_gangs_apart
         self.spent = 0.0  # on gangs that will have no need of another turn, so that the next plan gets further
 
     def keeping_back(self) -> set[Hashable]:
@@ -104,14 +128,13 @@ class _Turns:
         }
 
     def known(self, gang: Demand) -> _Turn | None:
-        if gang.spec.queue in self._stalled and not gang.firm:
-            return self._stalled[gang.spec.queue]
         return self._refusals.get(self._likeness(gang)) if self._refusals else None
 
     def _likeness(self, gang: Demand) -> Hashable:
-        if not gang.signature or self._unlike:
+        if not gang.signature or self._unlike or gang.key in self._session.unsortable:
             return None
-        return gang.signature, gang.key.namespace, len(allocate.outlasting(self._session, gang))
+        stalled = gang.spec.queue in self._stalled
+        return gang.signature, gang.key.namespace, len(allocate.outlasting(self._session, gang)), stalled
 
     def take(self, gang: Demand) -> _Turn:
         session, queue = self._session, gang.spec.queue
@@ -122,11 +145,14 @@ class _Turns:
         if placement.assigned:
             session.promise(gang, placement.assigned)
             self._unlike |= any(pod.footprint.repels for pod in gang.members)
+            if placement.preemption:
+                evict.count_once(session, gang, placement)
         elif drained:
             session.drains.append(drained)
             session.snapshot.charge(drained.rooms)
         elif not (is_head or placement.wanted or any(gang.key in each.values() for each in session.earmarked.values())):
-            turn = _Turn(placement, self._hope(gang, placement))
+            stall = self._stalled.get(queue)
+            turn = stall if stall and placement is stall.placement else _Turn(placement, self._hope(gang, placement))
             if like := self._likeness(gang):
                 self._refusals[like] = turn
         if is_head:
@@ -143,13 +169,14 @@ class _Turns:
         reason = placement.no_fit.reason if placement.no_fit else ""
         plain = gang.signature is not None and not self._session.reads_labels
         lacks_nodes = plain and reason == "NoRoom" and not gang.spec.min_resources
-        short = bool(self._session.shortage(gang))
+        short = lacks_nodes and bool(self._session.shortage(gang))
         return Hope(
             (gang.signature or gang.key, reason, short),
             gang.spec.queue,
             gang.priority,
             # One that could ask for nodes must hear of its queue's room, and of the gangs that ask before it.
             never=reason == "NeverFits" and not self._session.situation.most_requests,
+            quota=reason == "OverQuota",
             social=gang.is_social or self._session.reads_labels,
             nodes=self._session.eligible(gang) if lacks_nodes and not short else None,
         )
@@ -157,22 +184,36 @@ class _Turns:
     def _decide(self, gang: Demand) -> tuple[Placement, Drain | None, bool]:
         """Also what it drains, and whether it waits for room that could come."""
         session = self._session
-        if policies := session.rules.policies.member_order:
-            gang = replace(gang, members=sorted(gang.members, key=lambda pod: [p.member_key(pod) for p in policies]))
         try:
+            if gang.key in session.unsortable and not gang.firm:
+                raise session.unsortable[gang.key]
+            if policies := session.rules.policies.member_order:
+                members = sorted(gang.members, key=lambda pod: [each.member_key(pod) for each in policies])
+                gang = replace(gang, members=members)
             with session.turn_of(gang):
-                for name in session.settings.actions:
-                    if placement := _ACTIONS[name](session, gang):
-                        return placement, None, False
-                no_fit = allocate.refusal(session, gang)
-                could_fit = no_fit.reason != "NeverFits" and not gang.started
-                may_drain = could_fit and session.settings.drain and not is_under_way(gang)
-                if wanted := self._asking.wanted(gang):
-                    no_fit = Cause(reason=no_fit.reason, message=f"{no_fit.message}; an autoscaler is asked for nodes")
-                    may_drain = may_drain and self._asking.is_overdue(gang)
-                drained = drain.drain(session, gang) if may_drain else None
+                return self._act(gang)
         except Exception as error:  # one odd gang must not stop the others
+            session.errors.append(error)
             reason = "PluginFailed" if isinstance(error, PluginError) else "PlannerFailed"
             message = str(error) if isinstance(error, PluginError) else f"the planner failed: {error!r}"
-            return Placement(no_fit=Cause(reason=reason, message=message)), None, False
-        return Placement(no_fit=no_fit, draining=drained.nodes if drained else {}, wanted=wanted), drained, could_fit
+            return Placement(no_fit=Cause(reason=reason, message=message), barred=True), None, False
+
+    def _act(self, gang: Demand) -> tuple[Placement, Drain | None, bool]:
+        session = self._session
+        session.blocking_budget = None
+        if gang.spec.queue in self._stalled and not gang.firm:
+            behind = self._stalled[gang.spec.queue].placement
+            return allocate.bar(session, gang) or allocate.never(session, gang) or behind, None, False
+        for name in session.settings.actions:
+            if placement := _ACTIONS[name](session, gang):
+                return placement, None, False
+        no_fit = allocate.refusal(session, gang)
+        never = no_fit.reason == "NeverFits"
+        could_fit = not never and not gang.started
+        may_drain = could_fit and session.settings.drain and not is_under_way(gang)
+        if wanted := self._asking.wanted(gang):
+            no_fit = Cause(reason=no_fit.reason, message=f"{no_fit.message}; an autoscaler is asked for nodes")
+            may_drain = may_drain and self._asking.is_overdue(gang)
+        drained = drain.drain(session, gang) if may_drain else None
+        placement = Placement(no_fit=no_fit, draining=drained.nodes if drained else {}, wanted=wanted, barred=never)
+        return placement, drained, could_fit

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -13,8 +13,10 @@ import numpy as np
 
 from abreast.api import names
 from abreast.api.config import Scheduling
-from abreast.api.objects import Key
-from abreast.api.policy import Budget
+from abreast.api.objects import Key, later
+from abreast.api.pod import Pod
+from abreast.api.policy import Budget, Quota
+from abreast.api.quantity import sum_requests
 from abreast.api.selectors import Requirement, equalities
 from abreast.gang.reservation import Room, total_of
 from abreast.placement.demand import Demand
@@ -61,6 +63,8 @@ class Situation:
     effort: float = math.inf  # in search steps. Past it, gangs that hold nothing are left for the next plan
     most_requests: int = 0  # how many gangs may ask an autoscaler for nodes
     drain_after: timedelta = timedelta()  # how long such a gang waits for them before it drains
+    barred: Collection[Key] = ()  # gangs in `line` that could not start at their last turn, whatever was free
+    quotas: Collection[Quota] = ()
 
 
 @dataclass
@@ -95,6 +99,14 @@ class Session:
         self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)  # by queue: resource to gang
         self.doomed: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.orders: dict[Key, tuple[object, ...]] = {}
+        self.unsortable: dict[Key, Exception] = {}  # the gangs for which a policy of order has failed
+        self.errors: list[Exception] = []  # for the log
+        self.barred = set(situation.barred)
+        self.awaited: Counter[tuple[str, str]] = Counter()  # by queue and resource: reserved where victims still are
+        self.kept: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by namespace: for pods that don't exist
+        for holder in self.tenancy.keeping.values():
+            self.kept[holder.key.namespace].update(holder.kept)
+        self.blocking_budget: str | None = None  # the one that kept the present gang from evicting
         self.spent = 0.0  # of the situation's effort
         self.outcome = Outcome.NO_FIT  # of the present gang's try for idle room
         self.deadlines = [windows.next_look(zone, self.now) for zone in self.settings.revocable_zones]
@@ -133,6 +145,8 @@ class Session:
         rooms = gang.rooms(assigned) - gang.own if gang.firm else gang.rooms(assigned)
         self.snapshot.charge(rooms)
         self.promised.append(rooms)
+        if gang.stand_ins and not gang.firm:
+            self.kept[gang.key.namespace].update(sum_requests(pod.requests for pod in gang.stand_ins))
         self.shares.add(gang.spec.queue, total_of(rooms), preemptible=gang.spec.preemptible)
         standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}
         self.snapshot.move(
@@ -161,8 +175,8 @@ class Session:
             allowance[each.resource] = min(amount, allowance.get(each.resource, amount))
         snapshot = snapshot or self.snapshot
         bounds = Bounds(self._limits(gang, any_window=snapshot.hypothetical), allowance, cost)
-        self._spend(1 + len(gang.members) / 50)
-        return Placer(snapshot, self.rules.profiles[gang.spec.profile or DEFAULT], gang, bounds, self._spend)
+        self.spend(1 + len(gang.members) / 50)
+        return Placer(snapshot, self.rules.profiles[gang.spec.profile or DEFAULT], gang, bounds, self.spend)
 
     def minimum_fits(
         self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None
@@ -178,11 +192,10 @@ class Session:
 
     def lacks_resources(self, gang: Demand) -> bool:
         """A quick "no" for the commonest gang, whose members all ask for the same."""
-        first = gang.members[0]
-        if any(pod.requests is not first.requests for pod in gang.members):
+        if gang.alike is None:
             return False
-        priority = max(pod.priority for pod in gang.members)
-        fitting = np.min([self.snapshot.free(name, priority) // amount for name, amount in first.requests], axis=0)
+        requests, priority = gang.alike
+        fitting = np.min([self.snapshot.free(name, priority) // amount for name, amount in requests], axis=0)
         # A gang that drains is in every plan, and its nodes are known by now.
         if gang.drains and gang.signature and not self.reads_labels:
             fitting = fitting[self.eligible(gang)]
@@ -206,7 +219,7 @@ class Session:
 
         return not gang.placed and self._recall("never", gang, work_out)
 
-    def _spend(self, steps: float) -> None:
+    def spend(self, steps: float) -> None:
         self.spent += steps
 
     def _recall(self, question: str, gang: Demand, work_out: Callable[[], T]) -> T:
@@ -216,6 +229,29 @@ class Session:
             self.remembered[question, gang.signature] = work_out()
         answer: T = self.remembered[question, gang.signature]
         return answer
+
+    @cached_property
+    def budgets(self) -> dict[str, list[Budget]]:
+        """By namespace."""
+        found: dict[str, list[Budget]] = {}
+        for budget in sorted(self.situation.budgets, key=lambda each: each.name):
+            found.setdefault(budget.namespace, []).append(budget)
+        return found
+
+    @cached_property
+    def stuck(self) -> dict[str, Pod]:
+        """By UID: the pods that should have finished terminating by now. No plan counts on their going."""
+        pods = (each.pod for each in self.snapshot.residents.tagged("terminating"))
+        return {pod.uid: pod for pod in pods if (due := self.overdue_at(pod)) and due <= self.now}
+
+    def overdue_at(self, pod: Pod) -> datetime | None:
+        return pod.gone_by and later(pod.gone_by, self.settings.termination_slack_seconds)
+
+    @cached_property
+    def tells_gangs_apart(self) -> bool:
+        """Whether gangs of one signature may still get different answers."""
+        repelling = any(self.snapshot.residents.values("repels"))
+        return self.reads_labels or repelling or not self.rules.policies.are_built_in
 
     @cached_property
     def reads_labels(self) -> bool:
@@ -251,6 +287,6 @@ class Session:
         for queue, total in self.situation.parked.items():
             wanted[queue].update(total)
         for gang in self.situation.line:
-            own = total_of(gang.own) if gang.firm else Counter()
-            wanted[gang.spec.queue].update(gang.appetite - own)
+            if gang.key not in self.barred:
+                wanted[gang.spec.queue].update(gang.unmet)
         return wanted

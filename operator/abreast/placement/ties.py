@@ -1,7 +1,8 @@
 """The hard part of a gang's topology: which members must share a domain, and which domain they have."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
 
 from abreast.api.pod import Member
 from abreast.api.podgroup import Topology
@@ -12,6 +13,17 @@ from abreast.placement.plugin import Limit
 _WHOLE_GANG = "gang"
 
 
+def segments_of(topology: Topology | None, members: Iterable[Member]) -> dict[str, Hashable]:
+    """By UID."""
+    segments: dict[str, Hashable] = {}
+    if topology and topology.segment:
+        seen: Counter[str] = Counter()
+        for pod in sorted(members, key=rank_order):
+            segments[pod.uid] = pod.role, (seen[pod.role] if pod.rank is None else pod.rank) // topology.segment.size
+            seen[pod.role] += 1
+    return segments
+
+
 class Ties:
     """The first member of a tie to get a node anchors it."""
 
@@ -19,15 +31,7 @@ class Ties:
         self, nodes: NodeTable, topology: Topology | None, placed: Sequence[Member], waiting: Sequence[Member]
     ) -> None:
         self._nodes, self.topology = nodes, topology or Topology()
-        self._segments: dict[str, Hashable] = {}
-        if segment := self.topology.segment:
-            seen: Counter[str] = Counter()
-            for pod in sorted((*placed, *waiting), key=rank_order):
-                self._segments[pod.uid] = (
-                    pod.role,
-                    (seen[pod.role] if pod.rank is None else pod.rank) // segment.size,
-                )
-                seen[pod.role] += 1
+        self._segments = segments_of(topology, chain(placed, waiting))
         self._anchors: dict[Hashable, tuple[int, int]] = {}  # the row, and when it was placed
         self.earlier_rows = [nodes.rows[pod.site] for pod in placed if pod.site in nodes.rows]
         self.note([(pod, nodes.rows[pod.site]) for pod in placed if pod.site in nodes.rows], -1)

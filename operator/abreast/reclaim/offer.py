@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import NamedTuple
 
 from abreast.api import names
 from abreast.api.config import Reclaim
 from abreast.api.node import Node
+from abreast.api.objects import later
 from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.api.qos import Offer, mirrored
@@ -27,7 +28,7 @@ def evaluate(offer: Offer, node: Node, pods: Sequence[Pod], usage: Usage, settin
     if offer.ttl_seconds:
         if offer.reported_at is None:
             return _stale("ReportMissing", "its agent has not reported yet")
-        expiries.append(offer.reported_at + timedelta(seconds=offer.ttl_seconds))
+        expiries.append(later(offer.reported_at, offer.ttl_seconds))
         if now >= expiries[0]:
             last = f"{offer.reported_at:%Y-%m-%d %H:%M:%S %Z}"
             return _stale("ReportStale", f"its agent's last report, at {last}, is older than {offer.ttl_seconds}s")
@@ -36,7 +37,7 @@ def evaluate(offer: Offer, node: Node, pods: Sequence[Pod], usage: Usage, settin
         use = usage.of(node.name, pods)
         if use is None:
             return _stale("MetricsMissing", usage.error or "metrics.k8s.io has no sample of this node")
-        expiries.append(use.at + timedelta(seconds=settings.stale_after_seconds))
+        expiries.append(later(use.at, settings.stale_after_seconds))
         if now >= expiries[-1]:
             cause = f"the last sample, at {use.at:%Y-%m-%d %H:%M:%S %Z}, is stale"
             return _stale("MetricsStale", f"{cause}; {usage.error}" if usage.error else cause)

@@ -29,6 +29,7 @@ from abreast.replay.trace import TraceJob
 
 _JOB = OwnerRef("batch/v1", "Job", "job", "job")
 _GPU = "nvidia.com/gpu"
+_LONGEST = 7000 * 365 * 86_400  # the calendar ends soon after
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -73,10 +74,17 @@ class Replay:
                     self._outcome.ended, changed = now, True
                     on_progress(1)
             while arrivals and arrivals[0][1].submitted <= now:
-                gang = self._demand(*arrivals.popleft())
+                index, job = arrivals.popleft()
+                if not job.gpus:  # it waits for nothing
+                    self._outcome.waits[index] = 0
+                    on_progress(1)
+                    continue
+                gang = self._demand(index, job)
                 self._line.add(gang)
                 # Behind a like gang that waits, it has no chance unless it can backfill.
                 changed |= self._line.is_first(gang) or self._may_backfill(gang, now)
+            if now > _LONGEST:
+                raise SetupError("the trace would take over 7,000 years to run; are its durations in seconds?")
             while changed:
                 changed = self._plan(now)
         return self._outcome

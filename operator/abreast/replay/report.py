@@ -58,7 +58,7 @@ def table(results: Mapping[str, Raw]) -> Table:
             f"{r['mean_wait_hours']:.2f} / {r['worst_wait_hours']:.2f}" if (r := each.get(gpus)) else "-"
             for each in sizes
         )
-        grid.add_row(f"  {gpus} GPU{'s' * (gpus > 1)}", *cells)
+        grid.add_row(f"  {gpus} GPU{'s' * (gpus != 1)}", *cells)
     return grid
 
 

@@ -5,7 +5,6 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +49,8 @@ def _decode(data: bytes) -> str:
         return data.decode("cp1252", errors="replace")
 
 
-def _jobs(text: str) -> Iterator[TraceJob]:
+def _jobs(text: str) -> list[TraceJob]:
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))  # a quote that is never closed takes the whole rest
     for delimiter in ",;\t|":
         rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         header = next((names for row in rows if set(_REQUIRED) <= set(names := _names(row))), None)
@@ -61,22 +61,49 @@ def _jobs(text: str) -> Iterator[TraceJob]:
                 raise ValueError(f"line {rows.line_num}: two columns are named {name}")
         # Where commas don't separate columns they may be decimal marks, and points may then group thousands.
         decimal_point = delimiter == "," or re.search(r"[0-9]\.([0-9]{1,2}|[0-9]{4,})\b|\b(0|[0-9]{4,})\.[0-9]", text)
+        table, line = _Table(header, delimiter, "," if decimal_point else ",."), rows.line_num + 1
         for row in rows:
-            cells = [cell.strip() for cell in row]
-            if any(cells) and _names(row) != header and not _is_remark(cells):
-                if any(cells[len(header) :]):
-                    raise ValueError(f"line {rows.line_num}: it has more values than the header has columns")
-                yield _job(dict(zip(header, cells, strict=False)), rows.line_num, "," if decimal_point else ",.")
-        return
-    raise ValueError(f"no line names the columns {_SPELLED}")
+            table.add([cell.strip() for cell in row], line)
+            line = rows.line_num + 1
+        return table.jobs
+    raise ValueError(f"no line names the columns {_SPELLED}, with times in seconds")
+
+
+class _Table:
+    def __init__(self, header: list[str], delimiter: str, unclear: str) -> None:
+        self._header, self._delimiter, self._unclear = header, delimiter, unclear
+        self.jobs: list[TraceJob] = []
+
+    def add(self, cells: list[str], line: int) -> None:
+        if not any(cells) or _names(cells) == self._header or (cells[0].startswith("#") and not any(cells[1:])):
+            return
+        swallowed = (each.split(self._delimiter) for cell in cells for each in cell.split("\n")[1:])
+        if any(self._as_job(each) for each in swallowed):
+            raise ValueError(f"line {line}: a quote is not closed, so the rows after it would be lost")
+        if self._is_total(cells):
+            return
+        if any(cells[len(self._header) :]):
+            raise ValueError(f"line {line}: it has more values than the header has columns")
+        self.jobs.append(_job(dict(zip(self._header, cells, strict=False)), line, self._unclear))
+
+    def _is_total(self, cells: list[str]) -> bool:
+        """A job may have such a name too, but then its duration is not the sum of those above it."""
+        if cells[0].lower().rstrip(":") not in ("total", "sum"):
+            return False
+        job = self._as_job(cells)
+        return job is None or (len(self.jobs) > 1 and math.isclose(job.duration, sum(j.duration for j in self.jobs)))
+
+    def _as_job(self, cells: list[str]) -> TraceJob | None:
+        try:
+            return _job(dict(zip(self._header, cells, strict=False)), 0, self._unclear)
+        except ValueError:
+            return None
 
 
 def _names(row: list[str]) -> list[str]:
-    return [re.sub(r"[^a-z]", "", cell.lower()) for cell in row]
-
-
-def _is_remark(cells: list[str]) -> bool:
-    return cells[0].lower().rstrip(":") in ("total", "sum") or (cells[0].startswith("#") and not any(cells[1:]))
+    return [
+        re.sub(r"[(\[](s|secs?|seconds)[)\]]|[_ ](s|secs?|seconds)$|[^a-z]", "", cell.strip().lower()) for cell in row
+    ]
 
 
 def _job(cells: dict[str, str], line: int, unclear: str) -> TraceJob:
@@ -92,14 +119,17 @@ def _job(cells: dict[str, str], line: int, unclear: str) -> TraceJob:
             value = math.nan
         if not least <= value <= _MAX_SECONDS or (whole and not value.is_integer()):
             wanted = "a whole number" if whole else "a number of seconds"
-            raise ValueError(f"line {line}: {column} is {text[:40]!r}, not {wanted} from {least:g}")
+            hint = "; is it in milliseconds?" if value > _MAX_SECONDS and not whole else ""
+            raise ValueError(
+                f"line {line}: {column} is {text[:40]!r}, not {wanted} from {least} to {_MAX_SECONDS}{hint}"
+            )
         return value
 
     return TraceJob(
         submitted=number("submission_time", 0),
         duration=number("duration", 0),
-        gpus=int(number("num_gpu", 1, whole=True)),
+        gpus=int(number("num_gpu", 0, whole=True)),
         priority=int(number("priority", -(2**31), whole=True)) if cells.get("priority") else 0,
-        queue=cells.get("queue") or DEFAULT_QUEUE,
+        queue=cells.get("queue", "").lower() or DEFAULT_QUEUE,
         line=line,
     )

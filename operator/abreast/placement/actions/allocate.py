@@ -1,7 +1,10 @@
 """The actions that use only idle room."""
 
+from collections.abc import Mapping
+
 from abreast.api.podgroup import Cause
-from abreast.api.quantity import format_amount
+from abreast.api.quantity import format_amount, sum_requests
+from abreast.placement.actions import evict
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.gang_plan import place_gang, why_not
 from abreast.placement.policy import Headroom
@@ -12,6 +15,18 @@ from abreast.placement.solve import Outcome
 
 def enqueue(session: Session, gang: Demand) -> Placement | None:
     """Turns away a gang that may not start. A mistake in a queue never harms one that has started."""
+    if barred := bar(session, gang):
+        return barred
+    for queue in () if gang.firm else session.tree.paths[gang.spec.queue]:
+        for resource, first in session.earmarked[queue].items():
+            if gang.total[resource]:
+                message = f"the queue {queue} keeps its {resource} for {first}, which is ahead of it"
+                return never(session, gang) or Placement(no_fit=Cause(reason="BehindInQueue", message=message))
+    return None
+
+
+def bar(session: Session, gang: Demand) -> Placement | None:
+    """For a gang that may not start, whatever is free."""
     profiles, profile = session.rules.profiles, gang.spec.profile or DEFAULT
     if profile not in profiles:
         return _refused(
@@ -19,19 +34,37 @@ def enqueue(session: Session, gang: Demand) -> Placement | None:
         )
     if gang.started:
         return None
-    if problem := session.tree.problem(gang.spec.queue):
-        return Placement(no_fit=problem)
-    for policy in session.rules.policies.admission:
-        if cause := policy.refusal(gang, session.context):
-            return Placement(no_fit=cause)
+    refusals = (policy.refusal(gang, session.context) for policy in session.rules.policies.admission)
+    if cause := session.tree.problem(gang.spec.queue) or next(filter(None, refusals), None):
+        return Placement(no_fit=cause, barred=True)
     for each in session.headroom(gang):
         if gang.total[each.resource] > each.ever:
             return _refused("NeverFits", f"{_over(gang, each)}; an empty queue would not do either")
-    for queue in () if gang.firm else session.tree.paths[gang.spec.queue]:
-        for resource, first in session.earmarked[queue].items():
-            if gang.total[resource]:
-                message = f"the queue {queue} keeps its {resource} for {first}, which is ahead of it"
-                return _refused("BehindInQueue", message)
+    return None if gang.firm else _over_quota(session, gang)
+
+
+def never(session: Session, gang: Demand) -> Placement | None:
+    """For a gang that is kept back before any try: waiting for its turn would be no use if it can never fit."""
+    if not session.never_fits(gang):
+        return None
+    session.outcome = Outcome.NO_FIT
+    return Placement(no_fit=refusal(session, gang), barred=True)
+
+
+def _over_quota(session: Session, gang: Demand) -> Placement | None:
+    """A ResourceQuota counts only pods that exist. Room that is kept for others must fit within it too."""
+    namespace = gang.key.namespace
+    if not (gang.stand_ins or session.kept.get(namespace)):
+        return None
+    kept = session.kept[namespace] + sum_requests(pod.requests for pod in gang.stand_ins)
+    for quota in sorted(session.situation.quotas, key=lambda each: each.name):
+        for key, resource, left in quota.room() if quota.namespace == namespace and not quota.scoped else ():
+            if gang.total[resource] and kept[resource] > max(left, 0):
+                return _refused(
+                    "OverQuota",
+                    f"the ResourceQuota {quota.name} has {format_amount(resource, max(left, 0))} of {key} left, and "
+                    f"{format_amount(resource, kept[resource])} would be kept for members that don't exist yet",
+                )
     return None
 
 
@@ -45,7 +78,19 @@ def allocate(session: Session, gang: Demand) -> Placement | None:
     if isinstance(result, Outcome):
         session.outcome = result
         return None
+    # Victims go one by one. The first nodes to clear must not draw the gang out of the domain that it has reserved.
+    if gang.preemption and gang.kept and not gang.started:
+        reserved = _domains(session, gang, gang.kept)
+        if _domains(session, gang, result.assigned) > reserved:
+            awaited = evict.await_victims(session, gang)
+            return awaited if awaited and _domains(session, gang, awaited.assigned) <= reserved else result
     return result
+
+
+def _domains(session: Session, gang: Demand, nodes: Mapping[str, str]) -> list[int]:
+    """How many it would span at each preferred level."""
+    table, keys = session.nodes, gang.spec.topology.preferred if gang.spec.topology else ()
+    return [len(set(table.domains(key)[table.named(nodes.values())].tolist())) for key in keys]
 
 
 def backfill(session: Session, gang: Demand) -> Placement | None:
@@ -71,21 +116,22 @@ def outlasting(session: Session, gang: Demand) -> list[Drain]:
 
 def refusal(session: Session, gang: Demand) -> Cause:
     """Why no action could start it."""
-    never = session.outcome == Outcome.NO_FIT and session.never_fits(gang)
+    is_never = session.outcome == Outcome.NO_FIT and session.never_fits(gang)
     if not session.situation.explaining:
-        return _NEVER if never else _NOT_NOW
-    if not never and (short := session.shortage(gang)):
-        return Cause(reason=short.reason, message=_over(gang, short))
+        return _NEVER if is_never else _NOT_NOW
+    budget = f"; it may evict no more under {session.blocking_budget}" if session.blocking_budget else ""
+    if not is_never and (short := session.shortage(gang)):
+        return Cause(reason=short.reason, message=_over(gang, short) + budget)
     message = why_not(session.placer(gang))
     if session.outcome == Outcome.UNDECIDED:
         message = f"the search budget ran out, so it may fit in a way that was not tried; so far {message}"
         return Cause(reason="SearchBudgetExhausted", message=message)
-    if never:
+    if is_never:
         return Cause(reason="NeverFits", message=f"{message}; an empty cluster would not do either")
     for drain in session.drains if gang.minimum.size else ():
         if (drain.eligible & session.eligible(gang)).any():
             message += f"; room is kept for {drain.gang.key}, which is ahead of it"
-    return Cause(reason="NoRoom", message=message)
+    return Cause(reason="NoRoom", message=message + budget)
 
 
 _NEVER, _NOT_NOW = Cause(reason="NeverFits", message=""), Cause(reason="NoRoom", message="")
@@ -97,4 +143,4 @@ def _over(gang: Demand, short: Headroom) -> str:
 
 
 def _refused(reason: str, message: str) -> Placement:
-    return Placement(no_fit=Cause(reason=reason, message=message))
+    return Placement(no_fit=Cause(reason=reason, message=message), barred=True)

@@ -1,6 +1,6 @@
 """Evicts reclaimed work from nodes whose offer has stayed below what runs."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause
 from abreast.gang.reservation import Room
 from abreast.placement.actions import victims
-from abreast.placement.actions.victims import Unit
+from abreast.placement.actions.victims import Allowance, Unit
 from abreast.placement.session import Session
 
 Excess = Counter[tuple[str, str]]  # by node and resource
@@ -26,12 +26,12 @@ def shed(session: Session) -> Shedding:
     if not limits:
         return Shedding({}, [])
     gone = victims.leaving(session)
-    going = {pod.uid for unit in gone for pod in unit.pods}
+    going = {pod.uid for unit in gone for pod in unit.pods}.union(session.stuck)
     residents = session.snapshot.residents.by_uid.values()
     staying = [pod for pod, node, _ in residents if pod.node and node in limits and pod.uid not in going]
     excess = _use(staying, session) - Excess({(node, name): n for node in limits for name, n in limits[node].items()})
 
-    using = [pod for pod in staying if _use([pod], session) & excess]
+    using = [pod for pod in staying if any(place in excess for place in _use([pod], session))]
     keys = {pod.group_key for pod in using if isinstance(pod, Member)} & session.tenancy.holders.keys()
     units = victims.of_gangs(session, (session.tenancy.holders[key] for key in keys), going)
     loose = (pod for pod in using if not (isinstance(pod, Member) and pod.group_key in keys))
@@ -40,7 +40,7 @@ def shed(session: Session) -> Shedding:
 
     result = Shedding({}, [])
     for unit in victims.as_evicted(chosen):
-        node, _ = min(_use(unit.pods, session) & excess)
+        node, _ = min(place for place in _use(unit.pods, session) if place in excess)
         cause = Cause(reason="OfferShrank", message=f"the reclaimed capacity on {node} has shrunk below what runs")
         if unit.holder and unit.is_core:
             result.gangs[unit.holder.key] = cause
@@ -50,36 +50,45 @@ def shed(session: Session) -> Shedding:
 
 
 def _choose(session: Session, units: list[Unit], excess: Excess, gone: Sequence[Unit]) -> list[Unit]:
-    """Surplus members; then, of the lowest priority, whoever frees the most of what is still short."""
+    """Node by node: surplus members; then, of the lowest priority, whoever frees the most of what is still short."""
+    uses = {unit: _use(unit.pods, session) for unit in units}
+    of_gang: defaultdict[int, list[Unit]] = defaultdict(list)
+    on_node: defaultdict[str, dict[Unit, None]] = defaultdict(dict)
+    for unit in units:
+        of_gang[id(unit.holder or unit)].append(unit)
+    for unit in units:
+        for node, _ in (
+            place for each in (of_gang[id(unit.holder or unit)] if unit.is_core else [unit]) for place in uses[each]
+        ):
+            on_node[node][unit] = None
+    short, allowance, chosen = excess.copy(), Allowance(session, gone), dict[Unit, None]()
 
     def with_surplus(unit: Unit) -> list[Unit]:
-        return [each for each in units if each.holder is unit.holder] if unit.is_core and unit.holder else [unit]
-
-    def left(taken: Iterable[Unit]) -> Excess:
-        return excess - _use((pod for unit in set(taken) for pod in unit.pods), session)
+        return [each for each in (of_gang[id(unit.holder or unit)] if unit.is_core else [unit]) if each not in chosen]
 
     def merit(unit: Unit) -> tuple[object, ...]:
-        freed = _use((pod for each in with_surplus(unit) if each not in chosen for pod in each.pods), session) & short
-        share = sum(amount / short[place] for place, amount in freed.items())
+        freed = sum((uses[each] for each in with_surplus(unit)), Excess())
+        share = sum(min(amount / short[place], 1) for place, amount in freed.items() if short[place] > 0)
         priority = unit.holder.priority if unit.holder else unit.pods[0].priority
-        return not freed, unit.is_core, priority, -share if unit.is_core else 0
+        return not share, unit.is_core, priority, -share if unit.is_core else 0
 
-    chosen: list[Unit] = []
-    open_units = list(units)
-    while (short := left(chosen)) and open_units:
-        best = min(open_units, key=merit)
-        if merit(best)[0]:
-            break
-        more = [each for each in with_surplus(best) if each not in chosen]
-        allowed = not victims.over_budget(session, more, [*gone, *chosen])
-        chosen += more if allowed else []
-        open_units = [each for each in open_units if each is not best and each not in chosen]
-    for unit in reversed(chosen.copy()):
-        rest = [each for each in chosen if each is not unit]
-        tied = unit.holder and not unit.is_core and any(each.is_core and each.holder is unit.holder for each in chosen)
-        if not tied and left(rest) == left(chosen):
-            chosen = rest
-    return chosen
+    for node, name in sorted(excess):
+        while short[node, name] > 0 and on_node[node]:
+            best = min(on_node[node], key=merit)
+            del on_node[node][best]
+            more = with_surplus(best)
+            if merit(best)[0] or allowance.objection(whole := victims.as_evicted(more)[0]):
+                continue
+            allowance.take(whole)
+            for each in more:
+                chosen[each] = None
+                short.subtract(uses[each])
+    for unit in reversed(list(chosen)):
+        tied = unit.holder and not unit.is_core and (last := of_gang[id(unit.holder)][-1]).is_core and last in chosen
+        if not tied and all(short[place] + amount <= 0 for place, amount in uses[unit].items() if place in excess):
+            del chosen[unit]
+            short.update(uses[unit])
+    return list(chosen)
 
 
 def _use(pods: Iterable[Pod], session: Session) -> Excess:

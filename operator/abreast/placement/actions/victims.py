@@ -11,7 +11,9 @@ from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Preemption, Victim
 from abreast.api.policy import Budget, overlapping
 from abreast.gang.reservation import Room, total_of
+from abreast.gang.words import count
 from abreast.placement.demand import Demand
+from abreast.placement.plugin import PluginError
 from abreast.placement.queues.tenancy import Holder
 from abreast.placement.residents import Standing
 from abreast.placement.session import Session
@@ -60,11 +62,16 @@ def leaving(session: Session) -> list[Unit]:
         for each in (holders.values() if named or session.doomed else unsettled)
         if each.stop or each.uid in doomed or (each.uid, each.running_since) in runs
     }
-    units = [Unit(each.members, each.rooms, each, is_core=True) for each in whole.values()]
+    units = [
+        Unit(
+            each.members, each.rooms - _stuck_rooms(session, each) if session.stuck else each.rooms, each, is_core=True
+        )
+        for each in whole.values()
+    ]
     units += [Unit([], each.lapsing, each) for each in unsettled if each.lapsing and each.key not in whole]
     pods = {each.pod.uid: each.pod for each in residents.tagged("terminating")}
     pods |= {uid: residents.by_uid[uid].pod for uid in doomed if uid in residents.by_uid}
-    for pod in pods.values():
+    for pod in (pod for pod in pods.values() if pod.uid not in session.stuck):
         holder = holders.get(pod.group_key) if isinstance(pod, Member) else None
         if holder and holder.key in whole:
             units.append(Unit([pod] if pod.terminating else [], Counter(), holder))
@@ -74,16 +81,24 @@ def leaving(session: Session) -> list[Unit]:
 
 
 def still_going(session: Session, preemption: Preemption) -> list[Victim]:
-    """The victims on record, without those that a disruption budget has come to protect since."""
+    """The victims on record, without those that run anew, are stuck, or have come under a disruption budget."""
 
-    def unit(victim: Victim) -> Unit:
+    def is_going(victim: Victim) -> bool:
         if holder := session.tenancy.holders.get(Key(victim.namespace, victim.name)) if victim.kind != "Pod" else None:
-            has_left = holder.stop or holder.running_since != victim.running_since
-            return Unit(() if has_left else holder.members, Counter(), holder, is_core=True)
+            if holder.running_since != victim.running_since or holder.stop:
+                runs_anew = holder.running_since not in (None, victim.running_since)
+                return not runs_anew and bool(holder.rooms - _stuck_rooms(session, holder))
+            return not allowance.objection(Unit(holder.members, Counter(), holder, is_core=True))
         resident = session.snapshot.residents.by_uid.get(victim.uid)
-        return Unit([resident.pod] if resident else (), Counter(), None)
+        pods = [resident.pod] if resident else []
+        return victim.uid not in session.stuck and not allowance.objection(Unit(pods, Counter(), None))
 
-    return [each for each in preemption.victims if not over_budget(session, [unit(each)])]
+    allowance = Allowance(session)
+    return list(filter(is_going, preemption.victims))
+
+
+def _stuck_rooms(session: Session, holder: Holder) -> Counter[Room]:
+    return _rooms(pod for pod in session.stuck.values() if isinstance(pod, Member) and pod.group_key == holder.key)
 
 
 def candidates(session: Session, gang: Demand, holders: Iterable[Holder], gone: set[str], *, plain: bool) -> list[Unit]:
@@ -98,8 +113,10 @@ def candidates(session: Session, gang: Demand, holders: Iterable[Holder], gone: 
 def of_gangs(session: Session, holders: Iterable[Holder], gone: set[str]) -> list[Unit]:
     """Each running gang's surplus members, highest rank first, and its core."""
     residents, units = session.snapshot.residents.by_uid, []
-    ending = [pod for uid in gone if uid in residents and isinstance(pod := residents[uid].pod, Member)]
-    shrinking = {pod.group_key for pod in ending}
+    shrinking: dict[Key, list[Pod]] = {}
+    for uid in gone.union(session.stuck):
+        if uid in residents and isinstance(pod := residents[uid].pod, Member):
+            shrinking.setdefault(pod.group_key, []).append(pod)
     for holder in holders:
         if holder.is_all_core and holder.key not in shrinking:
             units.append(Unit(holder.members, holder.rooms, holder, is_core=True))
@@ -107,10 +124,10 @@ def of_gangs(session: Session, holders: Iterable[Holder], gone: set[str]) -> lis
         members = [pod for pod in holder.members if pod.uid not in gone] if holder.running_since else []
         needed = holder.minimum.choose(pod.role for pod in members)
         surplus = [pod for pod, is_needed in zip(members, needed, strict=True) if not is_needed]
-        units += [Unit([pod], _rooms([pod]), holder) for pod in reversed(surplus)]
+        units += [Unit([pod], _rooms([pod]), holder) for pod in reversed(surplus) if pod.pin]  # else it would come back
         core = [pod for pod, is_needed in zip(members, needed, strict=True) if is_needed]
         if core and holder.stoppable:
-            apart = _rooms([*surplus, *(pod for pod in ending if pod.group_key == holder.key)])
+            apart = _rooms([*surplus, *shrinking.get(holder.key, ())])
             units.append(Unit(core, holder.rooms - holder.lapsing - apart, holder, is_core=True))
     return sorted(units, key=_preference)
 
@@ -126,31 +143,46 @@ def _preference(unit: Unit) -> tuple[object, ...]:
 
 def as_evicted(units: Sequence[Unit]) -> list[Unit]:
     """A core and its surplus members are one eviction."""
-    cores = {unit.holder.key for unit in units if unit.is_core and unit.holder}
+    parts: dict[Key, list[Unit]] = {unit.holder.key: [] for unit in units if unit.is_core and unit.holder}
+    for unit in units:
+        if unit.holder and unit.holder.key in parts:
+            parts[unit.holder.key].append(unit)
     merged = []
     for unit in units:
-        if unit.is_core and unit.holder:
-            parts = [each for each in units if each.holder is unit.holder]
-            rooms = Counter(room for each in parts for room in each.rooms.elements())
-            merged.append(Unit([pod for each in parts for pod in each.pods], rooms, unit.holder, is_core=True))
-        elif not (unit.holder and unit.holder.key in cores):
+        if unit.holder is None or unit.holder.key not in parts:
             merged.append(unit)
+        elif unit.is_core:
+            whole = parts[unit.holder.key]
+            rooms = Counter(room for each in whole for room in each.rooms.elements())
+            merged.append(Unit([pod for each in whole for pod in each.pods], rooms, unit.holder, is_core=True))
     return merged
 
 
-def over_budget(session: Session, units: Sequence[Unit], gone: Sequence[Unit] = ()) -> Unit | None:
-    """The first victim that a disruption budget would not let go, after those before it."""
-    budgets = session.situation.budgets
-    for unit in units if len(budgets) > 1 else ():
-        if any(overlapping(budgets, pod) for pod in unit.pods if unit.evicts(pod)):
-            return unit
-    for budget in budgets:
-        left = budget.allowed - sum(unit.cost_to(budget) for unit in gone)
-        for unit in units:
-            left -= (cost := unit.cost_to(budget))
-            if cost and left < 0:
-                return unit
-    return None
+class Allowance:
+    """What the disruption budgets still allow, as victims are chosen one after another."""
+
+    def __init__(self, session: Session, gone: Iterable[Unit] = ()) -> None:
+        self._budgets, self._spent = session.budgets, Counter[str]()
+        for unit in gone:
+            self.take(unit)
+
+    def objection(self, unit: Unit) -> str | None:
+        """The budgets that would not let it go, in words."""
+        budgets = self._of(unit)
+        for pod in filter(unit.evicts, unit.pods) if len(budgets) > 1 else ():
+            if names := overlapping(budgets, pod):
+                return f"the PodDisruptionBudgets {' and '.join(names)} in {pod.namespace}, which overlap"
+        for budget in budgets:
+            if (cost := unit.cost_to(budget)) and self._spent[budget.uid] + cost > budget.allowed:
+                return f"the PodDisruptionBudget {budget.key}, which allows {count(budget.allowed, 'disruption')}"
+        return None
+
+    def take(self, unit: Unit) -> None:
+        for budget in self._of(unit):
+            self._spent[budget.uid] += unit.cost_to(budget)
+
+    def _of(self, unit: Unit) -> list[Budget]:
+        return self._budgets.get(unit.pods[0].namespace, []) if unit.pods else []
 
 
 def _is_kept(holder: Holder) -> bool:
@@ -161,12 +193,17 @@ def _is_kept(holder: Holder) -> bool:
 def _plain_pods(session: Session, gang: Demand, gone: set[str]) -> Iterator[Pod]:
     for pod, _, standing in session.snapshot.residents.by_uid.values():
         lower = standing == Standing.BOUND and pod.priority < gang.priority and pod.uid not in gone
-        if lower and not isinstance(pod, Member) and not pod.tied_by and not _is_protected(session, [pod], None):
+        is_plain = not (isinstance(pod, Member) and pod.group_key in session.tenancy.holders)
+        if lower and is_plain and not (pod.tied_by or pod.terminating or _is_protected(session, [pod], None)):
             yield pod
 
 
 def _is_protected(session: Session, pods: Sequence[Pod], holder: Holder | None) -> bool:
-    verdicts = [policy.protects(pods, holder, session.context) for policy in session.rules.policies.victims]
+    try:
+        verdicts = [policy.protects(pods, holder, session.context) for policy in session.rules.policies.victims]
+    except PluginError as error:  # in doubt it stays, and other victims are tried
+        session.errors.append(error)
+        return True
     if not any(verdicts):
         return False
     session.deadlines += [each for each in verdicts if isinstance(each, datetime)]

@@ -8,6 +8,7 @@ import numpy as np
 from abreast.api.pod import Member
 from abreast.api.quantity import format_amount
 from abreast.api.shape import CLAIMS
+from abreast.gang.spelling import did_you_mean
 from abreast.placement.nodes import Ints, Mask, NodeTable
 from abreast.placement.plugin import Limit, Plugin
 from abreast.placement.snapshot import Snapshot
@@ -22,9 +23,17 @@ class NodeResources(Plugin):
         # Like kube-scheduler it ignores a resource that the pod does not ask for, even an overdrawn one.
         for name, wanted in pod.requests:
             free = snapshot.free(name, pod.priority)
+            if name not in snapshot.nodes.columns and not pod.shape.reclaimed:
+                yield Limit(free, partial(_unknown, name, wanted, snapshot.nodes))
+                continue
             yield Limit(
                 free // wanted, partial(_lack, name, wanted, free, snapshot.nodes if pod.shape.reclaimed else None)
             )
+
+
+def _unknown(name: str, wanted: int, table: NodeTable, _: Mask) -> str:
+    hint = did_you_mean(name, table.resources)
+    return f"lack {name} (want {format_amount(name, wanted)}, best free 0{hint})"
 
 
 def _lack(name: str, wanted: int, free: Ints, table: NodeTable | None, nodes: Mask) -> str:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
+from abreast.api.quantity import is_bytes
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.placement.queues.tenancy import Tenancy
 from abreast.placement.queues.tree import ROOT, QueueTree
@@ -31,23 +32,42 @@ class Shares:
             self.unpreemptible[queue].update(total)
         self._at_start = {queue: dict(total) for queue, total in self.allocated.items()}
         self._in_use = in_use
+        self.counted_twice: Counter[tuple[str, str]] = Counter()  # by queue and resource: for victim and preemptor
 
     def add(self, queue: str, total: Totals, sign: int = 1, *, preemptible: bool = True) -> None:
-        accounts = (
-            [self.allocated[name] for name in (*self.tree.paths[queue], ROOT)] if queue in self.tree.paths else []
-        )
+        """What runs in a queue that has left the tree stays among what is shared out, so that it can be reclaimed."""
+        accounts = [self.allocated[name] for name in (*self.tree.paths.get(queue, [queue]), ROOT)]
         for account in accounts if preemptible else [*accounts, self.unpreemptible[queue]]:
             for name, amount in total.items():
                 account[name] += sign * amount
+
+    def shown(self, queue: str) -> Counter[str]:
+        """What it has, for people to read. Room that passes from a victim to its preemptor counts once."""
+        return Counter({name: n - self.counted_twice[queue, name] for name, n in self.allocated[queue].items()})
+
+    def rounding(self, queue: str, resource: str, more: Totals) -> int:
+        """A request such as 0.1Gi is rounded up to whole bytes, so each pod may take one more than its user meant."""
+        has = self.allocated[queue]
+        is_odd = any(amount % 1000 and amount % 1024 for amount in (has[resource], more.get(resource, 0)))
+        return has["pods"] + more.get("pods", 0) if is_odd and is_bytes(resource) else 0
+
+    @property
+    def has_divided(self) -> bool:
+        """Whether anything has asked what the queues deserve."""
+        return "deserved" in vars(self)
 
     @cached_property
     def deserved(self) -> dict[str, dict[str, float]]:
         """A share by weight is no more than the queue asks for, so what one leaves goes to the others."""
         wanted = defaultdict(Counter, {queue: Counter(total) for queue, total in self._at_start.items()})
-        for queue, total in self._waiting().items():
+        for queue, total in self.pending.items():
             for name in self.tree.paths.get(queue, ()):
                 wanted[name].update(total)
         return self._divide(lambda queue, name: wanted[queue][name])
+
+    @cached_property
+    def pending(self) -> Mapping[str, Totals]:
+        return self._waiting()
 
     @cached_property
     def entitled(self) -> dict[str, dict[str, float]]:
@@ -57,7 +77,10 @@ class Shares:
 
     def share(self, queue: str, extra: Totals | None = None) -> float:
         """Allocated over deserved, on the fullest resource. Pod slots count only where a queue names them."""
-        used, deserved = self.allocated[queue] + Counter(extra), self.deserved[queue]
+        return self.fullness(queue, self.allocated[queue] + Counter(extra))
+
+    def fullness(self, queue: str, used: Totals) -> float:
+        deserved = self.deserved[queue]
         shares = (used[name] / deserved[name] if deserved.get(name) else math.inf for name in self.contested(used))
         return max(shares, default=0)
 

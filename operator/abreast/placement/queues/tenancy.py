@@ -31,10 +31,18 @@ class Holder:
     reclaimed: bool = False
     preemption: Preemption | None = None
     suspendable: frozenset[str] = frozenset()  # the UIDs of the owners that a stop suspends
+    kept: Counter[str] = field(default_factory=Counter)  # the part of `total` that is for pods that don't exist
+    grown: frozenset[str] = frozenset()  # the resources of which a member has taken more since its release
+    unchecked: bool = False  # kube-scheduler has put a member elsewhere than planned, with no bounds to keep to
 
     @cached_property
     def total(self) -> Counter[str]:
         return total_of(self.rooms)
+
+    @property
+    def is_orphaned(self) -> bool:
+        """Its PodGroup is gone. Its pods stay charged, and are evicted singly."""
+        return not self.uid
 
     @property
     def as_victim(self) -> object:
@@ -66,6 +74,8 @@ class Tenancy:
         self.lasting: dict[Key, Holder] = {}
         self.unsettled: dict[Key, Holder] = {}  # stopping, shrinking, starting or preempting
         self.revocable: dict[Key, Holder] = {}
+        self.keeping: dict[Key, Holder] = {}
+        self.deviating: dict[Key, Holder] = {}  # grown or unchecked
         self.ending: dict[str, dict[Key, Holder]] = {}  # those with a known end, by node
         # By queue and priority: their nodes. For a reader to clear.
         self.new_victims: dict[tuple[str, int], set[str]] = {}
@@ -73,8 +83,19 @@ class Tenancy:
     def put(self, key: Key, holder: Holder | None) -> None:
         if old := self.holders.pop(key, None):
             self._count(old, -1)
-            for index in (self.by_queue[old.spec.queue], self.lasting, self.unsettled, self.revocable):
+            queue = old.spec.queue
+            for index in (
+                self.by_queue[queue],
+                self.lasting,
+                self.unsettled,
+                self.revocable,
+                self.keeping,
+                self.deviating,
+            ):
                 index.pop(key, None)
+            if not self.by_queue[queue]:
+                for by_queue in (self.by_queue, self.allocated, self.unpreemptible, self.priorities):
+                    by_queue.pop(queue, None)
             for node in {room.node for room in old.rooms} if old.ends_at else ():
                 self.ending[node] = {other: each for other, each in self.ending[node].items() if other != key}
                 if not self.ending[node]:
@@ -90,6 +111,10 @@ class Tenancy:
             self.lasting[key] = holder
         if holder.stop or holder.arriving or holder.exposed or holder.lapsing or holder.preemption:
             self.unsettled[key] = holder
+        if holder.kept:
+            self.keeping[key] = holder
+        if holder.grown or holder.unchecked:
+            self.deviating[key] = holder
         if holder.spec.revocable:
             self.revocable[key] = holder
         # A node's entry is replaced and never changed, so that its identity can date what was worked out from it.

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import parse_amount
 from abreast.api.queue import DEFAULT_QUEUE, Ordering, QueueSpec
+from abreast.gang.spelling import did_you_mean
 
 ROOT = ""
+_MAX_DEPTH = 100
 
 
 class QueueTree:
@@ -28,7 +30,9 @@ class QueueTree:
 
     def problem(self, name: str) -> Cause | None:
         if name not in self.specs:
-            return Cause(reason="QueueMissing", message=f"the queue {name} does not exist")
+            return Cause(
+                reason="QueueMissing", message=f"the queue {name} does not exist{did_you_mean(name, self.specs)}"
+            )
         return self._problems.get(name)
 
     def closure(self, name: str) -> Cause | None:
@@ -40,8 +44,9 @@ class QueueTree:
 
     def branches(self, first: str, second: str) -> tuple[list[str], list[str]]:
         """The parts of two queues' paths that they don't share."""
-        shared = set(self.paths[first]) & set(self.paths[second])
-        one, other = ([each for each in self.paths[name] if each not in shared] for name in (first, second))
+        paths = [self.paths.get(name, []) for name in (first, second)]
+        shared = set(paths[0]) & set(paths[1])
+        one, other = ([each for each in path if each not in shared] for path in paths)
         return one, other
 
     def _attach(self, name: str) -> None:
@@ -54,6 +59,10 @@ class QueueTree:
             if parent in path:
                 message = f"the parents of the queue {name} form a cycle: {' -> '.join([*path, parent])}"
                 self._problems[name] = Cause(reason="ParentCycle", message=message)
+                return
+            if len(path) == _MAX_DEPTH:
+                message = f"the queue {name} is more than {_MAX_DEPTH} levels deep"
+                self._problems[name] = Cause(reason="QueueTooDeep", message=message)
                 return
             path.append(parent)
         self.paths[name] = path

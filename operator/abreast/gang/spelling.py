@@ -1,0 +1,65 @@
+"""Finds labels and annotations that look like ours and would be ignored: misspelt, or in the wrong place."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import lru_cache
+
+from abreast.api import names
+from abreast.api.objects import Raw
+from abreast.api.podgroup import PodGroupSpec
+
+_LOOKS_OURS = re.compile(r"abreast\.[a-z]+/", re.IGNORECASE).match
+# What users write, by kind and part.
+_PUBLIC = {
+    ("Pod", "label"): (names.GROUP_LABEL, names.QUEUE_LABEL, names.ROLE_LABEL, names.QOS_LABEL),
+    ("Pod", "annotation"): (names.MIN_MEMBER_ANNOTATION, names.NUMA_ANNOTATION),
+    ("Namespace", "label"): (names.QUEUE_LABEL,),
+    ("Node", "label"): (names.REVOCABLE_LABEL,),
+}
+_OUR_OWN = {
+    *(names.HELPER_LABEL, names.REQUEST_LABEL, names.ADAPTED_LABEL, names.IMPLICIT_LABEL),
+    *(names.RESERVED_NODE_ANNOTATION, names.GRANT_ANNOTATION, names.TOUCHED_ANNOTATION, names.SUSPENDED_BY_ANNOTATION),
+    *(names.HOLDS_FOR_ANNOTATION, names.HOLDS_ANNOTATION, names.HELD_ANNOTATION, "abreast.dev/config-checksum"),
+}
+_FIELDS = {name.replace("_", ""): field.alias for name, field in PodGroupSpec.model_fields.items()}
+
+
+def key_mistakes(kind: str, raw: Raw) -> list[str]:
+    """For an object, and for its pod template if it has one."""
+    spec, keys = raw.get("spec") or {}, _keys(raw)
+    if kind == "PodGroup" and keys:  # a label that only repeats the truth, or a note of ours, misleads nobody
+        labels = raw["metadata"].get("labels") or {}
+        truth = {names.GROUP_LABEL: raw["metadata"]["name"], names.QUEUE_LABEL: spec.get("queue")}
+        keys = [] if names.IMPLICIT_LABEL in labels else [k for k in keys if truth.get(k[1], ()) != labels.get(k[1])]
+    in_template = _keys(spec.get("jobTemplate", raw).get("spec", {}).get("template") or {}) if spec else []
+    found = [_mistake(kind, *each) for each in keys if each not in in_template]
+    return list(filter(None, found + [_mistake("Pod", *each) for each in in_template]))
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """For the end of a message."""
+    return "".join(f"; did you mean {each}?" for each in get_close_matches(word.lower(), list(known), n=1, cutoff=0.7))
+
+
+def _keys(raw: Raw) -> list[tuple[str, str]]:
+    meta = raw.get("metadata") or {}
+    return [(part, key) for part in ("label", "annotation") for key in meta.get(f"{part}s") or () if _LOOKS_OURS(key)]
+
+
+@lru_cache(maxsize=1024)
+def _mistake(kind: str, part: str, key: str) -> str | None:
+    if key in _OUR_OWN or key in _PUBLIC.get((kind, part), ()):
+        return None
+    ignored, word = f"Abreast ignores the {part} {key}", key.partition("/")[2].lower()
+    field = _FIELDS.get(re.sub("[-_.]", "", word))
+    places = [place for place, known in _PUBLIC.items() if key in known]
+    if field and (kind == "PodGroup" or (not places and key.startswith(f"{names.API_GROUP}/"))):
+        return f"{ignored}; set spec.{field} in the PodGroup"
+    if places:
+        where, right_part = next((place for place in places if place[0] == kind), places[0])
+        whose = "the pods, in their template" if where == "Pod" else f"a {where}"
+        return f"{ignored} here; it belongs among the {right_part}s of {whose}"
+    public = {each.partition("/")[2]: each for known in _PUBLIC.values() for each in known}
+    nearest = get_close_matches(word, public, n=1, cutoff=0.5)
+    return ignored + "".join(f"; did you mean {public[each]}?" for each in nearest)

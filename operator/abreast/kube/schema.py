@@ -1,0 +1,22 @@
+"""Checks a manifest's fields against the client's models, as `kubectl apply` would against the API server."""
+
+from kubernetes.aio.client import models
+from pydantic import ValidationError
+
+from abreast.api.objects import Raw
+
+# Of the models' other complaints, many are about a number where the API server takes a number or a string.
+_PROBLEMS = {"list_type": "must be a list, with a dash before each item", "dict_type": "must be a mapping"}
+_PROBLEMS["model_type"] = _PROBLEMS["dict_type"]
+
+
+def check_fields(kind: str, body: Raw) -> None:
+    try:
+        getattr(models, f"V1{kind}").model_validate(body, by_name=False)
+    except ValidationError as error:
+        for each in error.errors():
+            field = ".".join(map(str, each["loc"]))
+            if each["type"] == "extra_forbidden":
+                raise ValueError(f"unknown field {field}") from error
+            if each["type"] in _PROBLEMS:
+                raise ValueError(f"{field} {_PROBLEMS[each['type']]}") from error

@@ -1,0 +1,256 @@
+"""Finds the victims that let one gang fit. Nothing is evicted unless it then does.
+
+Victims are taken out of the undo log and put back, and the gang is placed with every filter. Each try moves only the
+victims in which it differs from the last, so the work grows no faster than n log n.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from abreast.api.podgroup import Cause, Preemption
+from abreast.gang.words import name_victims
+from abreast.placement.actions import victims
+from abreast.placement.actions.victims import Allowance, Unit
+from abreast.placement.demand import Demand, Placement
+from abreast.placement.session import Session
+
+# In search steps. Past them, quicker ways take over that may miss the very best choice.
+_STEPS_FOR_ROUNDS = 150
+_STEPS_FOR_SPARING = 200
+_VICTIMS_A_STEP = 50
+
+Choice = tuple[list[Unit], dict[str, str]]
+"""The victims, and the node of each member."""
+
+
+class VictimSearch:
+    def __init__(
+        self, session: Session, gang: Demand, gone: list[Unit], may_take: Callable[[Unit], bool] | None = None
+    ) -> None:
+        """`may_take` is for victims in other queues. It is asked with the victims before that one taken out."""
+        self._session, self._gang, self._gone, self._may_take = session, gang, gone, may_take
+        self._out: set[Unit] = set()
+        self._rank: dict[Unit, int] = {}
+        self._cost = np.zeros(len(session.nodes), dtype=np.int64)
+
+    def plan(self, units: list[Unit], *, must_evict: bool = False) -> Placement | None:
+        """`units` are the candidates, best first."""
+        session, gang = self._session, self._gang
+        if not units and not gang.firm:
+            return None
+        self._rank = {unit: position for position, unit in enumerate(units)}
+        with taken_out(session, self._gone):
+            if nodes := self._place(gang.kept):
+                found = None if must_evict else (list[Unit](), nodes)
+            else:
+                found = self._search_once(units)
+        return self._placement(*found) if found else None
+
+    def _placement(self, chosen: list[Unit], nodes: dict[str, str]) -> Placement:
+        session = self._session
+        new = [unit.victim for unit in victims.as_evicted(chosen)]
+        session.doomed.update(victim.uid for victim in new)
+        session.deadlines += filter(None, (session.overdue_at(pod) for unit in self._gone for pod in unit.pods))
+        earlier = self._gang.preemption or Preemption(victims=[])
+        everyone = [*victims.still_going(session, earlier), *new]
+        across = earlier.across_queues or bool(self._may_take and new)
+        message = f"its room is reserved; waiting for {name_victims(everyone) or 'terminating pods'} to go"
+        preemption = Preemption(victims=everyone, across_queues=across)
+        return Placement(nodes, Cause(reason="Preempting", message=message), preemption=preemption)
+
+    def _search_once(self, units: list[Unit]) -> Choice | None:
+        """A search that has failed is not made again while all that it read stays the same."""
+        session, basis = self._session, self._basis(units)
+        failures = session.remembered.setdefault(("no victims", self._gang.signature), {}) if basis else {}
+        if basis in failures:
+            session.blocking_budget = failures[basis] or session.blocking_budget
+            return None
+        try:
+            found = self._search(units)
+        finally:
+            self._take_out(())
+        if found is None:
+            if len(failures) > 3:  # one for each search of a turn
+                del failures[next(iter(failures))]
+            failures[basis] = session.blocking_budget
+        return found
+
+    def _basis(self, units: list[Unit]) -> Hashable:
+        session, gang = self._session, self._gang
+        if gang.signature is None or session.tells_gangs_apart:
+            return None
+        pods = tuple((pod.uid, pod.ready, pod.phase) for unit in (*units, *self._gone) for pod in unit.pods)
+        nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
+        budgets = tuple(
+            (each.uid, each.selector, each.allowed, each.frees_unready) for each in session.situation.budgets
+        )
+        shares = repr((session.headroom(gang), self._may_take and session.shares.deserved))
+        return (hash((session.snapshot.used.tobytes(), session.open_zones, pods, nominees, budgets, shares)),)
+
+    def _search(self, units: list[Unit]) -> Choice | None:
+        until, is_last = self._session.spent + _STEPS_FOR_ROUNDS, False
+        while (length := self._shortest_start(units)) is not None:
+            chosen, nodes = self._spare(units[:length])
+            self._take_out(())
+            refused = self._refused(victims.as_evicted(chosen))
+            if not refused:
+                return chosen, nodes
+            if is_last:
+                break
+            if is_last := self._session.spent > until:
+                barred = self._refused(units)
+            else:
+                barred = [next(unit for unit in reversed(chosen) if unit.pods[0] in refused[0].pods)]
+            units = _without(units, set(barred))
+        return None
+
+    def _refused(self, units: Sequence[Unit]) -> list[Unit]:
+        """Those that may not go after the ones before them, for a disruption budget or for their queue's share."""
+        session, allowance = self._session, Allowance(self._session, self._gone)
+        taken, refused = [], []
+        try:
+            for unit in units:
+                objection = allowance.objection(unit)
+                session.blocking_budget = session.blocking_budget or objection
+                if objection or (self._may_take and not self._may_take(unit)):
+                    refused.append(unit)
+                else:
+                    allowance.take(unit)
+                    _account(session, [unit], -1)
+                    taken.append(unit)
+        finally:
+            _account(session, taken, 1)
+        session.spend(len(units) / _VICTIMS_A_STEP)
+        return refused
+
+    def _shortest_start(self, units: list[Unit]) -> int | None:
+        """How many of the list will do, so that no better victim is passed over for a worse."""
+        too_few, enough = 0, min(len(units), len(self._gang.members))
+        while not enough or self._fits(units[:enough]) is None:
+            if enough == len(units):
+                return None
+            too_few, enough = enough, min(enough * 4, len(units))
+        return bisect_left(range(enough), True, lo=too_few + 1, key=lambda n: self._fits(units[:n]) is not None)
+
+    def _spare(self, units: list[Unit]) -> Choice:
+        """Drops every victim that the gang can do without, the one that we least want to evict first."""
+        nodes = self._fits(units) or {}
+        used = set(nodes.values())
+        near = {unit for unit in units if any(room.node in used for room in unit.rooms)}
+        cores = {unit.holder.key for unit in near if unit.is_core and unit.holder}
+        nearby = [unit for unit in units if unit in near or (unit.holder and unit.holder.key in cores)]
+        if len(nearby) < len(units) and (found := self._fits(nearby, nodes)):
+            units, nodes = nearby, found
+        self._take_out(units)
+
+        until, untried = self._session.spent + _STEPS_FOR_SPARING, units.copy()
+        cores = {unit.holder.key for unit in units if unit.is_core and unit.holder}
+
+        def try_last(fits: Callable[[Unit], dict[str, str] | None]) -> dict[str, str] | None:
+            unit = untried.pop()
+            key = unit.holder.key if unit.holder else None
+            if not unit.is_core and key in cores:  # a core goes only with all of its surplus members
+                return None
+            self._move([unit], 1)
+            if (found := fits(unit)) is None:
+                self._move([unit], -1)
+            elif key:
+                cores.discard(key)
+            return found
+
+        while untried and self._session.spent < until:
+            nodes = try_last(lambda _: self._place(nodes)) or nodes  # noqa: B023
+        certain = [unit for unit in units if unit in self._out]
+        if not untried:
+            return certain, nodes
+        # The rest are spared if the members' nodes have room for them too, and the filters check that once.
+        leaves_room = self._room_check(nodes)
+        while untried:
+            try_last(lambda unit: nodes if leaves_room(unit) else None)
+        found = self._place(nodes)
+        return ([unit for unit in units if unit in self._out], found) if found else (certain, nodes)
+
+    def _room_check(self, nodes: dict[str, str]) -> Callable[[Unit], bool]:
+        session, table = self._session, self._session.nodes
+        wanted = np.zeros_like(table.allocatable)
+        for room, count in self._gang.rooms(nodes).items():
+            wanted[table.rows[room.node]] += table.vector(room.requests) * count
+
+        def leaves_room(unit: Unit) -> bool:
+            rows = [table.rows[room.node] for room in unit.rooms if room.node in table.rows]
+            over = (wanted[rows] > 0) & (session.snapshot.used[rows] + wanted[rows] > table.allocatable[rows])
+            return not (over.any() or session.shortage(self._gang))
+
+        return leaves_room
+
+    def _fits(self, units: Collection[Unit], tried: dict[str, str] | None = None) -> dict[str, str] | None:
+        self._take_out(units)
+        return self._place(tried or {})
+
+    def _place(self, tried: Mapping[str, str]) -> dict[str, str] | None:
+        """Idle room first, and then the nodes on which the fewest pods pay for it."""
+        session, gang = self._session, self._gang
+        if session.shortage(gang) or session.lacks_resources(gang):
+            return None
+        return session.minimum_fits(gang.afresh(tried), cost=self._cost.astype(np.float64))
+
+    def _take_out(self, units: Collection[Unit]) -> None:
+        """These and no others."""
+        wanted = set(units)
+        back, new = self._out - wanted, wanted - self._out
+        self._move(back, 1)
+        self._move(new, -1)
+
+    def _move(self, units: Collection[Unit], sign: int) -> None:
+        rows, scale = self._session.nodes.rows, 1000 * len(self._rank)
+        _charge(self._session, units, sign)
+        self._session.spend(len(units) / _VICTIMS_A_STEP)
+        for unit in units:
+            (self._out.discard if sign > 0 else self._out.add)(unit)
+            for room, count in unit.rooms.items():
+                if room.node in rows:
+                    self._cost[rows[room.node]] -= sign * (count * scale + self._rank[unit])
+
+
+def _without(units: list[Unit], barred: set[Unit]) -> list[Unit]:
+    """A gang's later surplus members would meet the same objection, and its core needs them all."""
+    left, gangs = [], set[int]()
+    for unit in units:
+        if unit in barred and unit.holder:
+            gangs.add(id(unit.holder))
+        if unit not in barred and id(unit.holder) not in gangs:
+            left.append(unit)
+    return left
+
+
+@contextmanager
+def taken_out(session: Session, units: Sequence[Unit]) -> Iterator[None]:
+    start = session.snapshot.checkpoint()
+    _charge(session, units, -1)
+    try:
+        yield
+    finally:
+        _account(session, units, 1)
+        session.snapshot.undo(start)
+
+
+def _charge(session: Session, units: Collection[Unit], sign: int) -> None:
+    snapshot, known = session.snapshot, session.snapshot.residents.by_uid
+    snapshot.charge(Counter(room for unit in units for room in unit.rooms.elements()), sign)
+    snapshot.move((known[pod.uid] for unit in units for pod in unit.pods if pod.uid in known), sign)
+    _account(session, units, sign)
+
+
+def _account(session: Session, units: Collection[Unit], sign: int) -> None:
+    totals: dict[tuple[str, bool], dict[str, int]] = {}
+    for unit in units:
+        if unit.holder:
+            total = totals.setdefault((unit.holder.spec.queue, unit.holder.spec.preemptible), {})
+            for name, amount in unit.total.items():
+                total[name] = total.get(name, 0) + amount
+    for (queue, preemptible), total in totals.items():
+        session.shares.add(queue, total, sign, preemptible=preemptible)

@@ -1,0 +1,314 @@
+"""Edits to running things stop no healthy member, and free no pod from its queue's account or from reclaim."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+
+from abreast.api.objects import Key
+from abreast.gang.declaration import implicit_group, implicit_update
+from abreast.gang.story import Outlook, events, tell
+from tests.builders import GATE, GPU, GROUP, QUEUE, gang, job, pod, pod_group, queue, replicated, spread, template
+from tests.unit.world import Leader, World, victims_of
+
+ROLE = "abreast.dev/role"
+
+
+def stateful_set(world, size, **group):
+    world.add_nodes(size, cpu=4)
+    world.add(pod_group("a", size, **group), replicated("StatefulSet", "a", size, template("a")))
+    world.add(*gang("a", size, cpu=4)[1:], owner="StatefulSet/a")
+    world.start("a")
+
+
+def stays_running(world, name="a"):
+    for seconds in (0, 301, 3600):
+        world.wait(seconds)
+        status = world.record(name)
+        assert (status.phase, status.stop) == ("Running", None)
+    return status
+
+
+def test_after_a_scale_up_the_members_run_on_and_the_new_one_waits(world):
+    stateful_set(world, 2)
+    world.change("StatefulSet", "a", spec={"replicas": 3})
+    world.change("PodGroup", "a", spec={"minMember": 3})
+    world.add(pod("a-2", "a", cpu=4), owner="StatefulSet/a")
+    assert stays_running(world).message.startswith("2 of 3 members are bound; 1 more waits")
+
+    world.add_nodes(1, cpu=4)
+    assert world.start("a").attempt.running_minimum is None
+    world.delete("Pod", "a-0")
+    world.record("a")
+    world.wait(300)
+    assert world.record("a").stop.reason == "RecoveryTimeout"
+
+
+def test_so_they_do_after_a_scale_down_and_up_and_after_a_new_role(world):
+    stateful_set(world, 3)
+    world.change("StatefulSet", "a", spec={"replicas": 2})
+    world.delete("Pod", "a-2")
+    world.record("a")
+    world.add(pod("squatter", cpu=4, nodeName="n3"))
+    world.change("StatefulSet", "a", spec={"replicas": 3})
+    world.add(pod("a-2", "a", cpu=4), owner="StatefulSet/a")
+    stays_running(world)
+
+    world.change("PodGroup", "a", spec={"minRoleMember": {"ps": 1}})
+    stays_running(world)
+
+
+def test_a_loss_after_a_scale_up_is_still_a_loss(world):
+    stateful_set(world, 2)
+    world.change("PodGroup", "a", spec={"minMember": 3})
+    world.record("a")
+    world.delete("Pod", "a-1")
+    world.record("a")
+    world.wait(300)
+    assert world.record("a").stop.message == "only 1 of 2 members were bound after 300s"
+
+
+def test_a_rollout_whose_new_pod_does_not_fit_leaves_the_old_ones_running(world):
+    stateful_set(world, 2)
+    world.change("StatefulSet", "a", status={"currentRevision": "1", "updateRevision": "2"})
+    world.delete("Pod", "a-1")
+    world.add(pod("a-1", "a", cpu=5), owner="StatefulSet/a")
+    stays_running(world)
+
+
+def replica_set(world, name, size, ready):
+    pods = template(cpu=4, labels={QUEUE: "default"}, annotations={"abreast.dev/min-member": "2"})
+    body = replicated("ReplicaSet", name, size, pods) | {"status": {"readyReplicas": ready}}
+    body["metadata"]["ownerReferences"] = [
+        {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web", "controller": True}
+    ]
+    world.add(body)
+    pods["spec"]["schedulingGates"] = [{"name": GATE}]
+    for number in range(size):
+        member = {"kind": "Pod", "metadata": pods["metadata"] | {"name": f"{name}-{number}"}, "spec": pods["spec"]}
+        world.add(member, owner=f"ReplicaSet/{name}")
+    group = world.cache.pods.records[Key("test", f"{name}-0")].group
+    world.add(pod_group(group, 2))
+    return group
+
+
+@pytest.mark.parametrize(("ready", "phase"), [(2, "Waiting"), (0, "Pending")])
+def test_a_deployments_surge_pod_starts_beside_old_pods_that_serve_and_not_alone(world, ready, phase):
+    world.add_nodes(4, cpu=4)
+    world.start(replica_set(world, "old", 2, ready))
+    assert world.record(replica_set(world, "new", 1, 0)).phase == phase
+
+
+def test_a_deleted_job_gives_no_warning(world):
+    world.add_nodes(1)
+    world.add(pod_group("a", 1), job("a", 1, template("a")))
+    world.add(pod("a-0", "a"), owner="a")
+    before = world.start("a")
+    world.delete("Job", "a")
+    assert [(each.reason, each.warning) for each in events(before, world.record("a"))] == [("MembersDeleted", False)]
+
+
+@pytest.mark.parametrize("edit", [None, "chosen"])
+def test_a_corrected_queue_label_reaches_the_podgroup_but_a_users_own_edit_stays(world, edit):
+    def add_member(label):
+        world.add(pod("a-0", "a", labels={QUEUE: label}, annotations={"abreast.dev/min-member": "1"}))
+        return world.cache.gangs.pods_of(Key("test", "a"))
+
+    world.add(queue("team"), queue("chosen"), implicit_group(Key("test", "a"), add_member("taem"), {}, "taem"))
+    assert world.record("a").message == "the queue taem does not exist; did you mean team?"
+    world.change("PodGroup", "a", spec={"queue": edit or "taem"})
+    world.delete("Pod", "a-0")
+    add_member("taem" if edit else "team")
+
+    patch = implicit_update(world.assess("a").gang, world.cache.tree.specs, {})
+    assert [each["value"] for each in patch if each["path"] == "/spec/queue"] == ([] if edit else ["team"])
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda world: world.delete("Queue", "p"),
+        lambda world: world.change("Queue", "p", spec={"parent": "missing"}),
+        lambda world: world.change("Queue", "q", spec={"parent": "p"}),
+        lambda world: world.delete("PodGroup", "two"),
+    ],
+    ids=["deleted", "detached", "made a parent", "its PodGroup deleted"],
+)
+@pytest.mark.parametrize("share", [{}, {"deserved": {"cpu": 4}}], ids=["by weight", "stated"])
+def test_running_work_stays_reclaimable(world, edit, share):
+    world.add_nodes(2, cpu=4)
+    world.add(queue("p", **share), queue("q", **share))
+    for name in ("one", "two"):
+        world.run(name, 1, cpu=4, group={"queue": "p"})
+    edit(world)
+    world.add(*gang("mine", 1, cpu=4, group={"queue": "q"}))
+    assert victims_of(world.plan()["mine"]) in (["two"], ["two-0"])
+
+
+def test_the_pods_of_a_deleted_podgroup_stay_charged_and_keep_their_terms_under_a_new_one(world):
+    world.add_nodes(2, gpu=8)
+    world.add(queue("q", capability={GPU: 8}), queue("closed", state="Closed", capability={GPU: 0}))
+    world.run("a", 1, gpu=8, group={"queue": "q"})
+    world.add(*gang("second", 1, gpu=8, group={"queue": "q"}))
+
+    world.delete("PodGroup", "a")
+    assert world.plan()["second"].no_fit.reason == "OverCapability"
+    world.add(pod_group("a", 1, queue="closed", preemptible=False))
+    assert world.record("a").message.endswith("the terms of its members' release: preemptible, in the queue q")
+    assert world.plan()["second"].no_fit.reason == "OverCapability"
+    world.add(*gang("high", 1, gpu=8, priority=1, group={"queue": "q"}))
+    assert victims_of(world.plan()["high"]) == ["a"]
+
+
+def resize(world, name, **requests):
+    container = world.objects["Pod", name]["spec"]["containers"][0] | {"resources": {"requests": requests}}
+    world.change("Pod", name, spec={"containers": [container]})
+
+
+@pytest.mark.parametrize(("capability", "cpu", "stopped"), [(2, "8", True), (16, "8", False), (1, "1", False)])
+def test_a_gang_that_grows_past_its_queues_capability_is_requeued_and_no_other(world, capability, cpu, stopped):
+    world.add_nodes(1)
+    world.add(queue("default", capability={"cpu": 2}))
+    world.run("a", 2, cpu=1)
+    world.change("Queue", "default", spec={"capability": {"cpu": capability}})
+    for name in ("a-0", "a-1"):
+        resize(world, name, cpu=cpu)
+    world.record("a")
+
+    words = "it was resized, and the queue default uses 16 cpu, over its capability of 2"
+    assert [each.message for each in world.last_plan.revoked.values()] == [words] * stopped
+
+
+@pytest.mark.parametrize(("node", "stopped"), [("n2", False), ("n3", True)])
+def test_a_member_that_could_have_no_bounds_is_checked_once_it_is_bound(world, node, stopped):
+    for pool, zone in ("a1", "a2", "b3"):
+        world.add_nodes(1, labels={"pool": pool, "zone": zone})
+    world.add(queue("default", nodeSelector={"pool": "a"}))
+    world.add(*gang("a", 1, topologySpreadConstraints=spread("zone", {GROUP: "a"}, minDomains=2)))
+    noted = {"annotations": {"abreast.dev/reserved-node": "n1"}}
+    world.change("Pod", "a-0", metadata=noted, spec={"schedulingGates": None, "nodeName": node})
+    world.record("a")
+    assert [each.reason for each in world.last_plan.revoked.values()] == ["Misplaced"] * stopped
+
+
+def test_max_member_leaves_room_for_the_roles_of_the_minimum(world):
+    world.add_nodes(1)
+    world.add(pod_group("a", 3, maxMember=3, minRoleMember={"ps": 1, "worker": 2}))
+    world.add(*(pod(f"a-{n}", "a", labels={ROLE: "ps" if n == 3 else "worker"}) for n in range(4)))
+    assert sorted(world.nodes_of(world.plan()["a"])) == ["a-0", "a-1", "a-3"]
+
+    world.change("PodGroup", "a", spec={"minRoleMember": {"worker": 3}})
+    assert world.record("a").message == "its roles need 4 members, and no more than 3 may run at once"
+
+
+NAMES, QUEUES = st.sampled_from("abcde"), st.sampled_from("pqr")
+
+
+class Edits(RuleBasedStateMachine):
+    """It keeps its own account of the queue under which each pod was released."""
+
+    def __init__(self):
+        super().__init__()
+        self.world, self.released, self.numbers = World(), {}, iter(range(1000))
+        self.world.add_nodes(3, gpu=8)
+        self.world.add(queue("p"), queue("q", capability={GPU: 12}))
+        self.leader = Leader(self.world)
+
+    def has(self, kind, name):
+        return (kind, name) in self.world.objects
+
+    def some_pod(self, which):
+        return sorted(self.released)[which % len(self.released)] if self.released else None
+
+    @rule(
+        name=NAMES, team=QUEUES, size=st.integers(1, 2), gpu=st.sampled_from([2, 4, 8, 99]), preemptible=st.booleans()
+    )
+    def submit(self, name, team, size, gpu, preemptible):
+        if not self.has("PodGroup", name):
+            self.world.add(pod_group(name, size, queue=team, preemptible=preemptible))
+        self.world.add(*(pod(f"{name}-{next(self.numbers)}", name, gpu=gpu) for _ in range(size)))
+
+    @rule(name=NAMES, size=st.integers(1, 5))
+    def change_minimum(self, name, size):
+        if self.has("PodGroup", name):
+            self.world.change("PodGroup", name, spec={"minMember": size})
+
+    @rule(name=NAMES, team=st.none() | QUEUES)
+    def delete_or_replace_group(self, name, team):
+        if self.has("PodGroup", name):
+            self.world.delete("PodGroup", name)
+        if team:
+            self.world.add(pod_group(name, 1, queue=team))
+
+    @rule(name=QUEUES, parent=st.none() | QUEUES, capability=st.sampled_from([0, 8, 99]), delete=st.booleans())
+    def rearrange_queue(self, name, parent, capability, delete):
+        if self.has("Queue", name):
+            self.world.delete("Queue", name)
+        if not delete:
+            self.world.add(queue(name, parent=parent, capability={GPU: capability}))
+
+    @rule(which=st.integers(0, 9), group=st.none() | NAMES)
+    def relabel(self, which, group):
+        if name := self.some_pod(which):
+            self.world.change("Pod", name, metadata={"labels": {GROUP: group}})
+
+    @rule(which=st.integers(0, 9))
+    def shrink(self, which):
+        if name := self.some_pod(which):
+            resize(self.world, name, **{GPU: "1"})
+
+    @invariant()
+    def accounts_hold_and_nothing_is_stopped(self):
+        world = self.world
+        world.wait(400)
+        while self.start_what_fits():
+            pass
+        board = self.leader.board
+        assert [key for key, state in board.states.items() if state.assessment.status.stop] == []
+
+        plan, expected = board.plan(world.now)[0], Counter()
+        for name, team in self.released.items():
+            expected[team] += dict(world.cache.pods.records[Key("test", name)].requests)[GPU]
+        for state in board.states.values():  # room that a preemptor has reserved
+            reserved = (each for each in state.assessment.gang.waiting if each.uid in state.placement.assigned)
+            expected[state.assessment.gang.spec.queue] += sum(dict(each.requests)[GPU] for each in reserved)
+        assert +Counter({team: total[GPU] for team, total in board._tenancy.allocated.items()}) == +expected
+        assert plan.revoked == {}
+
+        lasting = self.decisions(board)
+        board.forget_plans(world.now)
+        world.cache.occupancy.forget_promises()
+        assert self.decisions(Leader(world).settle().board) == lasting
+        world.cache.occupancy.forget_promises()
+        world.cache.listener = self.leader
+        self.leader.changed |= world.cache.gangs.keys()
+
+    def start_what_fits(self):
+        world, board = self.world, self.leader.settle().board
+        for state in board.states.values():
+            if state.placement.assigned and not state.placement.preemption:
+                gang, nodes = state.assessment.gang, world.nodes_of(state.placement)
+                team = next((self.released[each.name] for each in gang.placed), gang.group.spec.queue)
+                for name, node in nodes.items():
+                    world.release(name, node)
+                    self.released[name] = team
+                return True
+        for key, state in list(board.states.items()):
+            status = tell(state.assessment, Outlook(), world.now)
+            if status != state.assessment.gang.group.status:
+                world.write_status(key.name, status)
+                return True
+        return False
+
+    @staticmethod
+    def decisions(board):
+        return {
+            key.name: (len(state.placement.assigned), state.placement.no_fit and state.placement.no_fit.reason)
+            for key, state in board.states.items()
+        }
+
+
+TestEdits = Edits.TestCase
+TestEdits.settings = settings(max_examples=60, stateful_step_count=20)

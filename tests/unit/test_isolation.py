@@ -1,0 +1,307 @@
+"""No one object stops the operator, and no one gang stalls the others."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from abreast.api.config import Reclaim, Scheduling
+from abreast.api.crds import definitions
+from abreast.api.objects import Key
+from abreast.api.podgroup import Cause
+from abreast.control.queue_status import QueueReporter
+from abreast.control.workqueue import WorkQueue
+from abreast.placement.policies import build_policies
+from abreast.placement.policy import Policy
+from abreast.placement.session import Session
+from abreast.placement.snapshot import Snapshot
+from abreast.reclaim.offer import evaluate
+from abreast.reclaim.usage import Usage
+from tests.builders import GPU, gang, offer, pod, pod_group, queue
+from tests.unit.schema_values import values_of
+from tests.unit.world import Leader, World, victims_of
+
+SPECS = {
+    each["spec"]["names"]["kind"]: values_of(
+        each["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    )
+    for each in definitions()
+}
+
+
+def offering(world, name="n1"):
+    cache, key = world.cache, Key("", name)
+    return evaluate(cache.offers.records[key], cache.nodes.records[key], [], Usage(1), Reclaim(), world.now)
+
+
+class NoWrites:
+    def post(self, *_, **__): ...
+
+
+@settings(max_examples=150)
+@given(st.lists(SPECS["PodGroup"], min_size=2, max_size=2), SPECS["Queue"], SPECS["Queue"], SPECS["QoSNodeResource"])
+def test_whatever_the_schemas_accept_is_assessed_planned_and_reported(groups, first, second, offered):
+    world = World()
+    world.add_nodes(2, gpu=8, labels={"a": "a"})
+    world.add(queue("a", **first), queue("default", **second), offer("n1", "1") | {"spec": offered})
+    if Key("", "n1") in world.cache.offers.records:
+        offering(world)
+    for name, spec in zip(("x", "y"), groups, strict=True):
+        world.add(pod_group(name, 1) | {"spec": spec}, *gang(name, 2, gpu=4)[1:])
+        if Key("test", name) not in world.cache.groups.records:  # it is reported as malformed
+            continue
+        for seconds in (0, 1, 2**31):
+            world.wait(seconds)
+            placement = world.plan().get(name)
+            status = world.start(name) if placement and not placement.preemption else world.record(name)
+            assert status.phase
+    world.plan()
+    reporter = QueueReporter(None, world.cache, NoWrites())
+    for each in world.cache.queues.records.values():
+        assert reporter._next(each, world.last_plan.shares, each.status.counts)
+
+
+def test_an_offer_from_the_end_of_time_is_fresh(world):
+    world.add_nodes(1)
+    world.add(offer("n1", "4", reportedAt="9999-12-31T23:59:59Z", ttlSeconds=60))
+    assert offering(world).stale is None
+
+
+def test_a_key_that_fails_is_logged_and_tried_again_while_the_others_go_on(caplog):
+    async def play():
+        queue, looks = WorkQueue(), []
+
+        def choose(key):
+            looks.append(key)
+            if key == "odd" and looks.count(key) < 3:
+                raise OverflowError("too late")
+
+        for key in ("odd", "sound"):
+            queue.add(key)
+        while looks.count("odd") < 3:
+            for key in await queue.take():
+                queue.serve(key, lambda key=key: choose(key))
+        return looks
+
+    assert asyncio.run(play()) == ["odd", "sound", "odd", "odd"]
+    assert "OverflowError: too late" in caplog.text
+
+
+def test_a_listener_that_fails_does_not_end_the_watch(world, caplog):
+    world.cache.nodes.on_change.insert(0, lambda *_: 1 / 0)
+    with caplog.at_level(logging.ERROR):
+        world.add_nodes(1)
+    world.add(*gang("a", 1))
+    assert world.plan()["a"].assigned
+    assert "ZeroDivisionError" in caplog.text
+
+
+def with_policy(world, kind, **lists):
+    settings = Scheduling.model_validate({key: [*names, "Odd"] for key, names in lists.items()})
+    world.rules = replace(world.rules, policies=build_policies(settings, [("Odd", kind)]))
+
+
+def for_odd(name, answer=0):
+    return {"odd": lambda: {}["x"], "nan": lambda: float("nan"), "none": lambda: None}.get(name, lambda: answer)()
+
+
+class Odd(Policy):
+    def gang_key(self, gang, context):
+        return for_odd(gang.key.name)
+
+    def member_key(self, pod):
+        return for_odd(pod.group)
+
+    def refusal(self, gang, context):
+        return for_odd(gang.key.name, None)
+
+    def queue_key(self, queue, context):
+        return for_odd(queue)
+
+    def protects(self, pods, holder, context):
+        return for_odd(holder.key.name, False)
+
+
+@pytest.mark.parametrize(
+    ("hook", "name"),
+    [("gangOrder", "odd"), ("gangOrder", "nan"), ("gangOrder", "none"), ("memberOrder", "odd"), ("admission", "odd")],
+)
+def test_a_policy_that_fails_for_one_gang_keeps_that_gang_alone_waiting(world, hook, name):
+    with_policy(world, Odd, **{hook: []})
+    world.add_nodes(1)
+    world.add(*gang(name, 1), *gang("sound", 1))
+
+    placements = world.plan()
+    assert placements["sound"].assigned
+    assert placements[name].no_fit.reason == "PluginFailed"
+    assert placements[name].no_fit.message.startswith("the policy Odd failed in ")
+    assert world.last_plan.errors[0].__cause__.__traceback__
+
+
+def test_a_policy_that_fails_for_one_queue_or_victim_passes_over_it(world):
+    with_policy(world, Odd, queueOrder=[], victims=[])
+    world.add_nodes(2, gpu=8)
+    world.run("low", 1, gpu=8)
+    world.run("odd", 1, gpu=8)
+    world.add(queue("odd"), *gang("high", 1, gpu=8, priority=1), *gang("other", 1, group={"queue": "odd"}))
+
+    placements = world.plan()
+    assert (victims_of(placements["high"]), len(placements["other"].assigned)) == (["low"], 1)
+    assert {str(each).split(":")[0].split()[-1] for each in world.last_plan.errors} == {"queue_key", "protects"}
+
+
+class NeedsALimit(Policy):
+    def refusal(self, gang, context):
+        return None if gang.spec.max_runtime_seconds else Cause(reason="NoLimit", message="set a limit")
+
+
+def test_a_policys_refusal_of_one_gang_is_not_applied_to_a_like_one(world):
+    with_policy(world, NeedsALimit, admission=[])
+    world.add_nodes(1)
+    world.add(*gang("a", 1), *gang("b", 1, group={"maxRuntimeSeconds": 60}))
+    assert [bool(each.assigned) for each in world.plan().values()] == [False, True]
+
+
+def test_nor_is_the_refusal_of_a_gang_whose_ranks_make_other_segments(world):
+    for rack, gpus in enumerate((2, 1, 1)):
+        world.add_nodes(1, gpu=gpus, labels={"rack": str(rack)})
+    for name, first in (("a", 0), ("b", 1)):
+        world.add(pod_group(name, 4, topology={"segment": {"size": 2, "key": "rack"}}))
+        world.add(*(pod(f"{name}-{n}", name, gpu=1, labels={"example.com/rank": str(first + n)}) for n in range(4)))
+    assert [len(each.assigned) for each in world.plan().values()] == [0, 4]
+
+
+def test_a_policy_that_goes_by_the_clock_is_asked_again(world):
+    opens = world.now + timedelta(seconds=5)
+
+    class OfficeHours(Policy):
+        def refusal(self, gang, context):
+            return Cause(reason="Closed", message="not yet") if context.now < opens else None
+
+    with_policy(world, OfficeHours, admission=[])
+    world.add_nodes(1)
+    world.add(*gang("a", 1))
+    leader = Leader(world).settle()
+    assert not leader.placement("a").assigned
+    world.wait(10)
+    assert leader.settle().placement("a").assigned
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """Counts the pods that plans take out of the snapshot and put back, and the placements that they try."""
+    done, move, placer = [], Snapshot.move, Session.placer
+
+    def counted_move(self, residents, sign=1):
+        done.extend(residents := list(residents))
+        move(self, residents, sign)
+
+    monkeypatch.setattr(Snapshot, "move", counted_move)
+    monkeypatch.setattr(Session, "placer", lambda *given: done.append(None) or placer(*given))
+    return done
+
+
+def fill(world, nodes, *, as_one_gang):
+    names = world.add_nodes(nodes, gpu=8)
+    world.add(*([pod_group("low", 1)] * as_one_gang))
+    notes = {"abreast.dev/reserved-node": "any"}
+    for number in range(nodes * 8):
+        name = "low" if as_one_gang else f"low-{number}"
+        member = pod(f"p{number:04}", name, gpu=1, labels={"low": "yes"}, annotations=notes, schedulerName="abreast")
+        member["spec"]["nodeName"], member["status"] = (
+            names[number // 8],
+            {"conditions": [{"type": "Ready", "status": "True"}]},
+        )
+        world.add(*([] if as_one_gang else [pod_group(name, 1)]), member)
+
+
+def test_ten_times_the_victims_cost_at_most_fifteen_times_the_work(work):
+    costs = []
+    for members in (20, 200):
+        world = World()
+        fill(world, members * 5 // 4, as_one_gang=True)
+        world.add(*gang("high", members, gpu=8, priority=1))
+        work.clear()
+        assert len(victims_of(world.plan()["high"])) == members * 8
+        costs.append(len(work))
+    assert costs[1] <= 15 * costs[0]
+
+
+def test_in_a_large_search_every_victim_that_is_not_needed_is_still_spared(world):
+    fill(world, 100, as_one_gang=False)
+    world.add(*gang("high", 100, gpu=5, priority=1))
+    assert len(victims_of(world.plan()["high"])) == 500
+
+
+def budget(allowed):
+    status = {"observedGeneration": 1, "disruptionsAllowed": allowed}
+    spec = {"selector": {"matchLabels": {"low": "yes"}}}
+    return {"kind": "PodDisruptionBudget", "metadata": {"name": "steady"}, "spec": spec, "status": status}
+
+
+def test_a_search_that_a_budget_defeats_is_short_is_not_repeated_and_names_the_budget(world, work):
+    fill(world, 100, as_one_gang=False)
+    world.add(budget(5), *gang("high", 16, gpu=8, priority=1))
+    work.clear()
+    leader = Leader(world)
+    leader.turn()
+    assert "under the PodDisruptionBudget test/steady, which allows 5" in leader.placement("high").no_fit.message
+    assert len(work) < 15_000
+
+    leader.settle()
+    work.clear()
+    leader.turn()
+    assert len(work) < 100
+    assert "steady" in leader.placement("high").no_fit.message
+    world.change("PodDisruptionBudget", "steady", status={"disruptionsAllowed": 128})
+    assert len(victims_of(leader.settle().placement("high"))) == 128
+
+
+def test_victims_outside_the_budget_are_found_behind_hundreds_that_it_protects(world):
+    world.add_nodes(1, gpu=8)
+    world.run("free", 1, gpu=8)
+    fill(world, 40, as_one_gang=False)
+    world.add(budget(0), *gang("high", 1, gpu=8, priority=1))
+    assert victims_of(world.plan()["high"]) == ["free"]
+
+
+def test_more_expected_members_than_a_gang_may_have_are_refused_without_a_record_for_each(world):
+    world.add_nodes(1)
+    world.add(*gang("a", 1, group={"expected": [{"count": 20_000, "requests": {GPU: 1}}] * 8}))
+    assert world.assess("a").expectation.absent == []
+    assert world.record("a").message == "it expects 160000 members, and the most is 20000"
+
+
+def test_a_line_of_parents_without_end_harms_only_its_own_queues(world):
+    world.add_nodes(1)
+    world.cache.queues.on_change.clear()
+    world.add(queue("q0"), *(queue(f"q{n}", parent=f"q{n - 1}") for n in range(1, 1200)))
+    world.cache._queue_changed(None, None)
+    world.add(*gang("a", 1), *gang("b", 1, group={"queue": "q1199"}))
+    placements = world.plan()
+    assert (len(placements["a"].assigned), placements["b"].no_fit.reason) == (1, "QueueTooDeep")
+
+
+def test_gangs_that_come_and_go_leave_nothing_behind(world):
+    world.add_nodes(1, gpu=8)
+    leader = Leader(world)
+    for number in range(20):
+        world.add(*gang("a", 1, group={"queue": f"q{number}"}))
+        leader.settle()
+        for kind, name in (("PodGroup", "a"), ("Pod", "a-0")):
+            world.delete(kind, name)
+        leader.settle()
+    parking = leader.board._parking
+    assert (parking.appetite, parking._lines) == ({}, {})
+
+    async def timers():
+        queue = WorkQueue()
+        queue.add_after("a", 86_400)
+        queue.forget("a")
+        return queue._timers
+
+    assert asyncio.run(timers()) == {}
