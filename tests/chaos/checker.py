@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 import requests
 
 SIZE, TEAM = "example.com/size", "example.com/team"
+SERVICE = "service"  # a StatefulSet of two, which is only ever scaled up and back
 _GROUP, _GPU = "abreast.dev/pod-group", "nvidia.com/gpu"
 
 
@@ -27,6 +28,7 @@ class Checker:
         self.completed, self.started = set(), set()
         self.longest_partly_bound = 0
         self._pods, self._succeeded, self._partly_since = {}, defaultdict(set), {}
+        self._sizes, self._stopped = {}, set()
         self._lock, self._done = threading.Lock(), threading.Event()
         for kind, look in (("Pod", self._look_at_pods), ("Job", self._look_at_jobs)):
             threading.Thread(target=self._follow, args=(kind, look), daemon=True).start()
@@ -44,7 +46,7 @@ class Checker:
         held = [pod for pod in members if pod["spec"].get("schedulingGates") and pod["status"].get("nominatedNodeName")]
         held += self._api.list("Pod", namespace="abreast-system")
         held += [group for group in self._api.list("PodGroup") if group.get("status", {}).get("reservation")]
-        return {each["metadata"]["name"] for each in held}
+        return {each["metadata"]["name"] for each in held} - {SERVICE}
 
     def close(self):
         self._done.set()
@@ -64,34 +66,46 @@ class Checker:
     def _look_at_jobs(self, jobs, _):
         for job in jobs:
             ended = {each["type"] for each in job["status"].get("conditions", []) if each["status"] == "True"}
+            if job["spec"].get("suspend"):
+                self._stopped.add(job["metadata"]["name"])
+                if job["metadata"]["name"] not in self._bound_gangs():
+                    self._partly_since.pop(job["metadata"]["name"], None)
             if "Complete" in ended:
                 self.completed.add(job["metadata"]["name"])
             if "Failed" in ended:
                 self.violations["Job failed"].add(job["metadata"]["name"])
+
+    def _bound_gangs(self):
+        return {pod["metadata"].get("labels", {}).get(_GROUP) for pod in self._pods.values()}
 
     def _look_at_pods(self, pods, change):
         if change is None:
             self._pods = {}
         for pod in pods:
             meta, phase = pod["metadata"], pod["status"]["phase"]
+            if meta["name"] in (f"{SERVICE}-0", f"{SERVICE}-1") and "deletionTimestamp" in meta:
+                self.violations["healthy member stopped"].add(SERVICE)
+            if SIZE in meta.get("labels", {}):
+                self._sizes[meta["labels"][_GROUP]] = int(meta["labels"][SIZE])
             self._pods[meta["uid"]] = pod
             if change == "DELETED" or phase in ("Succeeded", "Failed") or "nodeName" not in pod["spec"]:
                 del self._pods[meta["uid"]]
-            if phase == "Succeeded" and _GROUP in meta.get("labels", {}):
+            if phase == "Succeeded" and SIZE in meta.get("labels", {}):
                 self._succeeded[meta["labels"][_GROUP]].add(meta["labels"]["batch.kubernetes.io/job-completion-index"])
 
-        on_node, in_queue, bound, sizes = Counter(), Counter(), Counter(), {}
+        on_node, in_queue, bound = Counter(), Counter(), Counter()
         for pod in self._pods.values():
             labels = pod["metadata"].get("labels", {})
             on_node[pod["spec"]["nodeName"]] += _gpus(pod)
-            if _GROUP in labels and "deletionTimestamp" not in pod["metadata"]:
+            if SIZE in labels and "deletionTimestamp" not in pod["metadata"]:
                 in_queue[labels[TEAM]] += _gpus(pod)
                 bound[labels[_GROUP]] += 1
-                sizes[labels[_GROUP]] = int(labels[SIZE])
         for node in (node for node, used in on_node.items() if used > self._gpus_per_node):
             self.violations["node overfilled"].add(node)
         for queue in (queue for queue, used in in_queue.items() if used > self._capabilities[queue]):
             self.violations["queue over capability"].add(queue)
-        partly = {gang for gang, count in bound.items() if count + len(self._succeeded[gang]) < sizes[gang]}
+        # A gang that was never whole stays partly bound when its members end early, until it is rolled back.
+        gangs = bound.keys() | ({gang for gang, done in self._succeeded.items() if done} - self.started - self._stopped)
+        partly = {gang for gang in gangs if bound[gang] + len(self._succeeded[gang]) < self._sizes[gang]}
         self._partly_since = {gang: self._partly_since.get(gang, time.monotonic()) for gang in partly}
-        self.started |= bound.keys() - partly
+        self.started |= gangs - partly

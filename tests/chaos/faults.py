@@ -3,8 +3,9 @@
 import contextlib
 import time
 
-from tests.builders import GROUP
-from tests.chaos.workload import insist
+from tests.builders import GPU, GROUP, gang, offer, queue
+from tests.chaos.checker import SERVICE
+from tests.chaos.workload import CAPABILITIES, insist
 from tests.e2e.api import eventually
 
 
@@ -22,7 +23,8 @@ class Faults:
         quick = [
             *(self.conflicts, self.throttling, self.server_errors, self.lost_answers, self.expired_watches),
             *(self.expired_token, self.bad_node, self.drained_node, self.evicting_taint, self.urgent_pod),
-            *(self.deleted_group, self.cleared_holds),
+            *(self.deleted_group, self.cleared_holds, self.deleted_running_group, self.raised_minimum),
+            *(self.scaled_service, self.rearranged_queue, self.odd_offer, self.huge_gangs),
         ]
         slow = [self.stalled_watches, self.scheduler_restart, self.handover]
         slowest = [self.crash, self.api_server_restart, self.pause, self.partition]
@@ -132,12 +134,62 @@ class Faults:
                     {"status": {"nominatedNodeName": None}},
                 )
 
-    def deleted_group(self):
+    def _some_group(self, **status):
+        groups = (each for each in self._cluster.list("PodGroup") if each["metadata"]["name"] in self._workload.open)
+        return next((each for each in groups if each.get("status", {}).items() >= status.items()), None)
+
+    def _make_again(self, group):
         """It comes back without its status, as after `kubectl replace --force`."""
-        for group in self._cluster.list("PodGroup"):
+        if group:
             name = group["metadata"]["name"]
-            if name in self._workload.open and group.get("status", {}).get("placeInLine") == 1:
-                insist(self._cluster.delete, "PodGroup", name)
-                time.sleep(0.5)
-                insist(self._cluster.create, {"kind": "PodGroup", "metadata": {"name": name}, "spec": group["spec"]})
-                return
+            insist(self._cluster.delete, "PodGroup", name)
+            time.sleep(0.5)
+            insist(self._cluster.create, {"kind": "PodGroup", "metadata": {"name": name}, "spec": group["spec"]})
+
+    def deleted_group(self):
+        self._make_again(self._some_group(placeInLine=1))
+
+    def deleted_running_group(self):
+        self._make_again(self._some_group(phase="Running"))
+
+    def raised_minimum(self):
+        if group := self._some_group(phase="Running"):
+            for more in (1, 0):
+                patch = {"spec": {"minMember": group["spec"]["minMember"] + more}}
+                insist(self._cluster.patch, "PodGroup", group["metadata"]["name"], patch)
+                time.sleep(more)
+
+    def scaled_service(self):
+        for size, seconds in ((3, 3), (2, 0)):
+            insist(self._cluster.patch, "StatefulSet", SERVICE, {"spec": {"replicas": size}})
+            insist(self._cluster.patch, "PodGroup", SERVICE, {"spec": {"minMember": size}})
+            time.sleep(seconds)
+
+    def rearranged_queue(self):
+        """It is deleted, or gets a parent that is missing, or that has gangs of its own."""
+        name, parent = self._random.choice(list(CAPABILITIES)), self._random.choice([None, "missing", *CAPABILITIES])
+        spec = self._cluster.get("Queue", name)["spec"]
+        if parent and parent != name:
+            insist(self._cluster.patch, "Queue", name, {"spec": {"parent": parent}})
+            time.sleep(1)
+            insist(self._cluster.patch, "Queue", name, {"spec": {"parent": None}})
+        else:
+            insist(self._cluster.delete, "Queue", name)
+            time.sleep(1)
+            insist(self._cluster.create, queue(name, **spec))
+
+    def _for_a_moment(self, *objects):
+        for body in objects:
+            insist(self._cluster.create, body)
+        time.sleep(1)
+        for body in objects:
+            insist(self._cluster.delete, body["kind"], body["metadata"]["name"])
+
+    def odd_offer(self):
+        node = self._random.choice(self._workload.nodes["calm"])
+        self._for_a_moment(offer(node, "1", reportedAt="9999-12-31T23:59:59Z", ttlSeconds=60))
+
+    def huge_gangs(self):
+        """One expects more members than a gang may have, and the other nearly as many as it may."""
+        expected = [{"count": 19_999, "requests": {GPU: 1}}]
+        self._for_a_moment(*(body for n in (8, 1) for body in gang(f"huge-{n}", 1, group={"expected": expected * n})))

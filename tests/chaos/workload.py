@@ -9,8 +9,8 @@ from random import Random
 
 import requests
 
-from tests.builders import FREE_REPAIR, GPU, job_gang, pod, queue
-from tests.chaos.checker import SIZE, TEAM
+from tests.builders import FREE_REPAIR, GPU, job_gang, pod, pod_group, queue, replicated, template
+from tests.chaos.checker import SERVICE, SIZE, TEAM
 from tests.e2e.api import ApiError, eventually
 
 GPUS_PER_NODE = 8
@@ -40,8 +40,8 @@ def for_seconds(body, seconds):
 
 
 class Workload:
-    def __init__(self, cluster, random, run_seconds=RUN_SECONDS):
-        self._cluster, self._random, self._run_seconds = cluster, random, run_seconds
+    def __init__(self, cluster, random):
+        self._cluster, self._random = cluster, random
         self._plain_random = Random(random.random())  # their number depends on timing, which must not change the gangs
         # kube-scheduler can't see a direct binding coming, so there its pods get nodes of their own.
         self.nodes = {
@@ -53,6 +53,13 @@ class Workload:
             cluster.own(queue(name, capability={GPU: capability}, priorityClassNames=[self._urgent]))
         self.open, self.hopeless = set(), set()
         self.submitted = self.plain_pods = 0
+
+    def start_service(self):
+        """It fills its two nodes, so a third member has no room."""
+        self._cluster.add_nodes(2, cpu=4, labels={"pool": SERVICE})
+        pods = template(SERVICE, cpu=4, nodeSelector={"pool": SERVICE})
+        workload = replicated("StatefulSet", SERVICE, 2, pods, podManagementPolicy="Parallel")
+        self._cluster.submit([pod_group(SERVICE, 2, recoveryTimeoutSeconds=1), workload]).wait_until("Running")
 
     def submit(self):
         random, name = self._random, f"g{self.submitted}"
@@ -73,7 +80,7 @@ class Workload:
             labels={SIZE: str(size), TEAM: team},
             nodeSelector={"pool": pool},
         )
-        for_seconds(objects[1]["spec"]["template"], random.uniform(*self._run_seconds))
+        for_seconds(objects[1]["spec"]["template"], random.uniform(*RUN_SECONDS))
         for body in random.sample(objects, 2):
             insist(self._cluster.create, body)
         self.submitted += 1

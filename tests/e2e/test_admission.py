@@ -107,7 +107,7 @@ def test_half_created_gangs_hold_nothing_and_name_the_quota(cluster):
 
 
 @pytest.mark.gates_only
-def test_release_waits_for_other_gates_and_changes_only_the_pin_and_our_gate(cluster):
+def test_release_waits_for_other_gates_and_changes_only_the_pin_our_gate_and_our_note(cluster):
     cluster.add_nodes(1, labels={"zone": "c"})
     (node,) = cluster.add_nodes(1, labels={"zone": "b"})
     terms = [
@@ -141,7 +141,8 @@ def test_release_waits_for_other_gates_and_changes_only_the_pin_and_our_gate(clu
         term.setdefault("matchFields", []).append(pin)
     after = cluster.get("Pod", "a-1")
     assert after["spec"] == expected | {"nodeName": node}
-    for part in ("labels", "annotations", "finalizers"):
+    assert after["metadata"]["annotations"].keys() == {"abreast.dev/granted"}
+    for part in ("labels", "finalizers"):
         assert after["metadata"].get(part) == before["metadata"].get(part)
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from tests.chaos.checker import Checker
 from tests.chaos.faults import Faults
-from tests.chaos.workload import CAPABILITIES, GPUS_PER_NODE, RUN_SECONDS, TIMEOUT_SECONDS, Workload
+from tests.chaos.workload import CAPABILITIES, GPUS_PER_NODE, TIMEOUT_SECONDS, Workload
 from tests.e2e.api import eventually
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
@@ -62,8 +62,8 @@ def slow_scheduler(scheduler):
 @pytest.mark.parametrize(
     ("way", "gangs", "faults"),
     [
-        ("gates", 60, 15),
-        pytest.param("direct", 60, 15, marks=pytest.mark.long),
+        ("gates", 60, 21),
+        pytest.param("direct", 60, 21, marks=pytest.mark.long),
         *(pytest.param(way, 1000, 200, marks=pytest.mark.chaos) for way in ("gates", "direct")),
     ],
 )
@@ -71,6 +71,7 @@ def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_schedule
     pair = [replicas(), replicas()]
     workload = Workload(cluster, Random(SEED))
     deck = Faults(cluster, sandbox, [each.ready() for each in pair], workload, Random(SEED)).deck(faults)
+    workload.start_service()
     started, bound = time.monotonic(), TIMEOUT_SECONDS + OUTAGE_SECONDS
 
     checker = run(cluster, workload, gangs, deck, patience=180, partly_bound_seconds=bound)
@@ -97,6 +98,7 @@ def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_schedule
                 ("partly bound", "gates"),
                 ("queue over capability", "gates"),
                 ("Job failed", "gates"),
+                ("healthy member stopped", "gates"),
                 ("hold leaked", "direct"),
                 ("never started", "gates"),
             ]
@@ -107,10 +109,12 @@ def test_the_checker_catches_an_operator_that_is_broken_on_purpose(replicas, clu
     path = os.pathsep.join([str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")])
     replica = replicas(module="tests.chaos.broken", environment=[f"BROKEN={promise}", f"PYTHONPATH={path}"]).ready()
 
-    # A gang is no longer partly bound once the members that were let through have ended.
-    workload = Workload(cluster, Random(SEED), (60, 60) if promise == "partly bound" else RUN_SECONDS)
+    workload, faults = Workload(cluster, Random(SEED)), []
+    if promise == "healthy member stopped":
+        workload.start_service()
+        faults = [Faults(cluster, None, [replica], workload, Random(SEED)).scaled_service]
     checker = run(
-        cluster, workload, 100, [], patience=20, partly_bound_seconds=10, until=lambda c: promise in c.violations
+        cluster, workload, 100, faults, patience=20, partly_bound_seconds=10, until=lambda c: promise in c.violations
     )
     replica.kill(free_the_lease=True)
     cluster.delete("Pod", namespace="abreast-system")

@@ -208,3 +208,12 @@ def test_kubectl_completes_commands_and_gangs(cluster, environment):
     cluster.submit(gang("training", 1))
     assert completions("w") == ["why"]
     assert completions("why", "-n", cluster.namespace, "tr") == ["training"]
+
+
+@pytest.mark.parametrize("by", ["flag", "kubeconfig"])
+def test_it_acts_as_the_user_that_it_is_told_to(cluster, abreast, kubectl, tmp_path, by):
+    config = yaml.safe_load(kubectl.kubeconfig.read_text())
+    config["users"][0]["user"]["as"] = "alice"
+    (file := tmp_path / "alice").write_text(yaml.safe_dump(config))
+    said = abreast("queues", "--as=alice" if by == "flag" else f"--kubeconfig={file}", status=1)
+    assert 'User "alice" cannot list' in said

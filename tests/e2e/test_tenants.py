@@ -142,3 +142,15 @@ def test_a_gang_of_ten_thousand_stalls_neither_other_gangs_nor_the_webhook_nor_t
     cluster.delete("PodGroup", "huge")  # or placeholders would keep the room of each deleted member
     for name in huge.names:  # all at once would pass the API server's time limit
         cluster.delete("Pod", name, gracePeriodSeconds=0)
+
+
+def test_a_tenant_cannot_forge_or_change_the_terms_of_a_release(cluster):
+    tenant, granted = user_with(cluster, "admin"), "abreast.dev/granted"
+    (node,) = cluster.add_nodes(1)
+    cluster.submit(gang("a", 1)).wait_until("Running")
+    terms = cluster.get("Pod", "a-0")["metadata"]["annotations"][granted]
+
+    with pytest.raises(ApiError, match="set when it is created"):
+        tenant.patch("Pod", "a-0", {"metadata": {"annotations": {granted: None}}})
+    with pytest.raises(ApiError, match="is set by Abreast"):
+        tenant.create(pod("b-0", "b", nodeName=node, annotations={granted: terms}))

@@ -1,0 +1,22 @@
+"""An operator whose first plan for a gang called `slow` takes longer than the Lease lasts."""
+
+import logging
+import time
+
+from abreast.cli import main
+from abreast.placement.planner import Planner
+
+plan = Planner.plan
+
+
+def plan_slowly(self, situation):
+    if any(gang.key.name == "slow" for gang in situation.line):
+        Planner.plan = plan
+        logging.getLogger("abreast").warning("the slow plan begins")
+        time.sleep(14)
+    return plan(self, situation)
+
+
+if __name__ == "__main__":
+    Planner.plan = plan_slowly
+    main()
