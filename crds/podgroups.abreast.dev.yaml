@@ -382,6 +382,12 @@ spec:
                     format: date-time
                     type: string
                     description: What bindTimeoutSeconds counts from or, in the phase Running, recoveryTimeoutSeconds.
+                  shortfall:
+                    enum:
+                    - Rollout
+                    - Loss
+                    type: string
+                    description: Why it runs under its minimum, where that is known. A rollout never gets it stopped.
                   strandedSince:
                     format: date-time
                     type: string

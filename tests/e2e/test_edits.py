@@ -30,7 +30,7 @@ def test_a_scale_up_that_does_not_fit_stops_nobody(cluster):
     db.wait_until("Running", "2 of 3 members are bound; 1 more waits")
     assert db.condition("Degraded")["status"] == "False"
     cluster.add_nodes(1, cpu=4)
-    db.wait_for_nodes("n1", "n2", "n3")
+    eventually(lambda: len(bound(cluster)) == 3)
     assert before < bound(cluster)
 
 
@@ -83,15 +83,34 @@ def test_a_podgroup_that_is_made_again_cannot_change_its_running_members_terms(c
     cluster.submit([pod_group("a", 1, preemptible=False)]).wait_until("Running", "the terms of its members' release")
 
 
+def resize(cluster, name, cpu):
+    """The API server allows it only once a kubelet has reported the container's resources."""
+    eventually(lambda: cluster.get("Pod", name)["status"].get("containerStatuses"))
+    had = cluster.get("Pod", name)["spec"]["containers"][0]["resources"]
+    cluster.patch(
+        "Pod", f"{name}/status", [{"op": "add", "path": "/status/containerStatuses/0/resources", "value": had}]
+    )
+    wanted = {"requests": {"cpu": cpu}, "limits": {"cpu": cpu}}
+    cluster.patch("Pod", f"{name}/resize", [{"op": "replace", "path": "/spec/containers/0/resources", "value": wanted}])
+
+
+def test_growth_that_the_queue_admits_is_written_on_the_pod(cluster):
+    cluster.add_nodes(1, cpu=32)
+    cluster.submit(gang("a", 1, cpu=1)).wait_until("Running")
+    resize(cluster, "a-0", "2")
+    eventually(lambda: '"cpu":2000' in cluster.get("Pod", "a-0")["metadata"]["annotations"]["abreast.dev/granted"])
+
+
 def test_a_gang_that_is_resized_past_its_queues_capability_is_requeued(cluster):
     cluster.add_nodes(1, cpu=32)
     cluster.own(queue("team", capability={"cpu": 2}))
     (a := cluster.submit(job_gang("a", 2, cpu=1, group={"queue": "team"}))).wait_until("Running")
-    before, bigger = bound(cluster), {"requests": {"cpu": "8"}, "limits": {"cpu": "8"}}
+    before = bound(cluster)
 
-    change = [{"op": "replace", "path": "/spec/containers/0/resources", "value": bigger}]
-    cluster.patch("Pod", f"{a.names[0]}/resize", change)
-    assert "uses 9 cpu, over its capability of 2" in a.wait_for_event("Resized")["message"]
+    resize(cluster, a.names[0], "8")
+    assert (
+        "resized by 7 cpu, and the queue team uses 2 of its capability of 2" in a.wait_for_event("Resized")["message"]
+    )
     eventually(lambda: len(bound(cluster) - before) == 2)
     assert cluster.failures_of("a") == 0
 

@@ -56,7 +56,9 @@ def test_a_queue_says_what_in_its_spec_has_no_effect(cluster):
     cluster.own(queue("lab", guarantee={GPU: 2}))
     cluster.own(queue("child", parent="lab", guarantee={GPU: 3}))
 
-    assert cluster.wait_for_event("Queue", "typo", "UnknownResource")["message"].endswith(f"did you mean {GPU}?")
+    assert cluster.wait_for_event("Queue", "typo", "UnknownResource", namespace="default")["message"].endswith(
+        f"did you mean {GPU}?"
+    )
     eventually(lambda: valid("lab").get("reason") == "GuaranteesExceedQueue")
     eventually(lambda: valid("child").get("status") == "True")
 
@@ -64,6 +66,11 @@ def test_a_queue_says_what_in_its_spec_has_no_effect(cluster):
 def test_a_class_that_the_queue_does_not_list_gets_a_warning(cluster):
     a = cluster.submit(gang("a", 1, group={"priorityClassName": cluster.priority_class(5)}))
     assert "does not list" in a.wait_for_event("PriorityClassIgnored")["message"]
+
+
+def test_a_queue_label_that_the_podgroup_overrules_gets_a_warning(cluster):
+    a = cluster.submit(gang("a", 1, labels={QUEUE: "other"}))
+    assert a.wait_for_event("KeyIgnored")["message"].endswith("since its PodGroup has spec.queue: default")
 
 
 def test_kubectl_lists_a_new_gangs_events_in_their_order(cluster):

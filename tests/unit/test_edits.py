@@ -1,6 +1,7 @@
 """Edits to running things stop no healthy member, and free no pod from its queue's account or from reclaim."""
 
 from collections import Counter
+from datetime import timedelta
 
 import pytest
 from hypothesis import settings
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from abreast.api.objects import Key
+from abreast.gang import patches
 from abreast.gang.declaration import implicit_group, implicit_update
+from abreast.gang.grants import outdated
 from abreast.gang.story import Outlook, events, tell
 from tests.builders import GATE, GPU, GROUP, QUEUE, gang, job, pod, pod_group, queue, replicated, spread, template
 from tests.unit.world import Leader, World, victims_of
@@ -70,12 +73,37 @@ def test_a_loss_after_a_scale_up_is_still_a_loss(world):
     assert world.record("a").stop.message == "only 1 of 2 members were bound after 300s"
 
 
-def test_a_rollout_whose_new_pod_does_not_fit_leaves_the_old_ones_running(world):
-    stateful_set(world, 2)
+def stuck_rollout(world, size=2, **group):
+    stateful_set(world, size, **group)
     world.change("StatefulSet", "a", status={"currentRevision": "1", "updateRevision": "2"})
     world.delete("Pod", "a-1")
     world.add(pod("a-1", "a", cpu=5), owner="StatefulSet/a")
     stays_running(world)
+
+
+def test_a_rollout_whose_new_pod_does_not_fit_leaves_the_old_ones_running_until_it_does(world):
+    stuck_rollout(world)
+    world.add_nodes(1, cpu=8)
+    world.record("a")
+    world.release("a-1", "n3", bind=False)
+    assert world.record("a").stop is None
+
+
+def test_so_it_does_while_the_pod_is_replaced_by_a_corrected_one(world):
+    stuck_rollout(world)
+    world.delete("Pod", "a-1")
+    world.change("StatefulSet", "a", status={"updateRevision": "1"})
+    stays_running(world)
+
+
+@pytest.mark.parametrize(("policy", "reason"), [("Replace", "RecoveryTimeout"), ("Restart", "MemberLost")])
+def test_a_member_that_fails_during_a_rollout_is_a_loss_from_then_on(world, policy, reason):
+    stuck_rollout(world, 3, memberLossPolicy=policy)
+    world.change("Pod", "a-2", status={"phase": "Failed"})
+    assert world.record("a").stop is None
+    world.delete("Pod", "a-2")
+    world.wait(300)
+    assert world.record("a").stop.reason == reason
 
 
 def replica_set(world, name, size, ready):
@@ -94,11 +122,14 @@ def replica_set(world, name, size, ready):
     return group
 
 
-@pytest.mark.parametrize(("ready", "phase"), [(2, "Waiting"), (0, "Pending")])
-def test_a_deployments_surge_pod_starts_beside_old_pods_that_serve_and_not_alone(world, ready, phase):
+def test_a_deployments_surge_pod_starts_beside_old_pods_that_are_bound_and_not_alone(world):
     world.add_nodes(4, cpu=4)
-    world.start(replica_set(world, "old", 2, ready))
-    assert world.record(replica_set(world, "new", 1, 0)).phase == phase
+    old, new = replica_set(world, "old", 2, 0), replica_set(world, "new", 1, 0)
+    assert world.record(new).phase == "Pending"
+    leader = Leader(world).settle()
+    world.start(old)
+    assert Key("test", new) in leader.changed
+    assert world.record(new).phase == "Waiting"
 
 
 def test_a_deleted_job_gives_no_warning(world):
@@ -162,6 +193,101 @@ def test_the_pods_of_a_deleted_podgroup_stay_charged_and_keep_their_terms_under_
     assert victims_of(world.plan()["high"]) == ["a"]
 
 
+def test_so_they_can_be_evicted_under_a_new_one_that_asks_for_more(world):
+    world.add_nodes(2, cpu=4)
+    world.run("a", 2, cpu=4)
+    world.delete("PodGroup", "a")
+    world.add(pod_group("a", 3), *gang("high", 1, cpu=4, priority=1))
+    assert world.record("a").phase == "Pending"
+    assert victims_of(world.plan()["high"]) == ["a-1"]
+
+
+def test_a_podgroup_that_is_made_again_neither_lifts_nor_restarts_the_time_limit(world):
+    world.add_nodes(1)
+    world.run("a", 1, group={"maxRuntimeSeconds": 60})
+    world.wait(49)
+    world.delete("PodGroup", "a")
+    world.add(pod_group("a", 1))
+    assert world.record("a").message.endswith("in the queue default, for 60s at most")
+    world.wait(10)
+    assert world.record("a").stop.reason == "MaxRuntimeExceeded"
+
+
+def test_pods_without_a_podgroup_are_evicted_at_their_time_limit(world):
+    world.add_nodes(1)
+    deadline = world.now + timedelta(seconds=60)
+    world.run("a", 1, group={"maxRuntimeSeconds": 60})
+    world.delete("PodGroup", "a")
+    world.plan()
+    assert (world.last_plan.shed, world.last_plan.look_again_at) == ([], deadline)
+    world.wait(59)
+    world.plan()
+    assert [(each.name, why.reason) for each, why in world.last_plan.shed] == [("a-0", "MaxRuntimeExceeded")]
+
+
+def regrant(world):
+    """Does the leader's writes, and returns the names of their pods."""
+    state = Leader(world).settle().board.states[Key("test", "a")]
+    pods = outdated(state.assessment, state.accepted_growth)
+    for member, grant in pods:
+        world.change("Pod", member.name, **patches.regrant(grant))
+    return [member.name for member, _ in pods]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda world: resize(world, "a-0", cpu="3"),
+        lambda world: resize(world, "a-0", cpu="1"),
+        lambda world: world.change("PodGroup", "a", spec={"maxRuntimeSeconds": 9999}),
+        lambda world: world.change("Pod", "a-0", metadata={"annotations": None}),
+    ],
+    ids=["grown", "shrunk", "given a time limit", "released by the first release"],
+)
+def test_a_members_terms_are_brought_up_to_date_once_so_that_a_lower_capability_stops_nobody(world, edit):
+    world.add_nodes(1)
+    world.add(queue("default", capability={"cpu": 16}))
+    world.run("a", 1, cpu=2)
+    assert regrant(world) == []
+    edit(world)
+    assert (regrant(world), regrant(world)) == (["a-0"], [])
+    world.change("Queue", "default", spec={"capability": {"cpu": 1}})
+    assert (world.record("a").stop, world.last_plan.revoked) == (None, {})
+
+
+@pytest.mark.parametrize(("stop", "revoked"), [(True, ["a"]), (False, [])])
+def test_a_gang_cannot_grow_into_another_queues_guarantee(world, stop, revoked):
+    world.schedule(stopResized=stop)
+    world.add_nodes(1, cpu=16)
+    world.add(queue("p", guarantee={"cpu": 2}), queue("q", guarantee={"cpu": 14}))
+    world.run("a", 1, cpu=1, group={"queue": "p", "preemptible": False})
+    resize(world, "a-0", cpu="16")
+    world.record("a")
+    assert [key.name for key in world.last_plan.revoked] == revoked
+    assert regrant(world) == ([] if revoked else ["a-0"])
+
+
+def test_of_two_gangs_that_grow_past_a_capability_together_the_younger_goes(world):
+    world.add_nodes(1)
+    world.add(queue("default", capability={"cpu": 4}))
+    for name in "ab":
+        world.run(name, 1, cpu=1)
+    for name in "ab":
+        resize(world, f"{name}-0", cpu="3")
+    world.plan()
+    assert [key.name for key in world.last_plan.revoked] == ["b"]
+
+
+def test_a_running_gang_that_expects_more_gets_no_room_beyond_its_resourcequota(world):
+    world.add_nodes(4, gpu=8)
+    figures = {"hard": {"pods": "2"}, "used": {"pods": "2"}}
+    world.add({"kind": "ResourceQuota", "metadata": {"name": "two"}, "status": figures})
+    world.run("a", 1, cpu=1)
+    world.change("PodGroup", "a", spec={"expected": [{"count": 4, "requests": {GPU: 8}, "role": "w"}]})
+    world.add(pod("a-1", "a", cpu=1))
+    assert len(world.plan()["a"].assigned) == 1
+
+
 def resize(world, name, **requests):
     container = world.objects["Pod", name]["spec"]["containers"][0] | {"resources": {"requests": requests}}
     world.change("Pod", name, spec={"containers": [container]})
@@ -177,12 +303,13 @@ def test_a_gang_that_grows_past_its_queues_capability_is_requeued_and_no_other(w
         resize(world, name, cpu=cpu)
     world.record("a")
 
-    words = "it was resized, and the queue default uses 16 cpu, over its capability of 2"
+    words = "it was resized by 14 cpu, and the queue default uses 2 of its capability of 2 cpu"
     assert [each.message for each in world.last_plan.revoked.values()] == [words] * stopped
 
 
-@pytest.mark.parametrize(("node", "stopped"), [("n2", False), ("n3", True)])
-def test_a_member_that_could_have_no_bounds_is_checked_once_it_is_bound(world, node, stopped):
+@pytest.mark.parametrize(("node", "stop", "stopped"), [("n2", True, False), ("n3", True, True), ("n3", False, False)])
+def test_a_member_that_could_have_no_bounds_is_checked_once_it_is_bound(world, node, stop, stopped):
+    world.schedule(stopMisplaced=stop)
     for pool, zone in ("a1", "a2", "b3"):
         world.add_nodes(1, labels={"pool": pool, "zone": zone})
     world.add(queue("default", nodeSelector={"pool": "a"}))
@@ -235,12 +362,12 @@ class Edits(RuleBasedStateMachine):
         if self.has("PodGroup", name):
             self.world.change("PodGroup", name, spec={"minMember": size})
 
-    @rule(name=NAMES, team=st.none() | QUEUES)
-    def delete_or_replace_group(self, name, team):
+    @rule(name=NAMES, team=st.none() | QUEUES, size=st.integers(1, 3))
+    def delete_or_replace_group(self, name, team, size):
         if self.has("PodGroup", name):
             self.world.delete("PodGroup", name)
         if team:
-            self.world.add(pod_group(name, 1, queue=team))
+            self.world.add(pod_group(name, size, queue=team))
 
     @rule(name=QUEUES, parent=st.none() | QUEUES, capability=st.sampled_from([0, 8, 99]), delete=st.booleans())
     def rearrange_queue(self, name, parent, capability, delete):
@@ -276,6 +403,8 @@ class Edits(RuleBasedStateMachine):
             expected[state.assessment.gang.spec.queue] += sum(dict(each.requests)[GPU] for each in reserved)
         assert +Counter({team: total[GPU] for team, total in board._tenancy.allocated.items()}) == +expected
         assert plan.revoked == {}
+        running = [each for each in board._tenancy.holders.values() if each.running_since]
+        assert {each.name for holder in running for each in holder.members} == set(self.released), "beyond eviction"
 
         lasting = self.decisions(board)
         board.forget_plans(world.now)

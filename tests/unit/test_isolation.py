@@ -4,6 +4,7 @@ import asyncio
 import logging
 from dataclasses import replace
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -15,6 +16,7 @@ from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.control.queue_status import QueueReporter
 from abreast.control.workqueue import WorkQueue
+from abreast.placement.actions.victim_search import VictimSearch
 from abreast.placement.policies import build_policies
 from abreast.placement.policy import Policy
 from abreast.placement.session import Session
@@ -89,6 +91,25 @@ def test_a_key_that_fails_is_logged_and_tried_again_while_the_others_go_on(caplo
 
     assert asyncio.run(play()) == ["odd", "sound", "odd", "odd"]
     assert "OverflowError: too late" in caplog.text
+
+
+def test_the_pauses_of_a_key_grow_though_its_object_is_gone():
+    async def failing():
+        raise OverflowError
+
+    async def play():
+        queue = WorkQueue()
+        queue.add("gone")
+        for _ in range(3):
+            await queue.take()
+            queue.forget("gone")
+            queue.serve("gone", lambda: failing)
+        await queue.take()
+        failures = dict(queue._failures)
+        queue.serve("gone", lambda: None)
+        return failures, queue._failures
+
+    assert asyncio.run(play()) == ({"gone": 3}, {})
 
 
 def test_a_listener_that_fails_does_not_end_the_watch(world, caplog):
@@ -243,9 +264,17 @@ def budget(allowed):
     return {"kind": "PodDisruptionBudget", "metadata": {"name": "steady"}, "spec": spec, "status": status}
 
 
-def test_a_search_that_a_budget_defeats_is_short_is_not_repeated_and_names_the_budget(world, work):
+APART = {"labelSelector": {"matchLabels": {"other": "yes"}}, "topologyKey": "kubernetes.io/hostname"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [APART]}}}],
+    ids=["plain", "with anti-affinity"],
+)
+def test_a_search_that_a_budget_defeats_is_short_is_not_repeated_and_names_the_budget(world, work, options):
     fill(world, 100, as_one_gang=False)
-    world.add(budget(5), *gang("high", 16, gpu=8, priority=1))
+    world.add(budget(5), *gang("high", 16, gpu=8, priority=1, **options))
     work.clear()
     leader = Leader(world)
     leader.turn()
@@ -253,9 +282,9 @@ def test_a_search_that_a_budget_defeats_is_short_is_not_repeated_and_names_the_b
     assert len(work) < 15_000
 
     leader.settle()
-    work.clear()
-    leader.turn()
-    assert len(work) < 100
+    with patch.object(VictimSearch, "_search", return_value=None) as search:
+        assert "high" in leader.turn()
+    search.assert_not_called()
     assert "steady" in leader.placement("high").no_fit.message
     world.change("PodDisruptionBudget", "steady", status={"disruptionsAllowed": 128})
     assert len(victims_of(leader.settle().placement("high"))) == 128

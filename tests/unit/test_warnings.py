@@ -16,6 +16,9 @@ from tests.builders import GPU, QUEUE, gang, job, pod, pod_group, template
         ("labels", "abreast.dev/max-runtime-seconds", "; set spec.maxRuntimeSeconds in the PodGroup"),
         ("labels", "abreast.dev/podgroup", "; did you mean abreast.dev/pod-group?"),
         ("labels", "abreast.io/queue", "; did you mean abreast.dev/queue?"),
+        ("labels", "abrest.dev/queue", "; did you mean abreast.dev/queue?"),
+        ("labels", "abreast/queue", "; did you mean abreast.dev/queue?"),
+        ("labels", "scheduling.abreast.dev/queue", "; did you mean abreast.dev/queue?"),
         ("labels", "abreast.dev/min-member", " here; it belongs among the annotations of the pods, in their template"),
         ("annotations", "abreast.dev/queue", " here; it belongs among the labels of the pods, in their template"),
         ("labels", "abreast.dev/revocable-zone", " here; it belongs among the labels of a Node"),
@@ -24,6 +27,11 @@ from tests.builders import GPU, QUEUE, gang, job, pod, pod_group, template
 )
 def test_the_webhook_warns_of_a_key_that_would_be_ignored(part, key, warning):
     assert admit(pod("a", "a", **{part: {key: "1"}})) == [f"Abreast ignores the {part[:-1]} {key}{warning}"]
+
+
+def test_it_warns_of_a_size_on_a_pod_that_is_in_no_gang():
+    (warning,) = admit(pod("a", annotations={"abreast.dev/min-member": "2"}))
+    assert warning.endswith("min-member on a pod that is in no gang; add the label abreast.dev/queue")
 
 
 def labelled(body, **labels):

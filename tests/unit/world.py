@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from abreast.api.config import Config, Placement, Timing
-from abreast.api.grant import Grant, spell_grant
+from abreast.api.grant import spell_grant
 from abreast.api.names import GRANT_ANNOTATION
 from abreast.api.objects import Key
 from abreast.api.pod import Member
@@ -14,6 +14,7 @@ from abreast.app.plugins import load_rules
 from abreast.app.sources import new_cache, sources
 from abreast.cluster.listener import Listener
 from abreast.control.board import Board
+from abreast.gang.grants import terms_of
 from abreast.gang.lifecycle import assess
 from abreast.gang.story import Outlook, tell
 from abreast.placement.planner import Planner
@@ -106,7 +107,8 @@ class World:
         affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}}
         member = self.cache.pods.records[Key(self.objects["Pod", pod]["metadata"]["namespace"], pod)]
         gang = self.cache.gangs.get(member.group_key) if isinstance(member, Member) else None
-        notes = {GRANT_ANNOTATION: spell_grant(Grant.of(member.group, gang.spec, member.requests))} if gang else {}
+        terms = gang and terms_of(assess(gang, self.now, Timing()), self.now)
+        notes = {GRANT_ANNOTATION: spell_grant(terms.with_requests(member.requests))} if terms else {}
         self.change(
             "Pod",
             pod,

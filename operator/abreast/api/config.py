@@ -149,6 +149,10 @@ class Scheduling(_Section):
     """The ordering of the queue named default, while it has no object."""
     termination_slack_seconds: float = Field(30, ge=0, le=_DAY)
     """How long past its grace period a victim is waited for. After that, other victims are sought."""
+    stop_resized: bool = True
+    """Whether a gang is requeued if its pods grow in place by more than its queue would admit."""
+    stop_misplaced: bool = True
+    """Whether a gang is requeued if a member without a pin is bound outside its queue's nodes or its domain."""
     preempt_plain_pods: bool = False
     """Whether pods outside any gang may be evicted for a gang of higher priority."""
     revocable_zones: list[RevocableZone] = []

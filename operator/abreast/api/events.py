@@ -22,7 +22,7 @@ EVENTS = {
     "Preempting": ("gang", "It evicts the victims that the message names"),
     "Preempted": ("gang, pod", "It, or a surplus member, had to give its room to the gang that the message names"),
     "Revoked": ("gang", "The window of its revocable nodes has closed"),
-    "Resized": ("gang, pod", "It was stopped, because its pods grew in place past their queue's capability"),
+    "Resized": ("gang, pod", "It was stopped, because its pods grew in place by more than its queue admits"),
     "Misplaced": ("gang", "It was stopped, because a member without a pin was bound outside its queue or domain"),
     "OfferShrank": ("gang, pod, QoSNodeResource", "More reclaimed work runs on a node than is on offer"),
     "NodesRequested": ("gang", "An autoscaler was asked for its nodes"),

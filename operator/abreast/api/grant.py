@@ -1,10 +1,12 @@
 """The terms on which a member was released. They are written on the pod, so no later edit or deletion changes them."""
 
 import json
+from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from abreast.api.podgroup import PodGroupSpec
+from abreast.api.objects import timestamp
+from abreast.api.podgroup import MAX_SECONDS, PodGroupSpec
 from abreast.api.quantity import Amounts, amounts
 
 
@@ -13,24 +15,40 @@ class Grant(NamedTuple):
     queue: str
     preemptible: bool
     revocable: bool
-    requests: Amounts
+    requests: Amounts = ()
+    max_runtime_seconds: int = 0
+    since: datetime | None = None  # what that limit counts from
 
     @staticmethod
-    def of(gang: str, spec: PodGroupSpec, requests: Amounts) -> "Grant":
-        return Grant(gang, spec.queue, spec.preemptible, spec.revocable, requests)
+    def of(gang: str, spec: PodGroupSpec, since: datetime) -> "Grant":
+        """For a whole gang, so without requests."""
+        limit = spec.max_runtime_seconds
+        since_whole = since.replace(microsecond=0) if limit else None
+        return Grant(gang, spec.queue, spec.preemptible, spec.revocable, (), limit, since_whole)
+
+    def with_requests(self, requests: Amounts) -> "Grant":
+        return self._replace(requests=requests)
 
     def imposed_on(self, spec: PodGroupSpec) -> PodGroupSpec:
-        """The same object if it agrees."""
-        if (self.queue, self.preemptible, self.revocable) == (spec.queue, spec.preemptible, spec.revocable):
-            return spec
-        return spec.model_copy(
-            update={"queue": self.queue, "preemptible": self.preemptible, "revocable": self.revocable}
+        """The same object if it agrees. The spec may shorten the run time."""
+        terms = {
+            "queue": self.queue,
+            "preemptible": self.preemptible,
+            "revocable": self.revocable,
+            "max_runtime_seconds": min(filter(None, (self.max_runtime_seconds, spec.max_runtime_seconds)), default=0),
+        }
+        return (
+            spec if all(getattr(spec, name) == each for name, each in terms.items()) else spec.model_copy(update=terms)
         )
 
 
 @lru_cache(maxsize=4096)
 def spell_grant(grant: Grant) -> str:
-    return json.dumps(grant._asdict() | {"requests": dict(grant.requests)}, separators=(",", ":"))
+    raw = {name: getattr(grant, name) for name in ("gang", "queue", "preemptible", "revocable")}
+    raw["requests"] = dict(grant.requests)
+    if grant.since:
+        raw |= {"maxRuntimeSeconds": grant.max_runtime_seconds, "since": timestamp(grant.since)}
+    return json.dumps(raw, separators=(",", ":"))
 
 
 @lru_cache(maxsize=4096)
@@ -39,6 +57,11 @@ def parse_grant(text: str) -> Grant | None:
     try:
         raw = json.loads(text)
         requests = amounts({name: int(amount) for name, amount in raw["requests"].items()})
-        return Grant(str(raw["gang"]), str(raw["queue"]), bool(raw["preemptible"]), bool(raw["revocable"]), requests)
+        grant = Grant(str(raw["gang"]), str(raw["queue"]), bool(raw["preemptible"]), bool(raw["revocable"]), requests)
+        if "since" not in raw:
+            return grant
+        limit, since = int(raw["maxRuntimeSeconds"]), datetime.strptime(raw["since"], "%Y-%m-%dT%H:%M:%S%z")
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         return None
+    is_sane = 0 < limit <= MAX_SECONDS and 1970 < since.year < 9000
+    return grant._replace(max_runtime_seconds=limit, since=since) if is_sane else None

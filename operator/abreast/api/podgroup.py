@@ -189,6 +189,8 @@ class Attempt(Model):
     """What scheduleTimeoutSeconds counts from. Absent while that clock is stopped."""
     incomplete_since: AwareDatetime | None = None
     """What bindTimeoutSeconds counts from or, in the phase Running, recoveryTimeoutSeconds."""
+    shortfall: Literal["Rollout", "Loss"] | None = None
+    """Why it runs under its minimum, where that is known. A rollout never gets it stopped."""
     stranded_since: AwareDatetime | None = None
     """Since when kube-scheduler has refused a released member."""
     ran_at: AwareDatetime | None = None

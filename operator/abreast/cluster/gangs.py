@@ -93,10 +93,17 @@ class Gangs:
         )
 
     def _serving_elsewhere(self, pods: list[Member]) -> int:
-        replica_sets = self._stores.replica_sets.by_uid
-        own = replica_sets.get(pods[0].controller or "") if pods and pods[0].grouping == "owner" else None
-        siblings = self._of_deployment.of(own.parent.uid) if own and own.parent else ()
-        return sum(replica_sets[uid].ready for uid in siblings if replica_sets[uid] is not own)
+        """An old pod that is not Ready counts too, or the rollout that mends it could never begin."""
+        total = 0
+        for uid in self._sibling_replica_sets(pods[0]) if pods else ():
+            theirs = (pod for gang in self._of_owner.of(uid) for pod in self._members_among(self._members.of(gang)))
+            bound = sum(pod.controller == uid and _runs(pod) for pod in theirs)
+            total += max(bound, self._stores.replica_sets.by_uid[uid].ready)
+        return total
+
+    def _sibling_replica_sets(self, pod: Member) -> list[str]:
+        own = self._stores.replica_sets.by_uid.get(pod.controller or "") if pod.grouping == "owner" else None
+        return [uid for uid in self._of_deployment.of(own.parent.uid) if uid != own.uid] if own and own.parent else []
 
     def wake_all(self) -> None:
         self._wake(*self._stores.groups.records)
@@ -112,8 +119,10 @@ class Gangs:
         if isinstance(old, Member) and isinstance(new, Member) and _links(old) == _links(new):
             self._wake(new.group_key)
         else:
-            for pod, step in ((old, -1), (new, 1)):
-                self._link(pod, step)
+            self._link(old, -1)
+            self._link(new, 1)
+        if isinstance(pod := either(old, new), Member) and _runs(old) != _runs(new):
+            self._wake(*(gang for uid in self._sibling_replica_sets(pod) for gang in self._of_owner.of(uid)))
         # A pod that is told to stop may exit with 0, and that is no success.
         if isinstance(new, Member) and new.finished and not new.terminating:
             self._finished.setdefault(new.group_key, {})[new.uid] = new
@@ -191,3 +200,7 @@ class Gangs:
 
 def _links(pod: Member) -> object:
     return pod.uid, pod.group_key, pod.owner, pod.footprint, pod.rejection and pod.controller
+
+
+def _runs(pod: Pod | None) -> bool:
+    return bool(pod and pod.node and not (pod.finished or pod.terminating))

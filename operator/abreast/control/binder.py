@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from abreast.api.grant import Grant
 from abreast.api.objects import Key
-from abreast.api.podgroup import PodGroupSpec
 from abreast.cluster.cache import Cache
 from abreast.control.bind_plugin import Binding, BindPlugin
 from abreast.control.journey import Journey
@@ -38,7 +38,7 @@ class Binder:
         ended = [each for uid, each in self._reserved.get(gang, {}).items() if assigned.get(uid) != each.node]
         return partial(self._finish, gang, ended, Journey()) if ended else None
 
-    def next(self, state: GangState) -> Step | None:
+    def next(self, state: GangState, terms: Grant) -> Step | None:
         gang, placement = state.assessment.gang, state.placement
         volumes: dict[str, list[VolumeChoice]] = {}
         for choice in placement.volumes:
@@ -53,15 +53,15 @@ class Binder:
         is_prepared = all(each.pod.uid in reserved for each in bindings)
         if is_prepared and not now and all(map(self._stock.is_started, placement.volumes)):
             return None
-        return partial(self._bind, gang.key, gang.spec, bindings, now, state.journey)
+        return partial(self._bind, gang.key, terms, bindings, now, state.journey)
 
     async def _bind(
-        self, gang: Key, spec: PodGroupSpec, bindings: list[Binding], now: list[Binding], journey: Journey
+        self, gang: Key, terms: Grant, bindings: list[Binding], now: list[Binding], journey: Journey
     ) -> None:
         reserved = self._reserved.setdefault(gang, {})
         new = [each for each in bindings if each.pod.uid not in reserved]
         reserved.update((each.pod.uid, each) for each in new)
-        self._stock.specs[gang] = spec
+        self._stock.terms[gang] = terms
         try:
             await self._phase("reserve", new, journey)
             await self._phase("bind_volumes", [each for each in bindings if each.volumes], journey)
@@ -71,7 +71,7 @@ class Binder:
             await self._finish(gang, list(reserved.values()), journey)
             raise
         finally:
-            del self._stock.specs[gang]
+            del self._stock.terms[gang]
         await self._finish(gang, now, journey, all_bound=True)
 
     async def _finish(self, gang: Key, bindings: list[Binding], journey: Journey, *, all_bound: bool = False) -> None:

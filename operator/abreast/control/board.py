@@ -13,6 +13,7 @@ from abreast.api.quantity import sum_requests
 from abreast.cluster.cache import Cache
 from abreast.control.refresh import Refresh
 from abreast.control.state import GangState, orphans_holder
+from abreast.gang.grants import growth
 from abreast.gang.lifecycle import assess
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.parking import News, Parking
@@ -59,6 +60,8 @@ class Board:
         state = self.states[key] = state or GangState(assessment)
         same_phase = assessment.status.phase == state.assessment.status.phase
         state.assessment, state.planned = assessment, not assessment.wants_room
+        if state.accepted_growth and state.accepted_growth != growth(gang.placed):
+            state.accepted_growth = Counter()
         if state.planned:
             self._set_place(state, None, now)
         elif spot and same_phase and spot.gang == state.demand(self._cache):  # as after a write of its own status
@@ -87,6 +90,10 @@ class Board:
         }
 
         changed = [key for key in plan.revoked if key not in self._revoked]
+        for key, amounts in plan.accepted_growth.items():
+            if key in self.states and self.states[key].accepted_growth != amounts:
+                self.states[key].accepted_growth = amounts
+                changed.append(key)
         self._revoked, self.has_planned = plan.revoked, True
         places = self._places(plan)
         for key, placement in plan.placements.items():

@@ -67,10 +67,13 @@ class QueueReporter:
 def _publish(shares: Shares) -> None:
     allocated = {queue: shares.shown(queue) for queue in shares.tree.paths}
     for gauge, amounts in ((metrics.QUEUE_ALLOCATED, allocated), (metrics.QUEUE_DESERVED, shares.deserved)):
-        gauge.clear()
-        for queue in shares.tree.paths:
-            for name in shares.contested(amounts[queue]):
-                gauge.labels(queue, name).set(amounts[queue][name] / (1000 if name == "cpu" else 1))
+        current = {(queue, name) for queue in shares.tree.paths for name in shares.contested(amounts[queue])}
+        for queue, name in current:
+            gauge.labels(queue, name).set(amounts[queue][name] / (1000 if name == "cpu" else 1))
+        # Not cleared first, since a scrape on another thread would then see nothing.
+        published = {tuple(sample.labels.values()) for family in gauge.collect() for sample in family.samples}
+        for labels in published - current:
+            gauge.remove(*labels)
 
 
 def _status(queue: Queue, shares: Shares, counts: GangCounts, mistake: Cause | None) -> QueueStatus:

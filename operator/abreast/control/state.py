@@ -14,6 +14,7 @@ from abreast.cluster.cache import Cache
 from abreast.control.journey import Journey
 from abreast.gang import reservation
 from abreast.gang.declaration import named_queue
+from abreast.gang.grants import growth
 from abreast.gang.lifecycle import Assessment
 from abreast.gang.membership import rank_order
 from abreast.gang.minimum import Minimum
@@ -35,6 +36,7 @@ class GangState:
     planned: bool = True  # since it was assessed
     touched: int | None = None  # the canary's epoch for which its holds are good; `None` if writes may be in flight
     asking_since: datetime | None = None  # an autoscaler, for nodes
+    accepted_growth: Counter[str] = field(default_factory=Counter)  # by a plan, since its members were resized
     journey: Journey = field(default_factory=Journey)
 
     @property
@@ -100,6 +102,8 @@ class GangState:
         # Nothing lapses for a gang whose room is all in use, as most gangs' is.
         may_lapse = (assessment.started or not assessment.wants_room) and not dict.__eq__(charged, occupied)
         since, limit = attempt.running_since if attempt else None, gang.spec.max_runtime_seconds
+        if not (since or self.is_firm or assessment.status.stop) and any(pod.pin for pod in gang.placed):
+            return orphans_holder(gang.key, gang.pods, gang.spec)  # its PodGroup was made again, and asks for more
         starting = self.placement.arrivals(gang.waiting)
         return Holder(
             key=gang.key,
@@ -118,7 +122,7 @@ class GangState:
             reclaimed=bool(attempt and attempt.reclaimed),
             suspendable=gang.suspendable,
             kept=self._kept(charged - occupied) if since or assessment.expectation.absent else Counter(),
-            grown=_grown(gang.placed),
+            grown=growth(gang.placed),
             unchecked=any(pod.shape.counts_domains and pod.pin and pod.pin != pod.node for pod in gang.bound),
             preemption=gang.group.status.preemption,
         )
@@ -142,13 +146,13 @@ class GangState:
         return min((pod.priority for pod in pods), default=0), all(pod.preempts for pod in pods)
 
 
-def orphans_holder(key: Key, pods: Sequence[Member]) -> Holder | None:
-    """For released pods whose PodGroup is gone. It has no minimum, so each of them is surplus."""
+def orphans_holder(key: Key, pods: Sequence[Member], spec: PodGroupSpec | None = None) -> Holder | None:
+    """For released pods whose run no PodGroup has on record. It has no minimum, so each of them is surplus."""
     released = [pod for pod in pods if pod.pin and pod.site]
     if not released:
         return None
     # The first release wrote no grant on its members.
-    spec = PodGroupSpec(min_member=1, queue=named_queue(released) or DEFAULT_QUEUE)
+    spec = spec or PodGroupSpec(min_member=1, queue=named_queue(released) or DEFAULT_QUEUE)
     grant = next((pod.grant for pod in released if pod.grant), None)
     members = sorted((pod for pod in released if not pod.terminating), key=rank_order)
     return Holder(
@@ -160,10 +164,8 @@ def orphans_holder(key: Key, pods: Sequence[Member]) -> Holder | None:
         members=members,
         minimum=Minimum(0),
         running_since=min(pod.created for pod in released) if members else None,
-        grown=_grown(members),
+        ends_at=grant.since + timedelta(seconds=grant.max_runtime_seconds)
+        if grant and grant.since and members
+        else None,
+        grown=growth(members),
     )
-
-
-def _grown(pods: Sequence[Member]) -> frozenset[str]:
-    resized = {(pod.grant.requests, pod.requests) for pod in pods if pod.grant and pod.grant.requests != pod.requests}
-    return frozenset(name for before, now in resized for name in Counter(dict(now)) - Counter(dict(before)))

@@ -22,7 +22,7 @@ from abreast.control.state import GangState
 from abreast.control.status_pace import StatusPace
 from abreast.control.workqueue import Step, WorkQueue
 from abreast.control.writes import Writer
-from abreast.gang import disruption, story
+from abreast.gang import disruption, grants, story
 from abreast.gang.attempt import ran_out_of_time
 from abreast.gang.declaration import implicit_update
 from abreast.kube.errors import ApiError, RefusedError, StaleError
@@ -60,10 +60,12 @@ class Steps:
             or self._stop_or_repair(state)
             or self._hold(state, status)
             or self._evict(state)
-            or self._release(state)
+            or self._release(state, now)
         )
         if step is None and (patch := implicit_update(gang, self._cache.tree.specs, self._labels_of(gang.key))):
             step = partial(self._writer.patch_group, gang.group, patch)
+        if step is None and (outdated := grants.outdated(state.assessment, state.accepted_growth)):
+            step = partial(self._writer.regrant, outdated)
         if step is None:
             state.failure = None
 
@@ -159,7 +161,7 @@ class Steps:
         why = Cause(reason="Preempted", message=f"preempted for the gang {group.key}")
         return partial(self._writer.displace, [(pod, why) for pod in alive])
 
-    def _release(self, state: GangState) -> Step | None:
+    def _release(self, state: GangState, now: datetime) -> Step | None:
         gang, placement = state.assessment.gang, state.placement
         wave = [pod for pod in gang.waiting if pod.uid in placement.wave]
         if placement.obstructed or not (wave or placement.preemption):
@@ -175,7 +177,8 @@ class Steps:
         state.journey.end("verify")
         if not wave:
             return None
-        if bind := self._binder.next(state):
+        terms = grants.terms_of(state.assessment, now)
+        if bind := self._binder.next(state, terms):
             return partial(self._letting_go, state, "bind", bind)
         if placement.volumes:
             return None
@@ -185,7 +188,7 @@ class Steps:
             for pod in wave
             if table and not pod.shape.pinnable
         }
-        release = partial(self._writer.release, wave, placement.assigned, gang.spec, bounds)
+        release = partial(self._writer.release, wave, placement.assigned, terms, bounds)
         return partial(self._letting_go, state, "release", partial(state.journey.timed, "release", release))
 
     async def _record(self, state: GangState, status: PodGroupStatus) -> None:

@@ -6,7 +6,6 @@ from abreast import metrics
 from abreast.api import names
 from abreast.api.grant import Grant, spell_grant
 from abreast.api.objects import Key, Record, identity
-from abreast.api.podgroup import PodGroupSpec
 from abreast.api.storage import SELECTED_NODE
 from abreast.cluster.cache import Cache
 from abreast.control.bind_plugin import Binding, BindPlugin
@@ -21,7 +20,7 @@ class StockBinding(BindPlugin):
     def __init__(self, client: Client, cache: Cache) -> None:
         super().__init__(client)
         self._cache = cache
-        self.specs: dict[Key, PodGroupSpec] = {}  # of the gangs that are being bound
+        self.terms: dict[Key, Grant] = {}  # of the gangs that are being bound
 
     def is_started(self, choice: VolumeChoice) -> bool:
         if choice.volume:
@@ -55,7 +54,7 @@ class StockBinding(BindPlugin):
             ungated = await self.client.patch(PODS, pod, [patches.remove_gate(pod)])
             self._cache.pods.update(ungated)
             pod = replace(pod, gates=(), version=Record(**identity(ungated)).version)
-        grant = Grant.of(pod.group, self.specs[pod.group_key], pod.requests)
+        grant = self.terms[pod.group_key].with_requests(pod.requests)
         notes = {names.RESERVED_NODE_ANNOTATION: node, names.GRANT_ANNOTATION: spell_grant(grant)}
         await self.client.bind(pod, node, notes)
         self._cache.pods.assume(pod, lambda: replace(pod, node=node, pin=node, annotated=True, grant=grant))

@@ -36,6 +36,8 @@ class Strays:
             self._warn_gang(gang, "MemberRejected", rejection(gang.rejected[-1]))
         for job in (each for each in gang.workloads if isinstance(each, Job) and each.fails_when_stopped):
             self._warn_gang(gang, "StopWouldFailJob", stop_would_fail(job))
+        if why := _queue_label_ignored(gang):
+            self._warn_gang(gang, "KeyIgnored", why)
         if not gang.group.made_for_minimum:
             return
         for pod in gang.members:
@@ -110,6 +112,17 @@ class Strays:
 
     def _warn(self, pod: Member, reason: str, message: str) -> None:
         self._writer.recorder.post(PODS, pod, Event(reason, message, warning=True), once=True)
+
+
+def _queue_label_ignored(gang: Gang) -> str | None:
+    follows_label = gang.group.made_for_minimum and not gang.group.status.reservation
+    if follows_label or not gang.members or gang.members[0].declared_spec:
+        return None
+    if (named := named_queue(gang.members)) in (None, gang.spec.queue):
+        return None
+    keeps = f"the gang keeps the queue {gang.spec.queue} while it has room"
+    why = keeps if gang.group.made_for_minimum else f"its PodGroup has spec.queue: {gang.spec.queue}"
+    return f"Abreast ignores the label {names.QUEUE_LABEL}: {named} on its pods, since {why}"
 
 
 def _why_it_waits(pod: Member) -> tuple[str, str]:

@@ -75,6 +75,8 @@ class WorkQueue(Generic[K]):
             return
         if step:
             self.start(key, step)
+        else:
+            self._failures.pop(key, None)
 
     def fail(self, key: K, error: Exception) -> None:
         """Logs the error, and brings the key back after a pause. The other keys go on."""
@@ -89,8 +91,6 @@ class WorkQueue(Generic[K]):
         """For an object that is gone, whose timer might have run for years."""
         if timer := self._timers.pop(key, None):
             timer.cancel()
-        if not self.is_busy(key):
-            self._failures.pop(key, None)
 
     def close(self) -> None:
         for task in self._tasks.values():

@@ -10,10 +10,11 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from abreast import metrics
+from abreast.api.grant import Grant
 from abreast.api.objects import Key, Raw, Record, identity
 from abreast.api.owner import Job
 from abreast.api.pod import Member, Pod
-from abreast.api.podgroup import Cause, PodGroup, PodGroupSpec, PodGroupStatus
+from abreast.api.podgroup import Cause, PodGroup, PodGroupStatus
 from abreast.api.quantity import covers
 from abreast.api.requests import effective_request
 from abreast.api.selectors import Selector
@@ -86,15 +87,18 @@ class Writer:
         await for_each(pods, remove)
 
     async def release(
-        self, pods: Sequence[Member], nodes: Mapping[str, str], spec: PodGroupSpec, bounds: Mapping[str, Selector]
+        self, pods: Sequence[Member], nodes: Mapping[str, str], terms: Grant, bounds: Mapping[str, Selector]
     ) -> None:
         """`bounds` has the nodes that each member without a pin may go to."""
 
         async def release_one(pod: Member) -> None:
-            await self._patch_pod(pod, patches.release(pod, nodes[pod.uid], spec, bounds.get(pod.uid, ())))
+            await self._patch_pod(pod, patches.release(pod, nodes[pod.uid], terms, bounds.get(pod.uid, ())))
             metrics.RELEASED.inc()
 
         await for_each(pods, release_one)
+
+    async def regrant(self, pods: Sequence[tuple[Member, Grant]]) -> None:
+        await for_each(pods, lambda each: self._patch_pod(each[0], patches.regrant(each[1])))
 
     async def repair(self, group: PodGroup, pods: Sequence[Member]) -> None:
         async def repair_one(pod: Member) -> None:

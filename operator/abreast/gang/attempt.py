@@ -67,7 +67,7 @@ def end(gang: Gang, status: PodGroupStatus, attempt: Attempt, now: datetime) -> 
         status.phase, attempt.cause = _verdict(gang, status, attempt)
     attempt.tally.succeeded = succeeded(gang, attempt)[0]
     attempt.ended_at = now
-    attempt.waiting_since = attempt.incomplete_since = attempt.stranded_since = None
+    attempt.waiting_since = attempt.incomplete_since = attempt.stranded_since = attempt.shortfall = None
     attempt.idle_since = attempt.not_before = attempt.running_since = attempt.running_minimum = None
     status.stop = None
 

@@ -173,7 +173,9 @@ class _Progress:
     def _stand_still(self) -> None:
         self.result.active = False
         self.result.repairs = []
-        self.attempt.running_since = self.attempt.reclaimed = self.attempt.running_minimum = None
+        self.attempt.running_since = self.attempt.reclaimed = self.attempt.running_minimum = self.attempt.shortfall = (
+            None
+        )
         self.attempt.waiting_since = self.attempt.incomplete_since = self.attempt.stranded_since = None
         self.status.phase = self._phase_before_running()
 
@@ -188,21 +190,22 @@ class _Progress:
         if minimum.after(gang.bound).met:
             if status.phase != Phase.RUNNING:
                 attempt.not_before = attempt.cause = attempt.repairs = None
-                attempt.running_since = self.now
-            status.phase, attempt.incomplete_since = Phase.RUNNING, None
+                # With no room on record, the PodGroup was made again around running members.
+                attempt.running_since = (not status.reservation and gang.limited_since) or self.now
+            status.phase, attempt.incomplete_since, attempt.shortfall = Phase.RUNNING, None, None
             attempt.ran_at = attempt.ran_at or self.now
             loss.forget_rollouts(gang, attempt)
         elif status.phase == Phase.RUNNING:
             attempt.incomplete_since = attempt.incomplete_since or self.now
+            loss.follow_shortfall(gang, attempt, self.now)
             if self.spec.member_loss_policy == "Restart" and loss.is_loss(gang, attempt):
                 message = f"only {of_minimum} are left, and memberLossPolicy is Restart"
                 if self._due(attempt.incomplete_since, self.timing.loss_grace_seconds):
                     self._stop("MemberLost", message)
                 else:
                     self.result.blocked = Cause(reason="MemberLost", message=message)
-            awaits_room = bool(gang.waiting) and loss.is_rollout(gang, attempt)  # the old version must serve on
-            if self._due(attempt.incomplete_since, self.spec.recovery_timeout_seconds) and not awaits_room:
-                seconds = self.spec.recovery_timeout_seconds
+            seconds = self.spec.recovery_timeout_seconds
+            if attempt.shortfall != "Rollout" and self._due(attempt.incomplete_since, seconds):
                 self._stop("RecoveryTimeout", f"only {of_minimum} were bound after {seconds}s")
         else:
             # Direct binding begins with the volumes, and goes on once they are there.

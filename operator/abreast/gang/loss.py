@@ -1,19 +1,32 @@
 """Tells a loss from a rollout, a scale-down and a scale-up, which also leave a running gang under its minimum."""
 
 from collections import Counter
+from datetime import datetime
 
 from abreast.api.podgroup import Attempt
-from abreast.gang.attempt import owners_of
+from abreast.gang.attempt import is_counted, owners_of
 from abreast.gang.membership import Gang
 from abreast.gang.reservation import rooms
 
 
 def is_loss(gang: Gang, attempt: Attempt) -> bool:
     """For a gang that runs under its minimum."""
-    return not is_rollout(gang, attempt) and rooms(gang.group.status.reservation).total() > len(gang.placed)
+    return attempt.shortfall != "Rollout" and rooms(gang.group.status.reservation).total() > len(gang.placed)
 
 
-def is_rollout(gang: Gang, attempt: Attempt) -> bool:
+def follow_shortfall(gang: Gang, attempt: Attempt, now: datetime) -> None:
+    """For a gang that runs under its minimum. The cause is recorded, since the pods that show it soon go."""
+    recorded = gang.group.status.attempt
+    is_disrupted = any(pod.node and pod.disrupted and pod.terminating for pod in gang.pods)
+    if is_disrupted or any(pod.phase == "Failed" and not is_counted(pod, recorded) for pod in gang.finished):
+        if attempt.shortfall == "Rollout":
+            attempt.incomplete_since = now
+        attempt.shortfall = "Loss"
+    elif attempt.shortfall is None and _is_rollout(gang, attempt):
+        attempt.shortfall = "Rollout"
+
+
+def _is_rollout(gang: Gang, attempt: Attempt) -> bool:
     owners = owners_of(gang, attempt)
     deployments = Counter(owner.parent for owner in owners if owner.parent and owner.parent.kind == "Deployment")
     return any(owner.rolling for owner in owners) or max(deployments.values(), default=0) > 1

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property, lru_cache
 
 from abreast.api import names
@@ -63,7 +64,7 @@ class Gang:
     eviction: Cause | None = None  # why it must give up its room, if it must
     claims: Mapping[Key, Claim] = field(default_factory=dict)  # may hold other gangs' too
     rejected_before: Sequence[Member] = ()  # for a gang of one: the pods of its controller that a kubelet rejected
-    serving_elsewhere: int = 0  # for a Deployment's ReplicaSet: the Ready pods of its other ReplicaSets
+    serving_elsewhere: int = 0  # for a Deployment's ReplicaSet: the bound pods of its other ReplicaSets
 
     @property
     def key(self) -> Key:
@@ -72,8 +73,18 @@ class Gang:
     @cached_property
     def spec(self) -> PodGroupSpec:
         """With the terms on which its pods were released, which outlast a PodGroup that is deleted and made again."""
-        grant = next((pod.grant for pod in self.pods if pod.grant and not pod.finished), None)
-        return grant.imposed_on(self.group.spec) if grant else self.group.spec
+        granted = (pod for pod in self.pods if pod.grant and not pod.finished)
+        pod = min(granted, key=lambda each: each.terminating, default=None)
+        if pod is None or pod.grant is None:
+            return self.group.spec
+        # A run that is over stays in its queue's account, but its time limit does not bind the next.
+        grant = pod.grant._replace(max_runtime_seconds=0) if pod.terminating else pod.grant
+        return grant.imposed_on(self.group.spec)
+
+    @property
+    def limited_since(self) -> datetime | None:
+        """What the run time of its released members counts from, if they have a limit."""
+        return min((pod.grant.since for pod in self.placed if pod.grant and pod.grant.since), default=None)
 
     @cached_property
     def members(self) -> list[Member]:

@@ -10,7 +10,6 @@ from abreast.api.node import KEEP_NODE, Node
 from abreast.api.objects import Raw, timestamp
 from abreast.api.owner import Job
 from abreast.api.pod import Member, Pod
-from abreast.api.podgroup import PodGroupSpec
 from abreast.api.selectors import NodeTerm, Requirement, Selector, requirements_to_raw
 
 
@@ -19,9 +18,9 @@ def hold(node: str | None) -> Raw:
     return {"status": {"nominatedNodeName": node}}
 
 
-def release(pod: Member, node: str, spec: PodGroupSpec | None = None, bounds: Selector = ()) -> list[Raw]:
+def release(pod: Member, node: str, terms: Grant | None = None, bounds: Selector = ()) -> list[Raw]:
     """A JSON patch that sends the pod to its node and removes our gate. Without a pin it stays within `bounds`."""
-    notes = {names.GRANT_ANNOTATION: spell_grant(Grant.of(pod.group, spec, pod.requests))} if spec else {}
+    notes = {names.GRANT_ANNOTATION: spell_grant(terms.with_requests(pod.requests))} if terms else {}
     if pod.shape.pinnable:
         patch = _require(pod, "matchFields", (Requirement("metadata.name", "In", (node,)),))
     else:  # its hold makes kube-scheduler try that node first, and the note tells it from a pod that came ungated
@@ -29,6 +28,11 @@ def release(pod: Member, node: str, spec: PodGroupSpec | None = None, bounds: Se
     if pod.annotated:
         return [*patch, *(annotate(key, value) for key, value in notes.items()), remove_gate(pod)]
     return [*patch, {"op": "add", "path": "/metadata/annotations", "value": notes}, remove_gate(pod)]
+
+
+def regrant(grant: Grant) -> Raw:
+    """A merge patch for a member that runs."""
+    return {"metadata": {"annotations": {names.GRANT_ANNOTATION: spell_grant(grant)}}}
 
 
 def remove_gate(pod: Member) -> Raw:

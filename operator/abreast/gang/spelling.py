@@ -6,10 +6,11 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from abreast.api import names
+from abreast.api.grouping import is_ours
 from abreast.api.objects import Raw
 from abreast.api.podgroup import PodGroupSpec
 
-_LOOKS_OURS = re.compile(r"abreast\.[a-z]+/", re.IGNORECASE).match
+_LOOKS_OURS = re.compile(r"(?:[a-z0-9-]+\.)*abr[ea]{1,2}s?t(?:\.[a-z]+)?/", re.IGNORECASE).match
 # What users write, by kind and part.
 _PUBLIC = {
     ("Pod", "label"): (names.GROUP_LABEL, names.QUEUE_LABEL, names.ROLE_LABEL, names.QOS_LABEL),
@@ -34,12 +35,24 @@ def key_mistakes(kind: str, raw: Raw) -> list[str]:
         keys = [] if names.IMPLICIT_LABEL in labels else [k for k in keys if truth.get(k[1], ()) != labels.get(k[1])]
     in_template = _keys(spec.get("jobTemplate", raw).get("spec", {}).get("template") or {}) if spec else []
     found = [_mistake(kind, *each) for each in keys if each not in in_template]
+    if kind == "Pod" and keys and (key := _without_gang(raw, keys)):
+        found.append(f"Abreast ignores {key} on a pod that is in no gang; add the label {names.QUEUE_LABEL}")
     return list(filter(None, found + [_mistake("Pod", *each) for each in in_template]))
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """For the end of a message."""
     return "".join(f"; did you mean {each}?" for each in get_close_matches(word.lower(), list(known), n=1, cutoff=0.7))
+
+
+def _without_gang(pod: Raw, keys: list[tuple[str, str]]) -> str | None:
+    """A key that only a member's pod has use for."""
+    spec, labels = pod["spec"], pod["metadata"].get("labels") or {}
+    gated = {"name": names.GATE} in (spec.get("schedulingGates") or ())
+    if gated or is_ours(labels, spec) or ("annotation", names.GRANT_ANNOTATION) in keys:
+        return None
+    for_members = (("annotation", names.MIN_MEMBER_ANNOTATION), ("label", names.ROLE_LABEL))
+    return next((f"the {part} {key}" for part, key in for_members if (part, key) in keys), None)
 
 
 def _keys(raw: Raw) -> list[tuple[str, str]]:

@@ -61,6 +61,8 @@ def tell(assessment: Assessment, outlook: Outlook, now: datetime) -> PodGroupSta
         message += f"; {rejection(gang.rejected[-1])}"
     if gang.spec is not gang.group.spec and gang.placed:
         terms = f"{'' if gang.spec.preemptible else 'not '}preemptible, in the queue {gang.spec.queue}"
+        if gang.spec.max_runtime_seconds:
+            terms += f", for {gang.spec.max_runtime_seconds}s at most"
         message += f"; until it is stopped it keeps the terms of its members' release: {terms}"
     message += place_in_line(outlook.place_in_line, gang.spec.queue)
     if outlook.failure:

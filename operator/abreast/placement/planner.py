@@ -1,7 +1,8 @@
 """The plan: each gang in turn gets its whole minimum, or nothing."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import NamedTuple
 
@@ -41,6 +42,7 @@ class Plan:
     drained_until: float  # a timestamp: a gang that ends later can backfill nothing
     look_again_at: datetime | None  # when time alone may change the plan
     errors: Sequence[Exception] = ()  # of plugins, policies and the planner itself, for the log
+    accepted_growth: Mapping[Key, Counter[str]] = field(default_factory=dict)  # of resized gangs that may stay
 
 
 class Planner:
@@ -83,18 +85,19 @@ class Planner:
             session.snapshot.charge(each.rooms, -1)
         drain.make_way(session, placements)
         shedding = shed(session)
-        revoked, pods = to_revoke(session)
+        revoked = to_revoke(session)
         plan = Plan(
             placements,
             in_line,
             parkable,
             turns.keeping_back(),
-            revoked | shedding.gangs,
-            pods + shedding.pods,
+            revoked.gangs | shedding.gangs,
+            revoked.pods + shedding.pods,
             session.shares,
             max((each.needed_at for each in session.drains), default=0),
             min(session.deadlines, default=None),
             session.errors,
+            revoked.accepted_growth,
         )
         return plan, session.barred if misjudged else None
 
@@ -191,7 +194,7 @@ class _Turns:
                 members = sorted(gang.members, key=lambda pod: [each.member_key(pod) for each in policies])
                 gang = replace(gang, members=members)
             with session.turn_of(gang):
-                return self._act(gang)
+                return self._act(allocate.within_quota(session, gang))
         except Exception as error:  # one odd gang must not stop the others
             session.errors.append(error)
             reason = "PluginFailed" if isinstance(error, PluginError) else "PlannerFailed"

@@ -1,6 +1,8 @@
 """The actions that use only idle room."""
 
+from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount, sum_requests
@@ -40,7 +42,17 @@ def bar(session: Session, gang: Demand) -> Placement | None:
     for each in session.headroom(gang):
         if gang.total[each.resource] > each.ever:
             return _refused("NeverFits", f"{_over(gang, each)}; an empty queue would not do either")
-    return None if gang.firm else _over_quota(session, gang)
+    stand_ins = sum_requests(pod.requests for pod in gang.stand_ins)
+    return None if gang.firm else _over_quota(session, gang, stand_ins, gang.total)
+
+
+def within_quota(session: Session, gang: Demand) -> Demand:
+    """A running gang whose `expected` has grown past its ResourceQuota gets no room for those members."""
+    if not (gang.running and gang.stand_ins):
+        return gang
+    holder = session.tenancy.holders.get(gang.key)
+    more = sum_requests(pod.requests for pod in gang.stand_ins) - (holder.kept if holder else Counter())
+    return replace(gang, stand_ins=()) if _over_quota(session, gang, more, more) else gang
 
 
 def never(session: Session, gang: Demand) -> Placement | None:
@@ -51,15 +63,15 @@ def never(session: Session, gang: Demand) -> Placement | None:
     return Placement(no_fit=refusal(session, gang), barred=True)
 
 
-def _over_quota(session: Session, gang: Demand) -> Placement | None:
+def _over_quota(session: Session, gang: Demand, more_kept: Counter[str], wanted: Counter[str]) -> Placement | None:
     """A ResourceQuota counts only pods that exist. Room that is kept for others must fit within it too."""
     namespace = gang.key.namespace
-    if not (gang.stand_ins or session.kept.get(namespace)):
+    if not (more_kept or session.kept.get(namespace)):
         return None
-    kept = session.kept[namespace] + sum_requests(pod.requests for pod in gang.stand_ins)
+    kept = session.kept[namespace] + more_kept
     for quota in sorted(session.situation.quotas, key=lambda each: each.name):
         for key, resource, left in quota.room() if quota.namespace == namespace and not quota.scoped else ():
-            if gang.total[resource] and kept[resource] > max(left, 0):
+            if wanted[resource] and kept[resource] > max(left, 0):
                 return _refused(
                     "OverQuota",
                     f"the ResourceQuota {quota.name} has {format_amount(resource, max(left, 0))} of {key} left, and "

@@ -33,6 +33,7 @@ class VictimSearch:
     ) -> None:
         """`may_take` is for victims in other queues. It is asked with the victims before that one taken out."""
         self._session, self._gang, self._gone, self._may_take = session, gang, gone, may_take
+        self._is_unlike = gang.signature is None or session.tells_gangs_apart
         self._out: set[Unit] = set()
         self._rank: dict[Unit, int] = {}
         self._cost = np.zeros(len(session.nodes), dtype=np.int64)
@@ -65,7 +66,8 @@ class VictimSearch:
     def _search_once(self, units: list[Unit]) -> Choice | None:
         """A search that has failed is not made again while all that it read stays the same."""
         session, basis = self._session, self._basis(units)
-        failures = session.remembered.setdefault(("no victims", self._gang.signature), {}) if basis else {}
+        who = self._gang.key if self._is_unlike else self._gang.signature
+        failures = session.remembered.setdefault(("no victims", who), {}) if basis else {}
         if basis in failures:
             session.blocking_budget = failures[basis] or session.blocking_budget
             return None
@@ -81,15 +83,24 @@ class VictimSearch:
 
     def _basis(self, units: list[Unit]) -> Hashable:
         session, gang = self._session, self._gang
-        if gang.signature is None or session.tells_gangs_apart:
-            return None
+        has_claims = self._is_unlike and any(pod.footprint.claims for pod in gang.members)
+        if has_claims or session.reads_labels or not session.rules.policies.are_built_in:
+            return None  # it reads more than is summed up here
         pods = tuple((pod.uid, pod.ready, pod.phase) for unit in (*units, *self._gone) for pod in unit.pods)
         nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
         budgets = tuple(
             (each.uid, each.selector, each.allowed, each.frees_unready) for each in session.situation.budgets
         )
         shares = repr((session.headroom(gang), self._may_take and session.shares.deserved))
-        return (hash((session.snapshot.used.tobytes(), session.open_zones, pods, nominees, budgets, shares)),)
+        ties = self._ties() if self._is_unlike else None
+        return (hash((session.snapshot.used.tobytes(), session.open_zones, pods, nominees, budgets, shares, ties)),)
+
+    def _ties(self) -> Hashable:
+        """What a signature leaves out."""
+        snapshot, gang = self._session.snapshot, self._gang
+        own = tuple((pod.uid, pod.version) for pod in (*gang.members, *gang.placed, *gang.stand_ins))
+        others = frozenset((pod.uid, pod.version, *where) for pod, *where in snapshot.residents.by_uid.values())
+        return own, others, repr((gang.spec, gang.minimum, gang.avoid, gang.firm, snapshot.namespaces))
 
     def _search(self, units: list[Unit]) -> Choice | None:
         until, is_last = self._session.spent + _STEPS_FOR_ROUNDS, False

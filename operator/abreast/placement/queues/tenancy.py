@@ -32,7 +32,7 @@ class Holder:
     preemption: Preemption | None = None
     suspendable: frozenset[str] = frozenset()  # the UIDs of the owners that a stop suspends
     kept: Counter[str] = field(default_factory=Counter)  # the part of `total` that is for pods that don't exist
-    grown: frozenset[str] = frozenset()  # the resources of which a member has taken more since its release
+    grown: Counter[str] = field(default_factory=Counter)  # the part of `total` that its members took by resizing
     unchecked: bool = False  # kube-scheduler has put a member elsewhere than planned, with no bounds to keep to
 
     @cached_property
@@ -41,7 +41,7 @@ class Holder:
 
     @property
     def is_orphaned(self) -> bool:
-        """Its PodGroup is gone. Its pods stay charged, and are evicted singly."""
+        """No PodGroup has its run on record. Its pods stay charged, and are evicted singly."""
         return not self.uid
 
     @property
@@ -75,7 +75,7 @@ class Tenancy:
         self.unsettled: dict[Key, Holder] = {}  # stopping, shrinking, starting or preempting
         self.revocable: dict[Key, Holder] = {}
         self.keeping: dict[Key, Holder] = {}
-        self.deviating: dict[Key, Holder] = {}  # grown or unchecked
+        self.deviating: dict[Key, Holder] = {}  # grown, unchecked, or orphaned with a time limit
         self.ending: dict[str, dict[Key, Holder]] = {}  # those with a known end, by node
         # By queue and priority: their nodes. For a reader to clear.
         self.new_victims: dict[tuple[str, int], set[str]] = {}
@@ -113,7 +113,7 @@ class Tenancy:
             self.unsettled[key] = holder
         if holder.kept:
             self.keeping[key] = holder
-        if holder.grown or holder.unchecked:
+        if holder.grown or holder.unchecked or (holder.is_orphaned and holder.ends_at):
             self.deviating[key] = holder
         if holder.spec.revocable:
             self.revocable[key] = holder

@@ -1,0 +1,38 @@
+"""Keeps the terms on a gang's pods true: after a resize, a shorter run time, or an upgrade."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+
+from abreast.api.grant import Grant
+from abreast.api.pod import Member
+from abreast.gang.lifecycle import Assessment
+
+
+def terms_of(assessment: Assessment, now: datetime) -> Grant:
+    """For the members that are released now."""
+    gang, attempt = assessment.gang, assessment.status.attempt
+    return Grant.of(gang.key.name, gang.spec, (attempt and attempt.running_since) or now)
+
+
+def growth(pods: Sequence[Member]) -> Counter[str]:
+    """What they have taken by resizing, beyond what they were granted."""
+    total: Counter[str] = Counter()
+    for pod in pods:
+        if pod.grant and pod.grant.requests != pod.requests:
+            total += Counter(dict(pod.requests)) - Counter(dict(pod.grant.requests))
+    return total
+
+
+def outdated(assessment: Assessment, accepted: Counter[str]) -> list[tuple[Member, Grant]]:
+    """The bound members whose grants should be written again. `accepted` is the growth that their queue allows."""
+    gang, attempt = assessment.gang, assessment.status.attempt
+    if not (attempt and attempt.running_since) or growth(gang.placed) not in (accepted, Counter()):
+        return []
+    terms = terms_of(assessment, attempt.running_since)
+
+    def is_outdated(pod: Member) -> bool:
+        had = pod.grant and (pod.grant.requests, pod.grant.max_runtime_seconds)
+        return had != (pod.requests, terms.max_runtime_seconds)
+
+    return [(pod, terms.with_requests(pod.requests)) for pod in gang.bound if pod.pin and is_outdated(pod)]
