@@ -18,8 +18,8 @@ from abreast.api.objects import Key, Raw
 from abreast.app.memory import tune_collector
 from abreast.app.setup import load_setup
 from abreast.app.sources import new_cache, sources
-from abreast.control.board import Board
-from abreast.gang.story import Outlook, tell
+from abreast.control.scheduler.gangs import GangCache
+from abreast.gang.status import PlanResult, build_status
 from abreast.placement.demand import Placement
 from abreast.placement.planner import Planner
 from benchmarks.manifests import NAMESPACE, RACK, bound_member, gpu_node, group, pod
@@ -31,7 +31,7 @@ class Offline:
         config = Config()
         self._cache, self._versions = new_cache(config, names.HOME), itertools.count(1)
         self._stores = {resource.kind: store for resource, store in sources(self._cache).items()}
-        self._board = Board(self._cache, Planner(load_setup(config).rules), config.timing)
+        self._gang_cache = GangCache(self._cache, Planner(load_setup(config).rules), config.timing)
         self._nodes, self._now = nodes, datetime.now(UTC)
         self.seconds = 0.0  # spent in the product, and not in making manifests
         self._add(map(gpu_node, range(nodes)))
@@ -45,13 +45,13 @@ class Offline:
             )
             (body,) = self._add([group(name, size)])
             started = time.perf_counter()
-            state = self._board.assess(Key(NAMESPACE, name), self._now)
+            state = self._gang_cache.assess(Key(NAMESPACE, name), self._now)
             assert state
-            status = tell(state.assessment, Outlook(), self._now).to_raw()
+            status = build_status(state.assessment, PlanResult(), self._now).to_raw()
             self.seconds += time.perf_counter() - started
             self._add([body | {"status": status}])
-            self._board.assess(Key(NAMESPACE, name), self._now)
-        self._board.plan(self._now)
+            self._gang_cache.assess(Key(NAMESPACE, name), self._now)
+        self._gang_cache.plan(self._now)
 
     def plan(self, size: int, *, priority: int = 0, **spec: object) -> tuple[float, Placement]:
         """How long a new gang of whole nodes takes to assess and to plan. It is removed again."""
@@ -60,14 +60,14 @@ class Offline:
             [group(name, size, **spec), *(pod(f"{name}-{n}", name, gpus=8, priority=priority) for n in range(size))]
         )
         key, started = Key(NAMESPACE, name), time.perf_counter()
-        self._board.assess(key, self._now)
-        placement = self._board.plan(self._now)[0].placements[key]
+        self._gang_cache.assess(key, self._now)
+        placement = self._gang_cache.plan(self._now)[0].placements[key]
         seconds = time.perf_counter() - started
         assert len(placement.assigned) == size, placement.no_fit
         for body in bodies:
             self._stores[body["kind"]].delete(body)
-        self._board.assess(key, self._now)
-        self._board.plan(self._now)
+        self._gang_cache.assess(key, self._now)
+        self._gang_cache.plan(self._now)
         return seconds, placement
 
     def _add(self, bodies: Iterable[Raw]) -> list[Raw]:

@@ -4,11 +4,11 @@ import os
 
 from abreast.cli import main
 from abreast.cluster.ledger import Ledger
-from abreast.control.writes import Writer
+from abreast.control.release.executor import Executor
 from abreast.gang import scaling
 from abreast.gang.minimum import Minimum
 from abreast.kube.resources import PODS
-from abreast.placement.built_in_policies import Capability
+from abreast.placement.framework.built_in_policies import Capability
 from abreast.placement.session import Session
 
 
@@ -26,17 +26,17 @@ async def delete_instead(self, pods, *_):
         await self._client.delete(PODS, pod)
 
 
-release = Writer.release
+release = Executor.release
 BREAKAGES = {
     "partly bound": [
-        (Writer, "release", lambda self, pods, *rest: release(self, [p for p in pods if not p.rank], *rest)),
-        (Writer, "suspend", nothing),
+        (Executor, "release", lambda self, pods, *rest: release(self, [p for p in pods if not p.rank], *rest)),
+        (Executor, "suspend", nothing),
     ],
     "node overfilled": [(Ledger, "_charge", lambda *_, **__: None)],
     "queue over capability": [(Capability, "headroom", lambda *_: ())],
-    "Job failed": [(Writer, "release", delete_instead)],
+    "Job failed": [(Executor, "release", delete_instead)],
     "healthy member stopped": [(scaling, "in_force", lambda gang, attempt, needed, **_: needed)],
-    "hold leaked": [(Writer, "remove_helpers", only_forget)],
+    "hold leaked": [(Executor, "remove_helpers", only_forget)],
     "never started": [(Session, "lacks_resources", lambda self, gang: gang.minimum == Minimum(3))],
 }
 

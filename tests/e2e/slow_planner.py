@@ -9,12 +9,12 @@ from abreast.placement.planner import Planner
 plan = Planner.plan
 
 
-def plan_slowly(self, situation):
-    if any(gang.key.name == "slow" for gang in situation.line):
+def plan_slowly(self, inputs):
+    if any(gang.key.name == "slow" for gang in inputs.line):
         Planner.plan = plan
         logging.getLogger("abreast").warning("the slow plan begins")
         time.sleep(14)
-    return plan(self, situation)
+    return plan(self, inputs)
 
 
 if __name__ == "__main__":

@@ -19,10 +19,12 @@ class Autoscaler:
         """The spec of each pod that it is asked to find a node for."""
         cluster = self._cluster
         if not self.by_request:
-            scouts = cluster.list("Pod", namespace=HOME, labelSelector="abreast.dev/helper=scout")
-            self.seen |= {each["metadata"]["uid"] for each in scouts}
+            autoscaler_placeholders = cluster.list("Pod", namespace=HOME, labelSelector="abreast.dev/helper=scout")
+            self.seen |= {each["metadata"]["uid"] for each in autoscaler_placeholders}
             return [
-                each["spec"] for each in scouts if condition_of(each, "PodScheduled").get("reason") == "Unschedulable"
+                each["spec"]
+                for each in autoscaler_placeholders
+                if condition_of(each, "PodScheduled").get("reason") == "Unschedulable"
             ]
         templates = {name_of(each): each["template"]["spec"] for each in cluster.list("PodTemplate", namespace=HOME)}
         self.seen |= {each["metadata"]["uid"] for each in self.requests}

@@ -15,7 +15,7 @@ from abreast.api.config import Config, Timing
 from abreast.app.plugins import load_rules
 from abreast.app.sources import sources
 from abreast.cluster.cache import Cache
-from abreast.control.board import Board
+from abreast.control.scheduler.gangs import GangCache
 from abreast.gang import patches
 from abreast.placement.planner import Planner
 from abreast.sandbox.manifests import shipped
@@ -102,11 +102,11 @@ def step(api, cases, expected, outcomes):
         for raw in api.list(resource.kind) if resource.kind != "JobSet" else ():
             store.put(raw)
         assert not store.malformed
-    now, board = datetime.now(UTC), Board(cache, Planner(RULES), Timing())
+    now, gang_cache = datetime.now(UTC), GangCache(cache, Planner(RULES), Timing())
     for key in cache.groups.records:
         if outcomes.get(key.name, "placed") == "placed":
-            board.assess(key, now)
-    placements = board.plan(now, lambda _: False)[0].placements
+            gang_cache.assess(key, now)
+    placements = gang_cache.plan(now, lambda _: False)[0].placements
 
     for key, placement in placements.items():
         case, here = cases[key.name], {"namespace": key.namespace}

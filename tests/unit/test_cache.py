@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abreast.api.objects import Key
+from abreast.api.slot import Slot
 from abreast.cluster.cache import Cache
-from abreast.gang.reservation import Room
 from tests.builders import gang, job, pod, template
 from tests.unit.world import World, merged
 
@@ -83,7 +83,7 @@ def test_a_snapshot_that_was_kept_up_to_date_equals_a_fresh_one(history):
             b = Key("test", "b")
             members = world.cache.gangs.pods_of(b)
             nodes = {each.uid: node for each in members}
-            world.cache.occupancy.promise(b, members, nodes, Counter(Room(node, each.requests) for each in members))
+            world.cache.occupancy.promise(b, members, nodes, Counter(Slot(node, each.requests) for each in members))
         else:
             world.cache.snapshot()
     world.cache.occupancy.forget_promises()

@@ -91,17 +91,17 @@ def test_what_a_queue_deserves_does_not_change_with_parking_or_with_a_release(wo
     world.add(*(pod(f"plain-{n}", gpu=6, nodeName=f"n{n}") for n in range(1, 5)))
     world.add(queue("default"), *gang("a", 1, gpu=4))
     world.schedule(drain=False)
-    board = Leader(world).board
-    board.assess(Key("test", "a"), world.now)
-    assert [board.plan(world.now)[0].shares.deserved["default"][GPU] for _ in range(2)] == [4, 4]
+    gang_cache = Leader(world).gang_cache
+    gang_cache.assess(Key("test", "a"), world.now)
+    assert [gang_cache.plan(world.now)[0].shares.deserved["default"][GPU] for _ in range(2)] == [4, 4]
 
     world.add_nodes(1, gpu=8)
     world.add_nodes(20, gpu=3)
     world.delete("PodGroup", "a")
     world.add(*gang("b", 6, minimum=1, gpu=4))
     for name in "ab":
-        board.assess(Key("test", name), world.now)
-    plans = [board.plan(world.now, lambda _, releasing=releasing: releasing)[0] for releasing in (False, True)]
+        gang_cache.assess(Key("test", name), world.now)
+    plans = [gang_cache.plan(world.now, lambda _, releasing=releasing: releasing)[0] for releasing in (False, True)]
     assert [each.shares.deserved["default"][GPU] for each in plans] == [24, 24]
 
 
@@ -226,10 +226,10 @@ def test_no_room_is_kept_for_longer_than_an_hour(world, lost):
         world.delete("Pod", "a-1")
     world.record("a")
 
-    def rooms():
+    def slots():
         return sum(len(each.nodes.split(",")) for each in world.record("a").reservation)
 
     world.wait(3599)
-    assert rooms() == 2
+    assert slots() == 2
     world.wait(1)
-    assert rooms() == 1
+    assert slots() == 1

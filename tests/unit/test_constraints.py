@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from abreast.gang.reservation import rooms
+from abreast.gang.reservation import slots
 from tests.builders import (
     GROUP,
     HOST,
@@ -147,8 +147,8 @@ def test_an_executor_takes_the_place_of_one_stand_in(world, cpu):
     world.record("a")
     world.release("e0", node)
 
-    kept = rooms(world.record("a").reservation)
-    assert Counter(room.node for room in kept.elements()) == {"n1": 2, "n2": 1, "n3": 1}
+    kept = slots(world.record("a").reservation)
+    assert Counter(slot.node for slot in kept.elements()) == {"n1": 2, "n2": 1, "n3": 1}
     assert placed(world) == {"b": 0}
 
 

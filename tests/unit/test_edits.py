@@ -12,7 +12,7 @@ from abreast.api.objects import Key
 from abreast.gang import patches
 from abreast.gang.declaration import implicit_group, implicit_update
 from abreast.gang.grants import outdated
-from abreast.gang.story import Outlook, events, tell
+from abreast.gang.status import PlanResult, build_status, events
 from tests.builders import GATE, GPU, GROUP, QUEUE, gang, job, pod, pod_group, queue, replicated, spread, template
 from tests.unit.world import Leader, World, victims_of
 
@@ -153,7 +153,7 @@ def test_a_corrected_queue_label_reaches_the_podgroup_but_a_users_own_edit_stays
     world.delete("Pod", "a-0")
     add_member("taem" if edit else "team")
 
-    patch = implicit_update(world.assess("a").gang, world.cache.tree.specs, {})
+    patch = implicit_update(world.assess("a").gang, world.cache.queue_tree.specs, {})
     assert [each["value"] for each in patch if each["path"] == "/spec/queue"] == ([] if edit else ["team"])
 
 
@@ -227,7 +227,7 @@ def test_pods_without_a_podgroup_are_evicted_at_their_time_limit(world):
 
 def regrant(world):
     """Does the leader's writes, and returns the names of their pods."""
-    state = Leader(world).settle().board.states[Key("test", "a")]
+    state = Leader(world).settle().gang_cache.states[Key("test", "a")]
     pods = outdated(state.assessment, state.accepted_growth)
     for member, grant in pods:
         world.change("Pod", member.name, **patches.regrant(grant))
@@ -392,31 +392,31 @@ class Edits(RuleBasedStateMachine):
         world.wait(400)
         while self.start_what_fits():
             pass
-        board = self.leader.board
-        assert [key for key, state in board.states.items() if state.assessment.status.stop] == []
+        gang_cache = self.leader.gang_cache
+        assert [key for key, state in gang_cache.states.items() if state.assessment.status.stop] == []
 
-        plan, expected = board.plan(world.now)[0], Counter()
+        plan, expected = gang_cache.plan(world.now)[0], Counter()
         for name, team in self.released.items():
             expected[team] += dict(world.cache.pods.records[Key("test", name)].requests)[GPU]
-        for state in board.states.values():  # room that a preemptor has reserved
+        for state in gang_cache.states.values():  # room that a preemptor has reserved
             reserved = (each for each in state.assessment.gang.waiting if each.uid in state.placement.assigned)
             expected[state.assessment.gang.spec.queue] += sum(dict(each.requests)[GPU] for each in reserved)
-        assert +Counter({team: total[GPU] for team, total in board._tenancy.allocated.items()}) == +expected
+        assert +Counter({team: total[GPU] for team, total in gang_cache._usage.allocated.items()}) == +expected
         assert plan.revoked == {}
-        running = [each for each in board._tenancy.holders.values() if each.running_since]
+        running = [each for each in gang_cache._usage.admitted_gangs.values() if each.running_since]
         assert {each.name for holder in running for each in holder.members} == set(self.released), "beyond eviction"
 
-        lasting = self.decisions(board)
-        board.forget_plans(world.now)
+        lasting = self.decisions(gang_cache)
+        gang_cache.forget_plans(world.now)
         world.cache.occupancy.forget_promises()
-        assert self.decisions(Leader(world).settle().board) == lasting
+        assert self.decisions(Leader(world).settle().gang_cache) == lasting
         world.cache.occupancy.forget_promises()
         world.cache.listener = self.leader
         self.leader.changed |= world.cache.gangs.keys()
 
     def start_what_fits(self):
-        world, board = self.world, self.leader.settle().board
-        for state in board.states.values():
+        world, gang_cache = self.world, self.leader.settle().gang_cache
+        for state in gang_cache.states.values():
             if state.placement.assigned and not state.placement.preemption:
                 gang, nodes = state.assessment.gang, world.nodes_of(state.placement)
                 team = next((self.released[each.name] for each in gang.placed), gang.group.spec.queue)
@@ -424,18 +424,18 @@ class Edits(RuleBasedStateMachine):
                     world.release(name, node)
                     self.released[name] = team
                 return True
-        for key, state in list(board.states.items()):
-            status = tell(state.assessment, Outlook(), world.now)
+        for key, state in list(gang_cache.states.items()):
+            status = build_status(state.assessment, PlanResult(), world.now)
             if status != state.assessment.gang.group.status:
                 world.write_status(key.name, status)
                 return True
         return False
 
     @staticmethod
-    def decisions(board):
+    def decisions(gang_cache):
         return {
             key.name: (len(state.placement.assigned), state.placement.no_fit and state.placement.no_fit.reason)
-            for key, state in board.states.items()
+            for key, state in gang_cache.states.items()
         }
 
 

@@ -14,10 +14,10 @@ from abreast.api.config import Reclaim, Scheduling
 from abreast.api.crds import definitions
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
-from abreast.control.queue_status import QueueReporter
-from abreast.control.workqueue import WorkQueue
+from abreast.control.controllers.queue import QueueController
+from abreast.control.runtime.workqueue import WorkQueue
 from abreast.placement.actions.victim_search import VictimSearch
-from abreast.placement.policies import build_policies
+from abreast.placement.framework.policies import build_policies
 from abreast.placement.policy import Policy
 from abreast.placement.session import Session
 from abreast.placement.snapshot import Snapshot
@@ -62,7 +62,7 @@ def test_whatever_the_schemas_accept_is_assessed_planned_and_reported(groups, fi
             status = world.start(name) if placement and not placement.preemption else world.record(name)
             assert status.phase
     world.plan()
-    reporter = QueueReporter(None, world.cache, NoWrites())
+    reporter = QueueController(None, world.cache, NoWrites())
     for each in world.cache.queues.records.values():
         assert reporter._next(each, world.last_plan.shares, each.status.counts)
 
@@ -324,7 +324,7 @@ def test_gangs_that_come_and_go_leave_nothing_behind(world):
         for kind, name in (("PodGroup", "a"), ("Pod", "a-0")):
             world.delete(kind, name)
         leader.settle()
-    parking = leader.board._parking
+    parking = leader.gang_cache._parking
     assert (parking.appetite, parking._lines) == ({}, {})
 
     async def timers():

@@ -4,8 +4,8 @@ import orjson
 import pytest
 
 from abreast.api.podgroup import MAX_MEMBERS
-from abreast.gang.reservation import rooms
-from abreast.gang.story import events
+from abreast.gang.reservation import slots
+from abreast.gang.status import events
 from abreast.sandbox.manifests import node
 from tests.builders import FREE_REPAIR, gang, job, pod, pod_group, template
 
@@ -135,7 +135,7 @@ def test_replacements_are_released_only_as_a_set_that_restores_the_minimum(world
     for name in ("a-1", "a-2"):
         world.change("Pod", name, status={"phase": "Failed"})
     world.add(pod("a-3", "a", gpu=8), owner="a")
-    assert rooms(world.record("a").reservation).total() == 3
+    assert slots(world.record("a").reservation).total() == 3
     assert world.plan() == {}
 
     world.add(pod("a-4", "a", gpu=8), owner="a")
@@ -173,7 +173,7 @@ def test_a_success_counts_once_even_if_its_pod_went_before_we_looked(world):
     world.delete("Pod", "a-0")
 
     assert [world.record("a").members.succeeded for _ in range(3)] == [2, 2, 2]
-    assert rooms(world.record("a").reservation).total() == 1
+    assert slots(world.record("a").reservation).total() == 1
 
 
 def test_a_new_attempt_of_bare_pods_inherits_no_successes(world):
@@ -219,5 +219,5 @@ def test_the_status_of_a_huge_gang_fits_in_etcd(world, size):
     world.add(*gang("a", size, cpu=2 * 10_000 // size))
 
     status = world.record("a")
-    assert rooms(status.reservation).total() == size
+    assert slots(status.reservation).total() == size
     assert len(orjson.dumps(status.to_raw())) < 600_000

@@ -47,9 +47,9 @@ def is_feasible(nodes, shapes, allowed, counts):
 
 def as_world(nodes, shapes, allowed, counts):
     world = World()
-    for room, permitted in zip(nodes, allowed, strict=True):
+    for slot, permitted in zip(nodes, allowed, strict=True):
         labels = {f"shape-{index}": "yes" for index in np.flatnonzero(permitted)}
-        world.add_nodes(1, labels=labels, **dict(zip(RESOURCES, room, strict=True)))
+        world.add_nodes(1, labels=labels, **dict(zip(RESOURCES, slot, strict=True)))
     world.add(pod_group("a", int(counts.sum())))
     for index, ((cpu, memory, gpu, _), count) in enumerate(zip(shapes, counts, strict=True)):
         options = {"cpu": cpu, "gpu": gpu, "limits": {"memory": memory}, "nodeSelector": {f"shape-{index}": "yes"}}

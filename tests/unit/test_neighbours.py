@@ -9,9 +9,9 @@ from abreast.api.config import Config, Timing
 from abreast.api.names import RECLAIMED_CPU
 from abreast.api.objects import Key
 from abreast.api.selectors import Requirement, Taint, Toleration
-from abreast.control.board import Board
+from abreast.control.scheduler.gangs import GangCache
 from abreast.gang import disruption
-from abreast.placement.bounds import bounds_of
+from abreast.placement.fit.bounds import bounds_of
 from abreast.placement.planner import Planner
 from abreast.reclaim.offer import to_show
 from tests.builders import (
@@ -230,7 +230,7 @@ def test_a_member_without_a_pin_is_kept_to_its_queues_nodes_its_domain_and_off_r
     world.add(*gang("a", 1, group={"queue": "q", "topology": {"required": "zone"}}, resourceClaims=[{"name": "gpu"}]))
     members, nodes = world.assess("a").gang, world.cache.snapshot().nodes
 
-    assert bounds_of(members.members[0], "n1", members.spec, world.cache.tree, nodes) == (
+    assert bounds_of(members.members[0], "n1", members.spec, world.cache.queue_tree, nodes) == (
         Requirement("pool", "In", ("a",)),
         Requirement("zone", "In", ("z1",)),
         Requirement("abreast.dev/revocable-zone", "DoesNotExist"),
@@ -266,15 +266,15 @@ def test_a_csi_driver_may_ask_to_be_on_the_node(world, required, node):
 def test_a_gang_that_has_asked_for_nodes_drains_only_once_they_are_overdue(world):
     world.add_nodes(2, gpu=8)
     world.add(pod("busy", gpu=8, nodeName="n1"), *gang("a", 2, gpu=8))
-    board, key = Board(world.cache, Planner(world.rules), Timing()), Key("test", "a")
-    board.most_requests, board.drain_after = 1, timedelta(seconds=300)
-    board.assess(key, world.now)
+    gang_cache, key = GangCache(world.cache, Planner(world.rules), Timing()), Key("test", "a")
+    gang_cache.most_requests, gang_cache.drain_after = 1, timedelta(seconds=300)
+    gang_cache.assess(key, world.now)
 
     for seconds, draining in ((0, 0), (299, 0), (1, 2)):
         world.wait(seconds)
-        plan = board.plan(world.now)[0]
+        plan = gang_cache.plan(world.now)[0]
         assert (bool(plan.placements[key].wanted), len(plan.placements[key].draining)) == (True, draining)
-        assert draining or plan.look_again_at == board.states[key].asking_since + board.drain_after
+        assert draining or plan.look_again_at == gang_cache.states[key].asking_since + gang_cache.drain_after
 
 
 def test_a_node_shows_what_runs_when_less_is_on_offer_and_the_planner_gives_none_of_that_away(world):

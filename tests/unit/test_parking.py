@@ -28,7 +28,7 @@ def test_changes_that_cannot_help_plan_only_the_gang_that_drains(world):
     world.add(*gang("new", 1, gpu=4))
 
     assert leader.turn() == {"head", "new"}
-    assert leader.board.states[Key("test", "new")].place_in_line == 3
+    assert leader.gang_cache.states[Key("test", "new")].place_in_line == 3
     assert leader.turn() == {"head"}
 
 
@@ -80,7 +80,7 @@ def test_those_behind_a_deleted_gang_move_up(world):
     leader.turn()
     world.wait(1)
     leader.turn()
-    assert leader.board.states[Key("test", "last")].place_in_line == 2
+    assert leader.gang_cache.states[Key("test", "last")].place_in_line == 2
 
 
 def test_a_gang_stays_parked_through_its_own_status_but_not_through_a_new_member(world):
@@ -154,7 +154,10 @@ def test_parking_changes_no_decision(changes, ordering):
                     world.cache.occupancy.note_change()
                 leader.turn()
             decisions.append(
-                {key: (each.placement.assigned, each.placement.draining) for key, each in leader.board.states.items()}
+                {
+                    key: (each.placement.assigned, each.placement.draining)
+                    for key, each in leader.gang_cache.states.items()
+                }
             )
         return decisions
 
@@ -168,7 +171,7 @@ def test_a_plan_leaves_what_is_past_its_effort_to_the_next_ones_in_order(world):
     leader = Leader(world, effort=10)
 
     first = leader.turn()
-    assert (first, leader.board.unfinished) == (set(names[: len(first)]), True)
+    assert (first, leader.gang_cache.unfinished) == (set(names[: len(first)]), True)
     assert len(first) < 15
     for _ in range(3):
         leader.turn()
@@ -185,8 +188,8 @@ def test_a_long_line_of_a_few_shapes_takes_a_few_plans_and_keeps_its_order(world
     assert len(leader.turn()) < len(names)
     for _ in range(6):
         leader.turn()
-    assert not leader.board.unfinished
-    assert [leader.board.states[Key("test", name)].place_in_line for name in names] == list(range(1, 301))
+    assert not leader.gang_cache.unfinished
+    assert [leader.gang_cache.states[Key("test", name)].place_in_line for name in names] == list(range(1, 301))
 
 
 def test_a_gang_of_too_many_shapes_is_refused_without_a_plan(world):

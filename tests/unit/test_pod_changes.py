@@ -7,9 +7,9 @@ import pytest
 
 from abreast.api.objects import Key
 from abreast.api.pod import parse_pod
+from abreast.api.text import one_line
 from abreast.gang import patches
 from abreast.gang.admission import PodRefusedError, admit
-from abreast.gang.words import one_line
 from tests.builders import GATE, pod
 
 RECLAIMED = {"abreast.dev/qos": "reclaimed"}

@@ -222,7 +222,7 @@ def backfilling(world, **options):
 def test_drained_room_is_given_up_only_as_far_as_a_backfilling_gang_holds_it(world):
     def state():
         plan = world.plan()
-        left = [(room.node, dict(room.requests)[GPU]) for room in plan["big"].leftovers]
+        left = [(slot.node, dict(slot.requests)[GPU]) for slot in plan["big"].leftovers]
         return len(plan["big"].unheld), left, plan["short"].obstructed
 
     backfilling(world)

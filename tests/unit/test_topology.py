@@ -147,8 +147,8 @@ def test_segments_in_a_required_block_are_placed_exactly_when_they_fit(first, se
 
     def takes(block):
         whole, rest = divmod(size, length)
-        rests = [[room - rest * (index == at) for index, room in enumerate(block)] for at in range(len(block))]
-        return any(min(rooms) >= 0 and sum(room // length for room in rooms) >= whole for rooms in rests)
+        rests = [[slot - rest * (index == at) for index, slot in enumerate(block)] for at in range(len(block))]
+        return any(min(slots) >= 0 and sum(slot // length for slot in slots) >= whole for slots in rests)
 
     assert bool(placed) == (takes(first) or takes(second))
     assert len({rack[0] for rack in placed}) <= 1

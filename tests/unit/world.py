@@ -13,12 +13,12 @@ from abreast.api.pod import Member
 from abreast.app.plugins import load_rules
 from abreast.app.sources import new_cache, sources
 from abreast.cluster.listener import Listener
-from abreast.control.board import Board
+from abreast.control.scheduler.gangs import GangCache
 from abreast.gang.grants import terms_of
 from abreast.gang.lifecycle import assess
-from abreast.gang.story import Outlook, tell
+from abreast.gang.status import PlanResult, build_status
+from abreast.placement.framework.profile import build_profiles
 from abreast.placement.planner import Planner
-from abreast.placement.profile import build_profiles
 from abreast.sandbox.manifests import node
 from tests.builders import GATE, GPU, GROUP, gang
 from tests.e2e.api import CLUSTER_SCOPED
@@ -122,11 +122,11 @@ class World:
     def plan(self):
         """The placements of all gangs that want room, by name, as a new leader would find them."""
         self.cache.occupancy.forget_promises()
-        board = Board(self.cache, Planner(self.rules), Timing())
+        gang_cache = GangCache(self.cache, Planner(self.rules), Timing())
         for key in sorted(self.cache.gangs.keys()):
-            board.assess(key, self.now)
-        self.last_plan = board.plan(self.now)[0]
-        self.places = {key.name: state.place_in_line for key, state in board.states.items() if state.place_in_line}
+            gang_cache.assess(key, self.now)
+        self.last_plan = gang_cache.plan(self.now)[0]
+        self.places = {key.name: state.place_in_line for key, state in gang_cache.states.items() if state.place_in_line}
         self.cache.occupancy.forget_promises()
         placements = {key.name: placement for key, placement in self.last_plan.placements.items()}
         assert not [each for each in placements.values() if each.no_fit and each.no_fit.reason == "PlannerFailed"]
@@ -140,10 +140,12 @@ class World:
     def record(self, name, refusal=None):
         """One look at a gang, as the cycle takes it, with the status written."""
         placement = self.plan().get(name)
-        outlook = (
-            Outlook(placement.assigned, placement.no_fit, preemption=placement.preemption) if placement else Outlook()
+        result = (
+            PlanResult(placement.assigned, placement.no_fit, preemption=placement.preemption)
+            if placement
+            else PlanResult()
         )
-        status = tell(self.assess(name, refusal), outlook, self.now)
+        status = build_status(self.assess(name, refusal), result, self.now)
         self.write_status(name, status)
         return status
 
@@ -181,7 +183,7 @@ class Leader(Listener):
 
     def __init__(self, world, **options):
         self.world, self.changed = world, world.cache.gangs.keys()
-        self.board = Board(world.cache, Planner(world.rules), Timing(), **options)
+        self.gang_cache = GangCache(world.cache, Planner(world.rules), Timing(), **options)
         world.cache.listener = self
 
     def gang_changed(self, key):
@@ -190,12 +192,12 @@ class Leader(Listener):
     def turn(self):
         """The names of the gangs that were planned."""
         for key in sorted(self.changed):
-            self.board.assess(key, self.world.now)
+            self.gang_cache.assess(key, self.world.now)
         self.changed = set()
-        return {key.name for key in self.board.plan(self.world.now)[0].placements}
+        return {key.name for key in self.gang_cache.plan(self.world.now)[0].placements}
 
     def placement(self, name):
-        return self.board.states[Key("test", name)].placement
+        return self.gang_cache.states[Key("test", name)].placement
 
     def settle(self):
         for _ in range(3):

@@ -16,7 +16,7 @@ from abreast.adapters.adapter import (
 from abreast.api.foreign import Foreign
 from abreast.api.objects import Raw
 from abreast.api.podgroup import Phase
-from abreast.gang.story import is_degraded
+from abreast.gang.status import is_degraded
 
 _PHASES = {
     Phase.WAITING: "Scheduling",

@@ -17,7 +17,7 @@ from abreast.api import names
 from abreast.api.foreign import Foreign
 from abreast.api.objects import Raw, as_name
 from abreast.api.podgroup import Phase
-from abreast.gang.story import is_degraded
+from abreast.gang.status import is_degraded
 
 _ROOT = "root"
 _HIERARCHY = ("volcano.sh/hierarchy", "volcano.sh/hierarchy-weights")

@@ -1,5 +1,14 @@
 """The events that Abreast posts: by reason, what each is on and what it means. The reference is made from this."""
 
+from typing import NamedTuple
+
+
+class Event(NamedTuple):
+    reason: str
+    message: str
+    warning: bool = False
+
+
 EVENTS = {
     "Pending": ("gang", "Too few members exist"),
     "Waiting": ("gang", "Enough members exist, and it waits for room or is being released"),

@@ -72,7 +72,7 @@ class Placeholder(Pod):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Scout(Pod):
+class AutoscalerPlaceholder(Pod):
     """A pod of ours that stands for a member where an autoscaler can see it. Its room is free to any gang."""
 
     group_key: Key
@@ -151,7 +151,7 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
     if meta["namespace"] == home and names.HOLDS_FOR_ANNOTATION in annotations:
         gang = Key.parse(annotations[names.HOLDS_FOR_ANNOTATION])
         if names.PLACEHOLDER_GATE not in gates:
-            return Scout(**common, group_key=gang)
+            return AutoscalerPlaceholder(**common, group_key=gang)
         # Admission may have raised its requests, as GKE Autopilot does. It still stands for the room that was meant.
         meant = parse_amounts(json.loads(annotations.get(names.HOLDS_ANNOTATION, "{}")))
         if meant and covers(requests, meant):

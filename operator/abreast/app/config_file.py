@@ -6,8 +6,8 @@ from pydantic import ValidationError
 
 from abreast.api.config import Config
 from abreast.api.model import describe_error
+from abreast.api.text import one_line
 from abreast.app.yaml_files import load_documents
-from abreast.gang.words import one_line
 from abreast.kube.errors import SetupError
 
 

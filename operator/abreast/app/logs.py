@@ -2,7 +2,7 @@
 
 import logging
 
-from abreast.gang.words import one_line
+from abreast.api.text import one_line
 
 
 class _OneLine(logging.Formatter):

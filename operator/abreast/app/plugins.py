@@ -6,10 +6,10 @@ from typing import TypeVar
 
 from abreast.api.config import Config
 from abreast.kube.errors import SetupError
+from abreast.placement.framework.policies import build_policies, named_policies
+from abreast.placement.framework.profile import build_profiles
 from abreast.placement.plugin import Plugin, PluginError
-from abreast.placement.policies import build_policies, named_policies
 from abreast.placement.policy import Policy
-from abreast.placement.profile import build_profiles
 from abreast.placement.session import Rules
 
 T = TypeVar("T")

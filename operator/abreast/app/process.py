@@ -20,7 +20,7 @@ from abreast.app.setup import load_setup
 from abreast.app.side_loop import SideLoop
 from abreast.app.sources import informers, new_cache, sources
 from abreast.app.webhook_tls import follow_certificate, maintain_certificate
-from abreast.control.term import Setup, Term
+from abreast.control.manager import Manager, Setup
 from abreast.gang.admission import admit
 from abreast.handlers.custom_resources import watching
 from abreast.handlers.runner import run_kopf
@@ -134,7 +134,7 @@ class _Operator:
         client, webhook = self._client.fenced(self._lease.is_held, self._config.client), self._config.webhook
         check_seconds = self._config.timing.certificate_check_seconds
         await _until_one_ends(
-            Term(client, self._cache, self._setup, lambda: self._informers[PROVISIONING_REQUESTS].is_served).run(),
+            Manager(client, self._cache, self._setup, lambda: self._informers[PROVISIONING_REQUESTS].is_served).run(),
             self._sweep(),
             *([maintain_certificate(client, webhook, check_seconds)] if webhook and webhook.issuer == "Self" else []),
         )

@@ -11,11 +11,11 @@ from abreast.api.node import parse_node
 from abreast.api.objects import Key, Raw, Record, controller_of, identity
 from abreast.api.owner import parse_job
 from abreast.api.pod import Member, parse_pod
-from abreast.control.mirror import show_offer
-from abreast.control.writes import set_suspension
+from abreast.api.text import count
+from abreast.control.controllers.reclaimed import show_offer
+from abreast.control.release.executor import set_suspension
 from abreast.gang import patches
 from abreast.gang.attempt import OUT_OF_TIME
-from abreast.gang.words import count
 from abreast.kube import resources as kinds
 from abreast.kube.batch import for_each
 from abreast.kube.client import Client

@@ -8,10 +8,10 @@ from abreast.api.config import Config
 from abreast.app.plugins import installed_plugins, load_rules
 from abreast.app.tracing import start_tracing
 from abreast.control.bind_plugin import BindPlugin
-from abreast.control.term import Setup
+from abreast.control.manager import Setup
 from abreast.kube.errors import SetupError
+from abreast.placement.framework.profile import Profile, refuse_repeats
 from abreast.placement.plugin import PluginError
-from abreast.placement.profile import Profile, refuse_repeats
 
 
 def load_setup(config: Config) -> Setup:

@@ -1,6 +1,6 @@
-"""Sends each gang's journey as OpenTelemetry spans. The packages are an optional extra."""
+"""Sends the trace of each gang's start as OpenTelemetry spans. The packages are an optional extra."""
 
-from abreast.control.journey import Leg, Tracer
+from abreast.control.release.spans import Span, Tracer
 from abreast.kube.errors import SetupError
 
 
@@ -18,13 +18,13 @@ def start_tracing() -> Tracer:
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     tracer = provider.get_tracer("abreast")
 
-    def send(attributes: dict[str, str | int], legs: list[Leg]) -> None:
+    def send(attributes: dict[str, str | int], spans: list[Span]) -> None:
         parent = None
-        for leg in legs:
-            span = tracer.start_span(leg.phase, parent, attributes=attributes, start_time=int(leg.start * 1e9))
-            if leg.failed:
+        for each in spans:
+            span = tracer.start_span(each.phase, parent, attributes=attributes, start_time=int(each.start * 1e9))
+            if each.failed:
                 span.set_status(trace.StatusCode.ERROR)
-            span.end(int(leg.end * 1e9))
+            span.end(int(each.end * 1e9))
             parent = parent or trace.set_span_in_context(span)
 
     return send

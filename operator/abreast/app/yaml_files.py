@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from abreast.gang.words import one_line
+from abreast.api.text import one_line
 from abreast.kube.errors import SetupError
 
 

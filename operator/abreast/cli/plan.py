@@ -47,7 +47,7 @@ def plan(files: tuple[Path, ...], output: str | None, source: Source) -> None:
 
 
 def _as_text(gang: dict[str, Any], wide: bool) -> Iterator[str]:
-    from abreast.gang.words import count
+    from abreast.api.text import count
 
     name = styled(f"{gang['namespace']}/{gang['name']}", bold=True)
     if not gang["starts"]:

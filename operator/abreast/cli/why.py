@@ -84,7 +84,7 @@ def _as_table(gangs: list[Answer], everywhere: bool, wide: bool) -> Iterator[str
 
 
 def _as_text(answer: Answer, wide: bool) -> Iterator[str]:
-    from abreast.gang.words import count, singular
+    from abreast.api.text import count, singular
 
     name, reason = f"{answer['namespace']}/{answer['name']}", f" ({answer['reason']})" if answer["reason"] else ""
     yield line(styled(name, bold=True), " is ", styled(answer["phase"] or "new"), reason)

@@ -20,7 +20,7 @@ from abreast.cluster.index import Index
 from abreast.cluster.occupancy import Occupancy
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
-from abreast.gang.reservation import rooms
+from abreast.gang.reservation import slots
 from abreast.placement.queues.tree import QueueTree
 from abreast.placement.snapshot import Snapshot
 
@@ -31,7 +31,7 @@ class Cache(Stores):
     ) -> None:
         super().__init__(parse, foreign)
         self._default_ordering: Ordering = default_ordering
-        self.tree = QueueTree({}, default_ordering)
+        self.queue_tree = QueueTree({}, default_ordering)
         self.gangs = Gangs(self)
         storage = Storage(**{name: store.records for name, store in self.of_storage.items()})
         self.occupancy = Occupancy(self.pods.by_uid, storage)
@@ -112,14 +112,16 @@ class Cache(Stores):
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if not (old and new and old.spec == new.spec):
-            self.tree = QueueTree({key.name: q.spec for key, q in self.queues.records.items()}, self._default_ordering)
+            self.queue_tree = QueueTree(
+                {key.name: q.spec for key, q in self.queues.records.items()}, self._default_ordering
+            )
             self.gangs.priorities_changed()
             self._rules_changed()
         self.listener.queue_changed()
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if (old and old.status.reservation) != (new and new.status.reservation):
-            self.ledger.record(either(old, new).key, rooms(new.status.reservation if new else None))
+            self.ledger.record(either(old, new).key, slots(new.status.reservation if new else None))
             self.listener.room_changed()
 
 

@@ -11,10 +11,10 @@ from abreast.api.daemons import DaemonSet
 from abreast.api.node import Node
 from abreast.api.objects import Key
 from abreast.api.pod import Pod
+from abreast.api.slot import Slot
 from abreast.cluster.occupancy import Occupancy
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
-from abreast.gang.reservation import Room
 from abreast.placement.nodes import NodeTable
 from abreast.placement.plugins.node_rules import untolerated
 
@@ -38,21 +38,21 @@ class Daemons:
         for name in due:
             node = self._stores.nodes.records.get(Key("", name))
             until = node.created + _NEW_FOR if node and node.created else now
-            rooms = self._awaited(node) if node and now < until else Counter()
-            if self._kept_until.pop(name, None) or rooms:
-                self._occupancy.await_daemons(name, rooms)
-            if rooms:
+            slots = self._awaited(node) if node and now < until else Counter()
+            if self._kept_until.pop(name, None) or slots:
+                self._occupancy.await_daemons(name, slots)
+            if slots:
                 self._kept_until[name] = until
         return min(self._kept_until.values(), default=None)
 
-    def _awaited(self, node: Node) -> Counter[Room]:
+    def _awaited(self, node: Node) -> Counter[Slot]:
         daemon_sets = self._stores.daemon_sets.by_uid
         missing = daemon_sets.keys() - {pod.tied_by for pod in self._pods_on(node.name)} if daemon_sets else ()
         if not missing:
             return Counter()
         table = NodeTable([node])
         return Counter(
-            Room(node.name, shape.requests)
+            Slot(node.name, shape.requests)
             for shape in (daemon_sets[uid].shape for uid in missing)
             if table.selected(shape.node_selector)[0] and table.matching(shape.node_terms)[0]
             if all(taint.key.startswith(_TOLERATED_BY_ALL) for taint, _ in untolerated(table, shape))

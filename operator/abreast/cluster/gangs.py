@@ -7,7 +7,7 @@ from datetime import datetime
 from abreast.api.grouping import job_set_group
 from abreast.api.objects import Key
 from abreast.api.owner import Job, Owner
-from abreast.api.pod import Member, Placeholder, Pod, Scout
+from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
 from abreast.api.podgroup import Cause, Phase, PodGroup
 from abreast.api.policy import Budget, Quota
 from abreast.api.storage import Claim
@@ -23,7 +23,7 @@ class Gangs:
         self._stores = stores
         self._members: Index[Key, str] = Index()  # gang to UIDs
         self._placeholders: Index[Key, str] = Index()
-        self._scouts: Index[Key, str] = Index()
+        self._autoscaler_placeholders: Index[Key, str] = Index()
         self._finished: dict[Key, dict[str, Member]] = {}
         self._rejected: Index[str, str] = Index()  # a controller to the UIDs of its gangs of one
         self._suspended: Index[Key, str] = Index()  # gang to Job names
@@ -64,8 +64,11 @@ class Gangs:
     def placeholders(self) -> list[tuple[Key, Pod]]:
         return [(gang, pod) for gang in self._placeholders for pod in self.placeholders_of(gang)]
 
-    def scouts(self) -> dict[Key, list[Pod]]:
-        return {gang: [self._stores.pods.by_uid[uid] for uid in self._scouts.of(gang)] for gang in self._scouts}
+    def autoscaler_placeholders(self) -> dict[Key, list[Pod]]:
+        return {
+            gang: [self._stores.pods.by_uid[uid] for uid in self._autoscaler_placeholders.of(gang)]
+            for gang in self._autoscaler_placeholders
+        }
 
     def jobs_suspended_for(self, gang: Key) -> list[Job]:
         return [self._stores.jobs.records[Key(gang.namespace, name)] for name in self._suspended.of(gang)]
@@ -140,8 +143,8 @@ class Gangs:
                 self._of_claim.count(Key(pod.namespace, use.name), pod.group_key, step)
         elif isinstance(pod, Placeholder):
             self._placeholders.count(pod.group_key, pod.uid, step)
-        elif isinstance(pod, Scout):
-            self._scouts.count(pod.group_key, pod.uid, step)
+        elif isinstance(pod, AutoscalerPlaceholder):
+            self._autoscaler_placeholders.count(pod.group_key, pod.uid, step)
         if isinstance(pod, (Member, Placeholder)):
             self._wake(pod.group_key)
 

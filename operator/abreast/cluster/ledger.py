@@ -10,17 +10,17 @@ from dataclasses import dataclass, field
 
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Placeholder, Pod
-from abreast.gang.reservation import Room
+from abreast.api.slot import Slot
 
 
 @dataclass
 class _Account:
-    pods: Counter[Room] = field(default_factory=Counter)
-    recorded: Counter[Room] = field(default_factory=Counter)
-    assumed: Counter[Room] = field(default_factory=Counter)
+    pods: Counter[Slot] = field(default_factory=Counter)
+    recorded: Counter[Slot] = field(default_factory=Counter)
+    assumed: Counter[Slot] = field(default_factory=Counter)
 
-    def charge(self, room: Room) -> int:
-        return max(self.pods.get(room, 0), self.recorded.get(room, 0), self.assumed.get(room, 0))
+    def charge(self, slot: Slot) -> int:
+        return max(self.pods.get(slot, 0), self.recorded.get(slot, 0), self.assumed.get(slot, 0))
 
 
 class Ledger:
@@ -39,32 +39,32 @@ class Ledger:
         for entry, step in ((after, 1), (before, -1)):
             if entry is None:
                 continue
-            gang, room = entry
+            gang, slot = entry
             if gang is None:
-                self._charge(room, step)
+                self._charge(slot, step)
                 continue
             account = self._accounts[gang]
-            charged = account.charge(room)
-            account.pods[room] += step
-            if not account.pods[room]:
-                del account.pods[room]
+            charged = account.charge(slot)
+            account.pods[slot] += step
+            if not account.pods[slot]:
+                del account.pods[slot]
             is_hold = isinstance(old, Placeholder) or (isinstance(old, Member) and old.gated)
             self._charge(
-                room, account.charge(room) - charged, frees=not (is_hold and (gang, room.node) in self.drained)
+                slot, account.charge(slot) - charged, frees=not (is_hold and (gang, slot.node) in self.drained)
             )
             self._close_if_empty(gang)
 
-    def record(self, gang: Key, rooms: Counter[Room]) -> None:
-        self._replace(gang, self._accounts[gang].recorded, rooms)
+    def record(self, gang: Key, slots: Counter[Slot]) -> None:
+        self._replace(gang, self._accounts[gang].recorded, slots)
 
-    def assume(self, gang: Key, rooms: Counter[Room]) -> None:
-        self._replace(gang, self._accounts[gang].assumed, rooms)
+    def assume(self, gang: Key, slots: Counter[Slot]) -> None:
+        self._replace(gang, self._accounts[gang].assumed, slots)
 
-    def charged(self, gang: Key) -> Counter[Room]:
+    def charged(self, gang: Key) -> Counter[Slot]:
         account = self._accounts.get(gang)
         return _larger(_larger(account.pods, account.recorded), account.assumed).copy() if account else Counter()
 
-    def exposed(self, gang: Key) -> Counter[Room]:
+    def exposed(self, gang: Key) -> Counter[Slot]:
         """What is charged to it where none of its pods and placeholders stands or has a hold."""
         charged, account = self.charged(gang), self._accounts.get(gang)
         return charged - account.pods if account and account.pods else charged
@@ -72,25 +72,25 @@ class Ledger:
     def used_on(self, node: str) -> Counter[str]:
         return Counter(self.used.get(node))
 
-    def _replace(self, gang: Key, counts: Counter[Room], rooms: Counter[Room]) -> None:
+    def _replace(self, gang: Key, counts: Counter[Slot], slots: Counter[Slot]) -> None:
         account = self._accounts[gang]
-        if dict.__eq__(counts, rooms):
+        if dict.__eq__(counts, slots):
             return self._close_if_empty(gang)
         rest = _larger(account.pods, account.assumed if counts is account.recorded else account.recorded)
-        before, after = _larger(rest, counts), _larger(rest, rooms)
+        before, after = _larger(rest, counts), _larger(rest, slots)
         if not dict.__eq__(before, after):
-            for room, count in after.items():
-                self._charge(room, count - before.get(room, 0) if before else count)
-            for room in before.keys() - after.keys():
-                self._charge(room, -before[room])
+            for slot, count in after.items():
+                self._charge(slot, count - before.get(slot, 0) if before else count)
+            for slot in before.keys() - after.keys():
+                self._charge(slot, -before[slot])
         counts.clear()
-        counts.update(rooms)
+        counts.update(slots)
         return self._close_if_empty(gang)
 
-    def _charge(self, room: Room, count: int, *, frees: bool = True) -> None:
+    def _charge(self, slot: Slot, count: int, *, frees: bool = True) -> None:
         if not count:
             return
-        node, requests = room
+        node, requests = slot
         used = self.used[node]
         for name, amount in requests:
             used[name] = used.get(name, 0) + amount * count
@@ -106,12 +106,12 @@ class Ledger:
             del self._accounts[gang]
 
 
-def _larger(one: Counter[Room], other: Counter[Room]) -> Counter[Room]:
+def _larger(one: Counter[Slot], other: Counter[Slot]) -> Counter[Slot]:
     """Room by room. It may be either of them, since mostly they are equal or one is empty."""
     return one if not other or dict.__eq__(one, other) else one | other if one else other
 
 
-def _entry(pod: Pod | None) -> tuple[Key | None, Room] | None:
+def _entry(pod: Pod | None) -> tuple[Key | None, Slot] | None:
     if pod is None or (site := pod.site) is None:
         return None
-    return pod.group_key if isinstance(pod, (Member, Placeholder)) else None, Room(site, pod.requests)
+    return pod.group_key if isinstance(pod, (Member, Placeholder)) else None, Slot(site, pod.requests)

@@ -8,12 +8,12 @@ import numpy as np
 from abreast.api.affinity import Namespaces
 from abreast.api.node import Node
 from abreast.api.objects import Key
-from abreast.api.pod import Member, Placeholder, Pod, Scout
+from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
+from abreast.api.slot import Slot
 from abreast.api.storage import Storage
 from abreast.cluster.ledger import Ledger
-from abreast.gang.reservation import Room
 from abreast.placement.nodes import Ints, NodeTable
-from abreast.placement.parking import News
+from abreast.placement.pending.unschedulable import News
 from abreast.placement.residents import Resident, Residents, Standing
 from abreast.placement.snapshot import Snapshot
 
@@ -84,9 +84,9 @@ class Occupancy:
         for uid in {pod.uid for pod in (old, new) if pod}:
             self._settle(uid)
 
-    def promise(self, gang: Key, members: Sequence[Member], nodes: Mapping[str, str], rooms: Counter[Room]) -> None:
+    def promise(self, gang: Key, members: Sequence[Member], nodes: Mapping[str, str], slots: Counter[Slot]) -> None:
         """A plan counts against other gangs from the moment that it is made, before any write shows it."""
-        self.ledger.assume(gang, rooms)
+        self.ledger.assume(gang, slots)
         before = self._promises.pop(gang, {})
         after = {pod.uid: nodes[pod.uid] for pod in members if pod.uid in nodes}
         if after:
@@ -94,10 +94,10 @@ class Occupancy:
         for uid, _ in before.items() ^ after.items() if before else after.items():
             self._settle(uid)
 
-    def await_daemons(self, node: str, rooms: Counter[Room]) -> None:
+    def await_daemons(self, node: str, slots: Counter[Slot]) -> None:
         """They will stay, so no gang may drain that room either: its hold would keep them out."""
         for ledger in (self.ledger, self._lasting):
-            ledger.assume(Key("", node), rooms)  # no gang's key lacks a namespace
+            ledger.assume(Key("", node), slots)  # no gang's key lacks a namespace
 
     def forget_promises(self) -> None:
         for gang in list(self._promises):
@@ -124,7 +124,7 @@ class Occupancy:
         snapshot.lasting = self._lasting_used
         arriving = list(self._arriving())
         snapshot.move(arriving)
-        snapshot.charge(Counter(Room(each.node, each.pod.requests) for each in arriving))
+        snapshot.charge(Counter(Slot(each.node, each.pod.requests) for each in arriving))
         return snapshot
 
     def _arriving(self) -> Iterable[Resident]:
@@ -161,7 +161,7 @@ class Occupancy:
                 self._news.freed.add(before.node)
 
     def _resident(self, pod: Pod) -> Resident | None:
-        if pod.finished or isinstance(pod, (Placeholder, Scout)):
+        if pod.finished or isinstance(pod, (Placeholder, AutoscalerPlaceholder)):
             return None
         if pod.node:
             return Resident(pod, pod.node, Standing.BOUND)

@@ -15,7 +15,7 @@ from abreast.api.shape import Shape
 
 CANARY = "canary"
 PLACEHOLDER = "placeholder"
-SCOUT = "scout"
+AUTOSCALER_PLACEHOLDER = "scout"
 
 
 def canary(key: Key, image: str, priority_class: str | None = None) -> Raw:
@@ -40,9 +40,11 @@ def placeholder(key: Key, image: str, gang: Key, requests: Amounts, members: Seq
     return _asking_for(pod, requests)
 
 
-def scout(key: Key, image: str, group: PodGroup, shape: Shape, node_selector: Mapping[str, str]) -> Raw:
+def autoscaler_placeholder(
+    key: Key, image: str, group: PodGroup, shape: Shape, node_selector: Mapping[str, str]
+) -> Raw:
     """It needs the kind of node that a member of this shape needs. `node_selector` is that of the gang's queue."""
-    pod, peers = _helper(key, SCOUT, image), {names.REQUEST_LABEL: group.uid}
+    pod, peers = _helper(key, AUTOSCALER_PLACEHOLDER, image), {names.REQUEST_LABEL: group.uid}
     pod["metadata"]["labels"] |= peers
     pod["metadata"]["annotations"] = {names.HOLDS_FOR_ANNOTATION: str(group.key)}
 

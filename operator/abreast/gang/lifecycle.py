@@ -17,11 +17,11 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import MAX_MEMBERS, Attempt, Cause, Phase, PodGroupStatus, Stop
 from abreast.gang import attempt as attempts
 from abreast.gang import disruption, loss, scaling
-from abreast.gang.absence import invalidity
 from abreast.gang.expected import Expectation, expect
 from abreast.gang.membership import Gang
+from abreast.gang.messages import place_in_line
 from abreast.gang.minimum import Minimum
-from abreast.gang.words import place_in_line
+from abreast.gang.validation import invalidity
 
 _MAX_AVOIDED_NODES = 100
 _PROVISIONING_FACTOR = 5

@@ -6,12 +6,12 @@ from datetime import datetime
 from abreast.api.podgroup import Attempt
 from abreast.gang.attempt import is_counted, owners_of
 from abreast.gang.membership import Gang
-from abreast.gang.reservation import rooms
+from abreast.gang.reservation import slots
 
 
 def is_loss(gang: Gang, attempt: Attempt) -> bool:
     """For a gang that runs under its minimum."""
-    return attempt.shortfall != "Rollout" and rooms(gang.group.status.reservation).total() > len(gang.placed)
+    return attempt.shortfall != "Rollout" and slots(gang.group.status.reservation).total() > len(gang.placed)
 
 
 def follow_shortfall(gang: Gang, attempt: Attempt, now: datetime) -> None:

@@ -13,9 +13,9 @@ from abreast.api.owner import WATCHED_KINDS, Job, Owner
 from abreast.api.pod import Member
 from abreast.api.podgroup import MAX_MEMBERS, AttemptOwner, Cause, PodGroup, PodGroupSpec
 from abreast.api.policy import Budget, Quota
+from abreast.api.slot import Slot
 from abreast.api.storage import Claim
 from abreast.gang.minimum import Minimum
-from abreast.gang.reservation import Room
 
 
 def is_watched(owner: OwnerRef | AttemptOwner) -> bool:
@@ -121,10 +121,10 @@ class Gang:
         return [pod for pod in self.placed if pod.node]
 
     @cached_property
-    def occupied(self) -> Counter[Room]:
+    def occupied(self) -> Counter[Slot]:
         """By the pods that no longer wait for us, terminating ones too."""
         gone_on = (pod for pod in self.pods if (pod.node or pod.pin or pod.nominated) and not pod.gated)
-        return Counter(Room(site, pod.requests) for pod in gone_on if (site := pod.site))
+        return Counter(Slot(site, pod.requests) for pod in gone_on if (site := pod.site))
 
     @cached_property
     def ungated(self) -> list[Member]:

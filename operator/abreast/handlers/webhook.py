@@ -11,9 +11,9 @@ import kopf
 
 from abreast.api.config import Webhook
 from abreast.api.objects import Raw
+from abreast.api.text import one_line
 from abreast.gang.admission import PodRefusedError
 from abreast.gang.spelling import key_mistakes
-from abreast.gang.words import one_line
 from abreast.handlers.runner import run_kopf
 from abreast.kube import resources as kinds
 

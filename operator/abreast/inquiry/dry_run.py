@@ -17,7 +17,7 @@ from abreast.api.queue import QueueSpec
 from abreast.gang.admission import PodRefusedError, admit
 from abreast.gang.declaration import implicit_group, queue_of
 from abreast.gang.spelling import key_mistakes
-from abreast.gang.story import Outlook, tell
+from abreast.gang.status import PlanResult, build_status
 from abreast.inquiry.manifests import Manifest
 from abreast.inquiry.new_pods import WORKLOADS, create_claim, create_pod, create_workload
 from abreast.inquiry.pod_defaults import apply_defaults
@@ -100,7 +100,7 @@ class _Submission:
         cache = self._world.cache
         if key not in cache.groups.records:
             members = cache.gangs.pods_of(key)
-            queue = queue_of(members, cache.tree.specs, cache.occupancy.namespaces.get(key.namespace, {}))
+            queue = queue_of(members, cache.queue_tree.specs, cache.occupancy.namespaces.get(key.namespace, {}))
             if (body := implicit_group(key, members, cache.owners, queue)) is None:
                 raise SetupError(
                     f"the pods name the PodGroup {key}, which is neither in these manifests nor in the cluster"
@@ -160,9 +160,9 @@ def _verdict(world: WhatIf, key: Key) -> Raw:
     placement, pods = state.placement, state.assessment.gang.waiting
     told = summary(
         key,
-        tell(
+        build_status(
             state.assessment,
-            Outlook(placement.assigned, placement.no_fit, place_in_line=state.place_in_line),
+            PlanResult(placement.assigned, placement.no_fit, place_in_line=state.place_in_line),
             world.now,
         ),
     )

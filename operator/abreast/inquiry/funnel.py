@@ -6,16 +6,16 @@ import numpy as np
 
 from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member
-from abreast.gang.reservation import Room
+from abreast.api.slot import Slot
 from abreast.placement.demand import Demand
-from abreast.placement.placer import Placer
+from abreast.placement.fit.placer import Placer
 from abreast.placement.plugin import Limit
 from abreast.placement.session import Session
 
 _MAX_SHAPES = 4
 
 
-def funnels(session: Session, gang: Demand, drained: dict[Key, Counter[Room]]) -> list[Raw]:
+def funnels(session: Session, gang: Demand, drained: dict[Key, Counter[Slot]]) -> list[Raw]:
     """One for each of the gang's commonest shapes. `drained` is the room that gangs ahead of it keep."""
     with session.turn_of(gang):
         placer = session.placer(gang)
@@ -26,7 +26,7 @@ def funnels(session: Session, gang: Demand, drained: dict[Key, Counter[Room]]) -
         return [_funnel(placer, members, drained) for members in commonest]
 
 
-def _funnel(placer: Placer, members: list[Member], drained: dict[Key, Counter[Room]]) -> Raw:
+def _funnel(placer: Placer, members: list[Member], drained: dict[Key, Counter[Slot]]) -> Raw:
     pod, mark = members[0], placer.mark()
     left, steps, fit = placer.nodes.everywhere(), [], placer.fit(members[0])
 
@@ -37,8 +37,8 @@ def _funnel(placer: Placer, members: list[Member], drained: dict[Key, Counter[Ro
 
     for limit in fit.limits:
         narrow(limit)
-    for key, rooms in drained.items():
-        placer.snapshot.charge(rooms)
+    for key, slots in drained.items():
+        placer.snapshot.charge(slots)
         fit = placer.fit(pod)
         narrow(Limit(fit.room, f"are kept for {key}, which is ahead of it"))
     placer.undo(mark)

@@ -9,7 +9,8 @@ from abreast.api.objects import Key, Raw, Record, identity
 from abreast.api.owner import parse_job
 from abreast.api.pod import Member, parse_pod
 from abreast.api.policy import overlapping, parse_budget
-from abreast.gang.words import first_few, stop_would_fail
+from abreast.api.text import first_few
+from abreast.gang.messages import stop_would_fail
 from abreast.inquiry.finding import Finding
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client

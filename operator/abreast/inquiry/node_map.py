@@ -4,8 +4,9 @@ from collections import Counter
 
 from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member, Placeholder
+from abreast.api.slot import Slot
 from abreast.cluster.cache import Cache
-from abreast.gang.reservation import Room, rooms
+from abreast.gang.reservation import slots
 from abreast.placement.plugins.accelerators import is_accelerator
 from abreast.placement.plugins.node_rules import OUT_OF_SERVICE
 
@@ -22,21 +23,21 @@ def node_map(cache: Cache, label: str | None, resource: str | None, namespace: s
     )
     resource = resource or next((name for name, _ in installed.most_common()), "cpu")
 
-    bound: dict[Key, Counter[Room]] = {}
+    bound: dict[Key, Counter[Slot]] = {}
     for pod in cache.pods.records.values():
         if isinstance(pod, Member | Placeholder) and namespace in ("", pod.group_key.namespace):
             counts = bound.setdefault(pod.group_key, Counter())
             if pod.node and not pod.finished:
-                counts[Room(pod.node, pod.requests)] += 1
+                counts[Slot(pod.node, pod.requests)] += 1
     for key, group in cache.groups.records.items():
-        if rooms(group.status.reservation) and namespace in ("", key.namespace):
+        if slots(group.status.reservation) and namespace in ("", key.namespace):
             bound.setdefault(key, Counter())
     running: dict[str, Counter[str]] = {node.name: Counter() for node in nodes}
     held: dict[str, Counter[str]] = {node.name: Counter() for node in nodes}
     for key, counts in sorted(bound.items()):
         for by_node, some in ((running, counts), (held, cache.ledger.charged(key) - counts)):
-            for room in some.elements():
-                by_node.get(room.node, Counter())[str(key)] += dict(room.requests).get(resource, 0)
+            for slot in some.elements():
+                by_node.get(slot.node, Counter())[str(key)] += dict(slot.requests).get(resource, 0)
 
     racks: dict[str, list[Raw]] = {}
     for node in (node for node in nodes if node.allocatable.get(resource)):

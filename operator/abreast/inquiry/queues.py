@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from abreast.api.objects import Key, Raw
 from abreast.api.quantity import format_amount
 from abreast.api.queue import DEFAULT_QUEUE, GangCounts, QueueStatus
+from abreast.api.slot import total_of
 from abreast.cluster.cache import Cache
-from abreast.gang.reservation import rooms, total_of
+from abreast.gang.reservation import slots
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.informer import Informer
@@ -18,22 +19,24 @@ async def list_queues(client: Client) -> list[Raw]:
     """Parents before their children. Queues whose line of parents is broken come last."""
     cache = Cache()
     await Informer(client, kinds.QUEUES, cache.queues).list()
-    if cache.tree.implicit_default:
+    if cache.queue_tree.implicit_default:
         await Informer(client, kinds.POD_GROUPS, cache.groups, optional=True).list()
 
     def walk(parent: str, depth: int) -> Iterator[tuple[str, int]]:
-        for name in cache.tree.children[parent]:
+        for name in cache.queue_tree.children[parent]:
             yield name, depth
             yield from walk(name, depth + 1)
 
-    broken = [(name, 0) for name in sorted(cache.tree.specs.keys() - cache.tree.paths.keys())]
+    broken = [(name, 0) for name in sorted(cache.queue_tree.specs.keys() - cache.queue_tree.paths.keys())]
     return [_describe(cache, name, depth) for name, depth in (*walk(ROOT, 0), *broken)]
 
 
 def _describe(cache: Cache, name: str, depth: int) -> Raw:
-    queue, spec = cache.queues.records.get(Key("", name)), cache.tree.specs[name]
+    queue, spec = cache.queues.records.get(Key("", name)), cache.queue_tree.specs[name]
     status = queue.status if queue else _of_default(cache)
-    trouble = cache.tree.problem(name) or next((each for each in status.conditions if each.status == "False"), None)
+    trouble = cache.queue_tree.problem(name) or next(
+        (each for each in status.conditions if each.status == "False"), None
+    )
     amounts = {
         "used": status.allocated,
         "deserved": status.deserved,
@@ -59,7 +62,7 @@ def _describe(cache: Cache, name: str, depth: int) -> Raw:
 def _of_default(cache: Cache) -> QueueStatus:
     """It has no object, and so no status."""
     groups = [each for each in cache.groups.records.values() if each.spec.queue == DEFAULT_QUEUE and each.status.phase]
-    used = sum((total_of(rooms(each.status.reservation)) for each in groups), Counter[str]())
+    used = sum((total_of(slots(each.status.reservation)) for each in groups), Counter[str]())
     return QueueStatus(
         allocated={name: format_amount(name, amount) for name, amount in used.items()},
         counts=GangCounts.of(Counter(str(each.status.phase) for each in groups)),

@@ -9,7 +9,7 @@ import numpy as np
 from abreast.api.node import CORDON, HOSTNAME_LABEL
 from abreast.api.objects import Key, Raw
 from abreast.api.quantity import format_amount
-from abreast.gang.words import agree, count
+from abreast.api.text import agree, count
 from abreast.inquiry.what_if import Change, WhatIf
 from abreast.placement.demand import Demand
 from abreast.placement.plugins.node_rules import OUT_OF_SERVICE, untolerated

@@ -9,8 +9,8 @@ from abreast.api.objects import Key, Raw, Record, identity, timestamp
 from abreast.app.plugins import load_rules
 from abreast.app.sources import new_cache, sources
 from abreast.cluster.listener import Listener
-from abreast.control.board import Board
-from abreast.control.state import GangState
+from abreast.control.release.state import GangState
+from abreast.control.scheduler.gangs import GangCache
 from abreast.inquiry.dump import Dump
 from abreast.placement.planner import Plan, Planner
 
@@ -25,7 +25,7 @@ class WhatIf(Listener):
         self._stores: dict[str, Any] = {resource.kind: store for resource, store in sources(self.cache).items()}
         self._raws: dict[tuple[str, Key], Raw] = {}
         self._versions, self._changed = itertools.count(2**62), set[Key]()
-        self.board = Board(self.cache, Planner(self.rules), dump.config.timing)
+        self.gang_cache = GangCache(self.cache, Planner(self.rules), dump.config.timing)
         self.cache.listener = self
         for kind, store in self._stores.items():
             for raw in dump.objects.get(kind, ()):
@@ -66,14 +66,14 @@ class WhatIf(Listener):
                     self._stores[kind].remove(Record(**identity(self._raws.pop((kind, key)))))
 
     def plan(self) -> Plan:
-        self.board.forget_plans(self.now)
+        self.gang_cache.forget_plans(self.now)
         changed, self._changed = self._changed, set()
         for key in changed:
-            self.board.assess(key, self.now)
-        return self.board.plan(self.now)[0]
+            self.gang_cache.assess(key, self.now)
+        return self.gang_cache.plan(self.now)[0]
 
     def state(self, key: Key) -> GangState:
-        return self.board.states[key]
+        return self.gang_cache.states[key]
 
 
 def _key(raw: Raw) -> Key:

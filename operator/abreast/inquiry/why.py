@@ -7,16 +7,16 @@ from abreast.api.objects import Key, Raw, timestamp
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Phase
 from abreast.api.quantity import format_amount
-from abreast.control.state import GangState
-from abreast.gang.story import Outlook, tell
+from abreast.control.release.state import GangState
+from abreast.gang.status import PlanResult, build_status
 from abreast.inquiry.funnel import funnels
 from abreast.inquiry.subject import Subject, summary
 from abreast.inquiry.suggestions import Suggestions
 from abreast.inquiry.what_if import WhatIf
 from abreast.placement.demand import Placement
+from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.planner import Plan
-from abreast.placement.profile import DEFAULT
-from abreast.placement.session import Memory, Session
+from abreast.placement.session import PlanMemo, Session
 
 
 def why(world: WhatIf, subject: Subject) -> Raw:
@@ -26,7 +26,7 @@ def why(world: WhatIf, subject: Subject) -> Raw:
     recorded, placement = state.assessment.gang.group.status, state.placement
     answer = summary(key, recorded) | {"members": _members(state)}
     if recorded.phase is None:
-        status = tell(state.assessment, Outlook(placement.assigned, placement.no_fit), world.now)
+        status = build_status(state.assessment, PlanResult(placement.assigned, placement.no_fit), world.now)
         answer |= summary(key, status) | {"note": "no operator has looked at it yet; `abreast doctor` may say why"}
 
     # A gang that has timed out, is suspended or backs off is explained as it would stand if it were in line.
@@ -88,11 +88,11 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
     turns = list(plan.placements)
     ahead = [each for each in turns[: turns.index(key)] if each in plan.in_line]
     drained = {
-        each: world.state(each).demand(world.cache).rooms(nodes)
+        each: world.state(each).demand(world.cache).slots(nodes)
         for each in ahead
         if (nodes := plan.placements[each].draining)
     }
-    session = Session(world.board.situation(world.now), world.rules, Memory())
+    session = Session(world.gang_cache.inputs(world.now), world.rules, PlanMemo())
     limits = [
         {
             "resource": each.resource,

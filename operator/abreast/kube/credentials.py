@@ -19,7 +19,7 @@ from kubernetes.aio.config.kube_config import KubeConfigLoader
 
 from abreast.api import names
 from abreast.api.objects import Raw
-from abreast.gang.words import one_line
+from abreast.api.text import one_line
 from abreast.kube.errors import SetupError
 from abreast.kube.proxy import proxy_for
 

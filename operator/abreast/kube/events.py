@@ -7,9 +7,9 @@ from collections import OrderedDict
 from datetime import UTC, datetime
 
 from abreast import metrics
+from abreast.api.events import Event
 from abreast.api.objects import Key, Record, identity, timestamp
-from abreast.gang.story import Event
-from abreast.gang.words import one_line
+from abreast.api.text import one_line
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, StaleError
 from abreast.kube.resources import EVENTS, Resource

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from abreast.adapters.enabled import Adapters
 from abreast.api.config import Config
 from abreast.api.objects import Key
-from abreast.gang.words import first_few
+from abreast.api.text import first_few
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, SetupError, StaleError

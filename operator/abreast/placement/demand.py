@@ -12,9 +12,9 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import Cause, PodGroupSpec, Preemption
 from abreast.api.quantity import Amounts, parse_amounts, sum_requests
 from abreast.api.shape import Shape
+from abreast.api.slot import Slot, total_of
 from abreast.gang.minimum import Minimum
-from abreast.gang.reservation import Room, total_of
-from abreast.placement.ties import segments_of
+from abreast.placement.segments import segments_of
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Demand:
     arrived: Collection[str] = ()  # the UIDs of the expected members that exist
     half_released: bool = False
     running: bool = False
-    own: Counter[Room] = field(default_factory=Counter)  # charged to it, and free for these members
+    own: Counter[Slot] = field(default_factory=Counter)  # charged to it, and free for these members
     kept: Mapping[str, str] = field(default_factory=dict)  # UID to node, from an earlier plan and in its order
     avoid: Collection[str] = ()
     reserved: bool = False  # `own` is promised to it. Otherwise it is only what the gang drains
@@ -83,9 +83,11 @@ class Demand:
         """Without the room and the nodes that it has."""
         return replace(self, kept=kept or {}, own=Counter())
 
-    def rooms(self, assigned: Mapping[str, str]) -> Counter[Room]:
+    def slots(self, assigned: Mapping[str, str]) -> Counter[Slot]:
         everyone = (*self.members, *self.stand_ins)
-        return Counter(Room(assigned[pod.uid], pod.requests) for pod in everyone if pod.uid in assigned)
+        return Counter(Slot(assigned[pod.uid], pod.requests) for pod in everyone if pod.uid in assigned)
+
+    rooms = slots  # the first release's name
 
     @cached_property
     def total(self) -> Counter[str]:
@@ -143,7 +145,7 @@ class Placement:
     obstructed: bool = False  # holds of a gang that drains are still in the wave's way
     preemption: Preemption | None = None  # `assigned` is free only once these victims, and the like, have gone
     draining: Mapping[str, str] = field(default_factory=dict)  # with no `assigned`: the nodes that it waits for
-    leftovers: tuple[Room, ...] = ()  # what it holds in place of its `unheld` members while others start there
+    leftovers: tuple[Slot, ...] = ()  # what it holds in place of its `unheld` members while others start there
     volumes: tuple[VolumeChoice, ...] = ()  # what its direct members need before any of them is bound
     wanted: tuple[tuple[Shape, int], ...] = ()  # the members for which an autoscaler should bring nodes
     barred: bool = False  # it could not start whatever were free, so it has no claim on its queue's share

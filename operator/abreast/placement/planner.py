@@ -11,15 +11,15 @@ from abreast.api.objects import Key
 from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.actions import allocate, drain, evict
-from abreast.placement.actions.ask import Asking
+from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.revoke import to_revoke
 from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
-from abreast.placement.line import in_turn, is_under_way, order_of
-from abreast.placement.parking import Hope, Spot
+from abreast.placement.pending.order import in_turn, is_under_way, order_of
+from abreast.placement.pending.unschedulable import Hope, Spot
 from abreast.placement.plugin import PluginError
 from abreast.placement.queues.shares import Shares
-from abreast.placement.session import Drain, Memory, Rules, Session, Situation
+from abreast.placement.session import BackfillReservation, PlanInput, PlanMemo, Rules, Session
 
 _ACTIONS: dict[Action, Callable[[Session, Demand], Placement | None]] = {
     "enqueue": allocate.enqueue,
@@ -49,40 +49,38 @@ class Planner:
     """Its memory only saves work: the plan depends on the situation alone."""
 
     def __init__(self, rules: Rules) -> None:
-        self.rules, self._memory = rules, Memory()
+        self.rules, self._memory = rules, PlanMemo()
 
-    def plan(self, situation: Situation) -> Plan:
+    def plan(self, inputs: PlanInput) -> Plan:
         """Planning a gang again with its last plan as `kept` verifies that plan: the answer is the same unless
         a member has been displaced."""
-        start = situation.snapshot.checkpoint()
-        plan, barred = self._try(situation)
+        start = inputs.snapshot.checkpoint()
+        plan, barred = self._try(inputs)
         if barred is None:
             return plan
-        situation.snapshot.undo(start)
-        return self._try(replace(situation, barred=barred))[0]
+        inputs.snapshot.undo(start)
+        return self._try(replace(inputs, barred=barred))[0]
 
-    def _try(self, situation: Situation) -> tuple[Plan, set[Key] | None]:
+    def _try(self, inputs: PlanInput) -> tuple[Plan, set[Key] | None]:
         """Also the gangs that are barred, if the shares were divided before that was known."""
-        session = Session(situation, self.rules, self._memory)
+        session = Session(inputs, self.rules, self._memory)
         turns, misjudged = _Turns(session), False
         placements, in_line, parkable = {}, {}, []
         for gang in in_turn(session):
             # A known refusal costs nothing, so a long line of like gangs needs only a few plans.
-            must_wait = turns.spent > situation.effort and gang.holds_nothing
+            must_wait = turns.spent > inputs.effort and gang.holds_nothing
             turn = turns.known(gang) or (None if must_wait else turns.take(gang))
             if turn and turn.placement.barred != (gang.key in session.barred):
                 session.barred ^= {gang.key}
                 misjudged |= session.shares.has_divided
-            if not gang.started and (
-                _is_in_line(turn.placement, situation) if turn else gang.key not in session.barred
-            ):
+            if not gang.started and (_is_in_line(turn.placement, inputs) if turn else gang.key not in session.barred):
                 in_line[gang.key] = order_of(session, gang)
             if turn:
                 placements[gang.key] = turn.placement
                 if turn.hope and gang.holds_nothing:
                     parkable.append(Spot(gang, turn.hope, in_line.get(gang.key), turn.placement.barred))
         for each in session.drains:
-            session.snapshot.charge(each.rooms, -1)
+            session.snapshot.charge(each.slots, -1)
         drain.make_way(session, placements)
         shedding = shed(session)
         revoked = to_revoke(session)
@@ -102,9 +100,9 @@ class Planner:
         return plan, session.barred if misjudged else None
 
 
-def _is_in_line(placement: Placement, situation: Situation) -> bool:
+def _is_in_line(placement: Placement, inputs: PlanInput) -> bool:
     """A gang that lacks only nodes keeps its place where an autoscaler may bring them."""
-    lacks_nodes = placement.no_fit and placement.no_fit.reason == "NeverFits" and situation.most_requests
+    lacks_nodes = placement.no_fit and placement.no_fit.reason == "NeverFits" and inputs.most_requests
     return not placement.assigned and (bool(lacks_nodes) or not placement.barred)
 
 
@@ -115,7 +113,7 @@ class _Turn(NamedTuple):
 
 class _Turns:
     def __init__(self, session: Session) -> None:
-        self._session, self._asking = session, Asking(session)
+        self._session, self._node_requests = session, NodeRequests(session)
         self._stalled: dict[str, _Turn] = {}  # by StrictFIFO queue: the answer for all behind its head
         self._refusals: dict[Hashable, _Turn] = {}  # room only shrinks, so a like gang gets the same
         self._unlike = session.tells_gangs_apart
@@ -124,10 +122,10 @@ class _Turns:
     def keeping_back(self) -> set[Hashable]:
         session = self._session
         return {
-            *((each.gang.key, frozenset(each.rooms.items()), each.needed_at) for each in session.drains),
+            *((each.gang.key, frozenset(each.slots.items()), each.needed_at) for each in session.drains),
             *((queue, *mark) for queue, marks in session.earmarked.items() for mark in marks.items()),
             *(turn.hope and turn.hope.identity for turn in self._stalled.values()),
-            *self._asking.gangs,
+            *self._node_requests.gangs,
         }
 
     def known(self, gang: Demand) -> _Turn | None:
@@ -152,7 +150,7 @@ class _Turns:
                 evict.count_once(session, gang, placement)
         elif drained:
             session.drains.append(drained)
-            session.snapshot.charge(drained.rooms)
+            session.snapshot.charge(drained.slots)
         elif not (is_head or placement.wanted or any(gang.key in each.values() for each in session.earmarked.values())):
             stall = self._stalled.get(queue)
             turn = stall if stall and placement is stall.placement else _Turn(placement, self._hope(gang, placement))
@@ -178,13 +176,13 @@ class _Turns:
             gang.spec.queue,
             gang.priority,
             # One that could ask for nodes must hear of its queue's room, and of the gangs that ask before it.
-            never=reason == "NeverFits" and not self._session.situation.most_requests,
+            never=reason == "NeverFits" and not self._session.inputs.most_requests,
             quota=reason == "OverQuota",
             social=gang.is_social or self._session.reads_labels,
             nodes=self._session.eligible(gang) if lacks_nodes and not short else None,
         )
 
-    def _decide(self, gang: Demand) -> tuple[Placement, Drain | None, bool]:
+    def _decide(self, gang: Demand) -> tuple[Placement, BackfillReservation | None, bool]:
         """Also what it drains, and whether it waits for room that could come."""
         session = self._session
         try:
@@ -201,7 +199,7 @@ class _Turns:
             message = str(error) if isinstance(error, PluginError) else f"the planner failed: {error!r}"
             return Placement(no_fit=Cause(reason=reason, message=message), barred=True), None, False
 
-    def _act(self, gang: Demand) -> tuple[Placement, Drain | None, bool]:
+    def _act(self, gang: Demand) -> tuple[Placement, BackfillReservation | None, bool]:
         session = self._session
         session.blocking_budget = None
         if gang.spec.queue in self._stalled and not gang.firm:
@@ -214,9 +212,9 @@ class _Turns:
         never = no_fit.reason == "NeverFits"
         could_fit = not never and not gang.started
         may_drain = could_fit and session.settings.drain and not is_under_way(gang)
-        if wanted := self._asking.wanted(gang):
+        if wanted := self._node_requests.wanted(gang):
             no_fit = Cause(reason=no_fit.reason, message=f"{no_fit.message}; an autoscaler is asked for nodes")
-            may_drain = may_drain and self._asking.is_overdue(gang)
+            may_drain = may_drain and self._node_requests.is_overdue(gang)
         drained = drain.drain(session, gang) if may_drain else None
         placement = Placement(no_fit=no_fit, draining=drained.nodes if drained else {}, wanted=wanted, barred=never)
         return placement, drained, could_fit

@@ -9,12 +9,12 @@ from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.demand import Demand
 from abreast.placement.queues.shares import Shares
-from abreast.placement.queues.tenancy import Holder, Tenancy
+from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 
 
 class Context(NamedTuple):
     shares: Shares
-    tenancy: Tenancy
+    tenancy: QueueUsage
     namespaces: Namespaces
     now: datetime
 
@@ -48,6 +48,6 @@ class Policy:
         """Admission: limits on what it takes. They are asked again with victims taken out."""
         return ()
 
-    def protects(self, pods: Sequence[Pod], holder: Holder | None, context: Context) -> bool | datetime:
+    def protects(self, pods: Sequence[Pod], holder: AdmittedGang | None, context: Context) -> bool | datetime:
         """Victims: whether, or until when, these pods must stay."""
         raise NotImplementedError

@@ -18,22 +18,22 @@ from abreast.api.pod import Pod
 from abreast.api.policy import Budget, Quota
 from abreast.api.quantity import sum_requests
 from abreast.api.selectors import Requirement, equalities
-from abreast.gang.reservation import Room, total_of
+from abreast.api.slot import Slot, total_of
 from abreast.placement.demand import Demand
-from abreast.placement.gang_plan import assignment, place_minimum
+from abreast.placement.fit.gang_plan import assignment, place_minimum
+from abreast.placement.fit.placer import Bounds, Placer
+from abreast.placement.fit.solve import Outcome
+from abreast.placement.framework.policies import Policies
+from abreast.placement.framework.profile import DEFAULT, Profile
 from abreast.placement.nodes import Floats, Mask, NodeTable
-from abreast.placement.placer import Bounds, Placer
 from abreast.placement.plugin import Limit
-from abreast.placement.policies import Policies
 from abreast.placement.policy import Context, Headroom
-from abreast.placement.profile import DEFAULT, Profile
 from abreast.placement.queues import windows
 from abreast.placement.queues.shares import Shares
-from abreast.placement.queues.tenancy import Tenancy
 from abreast.placement.queues.tree import QueueTree
+from abreast.placement.queues.usage import QueueUsage
 from abreast.placement.residents import Resident, Standing
 from abreast.placement.snapshot import Snapshot
-from abreast.placement.solve import Outcome
 
 T = TypeVar("T")
 
@@ -50,10 +50,10 @@ class Rules:
 
 
 @dataclass
-class Situation:
+class PlanInput:
     snapshot: Snapshot
     line: Sequence[Demand]
-    tenancy: Tenancy
+    usage: QueueUsage
     tree: QueueTree
     now: datetime
     budgets: Sequence[Budget] = ()
@@ -68,7 +68,7 @@ class Situation:
 
 
 @dataclass
-class Memory:
+class PlanMemo:
     """Answers that hold from plan to plan while the nodes and the queues stay as they are."""
 
     basis: tuple[NodeTable, QueueTree] | None = None
@@ -80,32 +80,32 @@ class Memory:
         return self.answers
 
 
-class Drain(NamedTuple):
+class BackfillReservation(NamedTuple):
     gang: Demand
     nodes: Mapping[str, str]
-    rooms: Counter[Room]
+    slots: Counter[Slot]
     eligible: Mask
     needed_at: float  # a timestamp: as far as run times are known, it can't start before
 
 
 class Session:
-    def __init__(self, situation: Situation, rules: Rules, memory: Memory) -> None:
-        self.situation, self.rules, self.settings = situation, rules, rules.settings
-        self.snapshot, self.tenancy, self.tree = situation.snapshot, situation.tenancy, situation.tree
-        self.nodes, self.now = self.snapshot.nodes, situation.now
+    def __init__(self, inputs: PlanInput, rules: Rules, memory: PlanMemo) -> None:
+        self.inputs, self.rules, self.settings = inputs, rules, rules.settings
+        self.snapshot, self.usage, self.tree = inputs.snapshot, inputs.usage, inputs.tree
+        self.nodes, self.now = self.snapshot.nodes, inputs.now
         self.remembered = memory.about(self.nodes, self.tree)
-        self.drains: list[Drain] = []
-        self.promised: list[Counter[Room]] = []  # the room that this plan has given out
+        self.drains: list[BackfillReservation] = []
+        self.promised: list[Counter[Slot]] = []  # the room that this plan has given out
         self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)  # by queue: resource to gang
         self.doomed: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.orders: dict[Key, tuple[object, ...]] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a policy of order has failed
         self.errors: list[Exception] = []  # for the log
-        self.barred = set(situation.barred)
+        self.barred = set(inputs.barred)
         self.awaited: Counter[tuple[str, str]] = Counter()  # by queue and resource: reserved where victims still are
         self.kept: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by namespace: for pods that don't exist
-        for holder in self.tenancy.keeping.values():
-            self.kept[holder.key.namespace].update(holder.kept)
+        for admitted in self.usage.keeping.values():
+            self.kept[admitted.key.namespace].update(admitted.kept)
         self.blocking_budget: str | None = None  # the one that kept the present gang from evicting
         self.spent = 0.0  # of the situation's effort
         self.outcome = Outcome.NO_FIT  # of the present gang's try for idle room
@@ -113,14 +113,14 @@ class Session:
         self.open_zones = tuple(zone.name for zone in self.settings.revocable_zones if windows.is_open(zone, self.now))
 
         # What a gang only drains is free until its turn comes.
-        for gang in situation.line:
+        for gang in inputs.line:
             if gang.own and not gang.firm:
                 self._lift(gang)
         if "capacity" not in self.remembered:
             self.remembered["capacity"] = self._totals(self.nodes.allocatable)
         in_use = self._totals(self.snapshot.used)
-        self.shares = Shares(self.tree, self.tenancy, self.remembered["capacity"], in_use, self._waiting)
-        self.context = Context(self.shares, self.tenancy, self.snapshot.namespaces, self.now)
+        self.shares = Shares(self.tree, self.usage, self.remembered["capacity"], in_use, self._waiting)
+        self.context = Context(self.shares, self.usage, self.snapshot.namespaces, self.now)
 
     @contextmanager
     def turn_of(self, gang: Demand) -> Iterator[None]:
@@ -142,12 +142,12 @@ class Session:
 
     def promise(self, gang: Demand, assigned: Mapping[str, str]) -> None:
         """Room that the gang has left is not free yet: its holds and its record still stand."""
-        rooms = gang.rooms(assigned) - gang.own if gang.firm else gang.rooms(assigned)
-        self.snapshot.charge(rooms)
-        self.promised.append(rooms)
+        slots = gang.slots(assigned) - gang.own if gang.firm else gang.slots(assigned)
+        self.snapshot.charge(slots)
+        self.promised.append(slots)
         if gang.stand_ins and not gang.firm:
             self.kept[gang.key.namespace].update(sum_requests(pod.requests for pod in gang.stand_ins))
-        self.shares.add(gang.spec.queue, total_of(rooms), preemptible=gang.spec.preemptible)
+        self.shares.add(gang.spec.queue, total_of(slots), preemptible=gang.spec.preemptible)
         standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}
         self.snapshot.move(
             Resident(pod, assigned[pod.uid], Standing.PROMISED)
@@ -234,7 +234,7 @@ class Session:
     def budgets(self) -> dict[str, list[Budget]]:
         """By namespace."""
         found: dict[str, list[Budget]] = {}
-        for budget in sorted(self.situation.budgets, key=lambda each: each.name):
+        for budget in sorted(self.inputs.budgets, key=lambda each: each.name):
             found.setdefault(budget.namespace, []).append(budget)
         return found
 
@@ -284,9 +284,9 @@ class Session:
 
     def _waiting(self) -> dict[str, Counter[str]]:
         wanted: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for queue, total in self.situation.parked.items():
+        for queue, total in self.inputs.parked.items():
             wanted[queue].update(total)
-        for gang in self.situation.line:
+        for gang in self.inputs.line:
             if gang.key not in self.barred:
                 wanted[gang.spec.queue].update(gang.unmet)
         return wanted

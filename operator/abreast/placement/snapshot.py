@@ -10,8 +10,8 @@ import numpy as np
 from abreast.api.affinity import Namespaces
 from abreast.api.pod import Member, Pod
 from abreast.api.quantity import Amounts
+from abreast.api.slot import Slot
 from abreast.api.storage import Storage
-from abreast.gang.reservation import Room
 from abreast.placement.nodes import Ints, NodeTable
 from abreast.placement.residents import Resident, Residents, Standing, Tag
 
@@ -104,7 +104,7 @@ class Snapshot:
         rows = self.nodes.rows
         self._moves += [(each, rows[each.node], sign) for each in residents if each.node in rows]
 
-    def charge(self, rooms: Counter[Room], sign: int = 1) -> None:
+    def charge(self, rooms: Counter[Slot], sign: int = 1) -> None:
         rows = self.nodes.rows
         if known := [(rows[node], requests, n * sign) for (node, requests), n in rooms.items() if node in rows]:
             self.charge_rows(*zip(*known, strict=True))

@@ -20,12 +20,12 @@ from abreast.kube.errors import SetupError
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.nodes import NodeTable
 from abreast.placement.planner import Planner
-from abreast.placement.queues.tenancy import Holder, Tenancy
 from abreast.placement.queues.tree import QueueTree
-from abreast.placement.session import Rules, Situation
+from abreast.placement.queues.usage import AdmittedGang, QueueUsage
+from abreast.placement.session import PlanInput, Rules
 from abreast.placement.snapshot import Snapshot
-from abreast.replay.line import Line
 from abreast.replay.trace import TraceJob
+from abreast.replay.waiting import WaitingJobs
 
 _JOB = OwnerRef("batch/v1", "Job", "job", "job")
 _GPU = "nvidia.com/gpu"
@@ -47,7 +47,7 @@ class Replay:
         self, jobs: Sequence[TraceJob], nodes: int, gpus_per_node: int, rules: Rules, *, known_runtimes: bool
     ) -> None:
         self._jobs, self._gpus_per_node, self._known_runtimes = jobs, gpus_per_node, known_runtimes
-        self._planner, self._tenancy = Planner(rules), Tenancy()
+        self._planner, self._usage = Planner(rules), QueueUsage()
         room = {"allocatable": {_GPU: gpus_per_node, "pods": max(110, gpus_per_node)}}
         self._table = NodeTable(
             parse_node({"metadata": _metadata(f"node-{n:05}"), "status": room}) for n in range(nodes)
@@ -56,7 +56,7 @@ class Replay:
         ordering = rules.settings.default_ordering
         teams = {job.queue for job in jobs} - {DEFAULT_QUEUE}
         self._tree = QueueTree({name: QueueSpec(ordering=ordering) for name in teams}, ordering)
-        self._line, self._drained_until = Line(), 0.0
+        self._waiting, self._drained_until = WaitingJobs(), 0.0
         self._running: dict[Key, tuple[Demand, float]] = {}  # with its end
         self._ends: list[tuple[float, Key]] = []
         self._models: dict[tuple[int, int], Member] = {}
@@ -80,9 +80,9 @@ class Replay:
                     on_progress(1)
                     continue
                 gang = self._demand(index, job)
-                self._line.add(gang)
+                self._waiting.add(gang)
                 # Behind a like gang that waits, it has no chance unless it can backfill.
-                changed |= self._line.is_first(gang) or self._may_backfill(gang, now)
+                changed |= self._waiting.is_first(gang) or self._may_backfill(gang, now)
             if now > _LONGEST:
                 raise SetupError("the trace would take over 7,000 years to run; are its durations in seconds?")
             while changed:
@@ -95,11 +95,11 @@ class Replay:
     def _plan(self, now: float) -> bool:
         """Whether the result calls for another plan at once."""
         free = int((self._table.allocatable - self._used)[:, self._table.columns[_GPU]].sum())
-        line = self._line.hopefuls(_GPU, free, self._drained_until - now if self._known_runtimes else 0)
+        line = self._waiting.candidates(_GPU, free, self._drained_until - now if self._known_runtimes else 0)
         if not line:
             return False
         snapshot, moment = Snapshot(self._table, self._used.copy()), _EPOCH + timedelta(seconds=now)
-        plan = self._planner.plan(Situation(snapshot, line, self._tenancy, self._tree, moment, explaining=False))
+        plan = self._planner.plan(PlanInput(snapshot, line, self._usage, self._tree, moment, explaining=False))
         drained_until, self._drained_until = self._drained_until, plan.drained_until - _EPOCH.timestamp()
         again, started = self._drained_until > max(drained_until, now), False
         gangs = {gang.key: gang for gang in line}
@@ -113,29 +113,29 @@ class Replay:
                 self._start(gang, placement, now, moment)
                 started = True
             elif reason == "NeverFits":
-                self._line.remove(gang)
+                self._waiting.remove(gang)
                 again = True
             elif placement.draining != gang.kept:
-                self._line.add(replace(gang, kept=placement.draining))
+                self._waiting.add(replace(gang, kept=placement.draining))
         return again
 
     def _start(self, gang: Demand, placement: Placement, now: float, moment: datetime) -> None:
         for victim in placement.preemption.victims if placement.preemption else ():
             key = Key(victim.namespace, victim.name)
-            self._line.add(self._stop(key).afresh())  # its work is lost
+            self._waiting.add(self._stop(key).afresh())  # its work is lost
             self._outcome.evictions += 1
-        index, rooms = int(gang.key.name), gang.rooms(placement.assigned)
+        index, slots = int(gang.key.name), gang.slots(placement.assigned)
         job, limit = self._jobs[index], gang.spec.max_runtime_seconds
         self._outcome.waits[index] = now - job.submitted
-        self._line.remove(gang)
+        self._waiting.remove(gang)
         self._running[gang.key] = gang, now + job.duration
         heapq.heappush(self._ends, (now + job.duration, gang.key))
-        holder = Holder(
+        admitted = AdmittedGang(
             key=gang.key,
             uid=gang.key.name,
             spec=gang.spec,
             priority=gang.priority,
-            rooms=rooms,
+            slots=slots,
             members=gang.members,
             minimum=gang.minimum,
             running_since=moment,
@@ -143,17 +143,17 @@ class Replay:
             reclaimed=bool(placement.preemption and placement.preemption.across_queues),
             suspendable=frozenset([_JOB.uid]),
         )
-        self._tenancy.put(gang.key, holder)
-        self._charge(holder, 1)
+        self._usage.put(gang.key, admitted)
+        self._charge(admitted, 1)
 
     def _stop(self, key: Key) -> Demand:
-        self._charge(self._tenancy.holders[key], -1)
-        self._tenancy.put(key, None)
+        self._charge(self._usage.admitted_gangs[key], -1)
+        self._usage.put(key, None)
         return self._running.pop(key)[0]
 
-    def _charge(self, holder: Holder, sign: int) -> None:
-        for room, count in holder.rooms.items():
-            self._used[self._table.rows[room.node]] += self._table.vector(room.requests) * (sign * count)
+    def _charge(self, admitted: AdmittedGang, sign: int) -> None:
+        for slot, count in admitted.slots.items():
+            self._used[self._table.rows[slot.node]] += self._table.vector(slot.requests) * (sign * count)
 
     def _demand(self, index: int, job: TraceJob) -> Demand:
         """A job that fits on one node is one pod, and a larger one is a gang of whole nodes and a remainder."""

@@ -19,7 +19,7 @@ from abreast.api.objects import Key, Raw, Record, identity, timestamp
 from abreast.api.quantity import Amounts
 from abreast.api.requests import effective_request
 from abreast.cluster.store import Store
-from abreast.control.workqueue import Step, WorkQueue
+from abreast.control.runtime.workqueue import Step, WorkQueue
 from abreast.kube.client import Client
 from abreast.kube.credentials import load_credentials
 from abreast.kube.errors import StaleError

@@ -8,11 +8,11 @@ from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount, sum_requests
 from abreast.placement.actions import evict
 from abreast.placement.demand import Demand, Placement
-from abreast.placement.gang_plan import place_gang, why_not
+from abreast.placement.fit.gang_plan import place_gang, why_not
+from abreast.placement.fit.solve import Outcome
+from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.policy import Headroom
-from abreast.placement.profile import DEFAULT
-from abreast.placement.session import Drain, Session
-from abreast.placement.solve import Outcome
+from abreast.placement.session import BackfillReservation, Session
 
 
 def enqueue(session: Session, gang: Demand) -> Placement | None:
@@ -50,8 +50,8 @@ def within_quota(session: Session, gang: Demand) -> Demand:
     """A running gang whose `expected` has grown past its ResourceQuota gets no room for those members."""
     if not (gang.running and gang.stand_ins):
         return gang
-    holder = session.tenancy.holders.get(gang.key)
-    more = sum_requests(pod.requests for pod in gang.stand_ins) - (holder.kept if holder else Counter())
+    admitted = session.usage.admitted_gangs.get(gang.key)
+    more = sum_requests(pod.requests for pod in gang.stand_ins) - (admitted.kept if admitted else Counter())
     return replace(gang, stand_ins=()) if _over_quota(session, gang, more, more) else gang
 
 
@@ -69,7 +69,7 @@ def _over_quota(session: Session, gang: Demand, more_kept: Counter[str], wanted:
     if not (more_kept or session.kept.get(namespace)):
         return None
     kept = session.kept[namespace] + more_kept
-    for quota in sorted(session.situation.quotas, key=lambda each: each.name):
+    for quota in sorted(session.inputs.quotas, key=lambda each: each.name):
         for key, resource, left in quota.room() if quota.namespace == namespace and not quota.scoped else ():
             if wanted[resource] and kept[resource] > max(left, 0):
                 return _refused(
@@ -112,13 +112,13 @@ def backfill(session: Session, gang: Demand) -> Placement | None:
         return None
     start = session.snapshot.checkpoint()
     for drain in drains:
-        session.snapshot.charge(drain.rooms, -1)
+        session.snapshot.charge(drain.slots, -1)
     placement = allocate(session, gang)
     session.snapshot.undo(start)
     return placement
 
 
-def outlasting(session: Session, gang: Demand) -> list[Drain]:
+def outlasting(session: Session, gang: Demand) -> list[BackfillReservation]:
     seconds = gang.spec.max_runtime_seconds
     if not seconds or gang.running or not session.drains:
         return []
@@ -129,7 +129,7 @@ def outlasting(session: Session, gang: Demand) -> list[Drain]:
 def refusal(session: Session, gang: Demand) -> Cause:
     """Why no action could start it."""
     is_never = session.outcome == Outcome.NO_FIT and session.never_fits(gang)
-    if not session.situation.explaining:
+    if not session.inputs.explaining:
         return _NEVER if is_never else _NOT_NOW
     budget = f"; it may evict no more under {session.blocking_budget}" if session.blocking_budget else ""
     if not is_never and (short := session.shortage(gang)):

@@ -8,11 +8,11 @@ import numpy as np
 
 from abreast.api.objects import Key
 from abreast.api.quantity import Amounts, amounts, sum_requests
-from abreast.gang.reservation import Room
+from abreast.api.slot import Slot
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.nodes import Floats, Mask
 from abreast.placement.residents import Standing
-from abreast.placement.session import Drain, Session
+from abreast.placement.session import BackfillReservation, Session
 from abreast.placement.snapshot import Snapshot
 
 _MAX_DRAINS = 8
@@ -20,7 +20,7 @@ _UNKNOWN = 1e10  # later than any timestamp
 _HABIT = 0.01  # a node that it drains already wins a tie
 
 
-def drain(session: Session, gang: Demand) -> Drain | None:
+def drain(session: Session, gang: Demand) -> BackfillReservation | None:
     """A second gang drains only if it wants none of the same nodes."""
     if short := session.shortage(gang):
         _earmark(session, gang, short.queue, short.resource, short.ever)
@@ -34,12 +34,12 @@ def drain(session: Session, gang: Demand) -> Drain | None:
     nodes = _choose(session, gang, cost, eligible)
     if nodes is None:
         return None
-    rooms = gang.rooms(nodes)
+    slots = gang.slots(nodes)
     by_node: dict[str, list[Amounts]] = {}
-    for room in rooms.elements():
-        by_node.setdefault(room.node, []).append(room.requests)
+    for slot in slots.elements():
+        by_node.setdefault(slot.node, []).append(slot.requests)
     times = (_free_at(session, node, amounts(sum_requests(requests)))[0] for node, requests in by_node.items())
-    return Drain(gang, nodes, rooms, eligible, max(times))
+    return BackfillReservation(gang, nodes, slots, eligible, max(times))
 
 
 def make_way(session: Session, placements: dict[Key, Placement]) -> None:
@@ -48,26 +48,26 @@ def make_way(session: Session, placements: dict[Key, Placement]) -> None:
     A hold would block them, and no hold would let plain pods in. So once they hold their own room, the gang that
     drains holds only the rest, and they are released when that is so. No hold blocks a direct binding.
     """
-    gangs = {gang.key: gang for gang in session.situation.line if gang.own or gang.key in placements}
-    holding = [gang for gang in session.situation.line if gang.own and not gang.firm]
+    gangs = {gang.key: gang for gang in session.inputs.line if gang.own or gang.key in placements}
+    holding = [gang for gang in session.inputs.line if gang.own and not gang.firm]
     if not holding and not session.drains:
         return
     table, snapshot = session.nodes, session.snapshot
-    arriving = {node for holder in session.tenancy.unsettled.values() for node in holder.arriving}
+    arriving = {node for admitted in session.usage.unsettled.values() for node in admitted.arriving}
     starting = {key: each for key, each in placements.items() if each.wave}
     arriving.update(node for key, each in starting.items() for node in each.arrivals(gangs[key].members))
 
     start = snapshot.checkpoint()
-    for rooms in (*session.promised, *(holder.exposed for holder in session.tenancy.unsettled.values())):
-        snapshot.charge(rooms, -1)  # nothing else keeps plain pods from this room yet
+    for slots in (*session.promised, *(admitted.exposed for admitted in session.usage.unsettled.values())):
+        snapshot.charge(slots, -1)  # nothing else keeps plain pods from this room yet
     for each in session.drains:
         leftovers = []
         for node in sorted(arriving.intersection(each.nodes.values())):
-            wanted = sum_requests(room.requests for room in each.rooms.elements() if room.node == node)
+            wanted = sum_requests(slot.requests for slot in each.slots.elements() if slot.node == node)
             free = {name: int(snapshot.free(name, each.gang.priority)[table.rows[node]]) for name in wanted}
             left = amounts({name: min(amount, free[name]) for name, amount in wanted.items()} | {"pods": 1})
             if free["pods"] and len(left) > 1:
-                leftovers.append(Room(node, left))
+                leftovers.append(Slot(node, left))
         unheld = frozenset(uid for uid, node in each.nodes.items() if node in arriving)
         placements[each.gang.key] = replace(placements[each.gang.key], unheld=unheld, leftovers=tuple(leftovers))
     snapshot.undo(start)
@@ -75,7 +75,7 @@ def make_way(session: Session, placements: dict[Key, Placement]) -> None:
     for key, placement in starting.items():
         others, start = [gang for gang in holding if gang.key != key], snapshot.checkpoint()
         held = {pod.nominated for gang in others for pod in gang.members}
-        touched = {room.node for gang in others for room in gang.own}
+        touched = {slot.node for gang in others for slot in gang.own}
         for gang in others:
             snapshot.charge(gang.own)
         over = snapshot.used > table.allocatable
@@ -89,8 +89,10 @@ def make_way(session: Session, placements: dict[Key, Placement]) -> None:
 
 def _earmark(session: Session, gang: Demand, queue: str, resource: str, capability: float) -> None:
     """The same for a queue's capability, which a stream of small gangs could keep in use for ever."""
-    holders = session.tenancy.lasting.values()
-    lasting = sum(each.total[resource] for each in holders if queue in session.tree.paths.get(each.spec.queue, ()))
+    admitted_gangs = session.usage.lasting.values()
+    lasting = sum(
+        each.total[resource] for each in admitted_gangs if queue in session.tree.paths.get(each.spec.queue, ())
+    )
     if queue and lasting + gang.total[resource] <= capability:
         session.earmarked[queue][resource] = gang.key
 
@@ -104,7 +106,7 @@ def _cost(session: Session, requests: Amounts) -> Floats:
     fullness = (used / np.maximum(allocatable, 1)).max(axis=0)
     has_room = (used + wanted[asked, None] <= allocatable).min(axis=0)
     cost: Floats = np.where(has_room, fullness, _UNKNOWN + 100 * fullness)
-    for node in session.tenancy.ending:
+    for node in session.usage.ending:
         if (row := table.rows.get(node)) is not None and not has_room[row]:
             at, known = _free_at(session, node, requests)
             if known:
@@ -114,7 +116,7 @@ def _cost(session: Session, requests: Amounts) -> Floats:
 
 def _free_at(session: Session, node: str, requests: Amounts) -> tuple[float, bool]:
     """When the gangs with a known end will have left this much room, and whether they alone will do."""
-    table, ending = session.nodes, session.tenancy.ending.get(node)
+    table, ending = session.nodes, session.usage.ending.get(node)
     used = session.snapshot.used[table.rows[node]]
     key, state = ("free at", node, requests), used.tobytes()
     earlier = session.remembered.get(key)
@@ -122,12 +124,12 @@ def _free_at(session: Session, node: str, requests: Amounts) -> tuple[float, boo
         allocatable = table.nodes[table.rows[node]].allocatable
         short = Counter({name: int(used[table.columns[name]]) + n - allocatable.get(name, 0) for name, n in requests})
         at = 0.0
-        for end, _, holder in sorted((h.ends_at, h.key, h) for h in (ending or {}).values() if h.ends_at):
+        for end, _, admitted in sorted((h.ends_at, h.key, h) for h in (ending or {}).values() if h.ends_at):
             if max(short.values()) <= 0:
                 break
             at = end.timestamp()
-            for room, count in holder.rooms.items():
-                for name, amount in room.requests if room.node == node else ():
+            for slot, count in admitted.slots.items():
+                for name, amount in slot.requests if slot.node == node else ():
                     short[name] -= amount * count
         earlier = session.remembered[key] = ending, state, (at, max(short.values()) <= 0)
     answer: tuple[float, bool] = earlier[2]
@@ -136,8 +138,8 @@ def _free_at(session: Session, node: str, requests: Amounts) -> tuple[float, boo
 
 def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Mapping[str, str] | None:
     settled = session.snapshot.settled()
-    for holder in session.tenancy.lasting.values():
-        settled.charge(holder.rooms)
+    for admitted in session.usage.lasting.values():
+        settled.charge(admitted.slots)
     habit = session.nodes.named(gang.kept.values())
     cost = cost - _HABIT * habit
     # Nothing can have become better while its nodes are the cheapest and the lasting pods are the same.
@@ -147,7 +149,7 @@ def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Map
         return gang.kept
     _see_off(settled, gang)
     nodes = session.minimum_fits(gang.afresh(), settled, cost)
-    if nodes and gang.rooms(nodes) == gang.rooms(gang.kept):
+    if nodes and gang.slots(nodes) == gang.slots(gang.kept):
         nodes = dict(gang.kept)  # the same room, so no hold need move
     session.remembered[key] = (*basis[:-1], nodes)
     return nodes

@@ -2,45 +2,47 @@
 
 from collections import Counter
 
-from abreast.gang.reservation import total_of
+from abreast.api.slot import total_of
 from abreast.placement.actions import victims
 from abreast.placement.actions.victim_search import VictimSearch, taken_out
-from abreast.placement.actions.victims import Unit
+from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.session import Session
 
 
 def preempt(session: Session, gang: Demand) -> Placement | None:
-    queue, tenancy, plain = gang.spec.queue, session.tenancy, session.settings.preempt_plain_pods
-    lower = min(tenancy.priorities.get(queue, ()), default=gang.priority) < gang.priority
+    queue, usage, plain = gang.spec.queue, session.usage, session.settings.preempt_plain_pods
+    lower = min(usage.priorities.get(queue, ()), default=gang.priority) < gang.priority
     if gang.started or not gang.preempts or not (lower or plain or gang.firm):
         return None
     gone = victims.leaving(session)
-    holders = (each for each in tenancy.by_queue.get(queue, {}).values() if each.priority < gang.priority)
-    return VictimSearch(session, gang, gone).plan(victims.candidates(session, gang, holders, _uids(gone), plain=plain))
+    admitted_gangs = (each for each in usage.by_queue.get(queue, {}).values() if each.priority < gang.priority)
+    return VictimSearch(session, gang, gone).plan(
+        victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=plain)
+    )
 
 
 def reclaim(session: Session, gang: Demand) -> Placement | None:
     """For a gang whose queue stays within what it deserves, of at least one resource that the gang asks for."""
     queue, shares = gang.spec.queue, session.shares
-    others = [name for name in session.tenancy.by_queue if name != queue]
+    others = [name for name in session.usage.by_queue if name != queue]
     if gang.started or not gang.preempts or not others or any(gang.total[name] for name in shares.overpromised()):
         return None
     gone = victims.leaving(session)
 
-    def may_take(unit: Unit) -> bool:
+    def may_take(unit: Candidate) -> bool:
         return _is_borrowed(session, gang, unit)
 
-    holders = (each for name in others for each in session.tenancy.by_queue[name].values())
+    admitted_gangs = (each for name in others for each in session.usage.by_queue[name].values())
     with taken_out(session, gone):
-        units = list(filter(may_take, victims.candidates(session, gang, holders, _uids(gone), plain=False)))
+        units = list(filter(may_take, victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False)))
     if (placement := VictimSearch(session, gang, gone, may_take).plan(units)) or not units:
         return placement
     # A gang that would borrow may drain nodes, but not keep another from taking back what is owed to it.
     borrowing = [each for each in session.drains if shares.share(each.gang.spec.queue, each.gang.total) > 1]
     start = session.snapshot.checkpoint()
     for each in borrowing:
-        session.snapshot.charge(each.rooms, -1)
+        session.snapshot.charge(each.slots, -1)
     placement = VictimSearch(session, gang, gone, may_take).plan(units, must_evict=True) if borrowing else None
     session.snapshot.undo(start)
     return placement
@@ -57,18 +59,18 @@ def count_once(session: Session, gang: Demand, placement: Placement) -> None:
     def along_path(queue: str, total: Counter[str]) -> dict[tuple[str, str], int]:
         return {(each, name): amount for each in session.tree.paths.get(queue, ()) for name, amount in total.items()}
 
-    session.awaited.update(along_path(gang.spec.queue, total_of(gang.rooms(placement.assigned))))
+    session.awaited.update(along_path(gang.spec.queue, total_of(gang.slots(placement.assigned))))
     going: Counter[tuple[str, str]] = Counter()
     for unit in victims.leaving(session):
-        going.update(along_path(unit.holder.spec.queue, unit.total) if unit.holder else {})
+        going.update(along_path(unit.admitted.spec.queue, unit.total) if unit.admitted else {})
     session.shares.counted_twice = session.awaited & going
 
 
-def _is_borrowed(session: Session, gang: Demand, unit: Unit) -> bool:
+def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
     """With the victims before it taken out. A queue that is gone, or has children, deserves nothing of its own."""
-    assert unit.holder
+    assert unit.admitted
     tree, shares = session.tree, session.shares
-    ours, theirs = tree.branches(gang.spec.queue, unit.holder.spec.queue)
+    ours, theirs = tree.branches(gang.spec.queue, unit.admitted.spec.queue)
 
     def excess(queue: str, resource: str, more: Counter[str]) -> float:
         has = shares.allocated[queue][resource] + more[resource] - shares.rounding(queue, resource, more)
@@ -87,8 +89,8 @@ def _is_borrowed(session: Session, gang: Demand, unit: Unit) -> bool:
     if not (ours and owed) or guaranteed or not all(tree.specs[name].reclaimable for name in theirs):
         return False
     # Two queues can each be owed a different resource. Room changes hands again only if that is fairer.
-    return not (theirs and unit.holder.reclaimed) or shares.share(ours[-1], gang.total) < shares.share(theirs[-1])
+    return not (theirs and unit.admitted.reclaimed) or shares.share(ours[-1], gang.total) < shares.share(theirs[-1])
 
 
-def _uids(units: list[Unit]) -> set[str]:
+def _uids(units: list[Candidate]) -> set[str]:
     return {pod.uid for unit in units for pod in unit.pods}

@@ -10,14 +10,14 @@ from abreast.api.objects import Key
 from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount
+from abreast.api.slot import total_of
 from abreast.gang.attempt import OUT_OF_TIME
 from abreast.gang.minimum import Minimum
-from abreast.gang.reservation import total_of
-from abreast.placement.actions.victims import Allowance, Unit
-from abreast.placement.bounds import broken_bound
+from abreast.placement.actions.victims import Allowance, Candidate
 from abreast.placement.demand import Demand
+from abreast.placement.fit.bounds import broken_bound
 from abreast.placement.plugin import PluginError
-from abreast.placement.queues.tenancy import Holder
+from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 
 REVOKED = "Revoked"
@@ -33,97 +33,99 @@ class Revocations(NamedTuple):
 def to_revoke(session: Session) -> Revocations:
     result = Revocations({}, [], {})
     resized = _resized(session, result.accepted_growth)
-    for holder, cause in (*_window_closed(session), *resized, *_misplaced(session), *_out_of_time(session)):
-        if holder.is_orphaned:
-            result.pods.extend((pod, cause) for pod in holder.members)
+    for admitted, cause in (*_window_closed(session), *resized, *_misplaced(session), *_out_of_time(session)):
+        if admitted.is_orphaned:
+            result.pods.extend((pod, cause) for pod in admitted.members)
         else:
-            result.gangs[holder.key] = cause
+            result.gangs[admitted.key] = cause
     return result
 
 
-def _window_closed(session: Session) -> Iterator[tuple[Holder, Cause]]:
+def _window_closed(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
     """One gang at a time."""
-    holders, table = session.tenancy.revocable.values(), session.nodes
-    for holder in () if any(each.stop == REVOKED for each in holders) else _stoppable(session, holders):
-        nodes = (table.nodes[table.rows[pod.site]] for pod in holder.members if pod.site in table.rows)
+    admitted_gangs, table = session.usage.revocable.values(), session.nodes
+    for admitted in () if any(each.stop == REVOKED for each in admitted_gangs) else _stoppable(session, admitted_gangs):
+        nodes = (table.nodes[table.rows[pod.site]] for pod in admitted.members if pod.site in table.rows)
         if closed := {node.labels.get(names.REVOCABLE_LABEL) for node in nodes} - {None, *session.open_zones}:
             message = f"the window of the revocable zone {min(map(str, closed))} has closed"
-            yield holder, Cause(reason=REVOKED, message=message)
+            yield admitted, Cause(reason=REVOKED, message=message)
             return
 
 
-def _resized(session: Session, accepted: dict[Key, Counter[str]]) -> list[tuple[Holder, Cause]]:
+def _resized(session: Session, accepted: dict[Key, Counter[str]]) -> list[tuple[AdmittedGang, Cause]]:
     """A pod can grow in place. Each gang's growth is admitted as a start would be, highest priority first."""
-    holders = [each for each in session.tenancy.deviating.values() if each.grown]
+    admitted_gangs = [each for each in session.usage.deviating.values() if each.grown]
     if not session.settings.stop_resized:
-        accepted.update((each.key, each.grown) for each in holders)
+        accepted.update((each.key, each.grown) for each in admitted_gangs)
         return []
-    changes: list[tuple[Holder, Counter[str], int]] = []
+    changes: list[tuple[AdmittedGang, Counter[str], int]] = []
 
-    def charge(holder: Holder, total: Counter[str], sign: int) -> None:
-        session.shares.add(holder.spec.queue, total, sign, preemptible=holder.spec.preemptible)
+    def charge(admitted: AdmittedGang, total: Counter[str], sign: int) -> None:
+        session.shares.add(admitted.spec.queue, total, sign, preemptible=admitted.spec.preemptible)
 
-    def change(holder: Holder, total: Counter[str], sign: int) -> None:
-        charge(holder, total, sign)
-        changes.append((holder, total, sign))
+    def change(admitted: AdmittedGang, total: Counter[str], sign: int) -> None:
+        charge(admitted, total, sign)
+        changes.append((admitted, total, sign))
 
-    for holder in holders:  # its record may still have the size from before, too
-        change(holder, holder.grown + total_of(holder.lapsing), -1)
-    stoppable, revoked = {each.key for each in _stoppable(session, holders)}, []
-    for holder in sorted((each for each in holders if each.running_since), key=_expendable, reverse=True):
-        why = _no_room_to_grow(session, holder)
-        if why and holder.key in stoppable:
-            revoked.append((holder, Cause(reason="Resized", message=why)))
+    for admitted in admitted_gangs:  # its record may still have the size from before, too
+        change(admitted, admitted.grown + total_of(admitted.lapsing), -1)
+    stoppable, revoked = {each.key for each in _stoppable(session, admitted_gangs)}, []
+    for admitted in sorted((each for each in admitted_gangs if each.running_since), key=_expendable, reverse=True):
+        why = _no_room_to_grow(session, admitted)
+        if why and admitted.key in stoppable:
+            revoked.append((admitted, Cause(reason="Resized", message=why)))
             continue
-        change(holder, holder.grown, 1)
+        change(admitted, admitted.grown, 1)
         if not why:
-            accepted[holder.key] = holder.grown
-    for holder, total, sign in changes:
-        charge(holder, total, -sign)
+            accepted[admitted.key] = admitted.grown
+    for admitted, total, sign in changes:
+        charge(admitted, total, -sign)
     return revoked
 
 
-def _no_room_to_grow(session: Session, holder: Holder) -> str | None:
-    gang = Demand(holder.key, holder.spec, holder.priority, session.now, holder.members, Minimum(0), running=True)
+def _no_room_to_grow(session: Session, admitted: AdmittedGang) -> str | None:
+    gang = Demand(
+        admitted.key, admitted.spec, admitted.priority, session.now, admitted.members, Minimum(0), running=True
+    )
     try:
         limits = session.headroom(gang)
     except PluginError as error:  # a broken policy must not stop running work
         session.errors.append(error)
         return None
     for each in limits:
-        name, more = each.resource, holder.grown[each.resource]
+        name, more = each.resource, admitted.grown[each.resource]
         if more > max(each.amount + session.shares.counted_twice[each.queue, name], 0):
             return f"it was resized by {format_amount(name, more)} {name}, and the queue {each.limit} {name}"
     return None
 
 
-def _out_of_time(session: Session) -> Iterator[tuple[Holder, Cause]]:
+def _out_of_time(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
     """A gang with a PodGroup keeps its own clock."""
-    for holder in session.tenancy.deviating.values():
-        if not (holder.is_orphaned and holder.ends_at):
+    for admitted in session.usage.deviating.values():
+        if not (admitted.is_orphaned and admitted.ends_at):
             continue
-        if session.now < holder.ends_at:
-            session.deadlines.append(holder.ends_at)
-        elif any(_stoppable(session, [holder])):
-            message = f"it has run for its maxRuntimeSeconds of {holder.spec.max_runtime_seconds}"
-            yield holder, Cause(reason=OUT_OF_TIME, message=message)
+        if session.now < admitted.ends_at:
+            session.deadlines.append(admitted.ends_at)
+        elif any(_stoppable(session, [admitted])):
+            message = f"it has run for its maxRuntimeSeconds of {admitted.spec.max_runtime_seconds}"
+            yield admitted, Cause(reason=OUT_OF_TIME, message=message)
 
 
-def _misplaced(session: Session) -> Iterator[tuple[Holder, Cause]]:
-    unchecked = (each for each in session.tenancy.deviating.values() if each.unchecked)
-    for holder in _stoppable(session, unchecked) if session.settings.stop_misplaced else ():
-        is_new = holder.running_since and session.now < holder.running_since + _CHECKED_FOR
-        if is_new and (why := broken_bound(holder.members, holder.spec, session.tree, session.nodes)):
-            yield holder, Cause(reason="Misplaced", message=why)
+def _misplaced(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
+    unchecked = (each for each in session.usage.deviating.values() if each.unchecked)
+    for admitted in _stoppable(session, unchecked) if session.settings.stop_misplaced else ():
+        is_new = admitted.running_since and session.now < admitted.running_since + _CHECKED_FOR
+        if is_new and (why := broken_bound(admitted.members, admitted.spec, session.tree, session.nodes)):
+            yield admitted, Cause(reason="Misplaced", message=why)
 
 
-def _expendable(holder: Holder) -> tuple[int, float, Key]:
+def _expendable(admitted: AdmittedGang) -> tuple[int, float, Key]:
     """The lowest priority first, and then the latest start."""
-    return holder.priority, -holder.running_since.timestamp() if holder.running_since else 0, holder.key
+    return admitted.priority, -admitted.running_since.timestamp() if admitted.running_since else 0, admitted.key
 
 
-def _stoppable(session: Session, holders: Iterable[Holder]) -> Iterator[Holder]:
-    for holder in sorted((each for each in holders if each.running_since), key=_expendable):
-        whole = Unit(holder.members, holder.rooms, holder, is_core=True)
-        if holder.members and holder.stoppable and not Allowance(session).objection(whole):
-            yield holder
+def _stoppable(session: Session, admitted_gangs: Iterable[AdmittedGang]) -> Iterator[AdmittedGang]:
+    for admitted in sorted((each for each in admitted_gangs if each.running_since), key=_expendable):
+        whole = Candidate(admitted.members, admitted.slots, admitted, is_core=True)
+        if admitted.members and admitted.stoppable and not Allowance(session).objection(whole):
+            yield admitted

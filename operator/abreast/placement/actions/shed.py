@@ -7,9 +7,9 @@ from typing import NamedTuple
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause
-from abreast.gang.reservation import Room
+from abreast.api.slot import Slot
 from abreast.placement.actions import victims
-from abreast.placement.actions.victims import Allowance, Unit
+from abreast.placement.actions.victims import Allowance, Candidate
 from abreast.placement.session import Session
 
 Excess = Counter[tuple[str, str]]  # by node and resource
@@ -22,7 +22,7 @@ class Shedding(NamedTuple):
 
 def shed(session: Session) -> Shedding:
     """The capacity is gone, so only a disruption budget protects a victim."""
-    limits = session.situation.overdrawn
+    limits = session.inputs.overdrawn
     if not limits:
         return Shedding({}, [])
     gone = victims.leaving(session)
@@ -32,44 +32,44 @@ def shed(session: Session) -> Shedding:
     excess = _use(staying, session) - Excess({(node, name): n for node in limits for name, n in limits[node].items()})
 
     using = [pod for pod in staying if any(place in excess for place in _use([pod], session))]
-    keys = {pod.group_key for pod in using if isinstance(pod, Member)} & session.tenancy.holders.keys()
-    units = victims.of_gangs(session, (session.tenancy.holders[key] for key in keys), going)
+    keys = {pod.group_key for pod in using if isinstance(pod, Member)} & session.usage.admitted_gangs.keys()
+    units = victims.of_gangs(session, (session.usage.admitted_gangs[key] for key in keys), going)
     loose = (pod for pod in using if not (isinstance(pod, Member) and pod.group_key in keys))
-    units += [Unit([pod], Counter([Room(pod.node or "", pod.requests)]), None, is_core=True) for pod in loose]
+    units += [Candidate([pod], Counter([Slot(pod.node or "", pod.requests)]), None, is_core=True) for pod in loose]
     chosen = _choose(session, units, excess, gone)
 
     result = Shedding({}, [])
     for unit in victims.as_evicted(chosen):
         node, _ = min(place for place in _use(unit.pods, session) if place in excess)
         cause = Cause(reason="OfferShrank", message=f"the reclaimed capacity on {node} has shrunk below what runs")
-        if unit.holder and unit.is_core:
-            result.gangs[unit.holder.key] = cause
+        if unit.admitted and unit.is_core:
+            result.gangs[unit.admitted.key] = cause
         else:
             result.pods.append((unit.pods[0], cause))
     return result
 
 
-def _choose(session: Session, units: list[Unit], excess: Excess, gone: Sequence[Unit]) -> list[Unit]:
+def _choose(session: Session, units: list[Candidate], excess: Excess, gone: Sequence[Candidate]) -> list[Candidate]:
     """Node by node: surplus members; then, of the lowest priority, whoever frees the most of what is still short."""
     uses = {unit: _use(unit.pods, session) for unit in units}
-    of_gang: defaultdict[int, list[Unit]] = defaultdict(list)
-    on_node: defaultdict[str, dict[Unit, None]] = defaultdict(dict)
+    of_gang: defaultdict[int, list[Candidate]] = defaultdict(list)
+    on_node: defaultdict[str, dict[Candidate, None]] = defaultdict(dict)
     for unit in units:
-        of_gang[id(unit.holder or unit)].append(unit)
+        of_gang[id(unit.admitted or unit)].append(unit)
     for unit in units:
         for node, _ in (
-            place for each in (of_gang[id(unit.holder or unit)] if unit.is_core else [unit]) for place in uses[each]
+            place for each in (of_gang[id(unit.admitted or unit)] if unit.is_core else [unit]) for place in uses[each]
         ):
             on_node[node][unit] = None
-    short, allowance, chosen = excess.copy(), Allowance(session, gone), dict[Unit, None]()
+    short, allowance, chosen = excess.copy(), Allowance(session, gone), dict[Candidate, None]()
 
-    def with_surplus(unit: Unit) -> list[Unit]:
-        return [each for each in (of_gang[id(unit.holder or unit)] if unit.is_core else [unit]) if each not in chosen]
+    def with_surplus(unit: Candidate) -> list[Candidate]:
+        return [each for each in (of_gang[id(unit.admitted or unit)] if unit.is_core else [unit]) if each not in chosen]
 
-    def merit(unit: Unit) -> tuple[object, ...]:
+    def merit(unit: Candidate) -> tuple[object, ...]:
         freed = sum((uses[each] for each in with_surplus(unit)), Excess())
         share = sum(min(amount / short[place], 1) for place, amount in freed.items() if short[place] > 0)
-        priority = unit.holder.priority if unit.holder else unit.pods[0].priority
+        priority = unit.admitted.priority if unit.admitted else unit.pods[0].priority
         return not share, unit.is_core, priority, -share if unit.is_core else 0
 
     for node, name in sorted(excess):
@@ -84,7 +84,9 @@ def _choose(session: Session, units: list[Unit], excess: Excess, gone: Sequence[
                 chosen[each] = None
                 short.subtract(uses[each])
     for unit in reversed(list(chosen)):
-        tied = unit.holder and not unit.is_core and (last := of_gang[id(unit.holder)][-1]).is_core and last in chosen
+        tied = (
+            unit.admitted and not unit.is_core and (last := of_gang[id(unit.admitted)][-1]).is_core and last in chosen
+        )
         if not tied and all(short[place] + amount <= 0 for place, amount in uses[unit].items() if place in excess):
             del chosen[unit]
             short.update(uses[unit])
@@ -93,7 +95,7 @@ def _choose(session: Session, units: list[Unit], excess: Excess, gone: Sequence[
 
 def _use(pods: Iterable[Pod], session: Session) -> Excess:
     """Of the resources that are overdrawn."""
-    limits, use = session.situation.overdrawn, Excess()
+    limits, use = session.inputs.overdrawn, Excess()
     for pod in pods:
         for name, amount in pod.requests:
             if pod.node and name in limits.get(pod.node, ()):

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 import numpy as np
 
 from abreast.api.podgroup import Cause, Preemption
-from abreast.gang.words import name_victims
+from abreast.gang.messages import name_victims
 from abreast.placement.actions import victims
-from abreast.placement.actions.victims import Allowance, Unit
+from abreast.placement.actions.victims import Allowance, Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.session import Session
 
@@ -23,22 +23,22 @@ _STEPS_FOR_ROUNDS = 150
 _STEPS_FOR_SPARING = 200
 _VICTIMS_A_STEP = 50
 
-Choice = tuple[list[Unit], dict[str, str]]
+Choice = tuple[list[Candidate], dict[str, str]]
 """The victims, and the node of each member."""
 
 
 class VictimSearch:
     def __init__(
-        self, session: Session, gang: Demand, gone: list[Unit], may_take: Callable[[Unit], bool] | None = None
+        self, session: Session, gang: Demand, gone: list[Candidate], may_take: Callable[[Candidate], bool] | None = None
     ) -> None:
         """`may_take` is for victims in other queues. It is asked with the victims before that one taken out."""
         self._session, self._gang, self._gone, self._may_take = session, gang, gone, may_take
         self._is_unlike = gang.signature is None or session.tells_gangs_apart
-        self._out: set[Unit] = set()
-        self._rank: dict[Unit, int] = {}
+        self._out: set[Candidate] = set()
+        self._rank: dict[Candidate, int] = {}
         self._cost = np.zeros(len(session.nodes), dtype=np.int64)
 
-    def plan(self, units: list[Unit], *, must_evict: bool = False) -> Placement | None:
+    def plan(self, units: list[Candidate], *, must_evict: bool = False) -> Placement | None:
         """`units` are the candidates, best first."""
         session, gang = self._session, self._gang
         if not units and not gang.firm:
@@ -46,12 +46,12 @@ class VictimSearch:
         self._rank = {unit: position for position, unit in enumerate(units)}
         with taken_out(session, self._gone):
             if nodes := self._place(gang.kept):
-                found = None if must_evict else (list[Unit](), nodes)
+                found = None if must_evict else (list[Candidate](), nodes)
             else:
                 found = self._search_once(units)
         return self._placement(*found) if found else None
 
-    def _placement(self, chosen: list[Unit], nodes: dict[str, str]) -> Placement:
+    def _placement(self, chosen: list[Candidate], nodes: dict[str, str]) -> Placement:
         session = self._session
         new = [unit.victim for unit in victims.as_evicted(chosen)]
         session.doomed.update(victim.uid for victim in new)
@@ -63,7 +63,7 @@ class VictimSearch:
         preemption = Preemption(victims=everyone, across_queues=across)
         return Placement(nodes, Cause(reason="Preempting", message=message), preemption=preemption)
 
-    def _search_once(self, units: list[Unit]) -> Choice | None:
+    def _search_once(self, units: list[Candidate]) -> Choice | None:
         """A search that has failed is not made again while all that it read stays the same."""
         session, basis = self._session, self._basis(units)
         who = self._gang.key if self._is_unlike else self._gang.signature
@@ -81,16 +81,14 @@ class VictimSearch:
             failures[basis] = session.blocking_budget
         return found
 
-    def _basis(self, units: list[Unit]) -> Hashable:
+    def _basis(self, units: list[Candidate]) -> Hashable:
         session, gang = self._session, self._gang
         has_claims = self._is_unlike and any(pod.footprint.claims for pod in gang.members)
         if has_claims or session.reads_labels or not session.rules.policies.are_built_in:
             return None  # it reads more than is summed up here
         pods = tuple((pod.uid, pod.ready, pod.phase) for unit in (*units, *self._gone) for pod in unit.pods)
         nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
-        budgets = tuple(
-            (each.uid, each.selector, each.allowed, each.frees_unready) for each in session.situation.budgets
-        )
+        budgets = tuple((each.uid, each.selector, each.allowed, each.frees_unready) for each in session.inputs.budgets)
         shares = repr((session.headroom(gang), self._may_take and session.shares.deserved))
         ties = self._ties() if self._is_unlike else None
         return (hash((session.snapshot.used.tobytes(), session.open_zones, pods, nominees, budgets, shares, ties)),)
@@ -102,7 +100,7 @@ class VictimSearch:
         others = frozenset((pod.uid, pod.version, *where) for pod, *where in snapshot.residents.by_uid.values())
         return own, others, repr((gang.spec, gang.minimum, gang.avoid, gang.firm, snapshot.namespaces))
 
-    def _search(self, units: list[Unit]) -> Choice | None:
+    def _search(self, units: list[Candidate]) -> Choice | None:
         until, is_last = self._session.spent + _STEPS_FOR_ROUNDS, False
         while (length := self._shortest_start(units)) is not None:
             chosen, nodes = self._spare(units[:length])
@@ -119,7 +117,7 @@ class VictimSearch:
             units = _without(units, set(barred))
         return None
 
-    def _refused(self, units: Sequence[Unit]) -> list[Unit]:
+    def _refused(self, units: Sequence[Candidate]) -> list[Candidate]:
         """Those that may not go after the ones before them, for a disruption budget or for their queue's share."""
         session, allowance = self._session, Allowance(self._session, self._gone)
         taken, refused = [], []
@@ -138,7 +136,7 @@ class VictimSearch:
         session.spend(len(units) / _VICTIMS_A_STEP)
         return refused
 
-    def _shortest_start(self, units: list[Unit]) -> int | None:
+    def _shortest_start(self, units: list[Candidate]) -> int | None:
         """How many of the list will do, so that no better victim is passed over for a worse."""
         too_few, enough = 0, min(len(units), len(self._gang.members))
         while not enough or self._fits(units[:enough]) is None:
@@ -147,23 +145,23 @@ class VictimSearch:
             too_few, enough = enough, min(enough * 4, len(units))
         return bisect_left(range(enough), True, lo=too_few + 1, key=lambda n: self._fits(units[:n]) is not None)
 
-    def _spare(self, units: list[Unit]) -> Choice:
+    def _spare(self, units: list[Candidate]) -> Choice:
         """Drops every victim that the gang can do without, the one that we least want to evict first."""
         nodes = self._fits(units) or {}
         used = set(nodes.values())
-        near = {unit for unit in units if any(room.node in used for room in unit.rooms)}
-        cores = {unit.holder.key for unit in near if unit.is_core and unit.holder}
-        nearby = [unit for unit in units if unit in near or (unit.holder and unit.holder.key in cores)]
+        near = {unit for unit in units if any(slot.node in used for slot in unit.slots)}
+        cores = {unit.admitted.key for unit in near if unit.is_core and unit.admitted}
+        nearby = [unit for unit in units if unit in near or (unit.admitted and unit.admitted.key in cores)]
         if len(nearby) < len(units) and (found := self._fits(nearby, nodes)):
             units, nodes = nearby, found
         self._take_out(units)
 
         until, untried = self._session.spent + _STEPS_FOR_SPARING, units.copy()
-        cores = {unit.holder.key for unit in units if unit.is_core and unit.holder}
+        cores = {unit.admitted.key for unit in units if unit.is_core and unit.admitted}
 
-        def try_last(fits: Callable[[Unit], dict[str, str] | None]) -> dict[str, str] | None:
+        def try_last(fits: Callable[[Candidate], dict[str, str] | None]) -> dict[str, str] | None:
             unit = untried.pop()
-            key = unit.holder.key if unit.holder else None
+            key = unit.admitted.key if unit.admitted else None
             if not unit.is_core and key in cores:  # a core goes only with all of its surplus members
                 return None
             self._move([unit], 1)
@@ -185,20 +183,20 @@ class VictimSearch:
         found = self._place(nodes)
         return ([unit for unit in units if unit in self._out], found) if found else (certain, nodes)
 
-    def _room_check(self, nodes: dict[str, str]) -> Callable[[Unit], bool]:
+    def _room_check(self, nodes: dict[str, str]) -> Callable[[Candidate], bool]:
         session, table = self._session, self._session.nodes
         wanted = np.zeros_like(table.allocatable)
-        for room, count in self._gang.rooms(nodes).items():
-            wanted[table.rows[room.node]] += table.vector(room.requests) * count
+        for slot, count in self._gang.slots(nodes).items():
+            wanted[table.rows[slot.node]] += table.vector(slot.requests) * count
 
-        def leaves_room(unit: Unit) -> bool:
-            rows = [table.rows[room.node] for room in unit.rooms if room.node in table.rows]
+        def leaves_room(unit: Candidate) -> bool:
+            rows = [table.rows[slot.node] for slot in unit.slots if slot.node in table.rows]
             over = (wanted[rows] > 0) & (session.snapshot.used[rows] + wanted[rows] > table.allocatable[rows])
             return not (over.any() or session.shortage(self._gang))
 
         return leaves_room
 
-    def _fits(self, units: Collection[Unit], tried: dict[str, str] | None = None) -> dict[str, str] | None:
+    def _fits(self, units: Collection[Candidate], tried: dict[str, str] | None = None) -> dict[str, str] | None:
         self._take_out(units)
         return self._place(tried or {})
 
@@ -209,37 +207,37 @@ class VictimSearch:
             return None
         return session.minimum_fits(gang.afresh(tried), cost=self._cost.astype(np.float64))
 
-    def _take_out(self, units: Collection[Unit]) -> None:
+    def _take_out(self, units: Collection[Candidate]) -> None:
         """These and no others."""
         wanted = set(units)
         back, new = self._out - wanted, wanted - self._out
         self._move(back, 1)
         self._move(new, -1)
 
-    def _move(self, units: Collection[Unit], sign: int) -> None:
+    def _move(self, units: Collection[Candidate], sign: int) -> None:
         rows, scale = self._session.nodes.rows, 1000 * len(self._rank)
         _charge(self._session, units, sign)
         self._session.spend(len(units) / _VICTIMS_A_STEP)
         for unit in units:
             (self._out.discard if sign > 0 else self._out.add)(unit)
-            for room, count in unit.rooms.items():
-                if room.node in rows:
-                    self._cost[rows[room.node]] -= sign * (count * scale + self._rank[unit])
+            for slot, count in unit.slots.items():
+                if slot.node in rows:
+                    self._cost[rows[slot.node]] -= sign * (count * scale + self._rank[unit])
 
 
-def _without(units: list[Unit], barred: set[Unit]) -> list[Unit]:
+def _without(units: list[Candidate], barred: set[Candidate]) -> list[Candidate]:
     """A gang's later surplus members would meet the same objection, and its core needs them all."""
     left, gangs = [], set[int]()
     for unit in units:
-        if unit in barred and unit.holder:
-            gangs.add(id(unit.holder))
-        if unit not in barred and id(unit.holder) not in gangs:
+        if unit in barred and unit.admitted:
+            gangs.add(id(unit.admitted))
+        if unit not in barred and id(unit.admitted) not in gangs:
             left.append(unit)
     return left
 
 
 @contextmanager
-def taken_out(session: Session, units: Sequence[Unit]) -> Iterator[None]:
+def taken_out(session: Session, units: Sequence[Candidate]) -> Iterator[None]:
     start = session.snapshot.checkpoint()
     _charge(session, units, -1)
     try:
@@ -249,18 +247,18 @@ def taken_out(session: Session, units: Sequence[Unit]) -> Iterator[None]:
         session.snapshot.undo(start)
 
 
-def _charge(session: Session, units: Collection[Unit], sign: int) -> None:
+def _charge(session: Session, units: Collection[Candidate], sign: int) -> None:
     snapshot, known = session.snapshot, session.snapshot.residents.by_uid
-    snapshot.charge(Counter(room for unit in units for room in unit.rooms.elements()), sign)
+    snapshot.charge(Counter(slot for unit in units for slot in unit.slots.elements()), sign)
     snapshot.move((known[pod.uid] for unit in units for pod in unit.pods if pod.uid in known), sign)
     _account(session, units, sign)
 
 
-def _account(session: Session, units: Collection[Unit], sign: int) -> None:
+def _account(session: Session, units: Collection[Candidate], sign: int) -> None:
     totals: dict[tuple[str, bool], dict[str, int]] = {}
     for unit in units:
-        if unit.holder:
-            total = totals.setdefault((unit.holder.spec.queue, unit.holder.spec.preemptible), {})
+        if unit.admitted:
+            total = totals.setdefault((unit.admitted.spec.queue, unit.admitted.spec.preemptible), {})
             for name, amount in unit.total.items():
                 total[name] = total.get(name, 0) + amount
     for (queue, preemptible), total in totals.items():

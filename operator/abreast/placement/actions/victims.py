@@ -10,31 +10,31 @@ from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Preemption, Victim
 from abreast.api.policy import Budget, overlapping
-from abreast.gang.reservation import Room, total_of
-from abreast.gang.words import count
+from abreast.api.slot import Slot, total_of
+from abreast.api.text import count
 from abreast.placement.demand import Demand
 from abreast.placement.plugin import PluginError
-from abreast.placement.queues.tenancy import Holder
+from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.residents import Standing
 from abreast.placement.session import Session
 
 
 @dataclass(frozen=True, eq=False)
-class Unit:
+class Candidate:
     """What one eviction frees. A gang's core goes only together with all of its surplus members."""
 
     pods: Sequence[Pod]
-    rooms: Counter[Room]
-    holder: Holder | None
+    slots: Counter[Slot]
+    admitted: AdmittedGang | None
     is_core: bool = False
 
     @cached_property
     def total(self) -> Counter[str]:
-        return self.holder.total if self.holder and self.rooms is self.holder.rooms else total_of(self.rooms)
+        return self.admitted.total if self.admitted and self.slots is self.admitted.slots else total_of(self.slots)
 
     def evicts(self, pod: Pod) -> bool:
         """Whether the pod goes through the eviction API, and not with the suspension of its Job."""
-        suspended = self.holder.suspendable if self.holder and self.is_core else ()
+        suspended = self.admitted.suspendable if self.admitted and self.is_core else ()
         return not (isinstance(pod, Member) and pod.controller in suspended)
 
     def cost_to(self, budget: Budget) -> int:
@@ -42,41 +42,41 @@ class Unit:
 
     @property
     def victim(self) -> Victim:
-        if self.holder and self.is_core:
-            key, since = self.holder.key, self.holder.running_since
+        if self.admitted and self.is_core:
+            key, since = self.admitted.key, self.admitted.running_since
             return Victim(
-                kind="PodGroup", namespace=key.namespace, name=key.name, uid=self.holder.uid, running_since=since
+                kind="PodGroup", namespace=key.namespace, name=key.name, uid=self.admitted.uid, running_since=since
             )
         return Victim(kind="Pod", namespace=self.pods[0].namespace, name=self.pods[0].name, uid=self.pods[0].uid)
 
 
-def leaving(session: Session) -> list[Unit]:
+def leaving(session: Session) -> list[Candidate]:
     """Terminating pods, gangs that are being stopped, victims that have been chosen, and records that lag."""
-    holders, residents = session.tenancy.holders, session.snapshot.residents
-    unsettled = session.tenancy.unsettled.values()
+    admitted_gangs, residents = session.usage.admitted_gangs, session.snapshot.residents
+    unsettled = session.usage.unsettled.values()
     named = [victim for each in unsettled if each.preemption for victim in still_going(session, each.preemption)]
     doomed = session.doomed | {victim.uid for victim in named if victim.kind == "Pod"}
     runs = {(victim.uid, victim.running_since) for victim in named}
     whole = {
         each.key: each
-        for each in (holders.values() if named or session.doomed else unsettled)
+        for each in (admitted_gangs.values() if named or session.doomed else unsettled)
         if each.stop or each.uid in doomed or (each.uid, each.running_since) in runs
     }
     units = [
-        Unit(
-            each.members, each.rooms - _stuck_rooms(session, each) if session.stuck else each.rooms, each, is_core=True
+        Candidate(
+            each.members, each.slots - _stuck_slots(session, each) if session.stuck else each.slots, each, is_core=True
         )
         for each in whole.values()
     ]
-    units += [Unit([], each.lapsing, each) for each in unsettled if each.lapsing and each.key not in whole]
+    units += [Candidate([], each.lapsing, each) for each in unsettled if each.lapsing and each.key not in whole]
     pods = {each.pod.uid: each.pod for each in residents.tagged("terminating")}
     pods |= {uid: residents.by_uid[uid].pod for uid in doomed if uid in residents.by_uid}
     for pod in (pod for pod in pods.values() if pod.uid not in session.stuck):
-        holder = holders.get(pod.group_key) if isinstance(pod, Member) else None
-        if holder and holder.key in whole:
-            units.append(Unit([pod] if pod.terminating else [], Counter(), holder))
-        elif pod.node and not (holder and _is_kept(holder)):
-            units.append(Unit([pod], _rooms([pod]), holder))
+        admitted = admitted_gangs.get(pod.group_key) if isinstance(pod, Member) else None
+        if admitted and admitted.key in whole:
+            units.append(Candidate([pod] if pod.terminating else [], Counter(), admitted))
+        elif pod.node and not (admitted and _is_kept(admitted)):
+            units.append(Candidate([pod], _slots([pod]), admitted))
     return units
 
 
@@ -84,89 +84,97 @@ def still_going(session: Session, preemption: Preemption) -> list[Victim]:
     """The victims on record, without those that run anew, are stuck, or have come under a disruption budget."""
 
     def is_going(victim: Victim) -> bool:
-        if holder := session.tenancy.holders.get(Key(victim.namespace, victim.name)) if victim.kind != "Pod" else None:
-            if holder.running_since != victim.running_since or holder.stop:
-                runs_anew = holder.running_since not in (None, victim.running_since)
-                return not runs_anew and bool(holder.rooms - _stuck_rooms(session, holder))
-            return not allowance.objection(Unit(holder.members, Counter(), holder, is_core=True))
+        if (
+            admitted := session.usage.admitted_gangs.get(Key(victim.namespace, victim.name))
+            if victim.kind != "Pod"
+            else None
+        ):
+            if admitted.running_since != victim.running_since or admitted.stop:
+                runs_anew = admitted.running_since not in (None, victim.running_since)
+                return not runs_anew and bool(admitted.slots - _stuck_slots(session, admitted))
+            return not allowance.objection(Candidate(admitted.members, Counter(), admitted, is_core=True))
         resident = session.snapshot.residents.by_uid.get(victim.uid)
         pods = [resident.pod] if resident else []
-        return victim.uid not in session.stuck and not allowance.objection(Unit(pods, Counter(), None))
+        return victim.uid not in session.stuck and not allowance.objection(Candidate(pods, Counter(), None))
 
     allowance = Allowance(session)
     return list(filter(is_going, preemption.victims))
 
 
-def _stuck_rooms(session: Session, holder: Holder) -> Counter[Room]:
-    return _rooms(pod for pod in session.stuck.values() if isinstance(pod, Member) and pod.group_key == holder.key)
+def _stuck_slots(session: Session, admitted: AdmittedGang) -> Counter[Slot]:
+    return _slots(pod for pod in session.stuck.values() if isinstance(pod, Member) and pod.group_key == admitted.key)
 
 
-def candidates(session: Session, gang: Demand, holders: Iterable[Holder], gone: set[str], *, plain: bool) -> list[Unit]:
+def candidates(
+    session: Session, gang: Demand, admitted_gangs: Iterable[AdmittedGang], gone: set[str], *, plain: bool
+) -> list[Candidate]:
     """Those that no policy protects, best first."""
-    units = of_gangs(session, (each for each in holders if not _is_protected(session, each.members, each)), gone)
+    units = of_gangs(session, (each for each in admitted_gangs if not _is_protected(session, each.members, each)), gone)
     if plain:
-        units += [Unit([pod], _rooms([pod]), None) for pod in _plain_pods(session, gang, gone)]
+        units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
         units.sort(key=_preference)
     return units
 
 
-def of_gangs(session: Session, holders: Iterable[Holder], gone: set[str]) -> list[Unit]:
+def of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set[str]) -> list[Candidate]:
     """Each running gang's surplus members, highest rank first, and its core."""
     residents, units = session.snapshot.residents.by_uid, []
     shrinking: dict[Key, list[Pod]] = {}
     for uid in gone.union(session.stuck):
         if uid in residents and isinstance(pod := residents[uid].pod, Member):
             shrinking.setdefault(pod.group_key, []).append(pod)
-    for holder in holders:
-        if holder.is_all_core and holder.key not in shrinking:
-            units.append(Unit(holder.members, holder.rooms, holder, is_core=True))
+    for admitted in admitted_gangs:
+        if admitted.is_all_core and admitted.key not in shrinking:
+            units.append(Candidate(admitted.members, admitted.slots, admitted, is_core=True))
             continue
-        members = [pod for pod in holder.members if pod.uid not in gone] if holder.running_since else []
-        needed = holder.minimum.choose(pod.role for pod in members)
+        members = [pod for pod in admitted.members if pod.uid not in gone] if admitted.running_since else []
+        needed = admitted.minimum.choose(pod.role for pod in members)
         surplus = [pod for pod, is_needed in zip(members, needed, strict=True) if not is_needed]
-        units += [Unit([pod], _rooms([pod]), holder) for pod in reversed(surplus) if pod.pin]  # else it would come back
+        units += [
+            Candidate([pod], _slots([pod]), admitted) for pod in reversed(surplus) if pod.pin
+        ]  # else it would come back
         core = [pod for pod, is_needed in zip(members, needed, strict=True) if is_needed]
-        if core and holder.stoppable:
-            apart = _rooms([*surplus, *shrinking.get(holder.key, ())])
-            units.append(Unit(core, holder.rooms - holder.lapsing - apart, holder, is_core=True))
+        if core and admitted.stoppable:
+            apart = _slots([*surplus, *shrinking.get(admitted.key, ())])
+            units.append(Candidate(core, admitted.slots - admitted.lapsing - apart, admitted, is_core=True))
     return sorted(units, key=_preference)
 
 
-def _preference(unit: Unit) -> tuple[object, ...]:
+def _preference(unit: Candidate) -> tuple[object, ...]:
     """Surplus members, then by the lowest priority, the fewest pods and the latest start."""
-    holder = unit.holder
-    if holder is None or holder.running_since is None:
+    admitted = unit.admitted
+    if admitted is None or admitted.running_since is None:
         return True, unit.pods[0].priority, 1, 0, unit.pods[0].key
-    size = len(holder.members) if unit.is_core else 1
-    return unit.is_core, holder.priority, size, -holder.running_since.timestamp(), holder.key
+    size = len(admitted.members) if unit.is_core else 1
+    return unit.is_core, admitted.priority, size, -admitted.running_since.timestamp(), admitted.key
 
 
-def as_evicted(units: Sequence[Unit]) -> list[Unit]:
+def as_evicted(units: Sequence[Candidate]) -> list[Candidate]:
     """A core and its surplus members are one eviction."""
-    parts: dict[Key, list[Unit]] = {unit.holder.key: [] for unit in units if unit.is_core and unit.holder}
+    parts: dict[Key, list[Candidate]] = {unit.admitted.key: [] for unit in units if unit.is_core and unit.admitted}
     for unit in units:
-        if unit.holder and unit.holder.key in parts:
-            parts[unit.holder.key].append(unit)
+        if unit.admitted and unit.admitted.key in parts:
+            parts[unit.admitted.key].append(unit)
     merged = []
     for unit in units:
-        if unit.holder is None or unit.holder.key not in parts:
+        if unit.admitted is None or unit.admitted.key not in parts:
             merged.append(unit)
         elif unit.is_core:
-            whole = parts[unit.holder.key]
-            rooms = Counter(room for each in whole for room in each.rooms.elements())
-            merged.append(Unit([pod for each in whole for pod in each.pods], rooms, unit.holder, is_core=True))
+            whole = parts[unit.admitted.key]
+            slots = Counter(slot for each in whole for slot in each.slots.elements())
+            merged.append(Candidate([pod for each in whole for pod in each.pods], slots, unit.admitted, is_core=True))
     return merged
 
 
 class Allowance:
     """What the disruption budgets still allow, as victims are chosen one after another."""
 
-    def __init__(self, session: Session, gone: Iterable[Unit] = ()) -> None:
+    def __init__(self, session: Session, gone: Iterable[Candidate] = ()) -> None:
         self._budgets, self._spent = session.budgets, Counter[str]()
         for unit in gone:
             self.take(unit)
 
-    def objection(self, unit: Unit) -> str | None:
+    def objection(self, unit: Candidate) -> str | None:
         """The budgets that would not let it go, in words."""
         budgets = self._of(unit)
         for pod in filter(unit.evicts, unit.pods) if len(budgets) > 1 else ():
@@ -177,30 +185,30 @@ class Allowance:
                 return f"the PodDisruptionBudget {budget.key}, which allows {count(budget.allowed, 'disruption')}"
         return None
 
-    def take(self, unit: Unit) -> None:
+    def take(self, unit: Candidate) -> None:
         for budget in self._of(unit):
             self._spent[budget.uid] += unit.cost_to(budget)
 
-    def _of(self, unit: Unit) -> list[Budget]:
+    def _of(self, unit: Candidate) -> list[Budget]:
         return self._budgets.get(unit.pods[0].namespace, []) if unit.pods else []
 
 
-def _is_kept(holder: Holder) -> bool:
+def _is_kept(admitted: AdmittedGang) -> bool:
     """The room of a lost member stays with its gang."""
-    return holder.running_since is not None and not holder.minimum.after(holder.members).met
+    return admitted.running_since is not None and not admitted.minimum.after(admitted.members).met
 
 
 def _plain_pods(session: Session, gang: Demand, gone: set[str]) -> Iterator[Pod]:
     for pod, _, standing in session.snapshot.residents.by_uid.values():
         lower = standing == Standing.BOUND and pod.priority < gang.priority and pod.uid not in gone
-        is_plain = not (isinstance(pod, Member) and pod.group_key in session.tenancy.holders)
+        is_plain = not (isinstance(pod, Member) and pod.group_key in session.usage.admitted_gangs)
         if lower and is_plain and not (pod.tied_by or pod.terminating or _is_protected(session, [pod], None)):
             yield pod
 
 
-def _is_protected(session: Session, pods: Sequence[Pod], holder: Holder | None) -> bool:
+def _is_protected(session: Session, pods: Sequence[Pod], admitted: AdmittedGang | None) -> bool:
     try:
-        verdicts = [policy.protects(pods, holder, session.context) for policy in session.rules.policies.victims]
+        verdicts = [policy.protects(pods, admitted, session.context) for policy in session.rules.policies.victims]
     except PluginError as error:  # in doubt it stays, and other victims are tried
         session.errors.append(error)
         return True
@@ -210,5 +218,5 @@ def _is_protected(session: Session, pods: Sequence[Pod], holder: Holder | None) 
     return True
 
 
-def _rooms(pods: Iterable[Pod]) -> Counter[Room]:
-    return Counter(Room(pod.site, pod.requests) for pod in pods if pod.site)
+def _slots(pods: Iterable[Pod]) -> Counter[Slot]:
+    return Counter(Slot(pod.site, pod.requests) for pod in pods if pod.site)

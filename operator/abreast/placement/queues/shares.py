@@ -7,8 +7,8 @@ from functools import cached_property
 
 from abreast.api.quantity import is_bytes
 from abreast.api.queue import DEFAULT_QUEUE
-from abreast.placement.queues.tenancy import Tenancy
 from abreast.placement.queues.tree import ROOT, QueueTree
+from abreast.placement.queues.usage import QueueUsage
 
 Totals = Mapping[str, int]
 
@@ -17,7 +17,7 @@ class Shares:
     def __init__(
         self,
         tree: QueueTree,
-        tenancy: Tenancy,
+        usage: QueueUsage,
         capacity: Totals,
         in_use: Totals,
         waiting: Callable[[], Mapping[str, Totals]],
@@ -26,9 +26,9 @@ class Shares:
         self.tree, self.capacity, self._waiting = tree, capacity, waiting
         self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)  # with each queue's children
         self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for queue, total in tenancy.allocated.items():
+        for queue, total in usage.allocated.items():
             self.add(queue, total)
-        for queue, total in tenancy.unpreemptible.items():
+        for queue, total in usage.unpreemptible.items():
             self.unpreemptible[queue].update(total)
         self._at_start = {queue: dict(total) for queue, total in self.allocated.items()}
         self._in_use = in_use

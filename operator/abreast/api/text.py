@@ -1,0 +1,33 @@
+"""Small helpers for messages."""
+
+from collections.abc import Sequence
+
+_MAX_LENGTH = 1000  # the most that an event may hold is 1024 bytes
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def agree(number: int, singular: str, plural: str) -> str:
+    """A number and its verb."""
+    return f"{number} {singular if number == 1 else plural}"
+
+
+def first_few(items: Sequence[str]) -> str:
+    return ", ".join(items[:5]) + (f" and {len(items) - 5} more" if len(items) > 5 else "")
+
+
+def singular(phrase: str) -> str:
+    """Turns "lack memory", said of several nodes, into what is said of one."""
+    verb, space, rest = phrase.partition(" ")
+    irregular = {"have": "has", "are": "is", "don't": "doesn't", "can't": "can't", "would": "would"}
+    return irregular.get(verb, f"{verb}s") + space + rest
+
+
+def one_line(text: str) -> str:
+    """Users' text can't break a line, steer a terminal or overflow a field."""
+    printable = text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
+    line = " ".join(printable.split())
+    encoded = line.encode()
+    return line if len(encoded) <= _MAX_LENGTH else encoded[: _MAX_LENGTH - 3].decode(errors="ignore") + "..."

@@ -1,0 +1,1 @@
+"""The control loops that run beside the scheduling cycle."""

@@ -1,0 +1,173 @@
+"""Mirrors other schedulers' objects into ours, and our status and events back onto theirs."""
+
+import asyncio
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from abreast.adapters.adapter import Kind, Report, Translation
+from abreast.api import names
+from abreast.api.events import Event
+from abreast.api.foreign import Foreign
+from abreast.api.model import Model, describe_error
+from abreast.api.objects import Key, OwnerRef, Raw, Record, as_name, identity
+from abreast.api.podgroup import PodGroup, PodGroupSpec
+from abreast.api.qos import QoSNodeResourceSpec
+from abreast.api.queue import QueueSpec
+from abreast.cluster.cache import Cache
+from abreast.cluster.store import Store, either
+from abreast.control.runtime.workqueue import Step, WorkQueue
+from abreast.gang.status import phase_event
+from abreast.kube.client import Client
+from abreast.kube.errors import RefusedError
+from abreast.kube.events import Recorder
+from abreast.kube.resources import OFFERS, POD_GROUPS, QUEUES, Resource, resource_of
+
+_BATCH_SECONDS = 0.05
+
+
+class AdapterController:
+    """For one kind of theirs."""
+
+    def __init__(self, kind: Kind, client: Client, cache: Cache, recorder: Recorder) -> None:
+        self._kind, self._client, self._cache, self._recorder = kind, client, cache, recorder
+        self._theirs, self._their_resource = cache.foreign[kind], resource_of(kind)
+        targets: dict[str, tuple[Resource, Store[Any], type[Model]]] = {
+            "PodGroup": (POD_GROUPS, cache.groups, PodGroupSpec),
+            "Queue": (QUEUES, cache.queues, QueueSpec),
+            "QoSNodeResource": (OFFERS, cache.offers, QoSNodeResourceSpec),
+        }
+        self._our_resource, self._ours, self._model = targets[kind.ours]
+        self._queue: WorkQueue[Key] = WorkQueue()
+        self._keys: dict[Key, Key] = {}  # ours to theirs
+        self._told: dict[Key, object] = {}
+
+    async def run(self) -> None:
+        hooks: list[tuple[Store[Any], Any]] = [
+            (self._theirs, lambda old, new: self._queue.add(either(old, new).key)),
+            (self._ours, self._ours_changed),
+            (self._cache.queues, self._queue_changed),
+        ]
+        for store, hook in hooks:
+            store.on_change.append(hook)
+        self._look_at_all()
+        try:
+            while True:
+                for key in await self._queue.take():
+                    self._queue.serve(key, partial(self._next, key, datetime.now(UTC)))
+                await asyncio.sleep(_BATCH_SECONDS)
+        finally:
+            self._queue.close()
+            for store, hook in hooks:
+                store.on_change.remove(hook)
+
+    def _look_at_all(self) -> None:
+        for key in self._theirs.records:
+            self._queue.add(key)
+
+    def _ours_changed(self, old: Any, new: Any) -> None:
+        if key := self._keys.get(either(old, new).key):
+            self._queue.add(key)
+
+    def _queue_changed(self, old: Any, new: Any) -> None:
+        if self._kind.ours == "PodGroup" and not (old and new and old.spec == new.spec):
+            self._look_at_all()
+
+    def _next(self, key: Key, now: datetime) -> Step | None:
+        theirs = self._theirs.records.get(key)
+        our_key = Key(key.namespace, as_name(key.name)) if self._kind.ours == "PodGroup" else key
+        if theirs is None or theirs.terminating:  # the garbage collector removes ours
+            self._keys.pop(our_key, None)
+            self._told.pop(key, None)
+            self._queue.forget(key)
+            return None
+        self._keys[our_key] = key
+        ours = self._ours.records.get(our_key)
+        try:
+            translation = self._kind.translate(theirs)
+            wanted = self._checked(theirs, translation) if translation else {}
+            if (deadline := self._kind.deadline(theirs)) and deadline > now:
+                self._queue.add_after(key, (deadline - now).total_seconds())
+        except Exception as error:  # its CRD may allow any shape
+            self._warn(theirs, "InvalidSpec", f"Abreast can't read it: {describe_error(error)}")
+            return None
+        if ours is None:
+            return partial(self._create, theirs, our_key, wanted) if translation else None
+        if theirs.uid in ours.owner_uids:
+            if patch := _difference(ours.spec.to_raw(), wanted):
+                return partial(self._write, theirs, lambda: self._client.patch(self._our_resource, ours, patch))
+        elif ours.owner_uids:  # such as that of an earlier object of this name, which is about to go
+            self._queue.add_after(key, 1)
+            if (now - theirs.created).total_seconds() > 10:
+                self._warn(theirs, "NameTaken", f"the {self._kind.ours} {our_key} of Abreast stands for another object")
+            return None
+        return self._report(theirs, ours, now)
+
+    def _checked(self, theirs: Foreign, translation: Translation) -> Raw:
+        """The same fields, as our model spells them."""
+        if translation.ignored:
+            self._warn(theirs, "FieldIgnored", f"Abreast can't honour {', '.join(translation.ignored)}")
+        stated = {field: value for field, value in translation.spec.items() if value is not None}
+        spelled = self._model.model_validate(stated).to_raw()
+        return {field: spelled.get(field) for field in translation.spec}
+
+    def _report(self, theirs: Foreign, ours: Any, now: datetime) -> Step | None:
+        admitted = True
+        if isinstance(ours, PodGroup):
+            tree, spec = self._cache.queue_tree, ours.spec
+            refusal = tree.problem(spec.queue) or tree.closure(spec.queue)
+            admitted = refusal is None
+            if refusal:
+                self._warn(theirs, refusal.reason, refusal.message)
+            elif (
+                spec.priority_class_name and spec.priority_class_name not in tree.specs[spec.queue].priority_class_names
+            ):
+                why = f"the Queue {spec.queue} does not list {spec.priority_class_name}, so the pods' priority counts"
+                self._warn(theirs, "PriorityClassIgnored", f"Abreast can't honour spec.priorityClassName: {why}")
+            self._tell(theirs, ours)
+        status = self._kind.status(theirs, Report(ours.status, admitted, now))
+        if all((theirs.status.get(field) or None) == (value or None) for field, value in status.items()):
+            return None
+        return partial(self._write_status, theirs, status)
+
+    def _tell(self, theirs: Foreign, ours: PodGroup) -> None:
+        status = ours.status
+        story = theirs.uid, status.phase, [each.reason for each in status.conditions if each.type == "Scheduled"]
+        if status.phase and self._told.get(theirs.key) != story:
+            self._told[theirs.key] = story
+            self._recorder.post(self._their_resource, theirs, phase_event(status), once=True)
+
+    async def _create(self, theirs: Foreign, key: Key, spec: Raw) -> None:
+        owner = OwnerRef(self._kind.api_version, self._kind.kind, theirs.name, theirs.uid)
+        meta = {**key._asdict(), "labels": {names.ADAPTED_LABEL: "true"}, "ownerReferences": [owner.to_raw()]}
+        body = {"metadata": meta, "spec": {field: value for field, value in spec.items() if value is not None}}
+        await self._write(theirs, lambda: self._client.create(self._our_resource, body))
+
+    async def _write(self, theirs: Foreign, request: Any) -> None:
+        try:
+            self._ours.put(await request())
+        except RefusedError as error:
+            self._warn(theirs, "InvalidSpec", f"Abreast can't take it over as it is: {error}")
+            raise
+
+    async def _write_status(self, theirs: Foreign, status: Raw) -> None:
+        sub = "status" if self._kind.status_subresource else ""
+        answer = await self._client.patch(self._their_resource, theirs, {"status": status}, sub)
+        if not sub and Record(**identity(answer)).version == theirs.version:  # its CRD has the subresource after all
+            answer = await self._client.patch(self._their_resource, theirs, {"status": status}, "status")
+        self._theirs.update(answer)
+        await asyncio.sleep(_BATCH_SECONDS * 4)  # the counts change with every pod
+
+    def _warn(self, theirs: Foreign, reason: str, message: str) -> None:
+        self._recorder.post(self._their_resource, theirs, Event(reason, message, warning=True), once=True)
+
+
+def _difference(spec: Raw, wanted: Raw) -> list[Raw]:
+    """A JSON patch. Fields that the adapter does not set are left to whoever edits ours."""
+    return [
+        {"op": "remove", "path": f"/spec/{field}"}
+        if value is None
+        else {"op": "add", "path": f"/spec/{field}", "value": value}
+        for field, value in wanted.items()
+        if spec.get(field) != value
+    ]

@@ -1,0 +1,132 @@
+"""Writes each Queue's status, when it has changed."""
+
+import asyncio
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from functools import partial
+
+from abreast import metrics
+from abreast.api import names
+from abreast.api.events import Event
+from abreast.api.model import condition
+from abreast.api.objects import Key
+from abreast.api.podgroup import Cause
+from abreast.api.quantity import format_amount, parse_amount
+from abreast.api.queue import GangCounts, Queue, QueueStatus
+from abreast.cluster.cache import Cache
+from abreast.control.runtime.workqueue import Step, WorkQueue
+from abreast.gang.lifecycle import Assessment
+from abreast.gang.spelling import did_you_mean
+from abreast.kube.client import Client
+from abreast.kube.events import Recorder
+from abreast.kube.resources import QUEUES
+from abreast.placement.queues.shares import Shares
+from abreast.placement.queues.tree import ROOT
+
+_BATCH_SECONDS = 0.5
+
+
+class QueueController:
+    def __init__(self, client: Client, cache: Cache, recorder: Recorder) -> None:
+        self._client, self._cache, self._recorder = client, cache, recorder
+        self.queue: WorkQueue[Key] = WorkQueue()
+        self._latest: tuple[Shares, Callable[[], Iterable[Assessment]]] | None = None
+
+    def report(self, shares: Shares, gangs: Callable[[], Iterable[Assessment]]) -> None:
+        self._latest = shares, gangs
+        self.queue.wake()
+
+    async def run(self) -> None:
+        while True:
+            await self.queue.take()
+            for record, error in self._cache.queues.malformed.values():
+                self._recorder.post(QUEUES, record, Event("InvalidQueue", error, warning=True), once=True)
+            if self._latest and self._latest[0].tree is self._cache.queue_tree:
+                self._look(self._latest[0], self._latest[1]())
+            await asyncio.sleep(_BATCH_SECONDS)
+
+    def _look(self, shares: Shares, gangs: Iterable[Assessment]) -> None:
+        counts = _count_gangs(shares, gangs if self._cache.queues.records else ())
+        _publish(shares)
+        for key, queue in self._cache.queues.records.items():
+            self.queue.serve(key, partial(self._next, queue, shares, counts[key.name]))
+
+    def _next(self, queue: Queue, shares: Shares, counts: GangCounts) -> Step | None:
+        mistake = _mistake(queue, shares)
+        if mistake:
+            self._recorder.post(QUEUES, queue, Event(mistake.reason, mistake.message, warning=True), once=True)
+        status = _status(queue, shares, counts, mistake)
+        return partial(self._record, queue, status) if status != queue.status else None
+
+    async def _record(self, queue: Queue, status: QueueStatus) -> None:
+        self._cache.queues.update(await self._client.replace_status(QUEUES, queue, status.to_raw()))
+
+
+def _publish(shares: Shares) -> None:
+    allocated = {queue: shares.shown(queue) for queue in shares.tree.paths}
+    for gauge, amounts in ((metrics.QUEUE_ALLOCATED, allocated), (metrics.QUEUE_DESERVED, shares.deserved)):
+        current = {(queue, name) for queue in shares.tree.paths for name in shares.contested(amounts[queue])}
+        for queue, name in current:
+            gauge.labels(queue, name).set(amounts[queue][name] / (1000 if name == "cpu" else 1))
+        # Not cleared first, since a scrape on another thread would then see nothing.
+        published = {tuple(sample.labels.values()) for family in gauge.collect() for sample in family.samples}
+        for labels in published - current:
+            gauge.remove(*labels)
+
+
+def _status(queue: Queue, shares: Shares, counts: GangCounts, mistake: Cause | None) -> QueueStatus:
+    trouble, attached = _trouble(queue.name, shares), queue.name in shares.tree.paths
+    reason, message = (trouble.reason, trouble.message) if trouble else ("Open", mistake.message if mistake else "")
+    allocated, valid = shares.shown(queue.name), mistake or Cause(reason="NoMistake", message="")
+    deserved = shares.deserved[queue.name] if attached else {}
+    share = shares.fullness(queue.name, allocated) if attached else 0
+    return QueueStatus(
+        allocated={name: format_amount(name, amount) for name, amount in allocated.items() if amount},
+        deserved={name: format_amount(name, int(deserved[name])) for name in shares.contested(deserved)},
+        share="inf" if math.isinf(share) else f"{round(share, 2):g}",
+        counts=counts,
+        conditions=[
+            condition(queue.status.conditions, *each, queue.generation, datetime.now(UTC))
+            for each in (("Ready", not trouble, reason, message), ("Valid", not mistake, valid.reason, valid.message))
+        ],
+    )
+
+
+def _count_gangs(shares: Shares, gangs: Iterable[Assessment]) -> dict[str, GangCounts]:
+    counts: dict[str, Counter[str]] = {name: Counter() for name in shares.tree.specs}
+    for (queue, phase), number in Counter((each.gang.spec.queue, str(each.status.phase)) for each in gangs).items():
+        for name in shares.tree.paths.get(queue, [queue]):
+            counts.get(name, Counter())[phase] += number
+    return {name: GangCounts.of(each) for name, each in counts.items()}
+
+
+def _trouble(name: str, shares: Shares) -> Cause | None:
+    tree = shares.tree
+    if problem := tree.problem(name):
+        return problem
+    for resource in shares.overpromised():
+        if tree.guarantee[name][resource]:
+            promised, there = (
+                format_amount(resource, each.get(resource, 0)) for each in (tree.guarantee[ROOT], shares.capacity)
+            )
+            message = f"the queues are guaranteed {promised} {resource} in all, and the cluster has {there}"
+            return Cause(reason="GuaranteesExceedCluster", message=message)
+    return tree.closure(name)
+
+
+def _mistake(queue: Queue, shares: Shares) -> Cause | None:
+    """Something in its spec that does not do what it seems to. The queue works all the same."""
+    tree, spec = shares.tree, queue.spec
+    known = {*shares.capacity, *names.RECLAIMED_OF.values()}
+    for name in sorted({*spec.capability, *spec.deserved, *spec.guarantee} - known) if shares.capacity else ():
+        message = f"no node has the resource {name}, so its amount has no effect{did_you_mean(name, known)}"
+        return Cause(reason="UnknownResource", message=message)
+    promised = sum((tree.guarantee[child] for child in tree.children.get(queue.name, ())), Counter[str]())
+    for field, stated in (("guarantee", spec.guarantee), ("capability", spec.capability)):
+        for name, amount in sorted(stated.items()):
+            if promised[name] > parse_amount(name, amount):
+                message = f"its children are guaranteed {format_amount(name, promised[name])} {name} in all"
+                return Cause(reason="GuaranteesExceedQueue", message=f"{message}, and its own {field} is {amount}")
+    return None

@@ -1,0 +1,135 @@
+"""One term as leader. It starts from the cache alone, and leaves nothing behind for the next."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from abreast.api.config import Config
+from abreast.api.events import Event
+from abreast.api.objects import Key, Record
+from abreast.api.pod import Pod
+from abreast.cluster.cache import Cache
+from abreast.cluster.listener import Listener
+from abreast.control.bind_plugin import BindPlugin
+from abreast.control.controllers.adapters import AdapterController
+from abreast.control.controllers.autoscaling import AutoscalingController
+from abreast.control.controllers.held_nodes import HeldNodesController
+from abreast.control.controllers.queue import QueueController
+from abreast.control.controllers.reclaimed import ReclaimedController
+from abreast.control.release.binder import Binder
+from abreast.control.release.canary import Canary
+from abreast.control.release.executor import Executor
+from abreast.control.release.holds import Holds
+from abreast.control.release.next_action import Steps
+from abreast.control.release.spans import Tracer
+from abreast.control.release.status_pace import StatusPace
+from abreast.control.runtime.workqueue import WorkQueue
+from abreast.control.scheduler.cycle import CLOCK, Cycle
+from abreast.control.scheduler.gangs import GangCache
+from abreast.control.scheduler.orphans import OrphanController
+from abreast.kube.client import Client
+from abreast.kube.errors import NotLeaderError
+from abreast.kube.events import Recorder
+from abreast.kube.resources import resource_named
+from abreast.placement.planner import Planner
+from abreast.placement.session import Rules
+
+logger = logging.getLogger(__name__)
+
+_EFFORT_A_PLAN = 20  # in search steps: a dozen gangs, or one that is hard or huge
+
+
+class Setup(NamedTuple):
+    """The configuration, and the code that it names."""
+
+    config: Config
+    rules: Rules
+    bind_plugins: Sequence[type[BindPlugin]]
+    tracer: Tracer | None
+
+
+class _Part(Protocol):
+    async def run(self) -> None: ...
+
+
+async def _keep_running(part: _Part) -> None:
+    """Each part guards its own keys. This is for whatever is left, which must not end the others or the webhook."""
+    while True:
+        try:
+            await part.run()
+        except NotLeaderError:
+            raise
+        except Exception:
+            logger.exception("%s failed and will restart", type(part).__name__)
+        await asyncio.sleep(1)
+
+
+class Manager(Listener):
+    def __init__(self, client: Client, cache: Cache, setup: Setup, has_provisioning_api: Callable[[], bool]) -> None:
+        config, self._cache = setup.config, cache
+        queue: WorkQueue[Key] = WorkQueue()
+        self._queue, self._recorder = queue, Recorder(client)
+        self._canary = Canary(client, config, cache.priority_classes.records, queue.add, self._wake_holders)
+        self._mirror = ReclaimedController(client, cache, self._recorder, config.reclaim)
+        self._reporter = QueueController(client, cache, self._recorder)
+        self._gang_cache = GangCache(cache, Planner(setup.rules), config.timing, _EFFORT_A_PLAN)
+        executor = Executor(client, cache, self._recorder, config.helper_image)
+        holds, binder = (
+            Holds(cache, executor, config.scheduling.gang_only_nodes),
+            Binder(client, cache, setup.bind_plugins),
+        )
+        steps = Steps(cache, executor, holds, self._canary, binder, StatusPace(config.client), queue, setup.tracer)
+        strays = OrphanController(cache, executor, binder, queue)
+        self._cycle = Cycle(cache, self._gang_cache, steps, strays, self._reporter, queue)
+        self._parts: list[_Part] = [
+            *(self._recorder, self._canary, self._mirror, self._mirror.meter, self._reporter, self._cycle),
+            AutoscalingController(client, cache, self._gang_cache, executor, config, has_provisioning_api),
+            HeldNodesController(client, cache, self._gang_cache, enabled=config.autoscaling.protect_held_nodes),
+            *(AdapterController(kind, client, cache, self._recorder) for kind in cache.foreign),
+        ]
+
+    async def run(self) -> None:
+        cache = self._cache
+        cache.listener = self
+        for kind, store in cache.checked.items():
+            for key, messages in store.mistakes.items():
+                self.mistakes_found(kind, store.records[key], messages)
+        for key in {*cache.nodes.records, *cache.offers.records, *cache.offers.malformed}:
+            self.offer_changed(key.name)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for part in self._parts:
+                    tasks.create_task(_keep_running(part))
+        finally:
+            cache.listener = Listener()
+            cache.occupancy.forget_promises()
+            for queue in (self._queue, self._mirror.queue, self._reporter.queue):
+                queue.close()
+
+    def gang_changed(self, key: Key) -> None:
+        self._queue.add(key)
+
+    def room_changed(self) -> None:
+        self._queue.wake()
+
+    def plan_again(self) -> None:
+        self._queue.add(CLOCK)
+
+    def queue_changed(self) -> None:
+        self._reporter.queue.wake()
+
+    def offer_changed(self, node: str) -> None:
+        self._mirror.queue.add(node)
+
+    def helper_changed(self, pod: Pod) -> None:
+        self._canary.observe(pod)
+
+    def mistakes_found(self, kind: str, record: Record, messages: Sequence[str]) -> None:
+        event = Event("KeyIgnored", "; ".join(messages), warning=True)
+        self._recorder.post(resource_named(kind), record, event, once=True)
+
+    def _wake_holders(self) -> None:
+        for key, state in self._gang_cache.states.items():
+            if state.placement.assigned or state.placement.draining or self._cache.gangs.placeholders_of(key):
+                self._queue.add(key)

@@ -1,0 +1,1 @@
+"""Takes a planned gang to its nodes: reserve, hold, verify, and release or bind."""

@@ -1,0 +1,172 @@
+"""What the leader remembers about a gang between cycles. A new leader can do without all of it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from abreast.api.objects import Key
+from abreast.api.pod import Member
+from abreast.api.podgroup import Cause, Phase, PodGroupSpec
+from abreast.api.quantity import sum_requests
+from abreast.api.queue import DEFAULT_QUEUE
+from abreast.api.slot import Slot, total_of
+from abreast.cluster.cache import Cache
+from abreast.control.release.spans import Trace
+from abreast.gang import reservation
+from abreast.gang.declaration import named_queue
+from abreast.gang.grants import growth
+from abreast.gang.lifecycle import Assessment
+from abreast.gang.membership import rank_order
+from abreast.gang.minimum import Minimum
+from abreast.gang.status import reserve
+from abreast.placement.demand import Demand, Placement
+from abreast.placement.queues.usage import AdmittedGang
+
+
+@dataclass
+class GangState:
+    assessment: Assessment
+    placement: Placement = field(default_factory=Placement)
+    place_in_line: int | None = None
+    ticket: int | None = None  # the canary's, for the holds as they now are
+    refusal: str | None = None  # of a hold or a release, until the status records it
+    failure: Cause | None = None  # of the last step, for the message
+    status_written_at: float = 0
+    status_turn: float | None = None  # when its next unhurried status may be written
+    planned: bool = True  # since it was assessed
+    touched: int | None = None  # the canary's epoch for which its holds are good; `None` if writes may be in flight
+    asking_since: datetime | None = None  # an autoscaler, for nodes
+    accepted_growth: Counter[str] = field(default_factory=Counter)  # by a plan, since its members were resized
+    trace: Trace = field(default_factory=Trace)
+
+    @property
+    def is_firm(self) -> bool:
+        """Whether the room that is charged to it is promised, and not merely drained."""
+        gang = self.assessment.gang
+        return bool(self.placement.assigned or gang.group.status.reservation or self.assessment.started)
+
+    @property
+    def began(self) -> datetime | None:
+        """When its attempt began, if that was not on record at the last look."""
+        attempt, recorded = self.assessment.status.attempt, self.assessment.gang.group.status.attempt
+        is_new = attempt and not attempt.ended_at and not (recorded and recorded.number == attempt.number)
+        return attempt.started_at if attempt and is_new else None
+
+    def slots(self) -> Counter[Slot]:
+        """The room to charge to the gang before its status and its pods show the placement."""
+        gang, assigned = self.assessment.gang, self.placement.assigned
+        if not assigned:
+            return Counter()
+        slots = Counter(Slot(pod.site or "", pod.requests) for pod in gang.placed)
+        slots.update(Slot(assigned[pod.uid], pod.requests) for pod in self.assessment.candidates if pod.uid in assigned)
+        return slots
+
+    def demand(self, cache: Cache) -> Demand:
+        assessment, gang = self.assessment, self.assessment.gang
+        attempt = assessment.status.attempt
+        assert attempt is not None
+        # After a restart, the holds say who was meant for which node.
+        held = {pod.uid: pod.nominated for pod in gang.waiting if pod.nominated}
+        earlier = self.placement.assigned or self.placement.draining or held
+        known = {pod.uid for pod in assessment.candidates}
+        running = assessment.status.phase == Phase.RUNNING
+        priority, preempts = self._priority(cache)
+        return Demand(
+            key=gang.key,
+            spec=gang.spec,
+            priority=priority,
+            since=attempt.started_at,
+            members=gang.waiting,
+            minimum=assessment.missing,
+            placed=gang.placed,
+            stand_ins=assessment.expectation.absent,
+            arrived={pod.uid for pod in assessment.expectation.arrived},
+            half_released=assessment.started and not running,
+            running=running,
+            own=cache.ledger.charged(gang.key) - gang.occupied,
+            kept={uid: node for uid, node in earlier.items() if uid in known},
+            avoid=attempt.avoid_nodes or (),
+            reserved=self.is_firm,
+            preempts=preempts,
+            preemption=gang.group.status.preemption,
+            asking=bool(self.placement.wanted),
+            asking_since=self.asking_since,
+        )
+
+    def admitted(self, cache: Cache, now: datetime) -> AdmittedGang | None:
+        assessment, gang, attempt = self.assessment, self.assessment.gang, self.assessment.status.attempt
+        occupied = gang.occupied
+        charged = occupied if assessment.wants_room and not self.is_firm else cache.ledger.charged(gang.key)
+        if not charged:
+            return None
+        # Nothing lapses for a gang whose room is all in use, as most gangs' is.
+        may_lapse = (assessment.started or not assessment.wants_room) and not dict.__eq__(charged, occupied)
+        since, limit = attempt.running_since if attempt else None, gang.spec.max_runtime_seconds
+        if not (since or self.is_firm or assessment.status.stop) and any(pod.pin for pod in gang.placed):
+            return admitted_orphans(gang.key, gang.pods, gang.spec)  # its PodGroup was made again, and asks for more
+        starting = self.placement.arrivals(gang.waiting)
+        return AdmittedGang(
+            key=gang.key,
+            uid=gang.group.uid,
+            spec=gang.spec,
+            priority=self._priority(cache)[0],
+            slots=charged,
+            lapsing=charged - (occupied | self._wanted()) if may_lapse else Counter(),
+            members=gang.placed,
+            minimum=assessment.minimum,
+            running_since=since,
+            ends_at=(since or now) + timedelta(seconds=limit) if limit else None,
+            stop=assessment.status.stop.reason if assessment.status.stop else None,
+            arriving=frozenset(starting.union(pod.pin for pod in gang.placed if pod.pin and not pod.node)),
+            exposed=cache.ledger.exposed(gang.key) if assessment.wants_room else Counter(),
+            reclaimed=bool(attempt and attempt.reclaimed),
+            suspendable=gang.suspendable,
+            kept=self._kept(charged - occupied) if since or assessment.expectation.absent else Counter(),
+            grown=growth(gang.placed),
+            unchecked=any(pod.shape.counts_domains and pod.pin and pod.pin != pod.node for pod in gang.bound),
+            preemption=gang.group.status.preemption,
+        )
+
+    def _kept(self, vacant: Counter[Slot]) -> Counter[str]:
+        """What is left of it once the members that exist have taken theirs."""
+        waiting = self.assessment.gang.waiting
+        return total_of(vacant) - sum_requests(pod.requests for pod in waiting) if vacant else Counter()
+
+    def _wanted(self) -> Counter[Slot]:
+        return reservation.slots(reserve(self.assessment, self.placement.assigned))
+
+    def _priority(self, cache: Cache) -> tuple[int, bool]:
+        """And whether it may preempt."""
+        gang = self.assessment.gang
+        name, queue = gang.spec.priority_class_name, cache.queue_tree.specs.get(gang.spec.queue)
+        if name and queue and name in queue.priority_class_names:  # noqa: SIM102
+            if known := cache.priority_classes.records.get(Key("", name)):
+                return known.value, known.preempts
+        pods = gang.members or gang.pods
+        return min((pod.priority for pod in pods), default=0), all(pod.preempts for pod in pods)
+
+
+def admitted_orphans(key: Key, pods: Sequence[Member], spec: PodGroupSpec | None = None) -> AdmittedGang | None:
+    """For released pods whose run no PodGroup has on record. It has no minimum, so each of them is surplus."""
+    released = [pod for pod in pods if pod.pin and pod.site]
+    if not released:
+        return None
+    # The first release wrote no grant on its members.
+    spec = spec or PodGroupSpec(min_member=1, queue=named_queue(released) or DEFAULT_QUEUE)
+    grant = next((pod.grant for pod in released if pod.grant), None)
+    members = sorted((pod for pod in released if not pod.terminating), key=rank_order)
+    return AdmittedGang(
+        key=key,
+        uid="",
+        spec=grant.imposed_on(spec) if grant else spec,
+        priority=min(pod.priority for pod in released),
+        slots=Counter(Slot(pod.site or "", pod.requests) for pod in released),
+        members=members,
+        minimum=Minimum(0),
+        running_since=min(pod.created for pod in released) if members else None,
+        ends_at=grant.since + timedelta(seconds=grant.max_runtime_seconds)
+        if grant and grant.since and members
+        else None,
+        grown=growth(members),
+    )

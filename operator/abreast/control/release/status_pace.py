@@ -1,0 +1,35 @@
+"""Spaces out the status writes that nothing waits for, so that they never crowd out a release."""
+
+import time
+
+from abreast.api.config import ClientLimits
+from abreast.control.release.state import GangState
+
+_MESSAGE_EVERY = 0.5  # counts and messages change with every pod in the cluster
+_MOST_A_SECOND = 100
+_BURST_SECONDS = 0.2
+_MORE_MAY_COME = 0.1  # the other members, whose release would have to wait for this write
+
+
+class StatusPace:
+    def __init__(self, limits: ClientLimits) -> None:
+        self._gap = 1 / min(limits.requests_per_second / 4 or _MOST_A_SECOND, _MOST_A_SECOND)
+        self._last_turn = 0.0
+
+    def message_due(self, state: GangState) -> float:
+        """In how many seconds its message may change again. A long line moves all at once."""
+        pause = _MESSAGE_EVERY * (1 + (state.place_in_line or 0) // 10)
+        return state.status_written_at + pause - time.monotonic()
+
+    def wait(self, state: GangState, *, only_message: bool, same_phase: bool) -> float:
+        """How many seconds are left until the gang's turn. At zero or less, the turn is used up."""
+        now = time.monotonic()
+        if only_message and (due := self.message_due(state)) > 0:
+            return due
+        if state.status_turn is None:
+            self._last_turn = max(self._last_turn + self._gap, now - _BURST_SECONDS)
+            state.status_turn = max(self._last_turn, now + _MORE_MAY_COME) if same_phase else self._last_turn
+        left = state.status_turn - now
+        if left <= 0:
+            state.status_turn = None
+        return left

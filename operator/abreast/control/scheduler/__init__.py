@@ -1,0 +1,1 @@
+"""The scheduling cycle, and what it knows about each gang."""

@@ -1,0 +1,173 @@
+"""The cycle: assess the gangs that changed, plan, and start each one's next write.
+
+It never waits between reading the cache and choosing a write. So when it chooses a release or an eviction, the
+planner has just checked that against the newest state, and that check is the verification.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import partial
+
+from abreast import metrics
+from abreast.api.objects import Key
+from abreast.api.podgroup import Phase
+from abreast.cluster.cache import Cache
+from abreast.control.controllers.queue import QueueController
+from abreast.control.release.next_action import Steps
+from abreast.control.release.state import GangState
+from abreast.control.runtime.workqueue import Step, WorkQueue
+from abreast.control.scheduler.gangs import GangCache
+from abreast.control.scheduler.orphans import OrphanController
+
+logger = logging.getLogger(__name__)
+
+CLOCK = Key("", "")  # stands in the queue for "plan again", and for writes that belong to no gang
+_RETRY_SECONDS = 5
+_GANGS_A_TURN = 64
+_ASSESSING_SECONDS = 0.25
+_BRIEF_TURN = 0.01
+_GATHER_SECONDS = 0.1
+
+
+class Cycle:
+    def __init__(
+        self,
+        cache: Cache,
+        gang_cache: GangCache,
+        steps: Steps,
+        strays: OrphanController,
+        reporter: QueueController,
+        queue: WorkQueue[Key],
+    ) -> None:
+        self._cache, self._gang_cache, self._queue = cache, gang_cache, queue
+        self._steps, self._strays, self._reporter = steps, strays, reporter
+        self._logged: dict[str, float] = {}
+
+    async def run(self) -> None:
+        for phase in Phase:
+            metrics.GANGS.labels(phase).set_function(partial(self._count, phase))
+        try:
+            await self._assess_all()
+            while True:
+                keys = await self._queue.take(_GANGS_A_TURN, self._is_urgent)
+                started = time.monotonic()
+                try:
+                    self._turn(keys, datetime.now(UTC))
+                except Exception:  # ending the process would take the webhook down too
+                    logger.exception("Planning failed, so nothing is done until it works")
+                    for key in (CLOCK, *keys):
+                        self._queue.add_after(key, _RETRY_SECONDS)
+                spent = time.monotonic() - started
+                metrics.CYCLE_SECONDS.observe(spent)
+                # The watches, the writes and the Lease get at least half of a busy cycle's time.
+                await asyncio.sleep(spent if spent > _BRIEF_TURN else 0)
+        finally:
+            self._gang_cache.states.clear()
+
+    async def _assess_all(self) -> None:
+        """The first plan must know what every gang holds."""
+        self._queue.add(CLOCK)
+        now = datetime.now(UTC)  # one for all, or the order of this loop would be the age of gangs that have just come
+        for number, key in enumerate(self._cache.gangs.keys()):
+            self._assess(key, now)
+            self._queue.add(key)
+            if number % _GANGS_A_TURN == 0:
+                await asyncio.sleep(_BRIEF_TURN)
+
+    def _is_urgent(self, key: Key) -> bool:
+        state = self._gang_cache.states.get(key)
+        return state is None or not state.placement.no_fit or bool(state.placement.assigned or state.placement.draining)
+
+    def _turn(self, keys: list[Key], now: datetime) -> None:
+        assessed, until = [], time.monotonic() + _ASSESSING_SECONDS
+        for key in keys:
+            if key == CLOCK or self._is_releasing(key):
+                continue
+            if time.monotonic() > until:  # huge gangs must not add up to one long turn
+                self._queue.add(key)
+            elif self._assess(key, now):
+                assessed.append(key)
+        needs_plan = CLOCK in keys or self._gang_cache.unfinished or not all(map(self._gang_cache.is_parked, assessed))
+        if not needs_plan and self._cache.occupancy.has_changed:
+            self._queue.add_after(CLOCK, _GATHER_SECONDS)  # no write waits for it, so it may serve a burst of changes
+        given_room = self._plan(set(assessed), now) if needs_plan else []
+        for key in (*assessed, *given_room):
+            self._queue.serve(key, partial(self._next, key, now))
+
+    def _is_releasing(self, key: Key) -> bool:
+        """Its writes are under way, or it is about to be looked at again. Until then its placement stands."""
+        state = self._gang_cache.states.get(key)
+        return self._is_engaged(key) and state is not None and bool(state.placement.assigned)
+
+    def _is_engaged(self, key: Key) -> bool:
+        return self._queue.is_busy(key) or self._queue.is_due(key)
+
+    def _assess(self, key: Key, now: datetime) -> bool:
+        try:
+            state = self._gang_cache.assess(key, now)
+        except Exception as error:  # one gang's odd state must not stop the others
+            self._queue.fail(key, error)
+            return False
+        if state is None:
+            self._queue.forget(key)
+        elif state.assessment.deadlines:
+            self._queue.add_after(key, (min(state.assessment.deadlines) - now).total_seconds())
+        return True
+
+    def _plan(self, assessed: set[Key], now: datetime) -> list[Key]:
+        """Returns the other gangs that have got room, and have not changed since they were assessed."""
+        given_room = []
+        plan, changed = self._gang_cache.plan(now, self._is_releasing)
+        metrics.PLANNED.inc(len(plan.placements))
+        self._log(plan.errors)
+        for key in changed:
+            state = self._gang_cache.states.get(key)
+            if key in plan.revoked:
+                self._queue.add(key)
+            elif key in assessed or state is None:
+                continue
+            elif _only_waited(state) and state.placement.assigned and not self._is_engaged(key):
+                given_room.append(key)
+            elif self._holds_or_held(key, state):
+                self._queue.add(key)
+            else:
+                self._queue.add_after(key, self._steps.message_due(state))
+        if plan.shed and not self._queue.is_busy(CLOCK):
+            self._queue.start(CLOCK, self._steps.shed(plan.shed))
+        if plan.look_again_at:
+            self._queue.add_after(CLOCK, (plan.look_again_at - now).total_seconds())
+        if self._gang_cache.unfinished or self._cache.occupancy.has_changed:
+            self._queue.wake()
+        self._reporter.report(plan.shares, lambda: (state.assessment for state in self._gang_cache.states.values()))
+        return given_room
+
+    def _holds_or_held(self, key: Key, state: GangState) -> bool:
+        """If not, a change of its plan changes only its words."""
+        return bool(state.placement.assigned or state.placement.draining or self._cache.ledger.charged(key))
+
+    def _next(self, key: Key, now: datetime) -> Step | None:
+        if (state := self._gang_cache.states.get(key)) is None:
+            return self._strays.next(key, now)
+        self._strays.warn_of_mistakes(state.assessment.gang)
+        return self._steps.next(state, now) if state.planned else None
+
+    def _log(self, errors: Sequence[Exception]) -> None:
+        """Each traceback once a minute at most, since every plan may meet the same error."""
+        self._logged = {text: at for text, at in self._logged.items() if time.monotonic() < at + 60}
+        for error in errors:
+            if str(error) not in self._logged:
+                self._logged[str(error)] = time.monotonic()
+                logger.error("%s", error, exc_info=error)
+
+    def _count(self, phase: Phase) -> int:
+        return sum(
+            state.assessment.status.phase == phase for state in list(self._gang_cache.states.values())
+        )  # another thread
+
+
+def _only_waited(state: GangState) -> bool:
+    """Then its next write is the record of its room, and it is assessed and verified again after that."""
+    return not (state.assessment.started or state.assessment.gang.group.status.reservation)

@@ -1,0 +1,69 @@
+"""The parts of a gang's message that several places need."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from abreast.api import names
+from abreast.api.owner import Job
+from abreast.api.pod import Member
+from abreast.api.podgroup import Victim
+from abreast.api.policy import Quota
+from abreast.api.text import agree, first_few
+from abreast.gang.membership import Gang
+from abreast.gang.minimum import Minimum
+
+
+def explain_absence(gang: Gang, minimum: Minimum) -> str:
+    present = gang.present
+    # Members beyond a role's minimum can't stand in for another role's.
+    useful = minimum.size - minimum.after(present).size
+    parts = [f"{useful} of {minimum.size} members exist"]
+    roles = Counter(pod.role for pod in present)
+    parts += [
+        f"role {role} has {roles[role]} of {needed}"
+        for role, needed in sorted(minimum.roles.items())
+        if roles[role] < needed
+    ]
+    gates = Counter(gate for pod in gang.members for gate in pod.gates if gate != names.GATE)
+    parts += [f"{agree(n, 'more waits', 'more wait')} for the gate {gate}" for gate, n in sorted(gates.items())]
+    if not minimum.after(gang.members).met:
+        parts += sorted({owner.sequential for owner in gang.workloads if owner.sequential})
+        jobs = [owner for owner in gang.workloads if isinstance(owner, Job) and owner.suspendable]
+        # Another owner, whose pods have all ended, may be the one that is short.
+        owners = {pod.owner for pod in gang.pods if not pod.terminating}
+        if len(jobs) == len(owners) == 1 and jobs[0].size == len(gang.members):
+            parts.append(f"the Job {jobs[0].name} runs only {jobs[0].size} at once")
+        for quota in sorted(gang.quotas, key=lambda each: each.name):
+            if exhausted := ", ".join(_exhausted(quota, gang)):
+                parts.append(f"the ResourceQuota {quota.name} has no room for another ({exhausted})")
+    return "; ".join(parts)
+
+
+def _exhausted(quota: Quota, gang: Gang) -> Iterator[str]:
+    """The limits that one more pod, like the gang's last, would pass."""
+    sample = dict(gang.members[-1].requests) if gang.members else {"pods": 1}
+    for key, resource, left in quota.room():
+        if resource in sample and sample[resource] > left:
+            yield f"{key}: {quota.used.get(key, '0')} of {quota.hard[key]} used"
+
+
+def name_victims(victims: Sequence[Victim]) -> str:
+    return first_few(
+        [f"the {'pod' if each.kind == 'Pod' else 'gang'} {each.namespace}/{each.name}" for each in victims]
+    )
+
+
+def place_in_line(number: int | None, queue: str) -> str:
+    """For the end of a message."""
+    return f"; number {number} in the queue {queue}" if number else ""
+
+
+def rejection(pod: Member) -> str:
+    return f"the kubelet of {pod.node} rejected {pod.name}: {pod.rejection and pod.rejection.why}"
+
+
+def stop_would_fail(job: Job) -> str:
+    return (
+        f"a FailJob rule of the Job {job.name} matches a pod that is stopped, so a preemption or a rollback would fail "
+        "the Job; begin its podFailurePolicy with the action Ignore for the condition DisruptionTarget"
+    )

@@ -1,0 +1,203 @@
+"""What `kubectl describe` shows: the counts, the one-line message, the conditions and the events."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from abreast.api import names
+from abreast.api.events import Event
+from abreast.api.model import condition
+from abreast.api.podgroup import Cause, MemberCounts, Phase, PodGroupStatus, Preemption, ReservedRoom
+from abreast.api.text import agree, count, one_line
+from abreast.gang import attempt as attempts
+from abreast.gang import disruption, reservation
+from abreast.gang.lifecycle import Assessment
+from abreast.gang.messages import explain_absence, name_victims, place_in_line, rejection
+from abreast.gang.reservation import slots
+
+
+@dataclass
+class PlanResult:
+    """What the planner and the release know, and the pods don't show."""
+
+    assigned: Mapping[str, str] = field(default_factory=dict)  # UID to node
+    no_fit: Cause | None = None
+    delay: Cause | None = None  # why the canary has not answered
+    failure: Cause | None = None  # of the last write
+    preemption: Preemption | None = None  # what is being evicted for it
+    place_in_line: int | None = None
+
+
+def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> PodGroupStatus:
+    """The whole status to write."""
+    gang, minimum = assessment.gang, assessment.minimum
+    status = assessment.status.model_copy()
+    attempt = status.attempt
+    status.reservation = reserve(assessment, result.assigned)
+    status.preemption, status.place_in_line = result.preemption, result.place_in_line
+    ready = [pod for pod in gang.bound if pod.ready]
+    status.members = MemberCounts(
+        present=len(gang.members),
+        gated=sum(pod.gated for pod in gang.members),
+        bound=len(gang.bound),
+        ready=len(ready),
+        succeeded=attempts.succeeded(gang, attempt)[0] if attempt else 0,
+        failed=attempt.tally.failed if attempt else 0,
+    )
+    reason, message = _headline(assessment, result, status)
+    unmodelled = [pod.shape.unmodelled for pod in gang.members if pod.shape.unmodelled]
+    if unmodelled and assessment.active:
+        message += (
+            f"; {agree(len(unmodelled), 'member has', 'members have')} {unmodelled[0]}, which the planner can't "
+            "check: kube-scheduler chooses the node, and only the rollback protects the gang"
+        )
+    if gang.rejected and status.phase != Phase.SUCCEEDED and not minimum.after(ready).met:
+        message += f"; {rejection(gang.rejected[-1])}"
+    if gang.spec is not gang.group.spec and gang.placed:
+        terms = f"{'' if gang.spec.preemptible else 'not '}preemptible, in the queue {gang.spec.queue}"
+        if gang.spec.max_runtime_seconds:
+            terms += f", for {gang.spec.max_runtime_seconds}s at most"
+        message += f"; until it is stopped it keeps the terms of its members' release: {terms}"
+    message += place_in_line(result.place_in_line, gang.spec.queue)
+    if result.failure:
+        reason, message = result.failure.reason, f"{message}; {result.failure.message}"
+    status.message = message = one_line(message)
+
+    running = status.phase == Phase.RUNNING
+    ended = status.phase in (Phase.SUCCEEDED, Phase.FAILED)
+    enough = not ended and minimum.after(gang.present).met
+    all_ready = running and minimum.after(ready).met
+    degraded = running and not minimum.after(gang.bound).met
+    reserved = slots(status.reservation)
+    nodes = count(len({slot.node for slot in reserved}), "node")
+
+    states = {
+        "MembersPresent": (True, "EnoughMembers", f"{len(gang.present)} exist, {minimum.size} needed")
+        if enough
+        else (False, reason, message)
+        if ended
+        else (False, "TooFewMembers", explain_absence(gang, minimum)),
+        "Reserved": (True, "RoomReserved", f"room for {count(reserved.total(), 'member')} on {nodes}")
+        if reserved
+        else (False, reason, message),
+        # It stays true after success, so that `kubectl wait` can't miss a short job.
+        "Scheduled": (True, "MinimumBound", "the minimum was bound")
+        if running or status.phase == Phase.SUCCEEDED
+        else (False, reason, message),
+        "Ready": (all_ready, "MembersReady" if all_ready else "MembersNotReady", f"{len(ready)} ready"),
+        "Degraded": (True, "UnderMinimum", message) if degraded else (False, "NoLoss", ""),
+    }
+    status.conditions = [
+        condition(status.conditions, kind, holds, why, one_line(text), gang.group.generation, now)
+        for kind, (holds, why, text) in states.items()
+    ]
+    return status
+
+
+def reserve(assessment: Assessment, assigned: Mapping[str, str]) -> list[ReservedRoom] | None:
+    """The room of the placed members, of those in `assigned` (UID to node), and of lost or expected ones."""
+    gang = assessment.gang
+    if not assessment.started and not assigned:
+        return None
+    chosen = [pod for pod in assessment.candidates if pod.uid in assigned]
+    slots = Counter(reservation.slot_of(pod, assigned.get(pod.uid)) for pod in gang.placed + chosen)
+    # An assignment makes up the minimum, and has placed the expected members afresh.
+    if assigned or not assessment.keeps_room:
+        return reservation.encode(slots)
+
+    # A member that succeeded needs no replacement, so its room is the last to be kept.
+    done = {reservation.slot_of(pod) for pod in gang.finished if pod.phase == "Succeeded"}
+    vacant = sorted(
+        (reservation.decode(gang.group.status.reservation) - slots).elements(), key=lambda slot: slot in done
+    )
+    needed = assessment.missing.plus(assessment.expectation.absent).choose(slot.role for slot in vacant)
+    slots.update(slot for slot, keep in zip(vacant, needed, strict=True) if keep)
+    return reservation.encode(slots)
+
+
+def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
+    """What to post once `after` has replaced `before`."""
+    posted = []
+    if after.stop and not before.stop:
+        posted.append(Event(after.stop.reason, after.message, warning=after.stop.reason != "Suspended"))
+    elif after.attempt and after.attempt.cause and after.attempt.cause.reason == "ReleaseRefused":
+        setbacks_before = before.attempt.setbacks if before.attempt else 0
+        if after.attempt.setbacks > setbacks_before and not before.stop:
+            posted.append(Event("ReleaseRefused", after.attempt.cause.message, warning=True))
+    if after.phase and after.phase != before.phase:
+        posted.append(phase_event(after))
+    earlier = before.preemption.victims if before.preemption else []
+    if victims := [each for each in (after.preemption.victims if after.preemption else ()) if each not in earlier]:
+        posted.append(Event("Preempting", f"evicting {name_victims(victims)}"))
+    if is_degraded(after) and not is_degraded(before):
+        posted.append(Event("Degraded", after.message, warning=True))
+    return posted
+
+
+def phase_event(status: PodGroupStatus) -> Event:
+    """Deleting a Job or rolling out a Deployment ends a gang, and is no cause for alarm."""
+    cause = status.attempt.cause if status.attempt else None
+    if status.phase == Phase.FAILED and cause and cause.reason == "MembersDeleted":
+        return Event("MembersDeleted", status.message)
+    return Event(str(status.phase), status.message, warning=status.phase in (Phase.TIMED_OUT, Phase.FAILED))
+
+
+def is_degraded(status: PodGroupStatus) -> bool:
+    return any(each.type == "Degraded" and each.status == "True" for each in status.conditions)
+
+
+def _headline(assessment: Assessment, result: PlanResult, status: PodGroupStatus) -> tuple[str, str]:
+    gang, attempt = assessment.gang, status.attempt
+    if attempt and attempt.cause and not assessment.active:
+        if status.phase in (Phase.SUCCEEDED, Phase.FAILED):
+            return attempt.cause.reason, attempt.cause.message
+        if status.phase == Phase.TIMED_OUT:
+            hint = "it will try again" if attempt.not_before else "edit the spec to try again"
+            return "TimedOut", f"{attempt.cause.message}; {hint}"
+    if status.stop:
+        return status.stop.reason, f"stopping: {status.stop.message}"
+    if assessment.paused or (gang.spec.suspend and not assessment.active):
+        return "Suspended", "suspended by spec.suspend" if gang.spec.suspend else "its Job is suspended"
+
+    reason, obstacle = _obstacle(assessment, result)
+    if assessment.stop_objection:
+        reason, obstacle = "StopBlocked", f"it should be stopped: {assessment.stop_objection}"
+    if not assessment.started:
+        return reason, obstacle
+    if absent := len(assessment.expectation.absent):
+        obstacle = "; ".join(filter(None, (obstacle, f"{agree(absent, 'more is', 'more are')} expected")))
+    done = status.members.succeeded
+    progress = f"{len(gang.bound)} of {max(assessment.minimum.size, len(gang.present))} members are bound"
+    if done:
+        progress = f"{agree(len(gang.bound), 'member is', 'members are')} bound and {done} succeeded"
+    return reason, f"{progress}; {obstacle}" if obstacle else progress
+
+
+def _obstacle(assessment: Assessment, result: PlanResult) -> tuple[str, str]:
+    """What keeps the next members from being bound, if anything does."""
+    gang, attempt = assessment.gang, assessment.status.attempt
+    if hindrance := disruption.hindrance(gang):
+        return hindrance.reason, hindrance.message
+    if attempt and attempt.not_before and attempt.cause:
+        return "BackingOff", f"backing off until {attempt.not_before:%H:%M:%S} UTC; {attempt.cause.message}"
+    if assessment.blocked:
+        return assessment.blocked.reason, assessment.blocked.message
+    if not assessment.minimum.after(gang.present).met:
+        return "TooFewMembers", explain_absence(gang, assessment.minimum)
+    if result.delay and result.assigned:
+        return result.delay.reason, result.delay.message
+    if result.assigned and not (result.no_fit and result.no_fit.reason == "Preempting"):
+        nodes = count(len(set(result.assigned.values())), "node")
+        return (
+            "Releasing",
+            f"releasing {count(sum(pod.uid in result.assigned for pod in gang.waiting), 'member')} onto {nodes}",
+        )
+    if result.no_fit:
+        return result.no_fit.reason, result.no_fit.message
+    if len(gang.present) > len(gang.placed) >= gang.most_members:
+        return "AtMaximum", f"no more than {gang.most_members} may run at once"
+    if loose := sum(not pod.node for pod in gang.ungated):
+        lacking = agree(loose, "unbound member was", "unbound members were")
+        return "MembersUngated", f"{lacking} created without the gate {names.GATE}"
+    return "Binding", "" if len(gang.bound) == len(gang.placed) else "kube-scheduler is binding the rest"

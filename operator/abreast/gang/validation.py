@@ -1,0 +1,25 @@
+"""Finds the gangs that can't be planned as they are, whatever is free."""
+
+from abreast.api.podgroup import MAX_MEMBERS, MAX_SHAPES, Cause
+from abreast.gang.membership import Gang
+
+
+def invalidity(gang: Gang) -> Cause | None:
+    if not gang.waiting:
+        return None
+    if (by_role := sum(gang.spec.min_role_member.values())) > gang.most_members:
+        message = f"its roles need {by_role} members, and no more than {gang.most_members} may run at once"
+        return Cause(reason="GangSpecInvalid", message=message)
+    if (expected := sum(each.count for each in gang.spec.expected)) > MAX_MEMBERS:
+        return Cause(reason="GangTooComplex", message=f"it expects {expected} members, and the most is {MAX_MEMBERS}")
+    if gang.spec is not gang.group.spec and not gang.placed:
+        return Cause(reason="Terminating", message="it waits for its earlier members, released on other terms, to go")
+    if len(declared := {pod.declared_spec for pod in gang.members} - {""}) > 1:
+        return Cause(reason="GangSpecInvalid", message=f"its members disagree: {' and '.join(sorted(declared)[:2])}")
+    if len(gang.waiting) > MAX_SHAPES and (shapes := len({pod.shape for pod in gang.waiting})) > MAX_SHAPES:
+        message = f"its members have {shapes} different sets of requests, constraints and claims"
+        return Cause(reason="GangTooComplex", message=f"{message}, and the most is {MAX_SHAPES}")
+    if pod := next((pod for pod in gang.waiting if pod.direct and pod.shape.unmodelled), None):
+        message = f"{pod.name} has {pod.shape.unmodelled}, which only kube-scheduler can bind"
+        return Cause(reason="CannotBind", message=f"{message}; install the webhook, or remove its schedulerName")
+    return None

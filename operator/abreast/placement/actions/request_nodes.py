@@ -1,0 +1,46 @@
+"""Which waiting gangs an autoscaler should bring nodes for."""
+
+from collections import Counter, defaultdict
+
+from abreast.api.objects import Key
+from abreast.api.shape import Shape
+from abreast.placement.demand import Demand
+from abreast.placement.session import Session
+
+
+class NodeRequests:
+    """What one gang has asked for counts against its queue's capability when the next asks."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._asked: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue
+        self.gangs: list[Key] = []
+
+    def wanted(self, gang: Demand) -> tuple[tuple[Shape, int], ...]:
+        """For a gang that its queue admits and that no action could start."""
+        session = self._session
+        if len(self.gangs) >= session.inputs.most_requests or not (needed := gang.needed()):
+            return ()
+        if any(pod.shape.reclaimed for pod in needed):  # a new node has nothing to reclaim
+            return ()
+        if session.shortage(gang) and not session.lacks_resources(gang):
+            return ()
+        for each in () if gang.started else session.headroom(gang):
+            if each.queue and gang.total[each.resource] > max(each.amount - self._asked[each.queue][each.resource], 0):
+                return ()
+        for queue in session.tree.paths.get(gang.spec.queue, ()):
+            self._asked[queue].update(gang.total)
+        self.gangs.append(gang.key)
+        return tuple(Counter(pod.shape for pod in needed).items())
+
+    def is_overdue(self, gang: Demand) -> bool:
+        """Until then it drains nothing: the Cluster Autoscaler counts holds as pods, and would buy their room again.
+
+        It can't wait for ever, since the cluster may be at its largest size.
+        """
+        session = self._session
+        due = (gang.asking_since or session.now) + session.inputs.drain_after
+        if due > session.now and not gang.drains:
+            session.deadlines.append(due)
+            return False
+        return True

@@ -1,0 +1,1 @@
+"""Finds nodes for one gang's members."""

@@ -1,0 +1,154 @@
+"""One gang's plan: which members make its minimum, where they go, and who else can start with them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from abreast.api.pod import Member
+from abreast.api.podgroup import Cause
+from abreast.api.quantity import format_amount, parse_amounts
+from abreast.api.slot import Slot
+from abreast.api.text import agree
+from abreast.placement.demand import Demand, Placement, VolumeChoice
+from abreast.placement.fit import explain, greedy
+from abreast.placement.fit.placer import Placer
+from abreast.placement.fit.solve import Outcome, solve
+from abreast.placement.fit.waves import first_wave
+from abreast.placement.plugins.node_rules import OUT_OF_SERVICE
+from abreast.placement.plugins.provisioning import awaits_consumer, provisioning_of
+from abreast.placement.snapshot import Snapshot
+
+
+def place_gang(placer: Placer) -> Placement | Outcome:
+    """The minimum, and whoever else fits."""
+    demand, outcome = placer.demand, place_minimum(placer)
+    if outcome != Outcome.PLACED:
+        return outcome
+    left = _place_rest(placer, demand.members)
+    _place_rest(placer, demand.stand_ins)
+    real = {pod.uid for pod in demand.members}
+    sequence = [(pod, row) for pod, row in placer.placed if pod.uid in real]
+    no_fit = None
+    if left:
+        why = "its queue has no more for it"
+        if placer.affordable(left[:1]):
+            why = explain.causes(placer, left[0], placer.nodes.everywhere())
+        no_fit = Cause(reason="NoRoom", message=f"{agree(len(left), 'more waits', 'more wait')}: {why}")
+    if not sequence:
+        return Placement(no_fit=no_fit)
+    wave, unheld = first_wave(placer, sequence)
+    volumes = tuple(
+        VolumeChoice(pod.uid, claim.key, provisioning_of(placer.snapshot).volume_for(claim))
+        for pod, _ in sequence
+        if pod.direct and pod.footprint.claims
+        for claim in awaits_consumer(placer.snapshot.storage, pod)
+    )
+    return Placement(assignment(placer), no_fit, wave, unheld, volumes=volumes)
+
+
+def assignment(placer: Placer) -> dict[str, str]:
+    return {pod.uid: placer.nodes.names[row] for pod, row in placer.placed}
+
+
+def place_minimum(placer: Placer, *, with_surplus: bool = True) -> Outcome:
+    demand, mark = placer.demand, placer.mark()
+
+    def covered(members: Sequence[Member]) -> bool:
+        return len(placer.affordable(members)) == len(members)
+
+    if short_total(placer.snapshot, demand):
+        return Outcome.NO_FIT
+    if hints := _hints(placer, demand.members):
+        first = demand.needed(sorted(demand.members, key=lambda pod: pod.uid not in hints))
+        if covered(first):
+            rest = greedy.keep(placer, first, _hints(placer, first))
+            if solve(placer, rest, searching=False) == Outcome.PLACED:
+                return Outcome.PLACED
+            placer.undo(mark)
+    # The best domain for the minimum alone might leave the surplus out.
+    everyone = [*demand.members, *demand.stand_ins]
+    roomy = with_surplus and demand.spec.topology and len(everyone) > len(demand.needed()) and covered(everyone)
+    if roomy and solve(placer, everyone, searching=False) == Outcome.PLACED:
+        return Outcome.PLACED
+    outcomes = set()
+    for members in filter(covered, _choices(placer)):
+        outcomes.add(solve(placer, members))
+        if Outcome.PLACED in outcomes:
+            return Outcome.PLACED
+    return Outcome.UNDECIDED if Outcome.UNDECIDED in outcomes else Outcome.NO_FIT
+
+
+def _place_rest(placer: Placer, members: Sequence[Member]) -> list[Member]:
+    """Returns those that found no room."""
+    done, kept = {pod.uid for pod, _ in placer.placed}, placer.demand.kept
+    waiting = [pod for pod in members if pod.uid not in done]
+    if not waiting:
+        return []
+    rest = greedy.keep(placer, placer.affordable(sorted(waiting, key=lambda pod: pod.uid not in kept)), kept)
+    if placer.demand.firm and kept and assignment(placer) == kept:
+        return []  # a release is under way, and newcomers must not restart it
+    start = len(placer.placed)
+    greedy.fill(placer, greedy.keep(placer, rest, _hints(placer, rest)), placer.nodes.everywhere())
+    if not placer.demand.own:
+        greedy.side_by_side(placer, start)
+    done = {pod.uid for pod, _ in placer.placed}
+    return [pod for pod in waiting if pod.uid not in done]
+
+
+def _hints(placer: Placer, members: Sequence[Member]) -> Mapping[str, str]:
+    """A node for each member that had one, and for each that fits a vacant place in the gang's reservation."""
+    demand = placer.demand
+    if not demand.own:
+        return demand.kept
+    hints = {pod.uid: demand.kept[pod.uid] for pod in members if pod.uid in demand.kept}
+    vacant = demand.own - Counter(Slot(hints[pod.uid], pod.requests) for pod in members if pod.uid in hints)
+    vacant -= Counter(Slot(placer.nodes.names[row], pod.requests) for pod, row in placer.placed)
+    places: dict[object, list[str]] = {}
+    for node, requests in sorted(vacant.elements(), reverse=True):
+        if node not in demand.avoid:
+            places.setdefault(requests, []).append(node)
+    found = {
+        pod.uid: places[pod.requests].pop() for pod in members if pod.uid not in hints and places.get(pod.requests)
+    }
+    return {**demand.kept, **found}
+
+
+def _choices(placer: Placer) -> Iterator[list[Member]]:
+    demand = placer.demand
+    lowest_ranks = demand.needed()
+    yield lowest_ranks
+    if len(demand.members) > demand.minimum.size:
+        # The minimum doesn't say which members, so one that is too big need not hold back the others.
+        room = {
+            pod.uid: total
+            for batch in placer.batches(demand.members)
+            for total in [int(placer.fit(batch[0]).room.sum())]
+            for pod in batch
+        }
+        easiest = demand.needed(sorted(demand.members, key=lambda pod: -room[pod.uid]))
+        if easiest != lowest_ranks:
+            yield easiest
+
+
+def short_total(snapshot: Snapshot, demand: Demand) -> str | None:
+    """What is missing of `minResources`, on the nodes that are in service."""
+    if demand.started or not demand.spec.min_resources:
+        return None
+    in_service = snapshot.nodes.everywhere()
+    for taint, carriers in snapshot.nodes.tainted.items():
+        in_service &= ~carriers | (taint.key not in OUT_OF_SERVICE)
+    short = []
+    for name, wanted in parse_amounts(demand.spec.min_resources):
+        free = sum(snapshot.free(name, demand.priority)[in_service].tolist())
+        if free < wanted:
+            short.append(f"{name} (want {format_amount(name, wanted)}, free {format_amount(name, free)})")
+    return f"the cluster lacks minResources: {', '.join(short)}" if short else None
+
+
+def why_not(placer: Placer) -> str:
+    demand = placer.demand
+    if short := short_total(placer.snapshot, demand):
+        return short
+    message = explain.shortfall(placer, demand.needed())
+    if demand.stand_ins and not demand.started:
+        message += f"; {agree(len(demand.stand_ins), 'of the members is', 'of the members are')} expected later"
+    return message

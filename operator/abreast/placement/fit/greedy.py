@@ -1,0 +1,128 @@
+"""Greedy placement: the most constrained members first, each batch on the best nodes."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from abreast.api.pod import Member
+from abreast.placement.fit import regions
+from abreast.placement.fit.placer import Placer
+from abreast.placement.fit.supply import Supply
+from abreast.placement.nodes import Floats, Ints, Mask
+
+
+def keep(placer: Placer, members: Sequence[Member], nodes: Mapping[str, str]) -> list[Member]:
+    """Puts each member on the node that `nodes` names, if it still fits there. Returns the others."""
+    rows, by_uid = placer.nodes.rows, {pod.uid: pod for pod in members}
+    start = len(placer.placed)
+    queue = [by_uid[uid] for uid, node in nodes.items() if uid in by_uid and node in rows]
+    while queue:
+        refused: list[Member] = []
+        for _, run in groupby(queue, lambda pod: (placer.kind_of[pod.uid], placer.ties.segment_of(pod))):
+            fit, accepted = None, []
+            for pod in run:
+                fit = fit or placer.fit(pod)
+                row = rows[nodes[pod.uid]]
+                if fit.room[row] <= 0:
+                    refused.append(pod)
+                    continue
+                fit.room[row] -= 1
+                accepted.append(pod)
+                if fit.stepwise:
+                    placer.put(accepted, [row])
+                    fit, accepted = None, []
+            placer.put(accepted, [rows[nodes[pod.uid]] for pod in accepted])
+        if len(refused) == len(queue):
+            break
+        queue = refused  # the pod that one of them needs may have come after it
+    done = {pod.uid for pod, _ in placer.placed[start:]}
+    return [pod for pod in members if pod.uid not in done]
+
+
+def fill(placer: Placer, members: Sequence[Member], within: Mask) -> list[Member]:
+    """Places as many as it can, and returns the others."""
+    segment = placer.ties.topology.segment
+    if segment is None:
+        return _fill_batches(placer, members, within)
+    segments: dict[object, list[Member]] = {}
+    for pod in members:
+        segments.setdefault(placer.ties.segment_of(pod), []).append(pod)
+    left: list[Member] = []
+    for tie, pods in sorted(segments.items(), key=lambda item: -len(item[1])):
+        if placer.ties.is_anchored(tie):
+            left += _fill_batches(placer, pods, within)
+        elif not _fill_segment(placer, pods, placer.nodes.domains(segment.key), within):
+            left += pods
+    return left
+
+
+def ranked(placer: Placer, pod: Member, room: Ints) -> tuple[Ints, bool]:
+    """The rows with room, best first, and whether that order holds for one pod only."""
+    feasible = room > 0
+    scores, spreads = placer.scores(pod, feasible)
+    keys: list[Floats | Mask] = [-scores]
+    if placer.ties.topology.preferred:
+        used = placer.ties.earlier_rows + [row for _, row in placer.placed]
+        for domains in reversed(_tiers(placer)):
+            keys.append(~np.isin(domains, domains[used]))
+    rows = np.flatnonzero(feasible)
+    return rows[np.lexsort([key[rows] for key in (*keys, placer.avoided)])], spreads
+
+
+def side_by_side(placer: Placer, since: int) -> None:
+    """Swaps like members among the places that they got, so that neighbouring ranks are neighbours."""
+    topology, placed = placer.ties.topology, placer.placed
+    keys = [*topology.preferred, *([topology.segment.key] if topology.segment else [])]
+    tiers = regions.levels(placer.nodes, keys)
+    position = {placed[index][0].uid: index for index in range(since, len(placed))}
+    everyone = (*placer.demand.members, *placer.demand.stand_ins)
+    for batch in placer.batches(pod for pod in everyone if pod.uid in position):
+        places = np.array([position[pod.uid] for pod in batch])
+        rows = np.array([placed[index][1] for index in places.tolist()])
+        order = np.lexsort([rows, *(domains[rows] for domains in reversed(tiers))])
+        for pod, index in zip(batch, places[order].tolist(), strict=True):
+            placed[index] = pod, placed[index][1]
+
+
+def _tiers(placer: Placer) -> list[Ints]:
+    keys = tuple(placer.ties.topology.preferred)
+    return placer.snapshot.memo(("tiers", keys), lambda: regions.levels(placer.nodes, keys))
+
+
+def _fill_segment(placer: Placer, pods: list[Member], domains: Ints, within: Mask) -> bool:
+    mark, supply = placer.mark(), Supply(placer, pods)
+    for mask in regions.tightest(supply, domains, within):
+        if not _fill_batches(placer, pods, mask):
+            return True
+        placer.undo(mark)
+        if not placer.spend(len(pods)):
+            break
+    return False
+
+
+def _fill_batches(placer: Placer, members: Sequence[Member], within: Mask) -> list[Member]:
+    batches = placer.batches(members)
+    if len(batches) > 1:
+        batches.sort(key=lambda batch: int(placer.fit(batch[0], within).room.sum()) / len(batch))
+    while True:
+        before = len(placer.placed)
+        batches = [left for batch in batches if (left := _fill_batch(placer, batch, within))]
+        # Another round helps those that waited for a peer, by affinity or by spread.
+        if not batches or len(placer.placed) == before:
+            return [pod for batch in batches for pod in batch]
+
+
+def _fill_batch(placer: Placer, batch: list[Member], within: Mask) -> list[Member]:
+    done = 0
+    while done < len(batch):
+        fit = placer.fit(batch[0], within)
+        if not fit.room.any():
+            break
+        rows, spreads = ranked(placer, batch[0], fit.room)
+        wanted = 1 if fit.stepwise or spreads else len(batch) - done
+        taken = np.diff(np.minimum(np.cumsum(fit.room[rows[:wanted]]), wanted), prepend=0)
+        chosen = np.repeat(rows[:wanted], taken).tolist()
+        placer.put(batch[done : done + len(chosen)], chosen)
+        done += len(chosen)
+    return batch[done:]

@@ -1,0 +1,188 @@
+"""One gang's attempt at the nodes: it asks the plugins where members may go, and puts them there."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from abreast.api.affinity import PodTerm, Spread
+from abreast.api.pod import Member
+from abreast.api.quantity import sum_requests
+from abreast.placement.demand import Demand
+from abreast.placement.fit.ties import Ties
+from abreast.placement.framework.profile import Profile
+from abreast.placement.nodes import Floats, Ints, Mask
+from abreast.placement.plugin import MAX_SCORE, UNLIMITED, Limit, PluginError
+from abreast.placement.residents import Resident, Standing
+from abreast.placement.snapshot import Checkpoint, Snapshot
+
+
+@dataclass(eq=False)
+class Kind:
+    """Members that no plugin can tell apart, with what the plugins have worked out for them."""
+
+    pod: Member
+    filters: dict[str, Any]
+    scores: dict[str, Any] | None = None
+
+
+class Fit(NamedTuple):
+    room: Ints  # how many more each node takes
+    stepwise: bool
+    limits: list[Limit]
+
+
+class Mark(NamedTuple):
+    snapshot: Checkpoint
+    placed: int
+
+
+class Bounds(NamedTuple):
+    """What a gang's queue and the action at hand add to the plugins' rules."""
+
+    limits: Sequence[Limit] = ()
+    allowance: Mapping[str, int] = {}  # the most that the members may ask for together
+    cost: Floats | None = None  # of each node; the cheapest is taken, and no plugin scores
+
+
+class Placer:
+    def __init__(
+        self, snapshot: Snapshot, profile: Profile, demand: Demand, bounds: Bounds, on_spend: Callable[[float], None]
+    ) -> None:
+        self.bounds, self._on_spend = bounds, on_spend
+        self.snapshot, self.nodes, self.profile, self.demand = snapshot, snapshot.nodes, profile, demand
+        self.placed: list[tuple[Member, int]] = []  # with their rows, in the order of placing
+        self.steps_left: float = profile.search_steps
+        self.avoided = self.nodes.named(demand.avoid)
+        everyone = [*demand.members, *demand.stand_ins]
+        self.ties = Ties(self.nodes, demand.spec.topology, demand.placed, everyone)
+
+        keys = self._label_keys(everyone)
+        signatures = [
+            (id(pod.shape), pod.priority, tuple(map(pod.labels.get, keys)) if keys else ()) for pod in everyone
+        ]
+        samples = dict(zip(reversed(signatures), reversed(everyone), strict=True))
+        snapshot.peers = list(samples.values())
+        kinds = {
+            signature: Kind(pod, self._prepare("pre_filter", pod, profile.for_member(pod).plugins))
+            for signature, pod in samples.items()
+        }
+        self.kind_of = {pod.uid: kinds[signature] for pod, signature in zip(everyone, signatures, strict=True)}
+        self._all_alike = len(kinds) == 1 and not self.ties.topology.segment
+
+    def batches(self, members: Iterable[Member]) -> list[list[Member]]:
+        """Members that can stand in for each other."""
+        if self._all_alike:
+            return [batch] if (batch := list(members)) else []
+        groups: dict[Hashable, list[Member]] = {}
+        for pod in members:
+            groups.setdefault((self.kind_of[pod.uid], self.ties.segment_of(pod)), []).append(pod)
+        return list(groups.values())
+
+    def fit(self, pod: Member, within: Mask | None = None) -> Fit:
+        kind, limits = self.kind_of[pod.uid], [*self.bounds.limits, *self.ties.limits(pod)]
+        for name, state in kind.filters.items():
+            with self._calling(name, "filter"):
+                for limit in self.profile.for_member(pod).plugins[name].filter(self.snapshot, kind.pod, state):
+                    if limit.room.shape != (len(self.nodes),):
+                        raise ValueError("a Limit must have one entry for each node")
+                    limits.append(limit)
+        return Fit(room_under(limits, len(self.nodes), within), any(limit.stepwise for limit in limits), limits)
+
+    def scores(self, pod: Member, feasible: Mask) -> tuple[Floats, bool]:
+        """The weighted sum for each node, and whether it must be worked out again after each pod."""
+        if self.bounds.cost is not None:
+            return -self.bounds.cost, False
+        kind, profile = self.kind_of[pod.uid], self.profile.for_member(pod)
+        if kind.scores is None:
+            kind.scores = self._prepare("pre_score", kind.pod, profile.weights)
+        total, spreads = np.zeros(len(self.nodes)), False
+        for name, state in kind.scores.items():
+            plugin = profile.plugins[name]
+            with self._calling(name, "score"):
+                scores = np.where(feasible, plugin.score(self.snapshot, kind.pod, state, feasible), 0)
+                spreads |= plugin.spreads(state)
+            wrong = np.flatnonzero(~((scores >= 0) & (scores <= MAX_SCORE)))
+            if len(wrong):
+                where = self.nodes.names[wrong[0]]
+                raise PluginError(f"the plugin {name} scored {where} {scores[wrong[0]]:g}, outside 0 to {MAX_SCORE}")
+            total += scores * profile.weights[name]
+        return total, spreads
+
+    def put(self, pods: Sequence[Member], rows: Sequence[int]) -> None:
+        names = self.nodes.names
+        pairs = list(zip(pods, rows, strict=False))
+        self.snapshot.charge_rows([row for _, row in pairs], [pod.requests for pod, _ in pairs])
+        planned = Standing.PLANNED
+        self.snapshot.move([Resident(pod, names[row], planned) for pod, row in pairs])
+        self.ties.note(pairs, len(self.placed))
+        self.placed += pairs
+
+    def affordable(self, members: Sequence[Member]) -> list[Member]:
+        """Those that the allowance covers in turn, on top of the members that are placed."""
+        if not self.bounds.allowance:
+            return list(members)
+        left = Counter(self.bounds.allowance)
+        left.subtract(sum_requests(pod.requests for pod, _ in self.placed))
+        covered = []
+        for pod in members:
+            if all(amount <= left[name] for name, amount in pod.requests if name in self.bounds.allowance):
+                left.subtract(dict(pod.requests))
+                covered.append(pod)
+        return covered
+
+    def mark(self) -> Mark:
+        return Mark(self.snapshot.checkpoint(), len(self.placed))
+
+    def undo(self, mark: Mark) -> None:
+        self.snapshot.undo(mark.snapshot)
+        self.ties.forget(mark.placed)
+        del self.placed[mark.placed :]
+
+    def spend(self, passes: float) -> bool:
+        """Charges filter passes to the search budget, and says whether it has lasted."""
+        steps = passes * max(len(self.nodes) / 1000, 1)
+        self.steps_left -= steps
+        self._on_spend(steps)
+        return self.steps_left >= 0
+
+    def _prepare(self, step: str, pod: Member, names: Iterable[str]) -> dict[str, Any]:
+        states = {}
+        for name in names:
+            with self._calling(name, step):
+                states[name] = getattr(self.profile.for_member(pod).plugins[name], step)(self.snapshot, pod)
+        return {name: state for name, state in states.items() if state is not None}
+
+    @contextmanager
+    def _calling(self, plugin: str, step: str) -> Iterator[None]:
+        try:
+            with self.profile.stopwatch(plugin, step):
+                yield
+        except Exception as error:
+            raise PluginError(f"the plugin {plugin} failed: {type(error).__name__}: {error}") from error
+
+    def _label_keys(self, members: Sequence[Member]) -> tuple[str, ...]:
+        """Only labels that some rule reads tell members apart. An index label would make each its own kind."""
+        shapes = {id(pod.shape): pod.shape for pod in members}.values()
+        footprints = [shape.footprint for shape in shapes] + [pod.footprint for pod in self.snapshot.newcomers()]
+        residents = self.snapshot.residents
+        wishes = [*residents.values("prefers"), *(wish for each in footprints for wish in each.preferences)]
+        rules: list[PodTerm | Spread] = [
+            *residents.values("repels"),
+            *(wish.term for wish in wishes),
+            *(term for each in footprints for term in each.repels),
+            *(term for shape in shapes for term in shape.attracts),
+            *(rule for shape in shapes for rule in shape.spreads),
+        ]
+        keys = {requirement.key for rule in rules for requirement in rule.selector or ()}
+        return tuple(sorted(keys | self.profile.label_keys))
+
+
+def room_under(limits: Iterable[Limit], size: int, within: Mask | None = None) -> Ints:
+    room = np.full(size, UNLIMITED) if within is None else np.where(within, UNLIMITED, 0)
+    for limit in limits:
+        np.minimum(room, limit.counts, out=room)
+    return np.maximum(room, 0, out=room)

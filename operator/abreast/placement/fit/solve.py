@@ -1,0 +1,92 @@
+"""Places a set of members, all or none: greedily in the best region, and by search where that fails."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from abreast.api.pod import Member
+from abreast.placement.fit import greedy, regions
+from abreast.placement.fit.packing import OutOfStepsError
+from abreast.placement.fit.placer import Placer
+from abreast.placement.fit.search import search
+from abreast.placement.fit.supply import Supply
+from abreast.placement.nodes import Mask
+from abreast.placement.plugins import pod_affinity
+
+
+class Outcome(Enum):
+    PLACED = auto()
+    NO_FIT = auto()
+    UNDECIDED = auto()  # the budget ran out
+
+
+def solve(placer: Placer, members: Sequence[Member], *, searching: bool = True) -> Outcome:
+    if not members:
+        return Outcome.PLACED
+    mark, supply = placer.mark(), Supply(placer, members)
+    everywhere = placer.nodes.everywhere()
+    if not supply.may_fit(everywhere):
+        return Outcome.NO_FIT
+    key = confining_key(placer, members)
+    whole = list(regions.tightest(supply, placer.nodes.domains(key), everywhere)) if key else [everywhere]
+    whole.sort(key=lambda mask: not supply.may_fit(mask & ~placer.avoided))
+
+    # Once some members have nodes, the others are drawn to their domains instead.
+    fresh = not placer.placed and not placer.demand.placed
+    tiers = regions.levels(placer.nodes, placer.ties.topology.preferred) if fresh else []
+    healthy = [part for mask in whole if supply.may_fit(part := mask & ~placer.avoided)] if tiers else []
+    tried: set[bytes] = set()
+    for masks in (
+        regions.preferred(supply, tiers, healthy or whole),
+        whole,
+        _huddles(placer, supply, members, key),
+    ):
+        for mask in masks:
+            if mask.tobytes() in tried:
+                continue
+            if tried and mask is not everywhere and not placer.spend(len(supply.batches)):
+                break
+            tried.add(mask.tobytes())
+            if not greedy.fill(placer, members, mask):
+                greedy.side_by_side(placer, mark.placed)
+                return Outcome.PLACED
+            placer.undo(mark)
+
+    if placer.steps_left >= 0 and _greed_is_exact(placer, supply, key):
+        return Outcome.NO_FIT
+    try:
+        if searching and any(search(placer, members, mask) for mask in whole):
+            greedy.side_by_side(placer, mark.placed)
+            return Outcome.PLACED
+    except OutOfStepsError:
+        return Outcome.UNDECIDED
+    return Outcome.NO_FIT if searching else Outcome.UNDECIDED
+
+
+def confining_key(placer: Placer, members: Sequence[Member]) -> str | None:
+    """The node label of which all these members must share one value that is not yet chosen."""
+    if placer.ties.topology.required:
+        return None if placer.ties.is_anchored() else placer.ties.topology.required
+    terms, snapshot = members[0].shape.attracts, placer.snapshot
+    if not terms or snapshot.hypothetical or pod_affinity.census(snapshot, terms, members[0].priority).any():
+        return None
+    samples = [batch[0] for batch in placer.batches(members)]
+    mutual = all(pod.shape.attracts == terms and pod_affinity.matches(snapshot, terms, pod) for pod in samples)
+    return terms[0].key if mutual else None
+
+
+def _huddles(placer: Placer, supply: Supply, members: Sequence[Member], confining: str | None) -> list[Mask]:
+    """Where members follow a peer, the peer must not take the last place in its domain."""
+    keys = dict.fromkeys(term.key for batch in supply.batches for term in batch[0].shape.attracts)
+    domains = (placer.nodes.domains(key) for key in keys if key != confining)
+    return [mask for each in domains for mask in regions.tightest(supply, each, placer.nodes.everywhere())]
+
+
+def _greed_is_exact(placer: Placer, supply: Supply, confining: str | None) -> bool:
+    """For one shape under at most one rule that couples its nodes, any choice leaves room for as many."""
+    if len(supply.batches) > 1:
+        return False
+    pod = supply.batches[0][0]
+    limits = placer.fit(pod).limits
+    couplings = sum(limit.stepwise for limit in limits) - (confining is not None)
+    spreading = any(rule.required for rule in pod.shape.spreads)
+    return couplings == 0 or (couplings == 1 and spreading and not pod.shape.attracts)

@@ -1,0 +1,1 @@
+"""Which plugins and policies run, by the configuration."""

@@ -1,0 +1,142 @@
+"""The policies that come with Abreast."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+
+from abreast.api.pod import Member, Pod
+from abreast.api.podgroup import Cause
+from abreast.api.quantity import format_amount
+from abreast.api.selectors import parse_selector, selects
+from abreast.placement.demand import Demand
+from abreast.placement.policy import Context, Headroom, Policy
+from abreast.placement.queues.usage import AdmittedGang
+
+
+class Priority(Policy):
+    def queue_key(self, queue: str, context: Context) -> float:
+        return -context.shares.tree.specs[queue].priority
+
+    def gang_key(self, gang: Demand, context: Context) -> float:
+        return -gang.priority
+
+    def member_key(self, pod: Member) -> float:
+        return -pod.priority
+
+
+class Share(Policy):
+    """Dominant resource fairness: whoever has the least of their scarcest resource goes first."""
+
+    def queue_key(self, queue: str, context: Context) -> float:
+        return context.shares.share(queue)
+
+    def gang_key(self, gang: Demand, context: Context) -> float:
+        if not gang.placed or (admitted := context.tenancy.admitted_gangs.get(gang.key)) is None:
+            return 0
+        return max(amount / max(context.shares.capacity.get(name, 0), 1) for name, amount in admitted.total.items())
+
+
+class Replacements(Policy):
+    def gang_key(self, gang: Demand, context: Context) -> float:
+        return not gang.replacing
+
+
+class Age(Policy):
+    def gang_key(self, gang: Demand, context: Context) -> float:
+        return gang.since.timestamp()
+
+    def member_key(self, pod: Member) -> float:
+        return pod.created.timestamp()
+
+
+class QueueState(Policy):
+    def refusal(self, gang: Demand, context: Context) -> Cause | None:
+        tree, queue = context.shares.tree, gang.spec.queue
+        if tree.children[queue]:
+            return Cause(reason="QueueNotLeaf", message=f"the queue {queue} has children, and only they take gangs")
+        return tree.closure(queue)
+
+
+class NamespaceRule(Policy):
+    def refusal(self, gang: Demand, context: Context) -> Cause | None:
+        namespace = gang.key.namespace
+        for name, spec in context.shares.tree.lineage(gang.spec.queue):
+            labels = context.namespaces.get(namespace, {})
+            if spec.namespace_selector and not selects(parse_selector(spec.namespace_selector.to_raw()), labels):
+                return Cause(
+                    reason="NamespaceNotAllowed", message=f"the queue {name} is not for the namespace {namespace}"
+                )
+        return None
+
+
+class Capability(Policy):
+    def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
+        shares = context.shares
+        for queue in shares.tree.paths[gang.spec.queue]:
+            for name, most in shares.tree.capability[queue].items():
+                used, slack = shares.allocated[queue][name], shares.rounding(queue, name, gang.appetite)
+                shown = format_amount(name, max(used - shares.counted_twice[queue, name], 0))
+                limit = f"{queue} uses {shown} of its capability of {format_amount(name, most)}"
+                yield Headroom(name, most + slack - used, "OverCapability", limit, most + slack, queue)
+
+
+class Guarantee(Policy):
+    def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
+        shares, queue = context.shares, gang.spec.queue
+        for name, promised in shares.tree.guarantee[""].items():
+            if promised > shares.tree.guarantee[queue][name]:
+                left = shares.guarantee_headroom(queue, name)
+                limit = f"{queue} can take {format_amount(name, int(left))} more before other queues' guarantees of"
+                ever = (
+                    max(shares.capacity.get(name, 0) - promised, 0)
+                    + shares.tree.guarantee[shares.tree.paths[queue][-1]][name]
+                )
+                yield Headroom(name, left, "Guaranteed", limit, ever)
+
+
+class Preemptible(Policy):
+    def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
+        shares, queue = context.shares, gang.spec.queue
+        for name in () if gang.spec.preemptible else shares.contested(gang.appetite):
+            used, most = shares.unpreemptible[queue][name], int(shares.entitled[queue].get(name, 0))
+            limit = f"{queue} has gangs that are not preemptible on {format_amount(name, used)} of its deserved"
+            yield Headroom(
+                name,
+                most - used + shares.rounding(queue, name, gang.appetite),
+                "OverDeserved",
+                f"{limit} {format_amount(name, most)}",
+            )
+
+    def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool:
+        return admitted is not None and not admitted.spec.preemptible
+
+
+class SystemPods(Policy):
+    def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool:
+        classes = ("system-cluster-critical", "system-node-critical")
+        return any(pod.namespace == "kube-system" or pod.priority_class in classes for pod in pods)
+
+
+class MinRuntime(Policy):
+    def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool | datetime:
+        if admitted is None or admitted.running_since is None or not admitted.spec.min_runtime_seconds:
+            return False
+        limits = (spec.max_protection_seconds for _, spec in context.shares.tree.lineage(admitted.spec.queue))
+        until = admitted.running_since + timedelta(seconds=min([admitted.spec.min_runtime_seconds, *limits]))
+        return until if until > context.now else False
+
+
+BUILT_IN: dict[str, type[Policy]] = {"Namespaces": NamespaceRule} | {
+    each.__name__: each
+    for each in (
+        Priority,
+        Share,
+        Replacements,
+        Age,
+        QueueState,
+        Capability,
+        Guarantee,
+        Preemptible,
+        SystemPods,
+        MinRuntime,
+    )
+}

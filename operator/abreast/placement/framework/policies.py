@@ -1,0 +1,104 @@
+"""Which policies run, and in what order, by the configuration."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from abreast.api.config import Scheduling
+from abreast.api.pod import Member, Pod
+from abreast.api.podgroup import Cause
+from abreast.placement.demand import Demand
+from abreast.placement.framework.built_in_policies import BUILT_IN
+from abreast.placement.framework.profile import refuse_repeats
+from abreast.placement.plugin import PluginError
+from abreast.placement.policy import Context, Headroom, Policy
+from abreast.placement.queues.usage import AdmittedGang
+
+_HOOKS = {
+    "queueOrder": ("queue_key",),
+    "gangOrder": ("gang_key",),
+    "memberOrder": ("member_key",),
+    "admission": ("refusal", "headroom"),
+    "victims": ("protects",),
+}
+
+
+@dataclass(frozen=True)
+class Policies:
+    queue_order: Sequence[Policy]
+    gang_order: Sequence[Policy]
+    member_order: Sequence[Policy]
+    admission: Sequence[Policy]
+    victims: Sequence[Policy]
+
+    @cached_property
+    def are_built_in(self) -> bool:
+        """Another may read anything of a gang, and the clock. So its answer is not shared, nor kept for long."""
+        return not any(isinstance(each, _Guarded) for each in (*self.member_order, *self.admission, *self.victims))
+
+
+class _Guarded(Policy):
+    """Another package's policy. Its errors and its unusable answers become a PluginError that names it."""
+
+    def __init__(self, name: str, policy: Policy) -> None:
+        self._name, self._policy = name, policy
+
+    def queue_key(self, queue: str, context: Context) -> float:
+        return self._key("queue_key", queue, context)
+
+    def gang_key(self, gang: Demand, context: Context) -> float:
+        return self._key("gang_key", gang, context)
+
+    def member_key(self, pod: Member) -> float:
+        return self._key("member_key", pod)
+
+    def refusal(self, gang: Demand, context: Context) -> Cause | None:
+        with self._calling("refusal"):
+            cause = self._policy.refusal(gang, context)
+            return Cause.model_validate(cause) if cause else None
+
+    def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
+        with self._calling("headroom"):
+            return list(self._policy.headroom(gang, context))
+
+    def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool | datetime:
+        with self._calling("protects"):
+            verdict = self._policy.protects(pods, admitted, context)
+            return verdict if isinstance(verdict, datetime) and verdict > context.now else bool(verdict)
+
+    def _key(self, hook: str, *arguments: object) -> float:
+        with self._calling(hook):
+            key: float = getattr(self._policy, hook)(*arguments)
+            if not key <= key:  # None raises
+                raise ValueError(f"{key!r} can't be sorted")
+            return key
+
+    @contextmanager
+    def _calling(self, hook: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise PluginError(f"the policy {self._name} failed in {hook}: {type(error).__name__}: {error}") from error
+
+
+def named_policies(settings: Scheduling) -> Mapping[str, list[str]]:
+    return {key: settings.to_raw()[key] for key in _HOOKS}
+
+
+def build_policies(settings: Scheduling, extra: Iterable[tuple[str, type[Policy]]] = ()) -> Policies:
+    offered = [*BUILT_IN.items(), *extra]
+    refuse_repeats("two installed policies are named", (name for name, _ in offered))
+    refuse_repeats("scheduling.actions repeats", settings.actions)
+    refuse_repeats("scheduling.revocableZones repeats", (zone.name for zone in settings.revocable_zones))
+    if not {"enqueue", "allocate"} <= set(settings.actions):
+        raise PluginError("scheduling.actions must have enqueue and allocate")
+    lists = []
+    for key, names in named_policies(settings).items():
+        able = {n: kind for n, kind in offered if any(getattr(kind, h) is not getattr(Policy, h) for h in _HOOKS[key])}
+        refuse_repeats(f"scheduling.{key} repeats", names)
+        for name in set(names) - able.keys():
+            raise PluginError(f"scheduling.{key} names {name}; it can have {', '.join(sorted(able))}")
+        lists.append([able[name]() if name in BUILT_IN else _Guarded(name, able[name]()) for name in names])
+    return Policies(*lists)

@@ -1,0 +1,1 @@
+"""The gangs that wait: their order, and when each is tried again."""

@@ -1,0 +1,118 @@
+"""The order in which gangs get their turn."""
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from itertools import groupby
+
+from abreast.placement.actions.allocate import outlasting
+from abreast.placement.demand import Demand
+from abreast.placement.plugin import PluginError
+from abreast.placement.queues.tree import ROOT
+from abreast.placement.session import Session
+
+
+def is_under_way(gang: Demand) -> bool:
+    """It has room of its own to fill, which no other gang's turn may disturb."""
+    return gang.half_released or (gang.firm and bool(gang.own))
+
+
+def in_turn(session: Session) -> Iterator[Demand]:
+    """The next queue is chosen after each turn, so shares count what has just been given out."""
+    early, draining = [], []
+    lines: dict[str, deque[Demand]] = {}
+    for gang in sorted(session.inputs.line, key=lambda gang: order_of(session, gang)):
+        if is_under_way(gang) or gang.spec.queue not in session.tree.paths:
+            early.append(gang)
+            continue
+        lines.setdefault(gang.spec.queue, deque()).append(gang)
+        if gang.drains:
+            draining.append(gang)
+    yield from sorted(early, key=lambda gang: not gang.half_released)
+
+    served = set()
+    drains = 0
+    while lines:
+        if len(session.drains) > drains:
+            drains = len(session.drains)
+            lines = {queue: _shortest_first(session, queue, line) for queue, line in lines.items()}
+        queue = _next_queue(session, lines)
+        gang = lines[queue].popleft()
+        if not lines[queue]:
+            del lines[queue]
+        # A gang that has begun to drain keeps its turn while shares swing, or it would never finish.
+        for ahead in draining:
+            if ahead.key not in served and not _outranks(session, gang, ahead):
+                served.add(ahead.key)
+                yield ahead
+        if gang.key not in served:
+            served.add(gang.key)
+            yield gang
+
+
+def order_of(session: Session, gang: Demand) -> tuple[object, ...]:
+    if gang.key not in session.orders:
+        session.orders[gang.key] = _order(session, gang)
+    return session.orders[gang.key]
+
+
+def _order(session: Session, gang: Demand) -> tuple[object, ...]:
+    spec = session.tree.specs.get(gang.spec.queue)
+    if spec and spec.ordering == "StrictFIFO":
+        return False, [-gang.priority, not gang.replacing, gang.since.timestamp()], gang.key
+    try:
+        return False, [each.gang_key(gang, session.context) for each in session.rules.policies.gang_order], gang.key
+    except PluginError as error:  # it goes last, and is refused when its turn comes
+        session.unsortable[gang.key] = error
+        return True, [], gang.key
+
+
+def _queue_order(session: Session, queue: str) -> tuple[bool, list[float]]:
+    try:
+        return False, [each.queue_key(queue, session.context) for each in session.rules.policies.queue_order]
+    except PluginError as error:
+        session.errors.append(error)
+        return True, []
+
+
+def _shortest_first(session: Session, queue: str, line: deque[Demand]) -> deque[Demand]:
+    """Behind a gang that drains, those that can backfill go first within their priority: more of them then do."""
+    if session.tree.specs[queue].ordering == "StrictFIFO" or not any(drain.needed_at for drain in session.drains):
+        return line
+    runs = (list(run) for _, run in groupby(line, lambda gang: (gang.priority, gang.replacing)))
+    return deque(
+        gang
+        for run in runs
+        for gang in sorted(
+            run, key=lambda gang: gang.spec.max_runtime_seconds if outlasting(session, gang) else math.inf
+        )
+    )
+
+
+def _next_queue(session: Session, lines: dict[str, deque[Demand]]) -> str:
+    if len(lines) == 1:
+        return next(iter(lines))
+    oldest: dict[str, float] = {}
+    for queue, line in lines.items():
+        for name in session.tree.paths[queue]:
+            oldest[name] = min(line[0].since.timestamp(), oldest.get(name, float("inf")))
+    name = ROOT
+    while name not in lines:
+        children = [child for child in session.tree.children[name] if child in oldest]
+        name = min(children, key=lambda child: (_queue_order(session, child), oldest[child]))
+    return name
+
+
+def _outranks(session: Session, gang: Demand, drainer: Demand) -> bool:
+    tree, shares = session.tree, session.shares
+    if gang.spec.queue == drainer.spec.queue:
+        strict = tree.specs[gang.spec.queue].ordering == "StrictFIFO"
+        return strict or gang.replacing or gang.priority > drainer.priority
+    ours, theirs = tree.branches(gang.spec.queue, drainer.spec.queue)
+    if ours and theirs and tree.specs[ours[-1]].priority != tree.specs[theirs[-1]].priority:
+        return tree.specs[ours[-1]].priority > tree.specs[theirs[-1]].priority
+    # What a queue has been promised in so many words is not kept from it for a borrower.
+    promised = {**tree.guarantee[gang.spec.queue], **tree.stated[gang.spec.queue]}
+    asked = [name for name in promised if gang.total[name]]
+    within = all(shares.allocated[gang.spec.queue][name] + gang.total[name] <= promised[name] for name in asked)
+    return bool(asked) and within and shares.share(drainer.spec.queue, drainer.total) > 1

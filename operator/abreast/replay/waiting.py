@@ -1,0 +1,40 @@
+"""The waiting jobs of a replay. Most of a long line can't start, and the planner need not be asked about them."""
+
+import heapq
+from bisect import bisect_left
+
+from abreast.placement.demand import Demand
+
+
+class WaitingJobs:
+    """Like gangs, oldest first. Their keys sort as their ages do."""
+
+    def __init__(self) -> None:
+        self._like: dict[str | None, list[Demand]] = {}
+
+    def add(self, gang: Demand) -> None:
+        """Replaces an earlier version of it."""
+        like, index = self._place(gang)
+        like[index : index + (index < len(like) and like[index].key == gang.key)] = [gang]
+
+    def remove(self, gang: Demand) -> None:
+        like, index = self._place(gang)
+        del like[index]
+
+    def is_first(self, gang: Demand) -> bool:
+        return self._place(gang)[1] == 0
+
+    def candidates(self, resource: str, free: int, backfill_seconds: float) -> list[Demand]:
+        """Of each kind, as many as could start and one more, and as many again that are short enough to backfill."""
+        chosen = []
+        for like in filter(None, self._like.values()):
+            most = free // like[0].total[resource]
+            chosen += like[: most + 1]
+            if most and backfill_seconds > 0:
+                short = (gang for gang in like[most + 1 :] if gang.spec.max_runtime_seconds <= backfill_seconds)
+                chosen += heapq.nsmallest(most, short, key=lambda gang: gang.spec.max_runtime_seconds)
+        return chosen
+
+    def _place(self, gang: Demand) -> tuple[list[Demand], int]:
+        like = self._like.setdefault(gang.signature, [])
+        return like, bisect_left(like, gang.key, key=lambda each: each.key)
