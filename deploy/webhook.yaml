@@ -52,7 +52,8 @@ webhooks:
       - name: names-abreast
         expression: >-
           [object.?metadata, object.spec.?template.?metadata, object.spec.?jobTemplate.?spec.?template.?metadata].exists(meta,
-          [meta.?labels, meta.?annotations].exists(part, part.orValue({}).exists(key, key.startsWith("abreast."))))
+          [meta.?labels, meta.?annotations].exists(part, part.orValue({}).exists(key,
+          key.matches("(?i)^([a-z0-9-]+[.])*abr[ea]{1,2}s?t([.][a-z]+)?/"))))
     rules:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE]}
       - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets], operations: [CREATE, UPDATE]}

@@ -1,5 +1,10 @@
 """Gangs start whole or not at all."""
 
+import contextlib
+import json
+import ssl
+from http.client import HTTPSConnection
+
 import pytest
 
 from tests.builders import GATE, gang, job, job_gang, pod, pod_group, template
@@ -241,3 +246,22 @@ def test_a_role_minimum_is_not_met_by_members_of_another_role(cluster):
 
     cluster.add_nodes(1, gpu=8)
     eventually(lambda: len(a.nodes) == 5)
+
+
+@pytest.mark.gates_only
+def test_the_webhook_ends_a_connection_that_stays_in_use_so_that_none_outlives_its_pod(sandbox):
+    request = {"uid": "a", "operation": "CREATE", "userInfo": {}, "object": pod("a")}
+    request["resource"] = {"group": "", "version": "v1", "resource": "pods"}
+    review = json.dumps({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
+    anyone = ssl.create_default_context()
+    anyone.check_hostname, anyone.verify_mode = False, ssl.CERT_NONE
+
+    def is_last_answer():
+        connection.request("POST", "/gate", review)
+        answer = connection.getresponse()
+        assert json.load(answer)["response"]["allowed"]
+        return answer.will_close
+
+    with contextlib.closing(HTTPSConnection("127.0.0.1", sandbox.webhook_port, context=anyone)) as connection:
+        assert not is_last_answer()
+        eventually(is_last_answer)

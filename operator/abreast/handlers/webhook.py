@@ -1,13 +1,17 @@
 """The webhook that gates the pods that ask for Abreast, and warns of mistakes in workloads."""
 
+import asyncio
 import copy
 import ssl
 import threading
+import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import kopf
+from aiohttp import web
 
 from abreast.api.config import Webhook
 from abreast.api.objects import Raw
@@ -19,6 +23,7 @@ from abreast.kube import resources as kinds
 
 # kopf picks the handler by the URL's path, and admits a pod unchanged if none has that name.
 _PATHS = {"gate": False, "queue": True}  # whether the pod's namespace sends every pod to a queue
+_CONNECTION_SECONDS = 2  # well within the chart's preStop pause
 
 
 class Tls:
@@ -42,6 +47,23 @@ class Tls:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         context.sni_callback = switch
         return context
+
+
+class _Server(kopf.WebhookServer):
+    """Closes each connection after a few seconds of use.
+
+    The API server would otherwise keep one to a pod that has left the Service, and lose a review when that pod exits.
+    """
+
+    _first_used: WeakKeyDictionary[asyncio.Task[None], float] = WeakKeyDictionary()  # by the connection's task
+
+    @classmethod
+    async def _serve(cls, fn: kopf.WebhookFn, request: web.Request) -> web.Response:
+        since = cls._first_used.setdefault(request.task, time.monotonic())
+        response = await super()._serve(fn, request)
+        if time.monotonic() > since + _CONNECTION_SECONDS:
+            response.force_close()
+        return response
 
 
 async def serve_webhook(
@@ -76,7 +98,7 @@ async def serve_webhook(
         kopf.on.mutate(kind.api_version, kind.plural, id="warn", registry=registry)(review_workload)
 
     async def server(review: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
-        listener = kopf.WebhookServer(
+        listener = _Server(
             addr=config.address or None,
             port=config.port,
             context=tls.listening(),
