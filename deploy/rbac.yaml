@@ -32,11 +32,13 @@ rules:
   # Say why a gang waits.
   - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
-  # Know when an attempt ends, and stop a gang without costing its Job a retry.
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, patch]}
-  - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
-  - {apiGroups: [apps], resources: [replicasets, statefulsets, daemonsets], verbs: [list, watch]}
-  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+  # Know when an attempt ends, and stop a gang without costing its workload a retry.
+  - {"apiGroups":["apps"],"resources":["replicasets"],"verbs":["list","watch"]}
+  - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["list","watch"]}
+  - {"apiGroups":["jobset.x-k8s.io"],"resources":["jobsets"],"verbs":["list","watch"]}
+  - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["list","watch","patch"]}
+  - {"apiGroups":["batch"],"resources":["jobs/status"],"verbs":["patch"]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   # It deletes none, but OpenShift asks that right of whoever changes an object's owners.
   - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch, delete]}

@@ -51,12 +51,14 @@ webhooks:
     matchConditions:
       - name: names-abreast
         expression: >-
-          [object.?metadata, object.spec.?template.?metadata, object.spec.?jobTemplate.?spec.?template.?metadata].exists(meta,
+          [object.?metadata, object.?spec.?template.?metadata, object.?spec.?jobTemplate.?spec.?template.?metadata].exists(meta,
           [meta.?labels, meta.?annotations].exists(part, part.orValue({}).exists(key,
           key.matches("(?i)^([a-z0-9-]+[.])*abr[ea]{1,2}s?t([.][a-z]+)?/"))))
     rules:
-      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE]}
-      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets], operations: [CREATE, UPDATE]}
+      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["deployments"]}
+      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["statefulsets"]}
+      - {"apiGroups":["batch"],"apiVersions":["v1"],"operations":["CREATE"],"resources":["cronjobs"]}
+      - {"apiGroups":["batch"],"apiVersions":["v1"],"operations":["CREATE"],"resources":["jobs"]}
     clientConfig:
       service: {namespace: "abreast-system", name: abreast, path: /warn}
     admissionReviewVersions: [v1]

@@ -14,6 +14,8 @@ from abreast.api.config import Config
 from abreast.api.crds import definitions, structural_schema
 from abreast.api.events import EVENTS
 from abreast.api.objects import Raw
+from abreast.kube.preflight import workload_rights
+from abreast.workloads.registry import KINDS
 from tools.chart import CHART, render
 
 ROOT = Path(__file__).parents[1]
@@ -31,7 +33,30 @@ def generated() -> dict[Path, str]:
         for name, documents in crds.items()
         for folder in (ROOT / "crds", CHART / "files" / "crds")  # a chart reads only its own folder
     }
+    files[CHART / "files" / "workloads.yaml"] = f"# {NOTICE}\n" + yaml.safe_dump(_workloads(), default_flow_style=None)
     return files | {ROOT / "docs" / "reference.md": "\n".join(_reference()) + "\n"}
+
+
+def _workloads() -> Raw:
+    """What the chart's RBAC and its webhook need to know of the kinds of workload."""
+    verbs: dict[tuple[str, str], list[str]] = {}
+    for right in workload_rights():
+        verbs.setdefault((right.group, right.resource), []).append(right.verb)
+    warned = [kind for kind in KINDS if kind.warned_on]
+    paths = ["metadata", *dict.fromkeys(f"{kind.template_path}.metadata" for kind in warned)]
+    return {
+        "rights": [{"apiGroups": [group], "resources": [name], "verbs": each} for (group, name), each in verbs.items()],
+        "warnedMetadata": [".?".join(("object", *path.split("."))) for path in paths],
+        "warnedOf": [
+            {
+                "apiGroups": [kind.resource.group],
+                "apiVersions": [kind.resource.api_version.rpartition("/")[2]],
+                "resources": [kind.resource.plural],
+                "operations": list(kind.warned_on),
+            }
+            for kind in warned
+        ],
+    }
 
 
 def rendered() -> dict[Path, str]:

@@ -64,18 +64,20 @@ webhooks:
     reinvocationPolicy: IfNeeded
   {{- end }}
   # This one only warns, at kubectl apply, of labels and annotations that Abreast would ignore.
+  {{- $workloads := .Files.Get "files/workloads.yaml" | fromYaml }}
   - name: warn.abreast.dev
     namespaceSelector:
       {{- include "abreast.namespaces" (list .) | nindent 6 }}
     matchConditions:
       - name: names-abreast
         expression: >-
-          [object.?metadata, object.spec.?template.?metadata, object.spec.?jobTemplate.?spec.?template.?metadata].exists(meta,
+          [{{ join ", " $workloads.warnedMetadata }}].exists(meta,
           [meta.?labels, meta.?annotations].exists(part, part.orValue({}).exists(key,
           key.matches("(?i)^([a-z0-9-]+[.])*abr[ea]{1,2}s?t([.][a-z]+)?/"))))
     rules:
-      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE]}
-      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets], operations: [CREATE, UPDATE]}
+      {{- range $workloads.warnedOf }}
+      - {{ toJson . }}
+      {{- end }}
     {{- include "abreast.call" (list . "warn") | nindent 4 }}
     failurePolicy: Ignore
     timeoutSeconds: 2

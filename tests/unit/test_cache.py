@@ -45,7 +45,7 @@ def test_a_gang_sees_its_owners_newest_version_even_if_nothing_that_we_read_chan
     world.change("Job", "a", status={"ready": 1})
 
     seen = world.cache.gangs.get(Key("test", "a"))
-    assert seen.job_of(seen.members[0]).version == int(world.objects["Job", "a"]["metadata"]["resourceVersion"])
+    assert seen.workload_of(seen.members[0]).version == int(world.objects["Job", "a"]["metadata"]["resourceVersion"])
 
 
 def test_a_malformed_object_is_set_aside_until_it_is_mended(world):

@@ -8,7 +8,7 @@ from abreast.api.foreign import parse_foreign
 from abreast.cluster.store import Store
 from abreast.kube.errors import RefusedError, StaleError
 from abreast.kube.informer import Informer
-from abreast.kube.resources import JOB_SETS
+from abreast.workloads.jobset import JOB_SET
 
 ONE = {"metadata": {"name": "a", "uid": "1", "resourceVersion": "5", "creationTimestamp": "2026-01-01T00:00:00Z"}}
 
@@ -24,7 +24,7 @@ class Server:
 
 def test_its_objects_go_with_the_crd_but_not_with_a_passing_refusal():
     server, store = Server(), Store("JobSet", parse_foreign)
-    informer = Informer(server, JOB_SETS, store, optional=True)
+    informer = Informer(server, JOB_SET.resource, store, optional=True)
 
     def list_with(error):
         server.error = error

@@ -16,6 +16,7 @@ from abreast.api.grouping import is_ours
 from abreast.api.objects import Raw
 from abreast.api.pod import Pod, parse_pod
 from abreast.gang.admission import STOCK_SCHEDULER, PodRefusedError
+from abreast.workloads.registry import POD_RULES
 
 ADAPTERS: dict[AdapterName, type[Adapter]] = {
     "coscheduling": Coscheduling,
@@ -56,7 +57,8 @@ class Adapters:
                 declared = json.dumps(joining.spec) if joining.spec else declared
         except PodRefusedError:
             pass  # it then has a gate and no group, and is told so
-        return parse_pod(raw if meta is raw["metadata"] else raw | {"metadata": meta}, home, rank_labels, declared)
+        adapted = raw if meta is raw["metadata"] else raw | {"metadata": meta}
+        return parse_pod(adapted, home, rank_labels, declared, POD_RULES)
 
     def _joinings(self, meta: Raw) -> Iterator[tuple[Adapter, Joining]]:
         for adapter in self._enabled:

@@ -1,14 +1,25 @@
 """Which gang a pod belongs to, by its labels and its owner."""
 
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from abreast.api import names
 from abreast.api.objects import OwnerRef, Raw, as_name
 
-JOB_SET_LABEL = "jobset.sigs.k8s.io/jobset-name"
-
 Grouping = Literal["label", "owner", "job set", "alone"]
+"""What makes a pod a member of its gang: a label, its owner, its owner's owner, or nothing, in a gang of one."""
+
+
+class PodRules(NamedTuple):
+    """What the controllers of workloads write on their pods. `workloads/registry.py` has the rules for all of them."""
+
+    gang_of: Callable[[OwnerRef, Mapping[str, str]], tuple[str, Grouping] | None] = lambda owner, labels: None
+    rank_keys: Sequence[str] = ()
+    failure_keys: Sequence[str] = ()
+    tracking_finalizers: Container[str] = ()
+
+
+NO_RULES = PodRules()
 
 
 def is_ours(labels: Mapping[str, str], spec: Raw) -> bool:
@@ -21,20 +32,19 @@ def is_ours(labels: Mapping[str, str], spec: Raw) -> bool:
     )
 
 
-def group_of(pod: Raw, owner: OwnerRef | None) -> tuple[str, Grouping]:
+def group_of(pod: Raw, owner: OwnerRef | None, rules: PodRules) -> tuple[str, Grouping]:
     """The name is empty for a pod that has only our gate."""
     meta = pod["metadata"]
     labels = meta.get("labels") or {}
     if names.GROUP_LABEL in labels or not is_ours(labels, pod["spec"]):
         return labels.get(names.GROUP_LABEL, ""), "label"
     if owner and names.QUEUE_LABEL in labels:
-        if owner.kind == "Job" and JOB_SET_LABEL in labels:
-            return job_set_group(labels[JOB_SET_LABEL]), "job set"
-        sized = owner[:2] in (("batch/v1", "Job"), ("apps/v1", "StatefulSet"))
-        if sized or names.MIN_MEMBER_ANNOTATION in (meta.get("annotations") or {}):
-            return as_name(f"{owner.kind.lower()}-{owner.name}-{owner.uid[:5]}"), "owner"
+        if found := rules.gang_of(owner, labels):
+            return found
+        if names.MIN_MEMBER_ANNOTATION in (meta.get("annotations") or {}):
+            return gang_of_owner(owner)
     return f"{'reclaimed' if names.QOS_LABEL in labels else 'pod'}-{meta['uid']}", "alone"
 
 
-def job_set_group(name: str) -> str:
-    return as_name(f"jobset-{name}")
+def gang_of_owner(owner: OwnerRef) -> tuple[str, Grouping]:
+    return as_name(f"{owner.kind.lower()}-{owner.name}-{owner.uid[:5]}"), "owner"

@@ -11,19 +11,16 @@ from typing import NamedTuple
 from abreast.api import names
 from abreast.api.footprint import Footprint, parse_footprint
 from abreast.api.grant import Grant, parse_grant
-from abreast.api.grouping import Grouping, group_of, is_ours
+from abreast.api.grouping import NO_RULES, Grouping, PodRules, group_of, is_ours
 from abreast.api.objects import Key, OwnerRef, Raw, Record, conditions_of, controller_of, identity, is_true
 from abreast.api.quantity import Amounts, covers, parse_amounts
 from abreast.api.requests import effective_request
 from abreast.api.selectors import NodeTerm
 from abreast.api.shape import Shape, parse_shape
 
-_RANK_KEYS = ("batch.kubernetes.io/job-completion-index", "apps.kubernetes.io/pod-index")
-_JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 _REFUSALS = ("Unschedulable", "SchedulerError")
 _REJECTED = "Pod was rejected: "
 _REJECTION_REASON = re.compile(r"OutOf.+|.+(Admission|Affinity|Alignment)Error|SysctlForbidden")
-_INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 
 
 class Rejection(NamedTuple):
@@ -99,7 +96,7 @@ class Member(Pod):
     shape: Shape
     pin: str | None  # the node that a release sent it to; a tie only if its shape is pinnable
     preempts: bool
-    job_tracked_at: int | None  # the place of the Job controller's finalizer
+    job_tracked_at: int | None  # the index of the finalizer through which its workload counts its failure
     index_failures: int
     annotated: bool
     affinity_depth: int  # how much of spec.affinity.nodeAffinity exists, for a patch to build on
@@ -122,7 +119,9 @@ class Member(Pod):
         return None if self.finished else self.node or self.pin or self.nominated
 
 
-def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declared_spec: str = "") -> Pod:
+def parse_pod(
+    raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declared_spec: str = "", rules: PodRules = NO_RULES
+) -> Pod:
     """`home` is the operator's namespace."""
     meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
     labels, annotations = meta.get("labels") or {}, meta.get("annotations") or {}
@@ -163,7 +162,7 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
     if names.GATE not in gates and not (grant or is_ours(labels, spec)):
         return Pod(**common)
 
-    group, grouping = group_of(raw, owner)
+    group, grouping = group_of(raw, owner, rules)
     if grant and grant.gang != group:  # its labels or its owner have changed since
         group, grouping = grant.gang, "label"
     shape = parse_shape(raw, requests, footprint, lone_service=grouping == "alone" and common["lasting"] and not direct)
@@ -176,7 +175,7 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
         group_key=Key(meta["namespace"], group),
         grouping=grouping,
         role=labels.get(names.ROLE_LABEL, ""),
-        rank=_first_number(annotations | labels, *rank_labels, *_RANK_KEYS),
+        rank=_first_number(annotations | labels, *rank_labels, *rules.rank_keys),
         declared_minimum="1" if grouping == "alone" else annotations.get(names.MIN_MEMBER_ANNOTATION),
         declared_spec=declared_spec,
         created=datetime.fromisoformat(meta["creationTimestamp"]),
@@ -187,8 +186,8 @@ def parse_pod(raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declare
         shape=shape,
         pin=None if names.GATE in gates else sent_to,
         preempts=spec.get("preemptionPolicy") != "Never",
-        job_tracked_at=finalizers.index(_JOB_FINALIZER) if _JOB_FINALIZER in finalizers else None,
-        index_failures=_first_number(annotations, _INDEX_FAILURES) or 0,
+        job_tracked_at=next((at for at, each in enumerate(finalizers) if each in rules.tracking_finalizers), None),
+        index_failures=_first_number(annotations, *rules.failure_keys) or 0,
         annotated=bool(annotations),
         affinity_depth=0 if affinity is None else 1 if affinity.get("nodeAffinity") is None else 2,
         grant=grant,

@@ -9,11 +9,10 @@ from typing import NamedTuple
 from abreast.api import names
 from abreast.api.node import parse_node
 from abreast.api.objects import Key, Raw, Record, controller_of, identity
-from abreast.api.owner import parse_job
 from abreast.api.pod import Member, parse_pod
 from abreast.api.text import count
 from abreast.control.controllers.reclaimed import show_offer
-from abreast.control.release.executor import set_suspension
+from abreast.control.release.executor import patch_workload
 from abreast.gang import patches
 from abreast.gang.attempt import OUT_OF_TIME
 from abreast.kube import resources as kinds
@@ -22,6 +21,8 @@ from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, SetupError, StaleError
 from abreast.kube.lease import Lease
 from abreast.kube.resources import Resource
+from abreast.workloads.kind import WorkloadKind
+from abreast.workloads.registry import KINDS, WATCHED, find_kind
 
 _NAME = "abreast"
 _PATIENCE = 60
@@ -32,14 +33,6 @@ _ADMISSION = (
         for name in ("abreast-members", "abreast-queued", "abreast-new-pods")
     ),
     *((kind, _NAME) for kind in (*kinds.MUTATING_BINDINGS, *kinds.MUTATING_POLICIES, kinds.WEBHOOKS)),
-)
-_WORKLOADS = (
-    kinds.DEPLOYMENTS,
-    kinds.REPLICA_SETS,
-    kinds.STATEFUL_SETS,
-    kinds.DAEMON_SETS,
-    kinds.CRON_JOBS,
-    kinds.JOBS,
 )
 
 
@@ -122,23 +115,14 @@ class Removal:
         raise SetupError(f"some of it could not be undone ({failure or 'more keeps coming'}); run this again")
 
     async def _chores(self) -> list[_Chore]:
-        client, resumed = self._client, list[str]()
-        disown = _Chore("leave {} suspended that ran out of time", "Job", [])
-        resume, ungate = (
-            _Chore("resume {} that it suspended:", "Job", [], resumed),
-            _Chore("remove the gate and the hold of {}", "pod", []),
-        )
+        client = self._client
+        of_workloads = [chore for kind in WATCHED if kind.can_suspend for chore in await self._suspensions(kind)]
+        ungate = _Chore("remove the gate and the hold of {}", "pod", [])
         delete, unmirror = (
             _Chore("delete {} of its own", "helper object", []),
             _Chore("remove the reclaimed resources of {}", "node", []),
         )
         unprotect = _Chore("let autoscalers remove {} again", "node", [])
-        async for raw in client.items(kinds.JOBS):
-            if (job := parse_job(raw)).suspended_by and await self._has_ended(Key(job.namespace, job.suspended_by)):
-                disown.writes.append(partial(client.patch, kinds.JOBS, job, patches.disown_job()))
-            elif job.suspended_by:
-                resume.writes.append(partial(set_suspension, client, job, None))
-                resumed.append(str(job.key))
         async for raw in client.items(kinds.PODS):
             if isinstance(pod := parse_pod(raw), Member) and names.GATE in pod.gates:
                 ungate.writes.append(partial(self._ungate, pod))
@@ -155,10 +139,22 @@ class Removal:
             if names.HELD_ANNOTATION in node.protection:
                 patch = patches.unprotect_node(node)
                 unprotect.writes.append(partial(client.patch_latest, kinds.NODES, node.key, patch, "status"))
-        return [chore for chore in (resume, disown, ungate, delete, unmirror, unprotect) if chore.writes]
+        return [chore for chore in (*of_workloads, ungate, delete, unmirror, unprotect) if chore.writes]
+
+    async def _suspensions(self, kind: WorkloadKind) -> tuple[_Chore, _Chore]:
+        resumed: list[str] = []
+        resume = _Chore("resume {} that it suspended:", kind.name, [], resumed)
+        disown = _Chore("leave {} suspended that ran out of time", kind.name, [])
+        async for raw in self._client.items(kind.resource):
+            if (each := kind.parse(raw)).suspended_by and await self._has_ended(Key(each.namespace, each.suspended_by)):
+                disown.writes.append(partial(patch_workload, self._client, each, each.disown()))
+            elif each.suspended_by:
+                resume.writes.append(partial(patch_workload, self._client, each, each.resume()))
+                resumed.append(str(each.key))
+        return resume, disown
 
     async def _has_ended(self, gang: Key) -> bool:
-        """At its maxRuntimeSeconds. The operator takes its mark off such a Job, but it may not have got to that."""
+        """At its maxRuntimeSeconds. The operator disowns such a workload, but it may not have got to that."""
         status = (await self._client.find(kinds.POD_GROUPS, gang) or {}).get("status", {})
         causes = (status.get("stop"), status.get("attempt", {}).get("cause"))
         return any(cause and cause["reason"] == OUT_OF_TIME for cause in causes)
@@ -168,18 +164,20 @@ class Removal:
         await self._client.patch(kinds.PODS, Record(**identity(unheld)), [patches.remove_gate(pod)])
 
     async def _leftovers(self) -> AsyncIterator[str]:
-        for kind in (*_WORKLOADS, kinds.PODS):
-            async for raw in self._client.items(kind):
-                owner, spec = controller_of(raw), raw["spec"].get("jobTemplate", raw)["spec"]
-                if kind == kinds.PODS:
-                    need = None if spec.get("nodeName") else _need(spec)
-                else:
-                    need = (
-                        None if owner and owner.kind in ("Deployment", "CronJob") else _need(spec["template"]["spec"])
-                    )
-                if need:
-                    where = "it" if kind == kinds.PODS else "its template"
-                    yield f"{kind.kind} {Record(**identity(raw)).key}: {where} {need}"
+        built_in = [kind for kind in KINDS if not kind.optional]
+        for kind in built_in:
+            async for raw in self._client.items(kind.resource):
+                owner = controller_of(raw)
+                is_listed_by_owner = owner and find_kind(owner.api_version, owner.kind) in built_in
+                for template in () if is_listed_by_owner else kind.pod_templates(raw):
+                    if need := _need(template["spec"]):
+                        yield f"{kind.name} {Record(**identity(raw)).key}: its template {need}"
+        async for raw in self._client.items(kinds.DAEMON_SETS):
+            if need := _need(raw["spec"]["template"]["spec"]):
+                yield f"DaemonSet {Record(**identity(raw)).key}: its template {need}"
+        async for raw in self._client.items(kinds.PODS):
+            if not raw["spec"].get("nodeName") and (need := _need(raw["spec"])):
+                yield f"Pod {Record(**identity(raw)).key}: it {need}"
 
 
 def _need(spec: Raw) -> str | None:

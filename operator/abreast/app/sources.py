@@ -9,8 +9,10 @@ from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.informer import Informer, Sink
 from abreast.kube.resources import Resource
+from abreast.workloads.registry import WATCHED
 
-OPTIONAL = (kinds.JOB_SETS, kinds.DEVICE_CLASSES, kinds.RESOURCE_SLICES)  # not every cluster serves them
+# Not every cluster serves these.
+OPTIONAL = (kinds.DEVICE_CLASSES, kinds.RESOURCE_SLICES, *(kind.resource for kind in WATCHED if kind.optional))
 _IN_OUR_NAMESPACE = (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES)
 
 
@@ -44,11 +46,8 @@ def sources(cache: Cache) -> dict[Resource, Sink]:
         kinds.PRIORITY_CLASSES: cache.priority_classes,
         kinds.PODS: cache.pods,
         kinds.NODES: cache.nodes,
-        kinds.JOBS: cache.jobs,
-        kinds.REPLICA_SETS: cache.replica_sets,
-        kinds.STATEFUL_SETS: cache.stateful_sets,
+        **{kind.resource: store for kind, store in cache.workloads.items()},
         kinds.DAEMON_SETS: cache.daemon_sets,
-        kinds.JOB_SETS: cache.job_sets,
         kinds.QUOTAS: cache.quotas,
         kinds.BUDGETS: cache.budgets,
         kinds.NAMESPACES: cache.namespaces,

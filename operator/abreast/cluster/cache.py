@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from abreast.adapters.adapter import Kind
 from abreast.api import names
@@ -23,11 +24,17 @@ from abreast.cluster.stores import Stores
 from abreast.gang.reservation import slots
 from abreast.placement.queues.tree import QueueTree
 from abreast.placement.snapshot import Snapshot
+from abreast.workloads.registry import POD_RULES
+
+_PARSE_POD = partial(parse_pod, rules=POD_RULES)
 
 
 class Cache(Stores):
     def __init__(
-        self, parse: Callable[[Raw], Pod] = parse_pod, default_ordering: Ordering = "Fair", foreign: Sequence[Kind] = ()
+        self,
+        parse: Callable[[Raw], Pod] = _PARSE_POD,
+        default_ordering: Ordering = "Fair",
+        foreign: Sequence[Kind] = (),
     ) -> None:
         super().__init__(parse, foreign)
         self._default_ordering: Ordering = default_ordering

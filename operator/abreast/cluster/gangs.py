@@ -4,9 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
-from abreast.api.grouping import job_set_group
 from abreast.api.objects import Key
-from abreast.api.owner import Job, Owner
 from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
 from abreast.api.podgroup import Cause, Phase, PodGroup
 from abreast.api.policy import Budget, Quota
@@ -16,6 +14,7 @@ from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
 from abreast.gang.attempt import is_counted
 from abreast.gang.membership import Gang
+from abreast.workloads.kind import Workload
 
 
 class Gangs:
@@ -26,9 +25,9 @@ class Gangs:
         self._autoscaler_placeholders: Index[Key, str] = Index()
         self._finished: dict[Key, dict[str, Member]] = {}
         self._rejected: Index[str, str] = Index()  # a controller to the UIDs of its gangs of one
-        self._suspended: Index[Key, str] = Index()  # gang to Job names
+        self._suspended: Index[Key, str] = Index()  # gang to the UIDs of the workloads that we suspended for it
         self._of_owner: Index[str, Key] = Index()
-        self._of_deployment: Index[str, str] = Index()  # to its ReplicaSets, by UID
+        self._versions: Index[str, str] = Index()  # `Workload.version_of` to the UIDs of the workloads that have it
         self._of_claim: Index[Key, Key] = Index()
         self._in: Index[str, Key] = Index()  # by namespace
         self._rules_in: Index[str, str] = Index()
@@ -40,8 +39,7 @@ class Gangs:
         stores.quotas.on_change.append(self._rule_changed)
         stores.budgets.on_change.append(self._rule_changed)
         stores.priority_classes.on_change.append(lambda *_: self.priorities_changed())
-        stores.job_sets.on_change.append(self._job_set_changed)
-        for store in stores.of_owners:
+        for store in stores.workloads.values():
             store.on_change.append(self._owner_changed)
 
     def keys(self) -> set[Key]:
@@ -70,8 +68,8 @@ class Gangs:
             for gang in self._autoscaler_placeholders
         }
 
-    def jobs_suspended_for(self, gang: Key) -> list[Job]:
-        return [self._stores.jobs.records[Key(gang.namespace, name)] for name in self._suspended.of(gang)]
+    def workloads_suspended_for(self, gang: Key) -> list[Workload]:
+        return [self._stores.owners[uid] for uid in self._suspended.of(gang)]
 
     def get(self, key: Key) -> Gang | None:
         stores, group = self._stores, self._stores.groups.records.get(key)
@@ -98,15 +96,15 @@ class Gangs:
     def _serving_elsewhere(self, pods: list[Member]) -> int:
         """An old pod that is not Ready counts too, or the rollout that mends it could never begin."""
         total = 0
-        for uid in self._sibling_replica_sets(pods[0]) if pods else ():
+        for uid in self._other_versions(pods[0]) if pods else ():
             theirs = (pod for gang in self._of_owner.of(uid) for pod in self._members_among(self._members.of(gang)))
             bound = sum(pod.controller == uid and _runs(pod) for pod in theirs)
-            total += max(bound, self._stores.replica_sets.by_uid[uid].ready)
+            total += max(bound, self._stores.owners[uid].ready)
         return total
 
-    def _sibling_replica_sets(self, pod: Member) -> list[str]:
-        own = self._stores.replica_sets.by_uid.get(pod.controller or "") if pod.grouping == "owner" else None
-        return [uid for uid in self._of_deployment.of(own.parent.uid) if uid != own.uid] if own and own.parent else []
+    def _other_versions(self, pod: Member) -> list[str]:
+        own = self._stores.owners.get(pod.controller or "") if pod.grouping == "owner" else None
+        return [uid for uid in self._versions.of(own.version_of) if uid != own.uid] if own and own.version_of else []
 
     def wake_all(self) -> None:
         self._wake(*self._stores.groups.records)
@@ -125,7 +123,7 @@ class Gangs:
             self._link(old, -1)
             self._link(new, 1)
         if isinstance(pod := either(old, new), Member) and _runs(old) != _runs(new):
-            self._wake(*(gang for uid in self._sibling_replica_sets(pod) for gang in self._of_owner.of(uid)))
+            self._wake(*(gang for uid in self._other_versions(pod) for gang in self._of_owner.of(uid)))
         # A pod that is told to stop may exit with 0, and that is no success.
         if isinstance(new, Member) and new.finished and not new.terminating:
             self._finished.setdefault(new.group_key, {})[new.uid] = new
@@ -176,20 +174,18 @@ class Gangs:
     def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
         self._wake(*self._of_claim.of(either(old, new).key))
 
-    def _owner_changed(self, old: Owner | None, new: Owner | None) -> None:
-        for job, step in ((old, -1), (new, 1)):
-            if isinstance(job, Job) and job.suspended_by:
-                self._suspended.count(Key(job.namespace, job.suspended_by), job.name, step)
-                self._wake(Key(job.namespace, job.suspended_by))
-            elif job and job.parent and job.parent.kind == "Deployment":
-                self._of_deployment.count(job.parent.uid, job.uid, step)
+    def _owner_changed(self, old: Workload | None, new: Workload | None) -> None:
+        for each, step in ((old, -1), (new, 1)):
+            if each and each.suspended_by:
+                self._suspended.count(Key(each.namespace, each.suspended_by), each.uid, step)
+                self._wake(Key(each.namespace, each.suspended_by))
+            if each and each.version_of:
+                self._versions.count(each.version_of, each.uid, step)
         owner = either(old, new)
-        for uid in {owner.uid, *(self._of_deployment.of(owner.parent.uid) if owner.parent else ())}:
+        for uid in {owner.uid, *(self._versions.of(owner.version_of) if owner.version_of else ())}:
             self._wake(*self._of_owner.of(uid))
-
-    def _job_set_changed(self, old: Owner | None, new: Owner | None) -> None:
-        job_set = either(old, new)
-        self._wake(Key(job_set.namespace, job_set_group(job_set.name)))
+        if owner.gang:
+            self._wake(Key(owner.namespace, owner.gang))
 
     def _rule_changed(self, old: Quota | Budget | None, new: Quota | Budget | None) -> None:
         """A quota bears only on a gang that lacks members, and a budget on one that has room."""

@@ -12,7 +12,6 @@ from abreast.api.devices import parse_device_class, parse_resource_slice
 from abreast.api.foreign import parse_foreign
 from abreast.api.node import parse_node
 from abreast.api.objects import Raw, Record, controller_of
-from abreast.api.owner import Owner, parse_job, parse_job_set, parse_replicated
 from abreast.api.pod import Pod
 from abreast.api.podgroup import parse_podgroup
 from abreast.api.policy import parse_budget, parse_namespace, parse_quota
@@ -20,8 +19,9 @@ from abreast.api.qos import parse_offer
 from abreast.api.queue import parse_priority_class, parse_queue
 from abreast.cluster.listener import Listener
 from abreast.cluster.store import Store
-from abreast.gang.membership import is_watched
 from abreast.gang.spelling import key_mistakes
+from abreast.workloads.kind import Workload
+from abreast.workloads.registry import WATCHED, is_watched
 
 
 class Stores:
@@ -34,10 +34,7 @@ class Stores:
         self.offers = Store("QoSNodeResource", parse_offer)
         self.queues = Store("Queue", parse_queue)
         self.priority_classes = Store("PriorityClass", parse_priority_class)
-        self.jobs = Store("Job", parse_job)
-        self.job_sets = Store("JobSet", parse_job_set)
-        self.replica_sets = Store("ReplicaSet", parse_replicated)
-        self.stateful_sets = Store("StatefulSet", parse_replicated)
+        self.workloads = {kind: Store(kind.name, kind.parse) for kind in WATCHED}
         self.daemon_sets = Store("DaemonSet", parse_daemon_set)
         self.quotas = Store("ResourceQuota", parse_quota)
         self.budgets = Store("PodDisruptionBudget", parse_budget)
@@ -55,8 +52,7 @@ class Stores:
         self.provisioning_requests = Store("ProvisioningRequest", parse_foreign)
         self.pod_templates = Store("PodTemplate", parse_foreign)
 
-        self.of_owners: list[Store[Any]] = [self.jobs, self.replica_sets, self.stateful_sets, self.job_sets]
-        self.owners: Mapping[str, Owner] = ChainMap(*(store.by_uid for store in self.of_owners))
+        self.owners: Mapping[str, Workload] = ChainMap(*(store.by_uid for store in reversed(self.workloads.values())))
         self.of_storage: dict[str, Store[Any]] = {
             "claims": self.claims,
             "volumes": self.volumes,
@@ -70,9 +66,7 @@ class Stores:
             "Pod": self.pods,
             "Node": self.nodes,
             "Namespace": self.namespaces,
-            "Job": self.jobs,
-            "ReplicaSet": self.replica_sets,
-            "StatefulSet": self.stateful_sets,
+            **{kind.name: store for kind, store in self.workloads.items() if kind.owns_pods},
             "PodGroup": self.groups,
             "Queue": self.queues,
             "QoSNodeResource": self.offers,

@@ -7,13 +7,14 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from abreast.api.config import Timing
-from abreast.api.owner import Job, Owner
 from abreast.api.pod import Member
 from abreast.api.podgroup import Attempt, AttemptOwner, Cause, Phase, PodGroupStatus, Tally
-from abreast.gang.membership import Gang, is_watched
+from abreast.gang.membership import Gang
 from abreast.gang.minimum import Minimum
+from abreast.workloads.kind import Workload
+from abreast.workloads.registry import is_watched
 
-# Keeps the status small for a gang with a Job per member. Ended owners give way to live ones.
+# Keeps the status small for a gang with an owner for each member. Ended owners give way to live ones.
 _MAX_OWNERS = 100
 
 OUT_OF_TIME = "MaxRuntimeExceeded"
@@ -25,9 +26,11 @@ def begin(gang: Gang, status: PodGroupStatus, now: datetime, *, edited: bool) ->
     leftovers = _counted(last) if last else set()
     fresh = [pod for pod in gang.members if _mark(pod) not in leftovers]
     if last and not edited and ran_out_of_time(last):
-        # A Job stays suspended, but any other owner replaces its pods at once.
-        owners = {owner.uid for owner in last.owners}
-        fresh = [pod for pod in fresh if gang.job_of(pod) or not (pod.owner and pod.owner.uid in owners)]
+        # A workload that can't stay suspended replaces its pods at once, and those must not start the next run.
+        replacing = {owner.uid for owner in last.owners} - {
+            each.uid for each in gang.workloads if each.kind.can_suspend
+        }
+        fresh = [pod for pod in fresh if not (pod.owner and pod.owner.uid in replacing)]
     if not fresh:
         return
     first = min(pod.created for pod in fresh)
@@ -76,16 +79,16 @@ def ran_out_of_time(attempt: Attempt | None) -> bool:
     return bool(attempt and attempt.ended_at and attempt.cause and attempt.cause.reason == OUT_OF_TIME)
 
 
-def owners_of(gang: Gang, attempt: Attempt) -> list[Owner]:
+def owners_of(gang: Gang, attempt: Attempt) -> list[Workload]:
     """Those of the attempt's owners that we watch and that still exist."""
     return [gang.owners[owner.uid] for owner in attempt.owners if owner.uid in gang.owners]
 
 
 def succeeded(gang: Gang, attempt: Attempt) -> tuple[int, Counter[str]]:
-    """In all, and by role. A Job's own count covers pods that came and went while we were down."""
+    """In all, and by role. A workload's own count covers pods that came and went while we were down."""
     reported: Counter[str] = Counter()
     for owner in owners_of(gang, attempt):
-        if isinstance(owner, Job):
+        if owner.succeeded:
             reported[owner.role] += owner.succeeded
     tally = attempt.tally
     return max(tally.succeeded, reported.total()), reported | Counter(tally.succeeded_by_role)
@@ -117,13 +120,13 @@ def _verdict(gang: Gang, status: PodGroupStatus, attempt: Attempt) -> tuple[Phas
     if status.stop and status.stop.final:
         return Phase.FAILED, Cause(reason=status.stop.reason, message=f"stopped: {status.stop.message}")
     for owner in owners:
-        if isinstance(owner, Job) and owner.outcome == "Failed":
-            message = f"the Job {owner.name} failed ({counts}): {owner.failure}"
+        if owner.outcome == "Failed":
+            message = f"the {owner.kind.name} {owner.name} failed ({counts}): {owner.failure}"
             return Phase.FAILED, Cause(reason="JobFailed", message=message)
-    jobs_complete = 0 < len(attempt.owners) == sum(owner.outcome == "Succeeded" for owner in owners)
+    owners_complete = 0 < len(attempt.owners) == sum(owner.outcome == "Succeeded" for owner in owners)
     # Such an owner may delete the workers once a launcher has succeeded.
     wound_up = done > 0 and not failed and not all(map(is_watched, attempt.owners))
-    if done >= gang.spec.min_member or jobs_complete or wound_up:
+    if done >= gang.spec.min_member or owners_complete or wound_up:
         return Phase.SUCCEEDED, Cause(reason="Completed", message=f"all members have ended: {counts}")
     if failed:
         return Phase.FAILED, Cause(reason="MembersFailed", message=f"all members have ended: {counts}")

@@ -6,12 +6,12 @@ from collections.abc import Container, Mapping, Sequence
 
 from abreast.api import names
 from abreast.api.objects import Key, OwnerRef, Raw, is_name
-from abreast.api.owner import Job, Owner
 from abreast.api.pod import Member
 from abreast.api.podgroup import MAX_MEMBERS
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.gang.membership import Gang, workloads_of
 from abreast.gang.patches import annotate
+from abreast.workloads.kind import Workload
 
 _MAX_OWNERS = 32  # more are added as these go
 
@@ -48,7 +48,9 @@ def queue_of(members: Sequence[Member], queues: Container[str], namespace_labels
     return named if named and not is_foreign else namespace_labels.get(names.QUEUE_LABEL)
 
 
-def implicit_group(key: Key, members: Sequence[Member], owners: Mapping[str, Owner], queue: str | None) -> Raw | None:
+def implicit_group(
+    key: Key, members: Sequence[Member], owners: Mapping[str, Workload], queue: str | None
+) -> Raw | None:
     """The PodGroup to create for these pods, if they or their owner state a size."""
     size = _declared_size(members, owners)
     if size is None or declaration_error(key.name, None):
@@ -97,7 +99,7 @@ def _declared_spec(members: Sequence[Member], size: int) -> Raw:
     return {**json.loads(min(stated, default="{}")), "minMember": size}
 
 
-def _declared_size(members: Sequence[Member], owners: Mapping[str, Owner]) -> int | None:
+def _declared_size(members: Sequence[Member], owners: Mapping[str, Workload]) -> int | None:
     """If members disagree the largest size wins, so that none starts with fewer peers than it asked for."""
     stated = {pod.declared_minimum for pod in members}
     if size := max(filter(None, (parse_size(text or "") for text in stated)), default=None):
@@ -106,11 +108,11 @@ def _declared_size(members: Sequence[Member], owners: Mapping[str, Owner]) -> in
         return None
     workloads = workloads_of(members, owners)
     if members[0].grouping == "job set":
-        workloads = [each for each in workloads if not isinstance(each, Job)]
+        workloads = [each for each in workloads if each.gang]
     return min(max(each.size for each in workloads), MAX_MEMBERS) or None if workloads else None
 
 
-def _owners(members: Sequence[Member], owners: Mapping[str, Owner]) -> list[OwnerRef]:
-    if members and members[0].grouping == "job set":  # it replaces its Jobs when it restarts
+def _owners(members: Sequence[Member], owners: Mapping[str, Workload]) -> list[OwnerRef]:
+    if members and members[0].grouping == "job set":  # the owners' owner, which replaces them when it restarts
         return list(dict.fromkeys(each.parent for each in workloads_of(members, owners) if each.parent))
     return list(dict.fromkeys(pod.owner or OwnerRef("v1", "Pod", pod.name, pod.uid) for pod in members))

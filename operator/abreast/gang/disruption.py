@@ -1,13 +1,13 @@
-"""Whether members may be deleted: what a repair costs a Job, and what disruption budgets allow."""
+"""Whether members may be deleted: what a repair costs their workloads, and what disruption budgets allow."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
-from abreast.api.owner import Job
 from abreast.api.pod import Member
 from abreast.api.podgroup import Cause
 from abreast.api.policy import overlapping
 from abreast.gang.membership import Gang
+from abreast.workloads.kind import Workload
 
 
 def stranded(gang: Gang) -> list[Member]:
@@ -26,31 +26,30 @@ def hindrance(gang: Gang) -> Cause | None:
     return None
 
 
-def affordable(gang: Gang, pods: Sequence[Member]) -> bool:
-    """Whether deleting these pods leaves each of their Jobs a retry of its own."""
-    jobs = [(pod, gang.job_of(pod)) for pod in pods]
-    # A pod that is being deleted and still has its finalizer is a failure that the Job has yet to count.
-    uncounted = (gang.job_of(pod) for pod in gang.pods if pod.terminating and pod.job_tracked_at is not None)
-    deleted = Counter(job.uid for job in (*(job for _, job in jobs), *uncounted) if job)
-    for pod, job in jobs:
-        if job is None or job.on_disruption == "Ignore":
-            continue
-        if job.on_disruption != "Count" or deleted[job.uid] >= job.retries_left:
-            return False
-        if job.retries_per_index is not None and pod.index_failures + 1 >= job.retries_per_index:
-            return False
-    return True
+def short_of_retries(gang: Gang, pods: Sequence[Member]) -> Workload | None:
+    """A workload that would fail, or have no retry left, if these pods were deleted."""
+    doomed, terminating = _by_owner(pods), _by_owner(pod for pod in gang.pods if pod.terminating)
+    workloads = (gang.owners[uid] for uid in doomed if uid in gang.owners)
+    return next((each for each in workloads if not each.may_replace(doomed[each.uid], terminating[each.uid])), None)
 
 
-def jobs_to_suspend(gang: Gang) -> list[Job]:
-    jobs = (gang.job_of(pod) for pod in gang.members if not pod.gated)
-    return list({job.uid: job for job in jobs if job and job.suspendable}.values())
+def _by_owner(pods: Iterable[Member]) -> defaultdict[str, list[Member]]:
+    found = defaultdict(list)
+    for pod in pods:
+        if pod.owner:
+            found[pod.owner.uid].append(pod)
+    return found
+
+
+def workloads_to_suspend(gang: Gang) -> list[Workload]:
+    owners = (gang.workload_of(pod) for pod in gang.members if not pod.gated)
+    return list({each.uid: each for each in owners if each and each.suspendable}.values())
 
 
 def pods_to_mark(gang: Gang) -> list[Member]:
-    """Those that need the condition DisruptionTarget before their Job is suspended. An eviction sets it by itself."""
-    jobs = {job.uid for job in jobs_to_suspend(gang) if job.needs_disruption_mark and not job.suspended}
-    return [pod for pod in gang.placed if pod.controller in jobs and not pod.disrupted]
+    """Those that need the condition DisruptionTarget before their workload is suspended. An eviction sets it itself."""
+    owners = {each.uid for each in workloads_to_suspend(gang) if each.needs_disruption_mark and not each.suspended}
+    return [pod for pod in gang.placed if pod.controller in owners and not pod.disrupted]
 
 
 def pods_to_evict(gang: Gang) -> list[Member]:

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from abreast.api.config import Timing
-from abreast.api.owner import Job
 from abreast.api.pod import Member
 from abreast.api.podgroup import MAX_MEMBERS, Attempt, Cause, Phase, PodGroupStatus, Stop
 from abreast.gang import attempt as attempts
@@ -34,7 +33,7 @@ class Assessment:
     status: PodGroupStatus  # still without its reservation, counts and words
     minimum: Minimum  # of live members
     active: bool = False  # an attempt is under way, and is not stopping, suspended or timed out
-    paused: bool = False  # suspended, by its own spec or by its Jobs'
+    paused: bool = False  # suspended, by its own spec or by its workloads'
     keeps_room: bool = True  # for the members that it has lost
     stop_objection: str | None = None
     blocked: Cause | None = None  # why it may have no room, though it is active
@@ -162,12 +161,12 @@ class _Progress:
 
     def _is_paused(self) -> bool:
         gang = self.gang
-        to_stop = disruption.jobs_to_suspend(gang) or disruption.pods_to_evict(gang)
+        to_stop = disruption.workloads_to_suspend(gang) or disruption.pods_to_evict(gang)
         if self.spec.suspend and to_stop and not self._stop("Suspended", "spec.suspend is set"):
             return False
         owners = [owner for owner in attempts.owners_of(gang, self.attempt) if owner.outcome is None]
-        jobs_paused = bool(owners) and all(isinstance(owner, Job) and owner.suspended for owner in owners)
-        self.result.paused = self.spec.suspend or (jobs_paused and not gang.members)
+        owners_paused = bool(owners) and all(owner.suspended for owner in owners)
+        self.result.paused = self.spec.suspend or (owners_paused and not gang.members)
         return self.result.paused
 
     def _stand_still(self) -> None:
@@ -252,10 +251,10 @@ class _Progress:
         self._avoid({pod.pin for pod in stranded if pod.pin})
         # One without a pin may go anywhere, so a replacement would fare no better.
         replaceable = [pod for pod in stranded if pod.owner and pod.shape.pinnable]
-        if disruption.affordable(gang, replaceable):
+        if (short := disruption.short_of_retries(gang, replaceable)) is None:
             self.result.repairs = replaceable
         elif attempt.incomplete_since:
-            self._stop("RolledBack", f"a repair would use up the Job's last retry{self._hindrance()}")
+            self._stop("RolledBack", f"a repair would use up the {short.kind.name}'s last retry{self._hindrance()}")
 
     def _avoid(self, nodes: set[str]) -> None:
         attempt = self.attempt
@@ -295,10 +294,10 @@ class _Progress:
         return True
 
     def _has_stopped(self) -> bool:
-        """Resuming a Job before its controller has seen the suspension would leave its pods running."""
-        jobs = [job for job in attempts.owners_of(self.gang, self.attempt) if isinstance(job, Job)]
-        settling = any(job.suspended and not job.suspension_done and not job.outcome for job in jobs)
-        return not (settling or disruption.jobs_to_suspend(self.gang) or disruption.pods_to_evict(self.gang))
+        """Resuming a workload before its controller has seen the suspension would leave its pods running."""
+        owners = attempts.owners_of(self.gang, self.attempt)
+        settling = any(each.suspended and not each.suspension_done and not each.outcome for each in owners)
+        return not (settling or disruption.workloads_to_suspend(self.gang) or disruption.pods_to_evict(self.gang))
 
     def _back_off(self, reason: str, message: str) -> None:
         attempt, timing = self.attempt, self.timing

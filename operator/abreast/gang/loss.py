@@ -28,16 +28,12 @@ def follow_shortfall(gang: Gang, attempt: Attempt, now: datetime) -> None:
 
 def _is_rollout(gang: Gang, attempt: Attempt) -> bool:
     owners = owners_of(gang, attempt)
-    deployments = Counter(owner.parent for owner in owners if owner.parent and owner.parent.kind == "Deployment")
-    return any(owner.rolling for owner in owners) or max(deployments.values(), default=0) > 1
+    versions = Counter(owner.version_of for owner in owners if owner.version_of)
+    return any(owner.rolling for owner in owners) or max(versions.values(), default=0) > 1
 
 
 def forget_rollouts(gang: Gang, attempt: Attempt) -> None:
-    """For a gang that has its minimum: a ReplicaSet that was scaled to zero is then no sign of a rollout."""
-    retired = {
-        owner.uid
-        for owner in owners_of(gang, attempt)
-        if owner.outcome == "Gone" and owner.parent and owner.parent.kind == "Deployment"
-    }
+    """For a gang that has its minimum: an old version that was scaled to zero is then no sign of a rollout."""
+    retired = {owner.uid for owner in owners_of(gang, attempt) if owner.outcome == "Gone" and owner.version_of}
     if retired and gang.members and not gang.waiting:
         attempt.owners = [owner for owner in attempt.owners if owner.uid not in retired]

@@ -8,21 +8,18 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 
 from abreast.api import names
-from abreast.api.objects import Key, OwnerRef
-from abreast.api.owner import WATCHED_KINDS, Job, Owner
+from abreast.api.objects import Key
 from abreast.api.pod import Member
-from abreast.api.podgroup import MAX_MEMBERS, AttemptOwner, Cause, PodGroup, PodGroupSpec
+from abreast.api.podgroup import MAX_MEMBERS, Cause, PodGroup, PodGroupSpec
 from abreast.api.policy import Budget, Quota
 from abreast.api.slot import Slot
 from abreast.api.storage import Claim
 from abreast.gang.minimum import Minimum
+from abreast.workloads.kind import Workload
+from abreast.workloads.registry import is_watched
 
 
-def is_watched(owner: OwnerRef | AttemptOwner) -> bool:
-    return (owner.api_version, owner.kind) in WATCHED_KINDS
-
-
-def is_live(pod: Member, owners: Mapping[str, Owner]) -> bool:
+def is_live(pod: Member, owners: Mapping[str, Workload]) -> bool:
     """A pod whose owner has ended is about to be deleted, so it is no member any more."""
     if pod.finished or pod.terminating:
         return False
@@ -31,8 +28,8 @@ def is_live(pod: Member, owners: Mapping[str, Owner]) -> bool:
     return pod.owner.uid in owners and owners[pod.owner.uid].outcome is None
 
 
-def workloads_of(members: Sequence[Member], owners: Mapping[str, Owner]) -> list[Owner]:
-    """The members' owners that we watch, and the JobSets that own those."""
+def workloads_of(members: Sequence[Member], owners: Mapping[str, Workload]) -> list[Workload]:
+    """The members' owners that we watch, and their own owners if we watch those."""
     found = [owners[uid] for uid in dict.fromkeys(pod.owner.uid for pod in members if pod.owner) if uid in owners]
     parents = dict.fromkeys(owner.parent.uid for owner in found if owner.parent)
     return found + [owners[uid] for uid in parents if uid in owners]
@@ -58,13 +55,13 @@ class Gang:
     group: PodGroup
     pods: Sequence[Member]  # all that name the group, in any state
     finished: Sequence[Member] = ()  # those that ended by themselves, also if they have been deleted since
-    owners: Mapping[str, Owner] = field(default_factory=dict)  # by UID; may hold other gangs' too
+    owners: Mapping[str, Workload] = field(default_factory=dict)  # by UID; may hold other gangs' too
     budgets: Sequence[Budget] = ()
     quotas: Sequence[Quota] = ()
     eviction: Cause | None = None  # why it must give up its room, if it must
     claims: Mapping[Key, Claim] = field(default_factory=dict)  # may hold other gangs' too
     rejected_before: Sequence[Member] = ()  # for a gang of one: the pods of its controller that a kubelet rejected
-    serving_elsewhere: int = 0  # for a Deployment's ReplicaSet: the bound pods of its other ReplicaSets
+    serving_elsewhere: int = 0  # in a rollout: the bound pods of its workload's other versions
 
     @property
     def key(self) -> Key:
@@ -145,14 +142,13 @@ class Gang:
         return sorted((pod for pod in self.finished if pod.rejection), key=lambda pod: (pod.created, pod.name))
 
     @cached_property
-    def workloads(self) -> list[Owner]:
+    def workloads(self) -> list[Workload]:
         return workloads_of(self.members, self.owners)
 
     @cached_property
     def suspendable(self) -> frozenset[str]:
         """The UIDs of the owners that a stop suspends. The members of any other are evicted."""
-        return frozenset(each.uid for each in self.workloads if isinstance(each, Job) and each.suspendable)
+        return frozenset(each.uid for each in self.workloads if each.suspendable)
 
-    def job_of(self, pod: Member) -> Job | None:
-        owner = self.owners.get(pod.owner.uid) if pod.owner else None
-        return owner if isinstance(owner, Job) else None
+    def workload_of(self, pod: Member) -> Workload | None:
+        return self.owners.get(pod.owner.uid) if pod.owner else None

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from abreast.api import names
-from abreast.api.owner import Job
 from abreast.api.pod import Member
 from abreast.api.podgroup import Victim
 from abreast.api.policy import Quota
@@ -28,11 +27,11 @@ def explain_absence(gang: Gang, minimum: Minimum) -> str:
     parts += [f"{agree(n, 'more waits', 'more wait')} for the gate {gate}" for gate, n in sorted(gates.items())]
     if not minimum.after(gang.members).met:
         parts += sorted({owner.sequential for owner in gang.workloads if owner.sequential})
-        jobs = [owner for owner in gang.workloads if isinstance(owner, Job) and owner.suspendable]
+        standalone = [owner for owner in gang.workloads if owner.suspendable]
         # Another owner, whose pods have all ended, may be the one that is short.
         owners = {pod.owner for pod in gang.pods if not pod.terminating}
-        if len(jobs) == len(owners) == 1 and jobs[0].size == len(gang.members):
-            parts.append(f"the Job {jobs[0].name} runs only {jobs[0].size} at once")
+        if len(standalone) == len(owners) == 1 and (only := standalone[0]).size == len(gang.members):
+            parts.append(f"the {only.kind.name} {only.name} runs only {only.size} at once")
         for quota in sorted(gang.quotas, key=lambda each: each.name):
             if exhausted := ", ".join(_exhausted(quota, gang)):
                 parts.append(f"the ResourceQuota {quota.name} has no room for another ({exhausted})")
@@ -60,10 +59,3 @@ def place_in_line(number: int | None, queue: str) -> str:
 
 def rejection(pod: Member) -> str:
     return f"the kubelet of {pod.node} rejected {pod.name}: {pod.rejection and pod.rejection.why}"
-
-
-def stop_would_fail(job: Job) -> str:
-    return (
-        f"a FailJob rule of the Job {job.name} matches a pod that is stopped, so a preemption or a rollback would fail "
-        "the Job; begin its podFailurePolicy with the action Ignore for the condition DisruptionTarget"
-    )

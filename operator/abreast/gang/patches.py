@@ -1,4 +1,4 @@
-"""The patches that Abreast makes to pods, Jobs and nodes. The client adds the UID and version guards."""
+"""The patches that Abreast makes to pods and nodes. The client adds the UID and version guards."""
 
 from datetime import datetime
 from typing import Literal
@@ -8,7 +8,6 @@ from abreast.api.affinity import REQUIRED
 from abreast.api.grant import Grant, spell_grant
 from abreast.api.node import KEEP_NODE, Node
 from abreast.api.objects import Raw, timestamp
-from abreast.api.owner import Job
 from abreast.api.pod import Member, Pod
 from abreast.api.selectors import NodeTerm, Requirement, Selector, requirements_to_raw
 
@@ -70,7 +69,7 @@ def _require(pod: Member, part: Literal["matchFields", "matchExpressions"], sele
 
 
 def mark_disrupted(reason: str, message: str, now: datetime) -> Raw:
-    """A strategic merge patch for the pod's status, which a Job's podFailurePolicy can match."""
+    """A strategic merge patch for the pod's status, which tells its workload that the pod is not to blame."""
     marker = {
         "type": "DisruptionTarget",
         "status": "True",
@@ -82,17 +81,8 @@ def mark_disrupted(reason: str, message: str, now: datetime) -> Raw:
 
 
 def stop_tracking(pod: Member) -> list[Raw]:
-    """The Job controller counts no failure for a pod without its finalizer. It suspends a Job the same way."""
+    """A JSON patch that removes the finalizer through which the pod's workload would count a failure."""
     return [{"op": "remove", "path": f"/metadata/finalizers/{pod.job_tracked_at}"}]
-
-
-def suspend_job(job: Job, gang: str | None) -> Raw:
-    """A merge patch that suspends a Job for this gang or, with `None`, resumes it.
-
-    The annotation tells it from a Job that its user suspended, also after a crash.
-    """
-    mark: Raw = {"metadata": {"annotations": {names.SUSPENDED_BY_ANNOTATION: gang}}}
-    return mark | {"spec": {"suspend": gang is not None}} if gang or job.suspension_is_ours else mark
 
 
 def protect_node(node: Node) -> Raw:
@@ -104,8 +94,3 @@ def protect_node(node: Node) -> Raw:
 def unprotect_node(node: Node) -> Raw:
     ours = [key for key in KEEP_NODE if key in node.protection[names.HELD_ANNOTATION].split(",")]
     return {"metadata": {"annotations": dict.fromkeys([*ours, names.HELD_ANNOTATION])}}
-
-
-def disown_job() -> Raw:
-    """A merge patch that leaves a Job suspended as if its user had done that, so that nothing of ours resumes it."""
-    return {"metadata": {"annotations": {names.SUSPENDED_BY_ANNOTATION: None}}}

@@ -9,6 +9,7 @@ from abreast.api import names
 from abreast.api.grouping import is_ours
 from abreast.api.objects import Raw
 from abreast.api.podgroup import PodGroupSpec
+from abreast.workloads.registry import KINDS
 
 _LOOKS_OURS = re.compile(r"(?:[a-z0-9-]+\.)*abr[ea]{1,2}s?t(?:\.[a-z]+)?/", re.IGNORECASE).match
 # What users write, by kind and part.
@@ -33,7 +34,8 @@ def key_mistakes(kind: str, raw: Raw) -> list[str]:
         labels = raw["metadata"].get("labels") or {}
         truth = {names.GROUP_LABEL: raw["metadata"]["name"], names.QUEUE_LABEL: spec.get("queue")}
         keys = [] if names.IMPLICIT_LABEL in labels else [k for k in keys if truth.get(k[1], ()) != labels.get(k[1])]
-    in_template = _keys(spec.get("jobTemplate", raw).get("spec", {}).get("template") or {}) if spec else []
+    templates = (template for each in KINDS if each.name == kind and spec for template in each.pod_templates(raw))
+    in_template = list(dict.fromkeys(key for template in templates for key in _keys(template)))
     found = [_mistake(kind, *each) for each in keys if each not in in_template]
     if kind == "Pod" and keys and (key := _without_gang(raw, keys)):
         found.append(f"Abreast ignores {key} on a pod that is in no gang; add the label {names.QUEUE_LABEL}")

@@ -12,6 +12,7 @@ from abreast.api.podgroup import Cause, MemberCounts, Phase, PodGroupStatus, Pre
 from abreast.api.text import agree, count, one_line
 from abreast.gang import attempt as attempts
 from abreast.gang import disruption, reservation
+from abreast.gang.attempt import owners_of
 from abreast.gang.lifecycle import Assessment
 from abreast.gang.messages import explain_absence, name_victims, place_in_line, rejection
 from abreast.gang.reservation import slots
@@ -158,7 +159,8 @@ def _headline(assessment: Assessment, result: PlanResult, status: PodGroupStatus
     if status.stop:
         return status.stop.reason, f"stopping: {status.stop.message}"
     if assessment.paused or (gang.spec.suspend and not assessment.active):
-        return "Suspended", "suspended by spec.suspend" if gang.spec.suspend else "its Job is suspended"
+        kinds = sorted({each.kind.name for each in owners_of(gang, attempt) if each.suspended}) if attempt else []
+        return "Suspended", "suspended by spec.suspend" if gang.spec.suspend else f"its {kinds[0]} is suspended"
 
     reason, obstacle = _obstacle(assessment, result)
     if assessment.stop_objection:

@@ -19,7 +19,7 @@ from abreast.api.text import one_line
 from abreast.gang.admission import PodRefusedError
 from abreast.gang.spelling import key_mistakes
 from abreast.handlers.runner import run_kopf
-from abreast.kube import resources as kinds
+from abreast.workloads.registry import KINDS
 
 # kopf picks the handler by the URL's path, and admits a pod unchanged if none has that name.
 _PATHS = {"gate": False, "queue": True}  # whether the pod's namespace sends every pod to a queue
@@ -94,7 +94,7 @@ async def serve_webhook(
     async def review_workload(body: kopf.Body, warnings: list[str], **_: Any) -> None:
         warnings.extend(map(one_line, key_mistakes(body["kind"], dict(body))))
 
-    for kind in (kinds.JOBS, kinds.CRON_JOBS, kinds.DEPLOYMENTS, kinds.STATEFUL_SETS):
+    for kind in (each.resource for each in KINDS if each.warned_on):
         kopf.on.mutate(kind.api_version, kind.plural, id="warn", registry=registry)(review_workload)
 
     async def server(review: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:

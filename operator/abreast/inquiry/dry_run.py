@@ -19,12 +19,13 @@ from abreast.gang.declaration import implicit_group, queue_of
 from abreast.gang.spelling import key_mistakes
 from abreast.gang.status import PlanResult, build_status
 from abreast.inquiry.manifests import Manifest
-from abreast.inquiry.new_pods import WORKLOADS, create_claim, create_pod, create_workload
+from abreast.inquiry.new_pods import create_claim, create_pod, create_workload, makes_pods
 from abreast.inquiry.pod_defaults import apply_defaults
 from abreast.inquiry.subject import summary
 from abreast.inquiry.what_if import WhatIf
 from abreast.kube.errors import SetupError
 from abreast.kube.schema import check_fields
+from abreast.workloads.registry import find_kind
 
 _FIELDS: dict[str, type[Model]] = {"PodGroup": PodGroupSpec, "Queue": QueueSpec}
 _CLUSTER_WIDE = {("scheduling.k8s.io/v1", "PriorityClass"), ("storage.k8s.io/v1", "StorageClass"), ("v1", "Namespace")}
@@ -34,7 +35,7 @@ def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str) -> Raw
     submission = _Submission(world, namespace)
     for manifest in sorted(
         manifests,
-        key=lambda each: ((each.body["apiVersion"], each.kind) in WORKLOADS, each.kind == "PersistentVolumeClaim"),
+        key=lambda each: (makes_pods(each.body), each.kind == "PersistentVolumeClaim"),
     ):
         try:
             submission.apply(manifest)
@@ -86,7 +87,7 @@ class _Submission:
         elif which == ("v1", "PersistentVolumeClaim"):
             check_fields(kind, body)
             create_claim(self._world, body)
-        elif which in WORKLOADS:
+        elif makes_pods(body):
             _check_workload(body)
             self.warnings += key_mistakes(kind, body)
             for pod in create_workload(self._world, body):
@@ -137,11 +138,9 @@ class _Submission:
 
 
 def _check_workload(body: Raw) -> None:
-    if body["kind"] != "JobSet":
-        return check_fields(body["kind"], body)
-    for entry in body["spec"].get("replicatedJobs", ()):
-        check_fields("JobTemplateSpec", entry["template"])
-    return None
+    kind = find_kind(body["apiVersion"], body["kind"])
+    for name, part in kind.typed_parts(body) if kind else [(body["kind"], body)]:
+        check_fields(name, part)
 
 
 def _check_strictly(model: type[Model], spec: Raw) -> None:

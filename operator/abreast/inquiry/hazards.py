@@ -6,16 +6,15 @@ from abreast.api.config import Config
 from abreast.api.devices import parse_device_class
 from abreast.api.grouping import is_ours
 from abreast.api.objects import Key, Raw, Record, identity
-from abreast.api.owner import parse_job
 from abreast.api.pod import Member, parse_pod
 from abreast.api.policy import overlapping, parse_budget
 from abreast.api.text import first_few
-from abreast.gang.messages import stop_would_fail
 from abreast.inquiry.finding import Finding
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.errors import StaleError
 from abreast.kube.resources import Resource
+from abreast.workloads.registry import WATCHED
 
 _KUEUE = "kueue.x-k8s.io/managed"  # its label and its finalizer
 
@@ -28,7 +27,7 @@ class Hazards:
         return {
             "autoscalers": self._autoscalers,
             "devices": self._devices,
-            "Jobs": self._jobs,
+            "Jobs": self._workloads,
             "budgets": self._budgets,
             "finalizers": self._finalizers,
         }
@@ -54,12 +53,16 @@ class Hazards:
             return Finding("warning", detail, "give its queue a capability no larger than the number of devices")
         return Finding("ok", "no DeviceClass serves an extended resource")
 
-    async def _jobs(self) -> Finding:
-        ours = (raw for raw in await self._list(kinds.JOBS) if _asks_for_abreast(raw["spec"]["template"]))
-        if jobs := [job for job in map(parse_job, ours) if job.fails_when_stopped and not job.outcome]:
-            return Finding(
-                "warning", f"a stop would fail {first_few([str(job.key) for job in jobs])}", stop_would_fail(jobs[0])
-            )
+    async def _workloads(self) -> Finding:
+        ours = [
+            kind.parse(raw)
+            for kind in WATCHED
+            if kind.can_suspend
+            for raw in await self._list(kind.resource)
+            if any(map(_asks_for_abreast, kind.pod_templates(raw)))
+        ]
+        if hazards := {str(each.key): each.stop_hazard for each in ours if each.stop_hazard and not each.outcome}:
+            return Finding("warning", f"a stop would fail {first_few(list(hazards))}", next(iter(hazards.values())))
         return Finding("ok", "a stop would fail none of them")
 
     async def _budgets(self) -> Finding:

@@ -8,10 +8,12 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import Phase, PodGroupStatus
 from abreast.cluster.cache import Cache
 from abreast.kube.errors import SetupError
+from abreast.workloads.registry import WATCHED
 
+_OWNERS = {kind.name.lower(): kind for kind in WATCHED if kind.owns_pods}
 _KINDS = {
     **dict.fromkeys(("gang", "gangs", "podgroup", "podgroups"), "gang"),
-    **dict.fromkeys(("job", "jobs"), "job"),
+    **{word: name for name, kind in _OWNERS.items() for word in (name, kind.resource.plural)},
     **dict.fromkeys(("pod", "pods", "po"), "pod"),
 }
 
@@ -33,13 +35,14 @@ class Subject(NamedTuple):
         raise SetupError(f"there is no gang {key.name} in the namespace {key.namespace}")
 
     def _gang_of_pods(self, cache: Cache) -> Key:
-        found = cache.pods.records.get(self.key) if self.kind == "pod" else cache.jobs.records.get(self.key)
+        store = cache.pods if self.kind == "pod" else cache.workloads[_OWNERS[self.kind]]
+        found = store.records.get(self.key)
         if found is None:
             raise SetupError(f"there is no {self.kind} {self.key.name} in the namespace {self.key.namespace}")
         for pod in cache.pods.records.values():
             if isinstance(pod, Member) and found.uid in (pod.uid, pod.owner and pod.owner.uid):
                 return pod.group_key
-        for key, group in cache.groups.records.items():  # a suspended Job has no pods
+        for key, group in cache.groups.records.items():  # a suspended workload has no pods
             if group.status.attempt and any(owner.uid == found.uid for owner in group.status.attempt.owners):
                 return key
         raise SetupError(f"the {self.kind} {self.key} has no pod in a gang; `kubectl describe` says what it waits for")

@@ -18,7 +18,8 @@ async def own_objects(client: Client, namespace: str, *, with_pods: bool) -> Cac
     await Informer(client, kinds.POD_GROUPS, cache.groups, namespace=namespace).list()
     if with_pods:
         await Informer(client, kinds.PODS, cache.pods, namespace=namespace).list()
-        await Informer(client, kinds.JOBS, cache.jobs, namespace=namespace, optional=True).list()
+        for kind, store in cache.workloads.items():
+            await Informer(client, kind.resource, store, namespace=namespace, optional=True).list()
     return cache
 
 

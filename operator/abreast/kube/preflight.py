@@ -1,6 +1,7 @@
 """Checks at start, so that a wrong set-up gives one clear line and not a loop of errors."""
 
 import asyncio
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from abreast.adapters.enabled import Adapters
@@ -12,16 +13,14 @@ from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, SetupError, StaleError
 from abreast.kube.lease import LEASE_NAME
 from abreast.kube.resources import Resource
+from abreast.workloads.registry import WATCHED
 
 _ONLY_WATCHED = (
     kinds.NAMESPACES,
     kinds.QUOTAS,
     kinds.PRIORITY_CLASSES,
     kinds.BUDGETS,
-    kinds.REPLICA_SETS,
-    kinds.STATEFUL_SETS,
     kinds.DAEMON_SETS,
-    kinds.JOB_SETS,
     kinds.CLAIMS,
     kinds.VOLUMES,
     kinds.STORAGE_CLASSES,
@@ -40,6 +39,14 @@ class Right(NamedTuple):
     resource: str  # with its subresource, as RBAC spells it
     namespace: str = ""
     name: str = ""
+
+
+def workload_rights() -> Iterator[Right]:
+    """`make generate` writes these into the chart."""
+    for kind in WATCHED:
+        group, plural = kind.resource.group, kind.resource.plural
+        yield from (Right(verb, group, plural) for verb in ("list", "watch", *["patch"] * kind.can_suspend))
+        yield from (Right("patch", group, f"{plural}/{each}") for each in kind.patched_subresources)
 
 
 def needed_rights(config: Config, namespace: str) -> list[Right]:
@@ -61,8 +68,7 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("patch", kinds.NODES, "status"),
         *rights("get create patch", kinds.EVENTS),
         *(right for kind in _ONLY_WATCHED for right in rights("list watch", kind)),
-        *rights("list watch patch", kinds.JOBS),
-        *rights("patch", kinds.JOBS, "status"),
+        *workload_rights(),
         *rights("list watch create patch", kinds.POD_GROUPS),
         *rights("delete", kinds.POD_GROUPS),  # OpenShift asks for it of whoever changes an object's owners
         *rights("patch", kinds.POD_GROUPS, "status"),

@@ -1,32 +1,9 @@
-"""The kinds of object that Abreast uses, and their URLs."""
-
-import re
-from typing import NamedTuple
-from urllib.parse import quote
+"""The kinds of object that Abreast uses. Those of workloads are in `abreast.workloads`."""
 
 from abreast.adapters.adapter import Kind
 from abreast.api import names
-
-_IS_PLAIN = re.compile(r"[-a-z0-9.]+").fullmatch
-
-
-class Resource(NamedTuple):
-    api_version: str
-    plural: str
-    kind: str
-
-    @property
-    def group(self) -> str:
-        return self.api_version.rpartition("/")[0]
-
-    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
-        scope = ("namespaces", namespace) if namespace else ()
-        parts = (
-            part if _IS_PLAIN(part) else quote(part, safe="")
-            for part in (*scope, self.plural, name, subresource)
-            if part
-        )
-        return "/".join(("/apis" if self.group else "/api", self.api_version, *parts))
+from abreast.api.resource import Resource as Resource  # plugins import it from here
+from abreast.workloads.registry import KINDS
 
 
 def resource_of(kind: Kind) -> Resource:
@@ -56,13 +33,8 @@ ATTACH_LIMITS = Resource("storage.k8s.io/v1", "csinodes", "CSINode")
 ATTACHMENTS = Resource("storage.k8s.io/v1", "volumeattachments", "VolumeAttachment")
 RESOURCE_SLICES = Resource("resource.k8s.io/v1", "resourceslices", "ResourceSlice")
 DEVICE_CLASSES = Resource("resource.k8s.io/v1", "deviceclasses", "DeviceClass")
-JOBS = Resource("batch/v1", "jobs", "Job")
-REPLICA_SETS = Resource("apps/v1", "replicasets", "ReplicaSet")
-STATEFUL_SETS = Resource("apps/v1", "statefulsets", "StatefulSet")
 DAEMON_SETS = Resource("apps/v1", "daemonsets", "DaemonSet")
-DEPLOYMENTS = Resource("apps/v1", "deployments", "Deployment")
-CRON_JOBS = Resource("batch/v1", "cronjobs", "CronJob")
-JOB_SETS = Resource("jobset.x-k8s.io/v1alpha2", "jobsets", "JobSet")
+DEPLOYMENTS = Resource("apps/v1", "deployments", "Deployment")  # for the operator's own
 CONFIG_MAPS = Resource("v1", "configmaps", "ConfigMap")
 LIMIT_RANGES = Resource("v1", "limitranges", "LimitRange")
 RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses", "RuntimeClass")
@@ -96,5 +68,5 @@ OFFERS = Resource(names.API_VERSION, "qosnoderesources", "QoSNodeResource")
 
 def resource_named(kind: str) -> Resource:
     """For the kinds whose labels and annotations are checked."""
-    checked = (PODS, NODES, NAMESPACES, JOBS, REPLICA_SETS, STATEFUL_SETS, POD_GROUPS, QUEUES, OFFERS)
+    checked = (PODS, NODES, NAMESPACES, POD_GROUPS, QUEUES, OFFERS, *(each.resource for each in KINDS))
     return next(each for each in checked if each.kind == kind)

@@ -13,7 +13,6 @@ from abreast import metrics
 from abreast.api.events import Event
 from abreast.api.grant import Grant
 from abreast.api.objects import Key, Raw, Record, identity
-from abreast.api.owner import Job
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause, PodGroup, PodGroupStatus
 from abreast.api.quantity import covers
@@ -28,7 +27,8 @@ from abreast.kube.batch import for_each
 from abreast.kube.client import Client
 from abreast.kube.errors import RefusedError
 from abreast.kube.events import Recorder
-from abreast.kube.resources import JOBS, POD_GROUPS, PODS
+from abreast.kube.resources import POD_GROUPS, PODS
+from abreast.workloads.kind import Patch, Workload
 
 logger = logging.getLogger(__name__)
 
@@ -136,19 +136,11 @@ class Executor:
 
         await for_each(pods, displace_one)
 
-    async def suspend(self, jobs: Sequence[Job], gang: str | None) -> None:
-        """With `None` it resumes them."""
+    async def patch_workloads(self, changes: Sequence[tuple[Workload, list[Patch]]]) -> None:
+        async def patch_one(change: tuple[Workload, list[Patch]]) -> None:
+            self._cache.workloads[change[0].kind].update(await patch_workload(self._client, *change))
 
-        async def patch_one(job: Job) -> None:
-            self._cache.jobs.update(await set_suspension(self._client, job, gang))
-
-        await for_each(jobs, patch_one)
-
-    async def disown(self, jobs: Sequence[Job]) -> None:
-        async def patch_one(job: Job) -> None:
-            self._cache.jobs.update(await self._client.patch(JOBS, job, patches.disown_job()))
-
-        await for_each(jobs, patch_one)
+        await for_each(changes, patch_one)
 
     async def _evict(self, pod: Pod) -> None:
         """At no cost to its Job's retries."""
@@ -164,11 +156,10 @@ class Executor:
         self._cache.pods.update(await self._client.patch(PODS, pod, patch, sub))
 
 
-async def set_suspension(client: Client, job: Job, gang: str | None) -> Raw:
-    """Suspends a Job for this gang or, with `None`, resumes it."""
-    target: Record = job
-    if gang is None and job.suspended and job.suspension_is_ours and not job.outcome:
-        # The Job controller sets a new start time on resuming. If the old one is still there, Kubernetes 1.32.0
-        # to 1.34.1 may refuse that, and so every later status: https://issues.k8s.io/134521
-        target = Record(**identity(await client.patch(JOBS, job, {"status": {"startTime": None}}, "status")))
-    return await client.patch(JOBS, target, patches.suspend_job(job, gang))
+async def patch_workload(client: Client, workload: Workload, changes: Sequence[Patch]) -> Raw:
+    """Each patch is guarded by the version that the one before it left."""
+    target: Record = workload
+    for patch in changes:
+        answer = await client.patch(workload.kind.resource, target, patch.body, patch.subresource)
+        target = Record(**identity(answer))
+    return answer

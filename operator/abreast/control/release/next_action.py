@@ -131,17 +131,17 @@ class Steps:
         if stop := assessment.status.stop:
             if pods := disruption.pods_to_mark(gang):
                 return partial(self._executor.mark_disrupted, pods, f"its gang is being stopped: {stop.message}")
-            if jobs := [job for job in disruption.jobs_to_suspend(gang) if not job.suspended]:
-                return partial(self._executor.suspend, jobs, gang.key.name)
+            if jobs := [job for job in disruption.workloads_to_suspend(gang) if not job.suspended]:
+                return partial(self._executor.patch_workloads, [(each, each.suspend(gang.key.name)) for each in jobs])
             if pods := disruption.pods_to_evict(gang):
                 return partial(self._executor.evict, pods)
             return None
         # A Job that its user has resumed only loses our mark, so that their next suspension is their own.
-        suspended = self._cache.gangs.jobs_suspended_for(gang.key)
+        suspended = self._cache.gangs.workloads_suspended_for(gang.key)
         if suspended and ran_out_of_time(assessment.status.attempt):
-            return partial(self._executor.disown, suspended)
+            return partial(self._executor.patch_workloads, [(each, each.disown()) for each in suspended])
         if jobs := [job for job in suspended if not (gang.spec.suspend and job.suspended)]:
-            return partial(self._executor.suspend, jobs, None)
+            return partial(self._executor.patch_workloads, [(each, each.resume()) for each in jobs])
         if assessment.repairs:
             return partial(self._executor.repair, gang.group, assessment.repairs)
         return None

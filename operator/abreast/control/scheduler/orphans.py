@@ -6,7 +6,6 @@ from functools import partial
 from abreast.api import names
 from abreast.api.events import Event
 from abreast.api.objects import Key
-from abreast.api.owner import Job
 from abreast.api.pod import Member
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.cluster.cache import Cache
@@ -15,7 +14,7 @@ from abreast.control.release.executor import Executor
 from abreast.control.runtime.workqueue import Step, WorkQueue
 from abreast.gang.declaration import declaration_error, implicit_group, named_queue, queue_of
 from abreast.gang.membership import Gang, is_live
-from abreast.gang.messages import rejection, stop_would_fail
+from abreast.gang.messages import rejection
 from abreast.gang.spelling import did_you_mean
 from abreast.kube.errors import RefusedError
 from abreast.kube.resources import POD_GROUPS, PODS
@@ -34,8 +33,8 @@ class OrphanController:
             self._warn_gang(gang, "PriorityClassIgnored", f"its pods' priority counts, since {why}")
         if gang.rejected:
             self._warn_gang(gang, "MemberRejected", rejection(gang.rejected[-1]))
-        for job in (each for each in gang.workloads if isinstance(each, Job) and each.fails_when_stopped):
-            self._warn_gang(gang, "StopWouldFailJob", stop_would_fail(job))
+        for why in filter(None, (each.stop_hazard for each in gang.workloads)):
+            self._warn_gang(gang, "StopWouldFailJob", why)
         if why := _queue_label_ignored(gang):
             self._warn_gang(gang, "KeyIgnored", why)
         if not gang.group.made_for_minimum:
@@ -63,8 +62,8 @@ class OrphanController:
             return partial(self._executor.hold, held, {})
         if placeholders := self._cache.gangs.placeholders_of(key):
             return partial(self._executor.remove_helpers, placeholders)
-        if jobs := self._cache.gangs.jobs_suspended_for(key):
-            return partial(self._executor.suspend, jobs, None)
+        if jobs := self._cache.gangs.workloads_suspended_for(key):
+            return partial(self._executor.patch_workloads, [(each, each.resume()) for each in jobs])
 
         members = [pod for pod in pods if is_live(pod, self._cache.owners)]
         self._warn_of_missing_gates([pod for pod in members if not pod.gated and not pod.pin])

@@ -1,0 +1,50 @@
+"""Lists of the fields of an object that a dump keeps, and the parts that several kinds share."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from abreast.api.objects import Raw
+
+Sieve = Mapping[str, "Sieve | None"] | Callable[[Any], Any]
+"""The fields that stay, or a function that cuts a value down. `None` keeps a field whole."""
+Fields = dict[str, Sieve | None]
+
+
+def keep(whole: str = "", **parts: Sieve) -> Fields:
+    """`whole` names the fields that stay as they are, with spaces between them."""
+    return {**dict.fromkeys(whole.split()), **parts}
+
+
+def sift(value: Any, sieve: Sieve | None) -> Any:
+    if sieve is None or value is None:
+        return value
+    if callable(sieve):
+        return sieve(value)
+    if isinstance(value, list):
+        return [sift(each, sieve) for each in value]
+    return {key: sift(each, sieve[key]) for key, each in value.items() if key in sieve}
+
+
+def conditions(listed: list[Raw]) -> list[Raw]:
+    """Of the messages, only kube-scheduler's: others may quote a container's output."""
+    return [sift(each, keep("type status reason" + " message" * (each["type"] == "PodScheduled"))) for each in listed]
+
+
+DISKS = keep(
+    gcePersistentDisk=keep("pdName readOnly"),
+    awsElasticBlockStore=keep("volumeID"),
+    azureDisk=keep("diskURI"),
+    cinder=keep("volumeID"),
+    portworxVolume=keep("volumeID"),
+    iscsi=keep("iqn readOnly"),
+    rbd=keep("monitors pool image readOnly"),
+)
+_CONTAINERS = keep("name image resources restartPolicy", ports=keep("hostPort hostIP protocol"))
+POD_SPEC = keep(
+    "nodeName nodeSelector affinity tolerations topologySpreadConstraints schedulerName schedulingGates priority "
+    "priorityClassName preemptionPolicy restartPolicy overhead resources resourceClaims schedulingGroup workloadRef",
+    containers=_CONTAINERS,
+    initContainers=_CONTAINERS,
+    volumes=keep("name persistentVolumeClaim", ephemeral=keep()) | DISKS,
+)
+POD_TEMPLATE = keep(metadata=keep("labels"), spec=POD_SPEC)

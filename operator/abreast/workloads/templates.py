@@ -1,0 +1,36 @@
+"""Helpers for the kinds that make their pods from one template."""
+
+from collections.abc import Iterator
+
+from abreast.api import names
+from abreast.api.objects import OwnerRef, Raw
+from abreast.api.podgroup import MAX_MEMBERS
+from abreast.api.templates import pod_of
+
+
+def role_of(workload: Raw) -> str:
+    labels: dict[str, str] = workload["spec"].get("template", {}).get("metadata", {}).get("labels") or {}
+    return labels.get(names.ROLE_LABEL, "")
+
+
+def pods_of(workload: Raw, size: int, rank_key: str | None) -> Iterator[Raw]:
+    for rank in range(size):
+        pod = pod_of(workload["spec"]["template"], workload["metadata"]["namespace"])
+        pod["metadata"] |= child_metadata(workload, str(rank))
+        if rank_key:
+            pod["metadata"]["annotations"] = pod["metadata"].get("annotations", {}) | {rank_key: str(rank)}
+        yield pod | {"apiVersion": "v1", "kind": "Pod"}
+
+
+def child_metadata(owner: Raw, suffix: str) -> Raw:
+    meta = owner["metadata"]
+    reference = OwnerRef(owner["apiVersion"], owner["kind"], meta["name"], meta["uid"]).to_raw() | {"controller": True}
+    return {"namespace": meta["namespace"], "name": f"{meta['name']}-{suffix}", "ownerReferences": [reference]}
+
+
+def checked_count(spec: Raw, field: str, *, bounded: bool = True) -> int:
+    """A count from a manifest, which no API server has checked."""
+    value = spec.get(field, 1)
+    if type(value) is not int or value < 0 or (bounded and value > MAX_MEMBERS):
+        raise ValueError(f"{field} must be a whole number from 0 to {MAX_MEMBERS}, not {value!r}")
+    return value
