@@ -10,7 +10,7 @@ plan = Planner.plan
 
 
 def plan_slowly(self, inputs):
-    if any(gang.key.name == "slow" for gang in inputs.line):
+    if any(gang.key.name == "slow" for gang in inputs.active):
         Planner.plan = plan
         logging.getLogger("abreast").warning("the slow plan begins")
         time.sleep(14)

@@ -71,7 +71,7 @@ def test_but_idle_drained_room_is_not_taken_that_way(world):
     assert not world.plan()["small"].assigned
 
 
-def test_a_parked_gang_reclaims_once_another_queue_asks_for_less(world):
+def test_an_unschedulable_gang_reclaims_once_another_queue_asks_for_less(world):
     three_queues(world)
     for number in range(11):
         world.run(f"a{number}", 1, gpu=1, group={"queue": "a"}, restartPolicy="Always")
@@ -86,7 +86,7 @@ def test_a_parked_gang_reclaims_once_another_queue_asks_for_less(world):
     assert len(victims_of(leader.settle().placement("b"))) == 5
 
 
-def test_what_a_queue_deserves_does_not_change_with_parking_or_with_a_release(world):
+def test_what_a_queue_deserves_does_not_change_with_gangs_left_out_of_the_plan_or_with_a_release(world):
     world.add_nodes(4, gpu=8)
     world.add(*(pod(f"plain-{n}", gpu=6, nodeName=f"n{n}") for n in range(1, 5)))
     world.add(queue("default"), *gang("a", 1, gpu=4))

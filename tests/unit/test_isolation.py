@@ -324,8 +324,8 @@ def test_gangs_that_come_and_go_leave_nothing_behind(world):
         for kind, name in (("PodGroup", "a"), ("Pod", "a-0")):
             world.delete(kind, name)
         leader.settle()
-    parking = leader.gang_cache._parking
-    assert (parking.appetite, parking._lines) == ({}, {})
+    unschedulable = leader.gang_cache._queue._unschedulable
+    assert (unschedulable.demand, unschedulable._orders) == ({}, {})
 
     async def timers():
         queue = WorkQueue()

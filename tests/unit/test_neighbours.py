@@ -118,7 +118,7 @@ def test_members_are_marked_before_a_suspension_where_that_keeps_their_job_from_
     world.start("a")
 
     members = world.assess("a").gang
-    assert (bool(disruption.pods_to_mark(members)), members.workloads[0].fails_when_stopped) == (marked, fails)
+    assert (bool(disruption.pods_to_mark(members)), bool(members.workloads[0].stop_hazard)) == (marked, fails)
 
 
 def budget(name, allowed, *, healthy=0, desired=1, **spec):

@@ -22,6 +22,7 @@ from abreast.cluster.occupancy import Occupancy
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
 from abreast.gang.reservation import slots
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.queues.tree import QueueTree
 from abreast.placement.snapshot import Snapshot
 from abreast.workloads.registry import POD_RULES
@@ -55,18 +56,24 @@ class Cache(Stores):
         self.namespaces.on_change.append(self._namespace_changed)
         self.groups.on_change.append(self._group_changed)
         self.queues.on_change.append(self._queue_changed)
-        self.queues.on_malformed.append(self._rules_changed)
-        self.quotas.on_change.append(lambda *_: self._quota_changed())
+        self.queues.on_malformed.append(lambda _: self.note(ClusterEvent.QUEUE))
+        self.quotas.on_change.append(lambda *_: self.note(ClusterEvent.RESOURCE_QUOTA))
+        self.budgets.on_change.append(lambda *_: self.note(ClusterEvent.DISRUPTION_BUDGET))
         self.claims.on_change.append(lambda *_: self.occupancy.claims_changed())
-        for store in (self.budgets, *self.of_storage.values()):
-            store.on_change.append(self._rules_changed)
+        for store in self.of_storage.values():
+            store.on_change.append(lambda *_: self.note(ClusterEvent.STORAGE))
+
+    def note(self, event: ClusterEvent) -> None:
+        """Asks for a new plan, with the waiting gangs that this change could help."""
+        self.occupancy.note(event)
+        self.listener.room_changed()
 
     def pods_on(self, node: str) -> list[Pod]:
         return [self.pods.by_uid[uid] for uid in self._pods_on.of(node)]
 
     def note_overdraft(self, node: str, limits: dict[str, int]) -> None:
         if limits != self.overdrawn.pop(node, {}):
-            self._rules_changed()
+            self.note(ClusterEvent.NODE)
         if limits:
             self.overdrawn[node] = limits
 
@@ -102,20 +109,12 @@ class Cache(Stores):
             )
         self.listener.room_changed()
 
-    def _rules_changed(self, *_: object) -> None:
-        self.occupancy.note_change()
-        self.listener.room_changed()
-
-    def _quota_changed(self) -> None:
-        self.occupancy.note_quota()
-        self.listener.room_changed()
-
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         if new:
             self.occupancy.namespaces[new.name] = new.labels
         else:
             del self.occupancy.namespaces[either(old, new).name]
-        self._rules_changed()
+        self.note(ClusterEvent.NAMESPACE)
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if not (old and new and old.spec == new.spec):
@@ -123,7 +122,7 @@ class Cache(Stores):
                 {key.name: q.spec for key, q in self.queues.records.items()}, self._default_ordering
             )
             self.gangs.priorities_changed()
-            self._rules_changed()
+            self.note(ClusterEvent.QUEUE)
         self.listener.queue_changed()
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:

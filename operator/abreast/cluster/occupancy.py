@@ -12,8 +12,9 @@ from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
 from abreast.api.slot import Slot
 from abreast.api.storage import Storage
 from abreast.cluster.ledger import Ledger
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import Ints, NodeTable
-from abreast.placement.pending.unschedulable import News
+from abreast.placement.pending.events import ClusterEvents
 from abreast.placement.residents import Resident, Residents, Standing
 from abreast.placement.snapshot import Snapshot
 
@@ -37,7 +38,7 @@ class Occupancy:
         self._used: Ints = np.zeros((0, 0), dtype=np.int64)
         self._lasting_used = self._used
         self._changed = False
-        self._news = News()
+        self._events = ClusterEvents()
 
     @property
     def has_changed(self) -> bool:
@@ -49,12 +50,9 @@ class Occupancy:
         """As of the last snapshot."""
         return self._table
 
-    def note_change(self) -> None:
-        """Of anything but a pod."""
-        self._changed = self._news.anything = True
-
-    def note_quota(self) -> None:
-        self._changed = self._news.quotas = True
+    def note(self, event: ClusterEvent) -> None:
+        self._changed = True
+        self._events.kinds |= event
 
     def put_node(self, name: str, node: Node | None) -> None:
         if node:
@@ -62,17 +60,17 @@ class Occupancy:
         else:
             self._nodes.pop(name, None)
         self._changed_nodes.add(name)
-        self.note_change()
+        self.note(ClusterEvent.NODE)
 
     def claims_changed(self) -> None:
         for uid in [uid for uid, pod in self._awaiting_volumes.items() if pod.nominated]:
             self._settle(uid)
 
-    def take_news(self) -> News:
+    def take_events(self) -> ClusterEvents:
         """What has happened since it was last asked."""
-        news, self._news = self._news, News()
-        news.freed, self.ledger.freed_nodes = news.freed | self.ledger.freed_nodes, set()
-        return news
+        events, self._events = self._events, ClusterEvents()
+        events.freed, self.ledger.freed_nodes = events.freed | self.ledger.freed_nodes, set()
+        return events
 
     def move_pod(self, old: Pod | None, new: Pod | None) -> None:
         self.ledger.move_pod(old, new)
@@ -154,11 +152,11 @@ class Occupancy:
             self._awaiting_volumes[uid] = pod
         is_same = _essence(before) == _essence(after) if before and after else before is after
         if not is_same or was_awaiting != (uid in self._awaiting_volumes):
-            self._changed = self._news.residents = True
+            self.note(ClusterEvent.POD)
             if before and before.pod.footprint.repels:
-                self._news.anything = True
+                self.note(ClusterEvent.ANTI_AFFINITY)
             if before and before.standing == Standing.NOMINATED:
-                self._news.freed.add(before.node)
+                self._events.freed.add(before.node)
 
     def _resident(self, pod: Pod) -> Resident | None:
         if pod.finished or isinstance(pod, (Placeholder, AutoscalerPlaceholder)):

@@ -12,7 +12,8 @@ from abreast.cluster.listener import Listener
 from abreast.control.release.state import GangState
 from abreast.control.scheduler.gangs import GangCache
 from abreast.inquiry.dump import Dump
-from abreast.placement.planner import Plan, Planner
+from abreast.placement.pending.plan import Plan
+from abreast.placement.planner import Planner
 
 Change = tuple[str, Raw]
 """A kind, and an object of it that is new or replaces the one of its name."""

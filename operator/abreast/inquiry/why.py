@@ -15,7 +15,7 @@ from abreast.inquiry.suggestions import Suggestions
 from abreast.inquiry.what_if import WhatIf
 from abreast.placement.demand import Placement
 from abreast.placement.framework.profile import DEFAULT
-from abreast.placement.planner import Plan
+from abreast.placement.pending.plan import Plan
 from abreast.placement.session import PlanMemo, Session
 
 

@@ -63,10 +63,14 @@ class Demand:
         return not (self.own or self.kept or self.asking or (self.firm and not self.running))
 
     @cached_property
+    def shapes(self) -> list[Shape]:
+        """Each of its members' shapes once."""
+        return list({id(pod.shape): pod.shape for pod in self.members}.values())
+
+    @cached_property
     def is_social(self) -> bool:
         """Whether other pods matter to it by more than the resources that they take."""
-        shapes = {id(pod.shape): pod.shape for pod in self.members}
-        return any(any(shape.footprint) or shape.attracts or shape.spreads for shape in shapes.values())
+        return any(any(shape.footprint) or shape.attracts or shape.spreads for shape in self.shapes)
 
     def needed(self, best_first: Sequence[Member] | None = None) -> list[Member]:
         """The first members that make the minimum. A gang starts only with room for the expected ones too."""

@@ -1,24 +1,23 @@
 """The plan: each gang in turn gets its whole minimum, or nothing."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import NamedTuple
 
 from abreast.api.config import Action
 from abreast.api.objects import Key
-from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.actions import allocate, drain, evict
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.revoke import to_revoke
 from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.hints import ClusterEvent
+from abreast.placement.pending.events import QueueingHint
 from abreast.placement.pending.order import in_turn, is_under_way, order_of
-from abreast.placement.pending.unschedulable import Hope, Spot
+from abreast.placement.pending.plan import Plan
+from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.plugin import PluginError
-from abreast.placement.queues.shares import Shares
 from abreast.placement.session import BackfillReservation, PlanInput, PlanMemo, Rules, Session
 
 _ACTIONS: dict[Action, Callable[[Session, Demand], Placement | None]] = {
@@ -30,19 +29,12 @@ _ACTIONS: dict[Action, Callable[[Session, Demand], Placement | None]] = {
 }
 
 
-@dataclass(frozen=True)
-class Plan:
-    placements: dict[Key, Placement]  # without the gangs for which the effort did not last
-    in_line: dict[Key, tuple[object, ...]]  # the gangs that wait to start, in turn, with their keys in their queues
-    parkable: list[Spot]
-    keeping_back: set[Hashable]  # what parked gangs may be waiting behind
-    revoked: dict[Key, Cause]  # gangs that must give up room which is no longer on offer
-    shed: list[tuple[Pod, Cause]]  # single pods that must
-    shares: Shares
-    drained_until: float  # a timestamp: a gang that ends later can backfill nothing
-    look_again_at: datetime | None  # when time alone may change the plan
-    errors: Sequence[Exception] = ()  # of plugins, policies and the planner itself, for the log
-    accepted_growth: Mapping[Key, Counter[str]] = field(default_factory=dict)  # of resized gangs that may stay
+# What can help any gang, whatever its plugins and policies say.
+_ALWAYS = ClusterEvent.NODE | ClusterEvent.QUEUE | ClusterEvent.DISRUPTION_BUDGET
+# These can't help a gang that would not fit an empty cluster.
+_OF_OTHER_PODS = ClusterEvent.ROOM | ClusterEvent.POD | ClusterEvent.ANTI_AFFINITY | ClusterEvent.DEMAND
+# Behind the head of a StrictFIFO queue, a gang may get its turn, or turn out to be barred.
+_BEHIND = _ALWAYS | ClusterEvent.TURN | ClusterEvent.NAMESPACE | ClusterEvent.STORAGE
 
 
 class Planner:
@@ -65,7 +57,7 @@ class Planner:
         """Also the gangs that are barred, if the shares were divided before that was known."""
         session = Session(inputs, self.rules, self._memory)
         turns, misjudged = _Turns(session), False
-        placements, in_line, parkable = {}, {}, []
+        placements, in_line, unschedulable = {}, {}, []
         for gang in in_turn(session):
             # A known refusal costs nothing, so a long line of like gangs needs only a few plans.
             must_wait = turns.spent > inputs.effort and gang.holds_nothing
@@ -77,8 +69,9 @@ class Planner:
                 in_line[gang.key] = order_of(session, gang)
             if turn:
                 placements[gang.key] = turn.placement
-                if turn.hope and gang.holds_nothing:
-                    parkable.append(Spot(gang, turn.hope, in_line.get(gang.key), turn.placement.barred))
+                if turn.hint and gang.holds_nothing:
+                    order, barred = in_line.get(gang.key), turn.placement.barred
+                    unschedulable.append(QueuedGang(gang, turn.hint, order, barred, session.retry_at(gang)))
         for each in session.drains:
             session.snapshot.charge(each.slots, -1)
         drain.make_way(session, placements)
@@ -87,8 +80,8 @@ class Planner:
         plan = Plan(
             placements,
             in_line,
-            parkable,
-            turns.keeping_back(),
+            unschedulable,
+            turns.blockers(),
             revoked.gangs | shedding.gangs,
             revoked.pods + shedding.pods,
             session.shares,
@@ -108,7 +101,7 @@ def _is_in_line(placement: Placement, inputs: PlanInput) -> bool:
 
 class _Turn(NamedTuple):
     placement: Placement
-    hope: Hope | None = None  # if it can be left out of the next plans
+    hint: QueueingHint | None = None  # if it can be left out of the next plans
 
 
 class _Turns:
@@ -116,15 +109,14 @@ class _Turns:
         self._session, self._node_requests = session, NodeRequests(session)
         self._stalled: dict[str, _Turn] = {}  # by StrictFIFO queue: the answer for all behind its head
         self._refusals: dict[Hashable, _Turn] = {}  # room only shrinks, so a like gang gets the same
-        self._unlike = session.tells_gangs_apart
         self.spent = 0.0  # on gangs that will have no need of another turn, so that the next plan gets further
 
-    def keeping_back(self) -> set[Hashable]:
+    def blockers(self) -> set[Hashable]:
         session = self._session
         return {
             *((each.gang.key, frozenset(each.slots.items()), each.needed_at) for each in session.drains),
             *((queue, *mark) for queue, marks in session.earmarked.items() for mark in marks.items()),
-            *(turn.hope and turn.hope.identity for turn in self._stalled.values()),
+            *(turn.hint and turn.hint.identity for turn in self._stalled.values()),
             *self._node_requests.gangs,
         }
 
@@ -132,10 +124,10 @@ class _Turns:
         return self._refusals.get(self._likeness(gang)) if self._refusals else None
 
     def _likeness(self, gang: Demand) -> Hashable:
-        if not gang.signature or self._unlike or gang.key in self._session.unsortable:
+        if gang.key in self._session.unsortable or not (signature := self._session.signature(gang)):
             return None
         stalled = gang.spec.queue in self._stalled
-        return gang.signature, gang.key.namespace, len(allocate.outlasting(self._session, gang)), stalled
+        return signature, gang.key.namespace, len(allocate.outlasting(self._session, gang)), stalled
 
     def take(self, gang: Demand) -> _Turn:
         session, queue = self._session, gang.spec.queue
@@ -145,7 +137,6 @@ class _Turns:
         is_head = could_fit and session.tree.specs[queue].ordering == "StrictFIFO"
         if placement.assigned:
             session.promise(gang, placement.assigned)
-            self._unlike |= any(pod.footprint.repels for pod in gang.members)
             if placement.preemption:
                 evict.count_once(session, gang, placement)
         elif drained:
@@ -153,34 +144,32 @@ class _Turns:
             session.snapshot.charge(drained.slots)
         elif not (is_head or placement.wanted or any(gang.key in each.values() for each in session.earmarked.values())):
             stall = self._stalled.get(queue)
-            turn = stall if stall and placement is stall.placement else _Turn(placement, self._hope(gang, placement))
+            turn = stall if stall and placement is stall.placement else _Turn(placement, self._hint(gang, placement))
             if like := self._likeness(gang):
                 self._refusals[like] = turn
         if is_head:
             message = f"the queue {queue} is StrictFIFO, and {gang.key} is ahead of it"
             behind = Placement(no_fit=Cause(reason="BehindInQueue", message=message))
-            self._stalled[queue] = _Turn(
-                behind, Hope(("behind", gang.key), queue, gang.priority, nodes=~session.nodes.everywhere())
-            )
-        if gang.holds_nothing and (turn.hope or placement.assigned):
+            self._stalled[queue] = _Turn(behind, QueueingHint(("behind", gang.key), queue, gang.priority, _BEHIND))
+        if gang.holds_nothing and (turn.hint or placement.assigned):
             self.spent += session.spent - before
         return turn
 
-    def _hope(self, gang: Demand, placement: Placement) -> Hope:
-        reason = placement.no_fit.reason if placement.no_fit else ""
-        plain = gang.signature is not None and not self._session.reads_labels
-        lacks_nodes = plain and reason == "NoRoom" and not gang.spec.min_resources
-        short = lacks_nodes and bool(self._session.shortage(gang))
-        return Hope(
-            (gang.signature or gang.key, reason, short),
-            gang.spec.queue,
-            gang.priority,
-            # One that could ask for nodes must hear of its queue's room, and of the gangs that ask before it.
-            never=reason == "NeverFits" and not self._session.inputs.most_requests,
-            quota=reason == "OverQuota",
-            social=gang.is_social or self._session.reads_labels,
-            nodes=self._session.eligible(gang) if lacks_nodes and not short else None,
-        )
+    def _hint(self, gang: Demand, placement: Placement) -> QueueingHint:
+        session, reason = self._session, placement.no_fit.reason if placement.no_fit else ""
+        events = _ALWAYS | session.policy_hints.wakes_on(gang)
+        # One that could ask for nodes must hear of its queue's room, and of the gangs that ask before it.
+        if reason == "NeverFits" and not session.inputs.most_requests:
+            events |= session.filter_hints(gang).wakes_on(gang) & ~(_OF_OTHER_PODS | ClusterEvent.TURN)
+        else:
+            events |= session.filter_hints(gang).wakes_on(gang) | ClusterEvent.ROOM | ClusterEvent.TURN
+        if reason == "OverQuota":
+            events |= ClusterEvent.RESOURCE_QUOTA
+        signature = session.signature_when_empty(gang)
+        lacks_nodes = signature and reason == "NoRoom" and not (gang.spec.min_resources or session.shortage(gang))
+        nodes = session.eligible(gang) if lacks_nodes else None
+        identity = signature or gang.key, events, nodes is None
+        return QueueingHint(identity, gang.spec.queue, gang.priority, events, nodes)
 
     def _decide(self, gang: Demand) -> tuple[Placement, BackfillReservation | None, bool]:
         """Also what it drains, and whether it waits for room that could come."""

@@ -5,7 +5,7 @@ For each shape of a gang, `pre_filter` and `pre_score` run once. What they retur
 A plugin has no I/O and no clock, and sees one member in place of all that share its shape.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from pydantic import ConfigDict
 
 from abreast.api.model import Model
 from abreast.api.pod import Member
+from abreast.placement.demand import Demand
+from abreast.placement.hints import Hints
 from abreast.placement.nodes import Floats, Ints, Mask
 from abreast.placement.snapshot import Snapshot
 
@@ -42,7 +44,7 @@ class Limit(NamedTuple):
         return np.where(self.room, UNLIMITED, 0) if self.room.dtype == np.bool_ else self.room.astype(np.int64)
 
 
-class Plugin(Model):
+class Plugin(Model, Hints):
     """Its fields are its `args` in the configuration."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
@@ -66,6 +68,13 @@ class Plugin(Model):
     def spreads(self, state: Any) -> bool:
         """Whether a pod makes its node less attractive to the next. If none does, the best node is filled first."""
         return False
+
+
+class SpecFilter(Plugin):
+    """A plugin that reads of a gang only what `gang.signature` covers, so gangs that are alike share its answer."""
+
+    def signature(self, gang: Demand, snapshot: Snapshot) -> Hashable | None:
+        return ()
 
 
 class PluginError(Exception):

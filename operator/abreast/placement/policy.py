@@ -1,15 +1,18 @@
 """The contract of a policy: a plugin that orders queues, gangs or members, admits gangs or protects victims."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from abreast.api.affinity import Namespaces
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.demand import Demand
+from abreast.placement.hints import Hints
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
+
+DEFAULT_RETRY = timedelta(seconds=10)
 
 
 class Context(NamedTuple):
@@ -28,7 +31,7 @@ class Headroom(NamedTuple):
     queue: str = ""  # where the limit is one queue's
 
 
-class Policy:
+class Policy(Hints):
     """A policy has the hooks for the lists of the configuration that it may stand in. Lower keys go first."""
 
     def queue_key(self, queue: str, context: Context) -> float:
@@ -51,3 +54,7 @@ class Policy:
     def protects(self, pods: Sequence[Pod], holder: AdmittedGang | None, context: Context) -> bool | datetime:
         """Victims: whether, or until when, these pods must stay."""
         raise NotImplementedError
+
+    def retry_at(self, gang: Demand, now: datetime) -> datetime | None:
+        """Soon, unless this is overridden, since a policy may go by `context.now`."""
+        return now + DEFAULT_RETRY

@@ -23,8 +23,10 @@ from abreast.placement.demand import Demand
 from abreast.placement.fit.gang_plan import assignment, place_minimum
 from abreast.placement.fit.placer import Bounds, Placer
 from abreast.placement.fit.solve import Outcome
+from abreast.placement.framework.combined_hints import CombinedHints
 from abreast.placement.framework.policies import Policies
 from abreast.placement.framework.profile import DEFAULT, Profile
+from abreast.placement.hints import ClusterEvent, Hints
 from abreast.placement.nodes import Floats, Mask, NodeTable
 from abreast.placement.plugin import Limit
 from abreast.placement.policy import Context, Headroom
@@ -52,18 +54,18 @@ class Rules:
 @dataclass
 class PlanInput:
     snapshot: Snapshot
-    line: Sequence[Demand]
+    active: Sequence[Demand]  # the gangs to plan
     usage: QueueUsage
     tree: QueueTree
     now: datetime
     budgets: Sequence[Budget] = ()
     overdrawn: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by node: the most that may stay
     explaining: bool = True  # a replay has no use for the words
-    parked: Mapping[str, Counter[str]] = field(default_factory=dict)  # by queue: what gangs outside `line` ask for
+    other_demand: Mapping[str, Counter[str]] = field(default_factory=dict)  # by queue: of the gangs outside `active`
     effort: float = math.inf  # in search steps. Past it, gangs that hold nothing are left for the next plan
     most_requests: int = 0  # how many gangs may ask an autoscaler for nodes
     drain_after: timedelta = timedelta()  # how long such a gang waits for them before it drains
-    barred: Collection[Key] = ()  # gangs in `line` that could not start at their last turn, whatever was free
+    barred: Collection[Key] = ()  # gangs in `active` that could not start at their last turn, whatever was free
     quotas: Collection[Quota] = ()
 
 
@@ -101,6 +103,8 @@ class Session:
         self.orders: dict[Key, tuple[object, ...]] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a policy of order has failed
         self.errors: list[Exception] = []  # for the log
+        self.policy_hints = CombinedHints(rules.policies.deciding, self.errors)
+        self._filter_hints = {name: CombinedHints(each.filters, self.errors) for name, each in rules.profiles.items()}
         self.barred = set(inputs.barred)
         self.awaited: Counter[tuple[str, str]] = Counter()  # by queue and resource: reserved where victims still are
         self.kept: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by namespace: for pods that don't exist
@@ -113,7 +117,7 @@ class Session:
         self.open_zones = tuple(zone.name for zone in self.settings.revocable_zones if windows.is_open(zone, self.now))
 
         # What a gang only drains is free until its turn comes.
-        for gang in inputs.line:
+        for gang in inputs.active:
             if gang.own and not gang.firm:
                 self._lift(gang)
         if "capacity" not in self.remembered:
@@ -197,7 +201,7 @@ class Session:
         requests, priority = gang.alike
         fitting = np.min([self.snapshot.free(name, priority) // amount for name, amount in requests], axis=0)
         # A gang that drains is in every plan, and its nodes are known by now.
-        if gang.drains and gang.signature and not self.reads_labels:
+        if gang.drains and self.signature_when_empty(gang):
             fitting = fitting[self.eligible(gang)]
         return int(fitting.sum()) < gang.minimum.size
 
@@ -219,16 +223,40 @@ class Session:
 
         return not gang.placed and self._recall("never", gang, work_out)
 
+    def filter_hints(self, gang: Demand) -> Hints:
+        return self._filter_hints.get(gang.spec.profile or DEFAULT, self._filter_hints[DEFAULT])
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        return self.filter_hints(gang).wakes_on(gang) | self.policy_hints.wakes_on(gang)
+
+    def retry_at(self, gang: Demand) -> datetime | None:
+        times = (hints.retry_at(gang, self.now) for hints in (self.filter_hints(gang), self.policy_hints))
+        return min(filter(None, times), default=None)
+
+    def signature(self, gang: Demand) -> Hashable | None:
+        """Equal for gangs that every filter and policy would answer alike. `None` if it needs an answer of its own."""
+        of_filters = self.filter_hints(gang).signature(gang, self.snapshot)
+        of_policies = of_filters and self.policy_hints.signature(gang, self.snapshot)
+        return of_policies and (of_filters, of_policies)
+
+    def signature_when_empty(self, gang: Demand) -> Hashable | None:
+        """The same for questions about nodes with no pods on them, in which policies have no say."""
+        return self.filter_hints(gang).signature(gang, self._empty)
+
     def spend(self, steps: float) -> None:
         self.spent += steps
 
     def _recall(self, question: str, gang: Demand, work_out: Callable[[], T]) -> T:
-        if gang.signature is None or self.reads_labels:
+        if (signature := self.signature_when_empty(gang)) is None:
             return work_out()
-        if (question, gang.signature) not in self.remembered:
-            self.remembered[question, gang.signature] = work_out()
-        answer: T = self.remembered[question, gang.signature]
+        if (question, signature) not in self.remembered:
+            self.remembered[question, signature] = work_out()
+        answer: T = self.remembered[question, signature]
         return answer
+
+    @cached_property
+    def _empty(self) -> Snapshot:
+        return self.snapshot.emptied()
 
     @cached_property
     def budgets(self) -> dict[str, list[Budget]]:
@@ -246,16 +274,6 @@ class Session:
 
     def overdue_at(self, pod: Pod) -> datetime | None:
         return pod.gone_by and later(pod.gone_by, self.settings.termination_slack_seconds)
-
-    @cached_property
-    def tells_gangs_apart(self) -> bool:
-        """Whether gangs of one signature may still get different answers."""
-        repelling = any(self.snapshot.residents.values("repels"))
-        return self.reads_labels or repelling or not self.rules.policies.are_built_in
-
-    @cached_property
-    def reads_labels(self) -> bool:
-        return any(profile.label_keys for profile in self.rules.profiles.values())
 
     def _limits(self, gang: Demand, *, any_window: bool) -> list[Limit]:
         nodes, limits = self.nodes, []
@@ -284,9 +302,9 @@ class Session:
 
     def _waiting(self) -> dict[str, Counter[str]]:
         wanted: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for queue, total in self.inputs.parked.items():
+        for queue, total in self.inputs.other_demand.items():
             wanted[queue].update(total)
-        for gang in self.inputs.line:
+        for gang in self.inputs.active:
             if gang.key not in self.barred:
                 wanted[gang.spec.queue].update(gang.unmet)
         return wanted

@@ -32,6 +32,7 @@ from abreast.kube.batch import for_each
 from abreast.kube.client import Client
 from abreast.kube.errors import RefusedError
 from abreast.kube.resources import POD_GROUPS, POD_TEMPLATES, PODS, PROVISIONING_REQUESTS, Resource
+from abreast.placement.hints import ClusterEvent
 
 _LOOK_EVERY = 0.5
 _MAX_POD_SETS = 32  # the API's limit
@@ -79,8 +80,7 @@ class AutoscalingController:
         most = self._settings.max_requests if self._by_request or self._settings.placeholders else 0
         if most != self._gang_cache.most_requests:
             self._gang_cache.most_requests = most
-            self._cache.occupancy.note_change()
-            self._cache.listener.room_changed()
+            self._cache.note(ClusterEvent.ALL)
 
     def _stored(self) -> dict[Key, list[tuple[Resource, Store[Foreign], Foreign]]]:
         found: dict[Key, list[tuple[Resource, Store[Foreign], Foreign]]] = {}

@@ -90,7 +90,9 @@ class Cycle:
                 self._queue.add(key)
             elif self._assess(key, now):
                 assessed.append(key)
-        needs_plan = CLOCK in keys or self._gang_cache.unfinished or not all(map(self._gang_cache.is_parked, assessed))
+        needs_plan = (
+            CLOCK in keys or self._gang_cache.unfinished or not all(map(self._gang_cache.is_unschedulable, assessed))
+        )
         if not needs_plan and self._cache.occupancy.has_changed:
             self._queue.add_after(CLOCK, _GATHER_SECONDS)  # no write waits for it, so it may serve a burst of changes
         given_room = self._plan(set(assessed), now) if needs_plan else []

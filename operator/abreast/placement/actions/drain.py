@@ -48,8 +48,8 @@ def make_way(session: Session, placements: dict[Key, Placement]) -> None:
     A hold would block them, and no hold would let plain pods in. So once they hold their own room, the gang that
     drains holds only the rest, and they are released when that is so. No hold blocks a direct binding.
     """
-    gangs = {gang.key: gang for gang in session.inputs.line if gang.own or gang.key in placements}
-    holding = [gang for gang in session.inputs.line if gang.own and not gang.firm]
+    gangs = {gang.key: gang for gang in session.inputs.active if gang.own or gang.key in placements}
+    holding = [gang for gang in session.inputs.active if gang.own and not gang.firm]
     if not holding and not session.drains:
         return
     table, snapshot = session.nodes, session.snapshot
@@ -143,9 +143,10 @@ def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Map
     habit = session.nodes.named(gang.kept.values())
     cost = cost - _HABIT * habit
     # Nothing can have become better while its nodes are the cheapest and the lasting pods are the same.
-    key, basis = ("drains", gang.key), (gang.signature, settled.used.tobytes(), session.open_zones, dict(gang.kept))
+    signature = session.signature_when_empty(gang)
+    key, basis = ("drains", gang.key), (signature, settled.used.tobytes(), session.open_zones, dict(gang.kept))
     cheapest = habit.any() and cost[habit].max() <= cost[eligible & ~habit].min(initial=np.inf)
-    if cheapest and gang.signature and session.remembered.get(key) == basis:
+    if cheapest and signature and session.remembered.get(key) == basis:
         return gang.kept
     _see_off(settled, gang)
     nodes = session.minimum_fits(gang.afresh(), settled, cost)
@@ -157,7 +158,7 @@ def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Map
 
 def _see_off(settled: Snapshot, gang: Demand) -> None:
     """Pods that will end take their ports, disks and anti-affinity with them. Those that it must join stay."""
-    residents, shapes = settled.residents, {id(pod.shape): pod.shape for pod in gang.members}.values()
+    residents, shapes = settled.residents, gang.shapes
     own = [residents.by_uid[pod.uid] for pod in gang.members if pod.uid in residents.by_uid]
     clashing = any(any(shape.footprint) for shape in shapes) or any(residents.values("repels"))
     if clashing and not any(shape.attracts for shape in shapes):

@@ -16,6 +16,7 @@ from abreast.gang.messages import name_victims
 from abreast.placement.actions import victims
 from abreast.placement.actions.victims import Allowance, Candidate
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.session import Session
 
 # In search steps. Past them, quicker ways take over that may miss the very best choice.
@@ -33,7 +34,8 @@ class VictimSearch:
     ) -> None:
         """`may_take` is for victims in other queues. It is asked with the victims before that one taken out."""
         self._session, self._gang, self._gone, self._may_take = session, gang, gone, may_take
-        self._is_unlike = gang.signature is None or session.tells_gangs_apart
+        self._events = session.wakes_on(gang)
+        self._signature = None if ClusterEvent.POD in self._events else session.signature(gang)
         self._out: set[Candidate] = set()
         self._rank: dict[Candidate, int] = {}
         self._cost = np.zeros(len(session.nodes), dtype=np.int64)
@@ -66,7 +68,7 @@ class VictimSearch:
     def _search_once(self, units: list[Candidate]) -> Choice | None:
         """A search that has failed is not made again while all that it read stays the same."""
         session, basis = self._session, self._basis(units)
-        who = self._gang.key if self._is_unlike else self._gang.signature
+        who = self._signature or self._gang.key
         failures = session.remembered.setdefault(("no victims", who), {}) if basis else {}
         if basis in failures:
             session.blocking_budget = failures[basis] or session.blocking_budget
@@ -83,14 +85,14 @@ class VictimSearch:
 
     def _basis(self, units: list[Candidate]) -> Hashable:
         session, gang = self._session, self._gang
-        has_claims = self._is_unlike and any(pod.footprint.claims for pod in gang.members)
-        if has_claims or session.reads_labels or not session.rules.policies.are_built_in:
+        has_claims = any(shape.footprint.claims for shape in gang.shapes)
+        if has_claims or ClusterEvent.DEMAND in self._events or session.retry_at(gang):
             return None  # it reads more than is summed up here
         pods = tuple((pod.uid, pod.ready, pod.phase) for unit in (*units, *self._gone) for pod in unit.pods)
         nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
         budgets = tuple((each.uid, each.selector, each.allowed, each.frees_unready) for each in session.inputs.budgets)
         shares = repr((session.headroom(gang), self._may_take and session.shares.deserved))
-        ties = self._ties() if self._is_unlike else None
+        ties = None if self._signature else self._ties()
         return (hash((session.snapshot.used.tobytes(), session.open_zones, pods, nominees, budgets, shares, ties)),)
 
     def _ties(self) -> Hashable:

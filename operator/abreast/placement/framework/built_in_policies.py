@@ -1,6 +1,6 @@
 """The policies that come with Abreast."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime, timedelta
 
 from abreast.api.pod import Member, Pod
@@ -8,11 +8,26 @@ from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount
 from abreast.api.selectors import parse_selector, selects
 from abreast.placement.demand import Demand
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.policy import Context, Headroom, Policy
 from abreast.placement.queues.usage import AdmittedGang
+from abreast.placement.snapshot import Snapshot
 
 
-class Priority(Policy):
+class _BuiltIn(Policy):
+    """These go by the queues and their use. `MinRuntime` goes by the time too, but `protects` says until when."""
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        return ClusterEvent.QUEUE
+
+    def signature(self, gang: Demand, snapshot: Snapshot) -> Hashable:
+        return ()
+
+    def retry_at(self, gang: Demand, now: datetime) -> None:
+        return None
+
+
+class Priority(_BuiltIn):
     def queue_key(self, queue: str, context: Context) -> float:
         return -context.shares.tree.specs[queue].priority
 
@@ -23,7 +38,7 @@ class Priority(Policy):
         return -pod.priority
 
 
-class Share(Policy):
+class Share(_BuiltIn):
     """Dominant resource fairness: whoever has the least of their scarcest resource goes first."""
 
     def queue_key(self, queue: str, context: Context) -> float:
@@ -35,12 +50,12 @@ class Share(Policy):
         return max(amount / max(context.shares.capacity.get(name, 0), 1) for name, amount in admitted.total.items())
 
 
-class Replacements(Policy):
+class Replacements(_BuiltIn):
     def gang_key(self, gang: Demand, context: Context) -> float:
         return not gang.replacing
 
 
-class Age(Policy):
+class Age(_BuiltIn):
     def gang_key(self, gang: Demand, context: Context) -> float:
         return gang.since.timestamp()
 
@@ -48,7 +63,7 @@ class Age(Policy):
         return pod.created.timestamp()
 
 
-class QueueState(Policy):
+class QueueState(_BuiltIn):
     def refusal(self, gang: Demand, context: Context) -> Cause | None:
         tree, queue = context.shares.tree, gang.spec.queue
         if tree.children[queue]:
@@ -56,7 +71,13 @@ class QueueState(Policy):
         return tree.closure(queue)
 
 
-class NamespaceRule(Policy):
+class NamespaceRule(_BuiltIn):
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        return ClusterEvent.QUEUE | ClusterEvent.NAMESPACE
+
+    def signature(self, gang: Demand, snapshot: Snapshot) -> Hashable:
+        return gang.key.namespace
+
     def refusal(self, gang: Demand, context: Context) -> Cause | None:
         namespace = gang.key.namespace
         for name, spec in context.shares.tree.lineage(gang.spec.queue):
@@ -68,7 +89,7 @@ class NamespaceRule(Policy):
         return None
 
 
-class Capability(Policy):
+class Capability(_BuiltIn):
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         shares = context.shares
         for queue in shares.tree.paths[gang.spec.queue]:
@@ -79,7 +100,7 @@ class Capability(Policy):
                 yield Headroom(name, most + slack - used, "OverCapability", limit, most + slack, queue)
 
 
-class Guarantee(Policy):
+class Guarantee(_BuiltIn):
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         shares, queue = context.shares, gang.spec.queue
         for name, promised in shares.tree.guarantee[""].items():
@@ -93,7 +114,7 @@ class Guarantee(Policy):
                 yield Headroom(name, left, "Guaranteed", limit, ever)
 
 
-class Preemptible(Policy):
+class Preemptible(_BuiltIn):
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         shares, queue = context.shares, gang.spec.queue
         for name in () if gang.spec.preemptible else shares.contested(gang.appetite):
@@ -110,13 +131,13 @@ class Preemptible(Policy):
         return admitted is not None and not admitted.spec.preemptible
 
 
-class SystemPods(Policy):
+class SystemPods(_BuiltIn):
     def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool:
         classes = ("system-cluster-critical", "system-node-critical")
         return any(pod.namespace == "kube-system" or pod.priority_class in classes for pod in pods)
 
 
-class MinRuntime(Policy):
+class MinRuntime(_BuiltIn):
     def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool | datetime:
         if admitted is None or admitted.running_since is None or not admitted.spec.min_runtime_seconds:
             return False

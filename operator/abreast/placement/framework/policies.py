@@ -1,6 +1,6 @@
 """Which policies run, and in what order, by the configuration."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,9 +12,11 @@ from abreast.api.podgroup import Cause
 from abreast.placement.demand import Demand
 from abreast.placement.framework.built_in_policies import BUILT_IN
 from abreast.placement.framework.profile import refuse_repeats
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.plugin import PluginError
 from abreast.placement.policy import Context, Headroom, Policy
 from abreast.placement.queues.usage import AdmittedGang
+from abreast.placement.snapshot import Snapshot
 
 _HOOKS = {
     "queueOrder": ("queue_key",),
@@ -34,9 +36,9 @@ class Policies:
     victims: Sequence[Policy]
 
     @cached_property
-    def are_built_in(self) -> bool:
-        """Another may read anything of a gang, and the clock. So its answer is not shared, nor kept for long."""
-        return not any(isinstance(each, _Guarded) for each in (*self.member_order, *self.admission, *self.victims))
+    def deciding(self) -> Sequence[Policy]:
+        """Those that bear on whether a gang can start at its turn. The others only say when that turn is."""
+        return *self.member_order, *self.admission, *self.victims
 
 
 class _Guarded(Policy):
@@ -67,6 +69,18 @@ class _Guarded(Policy):
         with self._calling("protects"):
             verdict = self._policy.protects(pods, admitted, context)
             return verdict if isinstance(verdict, datetime) and verdict > context.now else bool(verdict)
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        with self._calling("wakes_on"):
+            return self._policy.wakes_on(gang)
+
+    def signature(self, gang: Demand, snapshot: Snapshot) -> Hashable | None:
+        with self._calling("signature"):
+            return self._policy.signature(gang, snapshot)
+
+    def retry_at(self, gang: Demand, now: datetime) -> datetime | None:
+        with self._calling("retry_at"):
+            return self._policy.retry_at(gang, now)
 
     def _key(self, hook: str, *arguments: object) -> float:
         with self._calling(hook):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pydantic import ValidationError
 
@@ -26,6 +27,12 @@ class Profile:
 
     def for_member(self, pod: Member) -> "Profile":
         return self.reclaimed if self.reclaimed and pod.shape.reclaimed else self
+
+    @cached_property
+    def filters(self) -> list[Plugin]:
+        """The plugins that can rule a node out. A score never decides whether a gang fits."""
+        own = [plugin for plugin in self.plugins.values() if type(plugin).filter is not Plugin.filter]
+        return own + self.reclaimed.filters if self.reclaimed else own
 
     @property
     def label_keys(self) -> set[str]:

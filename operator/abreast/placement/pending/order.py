@@ -21,7 +21,7 @@ def in_turn(session: Session) -> Iterator[Demand]:
     """The next queue is chosen after each turn, so shares count what has just been given out."""
     early, draining = [], []
     lines: dict[str, deque[Demand]] = {}
-    for gang in sorted(session.inputs.line, key=lambda gang: order_of(session, gang)):
+    for gang in sorted(session.inputs.active, key=lambda gang: order_of(session, gang)):
         if is_under_way(gang) or gang.spec.queue not in session.tree.paths:
             early.append(gang)
             continue

@@ -1,97 +1,76 @@
 """Waiting gangs that are left out of the plans until something happens that could help them.
 
-Only a gang that holds nothing and keeps nobody back is parked, so the others get the same answers without it.
+Such a gang holds no room and keeps no other gang back, so the others get the same answers without it.
 """
 
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from abreast.api.objects import Key
 from abreast.placement.demand import Demand
-from abreast.placement.nodes import Mask, NodeTable
+from abreast.placement.nodes import NodeTable
+from abreast.placement.pending.events import ClusterEvents, QueueingHint
 
 
-@dataclass
-class News:
-    anything: bool = False  # a node, a queue, a volume, a budget, the time of day
-    line: bool = False  # a gang that kept others back has gone or moved
-    quotas: bool = False  # a ResourceQuota's limits or its use
-    residents: bool = False  # some pod came, went or changed its labels
-    freed: set[str] = field(default_factory=set)  # nodes
-    victims: dict[tuple[str, int], set[str]] = field(default_factory=dict)  # by queue and priority: their nodes
-
-
-@dataclass(frozen=True, eq=False)
-class Hope:
-    """What could help a gang. Like gangs share one."""
-
-    identity: Hashable
-    queue: str
-    priority: int
-    never: bool = False  # only `anything`
-    social: bool = False  # any pod, since it has affinity, spread, ports or volumes
-    quota: bool = False  # any ResourceQuota
-    nodes: Mask | None = None  # the only nodes on which room is of use to it
-
-    def is_met(self, news: News, freed: Mask | None, victims: list[tuple[str, int, Mask]]) -> bool:
-        if news.anything or self.never:
-            return news.anything
-        open_to_it = [mask for queue, priority, mask in victims if queue != self.queue or priority < self.priority]
-        masks = open_to_it if freed is None else [freed, *open_to_it]
-        useful = any(self.nodes is None or (self.nodes & mask).any() for mask in masks)
-        return useful or news.line or (self.social and news.residents) or (self.quota and news.quotas)
-
-
-class Spot(NamedTuple):
+class QueuedGang(NamedTuple):
     gang: Demand
-    hope: Hope
-    order: Any  # its key in its queue's line, unless it runs already
-    barred: bool = False
+    hint: QueueingHint
+    order: Any  # its sort key among its queue's gangs, if it has a place in line
+    barred: bool = False  # it could not start whatever were free, so its queue's demand does not include it
+    retry_at: datetime | None = None
 
 
-class Parking:
+class UnschedulableGangs:
     def __init__(self) -> None:
-        self.spots: dict[Key, Spot] = {}
-        self.appetite: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue
-        self._hopes: dict[Hashable, tuple[Hope, set[Key]]] = {}
-        self._lines: defaultdict[str, list[Any]] = defaultdict(list)
+        self.by_key: dict[Key, QueuedGang] = {}
+        self.demand: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue: what they ask for in all
+        self.retry_times: dict[Key, datetime] = {}
+        self._by_hint: dict[Hashable, tuple[QueueingHint, set[Key]]] = {}
+        self._orders: defaultdict[str, list[Any]] = defaultdict(list)  # by queue, sorted
 
-    def park(self, spot: Spot) -> None:
-        gang, hope, order, barred = self.spots[spot.gang.key] = spot
-        self._hopes.setdefault(hope.identity, (hope, set()))[1].add(gang.key)
+    def add(self, queued: QueuedGang) -> None:
+        gang, hint, order, barred, retry_at = self.by_key[queued.gang.key] = queued
+        self._by_hint.setdefault(hint.identity, (hint, set()))[1].add(gang.key)
         if not barred:
-            self.appetite[hope.queue].update(gang.appetite)
+            self.demand[hint.queue].update(gang.appetite)
         if order:
-            insort(self._lines[hope.queue], order)
+            insort(self._orders[hint.queue], order)
+        if retry_at:
+            self.retry_times[gang.key] = retry_at
 
-    def leave(self, key: Key) -> Demand | None:
-        if key not in self.spots:
+    def pop(self, key: Key) -> Demand | None:
+        if key not in self.by_key:
             return None
-        gang, hope, order, barred = self.spots.pop(key)
-        self._hopes[hope.identity][1].remove(key)
-        if not self._hopes[hope.identity][1]:
-            del self._hopes[hope.identity]
+        gang, hint, order, barred, _ = self.by_key.pop(key)
+        self.retry_times.pop(key, None)
+        self._by_hint[hint.identity][1].remove(key)
+        if not self._by_hint[hint.identity][1]:
+            del self._by_hint[hint.identity]
         if not barred:
-            self.appetite[hope.queue] -= gang.appetite
+            self.demand[hint.queue] -= gang.appetite
         if order:
-            del self._lines[hope.queue][self.ahead_of(hope.queue, order)]
-        for by_queue in (self.appetite, self._lines):
-            if not by_queue.get(hope.queue):
-                by_queue.pop(hope.queue, None)
+            del self._orders[hint.queue][self.ahead_of(hint.queue, order)]
+        for by_queue in (self.demand, self._orders):
+            if not by_queue.get(hint.queue):
+                by_queue.pop(hint.queue, None)
         return gang
 
     def ahead_of(self, queue: str, order: Any) -> int:
-        return bisect_left(self._lines.get(queue, ()), order)
+        """How many of them come before a gang of this queue that has this sort key."""
+        return bisect_left(self._orders.get(queue, ()), order)
 
-    def like_by_like(self) -> Iterator[Key]:
-        return (key for _, keys in self._hopes.values() for key in sorted(keys))
+    def grouped_by_hint(self) -> Iterator[Key]:
+        """All of them. Gangs that are alike follow each other, so that a batch of them shares one answer."""
+        return (key for _, keys in self._by_hint.values() for key in sorted(keys))
 
-    def helped_by(self, news: News, table: NodeTable | None) -> list[Key]:
-        if not self.spots or table is None:
+    def helped_by(self, events: ClusterEvents, table: NodeTable | None) -> list[Key]:
+        if not self.by_key or table is None:
             return []
-        freed = table.named(news.freed) if news.freed else None
-        victims = [(*whose, table.named(nodes)) for whose, nodes in news.victims.items()]
-        return [key for hope, keys in self._hopes.values() if hope.is_met(news, freed, victims) for key in keys]
+        freed = table.named(events.freed) if events.freed else None
+        victims = [(*whose, table.named(nodes)) for whose, nodes in events.victims.items()]
+        return [
+            key for hint, keys in self._by_hint.values() if hint.is_met(events.kinds, freed, victims) for key in keys
+        ]

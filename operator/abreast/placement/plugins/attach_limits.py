@@ -9,15 +9,21 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod
 from abreast.api.storage import Attachable, Storage
+from abreast.placement.demand import Demand
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import Ints, Mask
-from abreast.placement.plugin import UNLIMITED, Limit, Plugin
+from abreast.placement.plugin import UNLIMITED, Limit, SpecFilter
 from abreast.placement.residents import Resident
 from abreast.placement.snapshot import Snapshot
 
 
-class VolumeLimits(Plugin):
+class VolumeLimits(SpecFilter):
     """The limits in CSINode objects. A volume that several pods share counts once. A CSIDriver may also ask
     that the node has it."""
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        applies = any(shape.footprint.claims or shape.footprint.inline for shape in gang.shapes)
+        return ClusterEvent.POD | ClusterEvent.STORAGE if applies else ClusterEvent.NONE
 
     def pre_filter(self, snapshot: Snapshot, pod: Member) -> dict[str, list[str]] | None:
         handles: dict[str, list[str]] = {}

@@ -8,13 +8,19 @@ import numpy as np
 from abreast.api.footprint import Disk, HostPort
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod
-from abreast.placement.plugin import Limit, Plugin
+from abreast.placement.demand import Demand
+from abreast.placement.hints import ClusterEvent
+from abreast.placement.plugin import Limit, SpecFilter
 from abreast.placement.residents import Standing
 from abreast.placement.snapshot import Snapshot
 
 
-class HostPorts(Plugin):
+class HostPorts(SpecFilter):
     """No two pods on a node use one host port."""
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        applies = any(shape.footprint.ports for shape in gang.shapes)
+        return ClusterEvent.POD if applies else ClusterEvent.NONE
 
     def filter(self, snapshot: Snapshot, pod: Member, state: object) -> Iterator[Limit]:
         for port in pod.footprint.ports:
@@ -22,8 +28,12 @@ class HostPorts(Plugin):
             yield Limit(np.where(users.any(axis=0), 0, 1), f"have the host port {port.port} in use")
 
 
-class VolumeRestrictions(Plugin):
+class VolumeRestrictions(SpecFilter):
     """Disk conflicts and ReadWriteOncePod."""
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        applies = any(shape.footprint.disks or shape.footprint.claims for shape in gang.shapes)
+        return ClusterEvent.POD | ClusterEvent.STORAGE if applies else ClusterEvent.NONE
 
     def filter(self, snapshot: Snapshot, pod: Member, state: object) -> Iterator[Limit]:
         for disk in pod.footprint.disks:

@@ -8,8 +8,10 @@ from abreast.api.node import CORDON, NOT_READY, UNREACHABLE
 from abreast.api.pod import Member
 from abreast.api.selectors import Taint
 from abreast.api.shape import Shape
+from abreast.placement.demand import Demand
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import Floats, Ints, Mask, NodeTable
-from abreast.placement.plugin import MAX_SCORE, Limit, Plugin
+from abreast.placement.plugin import MAX_SCORE, Limit, SpecFilter
 from abreast.placement.snapshot import Snapshot
 
 OUT_OF_SERVICE = {
@@ -19,8 +21,11 @@ OUT_OF_SERVICE = {
 }
 
 
-class NodeAffinity(Plugin):
+class NodeAffinity(SpecFilter):
     """The node selector and required node affinity. Scores preferred node affinity."""
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        return ClusterEvent.NODE
 
     def pre_filter(self, snapshot: Snapshot, pod: Member) -> list[Limit] | None:
         nodes, shape = snapshot.nodes, pod.shape
@@ -42,8 +47,11 @@ class NodeAffinity(Plugin):
         return _of_highest(state, feasible)
 
 
-class TaintToleration(Plugin):
+class TaintToleration(SpecFilter):
     """Taints, cordons and readiness. Scores against PreferNoSchedule taints."""
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        return ClusterEvent.NODE
 
     def pre_filter(self, snapshot: Snapshot, pod: Member) -> list[Limit] | None:
         barring = untolerated(snapshot.nodes, pod.shape)

@@ -7,16 +7,21 @@ import numpy as np
 
 from abreast.api.pod import Member
 from abreast.api.quantity import Amounts
+from abreast.placement.demand import Demand
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import Floats, Mask, NodeTable
-from abreast.placement.plugin import MAX_SCORE, UNLIMITED, Limit, Plugin
+from abreast.placement.plugin import MAX_SCORE, UNLIMITED, Limit, SpecFilter
 from abreast.placement.residents import Resident, Standing
 from abreast.placement.snapshot import Snapshot
 
 Zone = Mapping[str, int]
 
 
-class NumaZones(Plugin):
+class NumaZones(SpecFilter):
     """A Guaranteed pod that asks for a single zone needs one with room. Any prefers few zones."""
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        return ClusterEvent.NODE | ClusterEvent.ROOM
 
     def pre_filter(self, snapshot: Snapshot, pod: Member) -> bool | None:
         return pod.shape.single_numa or None

@@ -1,15 +1,17 @@
 """Pod affinity and anti-affinity: a pod's terms against other pods, and theirs against it."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from abreast.api.affinity import PodTerm, Preference
 from abreast.api.pod import Member, Pod
+from abreast.placement.demand import Demand
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import Floats, Ints, Mask
 from abreast.placement.plugin import UNLIMITED, Limit, Plugin, scaled
-from abreast.placement.residents import Standing
+from abreast.placement.residents import Resident, Standing
 from abreast.placement.snapshot import Snapshot
 
 
@@ -18,8 +20,27 @@ class _Wishes(NamedTuple):
     repels_itself: bool
 
 
+class _Repelling:
+    """Counts the pods with required anti-affinity that the present plan has placed."""
+
+    added = 0
+
+    def apply(self, resident: Resident, row: int, sign: int) -> None:
+        self.added += sign * bool(resident.pod.footprint.repels)
+
+
 class PodAffinity(Plugin):
     """Required pod affinity and anti-affinity. Scores the preferred kinds."""
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        has_terms = any(shape.attracts or shape.footprint.repels for shape in gang.shapes)
+        pods = ClusterEvent.POD if has_terms else ClusterEvent.ANTI_AFFINITY
+        return pods | ClusterEvent.NODE | ClusterEvent.NAMESPACE
+
+    def signature(self, gang: Demand, snapshot: Snapshot) -> Hashable | None:
+        """While any pod has anti-affinity, the members' labels matter too."""
+        is_any = any(snapshot.residents.values("repels")) or snapshot.view("repelling", _Repelling, ()).added
+        return None if is_any else ()
 
     def pre_filter(self, snapshot: Snapshot, pod: Member) -> list[PodTerm] | None:
         """Other pods' anti-affinity terms that match this pod."""

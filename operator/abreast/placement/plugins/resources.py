@@ -9,13 +9,19 @@ from abreast.api.pod import Member
 from abreast.api.quantity import format_amount
 from abreast.api.shape import CLAIMS
 from abreast.gang.spelling import did_you_mean
+from abreast.placement.demand import Demand
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import Ints, Mask, NodeTable
-from abreast.placement.plugin import Limit, Plugin
+from abreast.placement.plugin import Limit, SpecFilter
 from abreast.placement.snapshot import Snapshot
 
 
-class NodeResources(Plugin):
+class NodeResources(SpecFilter):
     """Requests against allocatable, pod slots included."""
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        # A pod that awaits its volume takes room on the node that its claim names.
+        return ClusterEvent.NODE | ClusterEvent.ROOM | ClusterEvent.STORAGE
 
     def filter(self, snapshot: Snapshot, pod: Member, state: object) -> Iterator[Limit]:
         if pod.shape.unmodelled == CLAIMS:

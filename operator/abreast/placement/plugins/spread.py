@@ -8,8 +8,10 @@ import numpy as np
 from abreast.api.affinity import Spread
 from abreast.api.pod import Member, Pod
 from abreast.api.selectors import selects
+from abreast.placement.demand import Demand
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import Floats, Ints, Mask
-from abreast.placement.plugin import MAX_SCORE, Limit, Plugin, scaled
+from abreast.placement.plugin import MAX_SCORE, Limit, SpecFilter, scaled
 from abreast.placement.plugins.node_rules import untolerated
 from abreast.placement.residents import Standing
 from abreast.placement.snapshot import Snapshot
@@ -63,8 +65,12 @@ def constraints(snapshot: Snapshot, pod: Member, *, required: bool = True) -> li
     return found
 
 
-class TopologySpread(Plugin):
+class TopologySpread(SpecFilter):
     """Spread constraints with DoNotSchedule. Scores those with ScheduleAnyway."""
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        applies = any(shape.spreads for shape in gang.shapes)
+        return ClusterEvent.NODE | ClusterEvent.POD if applies else ClusterEvent.NONE
 
     def pre_filter(self, snapshot: Snapshot, pod: Member) -> list[Constraint] | None:
         return constraints(snapshot, pod) or None

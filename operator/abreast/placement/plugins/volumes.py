@@ -9,8 +9,10 @@ from abreast.api.objects import Key
 from abreast.api.pod import Member
 from abreast.api.selectors import Requirement
 from abreast.api.storage import Storage, Volume
+from abreast.placement.demand import Demand
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import Mask, NodeTable
-from abreast.placement.plugin import Limit, Plugin
+from abreast.placement.plugin import Limit, SpecFilter
 from abreast.placement.plugins.provisioning import awaits_consumer, provisioning_of
 from abreast.placement.snapshot import Snapshot
 
@@ -22,8 +24,12 @@ _ZONE_LABELS = {
 }
 
 
-class VolumeBinding(Plugin):
+class VolumeBinding(SpecFilter):
     """Bound volumes' affinity and zone; local volumes, allowed topologies and capacity for unbound claims."""
+
+    def wakes_on(self, gang: Demand) -> ClusterEvent:
+        applies = any(shape.footprint.claims for shape in gang.shapes)
+        return ClusterEvent.NODE | ClusterEvent.POD | ClusterEvent.STORAGE if applies else ClusterEvent.NONE
 
     def pre_filter(self, snapshot: Snapshot, pod: Member) -> list[Limit] | None:
         if not pod.footprint.claims:

@@ -1,11 +1,19 @@
 """A waiting gang is planned again only when that could help it, and no plan takes on too much."""
 
+from dataclasses import replace
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from abreast.api.config import Config
 from abreast.api.objects import Key
-from abreast.api.podgroup import MAX_SHAPES
-from tests.builders import GPU, gang, pod, pod_group, queue
+from abreast.api.podgroup import MAX_SHAPES, Cause
+from abreast.placement.framework.policies import build_policies
+from abreast.placement.hints import ClusterEvent
+from abreast.placement.plugin import Limit, Plugin
+from abreast.placement.policy import Policy
+from tests.builders import GPU, apart, gang, pod, pod_group, queue
 from tests.unit.world import Leader, World
 
 
@@ -83,7 +91,7 @@ def test_those_behind_a_deleted_gang_move_up(world):
     assert leader.gang_cache.states[Key("test", "last")].place_in_line == 2
 
 
-def test_a_gang_stays_parked_through_its_own_status_but_not_through_a_new_member(world):
+def test_a_gang_stays_unschedulable_through_its_own_status_but_not_through_a_new_member(world):
     leader = crowded(world)
     world.record("next")
     leader.turn()
@@ -127,8 +135,8 @@ CHANGES = st.lists(
 
 @settings(max_examples=120)
 @given(CHANGES, st.sampled_from(["Fair", "StrictFIFO"]))
-def test_parking_changes_no_decision(changes, ordering):
-    def play(parking):
+def test_leaving_unschedulable_gangs_out_changes_no_decision(changes, ordering):
+    def play(leave_out):
         world, decisions = World(), []
         world.add(queue("default", ordering=ordering))
         for number, node in enumerate(
@@ -150,8 +158,8 @@ def test_parking_changes_no_decision(changes, ordering):
             elif change == "capability":
                 world.change("Queue", "default", spec={"capability": {GPU: 8 * size}})
             for _ in range(3):
-                if not parking:
-                    world.cache.occupancy.note_change()
+                if not leave_out:
+                    world.cache.note(ClusterEvent.ALL)
                 leader.turn()
             decisions.append(
                 {
@@ -161,7 +169,7 @@ def test_parking_changes_no_decision(changes, ordering):
             )
         return decisions
 
-    assert play(parking=True) == play(parking=False)
+    assert play(leave_out=True) == play(leave_out=False)
 
 
 def test_a_plan_leaves_what_is_past_its_effort_to_the_next_ones_in_order(world):
@@ -197,3 +205,85 @@ def test_a_gang_of_too_many_shapes_is_refused_without_a_plan(world):
     world.add(pod_group("a", 1), *(pod(f"a-{n}", "a", cpu=f"{n + 1}m") for n in range(MAX_SHAPES + 1)))
     assert world.plan() == {}
     assert "2001 different sets of requests, constraints and claims, and the most is 2000" in world.record("a").message
+
+
+class Fussy(Plugin):
+    """Takes only the pods with the label ok."""
+
+    def filter(self, snapshot, pod, state):
+        yield Limit(snapshot.nodes.everywhere() & ("ok" in pod.labels), "are not for it")
+
+
+class FussyWithHints(Fussy):
+    def wakes_on(self, gang):
+        return ClusterEvent.NONE
+
+    def signature(self, gang, snapshot):
+        return "ok" in gang.members[0].labels
+
+
+class FussyWithBrokenHints(Fussy):
+    def wakes_on(self, gang):
+        raise KeyError("no")
+
+    def signature(self, gang, snapshot):
+        return ["can't be hashed"]
+
+
+@pytest.mark.parametrize("plugin", [Fussy, FussyWithHints, FussyWithBrokenHints])
+def test_a_filters_refusal_of_one_gang_is_not_applied_to_one_that_it_tells_apart(world, plugin):
+    world.configure({"name": "Mine", "weight": 0}, extra=[("Mine", plugin)])
+    world.add_nodes(1, gpu=8)
+    world.add(*gang("a", 1, gpu=8), *gang("b", 1, gpu=8, labels={"ok": "yes"}))
+    assert [name for name, placement in world.plan().items() if placement.assigned] == ["b"]
+
+
+@pytest.mark.parametrize(("plugin", "is_woken"), [(Fussy, True), (FussyWithHints, False), (FussyWithBrokenHints, True)])
+@pytest.mark.parametrize(
+    "change", [pod("more", cpu=1, nodeName="n2"), *gang("new", 1, gpu=99)[:1]], ids=["pod", "gang"]
+)
+def test_without_hints_that_work_a_filter_is_asked_again_after_any_change(world, plugin, is_woken, change):
+    world.configure({"name": "Mine", "weight": 0}, extra=[("Mine", plugin)])
+    world.add_nodes(1, gpu=8)
+    world.add_nodes(1)
+    world.add(pod("busy", gpu=8, nodeName="n1"), pod("new-0", "new", gpu=99))
+    for name in ("head", "next"):
+        world.add(*gang(name, 1, gpu=8, labels={"ok": "yes"}))
+    leader = Leader(world).settle()
+    world.add(change)
+    assert ("next" in leader.turn()) == is_woken
+
+
+class NotBeforeNoon(Policy):
+    def refusal(self, gang, context):
+        return Cause(reason="TooEarly", message="it is morning") if context.now.hour < 12 else None
+
+    def retry_at(self, gang, now):
+        return now.replace(hour=12, minute=0, second=0)
+
+
+def test_a_policy_is_asked_again_at_the_time_that_it_names(world):
+    settings = Config.model_validate({"scheduling": {"admission": ["Mine"]}}).scheduling
+    world.rules = replace(world.rules, policies=build_policies(settings, [("Mine", NotBeforeNoon)]))
+    world.now = world.now.replace(hour=11, minute=59)
+    world.add_nodes(1)
+    world.add(*gang("a", 1))
+    leader = Leader(world).settle()
+    world.wait(59)
+    assert leader.turn() == set()
+    world.wait(1)
+    assert leader.turn() == {"a"}
+    assert leader.placement("a").assigned
+
+
+def test_the_end_of_a_pod_that_repels_a_gang_from_other_nodes_wakes_it(world):
+    world.schedule(drain=False)
+    world.add_nodes(1, gpu=8, labels={"zone": "a"})
+    world.add_nodes(1, labels={"zone": "a"})
+    world.add(pod("loner", nodeName="n2", affinity=apart("zone", {"app": "x"})))
+    world.add(*gang("a", 1, gpu=8, labels={"app": "x"}))
+    leader = Leader(world).settle()
+    assert not leader.placement("a").assigned
+    world.delete("Pod", "loner")
+    leader.turn()
+    assert leader.placement("a").assigned

@@ -1,0 +1,106 @@
+"""The gangs that want room, as kube-scheduler's queue has the pods that do.
+
+    activate                       plan: no room, and it holds nothing
+    --------> active (planned) ---------------------------------------> unschedulable (left out of plans)
+                 ^                                                            |
+                 +------------------------------------------------------------+
+                    an event that its hint names, a retry, or `activate`
+
+A gang that has been given room, or that drains nodes, stays active: planning it again is what checks that room.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from datetime import datetime
+
+from abreast.api.objects import Key
+from abreast.placement.demand import Demand
+from abreast.placement.hints import ClusterEvent
+from abreast.placement.nodes import NodeTable
+from abreast.placement.pending.events import ClusterEvents
+from abreast.placement.pending.plan import Plan
+from abreast.placement.pending.retries import Retries
+from abreast.placement.pending.unschedulable import UnschedulableGangs
+
+
+class SchedulingQueue:
+    def __init__(self) -> None:
+        self.active: dict[Key, Demand | None] = {}  # `None` until the gang's demand has been worked out
+        self._unschedulable = UnschedulableGangs()
+        self._retries = Retries(self._unschedulable)
+        self._own_events = ClusterEvent.NONE
+        self._wake_all_at: datetime | None = None
+        self._blockers: set[Hashable] = set()
+        self._division: tuple[object, object] | None = None  # the queues' demand and their shares, at the last plan
+
+    def activate(self, key: Key) -> None:
+        """For a gang that is new or has changed."""
+        if self._unschedulable.pop(key) is None and key not in self.active:
+            self._own_events |= ClusterEvent.DEMAND
+        self.active[key] = None
+
+    def remove(self, key: Key) -> None:
+        if self._unschedulable.pop(key) or key in self.active:
+            self._own_events |= ClusterEvent.DEMAND
+        self.active.pop(key, None)
+
+    def activate_all(self) -> None:
+        self._move_to_active(list(self._unschedulable.by_key))
+
+    def unschedulable(self, key: Key) -> Demand | None:
+        """The gang's demand as it was last planned, if it is left out of the plans."""
+        queued = self._unschedulable.by_key.get(key)
+        return queued.gang if queued else None
+
+    def unschedulable_demand(self) -> defaultdict[str, Counter[str]]:
+        """By queue. A copy, since a plan's shares are read after this has changed."""
+        return defaultdict(Counter, {queue: total.copy() for queue, total in self._unschedulable.demand.items()})
+
+    def unschedulable_ahead_of(self, queue: str, order: object) -> int:
+        return self._unschedulable.ahead_of(queue, order)
+
+    def outdate_messages(self, now: datetime) -> None:
+        self._retries.outdate_messages(now)
+
+    def wake(self, events: ClusterEvents, nodes: NodeTable | None, now: datetime) -> None:
+        """Before a plan: activates the gangs that `events` could help, and those whose retry is due."""
+        events.kinds, self._own_events = events.kinds | self._own_events, ClusterEvent.NONE
+        if self._wake_all_at and now >= self._wake_all_at:
+            events.kinds, self._wake_all_at = ClusterEvent.ALL, None
+        self._move_to_active(self._unschedulable.helped_by(events, nodes))
+        if ClusterEvent.POD in events.kinds or events.freed or events.victims:
+            self._retries.outdate_messages(now)
+        self._move_to_active(self._retries.take_due(now))
+
+    def wake_if_turn_has_come(self, plan: Plan, holders: Iterable[str], nodes: NodeTable | None) -> bool:
+        """After a plan: activates the gangs that it left out and should not have. If any, it must be made again.
+
+        `holders` are the queues whose gangs have room.
+        """
+        if not self._shares_have_moved(plan, holders) and self._blockers <= plan.blockers:
+            return False
+        woken = self._unschedulable.helped_by(ClusterEvents(ClusterEvent.TURN), nodes)
+        self._move_to_active(woken)
+        return bool(woken)
+
+    def adopt(self, plan: Plan, now: datetime) -> datetime | None:
+        """Leaves the plan's unschedulable gangs out of the next ones. Returns when time alone calls for another."""
+        self._blockers = plan.blockers
+        for queued in plan.unschedulable:
+            del self.active[queued.gang.key]
+            self._unschedulable.add(queued)
+        self._wake_all_at = min(filter(None, (self._wake_all_at, plan.look_again_at)), default=None)
+        return min(filter(None, (self._wake_all_at, self._retries.next_at(now))), default=None)
+
+    def _move_to_active(self, keys: Iterable[Key]) -> None:
+        self.active.update((key, gang) for key in keys if (gang := self._unschedulable.pop(key)))
+
+    def _shares_have_moved(self, plan: Plan, holders: Iterable[str]) -> bool:
+        """Whether a change in what the queues ask for may have given an unschedulable gang something to reclaim."""
+        shares, before = plan.shares, self._division
+        if len(shares.tree.paths) == 1 or not (self._unschedulable.by_key or plan.unschedulable):
+            self._division = None
+            return False
+        self._division = shares.pending, shares.deserved
+        moved = before is not None and before[0] != shares.pending and before[1] != shares.deserved
+        return moved and any(queue not in shares.tree.paths or shares.share(queue) > 1 for queue in holders)
