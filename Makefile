@@ -2,13 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 READY := .venv/ready
+WORKERS ?= auto
 IMAGE := abreast:0.1.0
 VERSIONS := 1.30.3 1.32.3
 KIND_VERSION := v1.37.0
 KIND_CLUSTER := abreast-e2e
 KIND_CONFIG := build/kind.kubeconfig
 
-.PHONY: help demo sandbox test beside-e2e lint unit e2e test-long test-versions chaos bench picture differential e2e-node e2e-kind dist generate constraints
+.PHONY: help demo sandbox test beside-e2e check lint unit e2e test-long test-versions chaos bench picture differential e2e-node e2e-kind dist generate constraints
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -36,7 +37,9 @@ test: $(READY) ## Run every check
 
 # The end-to-end tests mostly wait, and the rest can use that time.
 beside-e2e:
-	@nice $(MAKE) --no-print-directory --jobs=1 --keep-going lint unit
+	@nice $(MAKE) --no-print-directory --jobs=1 --keep-going check WORKERS=0
+
+check: lint unit ## Run the linters and the tests that need no cluster
 
 lint: $(READY) ## Run ruff, mypy, import-linter, hadolint and actionlint
 	$(BIN)/ruff check .
@@ -47,7 +50,7 @@ lint: $(READY) ## Run ruff, mypy, import-linter, hadolint and actionlint
 	$(BIN)/python -m tools.actionlint
 
 unit: $(READY) ## Run the tests that need no cluster
-	$(BIN)/pytest -q tests/unit
+	$(BIN)/pytest -q tests/unit --numprocesses=$(WORKERS) --dist=worksteal
 
 e2e: $(READY) ## Run the end-to-end tests in a sandbox
 	$(BIN)/pytest -q tests/e2e

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 
 from abreast.sandbox.binaries import DEFAULT_VERSION
@@ -18,3 +19,14 @@ def pytest_addoption(parser):
         type=Path,
         help="Run the any_cluster tests on this cluster, where Abreast is installed, and not on a sandbox.",
     )
+
+
+def pytest_generate_tests(metafunc):
+    has = metafunc.definition.get_closest_marker
+    if has("both_ways") and not has("gates_only"):
+        metafunc.parametrize("way", ["gates", pytest.param("direct", marks=[pytest.mark.long] * bool(has("slow")))])
+
+
+@pytest.fixture
+def way():
+    return "gates"

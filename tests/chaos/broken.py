@@ -26,21 +26,22 @@ async def delete_instead(self, pods, *_):
         await self._client.delete(PODS, pod)
 
 
-release = Executor.release
+release = Executor._release
 BREAKAGES = {
     "partly bound": [
-        (Executor, "release", lambda self, pods, *rest: release(self, [p for p in pods if not p.rank], *rest)),
-        (Executor, "suspend", nothing),
+        (Executor, "_release", lambda self, pods, *rest: release(self, [p for p in pods if not p.rank], *rest)),
+        (Executor, "_patch_workloads", nothing),
     ],
     "node overfilled": [(Ledger, "_charge", lambda *_, **__: None)],
     "queue over capability": [(Capability, "headroom", lambda *_: ())],
-    "Job failed": [(Executor, "release", delete_instead)],
+    "Job failed": [(Executor, "_release", delete_instead)],
     "healthy member stopped": [(scaling, "in_force", lambda gang, attempt, needed, **_: needed)],
-    "hold leaked": [(Executor, "remove_helpers", only_forget)],
+    "hold leaked": [(Executor, "_remove_helpers", only_forget)],
     "never started": [(Session, "lacks_resources", lambda self, gang: gang.minimum == Minimum(3))],
 }
 
 if __name__ == "__main__":
     for owner, name, replacement in BREAKAGES[os.environ["BROKEN"]]:
+        assert hasattr(owner, name)
         setattr(owner, name, replacement)
     main()

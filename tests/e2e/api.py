@@ -60,30 +60,36 @@ def kind_of(body):
 
 
 class ApiError(Exception):
-    def __init__(self, response):
+    def __init__(self, code, message):
+        super().__init__(f"{code}: {message}")
+        self.code, self.message = code, message
+
+
+def _check(response):
+    if not response.ok:
         message = response.json().get("message") if response.text.startswith("{") else response.text
-        super().__init__(f"{response.status_code}: {message}")
-        self.code = response.status_code
+        raise ApiError(response.status_code, message)
 
 
 class Patience:
     """For the sandbox. A real cluster gets more."""
 
     seconds, pause = 45, 0.05
+    now, sleep = time.monotonic, time.sleep  # the in-memory cluster has a virtual clock
 
 
 def eventually(check, seconds=None, pause=None):
     """Returns the first true value of `check`. Until the deadline, a failed assertion counts as not yet."""
     seconds, pause = seconds or Patience.seconds, pause or Patience.pause
-    deadline = time.monotonic() + seconds
+    deadline = Patience.now() + seconds
     while True:
         try:
             value = check()
             assert value, f"still {value!r} after {seconds}s"
         except AssertionError:
-            if time.monotonic() > deadline:
+            if Patience.now() > deadline:
                 raise
-            time.sleep(pause)
+            Patience.sleep(pause)
         else:
             return value
 
@@ -102,18 +108,17 @@ class Api:
         self._session.headers.update({each["key"]: each["value"] for each in settings.auth_settings().values()})
 
     def call(self, method, kind, name="", body=None, *, namespace=None, content="application/json", **query):
+        return self._request(method, self._url(kind, name, namespace), query, body, content)
+
+    def _request(self, method, url, query, body, content):
         data = None if body is None else json.dumps(body)
-        response = self._session.request(
-            method, self._url(kind, name, namespace), params=query, data=data, headers={"Content-Type": content}
-        )
-        if not response.ok:
-            raise ApiError(response)
+        response = self._session.request(method, url, params=query, data=data, headers={"Content-Type": content})
+        _check(response)
         return response.json()
 
     def watch(self, kind, since):
         with self._session.get(self._url(kind), params={"watch": 1, "resourceVersion": since}, stream=True) as response:
-            if not response.ok:
-                raise ApiError(response)
+            _check(response)
             yield from map(json.loads, response.iter_lines(chunk_size=None))
 
     def _url(self, kind, name="", namespace=None):

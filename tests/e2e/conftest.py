@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from abreast.adapters.enabled import ADAPTERS
 from abreast.sandbox.binaries import find_binaries
 from abreast.sandbox.control_plane import ControlPlane
 from abreast.sandbox.kubectl import Kubectl
@@ -18,28 +17,8 @@ from tests.e2e.api import Api, Patience, eventually
 from tests.e2e.cluster import Cluster
 from tests.e2e.replicas import Replica, metric
 from tests.e2e.tripwire import Tripwire
+from tests.settings import QUICK
 from tools.chart import render
-
-# Short pauses, so that no test waits for long. The tests of the commands run with the defaults.
-QUICK = {
-    "timing": {
-        "repairAfterSeconds": 1,
-        "backoffSeconds": 0.5,
-        "unwatchedOwnerSeconds": 2,
-        "certificateCheckSeconds": 1,
-    },
-    "adapters": list(ADAPTERS),
-    "scheduling": {"gangOnlyNodes": {"only": "gangs"}},
-    "reclaim": {
-        "nodeSelector": {"oversell": "yes"},
-        "poolLabel": "pool",
-        "pollSeconds": 0.5,
-        "peakWindowSeconds": 2,
-        "staleAfterSeconds": 4,
-        "cpuGraceSeconds": 3,
-        "memoryGraceSeconds": 1,
-    },
-}
 
 
 def pytest_collection_modifyitems(config, items):
@@ -55,17 +34,6 @@ def pytest_collection_modifyitems(config, items):
     # Tests that start a control plane of their own go first, so that only one runs at a time.
     # Those that upset the shared one go last.
     items.sort(key=lambda item: ("kubectl" in item.fixturenames, "no_operator" in item.fixturenames))
-
-
-def pytest_generate_tests(metafunc):
-    has = metafunc.definition.get_closest_marker
-    if has("both_ways") and not has("gates_only"):
-        metafunc.parametrize("way", ["gates", pytest.param("direct", marks=[pytest.mark.long] * bool(has("slow")))])
-
-
-@pytest.fixture
-def way():
-    return "gates"
 
 
 @pytest.fixture(scope="session")

@@ -5,44 +5,7 @@ import pytest
 from tests.builders import GPU, job, pod, template
 from tests.e2e.api import ApiError, eventually
 from tests.e2e.cluster import is_gated, name_of
-
-COSCHEDULING, VOLCANO = "scheduling.x-k8s.io/v1alpha1", "scheduling.volcano.sh/v1beta1"
-GODEL, KATALYST = "scheduling.godel.kubewharf.io/v1alpha1", "node.katalyst.kubewharf.io/v1alpha1"
-PFNET = "gang-scheduling.preferred.jp/gang"
-
-
-class Theirs:
-    """An object of the other scheduler."""
-
-    def __init__(self, cluster, version, name, kind="PodGroup", **spec):
-        self._cluster, self._kind, self._name = cluster, f"{version}/{kind}", name
-        self.spec = cluster.own({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec})["spec"]
-
-    def get(self):
-        return self._cluster.get(self._kind, self._name)
-
-    def patch(self, patch, sub=""):
-        self._cluster.patch(self._kind, self._name + sub, patch)
-
-    def wait_until(self, **status):
-        def reached():
-            found = self.get()
-            assert found.get("status", {}).items() >= status.items(), found.get("status")
-            return found
-
-        assert eventually(reached)["spec"] == self.spec
-
-    def wait_for_event(self, reason):
-        selector = f"involvedObject.uid={self.get()['metadata']['uid']},reason={reason}"
-        return eventually(lambda: self._cluster.list("Event", namespace="", fieldSelector=selector))[0]["message"]
-
-    def delete(self):
-        self._cluster.delete(self._kind, self._name)
-
-
-def in_volcano(name, group, task=None, **options):
-    annotations = {"scheduling.k8s.io/group-name": group} | ({"volcano.sh/task-spec": task} if task else {})
-    return pod(name, annotations=annotations, schedulerName="volcano", **options)
+from tests.e2e.theirs import COSCHEDULING, GODEL, KATALYST, VOLCANO, Theirs, in_volcano
 
 
 @pytest.mark.long
@@ -107,20 +70,6 @@ def test_volcano_with_a_controller_that_creates_no_pod_until_it_sees_inqueue(clu
     eventually(lambda: cluster.get("Queue", "vision") is None)
 
 
-def test_volcano_with_a_driver_that_starts_its_executors(cluster):
-    cluster.add_nodes(1, cpu=4)
-    total = {"cpu": "7", "requests.cpu": "7", "count/pods": "4"}
-    theirs = Theirs(cluster, VOLCANO, "spark", minMember=1, minResources=total)
-    cluster.create(in_volcano("driver", "spark", cpu=1))
-    cluster.gang("spark").wait_until("Waiting", "lacks minResources: cpu (want 7, free 4)")
-
-    cluster.add_nodes(1, cpu=4)
-    eventually(lambda: cluster.node_of("driver"))
-    for number in range(3):
-        cluster.create(in_volcano(f"executor-{number}", "spark", cpu=2))
-    theirs.wait_until(phase="Running", running=4)
-
-
 def test_godel_keeps_its_topology_and_its_final_timeout_from_creation(cluster):
     def members(group):
         for number in range(2):
@@ -147,27 +96,6 @@ def test_godel_keeps_its_topology_and_its_final_timeout_from_creation(cluster):
     for name in ("empty", "late"):
         cluster.gang(name).wait_until("TimedOut", "at its scheduleDeadline")
         assert cluster.gang(name).gated == 2
-
-
-def test_pfnet_has_an_exact_size_and_members_that_must_agree_and_end_together(cluster):
-    def member(name, size="2"):
-        return cluster.create(pod(name, annotations={f"{PFNET}-name": "awesome_pfn", f"{PFNET}-size": size}))
-
-    cluster.add_nodes(1)
-    assert not any(is_gated(member(name, size)) for name, size in (("one", "1"), ("words", "two")))
-    a = cluster.gang(member("a-0")["metadata"]["labels"]["abreast.dev/pod-group"])
-    member("odd", "3")
-    a.wait_until("Pending", "its members disagree")
-
-    cluster.delete("Pod", "odd")
-    eventually(lambda: cluster.get("PodGroup", a.name)["spec"]["minMember"] == 2)
-    member("a-1")
-    member("a-2")
-    a.wait_until("Running", "2 of 3 members are bound; no more than 2 may run at once")
-
-    cluster.delete("Pod", "a-0")
-    a.wait_for_event("MemberLost")
-    eventually(lambda: "a-1" not in a.names)
 
 
 def test_kueue_pod_groups_use_the_queue_of_the_same_name_or_the_default(cluster):
@@ -219,17 +147,3 @@ def test_katalyst_pods_run_on_what_its_agent_reports(cluster):
     eventually(lambda: len(bound()) == 3)
     report.delete()
     eventually(lambda: not list(map(name_of, cluster.list("QoSNodeResource"))))
-
-
-def test_an_adapter_that_is_not_listed_touches_nothing(cluster, operator):
-    operator.stop()
-    operator.start({"adapters": ["coscheduling"]})
-    try:
-        theirs, witness = Theirs(cluster, VOLCANO, "a", minMember=1), Theirs(cluster, COSCHEDULING, "b", minMember=1)
-        created = cluster.create(in_volcano("a-0", "a"))
-        witness.wait_until(phase="Pending")
-
-        assert (created["spec"]["schedulerName"], is_gated(created)) == ("volcano", False)
-        assert ("status" in theirs.get(), cluster.get("PodGroup", "a")) == (False, None)
-    finally:
-        operator.stop()

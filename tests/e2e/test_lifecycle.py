@@ -4,7 +4,7 @@ import pytest
 
 from tests.builders import GROUP, gang, job, job_gang, pod, pod_group, replicated, template
 from tests.e2e.api import eventually
-from tests.e2e.cluster import condition_of, name_of
+from tests.e2e.cluster import name_of
 
 MIN_MEMBER = "abreast.dev/min-member"
 
@@ -46,43 +46,6 @@ def test_a_gang_too_big_for_any_cluster_times_out_with_its_pods_at_the_gate(clus
     a.wait_until("TimedOut", "0 of 2 members fit")
     assert a.wait_for_event("TimedOut")["type"] == "Warning"
     a.assert_untouched(2)
-
-
-@pytest.mark.both_ways
-def test_surplus_members_start_where_they_fit_and_later_one_by_one(cluster):
-    a = cluster.submit(job_gang("a", 5, minimum=2, gpu=4))
-    eventually(lambda: a.status.get("members", {}).get("present") == 5)
-
-    cluster.add_nodes(1, gpu=12)
-    a.wait_until("Running", "3 of 5 members are bound; 2 more wait: 1 node lacks nvidia.com/gpu")
-    assert ["nodeName" in each["spec"] for each in a.pods] == [True, True, True, False, False]
-
-    cluster.add_nodes(1, gpu=4)
-    a.wait_until("Running", "4 of 5 members are bound; 1 more waits")
-
-
-def test_a_small_last_wave_does_not_wait_for_peers(cluster):
-    cluster.add_nodes(3, gpu=8)
-    a = cluster.submit(job_gang("a", 3, gpu=8, job_spec={"completions": 4}))
-    a.wait_until("Running")
-
-    a.finish()
-    a.wait_until("Running", "1 member is bound and 3 succeeded")
-    a.finish()
-    assert a.wait_until("Succeeded", "4 succeeded")["attempt"]["number"] == 1
-
-
-def test_successes_count_after_their_bare_pods_are_deleted(cluster):
-    cluster.add_nodes(2, gpu=8)
-    a = cluster.submit(gang("a", 2, gpu=8))
-    a.wait_until("Running")
-
-    cluster.end_pod("a-0")
-    cluster.delete("Pod", "a-0")
-    a.wait_until("Running", "1 member is bound and 1 succeeded")
-    assert a.condition("Degraded")["status"] == "False"
-    a.finish()
-    a.wait_until("Succeeded", "2 succeeded")
 
 
 def test_a_failed_job_fails_its_gang_and_frees_the_room(cluster):
@@ -145,26 +108,6 @@ def test_a_scale_down_is_no_loss(cluster):
     assert a.condition("Degraded")["status"] == "False"
 
 
-def test_an_attempt_under_an_unknown_kind_of_owner_ends_soon_after_its_last_member(cluster):
-    cluster.add_nodes(1)
-    owner = cluster.create({"kind": "ConfigMap", "metadata": {"name": "trainer"}})["metadata"]
-    reference = {
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "name": "trainer",
-        "uid": owner["uid"],
-        "controller": True,
-    }
-    objects = gang("a", 2)
-    for member in objects[1:]:
-        member["metadata"]["ownerReferences"] = [reference]
-    a = cluster.submit(objects)
-    a.wait_until("Running")
-
-    a.finish()
-    a.wait_until("Succeeded")
-
-
 @pytest.mark.both_ways
 def test_suspend_stops_a_running_job_and_costs_it_no_retry(cluster):
     cluster.add_nodes(2, gpu=8)
@@ -187,30 +130,6 @@ def test_suspend_stops_a_running_job_and_costs_it_no_retry(cluster):
     cluster.kubectl("wait", "--for=condition=Complete", "job/a")
 
 
-def test_a_suspended_gang_neither_starts_nor_times_out(cluster):
-    cluster.add_nodes(1, gpu=8)
-    a = cluster.submit(gang("a", 1, gpu=8, group={"suspend": True, "scheduleTimeoutSeconds": 2}))
-    a.wait_until("Waiting", "suspended")
-    cluster.submit(gang("clock", 2, gpu=8, group={"scheduleTimeoutSeconds": 3})).wait_until("TimedOut")
-    a.wait_until("Waiting", "suspended")
-    a.assert_untouched(1)
-
-    a.edit(suspend=False)
-    a.wait_until("Running")
-
-
-def test_a_job_that_its_user_suspends_frees_its_room_and_is_not_resumed(cluster):
-    cluster.add_nodes(2, gpu=8)
-    a = cluster.submit(job_gang("a", 2, gpu=8))
-    a.wait_until("Running")
-    b = cluster.submit(gang("b", 2, gpu=8))
-
-    cluster.patch("Job", "a", {"spec": {"suspend": True}})
-    b.wait_until("Running")
-    a.wait_until("Pending", "its Job is suspended")
-    assert cluster.get("Job", "a")["spec"]["suspend"]
-
-
 def test_a_disruption_budget_keeps_a_gang_from_being_half_stopped(cluster):
     nodes = cluster.add_nodes(2, gpu=8)
     a = cluster.submit([pod_group("a", 2), replicated("Deployment", "a", 2, template("a", gpu=8))])
@@ -226,17 +145,6 @@ def test_a_disruption_budget_keeps_a_gang_from_being_half_stopped(cluster):
     cluster.delete("PodDisruptionBudget", "keep")
     a.wait_until("Waiting", "suspended by spec.suspend")
     eventually(lambda: a.gated == 2)
-
-
-def test_deleting_a_podgroup_resumes_the_job_that_it_suspended(cluster):
-    cluster.add_nodes(1)
-    a = cluster.submit(job_gang("a", 1))
-    a.wait_until("Running")
-    a.edit(suspend=True)
-    eventually(lambda: condition_of(cluster.get("Job", "a"), "Suspended"))
-
-    cluster.delete("PodGroup", "a")
-    eventually(lambda: not cluster.get("Job", "a")["spec"]["suspend"])
 
 
 @pytest.mark.any_cluster

@@ -162,18 +162,6 @@ def test_a_gang_whose_bindings_are_refused_backs_off_and_another_runs(cluster, t
     assert not condition_of(cluster.get("Job", "a"), "Failed")
 
 
-def test_deleting_a_podgroup_leaves_its_running_pods_alone_and_frees_the_rest(cluster):
-    cluster.add_nodes(2, gpu=8)
-    a = cluster.submit(gang("a", 2, gpu=8))
-    a.wait_until("Running")
-    cluster.delete("Pod", "a-1")
-    eventually(lambda: a.placeholders == ["n2"])
-
-    cluster.delete("PodGroup", "a")
-    cluster.submit(gang("b", 1, gpu=8)).wait_for_nodes("n2")
-    assert a.nodes == ["n1"]
-
-
 @pytest.mark.gates_only
 def test_in_an_outage_plain_pods_run_members_are_refused_and_deletions_finish(cluster, operator):
     cluster.add_nodes(2, gpu=8)

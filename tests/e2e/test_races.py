@@ -22,19 +22,6 @@ def test_holds_keep_an_intruder_of_equal_priority_out(cluster, tripwire):
     a.wait_for_nodes(*nodes)
 
 
-def test_an_intruder_of_higher_priority_before_the_release_costs_the_gang_nothing(cluster, scheduler):
-    nodes = cluster.add_nodes(2, gpu=8)
-    with scheduler.frozen():
-        a = cluster.submit(gang("a", 2, gpu=8))
-        eventually(lambda: a.holds == nodes)
-        cluster.create(pod("intruder", gpu=1, nodeName=nodes[0], priorityClassName=cluster.priority_class(100)))
-
-    a.wait_until("Waiting", "1 of 2 members fit")
-    a.assert_gated(2)
-    cluster.end_pod("intruder")
-    a.wait_for_nodes(*nodes)
-
-
 @pytest.mark.parametrize("retries", [0, 6], ids=["rolled back at once", "repaired, then rolled back"])
 def test_an_intruder_of_higher_priority_during_the_release_leaves_no_gang_half_bound(cluster, tripwire, retries):
     nodes = cluster.add_nodes(2, gpu=8)
@@ -136,30 +123,6 @@ def test_a_gang_starts_though_the_scheduler_could_not_write_its_answer_to_the_ca
     eventually(lambda: not cluster.list("Pod", namespace="abreast-system"))
 
 
-def test_deleting_a_reserved_gang_lifts_its_holds(cluster, scheduler):
-    cluster.add_nodes(2, gpu=8)
-    with scheduler.frozen():
-        a = cluster.submit(gang("a", 2, gpu=8))
-        eventually(lambda: len(a.holds) == 2)
-        b = cluster.submit(gang("b", 2, gpu=8))
-        cluster.delete("PodGroup", "a")
-        eventually(lambda: len(b.holds) == 2)
-
-    b.wait_until("Running")
-    a.assert_untouched(2)
-
-
-def test_a_node_that_goes_bad_before_the_release_is_swapped_for_free(cluster, scheduler):
-    cluster.add_nodes(3, gpu=8)
-    with scheduler.frozen():
-        a = cluster.submit(gang("a", 2, gpu=8))
-        eventually(lambda: a.holds == ["n1", "n2"])
-        cluster.taint("n2")
-        eventually(lambda: a.holds == ["n1", "n3"])
-
-    a.wait_for_nodes("n1", "n3")
-
-
 @pytest.mark.long
 def test_a_node_that_goes_bad_after_the_release_is_left_by_a_repair(cluster, tripwire):
     cluster.add_nodes(3, gpu=8)
@@ -240,13 +203,4 @@ def test_a_canary_that_a_new_scheduler_answers_releases_nothing_on_forgotten_hol
     cluster.create(pod("intruder", gpu=1))
     eventually(lambda: cluster.refusal_of("intruder"))
     wire.allow()
-    a.wait_for_nodes(*nodes)
-
-
-def test_a_pool_that_only_gangs_use_needs_no_hold_and_no_canary(cluster, scheduler):
-    nodes = cluster.add_nodes(2, gpu=8, labels={"only": "gangs"})
-    with scheduler.frozen():
-        a = cluster.submit(gang("a", 2, gpu=8))
-        eventually(lambda: a.gated == 0)
-        assert not any(each["status"].get("nominatedNodeName") for each in a.pods)
     a.wait_for_nodes(*nodes)

@@ -5,18 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from abreast.sandbox.manifests import gpu_nodes, shipped
-from tests.builders import gang, job_gang, offer, pod, pod_group, queue
+from tests.builders import gang, job_gang, offer, pod
 from tests.e2e.api import ApiError, eventually
 from tests.e2e.cluster import condition_of, name_of
-
-RECLAIMED = {"abreast.dev/qos": "reclaimed"}
-CPU, MEMORY = "abreast.dev/reclaimed-millicpu", "abreast.dev/reclaimed-memory"
-
-
-def mirrored(cluster, node):
-    status = cluster.get("Node", node)["status"]
-    assert status["capacity"] == status["allocatable"]
-    return {name: amount for name, amount in status["allocatable"].items() if name in (CPU, MEMORY)}
+from tests.e2e.offers import CPU, MEMORY, RECLAIMED, mirrored, reason_of
 
 
 @pytest.mark.both_ways
@@ -65,24 +57,8 @@ def test_the_mirror_follows_the_offer_is_restored_and_goes_with_it(cluster):
     eventually(lambda: mirrored(cluster, "n1") == {})
 
 
-def test_a_reclaimed_pod_with_no_group_is_a_gang_of_one(cluster):
-    (node,) = cluster.add_nodes(1)
-    uid = cluster.create(pod("lone", cpu=1, labels=RECLAIMED))["metadata"]["uid"]
-    lone = cluster.gang(f"reclaimed-{uid}")
-    lone.wait_until("Waiting", "0 of 1 members fit")
-
-    cluster.own(offer(node, "1"))
-    lone.wait_until("Running")
-    cluster.delete("Pod", "lone")
-    eventually(lambda: not cluster.list("PodGroup"))
-
-
 def stamp(seconds_ago=0):
     return f"{datetime.now(UTC) - timedelta(seconds=seconds_ago):%Y-%m-%dT%H:%M:%SZ}"
-
-
-def reason_of(cluster, node, kind):
-    return condition_of(cluster.get("QoSNodeResource", node) or {}, kind).get("reason")
 
 
 @pytest.mark.both_ways
@@ -102,31 +78,6 @@ def test_an_agent_that_stops_reporting_offers_nothing_says_why_and_evicts_nothin
     cluster.patch("QoSNodeResource", node, {"spec": {"reportedAt": stamp(), "ttlSeconds": 600}})
     b.wait_until("Running")
     assert a.nodes == [node]
-
-
-@pytest.mark.both_ways
-@pytest.mark.slow
-def test_a_blip_evicts_nothing_and_a_lasting_drop_evicts_as_few_whole_gangs_as_it_can(cluster):
-    (node,) = cluster.add_nodes(1)
-    cluster.own(offer(node, "6"))
-    sizes = {"a": 1, "b": 1, "c": 4}
-    gangs = [cluster.submit(job_gang(name, size, cpu=1, labels=RECLAIMED)) for name, size in sizes.items()]
-    for each in gangs:
-        each.wait_until("Running")
-
-    def report(cpu, overdrawn):
-        cluster.patch("QoSNodeResource", node, {"spec": {"reclaimed": {"cpu": cpu}}})
-        eventually(lambda: reason_of(cluster, node, "Overdrawn") == overdrawn)
-
-    report("0", "OfferShrank")
-    report("6", "NotOverdrawn")
-    cluster.submit(gang("clock", 1, cpu=999, group={"scheduleTimeoutSeconds": 4})).wait_until("TimedOut")
-    assert [len(each.nodes) for each in gangs] == [1, 1, 4]
-
-    report("3", "OfferShrank")
-    assert f"on {node} has shrunk" in gangs[2].wait_for_event("OfferShrank")["message"]
-    gangs[2].wait_until("Waiting", "1 of 4 members fit")
-    assert [len(each.nodes) for each in gangs] == [1, 1, 0]
 
 
 def test_a_surplus_member_and_a_pod_outside_any_gang_are_shed_singly(cluster):
@@ -196,17 +147,6 @@ def test_a_pool_gets_its_objects_and_lost_metrics_offer_nothing_new_and_evict_no
     assert a.nodes == [node]
 
 
-def test_a_gang_may_mix_native_and_reclaimed_members_and_each_kind_has_its_own_quota(cluster):
-    (node,) = cluster.add_nodes(1)
-    cluster.own(offer(node, "8"))
-    cluster.own(queue("q", capability={"cpu": 1, CPU: 2000}))
-    members = [pod("native", "a", cpu=1), pod("cheap", "a", cpu=2, labels=RECLAIMED)]
-    cluster.submit([pod_group("a", 2, queue="q"), *members]).wait_until("Running")
-
-    b = cluster.submit(gang("b", 1, cpu=1, labels=RECLAIMED, group={"queue": "q"}))
-    b.wait_until("Waiting", f"uses 2000 of its capability of 2000 {CPU}")
-
-
 def test_limit_ranges_and_quotas_meet_reclaimed_pods_as_the_manual_says(cluster):
     limits = {"type": "Container", "default": {"cpu": "2"}, "defaultRequest": {"cpu": "1"}}
     hard = {"requests.cpu": "0", f"requests.{CPU}": "1500"}
@@ -225,15 +165,3 @@ def test_limit_ranges_and_quotas_meet_reclaimed_pods_as_the_manual_says(cluster)
 
     cluster.patch("LimitRange", "defaults", {"spec": {"limits": [limits | {"min": {"cpu": "100m"}}]}})
     eventually(refused_by_minimum)
-
-
-def test_a_single_zone_gang_goes_where_the_zones_have_room(cluster):
-    split, whole = cluster.add_nodes(2)
-    for node, free in ((split, (6, 3)), (whole, (4, 4))):
-        cluster.own(offer(node, "0", numa=[{"id": n, "free": {"cpu": cpu}} for n, cpu in enumerate(free)]))
-    options = {"cpu": 4, "limits": {"memory": "1Gi"}, "annotations": {"abreast.dev/numa-policy": "single-numa-node"}}
-    a = cluster.submit(gang("a", 4, **options))
-    a.wait_until("Waiting", "3 of 4 members fit: 2 nodes have no NUMA zone with room")
-
-    a.edit(minMember=3)
-    a.wait_for_nodes(split, whole, whole)

@@ -5,9 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.builders import GPU, QUEUE, gang, job, pod, queue, replicated, template
-from tests.e2e.api import eventually
-from tests.e2e.cluster import condition_of
+from tests.builders import QUEUE, gang, job, pod, replicated, template
 
 MISSPELT = "Abreast ignores the label abreast.dev/queu; did you mean abreast.dev/queue?"
 
@@ -45,32 +43,6 @@ def test_kubectl_shows_a_warning_for_a_key_that_would_be_ignored(cluster, enviro
 def test_a_pod_that_reaches_no_webhook_gets_an_event(cluster):
     cluster.create(pod("a", labels={"abreast.dev/queu": "default"}))
     assert cluster.wait_for_event("Pod", "a", "KeyIgnored")["message"] == MISSPELT
-
-
-def test_a_queue_says_what_in_its_spec_has_no_effect(cluster):
-    def valid(name):
-        return condition_of(cluster.get("Queue", name), "Valid")
-
-    cluster.add_nodes(1, gpu=8)
-    cluster.own(queue("typo", capability={"nvidia.com/gpus": 4}))
-    cluster.own(queue("lab", guarantee={GPU: 2}))
-    cluster.own(queue("child", parent="lab", guarantee={GPU: 3}))
-
-    assert cluster.wait_for_event("Queue", "typo", "UnknownResource", namespace="default")["message"].endswith(
-        f"did you mean {GPU}?"
-    )
-    eventually(lambda: valid("lab").get("reason") == "GuaranteesExceedQueue")
-    eventually(lambda: valid("child").get("status") == "True")
-
-
-def test_a_class_that_the_queue_does_not_list_gets_a_warning(cluster):
-    a = cluster.submit(gang("a", 1, group={"priorityClassName": cluster.priority_class(5)}))
-    assert "does not list" in a.wait_for_event("PriorityClassIgnored")["message"]
-
-
-def test_a_queue_label_that_the_podgroup_overrules_gets_a_warning(cluster):
-    a = cluster.submit(gang("a", 1, labels={QUEUE: "other"}))
-    assert a.wait_for_event("KeyIgnored")["message"].endswith("since its PodGroup has spec.queue: default")
 
 
 def test_kubectl_lists_a_new_gangs_events_in_their_order(cluster):

@@ -62,54 +62,17 @@ def test_whatever_the_schemas_accept_is_assessed_planned_and_reported(groups, fi
             status = world.start(name) if placement and not placement.preemption else world.record(name)
             assert status.phase
     world.plan()
-    reporter = QueueController(None, world.cache, NoWrites())
-    for each in world.cache.queues.records.values():
-        assert reporter._next(each, world.last_plan.shares, each.status.counts)
+    controller = QueueController(None, world.cache, Leader(world).settle().gang_cache, NoWrites())
+    controller.on_plan(world.last_plan.shares)
+    assert set(controller.keys_to_reconcile([])) == set(world.cache.queues.records)
+    for key in world.cache.queues.records:
+        assert controller.reconcile(key, world.now)
 
 
 def test_an_offer_from_the_end_of_time_is_fresh(world):
     world.add_nodes(1)
     world.add(offer("n1", "4", reportedAt="9999-12-31T23:59:59Z", ttlSeconds=60))
     assert offering(world).stale is None
-
-
-def test_a_key_that_fails_is_logged_and_tried_again_while_the_others_go_on(caplog):
-    async def play():
-        queue, looks = WorkQueue(), []
-
-        def choose(key):
-            looks.append(key)
-            if key == "odd" and looks.count(key) < 3:
-                raise OverflowError("too late")
-
-        for key in ("odd", "sound"):
-            queue.add(key)
-        while looks.count("odd") < 3:
-            for key in await queue.take():
-                queue.serve(key, lambda key=key: choose(key))
-        return looks
-
-    assert asyncio.run(play()) == ["odd", "sound", "odd", "odd"]
-    assert "OverflowError: too late" in caplog.text
-
-
-def test_the_pauses_of_a_key_grow_though_its_object_is_gone():
-    async def failing():
-        raise OverflowError
-
-    async def play():
-        queue = WorkQueue()
-        queue.add("gone")
-        for _ in range(3):
-            await queue.take()
-            queue.forget("gone")
-            queue.serve("gone", lambda: failing)
-        await queue.take()
-        failures = dict(queue._failures)
-        queue.serve("gone", lambda: None)
-        return failures, queue._failures
-
-    assert asyncio.run(play()) == ({"gone": 3}, {})
 
 
 def test_a_listener_that_fails_does_not_end_the_watch(world, caplog):

@@ -22,6 +22,7 @@ from abreast.cluster.occupancy import Occupancy
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
 from abreast.gang.reservation import slots
+from abreast.placement.demand import VolumeChoice
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.queues.tree import QueueTree
 from abreast.placement.snapshot import Snapshot
@@ -70,6 +71,12 @@ class Cache(Stores):
 
     def pods_on(self, node: str) -> list[Pod]:
         return [self.pods.by_uid[uid] for uid in self._pods_on.of(node)]
+
+    def is_being_bound(self, choice: VolumeChoice) -> bool:
+        """Whether the volume controller, or a provisioner, has been asked for this claim's volume."""
+        if choice.volume:
+            return self.volumes.records[Key("", choice.volume)].claim is not None
+        return self.claims.records[choice.claim].selected_node is not None
 
     def note_overdraft(self, node: str, limits: dict[str, int]) -> None:
         if limits != self.overdrawn.pop(node, {}):
@@ -123,7 +130,6 @@ class Cache(Stores):
             )
             self.gangs.priorities_changed()
             self.note(ClusterEvent.QUEUE)
-        self.listener.queue_changed()
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if (old and old.status.reservation) != (new and new.status.reservation):

@@ -1,4 +1,7 @@
-"""One term as leader. It starts from the cache alone, and leaves nothing behind for the next."""
+"""Runs the cycle and the controllers while this process leads.
+
+It starts from the cache alone, and leaves nothing behind for the next leader.
+"""
 
 import asyncio
 import logging
@@ -20,12 +23,11 @@ from abreast.control.controllers.reclaimed import ReclaimedController
 from abreast.control.release.binder import Binder
 from abreast.control.release.canary import Canary
 from abreast.control.release.executor import Executor
-from abreast.control.release.holds import Holds
-from abreast.control.release.next_action import Steps
+from abreast.control.release.releaser import Releaser
 from abreast.control.release.spans import Tracer
 from abreast.control.release.status_pace import StatusPace
 from abreast.control.runtime.workqueue import WorkQueue
-from abreast.control.scheduler.cycle import CLOCK, Cycle
+from abreast.control.scheduler.cycle import PLAN, Cycle
 from abreast.control.scheduler.gangs import GangCache
 from abreast.control.scheduler.orphans import OrphanController
 from abreast.kube.client import Client
@@ -69,24 +71,26 @@ class Manager(Listener):
     def __init__(self, client: Client, cache: Cache, setup: Setup, has_provisioning_api: Callable[[], bool]) -> None:
         config, self._cache = setup.config, cache
         queue: WorkQueue[Key] = WorkQueue()
-        self._queue, self._recorder = queue, Recorder(client)
+        recorder = Recorder(client)
+        self._queue, self._recorder = queue, recorder
         self._canary = Canary(client, config, cache.priority_classes.records, queue.add, self._wake_holders)
-        self._mirror = ReclaimedController(client, cache, self._recorder, config.reclaim)
-        self._reporter = QueueController(client, cache, self._recorder)
-        self._gang_cache = GangCache(cache, Planner(setup.rules), config.timing, _EFFORT_A_PLAN)
-        executor = Executor(client, cache, self._recorder, config.helper_image)
-        holds, binder = (
-            Holds(cache, executor, config.scheduling.gang_only_nodes),
-            Binder(client, cache, setup.bind_plugins),
-        )
-        steps = Steps(cache, executor, holds, self._canary, binder, StatusPace(config.client), queue, setup.tracer)
-        strays = OrphanController(cache, executor, binder, queue)
-        self._cycle = Cycle(cache, self._gang_cache, steps, strays, self._reporter, queue)
+        self._gang_cache = gang_cache = GangCache(cache, Planner(setup.rules), config.timing, _EFFORT_A_PLAN)
+        self._reclaimed = ReclaimedController(client, cache, recorder, config.reclaim)
+        queues = QueueController(client, cache, gang_cache, recorder)
+        executor = Executor(client, cache, recorder, Binder(client, cache, setup.bind_plugins), config.helper_image)
+        pace, gang_only_nodes = StatusPace(config.client), config.scheduling.gang_only_nodes
+        releaser = Releaser(cache, executor, self._canary, pace, queue, gang_only_nodes, setup.tracer)
+        orphans = OrphanController(cache, executor, recorder, queue)
         self._parts: list[_Part] = [
-            *(self._recorder, self._canary, self._mirror, self._mirror.meter, self._reporter, self._cycle),
-            AutoscalingController(client, cache, self._gang_cache, executor, config, has_provisioning_api),
-            HeldNodesController(client, cache, self._gang_cache, enabled=config.autoscaling.protect_held_nodes),
-            *(AdapterController(kind, client, cache, self._recorder) for kind in cache.foreign),
+            recorder,
+            self._canary,
+            self._reclaimed,
+            self._reclaimed.poller,
+            queues,
+            Cycle(cache, gang_cache, releaser, orphans, recorder, queue, queues.on_plan),
+            AutoscalingController(client, cache, gang_cache, executor, recorder, config, has_provisioning_api),
+            HeldNodesController(client, cache, gang_cache, enabled=config.autoscaling.protect_held_nodes),
+            *(AdapterController(kind, client, cache, recorder) for kind in cache.foreign),
         ]
 
     async def run(self) -> None:
@@ -104,8 +108,7 @@ class Manager(Listener):
         finally:
             cache.listener = Listener()
             cache.occupancy.forget_promises()
-            for queue in (self._queue, self._mirror.queue, self._reporter.queue):
-                queue.close()
+            self._queue.close()
 
     def gang_changed(self, key: Key) -> None:
         self._queue.add(key)
@@ -114,13 +117,10 @@ class Manager(Listener):
         self._queue.wake()
 
     def plan_again(self) -> None:
-        self._queue.add(CLOCK)
-
-    def queue_changed(self) -> None:
-        self._reporter.queue.wake()
+        self._queue.add(PLAN)
 
     def offer_changed(self, node: str) -> None:
-        self._mirror.queue.add(node)
+        self._reclaimed.queue.add(node)
 
     def helper_changed(self, pod: Pod) -> None:
         self._canary.observe(pod)

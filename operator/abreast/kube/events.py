@@ -4,9 +4,8 @@ import asyncio
 import hashlib
 import logging
 from collections import OrderedDict
-from datetime import UTC, datetime
 
-from abreast import metrics
+from abreast import clock, metrics
 from abreast.api.events import Event
 from abreast.api.objects import Key, Record, identity, timestamp
 from abreast.api.text import one_line
@@ -55,7 +54,7 @@ class Recorder:
         key = Key(
             target.namespace or "default", f"{target.name[:200].rstrip('.-')}.{_ORDER.get(event.reason, 5)}{digest}"
         )
-        now, message = timestamp(datetime.now(UTC)), one_line(event.message)
+        now, message = timestamp(clock.now()), one_line(event.message)
         about = {"apiVersion": resource.api_version, "kind": resource.kind, "uid": target.uid}
         body = {
             "metadata": key._asdict(),

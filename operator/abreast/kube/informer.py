@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Collection
 from typing import Protocol
 
+from abreast import clock
 from abreast.api.objects import Raw
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError
@@ -40,7 +40,7 @@ class Informer:
 
     @property
     def is_healthy(self) -> bool:
-        broken = self._failing_since is not None and time.monotonic() > self._failing_since + BROKEN_AFTER
+        broken = self._failing_since is not None and clock.monotonic() > self._failing_since + BROKEN_AFTER
         return self.synced.is_set() and not broken
 
     async def list(self) -> None:
@@ -81,7 +81,7 @@ class Informer:
                 pause = 0.01 if self._version else min(watch_seconds, _LOOK_FOR_CRD_EVERY)
             except ApiError as error:
                 pause = min(pause * 2 + 0.1, 2)
-                self._failing_since = self._failing_since or time.monotonic()
+                self._failing_since = self._failing_since or clock.monotonic()
                 if error.code in (404, 410, 504):  # the server no longer has that version, or not yet
                     self._version = None
                 else:

@@ -36,7 +36,7 @@ class ClusterEvent(Flag):
     TURN = auto()
     """A gang that kept others back has gone or moved, or the queues' shares have changed."""
 
-    ALL = 2 * TURN - 1  # every one of the above
+    ALL = 2**11 - 1  # every one of the above
 
 
 class Hints:

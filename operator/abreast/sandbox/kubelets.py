@@ -7,13 +7,12 @@ import asyncio
 import contextlib
 import re
 import sys
-import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from abreast import clock
 from abreast.api.node import UNREACHABLE, Node, parse_node
 from abreast.api.objects import Key, Raw, Record, identity, timestamp
 from abreast.api.quantity import Amounts
@@ -77,7 +76,7 @@ class Kubelets:
         self._nodes.on_change.append(self._node_changed)
         self._admitted: defaultdict[str, dict[str, Amounts]] = defaultdict(dict)  # by node, then UID
         self._running: defaultdict[str, set[Key]] = defaultdict(set)  # by owner
-        self._clocks: defaultdict[str, dict[str, float]] = defaultdict(dict)  # by UID
+        self._timers: defaultdict[str, dict[str, float]] = defaultdict(dict)  # by UID
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -103,7 +102,7 @@ class Kubelets:
         if old and (new is None or new.phase in ("Succeeded", "Failed")):
             self._admitted[old.node or ""].pop(old.uid, None)
             self._running[old.owner].discard(old.key)
-            self._clocks.pop(old.uid, None)
+            self._timers.pop(old.uid, None)
         if new:
             self._queue.add(new.key)
         if new and new.peers and new.phase == "Running":
@@ -124,7 +123,7 @@ class Kubelets:
             if lacking := self._admit(pod, node):
                 return partial(self._report, pod, "Failed", reason=f"OutOf{lacking}")
             return partial(self._report, pod, "Running")
-        met = "run" in self._clocks[pod.uid] or len(self._running[pod.owner]) >= pod.peers
+        met = "run" in self._timers[pod.uid] or len(self._running[pod.owner]) >= pod.peers
         if pod.phase == "Running" and pod.run_seconds is not None and met:
             return (
                 partial(self._report, pod, "Succeeded", exit_code=0)
@@ -133,9 +132,9 @@ class Kubelets:
             )
         return None
 
-    def _is_past(self, pod: _Pod, clock: str, seconds: float) -> bool:
-        """The clock starts when it is first asked."""
-        left = self._clocks[pod.uid].setdefault(clock, time.monotonic()) + seconds - time.monotonic()
+    def _is_past(self, pod: _Pod, timer: str, seconds: float) -> bool:
+        """The timer starts when it is first asked."""
+        left = self._timers[pod.uid].setdefault(timer, clock.monotonic()) + seconds - clock.monotonic()
         if left > 0:
             self._queue.add_after(pod.key, left)
         return left <= 0
@@ -154,7 +153,7 @@ class Kubelets:
         return lacking
 
     async def _report(self, pod: _Pod, phase: str, *, exit_code: int | None = None, reason: str | None = None) -> None:
-        now, running = timestamp(datetime.now(UTC)), phase == "Running"
+        now, running = timestamp(clock.now()), phase == "Running"
         state = (
             {"running": {"startedAt": now}} if running else {"terminated": {"exitCode": exit_code, "finishedAt": now}}
         )

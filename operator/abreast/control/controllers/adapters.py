@@ -1,7 +1,8 @@
 """Mirrors other schedulers' objects into ours, and our status and events back onto theirs."""
 
 import asyncio
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -16,20 +17,24 @@ from abreast.api.qos import QoSNodeResourceSpec
 from abreast.api.queue import QueueSpec
 from abreast.cluster.cache import Cache
 from abreast.cluster.store import Store, either
-from abreast.control.runtime.workqueue import Step, WorkQueue
+from abreast.control.runtime.controller import Controller, KeysOf
+from abreast.control.runtime.workqueue import Step
 from abreast.gang.status import phase_event
 from abreast.kube.client import Client
 from abreast.kube.errors import RefusedError
 from abreast.kube.events import Recorder
 from abreast.kube.resources import OFFERS, POD_GROUPS, QUEUES, Resource, resource_of
 
-_BATCH_SECONDS = 0.05
+_PAUSE_AFTER_STATUS = 0.2  # the counts change with every pod
 
 
-class AdapterController:
-    """For one kind of theirs."""
+class AdapterController(Controller[Key]):
+    """For one kind of another scheduler's. Its keys are those of that scheduler's objects."""
+
+    pause = 0.05
 
     def __init__(self, kind: Kind, client: Client, cache: Cache, recorder: Recorder) -> None:
+        super().__init__()
         self._kind, self._client, self._cache, self._recorder = kind, client, cache, recorder
         self._theirs, self._their_resource = cache.foreign[kind], resource_of(kind)
         targets: dict[str, tuple[Resource, Store[Any], type[Model]]] = {
@@ -38,48 +43,25 @@ class AdapterController:
             "QoSNodeResource": (OFFERS, cache.offers, QoSNodeResourceSpec),
         }
         self._our_resource, self._ours, self._model = targets[kind.ours]
-        self._queue: WorkQueue[Key] = WorkQueue()
         self._keys: dict[Key, Key] = {}  # ours to theirs
         self._told: dict[Key, object] = {}
 
-    async def run(self) -> None:
-        hooks: list[tuple[Store[Any], Any]] = [
-            (self._theirs, lambda old, new: self._queue.add(either(old, new).key)),
-            (self._ours, self._ours_changed),
-            (self._cache.queues, self._queue_changed),
-        ]
-        for store, hook in hooks:
-            store.on_change.append(hook)
-        self._look_at_all()
-        try:
-            while True:
-                for key in await self._queue.take():
-                    self._queue.serve(key, partial(self._next, key, datetime.now(UTC)))
-                await asyncio.sleep(_BATCH_SECONDS)
-        finally:
-            self._queue.close()
-            for store, hook in hooks:
-                store.on_change.remove(hook)
+    def watches(self) -> Iterable[tuple[Store[Any], KeysOf[Key]]]:
+        yield self._theirs, lambda old, new: [either(old, new).key]
+        yield self._ours, lambda old, new: [key] if (key := self._keys.get(either(old, new).key)) else []
+        if self._kind.ours == "PodGroup":  # its status says whether its queue admits it
+            yield (
+                self._cache.queues,
+                lambda old, new: () if old and new and old.spec == new.spec else self._theirs.records,
+            )
 
-    def _look_at_all(self) -> None:
-        for key in self._theirs.records:
-            self._queue.add(key)
-
-    def _ours_changed(self, old: Any, new: Any) -> None:
-        if key := self._keys.get(either(old, new).key):
-            self._queue.add(key)
-
-    def _queue_changed(self, old: Any, new: Any) -> None:
-        if self._kind.ours == "PodGroup" and not (old and new and old.spec == new.spec):
-            self._look_at_all()
-
-    def _next(self, key: Key, now: datetime) -> Step | None:
+    def reconcile(self, key: Key, now: datetime) -> Step | None:
         theirs = self._theirs.records.get(key)
         our_key = Key(key.namespace, as_name(key.name)) if self._kind.ours == "PodGroup" else key
         if theirs is None or theirs.terminating:  # the garbage collector removes ours
             self._keys.pop(our_key, None)
             self._told.pop(key, None)
-            self._queue.forget(key)
+            self.queue.forget(key)
             return None
         self._keys[our_key] = key
         ours = self._ours.records.get(our_key)
@@ -87,7 +69,7 @@ class AdapterController:
             translation = self._kind.translate(theirs)
             wanted = self._checked(theirs, translation) if translation else {}
             if (deadline := self._kind.deadline(theirs)) and deadline > now:
-                self._queue.add_after(key, (deadline - now).total_seconds())
+                self.queue.add_after(key, (deadline - now).total_seconds())
         except Exception as error:  # its CRD may allow any shape
             self._warn(theirs, "InvalidSpec", f"Abreast can't read it: {describe_error(error)}")
             return None
@@ -97,7 +79,7 @@ class AdapterController:
             if patch := _difference(ours.spec.to_raw(), wanted):
                 return partial(self._write, theirs, lambda: self._client.patch(self._our_resource, ours, patch))
         elif ours.owner_uids:  # such as that of an earlier object of this name, which is about to go
-            self._queue.add_after(key, 1)
+            self.queue.add_after(key, 1)
             if (now - theirs.created).total_seconds() > 10:
                 self._warn(theirs, "NameTaken", f"the {self._kind.ours} {our_key} of Abreast stands for another object")
             return None
@@ -156,7 +138,7 @@ class AdapterController:
         if not sub and Record(**identity(answer)).version == theirs.version:  # its CRD has the subresource after all
             answer = await self._client.patch(self._their_resource, theirs, {"status": status}, "status")
         self._theirs.update(answer)
-        await asyncio.sleep(_BATCH_SECONDS * 4)  # the counts change with every pod
+        await asyncio.sleep(_PAUSE_AFTER_STATUS)
 
     def _warn(self, theirs: Foreign, reason: str, message: str) -> None:
         self._recorder.post(self._their_resource, theirs, Event(reason, message, warning=True), once=True)

@@ -4,12 +4,11 @@ A request's name follows from its gang and its content. So it is made once, by a
 another name is removed.
 """
 
-import asyncio
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
@@ -23,18 +22,20 @@ from abreast.api.podgroup import PodGroup
 from abreast.api.text import count
 from abreast.cluster.cache import Cache
 from abreast.cluster.store import Store
+from abreast.control.release.actions import RemoveHelpers
 from abreast.control.release.executor import Executor
 from abreast.control.release.state import GangState
-from abreast.control.runtime.workqueue import Step, WorkQueue
+from abreast.control.runtime.controller import Controller
+from abreast.control.runtime.workqueue import Step
 from abreast.control.scheduler.gangs import GangCache
 from abreast.gang import helpers
 from abreast.kube.batch import for_each
 from abreast.kube.client import Client
 from abreast.kube.errors import RefusedError
+from abreast.kube.events import Recorder
 from abreast.kube.resources import POD_GROUPS, POD_TEMPLATES, PODS, PROVISIONING_REQUESTS, Resource
 from abreast.placement.hints import ClusterEvent
 
-_LOOK_EVERY = 0.5
 _MAX_POD_SETS = 32  # the API's limit
 _PLACEHOLDER_CLASS = "abreast-scout"  # below every other pod, where the chart has installed it
 _ENDINGS = ("Failed", "BookingExpired", "CapacityRevoked")
@@ -46,34 +47,31 @@ class _Request(NamedTuple):
     sets: dict[str, tuple[Raw, int]]  # by the name of its template: a pod, and how many of it
 
 
-class AutoscalingController:
+class AutoscalingController(Controller[Key]):
+    """Its keys are gangs'."""
+
+    pause, polls = 0.5, True
+
     def __init__(
         self,
         client: Client,
         cache: Cache,
         gang_cache: GangCache,
         executor: Executor,
+        recorder: Recorder,
         config: Config,
         has_api: Callable[[], bool],
     ) -> None:
+        super().__init__()
         self._client, self._cache, self._gang_cache, self._executor = client, cache, gang_cache, executor
         self._settings, self._image, self._has_api = config.autoscaling, config.helper_image, has_api
-        self._home = client.credentials.namespace
-        self._queue: WorkQueue[Key] = WorkQueue()
+        self._recorder, self._home = recorder, client.credentials.namespace
         gang_cache.drain_after = timedelta(seconds=self._settings.drain_after_seconds)
         self._follow_api()
 
-    async def run(self) -> None:
-        try:
-            while True:
-                await asyncio.sleep(_LOOK_EVERY)
-                self._follow_api()
-                for gang in {*self._gang_cache.asking, *self._cache.gangs.autoscaler_placeholders(), *self._stored()}:
-                    self._queue.serve(gang, partial(self._next, gang))
-                self._queue.wake()
-                await self._queue.take()  # it looks at everything each time
-        finally:
-            self._queue.close()
+    def keys_to_reconcile(self, due: list[Key]) -> Iterable[Key]:
+        self._follow_api()
+        return {*self._gang_cache.asking, *self._cache.gangs.autoscaler_placeholders(), *self._stored()}
 
     def _follow_api(self) -> None:
         self._by_request = self._settings.provisioning_requests and self._has_api()
@@ -94,28 +92,26 @@ class AutoscalingController:
                     found.setdefault(gang, []).append((kind, store, each))
         return found
 
-    def _next(self, gang: Key) -> Step | None:
+    def reconcile(self, gang: Key, now: datetime) -> Step | None:
         state = self._gang_cache.states.get(gang)
         if gang in self._cache.groups.records and (state is None or not state.planned):
             return None
         request = self._request(state) if state and state.placement.wanted else None
         wanted = {request.name, *request.sets} if request and self._by_request else set()
         for kind, store, each in self._stored().get(gang, ()):
-            if each.name not in wanted or (request and kind == PROVISIONING_REQUESTS and self._is_spent(request, each)):
+            is_request = kind == PROVISIONING_REQUESTS
+            if each.name not in wanted or (request and is_request and self._is_spent(request, each, now)):
                 return partial(self._delete, kind, store, each)
-        autoscaler_placeholders = _autoscaler_placeholders(request) if request and not self._by_request else {}
+        placeholders = _autoscaler_placeholders(request) if request and not self._by_request else {}
         existing: list[Pod] = self._cache.gangs.autoscaler_placeholders().get(gang, [])
-        if extra := [pod for pod in existing if pod.name not in autoscaler_placeholders or pod.finished]:
-            return partial(self._executor.remove_helpers, extra)
+        if extra := [pod for pod in existing if pod.name not in placeholders or pod.finished]:
+            return partial(self._executor.execute, RemoveHelpers(extra))
         if request is None:
             return None
         if self._by_request and Key(self._home, request.name) not in self._cache.provisioning_requests.records:
-            return partial(self._node_requests, request, partial(self._create_request, request))
-        if missing := {
-            name: autoscaler_placeholders[name]
-            for name in autoscaler_placeholders.keys() - {pod.name for pod in existing}
-        }:
-            return partial(self._node_requests, request, partial(self._create_placeholders, missing))
+            return partial(self._ask, request, partial(self._create_request, request))
+        if missing := {name: placeholders[name] for name in placeholders.keys() - {pod.name for pod in existing}}:
+            return partial(self._ask, request, partial(self._create_placeholders, missing))
         return None
 
     def _request(self, state: GangState) -> _Request:
@@ -125,14 +121,13 @@ class AutoscalingController:
         }
         pods: Counter[str] = Counter()
         for shape, number in state.placement.wanted:
-            pods[
-                json.dumps(helpers.autoscaler_placeholder(Key(self._home, ""), self._image, group, shape, selector))
-            ] += number
+            pod = helpers.autoscaler_placeholder(Key(self._home, ""), self._image, group, shape, selector)
+            pods[json.dumps(pod)] += number
         sets = sorted(pods.most_common(_MAX_POD_SETS))
         name = f"abreast-{hashlib.sha256(repr(sets).encode()).hexdigest()[:12]}"
         return _Request(name, group, {f"{name}-{n}": (json.loads(pod), size) for n, (pod, size) in enumerate(sets)})
 
-    def _is_spent(self, request: _Request, stored: Foreign) -> bool:
+    def _is_spent(self, request: _Request, stored: Foreign, now: datetime) -> bool:
         conditions = conditions_of({"status": stored.status})
         for ending in (conditions[each] for each in _ENDINGS if is_true(conditions, each)):
             message = f"the ProvisioningRequest {stored.key} is {ending['type']}: {ending.get('message', '')}"
@@ -142,10 +137,10 @@ class AutoscalingController:
                 if "lastTransitionTime" in ending
                 else stored.created
             )
-            return (datetime.now(UTC) - since).total_seconds() >= self._settings.retry_seconds
+            return (now - since).total_seconds() >= self._settings.retry_seconds
         return False
 
-    async def _node_requests(self, request: _Request, create: Step) -> None:
+    async def _ask(self, request: _Request, create: Step) -> None:
         try:
             await create()
         except RefusedError as error:
@@ -154,7 +149,7 @@ class AutoscalingController:
         members = count(sum(size for _, size in request.sets.values()), "member")
         how = "a ProvisioningRequest" if self._by_request else "placeholder pods"
         event = Event("NodesRequested", f"asked for nodes for {members}, by {how} in {self._home}")
-        self._executor.recorder.post(POD_GROUPS, request.group, event, once=True)
+        self._recorder.post(POD_GROUPS, request.group, event, once=True)
 
     async def _create_request(self, request: _Request) -> None:
         def meta(name: str) -> Raw:
@@ -197,9 +192,7 @@ class AutoscalingController:
         store.remove(stored)
 
     def _warn(self, request: _Request, message: str) -> None:
-        self._executor.recorder.post(
-            POD_GROUPS, request.group, Event("NodesNotProvided", message, warning=True), once=True
-        )
+        self._recorder.post(POD_GROUPS, request.group, Event("NodesNotProvided", message, warning=True), once=True)
 
 
 def _autoscaler_placeholders(request: _Request) -> dict[str, Raw]:

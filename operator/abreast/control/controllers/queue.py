@@ -1,11 +1,11 @@
 """Writes each Queue's status, when it has changed."""
 
-import asyncio
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
+from collections.abc import Iterable
+from datetime import datetime
 from functools import partial
+from typing import Any
 
 from abreast import metrics
 from abreast.api import names
@@ -16,7 +16,10 @@ from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount, parse_amount
 from abreast.api.queue import GangCounts, Queue, QueueStatus
 from abreast.cluster.cache import Cache
-from abreast.control.runtime.workqueue import Step, WorkQueue
+from abreast.cluster.store import Store, either
+from abreast.control.runtime.controller import Controller, KeysOf
+from abreast.control.runtime.workqueue import Step
+from abreast.control.scheduler.gangs import GangCache
 from abreast.gang.lifecycle import Assessment
 from abreast.gang.spelling import did_you_mean
 from abreast.kube.client import Client
@@ -25,39 +28,43 @@ from abreast.kube.resources import QUEUES
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tree import ROOT
 
-_BATCH_SECONDS = 0.5
 
+class QueueController(Controller[Key]):
+    """A queue's share depends on all the others, so each batch has every queue."""
 
-class QueueController:
-    def __init__(self, client: Client, cache: Cache, recorder: Recorder) -> None:
-        self._client, self._cache, self._recorder = client, cache, recorder
-        self.queue: WorkQueue[Key] = WorkQueue()
-        self._latest: tuple[Shares, Callable[[], Iterable[Assessment]]] | None = None
+    pause = 0.5
 
-    def report(self, shares: Shares, gangs: Callable[[], Iterable[Assessment]]) -> None:
-        self._latest = shares, gangs
+    def __init__(self, client: Client, cache: Cache, gang_cache: GangCache, recorder: Recorder) -> None:
+        super().__init__()
+        self._client, self._cache, self._gang_cache, self._recorder = client, cache, gang_cache, recorder
+        self._shares: Shares | None = None
+        self._counts: dict[str, GangCounts] = {}
+
+    def on_plan(self, shares: Shares) -> None:
+        self._shares = shares
         self.queue.wake()
 
-    async def run(self) -> None:
-        while True:
-            await self.queue.take()
-            for record, error in self._cache.queues.malformed.values():
-                self._recorder.post(QUEUES, record, Event("InvalidQueue", error, warning=True), once=True)
-            if self._latest and self._latest[0].tree is self._cache.queue_tree:
-                self._look(self._latest[0], self._latest[1]())
-            await asyncio.sleep(_BATCH_SECONDS)
+    def watches(self) -> Iterable[tuple[Store[Any], KeysOf[Key]]]:
+        yield self._cache.queues, lambda old, new: [either(old, new).key]
 
-    def _look(self, shares: Shares, gangs: Iterable[Assessment]) -> None:
-        counts = _count_gangs(shares, gangs if self._cache.queues.records else ())
+    def keys_to_reconcile(self, due: list[Key]) -> Iterable[Key]:
+        queues, shares = self._cache.queues, self._shares
+        for record, error in queues.malformed.values():
+            self._recorder.post(QUEUES, record, Event("InvalidQueue", error, warning=True), once=True)
+        if shares is None or shares.tree is not self._cache.queue_tree:  # the next plan brings new shares
+            return ()
+        states = self._gang_cache.states.values() if queues.records else ()
+        self._counts = _count_gangs(shares, (state.assessment for state in states))
         _publish(shares)
-        for key, queue in self._cache.queues.records.items():
-            self.queue.serve(key, partial(self._next, queue, shares, counts[key.name]))
+        return queues.records
 
-    def _next(self, queue: Queue, shares: Shares, counts: GangCounts) -> Step | None:
+    def reconcile(self, key: Key, now: datetime) -> Step | None:
+        assert self._shares is not None
+        queue, shares = self._cache.queues.records[key], self._shares
         mistake = _mistake(queue, shares)
         if mistake:
             self._recorder.post(QUEUES, queue, Event(mistake.reason, mistake.message, warning=True), once=True)
-        status = _status(queue, shares, counts, mistake)
+        status = _status(queue, shares, self._counts[key.name], mistake, now)
         return partial(self._record, queue, status) if status != queue.status else None
 
     async def _record(self, queue: Queue, status: QueueStatus) -> None:
@@ -76,7 +83,7 @@ def _publish(shares: Shares) -> None:
             gauge.remove(*labels)
 
 
-def _status(queue: Queue, shares: Shares, counts: GangCounts, mistake: Cause | None) -> QueueStatus:
+def _status(queue: Queue, shares: Shares, counts: GangCounts, mistake: Cause | None, now: datetime) -> QueueStatus:
     trouble, attached = _trouble(queue.name, shares), queue.name in shares.tree.paths
     reason, message = (trouble.reason, trouble.message) if trouble else ("Open", mistake.message if mistake else "")
     allocated, valid = shares.shown(queue.name), mistake or Cause(reason="NoMistake", message="")
@@ -88,7 +95,7 @@ def _status(queue: Queue, shares: Shares, counts: GangCounts, mistake: Cause | N
         share="inf" if math.isinf(share) else f"{round(share, 2):g}",
         counts=counts,
         conditions=[
-            condition(queue.status.conditions, *each, queue.generation, datetime.now(UTC))
+            condition(queue.status.conditions, *each, queue.generation, now)
             for each in (("Ready", not trouble, reason, message), ("Valid", not mistake, valid.reason, valid.message))
         ],
     )

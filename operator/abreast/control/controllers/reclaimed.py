@@ -1,8 +1,7 @@
 """Keeps each node's offer in its Node's status, without which kube-scheduler won't bind, and reports on it."""
 
-import asyncio
 from collections import Counter
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from abreast import metrics
@@ -18,48 +17,46 @@ from abreast.api.quantity import format_amount, sum_requests
 from abreast.api.selectors import equalities, selects
 from abreast.cluster.cache import Cache
 from abreast.control.controllers.metrics_poller import MetricsPoller
-from abreast.control.runtime.workqueue import Step, WorkQueue
+from abreast.control.runtime.controller import Controller
+from abreast.control.runtime.workqueue import Step
 from abreast.kube.client import Client
 from abreast.kube.events import Recorder
 from abreast.kube.resources import NODES, OFFERS
 from abreast.reclaim.offer import Offering, evaluate, to_show
 
-_BATCH_SECONDS = 0.1
 _NO_NODE = Offering(dict.fromkeys(names.RECLAIMED_OF.values(), 0), None)
 
 
-class ReclaimedController:
+class ReclaimedController(Controller[str]):
+    """Its keys are nodes' names."""
+
+    pause = 0.1
+
     def __init__(self, client: Client, cache: Cache, recorder: Recorder, settings: Reclaim) -> None:
+        super().__init__()
         self._client, self._cache, self._recorder, self._settings = client, cache, recorder, settings
-        self.queue: WorkQueue[str] = WorkQueue()
-        self.meter = MetricsPoller(client, cache, settings, self.queue.add)
+        self.poller = MetricsPoller(client, cache, settings, self.queue.add)
         self._short_since: dict[tuple[str, str], datetime] = {}  # by node and resource
         self._figures: dict[str, tuple[str, Counter[tuple[str, str]]]] = {}  # by node: its pool and its part
 
-    async def run(self) -> None:
-        try:
-            while True:
-                for name in await self.queue.take():
-                    self.queue.serve(name, partial(self._next, Key("", name), datetime.now(UTC)))
-                await asyncio.sleep(_BATCH_SECONDS)
-        finally:
-            for name in list(self._figures):
-                self._publish(name, "", Counter())
-            self._cache.overdrawn.clear()
+    def close(self) -> None:
+        for name in list(self._figures):
+            self._publish(name, "", Counter())
+        self._cache.overdrawn.clear()
 
-    def _next(self, key: Key, now: datetime) -> Step | None:
-        cache = self._cache
+    def reconcile(self, node_name: str, now: datetime) -> Step | None:
+        cache, key = self._cache, Key("", node_name)
         node, offer = cache.nodes.records.get(key), cache.offers.records.get(key)
         if malformed := cache.offers.malformed.get(key):
             self._recorder.post(OFFERS, malformed[0], Event("InvalidOffer", malformed[1], warning=True), once=True)
         elif step := self._follow_pool(node, offer):
             return step
-        if offer and offer.from_metrics and not self.meter.has_tried(key.name):
+        if offer and offer.from_metrics and not self.poller.has_tried(key.name):
             return None
 
         offering = _NO_NODE
         if offer and node:
-            offering = evaluate(offer, node, cache.pods_on(key.name), self.meter.usage, self._settings, now)
+            offering = evaluate(offer, node, cache.pods_on(key.name), self.poller.usage, self._settings, now)
         if offer is None:
             self.queue.forget(key.name)
         if offering.expires:

@@ -11,16 +11,16 @@ answer is followed by a look at who has kube-scheduler's Lease.
 import asyncio
 import contextlib
 import logging
-import time
 import uuid
 from collections.abc import Callable, Container
 
-from abreast import metrics
+from abreast import clock, metrics
 from abreast.api import names
 from abreast.api.config import Config
 from abreast.api.objects import Key, Record, identity
 from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
+from abreast.control.release.view import CanaryProgress
 from abreast.gang import helpers
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, StaleError
@@ -48,7 +48,7 @@ class Canary:
         """`classes` has the keys of the cluster's PriorityClasses."""
         self._client, self._config, self._classes, self._wake, self._wake_all = client, config, classes, wake, wake_all
         self._scheduler: str | None = None
-        self.epoch = 0  # counts kube-scheduler's restarts
+        self._epoch = 0  # counts kube-scheduler's restarts
         self._namespace = client.credentials.namespace
         self._asked = asyncio.Event()
         self._answered = asyncio.Event()
@@ -56,7 +56,7 @@ class Canary:
         self._last_ticket = self._passed = 0
         self._waiting: dict[Key, int] = {}
         self._doing = ""  # for the message if it fails
-        self.trouble: Cause | None = None
+        self._trouble: Cause | None = None
 
     def ask(self, gang: Key) -> int:
         """Call it after the gang's holds are written."""
@@ -65,8 +65,9 @@ class Canary:
         self._asked.set()
         return self._last_ticket
 
-    def has_passed(self, ticket: int) -> bool:
-        return ticket <= self._passed
+    @property
+    def progress(self) -> CanaryProgress:
+        return CanaryProgress(self._epoch, self._passed, self._trouble)
 
     def observe(self, pod: Pod) -> None:
         if pod.key in self._flying and pod.unschedulable is not None:
@@ -101,7 +102,7 @@ class Canary:
                 await asyncio.sleep(_PAUSE_AFTER_ERROR)
 
     async def _fly(self) -> None:
-        ticket, started = self._last_ticket, time.monotonic()
+        ticket, started = self._last_ticket, clock.monotonic()
         self._flying.clear()
         self._answered.clear()
         pods = [await self._launch()]
@@ -115,13 +116,13 @@ class Canary:
                     await self._delete(spare)
                 pods[1:] = [await self._launch()]
                 patience = min(patience * 2, _LONGEST_PATIENCE)
-        metrics.CANARY_SECONDS.observe(time.monotonic() - started)
+        metrics.CANARY_SECONDS.observe(clock.monotonic() - started)
         metrics.SCHEDULER_SILENT.set(0)
         if (scheduler := await self._who_schedules()) != self._scheduler:
             logger.info("kube-scheduler has restarted, so the holds are written again")
-            self._scheduler, self.epoch = scheduler, self.epoch + 1
+            self._scheduler, self._epoch = scheduler, self._epoch + 1
             self._wake_all()
-        self._passed, self.trouble = ticket, None
+        self._passed, self._trouble = ticket, None
         for gang in self._waiting:
             self._wake(gang)
         self._waiting = {gang: theirs for gang, theirs in self._waiting.items() if theirs > ticket}
@@ -150,9 +151,9 @@ class Canary:
     def _report(self, reason: str, message: str) -> None:
         trouble = Cause(reason=reason, message=f"room is reserved, but nothing is released: {message}")
         metrics.SCHEDULER_SILENT.set(1)
-        if self.trouble is None or self.trouble.reason != reason:
+        if self._trouble is None or self._trouble.reason != reason:
             logger.warning("%r", message)
-            self.trouble = trouble
+            self._trouble = trouble
             for gang in self._waiting:
                 self._wake(gang)
 

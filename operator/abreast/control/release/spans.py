@@ -1,11 +1,10 @@
 """Times a gang's way from gate to node, for the metrics and, if they are on, for the spans."""
 
-import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from abreast import metrics
+from abreast import clock, metrics
 
 _MAX_SPANS = 200
 
@@ -18,7 +17,7 @@ class Span(NamedTuple):
 
 
 Tracer = Callable[[dict[str, str | int], list[Span]], None]
-"""It is given a gang's attributes and its legs. The first leg spans the others."""
+"""It is given a gang's attributes and its spans. The first span covers the others."""
 
 
 class Trace:
@@ -27,11 +26,11 @@ class Trace:
         self._begun: dict[str, float] = {}
 
     def begin(self, phase: str) -> None:
-        self._begun[phase] = time.time()
+        self._begun[phase] = clock.now().timestamp()
 
     def end(self, phase: str, *, failed: bool = False) -> None:
         if start := self._begun.pop(phase, None):
-            span = Span(phase, start, time.time(), failed)
+            span = Span(phase, start, clock.now().timestamp(), failed)
             metrics.PHASE_SECONDS.labels(phase).observe(max(span.end - start, 0))
             self.spans = [*self.spans[-_MAX_SPANS:], span]
 
@@ -44,7 +43,3 @@ class Trace:
             self.end(phase, failed=True)
             raise
         self.end(phase)
-
-    async def timed(self, phase: str, step: Callable[[], Awaitable[None]]) -> None:
-        with self.phase(phase):
-            await step()

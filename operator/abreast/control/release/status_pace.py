@@ -1,7 +1,6 @@
 """Spaces out the status writes that nothing waits for, so that they never crowd out a release."""
 
-import time
-
+from abreast import clock
 from abreast.api.config import ClientLimits
 from abreast.control.release.state import GangState
 
@@ -19,11 +18,11 @@ class StatusPace:
     def message_due(self, state: GangState) -> float:
         """In how many seconds its message may change again. A long line moves all at once."""
         pause = _MESSAGE_EVERY * (1 + (state.place_in_line or 0) // 10)
-        return state.status_written_at + pause - time.monotonic()
+        return state.status_written_at + pause - clock.monotonic()
 
     def wait(self, state: GangState, *, only_message: bool, same_phase: bool) -> float:
         """How many seconds are left until the gang's turn. At zero or less, the turn is used up."""
-        now = time.monotonic()
+        now = clock.monotonic()
         if only_message and (due := self.message_due(state)) > 0:
             return due
         if state.status_turn is None:

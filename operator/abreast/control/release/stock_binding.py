@@ -13,19 +13,13 @@ from abreast.gang import patches
 from abreast.kube.client import Client
 from abreast.kube.errors import StaleError
 from abreast.kube.resources import CLAIMS, PODS, VOLUMES
-from abreast.placement.demand import VolumeChoice
 
 
 class StockBinding(BindPlugin):
     def __init__(self, client: Client, cache: Cache) -> None:
         super().__init__(client)
         self._cache = cache
-        self.terms: dict[Key, Grant] = {}  # of the gangs that are being bound
-
-    def is_started(self, choice: VolumeChoice) -> bool:
-        if choice.volume:
-            return self._cache.volumes.records[Key("", choice.volume)].claim is not None
-        return self._cache.claims.records[choice.claim].selected_node is not None
+        self.grants: dict[Key, Grant] = {}  # of the gangs that are being bound
 
     async def bind_volumes(self, binding: Binding) -> None:
         """The volume controller, or a provisioner, does the rest."""
@@ -37,7 +31,7 @@ class StockBinding(BindPlugin):
             )
             if claim is None or (choice.volume and volume is None):
                 raise StaleError(404, f"the claim {choice.claim} or its volume has gone")
-            if self.is_started(choice):
+            if cache.is_being_bound(choice):
                 continue
             if volume:
                 reference = {"apiVersion": "v1", "kind": CLAIMS.kind, "uid": claim.uid, **claim.key._asdict()}
@@ -54,7 +48,7 @@ class StockBinding(BindPlugin):
             ungated = await self.client.patch(PODS, pod, [patches.remove_gate(pod)])
             self._cache.pods.update(ungated)
             pod = replace(pod, gates=(), version=Record(**identity(ungated)).version)
-        grant = self.terms[pod.group_key].with_requests(pod.requests)
+        grant = self.grants[pod.group_key].with_requests(pod.requests)
         notes = {names.RESERVED_NODE_ANNOTATION: node, names.GRANT_ANNOTATION: spell_grant(grant)}
         await self.client.bind(pod, node, notes)
         self._cache.pods.assume(pod, lambda: replace(pod, node=node, pin=node, annotated=True, grant=grant))

@@ -6,25 +6,28 @@ planner has just checked that against the newest state, and that check is the ve
 
 import asyncio
 import logging
-import time
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import partial
 
-from abreast import metrics
+from abreast import clock, metrics
 from abreast.api.objects import Key
+from abreast.api.pod import Member
 from abreast.api.podgroup import Phase
 from abreast.cluster.cache import Cache
-from abreast.control.controllers.queue import QueueController
-from abreast.control.release.next_action import Steps
+from abreast.control.release.releaser import Releaser
 from abreast.control.release.state import GangState
 from abreast.control.runtime.workqueue import Step, WorkQueue
 from abreast.control.scheduler.gangs import GangCache
 from abreast.control.scheduler.orphans import OrphanController
+from abreast.control.scheduler.warnings import warnings_of
+from abreast.kube.events import Recorder
+from abreast.kube.resources import POD_GROUPS, PODS
+from abreast.placement.queues.shares import Shares
 
 logger = logging.getLogger(__name__)
 
-CLOCK = Key("", "")  # stands in the queue for "plan again", and for writes that belong to no gang
+PLAN = Key("", "")  # stands in the queue for "plan again", and for writes that belong to no gang
 _RETRY_SECONDS = 5
 _GANGS_A_TURN = 64
 _ASSESSING_SECONDS = 0.25
@@ -37,13 +40,14 @@ class Cycle:
         self,
         cache: Cache,
         gang_cache: GangCache,
-        steps: Steps,
-        strays: OrphanController,
-        reporter: QueueController,
+        releaser: Releaser,
+        orphans: OrphanController,
+        recorder: Recorder,
         queue: WorkQueue[Key],
+        on_plan: Callable[[Shares], None],
     ) -> None:
         self._cache, self._gang_cache, self._queue = cache, gang_cache, queue
-        self._steps, self._strays, self._reporter = steps, strays, reporter
+        self._releaser, self._orphans, self._recorder, self._on_plan = releaser, orphans, recorder, on_plan
         self._logged: dict[str, float] = {}
 
     async def run(self) -> None:
@@ -53,14 +57,14 @@ class Cycle:
             await self._assess_all()
             while True:
                 keys = await self._queue.take(_GANGS_A_TURN, self._is_urgent)
-                started = time.monotonic()
+                started = clock.monotonic()
                 try:
-                    self._turn(keys, datetime.now(UTC))
+                    self._turn(keys, clock.now())
                 except Exception:  # ending the process would take the webhook down too
                     logger.exception("Planning failed, so nothing is done until it works")
-                    for key in (CLOCK, *keys):
+                    for key in (PLAN, *keys):
                         self._queue.add_after(key, _RETRY_SECONDS)
-                spent = time.monotonic() - started
+                spent = clock.monotonic() - started
                 metrics.CYCLE_SECONDS.observe(spent)
                 # The watches, the writes and the Lease get at least half of a busy cycle's time.
                 await asyncio.sleep(spent if spent > _BRIEF_TURN else 0)
@@ -69,8 +73,8 @@ class Cycle:
 
     async def _assess_all(self) -> None:
         """The first plan must know what every gang holds."""
-        self._queue.add(CLOCK)
-        now = datetime.now(UTC)  # one for all, or the order of this loop would be the age of gangs that have just come
+        self._queue.add(PLAN)
+        now = clock.now()  # one for all, or the order of this loop would be the age of gangs that have just come
         for number, key in enumerate(self._cache.gangs.keys()):
             self._assess(key, now)
             self._queue.add(key)
@@ -82,19 +86,19 @@ class Cycle:
         return state is None or not state.placement.no_fit or bool(state.placement.assigned or state.placement.draining)
 
     def _turn(self, keys: list[Key], now: datetime) -> None:
-        assessed, until = [], time.monotonic() + _ASSESSING_SECONDS
+        assessed, until = [], clock.monotonic() + _ASSESSING_SECONDS
         for key in keys:
-            if key == CLOCK or self._is_releasing(key):
+            if key == PLAN or self._is_releasing(key):
                 continue
-            if time.monotonic() > until:  # huge gangs must not add up to one long turn
+            if clock.monotonic() > until:  # huge gangs must not add up to one long turn
                 self._queue.add(key)
             elif self._assess(key, now):
                 assessed.append(key)
         needs_plan = (
-            CLOCK in keys or self._gang_cache.unfinished or not all(map(self._gang_cache.is_unschedulable, assessed))
+            PLAN in keys or self._gang_cache.unfinished or not all(map(self._gang_cache.is_unschedulable, assessed))
         )
         if not needs_plan and self._cache.occupancy.has_changed:
-            self._queue.add_after(CLOCK, _GATHER_SECONDS)  # no write waits for it, so it may serve a burst of changes
+            self._queue.add_after(PLAN, _GATHER_SECONDS)  # no write waits for it, so it may serve a burst of changes
         given_room = self._plan(set(assessed), now) if needs_plan else []
         for key in (*assessed, *given_room):
             self._queue.serve(key, partial(self._next, key, now))
@@ -136,14 +140,14 @@ class Cycle:
             elif self._holds_or_held(key, state):
                 self._queue.add(key)
             else:
-                self._queue.add_after(key, self._steps.message_due(state))
-        if plan.shed and not self._queue.is_busy(CLOCK):
-            self._queue.start(CLOCK, self._steps.shed(plan.shed))
+                self._queue.add_after(key, self._releaser.message_due(state))
+        if plan.shed and not self._queue.is_busy(PLAN):
+            self._queue.start(PLAN, self._releaser.shed(plan.shed))
         if plan.look_again_at:
-            self._queue.add_after(CLOCK, (plan.look_again_at - now).total_seconds())
+            self._queue.add_after(PLAN, (plan.look_again_at - now).total_seconds())
         if self._gang_cache.unfinished or self._cache.occupancy.has_changed:
             self._queue.wake()
-        self._reporter.report(plan.shares, lambda: (state.assessment for state in self._gang_cache.states.values()))
+        self._on_plan(plan.shares)
         return given_room
 
     def _holds_or_held(self, key: Key, state: GangState) -> bool:
@@ -152,22 +156,22 @@ class Cycle:
 
     def _next(self, key: Key, now: datetime) -> Step | None:
         if (state := self._gang_cache.states.get(key)) is None:
-            return self._strays.next(key, now)
-        self._strays.warn_of_mistakes(state.assessment.gang)
-        return self._steps.next(state, now) if state.planned else None
+            return self._orphans.reconcile(key, self._releaser.view(), now)
+        for target, event in warnings_of(state.assessment.gang, self._cache):
+            self._recorder.post(PODS if isinstance(target, Member) else POD_GROUPS, target, event, once=True)
+        return self._releaser.next(state, now) if state.planned else None
 
     def _log(self, errors: Sequence[Exception]) -> None:
         """Each traceback once a minute at most, since every plan may meet the same error."""
-        self._logged = {text: at for text, at in self._logged.items() if time.monotonic() < at + 60}
+        self._logged = {text: at for text, at in self._logged.items() if clock.monotonic() < at + 60}
         for error in errors:
             if str(error) not in self._logged:
-                self._logged[str(error)] = time.monotonic()
+                self._logged[str(error)] = clock.monotonic()
                 logger.error("%s", error, exc_info=error)
 
     def _count(self, phase: Phase) -> int:
-        return sum(
-            state.assessment.status.phase == phase for state in list(self._gang_cache.states.values())
-        )  # another thread
+        states = list(self._gang_cache.states.values())  # a copy, since the metrics are read on another thread
+        return sum(state.assessment.status.phase == phase for state in states)
 
 
 def _only_waited(state: GangState) -> bool:

@@ -9,14 +9,16 @@ from abreast.api.objects import Key
 from abreast.api.pod import Member
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.cluster.cache import Cache
-from abreast.control.release.binder import Binder
+from abreast.control.release.actions import CreateGroup, LiftHolds, PatchWorkloads, RemoveHelpers, Write
 from abreast.control.release.executor import Executor
+from abreast.control.release.next_action import end_bindings
+from abreast.control.release.view import View
 from abreast.control.runtime.workqueue import Step, WorkQueue
+from abreast.control.scheduler.warnings import missing_gates
 from abreast.gang.declaration import declaration_error, implicit_group, named_queue, queue_of
-from abreast.gang.membership import Gang, is_live
-from abreast.gang.messages import rejection
-from abreast.gang.spelling import did_you_mean
+from abreast.gang.membership import is_live
 from abreast.kube.errors import RefusedError
+from abreast.kube.events import Recorder
 from abreast.kube.resources import POD_GROUPS, PODS
 
 # A group that is applied together with its pods may reach us just after them.
@@ -24,52 +26,22 @@ _GRACE = timedelta(seconds=2)
 
 
 class OrphanController:
-    def __init__(self, cache: Cache, executor: Executor, binder: Binder, queue: WorkQueue[Key]) -> None:
-        self._cache, self._executor, self._binder, self._queue = cache, executor, binder, queue
+    """It shares the cycle's work queue, since a key may gain or lose its PodGroup at any time."""
 
-    def warn_of_mistakes(self, gang: Gang) -> None:
-        self._warn_of_missing_gates(gang.ungated)
-        if why := self._class_ignored(gang):
-            self._warn_gang(gang, "PriorityClassIgnored", f"its pods' priority counts, since {why}")
-        if gang.rejected:
-            self._warn_gang(gang, "MemberRejected", rejection(gang.rejected[-1]))
-        for why in filter(None, (each.stop_hazard for each in gang.workloads)):
-            self._warn_gang(gang, "StopWouldFailJob", why)
-        if why := _queue_label_ignored(gang):
-            self._warn_gang(gang, "KeyIgnored", why)
-        if not gang.group.made_for_minimum:
-            return
-        for pod in gang.members:
-            if error := declaration_error(None, pod.declared_minimum):
-                self._warn(pod, "InvalidMember", error)
-        for why in filter(None, (owner.sequential for owner in gang.workloads)):
-            self._warn_gang(gang, "SequentialWorkload", f"its pods can't all start together: {why}")
+    def __init__(self, cache: Cache, executor: Executor, recorder: Recorder, queue: WorkQueue[Key]) -> None:
+        self._cache, self._executor, self._recorder, self._queue = cache, executor, recorder, queue
 
-    def _class_ignored(self, gang: Gang) -> str | None:
-        name, queue = gang.spec.priority_class_name, self._cache.queue_tree.specs.get(gang.spec.queue)
-        if not name or queue is None:
-            return None
-        if name not in (listed := queue.priority_class_names):
-            return f"the queue {gang.spec.queue} does not list {name} in priorityClassNames{did_you_mean(name, listed)}"
-        return None if Key("", name) in self._cache.priority_classes.records else f"there is no PriorityClass {name}"
-
-    def next(self, key: Key, now: datetime) -> Step | None:
+    def reconcile(self, key: Key, view: View, now: datetime) -> Step | None:
         """For a key that has no usable PodGroup."""
-        if step := self._binder.settle(key, {}):
-            return step
-        pods = self._cache.gangs.pods_of(key)
-        if held := [pod for pod in pods if pod.gated and pod.nominated]:
-            return partial(self._executor.hold, held, {})
-        if placeholders := self._cache.gangs.placeholders_of(key):
-            return partial(self._executor.remove_helpers, placeholders)
-        if jobs := self._cache.gangs.workloads_suspended_for(key):
-            return partial(self._executor.patch_workloads, [(each, each.resume()) for each in jobs])
+        if action := _give_back(key, view):
+            return partial(self._executor.execute, action)
 
-        members = [pod for pod in pods if is_live(pod, self._cache.owners)]
-        self._warn_of_missing_gates([pod for pod in members if not pod.gated and not pod.pin])
+        members = [pod for pod in self._cache.gangs.pods_of(key) if is_live(pod, self._cache.owners)]
+        for pod, event in missing_gates(pod for pod in members if not pod.gated and not pod.pin):
+            self._recorder.post(PODS, pod, event, once=True)
         if malformed := self._cache.groups.malformed.get(key):
             group, error = malformed
-            self._executor.recorder.post(POD_GROUPS, group, Event("InvalidPodGroup", error, warning=True), once=True)
+            self._recorder.post(POD_GROUPS, group, Event("InvalidPodGroup", error, warning=True), once=True)
             for pod in members:
                 self._warn(pod, "InvalidPodGroup", f"its PodGroup {key.name} is malformed: {error}")
         elif body := implicit_group(key, members, self._cache.owners, self._queue_of(key, members)):
@@ -91,37 +63,27 @@ class OrphanController:
 
     async def _create_group(self, body: dict[str, object], members: list[Member]) -> None:
         try:
-            await self._executor.create_group(body)
+            await self._executor.execute(CreateGroup(body))
         except RefusedError as error:
             for pod in members:
                 self._warn(pod, "PodGroupMissing", f"its PodGroup could not be created: {error}")
             raise
 
-    def _warn_of_missing_gates(self, pods: list[Member]) -> None:
-        for pod in pods:
-            self._warn(
-                pod,
-                "NotGated",
-                f"created without the scheduling gate {names.GATE}, so it may start without its gang; "
-                "install the webhook, or put the gate in the pod's template",
-            )
-
-    def _warn_gang(self, gang: Gang, reason: str, message: str) -> None:
-        self._executor.recorder.post(POD_GROUPS, gang.group, Event(reason, message, warning=True), once=True)
-
     def _warn(self, pod: Member, reason: str, message: str) -> None:
-        self._executor.recorder.post(PODS, pod, Event(reason, message, warning=True), once=True)
+        self._recorder.post(PODS, pod, Event(reason, message, warning=True), once=True)
 
 
-def _queue_label_ignored(gang: Gang) -> str | None:
-    follows_label = gang.group.made_for_minimum and not gang.group.status.reservation
-    if follows_label or not gang.members or gang.members[0].declared_spec:
-        return None
-    if (named := named_queue(gang.members)) in (None, gang.spec.queue):
-        return None
-    keeps = f"the gang keeps the queue {gang.spec.queue} while it has room"
-    why = keeps if gang.group.made_for_minimum else f"its PodGroup has spec.queue: {gang.spec.queue}"
-    return f"Abreast ignores the label {names.QUEUE_LABEL}: {named} on its pods, since {why}"
+def _give_back(key: Key, view: View) -> Write | None:
+    """Undoes whatever was done for a PodGroup that has gone."""
+    gangs = view.cache.gangs
+    if ended := end_bindings(key, {}, view):
+        return ended
+    if held := [pod for pod in gangs.pods_of(key) if pod.gated and pod.nominated]:
+        return LiftHolds(held)
+    if placeholders := gangs.placeholders_of(key):
+        return RemoveHelpers(placeholders)
+    suspended = gangs.workloads_suspended_for(key)
+    return PatchWorkloads([(each, each.resume()) for each in suspended]) if suspended else None
 
 
 def _why_it_waits(pod: Member) -> tuple[str, str]:

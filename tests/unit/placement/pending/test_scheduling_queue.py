@@ -287,3 +287,7 @@ def test_the_end_of_a_pod_that_repels_a_gang_from_other_nodes_wakes_it(world):
     world.delete("Pod", "loner")
     leader.turn()
     assert leader.placement("a").assigned
+
+
+def test_all_has_every_kind_of_event_and_nothing_else():
+    assert ClusterEvent.ALL.value == sum(each.value for each in ClusterEvent)

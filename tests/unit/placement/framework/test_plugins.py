@@ -2,7 +2,6 @@
 
 import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,8 +13,9 @@ from abreast.kube.errors import SetupError
 from abreast.placement.plugin import Plugin, PluginError
 from abreast.placement.plugins import BUILT_IN
 from tests.builders import gang
+from tests.manual import ROOT
 
-PAGE = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text()
+PAGE = (ROOT / "docs" / "plugins.md").read_text()
 
 
 def block(language):

@@ -1,0 +1,131 @@
+"""Turns a gang's next action into a task, and keeps in the gang's state what the task's outcome means for the next."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from functools import partial
+
+from abreast import clock, metrics
+from abreast.api.objects import Key
+from abreast.api.pod import Pod
+from abreast.api.podgroup import Cause, Phase
+from abreast.api.selectors import equalities
+from abreast.cluster.cache import Cache
+from abreast.control.release.actions import (
+    AskCanary,
+    Bind,
+    Displace,
+    Hold,
+    LiftHolds,
+    Release,
+    RemoveHelpers,
+    ReplacePlaceholders,
+    Touch,
+    Write,
+    WriteStatus,
+)
+from abreast.control.release.canary import Canary
+from abreast.control.release.executor import Executor
+from abreast.control.release.next_action import decisions, next_action
+from abreast.control.release.spans import Span, Tracer
+from abreast.control.release.state import GangState
+from abreast.control.release.status_pace import StatusPace
+from abreast.control.release.view import View
+from abreast.control.runtime.workqueue import Step, WorkQueue
+from abreast.kube.errors import ApiError, RefusedError, StaleError
+
+_CHANGES_HOLDS = Touch | Hold | LiftHolds | ReplacePlaceholders | RemoveHelpers
+
+
+class Releaser:
+    def __init__(
+        self,
+        cache: Cache,
+        executor: Executor,
+        canary: Canary,
+        pace: StatusPace,
+        queue: WorkQueue[Key],
+        gang_only_nodes: Mapping[str, str] | None,
+        tracer: Tracer | None,
+    ) -> None:
+        self._cache, self._executor, self._canary = cache, executor, canary
+        self._pace, self._queue, self._tracer = pace, queue, tracer
+        self._gang_only = None if gang_only_nodes is None else equalities(gang_only_nodes)
+        self.message_due = pace.message_due
+
+    def view(self) -> View:
+        return View(self._cache, self._canary.progress, self._executor.binder.reserved, self._gang_only)
+
+    def next(self, state: GangState, now: datetime) -> Step | None:
+        key, view = state.assessment.gang.key, self.view()
+        if state.ticket and state.ticket <= view.canary.passed:
+            state.trace.end("verify")
+        action, report = next_action(state, view, now)
+        if isinstance(action, Touch) and not action.pods:
+            state.touched, state.ticket = action.epoch, None
+            return self.next(state, now)
+        if isinstance(action, AskCanary):
+            state.ticket, action = self._canary.ask(key), None
+            state.trace.begin("verify")
+        if action is None and state.failure:  # the write that failed is no longer needed
+            state.failure = None
+            return self.next(state, now)
+
+        if report:
+            recorded = report.group.status
+            only_message = decisions(report.status) == decisions(recorded)
+            wait = self._pace.wait(state, only_message=only_message, same_phase=report.status.phase == recorded.phase)
+            if wait <= 0:
+                action = report
+            else:
+                self._queue.add_after(key, wait)
+        if isinstance(action, WriteStatus):
+            return partial(self._write_status, state, action)
+        if isinstance(action, _CHANGES_HOLDS):  # so an earlier canary says nothing about them
+            state.ticket = None
+        return partial(self._write, state, action) if action else None
+
+    def shed(self, pods: list[tuple[Pod, Cause]]) -> Step:
+        """Evicts single pods whose room is no longer on offer. That belongs to no gang's turn."""
+        newest = self._cache.pods.by_uid  # the plan's records may carry old versions
+        return partial(
+            self._executor.execute, Displace([(newest[pod.uid], why) for pod, why in pods if pod.uid in newest])
+        )
+
+    async def _write(self, state: GangState, action: Write) -> None:
+        starts_members = isinstance(action, Release | Bind)
+        try:
+            await self._executor.execute(action, state.trace)
+        except StaleError:
+            raise
+        except ApiError as error:
+            if not (isinstance(error, RefusedError) and isinstance(action, Hold | Release | Bind)):
+                if starts_members:
+                    state.touched = None  # it may still land
+                state.failure = Cause(reason="WriteFailed", message=f"a write failed and is retried: {error}")
+                raise
+            verb = type(action).__name__.lower()
+            state.refusal = f"the API server refused to {verb} a member: {error}" if error.code else str(error)
+        state.failure = None
+        if isinstance(action, Touch):
+            state.touched = action.epoch
+        if starts_members:
+            state.trace.begin("confirm")
+
+    async def _write_status(self, state: GangState, action: WriteStatus) -> None:
+        group, status, trace = action.group, action.status, state.trace
+        if status.reservation and not group.status.reservation:
+            trace.begin("reserve")
+        if starts := status.phase == Phase.RUNNING and group.status.phase != Phase.RUNNING:
+            trace.end("confirm")
+        await self._executor.execute(action)
+        trace.end("reserve")
+        state.refusal, state.status_turn, state.status_written_at = None, None, clock.monotonic()
+        if starts and (attempt := status.attempt) and attempt.running_since:
+            whole = Span("gang", attempt.started_at.timestamp(), clock.now().timestamp())
+            if attempt.ran_at == attempt.running_since:
+                queue = group.spec.queue if group.spec.queue in self._cache.queue_tree.specs else ""
+                metrics.WAIT_SECONDS.labels(queue).observe(max(whole.end - whole.start, 0))
+            if self._tracer:
+                about: dict[str, str | int] = {"gang": str(group.key), "members": status.members.bound}
+                self._tracer(about | {"queue": group.spec.queue}, [whole, *trace.spans])
+            trace.spans = []

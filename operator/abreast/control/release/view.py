@@ -1,0 +1,23 @@
+"""All that choosing a gang's next action may read, besides the gang's own state."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from abreast.api.objects import Key
+from abreast.api.podgroup import Cause
+from abreast.api.selectors import Selector
+from abreast.cluster.cache import Cache
+from abreast.control.bind_plugin import Binding
+
+
+class CanaryProgress(NamedTuple):
+    epoch: int = 0  # counts kube-scheduler's restarts
+    passed: int = 0  # the highest ticket that has been answered
+    trouble: Cause | None = None  # why no answer comes
+
+
+class View(NamedTuple):
+    cache: Cache
+    canary: CanaryProgress = CanaryProgress()
+    reserved: Mapping[Key, Mapping[str, Binding]] = {}  # with the bind plugins: by gang, then UID
+    gang_only: Selector | None = None  # the nodes that take no pod but a member, and so need no holds

@@ -1,0 +1,35 @@
+"""A Queue's status."""
+
+from tests.builders import GPU, gang, queue
+from tests.e2e.api import eventually
+from tests.e2e.cluster import condition_of
+
+
+def test_a_queue_says_what_in_its_spec_has_no_effect(cluster):
+    def valid(name):
+        return condition_of(cluster.get("Queue", name), "Valid")
+
+    cluster.add_nodes(1, gpu=8)
+    cluster.own(queue("typo", capability={"nvidia.com/gpus": 4}))
+    cluster.own(queue("lab", guarantee={GPU: 2}))
+    cluster.own(queue("child", parent="lab", guarantee={GPU: 3}))
+
+    assert cluster.wait_for_event("Queue", "typo", "UnknownResource", namespace="default")["message"].endswith(
+        f"did you mean {GPU}?"
+    )
+    eventually(lambda: valid("lab").get("reason") == "GuaranteesExceedQueue")
+    eventually(lambda: valid("child").get("status") == "True")
+
+
+def test_a_status_follows_the_queues_gangs_and_is_restored_when_someone_changes_it(cluster):
+    def running():
+        return cluster.get("Queue", "q").get("status", {}).get("counts", {}).get("running")
+
+    cluster.add_nodes(1)
+    cluster.own(queue("q"))
+    cluster.wait(5)
+    cluster.submit(gang("a", 1, group={"queue": "q"}))
+    eventually(lambda: running() == 1, seconds=2)
+    cluster.wait(5)
+    cluster.patch("Queue", "q/status", {"status": {"counts": {"running": 9}}})
+    eventually(lambda: running() == 1, seconds=2)

@@ -1,0 +1,89 @@
+"""A write that fails, is refused or is cut short by a crash leaves no gang half started."""
+
+import asyncio
+
+import pytest
+
+from tests.builders import (
+    gang,
+    job_gang,
+)
+from tests.e2e.api import ApiError, eventually
+from tests.virtual.client import HOME, is_release, is_touch
+
+pytestmark = pytest.mark.both_ways
+
+
+def test_a_write_that_keeps_failing_is_in_the_message_until_it_works(cluster, operator):
+    cluster.add_nodes(1)
+    with operator.client.failing(500, is_release):
+        a = cluster.submit(gang("a", 1))
+        a.wait_until("Waiting", "a write failed and is retried: not today")
+    assert "failed" not in a.wait_until("Running")["message"]
+
+
+def test_a_failure_leaves_the_message_once_its_write_is_no_longer_needed(cluster, operator):
+    cluster.add_nodes(2, gpu=8)
+    cluster.submit(gang("old", 1, gpu=8)).wait_until("Running")
+    with operator.client.failing(500, lambda request: request.resource == "pods"):
+        a = cluster.submit(gang("a", 2, gpu=8))
+        a.wait_until("Waiting", "a write failed")
+        cluster.delete("Node", "n2")
+        assert "a write failed" not in a.wait_until("Waiting", "an empty cluster would not do")["message"]
+
+
+def test_a_release_that_may_still_land_is_fenced_off_before_anything_else_is_written(cluster, operator):
+    cluster.add_nodes(1)
+    with operator.client.failing(504, is_release):
+        cluster.submit(gang("a", 1))
+        eventually(lambda: any(map(is_touch, operator.client.writes)))
+
+
+def test_a_new_leader_fences_off_the_old_ones_release(cluster, operator):
+    cluster.add_nodes(1)
+    in_flight = []
+    operator.client.before.append(
+        lambda each: is_release(each) and not in_flight.append(each) and asyncio.Event().wait()
+    )
+    cluster.submit(gang("a", 1))
+    eventually(lambda: in_flight)
+    operator.start()
+    eventually(lambda: len(in_flight) == 2)
+
+    with pytest.raises(ApiError, match="409"):
+        cluster.api.handle(in_flight[0], content="application/json-patch+json")
+
+
+def test_a_refused_release_is_rolled_back_and_tried_again_later(cluster, operator):
+    nodes = cluster.add_nodes(2, gpu=8)
+    with operator.client.failing(403, lambda request: is_release(request) and request.name.startswith("a-1")):
+        a = cluster.submit(job_gang("a", 2, gpu=8))
+        assert "a member: not today" in a.wait_for_event("ReleaseRefused")["message"]
+        b = cluster.submit(gang("b", 2, gpu=8))
+        b.wait_for_nodes(*nodes)
+    b.finish()
+    a.wait_for_nodes(*nodes)
+
+
+@pytest.mark.parametrize("writes", range(1, 25))
+def test_a_preemption_is_carried_through_after_a_crash_at_any_write(cluster, operator, writes):
+    nodes = cluster.add_nodes(2, gpu=8)
+    low = cluster.submit(job_gang("low", 2, gpu=8))
+    low.wait_until("Running")
+    left = iter(range(writes - 1, -1, -1))
+
+    def crash(request):
+        if request.method != "GET" and request.resource != "events" and next(left, None) == 0:
+            operator.task.cancel()
+
+    operator.client.after.append(crash)
+    high = cluster.submit(gang("high", 2, gpu=8, priorityClassName=cluster.priority_class(100)))
+    cluster.wait(3)
+    operator.client.after.clear()
+    operator.start()
+
+    high.wait_for_nodes(*nodes)
+    high.wait_until("Running")
+    high.finish()
+    low.wait_for_nodes(*nodes)
+    eventually(lambda: not cluster.list("Pod", namespace=HOME))

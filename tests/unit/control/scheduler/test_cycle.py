@@ -1,0 +1,179 @@
+"""The cycle notices each change and each deadline that concerns a gang."""
+
+import pytest
+
+from abreast.placement.planner import Planner
+from tests.builders import GPU, gang, job_gang, pod, queue
+from tests.e2e.api import eventually
+
+
+@pytest.mark.both_ways
+def test_surplus_members_start_where_they_fit_and_later_one_by_one(cluster):
+    a = cluster.submit(job_gang("a", 5, minimum=2, gpu=4))
+    eventually(lambda: a.status.get("members", {}).get("present") == 5)
+
+    cluster.add_nodes(1, gpu=12)
+    a.wait_until("Running", "3 of 5 members are bound; 2 more wait: 1 node lacks nvidia.com/gpu")
+    assert ["nodeName" in each["spec"] for each in a.pods] == [True, True, True, False, False]
+
+    cluster.add_nodes(1, gpu=4)
+    a.wait_until("Running", "4 of 5 members are bound; 1 more waits")
+
+
+def test_a_small_last_wave_does_not_wait_for_peers(cluster):
+    cluster.add_nodes(3, gpu=8)
+    a = cluster.submit(job_gang("a", 3, gpu=8, job_spec={"completions": 4}))
+    a.wait_until("Running")
+
+    a.finish()
+    a.wait_until("Running", "1 member is bound and 3 succeeded")
+    a.finish()
+    assert a.wait_until("Succeeded", "4 succeeded")["attempt"]["number"] == 1
+
+
+def test_successes_count_after_their_bare_pods_are_deleted(cluster):
+    cluster.add_nodes(2, gpu=8)
+    a = cluster.submit(gang("a", 2, gpu=8))
+    a.wait_until("Running")
+
+    cluster.end_pod("a-0")
+    cluster.delete("Pod", "a-0")
+    a.wait_until("Running", "1 member is bound and 1 succeeded")
+    assert a.condition("Degraded")["status"] == "False"
+    a.finish()
+    a.wait_until("Succeeded", "2 succeeded")
+
+
+def test_an_attempt_under_an_unknown_kind_of_owner_ends_soon_after_its_last_member(cluster):
+    cluster.add_nodes(1)
+    owner = cluster.create({"kind": "ConfigMap", "metadata": {"name": "trainer"}})["metadata"]
+    reference = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "name": "trainer",
+        "uid": owner["uid"],
+        "controller": True,
+    }
+    objects = gang("a", 2)
+    for member in objects[1:]:
+        member["metadata"]["ownerReferences"] = [reference]
+    a = cluster.submit(objects)
+    a.wait_until("Running")
+
+    a.finish()
+    a.wait_until("Succeeded")
+
+
+def test_a_suspended_gang_neither_starts_nor_times_out(cluster):
+    cluster.add_nodes(1, gpu=8)
+    a = cluster.submit(gang("a", 1, gpu=8, group={"suspend": True, "scheduleTimeoutSeconds": 2}))
+    a.wait_until("Waiting", "suspended")
+    cluster.wait(10)
+    a.wait_until("Waiting", "suspended")
+    a.assert_untouched(1)
+
+    a.edit(suspend=False)
+    a.wait_until("Running")
+
+
+def test_a_job_that_its_user_suspends_frees_its_room_and_is_not_resumed(cluster):
+    cluster.add_nodes(2, gpu=8)
+    a = cluster.submit(job_gang("a", 2, gpu=8))
+    a.wait_until("Running")
+    b = cluster.submit(gang("b", 2, gpu=8))
+
+    cluster.patch("Job", "a", {"spec": {"suspend": True}})
+    b.wait_until("Running")
+    a.wait_until("Pending", "its Job is suspended")
+    assert cluster.get("Job", "a")["spec"]["suspend"]
+
+
+def test_a_gang_times_out_at_its_deadline_with_no_other_event(cluster):
+    a = cluster.submit(gang("a", 1, group={"scheduleTimeoutSeconds": 100}))
+    cluster.wait(98)
+    assert a.status["phase"] == "Waiting"
+    a.wait_until("TimedOut", seconds=3)
+
+
+@pytest.mark.both_ways
+def test_a_waiting_gang_starts_at_once_when_a_plain_pod_ends(cluster, operator):
+    operator.start({"scheduling": {"drain": False}})
+    cluster.add_nodes(1, gpu=8)
+    cluster.create(pod("plain", gpu=8, nodeName="n1"))
+    a = cluster.submit(gang("a", 1, gpu=8))
+    cluster.wait(10)
+    cluster.end_pod("plain")
+    a.wait_until("Running", seconds=0.2)
+
+
+def test_a_victim_is_evicted_when_its_protection_ends_with_no_other_event(cluster):
+    cluster.add_nodes(1, gpu=8)
+    low = cluster.submit(job_gang("low", 1, gpu=8, group={"minRuntimeSeconds": 100}))
+    low.wait_until("Running")
+    high = cluster.submit(gang("high", 1, gpu=8, priorityClassName=cluster.priority_class(100)))
+    cluster.wait(98)
+    assert low.nodes == ["n1"]
+    high.wait_until("Running", seconds=4)
+
+
+def test_more_gangs_than_one_plan_takes_on_all_start_with_no_other_event(cluster, operator):
+    operator.stop()
+    for number in range(100):
+        cluster.submit(gang(f"g{number}", 1, cpu=f"{100 + number}", schedulerName="abreast"))
+    operator.start()
+    cluster.wait(5)
+    cluster.add_nodes(1, cpu=100_000)
+    eventually(lambda: len(cluster.list("Pod", fieldSelector="spec.nodeName=n1")) == 100, seconds=1)
+
+
+def test_gangs_that_have_no_room_all_get_an_answer_though_no_plan_takes_on_all(cluster, operator):
+    operator.stop()
+    gangs = [cluster.submit(gang(f"g{number}", 1, cpu=f"{100 + number}")) for number in range(40)]
+    cluster.add_nodes(1)
+    operator.start({"timing": {"watchSeconds": 300}})
+    cluster.wait(2)
+    assert all("an empty cluster" in each.status["message"] for each in gangs)
+
+
+def test_a_waiting_gangs_message_follows_the_room_that_is_free(cluster):
+    cluster.add_nodes(1, gpu=8)
+    a = cluster.submit(gang("a", 1, gpu=9))
+    a.wait_until("Waiting", "best free 8")
+    cluster.wait(10)
+    cluster.create(pod("plain", gpu=1, nodeName="n1"))
+    a.wait_until("Waiting", "best free 7", seconds=2)
+
+
+def test_a_new_leader_knows_every_gangs_room_before_it_gives_any_out(cluster, operator):
+    cluster.add_nodes(1, gpu=100)
+    cluster.own(queue("q", capability={GPU: 70}))
+    for number in range(70):
+        cluster.submit(gang(f"g{number}", 1, gpu=1, group={"queue": "q"}, schedulerName="abreast"))
+    eventually(lambda: len(cluster.list("Pod", fieldSelector="spec.nodeName=n1")) == 70)
+    operator.stop()
+    late = [cluster.submit(gang(f"late-{number}", 1, gpu=1, group={"queue": "q"})) for number in range(20)]
+    operator.start()
+    cluster.wait(5)
+    assert not any(each.nodes for each in late)
+
+
+def test_a_plan_that_fails_is_logged_and_made_again(cluster, monkeypatch, caplog):
+    cluster.add_nodes(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Planner, "plan", lambda *_: 1 / 0)
+        a = cluster.submit(gang("a", 1))
+        cluster.wait(1)
+    assert "ZeroDivisionError" in caplog.text
+    caplog.clear()
+    a.wait_until("Running", seconds=6)
+
+
+def test_a_quiet_cluster_costs_no_write(cluster, operator):
+    cluster.add_nodes(2, gpu=8)
+    cluster.own(queue("default"))
+    for name in "abc":
+        cluster.submit(gang(name, 2, gpu=8))
+    cluster.wait(10)
+    operator.client.writes.clear()
+    cluster.wait(700)
+    assert operator.client.writes == []

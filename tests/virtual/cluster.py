@@ -1,0 +1,83 @@
+"""A whole cluster in one event loop on virtual time, with the interface of the end-to-end tests' cluster.
+
+Time passes only while a test waits, and an hour of it takes about a second.
+"""
+
+import asyncio
+import itertools
+
+from abreast.adapters.enabled import Adapters
+from abreast.api.config import Config
+from abreast.app.setup import load_setup
+from abreast.app.sources import informers, new_cache
+from abreast.control.manager import Manager
+from abreast.gang.admission import PodRefusedError, admit
+from abreast.sandbox.kubelets import Kubelets
+from tests.e2e.api import ApiError
+from tests.e2e.cluster import Cluster
+from tests.settings import QUICK
+from tests.virtual.api_server import ApiServer, Request
+from tests.virtual.client import HOME, VirtualClient
+from tests.virtual.components import JobController, Scheduler
+
+
+class Operator:
+    """What a leader runs. The Lease, kopf and the webhook's server need the real control plane."""
+
+    def __init__(self, server, loop):
+        self._server, self._loop, self.task = server, loop, None
+        self.client = VirtualClient(server)
+        self.has_provisioning_api = False
+
+    def start(self, config=None, **setup):
+        """`config` is added to the tests' usual one, and `setup` replaces fields of the operator's Setup."""
+        self.stop()
+        config = Config.model_validate(QUICK | (config or {}))
+        self._server.webhook = lambda pod: _admit(Adapters(config), pod)
+        self.task = self._loop.create_task(self._lead(load_setup(config)._replace(**setup)))
+
+    def stop(self):
+        """At once, as kill -9 does."""
+        if self.task:
+            self.task.cancel()
+            self._loop.run_until_complete(asyncio.wait([self.task]))
+            self.task = None
+
+    async def _lead(self, setup):
+        cache = new_cache(setup.config, HOME)
+        watches = informers(self.client, cache).values()
+        async with asyncio.TaskGroup() as tasks:
+            await asyncio.gather(*(each.list() for each in watches))
+            for each in watches:
+                tasks.create_task(each.run())
+            await Manager(self.client, cache, setup, lambda: self.has_provisioning_api).run()
+
+
+def _admit(adapters, pod):
+    try:
+        adapters.adapt(pod)
+        admit(pod)
+    except PodRefusedError as error:
+        raise ApiError(400, str(error)) from error
+
+
+class VirtualCluster(Cluster):
+    def __init__(self, loop, direct=False):
+        self.server, self.namespace, self.direct, self.gate_in_templates = "", "test", direct, False
+        self._loop, self._made, self._node_numbers = loop, [], itertools.count(1)
+        self.api = ApiServer()
+        self.scheduler, self.operator = Scheduler(self.api), Operator(self.api, loop)
+        components = (self.scheduler, JobController(self.api), Kubelets(VirtualClient(self.api)))
+        self._tasks = [loop.create_task(each.run()) for each in components]
+        self.create({"kind": "Namespace", "metadata": {"name": self.namespace}})
+        self.operator.start()
+        self.wait(0.1)
+
+    def wait(self, seconds):
+        self._loop.run_until_complete(asyncio.sleep(seconds))
+        for task in filter(None, (*self._tasks, self.operator.task)):
+            if task.done() and not task.cancelled():
+                task.result()
+
+    def _request(self, method, url, query, body, content):
+        return self.api.handle(Request.parse(method, url, body), query, content)
