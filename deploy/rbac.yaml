@@ -28,7 +28,7 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csidrivers, csinodes, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
   # Say why a gang waits.
   - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}

@@ -107,8 +107,9 @@ class World:
         affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}}
         member = self.cache.pods.records[Key(self.objects["Pod", pod]["metadata"]["namespace"], pod)]
         gang = self.cache.gangs.get(member.group_key) if isinstance(member, Member) else None
-        terms = gang and terms_of(assess(gang, self.now, Timing()), self.now)
-        notes = {GRANT_ANNOTATION: spell_grant(terms.with_requests(member.requests))} if terms else {}
+        path = gang and self.cache.queue_tree.paths.get(gang.spec.queue, ())
+        terms = gang and terms_of(assess(gang, self.now, Timing()), self.now, path)
+        notes = {GRANT_ANNOTATION: spell_grant(terms.for_member(member.requests, member.role))} if terms else {}
         self.change(
             "Pod",
             pod,

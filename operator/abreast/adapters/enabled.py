@@ -15,7 +15,7 @@ from abreast.api.config import AdapterName, Config
 from abreast.api.grouping import is_ours
 from abreast.api.objects import Raw
 from abreast.api.pod import Pod, parse_pod
-from abreast.gang.admission import STOCK_SCHEDULER, PodRefusedError
+from abreast.gang.admission import PodRefusedError
 from abreast.workloads.registry import POD_RULES
 
 ADAPTERS: dict[AdapterName, type[Adapter]] = {
@@ -42,10 +42,12 @@ class Adapters:
             meta.update(_with(meta, joining))
             adapter.rewrite(spec)
             warnings += joining.warnings
-        scheduler = spec.get("schedulerName", STOCK_SCHEDULER)
+        scheduler = spec.get("schedulerName", names.STOCK_SCHEDULER)
         theirs = any(scheduler in adapter.scheduler_names for adapter in self._enabled)
-        if scheduler not in (STOCK_SCHEDULER, names.SCHEDULER) and (theirs or any(each.labels for _, each in joinings)):
-            spec["schedulerName"] = self._scheduler if is_ours(meta.get("labels") or {}, {}) else STOCK_SCHEDULER
+        if scheduler not in (names.STOCK_SCHEDULER, names.SCHEDULER) and (
+            theirs or any(each.labels for _, each in joinings)
+        ):
+            spec["schedulerName"] = self._scheduler if is_ours(meta.get("labels") or {}, {}) else names.STOCK_SCHEDULER
         return warnings
 
     def parse_pod(self, raw: Raw, home: str, rank_labels: Sequence[str]) -> Pod:
@@ -69,7 +71,10 @@ class Adapters:
 def _is_within_reach(pod: Raw) -> bool:
     """Not a pod that waits for the other scheduler: it has no gate, and its schedulerName can't be changed."""
     spec = pod["spec"]
-    return "nodeName" in spec or spec.get("schedulerName", STOCK_SCHEDULER) in (STOCK_SCHEDULER, names.SCHEDULER)
+    return "nodeName" in spec or spec.get("schedulerName", names.STOCK_SCHEDULER) in (
+        names.STOCK_SCHEDULER,
+        names.SCHEDULER,
+    )
 
 
 def _with(meta: Raw, joining: Joining) -> Raw:

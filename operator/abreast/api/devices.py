@@ -1,8 +1,17 @@
-"""The slim records of a DeviceClass and a ResourceSlice."""
+"""What Abreast reads of Dynamic Resource Allocation (DRA)."""
 
 from dataclasses import dataclass
 
 from abreast.api.objects import Raw, Record, identity
+
+# By kind: the field with which a pod names an object of it.
+CLAIM_FIELDS = {"ResourceClaim": "resourceClaimName", "ResourceClaimTemplate": "resourceClaimTemplateName"}
+
+
+def claims_named_in(spec: Raw) -> tuple[tuple[str, str], ...]:
+    """The kind and the name of each."""
+    claims = spec.get("resourceClaims") or ()
+    return tuple((kind, each[field]) for each in claims for kind, field in CLAIM_FIELDS.items() if each.get(field))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -18,16 +18,18 @@ class Grant(NamedTuple):
     requests: Amounts = ()
     max_runtime_seconds: int = 0
     since: datetime | None = None  # what that limit counts from
+    parents: tuple[str, ...] = ()  # of its queue, nearest first. They stay charged if that queue is deleted
+    role: str | None = None
 
     @staticmethod
     def of(gang: str, spec: PodGroupSpec, since: datetime) -> "Grant":
-        """For a whole gang, so without requests."""
+        """For a whole gang, so without requests and a role."""
         limit = spec.max_runtime_seconds
         since_whole = since.replace(microsecond=0) if limit else None
         return Grant(gang, spec.queue, spec.preemptible, spec.revocable, (), limit, since_whole)
 
-    def with_requests(self, requests: Amounts) -> "Grant":
-        return self._replace(requests=requests)
+    def for_member(self, requests: Amounts, role: str) -> "Grant":
+        return self._replace(requests=requests, role=role)
 
     def imposed_on(self, spec: PodGroupSpec) -> PodGroupSpec:
         """The same object if it agrees. The spec may shorten the run time."""
@@ -46,6 +48,7 @@ class Grant(NamedTuple):
 def spell_grant(grant: Grant) -> str:
     raw = {name: getattr(grant, name) for name in ("gang", "queue", "preemptible", "revocable")}
     raw["requests"] = dict(grant.requests)
+    raw |= {"role": grant.role} | ({"parents": grant.parents} if grant.parents else {})
     if grant.since:
         raw |= {"maxRuntimeSeconds": grant.max_runtime_seconds, "since": timestamp(grant.since)}
     return json.dumps(raw, separators=(",", ":"))
@@ -58,6 +61,8 @@ def parse_grant(text: str) -> Grant | None:
         raw = json.loads(text)
         requests = amounts({name: int(amount) for name, amount in raw["requests"].items()})
         grant = Grant(str(raw["gang"]), str(raw["queue"]), bool(raw["preemptible"]), bool(raw["revocable"]), requests)
+        role = None if raw.get("role") is None else str(raw["role"])
+        grant = grant._replace(parents=tuple(map(str, raw.get("parents", ()))), role=role)
         if "since" not in raw:
             return grant
         limit, since = int(raw["maxRuntimeSeconds"]), datetime.strptime(raw["since"], "%Y-%m-%dT%H:%M:%S%z")

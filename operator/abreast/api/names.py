@@ -13,6 +13,7 @@ HOME: Final = "abreast-system"  # the operator's namespace, unless it is install
 GATE: Final = "abreast.dev/gang"
 PLACEHOLDER_GATE: Final = "abreast.dev/placeholder"  # never removed
 
+STOCK_SCHEDULER = "default-scheduler"
 SCHEDULER: Final = "abreast"  # a pod's schedulerName, for direct binding
 
 CANARY_CLASS: Final = "abreast-canary"  # a PriorityClass

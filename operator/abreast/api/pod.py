@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from abreast.api import names
+from abreast.api.devices import claims_named_in
 from abreast.api.footprint import Footprint, parse_footprint
 from abreast.api.grant import Grant, parse_grant
 from abreast.api.grouping import NO_RULES, Grouping, PodRules, group_of, is_ours
@@ -104,6 +105,8 @@ class Member(Pod):
     disrupted: bool = False  # it has the condition DisruptionTarget
     rejection: Rejection | None = None
     grant: Grant | None = None  # once we have released it
+    resource_claims: tuple[tuple[str, str], ...] = ()  # the kind and the name of each claim or template that it names
+    scheduler: str = names.STOCK_SCHEDULER
 
     @property
     def group(self) -> str:
@@ -174,7 +177,7 @@ def parse_pod(
         **common,
         group_key=Key(meta["namespace"], group),
         grouping=grouping,
-        role=labels.get(names.ROLE_LABEL, ""),
+        role=labels.get(names.ROLE_LABEL, "") if grant is None or grant.role is None else grant.role,
         rank=_first_number(annotations | labels, *rank_labels, *rules.rank_keys),
         declared_minimum="1" if grouping == "alone" else annotations.get(names.MIN_MEMBER_ANNOTATION),
         declared_spec=declared_spec,
@@ -191,6 +194,8 @@ def parse_pod(
         annotated=bool(annotations),
         affinity_depth=0 if affinity is None else 1 if affinity.get("nodeAffinity") is None else 2,
         grant=grant,
+        resource_claims=claims_named_in(spec),
+        scheduler=sys.intern(spec.get("schedulerName") or names.STOCK_SCHEDULER),
         controller=owner.uid if owner else None,
         disrupted=is_true(conditions, "DisruptionTarget"),
         rejection=_rejection(raw) if node and common["phase"] == "Failed" else None,

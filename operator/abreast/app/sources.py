@@ -12,7 +12,8 @@ from abreast.kube.resources import Resource
 from abreast.workloads.registry import WATCHED
 
 # Not every cluster serves these.
-OPTIONAL = (kinds.DEVICE_CLASSES, kinds.RESOURCE_SLICES, *(kind.resource for kind in WATCHED if kind.optional))
+_DRA = (kinds.DEVICE_CLASSES, kinds.RESOURCE_SLICES, kinds.RESOURCE_CLAIMS, kinds.RESOURCE_CLAIM_TEMPLATES)
+OPTIONAL = (*_DRA, *(kind.resource for kind in WATCHED if kind.optional))
 _IN_OUR_NAMESPACE = (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES)
 
 
@@ -60,4 +61,5 @@ def sources(cache: Cache) -> dict[Resource, Sink]:
         kinds.ATTACHMENTS: cache.attachments,
         kinds.DEVICE_CLASSES: cache.device_classes,
         kinds.RESOURCE_SLICES: cache.resource_slices,
+        **{kind: cache.resource_claims[kind.kind] for kind in (kinds.RESOURCE_CLAIMS, kinds.RESOURCE_CLAIM_TEMPLATES)},
     }

@@ -129,6 +129,8 @@ class Cache(Stores):
                 {key.name: q.spec for key, q in self.queues.records.items()}, self._default_ordering
             )
             self.gangs.priorities_changed()
+            if old and new and old.spec.parent != new.spec.parent:  # the members' grants name their queue's parents
+                self.gangs.wake_all()
             self.note(ClusterEvent.QUEUE)
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
-from abreast.api.objects import Key
+from abreast.api.objects import Key, Record
 from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
 from abreast.api.podgroup import Cause, Phase, PodGroup
 from abreast.api.policy import Budget, Quota
-from abreast.api.storage import Claim
 from abreast.cluster.index import Index
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
@@ -36,6 +35,8 @@ class Gangs:
         stores.groups.on_change.append(self._group_changed)
         stores.groups.on_malformed.append(lambda record: self._wake(record.key))
         stores.claims.on_change.append(self._claim_changed)
+        for claims in stores.resource_claims.values():
+            claims.on_change.append(self._claim_changed)
         stores.quotas.on_change.append(self._rule_changed)
         stores.budgets.on_change.append(self._rule_changed)
         stores.priority_classes.on_change.append(lambda *_: self.priorities_changed())
@@ -84,6 +85,7 @@ class Gangs:
             rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
             eviction=Cause(reason="Preempted", message=f"preempted for the gang {preemptor}") if preemptor else None,
             serving_elsewhere=self._serving_elsewhere(pods),
+            missing_claim=self._missing_claim(pods),
             group=group,
             pods=pods,
             finished=list(self._finished.get(key, {}).values()),
@@ -93,9 +95,21 @@ class Gangs:
             quotas=[stores.quotas.records[rule] for rule in rules if rule in stores.quotas.records],
         )
 
+    def _missing_claim(self, pods: list[Member]) -> str | None:
+        for pod in (pod for pod in pods if pod.resource_claims and pod.gated and not pod.terminating):
+            for kind, name in pod.resource_claims:
+                store = self._stores.resource_claims[kind]
+                if store.is_listed and Key(pod.namespace, name) not in store.records:
+                    return f"{pod.name} needs the {kind} {name}, which does not exist"
+        return None
+
     def _serving_elsewhere(self, pods: list[Member]) -> int:
         """An old pod that is not Ready counts too, or the rollout that mends it could never begin."""
-        total = 0
+        total, own = 0, self._stores.owners.get(pods[0].controller or "") if pods else None
+        if own and own.rolling and own.template_gang == pods[0].group:  # its older pods may name another gang
+            others = (gang for gang in self._of_owner.of(own.uid) if gang != pods[0].group_key)
+            theirs = (pod for gang in others for pod in self._members_among(self._members.of(gang)))
+            total += sum(pod.controller == own.uid and _runs(pod) for pod in theirs)
         for uid in self._other_versions(pods[0]) if pods else ():
             theirs = (pod for gang in self._of_owner.of(uid) for pod in self._members_among(self._members.of(gang)))
             bound = sum(pod.controller == uid and _runs(pod) for pod in theirs)
@@ -137,8 +151,8 @@ class Gangs:
                 self._of_owner.count(pod.owner.uid, pod.group_key, step)
             if pod.rejection and pod.controller and pod.grouping == "alone":
                 self._rejected.count(pod.controller, pod.uid, step)
-            for use in pod.footprint.claims:
-                self._of_claim.count(Key(pod.namespace, use.name), pod.group_key, step)
+            for name in (*(use.name for use in pod.footprint.claims), *(name for _, name in pod.resource_claims)):
+                self._of_claim.count(Key(pod.namespace, name), pod.group_key, step)
         elif isinstance(pod, Placeholder):
             self._placeholders.count(pod.group_key, pod.uid, step)
         elif isinstance(pod, AutoscalerPlaceholder):
@@ -171,7 +185,7 @@ class Gangs:
         self._forget_finished(key, list(self._finished.get(key, {}).values()))
         self._wake(key)
 
-    def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
+    def _claim_changed(self, old: Record | None, new: Record | None) -> None:
         self._wake(*self._of_claim.of(either(old, new).key))
 
     def _owner_changed(self, old: Workload | None, new: Workload | None) -> None:

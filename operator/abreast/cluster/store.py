@@ -31,6 +31,7 @@ class Store(Generic[T]):
         self.malformed: dict[Key, tuple[Record, str]] = {}
         self.check: Callable[[Raw, T], Sequence[str]] | None = None  # for mistakes that leave an object usable
         self.mistakes: dict[Key, Sequence[str]] = {}
+        self.is_listed = False  # if not, an object that is missing here may exist all the same
         self._deleted: OrderedDict[str, None] = OrderedDict()
 
     def put(self, raw: Raw) -> None:
@@ -78,11 +79,12 @@ class Store(Generic[T]):
             self.malformed.pop(gone.key, None)
             self._drop(gone.key)
 
-    def retain(self, uids: Collection[str], version: int) -> None:
-        """After a list at `version`: removes what was deleted while nobody watched."""
+    def retain(self, uids: Collection[str], version: int | None) -> None:
+        """After a list at `version`: removes what was deleted unseen. `None` if the kind is not served."""
+        self.is_listed = version is not None
         everything: list[Record] = [*self.records.values(), *(each for each, _ in self.malformed.values())]
         for known in everything:
-            if known.uid not in uids and known.version <= version:
+            if known.uid not in uids and (version is None or known.version <= version):
                 self.remove(known)
 
     def _keep(self, record: T) -> None:

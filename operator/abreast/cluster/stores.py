@@ -8,10 +8,10 @@ from typing import Any
 from abreast.adapters.adapter import Kind
 from abreast.api import storage
 from abreast.api.daemons import parse_daemon_set
-from abreast.api.devices import parse_device_class, parse_resource_slice
+from abreast.api.devices import CLAIM_FIELDS, parse_device_class, parse_resource_slice
 from abreast.api.foreign import parse_foreign
 from abreast.api.node import parse_node
-from abreast.api.objects import Raw, Record, controller_of
+from abreast.api.objects import Raw, Record, controller_of, identity
 from abreast.api.pod import Pod
 from abreast.api.podgroup import parse_podgroup
 from abreast.api.policy import parse_budget, parse_namespace, parse_quota
@@ -47,6 +47,7 @@ class Stores:
         self.attachments = Store("VolumeAttachment", storage.parse_attachment)
         self.device_classes = Store("DeviceClass", parse_device_class)
         self.resource_slices = Store("ResourceSlice", parse_resource_slice)
+        self.resource_claims = {kind: Store(kind, lambda raw: Record(**identity(raw))) for kind in CLAIM_FIELDS}
         self.device_resources: frozenset[str] = frozenset()  # those that pods may get through DRA
         self.foreign = {kind: Store(kind.kind, parse_foreign) for kind in foreign}
         self.provisioning_requests = Store("ProvisioningRequest", parse_foreign)

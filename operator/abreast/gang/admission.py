@@ -12,8 +12,6 @@ from abreast.api.shape import devices_in, unmodelled_in
 from abreast.gang.declaration import declaration_error
 from abreast.gang.spelling import key_mistakes
 
-STOCK_SCHEDULER = "default-scheduler"
-
 
 class PodRefusedError(Exception):
     pass
@@ -50,7 +48,7 @@ def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = ()) -> l
     if direct and (unmodelled := unmodelled_in(spec) or devices_in(effective_request(pod), devices)):
         if not is_ours(labels, {}):
             meta["labels"] = {**labels, names.QUEUE_LABEL: ""}  # or nothing would say that it is ours
-        spec["schedulerName"] = STOCK_SCHEDULER
+        spec["schedulerName"] = names.STOCK_SCHEDULER
         warnings.append(f"Abreast can't bind a pod that has {unmodelled}, so this one goes through kube-scheduler")
     gates = spec.get("schedulingGates") or []
     if spec.get("nodeName"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from abreast.api import names
 from abreast.api.footprint import Footprint
@@ -18,9 +19,11 @@ from abreast.gang.minimum import Minimum
 class Expectation:
     arrived: list[Member] = field(default_factory=list)
     absent: list[Member] = field(default_factory=list)  # stand-ins
+    by_entry: dict[int, list[Member]] = field(default_factory=dict)  # the same, by their index in spec.expected
 
 
-def expect(gang: Gang, minimum: Minimum) -> Expectation:
+def expect(gang: Gang, minimum: Minimum, earlier: Expectation | None = None) -> Expectation:
+    """The stand-ins of the `earlier` look are used again, since thousands of them take long to make."""
     expectation = Expectation()
     if not gang.members:
         return expectation
@@ -35,11 +38,16 @@ def expect(gang: Gang, minimum: Minimum) -> Expectation:
         counted = {pod.uid for pod in came}
         beyond = [pod for pod in beyond if pod.uid not in counted]
         expectation.arrived.extend(came)
-        expectation.absent.extend(_stand_ins(members[0], index, entry, entry.count - len(came)))
+        count = min(entry.count - len(came), gang.most_members - len(members) - len(expectation.absent))
+        stand_ins, known = _stand_ins(members[0], index, entry), earlier.by_entry.get(index, []) if earlier else []
+        if count > 0:
+            is_same = len(known) >= count and known[0] == next(_stand_ins(members[0], index, entry))
+            expectation.by_entry[index] = known[:count] if is_same else list(islice(stand_ins, count))
+            expectation.absent.extend(expectation.by_entry[index])
     return expectation
 
 
-def _stand_ins(model: Member, index: int, entry: Expected, count: int) -> Iterator[Member]:
+def _stand_ins(model: Member, index: int, entry: Expected) -> Iterator[Member]:
     requests = parse_amounts(entry.requests | {"pods": 1})
     shape = Shape(
         requests,
@@ -53,6 +61,6 @@ def _stand_ins(model: Member, index: int, entry: Expected, count: int) -> Iterat
     blank = replace(
         blank, node=None, pin=None, nominated=None, rank=None, gates=(names.GATE,), direct=False, grant=None
     )
-    for number in range(count):
+    for number in range(entry.count):
         name = f"expected-{index}-{number}"
         yield replace(blank, name=name, uid=f"{model.group_key}/{name}")

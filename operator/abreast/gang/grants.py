@@ -9,10 +9,16 @@ from abreast.api.pod import Member
 from abreast.gang.lifecycle import Assessment
 
 
-def terms_of(assessment: Assessment, now: datetime) -> Grant:
-    """For the members that are released now."""
+def terms_of(assessment: Assessment, now: datetime, path: Sequence[str] = ()) -> Grant:
+    """For the members that are released now. `path` is the gang's queue and its parents, if that queue exists."""
     gang, attempt = assessment.gang, assessment.status.attempt
-    return Grant.of(gang.key.name, gang.spec, (attempt and attempt.running_since) or now)
+    grant = Grant.of(gang.key.name, gang.spec, (attempt and attempt.running_since) or now)
+    return grant._replace(parents=tuple(path[1:]) if path else recorded_parents(gang.pods))
+
+
+def recorded_parents(pods: Sequence[Member]) -> tuple[str, ...]:
+    """The parents that their queue had when their grants were last written."""
+    return next((pod.grant.parents for pod in pods if pod.grant), ())
 
 
 def growth(pods: Sequence[Member]) -> Counter[str]:
@@ -24,15 +30,15 @@ def growth(pods: Sequence[Member]) -> Counter[str]:
     return total
 
 
-def outdated(assessment: Assessment, accepted: Counter[str]) -> list[tuple[Member, Grant]]:
+def outdated(assessment: Assessment, accepted: Counter[str], path: Sequence[str] = ()) -> list[tuple[Member, Grant]]:
     """The bound members whose grants should be written again. `accepted` is the growth that their queue allows."""
     gang, attempt = assessment.gang, assessment.status.attempt
     if not (attempt and attempt.running_since) or growth(gang.placed) not in (accepted, Counter()):
         return []
-    terms = terms_of(assessment, attempt.running_since)
+    terms = terms_of(assessment, attempt.running_since, path)
 
     def is_outdated(pod: Member) -> bool:
-        had = pod.grant and (pod.grant.requests, pod.grant.max_runtime_seconds)
-        return had != (pod.requests, terms.max_runtime_seconds)
+        had = pod.grant and (pod.grant.requests, pod.grant.max_runtime_seconds, pod.grant.parents)
+        return had != (pod.requests, terms.max_runtime_seconds, terms.parents)
 
-    return [(pod, terms.with_requests(pod.requests)) for pod in gang.bound if pod.pin and is_outdated(pod)]
+    return [(pod, terms.for_member(pod.requests, pod.role)) for pod in gang.bound if pod.pin and is_outdated(pod)]

@@ -68,10 +68,15 @@ class Assessment:
 
 
 def assess(
-    gang: Gang, now: datetime, timing: Timing, refusal: str | None = None, began: datetime | None = None
+    gang: Gang,
+    now: datetime,
+    timing: Timing,
+    refusal: str | None = None,
+    began: datetime | None = None,
+    earlier: Expectation | None = None,
 ) -> Assessment:
     """`refusal` is the API server's answer, if it has just refused to hold or release a member. `began` is when an
-    earlier look saw an attempt begin that is not on record yet."""
+    earlier look saw an attempt begin that is not on record yet, and `earlier` is that look's expectation."""
     status = gang.group.status.model_copy()
     if last := status.attempt:  # the only part that is changed in place
         status.attempt = last.model_copy(update={"owners": list(last.owners), "tally": last.tally.model_copy()})
@@ -90,7 +95,7 @@ def assess(
         if status.phase == Phase.TIMED_OUT:
             status.phase, attempt.cause = Phase.PENDING, None
     if not attempt.ended_at:
-        _Progress(result, attempt, now, timing).follow(refusal, edited=edited)
+        _Progress(result, attempt, now, timing, earlier).follow(refusal, edited=edited)
     return result
 
 
@@ -102,6 +107,7 @@ class _Progress:
     attempt: Attempt
     now: datetime
     timing: Timing
+    earlier: Expectation | None
 
     def __post_init__(self) -> None:
         self.gang, self.status, self.spec = self.result.gang, self.result.status, self.result.gang.spec
@@ -153,7 +159,7 @@ class _Progress:
             return
         seconds = min(self.spec.recovery_timeout_seconds, longest)
         if not (attempt.running_since and self._due(attempt.running_since, seconds)):
-            self.result.expectation = expect(self.gang, self.result.minimum)
+            self.result.expectation = expect(self.gang, self.result.minimum, self.earlier)
 
     def _stays_timed_out(self) -> bool:
         deadline = self.spec.schedule_deadline
@@ -196,7 +202,7 @@ class _Progress:
             loss.forget_rollouts(gang, attempt)
         elif status.phase == Phase.RUNNING:
             attempt.incomplete_since = attempt.incomplete_since or self.now
-            loss.follow_shortfall(gang, attempt, self.now)
+            loss.follow_shortfall(gang, attempt, minimum, self.now)
             if self.spec.member_loss_policy == "Restart" and loss.is_loss(gang, attempt):
                 message = f"only {of_minimum} are left, and memberLossPolicy is Restart"
                 if self._due(attempt.incomplete_since, self.timing.loss_grace_seconds):
@@ -219,6 +225,7 @@ class _Progress:
             if attempt.incomplete_since is None or len(gang.bound) > status.members.bound:
                 attempt.incomplete_since = self.now
             seconds = self.spec.bind_timeout_seconds * (_PROVISIONING_FACTOR if gang.provisioning else 1)
+            seconds = min(seconds, max(round(self.timing.keep_room_seconds), 1))  # nobody can evict it meanwhile
             if self._due(attempt.incomplete_since, seconds):
                 self._stop("BindTimeout", f"only {of_minimum} were bound after {seconds}s{self._hindrance()}")
 

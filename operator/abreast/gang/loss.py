@@ -6,6 +6,7 @@ from datetime import datetime
 from abreast.api.podgroup import Attempt
 from abreast.gang.attempt import is_counted, owners_of
 from abreast.gang.membership import Gang
+from abreast.gang.minimum import Minimum
 from abreast.gang.reservation import slots
 
 
@@ -14,7 +15,7 @@ def is_loss(gang: Gang, attempt: Attempt) -> bool:
     return attempt.shortfall != "Rollout" and slots(gang.group.status.reservation).total() > len(gang.placed)
 
 
-def follow_shortfall(gang: Gang, attempt: Attempt, now: datetime) -> None:
+def follow_shortfall(gang: Gang, attempt: Attempt, minimum: Minimum, now: datetime) -> None:
     """For a gang that runs under its minimum. The cause is recorded, since the pods that show it soon go."""
     recorded = gang.group.status.attempt
     is_disrupted = any(pod.node and pod.disrupted and pod.terminating for pod in gang.pods)
@@ -24,9 +25,14 @@ def follow_shortfall(gang: Gang, attempt: Attempt, now: datetime) -> None:
         attempt.shortfall = "Loss"
     elif attempt.shortfall is None and _is_rollout(gang, attempt):
         attempt.shortfall = "Rollout"
+    elif attempt.shortfall == "Rollout" and not _is_rollout(gang, attempt) and not minimum.after(gang.members).met:
+        if all(owner.ready >= owner.wanted for owner in owners_of(gang, attempt)):  # its new pods are no members
+            attempt.shortfall, attempt.incomplete_since = None, now
 
 
 def _is_rollout(gang: Gang, attempt: Attempt) -> bool:
+    if any((owner := gang.workload_of(pod)) and owner.has_retired(pod) for pod in gang.pods):
+        return True
     owners = owners_of(gang, attempt)
     versions = Counter(owner.version_of for owner in owners if owner.version_of)
     return any(owner.rolling for owner in owners) or max(versions.values(), default=0) > 1

@@ -62,6 +62,7 @@ class Gang:
     claims: Mapping[Key, Claim] = field(default_factory=dict)  # may hold other gangs' too
     rejected_before: Sequence[Member] = ()  # for a gang of one: the pods of its controller that a kubelet rejected
     serving_elsewhere: int = 0  # in a rollout: the bound pods of its workload's other versions
+    missing_claim: str | None = None  # in words: a ResourceClaim, or a template of one, that a member waits for
 
     @property
     def key(self) -> Key:

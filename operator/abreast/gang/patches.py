@@ -19,7 +19,7 @@ def hold(node: str | None) -> Raw:
 
 def release(pod: Member, node: str, terms: Grant | None = None, bounds: Selector = ()) -> list[Raw]:
     """A JSON patch that sends the pod to its node and removes our gate. Without a pin it stays within `bounds`."""
-    notes = {names.GRANT_ANNOTATION: spell_grant(terms.with_requests(pod.requests))} if terms else {}
+    notes = {names.GRANT_ANNOTATION: spell_grant(terms.for_member(pod.requests, pod.role))} if terms else {}
     if pod.shape.pinnable:
         patch = _require(pod, "matchFields", (Requirement("metadata.name", "In", (node,)),))
     else:  # its hold makes kube-scheduler try that node first, and the note tells it from a pod that came ungated

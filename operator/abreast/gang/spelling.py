@@ -69,6 +69,8 @@ def _mistake(kind: str, part: str, key: str) -> str | None:
     ignored, word = f"Abreast ignores the {part} {key}", key.partition("/")[2].lower()
     field = _FIELDS.get(re.sub("[-_.]", "", word))
     places = [place for place, known in _PUBLIC.items() if key in known]
+    if kind == "Node" and word and names.REVOCABLE_LABEL.partition("/")[2].startswith(word) and not places:
+        return f"{ignored}; did you mean {names.REVOCABLE_LABEL}?"
     if field and (kind == "PodGroup" or (not places and key.startswith(f"{names.API_GROUP}/"))):
         return f"{ignored}; set spec.{field} in the PodGroup"
     if places:
@@ -76,5 +78,4 @@ def _mistake(kind: str, part: str, key: str) -> str | None:
         whose = "the pods, in their template" if where == "Pod" else f"a {where}"
         return f"{ignored} here; it belongs among the {right_part}s of {whose}"
     public = {each.partition("/")[2]: each for known in _PUBLIC.values() for each in known}
-    nearest = get_close_matches(word, public, n=1, cutoff=0.5)
-    return ignored + "".join(f"; did you mean {public[each]}?" for each in nearest)
+    return ignored + "".join(f"; did you mean {public[each]}?" for each in get_close_matches(word, public, 1, 0.5))

@@ -202,4 +202,7 @@ def _obstacle(assessment: Assessment, result: PlanResult) -> tuple[str, str]:
     if loose := sum(not pod.node for pod in gang.ungated):
         lacking = agree(loose, "unbound member was", "unbound members were")
         return "MembersUngated", f"{lacking} created without the gate {names.GATE}"
-    return "Binding", "" if len(gang.bound) == len(gang.placed) else "kube-scheduler is binding the rest"
+    schedulers = {pod.scheduler for pod in gang.placed if not pod.node}
+    if others := schedulers - {names.STOCK_SCHEDULER}:
+        return "Binding", f"the rest wait for the scheduler {min(others)}, which they name in schedulerName"
+    return "Binding", "kube-scheduler is binding the rest" if schedulers else ""

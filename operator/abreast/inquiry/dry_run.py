@@ -8,12 +8,14 @@ from pydantic import ValidationError
 
 from abreast.adapters.enabled import Adapters
 from abreast.api import names
+from abreast.api.devices import CLAIM_FIELDS
 from abreast.api.foreign import parse_foreign
 from abreast.api.model import Model, describe_error
 from abreast.api.objects import Key, Raw, as_name, is_name, timestamp
 from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroupSpec
 from abreast.api.queue import QueueSpec
+from abreast.control.scheduler.warnings import warnings_of
 from abreast.gang.admission import PodRefusedError, admit
 from abreast.gang.declaration import implicit_group, queue_of
 from abreast.gang.spelling import key_mistakes
@@ -28,6 +30,7 @@ from abreast.kube.schema import check_fields
 from abreast.workloads.registry import find_kind
 
 _FIELDS: dict[str, type[Model]] = {"PodGroup": PodGroupSpec, "Queue": QueueSpec}
+_OURS = (*_FIELDS, "QoSNodeResource")
 _CLUSTER_WIDE = {("scheduling.k8s.io/v1", "PriorityClass"), ("storage.k8s.io/v1", "StorageClass"), ("v1", "Namespace")}
 
 
@@ -47,10 +50,15 @@ def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str) -> Raw
         raise SetupError(
             "these manifests hold no gang: they have no PodGroup, "
             f"and no pod with the label {names.GROUP_LABEL} or {names.QUEUE_LABEL}"
+            + "".join(f"; {each}" for each in submission.warnings[:1])
         )
     for key in submission.gangs:
         submission.make_group(key)
     world.plan()
+    for key in submission.gangs:
+        submission.warnings += [
+            event.message for _, event in warnings_of(world.state(key).assessment.gang, world.cache)
+        ]
     return {
         "gangs": [_verdict(world, key) for key in submission.gangs],
         "warnings": list(dict.fromkeys(submission.warnings)),
@@ -82,7 +90,7 @@ class _Submission:
                 self._put(
                     kind, {"metadata": meta, "spec": {k: v for k, v in translation.spec.items() if v is not None}}
                 )
-        elif which in _CLUSTER_WIDE or (which[0] == names.API_VERSION and kind in (*_FIELDS, "QoSNodeResource")):
+        elif which in _CLUSTER_WIDE or kind in CLAIM_FIELDS or (which[0] == names.API_VERSION and kind in _OURS):
             self._put(kind, body)
         elif which == ("v1", "PersistentVolumeClaim"):
             check_fields(kind, body)
@@ -167,6 +175,10 @@ def _verdict(world: WhatIf, key: Key) -> Raw:
     )
     placed = {pod.name: placement.assigned[pod.uid] for pod in pods if pod.uid in placement.assigned}
     victims = placement.preemption.victims if placement.preemption else ()
+    if suspended := next((each for each in state.assessment.gang.workloads if each.suspended), None):
+        then = "it would start" if placed else f"it would wait: {told['message']}"
+        message = f"the {suspended.kind.name} {suspended.name} is suspended; if it were resumed now, {then}"
+        placed, victims, told = {}, (), {"reason": "Suspended", "message": message}
     return {
         **key._asdict(),
         "starts": bool(placed),

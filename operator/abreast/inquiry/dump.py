@@ -56,13 +56,13 @@ async def take_dump(client: Client, home: str, config: Config | None) -> Dump:
     config = config or await installed_config(client, home) or Config()
     annotations = [config.adapter_settings.pfnet_prefix, *config.placement.rank_labels]
 
-    async def listed(resource: Resource) -> list[Raw]:
+    async def listed(resource: Resource) -> list[Raw] | None:
         scrub = scrubber(resource.kind, annotations)
         try:
             return [scrub(raw) async for raw in client.items(resource)]
         except ApiError as error:
             if resource in (*OPTIONAL, *_FOR_NEW_PODS) and error.code in (403, 404):
-                return []
+                return None
             if error.code == 404:
                 raise SetupError(
                     f"the cluster has no {resource.plural}.{resource.group}; is Abreast installed?"
@@ -75,7 +75,8 @@ async def take_dump(client: Client, home: str, config: Config | None) -> Dump:
     for resource, found in zip(resources, lists, strict=True):
         if isinstance(found, BaseException):
             raise found
-        objects[resource.kind] = found
+        if found is not None:
+            objects[resource.kind] = found
     return Dump(datetime.now(UTC), home, config, objects)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from abreast.api.devices import CLAIM_FIELDS
 from abreast.api.objects import Raw
 from abreast.api.sieve import DISKS, POD_SPEC, POD_TEMPLATE, Fields, conditions, keep, sift
 from abreast.workloads.registry import WATCHED
@@ -43,7 +44,7 @@ _BY_KIND: dict[str, Fields] = {
     ),
     "ResourceSlice": keep(spec=keep("nodeName")),
     "DeviceClass": keep(spec=keep("extendedResourceName")),
-    "Namespace": {},
+    **{kind: {} for kind in ("Namespace", *CLAIM_FIELDS)},
     "PriorityClass": keep("value preemptionPolicy globalDefault"),
     "RuntimeClass": keep("overhead scheduling"),
     "PersistentVolumeClaim": keep(spec=keep(f"{_STORAGE_TERMS} resources selector volumeName"), status=keep("phase")),

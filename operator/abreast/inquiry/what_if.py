@@ -29,6 +29,7 @@ class WhatIf(Listener):
         self.gang_cache = GangCache(self.cache, Planner(self.rules), dump.config.timing)
         self.cache.listener = self
         for kind, store in self._stores.items():
+            store.is_listed = kind in dump.objects
             for raw in dump.objects.get(kind, ()):
                 self._raws[kind, _key(raw)] = raw
                 store.put(raw)

@@ -22,7 +22,7 @@ class Sink(Protocol):
 
     def delete(self, raw: Raw) -> None: ...
 
-    def retain(self, uids: Collection[str], version: int) -> None: ...
+    def retain(self, uids: Collection[str], version: int | None) -> None: ...
 
 
 class Informer:
@@ -56,7 +56,7 @@ class Informer:
             if not (self._optional and (error.code == 404 or (error.code == 403 and not self.is_served))):
                 raise
             version = ""
-        self._sink.retain(uids, int(version or 2**63))
+        self._sink.retain(uids, int(version) if version else None)
         self._version, self.is_served, self._failing_since = version or None, bool(version), None
         self.synced.set()
 

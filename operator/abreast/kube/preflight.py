@@ -30,6 +30,8 @@ _ONLY_WATCHED = (
     kinds.ATTACHMENTS,
     kinds.DEVICE_CLASSES,
     kinds.RESOURCE_SLICES,
+    kinds.RESOURCE_CLAIMS,
+    kinds.RESOURCE_CLAIM_TEMPLATES,
 )
 
 

@@ -29,6 +29,7 @@ class Headroom(NamedTuple):
     limit: str  # completes "the queue ..."
     ever: float = float("inf")  # the most that it could take with the queue empty
     queue: str = ""  # where the limit is one queue's
+    when_empty: float = float("inf")  # the same as `ever`, for a limit that other queues and pods may yet raise
 
 
 class Policy(Hints):

@@ -286,7 +286,10 @@ class Session:
                 return [*limits, Limit(allowed, "are revocable, which the gang does not accept")]
             zones = tuple(zone.name for zone in self.settings.revocable_zones) if any_window else self.open_zones
             allowed |= nodes.accepting(Requirement(names.REVOCABLE_LABEL, "In", zones))
-            limits.append(Limit(allowed, "are revocable and not lent at this hour"))
+            listed = tuple(zone.name for zone in self.settings.revocable_zones)
+            known = allowed | nodes.accepting(Requirement(names.REVOCABLE_LABEL, "In", listed))
+            limits.append(Limit(known, "are in a revocable zone that scheduling.revocableZones does not list"))
+            limits.append(Limit(allowed | ~known, "are revocable and not lent at this hour"))
         return limits
 
     def _lift(self, gang: Demand) -> None:

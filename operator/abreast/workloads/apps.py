@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from abreast.api import names
 from abreast.api.grouping import Grouping, gang_of_owner
 from abreast.api.objects import OwnerRef, Raw, controller_of, identity
 from abreast.api.resource import Resource
 from abreast.api.sieve import POD_TEMPLATE, keep
-from abreast.workloads.kind import Workload, WorkloadKind
+from abreast.workloads.kind import Workload, WorkloadKind, is_going
 from abreast.workloads.templates import checked_count, pods_of, role_of
 
 
@@ -22,7 +23,7 @@ class _ReplicatedKind(WorkloadKind):
             role=role_of(raw),
             size=replicas,
             wanted=replicas,
-            outcome="Gone" if replicas == 0 or "deletionTimestamp" in raw["metadata"] else None,
+            outcome="Gone" if replicas == 0 or is_going(raw) else None,
             parent=controller_of(raw),
         )
 
@@ -38,14 +39,22 @@ class StatefulSetKind(_ReplicatedKind):
     resource = Resource("apps/v1", "statefulsets", "StatefulSet")
     warned_on = ("CREATE", "UPDATE")
     dumped_fields = keep(
-        spec=keep("replicas podManagementPolicy", template=POD_TEMPLATE), status=keep("currentRevision updateRevision")
+        spec=keep("replicas ordinals podManagementPolicy", template=POD_TEMPLATE),
+        status=keep("currentRevision updateRevision readyReplicas"),
     )
     rank_key = "apps.kubernetes.io/pod-index"
 
     def parse(self, raw: Raw) -> Workload:
-        status = raw.get("status", {})
-        workload = replace(super().parse(raw), rolling=status.get("currentRevision") != status.get("updateRevision"))
-        if raw["spec"].get("podManagementPolicy") != "OrderedReady" or workload.size <= 1:
+        spec, status, workload = raw["spec"], raw.get("status", {}), super().parse(raw)
+        first, labels = (spec.get("ordinals") or {}).get("start", 0), spec["template"].get("metadata", {}).get("labels")
+        workload = replace(
+            workload,
+            rolling=status.get("currentRevision") != status.get("updateRevision"),
+            ready=status.get("readyReplicas", 0),
+            ranks=range(first, first + workload.size),
+            template_gang=(labels or {}).get(names.GROUP_LABEL),
+        )
+        if spec.get("podManagementPolicy") != "OrderedReady" or workload.size <= 1:
             return workload
         why = (
             f"the StatefulSet {workload.name} is ordered, so it creates each pod only once the one before is Ready; "

@@ -9,7 +9,7 @@ from abreast.api.objects import OwnerRef, Raw, conditions_of, controller_of, ide
 from abreast.api.pod import Member
 from abreast.api.resource import Resource
 from abreast.api.sieve import POD_TEMPLATE, conditions, keep
-from abreast.workloads.kind import Outcome, Patch, Workload, WorkloadKind, suspension_note
+from abreast.workloads.kind import Outcome, Patch, Workload, WorkloadKind, is_going, suspension_note
 from abreast.workloads.templates import checked_count, pods_of, role_of
 
 DUMPED_SPEC = keep(
@@ -77,7 +77,7 @@ class JobKind(WorkloadKind):
             kind=self,
             role=role_of(raw),
             wanted=_wanted(spec, status, succeeded),
-            outcome="Failed" if failure is not None else _other_outcome(meta, by_type),
+            outcome="Failed" if failure is not None else _other_outcome(raw, by_type),
             size=pods_at_once(spec),
             parent=parent,
             succeeded=succeeded,
@@ -134,10 +134,10 @@ def _wanted(spec: Raw, status: Raw, succeeded: int) -> int:
     return max(min(parallelism, left), 0)
 
 
-def _other_outcome(meta: Raw, by_type: dict[str, Raw]) -> Outcome | None:
+def _other_outcome(raw: Raw, by_type: dict[str, Raw]) -> Outcome | None:
     if is_true(by_type, "Complete") or is_true(by_type, "SuccessCriteriaMet"):
         return "Succeeded"
-    return "Gone" if "deletionTimestamp" in meta else None
+    return "Gone" if is_going(raw) else None
 
 
 def _stop_hazard(name: str) -> str:

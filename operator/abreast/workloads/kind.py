@@ -39,7 +39,9 @@ class Workload(Record):
 
     rolling: bool = False  # it is replacing its pods with a new version
     version_of: str | None = None  # the UID of a parent that has one workload like this for each version of its pods
-    ready: int = 0  # how many pods of that version are Ready
+    ready: int = 0  # how many of its pods are Ready
+    ranks: range | None = None  # those that its pods should have now, if a user can move them
+    template_gang: str | None = None  # the gang that its next pods will name, if it replaces its pods one by one
 
     suspendable: bool = False  # a stop suspends it. The pods of any other workload are evicted
     suspended: bool = False
@@ -47,6 +49,10 @@ class Workload(Record):
     suspended_by: str | None = None  # the gang for which we suspended it
     needs_disruption_mark: bool = False  # it would fail if pods without the condition DisruptionTarget were stopped
     stop_hazard: str | None = None  # why it would fail if its pods were stopped in any way, for a message
+
+    def has_retired(self, pod: Member) -> bool:
+        """Whether it removes this pod on purpose, to make one of another rank."""
+        return self.ranks is not None and pod.rank is not None and pod.rank not in self.ranks
 
     def may_replace(self, pods: Sequence[Member], terminating: Sequence[Member]) -> bool:
         """Whether it would make new pods if these were deleted, and still have a retry for a failure of its own."""
@@ -117,3 +123,9 @@ class WorkloadKind:
     def first_children(self, raw: Raw) -> Iterator[Raw]:
         """The pods, claims and workloads that its controller would create before any pod has started."""
         raise NotImplementedError
+
+
+def is_going(raw: Raw) -> bool:
+    """Whether its pods are about to be deleted with it. Under --cascade=orphan they stay."""
+    meta = raw["metadata"]
+    return "deletionTimestamp" in meta and "orphan" not in (meta.get("finalizers") or ())

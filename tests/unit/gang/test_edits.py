@@ -34,6 +34,91 @@ def stays_running(world, name="a"):
     return status
 
 
+def ranked(name, rank, group="a", **options):
+    return pod(name, group, labels={"apps.kubernetes.io/pod-index": str(rank)}, **options)
+
+
+def test_a_rollout_that_has_taken_every_pod_out_of_the_gang_keeps_no_room_for_long(world):
+    stateful_set(world, 2, recoveryTimeoutSeconds=5)
+    world.change("StatefulSet", "a", status={"currentRevision": "1", "updateRevision": "2"})
+    for name in ("a-0", "a-1"):
+        world.delete("Pod", name)
+    assert world.record("a").attempt.shortfall == "Rollout"
+
+    world.change("StatefulSet", "a", status={"currentRevision": "2", "readyReplicas": 2})
+    world.record("a")
+    world.wait(5)
+    assert world.record("a").stop.reason == "RecoveryTimeout"
+
+
+@pytest.mark.parametrize("rival", [{"priority": 9}, {"group": {"queue": "other"}}], ids=["preempted", "reclaimed"])
+def test_room_that_is_kept_with_no_member_left_can_be_taken(world, rival):
+    stateful_set(world, 2)
+    for name in ("a-0", "a-1"):
+        world.delete("Pod", name)
+    world.record("a")
+    world.add(queue("other"), *gang("b", 1, cpu=4, **rival))
+    assert victims_of(world.plan()["b"]) == ["a"]
+
+    world.record("b")
+    assert world.record("a").reservation is None
+
+
+def test_shifting_a_stateful_sets_ordinals_is_no_loss(world):
+    world.add_nodes(3, cpu=4)
+    world.add(pod_group("a", 2, memberLossPolicy="Restart"), replicated("StatefulSet", "a", 2, template("a")))
+    world.add(ranked("a-0", 0, cpu=4), ranked("a-1", 1, cpu=4), owner="StatefulSet/a")
+    world.start("a")
+
+    world.change("StatefulSet", "a", spec={"ordinals": {"start": 1}})
+    world.change("Pod", "a-0", metadata={"deletionTimestamp": world.now.isoformat()})
+    world.add(ranked("a-2", 2, cpu=4), owner="StatefulSet/a")
+    world.record("a")
+    world.delete("Pod", "a-0")
+    stays_running(world)
+
+
+def test_a_rollout_that_moves_a_stateful_set_to_another_gang_can_begin(world):
+    stateful_set(world, 3)
+    moved = {"template": {"metadata": {"labels": {GROUP: "b"}}}}
+    world.change("StatefulSet", "a", spec=moved, status={"currentRevision": "1", "updateRevision": "2"})
+    world.delete("Pod", "a-2")
+    world.add_nodes(1, cpu=4)
+    world.add(pod_group("b", 3))
+    world.add(pod("a-2", "b", cpu=4), owner="StatefulSet/a")
+    assert world.plan()["b"].assigned
+
+
+def test_deleting_an_owner_and_leaving_its_pods_does_not_end_their_run(world):
+    stateful_set(world, 2)
+    world.change("StatefulSet", "a", metadata={"deletionTimestamp": world.now.isoformat(), "finalizers": ["orphan"]})
+    world.record("a")
+    for name in ("a-0", "a-1"):
+        world.change("Pod", name, metadata={"ownerReferences": None})
+    world.delete("StatefulSet", "a")
+    assert stays_running(world).attempt.number == 1
+
+
+def test_a_running_member_keeps_the_role_in_which_it_was_released(world):
+    world.add_nodes(1)
+    world.run("a", 2, labels={ROLE: "w"}, group={"minRoleMember": {"w": 2}})
+    world.change("Pod", "a-0", metadata={"labels": {ROLE: "z"}})
+    stays_running(world)
+
+
+def test_a_deleted_queue_protects_nobody_and_its_gangs_stay_charged_to_its_parent(world):
+    world.add_nodes(2, gpu=8)
+    world.add(queue("p", capability={GPU: 8}), queue("a", parent="p"), queue("b", parent="p"))
+    world.run("old", 1, gpu=8, group={"queue": "a", "minRuntimeSeconds": 3000})
+    world.delete("Queue", "a")
+    world.add(*gang("polite", 1, gpu=8, group={"queue": "b"}, preemptionPolicy="Never"))
+    assert world.plan()["polite"].no_fit.reason == "OverCapability"
+
+    world.delete("PodGroup", "polite")
+    world.add(*gang("new", 1, gpu=8, group={"queue": "b"}))
+    assert victims_of(world.plan()["new"]) == ["old"]
+
+
 def test_after_a_scale_up_the_members_run_on_and_the_new_one_waits(world):
     stateful_set(world, 2)
     world.change("StatefulSet", "a", spec={"replicas": 3})

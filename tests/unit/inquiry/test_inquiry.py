@@ -209,6 +209,18 @@ def test_plan_knows_every_example(world, abreast, example):
     assert ("would wait" if waits else "would start now") in printed
 
 
+def test_plan_does_not_say_that_a_suspended_job_starts_and_it_passes_on_warnings(world, abreast):
+    world.add_nodes(2)
+    suspended = TRAINING.replace("parallelism: 4", "parallelism: 4\n  suspend: true")
+    assert "is suspended; if it were resumed now, it would start" in abreast(
+        "plan", "-f", "-", stdin=suspended, status=1
+    )
+    unlisted = TRAINING.replace("minMember: 4", "minMember: 4\n  priorityClassName: high")
+    assert "does not list high" in abreast("plan", "-f", "-", stdin=unlisted)
+    misspelt = yaml.safe_dump({"apiVersion": "v1"} | pod("a", labels={"abreast.dev/queu": "default"}))
+    assert "did you mean abreast.dev/queue?" in abreast("plan", "-f", "-", stdin=misspelt, status=2)
+
+
 def test_a_dump_in_the_first_format_is_still_read():
     dump = Path(__file__).with_name("dump-1.json")
     result = CliRunner().invoke(main, ["why", "beta", "--from", str(dump)], catch_exceptions=False)

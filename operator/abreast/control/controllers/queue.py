@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -46,6 +46,7 @@ class QueueController(Controller[Key]):
 
     def watches(self) -> Iterable[tuple[Store[Any], KeysOf[Key]]]:
         yield self._cache.queues, lambda old, new: [either(old, new).key]
+        yield self._cache.priority_classes, lambda *_: self._cache.queues.records
 
     def keys_to_reconcile(self, due: list[Key]) -> Iterable[Key]:
         queues, shares = self._cache.queues, self._shares
@@ -61,7 +62,7 @@ class QueueController(Controller[Key]):
     def reconcile(self, key: Key, now: datetime) -> Step | None:
         assert self._shares is not None
         queue, shares = self._cache.queues.records[key], self._shares
-        mistake = _mistake(queue, shares)
+        mistake = _mistake(queue, shares, self._cache.priority_classes.records)
         if mistake:
             self._recorder.post(QUEUES, queue, Event(mistake.reason, mistake.message, warning=True), once=True)
         status = _status(queue, shares, self._counts[key.name], mistake, now)
@@ -123,7 +124,7 @@ def _trouble(name: str, shares: Shares) -> Cause | None:
     return tree.closure(name)
 
 
-def _mistake(queue: Queue, shares: Shares) -> Cause | None:
+def _mistake(queue: Queue, shares: Shares, classes: Collection[Key]) -> Cause | None:
     """Something in its spec that does not do what it seems to. The queue works all the same."""
     tree, spec = shares.tree, queue.spec
     known = {*shares.capacity, *names.RECLAIMED_OF.values()}
@@ -136,4 +137,12 @@ def _mistake(queue: Queue, shares: Shares) -> Cause | None:
             if promised[name] > parse_amount(name, amount):
                 message = f"its children are guaranteed {format_amount(name, promised[name])} {name} in all"
                 return Cause(reason="GuaranteesExceedQueue", message=f"{message}, and its own {field} is {amount}")
+    for name, amount in sorted(spec.guarantee.items()) if queue.name in tree.paths else ():
+        if tree.guarantee[queue.name][name] < parse_amount(name, amount):
+            kept = format_amount(name, tree.guarantee[queue.name][name])
+            message = f"it is guaranteed {amount} {name}, but a capability lets it use {kept}, so only that is kept"
+            return Cause(reason="GuaranteesExceedQueue", message=message)
+    for name in (name for name in spec.priority_class_names if Key("", name) not in classes):
+        message = f"there is no PriorityClass {name}{did_you_mean(name, (each.name for each in classes))}"
+        return Cause(reason="UnknownPriorityClass", message=message)
     return None

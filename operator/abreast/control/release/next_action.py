@@ -164,7 +164,7 @@ def _release(state: GangState, view: View, now: datetime) -> Action | None:
         return None if state.ticket else AskCanary()
     if not wave:
         return None
-    grant = grants.terms_of(state.assessment, now)
+    grant = grants.terms_of(state.assessment, now, cache.queue_tree.paths.get(gang.spec.queue, ()))
     if bind := _bind(state, view, grant):
         return bind
     if placement.volumes:
@@ -202,5 +202,5 @@ def _tidy(state: GangState, view: View) -> PatchGroup | UpdateGrants | None:
     cache, gang = view.cache, state.assessment.gang
     if patch := implicit_update(gang, cache.queue_tree.specs, cache.occupancy.namespaces.get(gang.key.namespace, {})):
         return PatchGroup(gang.group, patch)
-    outdated = grants.outdated(state.assessment, state.accepted_growth)
+    outdated = grants.outdated(state.assessment, state.accepted_growth, cache.queue_tree.paths.get(gang.spec.queue, ()))
     return UpdateGrants(outdated) if outdated else None

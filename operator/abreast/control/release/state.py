@@ -15,7 +15,7 @@ from abreast.cluster.cache import Cache
 from abreast.control.release.spans import Trace
 from abreast.gang import reservation
 from abreast.gang.declaration import named_queue
-from abreast.gang.grants import growth
+from abreast.gang.grants import growth, recorded_parents
 from abreast.gang.lifecycle import Assessment
 from abreast.gang.membership import rank_order
 from abreast.gang.minimum import Minimum
@@ -124,6 +124,7 @@ class GangState:
             suspendable=gang.suspendable,
             kept=self._kept(charged - occupied) if since or assessment.expectation.absent else Counter(),
             grown=growth(gang.placed),
+            parents=recorded_parents(gang.pods),
             unchecked=any(pod.shape.counts_domains and pod.pin and pod.pin != pod.node for pod in gang.bound),
             preemption=gang.group.status.preemption,
         )
@@ -169,4 +170,5 @@ def admitted_orphans(key: Key, pods: Sequence[Member], spec: PodGroupSpec | None
         if grant and grant.since and members
         else None,
         grown=growth(members),
+        parents=recorded_parents(released),
     )

@@ -48,7 +48,7 @@ class StockBinding(BindPlugin):
             ungated = await self.client.patch(PODS, pod, [patches.remove_gate(pod)])
             self._cache.pods.update(ungated)
             pod = replace(pod, gates=(), version=Record(**identity(ungated)).version)
-        grant = self.grants[pod.group_key].with_requests(pod.requests)
+        grant = self.grants[pod.group_key].for_member(pod.requests, pod.role)
         notes = {names.RESERVED_NODE_ANNOTATION: node, names.GRANT_ANNOTATION: spell_grant(grant)}
         await self.client.bind(pod, node, notes)
         self._cache.pods.assume(pod, lambda: replace(pod, node=node, pin=node, annotated=True, grant=grant))

@@ -54,7 +54,8 @@ class GangCache:
             return None
         if key in self._revoked and not gang.eviction:
             gang = replace(gang, eviction=self._revoked[key])
-        assessment = assess(gang, now, self._timing, *((state.refusal, state.began) if state else ()))
+        remembered = (state.refusal, state.began, state.assessment.expectation) if state else ()
+        assessment = assess(gang, now, self._timing, *remembered)
         state = self.states[key] = state or GangState(assessment)
         same_phase = assessment.status.phase == state.assessment.status.phase
         state.assessment, state.planned = assessment, True

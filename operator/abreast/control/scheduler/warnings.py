@@ -24,7 +24,11 @@ def warnings_of(gang: Gang, cache: Cache) -> Iterator[tuple[PodGroup | Member, E
         yield gang.group, Event("StopWouldFailJob", why, warning=True)
     if why := _queue_label_ignored(gang):
         yield gang.group, Event("KeyIgnored", why, warning=True)
+    if why := _unknown_topology_key(gang, cache):
+        yield gang.group, Event("UnknownTopologyKey", why, warning=True)
     if not gang.group.made_for_minimum:
+        if why := _minimum_ignored(gang):
+            yield gang.group, Event("KeyIgnored", why, warning=True)
         return
     for pod in gang.members:
         if error := declaration_error(None, pod.declared_minimum):
@@ -59,3 +63,20 @@ def _queue_label_ignored(gang: Gang) -> str | None:
     keeps = f"the gang keeps the queue {gang.spec.queue} while it has room"
     why = keeps if gang.group.made_for_minimum else f"its PodGroup has spec.queue: {gang.spec.queue}"
     return f"Abreast ignores the label {names.QUEUE_LABEL}: {named} on its pods, since {why}"
+
+
+def _minimum_ignored(gang: Gang) -> str | None:
+    stated = gang.members[0].declared_minimum if gang.members and not gang.members[0].declared_spec else None
+    if stated is None or stated.strip() == str(gang.spec.min_member) or gang.members[0].grouping == "alone":
+        return None
+    why = f"its PodGroup has spec.minMember: {gang.spec.min_member}"
+    return f"Abreast ignores the annotation {names.MIN_MEMBER_ANNOTATION}: {stated[:20]} on its pods, since {why}"
+
+
+def _unknown_topology_key(gang: Gang, cache: Cache) -> str | None:
+    """A required key that no node has keeps the gang waiting, and its message says so."""
+    nodes = cache.occupancy.table
+    for key in gang.spec.topology.preferred if gang.spec.topology and nodes else ():
+        if nodes and not nodes.domains(key).any():
+            return f"no node has the label {key}, so it has no effect{did_you_mean(key, nodes.nodes[0].labels)}"
+    return None

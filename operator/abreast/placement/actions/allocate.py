@@ -11,6 +11,7 @@ from abreast.placement.demand import Demand, Placement
 from abreast.placement.fit.gang_plan import place_gang, why_not
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.framework.profile import DEFAULT
+from abreast.placement.plugins.volumes import lacks_claims
 from abreast.placement.policy import Headroom
 from abreast.placement.session import BackfillReservation, Session
 
@@ -42,6 +43,10 @@ def bar(session: Session, gang: Demand) -> Placement | None:
     for each in session.headroom(gang):
         if gang.total[each.resource] > each.ever:
             return _refused("NeverFits", f"{_over(gang, each)}; an empty queue would not do either")
+        if gang.total[each.resource] > each.when_empty and not session.inputs.most_requests:
+            return never(session, gang) or _refused(each.reason, _over(gang, each))
+    if not gang.firm and lacks_claims(session.snapshot.storage, gang):
+        return never(session, gang) or _refused("NoRoom", why_not(session.placer(gang)))
     stand_ins = sum_requests(pod.requests for pod in gang.stand_ins)
     return None if gang.firm else _over_quota(session, gang, stand_ins, gang.total)
 

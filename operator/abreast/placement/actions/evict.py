@@ -57,7 +57,8 @@ def count_once(session: Session, gang: Demand, placement: Placement) -> None:
     """Tells the shares how much of a preemptor's room its queue is still charged for through the victims."""
 
     def along_path(queue: str, total: Counter[str]) -> dict[tuple[str, str], int]:
-        return {(each, name): amount for each in session.tree.paths.get(queue, ()) for name, amount in total.items()}
+        path = session.tree.paths.get(session.shares.charged_to(queue), ())
+        return {(each, name): amount for each in path for name, amount in total.items()}
 
     session.awaited.update(along_path(gang.spec.queue, total_of(gang.slots(placement.assigned))))
     going: Counter[tuple[str, str]] = Counter()
@@ -70,7 +71,7 @@ def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
     """With the victims before it taken out. A queue that is gone, or has children, deserves nothing of its own."""
     assert unit.admitted
     tree, shares = session.tree, session.shares
-    ours, theirs = tree.branches(gang.spec.queue, unit.admitted.spec.queue)
+    ours, theirs = tree.branches(gang.spec.queue, shares.charged_to(unit.admitted.spec.queue))
 
     def excess(queue: str, resource: str, more: Counter[str]) -> float:
         has = shares.allocated[queue][resource] + more[resource] - shares.rounding(queue, resource, more)

@@ -115,7 +115,7 @@ class VictimSearch:
             if is_last := self._session.spent > until:
                 barred = self._refused(units)
             else:
-                barred = [next(unit for unit in reversed(chosen) if unit.pods[0] in refused[0].pods)]
+                barred = [next(unit for unit in reversed(chosen) if _is_part_of(unit, refused[0]))]
             units = _without(units, set(barred))
         return None
 
@@ -225,6 +225,10 @@ class VictimSearch:
             for slot, count in unit.slots.items():
                 if slot.node in rows:
                     self._cost[rows[slot.node]] -= sign * (count * scale + self._rank[unit])
+
+
+def _is_part_of(unit: Candidate, eviction: Candidate) -> bool:
+    return unit.pods[0] in eviction.pods if unit.pods else unit.admitted is eviction.admitted
 
 
 def _without(units: list[Candidate], barred: set[Candidate]) -> list[Candidate]:

@@ -134,7 +134,8 @@ def of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set
             Candidate([pod], _slots([pod]), admitted) for pod in reversed(surplus) if pod.pin
         ]  # else it would come back
         core = [pod for pod, is_needed in zip(members, needed, strict=True) if is_needed]
-        if core and admitted.stoppable:
+        only_keeps_room = admitted.running_since and not admitted.members and not admitted.is_orphaned
+        if (core and admitted.stoppable) or (only_keeps_room and not admitted.stop):
             apart = _slots([*surplus, *shrinking.get(admitted.key, ())])
             units.append(Candidate(core, admitted.slots - admitted.lapsing - apart, admitted, is_core=True))
     return sorted(units, key=_preference)

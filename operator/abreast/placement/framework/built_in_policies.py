@@ -118,14 +118,10 @@ class Preemptible(_BuiltIn):
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         shares, queue = context.shares, gang.spec.queue
         for name in () if gang.spec.preemptible else shares.contested(gang.appetite):
-            used, most = shares.unpreemptible[queue][name], int(shares.entitled[queue].get(name, 0))
+            used, most = shares.unpreemptible[queue][name], int(shares.entitled_to(queue).get(name, 0))
             limit = f"{queue} has gangs that are not preemptible on {format_amount(name, used)} of its deserved"
-            yield Headroom(
-                name,
-                most - used + shares.rounding(queue, name, gang.appetite),
-                "OverDeserved",
-                f"{limit} {format_amount(name, most)}",
-            )
+            limit, slack = f"{limit} {format_amount(name, most)}", shares.rounding(queue, name, gang.appetite)
+            yield Headroom(name, most + slack - used, "OverDeserved", limit, when_empty=most + slack)
 
     def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool:
         return admitted is not None and not admitted.spec.preemptible
@@ -141,7 +137,8 @@ class MinRuntime(_BuiltIn):
     def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool | datetime:
         if admitted is None or admitted.running_since is None or not admitted.spec.min_runtime_seconds:
             return False
-        limits = (spec.max_protection_seconds for _, spec in context.shares.tree.lineage(admitted.spec.queue))
+        # A queue that has left the tree grants no protection.
+        limits = [spec.max_protection_seconds for _, spec in context.shares.tree.lineage(admitted.spec.queue)] or [0]
         until = admitted.running_since + timedelta(seconds=min([admitted.spec.min_runtime_seconds, *limits]))
         return until if until > context.now else False
 

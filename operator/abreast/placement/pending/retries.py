@@ -15,6 +15,7 @@ from abreast.placement.pending.unschedulable import UnschedulableGangs
 _FLUSH_EVERY = timedelta(minutes=5)
 _PAUSE = timedelta(seconds=0.5)
 _BATCH = 25
+_MEMBERS_A_BATCH = 4000
 
 
 class Retries:
@@ -27,7 +28,9 @@ class Retries:
 
     def outdate_messages(self, now: datetime) -> None:
         if self._gangs.by_key:
-            self._outdated, self._round_at = True, min(self._round_at or now + _PAUSE, now + _PAUSE)
+            self._outdated = True
+            if not self._round:
+                self._round_at = min(self._round_at or now + _PAUSE, now + _PAUSE)
 
     def next_at(self, now: datetime) -> datetime | None:
         if self._gangs.by_key:
@@ -43,8 +46,14 @@ class Retries:
             return []
         if not self._round:
             self._round, self._outdated = deque(self._gangs.grouped_by_hint()), False
-        batch = [self._round.popleft() for _ in range(min(_BATCH, len(self._round)))]
-        self._round_at = now + _PAUSE if self._round or self._outdated else None
+        batch: list[Key] = []
+        members = 0
+        while self._round and len(batch) < _BATCH and members < _MEMBERS_A_BATCH:
+            batch.append(self._round.popleft())
+            if queued := self._gangs.by_key.get(batch[-1]):
+                members += len(queued.gang.members) + len(queued.gang.stand_ins)
+        pause = _PAUSE * max(members / _MEMBERS_A_BATCH, 1)
+        self._round_at = now + pause if self._round or self._outdated else None
         return batch
 
     def _at_their_time(self, now: datetime) -> list[Key]:

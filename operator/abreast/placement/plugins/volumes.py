@@ -53,6 +53,16 @@ class VolumeBinding(SpecFilter):
                 yield Limit(option.possible, f"can't get a volume for the claim {claim.name}", stepwise=True)
 
 
+def lacks_claims(storage: Storage, gang: Demand) -> bool:
+    """Whether it can't make its minimum until a claim is created or bound, whatever is free."""
+    if not any(shape.footprint.claims for shape in gang.shapes):
+        return False
+    able = [
+        pod for pod in gang.members if not any(_problem(storage, pod.namespace, use) for use in pod.footprint.claims)
+    ]
+    return not gang.minimum.after(able).met
+
+
 def _problem(storage: Storage, namespace: str, use: ClaimUse) -> str | None:
     claim = storage.claims.get(Key(namespace, use.name))
     if claim is None:

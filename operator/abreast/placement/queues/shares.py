@@ -23,7 +23,7 @@ class Shares:
         waiting: Callable[[], Mapping[str, Totals]],
     ) -> None:
         """`in_use` is by all pods, and `waiting` gives what each queue's line asks for."""
-        self.tree, self.capacity, self._waiting = tree, capacity, waiting
+        self.tree, self.capacity, self._waiting, self._usage = tree, capacity, waiting, usage
         self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)  # with each queue's children
         self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for queue, total in usage.allocated.items():
@@ -36,10 +36,17 @@ class Shares:
 
     def add(self, queue: str, total: Totals, sign: int = 1, *, preemptible: bool = True) -> None:
         """What runs in a queue that has left the tree stays among what is shared out, so that it can be reclaimed."""
-        accounts = [self.allocated[name] for name in (*self.tree.paths.get(queue, [queue]), ROOT)]
+        path = self.tree.paths.get(queue) or (queue, *self.tree.paths.get(self.charged_to(queue), ()))
+        accounts = [self.allocated[name] for name in (*path, ROOT)]
         for account in accounts if preemptible else [*accounts, self.unpreemptible[queue]]:
             for name, amount in total.items():
                 account[name] += sign * amount
+
+    def charged_to(self, queue: str) -> str:
+        """The queue itself or, once it has left the tree, the nearest of its parents that is still there."""
+        if queue in self.tree.paths:
+            return queue
+        return next((each for each in self._usage.former_parents(queue) if each in self.tree.paths), queue)
 
     def shown(self, queue: str) -> Counter[str]:
         """What it has, for people to read. Room that passes from a victim to its preemptor counts once."""
@@ -73,7 +80,17 @@ class Shares:
     def entitled(self) -> dict[str, dict[str, float]]:
         """What it would deserve if every queue asked for everything. That much can never be taken back."""
         unused = self.tree.implicit_default and not any(self.deserved[DEFAULT_QUEUE].values())
-        return self._divide(lambda queue, _: 0 if unused and queue == DEFAULT_QUEUE else math.inf)
+        if not unused:
+            return self._entitled_with_default
+        return self._divide(lambda queue, _: 0 if queue == DEFAULT_QUEUE else math.inf)
+
+    def entitled_to(self, queue: str) -> dict[str, float]:
+        """For a queue that has a gang, so if that is the default queue, it is in use."""
+        return (self._entitled_with_default if queue == DEFAULT_QUEUE else self.entitled)[queue]
+
+    @cached_property
+    def _entitled_with_default(self) -> dict[str, dict[str, float]]:
+        return self._divide(lambda *_: math.inf)
 
     def share(self, queue: str, extra: Totals | None = None) -> float:
         """Allocated over deserved, on the fullest resource. Pod slots count only where a queue names them."""

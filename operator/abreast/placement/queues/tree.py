@@ -72,7 +72,10 @@ class QueueTree:
     def _add_guarantees(self, name: str) -> Counter[str]:
         """A parent guarantees at least what its children do."""
         promised = sum(map(self._add_guarantees, self.children[name]), Counter[str]())
-        self.guarantee[name] = promised | Counter(_parsed(self.specs[name].guarantee) if name else {})
+        own = Counter(_parsed(self.specs[name].guarantee) if name else {})
+        for each in self.paths.get(name, ()):  # what it may never use is not kept from the others
+            own = Counter({resource: min(n, self.capability[each].get(resource, n)) for resource, n in own.items()})
+        self.guarantee[name] = promised | own
         return self.guarantee[name]
 
 

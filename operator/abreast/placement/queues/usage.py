@@ -34,6 +34,7 @@ class AdmittedGang:
     kept: Counter[str] = field(default_factory=Counter)  # the part of `total` that is for pods that don't exist
     grown: Counter[str] = field(default_factory=Counter)  # the part of `total` that its members took by resizing
     unchecked: bool = False  # kube-scheduler has put a member elsewhere than planned, with no bounds to keep to
+    parents: Sequence[str] = ()  # those that its queue had, nearest first
 
     @cached_property
     def total(self) -> Counter[str]:
@@ -127,6 +128,9 @@ class QueueUsage:
         # A node's entry is replaced and never changed, so that its identity can date what was worked out from it.
         for node in {slot.node for slot in admitted.slots} if admitted.ends_at else ():
             self.ending[node] = {**self.ending.get(node, {}), key: admitted}
+
+    def former_parents(self, queue: str) -> Sequence[str]:
+        return next((each.parents for each in self.by_queue.get(queue, {}).values() if each.parents), ())
 
     def _count(self, admitted: AdmittedGang, sign: int) -> None:
         queue = admitted.spec.queue

@@ -33,3 +33,16 @@ def test_a_status_follows_the_queues_gangs_and_is_restored_when_someone_changes_
     cluster.wait(5)
     cluster.patch("Queue", "q/status", {"status": {"counts": {"running": 9}}})
     eventually(lambda: running() == 1, seconds=2)
+
+
+def test_a_guarantee_past_the_capability_and_a_class_that_does_not_exist_are_mistakes(cluster):
+    def reason(name):
+        return condition_of(cluster.get("Queue", name), "Valid").get("reason")
+
+    cluster.add_nodes(1, gpu=8)
+    cluster.own(queue("greedy", guarantee={GPU: 8}, capability={GPU: 2}))
+    cluster.own(queue("early", priorityClassNames=["test-5"]))
+    eventually(lambda: (reason("greedy"), reason("early")) == ("GuaranteesExceedQueue", "UnknownPriorityClass"))
+    cluster.wait(5)
+    cluster.priority_class(5)
+    eventually(lambda: reason("early") == "NoMistake")

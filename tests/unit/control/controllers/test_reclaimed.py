@@ -6,6 +6,7 @@ from abreast import clock
 from tests.builders import gang, job_gang, offer, pod, pod_group, queue
 from tests.e2e.api import eventually
 from tests.e2e.offers import CPU, RECLAIMED, mirrored, reason_of
+from tests.unit.world import START
 
 
 def test_a_reclaimed_pod_with_no_group_is_a_gang_of_one(cluster):
@@ -58,13 +59,15 @@ def test_a_gang_may_mix_native_and_reclaimed_members_and_each_kind_has_its_own_q
 def test_a_single_zone_gang_goes_where_the_zones_have_room(cluster):
     split, whole = cluster.add_nodes(2)
     for node, free in ((split, (6, 3)), (whole, (4, 4))):
-        cluster.own(offer(node, "0", numa=[{"id": n, "free": {"cpu": cpu}} for n, cpu in enumerate(free)]))
+        zones = [{"id": n, "free": {"cpu": cpu}} for n, cpu in enumerate(free)]
+        cluster.own(offer(node, "0", numa=zones, reportedAt=START.isoformat(), ttlSeconds=600))
     options = {"cpu": 4, "limits": {"memory": "1Gi"}, "annotations": {"abreast.dev/numa-policy": "single-numa-node"}}
     a = cluster.submit(gang("a", 4, **options))
     a.wait_until("Waiting", "3 of 4 members fit: 2 nodes have no NUMA zone with room")
 
     a.edit(minMember=3)
-    a.wait_for_nodes(split, whole, whole)
+    cluster.wait(10)
+    assert a.nodes == [split, whole, whole]
 
 
 def test_an_offer_goes_stale_at_its_time_with_no_other_event(cluster):

@@ -291,3 +291,20 @@ def test_the_end_of_a_pod_that_repels_a_gang_from_other_nodes_wakes_it(world):
 
 def test_all_has_every_kind_of_event_and_nothing_else():
     assert ClusterEvent.ALL.value == sum(each.value for each in ClusterEvent)
+
+
+def test_huge_gangs_are_refreshed_one_at_a_time_and_their_stand_ins_are_made_once(world):
+    world.add_nodes(1)
+    for name in "abc":
+        world.add(*gang(name, 1, group={"expected": [{"count": 8000, "requests": {}}]}))
+    leader = Leader(world).settle()
+    first = leader.gang_cache.states[Key("test", "a")].assessment.expectation.absent[-1]
+    world.change("PodGroup", "a", status={"message": "newer words"})
+    world.add(pod("more", cpu=1, nodeName="n1"))
+
+    batches = []
+    for _ in range(7):
+        batches.append(len(leader.turn()))
+        world.wait(0.6)
+    assert batches == [0, 1, 0, 1, 0, 1, 0]
+    assert leader.gang_cache.states[Key("test", "a")].assessment.expectation.absent[-1] is first

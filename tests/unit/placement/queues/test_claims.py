@@ -2,8 +2,9 @@
 
 import pytest
 
+from abreast.api.devices import CLAIM_FIELDS
 from abreast.api.objects import Key
-from tests.builders import GPU, gang, job, pod, pod_group, queue, template
+from tests.builders import GPU, gang, job, mounting, pod, pod_group, queue, template
 from tests.unit.world import Leader, victims_of
 
 
@@ -233,3 +234,71 @@ def test_no_room_is_kept_for_longer_than_an_hour(world, lost):
     assert slots() == 2
     world.wait(1)
     assert slots() == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"group": {"queue": "a", "preemptible": False}}, "not preemptible on 0 of its deserved 4"),
+        ({"group": {"queue": "a"}, "volumes": mounting("nope")}, "the claim nope, which does not exist"),
+    ],
+)
+def test_a_gang_that_its_whole_queue_could_not_start_yet_keeps_nobody_back(world, options, cause):
+    three_queues(world)
+    world.change("Queue", "a", spec={"ordering": "StrictFIFO"})
+    world.add(*gang("head", 1, gpu=12, **options))
+    world.wait(1)
+    world.add(*gang("next", 1, gpu=1, group={"queue": "a"}))
+
+    placements = world.plan()
+    assert cause in placements["head"].no_fit.message
+    assert (bool(placements["next"].assigned), world.places) == (True, {})
+    assert world.last_plan.shares.deserved["a"][GPU] == 1
+
+
+def test_the_only_gang_of_the_default_queue_may_be_one_that_is_not_preemptible(world):
+    three_queues(world)
+    world.add(*gang("a", 1, gpu=4, group={"preemptible": False}))
+    leader = Leader(world).settle()
+    assert leader.placement("a").barred
+    world.add_nodes(1, gpu=4)
+    assert leader.settle().placement("a").assigned
+
+
+@pytest.mark.parametrize(("kind", "field"), CLAIM_FIELDS.items())
+def test_a_gang_whose_resource_claim_is_missing_evicts_nobody_until_it_is_there(world, kind, field):
+    world.add_nodes(1, gpu=8)
+    world.run("low", 1, gpu=8)
+    world.add(*gang("high", 1, gpu=8, priority=9, resourceClaims=[{"name": "gpu", field: "mine"}]))
+    assert victims_of(world.plan()["high"]) == ["low"], "a cluster may not serve this version of claims"
+
+    world.store(kind).retain((), 0)
+    leader = Leader(world)
+    assert "high" not in leader.turn()
+    assert f"high-0 needs the {kind} mine, which does not exist" in world.record("high").message
+    leader.turn()
+    world.add({"kind": kind, "metadata": {"name": "mine"}})
+    leader.turn()
+    assert victims_of(leader.placement("high")) == ["low"]
+
+
+def test_no_room_is_kept_for_more_members_than_may_run(world):
+    world.add_nodes(4, gpu=8)
+    world.add(*gang("a", 1, group={"maxMember": 2, "expected": [{"count": 4, "requests": {GPU: 8}}]}))
+    assert len(world.plan()["a"].assigned) == 2
+
+
+def test_a_gang_that_no_scheduler_binds_is_told_so_and_keeps_its_room_for_a_bounded_time(world):
+    world.add_nodes(1)
+    world.add(*gang("a", 1, schedulerName="nobody", group={"bindTimeoutSeconds": 10**6}))
+    world.record("a")
+    world.release("a-0", "n1", bind=False)
+    assert "wait for the scheduler nobody" in world.record("a").message
+    world.wait(3600)
+    assert world.record("a").stop.reason == "BindTimeout"
+
+
+def test_a_guarantee_keeps_no_more_than_its_queue_may_use(world):
+    world.add_nodes(4, gpu=8)
+    world.add(queue("a", guarantee={GPU: 24}, capability={GPU: 2}), *gang("b", 3, gpu=8))
+    assert world.plan()["b"].assigned
