@@ -25,9 +25,12 @@ def follow_shortfall(gang: Gang, attempt: Attempt, minimum: Minimum, now: dateti
         attempt.shortfall = "Loss"
     elif attempt.shortfall is None and _is_rollout(gang, attempt):
         attempt.shortfall = "Rollout"
-    elif attempt.shortfall == "Rollout" and not _is_rollout(gang, attempt) and not minimum.after(gang.members).met:
-        if all(owner.ready >= owner.wanted for owner in owners_of(gang, attempt)):  # its new pods are no members
-            attempt.shortfall, attempt.incomplete_since = None, now
+    elif attempt.shortfall == "Rollout" and not minimum.after(gang.members).met and _has_rolled_out(gang, attempt):
+        attempt.shortfall, attempt.incomplete_since = None, now  # the new pods are no members, so none will come
+
+
+def _has_rolled_out(gang: Gang, attempt: Attempt) -> bool:
+    return not _is_rollout(gang, attempt) and all(owner.ready >= owner.wanted for owner in owners_of(gang, attempt))
 
 
 def _is_rollout(gang: Gang, attempt: Attempt) -> bool:
