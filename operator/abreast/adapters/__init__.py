@@ -1,1 +1,1 @@
-"""Pure translations from other schedulers' labels and objects to ours, and of our status back to theirs."""
+"""Translates other schedulers' labels and objects into Abreast's, and Abreast's status back, without any I/O."""

@@ -1,4 +1,8 @@
-"""What an adapter is: how another scheduler's pods join a gang, and which of its objects stand for ours."""
+"""Defines the adapter interface.
+
+An adapter says how pods written for another scheduler join a gang, and how that scheduler's objects are mirrored into
+Abreast's. In this package `theirs` is the other scheduler's object and `ours` is its Abreast mirror.
+"""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -12,54 +16,58 @@ from abreast.api.podgroup import PodGroupStatus
 
 
 class Joining(NamedTuple):
-    """What a pod would carry if it had been written for Abreast."""
+    """The labels and gang size that a pod would carry if it had been written for Abreast."""
 
     labels: dict[str, str]
     size: int | None = None
-    spec: Raw | None = None  # more of its PodGroup, on which all members must agree
+    spec: Raw | None = None  # further PodGroup spec fields, on which all members must agree
     warnings: tuple[str, ...] = ()
 
 
 class Translation(NamedTuple):
-    spec: Raw  # every field that it sets in ours; `None` leaves one at its default
-    ignored: list[str]
+    """The spec of the Abreast object that mirrors another scheduler's object."""
+
+    spec: Raw  # every field that the adapter manages; `None` leaves a field at its default
+    ignored: list[str]  # the fields of the original that Abreast can't honour
 
 
 class Report(NamedTuple):
-    """What an object's status is worked out from."""
+    """The inputs from which the status of another scheduler's object is computed."""
 
-    status: Any  # of ours
-    admitted: bool  # a gang's queue exists and is open
+    status: Any  # the status of the Abreast mirror
+    admitted: bool  # for a gang: its queue exists and is open
     now: datetime
 
 
 class Kind:
-    """A kind of object that is mirrored into one of ours. Its spec is only read."""
+    """Another scheduler's kind that is mirrored into an Abreast kind. The original's spec is never written."""
 
     api_version: ClassVar[str]
     kind: ClassVar[str] = "PodGroup"
     ours: ClassVar[Literal["PodGroup", "Queue", "QoSNodeResource"]] = "PodGroup"
     status_subresource: ClassVar[bool] = True
-    gets_status: ClassVar[bool] = True
+    gets_status: ClassVar[bool] = True  # whether Abreast writes the original's status
 
     @property
     def plural(self) -> str:
         return f"{self.kind.lower()}s"
 
     def translate(self, theirs: Foreign) -> Translation | None:
-        """`None` leaves ours as it is."""
+        """Return the mirror's spec, or `None` to leave the mirror as it is."""
         raise NotImplementedError
 
     def status(self, theirs: Foreign, report: Report) -> Raw:
-        """The fields to set."""
+        """Return the status fields to set on the other scheduler's object."""
         return {}
 
     def deadline(self, theirs: Foreign) -> datetime | None:
-        """When time alone may change its status."""
+        """Return the time at which the object's status may change without any event, if there is one."""
         return None
 
 
 class Adapter:
+    """Support for the pods and objects of one other scheduler."""
+
     scheduler_names: ClassVar[tuple[str, ...]] = ()
     kinds: ClassVar[tuple[Kind, ...]] = ()
 
@@ -67,10 +75,11 @@ class Adapter:
         self.settings = settings
 
     def join(self, labels: Mapping[str, str], annotations: Mapping[str, str]) -> Joining | None:
+        """Translate a pod's labels and annotations, or return `None` if the adapter does not apply to the pod."""
         raise NotImplementedError
 
     def rewrite(self, spec: Raw) -> None:
-        """Changes the spec of a new pod that has joined."""
+        """Modify in place the spec of a new pod for which `join` returned a result."""
 
 
 def in_group(name: str | None) -> Joining | None:
@@ -78,11 +87,12 @@ def in_group(name: str | None) -> Joining | None:
 
 
 def others(fields: Mapping[str, object], known: Collection[str], prefix: str = "spec") -> list[str]:
+    """Return the paths of the fields that are set but not among `known`."""
     return sorted(f"{prefix}.{name}" for name, value in fields.items() if value and name not in known)
 
 
 def plain_resources(quantities: Mapping[str, object] | None) -> Raw | None:
-    """Volcano's controllers add each amount again under the names that a ResourceQuota uses."""
+    """Drop the duplicates that Volcano's controllers add under ResourceQuota names, such as requests.cpu."""
     repeats = ("requests.", "limits.", "count/")
     return {name: str(amount) for name, amount in (quantities or {}).items() if not name.startswith(repeats)} or None
 

@@ -1,4 +1,4 @@
-"""The coscheduling plugin of kubernetes-sigs/scheduler-plugins."""
+"""The adapter for the coscheduling plugin of kubernetes-sigs/scheduler-plugins."""
 
 from collections.abc import Mapping
 

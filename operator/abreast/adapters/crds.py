@@ -1,11 +1,11 @@
-"""Minimal CRDs for clusters whose controllers need another scheduler's kinds after it has gone."""
+"""Generates minimal CRDs for another scheduler's kinds, for controllers that need them after it is uninstalled."""
 
 from abreast.adapters.adapter import Kind
 from abreast.api.objects import Raw
 
 
 def minimal_definition(kind: Kind) -> Raw:
-    """It keeps every field as it is given, so nothing is lost if the real CRD comes back."""
+    """Return a CRD that preserves unknown fields, so that nothing is lost if the real CRD is installed again."""
     group, _, version = kind.api_version.partition("/")
     anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     state = ".status.state" if kind.ours == "Queue" else ".status.phase"

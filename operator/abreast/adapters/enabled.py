@@ -1,4 +1,4 @@
-"""The adapters that the configuration lists, applied to pods."""
+"""Applies the adapters that the configuration enables to pods."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -35,7 +35,7 @@ class Adapters:
         self.kinds = [kind for adapter in self._enabled for kind in adapter.kinds]
 
     def adapt(self, pod: Raw) -> list[str]:
-        """Changes a new pod, and returns the warnings."""
+        """Translate a new pod in place, at admission, and return the warnings for the user."""
         meta, spec, warnings = pod["metadata"], pod["spec"], list[str]()
         joinings = list(self._joinings(meta))
         for adapter, joining in joinings:
@@ -51,14 +51,14 @@ class Adapters:
         return warnings
 
     def parse_pod(self, raw: Raw, home: str, rank_labels: Sequence[str]) -> Pod:
-        """A pod that passed no webhook is read as if it had, so long as we can hold it."""
+        """Parse a pod as if the webhook had translated it, provided that Abreast can control its scheduling."""
         meta, declared = raw["metadata"], ""
         try:
             for _, joining in self._joinings(meta) if self._enabled and _is_within_reach(raw) else ():
                 meta = meta | _with(meta, joining)
                 declared = json.dumps(joining.spec) if joining.spec else declared
         except PodRefusedError:
-            pass  # it then has a gate and no group, and is told so
+            pass  # the pod is then parsed as gated but in no gang, and gets an event that says so
         adapted = raw if meta is raw["metadata"] else raw | {"metadata": meta}
         return parse_pod(adapted, home, rank_labels, declared, POD_RULES)
 
@@ -69,7 +69,7 @@ class Adapters:
 
 
 def _is_within_reach(pod: Raw) -> bool:
-    """Not a pod that waits for the other scheduler: it has no gate, and its schedulerName can't be changed."""
+    """False for a pod that waits for another scheduler: it has no gate, and its schedulerName can't be changed."""
     spec = pod["spec"]
     return "nodeName" in spec or spec.get("schedulerName", names.STOCK_SCHEDULER) in (
         names.STOCK_SCHEDULER,
@@ -78,7 +78,7 @@ def _is_within_reach(pod: Raw) -> bool:
 
 
 def _with(meta: Raw, joining: Joining) -> Raw:
-    """What the pod says in our own names wins."""
+    """Return the pod's labels and annotations with the adapter's added. Values that the pod already has win."""
     changes = {"labels": joining.labels | (meta.get("labels") or {})} if joining.labels else {}
     if joining.size:
         changes["annotations"] = {names.MIN_MEMBER_ANNOTATION: str(joining.size)} | (meta.get("annotations") or {})

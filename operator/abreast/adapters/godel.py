@@ -1,4 +1,4 @@
-"""Gödel's PodGroups."""
+"""The adapter for the PodGroups of the Gödel scheduler."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
@@ -41,7 +41,7 @@ class Groups(Kind):
         return Translation(spec, ignored)
 
     def deadline(self, theirs: Foreign) -> datetime | None:
-        """It counts from the object's creation, and no longer once the gang has been scheduled."""
+        """The timeout counts from the object's creation, until the phase is Scheduled or Timeout."""
         seconds = theirs.spec.get("scheduleTimeoutSeconds") or _TIMEOUT_SECONDS
         return None if theirs.status.get("phase") in _FINAL else theirs.created + timedelta(seconds=seconds)
 

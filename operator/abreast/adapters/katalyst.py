@@ -1,4 +1,4 @@
-"""Katalyst's reclaimed pods and its CustomNodeResource."""
+"""The adapter for Katalyst's reclaimed pods and its CustomNodeResource."""
 
 from collections.abc import Mapping
 
@@ -19,7 +19,7 @@ class NodeResources(Kind):
     api_version = "node.katalyst.kubewharf.io/v1alpha1"
     kind = "CustomNodeResource"
     ours = "QoSNodeResource"
-    gets_status = False  # that is its agent's
+    gets_status = False  # Katalyst's agent owns the status
 
     def translate(self, theirs: Foreign) -> Translation:
         offered = (theirs.status.get("resources") or {}).get("allocatable") or {}
@@ -44,7 +44,10 @@ class Katalyst(Adapter):
         return None if level == "shared_cores" else Joining({}, warnings=(warning,))
 
     def rewrite(self, spec: Raw) -> None:
-        """To native amounts, which admission then moves. A stock kubelet caps a container only by those."""
+        """Convert Katalyst's resources to cpu and memory, which admission then moves to Abreast's reclaimed resources.
+
+        A stock kubelet enforces a container's limits only for the native resources.
+        """
         for container in containers_of(spec):
             for amounts in (container.get("resources") or {}).values():
                 for native, name in _RESOURCES.items():

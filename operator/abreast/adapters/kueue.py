@@ -1,4 +1,4 @@
-"""Kueue's pod groups."""
+"""The adapter for Kueue's pod groups, which are declared by labels and annotations on plain pods."""
 
 from collections.abc import Mapping
 

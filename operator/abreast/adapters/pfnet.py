@@ -1,4 +1,4 @@
-"""The gang plugin of pfnet/scheduler-plugins, whose gangs are declared by annotations alone."""
+"""The adapter for the gang plugin of pfnet/scheduler-plugins, whose gangs are declared by annotations alone."""
 
 from collections.abc import Mapping
 

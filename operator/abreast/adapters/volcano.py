@@ -1,4 +1,4 @@
-"""Volcano's PodGroups and Queues."""
+"""The adapter for Volcano's PodGroups and Queues."""
 
 from collections.abc import Mapping
 
@@ -36,12 +36,13 @@ class Groups(Kind):
             "priorityClassName": theirs.spec.get("priorityClassName") or None,
         }
         roles = {as_name(task): count for task, count in (theirs.spec.get("minTaskMember") or {}).items()}
-        applies = sum(roles.values()) <= (theirs.spec.get("minMember") or 1)  # as in Volcano
+        # Otherwise Volcano ignores minTaskMember too.
+        applies = sum(roles.values()) <= (theirs.spec.get("minMember") or 1)
         ignored = others(theirs.spec, [*spec, "minTaskMember"] if applies else spec)
         return Translation(spec | {"minRoleMember": roles if applies else None}, ignored)
 
     def status(self, theirs: Foreign, report: Report) -> Raw:
-        """Controllers create the pods only once it has left Pending, so it never goes back there."""
+        """Never move the phase back to Pending: controllers create the pods only once the PodGroup has left it."""
         ours = report.status
         if ours.phase == Phase.RUNNING:
             phase = "Unknown" if is_degraded(ours) else "Running"
@@ -65,7 +66,8 @@ class Queues(Kind):
             "parent": None if stated.get("parent", "") in ("", _ROOT) else stated["parent"],
             "state": "Closed" if theirs.status.get("state") in ("Closed", "Closing") else "Open",
         }
-        by_default = ["dequeueStrategy"] * (stated.get("dequeueStrategy") == "traverse")  # which is what Fair does
+        # Traverse is what Abreast's Fair ordering does anyway.
+        by_default = ["dequeueStrategy"] * (stated.get("dequeueStrategy") == "traverse")
         hierarchy = [f"the annotation {key}" for key in _HIERARCHY if key in theirs.annotations]
         return Translation(spec, others(stated, [*spec, *by_default]) + hierarchy)
 

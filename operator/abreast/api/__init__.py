@@ -1,1 +1,1 @@
-"""The objects that Abreast reads and writes: CRD models, slim records, quantities and names."""
+"""The objects that Abreast reads and writes: CRD models, records of built-in kinds, quantities and public names."""

@@ -1,4 +1,4 @@
-"""Rules that relate a pod to other pods: affinity terms and topology spread constraints."""
+"""Parses the rules that relate a pod to other pods: pod affinity terms and topology spread constraints."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,11 +10,13 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 Namespaces = Mapping[str, Mapping[str, str]]
-"""Their labels, by name."""
+"""The labels of each namespace, by namespace name."""
 
 
 class PodTerm(NamedTuple):
-    key: str  # the node label whose values are the domains
+    """A pod affinity or anti-affinity term."""
+
+    key: str  # the topologyKey: the node label whose values are the topology domains
     selector: Selector | None
     namespaces: frozenset[str]
     namespace_selector: Selector | None = None
@@ -27,11 +29,15 @@ class PodTerm(NamedTuple):
 
 
 class Preference(NamedTuple):
+    """A preferred pod affinity or anti-affinity term."""
+
     weight: int  # below zero for anti-affinity
     term: PodTerm
 
 
 class Spread(NamedTuple):
+    """A topology spread constraint."""
+
     key: str
     selector: Selector | None
     max_skew: int
@@ -42,7 +48,7 @@ class Spread(NamedTuple):
 
 
 def required_terms(spec: Raw, kind: str, namespace: str) -> tuple[PodTerm, ...]:
-    """`kind` is podAffinity or podAntiAffinity."""
+    """Return the pod's required terms of one `kind`, which is podAffinity or podAntiAffinity."""
     return tuple(_term(raw, namespace) for raw in rules(spec, kind).get(REQUIRED) or ())
 
 
@@ -56,7 +62,7 @@ def preferences(spec: Raw, namespace: str) -> tuple[Preference, ...]:
 
 def parse_spread(raw: Raw, labels: Mapping[str, str]) -> Spread:
     selector = parse_selector(raw.get("labelSelector"))
-    if selector is not None:  # before 1.34 the API server leaves this to the scheduler
+    if selector is not None:  # before 1.34 the API server leaves merging matchLabelKeys to the scheduler
         selector += equalities({key: labels[key] for key in raw.get("matchLabelKeys") or () if key in labels})
     return Spread(
         key=raw["topologyKey"],

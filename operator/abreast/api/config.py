@@ -1,4 +1,4 @@
-"""The configuration file's model."""
+"""The model of the operator's configuration file."""
 
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
@@ -19,7 +19,7 @@ class _Section(Model):
     @model_validator(mode="before")
     @classmethod
     def _without_blanks(cls, given: Any) -> Any:
-        """A section whose lines are all commented out reads as null."""
+        """Drop known keys whose value is null, which is how YAML reads a section with every line commented out."""
         known = {field.alias for field in cls.model_fields.values()}
         return {k: v for k, v in given.items() if v is not None or k not in known} if isinstance(given, dict) else given
 

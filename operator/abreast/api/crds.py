@@ -1,4 +1,4 @@
-"""The CustomResourceDefinitions, generated from the models. `make generate` writes them to crds/."""
+"""Generates the CustomResourceDefinitions from the models. `make generate` writes them to crds/."""
 
 from abreast.api import names
 from abreast.api.model import Model
@@ -20,8 +20,9 @@ def definitions() -> list[Raw]:
             "message": "spec.maxMember must be at least spec.minMember",
         },
         {
-            # Or a gang could start on one set of terms and run on another. Only a status write can change the
-            # message, and that leaves the spec alone: comparing the specs would be a tenth of its cost.
+            # Without this rule a gang could be admitted under one queue or limit and then run under another. The
+            # comparison of messages is a shortcut: only a status write can change the message, and a status write
+            # leaves the spec alone. Comparing the specs anyway would be a tenth of that write's cost.
             "rule": "!has(oldSelf.status) || !has(oldSelf.status.reservation) || "
             "self.status.message != oldSelf.status.message || ("
             "self.spec.queue == oldSelf.spec.queue && self.spec.preemptible == oldSelf.spec.preemptible && "
@@ -138,7 +139,8 @@ def _schema(model: type[Model]) -> Raw:
         # A default here would show a status that the operator never wrote.
         "status": _structural(fields["status"], source["$defs"], defaults=False),
     }
-    # It has one writer. Tracking who owns each field would be a third of the object, and of each write's cost.
+    # Only the operator writes the status. Tracking each field's owner in managedFields would be a third of the object's
+    # size, and of each write's cost.
     schema["properties"]["status"]["x-kubernetes-map-type"] = "atomic"
     conditions = schema["properties"]["status"]["properties"]["conditions"]
     conditions |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
@@ -146,7 +148,10 @@ def _schema(model: type[Model]) -> Raw:
 
 
 def _structural(node: Raw, named: Raw, *, defaults: bool) -> Raw:
-    """Kubernetes takes no references and no unions, and says "optional" by leaving a field out."""
+    """Convert pydantic's JSON schema to a Kubernetes structural schema.
+
+    A structural schema allows no references and no unions, and marks a field optional by leaving it out of `required`.
+    """
     node = dict(node)
     if "anyOf" in node:
         (only,) = (each for each in node.pop("anyOf") if each != {"type": "null"})

@@ -1,4 +1,4 @@
-"""The slim record of a DaemonSet."""
+"""The record of a DaemonSet, which keeps only the scheduling constraints and requests of its pod template."""
 
 from dataclasses import dataclass
 

@@ -1,15 +1,15 @@
-"""What Abreast reads of Dynamic Resource Allocation (DRA)."""
+"""Parses the parts of Dynamic Resource Allocation (DRA) that Abreast reads."""
 
 from dataclasses import dataclass
 
 from abreast.api.objects import Raw, Record, identity
 
-# By kind: the field with which a pod names an object of it.
+# For each kind, the field of a pod's spec.resourceClaims entry that names an object of that kind.
 CLAIM_FIELDS = {"ResourceClaim": "resourceClaimName", "ResourceClaimTemplate": "resourceClaimTemplateName"}
 
 
 def claims_named_in(spec: Raw) -> tuple[tuple[str, str], ...]:
-    """The kind and the name of each."""
+    """Return the kind and name of each ResourceClaim or ResourceClaimTemplate that the pod spec refers to."""
     claims = spec.get("resourceClaims") or ()
     return tuple((kind, each[field]) for each in claims for kind, field in CLAIM_FIELDS.items() if each.get(field))
 
@@ -20,7 +20,7 @@ class DeviceClass(Record):
 
     @property
     def resources(self) -> list[str]:
-        """The names by which a container can ask for its devices without a claim."""
+        """The resource names by which a container can request this class's devices without a ResourceClaim."""
         return [f"deviceclass.resource.kubernetes.io/{self.name}", *filter(None, [self.extended_resource])]
 
 
@@ -30,7 +30,7 @@ def parse_device_class(raw: Raw) -> DeviceClass:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ResourceSlice(Record):
-    node: str  # empty if its devices are not tied to one
+    node: str  # empty if the slice's devices are not tied to one node
 
 
 def parse_resource_slice(raw: Raw) -> ResourceSlice:

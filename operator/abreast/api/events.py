@@ -1,4 +1,8 @@
-"""The events that Abreast posts: by reason, what each is on and what it means. The reference is made from this."""
+"""Lists the events that Abreast posts.
+
+`EVENTS` maps each reason to the kind of object that gets the event and to its meaning. The reference documentation is
+generated from it.
+"""
 
 from typing import NamedTuple
 

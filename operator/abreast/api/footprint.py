@@ -1,4 +1,4 @@
-"""What a pod takes from other pods besides resources: ports, volumes, and the nodes that it repels them from."""
+"""Parses a pod's footprint: everything apart from its requests that affects where other pods can run."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -21,24 +21,28 @@ class HostPort(NamedTuple):
 
 
 class ClaimUse(NamedTuple):
+    """A pod's use of a PersistentVolumeClaim."""
+
     name: str
-    owner: str | None = None  # for an ephemeral volume, the UID of the pod that must own the claim
+    owner: str | None = None  # for an ephemeral volume, the UID of the pod that must own the PVC
 
 
 class Disk(NamedTuple):
-    """A disk that two pods on one node can share only if both just read it."""
+    """An in-tree disk volume, which two pods on one node can share only if both mount it read-only."""
 
     name: str
     read_only: bool
 
 
 class Footprint(NamedTuple):
+    """The host ports, volumes and inter-pod rules through which a pod affects the placement of other pods."""
+
     ports: tuple[HostPort, ...] = ()
-    repels: tuple[PodTerm, ...] = ()
-    preferences: tuple[Preference, ...] = ()
+    repels: tuple[PodTerm, ...] = ()  # required anti-affinity terms
+    preferences: tuple[Preference, ...] = ()  # preferred affinity and anti-affinity terms
     claims: tuple[ClaimUse, ...] = ()
     disks: tuple[Disk, ...] = ()
-    inline: tuple[Attachable, ...] = ()
+    inline: tuple[Attachable, ...] = ()  # inline volumes that count against the node's attach limit
 
 
 _NONE = Footprint()
@@ -71,6 +75,7 @@ def parse_footprint(pod: Raw) -> Footprint:
 
 @lru_cache(maxsize=4096)
 def _shared(footprint: Footprint) -> Footprint:
+    """Intern the value, so that equal footprints share one object."""
     return footprint
 
 

@@ -1,4 +1,4 @@
-"""The record of an object that another project defines."""
+"""The generic record of a custom resource that another project defines, such as a Volcano PodGroup."""
 
 from dataclasses import dataclass
 from datetime import datetime

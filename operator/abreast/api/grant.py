@@ -1,4 +1,8 @@
-"""The terms on which a member was released. They are written on the pod, so no later edit or deletion changes them."""
+"""Reads and writes grants. A grant records the terms under which a gang's pod was admitted.
+
+It is stored as an annotation on the pod when the pod is released, so editing or deleting the PodGroup or the Queue
+later does not change those terms.
+"""
 
 import json
 from datetime import datetime
@@ -11,19 +15,22 @@ from abreast.api.quantity import Amounts, amounts
 
 
 class Grant(NamedTuple):
+    """The gang, queue, requests and limits under which a pod was admitted."""
+
     gang: str
     queue: str
     preemptible: bool
     revocable: bool
     requests: Amounts = ()
     max_runtime_seconds: int = 0
-    since: datetime | None = None  # what that limit counts from
-    parents: tuple[str, ...] = ()  # of its queue, nearest first. They stay charged if that queue is deleted
+    since: datetime | None = None  # when max_runtime_seconds starts counting
+    # The queue's ancestors, nearest first, which are still charged for the pod if the queue is deleted.
+    parents: tuple[str, ...] = ()
     role: str | None = None
 
     @staticmethod
     def of(gang: str, spec: PodGroupSpec, since: datetime) -> "Grant":
-        """For a whole gang, so without requests and a role."""
+        """Build the part that the whole gang shares. `for_member` adds a pod's requests and role."""
         limit = spec.max_runtime_seconds
         since_whole = since.replace(microsecond=0) if limit else None
         return Grant(gang, spec.queue, spec.preemptible, spec.revocable, (), limit, since_whole)
@@ -32,7 +39,10 @@ class Grant(NamedTuple):
         return self._replace(requests=requests, role=role)
 
     def imposed_on(self, spec: PodGroupSpec) -> PodGroupSpec:
-        """The same object if it agrees. The spec may shorten the run time."""
+        """Return `spec` with this grant's terms in place of its own, or the same object if they already agree.
+
+        The one exception is that the spec may shorten the maximum run time.
+        """
         terms = {
             "queue": self.queue,
             "preemptible": self.preemptible,
@@ -46,6 +56,7 @@ class Grant(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def spell_grant(grant: Grant) -> str:
+    """Serialize a grant as the JSON of its annotation."""
     raw = {name: getattr(grant, name) for name in ("gang", "queue", "preemptible", "revocable")}
     raw["requests"] = dict(grant.requests)
     raw |= {"role": grant.role} | ({"parents": grant.parents} if grant.parents else {})
@@ -56,7 +67,7 @@ def spell_grant(grant: Grant) -> str:
 
 @lru_cache(maxsize=4096)
 def parse_grant(text: str) -> Grant | None:
-    """`None` for a text that is not ours. Its pod must still be counted on its node."""
+    """Parse the annotation, or return `None` if it is malformed: the pod must still be counted on its node."""
     try:
         raw = json.loads(text)
         requests = amounts({name: int(amount) for name, amount in raw["requests"].items()})

@@ -1,4 +1,4 @@
-"""Which gang a pod belongs to, by its labels and its owner."""
+"""Decides which gang a pod belongs to, from its labels and its owner."""
 
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -7,23 +7,26 @@ from abreast.api import names
 from abreast.api.objects import OwnerRef, Raw, as_name
 
 Grouping = Literal["label", "owner", "job set", "alone"]
-"""What makes a pod a member of its gang: a label, its owner, its owner's owner, or nothing, in a gang of one."""
+"""How a pod's gang is determined: by a label, by its owner, by its owner's owner, or the pod is a gang by itself."""
 
 
 class PodRules(NamedTuple):
-    """What the controllers of workloads write on their pods. `workloads/registry.py` has the rules for all of them."""
+    """How to read the labels, annotations and finalizers that workload controllers put on their pods.
+
+    `workloads/registry.py` combines the rules of all workload kinds.
+    """
 
     gang_of: Callable[[OwnerRef, Mapping[str, str]], tuple[str, Grouping] | None] = lambda owner, labels: None
-    rank_keys: Sequence[str] = ()
-    failure_keys: Sequence[str] = ()
-    tracking_finalizers: Container[str] = ()
+    rank_keys: Sequence[str] = ()  # labels or annotations that hold the pod's index in its workload
+    failure_keys: Sequence[str] = ()  # annotations that count the earlier failures of that index
+    tracking_finalizers: Container[str] = ()  # finalizers through which a controller counts failed pods
 
 
 NO_RULES = PodRules()
 
 
 def is_ours(labels: Mapping[str, str], spec: Raw) -> bool:
-    """Whether the pod asks for Abreast in any way but by its gate."""
+    """Whether the pod opts in to Abreast by a label or by its schedulerName. The scheduling gate is not considered."""
     return (
         names.GROUP_LABEL in labels
         or names.QUEUE_LABEL in labels
@@ -33,7 +36,10 @@ def is_ours(labels: Mapping[str, str], spec: Raw) -> bool:
 
 
 def group_of(pod: Raw, owner: OwnerRef | None, rules: PodRules) -> tuple[str, Grouping]:
-    """The name is empty for a pod that has only our gate."""
+    """Return the name of the pod's gang, and how it was determined.
+
+    The name is empty for a pod that has Abreast's scheduling gate but does not opt in in any other way.
+    """
     meta = pod["metadata"]
     labels = meta.get("labels") or {}
     if names.GROUP_LABEL in labels or not is_ours(labels, pod["spec"]):

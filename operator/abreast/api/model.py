@@ -1,4 +1,4 @@
-"""The base of the pydantic models, and the parts that the CRDs share."""
+"""Defines the base class of the pydantic models, and the parts that the CRDs share."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -18,7 +18,7 @@ class Model(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
         use_attribute_docstrings=True,
-        defer_build=True,  # a command starts sooner
+        defer_build=True,  # building schemas on first use makes commands start sooner
     )
 
     def to_raw(self) -> Raw:
@@ -55,7 +55,7 @@ class Condition(Model):
 def condition(
     before: list[Condition], kind: str, holds: bool, reason: str, message: str, generation: int, now: datetime
 ) -> Condition:
-    """A condition that keeps its transition time from `before` unless its status has changed."""
+    """Build a condition, keeping the lastTransitionTime from `before` unless the status has changed."""
     status: Literal["True", "False"] = "True" if holds else "False"
     times = (old.last_transition_time for old in before if (old.type, old.status) == (kind, status))
     return Condition(
@@ -69,7 +69,7 @@ def condition(
 
 
 def describe_error(error: Exception) -> str:
-    """One line that names each wrong field."""
+    """Describe an error in one line. For a validation error, name each invalid field."""
     if not isinstance(error, ValidationError):
         return f"{type(error).__name__}: {error}"
     return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}".removeprefix(": ") for each in error.errors())

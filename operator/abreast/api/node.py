@@ -1,4 +1,4 @@
-"""The slim record of a node. Heartbeats leave it equal, so they wake nothing."""
+"""The record of a Node. It omits heartbeat times, so a heartbeat does not trigger a reconcile."""
 
 import sys
 from collections.abc import Mapping
@@ -11,7 +11,8 @@ from abreast.api.quantity import MAX_AMOUNT, parse_amount
 from abreast.api.selectors import Taint
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
-KEEP_NODE = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")  # annotations
+# Annotations that keep autoscalers from removing a node.
+KEEP_NODE = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
 CORDON = Taint("node.kubernetes.io/unschedulable")
 NOT_READY = Taint("node.kubernetes.io/not-ready")
 UNREACHABLE = Taint("node.kubernetes.io/unreachable")
@@ -22,21 +23,22 @@ class Node(Record):
     labels: Mapping[str, str]
     allocatable: Mapping[str, int]
     taints: frozenset[Taint]
-    images: Mapping[str, int]  # sizes, by each name
+    images: Mapping[str, int]  # the size in bytes of each image on the node, under each of its names
     created: datetime | None = None
-    # Those that keep autoscalers away, and our note of them. The planner reads none, so they wake nothing.
+    # The node's KEEP_NODE annotations, and the annotation that records which of them Abreast added. The planner reads
+    # none of these, so they are left out of comparisons and a change triggers no reconcile.
     protection: Mapping[str, str] = field(default_factory=dict, compare=False)
-    lacks_devices: bool = False  # other nodes have DRA devices, and it has none
-    # From its QoSNodeResource:
+    lacks_devices: bool = False  # other nodes have DRA devices, and this node has none
+    # The remaining fields come from the node's QoSNodeResource.
     reclaimed_taints: frozenset[Taint] = frozenset()
     zones: tuple[dict[str, int], ...] = ()  # what each NUMA zone has free
-    zones_at: datetime | None = None
+    zones_at: datetime | None = None  # when `zones` was reported
 
 
 def parse_node(raw: Raw) -> Node:
     spec = raw.get("spec", {})
     taints = {Taint(t["key"], t.get("value", ""), t["effect"]) for t in spec.get("taints") or ()}
-    # A controller turns these states into taints a moment later. We don't wait for it.
+    # The node controller turns these states into taints a moment later. Add the taints now instead of waiting.
     if spec.get("unschedulable"):
         taints.add(CORDON)
     readiness = conditions_of(raw).get("Ready", {}).get("status", "True")
@@ -47,7 +49,7 @@ def parse_node(raw: Raw) -> Node:
     return Node(
         **identity(raw),
         labels=raw["metadata"].get("labels") or {},
-        # One under the cap, so that a capped request never fits.
+        # Capped at one below MAX_AMOUNT, so that a request that was capped at MAX_AMOUNT never fits.
         allocatable={name: min(parse_amount(name, q), MAX_AMOUNT - 1) for name, q in allocatable.items()},
         taints=frozenset(taints),
         protection={key: annotations[key] for key in (*KEEP_NODE, names.HELD_ANNOTATION) if key in annotations},

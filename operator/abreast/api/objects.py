@@ -1,4 +1,4 @@
-"""What all Kubernetes objects share."""
+"""Types and helpers for what all Kubernetes objects share: names, metadata, owners, conditions and timestamps."""
 
 import re
 import zlib
@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple, TypedDict
 
 Raw = dict[str, Any]
-"""An object, or a part of one, as the API server sends it."""
+"""An object, or a part of one, as decoded from the API server's JSON."""
 
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -16,7 +16,7 @@ _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class Key(NamedTuple):
-    """Where an object lives. Cluster-scoped objects have an empty namespace."""
+    """An object's namespace and name. Cluster-scoped objects have an empty namespace."""
 
     namespace: str
     name: str
@@ -33,7 +33,10 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Record:
-    """The base of the slim records. Two records are equal if nothing that we read has changed."""
+    """The base class of records: immutable copies of an object that keep only the fields that Abreast reads.
+
+    The resourceVersion is not compared, so two records are equal unless one of those fields has changed.
+    """
 
     namespace: str
     name: str
@@ -63,6 +66,7 @@ class Identity(TypedDict):
 
 
 def identity(raw: Raw) -> Identity:
+    """Return the fields of `Record`, to be passed to a record's constructor as keyword arguments."""
     meta = raw["metadata"]
     return {
         "namespace": meta.get("namespace", ""),
@@ -96,12 +100,12 @@ def owner_uids(raw: Raw) -> frozenset[str]:
 
 
 def is_name(text: str) -> bool:
-    """Whether it can name an object and be a label's value too."""
+    """Whether the text is valid both as an object name and as a label value."""
     return len(text) <= _MAX_NAME and bool(_NAME.fullmatch(text))
 
 
 def as_name(text: str) -> str:
-    """The text itself if it is such a name, and otherwise one that resembles it and stands for it alone."""
+    """Return the text if it passes `is_name`, or else a valid name made of a slug of the text and its checksum."""
     if is_name(text):
         return text
     slug = re.sub("[^a-z0-9]+", "-", text.lower())[: _MAX_NAME - 9].strip("-")
@@ -109,10 +113,10 @@ def as_name(text: str) -> str:
 
 
 def timestamp(moment: datetime) -> str:
-    """`moment` is in UTC."""
+    """Format a time as Kubernetes does. `moment` must be in UTC."""
     return f"{moment:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def later(moment: datetime, seconds: float) -> datetime:
-    """Users can write a time so late that nothing can be added to it."""
+    """Add seconds to a time, clamping the time first: users can supply one so late that adding would overflow."""
     return min(moment, _LATEST) + timedelta(seconds=seconds)

@@ -1,4 +1,7 @@
-"""The slim record of a pod. The client's own model is a hundred times larger and drops new fields."""
+"""Parses pods into compact records.
+
+The Kubernetes client's own pod model is a hundred times larger, and drops the fields that it does not know.
+"""
 
 import json
 import re
@@ -25,7 +28,7 @@ _REJECTION_REASON = re.compile(r"OutOf.+|.+(Admission|Affinity|Alignment)Error|S
 
 
 class Rejection(NamedTuple):
-    """By the kubelet of the pod's node."""
+    """Why and when the kubelet refused to admit a pod that was bound to its node."""
 
     why: str
     at: datetime
@@ -33,20 +36,23 @@ class Rejection(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pod(Record):
+    """Any pod in the cluster. The subclasses are the pods that Abreast schedules or creates."""
+
     labels: Mapping[str, str]
     requests: Amounts
     footprint: Footprint
     priority: int
     node: str | None
-    nominated: str | None
+    nominated: str | None  # status.nominatedNodeName
     phase: str
     terminating: bool
     ready: bool
     priority_class: str | None
-    lasting: bool  # it never ends by itself, and would be replaced
-    tied_by: str | None  # the UID of the DaemonSet, or of the Node for a static pod, that would put it back there
-    unschedulable: str | None  # kube-scheduler's reason, once it has tried the pod and failed
-    gone_by: datetime | None = None  # the end of its grace period, while it terminates
+    lasting: bool  # has a controller and restartPolicy Always, so it never finishes and is replaced if deleted
+    # The UID of the DaemonSet, or of the Node for a static pod, that would recreate the pod on the same node.
+    tied_by: str | None
+    unschedulable: str | None  # kube-scheduler's message, once it has failed to schedule the pod
+    gone_by: datetime | None = None  # the end of the grace period, while the pod is terminating
 
     @property
     def finished(self) -> bool:
@@ -54,13 +60,16 @@ class Pod(Record):
 
     @property
     def site(self) -> str | None:
-        """The node on which this pod takes up room, whatever the priority of the pod that wants it."""
+        """The node whose capacity this pod is counted against, whatever the priority of a pod that competes for it."""
         return None if self.finished else self.node
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Placeholder(Pod):
-    """A pod of ours that stays gated, and holds room for which no member stands."""
+    """A pod that the operator creates to keep reserved capacity that no member of the gang can keep.
+
+    It stays gated and never runs. Its nominatedNodeName makes kube-scheduler set its requests aside on that node.
+    """
 
     group_key: Key
 
@@ -71,7 +80,10 @@ class Placeholder(Pod):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AutoscalerPlaceholder(Pod):
-    """A pod of ours that stands for a member where an autoscaler can see it. Its room is free to any gang."""
+    """A pod that the operator creates so that an autoscaler sees the requests of a gang's gated pod.
+
+    It is not counted against any node, so any gang may use the capacity that it occupies.
+    """
 
     group_key: Key
 
@@ -82,30 +94,37 @@ class AutoscalerPlaceholder(Pod):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Member(Pod):
-    """A pod that asks for Abreast. If it has only our gate, the name of its group is empty."""
+    """A pod that belongs to a gang, which is a group of pods that start together or not at all.
+
+    The group name is empty if the pod has Abreast's scheduling gate but does not opt in in any other way.
+    """
 
     group_key: Key
     grouping: Grouping
     role: str
-    rank: int | None
-    declared_minimum: str | None  # as the user typed it
-    declared_spec: str  # JSON: more of its PodGroup, from an adapter. All members must agree on it
+    rank: int | None  # the pod's index in its workload, such as a Job's completion index
+    declared_minimum: str | None  # the min-member annotation, unparsed
+    declared_spec: str  # further PodGroup spec fields from an adapter, as JSON; all members must agree on them
     created: datetime
     owner: OwnerRef | None
     gates: tuple[str, ...]
-    direct: bool  # we bind it ourselves
+    direct: bool  # Abreast binds the pod itself, instead of kube-scheduler
     shape: Shape
-    pin: str | None  # the node that a release sent it to; a tie only if its shape is pinnable
-    preempts: bool
-    job_tracked_at: int | None  # the index of the finalizer through which its workload counts its failure
-    index_failures: int
-    annotated: bool
-    affinity_depth: int  # how much of spec.affinity.nodeAffinity exists, for a patch to build on
-    controller: str | None = None  # its controller's UID, which a gang of one has too
-    disrupted: bool = False  # it has the condition DisruptionTarget
+    # The node chosen for the pod at its release; enforced by node affinity only if the shape is pinnable.
+    pin: str | None
+    preempts: bool  # preemptionPolicy is not Never
+    # The index of the finalizer through which the workload's controller counts the pod's failure.
+    job_tracked_at: int | None
+    index_failures: int  # how often earlier pods with this completion index have failed
+    annotated: bool  # metadata.annotations exists, which a JSON patch must know
+    # Which path exists for a JSON patch to extend: 0 none, 1 spec.affinity, 2 spec.affinity.nodeAffinity.
+    affinity_depth: int
+    controller: str | None = None  # the controller's UID; unlike `owner`, also set in a single-pod gang
+    disrupted: bool = False  # the pod has the condition DisruptionTarget
     rejection: Rejection | None = None
-    grant: Grant | None = None  # once we have released it
-    resource_claims: tuple[tuple[str, str], ...] = ()  # the kind and the name of each claim or template that it names
+    grant: Grant | None = None  # the terms of admission, once Abreast has released the pod
+    # The kind and name of each ResourceClaim or ResourceClaimTemplate that the pod refers to.
+    resource_claims: tuple[tuple[str, str], ...] = ()
     scheduler: str = names.STOCK_SCHEDULER
 
     @property
@@ -114,7 +133,7 @@ class Member(Pod):
 
     @property
     def gated(self) -> bool:
-        """Whether it waits for us: at our gate or, under direct binding, for a node."""
+        """Whether the pod waits for Abreast: it has the scheduling gate or, under direct binding, has no node yet."""
         return names.GATE in self.gates or (self.direct and not self.node)
 
     @property
@@ -125,7 +144,7 @@ class Member(Pod):
 def parse_pod(
     raw: Raw, home: str = "", rank_labels: Sequence[str] = (), declared_spec: str = "", rules: PodRules = NO_RULES
 ) -> Pod:
-    """`home` is the operator's namespace."""
+    """Parse a pod into `Pod` or the subclass that applies. `home` is the operator's namespace."""
     meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
     labels, annotations = meta.get("labels") or {}, meta.get("annotations") or {}
     conditions = conditions_of(raw)
@@ -154,7 +173,7 @@ def parse_pod(
         gang = Key.parse(annotations[names.HOLDS_FOR_ANNOTATION])
         if names.PLACEHOLDER_GATE not in gates:
             return AutoscalerPlaceholder(**common, group_key=gang)
-        # Admission may have raised its requests, as GKE Autopilot does. It still stands for the room that was meant.
+        # Admission may have raised the placeholder's requests, as GKE Autopilot does. Count the intended requests.
         meant = parse_amounts(json.loads(annotations.get(names.HOLDS_ANNOTATION, "{}")))
         if meant and covers(requests, meant):
             common["requests"] = meant
@@ -166,11 +185,12 @@ def parse_pod(
         return Pod(**common)
 
     group, grouping = group_of(raw, owner, rules)
-    if grant and grant.gang != group:  # its labels or its owner have changed since
+    if grant and grant.gang != group:  # the pod's labels or owner have changed since its release
         group, grouping = grant.gang, "label"
     shape = parse_shape(raw, requests, footprint, lone_service=grouping == "alone" and common["lasting"] and not direct)
     noted = annotations.get(names.RESERVED_NODE_ANNOTATION)
-    pinned = None if shape.unmodelled or shape.counts_domains else _pin(shape.node_terms)  # a movable one once was
+    # `movable` is deliberately not checked: a pod that is movable now may have been pinned when it was released.
+    pinned = None if shape.unmodelled or shape.counts_domains else _pin(shape.node_terms)
     sent_to = (noted and node) if direct else pinned or noted
     affinity, finalizers = spec.get("affinity"), meta.get("finalizers") or []
     return Member(
@@ -182,7 +202,7 @@ def parse_pod(
         declared_minimum="1" if grouping == "alone" else annotations.get(names.MIN_MEMBER_ANNOTATION),
         declared_spec=declared_spec,
         created=datetime.fromisoformat(meta["creationTimestamp"]),
-        # The replacement of a gang of one is another gang, so to this one the pod is bare.
+        # The replacement of a single-pod gang's pod forms a new gang, so this gang treats its pod as having no owner.
         owner=None if grouping == "alone" else owner,
         gates=gates,
         direct=direct,
@@ -203,7 +223,7 @@ def parse_pod(
 
 
 def _rejection(pod: Raw) -> Rejection | None:
-    """The reasons are an open set, so it is mostly the message that tells."""
+    """Detect a rejection by the kubelet, mainly from the message, since the possible reasons are an open set."""
     status = pod["status"]
     reason, message = status.get("reason", ""), status.get("message", "")
     if message.startswith(_REJECTED) or _REJECTION_REASON.fullmatch(reason):
@@ -218,7 +238,10 @@ def _first_number(texts: Mapping[str, str], *keys: str) -> int | None:
 
 
 def _pin(terms: tuple[NodeTerm, ...]) -> str | None:
-    """A release ends every term that can match with the same one node."""
+    """Return the node that the node affinity pins the pod to, if any.
+
+    A release appends the same single-node matchFields requirement to every non-empty term.
+    """
     endings = {term.fields[-1:] for term in terms if term != NodeTerm()}
     match list(endings):
         case [((_, "In", (str(node),)),)]:

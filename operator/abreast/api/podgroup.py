@@ -1,4 +1,4 @@
-"""The PodGroup custom resource."""
+"""Defines the PodGroup custom resource, which describes a gang: pods that start together or not at all."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +13,7 @@ from abreast.api.model import Condition, Model, Quantity
 from abreast.api.objects import Raw, Record, identity, owner_uids
 
 MAX_MEMBERS = 20_000
-MAX_SHAPES = 2_000  # of a gang's members; each takes arrays as long as the nodes
+MAX_SHAPES = 2_000  # the most distinct pod shapes (see shape.py) in a gang; each needs arrays with an entry per node
 MAX_SECONDS = 2**31 - 1
 
 
@@ -288,12 +288,14 @@ class PodGroupResource(Model):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class PodGroup(Record):
+    """The cache's record of a PodGroup."""
+
     generation: int
     created: datetime
     terminating: bool
     owner_uids: frozenset[str]
-    made_for_minimum: str | None  # on a group that we made: the size that its pods last asked for
-    made_for_queue: str | None = None  # the same for the queue
+    made_for_minimum: str | None  # on a PodGroup that the operator created: the min-member that its pods last asked for
+    made_for_queue: str | None = None  # likewise, the queue that its pods last asked for
     spec: PodGroupSpec
     status: PodGroupStatus
 

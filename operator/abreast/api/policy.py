@@ -1,4 +1,4 @@
-"""The slim records of a namespace and its rules: ResourceQuotas and PodDisruptionBudgets."""
+"""The records of Namespaces, ResourceQuotas and PodDisruptionBudgets."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,10 +18,10 @@ class Namespace(Record):
 class Quota(Record):
     hard: Mapping[str, str]
     used: Mapping[str, str]
-    scoped: bool = False  # it counts only some pods
+    scoped: bool = False  # the quota has scopes, so it applies to only some pods
 
     def room(self) -> Iterator[tuple[str, str, int]]:
-        """Each of its keys, with the resource that it limits and how much of that is left."""
+        """Yield each key of the quota, the resource that the key limits, and the amount that is left."""
         for key, hard in sorted(self.hard.items()):
             resource = key.removeprefix("count/").removeprefix("requests.").removeprefix("limits.")
             yield key, resource, parse_amount(resource, hard) - parse_amount(resource, self.used.get(key, "0"))
@@ -29,22 +29,31 @@ class Quota(Record):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Budget(Record):
+    """A PodDisruptionBudget."""
+
     selector: Selector | None
-    allowed: int
-    frees_unready: bool = True  # a running pod that is not Ready may go without counting
+    allowed: int  # status.disruptionsAllowed
+    frees_unready: bool = True  # a running pod that is not Ready can be evicted without using up the budget
 
     def covers(self, pod: Pod) -> bool:
-        """Whether the eviction API consults it for this pod."""
+        """Whether the eviction API consults this budget for the pod."""
         runs = (pod.ready or pod.phase == "Running") and not pod.terminating
         return runs and pod.namespace == self.namespace and selects(self.selector, pod.labels)
 
     def charges(self, pod: Pod, *, evicted: bool) -> bool:
-        """A pod that goes with its Job's suspension counts only if it is Ready. The others may wait for a peer."""
+        """Whether removing the pod uses up one of the allowed disruptions.
+
+        `evicted` is false for a pod that is removed by suspending its Job. Such a pod counts only if it is Ready, since
+        an unready pod may just be waiting for a peer.
+        """
         return (pod.ready or (evicted and not self.frees_unready)) and self.covers(pod)
 
 
 def overlapping(budgets: Sequence[Budget], pod: Pod) -> list[str]:
-    """The names of the pod's budgets if it has several. The eviction API then refuses it, whatever they allow."""
+    """Return the names of the budgets that cover the pod, if there is more than one.
+
+    The eviction API refuses to evict such a pod, whatever the budgets allow.
+    """
     found = sorted(budget.name for budget in budgets if budget.covers(pod))
     return found if len(found) > 1 else []
 
@@ -61,7 +70,7 @@ def parse_quota(raw: Raw) -> Quota:
 
 def parse_budget(raw: Raw) -> Budget:
     status = raw.get("status", {})
-    # Like the eviction API, trust no count that predates the spec.
+    # Like the eviction API, ignore a status that is older than the spec.
     current = status.get("observedGeneration", 0) >= raw["metadata"].get("generation", 0)
     return Budget(
         **identity(raw),

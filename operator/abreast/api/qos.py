@@ -1,4 +1,4 @@
-"""The QoSNodeResource custom resource."""
+"""Defines the QoSNodeResource custom resource, which offers a node's idle capacity to reclaimed pods."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -77,25 +77,34 @@ class QoSNodeResourceResource(Model):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Offer(Record):
+    """The cache's record of a QoSNodeResource.
+
+    A node's offer is the idle CPU and memory that reclaimed pods may use.
+    """
+
     generation: int
-    amounts: dict[str, int]  # by reclaimed resource: the most that may be on offer
+    amounts: dict[str, int]  # the most that may be offered, by extended resource name
     from_metrics: bool
     reported_at: datetime | None
     ttl_seconds: int | None
     taints: frozenset[Taint]
     zones: tuple[dict[str, int], ...]
-    implicit: bool  # we made it, for a pool
+    implicit: bool  # the operator created the object, because the node matches reclaim.nodeSelector
     owner_uids: frozenset[str]
     spec: QoSNodeResourceSpec
     status: QoSNodeResourceStatus
 
     @property
     def for_planner(self) -> object:
+        """The fields that affect planning, as one value that can be compared."""
         return self.amounts, self.status.allocatable, self.taints, self.zones, self.zones and self.reported_at
 
 
 def mirrored(node: Node, offer: Offer | None) -> dict[str, int]:
-    """The offer as it was last written. The Node alone can't tell, since it never shows less than runs there."""
+    """Return the offer as the operator last published it.
+
+    The Node alone does not tell, because its allocatable is never set below the requests of the pods running there.
+    """
     recorded = offer.status.allocatable.to_raw() if offer and offer.status.allocatable else {}
     return {
         name: min(node.allocatable[name], parse_amount(native, recorded.get(native, MAX_AMOUNT)))
@@ -112,7 +121,7 @@ def parse_offer(raw: Raw) -> Offer:
         **identity(raw),
         generation=raw["metadata"]["generation"],
         amounts={
-            reclaimed: min(parse_amount(native, offered[native]), MAX_AMOUNT - 1)  # as a Node's are capped
+            reclaimed: min(parse_amount(native, offered[native]), MAX_AMOUNT - 1)  # the same cap as for a Node
             for native, reclaimed in names.RECLAIMED_OF.items()
         },
         from_metrics=from_metrics,

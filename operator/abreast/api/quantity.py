@@ -1,4 +1,4 @@
-"""Kubernetes quantities, in the scheduler's units: millicores for cpu, whole units for the rest."""
+"""Parses and formats Kubernetes quantities, in the scheduler's units: millicores for cpu, whole units otherwise."""
 
 import math
 import re
@@ -54,7 +54,7 @@ def amounts(by_name: Mapping[str, int]) -> Amounts:
 
 @lru_cache(maxsize=4096)
 def _shared(value: Amounts) -> Amounts:
-    """Equal pods keep one copy between them."""
+    """Intern the value, so that pods with equal requests share one tuple."""
     return value
 
 
@@ -75,7 +75,7 @@ def is_bytes(resource: str) -> bool:
 
 
 def format_amount(resource: str, amount: int) -> str:
-    """The shortest exact spelling; `parse_amount` reads it back."""
+    """Format an amount in its shortest exact form, which `parse_amount` reads back."""
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and is_bytes(resource):

@@ -1,4 +1,4 @@
-"""The Queue custom resource, and the record of a PriorityClass."""
+"""Defines the Queue custom resource, and the record of a PriorityClass."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A pod's effective request: what kube-scheduler and the kubelet charge to its node."""
+"""Computes a pod's effective request: what kube-scheduler and the kubelet count against its node."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from abreast.api.quantity import Amounts, amounts, from_milli, parse_amounts, pa
 
 
 def effective_request(pod: Raw) -> Amounts:
-    """Includes the pod's own slot, as one of the resource `pods`."""
+    """Return the pod's effective request, including 1 of the resource `pods`."""
     spec, status = pod["spec"], pod.get("status", {})
     is_simple = len(spec["containers"]) == 1 and not spec.keys() & {"initContainers", "overhead", "resources"}
     if is_simple and not any("resources" in each for each in status.get("containerStatuses") or ()):
@@ -20,7 +20,7 @@ def effective_request(pod: Raw) -> Amounts:
     resize_refused = conditions_of(pod).get("PodResizePending", {}).get("reason") == "Infeasible"
 
     def long_running(container: Raw) -> Counter[str]:
-        """During a resize a container is charged the most of what it asks for and what it has."""
+        """During an in-place resize, count the larger of what the container requests and what it has."""
         wanted = _requested(container)
         state = statuses.get(container["name"], {})
         if state.get("resources") is None:

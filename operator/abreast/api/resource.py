@@ -1,4 +1,4 @@
-"""A kind of object on the API server, and its URLs."""
+"""Describes a kind of object that the API server serves, and builds its URL paths."""
 
 import re
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Label selectors, node selector terms, taints and tolerations."""
+"""Parses and evaluates label selectors, node selector terms, taints and tolerations."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from abreast.api.objects import Raw
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # in a taint, 07 is no number
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # in a taint's value, 07 does not count as a number
 
 
 class Requirement(NamedTuple):
@@ -65,7 +65,7 @@ def selects(selector: Selector | None, labels: Mapping[str, str]) -> bool:
 
 
 class NodeTerm(NamedTuple):
-    """One alternative of a node affinity. An empty term matches no node."""
+    """One of a node affinity's nodeSelectorTerms, which are alternatives. An empty term matches no node."""
 
     labels: Selector = ()
     fields: Selector = ()

@@ -1,4 +1,7 @@
-"""A pod's shape: all in its spec that decides where it may run. Pods of one shape are placed in one pass."""
+"""Parses a pod's shape: everything in its spec that decides where it can run.
+
+Pods with the same shape are interchangeable, so the planner places them in one pass.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -24,40 +27,47 @@ CLAIMS = "resource claims"
 
 @dataclass(frozen=True, slots=True)
 class Shape:
+    """A pod's requests and scheduling constraints."""
+
     requests: Amounts
     footprint: Footprint
     node_selector: Selector = ()
     node_terms: tuple[NodeTerm, ...] = ()  # a node must match one of them, if there are any
     node_preferences: tuple[tuple[int, NodeTerm], ...] = ()
     tolerations: tuple[Toleration, ...] = ()
-    attracts: tuple[PodTerm, ...] = ()
+    attracts: tuple[PodTerm, ...] = ()  # required pod affinity terms
     spreads: tuple[Spread, ...] = ()
     images: tuple[str, ...] = ()
-    reclaimed: bool = False
-    guaranteed: bool = False
-    single_numa: bool = False
-    unmodelled: str | None = None  # a constraint that only kube-scheduler can check
-    movable: bool = False  # a service's pod, which an autoscaler must be able to move to another node
+    reclaimed: bool = False  # the pod runs on reclaimed (idle) capacity
+    guaranteed: bool = False  # the pod's QoS class is Guaranteed
+    single_numa: bool = False  # the pod must fit in one NUMA zone
+    unmodelled: str | None = None  # describes a constraint that only kube-scheduler can check, if there is one
+    movable: bool = False  # a long-running service's pod, which an autoscaler must be able to move to another node
 
     def tolerates(self, taint: Taint) -> bool:
         return any(each.tolerates(taint) for each in self.tolerations)
 
     @property
     def pinnable(self) -> bool:
+        """Whether the pod may be pinned, that is, given a required node affinity to its planned node on release."""
         return not (self.unmodelled or self.movable or self.counts_domains)
 
     @property
     def counts_domains(self) -> bool:
-        """A pin leaves one domain in view, so under minDomains a node would take only maxSkew members."""
+        """Whether a required spread constraint depends on minDomains, which rules out pinning.
+
+        A pinned pod has only one eligible domain, so under minDomains a node would accept only maxSkew members.
+        """
         return any(each.required and each.honors_affinity and each.min_domains > 1 for each in self.spreads)
 
     def with_devices(self, resources: Collection[str]) -> "Shape":
-        """As it is in a cluster whose DeviceClasses serve these resources."""
+        """Return this shape, marked as unmodelled if it requests one of `resources`, which DeviceClasses serve."""
         what = None if self.unmodelled else devices_in(self.requests, resources)
         return _unmodelled(self, what) if what else self
 
 
 def unmodelled_in(spec: Raw) -> str | None:
+    """Describe a feature of the pod spec that the planner can't evaluate, or return `None`."""
     if spec.get("resourceClaims"):
         return CLAIMS
     return "a scheduling group" if spec.get("schedulingGroup") or spec.get("workloadRef") else None
@@ -92,7 +102,7 @@ def parse_shape(pod: Raw, requests: Amounts, footprint: Footprint, *, lone_servi
             guaranteed=guaranteed,
             single_numa=single_numa,
             unmodelled=unmodelled_in(spec),
-            # kube-scheduler knows nothing of an offer's taints and zones, so only a pin keeps those.
+            # kube-scheduler does not know a QoSNodeResource's taints and NUMA zones, so only pinning enforces them.
             movable=lone_service and not (reclaimed or single_numa),
         )
     )
@@ -105,5 +115,5 @@ def _unmodelled(shape: Shape, what: str) -> Shape:
 
 @lru_cache(maxsize=4096)
 def _shared(shape: Shape) -> Shape:
-    """Equal pods keep one copy between them, and the planner can then tell them apart by identity."""
+    """Intern the shape, so that equal pods share one object and the planner can compare shapes by identity."""
     return shape

@@ -1,4 +1,4 @@
-"""Lists of the fields of an object that a dump keeps, and the parts that several kinds share."""
+"""Allow-lists of the fields that `abreast dump` keeps of an object, with the lists that several kinds share."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -6,16 +6,20 @@ from typing import Any
 from abreast.api.objects import Raw
 
 Sieve = Mapping[str, "Sieve | None"] | Callable[[Any], Any]
-"""The fields that stay, or a function that cuts a value down. `None` keeps a field whole."""
+"""An allow-list: a mapping of the fields to keep, or a function that trims a value. `None` keeps a field whole."""
 Fields = dict[str, Sieve | None]
 
 
 def keep(whole: str = "", **parts: Sieve) -> Fields:
-    """`whole` names the fields that stay as they are, with spaces between them."""
+    """Build an allow-list.
+
+    `whole` names the fields to keep unchanged, separated by spaces; `parts` are filtered further.
+    """
     return {**dict.fromkeys(whole.split()), **parts}
 
 
 def sift(value: Any, sieve: Sieve | None) -> Any:
+    """Return the parts of `value` that the allow-list keeps."""
     if sieve is None or value is None:
         return value
     if callable(sieve):
@@ -26,7 +30,7 @@ def sift(value: Any, sieve: Sieve | None) -> Any:
 
 
 def conditions(listed: list[Raw]) -> list[Raw]:
-    """Of the messages, only kube-scheduler's: others may quote a container's output."""
+    """Trim conditions, keeping only kube-scheduler's message: other messages may quote a container's output."""
     return [sift(each, keep("type status reason" + " message" * (each["type"] == "PodScheduled"))) for each in listed]
 
 

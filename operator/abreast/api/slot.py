@@ -1,4 +1,4 @@
-"""A slot is the room that one pod takes on one node."""
+"""Defines a slot: the capacity that one pod requests on one node."""
 
 from collections import Counter
 from typing import NamedTuple

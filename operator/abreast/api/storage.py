@@ -1,4 +1,4 @@
-"""The slim records of claims, volumes, classes and the CSI objects."""
+"""The records of PersistentVolumeClaims, PersistentVolumes, StorageClasses and the CSI objects."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from abreast.api.objects import Key, Raw, Record, identity
 from abreast.api.quantity import parse_amount
 from abreast.api.selectors import NodeTerm, Requirement, Selector, parse_node_term, parse_selector
 
-# The old in-tree kinds of volume, each with its provisioner, the CSI driver that now serves it, and its ID.
+# For each in-tree volume type: its provisioner, the CSI driver that it has migrated to, and the field with its ID.
 _IN_TREE = {
     "awsElasticBlockStore": ("kubernetes.io/aws-ebs", "ebs.csi.aws.com", "volumeID"),
     "gcePersistentDisk": ("kubernetes.io/gce-pd", "pd.csi.storage.gke.io", "pdName"),
@@ -22,14 +22,14 @@ _CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
 class Attachable(NamedTuple):
-    """A volume that counts against a node's limit for its driver."""
+    """A volume that counts against a node's attach limit for its CSI driver."""
 
     driver: str
     handle: str
 
 
 class Terms(NamedTuple):
-    """What a claim and a volume must agree on."""
+    """The properties on which a PersistentVolumeClaim and a PersistentVolume must agree."""
 
     storage_class: str
     volume_mode: str
@@ -46,7 +46,7 @@ class Claim(Record):
     bound: bool
     lost: bool
     terminating: bool
-    selected_node: str | None  # kube-scheduler has chosen it, and waits for the volume
+    selected_node: str | None  # the node chosen for the claim's pod, for which a volume is to be provisioned
     owner: str | None
 
 
@@ -78,7 +78,7 @@ class StorageClass(Record):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Driver(Record):
     reports_capacity: bool
-    required_on_node: bool = False  # no pod with its volumes goes to a node whose CSINode lacks it
+    required_on_node: bool = False  # a pod with this driver's volumes can't go to a node whose CSINode lacks it
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -96,7 +96,7 @@ class AttachLimits(Record):
     """A CSINode."""
 
     by_driver: Mapping[str, int]
-    drivers: frozenset[str] = frozenset()  # with a limit or without
+    drivers: frozenset[str] = frozenset()  # every driver on the node, with or without a limit
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -107,6 +107,8 @@ class Attachment(Record):
 
 @dataclass(frozen=True)
 class Storage:
+    """All of the cluster's storage objects that affect scheduling."""
+
     claims: Mapping[Key, Claim] = field(default_factory=dict)
     volumes: Mapping[Key, Volume] = field(default_factory=dict)
     classes: Mapping[Key, StorageClass] = field(default_factory=dict)
@@ -222,5 +224,5 @@ def _terms(raw: Raw) -> Terms:
 
 
 def _by_labels_alone(term: NodeTerm) -> NodeTerm:
-    """kube-scheduler matches a volume against a node's labels only, so any name passes."""
+    """Make the term accept any node name, since kube-scheduler matches a volume against a node's labels only."""
     return NodeTerm(term.labels, (Requirement("metadata.name", "NotIn"),) if term.fields else ())

@@ -1,4 +1,4 @@
-"""From a pod template to the pod that the API server would make of it."""
+"""Turns a pod template into the pod that the API server would store."""
 
 import copy
 
@@ -6,7 +6,10 @@ from abreast.api.objects import Raw, containers_of
 
 
 def pod_of(template: Raw, namespace: str) -> Raw:
-    """Only a pod, and not its template, gets its limits as the requests that it leaves out."""
+    """Return the pod, with missing requests defaulted to the limits.
+
+    The API server applies that default to pods but not to templates.
+    """
     pod = copy.deepcopy(template)
     pod["metadata"] = (pod.get("metadata") or {}) | {"namespace": namespace}
     for container in containers_of(pod["spec"]):

@@ -1,4 +1,4 @@
-"""Small helpers for messages."""
+"""Small helpers for wording messages."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ def count(number: int, noun: str) -> str:
 
 
 def agree(number: int, singular: str, plural: str) -> str:
-    """A number and its verb."""
+    """Return the number followed by the singular or the plural form, whichever agrees with it."""
     return f"{number} {singular if number == 1 else plural}"
 
 
@@ -19,14 +19,14 @@ def first_few(items: Sequence[str]) -> str:
 
 
 def singular(phrase: str) -> str:
-    """Turns "lack memory", said of several nodes, into what is said of one."""
+    """Turn a phrase about several nodes, such as "lack memory", into its singular: "lacks memory"."""
     verb, space, rest = phrase.partition(" ")
     irregular = {"have": "has", "are": "is", "don't": "doesn't", "can't": "can't", "would": "would"}
     return irregular.get(verb, f"{verb}s") + space + rest
 
 
 def one_line(text: str) -> str:
-    """Users' text can't break a line, steer a terminal or overflow a field."""
+    """Sanitize and truncate user-supplied text, so it can't break a line, control a terminal or overflow a field."""
     printable = text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
     line = " ".join(printable.split())
     encoded = line.encode()

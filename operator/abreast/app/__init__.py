@@ -1,1 +1,1 @@
-"""The operator as a process: its configuration, wiring, lifecycle and HTTP endpoints."""
+"""Runs the operator as a process: its configuration, wiring, lifecycle and HTTP endpoints."""

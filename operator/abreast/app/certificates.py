@@ -11,22 +11,23 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 _LIFETIME = timedelta(days=3650)
-_BACKDATED = timedelta(hours=1)  # clocks differ
+_BACKDATED = timedelta(hours=1)  # allows for clock skew
 _RENEW_BEFORE = timedelta(days=30)
 
 
 class Certificate(NamedTuple):
-    """All in PEM. The authority's key is thrown away, so it can sign nothing else."""
+    """A server certificate, its key and its CA, all in PEM. The CA's key is discarded, so it can sign nothing else."""
 
     authority: bytes
     certificate: bytes
     key: bytes
 
     def serves(self, hosts: Sequence[str]) -> bool:
-        """And will for a while yet."""
+        """Whether the certificate covers these hosts and is not yet due for renewal."""
         return self.names(hosts) and self._loaded.not_valid_after_utc > datetime.now(UTC) + _RENEW_BEFORE
 
     def names(self, hosts: Sequence[str]) -> bool:
+        """Whether the certificate covers these hosts, and its key and CA are present."""
         try:
             named = self._loaded.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         except (ValueError, x509.ExtensionNotFound):

@@ -1,4 +1,4 @@
-"""The HTTP endpoints: /healthz, /readyz and /metrics."""
+"""Serves the HTTP endpoints /healthz, /readyz and /metrics."""
 
 import contextlib
 import logging
@@ -15,12 +15,12 @@ from abreast.kube.errors import SetupError
 logger = logging.getLogger(__name__)
 
 Check = Callable[[], list[str]]
-"""Names the parts that are not up."""
+"""A health check, which returns the names of the components that are not up."""
 
 
 @contextlib.asynccontextmanager
 async def serving_endpoints(address: str, port: int, not_alive: Check, not_ready: Check) -> AsyncIterator[None]:
-    """An empty address means all."""
+    """Serve the endpoints while the context is open. An empty address means all interfaces."""
 
     async def probe(check: Check, _: web.Request) -> web.Response:
         if missing := check():

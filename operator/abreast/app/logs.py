@@ -1,4 +1,4 @@
-"""The operator's log."""
+"""Sets up the operator's logging."""
 
 import logging
 
@@ -6,7 +6,7 @@ from abreast.api.text import one_line
 
 
 class _OneLine(logging.Formatter):
-    """Users' text reaches the log in messages of the API server and of kopf too."""
+    """Sanitizes every log message, since user-supplied text also arrives inside errors from the API server and kopf."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         record.message = one_line(record.message)
@@ -18,5 +18,6 @@ def start_logging(*, verbose: bool) -> None:
     handler.setFormatter(_OneLine("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("abreast").setLevel(logging.DEBUG if verbose else logging.INFO)
-    logging.getLogger("kopf.objects").setLevel(logging.CRITICAL)  # it logs each refused pod as an error
-    logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)  # it warns of its thread
+    logging.getLogger("kopf.objects").setLevel(logging.CRITICAL)  # kopf logs each refused pod as an error
+    # kopf warns that it is not on the main thread.
+    logging.getLogger("kopf._core.reactor.running").setLevel(logging.ERROR)

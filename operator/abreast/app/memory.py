@@ -1,10 +1,13 @@
-"""Python's cycle collector, set for a process that keeps a large cache."""
+"""Tunes Python's garbage collector for a process that keeps a large cache."""
 
 import atexit
 import gc
 
 
 def tune_collector() -> None:
-    """By default it walks the cache again and again while modules load or events are parsed, and finds nothing."""
+    """Collect less often.
+
+    By default the collector rescans the cache repeatedly while modules load or events are parsed, and frees nothing.
+    """
     gc.set_threshold(50_000, 20, 20)
-    atexit.register(gc.freeze)  # and once more at the exit
+    atexit.register(gc.freeze)  # skips the collection at exit

@@ -1,4 +1,4 @@
-"""Builds the planner's rules from the configuration, with the plugins that other packages offer."""
+"""Builds the planner's rules from the configuration, including plugins from other installed packages."""
 
 from collections.abc import Iterator
 from importlib.metadata import entry_points
@@ -33,7 +33,11 @@ def load_rules(config: Config) -> Rules:
 
 
 def installed_plugins(group: str, base: type[T], wanted: set[str]) -> Iterator[tuple[str, type[T]]]:
-    """Only those that the configuration names are imported, so a broken one harms nobody who does not use it."""
+    """Yield the name and class of each plugin in an entry point group.
+
+    Only the `wanted` plugins are imported, so a broken plugin that is not configured does no harm. For the others,
+    `base` is yielded as the class.
+    """
     for point in entry_points(group=group):
         try:
             plugin = point.load() if point.name in wanted else base

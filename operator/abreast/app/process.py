@@ -1,4 +1,4 @@
-"""The operator's life: check the set-up, fill the cache, and lead whenever the Lease allows."""
+"""Runs the operator: checks the set-up, fills the cache, and schedules gangs while this replica holds the Lease."""
 
 import asyncio
 import contextlib
@@ -40,7 +40,7 @@ _HUNG_AFTER = 300
 
 
 async def run_operator(config: Config, kubeconfig: Path | None, http: tuple[str, int] | None) -> None:
-    """Until SIGTERM or SIGINT."""
+    """Run the operator until SIGTERM or SIGINT."""
     setup = load_setup(config)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -89,7 +89,10 @@ class _Operator:
             await asyncio.sleep(1)
 
     def _is_responsive(self) -> bool:
-        """However long a plan takes the Lease is kept, but not by a process that has hung for good."""
+        """Whether the main loop has run recently.
+
+        The Lease is renewed during a long plan, but not if the process has hung.
+        """
         return time.monotonic() < self._last_beat + _HUNG_AFTER
 
     def _not_alive(self) -> list[str]:
@@ -101,13 +104,16 @@ class _Operator:
         return missing + ["webhook"] * bool(self._config.webhook and not self._webhook_serving.is_set())
 
     def _not_started(self) -> list[str]:
-        """Empty from the moment that all was up. A later outage is the API server's, and no restart would end it."""
+        """Return the components that have yet to start.
+
+        Once all have been up, this stays empty: a later outage is the API server's, and a restart would not fix it.
+        """
         missing = [] if self._has_started else self._not_ready()
         self._has_started = not missing
         return missing
 
     async def _campaign(self) -> None:
-        """A process that can't start must leave the Lease to one that can."""
+        """Run leader election, but only after start-up: a replica that can't start must leave the Lease to another."""
         while self._not_started():
             await asyncio.sleep(0.05)
         try:
@@ -126,7 +132,8 @@ class _Operator:
             await self._side.run(self._lease.release())
 
     async def _lead(self) -> None:
-        # A plan must know all that the last leader did, and kopf does not say when it has listed everything.
+        # Refresh the cache first, since planning must see all of the previous leader's writes. The custom resources are
+        # listed directly because kopf does not report when its initial list is complete.
         while not await self._refresh(
             self._list_custom_resources(), *(each.catch_up() for each in self._informers.values())
         ):
@@ -140,7 +147,7 @@ class _Operator:
         )
 
     async def _sweep(self) -> None:
-        """kopf never delivers a deletion that happened during a gap in its watch."""
+        """Relist the custom resources periodically: kopf never delivers a deletion from a gap in its watch."""
         while True:
             await asyncio.sleep(self._watch_seconds)
             await self._refresh(self._list_custom_resources())
@@ -159,7 +166,7 @@ class _Operator:
         return not errors
 
     def _admit(self, pod: Raw, queued: bool) -> list[str]:
-        """Runs in the webhook's thread."""
+        """Mutate a new pod and return the warnings. Runs in the webhook's thread."""
         return self._adapters.adapt(pod) + admit(pod, queued=queued, devices=self._cache.device_resources)
 
     async def _serve_webhook(self, config: Webhook) -> None:
@@ -176,7 +183,7 @@ class _Operator:
             raise SetupError("the webhook needs a folder for its certificate; make /tmp writable") from error
 
         async def serve() -> None:
-            # Nobody leads before a webhook is up, so the first certificate can't be left to a leader.
+            # No replica becomes leader before its webhook is up, so any replica may issue the first certificate.
             issuing = [maintain_certificate(self._client, config, 1)] if config.issuer == "Self" else []
             await _until_one_ends(loaded.wait(), *issuing)
             await serve_webhook(config, tls, self._admit, self._kubeconfig, self._webhook_serving)
@@ -188,13 +195,13 @@ class _Operator:
 
 @contextlib.asynccontextmanager
 async def _own_lease(kubeconfig: Path | None) -> AsyncIterator[Lease]:
-    """With a client of its own, since a client belongs to one event loop."""
+    """Create the Lease with a separate client, because it runs on the side loop and a client belongs to one loop."""
     async with Client(await load_credentials(kubeconfig)) as client:
         yield Lease(client, client.credentials.namespace)
 
 
 async def _until_one_ends(*parts: Coroutine[object, object, object]) -> None:
-    """Then cancels the others, and raises what it raised."""
+    """Run the coroutines until the first one ends, then cancel the rest and raise its exception, if any."""
     tasks = [asyncio.create_task(part) for part in parts]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

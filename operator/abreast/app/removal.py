@@ -1,4 +1,4 @@
-"""Takes Abreast out of a cluster. Each step can be repeated, so an interrupted removal is simply run again."""
+"""Uninstalls Abreast from a cluster. Every step is idempotent, so an interrupted removal can simply be run again."""
 
 import asyncio
 import contextlib
@@ -37,7 +37,9 @@ _ADMISSION = (
 
 
 class _Chore(NamedTuple):
-    what: str  # with {} for the number of things
+    """One clean-up step: its description for the user, and the writes that carry it out."""
+
+    what: str  # the description, with {} for the number of objects
     noun: str
     writes: list[Callable[[], Awaitable[object]]]
     details: Sequence[str] = ()
@@ -51,6 +53,7 @@ class Removal:
         self._client, self._home = client, home
 
     async def announce(self) -> list[str]:
+        """Return the lines that tell the user what `run` would do."""
         admission = [f"delete the {kind.kind} {each.name}" for kind, each in await self._admission()]
         steps = [*dict.fromkeys(admission), f"stop the operator in {self._home}"]
         for chore in await self._chores():
@@ -81,7 +84,7 @@ class Removal:
         return [(kind, Record(**identity(raw))) for kind, raw in found if raw]
 
     async def _stop_operator(self) -> Lease:
-        """Having the Lease proves that no operator writes, wherever it runs."""
+        """Scale the operator to zero and take its Lease, which proves that no operator is writing, wherever it runs."""
         with contextlib.suppress(StaleError):
             await self._client.patch_latest(
                 kinds.DEPLOYMENTS, Key(self._home, _NAME), {"spec": {"replicas": 0}}, "scale"
@@ -102,7 +105,7 @@ class Removal:
         return lease
 
     async def _tidy(self) -> None:
-        """Until a fresh look finds nothing: the API server applies a deleted policy for a moment longer."""
+        """Repeat the clean-up until nothing is left: the API server still applies a deleted policy for a moment."""
         failure: Exception | None = None
         for _ in range(_PATIENCE):
             if not (writes := [write for chore in await self._chores() for write in chore.writes]):
@@ -154,7 +157,10 @@ class Removal:
         return resume, disown
 
     async def _has_ended(self, gang: Key) -> bool:
-        """At its maxRuntimeSeconds. The operator disowns such a workload, but it may not have got to that."""
+        """Whether the gang was stopped at its maxRuntimeSeconds, so that its workload should stay suspended.
+
+        The operator removes its suspended-by annotation from such a workload, but may not have done so yet.
+        """
         status = (await self._client.find(kinds.POD_GROUPS, gang) or {}).get("status", {})
         causes = (status.get("stop"), status.get("attempt", {}).get("cause"))
         return any(cause and cause["reason"] == OUT_OF_TIME for cause in causes)
@@ -181,7 +187,7 @@ class Removal:
 
 
 def _need(spec: Raw) -> str | None:
-    """Why a pod with this spec would never start now."""
+    """Return why a pod with this spec would never start without Abreast, or `None`."""
     if {"name": names.GATE} in (spec.get("schedulingGates") or ()):
         return f"has the gate {names.GATE}"
     if spec.get("schedulerName") == names.SCHEDULER:

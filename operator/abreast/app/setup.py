@@ -1,4 +1,4 @@
-"""Loads all that a leader needs beyond the planner's rules: binding plugins, timers and the tracer."""
+"""Loads what a leader needs: the planner's rules, binding plugins, plugin timers and the tracer."""
 
 from dataclasses import replace
 from functools import cache

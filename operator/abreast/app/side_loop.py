@@ -1,4 +1,4 @@
-"""An event loop in a thread of its own, for what must go on while the main one is busy with a plan."""
+"""Provides an event loop in its own thread, for work that must continue while the main loop is busy planning."""
 
 import asyncio
 import contextlib
@@ -22,9 +22,9 @@ class SideLoop:
         self._loop.call_soon_threadsafe(self._loop.stop)
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """Cancelling the caller cancels the work."""
+        """Run a coroutine on the side loop and await its result. Cancelling the caller cancels the coroutine."""
         return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
 
     async def enter(self, context: contextlib.AbstractAsyncContextManager[T]) -> T:
-        """It is left when the loop ends."""
+        """Enter a context manager on the side loop. It is exited when the side loop stops."""
         return await self.run(self._entered.enter_async_context(context))

@@ -1,4 +1,4 @@
-"""Which kind of object feeds which store of the cache."""
+"""Connects each watched kind to its store in the cache."""
 
 from functools import partial
 
@@ -18,7 +18,7 @@ _IN_OUR_NAMESPACE = (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES)
 
 
 def new_cache(config: Config, home: str) -> Cache:
-    """`home` is the operator's namespace."""
+    """Create an empty cache. `home` is the operator's namespace."""
     adapters = Adapters(config)
     parse = partial(adapters.parse_pod, home=home, rank_labels=config.placement.rank_labels)
     return Cache(parse, config.scheduling.default_ordering, adapters.kinds)

@@ -1,8 +1,10 @@
-"""The webhook's certificate. Every replica serves it. Unless another program does so, a replica that starts
-issues it if there is none, and the leader renews it.
+"""Issues, rotates and loads the webhook's certificate.
 
-A new one causes no gap: the API server is told to trust the old and the new authority, the replicas change over
-once they have seen that twice, and the old authority is dropped well after that.
+Every replica serves the same certificate. Unless an external issuer manages it, a starting replica issues it if there
+is none, and the leader renews it.
+
+Rotation causes no downtime. The caBundle first gets both the old and the new CA, each replica switches once it has seen
+the new CA there on two consecutive checks, and the old CA is dropped well after that.
 """
 
 import asyncio
@@ -28,7 +30,10 @@ _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----\n?"
 
 
 async def maintain_certificate(client: Client, config: Webhook, check_seconds: float) -> None:
-    """Also restores the API server's trust, which `kubectl replace` or a reinstall takes away."""
+    """Keep a valid certificate in the Secret, and its CA in the caBundle.
+
+    This also restores the caBundle after `kubectl replace` or a reinstall has cleared it.
+    """
     while True:
         try:
             secret, certificate = await _read(client, config)
@@ -46,6 +51,7 @@ async def maintain_certificate(client: Client, config: Webhook, check_seconds: f
 async def follow_certificate(
     client: Client, config: Webhook, check_seconds: float, tls: Tls, loaded: asyncio.Event
 ) -> None:
+    """Keep loading the Secret's certificate into `tls` once the API server trusts it. Sets `loaded` the first time."""
     in_use = trusted_before = None
     while True:
         try:

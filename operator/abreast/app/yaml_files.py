@@ -1,4 +1,4 @@
-"""Reads YAML and JSON as people save it."""
+"""Reads hand-written YAML and JSON files, allowing for different encodings and giving one-line errors."""
 
 import json
 from typing import Any
@@ -23,9 +23,9 @@ class _Loader(yaml.SafeLoader):
 
 
 def load_documents(content: bytes, what: str) -> list[Any]:
-    """Those that are not empty. `what` names the file in an error."""
+    """Return the file's non-empty documents. `what` names the file in error messages."""
     try:
-        text = content.decode(json.detect_encoding(content))  # by its byte-order mark
+        text = content.decode(json.detect_encoding(content))  # detected from the byte-order mark
         return [each for each in _json_stream(text) or yaml.load_all(text, _Loader) if each is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -38,7 +38,10 @@ def load_documents(content: bytes, what: str) -> list[Any]:
 
 
 def _json_stream(text: str) -> list[Any]:
-    """JSON may have tabs, and one value after another, which YAML does not allow. Empty if it is no JSON."""
+    """Parse a sequence of JSON values, or return an empty list if the text is not JSON.
+
+    The YAML parser can't do this, because JSON may contain tabs and one value after another.
+    """
     decoder, values = json.JSONDecoder(object_pairs_hook=_without_repeats), []
     try:
         while text := text.lstrip():

@@ -1,4 +1,4 @@
-"""The command line, one file per command. Each imports what it needs only when it runs, to start quickly."""
+"""Defines the command line, one file per command. To start quickly, a command imports what it needs when it runs."""
 
 import click
 
@@ -38,7 +38,7 @@ class _Commands(click.Group):
 def main(context: click.Context) -> None:
     """Abreast starts a job's pods together or not at all."""
     tune_collector()
-    if context.invoked_subcommand != "run":  # kopf looks for the other half
+    if context.invoked_subcommand != "run":  # the operator needs the blocking client, because kopf looks for it
         skip_the_blocking_client()
 
 

@@ -1,4 +1,4 @@
-"""abreast completion, and completion inside kubectl."""
+"""Implements `abreast completion`, and shell completion for `kubectl abreast`."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from abreast.kube.client import Client
 
 _VARIABLE = "_ABREAST_COMPLETE"
-_FILES_TOO, _NO_FILES = ":0", ":4"  # kubectl's directives
+_FILES_TOO, _NO_FILES = ":0", ":4"  # kubectl's completion directives
 
 
 @click.command()
@@ -26,7 +26,7 @@ def completion(context: click.Context, shell: str) -> None:
 
 
 def for_kubectl() -> None:
-    """kubectl runs kubectl_complete-abreast with the words so far, the last of which may be empty."""
+    """The entry point of kubectl_complete-abreast. kubectl passes the words typed so far; the last may be empty."""
     from abreast.cli import main
 
     *words, last = sys.argv[1:] or [""]

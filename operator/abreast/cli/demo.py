@@ -1,4 +1,4 @@
-"""abreast demo"""
+"""Implements `abreast demo`, which shows a deadlock and how Abreast avoids it, in a sandbox."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""abreast doctor"""
+"""Implements `abreast doctor`, which checks an installation."""
 
 import sys
 from collections.abc import Iterator

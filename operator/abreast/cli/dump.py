@@ -1,4 +1,4 @@
-"""abreast dump"""
+"""Implements `abreast dump`, which saves the objects that the planner reads to a file."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The flags that the commands share with kubectl."""
+"""Defines the flags that several commands share, most of which mirror kubectl's."""
 
 import functools
 import os
@@ -23,6 +23,8 @@ FILE = click.Path(path_type=Path)
 
 @dataclass(frozen=True)
 class Target:
+    """The cluster that a command talks to, and the identity that it uses."""
+
     kubeconfig: Path | None
     context: str | None
     operator_namespace: str
@@ -49,7 +51,7 @@ class Target:
         return asyncio.run(connected())
 
     def _files(self) -> list[Path]:
-        """None in a pod, which has its ServiceAccount."""
+        """Return the kubeconfig files to use. The list is empty in a pod, where the ServiceAccount is used instead."""
         if self.kubeconfig:
             return [self.kubeconfig]
         listed = [Path(each) for each in os.environ.get("KUBECONFIG", "").split(os.pathsep) if each]
@@ -58,7 +60,7 @@ class Target:
 
 
 def target_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command gets them as `target`."""
+    """Add the flags that choose a cluster. The command receives them as one argument, `target`."""
 
     @click.option("--kubeconfig", type=FILE, metavar="FILE", help="By default $KUBECONFIG, or ~/.kube/config.")
     @click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
@@ -97,7 +99,7 @@ class Source:
     namespace: str | None
 
     def load(self) -> tuple["Dump", str]:
-        """Also the namespace that is meant."""
+        """Return the dump, and the namespace that the command applies to."""
         if self.dump_file is None:
             return self.target.run(self.take)
         from abreast.app.config_file import load_config
@@ -130,7 +132,7 @@ config_option = click.option(
 
 
 def source_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command gets them as `source`."""
+    """Add the flags that choose a cluster or a dump. The command receives them as one argument, `source`."""
 
     @namespace_option
     @click.option("--from", "dump_file", type=FILE, metavar="FILE", help="Read this dump, and no cluster.")

@@ -1,4 +1,4 @@
-"""Prints as kubectl does: plain columns, with colour only on a terminal that wants it."""
+"""Prints as kubectl does: plain columns, with colour only on a terminal and unless NO_COLOR is set."""
 
 import json
 import os
@@ -14,16 +14,16 @@ _COLOURS = {
 
 
 class Styled(str):
-    """Text of ours, whose escapes are meant."""
+    """Text that is already sanitized, so its ANSI escapes are intended and are printed as they are."""
 
 
 def plain(text: object) -> str:
-    """Users' text can't break a line or steer a terminal."""
+    """Blank out unprintable characters, so that user-supplied text can't break a line or control the terminal."""
     return text if isinstance(text, Styled) else "".join(char if char.isprintable() else " " for char in str(text))
 
 
 def styled(text: object, colour: str | None = None, *, bold: bool = False) -> Styled:
-    """Without a colour, a phase or a result gets its own."""
+    """Colour the text. If `colour` is not given, a phase or a check's result gets its usual colour."""
     return Styled(click.style(plain(text), fg=colour or _COLOURS.get(str(text)), bold=bold or None))
 
 
@@ -50,7 +50,7 @@ def echo(lines: Iterable[str], *, err: bool = False) -> None:
 
 
 def show(answer: object, output: str | None, as_text: Callable[[bool], Iterable[str]]) -> None:
-    """`as_text` is told whether to be wide."""
+    """Print the answer in the format that -o selects. The argument of `as_text` is true for -o wide."""
     if output == "json":
         click.echo(json.dumps(answer, indent=2))
     elif output == "yaml":

@@ -1,4 +1,4 @@
-"""abreast plan"""
+"""Implements `abreast plan`, which predicts whether manifests would start now, and on which nodes."""
 
 import sys
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""abreast queues"""
+"""Implements `abreast queues`, which shows the tree of queues and their usage."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""abreast run"""
+"""Implements `abreast run`, which runs the operator."""
 
 from pathlib import Path
 

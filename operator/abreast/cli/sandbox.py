@@ -1,4 +1,4 @@
-"""abreast sandbox"""
+"""Implements `abreast sandbox`, which runs a local cluster with Abreast installed."""
 
 import contextlib
 import math

@@ -1,4 +1,4 @@
-"""What `abreast sandbox` and `abreast demo` share."""
+"""Holds the flags and the start-up code that `abreast sandbox` and `abreast demo` share."""
 
 import contextlib
 import signal
@@ -35,7 +35,7 @@ def started_sandbox(version: str, binaries: Path | None) -> Iterator[tuple["Sand
 
     from abreast.sandbox.sandbox import Sandbox
 
-    # SIGINT too, since a shell starts a background job with it ignored.
+    # SIGINT is set too, because a shell starts a background job with SIGINT ignored.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     console = Console(markup=False, highlight=False, emoji=False)

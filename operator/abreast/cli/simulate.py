@@ -1,4 +1,4 @@
-"""abreast simulate"""
+"""Implements `abreast simulate`, which replays a job trace through the planner."""
 
 import json
 from pathlib import Path
@@ -64,7 +64,8 @@ def simulate(
         click.echo(f"Jobs larger than the cluster never start: {len(too_big)}, the first at line {first}", err=True)
 
     if as_json:
-        # The first configuration's figures stand at the top, so one script reads both kinds of run.
+        # The first configuration's results are at the top level, so a script can read them with or without a
+        # comparison.
         click.echo(
             json.dumps(
                 next(iter(results.values())) | ({"configurations": results} if len(results) > 1 else {}), indent=2

@@ -1,4 +1,4 @@
-"""abreast top"""
+"""Implements `abreast top`, which shows a live map of the nodes by rack."""
 
 import contextlib
 import itertools
@@ -131,7 +131,7 @@ def _as_text(found: dict[str, Any], wide: bool) -> Iterator[Styled]:
 
 
 def _bar(node: dict[str, Any], marks: dict[str, tuple[str, str]], width: int) -> Styled:
-    """Room that is held while it is still in use shows as in use."""
+    """Draw one node's bar. Capacity that is reserved for a gang but still in use is shown as in use."""
     parts = [(styled(*marks[gang]), amount) for gang, amount in node["gangs"].items()] + [(Styled("#"), node["others"])]
     parts += [(styled(marks[gang][0].lower(), marks[gang][1]), amount) for gang, amount in node["held"].items()]
     parts.append((Styled("x"), node["unavailable"]))

@@ -1,4 +1,4 @@
-"""abreast uninstall"""
+"""Implements `abreast uninstall`, which stops Abreast and undoes its changes to the cluster."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""abreast why"""
+"""Implements `abreast why`, which explains why a gang is waiting."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any

@@ -1,1 +1,1 @@
-"""The kopf handlers. They only pass things on."""
+"""The kopf handlers, which only forward watch events and admission reviews to the rest of the operator."""

@@ -1,7 +1,7 @@
-"""Runs a kopf registry in a thread of its own.
+"""Runs a kopf registry in its own thread.
 
-On the main loop kopf would take over the signal handlers, end the process on a watch error, and cancel
-our tasks when it stops. Here it can do none of that, and a busy cycle does not delay the webhook.
+On the main loop, kopf would take over the signal handlers, exit the process on a watch error, and cancel the operator's
+tasks when it stops. In a thread it can do none of that, and a busy scheduling cycle does not delay the webhook.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from abreast.kube.credentials import load_credentials
 logger = logging.getLogger(__name__)
 
 _RESTART_SECONDS = 1
-_IDENTITY: Any = "abreast"  # without one kopf asks for the user's name, and the image's user has none
+_IDENTITY: Any = "abreast"  # without an identity kopf looks up the user's name, and the image's user has none
 
 
 async def run_kopf(
@@ -29,7 +29,7 @@ async def run_kopf(
     watch_seconds: int = 30,
     middlewares: Sequence[aiohttp.ClientMiddlewareType] = (),
 ) -> None:
-    """Starts it again whenever it fails, until this task is cancelled."""
+    """Run kopf, restarting it whenever it fails, until this task is cancelled."""
 
     @kopf.on.login(registry=registry)
     async def login(**_: object) -> kopf.AiohttpSession:
@@ -63,7 +63,7 @@ async def run_kopf(
 
 
 class _NoDiffs(kopf.DiffBaseStorage):
-    """kopf copies every object to look for changes, though only its other kinds of handler need that."""
+    """Stops kopf from copying every object to detect changes, which only handler types that are unused here need."""
 
     def build(self, **_: Any) -> kopf.BodyEssence:
         return {}
@@ -77,9 +77,11 @@ def _settings(server: kopf.WebhookServerProtocol | None, watch_seconds: int) -> 
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.persistence.diffbase_storage = _NoDiffs()
-    settings.scanning.disabled = True  # it would need the right to watch every CRD
-    settings.process.ultimate_exiting_timeout = None  # it would kill the process ten minutes after a restart
-    settings.networking.error_backoffs = (0.2, 0.5, 1, *[2] * 30)  # its own pauses would outlast an outage by far
+    settings.scanning.disabled = True  # scanning would need permission to watch every CRD
+    # Otherwise kopf would kill the process ten minutes after kopf restarts.
+    settings.process.ultimate_exiting_timeout = None
+    # kopf's default back-offs would last far longer than an outage.
+    settings.networking.error_backoffs = (0.2, 0.5, 1, *[2] * 30)
     settings.watching.chunk_size = 500
     settings.watching.server_timeout = watch_seconds
     settings.watching.client_timeout = watch_seconds + 5

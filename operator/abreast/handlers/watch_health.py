@@ -1,4 +1,4 @@
-"""Whether kopf's watches work. It retries them in silence, so its requests are observed."""
+"""Tracks whether kopf's watches work by observing its HTTP requests, since kopf retries failures silently."""
 
 import time
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from abreast.kube.informer import BROKEN_AFTER
 class WatchHealth:
     def __init__(self, plurals: Iterable[str], watch_seconds: int) -> None:
         self._good_until = dict.fromkeys(plurals, 0.0)
-        self._lifetime = watch_seconds + STALLED_AFTER + BROKEN_AFTER  # a sound watch is opened again before that
+        self._lifetime = watch_seconds + STALLED_AFTER + BROKEN_AFTER  # a healthy watch is reopened within this time
 
     def failing(self) -> list[str]:
         return [plural for plural, until in self._good_until.items() if time.monotonic() > until]

@@ -1,4 +1,4 @@
-"""The webhook that gates the pods that ask for Abreast, and warns of mistakes in workloads."""
+"""Serves the admission webhook, which gates the pods that opt in to Abreast and warns of mistakes in workloads."""
 
 import asyncio
 import copy
@@ -21,13 +21,16 @@ from abreast.gang.spelling import key_mistakes
 from abreast.handlers.runner import run_kopf
 from abreast.workloads.registry import KINDS
 
-# kopf picks the handler by the URL's path, and admits a pod unchanged if none has that name.
-_PATHS = {"gate": False, "queue": True}  # whether the pod's namespace sends every pod to a queue
+# kopf picks the handler by the URL's path, and admits a pod unchanged if no handler has that name.
+_PATHS = {"gate": False, "queue": True}  # by path: whether the pod's namespace sends every pod to a queue
 _CONNECTION_SECONDS = 2  # well within the chart's preStop pause
 
 
 class Tls:
-    """The certificate that new connections get. kopf would close its port to change it."""
+    """Holds the certificate for new connections, so that it can be replaced live.
+
+    kopf would close its port to do so.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.first = folder / "first.pem"
@@ -52,7 +55,8 @@ class Tls:
 class _Server(kopf.WebhookServer):
     """Closes each connection after a few seconds of use.
 
-    The API server would otherwise keep one to a pod that has left the Service, and lose a review when that pod exits.
+    Otherwise the API server would keep a connection to a pod that has left the Service, and an admission request would
+    fail when that pod exits.
     """
 
     _first_used: WeakKeyDictionary[asyncio.Task[None], float] = WeakKeyDictionary()  # by the connection's task
@@ -73,11 +77,15 @@ async def serve_webhook(
     kubeconfig: Path | None,
     serving: threading.Event,
 ) -> None:
-    """`admit` changes a new pod and returns its warnings. It is told whether the namespace sends all to a queue."""
+    """Serve the webhook until cancelled.
+
+    `admit` mutates a new pod and returns warnings. Its second argument says whether the pod's namespace sends every pod
+    to a queue.
+    """
     registry = kopf.OperatorRegistry()
 
     async def review_pod(body: kopf.Body, patch: kopf.Patch, warnings: list[str], **review: Any) -> None:
-        if review["operation"] != "CREATE":  # a gate can't be added later
+        if review["operation"] != "CREATE":  # a scheduling gate can only be added at creation
             return
         pod = copy.deepcopy(dict(body))
         try:

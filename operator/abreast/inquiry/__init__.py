@@ -1,1 +1,1 @@
-"""Answers to users' questions, worked out by the operator's own planner. Nothing here writes to the cluster."""
+"""Answers the kubectl plugin's questions with the operator's own planner. Nothing here writes to the cluster."""

@@ -1,4 +1,4 @@
-"""Checks an installation, and says how to mend what is wrong."""
+"""Checks an installation for `abreast doctor`, and says how to fix what is wrong."""
 
 import asyncio
 import re
@@ -64,7 +64,7 @@ class Doctor:
         return Finding("ok", f"{account} has all that it needs")
 
     async def _gate(self) -> Finding:
-        """By a dry run, which passes through admission and stores nothing."""
+        """Check that new gang pods get the scheduling gate, with a dry run that passes admission and stores nothing."""
         namespace = self._client.credentials.namespace
         key = Key("default" if namespace in (self._home, "kube-system") else namespace, "abreast-doctor")
         probe = helpers.canary(key, self._config.helper_image)
@@ -84,7 +84,7 @@ class Doctor:
         return Finding("failed" if self._config.webhook else "warning", "new members don't get the gate", remedy)
 
     async def _leader(self) -> Finding:
-        """It waits for a renewal, since this machine's clock may be wrong."""
+        """Check for a leader by waiting to see the Lease renewed, since this machine's clock may be wrong."""
         seen = set()
         for _ in range(RENEW_EVERY * 12):
             lease = await self._client.find(kinds.LEASES, Key(self._home, LEASE_NAME))
@@ -138,7 +138,8 @@ class Doctor:
                 kinds.PODS, helpers.canary(key, image, names.CANARY_CLASS if has_class else None), dry_run=True
             )
         except ApiError as error:
-            if 'cannot create resource "pods"' in str(error):  # our own rights, not the operator's
+            # The user lacks the permission, which says nothing about the operator.
+            if 'cannot create resource "pods"' in str(error):
                 raise
             remedy = f"exempt {self._home} from the policy or quota, or set helperImage; or check --operator-namespace"
             return Finding("failed", f"the canary pod is refused, so no gang is released: {error}", remedy)
@@ -185,7 +186,7 @@ def judge_version(version: str) -> Finding:
 
 
 def _hold_up(pod: Raw) -> str | None:
-    """Why the pod does not run, in Kubernetes' words."""
+    """Return why the pod is not running, from its container statuses or its PodScheduled condition."""
     waiting = (each["state"].get("waiting") for each in pod["status"].get("containerStatuses", ()))
     cause = next(filter(None, waiting), None) or conditions_of(pod).get("PodScheduled", {})
     return ": ".join(cause[key] for key in ("reason", "message") if cause.get(key)) or None

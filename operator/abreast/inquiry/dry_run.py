@@ -1,4 +1,4 @@
-"""What would happen if these manifests were applied now."""
+"""Predicts, for `abreast plan`, what would happen if the given manifests were applied now."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -66,6 +66,8 @@ def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str) -> Raw
 
 
 class _Submission:
+    """Applies manifests to the simulated cluster, and collects the gangs that they create and any warnings."""
+
     def __init__(self, world: WhatIf, namespace: str) -> None:
         self._world, self._namespace, self._adapters = world, namespace, Adapters(world.dump.config)
         self._live = {
@@ -152,7 +154,7 @@ def _check_workload(body: Raw) -> None:
 
 
 def _check_strictly(model: type[Model], spec: Raw) -> None:
-    """As kubectl and the API server do: no unknown field at any depth, and no number in quotes."""
+    """Validate as kubectl and the API server do: reject an unknown field at any depth, and a number in quotes."""
     try:
         model.model_validate_json(orjson.dumps(spec), strict=True, extra="forbid", by_name=False)
     except ValidationError as error:

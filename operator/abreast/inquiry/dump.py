@@ -1,4 +1,7 @@
-"""All that the planner sees, from a cluster or from a file. A live answer is worked out from a dump too."""
+"""Takes, saves and reads dumps: snapshots of every object that the planner reads.
+
+Questions about a live cluster are also answered from a dump, taken on the spot.
+"""
 
 import asyncio
 import gzip
@@ -52,7 +55,10 @@ async def installed_config(client: Client, home: str) -> Config | None:
 
 
 async def take_dump(client: Client, home: str, config: Config | None) -> Dump:
-    """Without `config`, that of the installed operator, or else the defaults."""
+    """Take a dump of the cluster.
+
+    Without `config`, use the installed operator's configuration, or else the defaults.
+    """
     config = config or await installed_config(client, home) or Config()
     annotations = [config.adapter_settings.pfnet_prefix, *config.placement.rank_labels]
 

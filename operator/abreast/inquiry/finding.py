@@ -1,4 +1,4 @@
-"""What one of the doctor's checks has found."""
+"""Defines the result of one `abreast doctor` check."""
 
 from typing import Literal, NamedTuple
 

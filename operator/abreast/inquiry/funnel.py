@@ -1,4 +1,4 @@
-"""From all nodes down to those on which a member fits, one filter at a time."""
+"""Builds the funnels of `abreast why`, which show how each filter in turn narrows down the nodes that fit a pod."""
 
 from collections import Counter
 
@@ -16,7 +16,10 @@ _MAX_SHAPES = 4
 
 
 def funnels(session: Session, gang: Demand, drained: dict[Key, Counter[Slot]]) -> list[Raw]:
-    """One for each of the gang's commonest shapes. `drained` is the room that gangs ahead of it keep."""
+    """Return a funnel for each of the gang's most common pod shapes.
+
+    `drained` is the capacity that is being kept free for gangs ahead of this one.
+    """
     with session.turn_of(gang):
         placer = session.placer(gang)
         kinds: dict[object, list[Member]] = {}

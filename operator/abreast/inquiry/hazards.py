@@ -1,4 +1,4 @@
-"""The doctor's checks of what surrounds a sound installation, and can still keep gangs from running well."""
+"""The `abreast doctor` checks for things outside the installation that can still keep gangs from running well."""
 
 from collections.abc import Callable, Coroutine
 
@@ -16,7 +16,7 @@ from abreast.kube.errors import StaleError
 from abreast.kube.resources import Resource
 from abreast.workloads.registry import WATCHED
 
-_KUEUE = "kueue.x-k8s.io/managed"  # its label and its finalizer
+_KUEUE = "kueue.x-k8s.io/managed"  # the name of both Kueue's label and its finalizer
 
 
 class Hazards:

@@ -22,7 +22,7 @@ class Manifest(NamedTuple):
 
 
 def read_manifests(paths: Sequence[Path], stdin: BinaryIO) -> list[Manifest]:
-    """A path is a file, a folder, or - for standard input."""
+    """Read the manifests at each path, which is a file, a folder, or - for standard input."""
     manifests = []
     for path in paths:
         files = (
@@ -58,13 +58,13 @@ def _objects(document: Any, where: str) -> Iterator[Raw]:
     )
     if not isinstance(name, str):
         raise SetupError(f"{where} has no metadata.name")
-    # What `kubectl get -o yaml` adds belongs to the old object.
+    # Drop the server-set metadata and the status that `kubectl get -o yaml` includes: they describe the old object.
     kept = {key: value for key in ("namespace", "labels", "annotations") if (value := document["metadata"].get(key))}
     yield _without_nulls(document | {"metadata": kept | {"name": name}, "status": None})
 
 
 def _without_nulls(value: Any) -> Any:
-    """To the API server a field that is null is absent."""
+    """Drop null fields, which the API server treats as absent."""
     if isinstance(value, dict):
         return {key: _without_nulls(each) for key, each in value.items() if each is not None}
     return list(map(_without_nulls, value)) if isinstance(value, list) else value

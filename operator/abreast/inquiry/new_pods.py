@@ -1,4 +1,4 @@
-"""The pods that a workload's controller would create first, with their claims."""
+"""Simulates the first pods that a workload's controller would create, with their PersistentVolumeClaims."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,10 @@ def makes_pods(body: Raw) -> bool:
 
 
 def create_workload(world: WhatIf, body: Raw) -> Iterator[Raw]:
-    """Puts a workload, its children and their claims into the world. Yields the pods, which are not in it yet."""
+    """Add a workload, its child workloads and their PVCs to the simulated cluster.
+
+    Yields the pods without adding them.
+    """
     if kind := find_kind(body["apiVersion"], body["kind"]):
         body = kind.with_defaults(body)
         for child in kind.first_children(world.put(kind.name, body) if kind.watched else body):
@@ -26,7 +29,11 @@ def create_workload(world: WhatIf, body: Raw) -> Iterator[Raw]:
 
 
 def create_claim(world: WhatIf, claim: Raw) -> None:
-    """One that exists is kept. A new one that would get its volume at once is taken to get it where it is needed."""
+    """Add a PVC unless it already exists.
+
+    A new PVC with Immediate binding is treated as WaitForFirstConsumer, which assumes that its volume would be
+    provisioned where the pod needs it.
+    """
     if Key(claim["metadata"]["namespace"], claim["metadata"]["name"]) in world.cache.claims.records:
         return
     classes = world.dump.objects.get("StorageClass", ())
@@ -44,7 +51,7 @@ def create_claim(world: WhatIf, claim: Raw) -> None:
 
 
 def create_pod(world: WhatIf, pod: Raw) -> Raw:
-    """With the claims of its ephemeral volumes."""
+    """Add a pod to the simulated cluster, with the PVCs of its ephemeral volumes."""
     created = world.put("Pod", pod)
     for volume in (each for each in pod["spec"].get("volumes", ()) if "ephemeral" in each):
         meta = child_metadata(created | {"apiVersion": "v1", "kind": "Pod"}, volume["name"])

@@ -1,4 +1,4 @@
-"""Who has each node's GPUs, or its share of another resource, by rack."""
+"""Computes the data for `abreast top`: which gangs use each node's GPUs, or another resource, grouped by rack."""
 
 from collections import Counter
 
@@ -14,7 +14,7 @@ _RACK_WORDS = ("rack", "leaf", "block", "zone")
 
 
 def node_map(cache: Cache, label: str | None, resource: str | None, namespace: str) -> Raw:
-    """With a namespace, the gangs of others count as other pods."""
+    """Build the map. If `namespace` is given, gangs in other namespaces are counted as other pods and not named."""
     nodes = sorted(cache.nodes.records.values(), key=lambda node: node.name)
     keys = sorted({key for node in nodes for key in node.labels})
     label = label or next((key for word in _RACK_WORDS for key in keys if word in key.rpartition("/")[2]), None)

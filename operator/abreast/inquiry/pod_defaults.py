@@ -1,4 +1,4 @@
-"""What the API server's own admission plugins would add to a new pod."""
+"""Applies to a simulated pod the defaults that the API server's built-in admission plugins would add."""
 
 from abreast.api.objects import Key, Raw, containers_of
 from abreast.api.quantity import parse_milli

@@ -1,4 +1,4 @@
-"""The tree of queues, with what each uses."""
+"""Computes the data for `abreast queues`: the tree of queues, with each queue's usage."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from abreast.placement.queues.tree import ROOT
 
 
 async def list_queues(client: Client) -> list[Raw]:
-    """Parents before their children. Queues whose line of parents is broken come last."""
+    """List the queues, parents before children. Queues whose chain of parents is broken come last."""
     cache = Cache()
     await Informer(client, kinds.QUEUES, cache.queues).list()
     if cache.queue_tree.implicit_default:
@@ -60,7 +60,7 @@ def _describe(cache: Cache, name: str, depth: int) -> Raw:
 
 
 def _of_default(cache: Cache) -> QueueStatus:
-    """It has no object, and so no status."""
+    """Compute a status for the default queue when it has no Queue object to hold one."""
     groups = [each for each in cache.groups.records.values() if each.spec.queue == DEFAULT_QUEUE and each.status.phase]
     used = sum((total_of(slots(each.status.reservation)) for each in groups), Counter[str]())
     return QueueStatus(

@@ -1,4 +1,7 @@
-"""Cuts objects down to what the planner reads. It lists what stays, so a new field that holds a secret goes."""
+"""Trims objects for a dump to the fields that the planner reads.
+
+This is an allow-list, so a new field that holds a secret is dropped without a change here.
+"""
 
 from collections.abc import Callable, Sequence
 

@@ -1,4 +1,4 @@
-"""What `why` is asked about, and what its status says."""
+"""Resolves the argument of `abreast why` to a gang, and summarizes gangs from their status."""
 
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ _KINDS = {
 
 
 class Subject(NamedTuple):
+    """The gang, workload or pod that the user asks about."""
+
     kind: str
     key: Key
 
@@ -61,7 +63,7 @@ def summary(key: Key, status: PodGroupStatus) -> Raw:
 
 
 def waiting_gangs(cache: Cache, namespace: str) -> list[Raw]:
-    """Of all namespaces if that is empty."""
+    """Summarize the gangs that are neither running nor finished. An empty `namespace` means all namespaces."""
     return [
         summary(key, group.status) | {"queue": group.spec.queue, "place": group.status.place_in_line}
         for key, group in sorted(cache.groups.records.items())

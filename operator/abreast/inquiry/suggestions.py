@@ -1,4 +1,7 @@
-"""The smallest changes that would let a gang start. Each is made on the dump, and kept only if the planner agrees."""
+"""Finds the smallest changes that would let a gang start.
+
+Each change is tried on the dump, and suggested only if the planner then places the gang.
+"""
 
 import copy
 from bisect import bisect_left
@@ -20,7 +23,7 @@ _MOST_TRIES = 8  # of each kind of change
 
 
 class Suggestions:
-    """`session` is only read, and only before the first change is tried."""
+    """The suggestions for one gang. `session` is never modified, and is read only before the first change is tried."""
 
     def __init__(self, world: WhatIf, session: Session, gang: Demand) -> None:
         self._world, self._gang = world, gang
@@ -58,7 +61,7 @@ class Suggestions:
             yield f"lower minMember to {size}: {count(size, 'member')} would fit now"
 
     def _model_nodes(self, session: Session) -> list[str]:
-        """One of each size that can take a member, the commonest first."""
+        """Choose nodes to copy when suggesting more: one of each of the two most common sizes that can run a member."""
         if not self._gang.needed() or not len(session.nodes):
             return []
         sizes: dict[bytes, list[str]] = {}

@@ -1,4 +1,4 @@
-"""What can be said of a gang by one who may read only its namespace."""
+"""Explains a gang to a user who may read only the gang's namespace."""
 
 import re
 
@@ -43,6 +43,9 @@ def from_status(cache: Cache, subject: Subject) -> Raw:
 
 
 def without_others(message: str, namespace: str) -> str:
-    """A namespace has no dot in its name, which tells NAMESPACE/NAME from a resource or a label."""
+    """Replace the names of other namespaces' gangs and pods in a message.
+
+    A namespace's name has no dot, which distinguishes NAMESPACE/NAME from a resource name or a label key.
+    """
     others = rf"(the (gang|pod) )?(?<![\w./-])(?!{re.escape(namespace)}/)[a-z0-9-]+/[a-z0-9]([a-z0-9.-]*[a-z0-9])?"
     return re.sub(others, "another tenant's work", message)

@@ -1,4 +1,4 @@
-"""A dumped cluster on which changes can be tried, with the operator's own cache, lifecycle and planner."""
+"""Simulates a cluster from a dump, to try changes with the operator's own cache, lifecycle and planner."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from abreast.placement.pending.plan import Plan
 from abreast.placement.planner import Planner
 
 Change = tuple[str, Raw]
-"""A kind, and an object of it that is new or replaces the one of its name."""
+"""A kind, and an object of that kind that is added or replaces the object with the same name."""
 
 
 class WhatIf(Listener):
@@ -41,7 +41,7 @@ class WhatIf(Listener):
         return self._raws.get((kind, key))
 
     def put(self, kind: str, raw: Raw) -> Raw:
-        """Also returns it, with what the API server would add."""
+        """Add or replace an object, and return it with the metadata that the API server would add."""
         version = next(self._versions)
         given = {"uid": f"{version % 2**32:08x}-new", "creationTimestamp": timestamp(self.now), "generation": 1}
         raw = raw | {"metadata": given | raw["metadata"] | {"resourceVersion": str(version)}}
@@ -55,6 +55,7 @@ class WhatIf(Listener):
 
     @contextmanager
     def trying(self, changes: Sequence[Change]) -> Iterator[None]:
+        """Apply the changes while the context is open, and undo them afterwards."""
         before = [(kind, _key(raw), self.raw(kind, _key(raw))) for kind, raw in changes]
         for kind, raw in changes:
             self.put(kind, raw)

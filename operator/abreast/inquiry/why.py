@@ -1,4 +1,4 @@
-"""Why a gang waits, from a dump of the cluster."""
+"""Explains why a gang is waiting, from a dump of the cluster."""
 
 import math
 from collections import Counter
@@ -29,7 +29,7 @@ def why(world: WhatIf, subject: Subject) -> Raw:
         status = build_status(state.assessment, PlanResult(placement.assigned, placement.no_fit), world.now)
         answer |= summary(key, status) | {"note": "no operator has looked at it yet; `abreast doctor` may say why"}
 
-    # A gang that has timed out, is suspended or backs off is explained as it would stand if it were in line.
+    # A gang that has timed out, is suspended or is backing off is explained as if it were queued.
     resting = not state.assessment.wants_room and recorded.phase in (Phase.WAITING, Phase.TIMED_OUT)
     meta = raw["metadata"] | {"generation": raw["metadata"]["generation"] + 1}
     revived = raw | {"metadata": meta, "spec": raw["spec"] | {"suspend": False, "scheduleDeadline": None}}
@@ -67,7 +67,10 @@ def _members(state: GangState) -> list[Raw]:
 
 
 def _in_the_way(world: WhatIf, placement: Placement) -> list[Raw]:
-    """Its victims' pods, and those that terminate on its nodes. `until` is the end of the grace period."""
+    """List the pods that the gang waits for: its preemption victims, and terminating pods on its planned nodes.
+
+    `until` is the end of a pod's grace period.
+    """
     cache, pods = world.cache, list[Pod]()
     for victim in placement.preemption.victims if placement.preemption else ():
         single = cache.pods.by_uid.get(victim.uid)

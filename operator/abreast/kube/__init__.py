@@ -1,1 +1,1 @@
-"""The only code that talks to the API server."""
+"""Talks to the API server. Apart from kopf's watches, every request goes through this package."""

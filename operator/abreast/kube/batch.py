@@ -1,4 +1,4 @@
-"""Many writes of one kind, for one gang."""
+"""Runs a batch of similar writes for one gang concurrently."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
@@ -8,11 +8,14 @@ from abreast.kube.errors import RefusedError, StaleError
 
 T = TypeVar("T")
 
-_AT_ONCE = 32  # so a huge gang has no more requests in the client's line than any other
+_AT_ONCE = 32  # so that a huge gang can't fill the client's request queue and delay other gangs
 
 
 async def for_each(items: Collection[T], write: Callable[[T], Awaitable[object]]) -> None:
-    """Goes on past a conflict or a refusal, which concern one object. Then raises the failure that matters most."""
+    """Call `write` for each item, continuing after a conflict or a refusal, since those concern a single object.
+
+    If any write failed, raises the most significant error: a refusal first, a conflict last.
+    """
     errors: list[Exception] = []
     left = iter(items)
 

@@ -1,4 +1,4 @@
-"""Requests to the API server: plain JSON, retried where that is safe, and guarded where it writes."""
+"""The API client. It sends plain JSON, retries where that is safe, and puts preconditions on writes."""
 
 import asyncio
 import copy
@@ -22,7 +22,7 @@ from abreast.kube.resources import PODS, Resource, resource_in
 
 _JSON = "application/json"
 _PAGE_SIZE = 500
-STALLED_AFTER = 5
+STALLED_AFTER = 5  # seconds past a watch's timeout after which it counts as stalled
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
 _CONCURRENT_REQUESTS = 64
 _requests, _writes = cache(metrics.API_REQUESTS.labels), cache(metrics.API_WRITES.labels)
@@ -44,7 +44,10 @@ class Client:
         await self._session.close()
 
     def fenced(self, may_write: Callable[[], bool], limits: ClientLimits) -> "Client":
-        """A client that asks just before each write. It queues by itself, so it can't delay the Lease."""
+        """Return a rate-limited copy that checks `may_write` just before each write, and raises NotLeaderError if not.
+
+        The copy has its own request queue, so it can't delay this client's requests, such as for the Lease.
+        """
         client = copy.copy(self)
         client._may_write, client._slots = may_write, asyncio.Semaphore(_CONCURRENT_REQUESTS)
         if limits.requests_per_second:
@@ -78,7 +81,7 @@ class Client:
                 yield raw
 
     async def watch(self, resource: Resource, since: str, seconds: int, namespace: str = "") -> AsyncIterator[Raw]:
-        """Events until the server ends the stream. One that it fails to end in time has stalled."""
+        """Yield watch events until the server ends the stream. A stream that outlasts its timeout fails as stalled."""
         query = {"watch": "1", "allowWatchBookmarks": "1", "resourceVersion": since, "timeoutSeconds": seconds}
         url = f"{resource.path(namespace)}?{urlencode(query)}"
         timeout = aiohttp.ClientTimeout(total=seconds + STALLED_AFTER, sock_connect=5)
@@ -92,7 +95,7 @@ class Client:
                         if event["type"] == "ERROR":
                             raise _error(event["object"].get("code", 500), event["object"], {})
                         yield event
-                    await asyncio.sleep(0)  # a full buffer would otherwise keep the loop to itself
+                    await asyncio.sleep(0)  # a full buffer would otherwise starve the event loop's other tasks
         except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
             raise _no_answer(error) from error
 
@@ -110,11 +113,14 @@ class Client:
         *,
         strategic: bool = False,
     ) -> Raw:
-        """A list is a JSON patch, and a dict a merge patch. Either applies only to `target` as we saw it."""
+        """Patch `target`, provided that its UID and resourceVersion are unchanged.
+
+        A list is sent as a JSON patch, and a dict as a merge patch.
+        """
         guards = {"uid": target.uid, "resourceVersion": str(target.version)}
         path = resource.path(*target.key, sub)
         if isinstance(patch, list):
-            # Unlike a failed `test`, an old version set this way gives 409, which no refusal does.
+            # Use `replace` rather than `test`: a stale version then gives 409, which can't be mistaken for a refusal.
             first = [{"op": "replace", "path": f"/metadata/{name}", "value": v} for name, v in guards.items()]
             return await self._call("PATCH", path, first + patch, "application/json-patch+json")
         patch = patch | {"metadata": patch.get("metadata", {}) | guards}
@@ -125,13 +131,13 @@ class Client:
         return await self.patch(resource, target, [{"op": "add", "path": "/status", "value": status}], "status")
 
     async def bind(self, pod: Record, node: str, annotations: Mapping[str, str]) -> None:
-        """The annotations are copied to the pod."""
+        """Bind the pod to a node. The API server copies the annotations to the pod."""
         meta = {"name": pod.name, "uid": pod.uid, "resourceVersion": str(pod.version), "annotations": annotations}
         body = {"apiVersion": "v1", "kind": "Binding", "metadata": meta, "target": {"name": node}}
         await self._call("POST", PODS.path(*pod.key, "binding"), body)
 
     async def patch_latest(self, resource: Resource, key: Key, patch: Raw, sub: str = "") -> Raw:
-        """A merge patch with no guard, for fields that are ours alone."""
+        """Send a merge patch without preconditions, for fields that only Abreast writes."""
         return await self._call("PATCH", resource.path(*key, sub), patch, "application/merge-patch+json")
 
     async def delete(self, resource: Resource, target: Record, *, any_version: bool = False, now: bool = False) -> Raw:
@@ -139,7 +145,7 @@ class Client:
         return await self._call("DELETE", resource.path(*target.key), options)
 
     async def evict(self, pod: Record, *, dry_run: bool = False) -> None:
-        """Not retried here: 429 is how a disruption budget says no."""
+        """Evict the pod, without retrying: 429 is how the API server says that a PodDisruptionBudget forbids it."""
         body = {
             "apiVersion": "policy/v1",
             "kind": "Eviction",
@@ -149,10 +155,13 @@ class Client:
         await self._call_once("POST", PODS.path(*pod.key, "eviction"), body, _JSON)
 
     async def _call(self, method: str, path: str, body: object = None, content_type: str = _JSON) -> Raw:
-        """Every write is guarded, named or harmless to repeat, so a lost answer may be retried."""
+        """Send a request, retrying while the API server is unavailable.
+
+        Retrying is safe because every write has preconditions, creates an object with a fixed name, or is idempotent.
+        """
         try:
             return await self._call_once(method, path, body, content_type)
-        except UnavailableError as error:  # tenacity costs as much as a request, so the first try goes without
+        except UnavailableError as error:  # tenacity costs as much as a request, so the first try bypasses it
             await asyncio.sleep(max(error.retry_after, 0.05))
         return await self._call_again(method, path, body, content_type)
 

@@ -1,4 +1,4 @@
-"""Where the API server is and who we are to it. The user's ~/.kube/config is never a fallback."""
+"""Loads the API server's address and the credentials for it. This module never falls back to ~/.kube/config."""
 
 import logging
 import os
@@ -27,29 +27,32 @@ logger = logging.getLogger(__name__)
 
 _NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REFRESH_SECONDS = 60
-_IDLE_SECONDS = 50  # a load balancer may drop a connection after 60, without a word
+_IDLE_SECONDS = 50  # a load balancer may silently drop a connection that is idle for 60 seconds
 _FILES = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
 @dataclass
 class Credentials:
     configuration: Configuration
-    namespace: str  # the operator's own
+    namespace: str  # the kubeconfig context's or the pod's; the operator runs in this namespace
     _reload: Callable[[], Awaitable[object]] | None = None
     _fresh_until: float = 0
-    impersonation: Sequence[tuple[str, str]] = ()  # headers
+    impersonation: Sequence[tuple[str, str]] = ()  # Impersonate-* headers
 
     @property
     def server(self) -> str:
         return str(self.configuration.host)
 
     async def headers(self) -> list[tuple[str, str]]:
-        """Tokens from files and exec plugins expire, and the client does not renew them by itself."""
+        """Return the headers for a request, reloading the credentials periodically.
+
+        Tokens from files and exec plugins expire, and the Kubernetes client library does not renew them.
+        """
         if self._reload and time.monotonic() > self._fresh_until:
             self._fresh_until = time.monotonic() + _REFRESH_SECONDS
             try:
                 await self._reload()
-            except Exception as error:  # the token that we have may still be good
+            except Exception as error:  # the current token may still be valid
                 logger.warning("Can't renew the credentials: %s", type(error).__name__)
         token = await self.configuration.get_api_key_with_prefix("BearerToken")
         authorization = [("Authorization", token.strip())] if token else []
@@ -59,10 +62,10 @@ class Credentials:
         self._fresh_until = 0
 
     def session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-        """Each request must still add `headers()` and the TLS server name."""
+        """Create an HTTP session. Each request must still add `headers()` and the TLS server name."""
         context = RESTClientObject(self.configuration).ssl_context
         return aiohttp.ClientSession(
-            # No limit: the client has its own, and watches must not count.
+            # No connection limit: `Client` limits its own requests, and watches must not count towards a limit.
             connector=aiohttp.TCPConnector(ssl=context, limit=0, keepalive_timeout=_IDLE_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=self.configuration.proxy,
@@ -71,7 +74,7 @@ class Credentials:
         )
 
     async def sign(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
-        """A middleware that adds them, for kopf."""
+        """An aiohttp middleware that adds the headers and the TLS server name to kopf's requests."""
         request.headers.update(await self.headers())
         request.server_hostname = self.configuration.tls_server_name
         response = await send(request)
@@ -81,10 +84,10 @@ class Credentials:
 
 
 async def load_credentials(*kubeconfigs: Path | None, context: str | None = None) -> Credentials:
-    """From the files, or without one from the pod's ServiceAccount."""
+    """Load credentials from the kubeconfig files or, if none is given, from the pod's ServiceAccount."""
     paths = list(filter(None, kubeconfigs))
     credentials = await _from_files(paths, context) if paths else _from_pod()
-    # Python 3.13 also demands certificate extensions that older clusters' authorities lack, and kubectl does not.
+    # Python 3.13 requires certificate extensions that older clusters' CAs lack. kubectl does not require them.
     credentials.configuration.disable_strict_ssl_verification = True
     credentials.configuration.proxy = credentials.configuration.proxy or proxy_for(credentials.server)
     return credentials
@@ -98,15 +101,15 @@ async def _from_files(paths: Sequence[Path], context: str | None) -> Credentials
         await loader.load_and_set(configuration)
         if urlsplit(getattr(loader, "host", "")).scheme not in ("http", "https"):
             raise ValueError("its cluster has no server that begins with https://")
-        RESTClientObject(configuration)  # reads the certificates
+        RESTClientObject(configuration)  # fails now if the certificates can't be read
     except ssl.SSLError as error:
         raise SetupError(f"the kubeconfig {path} holds a certificate or key that can't be read") from error
     except OSError as error:
         raise SetupError(f"can't read the kubeconfig {path}: {error.strerror}") from error
-    except yaml.MarkedYAMLError as error:  # its text would quote the file, which holds secrets
+    except yaml.MarkedYAMLError as error:  # the error's text would quote the file, which holds secrets
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise SetupError(f"the kubeconfig {path} is not valid YAML at line {line}") from error
-    except Exception as error:  # the loader raises whatever a wrong shape leads to
+    except Exception as error:  # a malformed kubeconfig can make the loader raise anything
         raise SetupError(f"the kubeconfig {path} is not usable: {one_line(str(error))}") from error
     namespace = loader.current_context["context"].get("namespace") or "default"
     fresh_until = time.monotonic() + _REFRESH_SECONDS
@@ -116,7 +119,10 @@ async def _from_files(paths: Sequence[Path], context: str | None) -> Credentials
 
 
 def impersonating(user: Raw) -> list[tuple[str, str]]:
-    """The headers for a kubeconfig's `user`. The client's loader passes over these fields in silence."""
+    """Return the impersonation headers for a kubeconfig's `user`.
+
+    The library's loader silently ignores these fields.
+    """
     headers = [(f"Impersonate-{name}", user[key]) for name, key in (("User", "as"), ("Uid", "as-uid")) if user.get(key)]
     headers += [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
     extras = (user.get("as-user-extra") or {}).items()
@@ -124,7 +130,7 @@ def impersonating(user: Raw) -> list[tuple[str, str]]:
 
 
 def _loader(paths: Sequence[Path], context: str | None) -> KubeConfigLoader:
-    """Of several files, the first to name a thing wins, as in kubectl."""
+    """Merge the kubeconfig files. As in kubectl, the first file to define a name wins."""
     merged: dict[str, Any] = {"clusters": [], "users": [], "contexts": [], "current-context": context}
     for path in paths:
         content = yaml.safe_load(path.read_bytes())  # as bytes, so that a byte-order mark is understood

@@ -1,8 +1,8 @@
-"""How a request can fail, sorted by what the caller should do about it."""
+"""Defines the ways in which a request can fail, grouped by what the caller should do about it."""
 
 
 class SetupError(Exception):
-    """Something that the user must mend. Its text is one line, shown without a traceback."""
+    """A problem that the user must fix. Its text is one line, shown without a traceback."""
 
 
 class ApiError(Exception):
@@ -12,15 +12,15 @@ class ApiError(Exception):
 
 
 class StaleError(ApiError):
-    """The object has changed or gone since we saw it. The watch will say how."""
+    """HTTP 404, 409 or 410: the object has changed or gone since it was read. The watch will deliver the change."""
 
 
 class RefusedError(ApiError):
-    """Rights, validation or an admission policy say no. Asking again won't help."""
+    """RBAC, validation or an admission policy rejected the request. Retrying won't help."""
 
 
 class UnavailableError(ApiError):
-    """No answer, or one that says to try later. A write may have taken effect."""
+    """There was no response, or the response says to retry later. A write may still have taken effect."""
 
     def __init__(self, code: int, message: str, retry_after: float = 0) -> None:
         super().__init__(code, message)
@@ -28,4 +28,4 @@ class UnavailableError(ApiError):
 
 
 class NotLeaderError(Exception):
-    """A write was held back because the Lease may have passed to another process."""
+    """A write was not sent because the Lease may have passed to another process."""

@@ -1,4 +1,7 @@
-"""Posts events in the background. kopf's have no de-duplication, and can't come from our own tasks."""
+"""Posts Kubernetes events in the background.
+
+kopf's events are not used because they are not de-duplicated and can't be posted from the operator's own tasks.
+"""
 
 import asyncio
 import hashlib
@@ -16,12 +19,17 @@ from abreast.kube.resources import EVENTS, Resource
 logger = logging.getLogger(__name__)
 
 _BACKLOG = 50_000
-# An event's time has whole seconds, and kubectl lists those of one second by name.
+# Event times have whole seconds, and kubectl sorts the events of one second by name. This digit goes into the name, so
+# that they are listed in the order in which they happen.
 _ORDER = {"Pending": 0, "Waiting": 1, "Preempting": 2, "Running": 3, "TimedOut": 9, "Succeeded": 9, "Failed": 9}
 
 
 class Recorder:
-    """An event's name follows from its object and reason, so a repeat is counted, by a new leader too."""
+    """Queues events and writes them.
+
+    An event's name is derived from its object and reason, so a repeat raises the count of the existing event, even
+    after a change of leader.
+    """
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -30,7 +38,11 @@ class Recorder:
         self._said: OrderedDict[tuple[str, Event], None] = OrderedDict()
 
     def post(self, resource: Resource, target: Record, event: Event, *, once: bool = False) -> None:
-        """`once` is for a lasting state, which every look would report again. Such events go last."""
+        """Queue an event.
+
+        `once` is for a lasting state, which every reconcile would report again. Such an event is posted only once, and
+        after all other queued events.
+        """
         if self._queue.full() or (target.uid, event) in self._said:
             return
         if once:

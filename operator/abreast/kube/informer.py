@@ -1,4 +1,4 @@
-"""List, then watch, for ever. kopf's own machinery is too slow and too large for pods and nodes."""
+"""Keeps a store up to date by listing and watching. kopf is too slow and uses too much memory for pods and nodes."""
 
 import asyncio
 import logging
@@ -13,11 +13,13 @@ from abreast.kube.resources import Resource
 
 logger = logging.getLogger(__name__)
 
-BROKEN_AFTER = 10
+BROKEN_AFTER = 10  # seconds of failure after which a watch counts as unhealthy
 _LOOK_FOR_CRD_EVERY = 5
 
 
 class Sink(Protocol):
+    """The store that an informer fills. After each list, `retain` drops the objects that the list lacked."""
+
     def put(self, raw: Raw) -> None: ...
 
     def delete(self, raw: Raw) -> None: ...
@@ -26,7 +28,7 @@ class Sink(Protocol):
 
 
 class Informer:
-    """An `optional` kind may come and go with its CRD."""
+    """Lists and watches one kind. An `optional` kind may appear and disappear with its CRD."""
 
     def __init__(
         self, client: Client, resource: Resource, sink: Sink, *, namespace: str = "", optional: bool = False
@@ -52,7 +54,7 @@ class Informer:
                     uids.add(raw["metadata"]["uid"])
                     self._sink.put(raw)
         except ApiError as error:
-            # An API server that is starting may deny a right for a moment, which must not empty the store.
+            # A starting API server may briefly answer 403, which must not empty the store of a kind that was served.
             if not (self._optional and (error.code == 404 or (error.code == 403 and not self.is_served))):
                 raise
             version = ""
@@ -61,7 +63,7 @@ class Informer:
         self.synced.set()
 
     async def catch_up(self) -> None:
-        """Returns once the sink has all that was written before, though the running watch may have stalled."""
+        """Return once the sink has everything written before this call, even if the running watch has stalled."""
         try:
             if self._version:
                 return await self._watch(self._version, 1)
@@ -82,7 +84,8 @@ class Informer:
             except ApiError as error:
                 pause = min(pause * 2 + 0.1, 2)
                 self._failing_since = self._failing_since or clock.monotonic()
-                if error.code in (404, 410, 504):  # the server no longer has that version, or not yet
+                # The resourceVersion is too old or too new for the server, so list again.
+                if error.code in (404, 410, 504):
                     self._version = None
                 else:
                     logger.warning("The watch of %s failed and will resume: %r", self._resource.plural, str(error))

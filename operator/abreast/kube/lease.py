@@ -1,4 +1,7 @@
-"""Leader election. The client's own can't create a Lease, and goes on leading after a hung request."""
+"""Implements leader election on a Lease.
+
+The Kubernetes client library's implementation can't create a Lease, and keeps leading after a request hangs.
+"""
 
 import asyncio
 import contextlib
@@ -17,19 +20,22 @@ from abreast.kube.resources import LEASES
 logger = logging.getLogger(__name__)
 
 LEASE_NAME = "abreast"
-_DURATION = 12  # how long the others wait for a silent holder
-_TRUSTED = 9  # how long the holder trusts a renewal; the rest is for its writes to land
+_DURATION = 12  # seconds that other replicas wait for a holder that has stopped renewing
+_TRUSTED = 9  # seconds that the holder trusts a renewal; the rest of _DURATION lets its writes in flight finish
 RENEW_EVERY = 2
 _POLL_EVERY = 0.5
 
 
 def _clock() -> float:
-    """Monotonic, and where the system has such a clock it goes on while the machine sleeps."""
+    """Return a monotonic time that, where the system supports it, keeps advancing while the machine sleeps."""
     return time.clock_gettime(time.CLOCK_BOOTTIME) if hasattr(time, "CLOCK_BOOTTIME") else time.monotonic()
 
 
 class Lease:
-    """No two clocks are compared: each process times what it has seen on its own monotonic one."""
+    """The operator's Lease.
+
+    Clock skew does not matter: each process times what it observes on its own monotonic clock.
+    """
 
     def __init__(self, client: Client, namespace: str) -> None:
         self._client, self._key = client, Key(namespace, LEASE_NAME)
@@ -44,7 +50,7 @@ class Lease:
 
     @property
     def holder(self) -> str:
-        """As last seen."""
+        """The holder's identity when the Lease was last read."""
         return self._seen.get("holderIdentity") or ""
 
     async def acquire(self) -> None:
@@ -52,7 +58,7 @@ class Lease:
             await asyncio.sleep(_POLL_EVERY)
 
     async def keep(self, may_renew: Callable[[], bool] = lambda: True) -> None:
-        """Returns once the Lease is lost, or may not be renewed."""
+        """Keep renewing the Lease. Returns once it is lost, or `may_renew` returns false."""
         pause: float = RENEW_EVERY
         while True:
             await asyncio.sleep(pause)
@@ -61,7 +67,7 @@ class Lease:
             pause = RENEW_EVERY if await self._try(min(self._deadline - _clock(), 4)) else _POLL_EVERY
 
     async def release(self) -> None:
-        """Lets the next process lead at once."""
+        """Give up the Lease, so that another replica can lead at once."""
         self._deadline = 0
         with contextlib.suppress(ApiError, TimeoutError):
             async with asyncio.timeout(2):
@@ -85,13 +91,13 @@ class Lease:
     async def _take(self) -> bool:
         now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
         claim = {"holderIdentity": self._identity, "leaseDurationSeconds": _DURATION, "renewTime": now}
-        if self._renewed and self.is_held():  # one request, so that a busy process needs few turns for it
+        if self._renewed and self.is_held():  # renew without a GET, so that a busy process needs few event loop turns
             renewed, self._renewed = self._renewed, None
             return await self._swap(renewed, claim)
         try:
             lease = await self._client.get(LEASES, self._key)
         except StaleError:
-            # Deleted under a holder that may not have noticed yet.
+            # The Lease may have been deleted while its holder, not yet aware of that, is still leading.
             if self._is_anothers():
                 return False
             await self._client.create(LEASES, {"metadata": self._key._asdict(), "spec": claim | {"acquireTime": now}})

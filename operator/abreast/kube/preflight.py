@@ -1,4 +1,4 @@
-"""Checks at start, so that a wrong set-up gives one clear line and not a loop of errors."""
+"""Checks the set-up at start, so that a mistake gives one clear message instead of a loop of errors."""
 
 import asyncio
 from collections.abc import Iterator
@@ -36,6 +36,8 @@ _ONLY_WATCHED = (
 
 
 class Right(NamedTuple):
+    """An RBAC permission."""
+
     verb: str
     group: str
     resource: str  # with its subresource, as RBAC spells it
@@ -44,7 +46,7 @@ class Right(NamedTuple):
 
 
 def workload_rights() -> Iterator[Right]:
-    """`make generate` writes these into the chart."""
+    """Yield the permissions needed on workload kinds. `make generate` writes these into the chart."""
     for kind in WATCHED:
         group, plural = kind.resource.group, kind.resource.plural
         yield from (Right(verb, group, plural) for verb in ("list", "watch", *["patch"] * kind.can_suspend))
@@ -52,7 +54,7 @@ def workload_rights() -> Iterator[Right]:
 
 
 def needed_rights(config: Config, namespace: str) -> list[Right]:
-    """All that the operator does. The chart grants exactly this."""
+    """Return every permission that the operator uses. The chart grants exactly these."""
 
     def rights(verbs: str, kind: Resource, sub: str = "", *, where: str = "", name: str = "") -> list[Right]:
         resource = f"{kind.plural}/{sub}".rstrip("/")
@@ -72,7 +74,7 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *(right for kind in _ONLY_WATCHED for right in rights("list watch", kind)),
         *workload_rights(),
         *rights("list watch create patch", kinds.POD_GROUPS),
-        *rights("delete", kinds.POD_GROUPS),  # OpenShift asks for it of whoever changes an object's owners
+        *rights("delete", kinds.POD_GROUPS),  # OpenShift requires delete in order to change an object's ownerReferences
         *rights("patch", kinds.POD_GROUPS, "status"),
         *rights("list watch create delete", kinds.OFFERS),
         *rights("list", kinds.NODE_METRICS),
@@ -115,7 +117,7 @@ async def preflight(client: Client, config: Config) -> None:
 
 
 async def missing_rights(client: Client, rights: list[Right], user: str | None = None) -> str:
-    """Our own, or those of a ServiceAccount. Empty if there are none."""
+    """Describe which of `rights` the caller lacks, or the ServiceAccount `user` if given. Empty if none is missing."""
     kind, whose = kinds.ACCESS_REVIEWS, dict[str, object]()
     if user:
         groups = ["system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{user.split(':')[2]}"]
@@ -127,7 +129,7 @@ async def missing_rights(client: Client, rights: list[Right], user: str | None =
         review = await client.create(kind, {"spec": {"resourceAttributes": attributes, **whose}})
         return bool(review["status"]["allowed"])
 
-    # One request goes alone, so that an unreachable server is asked once.
+    # Send the first request alone, so that an unreachable server is tried only once.
     answers = [await allowed(rights[0]), *await asyncio.gather(*map(allowed, rights[1:]))]
     missing = [
         f"{right.verb} {right.resource}" + (f" in {right.namespace}" if right.namespace else "")
@@ -139,7 +141,7 @@ async def missing_rights(client: Client, rights: list[Right], user: str | None =
 
 async def _check_crds(client: Client) -> None:
     for kind in (kinds.POD_GROUPS, kinds.OFFERS, kinds.QUEUES):
-        # A CRD is served a moment after `kubectl apply` has returned.
+        # Retry, because a CRD is served only a moment after `kubectl apply` has returned.
         for tries_left in range(8, -1, -1):
             try:
                 await anext(client.pages(kind, limit="1"))
@@ -166,7 +168,7 @@ async def _check_webhook(client: Client, config: Config) -> None:
     secret = Key(client.credentials.namespace, config.webhook.secret_name)
     for kind, key in ((kinds.SECRETS, secret), (kinds.WEBHOOKS, Key("", config.webhook.configuration_name))):
         try:
-            if kind == kinds.WEBHOOKS or config.webhook.issuer == "Self":  # another issuer makes the Secret later
+            if kind == kinds.WEBHOOKS or config.webhook.issuer == "Self":  # an external issuer creates the Secret later
                 await client.get(kind, key)
         except StaleError as error:
             raise SetupError(f"the webhook needs the {kind.kind} {key}; run: kubectl apply -k deploy/") from error

@@ -1,6 +1,7 @@
 """Reads HTTPS_PROXY and NO_PROXY as kubectl does.
 
-aiohttp's `trust_env` knows no address ranges, reads ~/.netrc too, and waits for two threads on every request.
+aiohttp's `trust_env` is not used because it does not understand CIDR ranges, also reads ~/.netrc, and waits for two
+threads on every request.
 """
 
 from ipaddress import ip_address, ip_network
@@ -20,5 +21,5 @@ def proxy_for(server: str) -> str | None:
 def _is_in(host: str, addresses: str) -> bool:
     try:
         return ip_address(host) in ip_network(addresses.strip(), strict=False)
-    except ValueError:  # one of them is a name
+    except ValueError:  # the host or the NO_PROXY entry is a DNS name
         return False

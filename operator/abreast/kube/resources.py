@@ -1,4 +1,4 @@
-"""The kinds of object that Abreast uses. Those of workloads are in `abreast.workloads`."""
+"""Lists the API resources that Abreast uses. Workload kinds are in `abreast.workloads`."""
 
 from abreast.adapters.adapter import Kind
 from abreast.api import names
@@ -11,7 +11,7 @@ def resource_of(kind: Kind) -> Resource:
 
 
 def resource_in(path: str) -> str:
-    """As RBAC spells it, such as pods/status."""
+    """Return the resource that a URL path refers to, as RBAC spells it, such as pods/status."""
     parts = path.partition("?")[0].split("/")[4 if path.startswith("/apis/") else 3 :]
     parts = parts[2:] if parts[0] == "namespaces" and len(parts) > 2 else parts
     return "/".join(parts[::2])
@@ -36,7 +36,7 @@ RESOURCE_CLAIM_TEMPLATES = Resource("resource.k8s.io/v1", "resourceclaimtemplate
 RESOURCE_SLICES = Resource("resource.k8s.io/v1", "resourceslices", "ResourceSlice")
 DEVICE_CLASSES = Resource("resource.k8s.io/v1", "deviceclasses", "DeviceClass")
 DAEMON_SETS = Resource("apps/v1", "daemonsets", "DaemonSet")
-DEPLOYMENTS = Resource("apps/v1", "deployments", "Deployment")  # for the operator's own
+DEPLOYMENTS = Resource("apps/v1", "deployments", "Deployment")  # for the operator's own Deployment
 CONFIG_MAPS = Resource("v1", "configmaps", "ConfigMap")
 LIMIT_RANGES = Resource("v1", "limitranges", "LimitRange")
 RUNTIME_CLASSES = Resource("node.k8s.io/v1", "runtimeclasses", "RuntimeClass")
@@ -69,6 +69,6 @@ OFFERS = Resource(names.API_VERSION, "qosnoderesources", "QoSNodeResource")
 
 
 def resource_named(kind: str) -> Resource:
-    """For the kinds whose labels and annotations are checked."""
+    """Look up a resource by kind, among the kinds whose labels and annotations Abreast checks for mistakes."""
     checked = (PODS, NODES, NAMESPACES, POD_GROUPS, QUEUES, OFFERS, *(each.resource for each in KINDS))
     return next(each for each in checked if each.kind == kind)

@@ -1,11 +1,12 @@
-"""Checks a manifest's fields against the client's models, as `kubectl apply` would against the API server."""
+"""Checks a manifest's fields against the Kubernetes client's models, as the API server would on `kubectl apply`."""
 
 from kubernetes.aio.client import models
 from pydantic import ValidationError
 
 from abreast.api.objects import Raw
 
-# Of the models' other complaints, many are about a number where the API server takes a number or a string.
+# Only these errors and unknown fields are reported. Many other errors are false: the models reject a number where the
+# API server accepts a number or a string.
 _PROBLEMS = {"list_type": "must be a list, with a dash before each item", "dict_type": "must be a mapping"}
 _PROBLEMS["model_type"] = _PROBLEMS["dict_type"]
 

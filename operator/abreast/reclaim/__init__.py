@@ -1,1 +1,1 @@
-"""Pure rules for reclaimed capacity: what a node uses, and what it can therefore offer."""
+"""Computes reclaimed capacity, without any I/O: what a node really uses, and so what it can offer to reclaimed pods."""

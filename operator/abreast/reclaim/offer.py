@@ -1,4 +1,7 @@
-"""What a node offers now, from its source."""
+"""Computes a node's current offer: the idle CPU and memory that reclaimed pods may use.
+
+The offer comes from the node's QoSNodeResource, either as stated in its spec or derived from metrics.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,10 +20,13 @@ from abreast.reclaim.usage import Usage
 
 
 class Offering(NamedTuple):
-    amounts: dict[str, int]  # for new pods
-    bearable: dict[str, int] | None  # how much may go on running; `None` if nobody knows
-    stale: Cause | None = None
-    expires: datetime | None = None
+    """A node's offer at one moment."""
+
+    amounts: dict[str, int]  # the capacity against which new pods are placed
+    # The capacity that running pods may keep before they are evicted; `None` if unknown.
+    bearable: dict[str, int] | None
+    stale: Cause | None = None  # why nothing is offered, if the heartbeat or the metrics are missing or old
+    expires: datetime | None = None  # when the offer becomes stale without new data
 
 
 def evaluate(offer: Offer, node: Node, pods: Sequence[Pod], usage: Usage, settings: Reclaim, now: datetime) -> Offering:
@@ -41,7 +47,7 @@ def evaluate(offer: Offer, node: Node, pods: Sequence[Pod], usage: Usage, settin
         if now >= expiries[-1]:
             cause = f"the last sample, at {use.at:%Y-%m-%d %H:%M:%S %Z}, is stale"
             return _stale("MetricsStale", f"{cause}; {usage.error}" if usage.error else cause)
-        # A spike lowers the offer for the whole window, but evicts only while it lasts.
+        # A spike in usage lowers the offer for the whole peak window, but causes evictions only while it lasts.
         amounts, bearable = (_idle(offer, node, used, settings) for used in (use.peak, use.latest))
     if expiries:
         amounts = _steadied(amounts, offer, node, settings)
@@ -58,14 +64,17 @@ def _stale(reason: str, message: str) -> Offering:
 def _idle(offer: Offer, node: Node, used: Counter[str], settings: Reclaim) -> dict[str, int]:
     idle = {}
     for native, name in names.RECLAIMED_OF.items():
-        unit = 2**20 if native == "memory" else 1  # whole Mi read better
+        unit = 2**20 if native == "memory" else 1  # whole Mi are easier to read
         safe = int(node.allocatable.get(native, 0) * settings.safe_share)
         idle[name] = min(max(safe - used[native], 0) // unit * unit, offer.amounts[name])
     return idle
 
 
 def _steadied(amounts: Mapping[str, int], offer: Offer, node: Node, settings: Reclaim) -> dict[str, int]:
-    """What is on offer already, if every change is small. Measured use wobbles with the node's size."""
+    """Return the published offer instead of `amounts` if every change is small.
+
+    For a measured offer, small is relative to the node's allocatable, because noise in usage grows with node size.
+    """
     earlier = mirrored(node, offer)
     for native, name in names.RECLAIMED_OF.items():
         shown, wanted = earlier.get(name), amounts[name]
@@ -76,6 +85,9 @@ def _steadied(amounts: Mapping[str, int], offer: Offer, node: Node, settings: Re
 
 
 def to_show(amounts: Mapping[str, int], pods: Sequence[Pod]) -> dict[str, int]:
-    """For the Node's status. A kubelet that restarts admits its pods again, and kills those that no longer fit."""
+    """Return the amounts for the Node's status, which are never less than what the running pods request.
+
+    A restarting kubelet admits its pods again, and kills those that no longer fit.
+    """
     running = sum_requests(pod.requests for pod in pods)
     return {name: max(amount, running[name]) for name, amount in amounts.items()}

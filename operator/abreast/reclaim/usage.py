@@ -1,4 +1,4 @@
-"""Samples from metrics.k8s.io, and each node's recent peak of all use that is not reclaimed."""
+"""Parses samples from metrics.k8s.io, and tracks each node's recent peak usage, excluding reclaimed pods."""
 
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ class Sample(NamedTuple):
 
 
 def parse_samples(items: Iterable[Raw]) -> dict[Key, Sample]:
-    """NodeMetrics or PodMetrics. One that can't be read counts as missing."""
+    """Parse NodeMetrics or PodMetrics. An item that can't be parsed counts as missing."""
     samples = {}
     for item in items:
         try:
@@ -33,6 +33,8 @@ def parse_samples(items: Iterable[Raw]) -> dict[Key, Sample]:
 
 
 class NativeUse(NamedTuple):
+    """A node's latest and peak usage by everything except reclaimed pods."""
+
     at: datetime
     latest: Counter[str]
     peak: Counter[str]
@@ -42,11 +44,14 @@ class Usage:
     def __init__(self, window_seconds: float) -> None:
         self._window = timedelta(seconds=window_seconds)
         self._history: dict[str, deque[Sample]] = {}
-        self._sampled: dict[str, set[str]] = {}  # by node: the UIDs of the pods that its last sample covers
-        self.error: str | None = None  # of the last poll
+        self._sampled: dict[str, set[str]] = {}  # by node: the UIDs of the pods that the node's last sample covers
+        self.error: str | None = None  # why the last poll failed
 
     def record(self, node: str, sample: Sample, pods: Sequence[Pod], pod_samples: Mapping[Key, Sample]) -> None:
-        """The node's figure covers the system too. A reclaimed pod without a sample can't be taken off it."""
+        """Record a node's sample, minus the usage of its reclaimed pods.
+
+        The node's sample includes system daemons. A reclaimed pod without its own sample can't be subtracted.
+        """
         native = sample.used.copy()
         for pod in pods:
             if has_reclaimed(pod.requests) and pod.key in pod_samples:
@@ -64,7 +69,7 @@ class Usage:
             del self._history[node], self._sampled[node]
 
     def of(self, node: str, pods: Sequence[Pod]) -> NativeUse | None:
-        """A pod with no sample yet counts at its full request."""
+        """Return the node's usage, counting a pod that has no sample yet at its full request."""
         history = self._history.get(node)
         if not history:
             return None

@@ -1,4 +1,4 @@
-"""The replay: a cluster in which pods start, end and are evicted at once, and the planner decides the rest."""
+"""Runs a replay: a simulated cluster where pods start, finish and are evicted instantly, as the planner decides."""
 
 import heapq
 import math
@@ -29,13 +29,13 @@ from abreast.replay.waiting import WaitingJobs
 
 _JOB = OwnerRef("batch/v1", "Job", "job", "job")
 _GPU = "nvidia.com/gpu"
-_LONGEST = 7000 * 365 * 86_400  # the calendar ends soon after
+_LONGEST = 7000 * 365 * 86_400  # seconds; datetime overflows soon after
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass
 class Outcome:
-    """For each job, in the trace's order. One that never started has no wait."""
+    """The result of a replay. `waits` has each job's wait in trace order, or `None` if the job never started."""
 
     waits: list[float | None]
     evictions: int = 0
@@ -57,7 +57,7 @@ class Replay:
         teams = {job.queue for job in jobs} - {DEFAULT_QUEUE}
         self._tree = QueueTree({name: QueueSpec(ordering=ordering) for name in teams}, ordering)
         self._waiting, self._drained_until = WaitingJobs(), 0.0
-        self._running: dict[Key, tuple[Demand, float]] = {}  # with its end
+        self._running: dict[Key, tuple[Demand, float]] = {}  # each running gang, with its end time
         self._ends: list[tuple[float, Key]] = []
         self._models: dict[tuple[int, int], Member] = {}
         self._outcome = Outcome([None] * len(jobs))
@@ -75,13 +75,13 @@ class Replay:
                     on_progress(1)
             while arrivals and arrivals[0][1].submitted <= now:
                 index, job = arrivals.popleft()
-                if not job.gpus:  # it waits for nothing
+                if not job.gpus:  # a job without GPUs starts at once
                     self._outcome.waits[index] = 0
                     on_progress(1)
                     continue
                 gang = self._demand(index, job)
                 self._waiting.add(gang)
-                # Behind a like gang that waits, it has no chance unless it can backfill.
+                # A gang queued behind an identical one can't start unless it can backfill, so don't plan for it.
                 changed |= self._waiting.is_first(gang) or self._may_backfill(gang, now)
             if now > _LONGEST:
                 raise SetupError("the trace would take over 7,000 years to run; are its durations in seconds?")
@@ -93,7 +93,7 @@ class Replay:
         return self._known_runtimes and now + gang.spec.max_runtime_seconds <= self._drained_until
 
     def _plan(self, now: float) -> bool:
-        """Whether the result calls for another plan at once."""
+        """Plan once and apply the result. Returns whether another plan is needed immediately."""
         free = int((self._table.allocatable - self._used)[:, self._table.columns[_GPU]].sum())
         line = self._waiting.candidates(_GPU, free, self._drained_until - now if self._known_runtimes else 0)
         if not line:
@@ -107,7 +107,7 @@ class Replay:
             gang, reason = gangs[key], placement.no_fit.reason if placement.no_fit else ""
             if reason in ("PluginFailed", "PlannerFailed"):
                 raise SetupError(f"the replay failed: {placement.no_fit}")
-            # A drain knows nothing yet of the gangs that have started ahead of it in this plan.
+            # Plan again after a preemption, or if a drain did not account for gangs started earlier in this plan.
             again |= bool(placement.preemption or (placement.draining and started and self._known_runtimes))
             if placement.assigned:
                 self._start(gang, placement, now, moment)
@@ -122,7 +122,7 @@ class Replay:
     def _start(self, gang: Demand, placement: Placement, now: float, moment: datetime) -> None:
         for victim in placement.preemption.victims if placement.preemption else ():
             key = Key(victim.namespace, victim.name)
-            self._waiting.add(self._stop(key).afresh())  # its work is lost
+            self._waiting.add(self._stop(key).afresh())  # an evicted job starts over
             self._outcome.evictions += 1
         index, slots = int(gang.key.name), gang.slots(placement.assigned)
         job, limit = self._jobs[index], gang.spec.max_runtime_seconds
@@ -156,7 +156,7 @@ class Replay:
             self._used[self._table.rows[slot.node]] += self._table.vector(slot.requests) * (sign * count)
 
     def _demand(self, index: int, job: TraceJob) -> Demand:
-        """A job that fits on one node is one pod, and a larger one is a gang of whole nodes and a remainder."""
+        """Turn a job into a gang: one pod if it fits on a node, or else whole-node pods and one for the remainder."""
         whole, rest = divmod(job.gpus, self._gpus_per_node)
         sizes = Counter({self._gpus_per_node: min(whole, len(self._table) + 1), rest: bool(rest)})
         key = Key("trace", f"{index:09}")

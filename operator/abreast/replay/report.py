@@ -1,4 +1,4 @@
-"""The figures of a replay, as data, as a table and as a plot."""
+"""Reports the results of a replay as data, as a table and as a plot."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -25,7 +25,10 @@ _HEADLINES = {
 
 
 def summarise(jobs: Sequence[TraceJob], outcome: Outcome, nodes: int, gpus_per_node: int) -> Raw:
-    """A wait lasts until the start that ran to its end. Utilisation leaves out work that an eviction lost."""
+    """Compute the statistics.
+
+    A job's wait lasts until its final start, and utilisation excludes work lost to evictions.
+    """
     started = [(job, wait / _HOUR) for job, wait in zip(jobs, outcome.waits, strict=True) if wait is not None]
     by_size: dict[int, list[float]] = {}
     for job, wait in sorted(started, key=lambda item: item[0].gpus):
@@ -43,7 +46,7 @@ def summarise(jobs: Sequence[TraceJob], outcome: Outcome, nodes: int, gpus_per_n
 
 
 def table(results: Mapping[str, Raw]) -> Table:
-    """One column for each configuration."""
+    """Build a table with one column for each configuration."""
     grid = Table("", box=None)
     for name in results:
         grid.add_column(Text(name), justify="right")

@@ -1,4 +1,4 @@
-"""Reads a job trace from CSV, as people and spreadsheets save it."""
+"""Reads a job trace from CSV, allowing for the encodings, delimiters and number formats that spreadsheets produce."""
 
 import codecs
 import csv
@@ -26,7 +26,7 @@ class TraceJob(NamedTuple):
 
 
 def read_trace(path: Path) -> list[TraceJob]:
-    """In order of submission."""
+    """Return the trace's jobs in order of submission."""
     try:
         text = _decode(path.read_bytes())
     except OSError as error:
@@ -50,7 +50,8 @@ def _decode(data: bytes) -> str:
 
 
 def _jobs(text: str) -> list[TraceJob]:
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))  # a quote that is never closed takes the whole rest
+    # An unclosed quote makes the rest of the file one field.
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
     for delimiter in ",;\t|":
         rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         header = next((names for row in rows if set(_REQUIRED) <= set(names := _names(row))), None)
@@ -59,7 +60,7 @@ def _jobs(text: str) -> list[TraceJob]:
         for name in (*_REQUIRED, "priority", "queue"):
             if header.count(name) > 1:
                 raise ValueError(f"line {rows.line_num}: two columns are named {name}")
-        # Where commas don't separate columns they may be decimal marks, and points may then group thousands.
+        # If the delimiter is not a comma, commas may be decimal marks, and points may then separate thousands.
         decimal_point = delimiter == "," or re.search(r"[0-9]\.([0-9]{1,2}|[0-9]{4,})\b|\b(0|[0-9]{4,})\.[0-9]", text)
         table, line = _Table(header, delimiter, "," if decimal_point else ",."), rows.line_num + 1
         for row in rows:
@@ -87,7 +88,10 @@ class _Table:
         self.jobs.append(_job(dict(zip(self._header, cells, strict=False)), line, self._unclear))
 
     def _is_total(self, cells: list[str]) -> bool:
-        """A job may have such a name too, but then its duration is not the sum of those above it."""
+        """Whether this is a spreadsheet's totals row.
+
+        A job may be named "total" too, but then its duration is not the sum of the durations above it.
+        """
         if cells[0].lower().rstrip(":") not in ("total", "sum"):
             return False
         job = self._as_job(cells)

@@ -1,4 +1,4 @@
-"""The waiting jobs of a replay. Most of a long line can't start, and the planner need not be asked about them."""
+"""Tracks the waiting jobs of a replay, so that the planner is asked only about the few that might start."""
 
 import heapq
 from bisect import bisect_left
@@ -7,13 +7,13 @@ from abreast.placement.demand import Demand
 
 
 class WaitingJobs:
-    """Like gangs, oldest first. Their keys sort as their ages do."""
+    """The waiting gangs, in groups with the same signature. Each group is sorted by key, which is also oldest first."""
 
     def __init__(self) -> None:
         self._like: dict[str | None, list[Demand]] = {}
 
     def add(self, gang: Demand) -> None:
-        """Replaces an earlier version of it."""
+        """Add the gang, replacing any earlier version of it."""
         like, index = self._place(gang)
         like[index : index + (index < len(like) and like[index].key == gang.key)] = [gang]
 
@@ -25,7 +25,11 @@ class WaitingJobs:
         return self._place(gang)[1] == 0
 
     def candidates(self, resource: str, free: int, backfill_seconds: float) -> list[Demand]:
-        """Of each kind, as many as could start and one more, and as many again that are short enough to backfill."""
+        """Choose the gangs to plan.
+
+        From each group, take as many as fit in `free` plus one, and up to as many again that are short enough to
+        backfill.
+        """
         chosen = []
         for like in filter(None, self._like.values()):
             most = free // like[0].total[resource]

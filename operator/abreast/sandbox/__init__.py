@@ -1,1 +1,1 @@
-"""A real control plane on loopback with simulated kubelets, for the demo and the tests."""
+"""Runs a real control plane on loopback with simulated kubelets, for the demo and the tests."""

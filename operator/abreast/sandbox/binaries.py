@@ -13,7 +13,7 @@ _PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-schedule
 
 
 def find_binaries(version: str = DEFAULT_VERSION, folder: Path | None = None) -> Path:
-    """The folder that holds them: `folder`, the one in the environment, or the user's cache."""
+    """Return the binaries' folder: `folder`, else the one that BINARIES_VARIABLE names, else the user's cache."""
     if folder is None and os.environ.get(BINARIES_VARIABLE):
         folder = Path(os.environ[BINARIES_VARIABLE])
     if folder is None and not version.replace(".", "").isdecimal():
@@ -31,7 +31,7 @@ def find_binaries(version: str = DEFAULT_VERSION, folder: Path | None = None) ->
 
 
 def fetch(name: str, packages: list[str]) -> Path:
-    """The folder with the packages' programs."""
+    """Install the conda packages into the user's cache unless they are there already, and return their bin folder."""
     import asyncio
 
     import filelock
@@ -48,7 +48,7 @@ def fetch(name: str, packages: list[str]) -> Path:
                 shutil.rmtree(prefix, ignore_errors=True)
                 asyncio.run(_install(packages, prefix, cache))
                 complete.touch()
-    except Exception as error:  # rattler has many kinds, and no common base
+    except Exception as error:  # rattler's exceptions have no common base class
         raise SetupError(f"can't fetch {name} from conda-forge ({str(error)[:300]})") from error
     return prefix / "bin"
 

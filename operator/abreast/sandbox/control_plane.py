@@ -1,4 +1,4 @@
-"""etcd, kube-apiserver, kube-controller-manager and kube-scheduler, on free loopback ports."""
+"""Runs etcd, kube-apiserver, kube-controller-manager and kube-scheduler on free loopback ports."""
 
 import ipaddress
 import re
@@ -31,7 +31,7 @@ _MUTATING_POLICIES = (
     "--feature-gates=MutatingAdmissionPolicy=true",
     "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
 )
-# The scheduler has a Lease, as on a real cluster, but never loses it to a pause.
+# kube-scheduler holds a Lease, as on a real cluster, but a long one, so that pausing the process never loses it.
 _PATIENT_LEADER = (
     "--leader-elect-lease-duration=1h",
     "--leader-elect-renew-deadline=59m",
@@ -56,7 +56,7 @@ class ControlPlane:
         self.kubectl = Kubectl(binaries / "kubectl", admin, processes.folder / "kubectl-cache")
 
     def add_user(self, name: str, group: str) -> Path:
-        """Before the API server starts. Returns the user's kubeconfig."""
+        """Add a user and return its kubeconfig. Must be called before the API server starts."""
         token = secrets.token_urlsafe()
         self._users.append(f"{token},{name},{name},{group}")
         return self.write_kubeconfig(name.rpartition(":")[2], token, "default")
@@ -119,7 +119,7 @@ class ControlPlane:
         self.processes.wait_for("the API server", lambda: self.kubectl.succeeds("get", "--raw=/readyz"))
 
     def start_kubelets(self, metrics_port: int) -> None:
-        """With their metrics API, which must answer before a client's discovery asks for it."""
+        """Start the simulated kubelets and their metrics API, which must be up before any client's discovery."""
         certificate, file = issue([metrics_api.HOST]), self.processes.folder / "metrics.pem"
         file.write_bytes(certificate.certificate + certificate.key)
         arguments: list[str | Path] = [self.kubectl.kubeconfig, str(metrics_port), file]
@@ -129,14 +129,14 @@ class ControlPlane:
         self.processes.wait_for("metrics.k8s.io", lambda: self.kubectl.succeeds("top", "pods"))
 
     def start_controllers(self, *flags: str, evicting: bool = True) -> None:
-        """`evicting` says whether a NoExecute taint removes pods."""
+        """Start kube-controller-manager. `evicting` says whether a NoExecute taint removes pods."""
         controllers = _CONTROLLERS + ",taint-eviction-controller" * evicting
         self._start_client(
             "kube-controller-manager", "--leader-elect=false", f"--controllers={controllers}", *_UNLIMITED, *flags
         )
 
     def start_scheduler(self, *, rate_limited: bool = False) -> None:
-        """`rate_limited` leaves it at its default of 50 requests a second."""
+        """Start kube-scheduler. `rate_limited` keeps its default limit of 50 requests a second."""
         self.kubectl("delete", "lease", "kube-scheduler", "-n", "kube-system", "--ignore-not-found")
         self._start_client("kube-scheduler", *_PATIENT_LEADER, *(() if rate_limited else _UNLIMITED))
 

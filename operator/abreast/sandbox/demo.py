@@ -1,4 +1,7 @@
-"""The demo. Every table in it is kubectl's own output, and each claim is waited for before it is made."""
+"""Plays `abreast demo`.
+
+Every table is kubectl's real output, and the demo waits for each state before describing it.
+"""
 
 import shlex
 from collections import Counter
@@ -68,7 +71,7 @@ class Demo:
         self._say("Both Jobs finished. The third never took a GPU, and none of its pods was deleted.")
 
     def _submit(self, *, as_gangs: bool) -> None:
-        """Raising the parallelism in two rounds makes the pods arrive in turns."""
+        """Create both Jobs, raising their parallelism in two rounds so that their pods are created interleaved."""
         for parallelism in (_SIZE // 2, _SIZE):
             for name in _JOBS:
                 self._kubectl.apply([*([_group(name)] if as_gangs else []), _job(name, parallelism, as_gangs)])

@@ -1,4 +1,4 @@
-"""Stands in for the kubelet of every node: it admits, starts, ends and removes pods, and runs nothing.
+"""Simulates the kubelet of every node: it admits, starts, finishes and removes pods, but runs no containers.
 
 Usage: python -m abreast.sandbox.kubelets KUBECONFIG METRICS_PORT METRICS_CERTIFICATE
 """
@@ -39,8 +39,8 @@ class _Pod(Record):
     usage: dict[str, int]
     owner: str
     run_seconds: float | None
-    peers: float  # its run time starts once this many pods of its owner run, as at a rendezvous
-    shutdown_seconds: float | None  # set once it is being deleted
+    peers: float  # run_seconds starts counting once this many pods of the same owner run, as at a rendezvous
+    shutdown_seconds: float | None  # how long termination takes; set once the pod is being deleted
 
 
 def _parse(raw: Raw) -> _Pod:
@@ -133,19 +133,19 @@ class Kubelets:
         return None
 
     def _is_past(self, pod: _Pod, timer: str, seconds: float) -> bool:
-        """The timer starts when it is first asked."""
+        """Whether `seconds` have passed on the pod's named timer, which starts at the first call."""
         left = self._timers[pod.uid].setdefault(timer, clock.monotonic()) + seconds - clock.monotonic()
         if left > 0:
             self._queue.add_after(pod.key, left)
         return left <= 0
 
     def _admit(self, pod: _Pod, node: Node) -> str | None:
-        """The resource that the node lacks, if the scheduler has overfilled it."""
+        """Admit the pod, or return the resource that the node lacks if the scheduler has overcommitted it."""
         admitted = self._admitted[node.name]
         used: Counter[str] = Counter()
         for requests in (admitted | {pod.uid: pod.requests}).values():
             used.update(dict(requests))
-        # Like the real one it ignores an extended resource that the node does not list, as DRA may serve that.
+        # Like the real kubelet, ignore an extended resource that the node does not list, since DRA may serve it.
         checked = (name for name, _ in pod.requests if name in node.allocatable or "/" not in name)
         lacking = next((name for name in checked if used[name] > node.allocatable.get(name, 0)), None)
         if lacking is None:
@@ -182,7 +182,7 @@ class Kubelets:
     async def _remove(self, pod: _Pod) -> None:
         with contextlib.suppress(StaleError):
             await self._client.delete(PODS, pod, any_version=True, now=True)
-        self._pods.remove(pod)  # a finalizer may keep it, but the kubelet is done with it
+        self._pods.remove(pod)  # a finalizer may keep the object, but the kubelet is done with the pod
 
 
 async def _main(kubeconfig: Path, port: int, certificate: Path) -> None:

@@ -1,4 +1,4 @@
-"""The manifests that the sandbox applies."""
+"""Finds and builds the manifests that the sandbox applies."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ GPU = "nvidia.com/gpu"
 
 
 def shipped(folder: str) -> Path:
-    """crds, deploy or examples: inside an installed package, or at the top of a checkout."""
+    """Return the path of crds, deploy or examples, inside the installed package or at the top of a checkout."""
     package = Path(__file__).parents[1]
     inside = package / "manifests" / folder
     return inside if inside.is_dir() else package.parents[1] / folder
@@ -30,6 +30,6 @@ def node(name: str, resources: dict[str, str], labels: dict[str, str] | None = N
 
 
 def gpu_nodes(count: int, gpus: int) -> list[Raw]:
-    """In one zone, two to a rack."""
+    """Build Nodes that are all in one zone, two to a rack."""
     labels = ({"topology.kubernetes.io/zone": "zone-1", "example.com/rack": f"rack-{n // 2 + 1}"} for n in range(count))
     return [node(f"node-{n}", {GPU: str(gpus)} if gpus else {}, each) for n, each in enumerate(labels, 1)]

@@ -1,4 +1,4 @@
-"""Stands in for metrics-server: it serves the simulated pods' use as metrics.k8s.io, behind the real aggregator."""
+"""Simulates metrics-server: serves the simulated pods' usage as metrics.k8s.io, behind the real API aggregator."""
 
 import ssl
 from collections import Counter
@@ -18,11 +18,11 @@ HOST = "metrics-server.kube-system.svc"
 _VERSION = "metrics.k8s.io/v1beta1"
 
 Readings = tuple[Iterable[str], Iterable[tuple[Key, str, Mapping[str, int]]]]
-"""The nodes that report, and each running pod with its node and its use."""
+"""The names of the nodes that report metrics, and each running pod with its node and its usage."""
 
 
 def usage_of(annotation: str | None, requests: Amounts) -> dict[str, int]:
-    """What `cpu=500m,memory=1Gi` says, and otherwise all that the pod requests."""
+    """Return a pod's usage from an annotation such as `cpu=500m,memory=1Gi`, defaulting to the pod's requests."""
     asked = dict(requests)
     stated = dict(part.strip().split("=") for part in annotation.split(",")) if annotation else {}
     return {

@@ -1,4 +1,4 @@
-"""Child processes that never outlive us, even if we are killed."""
+"""Runs child processes that never outlive this process, even if it is killed."""
 
 import contextlib
 import itertools
@@ -14,15 +14,19 @@ from pathlib import Path
 
 from abreast.kube.errors import SetupError
 
-# It leads the children's process group, and its input closes when we end, however we end.
+# This script leads the children's process group. Its standard input closes when this process ends, however that
+# happens, and it then kills the group and removes the folder.
 _JANITOR = "trap '' TERM; read _; kill -TERM 0; sleep 1; rm -rf -- \"$0\"; kill -KILL 0"
 
-# Below Linux's ephemeral ports. Each is handed out once, and two sandboxes are unlikely to choose the same.
+# These are below Linux's ephemeral ports. Each is handed out once, in random order so that two sandboxes rarely clash.
 _candidate_ports = iter(random.SystemRandom().sample(range(11_000, 30_000), 1000))
 
 
 class Processes:
-    """They have a process group of their own, so Ctrl-C reaches only us and we end them in order."""
+    """The sandbox's child processes.
+
+    They have their own process group, so Ctrl-C reaches only this process, which then stops them in order.
+    """
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="abreast-sandbox-"))
@@ -81,7 +85,7 @@ class Processes:
 
 
 def free_ports(count: int) -> list[int]:
-    """Not from the range that the kernel hands out, where any outgoing connection could take one before its use."""
+    """Return free ports outside the ephemeral range, where an outgoing connection could take one before it is used."""
     found = list(itertools.islice(filter(_can_listen_on, _candidate_ports), count))
     if len(found) < count:
         raise SetupError("no loopback port is free")

@@ -1,4 +1,4 @@
-"""The whole sandbox: the control plane, the kubelets, and Abreast installed from deploy/."""
+"""Assembles the sandbox: the control plane, the simulated kubelets, and Abreast installed from deploy/."""
 
 import json
 import sys
@@ -28,7 +28,7 @@ class Sandbox:
     def __enter__(self) -> Self:
         try:
             self.control_plane.start_api_server()
-            self._install()  # first, so that the garbage collector knows our kinds from its start
+            self._install()  # first, so that the garbage collector knows Abreast's CRDs when it starts
             self.control_plane.start_kubelets(self._metrics_port)
             self.control_plane.start_controllers()
             self.control_plane.start_scheduler()
@@ -46,7 +46,7 @@ class Sandbox:
         return self.kubectl("create", "token", "abreast", "-n", names.HOME, "--duration=8760h").strip()
 
     def start_operator(self, config: Raw | None = None) -> None:
-        """Returns when the webhook gates pods."""
+        """Start the operator, and wait until its webhook admits gang pods."""
         webhook = {"address": "127.0.0.1", "port": self.webhook_port, "hosts": ["127.0.0.1"]}
         file = self.processes.folder / "config.yaml"
         file.write_text(yaml.safe_dump({"webhook": webhook} | self._config | (config or {})))
@@ -68,7 +68,7 @@ class Sandbox:
             return None
 
     def _install(self) -> None:
-        """deploy/ as it is, but the operator is a local process, so the webhook is called by URL."""
+        """Apply deploy/, adapted to an operator that runs as a local process, so that the webhook is called by URL."""
         objects = yaml.load_all(self._manifests or self.kubectl("kustomize", shipped("deploy")), yaml.CSafeLoader)
         kept = [
             each for each in objects if each and each["kind"] not in ("Deployment", "Service", "PodDisruptionBudget")
