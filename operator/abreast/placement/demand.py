@@ -1,4 +1,9 @@
-"""What the planner is asked, and what it answers."""
+"""The planner's input for one gang (`Demand`) and its answer for that gang (`Placement`).
+
+A gang is a group of pods, its members, of which a minimum must start together. A member waits behind a scheduling gate
+until it is released to kube-scheduler. Meanwhile a hold keeps other pods off its capacity: either the member's own
+`status.nominatedNodeName`, or that of a placeholder pod.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -19,25 +24,27 @@ from abreast.placement.segments import segments_of
 
 @dataclass(frozen=True)
 class Demand:
-    """One gang's place in the line."""
+    """One gang's request for capacity: the members to place, and what the gang has been given so far."""
 
     key: Key
     spec: PodGroupSpec
     priority: int
     since: datetime
-    members: Sequence[Member]  # at the gate, lowest rank first
-    minimum: Minimum  # of these, that must fit together
+    members: Sequence[Member]  # the pods that wait to be placed, lowest rank first
+    minimum: Minimum  # how many of `members` must fit together
     placed: Sequence[Member] = ()  # bound or released already
-    stand_ins: Sequence[Member] = ()  # for expected members
-    arrived: Collection[str] = ()  # the UIDs of the expected members that exist
-    half_released: bool = False
+    stand_ins: Sequence[Member] = ()  # made-up pods for the members in `spec.expected` that don't exist yet
+    arrived: Collection[str] = ()  # the UIDs of the members in `spec.expected` that do exist
+    half_released: bool = False  # some members have been released, but the gang is not running yet
     running: bool = False
-    own: Counter[Slot] = field(default_factory=Counter)  # charged to it, and free for these members
-    kept: Mapping[str, str] = field(default_factory=dict)  # UID to node, from an earlier plan and in its order
-    avoid: Collection[str] = ()
-    reserved: bool = False  # `own` is promised to it. Otherwise it is only what the gang drains
-    preempts: bool = True
-    preemption: Preemption | None = None  # on record
+    # Capacity charged to the gang that no placed member uses, so `members` may take it.
+    own: Counter[Slot] = field(default_factory=Counter)
+    # Pod UID to node, from an earlier plan and in that plan's order.
+    kept: Mapping[str, str] = field(default_factory=dict)
+    avoid: Collection[str] = ()  # nodes on which a member failed to bind; used only as a last resort
+    reserved: bool = False  # `own` is reserved for the gang; otherwise the gang is only waiting for it (see `drains`)
+    preempts: bool = True  # whether the gang may evict other pods
+    preemption: Preemption | None = None  # the preemption recorded in the PodGroup's status
     asking: bool = False  # an autoscaler has been asked for its nodes
     asking_since: datetime | None = None
 
@@ -47,33 +54,42 @@ class Demand:
 
     @property
     def replacing(self) -> bool:
+        """Whether the gang is running below its minimum, so these members replace lost ones."""
         return self.running and not self.minimum.met
 
     @property
     def firm(self) -> bool:
+        """Whether the gang has a reservation or has started, so that no other gang may take its capacity."""
         return self.reserved or self.started
 
     @property
     def drains(self) -> bool:
+        """Whether the gang keeps later gangs off some busy nodes while it waits for them to free up.
+
+        Unlike `kubectl drain` this evicts nothing. Nor is it a reservation: a gang ahead may still take the nodes.
+        """
         return bool(self.kept) and not self.firm
 
     @property
     def holds_nothing(self) -> bool:
-        """For these members, so a plan can leave it out."""
+        """Whether no capacity, node or autoscaler request is kept for these members, so a plan may skip the gang."""
         return not (self.own or self.kept or self.asking or (self.firm and not self.running))
 
     @cached_property
     def shapes(self) -> list[Shape]:
-        """Each of its members' shapes once."""
+        """The members' distinct shapes. A shape is the part of a pod's spec that decides where the pod may run."""
         return list({id(pod.shape): pod.shape for pod in self.members}.values())
 
     @cached_property
     def is_social(self) -> bool:
-        """Whether other pods matter to it by more than the resources that they take."""
+        """Whether other pods affect the gang through more than their requests: affinity, spread, ports or volumes."""
         return any(any(shape.footprint) or shape.attracts or shape.spreads for shape in self.shapes)
 
     def needed(self, best_first: Sequence[Member] | None = None) -> list[Member]:
-        """The first members that make the minimum. A gang starts only with room for the expected ones too."""
+        """The members that must all fit: the first that make up the minimum, by rank or in the order of `best_first`.
+
+        A gang that has not started also needs capacity for its expected members, so those are included.
+        """
         if len(self.members) == self.minimum.total and not (self.minimum.roles or self.arrived or self.stand_ins):
             return list(self.members)
         others = [pod for pod in best_first or self.members if pod.uid not in self.arrived]
@@ -84,41 +100,45 @@ class Demand:
         return [*(pod for pod in self.members if pod.uid in chosen or pod.uid in self.arrived), *self.stand_ins]
 
     def afresh(self, kept: Mapping[str, str] | None = None) -> "Demand":
-        """Without the room and the nodes that it has."""
+        """A copy without the gang's own capacity, and with `kept` in place of its earlier choice of nodes."""
         return replace(self, kept=kept or {}, own=Counter())
 
     def slots(self, assigned: Mapping[str, str]) -> Counter[Slot]:
+        """The capacity that the members take under `assigned`, which maps pod UID to node."""
         everyone = (*self.members, *self.stand_ins)
         return Counter(Slot(assigned[pod.uid], pod.requests) for pod in everyone if pod.uid in assigned)
 
-    rooms = slots  # the first release's name
+    rooms = slots  # an alias, for plugins that use the older name
 
     @cached_property
     def total(self) -> Counter[str]:
-        """What it must get of its queue in order to start."""
+        """The resources that the gang's queue must allow for the gang to start."""
         floor = {} if self.started else dict(parse_amounts(self.spec.min_resources))
         return sum_requests(pod.requests for pod in self.needed()) | Counter(floor)
 
     @cached_property
     def appetite(self) -> Counter[str]:
-        """The same with its surplus members."""
+        """Like `total`, but including the surplus members: those beyond the minimum."""
         return sum_requests(pod.requests for pod in (*self.members, *self.stand_ins)) | self.total
 
     @property
     def unmet(self) -> Counter[str]:
-        """The part of that which is not promised to it yet."""
+        """The part of `appetite` that is not yet reserved for the gang."""
         return self.appetite - total_of(self.own) if self.firm else self.appetite
 
     @cached_property
     def alike(self) -> tuple[Amounts, int] | None:
-        """If all members request the same: that, and their highest priority."""
+        """If all members have the same requests: those requests, and the members' highest priority."""
         first = self.members[0].requests
         same = all(pod.requests is first for pod in self.members)
         return (first, max(pod.priority for pod in self.members)) if same else None
 
     @cached_property
     def signature(self) -> str | None:
-        """Equal for gangs that would get the same answer, labels aside. `None` if it has ties of its own."""
+        """A key that is equal for gangs that would get the same answer, leaving pod labels aside.
+
+        `None` if the answer also depends on this gang's own state or on other pods, and so can't be shared.
+        """
         if self.firm or self.stand_ins or self.avoid or self.placed or self.is_social:
             return None
         shapes = {id(pod.shape): pod.shape for pod in self.members}
@@ -133,31 +153,39 @@ class Demand:
 
 
 class VolumeChoice(NamedTuple):
-    pod: str  # its UID
+    """The PersistentVolume chosen for a member's unbound claim."""
+
+    pod: str  # the pod's UID
     claim: Key
-    volume: str | None  # without one it is to be provisioned
+    volume: str | None  # `None` if a new volume is to be provisioned
 
 
 @dataclass(frozen=True)
 class Placement:
-    """`assigned` satisfies the minimum or is empty. `no_fit` says why any member can't start now."""
+    """The planner's answer for one gang.
 
-    assigned: Mapping[str, str] = field(default_factory=dict)  # UID to node, in an order that can be bound
+    `assigned` either satisfies the minimum or is empty. `no_fit` says why some or all members can't start now.
+    """
+
+    assigned: Mapping[str, str] = field(default_factory=dict)  # pod UID to node, in a valid binding order
     no_fit: Cause | None = None
-    wave: frozenset[str] = frozenset()  # who may be released now; the others wait until these are bound
-    unheld: frozenset[str] = frozenset()  # whose room a placeholder must hold
-    obstructed: bool = False  # holds of a gang that drains are still in the wave's way
-    preemption: Preemption | None = None  # `assigned` is free only once these victims, and the like, have gone
-    draining: Mapping[str, str] = field(default_factory=dict)  # with no `assigned`: the nodes that it waits for
-    leftovers: tuple[Slot, ...] = ()  # what it holds in place of its `unheld` members while others start there
-    volumes: tuple[VolumeChoice, ...] = ()  # what its direct members need before any of them is bound
-    wanted: tuple[tuple[Shape, int], ...] = ()  # the members for which an autoscaler should bring nodes
-    barred: bool = False  # it could not start whatever were free, so it has no claim on its queue's share
+    wave: frozenset[str] = frozenset()  # the UIDs to release now; the other members wait until these are bound
+    unheld: frozenset[str] = frozenset()  # the UIDs whose capacity a placeholder pod must hold instead of the member
+    obstructed: bool = False  # a draining gang's holds still block the nodes of `wave`
+    preemption: Preemption | None = None  # `assigned` is free only once these victims and other departing pods are gone
+    # If nothing is assigned: pod UID to the node that the gang waits for.
+    draining: Mapping[str, str] = field(default_factory=dict)
+    # What a draining gang holds for its `unheld` members while other gangs start on those nodes.
+    leftovers: tuple[Slot, ...] = ()
+    volumes: tuple[VolumeChoice, ...] = ()  # to bind before any member that Abreast binds itself
+    wanted: tuple[tuple[Shape, int], ...] = ()  # how many pods of each shape an autoscaler should add nodes for
+    # No amount of free capacity would let the gang start, so it adds nothing to its queue's demand.
+    barred: bool = False
 
     def to_release(self, members: Iterable[Member]) -> Iterator[tuple[Member, str]]:
-        """Those of the wave that go through kube-scheduler, each with its node."""
+        """The members of `wave` that kube-scheduler will bind, each with its node."""
         return ((pod, self.assigned[pod.uid]) for pod in members if pod.uid in self.wave and not pod.direct)
 
     def arrivals(self, members: Iterable[Member]) -> set[str]:
-        """The nodes on which one of them holds its room."""
+        """The nodes on which a member that is about to be released is already nominated."""
         return {node for pod, node in self.to_release(members) if pod.nominated == node}

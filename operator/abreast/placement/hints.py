@@ -1,8 +1,8 @@
-"""How a plugin or a policy tells the scheduler which work it may skip.
+"""Hints let a plugin or a policy tell the scheduler which work it may skip.
 
-A gang that could not be placed is left out of later plans until something happens that could help it, and gangs
-that are alike share one refusal. Both are right only if every plugin and policy agrees. The defaults agree to
-neither, as kube-scheduler's do, so they are always safe and sometimes slow.
+A gang that could not be placed is left out of later plans until something happens that could help it, and equivalent
+gangs share one refusal. Both shortcuts are correct only if every plugin and policy allows them. The defaults allow
+neither, as in kube-scheduler, so they are always safe and sometimes slow.
 """
 
 from collections.abc import Hashable
@@ -18,13 +18,13 @@ class ClusterEvent(Flag):
 
     NONE = 0
     NODE = auto()
-    """A node came, went or changed."""
+    """A node was added, removed or changed."""
     ROOM = auto()
-    """Room was freed on a node, or a gang started there that could be evicted."""
+    """Capacity was freed on a node, or a gang that could be evicted started there."""
     POD = auto()
     """A pod came to a node, left it, or changed its labels."""
     ANTI_AFFINITY = auto()
-    """The same, for a pod that was on a node with required anti-affinity."""
+    """Like `POD`, but only for a pod that has required anti-affinity and was on a node."""
     STORAGE = auto()
     """A claim, a volume, a storage class or a CSI object changed."""
     NAMESPACE = auto()
@@ -32,28 +32,28 @@ class ClusterEvent(Flag):
     DISRUPTION_BUDGET = auto()
     RESOURCE_QUOTA = auto()
     DEMAND = auto()
-    """Another gang began or ceased to wait."""
+    """Another gang started or stopped waiting."""
     TURN = auto()
-    """A gang that kept others back has gone or moved, or the queues' shares have changed."""
+    """A gang that blocked others has gone or moved, or the queues' shares have changed."""
 
     ALL = 2**11 - 1  # every one of the above
 
 
 class Hints:
-    """Both `Plugin` and `Policy` have these. Like their other hooks, they do no I/O and read no clock."""
+    """The hooks that `Plugin` and `Policy` share. Like their other hooks, these do no I/O and read no clock."""
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
-        """The changes after which its answer for this gang may be better."""
+        """The events after which this plugin or policy may give the gang a better answer."""
         return ClusterEvent.ALL
 
     def signature(self, gang: Demand, snapshot: Snapshot) -> Hashable | None:
-        """What it reads of the gang beyond `gang.signature`, which covers the pods' specs and the PodGroup's rules.
+        """Whatever this plugin or policy reads about the gang that `gang.signature` does not cover.
 
-        Gangs share a refusal only if they are equal in this. `()` says that it reads nothing more, and `None` that
-        this gang must get an answer of its own.
+        `gang.signature` covers the pods' specs and the PodGroup's rules. Gangs share a refusal only if this value is
+        equal too. Return `()` if nothing more is read, or `None` if this gang must be evaluated separately.
         """
         return None
 
     def retry_at(self, gang: Demand, now: datetime) -> datetime | None:
-        """When its answer may change with no event, if it goes by the time."""
+        """When to try the gang again even without an event, if the answer depends on the time."""
         return None

@@ -1,4 +1,4 @@
-"""The nodes as columns, so that one NumPy pass answers a question about all of them."""
+"""Stores the nodes as NumPy arrays, so that one pass answers a question about all of them."""
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,7 +17,10 @@ Floats = NDArray[np.float64]
 
 
 class NodeTable:
-    """Never changes."""
+    """An immutable table with a row for each node, in name order, and a column for each resource.
+
+    Every per-node array in the planner, such as a `Mask`, is indexed by these rows.
+    """
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = sorted(nodes, key=lambda node: node.name)
@@ -25,14 +28,17 @@ class NodeTable:
         self.rows = {name: row for row, name in enumerate(self.names)}
         self.resources = sorted({name for node in self.nodes for name in node.allocatable})
         self.columns = {name: column for column, name in enumerate(self.resources)}
-        # Each resource lies together in memory, as it is read. np.copy keeps that order, and .copy() would not.
+        # Column-major, since reads go by resource. np.copy keeps that layout, and .copy() would not.
         by_resource = [[node.allocatable.get(name, 0) for node in self.nodes] for name in self.resources]
         self.allocatable: Ints = np.array(by_resource, dtype=np.int64).reshape(len(self.resources), len(self.nodes)).T
         self._images: dict[str, Ints] = {}
         self._labels: dict[str, tuple[dict[str | None, int], Ints]] = {}
 
     def with_changes(self, changed: Mapping[str, Node | None]) -> "NodeTable | None":
-        """A table that shares what has stayed the same, unless its rows or its columns would differ."""
+        """A copy with these nodes updated, which shares the cached arrays that are still valid.
+
+        Returns `None` if a node was added or removed, or has a new resource: the table must then be rebuilt.
+        """
         table = copy.copy(self)
         table.nodes, table.allocatable = self.nodes.copy(), np.copy(self.allocatable)
         table._images, table._labels = dict(self._images), dict(self._labels)
@@ -72,7 +78,7 @@ class NodeTable:
         return mask
 
     def label(self, key: str) -> tuple[dict[str | None, int], Ints]:
-        """A code for each value of the label, and each node's code. A node without it has 0."""
+        """An integer code for each value of the label, and each node's code. A node without the label has 0."""
         if key not in self._labels:
             codes: dict[str | None, int] = {None: 0}
             column = [codes.setdefault(node.labels.get(key), len(codes)) for node in self.nodes]
@@ -80,10 +86,11 @@ class NodeTable:
         return self._labels[key]
 
     def domains(self, key: str) -> Ints:
+        """Each node's topology domain for this label, as an integer code. A node without the label has 0."""
         return self.label(key)[1]
 
     def per_domain(self, key: str, counts: Ints) -> Ints:
-        """For each node, the sum of `counts` over the nodes that share its value; 0 without the label."""
+        """For each node, the sum of `counts` over the nodes with the same value of the label; 0 if it has none."""
         codes, column = self.label(key)
         sums = np.bincount(column, weights=counts, minlength=len(codes)).astype(np.int64)
         sums[0] = 0
@@ -124,14 +131,17 @@ class NodeTable:
 
     @cached_property
     def with_devices(self) -> Mask:
+        """The nodes that are not known to lack DRA devices."""
         return self.named(node.name for node in self.nodes if not node.lacks_devices)
 
     @cached_property
     def tainted(self) -> dict[Taint, Mask]:
+        """For each taint, the nodes that have it."""
         return self._carriers(lambda node: node.taints)
 
     @cached_property
     def tainted_for_reclaimed(self) -> dict[Taint, Mask]:
+        """Like `tainted`, plus the taints that apply only to pods that run on reclaimed capacity."""
         return self._carriers(lambda node: node.taints | node.reclaimed_taints)
 
     def _carriers(self, taints_of: Callable[[Node], Iterable[Taint]]) -> dict[Taint, Mask]:

@@ -1,4 +1,4 @@
-"""The plan: each gang in turn gets its whole minimum, or nothing."""
+"""The planner's main loop. Gangs take turns, and each gets nodes for its whole minimum or gets nothing."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -29,23 +29,26 @@ _ACTIONS: dict[Action, Callable[[Session, Demand], Placement | None]] = {
 }
 
 
-# What can help any gang, whatever its plugins and policies say.
+# Events that can help any gang, whatever its plugins and policies say.
 _ALWAYS = ClusterEvent.NODE | ClusterEvent.QUEUE | ClusterEvent.DISRUPTION_BUDGET
-# These can't help a gang that would not fit an empty cluster.
+# Events that can't help a gang that would not fit an empty cluster.
 _OF_OTHER_PODS = ClusterEvent.ROOM | ClusterEvent.POD | ClusterEvent.ANTI_AFFINITY | ClusterEvent.DEMAND
-# Behind the head of a StrictFIFO queue, a gang may get its turn, or turn out to be barred.
+# Events for a gang behind the head of a StrictFIFO queue: it may get its turn, or prove unable to start.
 _BEHIND = _ALWAYS | ClusterEvent.TURN | ClusterEvent.NAMESPACE | ClusterEvent.STORAGE
 
 
 class Planner:
-    """Its memory only saves work: the plan depends on the situation alone."""
+    """Makes plans. What it caches between them only saves work: a plan depends on its `PlanInput` alone."""
 
     def __init__(self, rules: Rules) -> None:
         self.rules, self._memory = rules, PlanMemo()
 
     def plan(self, inputs: PlanInput) -> Plan:
-        """Planning a gang again with its last plan as `kept` verifies that plan: the answer is the same unless
-        a member has been displaced."""
+        """Plans the active gangs.
+
+        To verify a gang's placement, plan the gang again with that placement as `kept`. The answer is the same unless a
+        member has been displaced.
+        """
         start = inputs.snapshot.checkpoint()
         plan, barred = self._try(inputs)
         if barred is None:
@@ -54,12 +57,15 @@ class Planner:
         return self._try(replace(inputs, barred=barred))[0]
 
     def _try(self, inputs: PlanInput) -> tuple[Plan, set[Key] | None]:
-        """Also the gangs that are barred, if the shares were divided before that was known."""
+        """Returns the plan and, if it must be made again, the corrected set of barred gangs.
+
+        Barred gangs don't count toward their queue's demand, so shares computed from the wrong set are wrong too.
+        """
         session = Session(inputs, self.rules, self._memory)
         turns, misjudged = _Turns(session), False
         placements, in_line, unschedulable = {}, {}, []
         for gang in in_turn(session):
-            # A known refusal costs nothing, so a long line of like gangs needs only a few plans.
+            # A cached refusal costs no effort, so a long queue of equivalent gangs needs only a few plans.
             must_wait = turns.spent > inputs.effort and gang.holds_nothing
             turn = turns.known(gang) or (None if must_wait else turns.take(gang))
             if turn and turn.placement.barred != (gang.key in session.barred):
@@ -94,24 +100,29 @@ class Planner:
 
 
 def _is_in_line(placement: Placement, inputs: PlanInput) -> bool:
-    """A gang that lacks only nodes keeps its place where an autoscaler may bring them."""
+    """Whether the gang has a position in its queue. A gang that lacks only nodes does if an autoscaler may add them."""
     lacks_nodes = placement.no_fit and placement.no_fit.reason == "NeverFits" and inputs.most_requests
     return not placement.assigned and (bool(lacks_nodes) or not placement.barred)
 
 
 class _Turn(NamedTuple):
     placement: Placement
-    hint: QueueingHint | None = None  # if it can be left out of the next plans
+    hint: QueueingHint | None = None  # set if the gang can be left out of the next plans
 
 
 class _Turns:
+    """Runs each gang's turn in one plan, and records what the result means for the gangs after it."""
+
     def __init__(self, session: Session) -> None:
         self._session, self._node_requests = session, NodeRequests(session)
         self._stalled: dict[str, _Turn] = {}  # by StrictFIFO queue: the answer for all behind its head
-        self._refusals: dict[Hashable, _Turn] = {}  # room only shrinks, so a like gang gets the same
-        self.spent = 0.0  # on gangs that will have no need of another turn, so that the next plan gets further
+        # Free capacity only shrinks during a plan, so equivalent gangs can share a refusal.
+        self._refusals: dict[Hashable, _Turn] = {}
+        # Counts only the effort spent on gangs that need no further turn, so that the next plan gets further.
+        self.spent = 0.0
 
     def blockers(self) -> set[Hashable]:
+        """What makes other gangs wait: drains, earmarked queue capacity, StrictFIFO heads and autoscaler requests."""
         session = self._session
         return {
             *((each.gang.key, frozenset(each.slots.items()), each.needed_at) for each in session.drains),
@@ -121,6 +132,7 @@ class _Turns:
         }
 
     def known(self, gang: Demand) -> _Turn | None:
+        """The refusal that an equivalent gang got earlier in this plan, if any."""
         return self._refusals.get(self._likeness(gang)) if self._refusals else None
 
     def _likeness(self, gang: Demand) -> Hashable:
@@ -158,7 +170,8 @@ class _Turns:
     def _hint(self, gang: Demand, placement: Placement) -> QueueingHint:
         session, reason = self._session, placement.no_fit.reason if placement.no_fit else ""
         events = _ALWAYS | session.policy_hints.wakes_on(gang)
-        # One that could ask for nodes must hear of its queue's room, and of the gangs that ask before it.
+        # A gang that may ask an autoscaler for nodes also depends on its queue's headroom and on the gangs that ask
+        # before it.
         if reason == "NeverFits" and not session.inputs.most_requests:
             events |= session.filter_hints(gang).wakes_on(gang) & ~(_OF_OTHER_PODS | ClusterEvent.TURN)
         else:
@@ -172,7 +185,7 @@ class _Turns:
         return QueueingHint(identity, gang.spec.queue, gang.priority, events, nodes)
 
     def _decide(self, gang: Demand) -> tuple[Placement, BackfillReservation | None, bool]:
-        """Also what it drains, and whether it waits for room that could come."""
+        """Returns the placement, the nodes that the gang drains, and whether it waits for capacity that may free up."""
         session = self._session
         try:
             if gang.key in session.unsortable and not gang.firm:
@@ -182,7 +195,7 @@ class _Turns:
                 gang = replace(gang, members=members)
             with session.turn_of(gang):
                 return self._act(allocate.within_quota(session, gang))
-        except Exception as error:  # one odd gang must not stop the others
+        except Exception as error:  # a failure for one gang must not stop the others
             session.errors.append(error)
             reason = "PluginFailed" if isinstance(error, PluginError) else "PlannerFailed"
             message = str(error) if isinstance(error, PluginError) else f"the planner failed: {error!r}"

@@ -1,8 +1,9 @@
-"""The contract between the planner and a plugin. Each step answers for all nodes at once.
+"""The interface of filter and score plugins. Each step answers for all nodes at once.
 
-For each shape of a gang, `pre_filter` and `pre_score` run once. What they return is handed to `filter` and
-`score`, which run again after members have been placed. Returning `None` skips that step for the shape.
-A plugin has no I/O and no clock, and sees one member in place of all that share its shape.
+A gang's pods are grouped by shape: the part of the spec that decides where a pod may run. For each shape, `pre_filter`
+and `pre_score` run once. What they return is passed as `state` to `filter` and `score`, which run again after members
+have been placed. Returning `None` skips that step for the shape. A plugin does no I/O and reads no clock, and sees one
+pod on behalf of all that share its shape.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -23,7 +24,7 @@ UNLIMITED = 2**31
 
 
 class Limit(NamedTuple):
-    """What one rule allows."""
+    """The result of one filter rule for one pod shape, on every node."""
 
     room: Mask | Ints
     """Which nodes may take such pods, or how many more each may take."""
@@ -32,25 +33,26 @@ class Limit(NamedTuple):
     stepwise: bool = False
     """Placing one pod changes the answer for other nodes, so they are placed one at a time."""
     liftable: bool = False
-    """Placing other members may open nodes that it now closes."""
+    """Placing other members may make this rule accept nodes that it now rejects."""
     one_in_each: Ints | None = None
-    """The nodes' domains, if only one such pod fits in each. Domain 0 takes any number."""
+    """Each node's topology domain, if only one such pod fits in a domain. Domain 0 takes any number."""
 
     def reason_for(self, nodes: Mask) -> str:
         return self.reason if isinstance(self.reason, str) else self.reason(nodes)
 
     @property
     def counts(self) -> Ints:
+        """`room` as a number of pods for each node."""
         return np.where(self.room, UNLIMITED, 0) if self.room.dtype == np.bool_ else self.room.astype(np.int64)
 
 
 class Plugin(Model, Hints):
-    """Its fields are its `args` in the configuration."""
+    """The base class of filter and score plugins. A subclass's fields are its `args` in the configuration."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     label_keys: ClassVar[tuple[str, ...]] = ()
-    """The pod labels that it reads. Members that differ in one of them are not placed as one shape."""
+    """The pod labels that the plugin reads. Members that differ in one of them are not placed as one shape."""
 
     def pre_filter(self, snapshot: Snapshot, pod: Member) -> Any:
         return None if type(self).filter is Plugin.filter else ()
@@ -62,27 +64,32 @@ class Plugin(Model, Hints):
         return None if type(self).score is Plugin.score else ()
 
     def score(self, snapshot: Snapshot, pod: Member, state: Any, feasible: Mask) -> Ints | Floats:
-        """From 0 to 100 for each feasible node."""
+        """A score from 0 to 100 for each feasible node."""
         raise NotImplementedError
 
     def spreads(self, state: Any) -> bool:
-        """Whether a pod makes its node less attractive to the next. If none does, the best node is filled first."""
+        """Whether placing a pod lowers its node's score for the next pod.
+
+        If no plugin says so, the nodes are scored once and the best node is filled first.
+        """
         return False
 
 
 class SpecFilter(Plugin):
-    """A plugin that reads of a gang only what `gang.signature` covers, so gangs that are alike share its answer."""
+    """A plugin that reads only what `gang.signature` covers, so that equivalent gangs can share its answer."""
 
     def signature(self, gang: Demand, snapshot: Snapshot) -> Hashable | None:
         return ()
 
 
 class PluginError(Exception):
+    """A plugin or a policy is misconfigured, raised an exception or gave an unusable answer."""
+
     pass
 
 
 def scaled(values: Ints | Floats, feasible: Mask) -> Floats:
-    """The lowest feasible value becomes 0 and the highest 100."""
+    """Scales the values linearly, so that the lowest on a feasible node becomes 0 and the highest 100."""
     low, high = values[feasible].min(), values[feasible].max()
     result: Floats = np.floor((values - low) * (MAX_SCORE / (high - low) if high > low else 0.0))
     return result

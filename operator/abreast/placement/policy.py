@@ -1,4 +1,6 @@
-"""The contract of a policy: a plugin that orders queues, gangs or members, admits gangs or protects victims."""
+"""The interface of policies: plugins that order queues, gangs or members, admit gangs, or protect pods from
+eviction.
+"""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
@@ -16,24 +18,31 @@ DEFAULT_RETRY = timedelta(seconds=10)
 
 
 class Context(NamedTuple):
+    """The state that a policy may read."""
+
     shares: Shares
-    tenancy: QueueUsage
+    tenancy: QueueUsage  # the admitted gangs and what they use, by queue
     namespaces: Namespaces
     now: datetime
 
 
 class Headroom(NamedTuple):
+    """An admission limit on one resource for one gang."""
+
     resource: str
     amount: float  # how much more the gang may take
-    reason: str
-    limit: str  # completes "the queue ..."
-    ever: float = float("inf")  # the most that it could take with the queue empty
-    queue: str = ""  # where the limit is one queue's
-    when_empty: float = float("inf")  # the same as `ever`, for a limit that other queues and pods may yet raise
+    reason: str  # the reason that is reported if the gang exceeds the limit
+    limit: str  # describes the limit; completes "the queue ..."
+    ever: float = float("inf")  # the most that the gang could take if the queue were empty
+    queue: str = ""  # the queue that sets the limit, if a single queue does
+    when_empty: float = float("inf")  # like `ever`, for a limit that may rise as other queues and pods change
 
 
 class Policy(Hints):
-    """A policy has the hooks for the lists of the configuration that it may stand in. Lower keys go first."""
+    """The base class of policies. Override the hooks for the configuration lists in which the policy may be named.
+
+    The `*_key` hooks return sort keys, and lower keys go first.
+    """
 
     def queue_key(self, queue: str, context: Context) -> float:
         raise NotImplementedError
@@ -45,17 +54,17 @@ class Policy(Hints):
         raise NotImplementedError
 
     def refusal(self, gang: Demand, context: Context) -> Cause | None:
-        """Admission: why a gang may not start, whatever is free."""
+        """For `admission`: why the gang may not start, however much capacity is free."""
         return None
 
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
-        """Admission: limits on what it takes. They are asked again with victims taken out."""
+        """For `admission`: limits on what the gang may take. Called again with preemption victims removed."""
         return ()
 
     def protects(self, pods: Sequence[Pod], holder: AdmittedGang | None, context: Context) -> bool | datetime:
-        """Victims: whether, or until when, these pods must stay."""
+        """For `victims`: whether, or until when, these pods must not be evicted. `holder` is their gang, if any."""
         raise NotImplementedError
 
     def retry_at(self, gang: Demand, now: datetime) -> datetime | None:
-        """Soon, unless this is overridden, since a policy may go by `context.now`."""
+        """By default the gang is retried soon, since a policy may depend on `context.now`."""
         return now + DEFAULT_RETRY

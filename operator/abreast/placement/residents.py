@@ -1,4 +1,4 @@
-"""The pods that are on a node or on their way to one, indexed by what the filters ask about."""
+"""Indexes the residents (the pods that are on a node or on their way to one) by what the filters look up."""
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable
@@ -10,10 +10,12 @@ from abreast.api.pod import Member, Pod
 
 
 class Standing(IntEnum):
+    """How certain it is that a pod is, or will be, on its node."""
+
     BOUND = 0
     PLANNED = 1  # a member of the gang that is being placed
-    PROMISED = 2  # sure to come, but no pod may count on it yet
-    NOMINATED = 3  # by kube-scheduler; it bars its own node, to pods of no higher priority
+    PROMISED = 2  # has a node reserved, but other pods can't rely on it for affinity or spread yet
+    NOMINATED = 3  # by kube-scheduler; counts only on its own node, and only against pods of no higher priority
 
 
 class Resident(NamedTuple):
@@ -22,6 +24,7 @@ class Resident(NamedTuple):
     standing: Standing
 
     def concerns(self, priority: int) -> bool:
+        """Whether a pod of this priority must take this resident into account."""
         return self.standing != Standing.NOMINATED or self.pod.priority >= priority
 
 
@@ -29,6 +32,7 @@ Tag = tuple[str, Hashable]
 
 
 def tags(resident: Resident) -> Collection[Tag]:
+    """The index keys under which a resident can be found, as (kind, value) pairs."""
     pod, _, standing = resident
     found: list[Tag] = [("namespace", pod.namespace)]
     if standing == Standing.NOMINATED:
@@ -50,6 +54,8 @@ def tags(resident: Resident) -> Collection[Tag]:
 
 
 class Residents:
+    """The residents, by UID and by tag."""
+
     def __init__(self) -> None:
         self.by_uid: dict[str, Resident] = {}
         self._tagged: defaultdict[str, dict[Any, dict[str, Resident]]] = defaultdict(lambda: defaultdict(dict))
@@ -72,4 +78,5 @@ class Residents:
         return self._tagged.get(kind, {}).get(value, {}).values()
 
     def values(self, kind: str) -> Iterable[Any]:
+        """The distinct values that residents have for this kind of tag."""
         return self._tagged.get(kind, {}).keys()

@@ -1,4 +1,4 @@
-"""Segments: the runs of consecutive ranks that a gang's topology keeps together."""
+"""Splits a gang into segments: runs of consecutive ranks that must share a topology domain."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -9,7 +9,7 @@ from abreast.gang.membership import rank_order
 
 
 def segments_of(topology: Topology | None, members: Iterable[Member]) -> dict[str, Hashable]:
-    """By UID."""
+    """Maps each member's UID to its segment. Empty if the topology has no segments."""
     segments: dict[str, Hashable] = {}
     if topology and topology.segment:
         seen: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""What the actions share during one plan."""
+"""The inputs of one plan, and the working state that its actions share."""
 
 import math
 from collections import Counter, defaultdict
@@ -44,7 +44,7 @@ _MAX_MEMORIES = 20_000
 
 @dataclass(frozen=True)
 class Rules:
-    """From the configuration."""
+    """The scheduling settings, with the plugin profiles and policies that were built from the configuration."""
 
     settings: Scheduling
     profiles: Mapping[str, Profile]
@@ -53,25 +53,30 @@ class Rules:
 
 @dataclass
 class PlanInput:
+    """Everything that one plan depends on, apart from the configuration."""
+
     snapshot: Snapshot
     active: Sequence[Demand]  # the gangs to plan
     usage: QueueUsage
     tree: QueueTree
     now: datetime
     budgets: Sequence[Budget] = ()
-    overdrawn: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # by node: the most that may stay
-    explaining: bool = True  # a replay has no use for the words
-    other_demand: Mapping[str, Counter[str]] = field(default_factory=dict)  # by queue: of the gangs outside `active`
-    effort: float = math.inf  # in search steps. Past it, gangs that hold nothing are left for the next plan
+    # By node whose reclaimed capacity has shrunk: the most of each resource that may stay in use.
+    overdrawn: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    explaining: bool = True  # whether to build messages for refusals; the trace simulator needs none
+    # By queue: what the waiting gangs outside `active` request.
+    other_demand: Mapping[str, Counter[str]] = field(default_factory=dict)
+    # The budget in search steps; once it is spent, gangs that hold nothing wait for the next plan.
+    effort: float = math.inf
     most_requests: int = 0  # how many gangs may ask an autoscaler for nodes
-    drain_after: timedelta = timedelta()  # how long such a gang waits for them before it drains
-    barred: Collection[Key] = ()  # gangs in `active` that could not start at their last turn, whatever was free
+    drain_after: timedelta = timedelta()  # how long such a gang waits for new nodes before it drains existing ones
+    barred: Collection[Key] = ()  # gangs in `active` whose last placement was `barred`
     quotas: Collection[Quota] = ()
 
 
 @dataclass
 class PlanMemo:
-    """Answers that hold from plan to plan while the nodes and the queues stay as they are."""
+    """Caches answers from plan to plan, for as long as the node table and the queue tree stay the same."""
 
     basis: tuple[NodeTable, QueueTree] | None = None
     answers: dict[Hashable, Any] = field(default_factory=dict)
@@ -83,40 +88,48 @@ class PlanMemo:
 
 
 class BackfillReservation(NamedTuple):
+    """The capacity that a draining gang waits for. Later gangs may use it only if they end by `needed_at`."""
+
     gang: Demand
-    nodes: Mapping[str, str]
+    nodes: Mapping[str, str]  # pod UID to node
     slots: Counter[Slot]
-    eligible: Mask
-    needed_at: float  # a timestamp: as far as run times are known, it can't start before
+    eligible: Mask  # every node that the gang could use
+    needed_at: float  # a timestamp: the earliest that the gang can start, going by the known run times
 
 
 class Session:
+    """The working state of one plan, and the questions about a gang that several actions ask."""
+
     def __init__(self, inputs: PlanInput, rules: Rules, memory: PlanMemo) -> None:
         self.inputs, self.rules, self.settings = inputs, rules, rules.settings
         self.snapshot, self.usage, self.tree = inputs.snapshot, inputs.usage, inputs.tree
         self.nodes, self.now = self.snapshot.nodes, inputs.now
         self.remembered = memory.about(self.nodes, self.tree)
         self.drains: list[BackfillReservation] = []
-        self.promised: list[Counter[Slot]] = []  # the room that this plan has given out
-        self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)  # by queue: resource to gang
+        self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
+        # By queue and resource: the waiting gang that has first claim on the queue's capability.
+        self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)
         self.doomed: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.orders: dict[Key, tuple[object, ...]] = {}
-        self.unsortable: dict[Key, Exception] = {}  # the gangs for which a policy of order has failed
+        self.unsortable: dict[Key, Exception] = {}  # the gangs for which a `gangOrder` policy raised
         self.errors: list[Exception] = []  # for the log
         self.policy_hints = CombinedHints(rules.policies.deciding, self.errors)
         self._filter_hints = {name: CombinedHints(each.filters, self.errors) for name, each in rules.profiles.items()}
         self.barred = set(inputs.barred)
-        self.awaited: Counter[tuple[str, str]] = Counter()  # by queue and resource: reserved where victims still are
-        self.kept: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by namespace: for pods that don't exist
+        # By queue and resource: capacity reserved for preemptors that victims still occupy.
+        self.awaited: Counter[tuple[str, str]] = Counter()
+        # By namespace: resources reserved for pods that don't exist yet.
+        self.kept: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for admitted in self.usage.keeping.values():
             self.kept[admitted.key.namespace].update(admitted.kept)
-        self.blocking_budget: str | None = None  # the one that kept the present gang from evicting
-        self.spent = 0.0  # of the situation's effort
-        self.outcome = Outcome.NO_FIT  # of the present gang's try for idle room
+        # Describes the PodDisruptionBudget that kept the current gang from evicting.
+        self.blocking_budget: str | None = None
+        self.spent = 0.0  # search steps used, out of `inputs.effort`
+        self.outcome = Outcome.NO_FIT  # of the current gang's attempt to fit in free capacity
         self.deadlines = [windows.next_look(zone, self.now) for zone in self.settings.revocable_zones]
         self.open_zones = tuple(zone.name for zone in self.settings.revocable_zones if windows.is_open(zone, self.now))
 
-        # What a gang only drains is free until its turn comes.
+        # Capacity that a gang drains is not reserved, so it counts as free until that gang's turn.
         for gang in inputs.active:
             if gang.own and not gang.firm:
                 self._lift(gang)
@@ -128,7 +141,7 @@ class Session:
 
     @contextmanager
     def turn_of(self, gang: Demand) -> Iterator[None]:
-        """Its own room is free to it meanwhile, and whatever is tried is undone afterwards."""
+        """Treats the gang's own capacity as free inside the block, and undoes all changes to the snapshot on exit."""
         start = self.snapshot.checkpoint()
         own = total_of(gang.own) if gang.firm else {}
         if gang.firm:
@@ -145,7 +158,10 @@ class Session:
             self.snapshot.undo(start)
 
     def promise(self, gang: Demand, assigned: Mapping[str, str]) -> None:
-        """Room that the gang has left is not free yet: its holds and its record still stand."""
+        """Charges the gang's assignment to the snapshot and to its queue, so that later gangs see it.
+
+        Reserved capacity that the gang has moved away from stays charged: its holds and its status still claim it.
+        """
         slots = gang.slots(assigned) - gang.own if gang.firm else gang.slots(assigned)
         self.snapshot.charge(slots)
         self.promised.append(slots)
@@ -165,13 +181,13 @@ class Session:
         return [each for policy in self.rules.policies.admission for each in policy.headroom(gang, self.context)]
 
     def shortage(self, gang: Demand) -> Headroom | None:
-        """A limit that keeps it from starting. One that has started may always fill its own room."""
+        """An admission limit that keeps the gang from starting. A started gang may always fill its own capacity."""
         if gang.started:
             return None
         return next((each for each in self.headroom(gang) if gang.total[each.resource] > max(each.amount, 0)), None)
 
     def placer(self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None) -> Placer:
-        """Given another snapshot than the session's, the queue's present use plays no part."""
+        """A `Placer` for the gang. If `snapshot` is given, the queue's current usage does not limit the gang."""
         allowance: dict[str, int] = {}
         own = total_of(gang.own) if gang.started else Counter()
         for each in self.headroom(gang) if snapshot is None else ():
@@ -185,7 +201,7 @@ class Session:
     def minimum_fits(
         self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None
     ) -> dict[str, str] | None:
-        """Where, if it does. Nothing stays charged."""
+        """Pod UID to node for the gang's minimum, or `None` if no fit is found. The snapshot is left unchanged."""
         if snapshot is None and (self.shortage(gang) or self.lacks_resources(gang)):
             return None
         placer = self.placer(gang, snapshot, cost)
@@ -195,12 +211,12 @@ class Session:
         return found
 
     def lacks_resources(self, gang: Demand) -> bool:
-        """A quick "no" for the commonest gang, whose members all ask for the same."""
+        """A quick proof that the gang does not fit, for the common case in which all members have equal requests."""
         if gang.alike is None:
             return False
         requests, priority = gang.alike
         fitting = np.min([self.snapshot.free(name, priority) // amount for name, amount in requests], axis=0)
-        # A gang that drains is in every plan, and its nodes are known by now.
+        # A draining gang is in every plan, so its eligible nodes are already cached.
         if gang.drains and self.signature_when_empty(gang):
             fitting = fitting[self.eligible(gang)]
         return int(fitting.sum()) < gang.minimum.size
@@ -216,6 +232,8 @@ class Session:
         return self._recall("eligible", gang, work_out)
 
     def never_fits(self, gang: Demand) -> bool:
+        """Whether the gang's minimum is proven not to fit even on an empty cluster."""
+
         def work_out() -> bool:
             return (
                 place_minimum(self.placer(gang.afresh(), self.snapshot.emptied()), with_surplus=False) == Outcome.NO_FIT
@@ -234,13 +252,13 @@ class Session:
         return min(filter(None, times), default=None)
 
     def signature(self, gang: Demand) -> Hashable | None:
-        """Equal for gangs that every filter and policy would answer alike. `None` if it needs an answer of its own."""
+        """A key that is equal for gangs that all filters and policies treat alike; `None` if the gang has none."""
         of_filters = self.filter_hints(gang).signature(gang, self.snapshot)
         of_policies = of_filters and self.policy_hints.signature(gang, self.snapshot)
         return of_policies and (of_filters, of_policies)
 
     def signature_when_empty(self, gang: Demand) -> Hashable | None:
-        """The same for questions about nodes with no pods on them, in which policies have no say."""
+        """Like `signature`, for questions about an empty cluster, in which policies play no part."""
         return self.filter_hints(gang).signature(gang, self._empty)
 
     def spend(self, steps: float) -> None:
@@ -260,7 +278,7 @@ class Session:
 
     @cached_property
     def budgets(self) -> dict[str, list[Budget]]:
-        """By namespace."""
+        """The PodDisruptionBudgets, by namespace."""
         found: dict[str, list[Budget]] = {}
         for budget in sorted(self.inputs.budgets, key=lambda each: each.name):
             found.setdefault(budget.namespace, []).append(budget)
@@ -268,11 +286,12 @@ class Session:
 
     @cached_property
     def stuck(self) -> dict[str, Pod]:
-        """By UID: the pods that should have finished terminating by now. No plan counts on their going."""
+        """The pods that should have finished terminating by now, by UID. No plan relies on their capacity."""
         pods = (each.pod for each in self.snapshot.residents.tagged("terminating"))
         return {pod.uid: pod for pod in pods if (due := self.overdue_at(pod)) and due <= self.now}
 
     def overdue_at(self, pod: Pod) -> datetime | None:
+        """When a terminating pod starts to count as stuck."""
         return pod.gone_by and later(pod.gone_by, self.settings.termination_slack_seconds)
 
     def _limits(self, gang: Demand, *, any_window: bool) -> list[Limit]:
@@ -293,6 +312,7 @@ class Session:
         return limits
 
     def _lift(self, gang: Demand) -> None:
+        """Removes the gang's own capacity and its waiting members from the snapshot."""
         self.snapshot.charge(gang.own, -1)
         self.snapshot.move(self._promised(gang), -1)
 

@@ -1,4 +1,4 @@
-"""The cluster as the planner sees it, and the undo log in which it tries things."""
+"""The cluster as the planner sees it, with an undo log so that placements can be tried and rolled back."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from abreast.placement.residents import Resident, Residents, Standing, Tag
 
 
 class View(Protocol):
-    """Something worked out from the residents, which the snapshot keeps in step with its log."""
+    """State derived from the resident pods. The snapshot updates it as pods are added, removed or rolled back."""
 
     def apply(self, resident: Resident, row: int, sign: int) -> None: ...
 
@@ -27,23 +27,28 @@ T = TypeVar("T")
 
 
 class Checkpoint(NamedTuple):
+    """A position in the undo log."""
+
     charges: int
     moves: int
 
 
 @dataclass
 class Snapshot:
-    """`used` is the planner's own copy. The rest is shared with the cache, and is only read."""
+    """The cluster's state for one plan.
+
+    `used` is the planner's own copy. The rest is shared with the cache, and must only be read.
+    """
 
     nodes: NodeTable
-    used: Ints  # by every bound pod, hold and reservation
+    used: Ints  # by node and resource: the requests of every bound pod, hold and reservation
     residents: Residents = field(default_factory=Residents)
     storage: Storage = field(default_factory=Storage)
     namespaces: Namespaces = field(default_factory=dict)
     recent: Mapping[str, int] = field(default_factory=dict)  # how many of the latest bindings each node got
-    hypothetical: bool = False  # emptied, to tell "not now" from "never"
+    hypothetical: bool = False  # set by `emptied`, whose result tells "does not fit now" from "never fits"
     lasting: Ints | None = None  # the part of `used` that pods outside any gang will never give back
-    peers: Sequence[Member] = ()  # one of each shape in the gang that is being placed
+    peers: Sequence[Member] = ()  # one member of each shape in the gang that is being placed
 
     def __post_init__(self) -> None:
         self._charges: list[tuple[Ints, Ints]] = []
@@ -52,16 +57,17 @@ class Snapshot:
         self._memos: dict[Hashable, Any] = {}
 
     def emptied(self) -> "Snapshot":
+        """The same nodes and storage, with no pods."""
         empty = np.zeros_like(self.used)
         return Snapshot(self.nodes, empty, storage=self.storage, namespaces=self.namespaces, hypothetical=True)
 
     def settled(self) -> "Snapshot":
-        """As it will be once every pod outside a gang that ends by itself has ended, and every gang has gone."""
+        """A snapshot with the usage that remains once all gangs, and all pods that end by themselves, are gone."""
         used = np.zeros_like(self.used) if self.lasting is None else np.copy(self.lasting)
         return Snapshot(self.nodes, used, self.residents, self.storage, self.namespaces)
 
     def free(self, resource: str, priority: int) -> Ints:
-        """What a pod of this priority finds."""
+        """How much of the resource is free on each node for a pod of this priority, allowing for nominated pods."""
         column = self.nodes.columns.get(resource)
         if column is None:
             return np.zeros(len(self.nodes), dtype=np.int64)
@@ -71,14 +77,17 @@ class Snapshot:
         return np.maximum(free, 0, out=free)
 
     def memo(self, key: Hashable, work_out: Callable[[], T]) -> T:
-        """For what no placement changes."""
+        """Caches a value for the life of the snapshot. Use it only for values that placing pods does not change."""
         if key not in self._memos:
             self._memos[key] = work_out()
         value: T = self._memos[key]
         return value
 
     def view(self, key: Hashable, make: Callable[[], V], tags: Iterable[Tag]) -> V:
-        """It is shown the residents that have one of `tags`, and every resident that is added or taken away."""
+        """The up-to-date `View` for `key`, created with `make` on first use.
+
+        The view is given the existing residents that have one of `tags`, and every resident added or removed since.
+        """
         if key not in self._views:
             made = make()
             for resident in {each.pod.uid: each for tag in tags for each in self.residents.tagged(*tag)}.values():
@@ -96,15 +105,19 @@ class Snapshot:
         return self.view((key, priority), lambda: _Census(len(self.nodes), matches, priority), tags).counts
 
     def newcomers(self) -> list[Pod]:
-        """The pods added since the snapshot was taken that have a footprint."""
+        """The pods added since the snapshot was taken that have a footprint: host ports, volumes or affinity rules."""
         return list(self.view("newcomers", _Newcomers, ()).pods.values())
 
     def move(self, residents: Iterable[Resident], sign: int = 1) -> None:
-        """Adds residents or takes them away. Their resources are charged apart, since a reservation has no pod."""
+        """Adds residents, or removes them if `sign` is -1.
+
+        Their requests are charged separately, with `charge`, since a reservation may have no pod.
+        """
         rows = self.nodes.rows
         self._moves += [(each, rows[each.node], sign) for each in residents if each.node in rows]
 
     def charge(self, rooms: Counter[Slot], sign: int = 1) -> None:
+        """Adds the slots' requests to `used`, or subtracts them if `sign` is -1."""
         rows = self.nodes.rows
         if known := [(rows[node], requests, n * sign) for (node, requests), n in rooms.items() if node in rows]:
             self.charge_rows(*zip(*known, strict=True))
@@ -150,7 +163,7 @@ class _Census:
 
 
 class _Newcomers:
-    """It forgets nobody. That is safe, since it only says which questions are worth asking."""
+    """Keeps one pod for each footprint seen, even after an undo. Extra pods are safe: they only cause extra checks."""
 
     def __init__(self) -> None:
         self.pods: dict[int, Pod] = {}

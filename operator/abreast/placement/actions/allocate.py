@@ -1,4 +1,4 @@
-"""The actions that use only idle room."""
+"""The actions that evict nothing: `enqueue` checks admission, and `allocate` and `backfill` use free capacity."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from abreast.placement.session import BackfillReservation, Session
 
 
 def enqueue(session: Session, gang: Demand) -> Placement | None:
-    """Turns away a gang that may not start. A mistake in a queue never harms one that has started."""
+    """Refuses a gang that may not start. A misconfigured queue never harms a gang that has already started."""
     if barred := bar(session, gang):
         return barred
     for queue in () if gang.firm else session.tree.paths[gang.spec.queue]:
@@ -29,7 +29,7 @@ def enqueue(session: Session, gang: Demand) -> Placement | None:
 
 
 def bar(session: Session, gang: Demand) -> Placement | None:
-    """For a gang that may not start, whatever is free."""
+    """A refusal if the gang may not start however much capacity is free, and otherwise `None`."""
     profiles, profile = session.rules.profiles, gang.spec.profile or DEFAULT
     if profile not in profiles:
         return _refused(
@@ -52,7 +52,7 @@ def bar(session: Session, gang: Demand) -> Placement | None:
 
 
 def within_quota(session: Session, gang: Demand) -> Demand:
-    """A running gang whose `expected` has grown past its ResourceQuota gets no room for those members."""
+    """Drops a running gang's stand-ins if `spec.expected` has grown past the namespace's ResourceQuota."""
     if not (gang.running and gang.stand_ins):
         return gang
     admitted = session.usage.admitted_gangs.get(gang.key)
@@ -61,7 +61,10 @@ def within_quota(session: Session, gang: Demand) -> Demand:
 
 
 def never(session: Session, gang: Demand) -> Placement | None:
-    """For a gang that is kept back before any try: waiting for its turn would be no use if it can never fit."""
+    """A refusal if the gang would not fit even an empty cluster, and otherwise `None`.
+
+    Used for gangs that are turned away before placement is tried, since waiting for their turn would not help them.
+    """
     if not session.never_fits(gang):
         return None
     session.outcome = Outcome.NO_FIT
@@ -69,7 +72,7 @@ def never(session: Session, gang: Demand) -> Placement | None:
 
 
 def _over_quota(session: Session, gang: Demand, more_kept: Counter[str], wanted: Counter[str]) -> Placement | None:
-    """A ResourceQuota counts only pods that exist. Room that is kept for others must fit within it too."""
+    """A ResourceQuota counts only pods that exist, so check that capacity reserved for future pods fits it too."""
     namespace = gang.key.namespace
     if not (more_kept or session.kept.get(namespace)):
         return None
@@ -86,6 +89,7 @@ def _over_quota(session: Session, gang: Demand, more_kept: Counter[str], wanted:
 
 
 def allocate(session: Session, gang: Demand) -> Placement | None:
+    """Places the gang in capacity that is free now."""
     session.outcome = Outcome.NO_FIT
     if session.shortage(gang) or session.lacks_resources(gang):
         return None
@@ -95,7 +99,8 @@ def allocate(session: Session, gang: Demand) -> Placement | None:
     if isinstance(result, Outcome):
         session.outcome = result
         return None
-    # Victims go one by one. The first nodes to clear must not draw the gang out of the domain that it has reserved.
+    # Victims terminate one by one. The first nodes to free up must not pull the gang out of the topology domain that it
+    # has reserved.
     if gang.preemption and gang.kept and not gang.started:
         reserved = _domains(session, gang, gang.kept)
         if _domains(session, gang, result.assigned) > reserved:
@@ -105,13 +110,13 @@ def allocate(session: Session, gang: Demand) -> Placement | None:
 
 
 def _domains(session: Session, gang: Demand, nodes: Mapping[str, str]) -> list[int]:
-    """How many it would span at each preferred level."""
+    """How many domains these nodes span at each preferred topology level."""
     table, keys = session.nodes, gang.spec.topology.preferred if gang.spec.topology else ()
     return [len(set(table.domains(key)[table.named(nodes.values())].tolist())) for key in keys]
 
 
 def backfill(session: Session, gang: Demand) -> Placement | None:
-    """Lends drained room to a gang that will be gone before it is needed."""
+    """Lets the gang use capacity that a draining gang waits for, if it will end before that capacity is needed."""
     drains = outlasting(session, gang)
     if not drains:
         return None
@@ -124,6 +129,7 @@ def backfill(session: Session, gang: Demand) -> Placement | None:
 
 
 def outlasting(session: Session, gang: Demand) -> list[BackfillReservation]:
+    """The drains that won't need their capacity until this gang has ended, going by its `maxRuntimeSeconds`."""
     seconds = gang.spec.max_runtime_seconds
     if not seconds or gang.running or not session.drains:
         return []
@@ -132,7 +138,7 @@ def outlasting(session: Session, gang: Demand) -> list[BackfillReservation]:
 
 
 def refusal(session: Session, gang: Demand) -> Cause:
-    """Why no action could start it."""
+    """Why no action could start the gang."""
     is_never = session.outcome == Outcome.NO_FIT and session.never_fits(gang)
     if not session.inputs.explaining:
         return _NEVER if is_never else _NOT_NOW

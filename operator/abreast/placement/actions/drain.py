@@ -1,4 +1,6 @@
-"""Against starvation: the first gang in line that could fit keeps others from the nodes that it waits for."""
+"""Keeps large gangs from starving. The first waiting gang that could fit drains the nodes that it waits for: it keeps
+later gangs off them until enough running pods have ended. Unlike `kubectl drain`, this evicts nothing.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -17,11 +19,14 @@ from abreast.placement.snapshot import Snapshot
 
 _MAX_DRAINS = 8
 _UNKNOWN = 1e10  # later than any timestamp
-_HABIT = 0.01  # a node that it drains already wins a tie
+_HABIT = 0.01  # a small discount, so that a node which the gang already drains wins a tie
 
 
 def drain(session: Session, gang: Demand) -> BackfillReservation | None:
-    """A second gang drains only if it wants none of the same nodes."""
+    """Chooses the nodes that the gang will wait for.
+
+    Several gangs may drain at once only if no node is eligible for more than one of them.
+    """
     if short := session.shortage(gang):
         _earmark(session, gang, short.queue, short.resource, short.ever)
         return None
@@ -43,10 +48,11 @@ def drain(session: Session, gang: Demand) -> BackfillReservation | None:
 
 
 def make_way(session: Session, placements: dict[Key, Placement]) -> None:
-    """Lets other gangs start on drained nodes. Call it last, with no drain charged.
+    """Lets other gangs start on drained nodes. Call this last, with no drain charged to the snapshot.
 
-    A hold would block them, and no hold would let plain pods in. So once they hold their own room, the gang that
-    drains holds only the rest, and they are released when that is so. No hold blocks a direct binding.
+    The draining gang's holds would block the starting gang, but dropping them would let in pods outside any gang. So
+    the starting gang first holds its own capacity, then the draining gang shrinks its holds to what is left, and only
+    then is the starting gang released. Members that Abreast binds itself need none of this: no hold blocks them.
     """
     gangs = {gang.key: gang for gang in session.inputs.active if gang.own or gang.key in placements}
     holding = [gang for gang in session.inputs.active if gang.own and not gang.firm]
@@ -59,7 +65,7 @@ def make_way(session: Session, placements: dict[Key, Placement]) -> None:
 
     start = snapshot.checkpoint()
     for slots in (*session.promised, *(admitted.exposed for admitted in session.usage.unsettled.values())):
-        snapshot.charge(slots, -1)  # nothing else keeps plain pods from this room yet
+        snapshot.charge(slots, -1)  # no hold keeps non-gang pods from this capacity yet
     for each in session.drains:
         leftovers = []
         for node in sorted(arriving.intersection(each.nodes.values())):
@@ -88,7 +94,7 @@ def make_way(session: Session, placements: dict[Key, Placement]) -> None:
 
 
 def _earmark(session: Session, gang: Demand, queue: str, resource: str, capability: float) -> None:
-    """The same for a queue's capability, which a stream of small gangs could keep in use for ever."""
+    """Gives the gang first claim on a queue's capability, which a stream of small gangs could keep in use for ever."""
     admitted_gangs = session.usage.lasting.values()
     lasting = sum(
         each.total[resource] for each in admitted_gangs if queue in session.tree.paths.get(each.spec.queue, ())
@@ -98,11 +104,12 @@ def _earmark(session: Session, gang: Demand, queue: str, resource: str, capabili
 
 
 def _cost(session: Session, requests: Amounts) -> Floats:
-    """When each node will have room for one member. Where that is not known, how full the node is."""
+    """Each node's cost: when it will have capacity for one member or, if that is now or unknown, how full it is."""
     table = session.nodes
     wanted = table.vector(requests)
     asked = np.flatnonzero(wanted)
-    used, allocatable = session.snapshot.used.T[asked], table.allocatable.T[asked]  # long rows are far quicker
+    # Transposed, as NumPy is far quicker on long rows.
+    used, allocatable = session.snapshot.used.T[asked], table.allocatable.T[asked]
     fullness = (used / np.maximum(allocatable, 1)).max(axis=0)
     has_room = (used + wanted[asked, None] <= allocatable).min(axis=0)
     cost: Floats = np.where(has_room, fullness, _UNKNOWN + 100 * fullness)
@@ -115,7 +122,7 @@ def _cost(session: Session, requests: Amounts) -> Floats:
 
 
 def _free_at(session: Session, node: str, requests: Amounts) -> tuple[float, bool]:
-    """When the gangs with a known end will have left this much room, and whether they alone will do."""
+    """When gangs with a known end time will have freed `requests` on the node, and whether they free enough."""
     table, ending = session.nodes, session.usage.ending.get(node)
     used = session.snapshot.used[table.rows[node]]
     key, state = ("free at", node, requests), used.tobytes()
@@ -137,12 +144,13 @@ def _free_at(session: Session, node: str, requests: Amounts) -> tuple[float, boo
 
 
 def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Mapping[str, str] | None:
+    """The cheapest nodes on which the gang's minimum will fit once the pods that end by themselves have ended."""
     settled = session.snapshot.settled()
     for admitted in session.usage.lasting.values():
         settled.charge(admitted.slots)
     habit = session.nodes.named(gang.kept.values())
     cost = cost - _HABIT * habit
-    # Nothing can have become better while its nodes are the cheapest and the lasting pods are the same.
+    # The earlier choice stands while its nodes are still the cheapest and the never-ending pods are the same.
     signature = session.signature_when_empty(gang)
     key, basis = ("drains", gang.key), (signature, settled.used.tobytes(), session.open_zones, dict(gang.kept))
     cheapest = habit.any() and cost[habit].max() <= cost[eligible & ~habit].min(initial=np.inf)
@@ -151,13 +159,16 @@ def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Map
     _see_off(settled, gang)
     nodes = session.minimum_fits(gang.afresh(), settled, cost)
     if nodes and gang.slots(nodes) == gang.slots(gang.kept):
-        nodes = dict(gang.kept)  # the same room, so no hold need move
+        nodes = dict(gang.kept)  # the same slots, so no hold has to move
     session.remembered[key] = (*basis[:-1], nodes)
     return nodes
 
 
 def _see_off(settled: Snapshot, gang: Demand) -> None:
-    """Pods that will end take their ports, disks and anti-affinity with them. Those that it must join stay."""
+    """Removes the pods that will end, so that their ports, disks and anti-affinity don't block the gang.
+
+    They all stay if the gang has required pod affinity, since it may need them.
+    """
     residents, shapes = settled.residents, gang.shapes
     own = [residents.by_uid[pod.uid] for pod in gang.members if pod.uid in residents.by_uid]
     clashing = any(any(shape.footprint) for shape in shapes) or any(residents.values("repels"))

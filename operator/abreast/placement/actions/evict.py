@@ -1,4 +1,6 @@
-"""The actions that evict: preempt within a queue, and reclaim across queues. Each says who may be a victim."""
+"""The actions that evict: `preempt` within a queue, and `reclaim` across queues. Each selects the possible victims, and
+leaves the choice among them to `VictimSearch`.
+"""
 
 from collections import Counter
 
@@ -11,6 +13,7 @@ from abreast.placement.session import Session
 
 
 def preempt(session: Session, gang: Demand) -> Placement | None:
+    """Evicts lower-priority gangs of the same queue and, if configured, lower-priority pods outside any gang."""
     queue, usage, plain = gang.spec.queue, session.usage, session.settings.preempt_plain_pods
     lower = min(usage.priorities.get(queue, ()), default=gang.priority) < gang.priority
     if gang.started or not gang.preempts or not (lower or plain or gang.firm):
@@ -23,7 +26,10 @@ def preempt(session: Session, gang: Demand) -> Placement | None:
 
 
 def reclaim(session: Session, gang: Demand) -> Placement | None:
-    """For a gang whose queue stays within what it deserves, of at least one resource that the gang asks for."""
+    """Evicts gangs from queues that use more than their deserved share.
+
+    The gang's own queue must stay within its deserved share of at least one resource that the gang requests.
+    """
     queue, shares = gang.spec.queue, session.shares
     others = [name for name in session.usage.by_queue if name != queue]
     if gang.started or not gang.preempts or not others or any(gang.total[name] for name in shares.overpromised()):
@@ -38,7 +44,8 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
         units = list(filter(may_take, victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False)))
     if (placement := VictimSearch(session, gang, gone, may_take).plan(units)) or not units:
         return placement
-    # A gang that would borrow may drain nodes, but not keep another from taking back what is owed to it.
+    # A gang that would exceed its queue's share may drain nodes, but that must not keep another queue from reclaiming
+    # its own share.
     borrowing = [each for each in session.drains if shares.share(each.gang.spec.queue, each.gang.total) > 1]
     start = session.snapshot.checkpoint()
     for each in borrowing:
@@ -49,12 +56,12 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
 
 
 def await_victims(session: Session, gang: Demand) -> Placement | None:
-    """Where it fits once those that are going have gone."""
+    """Where the gang fits once the pods that are already leaving have gone, with no new victims."""
     return VictimSearch(session, gang, victims.leaving(session)).plan([])
 
 
 def count_once(session: Session, gang: Demand, placement: Placement) -> None:
-    """Tells the shares how much of a preemptor's room its queue is still charged for through the victims."""
+    """Records how much capacity a queue is charged for twice: for a preemptor, and for victims that are still there."""
 
     def along_path(queue: str, total: Counter[str]) -> dict[tuple[str, str], int]:
         path = session.tree.paths.get(session.shares.charged_to(queue), ())
@@ -68,7 +75,10 @@ def count_once(session: Session, gang: Demand, placement: Placement) -> None:
 
 
 def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
-    """With the victims before it taken out. A queue that is gone, or has children, deserves nothing of its own."""
+    """Whether the gang may reclaim this candidate from another queue. Call with the earlier victims removed.
+
+    A queue that was deleted, or that has children, deserves nothing for gangs of its own.
+    """
     assert unit.admitted
     tree, shares = session.tree, session.shares
     ours, theirs = tree.branches(gang.spec.queue, shares.charged_to(unit.admitted.spec.queue))
@@ -89,7 +99,8 @@ def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
     )
     if not (ours and owed) or guaranteed or not all(tree.specs[name].reclaimable for name in theirs):
         return False
-    # Two queues can each be owed a different resource. Room changes hands again only if that is fairer.
+    # Two queues can each be owed a different resource. So that they don't evict each other for ever, a gang that itself
+    # reclaimed its capacity is evicted only if the result is fairer.
     return not (theirs and unit.admitted.reclaimed) or shares.share(ours[-1], gang.total) < shares.share(theirs[-1])
 
 

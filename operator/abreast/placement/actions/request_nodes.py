@@ -1,4 +1,4 @@
-"""Which waiting gangs an autoscaler should bring nodes for."""
+"""Decides which waiting gangs a node autoscaler should add nodes for."""
 
 from collections import Counter, defaultdict
 
@@ -9,7 +9,7 @@ from abreast.placement.session import Session
 
 
 class NodeRequests:
-    """What one gang has asked for counts against its queue's capability when the next asks."""
+    """The autoscaler requests of one plan. Each counts against its queue's capability when the next gang asks."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -17,11 +17,11 @@ class NodeRequests:
         self.gangs: list[Key] = []
 
     def wanted(self, gang: Demand) -> tuple[tuple[Shape, int], ...]:
-        """For a gang that its queue admits and that no action could start."""
+        """How many pods of each shape to request nodes for. Call for an admissible gang that no action could start."""
         session = self._session
         if len(self.gangs) >= session.inputs.most_requests or not (needed := gang.needed()):
             return ()
-        if any(pod.shape.reclaimed for pod in needed):  # a new node has nothing to reclaim
+        if any(pod.shape.reclaimed for pod in needed):  # a new node has no reclaimed capacity to offer
             return ()
         if session.shortage(gang) and not session.lacks_resources(gang):
             return ()
@@ -34,9 +34,10 @@ class NodeRequests:
         return tuple(Counter(pod.shape for pod in needed).items())
 
     def is_overdue(self, gang: Demand) -> bool:
-        """Until then it drains nothing: the Cluster Autoscaler counts holds as pods, and would buy their room again.
+        """Whether the gang has waited long enough for new nodes, and may drain existing ones.
 
-        It can't wait for ever, since the cluster may be at its largest size.
+        It must not drain earlier: the Cluster Autoscaler counts holds as pods, and would add their capacity again. It
+        can't wait for ever either, since the cluster may be at its maximum size.
         """
         session = self._session
         due = (gang.asking_since or session.now) + session.inputs.drain_after

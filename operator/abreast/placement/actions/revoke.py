@@ -1,4 +1,6 @@
-"""Takes room back from running gangs that may no longer have it."""
+"""Finds the running gangs that must be stopped: their revocable nodes are no longer lent, they were resized past a
+queue's limit, they were bound to unsuitable nodes, or they have lost their PodGroup and run out of time.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -21,13 +23,13 @@ from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 
 REVOKED = "Revoked"
-_CHECKED_FOR = timedelta(minutes=1)  # later, a mismatch is more likely an edit, which must stop nothing
+_CHECKED_FOR = timedelta(minutes=1)  # a later mismatch more likely comes from an edit, which must not stop a gang
 
 
 class Revocations(NamedTuple):
     gangs: dict[Key, Cause]
-    pods: list[tuple[Pod, Cause]]  # those that have no gang any more
-    accepted_growth: dict[Key, Counter[str]]  # of the resized gangs that may stay
+    pods: list[tuple[Pod, Cause]]  # pods whose PodGroup is gone, to be evicted singly
+    accepted_growth: dict[Key, Counter[str]]  # the added requests of each resized gang that may stay
 
 
 def to_revoke(session: Session) -> Revocations:
@@ -42,7 +44,7 @@ def to_revoke(session: Session) -> Revocations:
 
 
 def _window_closed(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
-    """One gang at a time."""
+    """Yields a gang that runs in a revocable zone whose time window has closed. Only one is stopped at a time."""
     admitted_gangs, table = session.usage.revocable.values(), session.nodes
     for admitted in () if any(each.stop == REVOKED for each in admitted_gangs) else _stoppable(session, admitted_gangs):
         nodes = (table.nodes[table.rows[pod.site]] for pod in admitted.members if pod.site in table.rows)
@@ -53,7 +55,10 @@ def _window_closed(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
 
 
 def _resized(session: Session, accepted: dict[Key, Counter[str]]) -> list[tuple[AdmittedGang, Cause]]:
-    """A pod can grow in place. Each gang's growth is admitted as a start would be, highest priority first."""
+    """The gangs to stop because their pods were resized in place past an admission limit.
+
+    Each gang's growth is admitted as a start would be, highest priority first. Admitted growth is added to `accepted`.
+    """
     admitted_gangs = [each for each in session.usage.deviating.values() if each.grown]
     if not session.settings.stop_resized:
         accepted.update((each.key, each.grown) for each in admitted_gangs)
@@ -67,7 +72,7 @@ def _resized(session: Session, accepted: dict[Key, Counter[str]]) -> list[tuple[
         charge(admitted, total, sign)
         changes.append((admitted, total, sign))
 
-    for admitted in admitted_gangs:  # its record may still have the size from before, too
+    for admitted in admitted_gangs:  # its reservation may also still list the size before the resize
         change(admitted, admitted.grown + total_of(admitted.lapsing), -1)
     stoppable, revoked = {each.key for each in _stoppable(session, admitted_gangs)}, []
     for admitted in sorted((each for each in admitted_gangs if each.running_since), key=_expendable, reverse=True):
@@ -100,7 +105,7 @@ def _no_room_to_grow(session: Session, admitted: AdmittedGang) -> str | None:
 
 
 def _out_of_time(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
-    """A gang with a PodGroup keeps its own clock."""
+    """Enforces `maxRuntimeSeconds` for pods whose PodGroup is gone. A gang with a PodGroup enforces its own."""
     for admitted in session.usage.deviating.values():
         if not (admitted.is_orphaned and admitted.ends_at):
             continue
@@ -112,6 +117,7 @@ def _out_of_time(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
 
 
 def _misplaced(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
+    """The newly started gangs with a member that kube-scheduler bound outside the nodes that the gang may use."""
     unchecked = (each for each in session.usage.deviating.values() if each.unchecked)
     for admitted in _stoppable(session, unchecked) if session.settings.stop_misplaced else ():
         is_new = admitted.running_since and session.now < admitted.running_since + _CHECKED_FOR
@@ -120,11 +126,12 @@ def _misplaced(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
 
 
 def _expendable(admitted: AdmittedGang) -> tuple[int, float, Key]:
-    """The lowest priority first, and then the latest start."""
+    """A sort key for the order of stopping: the lowest priority first, and then the latest start."""
     return admitted.priority, -admitted.running_since.timestamp() if admitted.running_since else 0, admitted.key
 
 
 def _stoppable(session: Session, admitted_gangs: Iterable[AdmittedGang]) -> Iterator[AdmittedGang]:
+    """The running gangs that can be stopped within their PodDisruptionBudgets, most expendable first."""
     for admitted in sorted((each for each in admitted_gangs if each.running_since), key=_expendable):
         whole = Candidate(admitted.members, admitted.slots, admitted, is_core=True)
         if admitted.members and admitted.stoppable and not Allowance(session).objection(whole):

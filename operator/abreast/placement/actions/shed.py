@@ -1,4 +1,6 @@
-"""Evicts reclaimed work from nodes whose offer has stayed below what runs."""
+"""Evicts pods that run on reclaimed capacity (requested by other pods but unused) from nodes where that capacity has
+stayed below what those pods request.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -21,7 +23,7 @@ class Shedding(NamedTuple):
 
 
 def shed(session: Session) -> Shedding:
-    """The capacity is gone, so only a disruption budget protects a victim."""
+    """Chooses the gangs and pods to evict. The capacity is gone, so only a PodDisruptionBudget protects a victim."""
     limits = session.inputs.overdrawn
     if not limits:
         return Shedding({}, [])
@@ -50,7 +52,10 @@ def shed(session: Session) -> Shedding:
 
 
 def _choose(session: Session, units: list[Candidate], excess: Excess, gone: Sequence[Candidate]) -> list[Candidate]:
-    """Node by node: surplus members; then, of the lowest priority, whoever frees the most of what is still short."""
+    """Picks victims node by node, and then spares those that turn out not to be needed.
+
+    Members beyond a gang's minimum go first, then the lowest priority, then whichever frees most of the shortfall.
+    """
     uses = {unit: _use(unit.pods, session) for unit in units}
     of_gang: defaultdict[int, list[Candidate]] = defaultdict(list)
     on_node: defaultdict[str, dict[Candidate, None]] = defaultdict(dict)
@@ -94,7 +99,7 @@ def _choose(session: Session, units: list[Candidate], excess: Excess, gone: Sequ
 
 
 def _use(pods: Iterable[Pod], session: Session) -> Excess:
-    """Of the resources that are overdrawn."""
+    """What the pods request of the resources in `overdrawn`, by node and resource."""
     limits, use = session.inputs.overdrawn, Excess()
     for pod in pods:
         for name, amount in pod.requests:

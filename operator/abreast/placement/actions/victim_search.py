@@ -1,7 +1,7 @@
-"""Finds the victims that let one gang fit. Nothing is evicted unless it then does.
+"""Finds the victims whose eviction lets one gang fit. Nothing is evicted unless the gang then fits.
 
-Victims are taken out of the undo log and put back, and the gang is placed with every filter. Each try moves only the
-victims in which it differs from the last, so the work grows no faster than n log n.
+Victims are removed from the snapshot and put back, and the gang is placed with every filter. Each attempt moves only
+the victims in which it differs from the last, so the work grows no faster than n log n.
 """
 
 from bisect import bisect_left
@@ -19,7 +19,7 @@ from abreast.placement.demand import Demand, Placement
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.session import Session
 
-# In search steps. Past them, quicker ways take over that may miss the very best choice.
+# Budgets in search steps. Once one is spent, a quicker method takes over that may miss the best choice.
 _STEPS_FOR_ROUNDS = 150
 _STEPS_FOR_SPARING = 200
 _VICTIMS_A_STEP = 50
@@ -32,7 +32,10 @@ class VictimSearch:
     def __init__(
         self, session: Session, gang: Demand, gone: list[Candidate], may_take: Callable[[Candidate], bool] | None = None
     ) -> None:
-        """`may_take` is for victims in other queues. It is asked with the victims before that one taken out."""
+        """`gone` lists what is leaving anyway.
+
+        `may_take` says whether a victim in another queue may be evicted. It is called with the earlier victims removed.
+        """
         self._session, self._gang, self._gone, self._may_take = session, gang, gone, may_take
         self._events = session.wakes_on(gang)
         self._signature = None if ClusterEvent.POD in self._events else session.signature(gang)
@@ -41,7 +44,10 @@ class VictimSearch:
         self._cost = np.zeros(len(session.nodes), dtype=np.int64)
 
     def plan(self, units: list[Candidate], *, must_evict: bool = False) -> Placement | None:
-        """`units` are the candidates, best first."""
+        """A placement with its victims, or `None`. `units` are the candidates, in eviction order.
+
+        With `must_evict`, a placement that needs no new victims is not returned.
+        """
         session, gang = self._session, self._gang
         if not units and not gang.firm:
             return None
@@ -66,7 +72,7 @@ class VictimSearch:
         return Placement(nodes, Cause(reason="Preempting", message=message), preemption=preemption)
 
     def _search_once(self, units: list[Candidate]) -> Choice | None:
-        """A search that has failed is not made again while all that it read stays the same."""
+        """Searches, unless the same search has already failed with the same inputs."""
         session, basis = self._session, self._basis(units)
         who = self._signature or self._gang.key
         failures = session.remembered.setdefault(("no victims", who), {}) if basis else {}
@@ -78,16 +84,17 @@ class VictimSearch:
         finally:
             self._take_out(())
         if found is None:
-            if len(failures) > 3:  # one for each search of a turn
+            if len(failures) > 3:  # keep one failure for each search that a gang's turn can make
                 del failures[next(iter(failures))]
             failures[basis] = session.blocking_budget
         return found
 
     def _basis(self, units: list[Candidate]) -> Hashable:
+        """A fingerprint of the search's inputs, or `None` if a failure must not be cached."""
         session, gang = self._session, self._gang
         has_claims = any(shape.footprint.claims for shape in gang.shapes)
         if has_claims or ClusterEvent.DEMAND in self._events or session.retry_at(gang):
-            return None  # it reads more than is summed up here
+            return None  # the search depends on more than this fingerprint covers
         pods = tuple((pod.uid, pod.ready, pod.phase) for unit in (*units, *self._gone) for pod in unit.pods)
         nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
         budgets = tuple((each.uid, each.selector, each.allowed, each.frees_unready) for each in session.inputs.budgets)
@@ -96,7 +103,7 @@ class VictimSearch:
         return (hash((session.snapshot.used.tobytes(), session.open_zones, pods, nominees, budgets, shares, ties)),)
 
     def _ties(self) -> Hashable:
-        """What a signature leaves out."""
+        """The inputs that must be added to the fingerprint when the gang has no signature."""
         snapshot, gang = self._session.snapshot, self._gang
         own = tuple((pod.uid, pod.version) for pod in (*gang.members, *gang.placed, *gang.stand_ins))
         others = frozenset((pod.uid, pod.version, *where) for pod, *where in snapshot.residents.by_uid.values())
@@ -120,7 +127,7 @@ class VictimSearch:
         return None
 
     def _refused(self, units: Sequence[Candidate]) -> list[Candidate]:
-        """Those that may not go after the ones before them, for a disruption budget or for their queue's share."""
+        """The candidates that a disruption budget or their queue's share protects once the earlier ones are evicted."""
         session, allowance = self._session, Allowance(self._session, self._gone)
         taken, refused = [], []
         try:
@@ -139,7 +146,10 @@ class VictimSearch:
         return refused
 
     def _shortest_start(self, units: list[Candidate]) -> int | None:
-        """How many of the list will do, so that no better victim is passed over for a worse."""
+        """The length of the shortest prefix of `units` whose eviction lets the gang fit, or `None`.
+
+        Taking a prefix means that no candidate is skipped in favour of one later in the eviction order.
+        """
         too_few, enough = 0, min(len(units), len(self._gang.members))
         while not enough or self._fits(units[:enough]) is None:
             if enough == len(units):
@@ -148,7 +158,7 @@ class VictimSearch:
         return bisect_left(range(enough), True, lo=too_few + 1, key=lambda n: self._fits(units[:n]) is not None)
 
     def _spare(self, units: list[Candidate]) -> Choice:
-        """Drops every victim that the gang can do without, the one that we least want to evict first."""
+        """Drops every victim that the gang can do without, starting with the one that we least want to evict."""
         nodes = self._fits(units) or {}
         used = set(nodes.values())
         near = {unit for unit in units if any(slot.node in used for slot in unit.slots)}
@@ -164,7 +174,7 @@ class VictimSearch:
         def try_last(fits: Callable[[Candidate], dict[str, str] | None]) -> dict[str, str] | None:
             unit = untried.pop()
             key = unit.admitted.key if unit.admitted else None
-            if not unit.is_core and key in cores:  # a core goes only with all of its surplus members
+            if not unit.is_core and key in cores:  # a surplus member can't be spared while its gang's core is evicted
                 return None
             self._move([unit], 1)
             if (found := fits(unit)) is None:
@@ -178,7 +188,7 @@ class VictimSearch:
         certain = [unit for unit in units if unit in self._out]
         if not untried:
             return certain, nodes
-        # The rest are spared if the members' nodes have room for them too, and the filters check that once.
+        # The budget is spent. Spare the rest by resources alone, and run the filters once on the result.
         leaves_room = self._room_check(nodes)
         while untried:
             try_last(lambda unit: nodes if leaves_room(unit) else None)
@@ -203,14 +213,14 @@ class VictimSearch:
         return self._place(tried or {})
 
     def _place(self, tried: Mapping[str, str]) -> dict[str, str] | None:
-        """Idle room first, and then the nodes on which the fewest pods pay for it."""
+        """Places the gang's minimum, preferring free capacity and then the nodes with the fewest victims."""
         session, gang = self._session, self._gang
         if session.shortage(gang) or session.lacks_resources(gang):
             return None
         return session.minimum_fits(gang.afresh(tried), cost=self._cost.astype(np.float64))
 
     def _take_out(self, units: Collection[Candidate]) -> None:
-        """These and no others."""
+        """Makes exactly these candidates absent from the snapshot, putting back any others."""
         wanted = set(units)
         back, new = self._out - wanted, wanted - self._out
         self._move(back, 1)
@@ -232,7 +242,10 @@ def _is_part_of(unit: Candidate, eviction: Candidate) -> bool:
 
 
 def _without(units: list[Candidate], barred: set[Candidate]) -> list[Candidate]:
-    """A gang's later surplus members would meet the same objection, and its core needs them all."""
+    """Drops the `barred` candidates, and every later candidate of the same gangs.
+
+    A gang's later surplus members would be refused for the same reason, and its core can't go without all of them.
+    """
     left, gangs = [], set[int]()
     for unit in units:
         if unit in barred and unit.admitted:
@@ -244,6 +257,7 @@ def _without(units: list[Candidate], barred: set[Candidate]) -> list[Candidate]:
 
 @contextmanager
 def taken_out(session: Session, units: Sequence[Candidate]) -> Iterator[None]:
+    """Removes the candidates from the snapshot and from their queues' usage inside the block."""
     start = session.snapshot.checkpoint()
     _charge(session, units, -1)
     try:

@@ -1,4 +1,4 @@
-"""Who may be evicted for a gang, and who is on the way out already."""
+"""Lists the gangs and pods that may be evicted to make way for a gang, and those that are already leaving."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +21,11 @@ from abreast.placement.session import Session
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """What one eviction frees. A gang's core goes only together with all of its surplus members."""
+    """Pods that would be evicted as a unit, and the capacity that this frees.
+
+    A candidate is a single pod or a gang's core: the members that make up its minimum. Evicting the core stops the
+    gang, so it goes only together with all of the gang's surplus members (those beyond the minimum).
+    """
 
     pods: Sequence[Pod]
     slots: Counter[Slot]
@@ -33,7 +37,7 @@ class Candidate:
         return self.admitted.total if self.admitted and self.slots is self.admitted.slots else total_of(self.slots)
 
     def evicts(self, pod: Pod) -> bool:
-        """Whether the pod goes through the eviction API, and not with the suspension of its Job."""
+        """Whether the pod is removed through the Eviction API, and not by suspending its workload."""
         suspended = self.admitted.suspendable if self.admitted and self.is_core else ()
         return not (isinstance(pod, Member) and pod.controller in suspended)
 
@@ -51,7 +55,11 @@ class Candidate:
 
 
 def leaving(session: Session) -> list[Candidate]:
-    """Terminating pods, gangs that are being stopped, victims that have been chosen, and records that lag."""
+    """The capacity that is being freed already.
+
+    That covers terminating pods, gangs that are being stopped, victims chosen earlier, and reservations that are about
+    to be given up.
+    """
     admitted_gangs, residents = session.usage.admitted_gangs, session.snapshot.residents
     unsettled = session.usage.unsettled.values()
     named = [victim for each in unsettled if each.preemption for victim in still_going(session, each.preemption)]
@@ -81,7 +89,10 @@ def leaving(session: Session) -> list[Candidate]:
 
 
 def still_going(session: Session, preemption: Preemption) -> list[Victim]:
-    """The victims on record, without those that run anew, are stuck, or have come under a disruption budget."""
+    """The recorded victims that are still expected to leave.
+
+    That omits those that have restarted, are stuck terminating, or are now protected by a disruption budget.
+    """
 
     def is_going(victim: Victim) -> bool:
         if (
@@ -108,7 +119,10 @@ def _stuck_slots(session: Session, admitted: AdmittedGang) -> Counter[Slot]:
 def candidates(
     session: Session, gang: Demand, admitted_gangs: Iterable[AdmittedGang], gone: set[str], *, plain: bool
 ) -> list[Candidate]:
-    """Those that no policy protects, best first."""
+    """The candidates that no policy protects, in eviction order.
+
+    `gone` has the UIDs of pods that are already leaving. `plain` adds lower-priority pods outside any gang.
+    """
     units = of_gangs(session, (each for each in admitted_gangs if not _is_protected(session, each.members, each)), gone)
     if plain:
         units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
@@ -117,7 +131,7 @@ def candidates(
 
 
 def of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set[str]) -> list[Candidate]:
-    """Each running gang's surplus members, highest rank first, and its core."""
+    """The candidates in each running gang: its surplus members, highest rank first, and its core."""
     residents, units = session.snapshot.residents.by_uid, []
     shrinking: dict[Key, list[Pod]] = {}
     for uid in gone.union(session.stuck):
@@ -130,9 +144,8 @@ def of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set
         members = [pod for pod in admitted.members if pod.uid not in gone] if admitted.running_since else []
         needed = admitted.minimum.choose(pod.role for pod in members)
         surplus = [pod for pod, is_needed in zip(members, needed, strict=True) if not is_needed]
-        units += [
-            Candidate([pod], _slots([pod]), admitted) for pod in reversed(surplus) if pod.pin
-        ]  # else it would come back
+        # A member that Abreast did not release would come straight back if it were evicted.
+        units += [Candidate([pod], _slots([pod]), admitted) for pod in reversed(surplus) if pod.pin]
         core = [pod for pod, is_needed in zip(members, needed, strict=True) if is_needed]
         only_keeps_room = admitted.running_since and not admitted.members and not admitted.is_orphaned
         if (core and admitted.stoppable) or (only_keeps_room and not admitted.stop):
@@ -142,7 +155,7 @@ def of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set
 
 
 def _preference(unit: Candidate) -> tuple[object, ...]:
-    """Surplus members, then by the lowest priority, the fewest pods and the latest start."""
+    """The eviction order: surplus members first, then the lowest priority, the fewest pods and the latest start."""
     admitted = unit.admitted
     if admitted is None or admitted.running_since is None:
         return True, unit.pods[0].priority, 1, 0, unit.pods[0].key
@@ -151,7 +164,7 @@ def _preference(unit: Candidate) -> tuple[object, ...]:
 
 
 def as_evicted(units: Sequence[Candidate]) -> list[Candidate]:
-    """A core and its surplus members are one eviction."""
+    """Merges each gang's core with its surplus members, since they are evicted together."""
     parts: dict[Key, list[Candidate]] = {unit.admitted.key: [] for unit in units if unit.is_core and unit.admitted}
     for unit in units:
         if unit.admitted and unit.admitted.key in parts:
@@ -168,7 +181,7 @@ def as_evicted(units: Sequence[Candidate]) -> list[Candidate]:
 
 
 class Allowance:
-    """What the disruption budgets still allow, as victims are chosen one after another."""
+    """Tracks what the PodDisruptionBudgets still allow, as victims are chosen one after another."""
 
     def __init__(self, session: Session, gone: Iterable[Candidate] = ()) -> None:
         self._budgets, self._spent = session.budgets, Counter[str]()
@@ -176,7 +189,7 @@ class Allowance:
             self.take(unit)
 
     def objection(self, unit: Candidate) -> str | None:
-        """The budgets that would not let it go, in words."""
+        """Describes the budgets that forbid evicting the candidate, or returns `None` if it may go."""
         budgets = self._of(unit)
         for pod in filter(unit.evicts, unit.pods) if len(budgets) > 1 else ():
             if names := overlapping(budgets, pod):
@@ -195,7 +208,7 @@ class Allowance:
 
 
 def _is_kept(admitted: AdmittedGang) -> bool:
-    """The room of a lost member stays with its gang."""
+    """Whether the gang is running below its minimum, in which case it keeps a lost member's capacity."""
     return admitted.running_since is not None and not admitted.minimum.after(admitted.members).met
 
 
@@ -210,7 +223,7 @@ def _plain_pods(session: Session, gang: Demand, gone: set[str]) -> Iterator[Pod]
 def _is_protected(session: Session, pods: Sequence[Pod], admitted: AdmittedGang | None) -> bool:
     try:
         verdicts = [policy.protects(pods, admitted, session.context) for policy in session.rules.policies.victims]
-    except PluginError as error:  # in doubt it stays, and other victims are tried
+    except PluginError as error:  # when in doubt the pods stay, and other victims are tried
         session.errors.append(error)
         return True
     if not any(verdicts):

@@ -1,1 +1,1 @@
-"""Finds nodes for one gang's members."""
+"""Finds nodes for one gang's members. `gang_plan` is the entry point."""

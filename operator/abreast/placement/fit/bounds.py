@@ -1,4 +1,6 @@
-"""The nodes that a member without a pin must keep to. kube-scheduler knows nothing of queues and topologies."""
+"""Works out which nodes a member must stay within when its node affinity can't pin it to the planned node.
+kube-scheduler then chooses the node, and knows nothing of the queue's node selector or the gang's topology.
+"""
 
 from collections.abc import Sequence
 
@@ -11,12 +13,14 @@ from abreast.placement.queues.tree import QueueTree
 
 
 def bounds_of(pod: Member, node: str, spec: PodGroupSpec, tree: QueueTree, nodes: NodeTable) -> Selector:
-    """`node` is the one that the plan has given it."""
-    # A narrower affinity would hide domains, as a pin does. Such a member is checked once it is bound.
+    """The label requirements to add to the member's node affinity. `node` is the member's planned node."""
+    # A narrower affinity would hide domains from the member's `minDomains` spread constraint, as pinning does. Such a
+    # member is checked after binding instead, by `broken_bound`.
     return () if pod.shape.counts_domains else _around(node, spec, tree, nodes)
 
 
 def broken_bound(members: Sequence[Member], spec: PodGroupSpec, tree: QueueTree, nodes: NodeTable) -> str | None:
+    """A message about the first member that was bound to a node that its gang may not use, if there is one."""
     for pod in members:
         if pod.pin in nodes.rows and pod.node in nodes.rows and pod.node != pod.pin:
             labels = nodes.nodes[nodes.rows[pod.node]].labels

@@ -1,4 +1,4 @@
-"""Why members found no node, counted by cause."""
+"""Builds the messages that say why members found no node, with a count of nodes for each cause."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,10 @@ from abreast.placement.nodes import Mask
 
 
 def shortfall(placer: Placer, members: Sequence[Member]) -> str:
-    """How far greedy placement gets, in the best domain if the gang must stay in one, and what stops it."""
+    """Says how many members greedy placement fits and what stops the rest.
+
+    If the members must share a topology domain, the message is about the best domain.
+    """
     mark, within, where = placer.mark(), placer.nodes.everywhere(), ""
     key = confining_key(placer, members)
     if key and placer.nodes.domains(key).any():
@@ -30,7 +33,7 @@ def shortfall(placer: Placer, members: Sequence[Member]) -> str:
 
 
 def causes(placer: Placer, pod: Member, within: Mask) -> str:
-    """Every filter runs on every node, so a node counts once for each thing that is wrong with it."""
+    """Says why the pod fits no node. Every filter runs on every node, so a node counts once for each of its causes."""
     if not len(placer.nodes):
         return "the cluster has no nodes"
     fit = placer.fit(pod, within)

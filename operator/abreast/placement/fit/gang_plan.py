@@ -1,4 +1,4 @@
-"""One gang's plan: which members make its minimum, where they go, and who else can start with them."""
+"""Plans one gang: which members make up its minimum, where they go, and which others can start with them."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ from abreast.placement.snapshot import Snapshot
 
 
 def place_gang(placer: Placer) -> Placement | Outcome:
-    """The minimum, and whoever else fits."""
+    """Places the minimum and any other members that fit. Returns an `Outcome` if the minimum could not be placed."""
     demand, outcome = placer.demand, place_minimum(placer)
     if outcome != Outcome.PLACED:
         return outcome
@@ -50,6 +50,10 @@ def assignment(placer: Placer) -> dict[str, str]:
 
 
 def place_minimum(placer: Placer, *, with_surplus: bool = True) -> Outcome:
+    """Places the gang's minimum, on its earlier nodes where possible.
+
+    With `with_surplus`, a gang that has a topology is first tried with all of its members.
+    """
     demand, mark = placer.demand, placer.mark()
 
     def covered(members: Sequence[Member]) -> bool:
@@ -64,7 +68,7 @@ def place_minimum(placer: Placer, *, with_surplus: bool = True) -> Outcome:
             if solve(placer, rest, searching=False) == Outcome.PLACED:
                 return Outcome.PLACED
             placer.undo(mark)
-    # The best domain for the minimum alone might leave the surplus out.
+    # The best domain for the minimum alone might be too small for the other members.
     everyone = [*demand.members, *demand.stand_ins]
     roomy = with_surplus and demand.spec.topology and len(everyone) > len(demand.needed()) and covered(everyone)
     if roomy and solve(placer, everyone, searching=False) == Outcome.PLACED:
@@ -78,14 +82,14 @@ def place_minimum(placer: Placer, *, with_surplus: bool = True) -> Outcome:
 
 
 def _place_rest(placer: Placer, members: Sequence[Member]) -> list[Member]:
-    """Returns those that found no room."""
+    """Places as many of the remaining members as fit, and returns those that don't."""
     done, kept = {pod.uid for pod, _ in placer.placed}, placer.demand.kept
     waiting = [pod for pod in members if pod.uid not in done]
     if not waiting:
         return []
     rest = greedy.keep(placer, placer.affordable(sorted(waiting, key=lambda pod: pod.uid not in kept)), kept)
     if placer.demand.firm and kept and assignment(placer) == kept:
-        return []  # a release is under way, and newcomers must not restart it
+        return []  # a release is under way, and adding new members would restart it
     start = len(placer.placed)
     greedy.fill(placer, greedy.keep(placer, rest, _hints(placer, rest)), placer.nodes.everywhere())
     if not placer.demand.own:
@@ -95,7 +99,7 @@ def _place_rest(placer: Placer, members: Sequence[Member]) -> list[Member]:
 
 
 def _hints(placer: Placer, members: Sequence[Member]) -> Mapping[str, str]:
-    """A node for each member that had one, and for each that fits a vacant place in the gang's reservation."""
+    """The node to try first for each member: its earlier node, or that of a matching vacant slot in the reservation."""
     demand = placer.demand
     if not demand.own:
         return demand.kept
@@ -113,11 +117,12 @@ def _hints(placer: Placer, members: Sequence[Member]) -> Mapping[str, str]:
 
 
 def _choices(placer: Placer) -> Iterator[list[Member]]:
+    """The sets of members to try as the minimum: the lowest ranks, and then those that are easiest to place."""
     demand = placer.demand
     lowest_ranks = demand.needed()
     yield lowest_ranks
     if len(demand.members) > demand.minimum.size:
-        # The minimum doesn't say which members, so one that is too big need not hold back the others.
+        # The minimum doesn't name members, so a member that is too big need not hold back the others.
         room = {
             pod.uid: total
             for batch in placer.batches(demand.members)
@@ -130,7 +135,7 @@ def _choices(placer: Placer) -> Iterator[list[Member]]:
 
 
 def short_total(snapshot: Snapshot, demand: Demand) -> str | None:
-    """What is missing of `minResources`, on the nodes that are in service."""
+    """A message if the nodes that are in service have less free than the gang's `minResources`."""
     if demand.started or not demand.spec.min_resources:
         return None
     in_service = snapshot.nodes.everywhere()
@@ -145,6 +150,7 @@ def short_total(snapshot: Snapshot, demand: Demand) -> str | None:
 
 
 def why_not(placer: Placer) -> str:
+    """A message that explains why the gang's minimum does not fit."""
     demand = placer.demand
     if short := short_total(placer.snapshot, demand):
         return short

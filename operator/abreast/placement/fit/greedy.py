@@ -1,4 +1,4 @@
-"""Greedy placement: the most constrained members first, each batch on the best nodes."""
+"""Places members greedily: the most constrained first, and each batch of interchangeable members on the best nodes."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -35,13 +35,13 @@ def keep(placer: Placer, members: Sequence[Member], nodes: Mapping[str, str]) ->
             placer.put(accepted, [rows[nodes[pod.uid]] for pod in accepted])
         if len(refused) == len(queue):
             break
-        queue = refused  # the pod that one of them needs may have come after it
+        queue = refused  # a refused member may depend on a pod that was placed after it
     done = {pod.uid for pod, _ in placer.placed[start:]}
     return [pod for pod in members if pod.uid not in done]
 
 
 def fill(placer: Placer, members: Sequence[Member], within: Mask) -> list[Member]:
-    """Places as many as it can, and returns the others."""
+    """Places as many members as possible on the nodes in `within`, and returns the others."""
     segment = placer.ties.topology.segment
     if segment is None:
         return _fill_batches(placer, members, within)
@@ -58,7 +58,7 @@ def fill(placer: Placer, members: Sequence[Member], within: Mask) -> list[Member
 
 
 def ranked(placer: Placer, pod: Member, room: Ints) -> tuple[Ints, bool]:
-    """The rows with room, best first, and whether that order holds for one pod only."""
+    """The rows of the nodes that can take the pod, best first, and whether they must be ranked again after each pod."""
     feasible = room > 0
     scores, spreads = placer.scores(pod, feasible)
     keys: list[Floats | Mask] = [-scores]
@@ -71,7 +71,10 @@ def ranked(placer: Placer, pod: Member, room: Ints) -> tuple[Ints, bool]:
 
 
 def side_by_side(placer: Placer, since: int) -> None:
-    """Swaps like members among the places that they got, so that neighbouring ranks are neighbours."""
+    """Swaps nodes among interchangeable members, so that consecutive ranks are close in the topology.
+
+    Only the members from index `since` of `placer.placed` are moved.
+    """
     topology, placed = placer.ties.topology, placer.placed
     keys = [*topology.preferred, *([topology.segment.key] if topology.segment else [])]
     tiers = regions.levels(placer.nodes, keys)
@@ -108,7 +111,7 @@ def _fill_batches(placer: Placer, members: Sequence[Member], within: Mask) -> li
     while True:
         before = len(placer.placed)
         batches = [left for batch in batches if (left := _fill_batch(placer, batch, within))]
-        # Another round helps those that waited for a peer, by affinity or by spread.
+        # Another round helps members whose affinity or spread needed another member to be placed first.
         if not batches or len(placer.placed) == before:
             return [pod for batch in batches for pod in batch]
 

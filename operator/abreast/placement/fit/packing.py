@@ -1,7 +1,8 @@
-"""Exact packing of a few shapes by resources, by dynamic programming over the nodes.
+"""Packs a few pod shapes onto nodes exactly, by resources alone, with dynamic programming over the nodes.
 
-After each node, a table says: with at least so many of each other shape placed, the most of the last shape
-that also fit. Its cost grows with the product of the counts, and only linearly with the nodes.
+The table has an axis for each shape but the last. After each node, a cell holds the most pods of the last shape that
+fit alongside at least that many of each other shape. The cost grows with the product of the counts, and only linearly
+with the nodes.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from abreast.placement.nodes import Ints
 
 _CELLS_PER_STEP = 40_000
-_CELLS_PER_CALL = 1500  # what a NumPy call costs before it does anything
+_CELLS_PER_CALL = 1500  # the fixed overhead of a NumPy call, in cells
 _MAX_CELLS = 2**18
 _MAX_SHAPES = 16
 _IMPOSSIBLE = -(2**30)
@@ -21,6 +22,8 @@ Pattern = tuple[int, ...]
 
 
 class OutOfStepsError(Exception):
+    """The search budget ran out, or the problem is too large, so whether the members fit is unknown."""
+
     pass
 
 
@@ -59,7 +62,7 @@ def pack(free: Ints, slots: Ints, requests: Ints, counts: list[int], spend: Call
 
 
 def _patterns(free: Ints, room: Ints, requests: Ints, charge: Callable[[float], None]) -> list[Pattern]:
-    """The ways to fill one node, less those that one more pod of some shape would improve."""
+    """The maximal ways to fill one node: counts of each shape to which no further pod can be added."""
     sides = (room[:-1] + 1).tolist()
     charge(math.prod(sides) * len(free) * 4 + _CELLS_PER_CALL * 10)
     heads = np.indices(sides).reshape(len(sides), math.prod(sides)).T
@@ -73,7 +76,7 @@ def _patterns(free: Ints, room: Ints, requests: Ints, charge: Callable[[float], 
 
 
 def _advance(table: np.ndarray, patterns: list[Pattern]) -> np.ndarray:
-    """Padding the front with the edge makes "fewer than none" read as none."""
+    """The table after one more node. Edge padding at the front makes a negative count read as zero."""
     if not table.ndim:
         return np.array(table + patterns[0][0])
     pads = [max(each[axis] for each in patterns) for axis in range(table.ndim)]
@@ -85,7 +88,7 @@ def _advance(table: np.ndarray, patterns: list[Pattern]) -> np.ndarray:
 
 
 def _trace(history: list[tuple[np.ndarray, list[Pattern]]], counts: list[int]) -> Iterator[list[int]]:
-    """From the last node back, what each takes. A node takes nothing if the earlier ones can do without it."""
+    """Yields what each node takes, last node first. A node takes nothing if the earlier nodes are enough."""
     for table, patterns in reversed(history):
         for pattern in [(0,) * len(counts), *patterns]:
             rest = [max(count - n, 0) for count, n in zip(counts, pattern, strict=True)]

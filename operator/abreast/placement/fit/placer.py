@@ -1,4 +1,4 @@
-"""One gang's attempt at the nodes: it asks the plugins where members may go, and puts them there."""
+"""Runs the filter and score plugins for one gang, and records its members' tentative nodes in the snapshot."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ from abreast.placement.snapshot import Checkpoint, Snapshot
 
 @dataclass(eq=False)
 class Kind:
-    """Members that no plugin can tell apart, with what the plugins have worked out for them."""
+    """Members that no plugin can tell apart: a sample, and the state from each `pre_filter` and `pre_score`."""
 
     pod: Member
     filters: dict[str, Any]
@@ -30,31 +30,37 @@ class Kind:
 
 
 class Fit(NamedTuple):
-    room: Ints  # how many more each node takes
-    stepwise: bool
+    """The combined result of all filters for one kind of member."""
+
+    room: Ints  # how many more such members each node can take
+    stepwise: bool  # the filters must run again after each member
     limits: list[Limit]
 
 
 class Mark(NamedTuple):
+    """A point to which `Placer.undo` can roll back."""
+
     snapshot: Checkpoint
     placed: int
 
 
 class Bounds(NamedTuple):
-    """What a gang's queue and the action at hand add to the plugins' rules."""
+    """The constraints that the gang's queue and the current action add to the plugins' rules."""
 
     limits: Sequence[Limit] = ()
     allowance: Mapping[str, int] = {}  # the most that the members may ask for together
-    cost: Floats | None = None  # of each node; the cheapest is taken, and no plugin scores
+    cost: Floats | None = None  # by node; if set, the cheapest node is taken and score plugins don't run
 
 
 class Placer:
+    """One attempt to place one gang. The greedy and search algorithms filter, score, place and undo through it."""
+
     def __init__(
         self, snapshot: Snapshot, profile: Profile, demand: Demand, bounds: Bounds, on_spend: Callable[[float], None]
     ) -> None:
         self.bounds, self._on_spend = bounds, on_spend
         self.snapshot, self.nodes, self.profile, self.demand = snapshot, snapshot.nodes, profile, demand
-        self.placed: list[tuple[Member, int]] = []  # with their rows, in the order of placing
+        self.placed: list[tuple[Member, int]] = []  # members and their nodes' rows, in placement order
         self.steps_left: float = profile.search_steps
         self.avoided = self.nodes.named(demand.avoid)
         everyone = [*demand.members, *demand.stand_ins]
@@ -74,7 +80,7 @@ class Placer:
         self._all_alike = len(kinds) == 1 and not self.ties.topology.segment
 
     def batches(self, members: Iterable[Member]) -> list[list[Member]]:
-        """Members that can stand in for each other."""
+        """Groups the members that are interchangeable: those of the same kind and segment."""
         if self._all_alike:
             return [batch] if (batch := list(members)) else []
         groups: dict[Hashable, list[Member]] = {}
@@ -93,7 +99,7 @@ class Placer:
         return Fit(room_under(limits, len(self.nodes), within), any(limit.stepwise for limit in limits), limits)
 
     def scores(self, pod: Member, feasible: Mask) -> tuple[Floats, bool]:
-        """The weighted sum for each node, and whether it must be worked out again after each pod."""
+        """Each node's weighted score, and whether the scores must be computed again after each pod."""
         if self.bounds.cost is not None:
             return -self.bounds.cost, False
         kind, profile = self.kind_of[pod.uid], self.profile.for_member(pod)
@@ -122,7 +128,7 @@ class Placer:
         self.placed += pairs
 
     def affordable(self, members: Sequence[Member]) -> list[Member]:
-        """Those that the allowance covers in turn, on top of the members that are placed."""
+        """The members, taken in order, that the queue's allowance covers on top of those already placed."""
         if not self.bounds.allowance:
             return list(members)
         left = Counter(self.bounds.allowance)
@@ -143,7 +149,7 @@ class Placer:
         del self.placed[mark.placed :]
 
     def spend(self, passes: float) -> bool:
-        """Charges filter passes to the search budget, and says whether it has lasted."""
+        """Charges filter passes to the search budget. Returns `False` once the budget is exceeded."""
         steps = passes * max(len(self.nodes) / 1000, 1)
         self.steps_left -= steps
         self._on_spend(steps)
@@ -165,7 +171,7 @@ class Placer:
             raise PluginError(f"the plugin {plugin} failed: {type(error).__name__}: {error}") from error
 
     def _label_keys(self, members: Sequence[Member]) -> tuple[str, ...]:
-        """Only labels that some rule reads tell members apart. An index label would make each its own kind."""
+        """The pod labels that some rule reads. Other labels are ignored, or an index would make each member a kind."""
         shapes = {id(pod.shape): pod.shape for pod in members}.values()
         footprints = [shape.footprint for shape in shapes] + [pod.footprint for pod in self.snapshot.newcomers()]
         residents = self.snapshot.residents
@@ -182,6 +188,7 @@ class Placer:
 
 
 def room_under(limits: Iterable[Limit], size: int, within: Mask | None = None) -> Ints:
+    """How many pods each node can take under all of the limits."""
     room = np.full(size, UNLIMITED) if within is None else np.where(within, UNLIMITED, 0)
     for limit in limits:
         np.minimum(room, limit.counts, out=room)

@@ -1,4 +1,4 @@
-"""The sets of nodes in which a gang is tried, best first, by its topology."""
+"""Chooses the regions (sets of nodes) in which to try a gang, best first, according to the gang's topology."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -12,9 +12,10 @@ _TRIES_PER_LEVEL = 4
 
 
 def levels(nodes: NodeTable, keys: Sequence[str]) -> list[Ints]:
-    """Each node's domain at each level, from 1. A rack is known by its block too, since names repeat.
+    """Each node's domain at each topology level, numbered from 1.
 
-    A node without a label is a domain by itself.
+    A domain is identified by the levels above it too, since a rack's name may repeat in another block. A node without
+    the label is a domain by itself.
     """
     found, above = [], np.zeros(len(nodes), dtype=np.int64)
     for key in keys:
@@ -26,7 +27,7 @@ def levels(nodes: NodeTable, keys: Sequence[str]) -> list[Ints]:
 
 
 def tightest(supply: Supply, domains: Ints, within: Mask) -> Iterator[Mask]:
-    """The single domains that may hold all the members, with the least to spare first."""
+    """The single domains that may fit all the members, starting with the one that has the least to spare."""
     shares = supply.by_domain(domains, within)
     enough = np.flatnonzero(is_enough(shares))
     for code in enough[np.argsort(shares[enough].min(axis=1), kind="stable")]:
@@ -35,7 +36,7 @@ def tightest(supply: Supply, domains: Ints, within: Mask) -> Iterator[Mask]:
 
 
 def roomiest(supply: Supply, domains: Ints, within: Mask) -> Mask:
-    """The domain that comes closest to holding them."""
+    """The domain that comes closest to fitting all the members."""
     shares = np.minimum(supply.by_domain(domains, within), 1).mean(axis=1)
     shares[0] = -1
     mask: Mask = within & (domains == shares.argmax()) & (domains > 0)
@@ -43,9 +44,9 @@ def roomiest(supply: Supply, domains: Ints, within: Mask) -> Mask:
 
 
 def preferred(supply: Supply, tiers: Sequence[Ints], regions: Sequence[Mask]) -> Iterator[Mask]:
-    """Parts of the regions that span as few domains as the bound allows, then wider ones in case it is wrong.
+    """Parts of the regions that span as few domains as `supply` allows, then wider ones, as `supply` may overestimate.
 
-    A gang that fits in one domain of a narrow level gets that, in whichever region it lies.
+    A gang that fits in one domain of a narrow level gets that domain, whichever region it lies in.
     """
     for depth in reversed(range(len(tiers))):
         found = [
@@ -69,7 +70,7 @@ def _by_span(supply: Supply, tiers: Sequence[Ints], masks: Sequence[Mask]) -> It
 
 
 def _fewest(supply: Supply, domains: Ints, within: Mask) -> Mask:
-    """The roomiest domains, and then the tightest one that makes up the rest."""
+    """A small set of domains that may fit the members: the largest, and then the smallest that covers the rest."""
     shares = supply.by_domain(domains, within)
     order = np.argsort(-np.minimum(shares, 1).mean(axis=1), kind="stable")
     sums = np.cumsum(shares[order], axis=0)

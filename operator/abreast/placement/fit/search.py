@@ -1,4 +1,6 @@
-"""The search for a placement that greed has missed. It counts steps, so it ends the same way on any machine."""
+"""Searches for a placement that the greedy pass has missed. The budget is in steps and not in time, so the result is
+the same on any machine.
+"""
 
 import contextlib
 from collections.abc import Sequence
@@ -16,11 +18,12 @@ _MAX_DEPTH = 200
 
 
 def search(placer: Placer, members: Sequence[Member], within: Mask) -> bool:
-    """Places all the members, or proves that they don't fit, or raises `OutOfStepsError`."""
+    """Places all the members and returns `True`, proves that they don't fit, or raises `OutOfStepsError`."""
     supply, mark = Supply(placer, members), placer.mark()
     if not supply.may_fit(within):
         return False
-    # Packing knows only resources and each shape's own limits. So its "no" is final and its "yes" is checked.
+    # Packing considers only resources and each shape's own limits. So its failure is final, but its solution must be
+    # checked with the filters.
     with contextlib.suppress(OutOfStepsError):
         nodes = _packed(placer, supply, within)
         if nodes is None:
@@ -62,14 +65,18 @@ def _packed(placer: Placer, supply: Supply, within: Mask) -> dict[str, str] | No
 
 
 class _Backtracking:
-    """One member at a time with every filter, for gangs whose members attract, repel or spread each other."""
+    """Places one member at a time with every filter, for members tied by pod affinity, anti-affinity or spread."""
 
     def __init__(self, placer: Placer, within: Mask) -> None:
         self._placer, self._within = placer, within
         self._dead_ends: set[frozenset[tuple[int, int, int]]] = set()
 
     def place(self, batches: list[list[Member]], path: frozenset[tuple[int, int, int]]) -> bool:
-        """`path` holds batch, row and repeat for each member so far, so that their order makes no new state."""
+        """Places the members in `batches`, or returns `False`.
+
+        `path` has a (batch, row, repeat) for each member so far. It is a set, so that the same placements in another
+        order count as the same state.
+        """
         placer = self._placer
         left = [pod for batch in batches for pod in batch]
         if not left:
@@ -81,7 +88,7 @@ class _Backtracking:
         if Supply(placer, left).may_fit(self._within):
             fits = {index: placer.fit(batch[0], self._within) for index, batch in enumerate(batches) if batch}
             order = sorted(fits, key=lambda index: int(fits[index].room.sum()) / len(batches[index]))
-            # Unless one member can open a node for another, it does not matter who goes first.
+            # The order matters only if placing one member can make a node feasible for another.
             order_matters = any(limit.liftable for fit in fits.values() for limit in fit.limits)
             mark = placer.mark()
             for index in order if order_matters else order[:1]:

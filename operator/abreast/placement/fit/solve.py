@@ -1,4 +1,4 @@
-"""Places a set of members, all or none: greedily in the best region, and by search where that fails."""
+"""Places a set of members, all or none: greedily in the best set of nodes, and by search if that fails."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -16,10 +16,11 @@ from abreast.placement.plugins import pod_affinity
 class Outcome(Enum):
     PLACED = auto()
     NO_FIT = auto()
-    UNDECIDED = auto()  # the budget ran out
+    UNDECIDED = auto()  # the search ran out of budget, or was skipped
 
 
 def solve(placer: Placer, members: Sequence[Member], *, searching: bool = True) -> Outcome:
+    """Places all the members or none. With `searching=False`, only greedy placement is tried."""
     if not members:
         return Outcome.PLACED
     mark, supply = placer.mark(), Supply(placer, members)
@@ -30,7 +31,7 @@ def solve(placer: Placer, members: Sequence[Member], *, searching: bool = True) 
     whole = list(regions.tightest(supply, placer.nodes.domains(key), everywhere)) if key else [everywhere]
     whole.sort(key=lambda mask: not supply.may_fit(mask & ~placer.avoided))
 
-    # Once some members have nodes, the others are drawn to their domains instead.
+    # Once some members have nodes, `greedy.ranked` steers the others to the same domains instead.
     fresh = not placer.placed and not placer.demand.placed
     tiers = regions.levels(placer.nodes, placer.ties.topology.preferred) if fresh else []
     healthy = [part for mask in whole if supply.may_fit(part := mask & ~placer.avoided)] if tiers else []
@@ -63,7 +64,7 @@ def solve(placer: Placer, members: Sequence[Member], *, searching: bool = True) 
 
 
 def confining_key(placer: Placer, members: Sequence[Member]) -> str | None:
-    """The node label of which all these members must share one value that is not yet chosen."""
+    """The node label whose value all these members must share, if there is one and its value is not yet chosen."""
     if placer.ties.topology.required:
         return None if placer.ties.is_anchored() else placer.ties.topology.required
     terms, snapshot = members[0].shape.attracts, placer.snapshot
@@ -75,14 +76,17 @@ def confining_key(placer: Placer, members: Sequence[Member]) -> str | None:
 
 
 def _huddles(placer: Placer, supply: Supply, members: Sequence[Member], confining: str | None) -> list[Mask]:
-    """Where members follow a peer, the peer must not take the last place in its domain."""
+    """Single domains to try for members with pod affinity, so that the pod they follow leaves space for them."""
     keys = dict.fromkeys(term.key for batch in supply.batches for term in batch[0].shape.attracts)
     domains = (placer.nodes.domains(key) for key in keys if key != confining)
     return [mask for each in domains for mask in regions.tightest(supply, each, placer.nodes.everywhere())]
 
 
 def _greed_is_exact(placer: Placer, supply: Supply, confining: str | None) -> bool:
-    """For one shape under at most one rule that couples its nodes, any choice leaves room for as many."""
+    """Whether a greedy failure proves that the members don't fit.
+
+    It does for one shape under at most one rule that links nodes, since any choice leaves space for equally many.
+    """
     if len(supply.batches) > 1:
         return False
     pod = supply.batches[0][0]

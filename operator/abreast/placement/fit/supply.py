@@ -1,5 +1,6 @@
-"""An upper bound on what a set of nodes can take of a gang. It proves that a gang does not fit, and it
-ranks domains without trying each."""
+"""Computes an upper bound on how much of a gang a set of nodes can take. The bound can prove that a gang does not fit,
+and ranks topology domains without trying each.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,14 +13,18 @@ from abreast.placement.nodes import Floats, Ints, Mask
 
 
 class Supply:
-    """One column for each thing that can run out, in fractions of what the members need of it."""
+    """What each node can contribute to placing these members.
+
+    `shares` has a row for each node and a column for each thing that can run out, as a fraction of what the members
+    need. A set of nodes can be enough only if every column sums to at least 1.
+    """
 
     def __init__(self, placer: Placer, members: Sequence[Member]) -> None:
         size = len(placer.nodes)
         self.batches = placer.batches(members)
-        self.slots: list[Ints] = []  # for each batch
+        self.slots: list[Ints] = []  # for each batch: how many of its members each node can take
         self._crowded: list[tuple[Ints, Ints, int]] = []
-        alike: dict[bytes, tuple[Ints, int]] = {}  # batches that have the same room and compete for it
+        alike: dict[bytes, tuple[Ints, int]] = {}  # batches that fit the same nodes equally, and so compete for them
         for batch in self.batches:
             limits = [limit for limit in placer.fit(batch[0]).limits if not limit.liftable]
             slot = np.minimum(room_under(limits, size), len(members))
@@ -40,11 +45,12 @@ class Supply:
         return total
 
     def by_domain(self, domains: Ints, mask: Mask) -> Floats:
-        """One row for each domain's code."""
+        """The sums of `shares` over the nodes in `mask`, with a row for each domain's code."""
         count = int(domains.max(initial=0)) + 1
         return np.array([np.bincount(domains, column * mask, count) for column in self.shares.T], dtype=float).T
 
     def may_fit(self, mask: Mask) -> bool:
+        """`False` proves that the members don't fit on these nodes. `True` proves nothing."""
         for slot, domains, needed in self._crowded:
             usable = mask & (slot > 0)
             if len(np.unique(domains[usable & (domains > 0)])) + slot[usable & (domains == 0)].sum() < needed:
@@ -62,7 +68,7 @@ class Supply:
         return [np.minimum(placer.snapshot.free(name, priority), usable[name]) / needed[name] for name in needed]
 
     def _segment_column(self, placer: Placer) -> Floats | None:
-        """Counts only the room that makes whole segments."""
+        """A column that counts only the capacity in each domain that adds up to whole segments."""
         segment = placer.ties.topology.segment
         full = sum(len(batch) for batch in self.batches if segment and len(batch) == segment.size)
         if segment is None or not full:
@@ -73,6 +79,6 @@ class Supply:
 
 
 def is_enough(shares: Floats) -> Mask:
-    """For one set of nodes, or for each row of them."""
+    """Whether summed shares cover the members' needs. Takes one set of nodes' sums, or a row for each set."""
     enough: Mask = shares.min(axis=-1) >= 1 - 1e-9
     return enough

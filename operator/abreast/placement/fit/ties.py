@@ -1,4 +1,4 @@
-"""The hard part of a gang's topology: which members must share a domain, and which domain they have."""
+"""Enforces a gang's required topology: which members must share a domain, and which domain they have been given."""
 
 from collections.abc import Hashable, Sequence
 from itertools import chain
@@ -13,14 +13,18 @@ _WHOLE_GANG = "gang"
 
 
 class Ties:
-    """The first member of a tie to get a node anchors it."""
+    """Tracks the ties: groups of members, either the whole gang or one segment, that must share a topology domain.
+
+    The first member of a tie to get a node anchors the tie, which fixes the domain for the others.
+    """
 
     def __init__(
         self, nodes: NodeTable, topology: Topology | None, placed: Sequence[Member], waiting: Sequence[Member]
     ) -> None:
         self._nodes, self.topology = nodes, topology or Topology()
         self._segments = segments_of(topology, chain(placed, waiting))
-        self._anchors: dict[Hashable, tuple[int, int]] = {}  # the row, and when it was placed
+        # By tie: its node's row, and its position in placement order.
+        self._anchors: dict[Hashable, tuple[int, int]] = {}
         self.earlier_rows = [nodes.rows[pod.site] for pod in placed if pod.site in nodes.rows]
         self.note([(pod, nodes.rows[pod.site]) for pod in placed if pod.site in nodes.rows], -1)
 
@@ -43,11 +47,13 @@ class Ties:
         return limits
 
     def note(self, pairs: Sequence[tuple[Member, int]], when: int) -> None:
+        """Anchors the ties of these newly placed members. `when` is their position in placement order."""
         for pod, row in pairs if self.topology.required or self.topology.segment else ():
             for tie, _, _ in self._of(pod):
                 self._anchors.setdefault(tie, (row, when))
 
     def forget(self, since: int) -> None:
+        """Undoes the anchors that were set at or after this position."""
         self._anchors = {tie: anchor for tie, anchor in self._anchors.items() if anchor[1] < since}
 
     def _of(self, pod: Member) -> list[tuple[Hashable, str, str]]:

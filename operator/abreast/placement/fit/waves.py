@@ -1,7 +1,7 @@
-"""Which members can be released together.
+"""Decides which members can be released to kube-scheduler together, as one wave.
 
-kube-scheduler checks each pod against those that are bound, in an order that we don't choose. A member that
-it refuses loses its hold. So a wave is the longest start of the plan that is safe in any order.
+kube-scheduler checks each pod against the bound pods, in an order that we don't choose, and a member that it rejects
+loses its nominated node. So a wave is the longest prefix of the plan that is safe to bind in any order.
 """
 
 from collections import Counter
@@ -19,9 +19,9 @@ from abreast.placement.residents import Standing
 
 
 def first_wave(placer: Placer, sequence: Sequence[tuple[Member, int]]) -> tuple[frozenset[str], frozenset[str]]:
-    """The UIDs to release now, and those of later members whose own holds would get in the way."""
+    """The UIDs to release now, and the UIDs of later members whose nomination would block this wave."""
     everyone = frozenset(pod.uid for pod, _ in sequence)
-    if all(pod.direct for pod, _ in sequence):  # nobody checks them but the planner
+    if all(pod.direct for pod, _ in sequence):  # Abreast binds these itself, so kube-scheduler checks nothing
         return everyone, frozenset()
     on_their_way = [pod for pod in placer.demand.placed if not pod.node]
     kinds = {placer.kind_of[pod.uid] for pod, _ in sequence}
@@ -42,12 +42,16 @@ def first_wave(placer: Placer, sequence: Sequence[tuple[Member, int]]) -> tuple[
     for pod, row in () if on_their_way else sequence:
         if not wave.take(pod, row):
             break
-    # kube-scheduler counts a hold toward the spread of its node, and a placeholder has no labels to count.
+    # kube-scheduler counts a nominated member toward the spread on its node. A placeholder pod can hold the capacity
+    # instead, since it lacks the member's labels.
     return frozenset(wave.uids), everyone - set(wave.uids) if spreading else frozenset()
 
 
 def _is_checked(pod: Member, honors_affinity: bool) -> bool:
-    """A pin hides every other node from a rule that honours node affinity, so that rule always passes."""
+    """Whether kube-scheduler's check of a spread constraint can fail for this pod.
+
+    Pinning a pod to one node hides all others from a constraint that honours node affinity, so that always passes.
+    """
     return not (honors_affinity and pod.shape.pinnable)
 
 
@@ -67,7 +71,10 @@ class _Wave:
         }
 
     def take(self, pod: Member, row: int) -> bool:
-        """The first member is always taken: the plan has checked it against the bound pods alone."""
+        """Adds the member to the wave if that is safe.
+
+        The first member is always added: the plan has checked it against the bound pods alone.
+        """
         claims = {claim.key for claim in awaits_consumer(self._snapshot.storage, pod)}
         own = self._spreads[self._placer.kind_of[pod.uid]]
         skews = [skew for each in self._spreads.values() for skew in each]
@@ -75,12 +82,13 @@ class _Wave:
         has_target = self._has_target(pod, row)
         if self.uids and (self._closed or not has_target or not all(balanced) or claims & self._claims):
             return False
-        self._closed = not has_target  # it is the first of its kind, and must be bound before any other
+        self._closed = not has_target  # no bound pod satisfies its affinity, so it must be bound before any other
         self._claims |= claims
         self.uids.append(pod.uid)
         return True
 
     def _has_target(self, pod: Member, row: int) -> bool:
+        """Whether pods that are already bound satisfy the member's required pod affinity on this node."""
         terms = pod.shape.attracts
         if not terms:
             return True
@@ -89,7 +97,7 @@ class _Wave:
 
 
 class _Skew:
-    """One spread rule, for the worst order: each of its pods is bound after all the others in its domain."""
+    """Checks one spread constraint in the worst order, where each pod with it is bound last in its domain."""
 
     def __init__(self, placer: Placer, constraint: Constraint) -> None:
         counts = constraint.census(placer.snapshot)

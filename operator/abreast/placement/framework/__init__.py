@@ -1,1 +1,1 @@
-"""Which plugins and policies run, by the configuration."""
+"""Builds the plugins and policies that the configuration selects."""

@@ -1,4 +1,4 @@
-"""The policies that come with Abreast."""
+"""The policies that come with Abreast, for ordering, admission and protection from eviction."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime, timedelta
@@ -15,7 +15,10 @@ from abreast.placement.snapshot import Snapshot
 
 
 class _BuiltIn(Policy):
-    """These go by the queues and their use. `MinRuntime` goes by the time too, but `protects` says until when."""
+    """Hints for policies that depend only on the queues and their usage.
+
+    `MinRuntime` depends on the time too, but needs no retry because its `protects` returns the deadline.
+    """
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         return ClusterEvent.QUEUE
@@ -28,6 +31,8 @@ class _BuiltIn(Policy):
 
 
 class Priority(_BuiltIn):
+    """Puts the queue, gang or member with the highest priority first."""
+
     def queue_key(self, queue: str, context: Context) -> float:
         return -context.shares.tree.specs[queue].priority
 
@@ -39,7 +44,7 @@ class Priority(_BuiltIn):
 
 
 class Share(_BuiltIn):
-    """Dominant resource fairness: whoever has the least of their scarcest resource goes first."""
+    """Dominant resource fairness: the queue or gang with the smallest share of its dominant resource goes first."""
 
     def queue_key(self, queue: str, context: Context) -> float:
         return context.shares.share(queue)
@@ -51,11 +56,15 @@ class Share(_BuiltIn):
 
 
 class Replacements(_BuiltIn):
+    """Puts first the running gangs that must replace lost members."""
+
     def gang_key(self, gang: Demand, context: Context) -> float:
         return not gang.replacing
 
 
 class Age(_BuiltIn):
+    """Puts the oldest gang or member first."""
+
     def gang_key(self, gang: Demand, context: Context) -> float:
         return gang.since.timestamp()
 
@@ -64,6 +73,8 @@ class Age(_BuiltIn):
 
 
 class QueueState(_BuiltIn):
+    """Refuses a gang whose queue has children, is closed, or is under a closed queue."""
+
     def refusal(self, gang: Demand, context: Context) -> Cause | None:
         tree, queue = context.shares.tree, gang.spec.queue
         if tree.children[queue]:
@@ -72,6 +83,8 @@ class QueueState(_BuiltIn):
 
 
 class NamespaceRule(_BuiltIn):
+    """Refuses a gang whose namespace does not match the `namespaceSelector` of its queue or of an ancestor."""
+
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         return ClusterEvent.QUEUE | ClusterEvent.NAMESPACE
 
@@ -90,6 +103,8 @@ class NamespaceRule(_BuiltIn):
 
 
 class Capability(_BuiltIn):
+    """Keeps the gang's queue and its ancestors within their `capability`, the hard limit on their usage."""
+
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         shares = context.shares
         for queue in shares.tree.paths[gang.spec.queue]:
@@ -101,6 +116,8 @@ class Capability(_BuiltIn):
 
 
 class Guarantee(_BuiltIn):
+    """Keeps a gang from taking capacity that is guaranteed to other queues, even while they don't use it."""
+
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         shares, queue = context.shares, gang.spec.queue
         for name, promised in shares.tree.guarantee[""].items():
@@ -115,6 +132,8 @@ class Guarantee(_BuiltIn):
 
 
 class Preemptible(_BuiltIn):
+    """Protects non-preemptible gangs from eviction, and in return keeps them within their queue's entitlement."""
+
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         shares, queue = context.shares, gang.spec.queue
         for name in () if gang.spec.preemptible else shares.contested(gang.appetite):
@@ -128,16 +147,20 @@ class Preemptible(_BuiltIn):
 
 
 class SystemPods(_BuiltIn):
+    """Protects pods in kube-system, and pods with a system-critical priority class, from eviction."""
+
     def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool:
         classes = ("system-cluster-critical", "system-node-critical")
         return any(pod.namespace == "kube-system" or pod.priority_class in classes for pod in pods)
 
 
 class MinRuntime(_BuiltIn):
+    """Protects a gang from eviction for its `minRuntimeSeconds`, up to its queues' `maxProtectionSeconds`."""
+
     def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool | datetime:
         if admitted is None or admitted.running_since is None or not admitted.spec.min_runtime_seconds:
             return False
-        # A queue that has left the tree grants no protection.
+        # A queue that was deleted, or whose chain of parents is broken, grants no protection.
         limits = [spec.max_protection_seconds for _, spec in context.shares.tree.lineage(admitted.spec.queue)] or [0]
         until = admitted.running_since + timedelta(seconds=min([admitted.spec.min_runtime_seconds, *limits]))
         return until if until > context.now else False

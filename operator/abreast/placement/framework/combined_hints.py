@@ -1,4 +1,4 @@
-"""The hints of several plugins and policies as one. A hint that fails counts as the safe default."""
+"""Combines the hints of several plugins or policies. If a hint raises, the safe default is used instead."""
 
 from collections.abc import Hashable, Sequence
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Which policies run, and in what order, by the configuration."""
+"""Builds the ordered lists of policies that the configuration names, and guards against faulty third-party policies."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -37,12 +37,12 @@ class Policies:
 
     @cached_property
     def deciding(self) -> Sequence[Policy]:
-        """Those that bear on whether a gang can start at its turn. The others only say when that turn is."""
+        """The policies that affect whether a gang can start at its turn. The others only decide when that turn is."""
         return *self.member_order, *self.admission, *self.victims
 
 
 class _Guarded(Policy):
-    """Another package's policy. Its errors and its unusable answers become a PluginError that names it."""
+    """Wraps a third-party policy, so that its exceptions and unusable answers become a PluginError that names it."""
 
     def __init__(self, name: str, policy: Policy) -> None:
         self._name, self._policy = name, policy
@@ -85,7 +85,7 @@ class _Guarded(Policy):
     def _key(self, hook: str, *arguments: object) -> float:
         with self._calling(hook):
             key: float = getattr(self._policy, hook)(*arguments)
-            if not key <= key:  # None raises
+            if not key <= key:  # true for NaN; raises for None
                 raise ValueError(f"{key!r} can't be sorted")
             return key
 
@@ -102,6 +102,7 @@ def named_policies(settings: Scheduling) -> Mapping[str, list[str]]:
 
 
 def build_policies(settings: Scheduling, extra: Iterable[tuple[str, type[Policy]]] = ()) -> Policies:
+    """Validates the settings and creates their policies. `extra` are the policies from entry points."""
     offered = [*BUILT_IN.items(), *extra]
     refuse_repeats("two installed policies are named", (name for name, _ in offered))
     refuse_repeats("scheduling.actions repeats", settings.actions)

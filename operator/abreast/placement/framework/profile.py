@@ -1,4 +1,4 @@
-"""Profiles: which plugins run, and with what weights."""
+"""Builds the profiles. As in kube-scheduler, a profile says which plugins run and what weight each score has."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -22,7 +22,8 @@ class Profile:
     plugins: Mapping[str, Plugin]
     weights: Mapping[str, int]
     search_steps: int
-    reclaimed: "Profile | None" = None
+    reclaimed: "Profile | None" = None  # used instead for pods that run on reclaimed capacity
+    # Times a call to a plugin, given the names of the plugin and the step.
     stopwatch: Callable[[str, str], AbstractContextManager[object]] = lambda _plugin, _step: nullcontext()
 
     def for_member(self, pod: Member) -> "Profile":
@@ -41,7 +42,7 @@ class Profile:
 
 
 def build_profiles(settings: config.Placement, extra: Iterable[tuple[str, type[Plugin]]] = ()) -> dict[str, Profile]:
-    """`extra` are the plugins from entry points."""
+    """The configured profiles and the default one, by name. `extra` are the plugins from entry points."""
     offered = [*BUILT_IN.items(), *extra]
     refuse_repeats("two installed plugins are named", (name for name, _ in offered))
     refuse_repeats("two profiles are named", (profile.name for profile in settings.profiles))

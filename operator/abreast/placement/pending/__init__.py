@@ -1,1 +1,1 @@
-"""The gangs that wait: their order, and when each is tried again."""
+"""Keeps track of the waiting gangs: the order in which they are tried, and when each is tried again."""

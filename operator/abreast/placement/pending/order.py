@@ -1,4 +1,4 @@
-"""The order in which gangs get their turn."""
+"""Decides the order in which gangs get their turn in a plan."""
 
 import math
 from collections import deque
@@ -13,12 +13,15 @@ from abreast.placement.session import Session
 
 
 def is_under_way(gang: Demand) -> bool:
-    """It has room of its own to fill, which no other gang's turn may disturb."""
+    """Whether the gang is partly released or has reserved capacity to fill, which no other gang may disturb."""
     return gang.half_released or (gang.firm and bool(gang.own))
 
 
 def in_turn(session: Session) -> Iterator[Demand]:
-    """The next queue is chosen after each turn, so shares count what has just been given out."""
+    """Yields the active gangs in planning order, starting with those that are under way.
+
+    The next queue is chosen after each turn, so that the queues' shares include what has just been assigned.
+    """
     early, draining = [], []
     lines: dict[str, deque[Demand]] = {}
     for gang in sorted(session.inputs.active, key=lambda gang: order_of(session, gang)):
@@ -40,7 +43,7 @@ def in_turn(session: Session) -> Iterator[Demand]:
         gang = lines[queue].popleft()
         if not lines[queue]:
             del lines[queue]
-        # A gang that has begun to drain keeps its turn while shares swing, or it would never finish.
+        # A draining gang keeps its turn while the queues' shares fluctuate, or it would never get its nodes.
         for ahead in draining:
             if ahead.key not in served and not _outranks(session, gang, ahead):
                 served.add(ahead.key)
@@ -51,6 +54,7 @@ def in_turn(session: Session) -> Iterator[Demand]:
 
 
 def order_of(session: Session, gang: Demand) -> tuple[object, ...]:
+    """The gang's sort key within its queue."""
     if gang.key not in session.orders:
         session.orders[gang.key] = _order(session, gang)
     return session.orders[gang.key]
@@ -62,7 +66,7 @@ def _order(session: Session, gang: Demand) -> tuple[object, ...]:
         return False, [-gang.priority, not gang.replacing, gang.since.timestamp()], gang.key
     try:
         return False, [each.gang_key(gang, session.context) for each in session.rules.policies.gang_order], gang.key
-    except PluginError as error:  # it goes last, and is refused when its turn comes
+    except PluginError as error:  # the gang goes last, and is refused when its turn comes
         session.unsortable[gang.key] = error
         return True, [], gang.key
 
@@ -76,7 +80,7 @@ def _queue_order(session: Session, queue: str) -> tuple[bool, list[float]]:
 
 
 def _shortest_first(session: Session, queue: str, line: deque[Demand]) -> deque[Demand]:
-    """Behind a gang that drains, those that can backfill go first within their priority: more of them then do."""
+    """Within each priority, moves the gangs that can backfill to the front, shortest first, so that more of them do."""
     if session.tree.specs[queue].ordering == "StrictFIFO" or not any(drain.needed_at for drain in session.drains):
         return line
     runs = (list(run) for _, run in groupby(line, lambda gang: (gang.priority, gang.replacing)))
@@ -104,6 +108,7 @@ def _next_queue(session: Session, lines: dict[str, deque[Demand]]) -> str:
 
 
 def _outranks(session: Session, gang: Demand, drainer: Demand) -> bool:
+    """Whether `gang` may take its turn before a gang that is already draining nodes."""
     tree, shares = session.tree, session.shares
     if gang.spec.queue == drainer.spec.queue:
         strict = tree.specs[gang.spec.queue].ordering == "StrictFIFO"
@@ -111,7 +116,7 @@ def _outranks(session: Session, gang: Demand, drainer: Demand) -> bool:
     ours, theirs = tree.branches(gang.spec.queue, drainer.spec.queue)
     if ours and theirs and tree.specs[ours[-1]].priority != tree.specs[theirs[-1]].priority:
         return tree.specs[ours[-1]].priority > tree.specs[theirs[-1]].priority
-    # What a queue has been promised in so many words is not kept from it for a borrower.
+    # A queue's explicit `guarantee` or `deserved` comes before a drain by a queue that would exceed its share.
     promised = {**tree.guarantee[gang.spec.queue], **tree.stated[gang.spec.queue]}
     asked = [name for name in promised if gang.total[name]]
     within = all(shares.allocated[gang.spec.queue][name] + gang.total[name] <= promised[name] for name in asked)

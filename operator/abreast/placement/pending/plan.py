@@ -1,4 +1,4 @@
-"""What one plan has decided."""
+"""Defines `Plan`, the result of one run of the planner."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -15,14 +15,16 @@ from abreast.placement.queues.shares import Shares
 
 @dataclass(frozen=True)
 class Plan:
-    placements: dict[Key, Placement]  # without the gangs for which the effort did not last
-    in_line: dict[Key, tuple[object, ...]]  # the gangs that wait to start, in turn, with their keys in their queues
+    placements: dict[Key, Placement]  # omits the gangs that were skipped because the effort budget ran out
+    # The gangs that wait to start, in order, each with its sort key in its queue.
+    in_line: dict[Key, tuple[object, ...]]
     unschedulable: list[QueuedGang]  # the gangs that the next plans may leave out
-    blockers: set[Hashable]  # what kept gangs back. Once one of these is gone, theirs may be the next turn
-    revoked: dict[Key, Cause]  # gangs that must give up room which is no longer on offer
-    shed: list[tuple[Pod, Cause]]  # single pods that must
+    blockers: set[Hashable]  # what made gangs wait; when one of these disappears, those gangs are tried again
+    revoked: dict[Key, Cause]  # running gangs that must stop, since they may no longer have their capacity
+    shed: list[tuple[Pod, Cause]]  # single pods that must be evicted for the same reason
     shares: Shares
-    drained_until: float  # a timestamp: a gang that ends later can backfill nothing
+    drained_until: float  # a timestamp: a gang that would end later can't backfill any drained node
     look_again_at: datetime | None  # when time alone may change the plan
     errors: Sequence[Exception] = ()  # of plugins, policies and the planner itself, for the log
-    accepted_growth: Mapping[Key, Counter[str]] = field(default_factory=dict)  # of resized gangs that may stay
+    # The added requests of each resized gang that may stay.
+    accepted_growth: Mapping[Key, Counter[str]] = field(default_factory=dict)

@@ -1,8 +1,8 @@
-"""When unschedulable gangs are planned again with no event that could help them.
+"""Decides when unschedulable gangs are planned again although no event could have helped them.
 
-There are three reasons. A gang's message has numbers that any pod can change. A plugin or a policy may have named a
-time. And every five minutes each gang gets a turn, as in kube-scheduler, in case a hint was wrong. Only a few gangs
-are retried at a time, so that a long line of them never delays a new gang.
+There are three reasons. A gang's status message has numbers that any pod can change. A plugin or a policy may have
+asked for a retry at a given time. And every five minutes each gang gets a turn, as in kube-scheduler, in case a hint
+was wrong. Only a few gangs are retried at a time, so that a long backlog never delays a new gang.
 """
 
 import heapq
@@ -22,11 +22,12 @@ class Retries:
     def __init__(self, gangs: UnschedulableGangs) -> None:
         self._gangs = gangs
         self._round: deque[Key] = deque()  # what is left of a round over all the gangs
-        self._round_at: datetime | None = None  # when its next batch is due, or the next round
-        self._outdated = False  # since this round began
-        self._paused_until: datetime | None = None  # after a batch of gangs with a time of their own
+        self._round_at: datetime | None = None  # when the round's next batch, or the next round, is due
+        self._outdated = False  # whether status messages have gone stale since this round began
+        self._paused_until: datetime | None = None  # set after a batch of gangs whose `retry_at` was due
 
     def outdate_messages(self, now: datetime) -> None:
+        """Notes that the gangs' status messages may be stale, and schedules a round of retries to refresh them."""
         if self._gangs.by_key:
             self._outdated = True
             if not self._round:

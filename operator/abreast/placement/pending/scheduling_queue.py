@@ -1,12 +1,12 @@
-"""The gangs that want room, as kube-scheduler's queue has the pods that do.
+"""Tracks the gangs that wait for capacity, as kube-scheduler's scheduling queue does for pods.
 
-    activate                       plan: no room, and it holds nothing
+    activate                       plan: no fit, and it holds nothing
     --------> active (planned) ---------------------------------------> unschedulable (left out of plans)
                  ^                                                            |
                  +------------------------------------------------------------+
                     an event that its hint names, a retry, or `activate`
 
-A gang that has been given room, or that drains nodes, stays active: planning it again is what checks that room.
+A gang that has been assigned nodes, or that drains nodes, stays active: planning it again verifies those nodes.
 """
 
 from collections import Counter, defaultdict
@@ -34,7 +34,7 @@ class SchedulingQueue:
         self._division: tuple[object, object] | None = None  # the queues' demand and their shares, at the last plan
 
     def activate(self, key: Key) -> None:
-        """For a gang that is new or has changed."""
+        """Includes a new or changed gang in the next plan."""
         if self._unschedulable.pop(key) is None and key not in self.active:
             self._own_events |= ClusterEvent.DEMAND
         self.active[key] = None
@@ -53,7 +53,10 @@ class SchedulingQueue:
         return queued.gang if queued else None
 
     def unschedulable_demand(self) -> defaultdict[str, Counter[str]]:
-        """By queue. A copy, since a plan's shares are read after this has changed."""
+        """What the unschedulable gangs request, by queue.
+
+        Returns a copy, since a plan's shares may be read after these totals have changed.
+        """
         return defaultdict(Counter, {queue: total.copy() for queue, total in self._unschedulable.demand.items()})
 
     def unschedulable_ahead_of(self, queue: str, order: object) -> int:
@@ -73,9 +76,9 @@ class SchedulingQueue:
         self._move_to_active(self._retries.take_due(now))
 
     def wake_if_turn_has_come(self, plan: Plan, holders: Iterable[str], nodes: NodeTable | None) -> bool:
-        """After a plan: activates the gangs that it left out and should not have. If any, it must be made again.
+        """After a plan: activates the gangs that it should not have left out. If this returns `True`, plan again.
 
-        `holders` are the queues whose gangs have room.
+        `holders` are the queues that have admitted gangs.
         """
         if not self._shares_have_moved(plan, holders) and self._blockers <= plan.blockers:
             return False
@@ -84,7 +87,7 @@ class SchedulingQueue:
         return bool(woken)
 
     def adopt(self, plan: Plan, now: datetime) -> datetime | None:
-        """Leaves the plan's unschedulable gangs out of the next ones. Returns when time alone calls for another."""
+        """Leaves the plan's unschedulable gangs out of later plans. Returns when to plan again if no event comes."""
         self._blockers = plan.blockers
         for queued in plan.unschedulable:
             del self.active[queued.gang.key]

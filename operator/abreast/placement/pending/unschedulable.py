@@ -1,6 +1,6 @@
-"""Waiting gangs that are left out of the plans until something happens that could help them.
+"""Stores the waiting gangs that are left out of the plans until something happens that could help them.
 
-Such a gang holds no room and keeps no other gang back, so the others get the same answers without it.
+Such a gang holds no capacity and blocks no other gang, so the others get the same answers without it.
 """
 
 from bisect import bisect_left, insort
@@ -16,17 +16,19 @@ from abreast.placement.pending.events import ClusterEvents, QueueingHint
 
 
 class QueuedGang(NamedTuple):
+    """An unschedulable gang, with what is needed to decide when to try it again."""
+
     gang: Demand
     hint: QueueingHint
-    order: Any  # its sort key among its queue's gangs, if it has a place in line
-    barred: bool = False  # it could not start whatever were free, so its queue's demand does not include it
+    order: Any  # the gang's sort key within its queue, if it has a position there
+    barred: bool = False  # no amount of free capacity would let the gang start, so its queue's demand omits it
     retry_at: datetime | None = None
 
 
 class UnschedulableGangs:
     def __init__(self) -> None:
         self.by_key: dict[Key, QueuedGang] = {}
-        self.demand: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue: what they ask for in all
+        self.demand: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue: the gangs' total requests
         self.retry_times: dict[Key, datetime] = {}
         self._by_hint: dict[Hashable, tuple[QueueingHint, set[Key]]] = {}
         self._orders: defaultdict[str, list[Any]] = defaultdict(list)  # by queue, sorted
@@ -59,11 +61,11 @@ class UnschedulableGangs:
         return gang
 
     def ahead_of(self, queue: str, order: Any) -> int:
-        """How many of them come before a gang of this queue that has this sort key."""
+        """How many unschedulable gangs of this queue come before a gang with this sort key."""
         return bisect_left(self._orders.get(queue, ()), order)
 
     def grouped_by_hint(self) -> Iterator[Key]:
-        """All of them. Gangs that are alike follow each other, so that a batch of them shares one answer."""
+        """All the gangs, with equivalent ones next to each other, so that a batch of them can share one answer."""
         return (key for _, keys in self._by_hint.values() for key in sorted(keys))
 
     def helped_by(self, events: ClusterEvents, table: NodeTable | None) -> list[Key]:

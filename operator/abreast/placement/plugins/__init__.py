@@ -1,4 +1,4 @@
-"""The built-in plugins."""
+"""Lists the built-in filter and score plugins, and their default weights."""
 
 from abreast.placement.plugin import Plugin
 from abreast.placement.plugins.accelerators import KeepAccelerators
@@ -43,10 +43,10 @@ _SCORES: list[type[Plugin]] = [
 
 BUILT_IN = {plugin.__name__: plugin for plugin in _HARD + _SCORES}
 
-# No profile can turn these off: a member that kube-scheduler refuses is stranded by its pin.
+# No profile can turn these off: a member is pinned to its node, so it is stranded if kube-scheduler rejects that node.
 HARD_CONSTRAINTS = [plugin.__name__ for plugin in _HARD]
 
-# Each wish of the pod's author outweighs all of ours together.
+# Each preference in the pod's own spec weighs at least as much as all of Abreast's own scores together.
 DEFAULT_WEIGHTS = {
     "TaintToleration": 15,
     "NodeAffinity": 10,

@@ -1,4 +1,4 @@
-"""Keeps GPU nodes for the pods that need them most."""
+"""A score plugin that keeps GPU and other accelerator nodes for the pods that need them most."""
 
 from fnmatch import fnmatchcase
 

@@ -1,4 +1,4 @@
-"""Scores by how full a node would be with the pod on it."""
+"""Score plugins that go by how full a node would be with the pod on it."""
 
 from fnmatch import fnmatchcase
 from itertools import pairwise
@@ -29,7 +29,7 @@ class _Allocation(Plugin):
         (*_EVERYDAY, *names.RECLAIMED_OF.values()), 1
     ) | dict.fromkeys(ACCELERATORS, 10)
     """Weights by resource name, where * matches anything.
-    Besides its cpu and memory, only what the pod asks for counts."""
+    CPU and memory always count; other resources count only if the pod requests them."""
 
     def pre_score(self, snapshot: Snapshot, pod: Member) -> _Weighed | None:
         nodes, asked = snapshot.nodes, dict(pod.requests)
@@ -75,7 +75,7 @@ class LeastAllocated(_Allocation):
 
 
 class RequestedToCapacityRatio(_Allocation):
-    """Scores by a curve of your own."""
+    """Scores by a configurable curve over how full the node would be."""
 
     shape: list[tuple[Annotated[int, Field(ge=0, le=100)], Annotated[int, Field(ge=0, le=10)]]] = Field(
         [(0, 0), (100, 10)], min_length=1
@@ -103,7 +103,7 @@ class BalancedAllocation(_Allocation):
     resources: dict[str, Annotated[int, Field(ge=0, le=1000)]] = dict.fromkeys(
         (*_EVERYDAY, *names.RECLAIMED_OF.values()), 1
     )
-    """Weights by resource name, as for the others."""
+    """Weights by resource name, where * matches anything."""
 
     def score(self, snapshot: Snapshot, pod: Member, state: _Weighed, feasible: Mask) -> Floats:
         shares = self._requested(snapshot, state) / state.allocatable

@@ -1,4 +1,4 @@
-"""How many volumes of each CSI driver a node can attach."""
+"""A filter plugin for the number of volumes that each CSI driver can attach to a node."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -18,8 +18,10 @@ from abreast.placement.snapshot import Snapshot
 
 
 class VolumeLimits(SpecFilter):
-    """The limits in CSINode objects. A volume that several pods share counts once. A CSIDriver may also ask
-    that the node has it."""
+    """Enforces the attach limits in CSINode objects. A volume that several pods share counts once.
+
+    If the CSIDriver asks for it, nodes on which the driver is not installed are rejected too.
+    """
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         applies = any(shape.footprint.claims or shape.footprint.inline for shape in gang.shapes)
@@ -46,6 +48,8 @@ class VolumeLimits(SpecFilter):
 
 
 class _Attached:
+    """A snapshot view that counts one driver's volumes on each node."""
+
     def __init__(self, snapshot: Snapshot, driver: str, priority: int) -> None:
         self._storage, self._driver, self._priority = snapshot.storage, driver, priority
         self.users: defaultdict[str, Counter[int]] = defaultdict(Counter)  # pods, by handle and then row

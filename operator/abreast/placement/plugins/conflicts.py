@@ -1,4 +1,4 @@
-"""Things that only one pod can have: a host port, a disk, a ReadWriteOncePod claim."""
+"""Filter plugins for things that only one pod can have: a host port, a disk or a ReadWriteOncePod claim."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,7 +16,7 @@ from abreast.placement.snapshot import Snapshot
 
 
 class HostPorts(SpecFilter):
-    """No two pods on a node use one host port."""
+    """Keeps two pods on a node from using the same host port."""
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         applies = any(shape.footprint.ports for shape in gang.shapes)
@@ -29,7 +29,7 @@ class HostPorts(SpecFilter):
 
 
 class VolumeRestrictions(SpecFilter):
-    """Disk conflicts and ReadWriteOncePod."""
+    """Keeps pods from sharing a disk on a node, unless all read only, and from sharing a ReadWriteOncePod claim."""
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         applies = any(shape.footprint.disks or shape.footprint.claims for shape in gang.shapes)

@@ -1,4 +1,4 @@
-"""Rules about the node alone: selectors, node affinity, taints, readiness and cordons."""
+"""Plugins for the rules that depend on the node alone: selectors, node affinity, taints, readiness and cordons."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ OUT_OF_SERVICE = {
 
 
 class NodeAffinity(SpecFilter):
-    """The node selector and required node affinity. Scores preferred node affinity."""
+    """Filters by the node selector and required node affinity, and scores by preferred node affinity."""
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         return ClusterEvent.NODE
@@ -48,7 +48,7 @@ class NodeAffinity(SpecFilter):
 
 
 class TaintToleration(SpecFilter):
-    """Taints, cordons and readiness. Scores against PreferNoSchedule taints."""
+    """Filters by taints, cordons and readiness, and scores nodes with untolerated PreferNoSchedule taints lower."""
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         return ClusterEvent.NODE
@@ -69,6 +69,7 @@ class TaintToleration(SpecFilter):
 
 
 def untolerated(nodes: NodeTable, shape: Shape, *, soft: bool = False) -> Iterator[tuple[Taint, Mask]]:
+    """Each hard taint (with `soft`, each PreferNoSchedule taint) that the shape doesn't tolerate, with its nodes."""
     for taint, carriers in (nodes.tainted_for_reclaimed if shape.reclaimed else nodes.tainted).items():
         if (taint.effect == "PreferNoSchedule") == soft and not shape.tolerates(taint):
             yield taint, carriers

@@ -1,4 +1,4 @@
-"""Scores by what a node has been doing: its images, its memory and its recent pods."""
+"""Score plugins that go by a node's state: its cached images, its requested memory and its recent bindings."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from abreast.placement.nodes import Floats, Ints, Mask
 from abreast.placement.plugin import MAX_SCORE, Plugin
 from abreast.placement.snapshot import Snapshot
 
-# As in kube-scheduler: less is not worth a choice, and more for one container adds nothing.
+# kube-scheduler's thresholds: less than the first scores 0, and more than the second per container adds nothing.
 _SMALL_IMAGE = 23 * 2**20
 _LARGE_IMAGE = 1000 * 2**20
 
@@ -42,7 +42,7 @@ class Repeat(_Fixed):
 
 
 class MemoryPressure(Plugin):
-    """Avoids nodes steeply as their memory is requested."""
+    """Avoids nodes whose memory is heavily requested. The score falls exponentially with the requested fraction."""
 
     def pre_score(self, snapshot: Snapshot, pod: Member) -> int | None:
         return snapshot.nodes.columns.get("memory")

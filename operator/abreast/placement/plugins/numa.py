@@ -1,4 +1,4 @@
-"""NUMA zones, as an agent reports them in a QoSNodeResource."""
+"""A plugin that filters and scores nodes by their NUMA zones, which a node agent reports in a QoSNodeResource."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +18,10 @@ Zone = Mapping[str, int]
 
 
 class NumaZones(SpecFilter):
-    """A Guaranteed pod that asks for a single zone needs one with room. Any prefers few zones."""
+    """Requires a zone with enough free resources for a Guaranteed pod that asks for a single NUMA zone.
+
+    For every Guaranteed pod, prefers the nodes on which it would span the fewest zones.
+    """
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         return ClusterEvent.NODE | ClusterEvent.ROOM
@@ -46,7 +49,7 @@ class NumaZones(SpecFilter):
 
 
 class _Unreported:
-    """The single-zone members that an agent's last report can't have counted."""
+    """Tracks the single-zone members that the agent's last report can't have included."""
 
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
@@ -77,7 +80,10 @@ def _fitting(zone: Zone, requests: Amounts) -> int:
 
 
 def _zones_needed(zones: Sequence[Zone], requests: Amounts) -> int | None:
-    """Taking the zones that cover the most of its scarcest resource first."""
+    """How many zones the requests need, or `None` if all of them together are not enough.
+
+    The zones that cover the most of their scarcest requested resource are taken first.
+    """
     wanted = [(name, amount) for name, amount in requests if name in zones[0]]
     together: Counter[str] = Counter()
     best_first = sorted(zones, key=lambda zone: -min((zone[name] / amount for name, amount in wanted), default=0))

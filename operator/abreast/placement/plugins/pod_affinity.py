@@ -1,4 +1,6 @@
-"""Pod affinity and anti-affinity: a pod's terms against other pods, and theirs against it."""
+"""A plugin for pod affinity and anti-affinity. It checks a pod's terms against other pods, and theirs against
+the pod.
+"""
 
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -30,7 +32,7 @@ class _Repelling:
 
 
 class PodAffinity(Plugin):
-    """Required pod affinity and anti-affinity. Scores the preferred kinds."""
+    """Filters by required pod affinity and anti-affinity, and scores by the preferred terms."""
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         has_terms = any(shape.attracts or shape.footprint.repels for shape in gang.shapes)
@@ -38,19 +40,20 @@ class PodAffinity(Plugin):
         return pods | ClusterEvent.NODE | ClusterEvent.NAMESPACE
 
     def signature(self, gang: Demand, snapshot: Snapshot) -> Hashable | None:
-        """While any pod has anti-affinity, the members' labels matter too."""
+        """While any pod has required anti-affinity the members' labels matter, so gangs can't share an answer."""
         is_any = any(snapshot.residents.values("repels")) or snapshot.view("repelling", _Repelling, ()).added
         return None if is_any else ()
 
     def pre_filter(self, snapshot: Snapshot, pod: Member) -> list[PodTerm] | None:
-        """Other pods' anti-affinity terms that match this pod."""
+        """Returns the other pods' anti-affinity terms that match this pod."""
         others = (term for each in (*snapshot.newcomers(), *snapshot.peers) for term in each.footprint.repels)
         terms = dict.fromkeys((*snapshot.residents.values("repels"), *others))
         against = [term for term in terms if matches(snapshot, (term,), pod)]
         return against if against or pod.shape.attracts or pod.footprint.repels else None
 
     def filter(self, snapshot: Snapshot, pod: Member, state: list[PodTerm]) -> Iterator[Limit]:
-        if pod.shape.attracts and not snapshot.hypothetical:  # there the pods to join would be missing
+        # An emptied cluster lacks the pods that the affinity needs.
+        if pod.shape.attracts and not snapshot.hypothetical:
             yield _attraction(snapshot, pod)
         avoided = {
             term: _clear(snapshot, term.key, census(snapshot, (term,), pod.priority)) for term in pod.footprint.repels
@@ -59,7 +62,7 @@ class PodAffinity(Plugin):
             yield _repulsion(snapshot, pod, term, clear)
         for term in state:
             clear = _clear(snapshot, term.key, _holders(snapshot, "repels", term, pod.priority))
-            # A dislike that is mutual has been reported above.
+            # Mutual anti-affinity has already been reported above.
             yield Limit(
                 clear | ~avoided[term] if term in avoided else clear,
                 "have a pod whose anti-affinity repels it",
@@ -90,7 +93,7 @@ def matches(snapshot: Snapshot, terms: tuple[PodTerm, ...], pod: Pod) -> bool:
 
 
 def census(snapshot: Snapshot, terms: tuple[PodTerm, ...], priority: int) -> Ints:
-    """The pods that match all of the terms."""
+    """Counts the pods that match all of the terms, by `Standing` and node."""
     namespaces = snapshot.residents.values("namespace")
     tags = (("namespace", name) for name in namespaces if terms[0].covers(name, snapshot.namespaces))
     return snapshot.census(("matches", terms), lambda pod: matches(snapshot, terms, pod), tags, priority)
@@ -111,7 +114,8 @@ def _attraction(snapshot: Snapshot, pod: Member) -> Limit:
     if settled[labelled.any(axis=0)].any() or not matches(snapshot, terms, pod):
         liftable = any(matches(snapshot, terms, peer) and peer.shape.attracts != terms for peer in snapshot.peers)
         return Limit(beside(snapshot, terms, settled), reason, liftable=liftable)
-    # The first of pods that attract each other may go anywhere, unless another may be bound before it.
+    # The first of a group of pods with affinity for each other may go anywhere, unless another of them already has a
+    # node reserved and may be bound first.
     promised = counts[Standing.PROMISED]
     allowed = beside(snapshot, terms, promised) if promised[labelled.any(axis=0)].any() else labelled.min(axis=0)
     return Limit(allowed, reason, stepwise=True, liftable=True)
@@ -122,7 +126,7 @@ def _repulsion(snapshot: Snapshot, pod: Member, term: PodTerm, clear: Mask) -> L
     if not matches(snapshot, (term,), pod):
         return Limit(clear, reason)
     codes, domains = snapshot.nodes.label(term.key)
-    if len(codes) - 1 == np.count_nonzero(domains):  # each domain is one node, so all go in one pass
+    if len(codes) - 1 == np.count_nonzero(domains):  # each domain is one node, so all members can be placed in one pass
         return Limit(np.where(domains > 0, clear, UNLIMITED), reason)
     return Limit(clear, reason, stepwise=True, one_in_each=domains)
 
@@ -135,7 +139,7 @@ def _clear(snapshot: Snapshot, key: str, counts: Ints) -> Mask:
 
 
 def _holders(snapshot: Snapshot, tag: str, rule: PodTerm | Preference, priority: int) -> Ints:
-    """The pods that have this rule."""
+    """Counts the pods that have this anti-affinity term or preference, by `Standing` and node."""
 
     def has_rule(pod: Pod) -> bool:
         return rule in pod.footprint.repels or rule in pod.footprint.preferences

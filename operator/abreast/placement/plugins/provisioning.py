@@ -1,4 +1,6 @@
-"""Claims that get their volume only once their pod has a node: which volume or pool each would take."""
+"""Predicts where each unbound WaitForFirstConsumer claim would get its volume: from an existing PersistentVolume, or
+newly provisioned from a pool (a CSIStorageCapacity).
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -32,7 +34,7 @@ class _Choice(NamedTuple):
 
 
 def awaits_consumer(storage: Storage, pod: Pod) -> list[Claim]:
-    """The pod's unbound WaitForFirstConsumer claims, smallest first, as kube-scheduler takes them."""
+    """The pod's unbound WaitForFirstConsumer claims, smallest first, which is kube-scheduler's order."""
     claims = (storage.claims.get(Key(pod.namespace, use.name)) for use in pod.footprint.claims)
     unbound = (claim for claim in claims if claim and not claim.volume)
     return sorted(
@@ -42,7 +44,7 @@ def awaits_consumer(storage: Storage, pod: Pod) -> list[Claim]:
 
 
 class Provisioning:
-    """A view that gives each planned or promised pod its volumes, so that none is promised twice."""
+    """A snapshot view that assigns volumes to each planned or promised pod, so that no volume is given out twice."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._nodes, self._storage = snapshot, snapshot.nodes, snapshot.storage
@@ -83,7 +85,7 @@ class Provisioning:
             yield claim, Option(possible | (volume != _NONE), volume, np.where(volume == _NONE, pool, _NONE))
 
     def volume_for(self, claim: Claim) -> str | None:
-        """Of a pod that has been placed. `None` if it gets a new one."""
+        """The existing volume chosen for a placed pod's claim, or `None` if a new one will be provisioned."""
         index = self._choices[claim.key].volume
         return None if index == _NONE else self._volumes[index].name
 
@@ -95,7 +97,7 @@ class Provisioning:
             self._drawn[choice.pool] += sign * claim.size
 
     def _sharing(self, claim: Claim, choice: _Choice) -> Mask:
-        """Where else the volume that an earlier pod has chosen can be expected to reach."""
+        """The nodes from which another pod can be expected to reach the volume that was chosen for a shared claim."""
         if choice.volume != _NONE:
             return self._reach(self._volumes[choice.volume])
         storage_class = self._storage.class_of(claim)

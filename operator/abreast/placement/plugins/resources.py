@@ -1,4 +1,4 @@
-"""How many pods of a shape each node has the resources for."""
+"""A filter plugin that counts how many pods of a shape each node has the resources for."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,16 +17,16 @@ from abreast.placement.snapshot import Snapshot
 
 
 class NodeResources(SpecFilter):
-    """Requests against allocatable, pod slots included."""
+    """Checks requests against each node's allocatable resources, including its limit on pods."""
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
-        # A pod that awaits its volume takes room on the node that its claim names.
+        # STORAGE, because a pod that waits for its volume takes capacity on the node that its claim has selected.
         return ClusterEvent.NODE | ClusterEvent.ROOM | ClusterEvent.STORAGE
 
     def filter(self, snapshot: Snapshot, pod: Member, state: object) -> Iterator[Limit]:
         if pod.shape.unmodelled == CLAIMS:
             yield Limit(snapshot.nodes.with_devices, "have no DRA devices")
-        # Like kube-scheduler it ignores a resource that the pod does not ask for, even an overdrawn one.
+        # As in kube-scheduler, a resource that the pod does not request is ignored, even if it is overcommitted.
         for name, wanted in pod.requests:
             free = snapshot.free(name, pod.priority)
             if name not in snapshot.nodes.columns and not pod.shape.reclaimed:
@@ -43,7 +43,10 @@ def _unknown(name: str, wanted: int, table: NodeTable, _: Mask) -> str:
 
 
 def _lack(name: str, wanted: int, free: Ints, table: NodeTable | None, nodes: Mask) -> str:
-    """With `table` it says how the best node's offer is used, which `kubectl describe node` makes hard to see."""
+    """The reason for nodes that lack a resource.
+
+    With `table`, adds how much of the best node's reclaimed capacity is in use, which `kubectl describe node` obscures.
+    """
     if name == "pods":
         return "lack a pod slot"
     best = int(np.where(nodes, free, -1).argmax())

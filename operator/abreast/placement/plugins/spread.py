@@ -1,4 +1,6 @@
-"""Topology spread. A pin turns kube-scheduler's own check off, so this one is all there is."""
+"""A plugin for topology spread constraints. Pinning a member to one node normally makes kube-scheduler's own check
+pass, so this plugin is what enforces them.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,17 +21,17 @@ from abreast.placement.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class Constraint:
-    """One spread rule of one pod."""
+    """One topology spread constraint of one pod."""
 
     rule: Spread
     namespace: str
     priority: int
     eligible: Mask  # the nodes whose pods and domains count
-    self_match: bool
+    self_match: bool  # whether the pod matches the constraint's own selector
 
     @property
     def counts_only_holds(self) -> bool:
-        """Under an empty selector kube-scheduler counts no bound pod, but does count a node's nominees."""
+        """With an empty selector, kube-scheduler counts no bound pods, but does count the pods nominated to a node."""
         return self.rule.selector == ()
 
     def counts(self, pod: Pod) -> bool:
@@ -44,7 +46,7 @@ class Constraint:
         return counts
 
     def ceiling(self, snapshot: Snapshot, settled: Ints) -> int:
-        """The most pods that a domain may have, given those that are sure to be there."""
+        """The most pods that a domain may have. `settled` counts the pods that are sure to be on each node."""
         domains = snapshot.nodes.domains(self.rule.key)[self.eligible]
         if np.count_nonzero(np.bincount(domains)) < self.rule.min_domains:
             return self.rule.max_skew
@@ -66,7 +68,7 @@ def constraints(snapshot: Snapshot, pod: Member, *, required: bool = True) -> li
 
 
 class TopologySpread(SpecFilter):
-    """Spread constraints with DoNotSchedule. Scores those with ScheduleAnyway."""
+    """Filters by the DoNotSchedule spread constraints, and scores by the ScheduleAnyway ones."""
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         applies = any(shape.spreads for shape in gang.shapes)
@@ -85,7 +87,8 @@ class TopologySpread(SpecFilter):
             ceiling = each.ceiling(snapshot, counts[Standing.BOUND] + counts[Standing.PLANNED])
             crowd = snapshot.nodes.per_domain(key, counts[: Standing.NOMINATED].sum(axis=0))
             allowed = crowd + each.self_match <= ceiling
-            for row in np.flatnonzero(counts[Standing.NOMINATED] * allowed):  # each counts on its own node only
+            # A nominated pod counts only on its own node.
+            for row in np.flatnonzero(counts[Standing.NOMINATED] * allowed):
                 nominees = np.zeros_like(crowd)
                 nominees[row] = counts[Standing.NOMINATED, row]
                 with_them = each.ceiling(snapshot, counts[Standing.BOUND] + counts[Standing.PLANNED] + nominees)

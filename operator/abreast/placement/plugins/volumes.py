@@ -1,4 +1,4 @@
-"""Where a pod's claims let it run."""
+"""A filter plugin that finds the nodes on which a pod's PersistentVolumeClaims can be used."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ from abreast.placement.plugin import Limit, SpecFilter
 from abreast.placement.plugins.provisioning import awaits_consumer, provisioning_of
 from abreast.placement.snapshot import Snapshot
 
-# Each old label, and the one that a node may have in its place.
+# Maps each zone or region label of a volume to the current label, which a node may have instead.
 _ZONE_LABELS = {
     f"{prefix}/{level}": f"topology.kubernetes.io/{level}"
     for prefix in ("topology.kubernetes.io", "failure-domain.beta.kubernetes.io")
@@ -25,7 +25,7 @@ _ZONE_LABELS = {
 
 
 class VolumeBinding(SpecFilter):
-    """Bound volumes' affinity and zone; local volumes, allowed topologies and capacity for unbound claims."""
+    """Checks bound volumes' node affinity and zone and, for unbound claims, local volumes, topologies and capacity."""
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         applies = any(shape.footprint.claims for shape in gang.shapes)
@@ -37,7 +37,7 @@ class VolumeBinding(SpecFilter):
         limits, storage = [], snapshot.storage
         for use in pod.footprint.claims:
             if problem := _problem(storage, pod.namespace, use):
-                if not snapshot.hypothetical:  # it may be mended at any moment
+                if not snapshot.hypothetical:  # the claim may be fixed at any moment, so this never means "never fits"
                     limits.append(
                         Limit(~snapshot.nodes.everywhere(), f"can't use the claim {use.name}, which {problem}")
                     )
@@ -54,7 +54,7 @@ class VolumeBinding(SpecFilter):
 
 
 def lacks_claims(storage: Storage, gang: Demand) -> bool:
-    """Whether it can't make its minimum until a claim is created or bound, whatever is free."""
+    """Whether the gang can't reach its minimum until a claim is created or bound, however much capacity is free."""
     if not any(shape.footprint.claims for shape in gang.shapes):
         return False
     able = [
@@ -80,7 +80,7 @@ def _problem(storage: Storage, namespace: str, use: ClaimUse) -> str | None:
 
 
 def _in_zone(nodes: NodeTable, volume: Volume) -> Mask:
-    """A node with no zone or region at all passes, as in a cluster of one zone."""
+    """The nodes in the volume's zone and region. A node with no such labels passes, as in a single-zone cluster."""
     inside = nodes.everywhere()
     for key, successor in _ZONE_LABELS.items():
         zones = tuple(zone.strip() for zone in volume.labels.get(key, "").split("__"))

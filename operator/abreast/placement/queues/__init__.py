@@ -1,1 +1,1 @@
-"""Queues: their tree, what their gangs hold, and what each deserves."""
+"""Models the queues: their hierarchy, what their gangs use, and the share of the cluster that each deserves."""

@@ -1,4 +1,4 @@
-"""What each queue has and deserves during one plan."""
+"""Tracks what each queue uses during one plan, and computes the share of the cluster that each deserves."""
 
 import math
 from collections import Counter, defaultdict
@@ -22,9 +22,9 @@ class Shares:
         in_use: Totals,
         waiting: Callable[[], Mapping[str, Totals]],
     ) -> None:
-        """`in_use` is by all pods, and `waiting` gives what each queue's line asks for."""
+        """`in_use` is what all pods request, in a gang or not. `waiting` returns each queue's pending requests."""
         self.tree, self.capacity, self._waiting, self._usage = tree, capacity, waiting, usage
-        self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)  # with each queue's children
+        self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue, including its descendants
         self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for queue, total in usage.allocated.items():
             self.add(queue, total)
@@ -32,10 +32,14 @@ class Shares:
             self.unpreemptible[queue].update(total)
         self._at_start = {queue: dict(total) for queue, total in self.allocated.items()}
         self._in_use = in_use
-        self.counted_twice: Counter[tuple[str, str]] = Counter()  # by queue and resource: for victim and preemptor
+        # By queue and resource: capacity that is charged to both a victim and its preemptor.
+        self.counted_twice: Counter[tuple[str, str]] = Counter()
 
     def add(self, queue: str, total: Totals, sign: int = 1, *, preemptible: bool = True) -> None:
-        """What runs in a queue that has left the tree stays among what is shared out, so that it can be reclaimed."""
+        """Charges `total` to the queue and its ancestors, or subtracts it if `sign` is -1.
+
+        Usage in a queue that is no longer in the tree still counts as capacity to share out, so it can be reclaimed.
+        """
         path = self.tree.paths.get(queue) or (queue, *self.tree.paths.get(self.charged_to(queue), ()))
         accounts = [self.allocated[name] for name in (*path, ROOT)]
         for account in accounts if preemptible else [*accounts, self.unpreemptible[queue]]:
@@ -43,29 +47,32 @@ class Shares:
                 account[name] += sign * amount
 
     def charged_to(self, queue: str) -> str:
-        """The queue itself or, once it has left the tree, the nearest of its parents that is still there."""
+        """The queue itself or, if it is no longer in the tree, its nearest former ancestor that still is."""
         if queue in self.tree.paths:
             return queue
         return next((each for each in self._usage.former_parents(queue) if each in self.tree.paths), queue)
 
     def shown(self, queue: str) -> Counter[str]:
-        """What it has, for people to read. Room that passes from a victim to its preemptor counts once."""
+        """The queue's usage for display. Capacity that passes from a victim to its preemptor counts once."""
         return Counter({name: n - self.counted_twice[queue, name] for name, n in self.allocated[queue].items()})
 
     def rounding(self, queue: str, resource: str, more: Totals) -> int:
-        """A request such as 0.1Gi is rounded up to whole bytes, so each pod may take one more than its user meant."""
+        """The slack to allow on a limit: a request such as 0.1Gi is rounded up, by as much as a byte for each pod."""
         has = self.allocated[queue]
         is_odd = any(amount % 1000 and amount % 1024 for amount in (has[resource], more.get(resource, 0)))
         return has["pods"] + more.get("pods", 0) if is_odd and is_bytes(resource) else 0
 
     @property
     def has_divided(self) -> bool:
-        """Whether anything has asked what the queues deserve."""
+        """Whether `deserved` has been computed yet."""
         return "deserved" in vars(self)
 
     @cached_property
     def deserved(self) -> dict[str, dict[str, float]]:
-        """A share by weight is no more than the queue asks for, so what one leaves goes to the others."""
+        """Each queue's fair share, by resource.
+
+        A share by weight is capped at what the queue asks for, so what one queue leaves goes to the others.
+        """
         wanted = defaultdict(Counter, {queue: Counter(total) for queue, total in self._at_start.items()})
         for queue, total in self.pending.items():
             for name in self.tree.paths.get(queue, ()):
@@ -78,14 +85,14 @@ class Shares:
 
     @cached_property
     def entitled(self) -> dict[str, dict[str, float]]:
-        """What it would deserve if every queue asked for everything. That much can never be taken back."""
+        """What each queue would deserve if every queue asked for everything. That much can never be reclaimed."""
         unused = self.tree.implicit_default and not any(self.deserved[DEFAULT_QUEUE].values())
         if not unused:
             return self._entitled_with_default
         return self._divide(lambda queue, _: 0 if queue == DEFAULT_QUEUE else math.inf)
 
     def entitled_to(self, queue: str) -> dict[str, float]:
-        """For a queue that has a gang, so if that is the default queue, it is in use."""
+        """`entitled` for a queue that has a gang. If that is the default queue, it therefore counts as in use."""
         return (self._entitled_with_default if queue == DEFAULT_QUEUE else self.entitled)[queue]
 
     @cached_property
@@ -93,7 +100,7 @@ class Shares:
         return self._divide(lambda *_: math.inf)
 
     def share(self, queue: str, extra: Totals | None = None) -> float:
-        """Allocated over deserved, on the fullest resource. Pod slots count only where a queue names them."""
+        """The queue's usage plus `extra`, over what it deserves, for the resource where that ratio is highest."""
         return self.fullness(queue, self.allocated[queue] + Counter(extra))
 
     def fullness(self, queue: str, used: Totals) -> float:
@@ -102,10 +109,11 @@ class Shares:
         return max(shares, default=0)
 
     def contested(self, total: Mapping[str, float]) -> list[str]:
+        """The resources in `total` that count toward shares. `pods` counts only if some queue's `deserved` names it."""
         return [name for name, amount in total.items() if amount > 0 and (name != "pods" or self._slots_are_shared)]
 
     def guarantee_headroom(self, queue: str, resource: str) -> float:
-        """How much more the queue can take without reaching into another's idle guarantee."""
+        """How much more the queue can take without using another queue's unused guarantee."""
         tree, own, room = self.tree, 0, math.inf
         for name in (*tree.paths[queue], ROOT):
             inside = self._committed(name, resource, with_own=False)
@@ -115,6 +123,7 @@ class Shares:
         return room
 
     def overpromised(self) -> list[str]:
+        """The resources whose guarantees add up to more than the cluster's capacity."""
         return sorted(name for name, amount in self.tree.guarantee[ROOT].items() if amount > self.capacity.get(name, 0))
 
     @cached_property
@@ -122,11 +131,12 @@ class Shares:
         return any("pods" in stated for stated in self.tree.stated.values())
 
     def _for_queues(self, resource: str) -> int:
+        """The capacity to share among the queues: the cluster's, less what pods outside any queue use."""
         outside = self._in_use.get(resource, 0) - self._at_start.get(ROOT, {}).get(resource, 0)
         return self.capacity.get(resource, 0) - max(outside, 0)
 
     def _committed(self, queue: str, resource: str, *, with_own: bool = True) -> int:
-        """What it uses, with every idle guarantee under it."""
+        """The queue's usage plus the unused guarantees of its descendants and, if `with_own`, of itself."""
         children = self.tree.children[queue]
         idle = sum(self._committed(child, resource) - self.allocated[child][resource] for child in children)
         used = self.allocated[queue][resource] + idle
@@ -161,7 +171,10 @@ class Shares:
 def _by_weight(
     amount: float, bounds: Mapping[str, tuple[float, float]], weights: Mapping[str, int]
 ) -> dict[str, float]:
-    """Each gets its weight times one level, within its bounds. The level rises until `amount` is used up."""
+    """Divides `amount` by water-filling.
+
+    Each queue gets its weight times a common level, clamped to its bounds. The level rises until `amount` is used up.
+    """
 
     def at(level: float) -> dict[str, float]:
         return {name: min(max(level * weights[name], low), high) for name, (low, high) in bounds.items()}

@@ -1,4 +1,4 @@
-"""The first release's names, which policies may import."""
+"""Keeps the older names of `AdmittedGang` and `QueueUsage`, which third-party policies may import."""
 
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 

@@ -1,4 +1,4 @@
-"""The hierarchy of queues, with its mistakes found."""
+"""Builds the hierarchy of queues, and detects the queues whose parents are misconfigured."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -13,17 +13,18 @@ _MAX_DEPTH = 100
 
 
 class QueueTree:
-    """Never changes. A queue with a broken line of parents is left out of it, and has a `problem`."""
+    """The immutable queue hierarchy. A queue with a broken chain of parents is left out, and has a `problem`."""
 
     def __init__(self, specs: Mapping[str, QueueSpec], default_ordering: Ordering = "Fair") -> None:
         self.specs = {DEFAULT_QUEUE: QueueSpec(ordering=default_ordering), **specs}
         self.implicit_default = DEFAULT_QUEUE not in specs
-        self.paths: dict[str, list[str]] = {}  # from the queue itself up to, and without, the root
+        self.paths: dict[str, list[str]] = {}  # each queue followed by its ancestors, without the root
         self.children: dict[str, list[str]] = {ROOT: []}
         self._problems: dict[str, Cause] = {}
         for name in sorted(self.specs):
             self._attach(name)
         self.capability = {name: _parsed(self.specs[name].capability) for name in self.paths}
+        # Each queue's `spec.deserved`, as opposed to a share that is computed from weights.
         self.stated = {name: _parsed(self.specs[name].deserved) for name in self.paths}
         self.guarantee: dict[str, Counter[str]] = {}
         self._add_guarantees(ROOT)
@@ -36,10 +37,12 @@ class QueueTree:
         return self._problems.get(name)
 
     def closure(self, name: str) -> Cause | None:
+        """The reason to refuse gangs if the queue or one of its ancestors is closed."""
         closed = next((each for each, spec in self.lineage(name) if spec.state == "Closed"), None)
         return Cause(reason="QueueClosed", message=f"the queue {closed} is closed") if closed else None
 
     def lineage(self, name: str) -> list[tuple[str, QueueSpec]]:
+        """The queue and its ancestors, nearest first, with their specs."""
         return [(each, self.specs[each]) for each in self.paths.get(name, ())]
 
     def branches(self, first: str, second: str) -> tuple[list[str], list[str]]:
@@ -73,12 +76,12 @@ class QueueTree:
         """A parent guarantees at least what its children do."""
         promised = sum(map(self._add_guarantees, self.children[name]), Counter[str]())
         own = Counter(_parsed(self.specs[name].guarantee) if name else {})
-        for each in self.paths.get(name, ()):  # what it may never use is not kept from the others
+        for each in self.paths.get(name, ()):  # cap at the capability: more would be kept from others but never used
             own = Counter({resource: min(n, self.capability[each].get(resource, n)) for resource, n in own.items()})
         self.guarantee[name] = promised | own
         return self.guarantee[name]
 
 
 def _parsed(quantities: Mapping[str, str | int]) -> dict[str, int]:
-    """Zeros stay: a capability of 0 is not the same as none."""
+    """Keeps zeros, since a capability of 0 is not the same as no capability."""
     return {name: parse_amount(name, quantity) for name, quantity in quantities.items()}

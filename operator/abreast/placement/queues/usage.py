@@ -1,4 +1,4 @@
-"""The gangs that hold room, summed by queue and kept up to date one gang at a time."""
+"""Tracks the admitted gangs and sums their usage by queue, updating one gang at a time."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -15,26 +15,29 @@ from abreast.gang.minimum import Minimum
 
 @dataclass(frozen=True)
 class AdmittedGang:
+    """A gang that is charged for capacity, through its pods or through a reservation."""
+
     key: Key
     uid: str
     spec: PodGroupSpec
     priority: int
-    slots: Counter[Slot]  # of its pods, terminating ones too, and its reservation
+    slots: Counter[Slot]  # the capacity of its pods, including terminating ones, and of its reservation
     members: Sequence[Member]  # bound or released, and alive
     minimum: Minimum
     running_since: datetime | None = None
-    ends_at: datetime | None = None  # at the latest
-    stop: str | None = None  # why it is being stopped
-    arriving: frozenset[str] = frozenset()  # nodes that its members are on their way to, through kube-scheduler
+    ends_at: datetime | None = None  # the latest that the gang can end, by its `maxRuntimeSeconds`
+    stop: str | None = None  # the reason, if the gang is being stopped
+    arriving: frozenset[str] = frozenset()  # nodes to which kube-scheduler is about to bind members
     exposed: Counter[Slot] = field(default_factory=Counter)  # the part of `slots` that no hold protects yet
-    lapsing: Counter[Slot] = field(default_factory=Counter)  # the part of `slots` that it is about to give up
-    reclaimed: bool = False
+    lapsing: Counter[Slot] = field(default_factory=Counter)  # the part of `slots` that the gang is about to give up
+    reclaimed: bool = False  # the gang got its capacity by evicting gangs of other queues
     preemption: Preemption | None = None
-    suspendable: frozenset[str] = frozenset()  # the UIDs of the owners that a stop suspends
-    kept: Counter[str] = field(default_factory=Counter)  # the part of `total` that is for pods that don't exist
-    grown: Counter[str] = field(default_factory=Counter)  # the part of `total` that its members took by resizing
-    unchecked: bool = False  # kube-scheduler has put a member elsewhere than planned, with no bounds to keep to
-    parents: Sequence[str] = ()  # those that its queue had, nearest first
+    suspendable: frozenset[str] = frozenset()  # the UIDs of the workloads that are suspended to stop the gang
+    kept: Counter[str] = field(default_factory=Counter)  # the part of `total` reserved for pods that don't exist yet
+    grown: Counter[str] = field(default_factory=Counter)  # the part of `total` that was added by in-place pod resizes
+    # kube-scheduler bound a member off its planned node, and no node affinity limited the choice.
+    unchecked: bool = False
+    parents: Sequence[str] = ()  # the recorded ancestors of its queue, nearest first, in case that is deleted
 
     @cached_property
     def total(self) -> Counter[str]:
@@ -42,38 +45,45 @@ class AdmittedGang:
 
     @property
     def rooms(self) -> Counter[Slot]:
-        """The first release's name for `slots`."""
+        """An alias of `slots`, for policies that use the older name."""
         return self.slots
 
     @property
     def is_orphaned(self) -> bool:
-        """No PodGroup has its run on record. Its pods stay charged, and are evicted singly."""
+        """Whether no PodGroup records this run. The pods are still charged to the queue, and are evicted singly."""
         return not self.uid
 
     @property
     def as_victim(self) -> object:
+        """The fields that decide whether the gang can be evicted, for detecting changes."""
         return self.running_since, self.priority, self.minimum, len(self.members), self.spec
 
     @cached_property
     def is_all_core(self) -> bool:
-        """Whether it runs, needs each of its members, and can only be evicted whole, as most gangs."""
+        """Whether the gang is running and needs every member, so it can only be evicted whole. Most gangs are so."""
         needed = self.minimum.choose(pod.role for pod in self.members)
         return bool(self.running_since and needed and all(needed) and self.stoppable and not self.lapsing)
 
     @property
     def stoppable(self) -> bool:
-        """A stop leaves alone the members that came ungated, unless a Job can be suspended."""
+        """Whether stopping the gang removes all its members.
+
+        A stop leaves alone the members that were never gated, unless their workload can be suspended.
+        """
         return all(pod.pin or pod.controller in self.suspendable for pod in self.members)
 
     @property
     def lasting(self) -> bool:
+        """Whether the gang will run indefinitely, as a service does."""
         return self.ends_at is None and self.stop is None and any(pod.lasting for pod in self.members)
 
 
 class QueueUsage:
+    """The admitted gangs, with their totals by queue and indexes of those that need special handling."""
+
     def __init__(self) -> None:
         self.admitted_gangs: dict[Key, AdmittedGang] = {}
-        self.holders = self.admitted_gangs  # the first release's name
+        self.holders = self.admitted_gangs  # an alias, for policies that use the older name
         self.by_queue: defaultdict[str, dict[Key, AdmittedGang]] = defaultdict(dict)
         self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -81,14 +91,15 @@ class QueueUsage:
         self.lasting: dict[Key, AdmittedGang] = {}
         self.unsettled: dict[Key, AdmittedGang] = {}  # stopping, shrinking, starting or preempting
         self.revocable: dict[Key, AdmittedGang] = {}
-        self.keeping: dict[Key, AdmittedGang] = {}
+        self.keeping: dict[Key, AdmittedGang] = {}  # those with capacity reserved for pods that don't exist yet
         self.deviating: dict[Key, AdmittedGang] = {}  # grown, unchecked, or orphaned with a time limit
-        self.ending: dict[str, dict[Key, AdmittedGang]] = {}  # those with a known end, by node
-        # By queue and priority: their nodes. For a reader to clear.
+        self.ending: dict[str, dict[Key, AdmittedGang]] = {}  # by node: the gangs with a known end time
+        # The nodes of gangs that may have become evictable, by queue and priority. The reader clears this.
         self.new_victims: dict[tuple[str, int], set[str]] = {}
 
     def put(self, key: Key, holder: AdmittedGang | None) -> None:
-        admitted = holder  # the argument keeps the first release's name
+        """Adds or replaces the gang, or removes it if `holder` is `None`."""
+        admitted = holder  # the argument's name is part of the public interface
         if old := self.admitted_gangs.pop(key, None):
             self._count(old, -1)
             queue = old.spec.queue
@@ -125,7 +136,7 @@ class QueueUsage:
             self.deviating[key] = admitted
         if admitted.spec.revocable:
             self.revocable[key] = admitted
-        # A node's entry is replaced and never changed, so that its identity can date what was worked out from it.
+        # A node's entry is replaced and never mutated, so that caches can detect a change by its identity.
         for node in {slot.node for slot in admitted.slots} if admitted.ends_at else ():
             self.ending[node] = {**self.ending.get(node, {}), key: admitted}
 

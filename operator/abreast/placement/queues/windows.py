@@ -1,4 +1,4 @@
-"""The daily windows in which revocable nodes are lent."""
+"""Evaluates the daily time windows during which the nodes of a revocable zone are lent to gangs."""
 
 from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo
@@ -13,7 +13,10 @@ def is_open(zone: RevocableZone, now: datetime) -> bool:
 
 
 def next_look(zone: RevocableZone, now: datetime) -> datetime:
-    """No later than the next opening or closing. Clocks are put forward and back on the half hour."""
+    """When to check the window again: no later than its next opening or closing.
+
+    That is at most the next half hour, since daylight saving changes happen on the hour or half hour.
+    """
     local = ZoneInfo(zone.time_zone)
     days = (now.astimezone(local).date() + timedelta(days=ahead) for ahead in (0, 1))
     edges = [
