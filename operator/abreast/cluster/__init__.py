@@ -1,1 +1,1 @@
-"""The live picture of the cluster, and the room that has been promised in it."""
+"""The in-memory cache of the cluster's objects, and the accounting of the capacity that is used or reserved."""

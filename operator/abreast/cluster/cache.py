@@ -1,4 +1,4 @@
-"""The live cache: the watched objects, and snapshots of them for the planner."""
+"""Ties the stores of watched objects to the indexes derived from them, and takes snapshots for the planner."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -32,6 +32,8 @@ _PARSE_POD = partial(parse_pod, rules=POD_RULES)
 
 
 class Cache(Stores):
+    """The watched objects, plus the gangs, queue tree and node usage that are kept up to date from them."""
+
     def __init__(
         self,
         parse: Callable[[Raw], Pod] = _PARSE_POD,
@@ -47,7 +49,8 @@ class Cache(Stores):
         self.ledger = self.occupancy.ledger
         self.daemons = Daemons(self, self.occupancy, self.pods_on)
         self._devices = Devices(self, self._put_nodes, self.gangs.wake_all)
-        self.overdrawn: dict[str, dict[str, int]] = {}  # by node: the most reclaimed work that may stay
+        # By node whose offer is exceeded: the most of each reclaimed resource that its pods may keep.
+        self.overdrawn: dict[str, dict[str, int]] = {}
         self._pods_on: Index[str, str] = Index()  # node to UIDs
 
         self.pods.on_change.append(self._pod_changed)
@@ -65,7 +68,7 @@ class Cache(Stores):
             store.on_change.append(lambda *_: self.note(ClusterEvent.STORAGE))
 
     def note(self, event: ClusterEvent) -> None:
-        """Asks for a new plan, with the waiting gangs that this change could help."""
+        """Records a change in the cluster, so that the next plan retries the waiting gangs that it could help."""
         self.occupancy.note(event)
         self.listener.room_changed()
 
@@ -79,6 +82,7 @@ class Cache(Stores):
         return self.claims.records[choice.claim].selected_node is not None
 
     def note_overdraft(self, node: str, limits: dict[str, int]) -> None:
+        """Records how much of each reclaimed resource the node's pods must be cut down to. Empty means no cut."""
         if limits != self.overdrawn.pop(node, {}):
             self.note(ClusterEvent.NODE)
         if limits:
@@ -129,7 +133,8 @@ class Cache(Stores):
                 {key.name: q.spec for key, q in self.queues.records.items()}, self._default_ordering
             )
             self.gangs.priorities_changed()
-            if old and new and old.spec.parent != new.spec.parent:  # the members' grants name their queue's parents
+            # Each member's grant annotation lists its queue's ancestors, so it must be rewritten.
+            if old and new and old.spec.parent != new.spec.parent:
                 self.gangs.wake_all()
             self.note(ClusterEvent.QUEUE)
 
@@ -140,7 +145,10 @@ class Cache(Stores):
 
 
 def _with_offer(node: Node, offer: Offer | None) -> Node:
-    """Reclaimed room must be on offer, and in the Node's status too, or kube-scheduler won't bind."""
+    """Returns the node as the planner should see it, given its offer of reclaimed resources.
+
+    Only the amount that is both on offer and in the Node's status is usable, since kube-scheduler goes by the status.
+    """
     usable = {name: min(amount, offer.amounts[name]) if offer else 0 for name, amount in mirrored(node, offer).items()}
     if offer:
         node = replace(node, reclaimed_taints=offer.taints, zones=offer.zones, zones_at=offer.reported_at)

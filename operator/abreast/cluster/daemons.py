@@ -1,6 +1,6 @@
-"""Keeps room on a new node for the DaemonSets' pods that are about to land there.
+"""Reserves capacity on a new node for the DaemonSet pods that are about to be scheduled there.
 
-They are tied to the node, and often of a priority that would preempt a member.
+Those pods can run on no other node, and often have a priority high enough to preempt a gang's member.
 """
 
 from collections import Counter
@@ -32,7 +32,7 @@ class Daemons:
         stores.daemon_sets.on_change.append(self._daemon_set_changed)
 
     def keep_room(self, now: datetime) -> datetime | None:
-        """Brings the ledger up to date, and says when time alone will change that."""
+        """Updates the capacity reserved for DaemonSet pods, and returns when the first such reservation expires."""
         due = self._changed | {name for name, until in self._kept_until.items() if until <= now}
         self._changed = set()
         for name in due:
@@ -46,6 +46,7 @@ class Daemons:
         return min(self._kept_until.values(), default=None)
 
     def _awaited(self, node: Node) -> Counter[Slot]:
+        """Returns a slot for each DaemonSet that should have a pod on this node and has none yet."""
         daemon_sets = self._stores.daemon_sets.by_uid
         missing = daemon_sets.keys() - {pod.tied_by for pod in self._pods_on(node.name)} if daemon_sets else ()
         if not missing:

@@ -1,4 +1,7 @@
-"""Where DRA may have devices. The planner does not count them, so it takes such a node to have plenty."""
+"""Tracks which nodes may have devices under Dynamic Resource Allocation (DRA).
+
+The planner does not count these devices, so it treats such a node as having an unlimited supply.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -15,17 +18,21 @@ _PLENTY = 1_000_000
 
 class Devices:
     def __init__(self, stores: Stores, on_nodes: Callable[[Iterable[Key]], None], on_pods: Callable[[], None]) -> None:
-        """The two callbacks hear that nodes, or all pods, now look otherwise to the planner."""
+        """`on_nodes` is called with nodes that have changed for the planner, and `on_pods` when any pod may have."""
         self._stores, self._on_nodes, self._on_pods = stores, on_nodes, on_pods
-        self._slices: Index[str, str] = Index()  # by node
-        self._advertised: Counter[str] = Counter()  # by resource: the nodes that have it from a device plugin
-        self._everywhere = True
+        self._slices: Index[str, str] = Index()  # node name to the UIDs of its ResourceSlices
+        # By resource: how many nodes list it as allocatable, as with a device plugin.
+        self._advertised: Counter[str] = Counter()
+        self._everywhere = True  # any node may have devices: there are no ResourceSlices, or one is not tied to a node
         stores.nodes.on_change.append(self._node_changed)
         stores.resource_slices.on_change.append(self._slice_changed)
         stores.device_classes.on_change.append(lambda *_: self._follow())
 
     def on(self, node: Node) -> Node:
-        """A node that advertises a resource itself is counted as usual, as kube-scheduler does."""
+        """Returns the node as the planner should see it, with plenty of each resource that DRA may serve there.
+
+        A resource that the node advertises itself is counted as usual, as kube-scheduler does.
+        """
         if not (self._everywhere or self._slices.of(node.name)):
             return replace(node, lacks_devices=True)
         served = {name: _PLENTY for name in self._stores.device_resources if not node.allocatable.get(name)}

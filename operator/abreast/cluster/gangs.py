@@ -1,4 +1,4 @@
-"""The objects that make up each gang, and which gang a change concerns."""
+"""Indexes the cached objects by gang, to assemble a `Gang` on demand and to report which gangs a change affects."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -23,14 +23,16 @@ class Gangs:
         self._placeholders: Index[Key, str] = Index()
         self._autoscaler_placeholders: Index[Key, str] = Index()
         self._finished: dict[Key, dict[str, Member]] = {}
-        self._rejected: Index[str, str] = Index()  # a controller to the UIDs of its gangs of one
-        self._suspended: Index[Key, str] = Index()  # gang to the UIDs of the workloads that we suspended for it
-        self._of_owner: Index[str, Key] = Index()
+        # A controller's UID to the UIDs of its single-pod gangs' pods that a kubelet rejected.
+        self._rejected: Index[str, str] = Index()
+        self._suspended: Index[Key, str] = Index()  # gang to the UIDs of the workloads suspended for it
+        self._of_owner: Index[str, Key] = Index()  # an owner's UID to its gangs
         self._versions: Index[str, str] = Index()  # `Workload.version_of` to the UIDs of the workloads that have it
         self._of_claim: Index[Key, Key] = Index()
-        self._in: Index[str, Key] = Index()  # by namespace
-        self._rules_in: Index[str, str] = Index()
-        self._preemptors: Index[tuple[str, datetime | None], Key] = Index()  # by a victim's UID and run
+        self._in: Index[str, Key] = Index()  # namespace to its gangs
+        self._rules_in: Index[str, str] = Index()  # namespace to the names of its quotas and disruption budgets
+        # A victim's UID and running-since time to the gangs that preempt it.
+        self._preemptors: Index[tuple[str, datetime | None], Key] = Index()
         stores.pods.on_change.append(self._pod_changed)
         stores.groups.on_change.append(self._group_changed)
         stores.groups.on_malformed.append(lambda record: self._wake(record.key))
@@ -44,6 +46,7 @@ class Gangs:
             store.on_change.append(self._owner_changed)
 
     def keys(self) -> set[Key]:
+        """Returns every gang that anything in the cache refers to, including those that have no PodGroup."""
         groups = self._stores.groups
         return {*groups.records, *groups.malformed, *self._members, *self._suspended, *self._placeholders}
 
@@ -73,6 +76,7 @@ class Gangs:
         return [self._stores.owners[uid] for uid in self._suspended.of(gang)]
 
     def get(self, key: Key) -> Gang | None:
+        """Assembles the gang from the cache. Returns `None` if its PodGroup is missing or malformed."""
         stores, group = self._stores, self._stores.groups.records.get(key)
         if group is None:
             return None
@@ -104,9 +108,13 @@ class Gangs:
         return None
 
     def _serving_elsewhere(self, pods: list[Member]) -> int:
-        """An old pod that is not Ready counts too, or the rollout that mends it could never begin."""
+        """During a rollout, counts the bound pods of the workload's other versions, which belong to other gangs.
+
+        An old pod that is not Ready counts too. Otherwise the rollout that fixes it could never begin.
+        """
         total, own = 0, self._stores.owners.get(pods[0].controller or "") if pods else None
-        if own and own.rolling and own.template_gang == pods[0].group:  # its older pods may name another gang
+        # The workload's older pods may name another gang.
+        if own and own.rolling and own.template_gang == pods[0].group:
             others = (gang for gang in self._of_owner.of(own.uid) if gang != pods[0].group_key)
             theirs = (pod for gang in others for pod in self._members_among(self._members.of(gang)))
             total += sum(pod.controller == own.uid and _runs(pod) for pod in theirs)
@@ -138,7 +146,7 @@ class Gangs:
             self._link(new, 1)
         if isinstance(pod := either(old, new), Member) and _runs(old) != _runs(new):
             self._wake(*(gang for uid in self._other_versions(pod) for gang in self._of_owner.of(uid)))
-        # A pod that is told to stop may exit with 0, and that is no success.
+        # A terminating pod may exit with 0, which must not count as a success.
         if isinstance(new, Member) and new.finished and not new.terminating:
             self._finished.setdefault(new.group_key, {})[new.uid] = new
         if isinstance(old, Member) and new is None and old.uid in self._finished.get(old.group_key, ()):
@@ -161,7 +169,7 @@ class Gangs:
             self._wake(pod.group_key)
 
     def _forget_finished(self, gang: Key, pods: list[Member]) -> None:
-        """A finished pod is remembered past its deletion until the gang's status has counted it."""
+        """Forgets those of these finished pods that are deleted, unless the gang's status has yet to count them."""
         group = self._stores.groups.records.get(gang)
         attempt = group.status.attempt if group else None
         for pod in pods:
@@ -202,7 +210,10 @@ class Gangs:
             self._wake(Key(owner.namespace, owner.gang))
 
     def _rule_changed(self, old: Quota | Budget | None, new: Quota | Budget | None) -> None:
-        """A quota bears only on a gang that lacks members, and a budget on one that has room."""
+        """Wakes the namespace's gangs that a ResourceQuota or PodDisruptionBudget can affect.
+
+        A quota matters to a gang that lacks members, and a budget to a gang that has a reservation.
+        """
         rule = either(old, new)
         self._rules_in.count(rule.namespace, rule.name, bool(new) - bool(old))
         for key in self._in.of(rule.namespace):
@@ -212,6 +223,7 @@ class Gangs:
 
 
 def _links(pod: Member) -> object:
+    """Returns the pod's fields that the indexes depend on, to detect changes that need no reindexing."""
     return pod.uid, pod.group_key, pod.owner, pod.footprint, pod.rejection and pod.controller
 
 

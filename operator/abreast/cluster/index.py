@@ -1,4 +1,4 @@
-"""A one-to-many index that keeps no empty entries."""
+"""A one-to-many index with reference counts, which keeps no empty entries."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -9,7 +9,7 @@ V = TypeVar("V", bound=Hashable)
 
 
 class Index(Generic[K, V]):
-    """A link can be made several times, and lasts until it has been undone as often."""
+    """Maps a key to values. A link can be added several times, and lasts until it has been removed as often."""
 
     def __init__(self) -> None:
         self._links: dict[K, Counter[V]] = {}
@@ -21,6 +21,7 @@ class Index(Generic[K, V]):
         return list(self._links.get(key, ()))
 
     def count(self, key: K, value: V, step: int) -> None:
+        """Adds the link from `key` to `value` if `step` is 1, or removes it once if `step` is -1."""
         links = self._links.setdefault(key, Counter())
         links[value] += step
         if links[value] <= 0:

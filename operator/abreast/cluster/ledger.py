@@ -1,8 +1,8 @@
-"""Who takes how much room on each node.
+"""Accounts for the capacity that is used or reserved on each node.
 
-A gang's pod and the reservation that it fills are the same room. So for each gang and each kind of
-room the charge is the largest of three counts: its pods, its recorded reservation, and the reservation
-that we have planned and not yet seen recorded.
+A gang's pod and the reservation that it fills must be charged only once. So for each gang and each slot (a node and one
+pod's requests) the charge is the largest of three counts: the gang's pods, the reservation in its status, and the
+reservation that has been planned but not yet seen in the status.
 """
 
 from collections import Counter, defaultdict
@@ -15,6 +15,8 @@ from abreast.api.slot import Slot
 
 @dataclass
 class _Account:
+    """One gang's three counts of slots."""
+
     pods: Counter[Slot] = field(default_factory=Counter)
     recorded: Counter[Slot] = field(default_factory=Counter)
     assumed: Counter[Slot] = field(default_factory=Counter)
@@ -26,9 +28,10 @@ class _Account:
 class Ledger:
     def __init__(self) -> None:
         self.used: defaultdict[str, dict[str, int]] = defaultdict(dict)  # by node, then resource
-        self.changed_nodes: set[str] = set()
-        self.freed_nodes: set[str] = set()
-        # A plan keeps drained room whether it is held or not, so a hold that is lifted there frees nothing.
+        self.changed_nodes: set[str] = set()  # nodes whose usage changed since the last snapshot
+        self.freed_nodes: set[str] = set()  # nodes where capacity was freed since the last plan
+        # The (gang, node) pairs where a waiting gang collects capacity as it frees up. The planner sets that capacity
+        # aside whether or not a pod is nominated for it, so clearing a nomination there frees nothing.
         self.drained: set[tuple[Key, str]] = set()
         self._accounts: defaultdict[Key, _Account] = defaultdict(_Account)
 
@@ -55,9 +58,11 @@ class Ledger:
             self._close_if_empty(gang)
 
     def record(self, gang: Key, slots: Counter[Slot]) -> None:
+        """Sets the gang's reservation as its status shows it."""
         self._replace(gang, self._accounts[gang].recorded, slots)
 
     def assume(self, gang: Key, slots: Counter[Slot]) -> None:
+        """Sets the gang's reservation as planned, which its status may not show yet."""
         self._replace(gang, self._accounts[gang].assumed, slots)
 
     def charged(self, gang: Key) -> Counter[Slot]:
@@ -65,7 +70,7 @@ class Ledger:
         return _larger(_larger(account.pods, account.recorded), account.assumed).copy() if account else Counter()
 
     def exposed(self, gang: Key) -> Counter[Slot]:
-        """What is charged to it where none of its pods and placeholders stands or has a hold."""
+        """Returns the slots charged to the gang that none of its pods or placeholders occupies or is nominated for."""
         charged, account = self.charged(gang), self._accounts.get(gang)
         return charged - account.pods if account and account.pods else charged
 
@@ -107,7 +112,10 @@ class Ledger:
 
 
 def _larger(one: Counter[Slot], other: Counter[Slot]) -> Counter[Slot]:
-    """Room by room. It may be either of them, since mostly they are equal or one is empty."""
+    """Returns the larger count for each slot.
+
+    The result may be one of the arguments and not a copy, since they are usually equal or one is empty.
+    """
     return one if not other or dict.__eq__(one, other) else one | other if one else other
 
 

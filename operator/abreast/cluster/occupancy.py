@@ -1,4 +1,4 @@
-"""Who is on which node, or has been promised one, kept ready for the planner's next snapshot."""
+"""Tracks which pods are bound to, nominated for or planned onto each node, ready for the planner's next snapshot."""
 
 from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,15 +23,15 @@ _RECENT_BINDINGS = 1000
 
 class Occupancy:
     def __init__(self, pods: Mapping[str, Pod], storage: Storage) -> None:
-        """`pods` is the live index by UID."""
+        """`pods` is the pod store's own index by UID, not a copy."""
         self._pods, self._storage = pods, storage
         self._nodes: dict[str, Node] = {}
         self._changed_nodes: set[str] = set()
         self.ledger = Ledger()
-        self._lasting = Ledger()  # only the pods outside any gang that never end
+        self._lasting = Ledger()  # counts only the pods outside any gang that are not expected to finish
         self.namespaces: dict[str, Mapping[str, str]] = {}
         self._residents = Residents()
-        self._promises: dict[Key, dict[str, str]] = {}  # by gang: UID to node
+        self._promises: dict[Key, dict[str, str]] = {}  # by gang: each planned member's UID to its node
         self._awaiting_volumes: dict[str, Pod] = {}
         self._recent: deque[str] = deque(maxlen=_RECENT_BINDINGS)
         self._table: NodeTable | None = None
@@ -42,12 +42,12 @@ class Occupancy:
 
     @property
     def has_changed(self) -> bool:
-        """Since the last snapshot."""
+        """Whether anything has changed since the last snapshot."""
         return self._changed or self._table is None or bool(self.ledger.changed_nodes)
 
     @property
     def table(self) -> NodeTable | None:
-        """As of the last snapshot."""
+        """The table of nodes as of the last snapshot."""
         return self._table
 
     def note(self, event: ClusterEvent) -> None:
@@ -67,7 +67,7 @@ class Occupancy:
             self._settle(uid)
 
     def take_events(self) -> ClusterEvents:
-        """What has happened since it was last asked."""
+        """Returns the cluster events since the last call, and clears them."""
         events, self._events = self._events, ClusterEvents()
         events.freed, self.ledger.freed_nodes = events.freed | self.ledger.freed_nodes, set()
         return events
@@ -83,7 +83,7 @@ class Occupancy:
             self._settle(uid)
 
     def promise(self, gang: Key, members: Sequence[Member], nodes: Mapping[str, str], slots: Counter[Slot]) -> None:
-        """A plan counts against other gangs from the moment that it is made, before any write shows it."""
+        """Charges a gang's planned placement at once, so that other gangs' plans respect it before it is written."""
         self.ledger.assume(gang, slots)
         before = self._promises.pop(gang, {})
         after = {pod.uid: nodes[pod.uid] for pod in members if pod.uid in nodes}
@@ -93,16 +93,19 @@ class Occupancy:
             self._settle(uid)
 
     def await_daemons(self, node: str, slots: Counter[Slot]) -> None:
-        """They will stay, so no gang may drain that room either: its hold would keep them out."""
+        """Reserves capacity on the node for DaemonSet pods that have yet to arrive.
+
+        It counts as permanently used, so that no waiting gang is nominated for it and keeps those pods out.
+        """
         for ledger in (self.ledger, self._lasting):
-            ledger.assume(Key("", node), slots)  # no gang's key lacks a namespace
+            ledger.assume(Key("", node), slots)  # can't clash with a gang, whose key always has a namespace
 
     def forget_promises(self) -> None:
         for gang in list(self._promises):
             self.promise(gang, (), {}, Counter())
 
     def snapshot(self) -> Snapshot:
-        """Only the rows of nodes whose use has changed are worked out again."""
+        """Returns a snapshot for the planner. Only the nodes whose usage has changed are recomputed."""
         self._changed = False
         changed, self._changed_nodes = self._changed_nodes, set()
         if self._table is not None and changed:
@@ -126,7 +129,10 @@ class Occupancy:
         return snapshot
 
     def _arriving(self) -> Iterable[Resident]:
-        """kube-scheduler keeps a node for a pod whose volume is being made, and only the claim says so."""
+        """Yields the pods whose volume is being provisioned, on the node that kube-scheduler has chosen for them.
+
+        kube-scheduler keeps capacity for such a pod, but only the claim's selected-node annotation shows that.
+        """
         for pod in self._awaiting_volumes.values():
             if node := self._selected_node(pod):
                 yield Resident(pod, node, Standing.PROMISED)
@@ -136,6 +142,7 @@ class Occupancy:
         return next((each.selected_node for each in claims if each and each.selected_node and not each.bound), None)
 
     def _settle(self, uid: str) -> None:
+        """Updates which node the pod counts against, and records any change that matters to waiting gangs."""
         pod = self._pods.get(uid)
         before, after = self._residents.by_uid.get(uid), self._resident(pod) if pod else None
         if after:
@@ -166,11 +173,13 @@ class Occupancy:
         if isinstance(pod, Member):
             node = (pod.gated and self._promises.get(pod.group_key, {}).get(pod.uid)) or pod.site
             return Resident(pod, node, Standing.PROMISED) if node else None
-        # From 1.35 a pod that awaits its volume is nominated too, though no priority can take its room.
+        # From Kubernetes 1.35 a pod that waits for its volume is nominated too. Unlike a nomination after preemption,
+        # that capacity can't be taken by a pod of higher priority, so `_arriving` counts it.
         if pod.nominated and not self._selected_node(pod):
             return Resident(pod, pod.nominated, Standing.NOMINATED)
         return None
 
 
 def _essence(resident: Resident) -> object:
+    """Returns the fields whose change can affect where other pods fit."""
     return resident.node, resident.standing, resident.pod.labels, resident.pod.terminating

@@ -1,4 +1,4 @@
-"""The newest known record of each object of one kind."""
+"""A store keeps the newest known record of each object of one kind, like an informer's cache."""
 
 import logging
 from collections import OrderedDict
@@ -16,10 +16,10 @@ _REMEMBERED_DELETIONS = 2048
 
 
 class Store(Generic[T]):
-    """Fed by watches, lists and the answers to our own writes, in any order: older versions lose.
+    """Takes objects from watches, lists and write responses, in any order, and keeps the newest version of each.
 
-    `on_change` is not told of a new version in which nothing that we read has changed. So an index must
-    keep keys and not records, or a guarded write would carry an old version for ever.
+    `on_change` is not called for a new version in which no parsed field has changed. So an index must hold keys and not
+    records. Otherwise a conditional write would use an outdated resourceVersion forever.
     """
 
     def __init__(self, kind: str, parse: Callable[[Raw], T]) -> None:
@@ -28,10 +28,10 @@ class Store(Generic[T]):
         self.on_malformed: list[Callable[[Record], None]] = []
         self.records: dict[Key, T] = {}
         self.by_uid: dict[str, T] = {}
-        self.malformed: dict[Key, tuple[Record, str]] = {}
-        self.check: Callable[[Raw, T], Sequence[str]] | None = None  # for mistakes that leave an object usable
+        self.malformed: dict[Key, tuple[Record, str]] = {}  # objects that could not be parsed, each with the error
+        self.check: Callable[[Raw, T], Sequence[str]] | None = None  # finds mistakes that leave an object usable
         self.mistakes: dict[Key, Sequence[str]] = {}
-        self.is_listed = False  # if not, an object that is missing here may exist all the same
+        self.is_listed = False  # until this is true, an object that is missing here may still exist
         self._deleted: OrderedDict[str, None] = OrderedDict()
 
     def put(self, raw: Raw) -> None:
@@ -44,7 +44,7 @@ class Store(Generic[T]):
         try:
             record = self._parse(raw)
             mistakes = self.check(raw, record) if self.check else ()
-        except Exception as error:  # whatever is wrong with this object, the others go on
+        except Exception as error:  # one malformed object must not block the others
             self.malformed[seen.key] = seen, describe_error(error)
             self._drop(seen.key)
             logger.warning("Ignoring the %s %s: %r", self._kind, seen.key, describe_error(error))
@@ -58,12 +58,12 @@ class Store(Generic[T]):
         self._keep(record)
 
     def assume(self, before: T, after: Callable[[], T]) -> None:
-        """Shows a guarded write whose answer holds no object, unless the watch has been quicker."""
+        """Applies a successful conditional write whose response has no object, unless the watch already shows it."""
         if (known := self.by_uid.get(before.uid)) and known.version == before.version:
             self._keep(after())
 
     def update(self, raw: Raw) -> None:
-        """Takes the answer to a write, unless the watch has shown the object's deletion meanwhile."""
+        """Stores the response to a write, unless the watch has shown the object's deletion meanwhile."""
         if self._known(Record(**identity(raw)).key):
             self.put(raw)
 
@@ -80,7 +80,10 @@ class Store(Generic[T]):
             self._drop(gone.key)
 
     def retain(self, uids: Collection[str], version: int | None) -> None:
-        """After a list at `version`: removes what was deleted unseen. `None` if the kind is not served."""
+        """After a list at `version`, removes the objects that it lacks, whose deletion the watch missed.
+
+        `version` is `None` if the API server does not serve this kind.
+        """
         self.is_listed = version is not None
         everything: list[Record] = [*self.records.values(), *(each for each, _ in self.malformed.values())]
         for known in everything:
@@ -98,7 +101,8 @@ class Store(Generic[T]):
         for tell in self.on_change:
             try:
                 tell(old, new)
-            except Exception:  # ending the watch would end the process, and its successor would meet the same object
+            # Raising would end the watch and the process, and the next process would fail on the same object.
+            except Exception:
                 logger.exception("The %s %s could not be taken in", self._kind, either(old, new).key)
 
     def _known(self, key: Key) -> Record | None:
@@ -112,6 +116,7 @@ class Store(Generic[T]):
 
 
 def either(old: T | None, new: T | None) -> T:
+    """Returns the new record of a change, or the old one if the change is a deletion."""
     record = new or old
     assert record is not None
     return record

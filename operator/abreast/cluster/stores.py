@@ -1,4 +1,4 @@
-"""One store for each kind of object that the planner and the gangs depend on."""
+"""Declares a store for each kind of object that the planner and the gangs depend on."""
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
@@ -48,7 +48,7 @@ class Stores:
         self.device_classes = Store("DeviceClass", parse_device_class)
         self.resource_slices = Store("ResourceSlice", parse_resource_slice)
         self.resource_claims = {kind: Store(kind, lambda raw: Record(**identity(raw))) for kind in CLAIM_FIELDS}
-        self.device_resources: frozenset[str] = frozenset()  # those that pods may get through DRA
+        self.device_resources: frozenset[str] = frozenset()  # the extended resources that pods may get through DRA
         self.foreign = {kind: Store(kind.kind, parse_foreign) for kind in foreign}
         self.provisioning_requests = Store("ProvisioningRequest", parse_foreign)
         self.pod_templates = Store("PodTemplate", parse_foreign)
@@ -76,7 +76,10 @@ class Stores:
             store.check = partial(self._check_keys, kind)
 
     def _check_keys(self, kind: str, raw: Raw, record: Record) -> Sequence[str]:
-        """A template's mistakes are told once, on its workload, and not on each of its pods."""
+        """Finds and reports ignored Abreast labels and annotations on the object.
+
+        Pods of a watched workload are skipped, so that a template's mistakes are reported once, on the workload.
+        """
         if kind == "Pod" and (owner := controller_of(raw)) and is_watched(owner):
             return ()
         if mistakes := key_mistakes(kind, raw):

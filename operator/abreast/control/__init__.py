@@ -1,1 +1,1 @@
-"""What the leader does: the cycle, and the writes that carry out its decisions."""
+"""Everything that the elected leader runs: the scheduling cycle, the writes that it decides on, and the controllers."""

@@ -1,6 +1,6 @@
-"""Runs the cycle and the controllers while this process leads.
+"""Runs the scheduling cycle and the controllers while this process is the leader.
 
-It starts from the cache alone, and leaves nothing behind for the next leader.
+They start from the cache alone, and keep no state in memory that the next leader would need.
 """
 
 import asyncio
@@ -39,11 +39,11 @@ from abreast.placement.session import Rules
 
 logger = logging.getLogger(__name__)
 
-_EFFORT_A_PLAN = 20  # in search steps: a dozen gangs, or one that is hard or huge
+_EFFORT_A_PLAN = 20  # the search steps that one plan may use: enough for a dozen gangs, or one hard or huge gang
 
 
 class Setup(NamedTuple):
-    """The configuration, and the code that it names."""
+    """The configuration, and the plugins, policies and tracer that it names."""
 
     config: Config
     rules: Rules
@@ -56,7 +56,10 @@ class _Part(Protocol):
 
 
 async def _keep_running(part: _Part) -> None:
-    """Each part guards its own keys. This is for whatever is left, which must not end the others or the webhook."""
+    """Restarts a loop that crashes, so that it can't end the other loops or the webhook.
+
+    This is a last resort, since each loop already catches the errors of single keys.
+    """
     while True:
         try:
             await part.run()
@@ -68,6 +71,8 @@ async def _keep_running(part: _Part) -> None:
 
 
 class Manager(Listener):
+    """Builds and runs the leader's loops, and routes the cache's notifications to them."""
+
     def __init__(self, client: Client, cache: Cache, setup: Setup, has_provisioning_api: Callable[[], bool]) -> None:
         config, self._cache = setup.config, cache
         queue: WorkQueue[Key] = WorkQueue()
@@ -130,6 +135,7 @@ class Manager(Listener):
         self._recorder.post(resource_named(kind), record, event, once=True)
 
     def _wake_holders(self) -> None:
+        """Queues every gang that may have nominated pods, after kube-scheduler has restarted and forgotten them."""
         for key, state in self._gang_cache.states.items():
             if state.placement.assigned or state.placement.draining or self._cache.gangs.placeholders_of(key):
                 self._queue.add(key)

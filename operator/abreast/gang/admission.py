@@ -1,4 +1,4 @@
-"""What the webhook does to a new pod. Doing it twice changes nothing."""
+"""The changes that the mutating webhook makes to a new pod. They are idempotent, so reinvocation is safe."""
 
 import copy
 from collections.abc import Collection
@@ -14,20 +14,24 @@ from abreast.gang.spelling import key_mistakes
 
 
 class PodRefusedError(Exception):
+    """The webhook must reject the pod. The message tells the user why."""
+
     pass
 
 
 def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = ()) -> list[str]:
-    """Changes the pod, and returns the warnings.
+    """Mutates the pod in place, and returns the warnings for its creator.
 
-    `queued` says that its namespace sends every pod to a queue, and `devices` which resources DeviceClasses serve.
+    `queued` is true if the pod's namespace sends every pod to a queue. `devices` names the extended resources that
+    DeviceClasses serve.
     """
     meta, spec = pod["metadata"], pod["spec"]
     if queued:
         if spec.get("nodeName"):
             raise PodRefusedError("every pod in this namespace goes through a queue, so spec.nodeName can't be set")
         if not {names.GROUP_LABEL, names.QUEUE_LABEL} & (meta.get("labels") or {}).keys():
-            meta["labels"] = {**(meta.get("labels") or {}), names.QUEUE_LABEL: ""}  # that of its namespace
+            # An empty value means the namespace's queue.
+            meta["labels"] = {**(meta.get("labels") or {}), names.QUEUE_LABEL: ""}
     labels, annotations = meta.get("labels") or {}, meta.get("annotations") or {}
     qos, warnings = labels.get(names.QOS_LABEL), key_mistakes("Pod", pod)
     if qos is None and not is_ours(labels, spec):
@@ -47,7 +51,8 @@ def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = ()) -> l
     direct = spec.get("schedulerName") == names.SCHEDULER
     if direct and (unmodelled := unmodelled_in(spec) or devices_in(effective_request(pod), devices)):
         if not is_ours(labels, {}):
-            meta["labels"] = {**labels, names.QUEUE_LABEL: ""}  # or nothing would say that it is ours
+            # Once schedulerName is changed, only this label marks the pod as Abreast's.
+            meta["labels"] = {**labels, names.QUEUE_LABEL: ""}
         spec["schedulerName"] = names.STOCK_SCHEDULER
         warnings.append(f"Abreast can't bind a pod that has {unmodelled}, so this one goes through kube-scheduler")
     gates = spec.get("schedulingGates") or []
@@ -67,13 +72,16 @@ def _reclaim(spec: Raw, qos: str) -> Raw:
 
 
 def _move_requests(container: Raw) -> Raw:
-    """The native limits stay, so that a stock kubelet still caps the container."""
+    """Returns a copy of the container that requests reclaimed CPU and memory instead of the native resources.
+
+    The native limits stay, so that an unmodified kubelet still caps the container.
+    """
     container = copy.deepcopy(container)
     resources = container.get("resources") or {}
     requests = resources.get("requests") or {}
     for native, reclaimed in names.RECLAIMED_OF.items():
         if amount := parse_amount(native, requests.get(native, 0)):
-            requests[native] = "0"  # left out, it would default to the limit
+            requests[native] = "0"  # an omitted request would default to the limit
             if reclaimed not in requests:
                 requests[reclaimed] = format_amount(reclaimed, amount)
                 resources.setdefault("limits", {})[reclaimed] = requests[reclaimed]

@@ -1,6 +1,7 @@
-"""Attempts: when one begins, what it has counted, and how it ends.
+"""Begins and ends a gang's attempts, and counts the pods that finish during them.
 
-The functions here change the status that they are given, which is the caller's own copy.
+An attempt is one use of a PodGroup: it begins when a new member appears, and ends when the members and their workloads
+have ended. The functions here change the status in place, so the caller must pass its own copy.
 """
 
 from collections import Counter
@@ -14,7 +15,7 @@ from abreast.gang.minimum import Minimum
 from abreast.workloads.kind import Workload
 from abreast.workloads.registry import is_watched
 
-# Keeps the status small for a gang with an owner for each member. Ended owners give way to live ones.
+# Keeps the status small when each member has its own owner. Owners that have no member left are dropped first.
 _MAX_OWNERS = 100
 
 OUT_OF_TIME = "MaxRuntimeExceeded"
@@ -26,7 +27,7 @@ def begin(gang: Gang, status: PodGroupStatus, now: datetime, *, edited: bool) ->
     leftovers = _counted(last) if last else set()
     fresh = [pod for pod in gang.members if _mark(pod) not in leftovers]
     if last and not edited and ran_out_of_time(last):
-        # A workload that can't stay suspended replaces its pods at once, and those must not start the next run.
+        # A workload that can't be suspended replaces its pods at once. Those replacements must not start a new attempt.
         replacing = {owner.uid for owner in last.owners} - {
             each.uid for each in gang.workloads if each.kind.can_suspend
         }
@@ -36,7 +37,7 @@ def begin(gang: Gang, status: PodGroupStatus, now: datetime, *, edited: bool) ->
     first = min(pod.created for pod in fresh)
     status.attempt = Attempt(
         number=last.number + 1 if last else 1,
-        # Creation times are whole seconds; our own clock orders the gangs within one.
+        # Creation timestamps have whole seconds, so the operator's clock orders gangs created in the same second.
         started_at=min(now, first + timedelta(seconds=1)),
         newest_member_at=first,
         tally=Tally(counted=_joined({_mark(pod) for pod in gang.finished})),
@@ -46,7 +47,7 @@ def begin(gang: Gang, status: PodGroupStatus, now: datetime, *, edited: bool) ->
 
 
 def is_over(gang: Gang, attempt: Attempt, now: datetime, timing: Timing) -> bool:
-    """Also records the members that have finished or joined since the last look."""
+    """Returns whether the attempt has ended. Also records in it the members that have newly finished or joined."""
     _count_finished(gang, attempt)
     known = {owner.uid for owner in attempt.owners}
     veteran = gang.placed or any(
@@ -63,8 +64,8 @@ def is_over(gang: Gang, attempt: Attempt, now: datetime, timing: Timing) -> bool
 
 
 def end(gang: Gang, status: PodGroupStatus, attempt: Attempt, now: datetime) -> None:
-    if status.stop and status.stop.final:
-        # Members that the stop left at the gate must not look like the start of a new attempt.
+    if status.stop and status.stop.final:  # Closes the attempt, and sets the gang's resulting phase and its cause.
+        # Members that are still gated after the stop must not look like the start of a new attempt.
         attempt.tally.counted = _joined(_counted(attempt) | {_mark(pod) for pod in gang.members})
     if status.phase != Phase.TIMED_OUT:
         status.phase, attempt.cause = _verdict(gang, status, attempt)
@@ -80,12 +81,15 @@ def ran_out_of_time(attempt: Attempt | None) -> bool:
 
 
 def owners_of(gang: Gang, attempt: Attempt) -> list[Workload]:
-    """Those of the attempt's owners that we watch and that still exist."""
+    """Returns the workloads that own the attempt's pods, if they are of a watched kind and still exist."""
     return [gang.owners[owner.uid] for owner in attempt.owners if owner.uid in gang.owners]
 
 
 def succeeded(gang: Gang, attempt: Attempt) -> tuple[int, Counter[str]]:
-    """In all, and by role. A workload's own count covers pods that came and went while we were down."""
+    """Returns how many members have succeeded, in total and by role.
+
+    The workloads' own counts are used too, since they include pods that came and went while the operator was down.
+    """
     reported: Counter[str] = Counter()
     for owner in owners_of(gang, attempt):
         if owner.succeeded:
@@ -95,9 +99,13 @@ def succeeded(gang: Gang, attempt: Attempt) -> tuple[int, Counter[str]]:
 
 
 def minimum(gang: Gang, attempt: Attempt) -> Minimum:
-    """What the live members must make up, so that nobody waits for peers that won't come."""
+    """Returns how many live members the gang needs now.
+
+    This is the spec's minimum, lowered so that the gang does not wait for pods that will never be created, such as
+    replacements for members that have succeeded.
+    """
     needed = Minimum(gang.spec.min_member, gang.spec.min_role_member).minus(*succeeded(gang, attempt))
-    if gang.serving_elsewhere and needed.total:  # in a rollout, the old pods stand in for the new ones
+    if gang.serving_elsewhere and needed.total:  # during a rollout, the old version's pods count towards the minimum
         needed = Minimum(max(needed.total - gang.serving_elsewhere, 1), needed.roles)
     owners = owners_of(gang, attempt)
     knows_all_owners = (
@@ -114,6 +122,7 @@ def minimum(gang: Gang, attempt: Attempt) -> Minimum:
 
 
 def _verdict(gang: Gang, status: PodGroupStatus, attempt: Attempt) -> tuple[Phase, Cause]:
+    """Returns the phase that an ended attempt leaves the gang in, and why."""
     owners = owners_of(gang, attempt)
     done, failed = succeeded(gang, attempt)[0], attempt.tally.failed
     counts = f"{done} succeeded, {failed} failed"
@@ -124,7 +133,7 @@ def _verdict(gang: Gang, status: PodGroupStatus, attempt: Attempt) -> tuple[Phas
             message = f"the {owner.kind.name} {owner.name} failed ({counts}): {owner.failure}"
             return Phase.FAILED, Cause(reason="JobFailed", message=message)
     owners_complete = 0 < len(attempt.owners) == sum(owner.outcome == "Succeeded" for owner in owners)
-    # Such an owner may delete the workers once a launcher has succeeded.
+    # An owner of a kind that is not watched may delete the workers once a launcher pod has succeeded.
     wound_up = done > 0 and not failed and not all(map(is_watched, attempt.owners))
     if done >= gang.spec.min_member or owners_complete or wound_up:
         return Phase.SUCCEEDED, Cause(reason="Completed", message=f"all members have ended: {counts}")
@@ -135,6 +144,7 @@ def _verdict(gang: Gang, status: PodGroupStatus, attempt: Attempt) -> tuple[Phas
 
 
 def _enrol(gang: Gang, attempt: Attempt) -> None:
+    """Records the current members' owners, and the newest member's creation time, in the attempt."""
     attempt.newest_member_at = max([attempt.newest_member_at, *(pod.created for pod in gang.members)])
     present = dict.fromkeys(pod.owner for pod in gang.members if pod.owner)
     known = {owner.uid for owner in attempt.owners}
@@ -161,10 +171,12 @@ def _count_finished(gang: Gang, attempt: Attempt) -> None:
 
 
 def is_counted(pod: Member, attempt: Attempt | None) -> bool:
+    """Whether the attempt's tally already lists this pod."""
     return attempt is not None and _mark(pod) in (attempt.tally.counted or "")
 
 
 def _mark(pod: Member) -> str:
+    """A prefix of the pod's UID, which identifies the pod in the tally and keeps the status small."""
     return pod.uid[:8]
 
 

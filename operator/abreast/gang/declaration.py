@@ -1,4 +1,7 @@
-"""What a pod's labels, annotations and owner declare, and the PodGroup that they stand for."""
+"""Reads the gang that pods declare through their labels, annotations and owners, and derives a PodGroup from that.
+
+A PodGroup that Abreast creates in this way is called implicit.
+"""
 
 import json
 import re
@@ -13,10 +16,11 @@ from abreast.gang.membership import Gang, workloads_of
 from abreast.gang.patches import annotate
 from abreast.workloads.kind import Workload
 
-_MAX_OWNERS = 32  # more are added as these go
+_MAX_OWNERS = 32  # the most owner references on an implicit PodGroup; more are added as these are deleted
 
 
 def declaration_error(group: str | None, minimum: str | None) -> str | None:
+    """Returns what is wrong with a pod's group label or min-member annotation, or `None` if both are valid."""
     if group is not None and not is_name(group):
         return (
             f"the label {names.GROUP_LABEL} must be the name of a PodGroup "
@@ -35,14 +39,18 @@ def parse_size(text: str) -> int | None:
 
 
 def named_queue(members: Sequence[Member]) -> str | None:
-    """The newest member's, since a corrected template reaches its pods one by one."""
+    """Returns the queue in the members' labels. The newest pod wins, as a corrected template reaches pods gradually."""
     named = [(pod.created, queue) for pod in members if (queue := pod.labels.get(names.QUEUE_LABEL))]
     newest = max((created for created, _ in named), default=None)
     return min((queue for created, queue in named if created == newest), default=None)
 
 
 def queue_of(members: Sequence[Member], queues: Container[str], namespace_labels: Mapping[str, str]) -> str | None:
-    """An adapter's pods may name a queue of the other scheduler, such as a LocalQueue, that is none of ours."""
+    """Returns the queue that the members name, or else their namespace's queue.
+
+    Pods written for another scheduler may name one of that scheduler's queues, such as a Kueue LocalQueue. Such a name
+    is ignored unless Abreast has a Queue of the same name.
+    """
     named = named_queue(members)
     is_foreign = named and named not in queues and members[0].declared_spec
     return named if named and not is_foreign else namespace_labels.get(names.QUEUE_LABEL)
@@ -51,7 +59,7 @@ def queue_of(members: Sequence[Member], queues: Container[str], namespace_labels
 def implicit_group(
     key: Key, members: Sequence[Member], owners: Mapping[str, Workload], queue: str | None
 ) -> Raw | None:
-    """The PodGroup to create for these pods, if they or their owner state a size."""
+    """Returns the PodGroup to create for these pods, or `None` unless they or their owner state a size."""
     size = _declared_size(members, owners)
     if size is None or declaration_error(key.name, None):
         return None
@@ -70,14 +78,15 @@ def implicit_group(
 
 
 def implicit_update(gang: Gang, queues: Container[str], namespace_labels: Mapping[str, str]) -> list[Raw]:
-    """A JSON patch that keeps a group that we made in step with its pods. A user's own edits stay."""
+    """Returns a JSON patch that keeps an implicit PodGroup in step with its pods, and preserves a user's own edits."""
     group, members, owners = gang.group, gang.members, gang.owners
     if group.made_for_minimum is None or group.terminating:
         return []
     patch: list[Raw] = []
-    if members and not group.status.reservation:  # a gang that has room can't change its queue
+    if members and not group.status.reservation:  # a gang with a reservation can't change its queue
         queue = queue_of(members, queues, namespace_labels) or DEFAULT_QUEUE
-        # Without our note of the last one, only a queue that does not exist is surely no user's choice.
+        # An annotation records the queue that Abreast last set. Without it, spec.queue may be a user's choice, so it is
+        # replaced only if that queue does not exist.
         if queue != (group.made_for_queue or (queue if group.spec.queue in queues else group.spec.queue)):
             patch += [annotate(names.QUEUE_LABEL, queue), {"op": "add", "path": "/spec/queue", "value": queue}]
     size = _declared_size(members, owners)
@@ -87,7 +96,7 @@ def implicit_update(gang: Gang, queues: Container[str], namespace_labels: Mappin
         if adapted or str(size) != group.made_for_minimum:
             patch.append(annotate(names.MIN_MEMBER_ANNOTATION, str(size)))
             patch += [{"op": "add", "path": f"/spec/{field}", "value": value} for field, value in wanted.items()]
-    if group.owner_uids:  # none means that the user has orphaned it, to keep it
+    if group.owner_uids:  # no owner references means that the user has orphaned the PodGroup in order to keep it
         new = [owner for owner in _owners(members, owners) if owner.uid not in group.owner_uids]
         for owner in new[: max(_MAX_OWNERS - len(group.owner_uids), 0)]:
             patch.append({"op": "add", "path": "/metadata/ownerReferences/-", "value": owner.to_raw()})
@@ -100,7 +109,10 @@ def _declared_spec(members: Sequence[Member], size: int) -> Raw:
 
 
 def _declared_size(members: Sequence[Member], owners: Mapping[str, Workload]) -> int | None:
-    """If members disagree the largest size wins, so that none starts with fewer peers than it asked for."""
+    """Returns the size that the members or their workloads state.
+
+    If they disagree the largest wins, so that no member starts with fewer peers than it asked for.
+    """
     stated = {pod.declared_minimum for pod in members}
     if size := max(filter(None, (parse_size(text or "") for text in stated)), default=None):
         return size
@@ -113,6 +125,7 @@ def _declared_size(members: Sequence[Member], owners: Mapping[str, Workload]) ->
 
 
 def _owners(members: Sequence[Member], owners: Mapping[str, Workload]) -> list[OwnerRef]:
-    if members and members[0].grouping == "job set":  # the owners' owner, which replaces them when it restarts
+    # A JobSet replaces its Jobs when it restarts, so the JobSet itself owns the PodGroup.
+    if members and members[0].grouping == "job set":
         return list(dict.fromkeys(each.parent for each in workloads_of(members, owners) if each.parent))
     return list(dict.fromkeys(pod.owner or OwnerRef("v1", "Pod", pod.name, pod.uid) for pod in members))

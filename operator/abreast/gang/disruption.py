@@ -1,4 +1,8 @@
-"""Whether members may be deleted: what a repair costs their workloads, and what disruption budgets allow."""
+"""Decides which members can be deleted or evicted, given their workloads' retry limits and PodDisruptionBudgets.
+
+A repair deletes single members that can't bind. A stop takes the whole gang off its nodes, by suspending its workloads
+or evicting its pods.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,12 +15,12 @@ from abreast.workloads.kind import Workload
 
 
 def stranded(gang: Gang) -> list[Member]:
-    """Released members that kube-scheduler has refused."""
+    """Returns the released members that kube-scheduler has marked unschedulable."""
     return [pod for pod in gang.placed if not pod.node and pod.unschedulable is not None]
 
 
 def hindrance(gang: Gang) -> Cause | None:
-    """What keeps a released member from being bound."""
+    """Returns why a released member is not bound yet, if a reason is known."""
     if refused := stranded(gang):
         pod = refused[0]
         return Cause(reason="MemberStranded", message=f"{pod.name} can't bind to {pod.pin}: {pod.unschedulable}")
@@ -27,7 +31,7 @@ def hindrance(gang: Gang) -> Cause | None:
 
 
 def short_of_retries(gang: Gang, pods: Sequence[Member]) -> Workload | None:
-    """A workload that would fail, or have no retry left, if these pods were deleted."""
+    """Returns a workload that would fail, or have no retry left, if these pods were deleted."""
     doomed, terminating = _by_owner(pods), _by_owner(pod for pod in gang.pods if pod.terminating)
     workloads = (gang.owners[uid] for uid in doomed if uid in gang.owners)
     return next((each for each in workloads if not each.may_replace(doomed[each.uid], terminating[each.uid])), None)
@@ -42,23 +46,34 @@ def _by_owner(pods: Iterable[Member]) -> defaultdict[str, list[Member]]:
 
 
 def workloads_to_suspend(gang: Gang) -> list[Workload]:
+    """Returns the workloads that a stop must suspend: those that allow it and still have an ungated member."""
     owners = (gang.workload_of(pod) for pod in gang.members if not pod.gated)
     return list({each.uid: each for each in owners if each and each.suspendable}.values())
 
 
 def pods_to_mark(gang: Gang) -> list[Member]:
-    """Those that need the condition DisruptionTarget before their workload is suspended. An eviction sets it itself."""
+    """Returns the pods that need the DisruptionTarget condition before their workload is suspended.
+
+    Evicted pods are not included, since the Eviction API sets the condition itself.
+    """
     owners = {each.uid for each in workloads_to_suspend(gang) if each.needs_disruption_mark and not each.suspended}
     return [pod for pod in gang.placed if pod.controller in owners and not pod.disrupted]
 
 
 def pods_to_evict(gang: Gang) -> list[Member]:
-    """Not those that came ungated: their replacements would too, and be evicted without end."""
+    """Returns the released members that a stop must evict, because their workload can't be suspended.
+
+    Pods that were created without the gate are left alone: their replacements would lack it too, and would be evicted
+    endlessly.
+    """
     return [pod for pod in gang.placed if pod.pin and pod.controller not in gang.suspendable]
 
 
 def budget_objection(gang: Gang) -> str | None:
-    """Why the gang may not be stopped now. The eviction API would stop half of it before it said so."""
+    """Returns why a PodDisruptionBudget forbids stopping the gang now, or `None`.
+
+    This is checked in advance, since the Eviction API would refuse only after part of the gang had been evicted.
+    """
     for pod in pods_to_evict(gang) if len(gang.budgets) > 1 else ():
         if names := overlapping(gang.budgets, pod):
             return f"{pod.name} can't be evicted, since it is under the PodDisruptionBudgets {' and '.join(names)}"

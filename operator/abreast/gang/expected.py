@@ -1,4 +1,8 @@
-"""Members that are created later. Until they exist, stand-ins take their place in the plan."""
+"""Handles `spec.expected`: members that are created only after the gang starts, such as a driver's executors.
+
+Until such a member exists, the planner is given a stand-in: a made-up pod with the same requests, which exists only in
+memory.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -17,17 +21,23 @@ from abreast.gang.minimum import Minimum
 
 @dataclass(frozen=True)
 class Expectation:
-    arrived: list[Member] = field(default_factory=list)
-    absent: list[Member] = field(default_factory=list)  # stand-ins
-    by_entry: dict[int, list[Member]] = field(default_factory=dict)  # the same, by their index in spec.expected
+    """Which of a gang's expected members exist, and the stand-ins for the rest."""
+
+    arrived: list[Member] = field(default_factory=list)  # the expected members that have been created
+    absent: list[Member] = field(default_factory=list)  # a stand-in for each of the others
+    # The same stand-ins, by the index of their entry in spec.expected.
+    by_entry: dict[int, list[Member]] = field(default_factory=dict)
 
 
 def expect(gang: Gang, minimum: Minimum, earlier: Expectation | None = None) -> Expectation:
-    """The stand-ins of the `earlier` look are used again, since thousands of them take long to make."""
+    """Matches the members beyond the minimum to `spec.expected`, and makes stand-ins for those still missing.
+
+    The stand-ins in `earlier`, the previous result, are reused, since making thousands of them is slow.
+    """
     expectation = Expectation()
     if not gang.members:
         return expectation
-    # The minimum is the driver's to fill, though its executors may have ranks and it has none.
+    # Count the driver towards the minimum first. Rank order would put its executors first, as only they have ranks.
     later_roles = {entry.role for entry in gang.spec.expected}
     members = sorted(gang.members, key=lambda pod: (pod.role in later_roles, not (pod.node or pod.pin), pod.created))
     needed = minimum.choose(pod.role for pod in members)

@@ -1,4 +1,7 @@
-"""Keeps the terms on a gang's pods true: after a resize, a shorter run time, or an upgrade."""
+"""Keeps the grants on a gang's pods up to date after a pod resize, a shortened run time or an Abreast upgrade.
+
+A grant is a pod annotation with the terms on which the pod was admitted, such as its queue, requests and time limit.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,19 +13,19 @@ from abreast.gang.lifecycle import Assessment
 
 
 def terms_of(assessment: Assessment, now: datetime, path: Sequence[str] = ()) -> Grant:
-    """For the members that are released now. `path` is the gang's queue and its parents, if that queue exists."""
+    """Returns the grant for members released now. `path` is the gang's queue and its ancestors, if the queue exists."""
     gang, attempt = assessment.gang, assessment.status.attempt
     grant = Grant.of(gang.key.name, gang.spec, (attempt and attempt.running_since) or now)
     return grant._replace(parents=tuple(path[1:]) if path else recorded_parents(gang.pods))
 
 
 def recorded_parents(pods: Sequence[Member]) -> tuple[str, ...]:
-    """The parents that their queue had when their grants were last written."""
+    """Returns the ancestors that the pods' queue had when their grants were last written."""
     return next((pod.grant.parents for pod in pods if pod.grant), ())
 
 
 def growth(pods: Sequence[Member]) -> Counter[str]:
-    """What they have taken by resizing, beyond what they were granted."""
+    """Returns how much the pods request beyond their grants, as a result of in-place resizing."""
     total: Counter[str] = Counter()
     for pod in pods:
         if pod.grant and pod.grant.requests != pod.requests:
@@ -31,7 +34,10 @@ def growth(pods: Sequence[Member]) -> Counter[str]:
 
 
 def outdated(assessment: Assessment, accepted: Counter[str], path: Sequence[str] = ()) -> list[tuple[Member, Grant]]:
-    """The bound members whose grants should be written again. `accepted` is the growth that their queue allows."""
+    """Returns the bound members whose grants must be rewritten, each with its new grant.
+
+    `accepted` is the growth in requests that the gang's queue allows.
+    """
     gang, attempt = assessment.gang, assessment.status.attempt
     if not (attempt and attempt.running_since) or growth(gang.placed) not in (accepted, Counter()):
         return []

@@ -1,4 +1,7 @@
-"""The operator's own pods. None of them does any work, and all meet the restricted Pod Security level."""
+"""Builds the manifests of the helper pods that the operator creates for itself.
+
+None of them does any work, and all meet the restricted Pod Security level.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -19,7 +22,10 @@ AUTOSCALER_PLACEHOLDER = "scout"
 
 
 def canary(key: Key, image: str, priority_class: str | None = None) -> Raw:
-    """No node matches its affinity. That names a well-known label, since GKE Autopilot refuses any other."""
+    """Returns a canary: a pod that fits no node, whose rejection shows that kube-scheduler has caught up.
+
+    Its contradictory node affinity uses a well-known label, since GKE Autopilot refuses any other.
+    """
     nowhere = tuple(Requirement("kubernetes.io/os", operator, ("linux",)) for operator in ("In", "NotIn"))
     pod = _helper(key, CANARY, image)
     pod["spec"] |= {"affinity": _node_affinity([NodeTerm(nowhere)]), "priorityClassName": priority_class}
@@ -27,13 +33,17 @@ def canary(key: Key, image: str, priority_class: str | None = None) -> Raw:
 
 
 def placeholder(key: Key, image: str, gang: Key, requests: Amounts, members: Sequence[Member]) -> Raw:
-    """It has the members' lowest priority, so that its hold keeps out the same pods as theirs."""
+    """Returns a placeholder: a gated pod that is nominated for a node to keep capacity there for a gang.
+
+    It has the members' lowest priority, so that its nomination keeps out the same pods as theirs would.
+    """
     pod = _helper(key, PLACEHOLDER, image)
     holds = json.dumps({name: format_amount(name, amount) for name, amount in requests})
     pod["metadata"]["annotations"] = {names.HOLDS_FOR_ANNOTATION: str(gang), names.HOLDS_ANNOTATION: holds}
     pod["spec"]["schedulingGates"] = [{"name": names.PLACEHOLDER_GATE}]
     if members:
-        # It is never scheduled, but a cloud may admit a request for GPUs only with a selector for their model.
+        # The pod is never scheduled, but a cloud provider may admit a GPU request only with a selector for the GPU
+        # model.
         like = next((each for each in members if each.requests == requests), members[0])
         lowest = min(members, key=lambda each: each.priority)
         pod["spec"] |= _kind_of_node(like.shape, {}) | {"priorityClassName": lowest.priority_class}
@@ -43,7 +53,10 @@ def placeholder(key: Key, image: str, gang: Key, requests: Amounts, members: Seq
 def autoscaler_placeholder(
     key: Key, image: str, group: PodGroup, shape: Shape, node_selector: Mapping[str, str]
 ) -> Raw:
-    """It needs the kind of node that a member of this shape needs. `node_selector` is that of the gang's queue."""
+    """Returns a pod that shows an autoscaler what kind of node a member of this shape needs.
+
+    `node_selector` is the node selector of the gang's queue.
+    """
     pod, peers = _helper(key, AUTOSCALER_PLACEHOLDER, image), {names.REQUEST_LABEL: group.uid}
     pod["metadata"]["labels"] |= peers
     pod["metadata"]["annotations"] = {names.HOLDS_FOR_ANNOTATION: str(group.key)}

@@ -1,10 +1,10 @@
-"""The phases of a gang: from the status on record and the pods as they are, to the next status.
+"""The gang's state machine: works out the next status from the recorded status and the current pods.
 
     Pending <-> Waiting -> Running -> Succeeded, Failed
         \\        /  ^        |
          TimedOut   +- stop -+
 
-Every deadline is a timestamp in the status, so a new leader keeps the old one's clocks.
+Every deadline is derived from a timestamp in the status, so timers carry on across a change of leader.
 """
 
 import zlib
@@ -23,27 +23,29 @@ from abreast.gang.minimum import Minimum
 from abreast.gang.validation import invalidity
 
 _MAX_AVOIDED_NODES = 100
-_PROVISIONING_FACTOR = 5
-_BLAMELESS = ("Suspended", "Preempted", "Revoked", "OfferShrank", "Resized")  # stops that cost no back-off
+_PROVISIONING_FACTOR = 5  # multiplies the bind timeout while volumes are being provisioned
+_BLAMELESS = ("Suspended", "Preempted", "Revoked", "OfferShrank", "Resized")  # stop reasons that cause no back-off
 
 
 @dataclass
 class Assessment:
+    """The result of `assess`: a gang's next status, and what the gang needs from the planner."""
+
     gang: Gang
-    status: PodGroupStatus  # still without its reservation, counts and words
-    minimum: Minimum  # of live members
+    status: PodGroupStatus  # the next status; `build_status` adds the reservation, counts and message
+    minimum: Minimum  # how many live members the gang needs
     active: bool = False  # an attempt is under way, and is not stopping, suspended or timed out
-    paused: bool = False  # suspended, by its own spec or by its workloads'
-    keeps_room: bool = True  # for the members that it has lost
-    stop_objection: str | None = None
-    blocked: Cause | None = None  # why it may have no room, though it is active
-    repairs: list[Member] = field(default_factory=list)
+    paused: bool = False  # suspended, by the PodGroup's spec.suspend or because its workloads are
+    keeps_room: bool = True  # whether capacity stays reserved for replacements of lost members
+    stop_objection: str | None = None  # set if the gang should be stopped and a PodDisruptionBudget forbids that
+    blocked: Cause | None = None  # why the gang must not be given capacity, although it is active
+    repairs: list[Member] = field(default_factory=list)  # released members that can't bind, to be deleted and replaced
     expectation: Expectation = field(default_factory=Expectation)
-    deadlines: list[datetime] = field(default_factory=list)
+    deadlines: list[datetime] = field(default_factory=list)  # when the gang must be assessed again
 
     @property
     def started(self) -> bool:
-        """Whether it is past the point where it can give up its room at no cost."""
+        """Whether the gang runs or is partly released, so that giving up its capacity would disrupt pods."""
         attempt = self.status.attempt
         return self.active and (
             self.status.phase == Phase.RUNNING or (attempt is not None and attempt.incomplete_since is not None)
@@ -51,16 +53,17 @@ class Assessment:
 
     @property
     def missing(self) -> Minimum:
-        """What the next release must make up."""
+        """The part of the minimum that is not yet released or bound."""
         return self.minimum.after(self.gang.placed)
 
     @property
     def candidates(self) -> list[Member]:
-        """Who could be given room: the members at the gate, and stand-ins for the expected ones."""
+        """The pods that the planner may place: gated members, and stand-ins for members that don't exist yet."""
         return self.gang.waiting + self.expectation.absent
 
     @property
     def wants_room(self) -> bool:
+        """Whether the gang should be planned: it may start members now, and has enough to reach its minimum."""
         attempt = self.status.attempt
         if not self.active or attempt is None or attempt.not_before or self.blocked or not self.gang.waiting:
             return False
@@ -75,10 +78,14 @@ def assess(
     began: datetime | None = None,
     earlier: Expectation | None = None,
 ) -> Assessment:
-    """`refusal` is the API server's answer, if it has just refused to hold or release a member. `began` is when an
-    earlier look saw an attempt begin that is not on record yet, and `earlier` is that look's expectation."""
+    """Works out the gang's next phase and what it needs, without changing `gang`.
+
+    `refusal` is the API server's error if it has just refused to nominate or release a member. `began` is the start
+    time of an attempt that an earlier assessment began and that is not yet in the recorded status. `earlier` is the
+    previous assessment's expectation.
+    """
     status = gang.group.status.model_copy()
-    if last := status.attempt:  # the only part that is changed in place
+    if last := status.attempt:  # the attempt is the only nested part that is changed in place, so it is copied too
         status.attempt = last.model_copy(update={"owners": list(last.owners), "tally": last.tally.model_copy()})
     edited = status.observed_generation != gang.group.generation
     status.observed_generation = gang.group.generation
@@ -101,7 +108,7 @@ def assess(
 
 @dataclass
 class _Progress:
-    """Moves one open attempt forward."""
+    """Advances an attempt that has not ended, by updating `result` and its status in place."""
 
     result: Assessment
     attempt: Attempt
@@ -153,6 +160,7 @@ class _Progress:
         return self._follow_timeout()
 
     def _follow_kept_room(self) -> None:
+        """Decides whether capacity is still reserved for lost members and for expected ones."""
         attempt, longest = self.attempt, self.timing.keep_room_seconds
         self.result.keeps_room = not (attempt.incomplete_since and self._due(attempt.incomplete_since, longest))
         if not 0 < sum(each.count for each in self.spec.expected) <= MAX_MEMBERS:
@@ -166,6 +174,7 @@ class _Progress:
         return self.spec.timeout_policy == "Stop" or (deadline is not None and self.now >= deadline)
 
     def _is_paused(self) -> bool:
+        """Whether the gang is suspended. Begins a stop if `spec.suspend` is set and members have been released."""
         gang = self.gang
         to_stop = disruption.workloads_to_suspend(gang) or disruption.pods_to_evict(gang)
         if self.spec.suspend and to_stop and not self._stop("Suspended", "spec.suspend is set"):
@@ -176,6 +185,7 @@ class _Progress:
         return self.result.paused
 
     def _stand_still(self) -> None:
+        """Marks a stopping or suspended gang inactive, and clears the record and timers of its run."""
         self.result.active = False
         self.result.repairs = []
         self.attempt.running_since = self.attempt.reclaimed = self.attempt.running_minimum = self.attempt.shortfall = (
@@ -189,13 +199,15 @@ class _Progress:
         return Phase.WAITING if enough else Phase.PENDING
 
     def _follow_binding(self) -> None:
+        """Sets the phase from how many members are bound, and stops a gang that stays under its minimum too long."""
         gang, status, attempt = self.gang, self.status, self.attempt
         minimum = self.result.minimum
         of_minimum = f"{len(gang.bound)} of {minimum.size} members"
         if minimum.after(gang.bound).met:
             if status.phase != Phase.RUNNING:
                 attempt.not_before = attempt.cause = attempt.repairs = None
-                # With no room on record, the PodGroup was made again around running members.
+                # No recorded reservation means that the PodGroup was recreated while its members ran, so their time
+                # limit keeps its original start.
                 attempt.running_since = (not status.reservation and gang.limited_since) or self.now
             status.phase, attempt.incomplete_since, attempt.shortfall = Phase.RUNNING, None, None
             attempt.ran_at = attempt.ran_at or self.now
@@ -213,7 +225,7 @@ class _Progress:
             if attempt.shortfall != "Rollout" and self._due(attempt.incomplete_since, seconds):
                 self._stop("RecoveryTimeout", f"only {of_minimum} were bound after {seconds}s")
         else:
-            # Direct binding begins with the volumes, and goes on once they are there.
+            # With direct binding, a gang has started once its volumes are being provisioned, before any pod is bound.
             binding = gang.provisioning or (attempt.incomplete_since and any(pod.direct for pod in gang.waiting))
             if not status.reservation or not (binding or any(pod.pin for pod in gang.placed)):
                 status.phase = self._phase_before_running()
@@ -225,11 +237,13 @@ class _Progress:
             if attempt.incomplete_since is None or len(gang.bound) > status.members.bound:
                 attempt.incomplete_since = self.now
             seconds = self.spec.bind_timeout_seconds * (_PROVISIONING_FACTOR if gang.provisioning else 1)
-            seconds = min(seconds, max(round(self.timing.keep_room_seconds), 1))  # nobody can evict it meanwhile
+            # Capped, since the gang can't be preempted while it is binding.
+            seconds = min(seconds, max(round(self.timing.keep_room_seconds), 1))
             if self._due(attempt.incomplete_since, seconds):
                 self._stop("BindTimeout", f"only {of_minimum} were bound after {seconds}s{self._hindrance()}")
 
     def _follow_run(self) -> None:
+        """Stops a running gang that has reached its time limit or must give up its capacity."""
         attempt, seconds = self.attempt, self.spec.max_runtime_seconds
         if attempt.running_since is None:
             return
@@ -239,12 +253,14 @@ class _Progress:
             self._stop(self.gang.eviction.reason, self.gang.eviction.message)
 
     def _take_refusal(self, refusal: str) -> None:
+        """Handles a write that the API server refused: rolls back a partly released gang if possible, or backs off."""
         half_released = self.result.started and self.status.phase != Phase.RUNNING
         replaceable = all(pod.owner for pod in self.gang.placed)
         if not (half_released and replaceable and self._stop("ReleaseRefused", refusal)):
             self._back_off("ReleaseRefused", refusal)
 
     def _follow_stranded(self) -> None:
+        """Repairs released members that stay unschedulable, or rolls the gang back if their workload lacks retries."""
         gang, attempt = self.gang, self.attempt
         stranded = disruption.stranded(gang) if self.result.started else []
         pause = self.timing.repair_after_seconds * 2 ** min(attempt.repairs or 0, 30)
@@ -256,7 +272,7 @@ class _Progress:
         if not attempt.stranded_since or not self._due(attempt.stranded_since, pause):
             return
         self._avoid({pod.pin for pod in stranded if pod.pin})
-        # One without a pin may go anywhere, so a replacement would fare no better.
+        # A member that can't be pinned to a node may already go anywhere, so a replacement would fare no better.
         replaceable = [pod for pod in stranded if pod.owner and pod.shape.pinnable]
         if (short := disruption.short_of_retries(gang, replaceable)) is None:
             self.result.repairs = replaceable
@@ -289,7 +305,10 @@ class _Progress:
             self.status.phase, attempt.waiting_since, self.result.active = Phase.TIMED_OUT, None, False
 
     def _stop(self, reason: str, message: str, *, final: bool = False) -> bool:
-        """Records the intent, unless a disruption budget forbids it."""
+        """Records in the status that the gang must stop. Returns False if a PodDisruptionBudget forbids that.
+
+        A `final` stop ends the attempt. After any other, the gang waits to be scheduled again.
+        """
         if self.status.stop:
             return True
         objection = disruption.budget_objection(self.gang)
@@ -301,7 +320,11 @@ class _Progress:
         return True
 
     def _has_stopped(self) -> bool:
-        """Resuming a workload before its controller has seen the suspension would leave its pods running."""
+        """Whether the stop is complete.
+
+        That includes each workload's controller having acted on the suspension: resuming any earlier would leave its
+        pods running.
+        """
         owners = attempts.owners_of(self.gang, self.attempt)
         settling = any(each.suspended and not each.suspension_done and not each.outcome for each in owners)
         return not (settling or disruption.workloads_to_suspend(self.gang) or disruption.pods_to_evict(self.gang))
@@ -327,7 +350,7 @@ class _Progress:
         return f"; {cause.message}" if cause else ""
 
     def _due(self, start: datetime, seconds: float = 0) -> bool:
-        """Whether that time has come. If not, the gang is looked at again when it does."""
+        """Whether `seconds` have passed since `start`. If not, schedules another assessment for that time."""
         deadline = start + timedelta(seconds=seconds)
         if self.now < deadline:
             self.result.deadlines.append(deadline)

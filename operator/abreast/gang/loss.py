@@ -1,4 +1,7 @@
-"""Tells a loss from a rollout, a scale-down and a scale-up, which also leave a running gang under its minimum."""
+"""Works out why a running gang is under its minimum.
+
+It may have lost a member, but a rollout, a scale-down or a scale-up can look the same.
+"""
 
 from collections import Counter
 from datetime import datetime
@@ -11,12 +14,12 @@ from abreast.gang.reservation import slots
 
 
 def is_loss(gang: Gang, attempt: Attempt) -> bool:
-    """For a gang that runs under its minimum."""
+    """Whether a running gang that is under its minimum has lost a member, as opposed to being rolled out or scaled."""
     return attempt.shortfall != "Rollout" and slots(gang.group.status.reservation).total() > len(gang.placed)
 
 
 def follow_shortfall(gang: Gang, attempt: Attempt, minimum: Minimum, now: datetime) -> None:
-    """For a gang that runs under its minimum. The cause is recorded, since the pods that show it soon go."""
+    """Records in the attempt why a running gang is under its minimum, since the pods that show why are soon deleted."""
     recorded = gang.group.status.attempt
     is_disrupted = any(pod.node and pod.disrupted and pod.terminating for pod in gang.pods)
     if is_disrupted or any(pod.phase == "Failed" and not is_counted(pod, recorded) for pod in gang.finished):
@@ -26,7 +29,8 @@ def follow_shortfall(gang: Gang, attempt: Attempt, minimum: Minimum, now: dateti
     elif attempt.shortfall is None and _is_rollout(gang, attempt):
         attempt.shortfall = "Rollout"
     elif attempt.shortfall == "Rollout" and not minimum.after(gang.members).met and _has_rolled_out(gang, attempt):
-        attempt.shortfall, attempt.incomplete_since = None, now  # the new pods are no members, so none will come
+        # The rollout is over and its new pods are not in this gang, so no more members will come.
+        attempt.shortfall, attempt.incomplete_since = None, now
 
 
 def _has_rolled_out(gang: Gang, attempt: Attempt) -> bool:
@@ -42,7 +46,10 @@ def _is_rollout(gang: Gang, attempt: Attempt) -> bool:
 
 
 def forget_rollouts(gang: Gang, attempt: Attempt) -> None:
-    """For a gang that has its minimum: an old version that was scaled to zero is then no sign of a rollout."""
+    """Drops old workload versions that are scaled to zero from the attempt, so they no longer suggest a rollout.
+
+    Call this only for a gang that has its minimum.
+    """
     retired = {owner.uid for owner in owners_of(gang, attempt) if owner.outcome == "Gone" and owner.version_of}
     if retired and gang.members and not gang.waiting:
         attempt.owners = [owner for owner in attempt.owners if owner.uid not in retired]

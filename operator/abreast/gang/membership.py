@@ -1,4 +1,4 @@
-"""A gang as it stands at one moment: its PodGroup and its pods, sorted by state."""
+"""Defines `Gang`, a snapshot of a PodGroup and its pods, with the pods classified by state."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ from abreast.workloads.registry import is_watched
 
 
 def is_live(pod: Member, owners: Mapping[str, Workload]) -> bool:
-    """A pod whose owner has ended is about to be deleted, so it is no member any more."""
+    """Whether the pod counts as a member. A pod whose owner has ended does not, as it is about to be deleted."""
     if pod.finished or pod.terminating:
         return False
     if pod.owner is None or not is_watched(pod.owner):
@@ -29,7 +29,7 @@ def is_live(pod: Member, owners: Mapping[str, Workload]) -> bool:
 
 
 def workloads_of(members: Sequence[Member], owners: Mapping[str, Workload]) -> list[Workload]:
-    """The members' owners that we watch, and their own owners if we watch those."""
+    """Returns the watched workloads that own these members, followed by the watched owners of those workloads."""
     found = [owners[uid] for uid in dict.fromkeys(pod.owner.uid for pod in members if pod.owner) if uid in owners]
     parents = dict.fromkeys(owner.parent.uid for owner in found if owner.parent)
     return found + [owners[uid] for uid in parents if uid in owners]
@@ -41,7 +41,7 @@ def rank_order(pod: Member) -> tuple[object, ...]:
 
 
 def _padded(name: str) -> str:
-    stem = name.rstrip("0123456789")  # members share it, and mostly end in a number
+    stem = name.rstrip("0123456789")  # cached separately: members mostly share a stem and differ in a final number
     return _padded_stem(stem) + name[len(stem) :].zfill(12 * (stem != name))
 
 
@@ -52,17 +52,24 @@ def _padded_stem(stem: str) -> str:
 
 @dataclass(frozen=True)
 class Gang:
+    """A PodGroup, its pods and the related objects, at one moment.
+
+    A member is released when Abreast removes its scheduling gate. Its `pin` is the node that Abreast chose for it.
+    """
+
     group: PodGroup
-    pods: Sequence[Member]  # all that name the group, in any state
-    finished: Sequence[Member] = ()  # those that ended by themselves, also if they have been deleted since
-    owners: Mapping[str, Workload] = field(default_factory=dict)  # by UID; may hold other gangs' too
+    pods: Sequence[Member]  # every pod that names the group, in any state
+    finished: Sequence[Member] = ()  # pods that succeeded or failed by themselves, even if deleted since
+    owners: Mapping[str, Workload] = field(default_factory=dict)  # by UID; may include other gangs' workloads
     budgets: Sequence[Budget] = ()
     quotas: Sequence[Quota] = ()
-    eviction: Cause | None = None  # why it must give up its room, if it must
-    claims: Mapping[Key, Claim] = field(default_factory=dict)  # may hold other gangs' too
-    rejected_before: Sequence[Member] = ()  # for a gang of one: the pods of its controller that a kubelet rejected
-    serving_elsewhere: int = 0  # in a rollout: the bound pods of its workload's other versions
-    missing_claim: str | None = None  # in words: a ResourceClaim, or a template of one, that a member waits for
+    eviction: Cause | None = None  # set if the gang must give up its capacity, as when it is preempted
+    claims: Mapping[Key, Claim] = field(default_factory=dict)  # may include other gangs' PersistentVolumeClaims
+    # For a single-pod gang: other pods of the same controller that a kubelet rejected.
+    rejected_before: Sequence[Member] = ()
+    serving_elsewhere: int = 0  # during a rollout: how many pods of the workload's other versions are bound
+    # A message, if a member needs a ResourceClaim or ResourceClaimTemplate that does not exist.
+    missing_claim: str | None = None
 
     @property
     def key(self) -> Key:
@@ -70,32 +77,36 @@ class Gang:
 
     @cached_property
     def spec(self) -> PodGroupSpec:
-        """With the terms on which its pods were released, which outlast a PodGroup that is deleted and made again."""
+        """The PodGroup's spec, overridden by the terms recorded on its released pods.
+
+        Those terms still apply if the PodGroup is deleted and created again.
+        """
         granted = (pod for pod in self.pods if pod.grant and not pod.finished)
         pod = min(granted, key=lambda each: each.terminating, default=None)
         if pod is None or pod.grant is None:
             return self.group.spec
-        # A run that is over stays in its queue's account, but its time limit does not bind the next.
+        # Terminating pods still count against their queue, but their time limit must not apply to the next run.
         grant = pod.grant._replace(max_runtime_seconds=0) if pod.terminating else pod.grant
         return grant.imposed_on(self.group.spec)
 
     @property
     def limited_since(self) -> datetime | None:
-        """What the run time of its released members counts from, if they have a limit."""
+        """When the released members' run time began to count, if they have a time limit."""
         return min((pod.grant.since for pod in self.placed if pod.grant and pod.grant.since), default=None)
 
     @cached_property
     def members(self) -> list[Member]:
+        """The live pods, in rank order: those that are not finished or terminating, and whose owner has not ended."""
         return sorted((pod for pod in self.pods if is_live(pod, self.owners)), key=rank_order)
 
     @cached_property
     def present(self) -> list[Member]:
-        """The members that count: one that another controller still gates is not ready for release."""
+        """The members that count towards the minimum. Those that another controller still gates are left out."""
         return [pod for pod in self.members if pod.gates in ((), (names.GATE,))]
 
     @cached_property
     def waiting(self) -> list[Member]:
-        """Behind our gate and no other, and within the most members that the gang may run."""
+        """The members that wait only for Abreast to release them, up to the gang's maximum size."""
         places = max(self.most_members - len(self.placed), 0)
         gated = [pod for pod in self.present if pod.gated]
         if len(gated) <= places or not self.spec.min_role_member:
@@ -111,7 +122,7 @@ class Gang:
 
     @cached_property
     def placed(self) -> list[Member]:
-        """Bound, or released and on the way to their node."""
+        """The members that are bound, or released and about to be bound."""
         return [pod for pod in self.members if pod.node or pod.pin]
 
     @cached_property
@@ -120,18 +131,18 @@ class Gang:
 
     @cached_property
     def occupied(self) -> Counter[Slot]:
-        """By the pods that no longer wait for us, terminating ones too."""
+        """The capacity taken by the gang's pods that are past the gate, including terminating pods."""
         gone_on = (pod for pod in self.pods if (pod.node or pod.pin or pod.nominated) and not pod.gated)
         return Counter(Slot(site, pod.requests) for pod in gone_on if (site := pod.site))
 
     @cached_property
     def ungated(self) -> list[Member]:
-        """Created without our gate, so kube-scheduler treats them as it does any pod."""
+        """The members that were created without Abreast's gate, which kube-scheduler treats like any other pod."""
         return [pod for pod in self.members if not pod.gated and not pod.pin]
 
     @cached_property
     def provisioning(self) -> list[tuple[Member, Claim]]:
-        """Members on their way that can't be bound until a claim has its volume."""
+        """The members about to be bound that wait for a volume to be provisioned, each with its claim."""
         ours_to_bind = [pod for pod in self.waiting if pod.direct] if self.group.status.reservation else []
         uses = ((pod, use) for pod in self.placed + ours_to_bind if not pod.node for use in pod.footprint.claims)
         claims = ((pod, self.claims.get(Key(pod.namespace, use.name))) for pod, use in uses)
@@ -139,7 +150,7 @@ class Gang:
 
     @cached_property
     def rejected(self) -> list[Member]:
-        """Bound, and then refused by the kubelet. The newest is the last."""
+        """The pods that were bound and then rejected by the kubelet, oldest first."""
         return sorted((pod for pod in self.finished if pod.rejection), key=lambda pod: (pod.created, pod.name))
 
     @cached_property
@@ -148,7 +159,7 @@ class Gang:
 
     @cached_property
     def suspendable(self) -> frozenset[str]:
-        """The UIDs of the owners that a stop suspends. The members of any other are evicted."""
+        """The UIDs of the workloads that are suspended to stop the gang. Other workloads' pods are evicted."""
         return frozenset(each.uid for each in self.workloads if each.suspendable)
 
     def workload_of(self, pod: Member) -> Workload | None:

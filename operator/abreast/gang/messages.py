@@ -1,4 +1,4 @@
-"""The parts of a gang's message that several places need."""
+"""Builds the phrases that several of a gang's status messages and events share."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,6 +13,7 @@ from abreast.gang.minimum import Minimum
 
 
 def explain_absence(gang: Gang, minimum: Minimum) -> str:
+    """Says how many of the required members exist, and why the others may be missing."""
     present = gang.present
     # Members beyond a role's minimum can't stand in for another role's.
     useful = minimum.size - minimum.after(present).size
@@ -28,7 +29,8 @@ def explain_absence(gang: Gang, minimum: Minimum) -> str:
     if not minimum.after(gang.members).met:
         parts += sorted({owner.sequential for owner in gang.workloads if owner.sequential})
         standalone = [owner for owner in gang.workloads if owner.suspendable]
-        # Another owner, whose pods have all ended, may be the one that is short.
+        # Blame a workload's size only if it is the sole owner: another, whose pods have all ended, may be the one that
+        # is short.
         owners = {pod.owner for pod in gang.pods if not pod.terminating}
         if len(standalone) == len(owners) == 1 and (only := standalone[0]).size == len(gang.members):
             parts.append(f"the {only.kind.name} {only.name} runs only {only.size} at once")
@@ -39,7 +41,7 @@ def explain_absence(gang: Gang, minimum: Minimum) -> str:
 
 
 def _exhausted(quota: Quota, gang: Gang) -> Iterator[str]:
-    """The limits that one more pod, like the gang's last, would pass."""
+    """Describes each of the quota's limits that one more pod like the gang's last member would exceed."""
     sample = dict(gang.members[-1].requests) if gang.members else {"pods": 1}
     for key, resource, left in quota.room():
         if resource in sample and sample[resource] > left:
@@ -53,7 +55,7 @@ def name_victims(victims: Sequence[Victim]) -> str:
 
 
 def place_in_line(number: int | None, queue: str) -> str:
-    """For the end of a message."""
+    """Returns a message suffix with the gang's position in its queue, or "" if it has none."""
     return f"; number {number} in the queue {queue}" if number else ""
 
 

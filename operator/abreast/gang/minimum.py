@@ -1,4 +1,4 @@
-"""How many members a gang needs, in all and by role."""
+"""Arithmetic on a gang's minimum: how many members it needs in order to start, in total and for each role."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,16 +9,19 @@ from abreast.api.pod import Member
 
 @dataclass(frozen=True)
 class Minimum:
+    """A required number of members: at least `total` in all, and at least `roles[name]` of each role."""
+
     total: int
     roles: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
-        """The fewest members that satisfy it."""
+        """The smallest number of members that satisfies both the total and the roles."""
         return max(self.total, sum(self.roles.values()))
 
     @property
     def met(self) -> bool:
+        """Whether no more members are needed."""
         return self.size == 0
 
     def minus(self, total: int, roles: Mapping[str, int]) -> "Minimum":
@@ -26,7 +29,7 @@ class Minimum:
         return Minimum(max(self.total - total, 0), {role: count for role, count in left.items() if count > 0})
 
     def after(self, members: Sequence[Member]) -> "Minimum":
-        """What is still missing once these members are counted."""
+        """Returns what is still missing once these members are counted."""
         return self.minus(len(members), Counter(pod.role for pod in members) if self.roles else {})
 
     def plus(self, members: Sequence[Member]) -> "Minimum":
@@ -37,7 +40,7 @@ class Minimum:
         return Minimum(min(self.total, total), {role: count for role, count in capped.items() if count})
 
     def choose(self, roles: Iterable[str]) -> list[bool]:
-        """For candidates with these roles, best first: whether this minimum needs each one."""
+        """Given the candidates' roles in order of preference, returns for each whether it is needed for the minimum."""
         missing = dict(self.roles)
         any_role = self.size - sum(missing.values())
         needed = []

@@ -1,4 +1,4 @@
-"""The patches that Abreast makes to pods and nodes. The client adds the UID and version guards."""
+"""Builds the patches that Abreast applies to pods and nodes. The client adds UID and resourceVersion preconditions."""
 
 from datetime import datetime
 from typing import Literal
@@ -13,16 +13,19 @@ from abreast.api.selectors import NodeTerm, Requirement, Selector, requirements_
 
 
 def hold(node: str | None) -> Raw:
-    """A merge patch for the pod's status. `None` lifts the hold."""
+    """Returns a merge patch for the pod's status that nominates the pod for `node`. `None` clears the nomination."""
     return {"status": {"nominatedNodeName": node}}
 
 
 def release(pod: Member, node: str, terms: Grant | None = None, bounds: Selector = ()) -> list[Raw]:
-    """A JSON patch that sends the pod to its node and removes our gate. Without a pin it stays within `bounds`."""
+    """Returns a JSON patch that pins the pod to `node` through its node affinity, and removes Abreast's gate.
+
+    A pod that can't be pinned to one node is restricted to the nodes that match `bounds` instead.
+    """
     notes = {names.GRANT_ANNOTATION: spell_grant(terms.for_member(pod.requests, pod.role))} if terms else {}
     if pod.shape.pinnable:
         patch = _require(pod, "matchFields", (Requirement("metadata.name", "In", (node,)),))
-    else:  # its hold makes kube-scheduler try that node first, and the note tells it from a pod that came ungated
+    else:  # its nomination makes kube-scheduler try that node first; the annotation shows that Abreast released it
         patch, notes[names.RESERVED_NODE_ANNOTATION] = _require(pod, "matchExpressions", bounds), node
     if pod.annotated:
         return [*patch, *(annotate(key, value) for key, value in notes.items()), remove_gate(pod)]
@@ -30,7 +33,7 @@ def release(pod: Member, node: str, terms: Grant | None = None, bounds: Selector
 
 
 def regrant(grant: Grant) -> Raw:
-    """A merge patch for a member that runs."""
+    """Returns a merge patch that replaces the grant annotation of a running member."""
     return {"metadata": {"annotations": {names.GRANT_ANNOTATION: spell_grant(grant)}}}
 
 
@@ -39,7 +42,10 @@ def remove_gate(pod: Member) -> Raw:
 
 
 def touch(pod: Pod) -> Raw:
-    """A merge patch that fails every write still in flight, and makes kube-scheduler read the pod's hold again."""
+    """Returns a merge patch whose only purpose is to change the pod's resourceVersion.
+
+    That fails any conditional write still in flight, and makes kube-scheduler read the pod's nomination again.
+    """
     return {"metadata": {"annotations": {names.TOUCHED_ANNOTATION: str(pod.version)}}}
 
 
@@ -48,13 +54,13 @@ def annotate(key: str, value: str) -> Raw:
 
 
 def _require(pod: Member, part: Literal["matchFields", "matchExpressions"], selector: Selector) -> list[Raw]:
-    """Narrows the pod's required node affinity."""
+    """Returns JSON patch operations that add `selector` to the terms of the pod's required node affinity."""
     added, patch = requirements_to_raw(selector), list[Raw]()
     if not added:
         return patch
     terms = f"/spec/affinity/nodeAffinity/{REQUIRED}/nodeSelectorTerms"
     for index, term in enumerate(pod.shape.node_terms):
-        # No term can be added to a gated pod, and an empty one, which matches nothing, must stay empty.
+        # The API server allows no new term on a gated pod, and an empty term, which matches nothing, must stay empty.
         if term.fields if part == "matchFields" else term.labels:
             patch += [{"op": "add", "path": f"{terms}/{index}/{part}/-", "value": each} for each in added]
         elif term != NodeTerm():
@@ -69,7 +75,7 @@ def _require(pod: Member, part: Literal["matchFields", "matchExpressions"], sele
 
 
 def mark_disrupted(reason: str, message: str, now: datetime) -> Raw:
-    """A strategic merge patch for the pod's status, which tells its workload that the pod is not to blame."""
+    """Returns a strategic merge patch that sets DisruptionTarget, so the workload knows the pod is not at fault."""
     marker = {
         "type": "DisruptionTarget",
         "status": "True",
@@ -81,12 +87,15 @@ def mark_disrupted(reason: str, message: str, now: datetime) -> Raw:
 
 
 def stop_tracking(pod: Member) -> list[Raw]:
-    """A JSON patch that removes the finalizer through which the pod's workload would count a failure."""
+    """Returns a JSON patch that removes the finalizer through which the pod's workload would count a failure."""
     return [{"op": "remove", "path": f"/metadata/finalizers/{pod.job_tracked_at}"}]
 
 
 def protect_node(node: Node) -> Raw:
-    """A merge patch that keeps autoscalers from removing it. An annotation that someone else has set stays theirs."""
+    """Returns a merge patch that keeps autoscalers from removing the node.
+
+    It records which annotations Abreast added, so that `unprotect_node` leaves alone any that someone else set.
+    """
     ours = [key for key in KEEP_NODE if key not in node.protection]
     return {"metadata": {"annotations": dict.fromkeys(ours, "true") | {names.HELD_ANNOTATION: ",".join(ours)}}}
 

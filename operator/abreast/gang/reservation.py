@@ -1,6 +1,7 @@
-"""The reservation: room on named nodes, kept by what members request and not by who they are.
+"""Converts a gang's reservation, the capacity set aside for it on named nodes, to and from its form in the status.
 
-So it stays small for a big gang, and a replacement can step into the room of the member that was lost.
+A reservation lists requests and nodes, not pods. So it stays small for a large gang, and a replacement pod can use the
+capacity of the member that was lost.
 """
 
 from collections import Counter
@@ -11,16 +12,19 @@ from abreast.api.podgroup import ReservedRoom
 from abreast.api.quantity import Amounts, format_amount, parse_amounts
 from abreast.api.slot import Slot
 
-Room = Slot  # the first release's name, which plugins may import
+Room = Slot  # the name in Abreast's first release, which plugins may import
 
 
 class RoleSlot(NamedTuple):
+    """Capacity on one node for one member of the given role."""
+
     role: str
     requests: Amounts
     node: str
 
 
 def slots(reservation: list[ReservedRoom] | None) -> Counter[Slot]:
+    """Counts the reserved slots by node and requests, ignoring roles."""
     counts: dict[Slot, int] = {}
     for (_, requests, node), number in decode(reservation).items():
         slot = Slot(node, requests)
@@ -37,6 +41,7 @@ def slot_of(pod: Member, node: str | None = None) -> RoleSlot:
 
 
 def encode(slots: Counter[RoleSlot]) -> list[ReservedRoom] | None:
+    """Returns the status form: an entry per role and set of requests, with its nodes written as `a,b*2`."""
     nodes: dict[tuple[str, Amounts], list[str]] = {}
     for slot, count in sorted(slots.items()):
         nodes.setdefault(slot[:2], []).append(slot.node if count == 1 else f"{slot.node}*{count}")

@@ -1,6 +1,6 @@
-"""A running gang's minimum never rises above what it has had, so growing it can't get its healthy members stopped.
+"""Caps a running gang's minimum at the size it has reached, so that scaling up can't get healthy members stopped.
 
-The members that it gains are surplus, and start one by one. Once it is stopped it needs its whole minimum again.
+The added members are treated as optional, and start one by one. After a stop the gang needs its full minimum again.
 """
 
 from collections import Counter
@@ -13,6 +13,7 @@ from abreast.gang.reservation import reserved_roles
 
 
 def in_force(gang: Gang, attempt: Attempt, needed: Minimum, *, edited: bool) -> Minimum:
+    """Returns the minimum that applies now: `needed`, capped for a running gang at the size it has reached."""
     if attempt.running_since and (stored := attempt.running_minimum):
         had = Minimum(stored.members, stored.roles or {}).minus(*succeeded(gang, attempt))
     elif attempt.running_since and edited:
@@ -25,7 +26,7 @@ def in_force(gang: Gang, attempt: Attempt, needed: Minimum, *, edited: bool) -> 
 
 
 def remember(gang: Gang, attempt: Attempt, minimum: Minimum) -> None:
-    """Like the spec's, the stored minimum includes the members that have succeeded."""
+    """Records `minimum` in the attempt if it is not the spec's. Like the spec's, it includes succeeded members."""
     done, done_by_role = succeeded(gang, attempt)
     whole = Minimum(gang.spec.min_member, gang.spec.min_role_member).minus(done, done_by_role)
     attempt.running_minimum = None

@@ -1,4 +1,4 @@
-"""Finds labels and annotations that look like ours and would be ignored: misspelt, or in the wrong place."""
+"""Finds labels and annotations that look like Abreast's but would be ignored, being misspelt or misplaced."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from abreast.api.podgroup import PodGroupSpec
 from abreast.workloads.registry import KINDS
 
 _LOOKS_OURS = re.compile(r"(?:[a-z0-9-]+\.)*abr[ea]{1,2}s?t(?:\.[a-z]+)?/", re.IGNORECASE).match
-# What users write, by kind and part.
+# The keys that users may set, by kind of object and by label or annotation.
 _PUBLIC = {
     ("Pod", "label"): (names.GROUP_LABEL, names.QUEUE_LABEL, names.ROLE_LABEL, names.QOS_LABEL),
     ("Pod", "annotation"): (names.MIN_MEMBER_ANNOTATION, names.NUMA_ANNOTATION),
@@ -28,9 +28,10 @@ _FIELDS = {name.replace("_", ""): field.alias for name, field in PodGroupSpec.mo
 
 
 def key_mistakes(kind: str, raw: Raw) -> list[str]:
-    """For an object, and for its pod template if it has one."""
+    """Returns a warning for each ignored key on the object, and on its pod templates if it has any."""
     spec, keys = raw.get("spec") or {}, _keys(raw)
-    if kind == "PodGroup" and keys:  # a label that only repeats the truth, or a note of ours, misleads nobody
+    # Don't warn of a label that only repeats the PodGroup's name or queue, or of keys that Abreast wrote.
+    if kind == "PodGroup" and keys:
         labels = raw["metadata"].get("labels") or {}
         truth = {names.GROUP_LABEL: raw["metadata"]["name"], names.QUEUE_LABEL: spec.get("queue")}
         keys = [] if names.IMPLICIT_LABEL in labels else [k for k in keys if truth.get(k[1], ()) != labels.get(k[1])]
@@ -43,12 +44,12 @@ def key_mistakes(kind: str, raw: Raw) -> list[str]:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """For the end of a message."""
+    """Returns a message suffix that suggests the closest known word, or "" if none is close."""
     return "".join(f"; did you mean {each}?" for each in get_close_matches(word.lower(), list(known), n=1, cutoff=0.7))
 
 
 def _without_gang(pod: Raw, keys: list[tuple[str, str]]) -> str | None:
-    """A key that only a member's pod has use for."""
+    """For a pod that is in no gang, names a key on it that only has an effect on gang members."""
     spec, labels = pod["spec"], pod["metadata"].get("labels") or {}
     gated = {"name": names.GATE} in (spec.get("schedulingGates") or ())
     if gated or is_ours(labels, spec) or ("annotation", names.GRANT_ANNOTATION) in keys:

@@ -1,4 +1,4 @@
-"""What `kubectl describe` shows: the counts, the one-line message, the conditions and the events."""
+"""Builds a PodGroup's status and events: the reservation, member counts, one-line message and conditions."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -20,18 +20,18 @@ from abreast.gang.reservation import slots
 
 @dataclass
 class PlanResult:
-    """What the planner and the release know, and the pods don't show."""
+    """The inputs to the status that come from planning and releasing, and can't be read from the pods."""
 
-    assigned: Mapping[str, str] = field(default_factory=dict)  # UID to node
-    no_fit: Cause | None = None
-    delay: Cause | None = None  # why the canary has not answered
-    failure: Cause | None = None  # of the last write
-    preemption: Preemption | None = None  # what is being evicted for it
-    place_in_line: int | None = None
+    assigned: Mapping[str, str] = field(default_factory=dict)  # the planned node of each member, by UID
+    no_fit: Cause | None = None  # why the planner can't place members now
+    delay: Cause | None = None  # why kube-scheduler has not answered the canary pod
+    failure: Cause | None = None  # why the last write failed
+    preemption: Preemption | None = None  # the victims that are being evicted for this gang
+    place_in_line: int | None = None  # the gang's position among those waiting in its queue
 
 
 def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> PodGroupStatus:
-    """The whole status to write."""
+    """Returns the complete status to write to the PodGroup."""
     gang, minimum = assessment.gang, assessment.minimum
     status = assessment.status.model_copy()
     attempt = status.attempt
@@ -82,7 +82,7 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
         "Reserved": (True, "RoomReserved", f"room for {count(reserved.total(), 'member')} on {nodes}")
         if reserved
         else (False, reason, message),
-        # It stays true after success, so that `kubectl wait` can't miss a short job.
+        # Scheduled stays true after success, so that `kubectl wait` can't miss a short-lived gang.
         "Scheduled": (True, "MinimumBound", "the minimum was bound")
         if running or status.phase == Phase.SUCCEEDED
         else (False, reason, message),
@@ -97,17 +97,21 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
 
 
 def reserve(assessment: Assessment, assigned: Mapping[str, str]) -> list[ReservedRoom] | None:
-    """The room of the placed members, of those in `assigned` (UID to node), and of lost or expected ones."""
+    """Returns the reservation to record in the status.
+
+    It covers the released and bound members, the members in `assigned` (UID to node), and any capacity that is kept for
+    lost or expected members.
+    """
     gang = assessment.gang
     if not assessment.started and not assigned:
         return None
     chosen = [pod for pod in assessment.candidates if pod.uid in assigned]
     slots = Counter(reservation.slot_of(pod, assigned.get(pod.uid)) for pod in gang.placed + chosen)
-    # An assignment makes up the minimum, and has placed the expected members afresh.
+    # A new assignment already covers the minimum and the expected members, so no vacant slots need to be kept.
     if assigned or not assessment.keeps_room:
         return reservation.encode(slots)
 
-    # A member that succeeded needs no replacement, so its room is the last to be kept.
+    # A member that succeeded needs no replacement, so its slot is the first to be given up.
     done = {reservation.slot_of(pod) for pod in gang.finished if pod.phase == "Succeeded"}
     vacant = sorted(
         (reservation.decode(gang.group.status.reservation) - slots).elements(), key=lambda slot: slot in done
@@ -118,7 +122,7 @@ def reserve(assessment: Assessment, assigned: Mapping[str, str]) -> list[Reserve
 
 
 def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
-    """What to post once `after` has replaced `before`."""
+    """Returns the events to post when the status changes from `before` to `after`."""
     posted = []
     if after.stop and not before.stop:
         posted.append(Event(after.stop.reason, after.message, warning=after.stop.reason != "Suspended"))
@@ -137,7 +141,10 @@ def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
 
 
 def phase_event(status: PodGroupStatus) -> Event:
-    """Deleting a Job or rolling out a Deployment ends a gang, and is no cause for alarm."""
+    """Returns the event for the status's phase.
+
+    A gang whose members were deleted gets no warning, since deleting a Job or rolling out a Deployment is routine.
+    """
     cause = status.attempt.cause if status.attempt else None
     if status.phase == Phase.FAILED and cause and cause.reason == "MembersDeleted":
         return Event("MembersDeleted", status.message)
@@ -149,6 +156,7 @@ def is_degraded(status: PodGroupStatus) -> bool:
 
 
 def _headline(assessment: Assessment, result: PlanResult, status: PodGroupStatus) -> tuple[str, str]:
+    """Returns the reason and the main part of the gang's status message."""
     gang, attempt = assessment.gang, status.attempt
     if attempt and attempt.cause and not assessment.active:
         if status.phase in (Phase.SUCCEEDED, Phase.FAILED):
@@ -177,7 +185,7 @@ def _headline(assessment: Assessment, result: PlanResult, status: PodGroupStatus
 
 
 def _obstacle(assessment: Assessment, result: PlanResult) -> tuple[str, str]:
-    """What keeps the next members from being bound, if anything does."""
+    """Returns the reason and message for whatever keeps more members from being bound. The message may be empty."""
     gang, attempt = assessment.gang, assessment.status.attempt
     if hindrance := disruption.hindrance(gang):
         return hindrance.reason, hindrance.message

@@ -1,10 +1,11 @@
-"""Finds the gangs that can't be planned as they are, whatever is free."""
+"""Finds problems that keep a gang from being planned, however much capacity is free."""
 
 from abreast.api.podgroup import MAX_MEMBERS, MAX_SHAPES, Cause
 from abreast.gang.membership import Gang
 
 
 def invalidity(gang: Gang) -> Cause | None:
+    """Returns why the gang's waiting members can't be planned, or `None` if they can."""
     if not gang.waiting:
         return None
     if (by_role := sum(gang.spec.min_role_member.values())) > gang.most_members:

@@ -1,1 +1,1 @@
-"""The kinds of workload that create pods. No other layer knows one kind from another."""
+"""Support for each kind of workload that creates pods. Code outside this package treats all kinds alike."""

@@ -1,4 +1,4 @@
-"""StatefulSets, ReplicaSets and Deployments: workloads whose pods never end by themselves."""
+"""Support for StatefulSets, ReplicaSets and Deployments, the workloads whose pods run until they are deleted."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Jobs and CronJobs."""
+"""Support for Jobs and CronJobs, including suspending a Job and predicting what its podFailurePolicy will do."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,12 +15,14 @@ from abreast.workloads.templates import checked_count, pods_of, role_of
 DUMPED_SPEC = keep(
     "parallelism completions suspend backoffLimit backoffLimitPerIndex podFailurePolicy", template=POD_TEMPLATE
 )
-_STOPPED_EXIT_CODES = (143, 137)  # by SIGTERM and by SIGKILL
+_STOPPED_EXIT_CODES = (143, 137)  # killed by SIGTERM and by SIGKILL
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Job(Workload):
-    suspension_is_ours: bool  # not if its user has resumed it and suspended it again since
+    """The cached record of a Job, with what is needed to delete or stop its pods without failing it."""
+
+    suspension_is_ours: bool  # Abreast set spec.suspend last; false if a user has since resumed and suspended the Job
     retries_left: int
     retries_per_index: int | None
     on_disruption: str  # the podFailurePolicy action for a pod with DisruptionTarget
@@ -44,8 +46,8 @@ class Job(Workload):
         resumed = Patch(suspension_note(None) | {"spec": {"suspend": False}})
         if not self.suspended or self.outcome:
             return [resumed]
-        # The Job controller sets a new start time on resuming. If the old one is still there, Kubernetes 1.32.0
-        # to 1.34.1 may refuse that, and so every later status: https://issues.k8s.io/134521
+        # The Job controller sets a new start time on resuming. If the old one is still there, Kubernetes 1.32.0 to
+        # 1.34.1 may refuse that status update and every later one: https://issues.k8s.io/134521
         return [Patch({"status": {"startTime": None}}, "status"), resumed]
 
 
@@ -68,7 +70,7 @@ class JobKind(WorkloadKind):
         succeeded = status.get("succeeded", 0) + len(uncounted.get("succeeded") or ())
         failed = status.get("failed", 0) + len(uncounted.get("failed") or ())
         failure = next((by_type[each] for each in ("Failed", "FailureTarget") if is_true(by_type, each)), None)
-        # The Job controller tries these rules on every failed pod, also on those that a suspension has stopped.
+        # The Job controller applies these rules to every failed pod, including pods that a suspension stopped.
         rules = (spec.get("podFailurePolicy") or {}).get("rules") or []
         on_disruption = _first_action(rules, None)
         fails_when_stopped = any(_first_action(rules, code) == "FailJob" for code in _STOPPED_EXIT_CODES)
@@ -82,7 +84,7 @@ class JobKind(WorkloadKind):
             parent=parent,
             succeeded=succeeded,
             failure=failure.get("message") or failure.get("reason", "") if failure else "",
-            # Any other controller, such as JobSet's, would resume it at once.
+            # Any other parent controller, such as JobSet's, would resume the Job at once.
             suspendable=parent is None or parent.kind == CRON_JOB.name,
             suspended=bool(spec.get("suspend")),
             suspension_done=is_true(by_type, "Suspended"),
@@ -148,7 +150,7 @@ def _stop_hazard(name: str) -> str:
 
 
 def _set_suspend_last(meta: Raw) -> bool:
-    """Whether we were the last to change spec.suspend. The API server records who changed each field."""
+    """Whether Abreast was the last to change spec.suspend, according to the Job's managedFields."""
     entries = meta.get("managedFields") or ()
     managers = {each.get("manager") for each in entries if "f:suspend" in each.get("fieldsV1", {}).get("f:spec", {})}
     return not managers or names.FIELD_MANAGER in managers
@@ -161,7 +163,10 @@ def _count(indexes: str) -> int:
 
 
 def _first_action(rules: list[Raw], exit_code: int | None) -> str | None:
-    """What the rules do to a pod with DisruptionTarget that has exited with this code, or has never run."""
+    """Returns the action of the first podFailurePolicy rule that matches a pod with the DisruptionTarget condition.
+
+    `exit_code` is the pod's exit code, or `None` for a pod that never ran.
+    """
     for rule in rules:
         patterns, codes = rule.get("onPodConditions") or (), rule.get("onExitCodes")
         disrupted = any((each["type"], each.get("status", "True")) == ("DisruptionTarget", "True") for each in patterns)

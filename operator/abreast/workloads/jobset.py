@@ -1,4 +1,4 @@
-"""JobSets. The pods of all their Jobs are one gang."""
+"""Support for JobSets. The pods of all the Jobs in a JobSet form one gang."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -67,6 +67,6 @@ def _jobs(raw: Raw) -> list[Raw]:
 
 
 def _first_jobs(raw: Raw) -> list[Raw]:
-    """The entries that wait for no other."""
+    """Returns the replicatedJobs that are created at the start, without waiting for another."""
     in_order = (raw["spec"].get("startupPolicy") or {}).get("startupPolicyOrder") == "InOrder"
     return _jobs(raw)[:1] if in_order else [each for each in _jobs(raw) if not each.get("dependsOn")]

@@ -1,4 +1,4 @@
-"""Every kind of workload that Abreast knows. Of any other owner it knows only what the pods say."""
+"""Lists the kinds of workload that Abreast supports. About any other owner, it knows only what the pods say."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,7 @@ from abreast.workloads.job import CRON_JOB, JOB
 from abreast.workloads.jobset import JOB_SET
 from abreast.workloads.kind import WorkloadKind
 
-# A kind comes before those that it creates, since the first that names a pod's gang wins.
+# List a kind before the kinds that it creates, since the first kind to name a pod's gang wins.
 KINDS: tuple[WorkloadKind, ...] = (DEPLOYMENT, REPLICA_SET, STATEFUL_SET, JOB_SET, CRON_JOB, JOB)
 WATCHED = [kind for kind in KINDS if kind.watched]
 
@@ -23,7 +23,7 @@ def find_kind(api_version: str, kind: str) -> WorkloadKind | None:
 
 
 def is_watched(owner: OwnerRef | AttemptOwner) -> bool:
-    """Whether the cache has a record of this owner of pods, for as long as the owner exists."""
+    """Whether this pod owner is of a watched kind, so that the cache has its record for as long as it exists."""
     return (owner.api_version, owner.kind) in _POD_OWNERS
 
 

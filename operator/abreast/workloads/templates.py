@@ -1,4 +1,4 @@
-"""Helpers for the kinds that make their pods from one template."""
+"""Helpers for the kinds of workload that create their pods from a single template."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,7 @@ def role_of(workload: Raw) -> str:
 
 
 def pods_of(workload: Raw, size: int, rank_key: str | None) -> Iterator[Raw]:
+    """Yields the first `size` pods that the workload would create, each with its index under `rank_key`."""
     for rank in range(size):
         pod = pod_of(workload["spec"]["template"], workload["metadata"]["namespace"])
         pod["metadata"] |= child_metadata(workload, str(rank))
@@ -29,7 +30,7 @@ def child_metadata(owner: Raw, suffix: str) -> Raw:
 
 
 def checked_count(spec: Raw, field: str, *, bounded: bool = True) -> int:
-    """A count from a manifest, which no API server has checked."""
+    """Returns a count from a manifest that no API server has validated. Raises ValueError if it is invalid."""
     value = spec.get(field, 1)
     if type(value) is not int or value < 0 or (bounded and value > MAX_MEMBERS):
         raise ValueError(f"{field} must be a whole number from 0 to {MAX_MEMBERS}, not {value!r}")

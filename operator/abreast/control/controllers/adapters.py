@@ -1,4 +1,4 @@
-"""Mirrors other schedulers' objects into ours, and our status and events back onto theirs."""
+"""Mirrors other schedulers' objects into Abreast's, and copies status and events back onto the originals."""
 
 import asyncio
 from collections.abc import Iterable
@@ -25,11 +25,14 @@ from abreast.kube.errors import RefusedError
 from abreast.kube.events import Recorder
 from abreast.kube.resources import OFFERS, POD_GROUPS, QUEUES, Resource, resource_of
 
-_PAUSE_AFTER_STATUS = 0.2  # the counts change with every pod
+_PAUSE_AFTER_STATUS = 0.2  # limits status writes, since the counts change with every pod
 
 
 class AdapterController(Controller[Key]):
-    """For one kind of another scheduler's. Its keys are those of that scheduler's objects."""
+    """Mirrors one kind of another scheduler's objects, and is keyed by those objects.
+
+    Here `theirs` is the other scheduler's object, and `ours` is the Abreast object that mirrors it.
+    """
 
     pause = 0.05
 
@@ -43,13 +46,14 @@ class AdapterController(Controller[Key]):
             "QoSNodeResource": (OFFERS, cache.offers, QoSNodeResourceSpec),
         }
         self._our_resource, self._ours, self._model = targets[kind.ours]
-        self._keys: dict[Key, Key] = {}  # ours to theirs
-        self._told: dict[Key, object] = {}
+        self._keys: dict[Key, Key] = {}  # the key of each mirror to the key of its original
+        self._told: dict[Key, object] = {}  # the state for which each original last got an event
 
     def watches(self) -> Iterable[tuple[Store[Any], KeysOf[Key]]]:
         yield self._theirs, lambda old, new: [either(old, new).key]
         yield self._ours, lambda old, new: [key] if (key := self._keys.get(either(old, new).key)) else []
-        if self._kind.ours == "PodGroup":  # its status says whether its queue admits it
+        # A mirrored PodGroup status says whether the queue admits the gang, so it depends on the Queues.
+        if self._kind.ours == "PodGroup":
             yield (
                 self._cache.queues,
                 lambda old, new: () if old and new and old.spec == new.spec else self._theirs.records,
@@ -58,7 +62,7 @@ class AdapterController(Controller[Key]):
     def reconcile(self, key: Key, now: datetime) -> Step | None:
         theirs = self._theirs.records.get(key)
         our_key = Key(key.namespace, as_name(key.name)) if self._kind.ours == "PodGroup" else key
-        if theirs is None or theirs.terminating:  # the garbage collector removes ours
+        if theirs is None or theirs.terminating:  # the garbage collector deletes the mirror
             self._keys.pop(our_key, None)
             self._told.pop(key, None)
             self.queue.forget(key)
@@ -70,7 +74,7 @@ class AdapterController(Controller[Key]):
             wanted = self._checked(theirs, translation) if translation else {}
             if (deadline := self._kind.deadline(theirs)) and deadline > now:
                 self.queue.add_after(key, (deadline - now).total_seconds())
-        except Exception as error:  # its CRD may allow any shape
+        except Exception as error:  # the other scheduler's CRD may not validate its objects
             self._warn(theirs, "InvalidSpec", f"Abreast can't read it: {describe_error(error)}")
             return None
         if ours is None:
@@ -78,7 +82,8 @@ class AdapterController(Controller[Key]):
         if theirs.uid in ours.owner_uids:
             if patch := _difference(ours.spec.to_raw(), wanted):
                 return partial(self._write, theirs, lambda: self._client.patch(self._our_resource, ours, patch))
-        elif ours.owner_uids:  # such as that of an earlier object of this name, which is about to go
+        # The mirror has another owner, such as a deleted object of the same name, and may soon be gone.
+        elif ours.owner_uids:
             self.queue.add_after(key, 1)
             if (now - theirs.created).total_seconds() > 10:
                 self._warn(theirs, "NameTaken", f"the {self._kind.ours} {our_key} of Abreast stands for another object")
@@ -86,7 +91,7 @@ class AdapterController(Controller[Key]):
         return self._report(theirs, ours, now)
 
     def _checked(self, theirs: Foreign, translation: Translation) -> Raw:
-        """The same fields, as our model spells them."""
+        """Validates the translated spec, and returns its fields as Abreast's model serializes them."""
         if translation.ignored:
             self._warn(theirs, "FieldIgnored", f"Abreast can't honour {', '.join(translation.ignored)}")
         stated = {field: value for field, value in translation.spec.items() if value is not None}
@@ -94,6 +99,7 @@ class AdapterController(Controller[Key]):
         return {field: spelled.get(field) for field in translation.spec}
 
     def _report(self, theirs: Foreign, ours: Any, now: datetime) -> Step | None:
+        """Posts events on the original, and returns a write of its status if that is out of date."""
         admitted = True
         if isinstance(ours, PodGroup):
             tree, spec = self._cache.queue_tree, ours.spec
@@ -135,7 +141,8 @@ class AdapterController(Controller[Key]):
     async def _write_status(self, theirs: Foreign, status: Raw) -> None:
         sub = "status" if self._kind.status_subresource else ""
         answer = await self._client.patch(self._their_resource, theirs, {"status": status}, sub)
-        if not sub and Record(**identity(answer)).version == theirs.version:  # its CRD has the subresource after all
+        # The patch changed nothing, so the installed CRD has a status subresource after all.
+        if not sub and Record(**identity(answer)).version == theirs.version:
             answer = await self._client.patch(self._their_resource, theirs, {"status": status}, "status")
         self._theirs.update(answer)
         await asyncio.sleep(_PAUSE_AFTER_STATUS)
@@ -145,7 +152,7 @@ class AdapterController(Controller[Key]):
 
 
 def _difference(spec: Raw, wanted: Raw) -> list[Raw]:
-    """A JSON patch. Fields that the adapter does not set are left to whoever edits ours."""
+    """Returns a JSON patch from `spec` to `wanted`. Fields that the adapter does not set are left for users to edit."""
     return [
         {"op": "remove", "path": f"/spec/{field}"}
         if value is None

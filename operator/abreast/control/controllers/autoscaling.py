@@ -1,7 +1,7 @@
-"""Shows autoscalers the nodes that waiting gangs lack, since they don't see gated pods.
+"""Asks node autoscalers for the nodes that waiting gangs need, since autoscalers ignore gated pods.
 
-A request's name follows from its gang and its content. So it is made once, by any leader, and whatever has
-another name is removed.
+It creates a ProvisioningRequest, or else ungated placeholder pods. A request's name is a hash of its gang and its
+content, so any leader creates it only once, and the gang's requests with any other name are deleted.
 """
 
 import hashlib
@@ -36,19 +36,19 @@ from abreast.kube.events import Recorder
 from abreast.kube.resources import POD_GROUPS, POD_TEMPLATES, PODS, PROVISIONING_REQUESTS, Resource
 from abreast.placement.hints import ClusterEvent
 
-_MAX_POD_SETS = 32  # the API's limit
-_PLACEHOLDER_CLASS = "abreast-scout"  # below every other pod, where the chart has installed it
+_MAX_POD_SETS = 32  # the ProvisioningRequest API's limit
+_PLACEHOLDER_CLASS = "abreast-scout"  # a PriorityClass below every other pod's; used if the chart has installed it
 _ENDINGS = ("Failed", "BookingExpired", "CapacityRevoked")
 
 
 class _Request(NamedTuple):
     name: str
     group: PodGroup
-    sets: dict[str, tuple[Raw, int]]  # by the name of its template: a pod, and how many of it
+    sets: dict[str, tuple[Raw, int]]  # by PodTemplate name: a pod, and how many copies are needed
 
 
 class AutoscalingController(Controller[Key]):
-    """Its keys are gangs'."""
+    """Keeps each gang's request for nodes in step with its plan. It is keyed by gang."""
 
     pause, polls = 0.5, True
 
@@ -74,6 +74,7 @@ class AutoscalingController(Controller[Key]):
         return {*self._gang_cache.asking, *self._cache.gangs.autoscaler_placeholders(), *self._stored()}
 
     def _follow_api(self) -> None:
+        """Chooses between ProvisioningRequests and placeholder pods, as that API may come and go at any time."""
         self._by_request = self._settings.provisioning_requests and self._has_api()
         most = self._settings.max_requests if self._by_request or self._settings.placeholders else 0
         if most != self._gang_cache.most_requests:
@@ -128,6 +129,7 @@ class AutoscalingController(Controller[Key]):
         return _Request(name, group, {f"{name}-{n}": (json.loads(pod), size) for n, (pod, size) in enumerate(sets)})
 
     def _is_spent(self, request: _Request, stored: Foreign, now: datetime) -> bool:
+        """Whether the ProvisioningRequest failed or expired long enough ago to be deleted and made again."""
         conditions = conditions_of({"status": stored.status})
         for ending in (conditions[each] for each in _ENDINGS if is_true(conditions, each)):
             message = f"the ProvisioningRequest {stored.key} is {ending['type']}: {ending.get('message', '')}"

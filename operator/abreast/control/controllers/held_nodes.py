@@ -1,4 +1,7 @@
-"""Keeps autoscalers from removing the nodes that are held for a gang. No pod is bound there, so they look empty."""
+"""Keeps autoscalers from removing nodes on which capacity is held for a gang.
+
+The gang's pods are not bound there yet, so those nodes can look empty.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -17,7 +20,7 @@ from abreast.kube.resources import NODES
 
 
 class HeldNodesController(Controller[str]):
-    """A node is annotated once one gang has held it in two batches in a row, so a quick release costs no write."""
+    """Annotates a node once the same gang has held it for two batches in a row, so a quick release costs no write."""
 
     pause, polls = 1, True
 
@@ -28,8 +31,8 @@ class HeldNodesController(Controller[str]):
         self._to_protect: set[str] = set()
 
     def keys_to_reconcile(self, due: list[str]) -> Iterable[str]:
-        """The nodes whose annotations must change."""
-        if not self._gang_cache.has_planned:  # a new leader would take every node for free
+        """Returns the nodes whose annotations must change."""
+        if not self._gang_cache.has_planned:  # before its first plan, a new leader would think that no node is held
             return ()
         holds = self._holds() if self._enabled else set()
         lasting, self._last_holds = {node for _, node in holds & self._last_holds}, holds
@@ -44,7 +47,7 @@ class HeldNodesController(Controller[str]):
         return partial(self._patch, node, patch)
 
     def _holds(self) -> set[tuple[Key, str]]:
-        """Each gang with each node on which it has room and no pod."""
+        """Returns a (gang, node) pair for each node where capacity is kept for pods that are not yet bound."""
         holds: set[tuple[Key, str]] = set()
         for key, state in self._gang_cache.states.items():
             placement = state.placement
@@ -53,5 +56,6 @@ class HeldNodesController(Controller[str]):
         return holds | {(key, pod.nominated) for key, pod in self._cache.gangs.placeholders() if pod.nominated}
 
     async def _patch(self, node: Node, patch: Raw) -> None:
-        # Through the status, as the kubelet sets its annotations. That needs no right to cordon or taint.
+        # Patch through the status subresource, as the kubelet does for its annotations. Then the operator needs no
+        # permission that would also let it cordon or taint nodes.
         self._cache.nodes.update(await self._client.patch(NODES, node, patch, "status"))

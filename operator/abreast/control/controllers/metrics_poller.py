@@ -1,4 +1,4 @@
-"""Polls metrics.k8s.io for the nodes whose offer is derived from it."""
+"""Polls metrics.k8s.io for the nodes whose offer of reclaimed resources is derived from measured usage."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,10 @@ class MetricsPoller:
         self._wanted = asyncio.Event()
 
     def has_tried(self, node: str) -> bool:
-        """If not, it does so at once. Until then a new leader must not take the offer for stale."""
+        """Whether a poll has covered this node yet. If not, triggers one.
+
+        Until then, a new leader must not treat the node's offer as stale.
+        """
         if node not in self._polled:
             self._wanted.set()
         return node in self._polled
@@ -36,7 +39,8 @@ class MetricsPoller:
             self._polled = nodes
             for node in nodes:
                 self._on_sample(node)
-            pause = min(self._settings.poll_seconds, 1)  # a pool's objects appear one by one
+            # A node pool's offers are created one by one, so let them gather.
+            pause = min(self._settings.poll_seconds, 1)
             await asyncio.sleep(pause)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), self._settings.poll_seconds - pause)

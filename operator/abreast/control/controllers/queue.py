@@ -1,4 +1,4 @@
-"""Writes each Queue's status, when it has changed."""
+"""Keeps each Queue's status and metrics up to date, and warns of mistakes in its spec."""
 
 import math
 from collections import Counter
@@ -30,7 +30,7 @@ from abreast.placement.queues.tree import ROOT
 
 
 class QueueController(Controller[Key]):
-    """A queue's share depends on all the others, so each batch has every queue."""
+    """Reconciles every Queue in each batch, since a queue's share depends on all the others."""
 
     pause = 0.5
 
@@ -52,7 +52,8 @@ class QueueController(Controller[Key]):
         queues, shares = self._cache.queues, self._shares
         for record, error in queues.malformed.values():
             self._recorder.post(QUEUES, record, Event("InvalidQueue", error, warning=True), once=True)
-        if shares is None or shares.tree is not self._cache.queue_tree:  # the next plan brings new shares
+        # The shares are missing or outdated, and the next plan brings new ones.
+        if shares is None or shares.tree is not self._cache.queue_tree:
             return ()
         states = self._gang_cache.states.values() if queues.records else ()
         self._counts = _count_gangs(shares, (state.assessment for state in states))
@@ -78,7 +79,7 @@ def _publish(shares: Shares) -> None:
         current = {(queue, name) for queue in shares.tree.paths for name in shares.contested(amounts[queue])}
         for queue, name in current:
             gauge.labels(queue, name).set(amounts[queue][name] / (1000 if name == "cpu" else 1))
-        # Not cleared first, since a scrape on another thread would then see nothing.
+        # Remove only the stale series. If the gauge were cleared first, a scrape on another thread could see nothing.
         published = {tuple(sample.labels.values()) for family in gauge.collect() for sample in family.samples}
         for labels in published - current:
             gauge.remove(*labels)
@@ -111,6 +112,7 @@ def _count_gangs(shares: Shares, gangs: Iterable[Assessment]) -> dict[str, GangC
 
 
 def _trouble(name: str, shares: Shares) -> Cause | None:
+    """Returns why the Queue's Ready condition is false, or `None`."""
     tree = shares.tree
     if problem := tree.problem(name):
         return problem
@@ -125,7 +127,7 @@ def _trouble(name: str, shares: Shares) -> Cause | None:
 
 
 def _mistake(queue: Queue, shares: Shares, classes: Collection[Key]) -> Cause | None:
-    """Something in its spec that does not do what it seems to. The queue works all the same."""
+    """Returns a setting in the Queue's spec that does not do what it seems to. The queue still works."""
     tree, spec = shares.tree, queue.spec
     known = {*shares.capacity, *names.RECLAIMED_OF.values()}
     for name in sorted({*spec.capability, *spec.deserved, *spec.guarantee} - known) if shares.capacity else ():

@@ -1,4 +1,8 @@
-"""Keeps each node's offer in its Node's status, without which kube-scheduler won't bind, and reports on it."""
+"""Manages each node's offer: the requested but unused CPU and memory that reclaimed pods may use.
+
+The offer is copied into the Node's status as extended resources, without which kube-scheduler won't bind those pods. It
+is also reported in the QoSNodeResource's status and in metrics.
+"""
 
 from collections import Counter
 from datetime import datetime, timedelta
@@ -28,7 +32,7 @@ _NO_NODE = Offering(dict.fromkeys(names.RECLAIMED_OF.values(), 0), None)
 
 
 class ReclaimedController(Controller[str]):
-    """Its keys are nodes' names."""
+    """Reconciles each node's offer. It is keyed by node name."""
 
     pause = 0.1
 
@@ -37,7 +41,8 @@ class ReclaimedController(Controller[str]):
         self._client, self._cache, self._recorder, self._settings = client, cache, recorder, settings
         self.poller = MetricsPoller(client, cache, settings, self.queue.add)
         self._short_since: dict[tuple[str, str], datetime] = {}  # by node and resource
-        self._figures: dict[str, tuple[str, Counter[tuple[str, str]]]] = {}  # by node: its pool and its part
+        # By node: its pool, and what it adds to that pool's metrics.
+        self._figures: dict[str, tuple[str, Counter[tuple[str, str]]]] = {}
 
     def close(self) -> None:
         for name in list(self._figures):
@@ -76,6 +81,7 @@ class ReclaimedController(Controller[str]):
         return None
 
     def _follow_pool(self, node: Node | None, offer: Offer | None) -> Step | None:
+        """Creates a QoSNodeResource for a node that the configured selector matches, or deletes one made that way."""
         selector = self._settings.node_selector
         in_pool = node and selector is not None and selects(equalities(selector), node.labels)
         if node and in_pool and offer is None:
@@ -85,7 +91,10 @@ class ReclaimedController(Controller[str]):
         return partial(self._delete, offer) if offer and offer.implicit and not in_pool else None
 
     def _follow_overdraft(self, node: str, offering: Offering, now: datetime) -> Cause | None:
-        """Tells the planner of each resource that has been short for its whole grace period."""
+        """Tells the planner of each resource whose requests have exceeded the offer for the whole grace period.
+
+        Returns the cause for the Overdrawn condition, which is set during the grace period too.
+        """
         running = sum_requests(pod.requests for pod in self._cache.pods_on(node) if not pod.terminating)
         graces = {"cpu": self._settings.cpu_grace_seconds, "memory": self._settings.memory_grace_seconds}
         due, words = {}, []
@@ -131,7 +140,7 @@ class ReclaimedController(Controller[str]):
 
 
 async def show_offer(client: Client, node: Node, wanted: dict[str, int]) -> Raw:
-    """Unguarded, since the kubelet writes this status all the time."""
+    """Writes the offer into the Node's status, with no resourceVersion check, as the kubelet updates it often."""
     values = {
         name: format_amount(name, wanted[name]) if name in wanted else None for name in names.RECLAIMED_OF.values()
     }

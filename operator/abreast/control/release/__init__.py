@@ -1,1 +1,1 @@
-"""Takes a planned gang to its nodes: reserve, hold, verify, and release or bind."""
+"""Gets a planned gang onto its nodes: records the reservation, nominates the pods, verifies, then ungates or binds."""

@@ -1,4 +1,4 @@
-"""The writes that the leader can make for a gang, as data. `next_action` chooses one, and the executor makes it."""
+"""Describes as data the writes that the leader can make for a gang. `next_action` picks one, and `Executor` runs it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -32,35 +32,38 @@ class PatchGroup:
 
 @dataclass(frozen=True)
 class Touch:
-    """Gives pods a new resourceVersion. That fails any write to them that is still in flight, and makes a
-    kube-scheduler that has restarted read their holds."""
+    """Gives pods a new resourceVersion.
+
+    That fails any write to them that is still in flight, and makes a restarted kube-scheduler read their nominations.
+    """
 
     pods: Sequence[Pod]
-    epoch: int  # the canary's count of kube-scheduler's restarts
+    epoch: int  # how many kube-scheduler restarts had been seen when this was chosen
 
 
 @dataclass(frozen=True)
 class Hold:
-    """Nominates gated members for their nodes, so that kube-scheduler keeps their room."""
+    """Sets `nominatedNodeName` on gated members, so that kube-scheduler keeps capacity for them."""
 
     pods: Sequence[Member]
-    nodes: Mapping[str, str]  # by UID
+    nodes: Mapping[str, str]  # pod UID to node
 
 
 @dataclass(frozen=True)
 class LiftHolds:
-    """This also fails a release of these pods that is still in flight."""
+    """Clears the members' `nominatedNodeName`. This also fails any release of them that is still in flight."""
 
     pods: Sequence[Member]
 
 
 @dataclass(frozen=True)
 class ReplacePlaceholders:
-    """Holds each of `slots` with a new placeholder pod, and then removes the `old` ones."""
+    """Creates and nominates a placeholder pod for each of `slots`, and then deletes the `old` placeholders."""
 
     gang: Key
     slots: Sequence[Slot]
-    members: Sequence[Member]  # one for each set of requests, since a placeholder takes its priority from them
+    # A sample for each set of requests and priority, from which placeholders take their priority and node selector.
+    members: Sequence[Member]
     old: Sequence[Pod]
 
 
@@ -73,22 +76,22 @@ class RemoveHelpers:
 
 @dataclass(frozen=True)
 class AskCanary:
-    """Starts the wait for kube-scheduler to have seen the gang's holds. The canary does its own writes."""
+    """Asks for a canary pod, to learn when kube-scheduler has seen the gang's nominations. `Canary` does the writes."""
 
 
 @dataclass(frozen=True)
 class Release:
-    """Pins members to their nodes and removes their gate."""
+    """Pins members to their nodes through node affinity, and removes their scheduling gate."""
 
     pods: Sequence[Member]
-    nodes: Mapping[str, str]  # by UID
+    nodes: Mapping[str, str]  # pod UID to node
     grant: Grant
-    bounds: Mapping[str, Selector]  # by UID: where each member that can't be pinned may go
+    bounds: Mapping[str, Selector]  # by UID: the nodes allowed to each member that can't be pinned
 
 
 @dataclass(frozen=True)
 class Bind:
-    """Direct binding. It reserves all of `bindings` and starts their volumes, and then binds those in `now`."""
+    """Binds members directly: runs the reserve and volume hooks for all of `bindings`, then binds those in `now`."""
 
     gang: Key
     grant: Grant
@@ -98,7 +101,7 @@ class Bind:
 
 @dataclass(frozen=True)
 class EndBindings:
-    """Tells the bind plugins that reserved members have been bound after all, or will not be."""
+    """Runs post-bind for reserved members that turn out to be bound, and unreserve for those that won't be."""
 
     gang: Key
     bindings: Sequence[Binding]
@@ -106,7 +109,7 @@ class EndBindings:
 
 @dataclass(frozen=True)
 class UpdateGrants:
-    """Rewrites the note in which each running member carries the terms of its admission."""
+    """Rewrites the annotation in which each running member carries the terms of its admission."""
 
     pods: Sequence[tuple[Member, Grant]]
 
@@ -121,27 +124,29 @@ class Repair:
 
 @dataclass(frozen=True)
 class MarkDisrupted:
+    """Sets the DisruptionTarget condition on members before their workload is suspended."""
+
     pods: Sequence[Member]
     why: str
 
 
 @dataclass(frozen=True)
 class PatchWorkloads:
-    """Suspends or resumes them."""
+    """Suspends or resumes workloads, or removes the annotation that says that Abreast suspended them."""
 
     changes: Sequence[tuple[Workload, list[Patch]]]
 
 
 @dataclass(frozen=True)
 class Evict:
-    """For the members of a gang that is being stopped."""
+    """Evicts the members of a gang that is being stopped."""
 
     pods: Sequence[Pod]
 
 
 @dataclass(frozen=True)
 class Displace:
-    """Evicts single pods, and tells them and their gangs why."""
+    """Evicts individual pods, and posts the reason as an event on each pod and on its PodGroup."""
 
     pods: Sequence[tuple[Pod, Cause]]
 

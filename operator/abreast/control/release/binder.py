@@ -1,6 +1,6 @@
-"""Direct binding: reserve, bind volumes, pre-bind, bind and post-bind, and unreserve on any failure.
+"""Runs the bind plugins for direct binding: reserve, bind volumes, pre-bind, bind, post-bind, or unreserve on failure.
 
-It does not wait for volumes. It returns to the cycle, which checks the plan again before the members are bound.
+The binder does not wait for volumes. It returns to the cycle, which checks the plan again before the members are bound.
 """
 
 import asyncio
@@ -27,7 +27,8 @@ class Binder:
     def __init__(self, client: Client, cache: Cache, plugins: Sequence[type[BindPlugin]]) -> None:
         self._cache, self._stock = cache, StockBinding(client, cache)
         self._plugins = [*(plugin(client) for plugin in plugins), self._stock]
-        self.reserved: dict[Key, dict[str, Binding]] = {}  # by gang, then UID
+        # Members that are reserved and not yet bound: by gang, then UID.
+        self.reserved: dict[Key, dict[str, Binding]] = {}
 
     async def bind(self, action: Bind, trace: Trace) -> None:
         gang, bindings, now = action.gang, action.bindings, action.now
@@ -48,7 +49,7 @@ class Binder:
         await self.finish(gang, now, trace, all_bound=True)
 
     async def finish(self, gang: Key, bindings: Sequence[Binding], trace: Trace, *, all_bound: bool = False) -> None:
-        """Runs post-bind for those that are bound, and unreserve for the others."""
+        """Runs post-bind for the members that are bound, and unreserve for the others."""
         reserved, pods = self.reserved[gang], self._cache.pods.by_uid
         ends: dict[str, list[Binding]] = {"post_bind": [], "unreserve": []}
         for each in bindings:

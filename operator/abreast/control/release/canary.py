@@ -1,11 +1,11 @@
-"""Finds out when kube-scheduler has caught up.
+"""Uses a canary, a pod that can never be scheduled, to find out when kube-scheduler has caught up.
 
-It may have chosen a node for some pod and not yet written that down. A pod that can never be scheduled
-goes through the same rate limit. Once our watch shows it refused, the scheduler knows
-of every earlier hold, and we know of every choice that it made without them. No delay can promise that.
+kube-scheduler may have chosen a node for some pod and not yet written the binding. Its verdict on the canary goes
+through the same rate-limited client. So once the watch shows the canary as unschedulable, kube-scheduler knows of every
+earlier nomination, and Abreast knows of every choice that was made without them. No fixed delay could guarantee that.
 
-That holds only for the same process: a new one knows nothing of earlier holds until their pods change. So each
-answer is followed by a look at who has kube-scheduler's Lease.
+This is true only within one kube-scheduler process: a new one ignores earlier nominations until their pods change. So
+after each verdict the holder of kube-scheduler's Lease is checked.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ _LOOK_EVERY = 2
 
 
 class Canary:
-    """One answer serves all the gangs that asked before the first pod of its flight was created."""
+    """Creates canary pods on request, one round at a time. A round serves every gang that asked before it began."""
 
     def __init__(
         self,
@@ -52,14 +52,14 @@ class Canary:
         self._namespace = client.credentials.namespace
         self._asked = asyncio.Event()
         self._answered = asyncio.Event()
-        self._flying: set[Key] = set()
-        self._last_ticket = self._passed = 0
-        self._waiting: dict[Key, int] = {}
-        self._doing = ""  # for the message if it fails
+        self._flying: set[Key] = set()  # the canary pods of the current round
+        self._last_ticket = self._passed = 0  # the last ticket issued, and the highest one answered
+        self._waiting: dict[Key, int] = {}  # each waiting gang's ticket
+        self._doing = ""  # the current operation, for the message if it fails
         self._trouble: Cause | None = None
 
     def ask(self, gang: Key) -> int:
-        """Call it after the gang's holds are written."""
+        """Returns a ticket, which is answered once `progress.passed` reaches it. Call after writing the nominations."""
         self._last_ticket += 1
         self._waiting[gang] = self._last_ticket
         self._asked.set()
@@ -87,29 +87,32 @@ class Canary:
                     await self._sweep()
                 if self._scheduler is None:
                     self._scheduler = await self._who_schedules()
-                # A new scheduler gets a canary first too, or it might list the pods only after they were touched.
+                # A restart also starts a round. Otherwise the pods might be touched before the new scheduler has listed
+                # them.
                 while not await _is_set_within(self._asked, _LOOK_EVERY):
                     if await self._who_schedules() != self._scheduler:
                         break
                 tidy = False
                 await self._fly()
                 tidy = True
-            except StaleError:  # the answer to its creation was lost
+            except StaleError:  # a canary was created, but the response was lost
                 await asyncio.sleep(0.1)
             except ApiError as error:
-                if self._waiting:  # only a flight takes a report back, and only a waiting gang leads to one
+                # Only a completed round clears a report, and no round follows unless a gang is waiting.
+                if self._waiting:
                     self._report("CanaryRefused", f"can't {self._doing}: {error}")
                 await asyncio.sleep(_PAUSE_AFTER_ERROR)
 
     async def _fly(self) -> None:
+        """Runs one round: creates a canary, waits for kube-scheduler's verdict, and wakes the waiting gangs."""
         ticket, started = self._last_ticket, clock.monotonic()
         self._flying.clear()
         self._answered.clear()
         pods = [await self._launch()]
         if not await _is_set_within(self._answered, _REPORT_AFTER):
             self._report("SchedulerSilent", "kube-scheduler has not answered the canary pod; it is down or busy")
-            # The pod may be deleted, or its answer lost: kube-scheduler doesn't write that again for minutes.
-            # So a spare joins it. The first one stays, for behind a long backlog it is the quicker.
+            # The canary may have been deleted, or its verdict lost, and kube-scheduler won't write that again for
+            # minutes. So create a spare. Keep the first canary too, since behind a long backlog it is answered sooner.
             patience = _REPORT_AFTER
             while not await _is_set_within(self._answered, patience):
                 for spare in pods[1:]:
@@ -135,7 +138,7 @@ class Canary:
         key = Key(self._namespace, f"abreast-canary-{uuid.uuid4().hex[:10]}")
         self._flying.add(key)
         self._doing = f"create a canary pod in {self._namespace}"
-        # kube-scheduler goes by priority, so without its class a stream of other pods could keep it waiting for ever.
+        # kube-scheduler works in priority order, so without this class a stream of other pods could starve the canary.
         priority_class = names.CANARY_CLASS if Key("", names.CANARY_CLASS) in self._classes else None
         body = helpers.canary(key, self._config.helper_image, priority_class)
         return Record(**identity(await self._client.create(PODS, body)))
@@ -144,7 +147,7 @@ class Canary:
         self._doing = "read kube-scheduler's Lease"
         try:
             lease = await self._client.get(LEASES, self._config.scheduling.scheduler_lease.key)
-        except StaleError:  # it runs without one, or has none yet
+        except StaleError:  # kube-scheduler runs without a Lease, or has not created it yet
             return self._scheduler or ""
         return str(lease["spec"].get("holderIdentity") or self._scheduler or "")
 
@@ -162,7 +165,7 @@ class Canary:
         return [Record(**identity(raw)) async for raw in pods]
 
     async def _sweep(self) -> None:
-        """Removes what a crash or an error left behind."""
+        """Deletes the canary pods that a crash or an error left behind."""
         self._doing = f"remove the old canary pods in {self._namespace}"
         for pod in await self._list():
             await self._delete(pod)

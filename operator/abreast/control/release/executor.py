@@ -1,6 +1,6 @@
-"""Makes the writes that `actions` describes. No other code writes to a gang, a member or a workload.
+"""Makes the API calls that `actions` describes. No other code in the cycle writes to a gang, member or workload.
 
-Each answer goes straight into the cache, so the next cycle sees our own writes before the watch does.
+Each response goes straight into the cache, so the next turn of the cycle sees the write before the watch delivers it.
 """
 
 import contextlib
@@ -42,7 +42,7 @@ class Executor:
         self.binder = binder
 
     async def execute(self, action: actions.Write, trace: Trace | None = None) -> None:
-        """`trace` takes the times of the steps on a gang's way to its nodes."""
+        """Makes the write. `trace` records how long the hold, release and bind steps take."""
         trace = trace or Trace()
         match action:
             case actions.WriteStatus(group, status):
@@ -92,7 +92,7 @@ class Executor:
 
     async def _touch(self, pods: Sequence[Pod]) -> None:
         async def touch_one(pod: Pod) -> None:
-            with contextlib.suppress(RefusedError):  # then its release is refused too
+            with contextlib.suppress(RefusedError):  # safe to ignore: a release of this pod would be refused too
                 await self._patch_pod(pod, patches.touch(pod))
 
         await for_each(pods, touch_one)
@@ -105,7 +105,8 @@ class Executor:
             body = helpers.placeholder(key, self._helper_image, gang, slot.requests, members)
             created = await self._client.create(PODS, body)
             self._cache.pods.put(created)
-            if not covers(effective_request(created), slot.requests):  # it would be made again for ever
+            # Otherwise the placeholder would be deleted and recreated forever.
+            if not covers(effective_request(created), slot.requests):
                 raise RefusedError(422, "an admission policy has lowered the requests of a placeholder pod")
             self._cache.pods.update(await self._client.patch_latest(PODS, key, patches.hold(slot.node), "status"))
 
@@ -135,7 +136,7 @@ class Executor:
             why = one_line(f"{pod.name} can't bind to {pod.pin}, so it is replaced: {pod.unschedulable}")
             marker = patches.mark_disrupted("GangRepair", why, clock.now())
             marked = await self._client.patch(PODS, pod, marker, "status", strategic=True)
-            # Guarded by the new version, so a pod that was bound meanwhile stays.
+            # The delete requires the patched resourceVersion, so a pod that was bound meanwhile is not deleted.
             self._cache.pods.update(await self._client.delete(PODS, Record(**identity(marked))))
             self._recorder.post(POD_GROUPS, group, Event("Repaired", why, warning=True))
 
@@ -167,10 +168,11 @@ class Executor:
         await for_each(changes, patch_one)
 
     async def _evict(self, pod: Pod) -> None:
-        """At no cost to its workload's retries."""
+        """Evicts the pod without using up one of its workload's retries."""
         target: Record = pod
         if isinstance(pod, Member) and pod.job_tracked_at is not None:
-            await self._client.evict(pod, dry_run=True)  # a pod that stays must stay counted
+            # Check first, since a pod that can't be evicted must keep its tracking finalizer.
+            await self._client.evict(pod, dry_run=True)
             untracked = await self._client.patch(PODS, pod, patches.stop_tracking(pod))
             self._cache.pods.update(untracked)
             target = Record(**identity(untracked))
@@ -181,7 +183,7 @@ class Executor:
 
 
 async def patch_workload(client: Client, workload: Workload, changes: Sequence[Patch]) -> Raw:
-    """Each patch is guarded by the version that the one before it left."""
+    """Applies the patches in order, each conditional on the resourceVersion that the previous one produced."""
     target: Record = workload
     for patch in changes:
         answer = await client.patch(workload.kind.resource, target, patch.body, patch.subresource)

@@ -1,7 +1,8 @@
-"""Which holds a gang needs.
+"""Works out which holds a gang needs, and returns the writes that set or clear them.
 
-kube-scheduler keeps room for a pod whose `nominatedNodeName` is set, even while the pod is gated. That is a hold.
-Reserved room that no waiting member can hold is held by a placeholder, a gated pod of the operator's own.
+A hold is a gated pod's `nominatedNodeName`: kube-scheduler keeps capacity on that node for the pod even while it is
+gated. Reserved capacity that no waiting member can hold is held by a placeholder, a gated pod that the operator
+creates.
 """
 
 from collections import Counter
@@ -20,7 +21,7 @@ _PLACEHOLDERS_A_STEP = 500
 
 
 def needs_canary(state: GangState, view: View) -> bool:
-    """Whether it counts on holds that kube-scheduler may not have seen yet."""
+    """Whether the gang's next step relies on holds, so that kube-scheduler must be known to have seen them."""
     placement = state.placement
     return any(
         (placement.preemption or not pod.direct) and _is_shared(placement.assigned[pod.uid], view)
@@ -30,7 +31,10 @@ def needs_canary(state: GangState, view: View) -> bool:
 
 
 def to_touch(state: GangState, view: View) -> list[Pod]:
-    """The pods that hold its room. While an earlier write may be in flight, also the members that it could release."""
+    """Returns the pods whose resourceVersion must be changed: the gang's nominated members and its placeholders.
+
+    If an earlier release may still be in flight, every gated member is included, so that the release fails.
+    """
     gang = state.assessment.gang
     everyone = state.touched is None and gang.group.status.reservation is not None
     members = (pod for pod in gang.members if pod.gated and (everyone or pod.nominated))
@@ -38,13 +42,14 @@ def to_touch(state: GangState, view: View) -> list[Pod]:
 
 
 def lift_unwanted(state: GangState) -> LiftHolds | None:
-    """For members that the plan gives no node."""
+    """Returns a write that clears the holds of members to which the plan gives no node."""
     wanted = state.placement.assigned or state.placement.draining
     pods = [pod for pod in state.assessment.gang.pods if pod.nominated and pod.gated and pod.uid not in wanted]
     return LiftHolds(pods) if pods else None
 
 
 def hold_members(state: GangState, view: View) -> Hold | None:
+    """Returns a write that nominates each waiting member for its planned node, unless that is done already."""
     nodes = _nodes_to_hold(state, view)
     holders = (pod for pod in state.assessment.gang.waiting if pod.uid in nodes and not pod.direct)
     unheld = [pod for pod in holders if pod.nominated != nodes[pod.uid]]
@@ -52,13 +57,16 @@ def hold_members(state: GangState, view: View) -> Hold | None:
 
 
 def hold_rest(state: GangState, status: PodGroupStatus, view: View) -> ReplacePlaceholders | LiftHolds | None:
-    """Room passes between a member and a placeholder with both holding it for a moment, never neither."""
+    """Returns a write that makes placeholders hold the capacity that no member holds, or clears holds they replace.
+
+    When capacity passes between a member and a placeholder, both hold it for a moment, so that it is never unprotected.
+    """
     gang, placement, nodes = state.assessment.gang, state.placement, _nodes_to_hold(state, view)
     holders = [pod for pod in gang.waiting if pod.uid in nodes and not pod.direct]
     missing = slots(status.reservation)
     missing -= Counter(Slot(pod.site or "", pod.requests) for pod in gang.placed + holders)
     missing.update(placement.leftovers)
-    # kube-scheduler ignores the nomination of a pod that is not its own.
+    # Directly bound members need placeholders, since kube-scheduler ignores nominations of another scheduler's pods.
     direct = [pod for pod in gang.waiting if pod.direct and pod.uid in nodes]
     for pod in (*state.assessment.expectation.absent, *direct) if placement.draining else ():
         if pod.uid in nodes:
@@ -70,10 +78,12 @@ def hold_rest(state: GangState, status: PodGroupStatus, view: View) -> ReplacePl
             missing[slot] -= 1
         else:
             extra.append(placeholder)
-    if not placement.obstructed and not placement.volumes:  # these are about to be bound
+    # These members are about to be bound, so they need no placeholder.
+    if not placement.obstructed and not placement.volumes:
         missing -= Counter(Slot(nodes[pod.uid], pod.requests) for pod in direct if pod.uid in placement.wave)
     new = [slot for slot in missing.elements() if _is_shared(slot.node, view)]
-    if len(new) > _PLACEHOLDERS_A_STEP:  # the gang may be gone long before thousands are made
+    # Work in batches, since the gang may be deleted long before thousands are created.
+    if len(new) > _PLACEHOLDERS_A_STEP:
         new, extra = new[:_PLACEHOLDERS_A_STEP], []
     if new or extra:
         samples = {(pod.requests, pod.priority): pod for pod in gang.members or gang.pods}
@@ -83,18 +93,18 @@ def hold_rest(state: GangState, status: PodGroupStatus, view: View) -> ReplacePl
 
 
 def _nodes_to_hold(state: GangState, view: View) -> dict[str, str]:
-    """By member's UID."""
+    """Returns the node that should be held for each member, by UID."""
     placement = state.placement
     wanted = (placement.assigned or placement.draining).items()
     held = {uid: node for uid, node in wanted if uid not in placement.unheld}
     if view.gang_only is None:
         return held
-    # Only its hold leads a member without a pin to its node.
+    # Gang-only nodes need no holds, except for a member that can't be pinned: only its nomination leads it to its node.
     unpinned = {pod.uid for pod in state.assessment.gang.waiting if not (pod.direct or pod.shape.pinnable)}
     return {uid: node for uid, node in held.items() if uid in unpinned or _is_shared(node, view)}
 
 
 def _is_shared(name: str, view: View) -> bool:
-    """Whether kube-scheduler may put other pods on this node."""
+    """Whether kube-scheduler may put pods that are not gang members on this node."""
     node = view.gang_only is not None and view.cache.nodes.records.get(Key("", name))
     return not (node and selects(view.gang_only, node.labels))

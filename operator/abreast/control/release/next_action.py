@@ -1,7 +1,7 @@
-"""Chooses the next write for a gang, from the present state alone. It changes nothing.
+"""Chooses the next write for a gang, from the current state alone and without side effects.
 
-No record is kept of which step a gang has reached, so a new leader carries on where the old one crashed. The order
-of the steps is what makes a crash between any two of them safe:
+No record is kept of which step a gang has reached, so a new leader carries on where the old one crashed. The order of
+the steps is what makes a crash between any two of them safe:
 
     touch -> lift unwanted holds -> record the decision in the status -> stop, resume or repair -> hold
     -> placeholders -> canary -> name the victims and evict them, or release or bind a wave of members
@@ -46,13 +46,14 @@ from abreast.placement.fit.bounds import bounds_of
 class Decision(NamedTuple):
     action: Action | None
     report: WriteStatus | None = None
-    """A status that nothing waits for. Such writes are spaced out, and this one goes before `action` if it is due."""
+    """A status update that nothing waits for. These are rate-limited, and this one goes before `action` if it is due.
+    """
 
 
 def next_action(state: GangState, view: View, now: datetime) -> Decision:
-    """`state` must have been assessed and planned against the cache as it is this instant."""
+    """Returns the gang's next write. `state` must have been assessed and planned against the current cache."""
     gang, placement = state.assessment.gang, state.placement
-    # These come before a reservation is given up, so that a late release or binding fails its guard.
+    # These writes come before a reservation is given up, so that a delayed release or binding fails its precondition.
     first = _touch(state, view) or holds.lift_unwanted(state)
     if first and not state.failure:
         return Decision(first)
@@ -61,7 +62,7 @@ def next_action(state: GangState, view: View, now: datetime) -> Decision:
     status = build_status(state.assessment, _plan_result(state, view, None if first else state.ticket), now)
     write = WriteStatus(gang.group, status) if status != recorded else None
     is_decision = decisions(status) != decisions(recorded)
-    if first:  # the message may say that it fails, but no decision passes it
+    if first:  # the status may report that this write keeps failing, but must record no decision until it succeeds
         return Decision(first, None if is_decision else write)
     if is_decision and _is_pressing(state, recorded, status):
         return Decision(write)
@@ -75,19 +76,20 @@ def next_action(state: GangState, view: View, now: datetime) -> Decision:
         or _release(state, view, now)
         or _tidy(state, view)
     )
-    # A write that keeps failing must not keep the message from saying so, nor may words keep a release waiting.
+    # Put off the status update while there is other work, so that it can't delay a release. But if a write keeps
+    # failing, the message must say so.
     is_starting = bool(placement.wave) and not (view.canary.trouble or placement.volumes)
     is_busy = is_starting or not (action is None or isinstance(action, AskCanary))
     return Decision(action, write if state.failure or not is_busy else None)
 
 
 def decisions(status: PodGroupStatus) -> tuple[object, ...]:
-    """The parts of a status that must be on record before anything is done about them."""
+    """Returns the parts of a status that must be recorded before they are acted on."""
     return status.phase, status.observed_generation, status.attempt, status.reservation, status.stop, status.preemption
 
 
 def end_bindings(gang: Key, assigned: Mapping[str, str], view: View) -> EndBindings | None:
-    """For reserved members that the plan has dropped, or whose binding turns out to have landed."""
+    """Returns a write for members reserved with the bind plugins that the plan has dropped, or that are now bound."""
     ended = [each for uid, each in view.reserved.get(gang, {}).items() if assigned.get(uid) != each.node]
     return EndBindings(gang, ended) if ended else None
 
@@ -97,14 +99,18 @@ def _touch(state: GangState, view: View) -> Touch | None:
 
 
 def _is_pressing(state: GangState, recorded: PodGroupStatus, status: PodGroupStatus) -> bool:
-    """Not for a gang that only comes, waits or gives up: nothing follows from that record."""
+    """Whether the status must be written at once, because other writes depend on it.
+
+    That is not so for a gang that has only been created, is waiting or has timed out.
+    """
     has_room = any(each.reservation or each.stop or each.preemption for each in (recorded, status))
     return has_room or bool(state.refusal or state.placement.draining) or status.phase == Phase.RUNNING
 
 
 def _plan_result(state: GangState, view: View, ticket: int | None) -> PlanResult:
     placement, preemption = state.placement, state.placement.preemption
-    # Victims are named only after the canary, when nothing else can have taken the idle part of the room.
+    # Record victims only after the canary's answer, when no other pod can have taken the capacity that was already
+    # free.
     if preemption and not _is_verified(state, view, ticket):
         preemption = state.assessment.gang.group.status.preemption
     return PlanResult(
@@ -118,7 +124,7 @@ def _plan_result(state: GangState, view: View, ticket: int | None) -> PlanResult
 
 
 def _is_verified(state: GangState, view: View, ticket: int | None) -> bool:
-    """Whether kube-scheduler is known to have seen the gang's holds, or need not."""
+    """Whether kube-scheduler is known to have seen the gang's holds, or the gang does not rely on any."""
     return ticket <= view.canary.passed if ticket else not holds.needs_canary(state, view)
 
 
@@ -133,14 +139,14 @@ def _stop_or_repair(state: GangState, view: View) -> Action | None:
     suspended = view.cache.gangs.workloads_suspended_for(gang.key)
     if suspended and ran_out_of_time(assessment.status.attempt):
         return PatchWorkloads([(each, each.disown()) for each in suspended])
-    # A workload that its user has resumed only loses our mark, so that their next suspension is their own.
+    # If a user has resumed a workload, only remove Abreast's annotation, so that their next suspension is left alone.
     if resumed := [each for each in suspended if not (gang.spec.suspend and each.suspended)]:
         return PatchWorkloads([(each, each.resume()) for each in resumed])
     return Repair(gang.group, assessment.repairs) if assessment.repairs else None
 
 
 def _evict_victims(state: GangState, view: View) -> Displace | None:
-    """Single pods among the victims on record. A whole gang sees its name there and stops itself."""
+    """Evicts the individual pods among the recorded victims. A victim gang sees its name there and stops itself."""
     group, pods = state.assessment.gang.group, view.cache.pods.by_uid
     victims = group.status.preemption.victims if group.status.preemption else ()
     alive = [pod for each in victims if (pod := pods.get(each.uid)) and not pod.terminating and not pod.finished]
@@ -151,6 +157,7 @@ def _evict_victims(state: GangState, view: View) -> Displace | None:
 
 
 def _release(state: GangState, view: View, now: datetime) -> Action | None:
+    """Returns the next step towards starting the current wave, the members that the plan allows to start now."""
     cache, gang, placement = view.cache, state.assessment.gang, state.placement
     wave = [pod for pod in gang.waiting if pod.uid in placement.wave]
     if placement.obstructed or not (wave or placement.preemption):
@@ -179,7 +186,7 @@ def _release(state: GangState, view: View, now: datetime) -> Action | None:
 
 
 def _bind(state: GangState, view: View, grant: Grant) -> Bind | None:
-    """For members under direct binding. None is bound until every claim of the gang has its volume."""
+    """Returns the next step for directly bound members. None is bound until all the gang's claims have volumes."""
     gang, placement = state.assessment.gang, state.placement
     volumes: dict[str, list[VolumeChoice]] = {}
     for choice in placement.volumes:
@@ -198,7 +205,7 @@ def _bind(state: GangState, view: View, grant: Grant) -> Bind | None:
 
 
 def _tidy(state: GangState, view: View) -> PatchGroup | UpdateGrants | None:
-    """Brings an implicit PodGroup in step with its pods, and running members' grants with their PodGroup."""
+    """Updates an implicit PodGroup to match its pods, and running members' grants to match their PodGroup."""
     cache, gang = view.cache, state.assessment.gang
     if patch := implicit_update(gang, cache.queue_tree.specs, cache.occupancy.namespaces.get(gang.key.namespace, {})):
         return PatchGroup(gang.group, patch)

@@ -1,4 +1,4 @@
-"""Turns a gang's next action into a task, and keeps in the gang's state what the task's outcome means for the next."""
+"""Turns a gang's next action into a task for the work queue, and records the task's outcome in the gang's state."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -56,6 +56,7 @@ class Releaser:
         return View(self._cache, self._canary.progress, self._executor.binder.reserved, self._gang_only)
 
     def next(self, state: GangState, now: datetime) -> Step | None:
+        """Returns the gang's next write, if one is due. Asks for a canary when the gang needs one."""
         key, view = state.assessment.gang.key, self.view()
         if state.ticket and state.ticket <= view.canary.passed:
             state.trace.end("verify")
@@ -80,13 +81,13 @@ class Releaser:
                 self._queue.add_after(key, wait)
         if isinstance(action, WriteStatus):
             return partial(self._write_status, state, action)
-        if isinstance(action, _CHANGES_HOLDS):  # so an earlier canary says nothing about them
+        if isinstance(action, _CHANGES_HOLDS):  # an earlier canary proves nothing about the changed holds
             state.ticket = None
         return partial(self._write, state, action) if action else None
 
     def shed(self, pods: list[tuple[Pod, Cause]]) -> Step:
-        """Evicts single pods whose room is no longer on offer. That belongs to no gang's turn."""
-        newest = self._cache.pods.by_uid  # the plan's records may carry old versions
+        """Returns a step that evicts pods whose reclaimed capacity is no longer offered. It belongs to no gang."""
+        newest = self._cache.pods.by_uid  # the plan's records may have outdated resourceVersions
         return partial(
             self._executor.execute, Displace([(newest[pod.uid], why) for pod, why in pods if pod.uid in newest])
         )
@@ -100,7 +101,7 @@ class Releaser:
         except ApiError as error:
             if not (isinstance(error, RefusedError) and isinstance(action, Hold | Release | Bind)):
                 if starts_members:
-                    state.touched = None  # it may still land
+                    state.touched = None  # the write may yet take effect, so the members must be touched again
                 state.failure = Cause(reason="WriteFailed", message=f"a write failed and is retried: {error}")
                 raise
             verb = type(action).__name__.lower()

@@ -1,4 +1,4 @@
-"""Times a gang's way from gate to node, for the metrics and, if they are on, for the spans."""
+"""Times the steps that take a gang from gated to bound, for the metrics and, if it is enabled, for tracing."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,10 +17,12 @@ class Span(NamedTuple):
 
 
 Tracer = Callable[[dict[str, str | int], list[Span]], None]
-"""It is given a gang's attributes and its spans. The first span covers the others."""
+"""Exports a gang's attributes and its spans. The first span covers all the others."""
 
 
 class Trace:
+    """The timed steps of one gang."""
+
     def __init__(self) -> None:
         self.spans: list[Span] = []
         self._begun: dict[str, float] = {}

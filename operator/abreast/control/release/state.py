@@ -1,4 +1,4 @@
-"""What the leader remembers about a gang between cycles. A new leader can do without all of it."""
+"""What the leader keeps in memory about a gang between turns of the cycle. A new leader needs none of it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -26,35 +26,43 @@ from abreast.placement.queues.usage import AdmittedGang
 
 @dataclass
 class GangState:
+    """A gang's latest assessment and placement, and the progress of its writes."""
+
     assessment: Assessment
     placement: Placement = field(default_factory=Placement)
-    place_in_line: int | None = None
-    ticket: int | None = None  # the canary's, for the holds as they now are
-    refusal: str | None = None  # of a hold or a release, until the status records it
-    failure: Cause | None = None  # of the last step, for the message
+    place_in_line: int | None = None  # the gang's position among those waiting in its queue
+    ticket: int | None = None  # from `Canary.ask`; reset whenever the gang's holds change
+    refusal: str | None = None  # why a hold, release or binding was refused, kept until the status records it
+    failure: Cause | None = None  # why the last write failed, for the status message
     status_written_at: float = 0
-    status_turn: float | None = None  # when its next unhurried status may be written
-    planned: bool = True  # since it was assessed
-    touched: int | None = None  # the canary's epoch for which its holds are good; `None` if writes may be in flight
-    asking_since: datetime | None = None  # an autoscaler, for nodes
-    accepted_growth: Counter[str] = field(default_factory=Counter)  # by a plan, since its members were resized
+    status_turn: float | None = None  # when the next rate-limited status update may be written
+    planned: bool = True  # false from an assessment that needs a new plan until that plan is made
+    # The count of kube-scheduler restarts when the pods were last touched; `None` if earlier writes may still be in
+    # flight.
+    touched: int | None = None
+    asking_since: datetime | None = None  # when the gang began to ask an autoscaler for nodes
+    # The extra requests from resizing members that a plan has accepted.
+    accepted_growth: Counter[str] = field(default_factory=Counter)
     trace: Trace = field(default_factory=Trace)
 
     @property
     def is_firm(self) -> bool:
-        """Whether the room that is charged to it is promised, and not merely drained."""
+        """Whether the capacity charged to the gang is committed to it.
+
+        If not, the gang is only collecting capacity as it frees up, and a gang ahead of it may still take that.
+        """
         gang = self.assessment.gang
         return bool(self.placement.assigned or gang.group.status.reservation or self.assessment.started)
 
     @property
     def began(self) -> datetime | None:
-        """When its attempt began, if that was not on record at the last look."""
+        """When the current attempt began, if the recorded status did not yet show it at the last assessment."""
         attempt, recorded = self.assessment.status.attempt, self.assessment.gang.group.status.attempt
         is_new = attempt and not attempt.ended_at and not (recorded and recorded.number == attempt.number)
         return attempt.started_at if attempt and is_new else None
 
     def slots(self) -> Counter[Slot]:
-        """The room to charge to the gang before its status and its pods show the placement."""
+        """Returns the capacity to charge to the gang until its status and its pods show the placement."""
         gang, assigned = self.assessment.gang, self.placement.assigned
         if not assigned:
             return Counter()
@@ -63,10 +71,11 @@ class GangState:
         return slots
 
     def demand(self, cache: Cache) -> Demand:
+        """Returns what the gang asks of the planner."""
         assessment, gang = self.assessment, self.assessment.gang
         attempt = assessment.status.attempt
         assert attempt is not None
-        # After a restart, the holds say who was meant for which node.
+        # After the operator restarts, the members' nominations show which node each was planned for.
         held = {pod.uid: pod.nominated for pod in gang.waiting if pod.nominated}
         earlier = self.placement.assigned or self.placement.draining or held
         known = {pod.uid for pod in assessment.candidates}
@@ -95,16 +104,18 @@ class GangState:
         )
 
     def admitted(self, cache: Cache, now: datetime) -> AdmittedGang | None:
+        """Returns the gang as its queue's accounting and preemption see it, or `None` if it has no capacity."""
         assessment, gang, attempt = self.assessment, self.assessment.gang, self.assessment.status.attempt
         occupied = gang.occupied
         charged = occupied if assessment.wants_room and not self.is_firm else cache.ledger.charged(gang.key)
         if not charged:
             return None
-        # Nothing lapses for a gang whose room is all in use, as most gangs' is.
+        # A shortcut for the usual case: if pods occupy all of the gang's capacity, none is about to be given up.
         may_lapse = (assessment.started or not assessment.wants_room) and not dict.__eq__(charged, occupied)
         since, limit = attempt.running_since if attempt else None, gang.spec.max_runtime_seconds
         if not (since or self.is_firm or assessment.status.stop) and any(pod.pin for pod in gang.placed):
-            return admitted_orphans(gang.key, gang.pods, gang.spec)  # its PodGroup was made again, and asks for more
+            # The PodGroup was recreated with a higher minimum than its released pods meet.
+            return admitted_orphans(gang.key, gang.pods, gang.spec)
         starting = self.placement.arrivals(gang.waiting)
         return AdmittedGang(
             key=gang.key,
@@ -130,15 +141,16 @@ class GangState:
         )
 
     def _kept(self, vacant: Counter[Slot]) -> Counter[str]:
-        """What is left of it once the members that exist have taken theirs."""
+        """Returns how much of the vacant reserved capacity is left once the waiting members have taken their part."""
         waiting = self.assessment.gang.waiting
         return total_of(vacant) - sum_requests(pod.requests for pod in waiting) if vacant else Counter()
 
     def _wanted(self) -> Counter[Slot]:
+        """Returns the slots that the gang's next status will reserve."""
         return reservation.slots(reserve(self.assessment, self.placement.assigned))
 
     def _priority(self, cache: Cache) -> tuple[int, bool]:
-        """And whether it may preempt."""
+        """Returns the gang's priority, and whether it may preempt."""
         gang = self.assessment.gang
         name, queue = gang.spec.priority_class_name, cache.queue_tree.specs.get(gang.spec.queue)
         if name and queue and name in queue.priority_class_names:  # noqa: SIM102
@@ -149,11 +161,14 @@ class GangState:
 
 
 def admitted_orphans(key: Key, pods: Sequence[Member], spec: PodGroupSpec | None = None) -> AdmittedGang | None:
-    """For released pods whose run no PodGroup has on record. It has no minimum, so each of them is surplus."""
+    """Returns the queue accounting for released pods whose run is recorded in no PodGroup.
+
+    They have no minimum, so each can be preempted on its own.
+    """
     released = [pod for pod in pods if pod.pin and pod.site]
     if not released:
         return None
-    # The first release wrote no grant on its members.
+    # Pods released by Abreast's first version have no grant annotation, so fall back on their queue label.
     spec = spec or PodGroupSpec(min_member=1, queue=named_queue(released) or DEFAULT_QUEUE)
     grant = next((pod.grant for pod in released if pod.grant), None)
     members = sorted((pod for pod in released if not pod.terminating), key=rank_order)

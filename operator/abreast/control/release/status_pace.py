@@ -1,13 +1,13 @@
-"""Spaces out the status writes that nothing waits for, so that they never crowd out a release."""
+"""Rate-limits the status updates that nothing waits for, so that they never crowd out a release."""
 
 from abreast import clock
 from abreast.api.config import ClientLimits
 from abreast.control.release.state import GangState
 
-_MESSAGE_EVERY = 0.5  # counts and messages change with every pod in the cluster
+_MESSAGE_EVERY = 0.5  # seconds between updates of a gang's message, which can change with every pod in the cluster
 _MOST_A_SECOND = 100
 _BURST_SECONDS = 0.2
-_MORE_MAY_COME = 0.1  # the other members, whose release would have to wait for this write
+_MORE_MAY_COME = 0.1  # seconds to wait for more members to appear, whose release this write would delay
 
 
 class StatusPace:
@@ -16,12 +16,15 @@ class StatusPace:
         self._last_turn = 0.0
 
     def message_due(self, state: GangState) -> float:
-        """In how many seconds its message may change again. A long line moves all at once."""
+        """Returns the seconds until the gang's message may change again.
+
+        Gangs far back in a queue wait longer, since all their positions change at once.
+        """
         pause = _MESSAGE_EVERY * (1 + (state.place_in_line or 0) // 10)
         return state.status_written_at + pause - clock.monotonic()
 
     def wait(self, state: GangState, *, only_message: bool, same_phase: bool) -> float:
-        """How many seconds are left until the gang's turn. At zero or less, the turn is used up."""
+        """Returns the seconds until the gang may write its status. Zero or less means now, and uses up its turn."""
         now = clock.monotonic()
         if only_message and (due := self.message_due(state)) > 0:
             return due

@@ -1,4 +1,4 @@
-"""The last plugin of direct binding. It does with claims and pods what kube-scheduler would."""
+"""The built-in bind plugin, which runs last. It binds volumes and pods in the way that kube-scheduler does."""
 
 from dataclasses import replace
 
@@ -19,10 +19,10 @@ class StockBinding(BindPlugin):
     def __init__(self, client: Client, cache: Cache) -> None:
         super().__init__(client)
         self._cache = cache
-        self.grants: dict[Key, Grant] = {}  # of the gangs that are being bound
+        self.grants: dict[Key, Grant] = {}  # the grant to write on the members of each gang that is being bound
 
     async def bind_volumes(self, binding: Binding) -> None:
-        """The volume controller, or a provisioner, does the rest."""
+        """Pre-binds each chosen volume, or sets the claim's selected node. Kubernetes' controllers do the rest."""
         cache = self._cache
         for choice in binding.volumes:
             claim, volume = (
@@ -44,7 +44,7 @@ class StockBinding(BindPlugin):
 
     async def bind(self, binding: Binding) -> bool:
         pod, node = binding.pod, binding.node
-        if names.GATE in pod.gates:  # from its template
+        if names.GATE in pod.gates:  # the pod's template had the gate, and a gated pod can't be bound
             ungated = await self.client.patch(PODS, pod, [patches.remove_gate(pod)])
             self._cache.pods.update(ungated)
             pod = replace(pod, gates=(), version=Record(**identity(ungated)).version)

@@ -1,4 +1,4 @@
-"""All that choosing a gang's next action may read, besides the gang's own state."""
+"""The read-only inputs that `next_action` uses besides the gang's own state."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -13,11 +13,11 @@ from abreast.control.bind_plugin import Binding
 class CanaryProgress(NamedTuple):
     epoch: int = 0  # counts kube-scheduler's restarts
     passed: int = 0  # the highest ticket that has been answered
-    trouble: Cause | None = None  # why no answer comes
+    trouble: Cause | None = None  # why the canary is not being answered
 
 
 class View(NamedTuple):
     cache: Cache
     canary: CanaryProgress = CanaryProgress()
-    reserved: Mapping[Key, Mapping[str, Binding]] = {}  # with the bind plugins: by gang, then UID
-    gang_only: Selector | None = None  # the nodes that take no pod but a member, and so need no holds
+    reserved: Mapping[Key, Mapping[str, Binding]] = {}  # members reserved with the bind plugins: by gang, then UID
+    gang_only: Selector | None = None  # selects the nodes that run only gang members, and so need no holds

@@ -1,1 +1,1 @@
-"""What every control loop shares: a work queue, and a loop that guards each key."""
+"""What the control loops share: a work queue, and a base controller that isolates each key's errors."""

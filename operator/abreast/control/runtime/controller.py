@@ -1,4 +1,4 @@
-"""The loop that every controller runs: take the keys that have changed, and start the next write for each."""
+"""The base class of the controllers: a loop that takes the keys that have changed and starts a write for each."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -18,10 +18,13 @@ KeysOf = Callable[[Any, Any], Iterable[K]]
 
 
 class Controller(ABC, Generic[K]):
-    """An error in `reconcile`, or in the write that it returns, is logged. That key backs off, and the others go on."""
+    """Reconciles keys in batches.
+
+    An error in `reconcile`, or in the write that it returns, is logged. That key backs off, and the others go on.
+    """
 
     pause: ClassVar[float]
-    """The seconds between two batches, in which changes gather."""
+    """The seconds to wait between batches, during which changes accumulate."""
     polls: ClassVar[bool] = False
     """Whether a batch follows each pause even if no key has been added."""
 
@@ -29,19 +32,25 @@ class Controller(ABC, Generic[K]):
         self.queue: WorkQueue[K] = WorkQueue()
 
     def watches(self) -> Iterable[tuple[Store[Any], KeysOf[K]]]:
-        """Each object that a store already has counts as just created."""
+        """Returns the stores to watch, each with a function that maps a change to keys.
+
+        At startup, each object that is already in a store is treated as newly created.
+        """
         return ()
 
     def keys_to_reconcile(self, due: list[K]) -> Iterable[K]:
-        """Called once for each batch. A controller that works from the whole picture draws that here."""
+        """Returns the keys for this batch, given those that were queued.
+
+        A controller that needs cluster-wide state can compute it here, once per batch.
+        """
         return due
 
     @abstractmethod
     def reconcile(self, key: K, now: datetime) -> Step | None:
-        """The next write for the key, if it needs one. The key is reconciled again after that write."""
+        """Returns the next write for the key, if it needs one. The key is reconciled again after that write."""
 
     def close(self) -> None:
-        """Called when this process ceases to lead."""
+        """Called when the loop ends, as when this process stops being the leader."""
 
     async def run(self) -> None:
         hooks = [(store, partial(self._add_keys, keys_of)) for store, keys_of in self.watches()]

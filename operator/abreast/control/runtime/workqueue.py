@@ -1,4 +1,4 @@
-"""Keys that need a look, with at most one task under way for each."""
+"""A queue of keys to reconcile, which runs at most one task at a time for each key."""
 
 import asyncio
 import logging
@@ -11,13 +11,13 @@ from abreast.kube.errors import ApiError, NotLeaderError, StaleError
 logger = logging.getLogger(__name__)
 K = TypeVar("K", bound=Hashable)
 
-Step = Callable[[], Coroutine[None, None, None]]
+Step = Callable[[], Coroutine[None, None, None]]  # a write, or a batch of writes, to run as a task
 
 _MAX_PAUSE = 5
 
 
 class WorkQueue(Generic[K]):
-    """A key comes back when its task ends: at once after success, and after a growing pause otherwise."""
+    """Requeues a key when its task ends: at once after a success, and with exponential back-off after a failure."""
 
     def __init__(self) -> None:
         self._due: dict[K, None] = {}
@@ -27,6 +27,7 @@ class WorkQueue(Generic[K]):
         self._failures: dict[K, int] = {}
 
     def wake(self) -> None:
+        """Makes `take` return, even if no key is queued."""
         self._wake.set()
 
     def add(self, key: K) -> None:
@@ -34,7 +35,7 @@ class WorkQueue(Generic[K]):
         self._wake.set()
 
     def add_after(self, key: K, seconds: float) -> None:
-        """Only the earliest timer is kept: the look that it causes sets the next."""
+        """Queues the key after a delay. Only a key's earliest timer is kept, so each reconcile sets the next one."""
         loop = asyncio.get_running_loop()
         if timer := self._timers.get(key):
             if timer.when() <= loop.time() + seconds:
@@ -43,12 +44,13 @@ class WorkQueue(Generic[K]):
         self._timers[key] = loop.call_later(seconds, self._ring, key)
 
     async def take(self, most: int | None = None, is_urgent: Callable[[K], bool] | None = None) -> list[K]:
+        """Waits until woken, then removes and returns up to `most` keys, favouring those that `is_urgent` accepts."""
         await self._wake.wait()
         if most is None or len(self._due) <= most:
             self._wake.clear()
             due, self._due = list(self._due), {}
             return due
-        # Half of each batch goes by age, so that urgent keys can't starve the others.
+        # At least half of each batch is taken oldest first, so that urgent keys can't starve the others.
         urgent = islice(filter(is_urgent, self._due), most // 2)
         due = list(islice(dict.fromkeys(chain(urgent, islice(self._due, most))), most))
         for key in due:
@@ -65,7 +67,7 @@ class WorkQueue(Generic[K]):
         self._tasks[key] = asyncio.create_task(self._run(key, step))
 
     def serve(self, key: K, choose: Callable[[], Step | None]) -> None:
-        """Starts the key's next step, unless one is under way. A failure to choose counts as a step that fails."""
+        """Starts the step that `choose` returns, unless the key has a task. An error in `choose` is a failed step."""
         if self.is_busy(key):
             return
         try:
@@ -79,7 +81,7 @@ class WorkQueue(Generic[K]):
             self._failures.pop(key, None)
 
     def fail(self, key: K, error: Exception) -> None:
-        """Logs the error, and brings the key back after a pause. The other keys go on."""
+        """Logs the error and requeues the key with back-off, as if its task had failed."""
 
         async def failing() -> None:
             raise error
@@ -88,7 +90,7 @@ class WorkQueue(Generic[K]):
             self.start(key, failing)
 
     def forget(self, key: K) -> None:
-        """For an object that is gone, whose timer might have run for years."""
+        """Cancels the timer of a deleted object, which might otherwise stay in memory for years."""
         if timer := self._timers.pop(key, None):
             timer.cancel()
 
@@ -112,7 +114,7 @@ class WorkQueue(Generic[K]):
                 logger.debug("%s: %r", key, error)
             elif isinstance(error, ApiError):
                 logger.warning("%s: %r", key, str(error))
-            elif failures.bit_count() == 1:  # ever more rarely, since the traceback stays the same
+            elif failures.bit_count() == 1:  # log only the 1st, 2nd, 4th... failure, since the traceback stays the same
                 logger.exception("%s: unexpected error", key)
             await asyncio.sleep(min(0.01 * 2 ** min(failures, 10), _MAX_PAUSE))
         else:

@@ -1,1 +1,1 @@
-"""The scheduling cycle, and what it knows about each gang."""
+"""The scheduling cycle, and the state that it keeps for each gang."""

@@ -1,7 +1,7 @@
-"""The cycle: assess the gangs that changed, plan, and start each one's next write.
+"""The scheduling cycle. Each turn assesses the gangs that changed, plans, and starts each gang's next write.
 
-It never waits between reading the cache and choosing a write. So when it chooses a release or an eviction, the
-planner has just checked that against the newest state, and that check is the verification.
+A turn never awaits between reading the cache and choosing a write. So a release or an eviction has always just been
+checked by the planner against the newest state, and needs no separate check.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ from abreast.placement.queues.shares import Shares
 
 logger = logging.getLogger(__name__)
 
-PLAN = Key("", "")  # stands in the queue for "plan again", and for writes that belong to no gang
+PLAN = Key("", "")  # a work queue key that asks for a new plan, and runs the writes that belong to no gang
 _RETRY_SECONDS = 5
 _GANGS_A_TURN = 64
 _ASSESSING_SECONDS = 0.25
@@ -66,15 +66,16 @@ class Cycle:
                         self._queue.add_after(key, _RETRY_SECONDS)
                 spent = clock.monotonic() - started
                 metrics.CYCLE_SECONDS.observe(spent)
-                # The watches, the writes and the Lease get at least half of a busy cycle's time.
+                # Sleep as long as a slow turn took, so that watches, writes and Lease renewal get at least half of the
+                # time.
                 await asyncio.sleep(spent if spent > _BRIEF_TURN else 0)
         finally:
             self._gang_cache.states.clear()
 
     async def _assess_all(self) -> None:
-        """The first plan must know what every gang holds."""
+        """Assesses every gang before the first plan, which must know what capacity each gang has."""
         self._queue.add(PLAN)
-        now = clock.now()  # one for all, or the order of this loop would be the age of gangs that have just come
+        now = clock.now()  # read once, or this loop's order would decide which of the new gangs counts as older
         for number, key in enumerate(self._cache.gangs.keys()):
             self._assess(key, now)
             self._queue.add(key)
@@ -82,6 +83,7 @@ class Cycle:
                 await asyncio.sleep(_BRIEF_TURN)
 
     def _is_urgent(self, key: Key) -> bool:
+        """Whether to take the gang early: true unless it is known not to fit and holds no capacity."""
         state = self._gang_cache.states.get(key)
         return state is None or not state.placement.no_fit or bool(state.placement.assigned or state.placement.draining)
 
@@ -90,7 +92,7 @@ class Cycle:
         for key in keys:
             if key == PLAN or self._is_releasing(key):
                 continue
-            if clock.monotonic() > until:  # huge gangs must not add up to one long turn
+            if clock.monotonic() > until:  # put off the rest, so that several huge gangs don't make one long turn
                 self._queue.add(key)
             elif self._assess(key, now):
                 assessed.append(key)
@@ -98,13 +100,14 @@ class Cycle:
             PLAN in keys or self._gang_cache.unfinished or not all(map(self._gang_cache.is_unschedulable, assessed))
         )
         if not needs_plan and self._cache.occupancy.has_changed:
-            self._queue.add_after(PLAN, _GATHER_SECONDS)  # no write waits for it, so it may serve a burst of changes
+            # No write is waiting for this plan, so delay it to cover a burst of changes.
+            self._queue.add_after(PLAN, _GATHER_SECONDS)
         given_room = self._plan(set(assessed), now) if needs_plan else []
         for key in (*assessed, *given_room):
             self._queue.serve(key, partial(self._next, key, now))
 
     def _is_releasing(self, key: Key) -> bool:
-        """Its writes are under way, or it is about to be looked at again. Until then its placement stands."""
+        """Whether the gang has assigned nodes and is being written or is queued. Its placement is then left as is."""
         state = self._gang_cache.states.get(key)
         return self._is_engaged(key) and state is not None and bool(state.placement.assigned)
 
@@ -124,7 +127,11 @@ class Cycle:
         return True
 
     def _plan(self, assessed: set[Key], now: datetime) -> list[Key]:
-        """Returns the other gangs that have got room, and have not changed since they were assessed."""
+        """Makes a plan, and queues the gangs that it affects.
+
+        Returns the gangs outside `assessed` that were given nodes and have not changed since their last assessment.
+        Their next write can start in this turn.
+        """
         given_room = []
         plan, changed = self._gang_cache.plan(now, self._is_releasing)
         metrics.PLANNED.inc(len(plan.placements))
@@ -151,7 +158,7 @@ class Cycle:
         return given_room
 
     def _holds_or_held(self, key: Key, state: GangState) -> bool:
-        """If not, a change of its plan changes only its words."""
+        """Whether the gang has, or just had, any capacity. If not, a new plan changes only its status message."""
         return bool(state.placement.assigned or state.placement.draining or self._cache.ledger.charged(key))
 
     def _next(self, key: Key, now: datetime) -> Step | None:
@@ -162,7 +169,7 @@ class Cycle:
         return self._releaser.next(state, now) if state.planned else None
 
     def _log(self, errors: Sequence[Exception]) -> None:
-        """Each traceback once a minute at most, since every plan may meet the same error."""
+        """Logs each distinct error at most once a minute, since every plan may hit the same one."""
         self._logged = {text: at for text, at in self._logged.items() if clock.monotonic() < at + 60}
         for error in errors:
             if str(error) not in self._logged:
@@ -175,5 +182,8 @@ class Cycle:
 
 
 def _only_waited(state: GangState) -> bool:
-    """Then its next write is the record of its room, and it is assessed and verified again after that."""
+    """Whether the gang has neither started nor recorded a reservation.
+
+    Its next write is then the reservation, after which it is assessed and verified again.
+    """
     return not (state.assessment.started or state.assessment.gang.group.status.reservation)

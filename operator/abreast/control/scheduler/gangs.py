@@ -1,4 +1,4 @@
-"""Every gang as the leader last assessed and planned it. It writes nothing."""
+"""Keeps each gang's latest assessment and placement, and runs the planner on them. It makes no API calls."""
 
 import math
 from collections import Counter
@@ -27,19 +27,20 @@ class GangCache:
         self._cache, self._planner, self._timing, self._effort = cache, planner, timing, effort
         self.states: dict[Key, GangState] = {}
         self.most_requests = 0  # how many gangs may ask an autoscaler for nodes
-        self.drain_after = timedelta()  # how long such a gang waits for them before it drains
+        # How long such a gang waits for new nodes before it starts to hold capacity that frees up on existing ones.
+        self.drain_after = timedelta()
         self.has_planned = False
-        self.asking: dict[Key, GangState] = {}
-        self.unfinished = False  # the last plan left gangs for the next
+        self.asking: dict[Key, GangState] = {}  # the gangs that want nodes from an autoscaler
+        self.unfinished = False  # the last plan did not get to every gang, so another is needed
         self._queue = SchedulingQueue()
         self._usage = QueueUsage()
         self._revoked: dict[Key, Cause] = {}
 
     def assess(self, key: Key, now: datetime) -> GangState | None:
-        """Takes in the gang as the cache now has it. `None` if it has no usable PodGroup."""
+        """Assesses the gang from the cache, and returns its state, or `None` if it has no usable PodGroup."""
         try:
             return self._assess(key, now)
-        except Exception:  # no plan may meet a gang that is half taken in
+        except Exception:  # drop the gang, so that no plan sees its half-updated state
             self.states.pop(key, None)
             self._queue.remove(key)
             raise
@@ -71,7 +72,7 @@ class GangCache:
         return state
 
     def _is_still_unschedulable(self, key: Key, state: GangState) -> bool:
-        """As after a write of its own status, which changes nothing that the planner reads."""
+        """Whether the gang was unschedulable and its demand is unchanged, as after a write of its own status."""
         planned = self._queue.unschedulable(key)
         return planned is not None and planned == state.demand(self._cache)
 
@@ -83,7 +84,7 @@ class GangCache:
         self.asking.pop(key, None)
 
     def plan(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> tuple[Plan, list[Key]]:
-        """Also returns the gangs for which the plan is new, or has changed."""
+        """Runs the planner and adopts the result. Returns the plan, and the gangs whose outcome is new or changed."""
         occupancy, daemons_due = self._cache.occupancy, self._cache.daemons.keep_room(now)
         events = occupancy.take_events()
         events.victims, self._usage.new_victims = self._usage.new_victims, {}
@@ -114,7 +115,7 @@ class GangCache:
             self._set_place(state, places.get(key), now)
             state.planned = True
             if moved:
-                self._queue.activate(key)  # its demand includes its last placement
+                self._queue.activate(key)  # plan it again, since its last placement is an input to the next
                 self._adopt(key, placement, now)
         return changed
 
@@ -122,18 +123,19 @@ class GangCache:
         return self._queue.unschedulable(key) is not None
 
     def forget_plans(self, now: datetime) -> None:
-        """So that the next plan starts from the cache alone, as a new leader's would."""
+        """Discards the placements, so that the next plan starts from the cache alone, as a new leader's would."""
         self._queue.activate_all()
         for key in list(self._queue.active):
             self.states[key].placement = Placement()
             self.assess(key, now)
 
     def inputs(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> PlanInput:
+        """Builds the planner's input. Gangs for which `is_releasing` is true are not planned again."""
         cache, active, other_demand = self._cache, [], self._queue.unschedulable_demand()
         for key, demand in self._queue.active.items():
             state = self.states[key]
             if not is_releasing(key):
-                # What a gang holds changes while its writes are under way, with no new assessment.
+                # Recompute the demand, since a gang's capacity changes during its writes without a new assessment.
                 if demand is None or demand.own or demand.kept:
                     demand = self._queue.active[key] = state.demand(cache)
                 active.append(demand)
@@ -157,11 +159,12 @@ class GangCache:
         )
 
     def _set_place(self, state: GangState, place: int | None, now: datetime) -> None:
-        if (place is None) != (state.place_in_line is None):  # those behind it move
+        if (place is None) != (state.place_in_line is None):  # the gangs behind this one change position
             self._queue.outdate_messages(now)
         state.place_in_line = place
 
     def _places(self, plan: Plan) -> dict[Key, int]:
+        """Returns each waiting gang's position in its queue, counting unschedulable gangs that the plan left out."""
         places, lengths = {}, Counter[str]()
         for key, order in plan.in_line.items():
             queue = self.states[key].assessment.gang.spec.queue
@@ -170,6 +173,7 @@ class GangCache:
         return places
 
     def _adopt(self, key: Key, placement: Placement, now: datetime) -> None:
+        """Makes `placement` the gang's current one, and charges it to the nodes and to the gang's queue."""
         state = self.states[key]
         moved = not placement.assigned.items() <= state.placement.assigned.items()
         if moved or placement.obstructed or not placement.assigned:

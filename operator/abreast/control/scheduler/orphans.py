@@ -1,4 +1,8 @@
-"""Pods that can't be handled as members: their group is missing or malformed, or they came ungated."""
+"""Handles pods whose PodGroup is missing or malformed.
+
+It creates the PodGroup if the pods declare a size, and otherwise posts events that say why they wait. It also cleans up
+after a deleted PodGroup.
+"""
 
 from datetime import datetime, timedelta
 from functools import partial
@@ -21,18 +25,18 @@ from abreast.kube.errors import RefusedError
 from abreast.kube.events import Recorder
 from abreast.kube.resources import POD_GROUPS, PODS
 
-# A group that is applied together with its pods may reach us just after them.
+# Wait this long before warning, since a PodGroup that is applied with its pods may be seen just after them.
 _GRACE = timedelta(seconds=2)
 
 
 class OrphanController:
-    """It shares the cycle's work queue, since a key may gain or lose its PodGroup at any time."""
+    """Runs from the cycle's work queue and not its own, since a gang may gain or lose its PodGroup at any time."""
 
     def __init__(self, cache: Cache, executor: Executor, recorder: Recorder, queue: WorkQueue[Key]) -> None:
         self._cache, self._executor, self._recorder, self._queue = cache, executor, recorder, queue
 
     def reconcile(self, key: Key, view: View, now: datetime) -> Step | None:
-        """For a key that has no usable PodGroup."""
+        """Returns the next write, if any, for a gang that has no usable PodGroup."""
         if action := _give_back(key, view):
             return partial(self._executor.execute, action)
 
@@ -74,7 +78,7 @@ class OrphanController:
 
 
 def _give_back(key: Key, view: View) -> Write | None:
-    """Undoes whatever was done for a PodGroup that has gone."""
+    """Returns the next write that undoes a deleted PodGroup's bindings in progress, nominations and suspensions."""
     gangs = view.cache.gangs
     if ended := end_bindings(key, {}, view):
         return ended

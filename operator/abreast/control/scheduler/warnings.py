@@ -1,4 +1,4 @@
-"""Mistakes in a gang that do not stop it, but that its user should hear of."""
+"""Finds mistakes in a gang that don't keep it from being scheduled, and turns them into warning events."""
 
 from collections.abc import Iterable, Iterator
 
@@ -74,7 +74,7 @@ def _minimum_ignored(gang: Gang) -> str | None:
 
 
 def _unknown_topology_key(gang: Gang, cache: Cache) -> str | None:
-    """A required key that no node has keeps the gang waiting, and its message says so."""
+    """Warns of a preferred topology key that no node has. A missing required key is in the gang's status message."""
     nodes = cache.occupancy.table
     for key in gang.spec.topology.preferred if gang.spec.topology and nodes else ():
         if nodes and not nodes.domains(key).any():
