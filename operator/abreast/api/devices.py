@@ -8,10 +8,14 @@ from abreast.api.objects import Raw, Record, identity
 CLAIM_FIELDS = {"ResourceClaim": "resourceClaimName", "ResourceClaimTemplate": "resourceClaimTemplateName"}
 
 
-def claims_named_in(spec: Raw) -> tuple[tuple[str, str], ...]:
-    """Return the kind and name of each ResourceClaim or ResourceClaimTemplate that the pod spec refers to."""
-    claims = spec.get("resourceClaims") or ()
-    return tuple((kind, each[field]) for each in claims for kind, field in CLAIM_FIELDS.items() if each.get(field))
+def claims_named_in(pod: Raw) -> tuple[tuple[str, str], ...]:
+    """Return the kind and name of each claim or template that a pod needs. It needs a template only until a claim
+    has been made from it."""
+    if not (claims := pod["spec"].get("resourceClaims")):
+        return ()
+    made = {each["name"] for each in pod.get("status", {}).get("resourceClaimStatuses") or ()}
+    needed = (each for each in claims if each["name"] not in made)
+    return tuple((kind, each[field]) for each in needed for kind, field in CLAIM_FIELDS.items() if each.get(field))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

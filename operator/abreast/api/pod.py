@@ -23,7 +23,7 @@ from abreast.api.selectors import NodeTerm
 from abreast.api.shape import Shape, parse_shape
 
 _REFUSALS = ("Unschedulable", "SchedulerError")
-_REJECTED = "Pod was rejected: "
+REJECTED = "Pod was rejected: "
 _REJECTION_REASON = re.compile(r"OutOf.+|.+(Admission|Affinity|Alignment)Error|SysctlForbidden")
 
 
@@ -52,7 +52,7 @@ class Pod(Record):
     # The UID of the DaemonSet, or of the Node for a static pod, that would recreate the pod on the same node.
     tied_by: str | None
     unschedulable: str | None  # kube-scheduler's message, once it has failed to schedule the pod
-    gone_by: datetime | None = None  # the end of the grace period, while the pod is terminating
+    deletion_deadline: datetime | None = None  # the end of the grace period, while the pod is terminating
 
     @property
     def finished(self) -> bool:
@@ -161,7 +161,7 @@ def parse_pod(
         nominated=status.get("nominatedNodeName") or None,
         phase=sys.intern(status.get("phase", "Pending")),
         terminating="deletionTimestamp" in meta,
-        gone_by=datetime.fromisoformat(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
+        deletion_deadline=datetime.fromisoformat(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
         ready=is_true(conditions, "Ready"),
         priority_class=spec.get("priorityClassName"),
         lasting=owner is not None and spec.get("restartPolicy", "Always") == "Always",
@@ -214,7 +214,7 @@ def parse_pod(
         annotated=bool(annotations),
         affinity_depth=0 if affinity is None else 1 if affinity.get("nodeAffinity") is None else 2,
         grant=grant,
-        resource_claims=claims_named_in(spec),
+        resource_claims=claims_named_in(raw),
         scheduler=sys.intern(spec.get("schedulerName") or names.STOCK_SCHEDULER),
         controller=owner.uid if owner else None,
         disrupted=is_true(conditions, "DisruptionTarget"),
@@ -226,9 +226,9 @@ def _rejection(pod: Raw) -> Rejection | None:
     """Detect a rejection by the kubelet, mainly from the message, since the possible reasons are an open set."""
     status = pod["status"]
     reason, message = status.get("reason", ""), status.get("message", "")
-    if message.startswith(_REJECTED) or _REJECTION_REASON.fullmatch(reason):
+    if message.startswith(REJECTED) or _REJECTION_REASON.fullmatch(reason):
         at = datetime.fromisoformat(status.get("startTime") or pod["metadata"]["creationTimestamp"])
-        return Rejection(": ".join(filter(None, (reason, message.removeprefix(_REJECTED)))), at)
+        return Rejection(": ".join(filter(None, (reason, message.removeprefix(REJECTED)))), at)
     return None
 
 

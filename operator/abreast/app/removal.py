@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from abreast.api import names
 from abreast.api.node import parse_node
-from abreast.api.objects import Key, Raw, Record, controller_of, identity
+from abreast.api.objects import Key, Raw, Record, containers_of, controller_of, identity
 from abreast.api.pod import Member, parse_pod
 from abreast.api.text import count
 from abreast.control.controllers.reclaimed import show_offer
@@ -176,21 +176,21 @@ class Removal:
                 owner = controller_of(raw)
                 is_listed_by_owner = owner and find_kind(owner.api_version, owner.kind) in built_in
                 for template in () if is_listed_by_owner else kind.pod_templates(raw):
-                    if need := _need(template["spec"]):
+                    if need := _why_needs_abreast(template["spec"]):
                         yield f"{kind.name} {Record(**identity(raw)).key}: its template {need}"
         async for raw in self._client.items(kinds.DAEMON_SETS):
-            if need := _need(raw["spec"]["template"]["spec"]):
+            if need := _why_needs_abreast(raw["spec"]["template"]["spec"]):
                 yield f"DaemonSet {Record(**identity(raw)).key}: its template {need}"
         async for raw in self._client.items(kinds.PODS):
-            if not raw["spec"].get("nodeName") and (need := _need(raw["spec"])):
+            if not raw["spec"].get("nodeName") and (need := _why_needs_abreast(raw["spec"])):
                 yield f"Pod {Record(**identity(raw)).key}: it {need}"
 
 
-def _need(spec: Raw) -> str | None:
+def _why_needs_abreast(spec: Raw) -> str | None:
     """Return why a pod with this spec would never start without Abreast, or `None`."""
     if {"name": names.GATE} in (spec.get("schedulingGates") or ()):
         return f"has the gate {names.GATE}"
     if spec.get("schedulerName") == names.SCHEDULER:
         return f"has schedulerName: {names.SCHEDULER}, and awaits direct binding"
-    limits = (name for each in spec["containers"] for name in (each.get("resources") or {}).get("limits") or ())
+    limits = (name for each in containers_of(spec) for name in (each.get("resources") or {}).get("limits") or ())
     return "asks for reclaimed resources" if set(limits) & set(names.RECLAIMED_OF.values()) else None

@@ -89,7 +89,7 @@ class Gangs:
             rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
             eviction=Cause(reason="Preempted", message=f"preempted for the gang {preemptor}") if preemptor else None,
             serving_elsewhere=self._serving_elsewhere(pods),
-            missing_claim=self._missing_claim(pods),
+            missing_claims=dict(self._missing_claims(pods)),
             group=group,
             pods=pods,
             finished=list(self._finished.get(key, {}).values()),
@@ -99,13 +99,12 @@ class Gangs:
             quotas=[stores.quotas.records[rule] for rule in rules if rule in stores.quotas.records],
         )
 
-    def _missing_claim(self, pods: list[Member]) -> str | None:
+    def _missing_claims(self, pods: list[Member]) -> Iterable[tuple[str, str]]:
         for pod in (pod for pod in pods if pod.resource_claims and pod.gated and not pod.terminating):
             for kind, name in pod.resource_claims:
                 store = self._stores.resource_claims[kind]
                 if store.is_listed and Key(pod.namespace, name) not in store.records:
-                    return f"{pod.name} needs the {kind} {name}, which does not exist"
-        return None
+                    yield pod.uid, f"{pod.name} needs the {kind} {name}, which does not exist"
 
     def _serving_elsewhere(self, pods: list[Member]) -> int:
         """During a rollout, counts the bound pods of the workload's other versions, which belong to other gangs.
@@ -224,7 +223,7 @@ class Gangs:
 
 def _links(pod: Member) -> object:
     """Returns the pod's fields that the indexes depend on, to detect changes that need no reindexing."""
-    return pod.uid, pod.group_key, pod.owner, pod.footprint, pod.rejection and pod.controller
+    return pod.uid, pod.group_key, pod.owner, pod.footprint, pod.resource_claims, pod.rejection and pod.controller
 
 
 def _runs(pod: Pod | None) -> bool:

@@ -64,7 +64,7 @@ class Occupancy:
 
     def claims_changed(self) -> None:
         for uid in [uid for uid, pod in self._awaiting_volumes.items() if pod.nominated]:
-            self._settle(uid)
+            self._update_resident(uid)
 
     def take_events(self) -> ClusterEvents:
         """Returns the cluster events since the last call, and clears them."""
@@ -80,7 +80,7 @@ class Occupancy:
         if old and new and new.node and not old.node:
             self._recent.append(new.node)
         for uid in {pod.uid for pod in (old, new) if pod}:
-            self._settle(uid)
+            self._update_resident(uid)
 
     def promise(self, gang: Key, members: Sequence[Member], nodes: Mapping[str, str], slots: Counter[Slot]) -> None:
         """Charges a gang's planned placement at once, so that other gangs' plans respect it before it is written."""
@@ -90,7 +90,7 @@ class Occupancy:
         if after:
             self._promises[gang] = after
         for uid, _ in before.items() ^ after.items() if before else after.items():
-            self._settle(uid)
+            self._update_resident(uid)
 
     def await_daemons(self, node: str, slots: Counter[Slot]) -> None:
         """Reserves capacity on the node for DaemonSet pods that have yet to arrive.
@@ -141,7 +141,7 @@ class Occupancy:
         claims = (self._storage.claims.get(Key(pod.namespace, use.name)) for use in pod.footprint.claims)
         return next((each.selected_node for each in claims if each and each.selected_node and not each.bound), None)
 
-    def _settle(self, uid: str) -> None:
+    def _update_resident(self, uid: str) -> None:
         """Updates which node the pod counts against, and records any change that matters to waiting gangs."""
         pod = self._pods.get(uid)
         before, after = self._residents.by_uid.get(uid), self._resident(pod) if pod else None
@@ -157,7 +157,7 @@ class Occupancy:
             and not (has_node or pod.finished or (isinstance(pod, Member) and (pod.gates or pod.gated)))
         ):
             self._awaiting_volumes[uid] = pod
-        is_same = _essence(before) == _essence(after) if before and after else before is after
+        is_same = _scheduling_fields(before) == _scheduling_fields(after) if before and after else before is after
         if not is_same or was_awaiting != (uid in self._awaiting_volumes):
             self.note(ClusterEvent.POD)
             if before and before.pod.footprint.repels:
@@ -180,6 +180,6 @@ class Occupancy:
         return None
 
 
-def _essence(resident: Resident) -> object:
+def _scheduling_fields(resident: Resident) -> object:
     """Returns the fields whose change can affect where other pods fit."""
     return resident.node, resident.standing, resident.pod.labels, resident.pod.terminating

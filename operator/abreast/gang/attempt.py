@@ -25,7 +25,7 @@ def begin(gang: Gang, status: PodGroupStatus, now: datetime, *, edited: bool) ->
     """Begins an attempt if there is a member that the last one did not have."""
     last = status.attempt
     leftovers = _counted(last) if last else set()
-    fresh = [pod for pod in gang.members if _mark(pod) not in leftovers]
+    fresh = [pod for pod in gang.members if _short_uid(pod) not in leftovers]
     if last and not edited and ran_out_of_time(last):
         # A workload that can't be suspended replaces its pods at once. Those replacements must not start a new attempt.
         replacing = {owner.uid for owner in last.owners} - {
@@ -40,7 +40,7 @@ def begin(gang: Gang, status: PodGroupStatus, now: datetime, *, edited: bool) ->
         # Creation timestamps have whole seconds, so the operator's clock orders gangs created in the same second.
         started_at=min(now, first + timedelta(seconds=1)),
         newest_member_at=first,
-        tally=Tally(counted=_joined({_mark(pod) for pod in gang.finished})),
+        tally=Tally(counted=_joined({_short_uid(pod) for pod in gang.finished})),
     )
     status.phase, status.reservation, status.stop = Phase.PENDING, None, None
     _enrol(gang, status.attempt)
@@ -66,7 +66,7 @@ def is_over(gang: Gang, attempt: Attempt, now: datetime, timing: Timing) -> bool
 def end(gang: Gang, status: PodGroupStatus, attempt: Attempt, now: datetime) -> None:
     if status.stop and status.stop.final:  # Closes the attempt, and sets the gang's resulting phase and its cause.
         # Members that are still gated after the stop must not look like the start of a new attempt.
-        attempt.tally.counted = _joined(_counted(attempt) | {_mark(pod) for pod in gang.members})
+        attempt.tally.counted = _joined(_counted(attempt) | {_short_uid(pod) for pod in gang.members})
     if status.phase != Phase.TIMED_OUT:
         status.phase, attempt.cause = _verdict(gang, status, attempt)
     attempt.tally.succeeded = succeeded(gang, attempt)[0]
@@ -158,7 +158,7 @@ def _count_finished(gang: Gang, attempt: Attempt) -> None:
     tally, counted = attempt.tally, _counted(attempt)
     by_role = Counter(tally.succeeded_by_role)
     for pod in gang.finished:
-        if _mark(pod) in counted:
+        if _short_uid(pod) in counted:
             continue
         if pod.phase == "Failed":
             tally.failed += 1
@@ -167,15 +167,15 @@ def _count_finished(gang: Gang, attempt: Attempt) -> None:
         if pod.role in gang.spec.min_role_member:
             by_role[pod.role] += 1
     tally.succeeded_by_role = dict(by_role) or None
-    tally.counted = _joined({_mark(pod) for pod in gang.finished})
+    tally.counted = _joined({_short_uid(pod) for pod in gang.finished})
 
 
 def is_counted(pod: Member, attempt: Attempt | None) -> bool:
     """Whether the attempt's tally already lists this pod."""
-    return attempt is not None and _mark(pod) in (attempt.tally.counted or "")
+    return attempt is not None and _short_uid(pod) in (attempt.tally.counted or "")
 
 
-def _mark(pod: Member) -> str:
+def _short_uid(pod: Member) -> str:
     """A prefix of the pod's UID, which identifies the pod in the tally and keeps the status small."""
     return pod.uid[:8]
 

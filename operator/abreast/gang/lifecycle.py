@@ -141,7 +141,7 @@ class _Progress:
                 self._back_off(status.stop.reason, f"stopped: {status.stop.message}")
             status.stop = None
         if status.stop or self._is_paused():
-            return self._stand_still()
+            return self._deactivate()
         if status.phase == Phase.TIMED_OUT and (attempt.not_before or self._stays_timed_out()):
             return None
 
@@ -155,7 +155,7 @@ class _Progress:
             self._take_refusal(refusal)
         self._follow_stranded()
         if status.stop:
-            return self._stand_still()
+            return self._deactivate()
         self._follow_kept_room()
         return self._follow_timeout()
 
@@ -184,7 +184,7 @@ class _Progress:
         self.result.paused = self.spec.suspend or (owners_paused and not gang.members)
         return self.result.paused
 
-    def _stand_still(self) -> None:
+    def _deactivate(self) -> None:
         """Marks a stopping or suspended gang inactive, and clears the record and timers of its run."""
         self.result.active = False
         self.result.repairs = []

@@ -68,8 +68,8 @@ class Gang:
     # For a single-pod gang: other pods of the same controller that a kubelet rejected.
     rejected_before: Sequence[Member] = ()
     serving_elsewhere: int = 0  # during a rollout: how many pods of the workload's other versions are bound
-    # A message, if a member needs a ResourceClaim or ResourceClaimTemplate that does not exist.
-    missing_claim: str | None = None
+    # By UID: the members that name a ResourceClaim or a template that does not exist, each with a message.
+    missing_claims: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def key(self) -> Key:
@@ -108,7 +108,7 @@ class Gang:
     def waiting(self) -> list[Member]:
         """The members that wait only for Abreast to release them, up to the gang's maximum size."""
         places = max(self.most_members - len(self.placed), 0)
-        gated = [pod for pod in self.present if pod.gated]
+        gated = [pod for pod in self.present if pod.gated and pod.uid not in self.missing_claims]
         if len(gated) <= places or not self.spec.min_role_member:
             return gated[:places]
         missing = Minimum(self.spec.min_member, self.spec.min_role_member).after(self.placed)

@@ -205,6 +205,8 @@ def _obstacle(assessment: Assessment, result: PlanResult) -> tuple[str, str]:
         )
     if result.no_fit:
         return result.no_fit.reason, result.no_fit.message
+    if gang.missing_claims:
+        return "ResourceClaimMissing", min(gang.missing_claims.values())
     if len(gang.present) > len(gang.placed) >= gang.most_members:
         return "AtMaximum", f"no more than {gang.most_members} may run at once"
     if loose := sum(not pod.node for pod in gang.ungated):

@@ -23,4 +23,4 @@ def invalidity(gang: Gang) -> Cause | None:
     if pod := next((pod for pod in gang.waiting if pod.direct and pod.shape.unmodelled), None):
         message = f"{pod.name} has {pod.shape.unmodelled}, which only kube-scheduler can bind"
         return Cause(reason="CannotBind", message=f"{message}; install the webhook, or remove its schedulerName")
-    return Cause(reason="ResourceClaimMissing", message=gang.missing_claim) if gang.missing_claim else None
+    return None

@@ -74,9 +74,8 @@ class Doctor:
         except ApiError as error:
             if "abreast.dev" not in str(error):
                 raise
-            remedy = (
-                f"check that the pods in {self._home} are Ready, and that the API server may reach their port 10250"
-            )
+            port = self._config.webhook.port if self._config.webhook else "for the webhook"
+            remedy = f"check that the pods in {self._home} are Ready, and the API server may reach their port {port}"
             return Finding("failed", f"members are refused: {error}", remedy)
         if {"name": names.GATE} in admitted["spec"].get("schedulingGates", ()):
             return Finding("ok", "new members get the gate")
@@ -117,7 +116,7 @@ class Doctor:
         if ready >= max(wanted, 1):
             return Finding("ok", f"{ready} of {wanted} are Ready")
         pods = self._client.items(kinds.PODS, self._home, labelSelector="app.kubernetes.io/name=abreast")
-        causes = sorted({cause async for pod in pods if (cause := _hold_up(pod))})
+        causes = sorted({cause async for pod in pods if (cause := _why_not_running(pod))})
         remedy = f"read `kubectl describe pods -n {self._home} -l app.kubernetes.io/name=abreast`, and their logs"
         return Finding("warning" if ready else "failed", "; ".join([f"{ready} of {wanted} are Ready", *causes]), remedy)
 
@@ -128,7 +127,7 @@ class Doctor:
         if address and families and ("IPv6" if ":" in address else "IPv4") not in families:
             detail = f"the Service uses {families[0]}, but the webhook listens only on {address}"
             return Finding("failed", detail, "remove webhook.address from the configuration")
-        return Finding("ok", "the webhook listens in the Service's IP family")
+        return Finding("ok", "the webhook listens in the Service's IP family" if families else "no Service is in use")
 
     async def _canary(self) -> Finding:
         has_class = await self._client.find(kinds.PRIORITY_CLASSES, Key("", names.CANARY_CLASS))
@@ -185,7 +184,7 @@ def judge_version(version: str) -> Finding:
     return Finding("ok", f"Kubernetes {version}")
 
 
-def _hold_up(pod: Raw) -> str | None:
+def _why_not_running(pod: Raw) -> str | None:
     """Return why the pod is not running, from its container statuses or its PodScheduled condition."""
     waiting = (each["state"].get("waiting") for each in pod["status"].get("containerStatuses", ()))
     cause = next(filter(None, waiting), None) or conditions_of(pod).get("PodScheduled", {})

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from abreast.api.devices import CLAIM_FIELDS
 from abreast.api.objects import Raw
+from abreast.api.pod import REJECTED
 from abreast.api.sieve import DISKS, POD_SPEC, POD_TEMPLATE, Fields, conditions, keep, sift
 from abreast.workloads.registry import WATCHED
 
@@ -31,7 +32,8 @@ _BY_KIND: dict[str, Fields] = {
     "Pod": keep(
         spec=POD_SPEC,
         status=keep(
-            "phase reason qosClass nominatedNodeName",
+            "phase reason startTime qosClass nominatedNodeName resourceClaimStatuses",
+            message=lambda text: text if text.startswith(REJECTED) else "",  # any other may quote a container
             conditions=conditions,
             containerStatuses=_STATUSES,
             initContainerStatuses=_STATUSES,

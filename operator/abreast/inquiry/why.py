@@ -77,7 +77,7 @@ def _in_the_way(world: WhatIf, placement: Placement) -> list[Raw]:
         pods += [single] if single else cache.gangs.pods_of(Key(victim.namespace, victim.name))
     pods += [pod for node in set(placement.assigned.values()) for pod in cache.pods_on(node) if pod.terminating]
     return [
-        {"pod": str(key), "node": pod.node, "until": pod.gone_by and timestamp(pod.gone_by)}
+        {"pod": str(key), "node": pod.node, "until": pod.deletion_deadline and timestamp(pod.deletion_deadline)}
         for key, pod in sorted({pod.key: pod for pod in pods if pod.node and not pod.finished}.items())
     ]
 

@@ -21,6 +21,8 @@ from abreast.api.slot import Slot, total_of
 from abreast.gang.minimum import Minimum
 from abreast.placement.segments import segments_of
 
+Room = Slot  # the first release's name, which plugins may import
+
 
 @dataclass(frozen=True)
 class Demand:

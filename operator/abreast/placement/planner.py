@@ -77,7 +77,9 @@ class Planner:
                 placements[gang.key] = turn.placement
                 if turn.hint and gang.holds_nothing:
                     order, barred = in_line.get(gang.key), turn.placement.barred
-                    unschedulable.append(QueuedGang(gang, turn.hint, order, barred, session.retry_at(gang)))
+                    times = session.retry_at(gang), session.order_hints.retry_at(gang, inputs.now) if order else None
+                    retry_at = min(filter(None, times), default=None)
+                    unschedulable.append(QueuedGang(gang, turn.hint, order, barred, retry_at))
         for each in session.drains:
             session.snapshot.charge(each.slots, -1)
         drain.make_way(session, placements)
@@ -139,7 +141,7 @@ class _Turns:
         if gang.key in self._session.unsortable or not (signature := self._session.signature(gang)):
             return None
         stalled = gang.spec.queue in self._stalled
-        return signature, gang.key.namespace, len(allocate.outlasting(self._session, gang)), stalled
+        return signature, gang.key.namespace, len(allocate.backfillable_drains(self._session, gang)), stalled
 
     def take(self, gang: Demand) -> _Turn:
         session, queue = self._session, gang.spec.queue
@@ -150,7 +152,7 @@ class _Turns:
         if placement.assigned:
             session.promise(gang, placement.assigned)
             if placement.preemption:
-                evict.count_once(session, gang, placement)
+                evict.record_double_charge(session, gang, placement)
         elif drained:
             session.drains.append(drained)
             session.snapshot.charge(drained.slots)
@@ -176,6 +178,7 @@ class _Turns:
             events |= session.filter_hints(gang).wakes_on(gang) & ~(_OF_OTHER_PODS | ClusterEvent.TURN)
         else:
             events |= session.filter_hints(gang).wakes_on(gang) | ClusterEvent.ROOM | ClusterEvent.TURN
+            events |= session.order_hints.wakes_on(gang)
         if reason == "OverQuota":
             events |= ClusterEvent.RESOURCE_QUOTA
         signature = session.signature_when_empty(gang)
@@ -206,7 +209,11 @@ class _Turns:
         session.blocking_budget = None
         if gang.spec.queue in self._stalled and not gang.firm:
             behind = self._stalled[gang.spec.queue].placement
-            return allocate.bar(session, gang) or allocate.never(session, gang) or behind, None, False
+            return (
+                allocate.refuse_if_barred(session, gang) or allocate.refuse_if_never_fits(session, gang) or behind,
+                None,
+                False,
+            )
         for name in session.settings.actions:
             if placement := _ACTIONS[name](session, gang):
                 return placement, None, False

@@ -14,6 +14,8 @@ from abreast.placement.hints import Hints
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 
+Holder, Tenancy = AdmittedGang, QueueUsage  # the first release's names, which plugins may import
+
 DEFAULT_RETRY = timedelta(seconds=10)
 
 

@@ -109,12 +109,15 @@ class Session:
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
         # By queue and resource: the waiting gang that has first claim on the queue's capability.
         self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)
-        self.doomed: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
+        self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.orders: dict[Key, tuple[object, ...]] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a `gangOrder` policy raised
         self.errors: list[Exception] = []  # for the log
         self.policy_hints = CombinedHints(rules.policies.deciding, self.errors)
-        self._filter_hints = {name: CombinedHints(each.filters, self.errors) for name, each in rules.profiles.items()}
+        self.order_hints = CombinedHints([*rules.policies.queue_order, *rules.policies.gang_order], self.errors)
+        self._filter_hints = {
+            name: CombinedHints(each.filter_hints, self.errors) for name, each in rules.profiles.items()
+        }
         self.barred = set(inputs.barred)
         # By queue and resource: capacity reserved for preemptors that victims still occupy.
         self.awaited: Counter[tuple[str, str]] = Counter()
@@ -292,7 +295,7 @@ class Session:
 
     def overdue_at(self, pod: Pod) -> datetime | None:
         """When a terminating pod starts to count as stuck."""
-        return pod.gone_by and later(pod.gone_by, self.settings.termination_slack_seconds)
+        return pod.deletion_deadline and later(pod.deletion_deadline, self.settings.termination_slack_seconds)
 
     def _limits(self, gang: Demand, *, any_window: bool) -> list[Limit]:
         nodes, limits = self.nodes, []

@@ -22,6 +22,7 @@ class View(Protocol):
     def apply(self, resident: Resident, row: int, sign: int) -> None: ...
 
 
+Room = Slot  # the first release's name, which plugins may import
 V = TypeVar("V", bound=View)
 T = TypeVar("T")
 

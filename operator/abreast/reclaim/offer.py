@@ -24,7 +24,7 @@ class Offering(NamedTuple):
 
     amounts: dict[str, int]  # the capacity against which new pods are placed
     # The capacity that running pods may keep before they are evicted; `None` if unknown.
-    bearable: dict[str, int] | None
+    eviction_threshold: dict[str, int] | None
     stale: Cause | None = None  # why nothing is offered, if the heartbeat or the metrics are missing or old
     expires: datetime | None = None  # when the offer becomes stale without new data
 
@@ -38,7 +38,7 @@ def evaluate(offer: Offer, node: Node, pods: Sequence[Pod], usage: Usage, settin
         if now >= expiries[0]:
             last = f"{offer.reported_at:%Y-%m-%d %H:%M:%S %Z}"
             return _stale("ReportStale", f"its agent's last report, at {last}, is older than {offer.ttl_seconds}s")
-    amounts = bearable = offer.amounts
+    amounts = eviction_threshold = offer.amounts
     if offer.from_metrics:
         use = usage.of(node.name, pods)
         if use is None:
@@ -48,11 +48,14 @@ def evaluate(offer: Offer, node: Node, pods: Sequence[Pod], usage: Usage, settin
             cause = f"the last sample, at {use.at:%Y-%m-%d %H:%M:%S %Z}, is stale"
             return _stale("MetricsStale", f"{cause}; {usage.error}" if usage.error else cause)
         # A spike in usage lowers the offer for the whole peak window, but causes evictions only while it lasts.
-        amounts, bearable = (_idle(offer, node, used, settings) for used in (use.peak, use.latest))
+        amounts, eviction_threshold = (_idle(offer, node, used, settings) for used in (use.peak, use.latest))
     if expiries:
         amounts = _steadied(amounts, offer, node, settings)
     return Offering(
-        amounts, {name: max(amounts[name], bearable[name]) for name in amounts}, None, min(expiries, default=None)
+        amounts,
+        {name: max(amounts[name], eviction_threshold[name]) for name in amounts},
+        None,
+        min(expiries, default=None),
     )
 
 

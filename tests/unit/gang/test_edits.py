@@ -51,13 +51,16 @@ def test_a_rollout_that_has_taken_every_pod_out_of_the_gang_keeps_no_room_for_lo
     assert world.record("a").stop.reason == "RecoveryTimeout"
 
 
-@pytest.mark.parametrize("rival", [{"priority": 9}, {"group": {"queue": "other"}}], ids=["preempted", "reclaimed"])
-def test_room_that_is_kept_with_no_member_left_can_be_taken(world, rival):
+def test_room_that_is_kept_with_no_member_left_can_be_reclaimed_but_not_preempted(world):
     stateful_set(world, 2)
     for name in ("a-0", "a-1"):
         world.delete("Pod", name)
     world.record("a")
-    world.add(queue("other"), *gang("b", 1, cpu=4, **rival))
+    world.add(*gang("urgent", 1, cpu=4, priority=9))
+    assert victims_of(world.plan()["urgent"]) is None
+
+    world.delete("PodGroup", "urgent")
+    world.add(queue("other"), *gang("b", 1, cpu=4, group={"queue": "other"}))
     assert victims_of(world.plan()["b"]) == ["a"]
 
     world.record("b")
@@ -117,6 +120,24 @@ def test_a_deleted_queue_protects_nobody_and_its_gangs_stay_charged_to_its_paren
     world.delete("PodGroup", "polite")
     world.add(*gang("new", 1, gpu=8, group={"queue": "b"}))
     assert victims_of(world.plan()["new"]) == ["old"]
+
+
+def test_a_parent_whose_only_child_is_deleted_can_take_that_childs_room(world):
+    world.add_nodes(1, gpu=8)
+    world.add(queue("p"), queue("a", parent="p"))
+    world.run("old", 1, gpu=8, group={"queue": "a"})
+    world.delete("Queue", "a")
+    world.add(*gang("new", 1, gpu=8, group={"queue": "p"}))
+    assert victims_of(world.plan()["new"]) == ["old"]
+
+
+def test_a_misspelt_parent_takes_no_protection_away(world):
+    world.add_nodes(1, gpu=8)
+    world.add(queue("a"))
+    world.run("old", 1, gpu=8, group={"queue": "a", "minRuntimeSeconds": 600})
+    world.change("Queue", "a", spec={"parent": "typo"})
+    world.add(*gang("new", 1, gpu=2))
+    assert victims_of(world.plan()["new"]) is None
 
 
 def test_after_a_scale_up_the_members_run_on_and_the_new_one_waits(world):

@@ -70,7 +70,7 @@ def test_a_spike_lowers_the_offer_for_the_window_but_is_no_ground_for_eviction(w
     node = Metered(world, cpu="6")
     node.sample(7)
     after = node.sample(1)
-    assert (after.amounts[CPU], after.bearable[CPU]) == (1000, 6000)
+    assert (after.amounts[CPU], after.eviction_threshold[CPU]) == (1000, 6000)
     assert [node.sample(1) for _ in range(20)][-1].amounts[CPU] == 6000
 
 
@@ -79,7 +79,7 @@ def test_missing_or_stale_metrics_offer_nothing_and_are_no_ground_for_eviction(w
     missing = node.standing()
     node.sample(1)
     world.wait(105)
-    states = [(each.stale.reason, each.amounts[CPU], each.bearable) for each in (missing, node.standing())]
+    states = [(each.stale.reason, each.amounts[CPU], each.eviction_threshold) for each in (missing, node.standing())]
     assert states == [("MetricsMissing", 0, None), ("MetricsStale", 0, None)]
 
 

@@ -124,7 +124,7 @@ class AutoscalingController(Controller[Key]):
         for shape, number in state.placement.wanted:
             pod = helpers.autoscaler_placeholder(Key(self._home, ""), self._image, group, shape, selector)
             pods[json.dumps(pod)] += number
-        sets = sorted(pods.most_common(_MAX_POD_SETS))
+        sets = sorted(pods.most_common(_MAX_POD_SETS if self._by_request else None))
         name = f"abreast-{hashlib.sha256(repr(sets).encode()).hexdigest()[:12]}"
         return _Request(name, group, {f"{name}-{n}": (json.loads(pod), size) for n, (pod, size) in enumerate(sets)})
 

@@ -99,13 +99,13 @@ class ReclaimedController(Controller[str]):
         graces = {"cpu": self._settings.cpu_grace_seconds, "memory": self._settings.memory_grace_seconds}
         due, words = {}, []
         for native, name in names.RECLAIMED_OF.items():
-            if offering.bearable is None or running[name] <= offering.bearable[name]:
+            if offering.eviction_threshold is None or running[name] <= offering.eviction_threshold[name]:
                 self._short_since.pop((node, name), None)
                 continue
             deadline = self._short_since.setdefault((node, name), now) + timedelta(seconds=graces[native])
             words.append(f"more {native} runs than is on offer, and is evicted if that lasts for {graces[native]:g}s")
             if now >= deadline:
-                due[name] = offering.bearable[name]
+                due[name] = offering.eviction_threshold[name]
             else:
                 self.queue.add_after(node, (deadline - now).total_seconds())
         self._cache.note_overdraft(node, due)

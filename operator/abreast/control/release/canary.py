@@ -52,7 +52,7 @@ class Canary:
         self._namespace = client.credentials.namespace
         self._asked = asyncio.Event()
         self._answered = asyncio.Event()
-        self._flying: set[Key] = set()  # the canary pods of the current round
+        self._round_pods: set[Key] = set()  # the canary pods of the current round
         self._last_ticket = self._passed = 0  # the last ticket issued, and the highest one answered
         self._waiting: dict[Key, int] = {}  # each waiting gang's ticket
         self._doing = ""  # the current operation, for the message if it fails
@@ -70,7 +70,7 @@ class Canary:
         return CanaryProgress(self._epoch, self._passed, self._trouble)
 
     def observe(self, pod: Pod) -> None:
-        if pod.key in self._flying and pod.unschedulable is not None:
+        if pod.key in self._round_pods and pod.unschedulable is not None:
             self._answered.set()
 
     async def run(self) -> None:
@@ -86,14 +86,14 @@ class Canary:
                 if not tidy:
                     await self._sweep()
                 if self._scheduler is None:
-                    self._scheduler = await self._who_schedules()
+                    self._scheduler = await self._scheduler_identity()
                 # A restart also starts a round. Otherwise the pods might be touched before the new scheduler has listed
                 # them.
                 while not await _is_set_within(self._asked, _LOOK_EVERY):
-                    if await self._who_schedules() != self._scheduler:
+                    if await self._scheduler_identity() != self._scheduler:
                         break
                 tidy = False
-                await self._fly()
+                await self._run_round()
                 tidy = True
             except StaleError:  # a canary was created, but the response was lost
                 await asyncio.sleep(0.1)
@@ -103,12 +103,12 @@ class Canary:
                     self._report("CanaryRefused", f"can't {self._doing}: {error}")
                 await asyncio.sleep(_PAUSE_AFTER_ERROR)
 
-    async def _fly(self) -> None:
+    async def _run_round(self) -> None:
         """Runs one round: creates a canary, waits for kube-scheduler's verdict, and wakes the waiting gangs."""
         ticket, started = self._last_ticket, clock.monotonic()
-        self._flying.clear()
+        self._round_pods.clear()
         self._answered.clear()
-        pods = [await self._launch()]
+        pods = [await self._create_pod()]
         if not await _is_set_within(self._answered, _REPORT_AFTER):
             self._report("SchedulerSilent", "kube-scheduler has not answered the canary pod; it is down or busy")
             # The canary may have been deleted, or its verdict lost, and kube-scheduler won't write that again for
@@ -117,11 +117,11 @@ class Canary:
             while not await _is_set_within(self._answered, patience):
                 for spare in pods[1:]:
                     await self._delete(spare)
-                pods[1:] = [await self._launch()]
+                pods[1:] = [await self._create_pod()]
                 patience = min(patience * 2, _LONGEST_PATIENCE)
         metrics.CANARY_SECONDS.observe(clock.monotonic() - started)
         metrics.SCHEDULER_SILENT.set(0)
-        if (scheduler := await self._who_schedules()) != self._scheduler:
+        if (scheduler := await self._scheduler_identity()) != self._scheduler:
             logger.info("kube-scheduler has restarted, so the holds are written again")
             self._scheduler, self._epoch = scheduler, self._epoch + 1
             self._wake_all()
@@ -134,16 +134,16 @@ class Canary:
         for pod in pods:
             await self._delete(pod)
 
-    async def _launch(self) -> Record:
+    async def _create_pod(self) -> Record:
         key = Key(self._namespace, f"abreast-canary-{uuid.uuid4().hex[:10]}")
-        self._flying.add(key)
+        self._round_pods.add(key)
         self._doing = f"create a canary pod in {self._namespace}"
         # kube-scheduler works in priority order, so without this class a stream of other pods could starve the canary.
         priority_class = names.CANARY_CLASS if Key("", names.CANARY_CLASS) in self._classes else None
         body = helpers.canary(key, self._config.helper_image, priority_class)
         return Record(**identity(await self._client.create(PODS, body)))
 
-    async def _who_schedules(self) -> str:
+    async def _scheduler_identity(self) -> str:
         self._doing = "read kube-scheduler's Lease"
         try:
             lease = await self._client.get(LEASES, self._config.scheduling.scheduler_lease.key)

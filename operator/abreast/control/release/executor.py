@@ -14,7 +14,7 @@ from abreast.api.events import Event
 from abreast.api.grant import Grant
 from abreast.api.objects import Key, Raw, Record, identity
 from abreast.api.pod import Member, Pod
-from abreast.api.podgroup import Cause, PodGroup, PodGroupStatus
+from abreast.api.podgroup import Attempt, Cause, PodGroup, PodGroupStatus
 from abreast.api.quantity import covers
 from abreast.api.requests import effective_request
 from abreast.api.selectors import Selector
@@ -40,6 +40,7 @@ class Executor:
     def __init__(self, client: Client, cache: Cache, recorder: Recorder, binder: Binder, helper_image: str) -> None:
         self._client, self._cache, self._recorder, self._helper_image = client, cache, recorder, helper_image
         self.binder = binder
+        self.dropped_fields: set[str] = set()  # of status.attempt, by a CRD that is older than the operator
 
     async def execute(self, action: actions.Write, trace: Trace | None = None) -> None:
         """Makes the write. `trace` records how long the hold, release and bind steps take."""
@@ -85,7 +86,12 @@ class Executor:
                 assert_never(action)
 
     async def _write_status(self, group: PodGroup, status: PodGroupStatus) -> None:
-        self._cache.groups.update(await self._client.replace_status(POD_GROUPS, group, status.to_raw()))
+        written = status.to_raw()
+        answer = await self._client.replace_status(POD_GROUPS, group, written)
+        self._cache.groups.update(answer)
+        if dropped := written.get("attempt", {}).keys() - answer["status"].get("attempt", {}).keys():
+            logger.warning("The PodGroup CRD lacks status.attempt.%s; upgrade the CRDs, then restart", min(dropped))
+            self.dropped_fields |= {name for name, each in Attempt.model_fields.items() if each.alias in dropped}
         for event in events(group.status, status):
             logger.info("%s: %s: %s", group.key, event.reason, event.message)
             self._recorder.post(POD_GROUPS, group, event)

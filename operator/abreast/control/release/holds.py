@@ -56,7 +56,7 @@ def hold_members(state: GangState, view: View) -> Hold | None:
     return Hold(unheld, nodes) if unheld else None
 
 
-def hold_rest(state: GangState, status: PodGroupStatus, view: View) -> ReplacePlaceholders | LiftHolds | None:
+def sync_placeholders(state: GangState, status: PodGroupStatus, view: View) -> ReplacePlaceholders | LiftHolds | None:
     """Returns a write that makes placeholders hold the capacity that no member holds, or clears holds they replace.
 
     When capacity passes between a member and a placeholder, both hold it for a moment, so that it is never unprotected.

@@ -60,6 +60,8 @@ def next_action(state: GangState, view: View, now: datetime) -> Decision:
 
     recorded = gang.group.status
     status = build_status(state.assessment, _plan_result(state, view, None if first else state.ticket), now)
+    if status.attempt and view.dropped_fields:  # or this status would be written again for ever
+        status.attempt = status.attempt.model_copy(update=dict.fromkeys(view.dropped_fields))
     write = WriteStatus(gang.group, status) if status != recorded else None
     is_decision = decisions(status) != decisions(recorded)
     if first:  # the status may report that this write keeps failing, but must record no decision until it succeeds
@@ -71,7 +73,7 @@ def next_action(state: GangState, view: View, now: datetime) -> Decision:
         end_bindings(gang.key, placement.assigned, view)
         or _stop_or_repair(state, view)
         or holds.hold_members(state, view)
-        or holds.hold_rest(state, status, view)
+        or holds.sync_placeholders(state, status, view)
         or _evict_victims(state, view)
         or _release(state, view, now)
         or _tidy(state, view)

@@ -53,7 +53,10 @@ class Releaser:
         self.message_due = pace.message_due
 
     def view(self) -> View:
-        return View(self._cache, self._canary.progress, self._executor.binder.reserved, self._gang_only)
+        executor = self._executor
+        return View(
+            self._cache, self._canary.progress, executor.binder.reserved, self._gang_only, executor.dropped_fields
+        )
 
     def next(self, state: GangState, now: datetime) -> Step | None:
         """Returns the gang's next write, if one is due. Asks for a canary when the gang needs one."""

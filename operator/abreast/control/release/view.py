@@ -1,6 +1,6 @@
 """The read-only inputs that `next_action` uses besides the gang's own state."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from abreast.api.objects import Key
@@ -21,3 +21,4 @@ class View(NamedTuple):
     canary: CanaryProgress = CanaryProgress()
     reserved: Mapping[Key, Mapping[str, Binding]] = {}  # members reserved with the bind plugins: by gang, then UID
     gang_only: Selector | None = None  # selects the nodes that run only gang members, and so need no holds
+    dropped_fields: Collection[str] = ()  # the fields of status.attempt that the installed CRD does not store

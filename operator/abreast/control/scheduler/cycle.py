@@ -109,9 +109,9 @@ class Cycle:
     def _is_releasing(self, key: Key) -> bool:
         """Whether the gang has assigned nodes and is being written or is queued. Its placement is then left as is."""
         state = self._gang_cache.states.get(key)
-        return self._is_engaged(key) and state is not None and bool(state.placement.assigned)
+        return self._is_running_or_queued(key) and state is not None and bool(state.placement.assigned)
 
-    def _is_engaged(self, key: Key) -> bool:
+    def _is_running_or_queued(self, key: Key) -> bool:
         return self._queue.is_busy(key) or self._queue.is_due(key)
 
     def _assess(self, key: Key, now: datetime) -> bool:
@@ -142,7 +142,7 @@ class Cycle:
                 self._queue.add(key)
             elif key in assessed or state is None:
                 continue
-            elif _only_waited(state) and state.placement.assigned and not self._is_engaged(key):
+            elif _has_no_reservation(state) and state.placement.assigned and not self._is_running_or_queued(key):
                 given_room.append(key)
             elif self._holds_or_held(key, state):
                 self._queue.add(key)
@@ -181,7 +181,7 @@ class Cycle:
         return sum(state.assessment.status.phase == phase for state in states)
 
 
-def _only_waited(state: GangState) -> bool:
+def _has_no_reservation(state: GangState) -> bool:
     """Whether the gang has neither started nor recorded a reservation.
 
     Its next write is then the reservation, after which it is assessed and verified again.

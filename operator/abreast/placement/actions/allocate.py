@@ -18,17 +18,19 @@ from abreast.placement.session import BackfillReservation, Session
 
 def enqueue(session: Session, gang: Demand) -> Placement | None:
     """Refuses a gang that may not start. A misconfigured queue never harms a gang that has already started."""
-    if barred := bar(session, gang):
+    if barred := refuse_if_barred(session, gang):
         return barred
     for queue in () if gang.firm else session.tree.paths[gang.spec.queue]:
         for resource, first in session.earmarked[queue].items():
             if gang.total[resource]:
                 message = f"the queue {queue} keeps its {resource} for {first}, which is ahead of it"
-                return never(session, gang) or Placement(no_fit=Cause(reason="BehindInQueue", message=message))
+                return refuse_if_never_fits(session, gang) or Placement(
+                    no_fit=Cause(reason="BehindInQueue", message=message)
+                )
     return None
 
 
-def bar(session: Session, gang: Demand) -> Placement | None:
+def refuse_if_barred(session: Session, gang: Demand) -> Placement | None:
     """A refusal if the gang may not start however much capacity is free, and otherwise `None`."""
     profiles, profile = session.rules.profiles, gang.spec.profile or DEFAULT
     if profile not in profiles:
@@ -44,9 +46,9 @@ def bar(session: Session, gang: Demand) -> Placement | None:
         if gang.total[each.resource] > each.ever:
             return _refused("NeverFits", f"{_over(gang, each)}; an empty queue would not do either")
         if gang.total[each.resource] > each.when_empty and not session.inputs.most_requests:
-            return never(session, gang) or _refused(each.reason, _over(gang, each))
+            return refuse_if_never_fits(session, gang) or _refused(each.reason, _over(gang, each))
     if not gang.firm and lacks_claims(session.snapshot.storage, gang):
-        return never(session, gang) or _refused("NoRoom", why_not(session.placer(gang)))
+        return refuse_if_never_fits(session, gang) or _refused("NoRoom", why_not(session.placer(gang)))
     stand_ins = sum_requests(pod.requests for pod in gang.stand_ins)
     return None if gang.firm else _over_quota(session, gang, stand_ins, gang.total)
 
@@ -60,7 +62,7 @@ def within_quota(session: Session, gang: Demand) -> Demand:
     return replace(gang, stand_ins=()) if _over_quota(session, gang, more, more) else gang
 
 
-def never(session: Session, gang: Demand) -> Placement | None:
+def refuse_if_never_fits(session: Session, gang: Demand) -> Placement | None:
     """A refusal if the gang would not fit even an empty cluster, and otherwise `None`.
 
     Used for gangs that are turned away before placement is tried, since waiting for their turn would not help them.
@@ -117,7 +119,7 @@ def _domains(session: Session, gang: Demand, nodes: Mapping[str, str]) -> list[i
 
 def backfill(session: Session, gang: Demand) -> Placement | None:
     """Lets the gang use capacity that a draining gang waits for, if it will end before that capacity is needed."""
-    drains = outlasting(session, gang)
+    drains = backfillable_drains(session, gang)
     if not drains:
         return None
     start = session.snapshot.checkpoint()
@@ -128,7 +130,7 @@ def backfill(session: Session, gang: Demand) -> Placement | None:
     return placement
 
 
-def outlasting(session: Session, gang: Demand) -> list[BackfillReservation]:
+def backfillable_drains(session: Session, gang: Demand) -> list[BackfillReservation]:
     """The drains that won't need their capacity until this gang has ended, going by its `maxRuntimeSeconds`."""
     seconds = gang.spec.max_runtime_seconds
     if not seconds or gang.running or not session.drains:

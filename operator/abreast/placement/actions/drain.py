@@ -19,7 +19,7 @@ from abreast.placement.snapshot import Snapshot
 
 _MAX_DRAINS = 8
 _UNKNOWN = 1e10  # later than any timestamp
-_HABIT = 0.01  # a small discount, so that a node which the gang already drains wins a tie
+_SAME_NODE_DISCOUNT = 0.01  # a small discount, so that a node which the gang already drains wins a tie
 
 
 def drain(session: Session, gang: Demand) -> BackfillReservation | None:
@@ -149,14 +149,14 @@ def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Map
     for admitted in session.usage.lasting.values():
         settled.charge(admitted.slots)
     habit = session.nodes.named(gang.kept.values())
-    cost = cost - _HABIT * habit
+    cost = cost - _SAME_NODE_DISCOUNT * habit
     # The earlier choice stands while its nodes are still the cheapest and the never-ending pods are the same.
     signature = session.signature_when_empty(gang)
     key, basis = ("drains", gang.key), (signature, settled.used.tobytes(), session.open_zones, dict(gang.kept))
     cheapest = habit.any() and cost[habit].max() <= cost[eligible & ~habit].min(initial=np.inf)
     if cheapest and signature and session.remembered.get(key) == basis:
         return gang.kept
-    _see_off(settled, gang)
+    _remove_ending_pods(settled, gang)
     nodes = session.minimum_fits(gang.afresh(), settled, cost)
     if nodes and gang.slots(nodes) == gang.slots(gang.kept):
         nodes = dict(gang.kept)  # the same slots, so no hold has to move
@@ -164,7 +164,7 @@ def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Map
     return nodes
 
 
-def _see_off(settled: Snapshot, gang: Demand) -> None:
+def _remove_ending_pods(settled: Snapshot, gang: Demand) -> None:
     """Removes the pods that will end, so that their ports, disks and anti-affinity don't block the gang.
 
     They all stay if the gang has required pod affinity, since it may need them.

@@ -19,7 +19,10 @@ def preempt(session: Session, gang: Demand) -> Placement | None:
     if gang.started or not gang.preempts or not (lower or plain or gang.firm):
         return None
     gone = victims.leaving(session)
-    admitted_gangs = (each for each in usage.by_queue.get(queue, {}).values() if each.priority < gang.priority)
+    # A gang with no member left has no known priority, so only another queue can take its room.
+    admitted_gangs = (
+        each for each in usage.by_queue.get(queue, {}).values() if each.members and each.priority < gang.priority
+    )
     return VictimSearch(session, gang, gone).plan(
         victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=plain)
     )
@@ -60,7 +63,7 @@ def await_victims(session: Session, gang: Demand) -> Placement | None:
     return VictimSearch(session, gang, victims.leaving(session)).plan([])
 
 
-def count_once(session: Session, gang: Demand, placement: Placement) -> None:
+def record_double_charge(session: Session, gang: Demand, placement: Placement) -> None:
     """Records how much capacity a queue is charged for twice: for a preemptor, and for victims that are still there."""
 
     def along_path(queue: str, total: Counter[str]) -> dict[tuple[str, str], int]:
@@ -81,14 +84,16 @@ def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
     """
     assert unit.admitted
     tree, shares = session.tree, session.shares
-    ours, theirs = tree.branches(gang.spec.queue, shares.charged_to(unit.admitted.spec.queue))
+    account = shares.charged_to(unit.admitted.spec.queue)
+    is_former_parent = account == gang.spec.queue
+    ours, theirs = tree.branches(gang.spec.queue, unit.admitted.spec.queue if is_former_parent else account)
 
     def excess(queue: str, resource: str, more: Counter[str]) -> float:
         has = shares.allocated[queue][resource] + more[resource] - shares.rounding(queue, resource, more)
         return has - shares.deserved[queue].get(resource, 0)
 
     owed = any(
-        all(excess(name, resource, gang.total) <= 0 for name in ours)
+        (is_former_parent or all(excess(name, resource, gang.total) <= 0 for name in ours))
         and all(excess(name, resource, Counter()) > 0 for name in theirs)
         for resource in shares.contested(gang.total & unit.total)
     )

@@ -62,7 +62,7 @@ class VictimSearch:
     def _placement(self, chosen: list[Candidate], nodes: dict[str, str]) -> Placement:
         session = self._session
         new = [unit.victim for unit in victims.as_evicted(chosen)]
-        session.doomed.update(victim.uid for victim in new)
+        session.victim_uids.update(victim.uid for victim in new)
         session.deadlines += filter(None, (session.overdue_at(pod) for unit in self._gone for pod in unit.pods))
         earlier = self._gang.preemption or Preemption(victims=[])
         everyone = [*victims.still_going(session, earlier), *new]
@@ -111,7 +111,7 @@ class VictimSearch:
 
     def _search(self, units: list[Candidate]) -> Choice | None:
         until, is_last = self._session.spent + _STEPS_FOR_ROUNDS, False
-        while (length := self._shortest_start(units)) is not None:
+        while (length := self._shortest_prefix(units)) is not None:
             chosen, nodes = self._spare(units[:length])
             self._take_out(())
             refused = self._refused(victims.as_evicted(chosen))
@@ -145,7 +145,7 @@ class VictimSearch:
         session.spend(len(units) / _VICTIMS_A_STEP)
         return refused
 
-    def _shortest_start(self, units: list[Candidate]) -> int | None:
+    def _shortest_prefix(self, units: list[Candidate]) -> int | None:
         """The length of the shortest prefix of `units` whose eviction lets the gang fit, or `None`.
 
         Taking a prefix means that no candidate is skipped in favour of one later in the eviction order.

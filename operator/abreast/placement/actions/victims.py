@@ -63,11 +63,11 @@ def leaving(session: Session) -> list[Candidate]:
     admitted_gangs, residents = session.usage.admitted_gangs, session.snapshot.residents
     unsettled = session.usage.unsettled.values()
     named = [victim for each in unsettled if each.preemption for victim in still_going(session, each.preemption)]
-    doomed = session.doomed | {victim.uid for victim in named if victim.kind == "Pod"}
+    doomed = session.victim_uids | {victim.uid for victim in named if victim.kind == "Pod"}
     runs = {(victim.uid, victim.running_since) for victim in named}
     whole = {
         each.key: each
-        for each in (admitted_gangs.values() if named or session.doomed else unsettled)
+        for each in (admitted_gangs.values() if named or session.victim_uids else unsettled)
         if each.stop or each.uid in doomed or (each.uid, each.running_since) in runs
     }
     units = [

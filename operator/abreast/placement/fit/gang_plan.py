@@ -93,7 +93,7 @@ def _place_rest(placer: Placer, members: Sequence[Member]) -> list[Member]:
     start = len(placer.placed)
     greedy.fill(placer, greedy.keep(placer, rest, _hints(placer, rest)), placer.nodes.everywhere())
     if not placer.demand.own:
-        greedy.side_by_side(placer, start)
+        greedy.reorder_by_rank(placer, start)
     done = {pod.uid for pod, _ in placer.placed}
     return [pod for pod in waiting if pod.uid not in done]
 

@@ -70,7 +70,7 @@ def ranked(placer: Placer, pod: Member, room: Ints) -> tuple[Ints, bool]:
     return rows[np.lexsort([key[rows] for key in (*keys, placer.avoided)])], spreads
 
 
-def side_by_side(placer: Placer, since: int) -> None:
+def reorder_by_rank(placer: Placer, since: int) -> None:
     """Swaps nodes among interchangeable members, so that consecutive ranks are close in the topology.
 
     Only the members from index `since` of `placer.placed` are moved.

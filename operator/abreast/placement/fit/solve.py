@@ -39,7 +39,7 @@ def solve(placer: Placer, members: Sequence[Member], *, searching: bool = True) 
     for masks in (
         regions.preferred(supply, tiers, healthy or whole),
         whole,
-        _huddles(placer, supply, members, key),
+        _affinity_domains(placer, supply, members, key),
     ):
         for mask in masks:
             if mask.tobytes() in tried:
@@ -48,7 +48,7 @@ def solve(placer: Placer, members: Sequence[Member], *, searching: bool = True) 
                 break
             tried.add(mask.tobytes())
             if not greedy.fill(placer, members, mask):
-                greedy.side_by_side(placer, mark.placed)
+                greedy.reorder_by_rank(placer, mark.placed)
                 return Outcome.PLACED
             placer.undo(mark)
 
@@ -56,7 +56,7 @@ def solve(placer: Placer, members: Sequence[Member], *, searching: bool = True) 
         return Outcome.NO_FIT
     try:
         if searching and any(search(placer, members, mask) for mask in whole):
-            greedy.side_by_side(placer, mark.placed)
+            greedy.reorder_by_rank(placer, mark.placed)
             return Outcome.PLACED
     except OutOfStepsError:
         return Outcome.UNDECIDED
@@ -75,7 +75,7 @@ def confining_key(placer: Placer, members: Sequence[Member]) -> str | None:
     return terms[0].key if mutual else None
 
 
-def _huddles(placer: Placer, supply: Supply, members: Sequence[Member], confining: str | None) -> list[Mask]:
+def _affinity_domains(placer: Placer, supply: Supply, members: Sequence[Member], confining: str | None) -> list[Mask]:
     """Single domains to try for members with pod affinity, so that the pod they follow leaves space for them."""
     keys = dict.fromkeys(term.key for batch in supply.batches for term in batch[0].shape.attracts)
     domains = (placer.nodes.domains(key) for key in keys if key != confining)

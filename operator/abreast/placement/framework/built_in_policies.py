@@ -14,7 +14,7 @@ from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.snapshot import Snapshot
 
 
-class _BuiltIn(Policy):
+class BuiltInPolicy(Policy):
     """Hints for policies that depend only on the queues and their usage.
 
     `MinRuntime` depends on the time too, but needs no retry because its `protects` returns the deadline.
@@ -30,7 +30,7 @@ class _BuiltIn(Policy):
         return None
 
 
-class Priority(_BuiltIn):
+class Priority(BuiltInPolicy):
     """Puts the queue, gang or member with the highest priority first."""
 
     def queue_key(self, queue: str, context: Context) -> float:
@@ -43,7 +43,7 @@ class Priority(_BuiltIn):
         return -pod.priority
 
 
-class Share(_BuiltIn):
+class Share(BuiltInPolicy):
     """Dominant resource fairness: the queue or gang with the smallest share of its dominant resource goes first."""
 
     def queue_key(self, queue: str, context: Context) -> float:
@@ -55,14 +55,14 @@ class Share(_BuiltIn):
         return max(amount / max(context.shares.capacity.get(name, 0), 1) for name, amount in admitted.total.items())
 
 
-class Replacements(_BuiltIn):
+class Replacements(BuiltInPolicy):
     """Puts first the running gangs that must replace lost members."""
 
     def gang_key(self, gang: Demand, context: Context) -> float:
         return not gang.replacing
 
 
-class Age(_BuiltIn):
+class Age(BuiltInPolicy):
     """Puts the oldest gang or member first."""
 
     def gang_key(self, gang: Demand, context: Context) -> float:
@@ -72,7 +72,7 @@ class Age(_BuiltIn):
         return pod.created.timestamp()
 
 
-class QueueState(_BuiltIn):
+class QueueState(BuiltInPolicy):
     """Refuses a gang whose queue has children, is closed, or is under a closed queue."""
 
     def refusal(self, gang: Demand, context: Context) -> Cause | None:
@@ -82,7 +82,7 @@ class QueueState(_BuiltIn):
         return tree.closure(queue)
 
 
-class NamespaceRule(_BuiltIn):
+class NamespaceRule(BuiltInPolicy):
     """Refuses a gang whose namespace does not match the `namespaceSelector` of its queue or of an ancestor."""
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
@@ -102,7 +102,7 @@ class NamespaceRule(_BuiltIn):
         return None
 
 
-class Capability(_BuiltIn):
+class Capability(BuiltInPolicy):
     """Keeps the gang's queue and its ancestors within their `capability`, the hard limit on their usage."""
 
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
@@ -115,7 +115,7 @@ class Capability(_BuiltIn):
                 yield Headroom(name, most + slack - used, "OverCapability", limit, most + slack, queue)
 
 
-class Guarantee(_BuiltIn):
+class Guarantee(BuiltInPolicy):
     """Keeps a gang from taking capacity that is guaranteed to other queues, even while they don't use it."""
 
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
@@ -131,7 +131,7 @@ class Guarantee(_BuiltIn):
                 yield Headroom(name, left, "Guaranteed", limit, ever)
 
 
-class Preemptible(_BuiltIn):
+class Preemptible(BuiltInPolicy):
     """Protects non-preemptible gangs from eviction, and in return keeps them within their queue's entitlement."""
 
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
@@ -146,22 +146,24 @@ class Preemptible(_BuiltIn):
         return admitted is not None and not admitted.spec.preemptible
 
 
-class SystemPods(_BuiltIn):
+class SystemPods(BuiltInPolicy):
     """Protects pods in kube-system, and pods with a system-critical priority class, from eviction."""
 
     def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool:
         classes = ("system-cluster-critical", "system-node-critical")
-        return any(pod.namespace == "kube-system" or pod.priority_class in classes for pod in pods)
+        namespaces = [admitted.key.namespace] if admitted else [pod.namespace for pod in pods]
+        return "kube-system" in namespaces or any(pod.priority_class in classes for pod in pods)
 
 
-class MinRuntime(_BuiltIn):
+class MinRuntime(BuiltInPolicy):
     """Protects a gang from eviction for its `minRuntimeSeconds`, up to its queues' `maxProtectionSeconds`."""
 
     def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool | datetime:
         if admitted is None or admitted.running_since is None or not admitted.spec.min_runtime_seconds:
             return False
-        # A queue that was deleted, or whose chain of parents is broken, grants no protection.
-        limits = [spec.max_protection_seconds for _, spec in context.shares.tree.lineage(admitted.spec.queue)] or [0]
+        tree, queue = context.shares.tree, admitted.spec.queue
+        specs = [tree.specs[each] for each in tree.paths.get(queue, [queue]) if each in tree.specs]
+        limits = [spec.max_protection_seconds for spec in specs] or [0]  # a deleted queue grants no protection
         until = admitted.running_since + timedelta(seconds=min([admitted.spec.min_runtime_seconds, *limits]))
         return until if until > context.now else False
 

@@ -10,7 +10,7 @@ from abreast.api.config import Scheduling
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.demand import Demand
-from abreast.placement.framework.built_in_policies import BUILT_IN
+from abreast.placement.framework.built_in_policies import BUILT_IN, BuiltInPolicy
 from abreast.placement.framework.profile import refuse_repeats
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.plugin import PluginError
@@ -46,6 +46,8 @@ class _Guarded(Policy):
 
     def __init__(self, name: str, policy: Policy) -> None:
         self._name, self._policy = name, policy
+        # A subclass of a built-in policy may read more than the hints that it inherits say.
+        self._hints = Policy() if isinstance(policy, BuiltInPolicy) else policy
 
     def queue_key(self, queue: str, context: Context) -> float:
         return self._key("queue_key", queue, context)
@@ -68,19 +70,19 @@ class _Guarded(Policy):
     def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool | datetime:
         with self._calling("protects"):
             verdict = self._policy.protects(pods, admitted, context)
-            return verdict if isinstance(verdict, datetime) and verdict > context.now else bool(verdict)
+            return (verdict > context.now and verdict) if isinstance(verdict, datetime) else bool(verdict)
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         with self._calling("wakes_on"):
-            return self._policy.wakes_on(gang)
+            return self._hints.wakes_on(gang)
 
     def signature(self, gang: Demand, snapshot: Snapshot) -> Hashable | None:
         with self._calling("signature"):
-            return self._policy.signature(gang, snapshot)
+            return self._hints.signature(gang, snapshot)
 
     def retry_at(self, gang: Demand, now: datetime) -> datetime | None:
         with self._calling("retry_at"):
-            return self._policy.retry_at(gang, now)
+            return self._hints.retry_at(gang, now)
 
     def _key(self, hook: str, *arguments: object) -> float:
         with self._calling(hook):

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from abreast.api import config
 from abreast.api.model import describe_error
 from abreast.api.pod import Member
+from abreast.placement.hints import Hints
 from abreast.placement.plugin import Plugin, PluginError
 from abreast.placement.plugins import BUILT_IN, DEFAULT_WEIGHTS, HARD_CONSTRAINTS
 
@@ -30,15 +31,21 @@ class Profile:
         return self.reclaimed if self.reclaimed and pod.shape.reclaimed else self
 
     @cached_property
-    def filters(self) -> list[Plugin]:
+    def filter_hints(self) -> list[Hints]:
         """The plugins that can rule a node out. A score never decides whether a gang fits."""
-        own = [plugin for plugin in self.plugins.values() if type(plugin).filter is not Plugin.filter]
-        return own + self.reclaimed.filters if self.reclaimed else own
+        own = [_hints_of(plugin) for plugin in self.plugins.values() if type(plugin).filter is not Plugin.filter]
+        return own + self.reclaimed.filter_hints if self.reclaimed else own
 
     @property
     def label_keys(self) -> set[str]:
         own = {key for plugin in self.plugins.values() for key in plugin.label_keys}
         return own | self.reclaimed.label_keys if self.reclaimed else own
+
+
+def _hints_of(plugin: Plugin) -> Hints:
+    """A subclass of a built-in plugin may read more than the hints that it inherits say, so it gets the defaults."""
+    built_in = tuple(BUILT_IN.values())
+    return Hints() if isinstance(plugin, built_in) and type(plugin) not in built_in else plugin
 
 
 def build_profiles(settings: config.Placement, extra: Iterable[tuple[str, type[Plugin]]] = ()) -> dict[str, Profile]:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
 
-from abreast.placement.actions.allocate import outlasting
+from abreast.placement.actions.allocate import backfillable_drains
 from abreast.placement.demand import Demand
 from abreast.placement.plugin import PluginError
 from abreast.placement.queues.tree import ROOT
@@ -88,7 +88,7 @@ def _shortest_first(session: Session, queue: str, line: deque[Demand]) -> deque[
         gang
         for run in runs
         for gang in sorted(
-            run, key=lambda gang: gang.spec.max_runtime_seconds if outlasting(session, gang) else math.inf
+            run, key=lambda gang: gang.spec.max_runtime_seconds if backfillable_drains(session, gang) else math.inf
         )
     )
 

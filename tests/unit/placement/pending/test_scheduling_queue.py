@@ -12,9 +12,10 @@ from abreast.api.podgroup import MAX_SHAPES, Cause
 from abreast.placement.framework.policies import build_policies
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.plugin import Limit, Plugin
+from abreast.placement.plugins.node_rules import NodeAffinity
 from abreast.placement.policy import Policy
 from tests.builders import GPU, apart, gang, pod, pod_group, queue
-from tests.unit.world import Leader, World
+from tests.unit.world import Leader, World, victims_of
 
 
 def crowded(world):
@@ -230,7 +231,11 @@ class FussyWithBrokenHints(Fussy):
         return ["can't be hashed"]
 
 
-@pytest.mark.parametrize("plugin", [Fussy, FussyWithHints, FussyWithBrokenHints])
+class FussyFromBuiltIn(NodeAffinity):
+    pre_filter, filter = Fussy.pre_filter, Fussy.filter
+
+
+@pytest.mark.parametrize("plugin", [Fussy, FussyWithHints, FussyWithBrokenHints, FussyFromBuiltIn])
 def test_a_filters_refusal_of_one_gang_is_not_applied_to_one_that_it_tells_apart(world, plugin):
     world.configure({"name": "Mine", "weight": 0}, extra=[("Mine", plugin)])
     world.add_nodes(1, gpu=8)
@@ -308,3 +313,30 @@ def test_huge_gangs_are_refreshed_one_at_a_time_and_their_stand_ins_are_made_onc
         world.wait(0.6)
     assert batches == [0, 1, 0, 1, 0, 1, 0]
     assert leader.gang_cache.states[Key("test", "a")].assessment.expectation.absent[-1] is first
+
+
+class UntilNoon(Policy):
+    def gang_key(self, gang, context):
+        return 0
+
+    def protects(self, pods, holder, context):
+        return context.now.replace(hour=12, minute=0, second=0)
+
+
+def test_a_policy_of_order_is_asked_again_and_a_protection_that_has_ended_protects_nothing(world):
+    def use(**lists):
+        settings = Config.model_validate({"scheduling": lists}).scheduling
+        world.rules = replace(world.rules, policies=build_policies(settings, [("Mine", UntilNoon)]))
+
+    use(gangOrder=["Mine"])
+    leader = crowded(world)
+    world.wait(10)
+    assert "next" in leader.turn()
+
+    use(victims=["Mine"])
+    world.add_nodes(1, labels={"pool": "own"})
+    world.run("low", 1, cpu=64, nodeSelector={"pool": "own"})
+    world.add(*gang("high", 1, cpu=64, nodeSelector={"pool": "own"}, priority=9))
+    assert victims_of(world.plan()["high"]) is None
+    world.wait(12 * 3600)
+    assert victims_of(world.plan()["high"]) == ["low"]

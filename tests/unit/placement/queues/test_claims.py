@@ -302,3 +302,13 @@ def test_a_guarantee_keeps_no_more_than_its_queue_may_use(world):
     world.add_nodes(4, gpu=8)
     world.add(queue("a", guarantee={GPU: 24}, capability={GPU: 2}), *gang("b", 3, gpu=8))
     assert world.plan()["b"].assigned
+
+
+def test_neither_a_surplus_members_missing_claim_nor_a_template_that_has_served_keeps_a_gang_waiting(world):
+    world.add_nodes(1)
+    for kind in CLAIM_FIELDS:
+        world.store(kind).retain((), 0)
+    made = pod("a-0", "a", resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "gone"}])
+    made["status"] = {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "a-0-gpu"}]}
+    world.add(pod_group("a", 1), made, pod("a-1", "a", resourceClaims=[{"name": "gpu", "resourceClaimName": "nope"}]))
+    assert world.nodes_of(world.plan()["a"]) == {"a-0": "n1"}
