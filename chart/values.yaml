@@ -1,5 +1,5 @@
 image:
-  repository: abreast  # where the image was pushed
+  repository: abreast  # where the image was pushed, without its tag
   tag: ""              # empty: the chart's appVersion
   pullPolicy: IfNotPresent
   pullSecrets: []      # names of Secrets
@@ -37,5 +37,5 @@ alerts:
   enabled: false       # a PrometheusRule
   labels: {}
 
-# The operator's configuration, without webhook and adapters. See docs/reference.md.
+# The operator's configuration, of which the values above set adapters and most of webhook. See docs/reference.md.
 config: {}

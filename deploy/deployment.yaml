@@ -50,11 +50,11 @@ spec:
         - name: abreast
           image: "abreast:0.1.0"
           imagePullPolicy: IfNotPresent
-          resources: {"requests":{"cpu":"200m","memory":"256Mi"}}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          resources: {"requests":{"cpu":"200m","memory":"256Mi"}}
           args: [run, --config=/etc/abreast/config.yaml, --http-port=8080]
           ports:
             - {name: webhook, containerPort: 10250}

@@ -34,7 +34,18 @@ def generated() -> dict[Path, str]:
         for folder in (ROOT / "crds", CHART / "files" / "crds")  # a chart reads only its own folder
     }
     files[CHART / "files" / "workloads.yaml"] = f"# {NOTICE}\n" + yaml.safe_dump(_workloads(), default_flow_style=None)
+    values = json.loads((CHART / "values.schema.json").read_text())
+    values["properties"]["config"] = _known_keys(structural_schema(Config))
+    files[CHART / "values.schema.json"] = json.dumps(values, indent=2) + "\n"
     return files | {ROOT / "docs" / "reference.md": "\n".join(_reference()) + "\n"}
+
+
+def _known_keys(schema: Raw) -> Raw:
+    """So that Helm refuses a misspelt key before it reaches the cluster. The operator checks the values."""
+    if "items" in schema:
+        return {"items": _known_keys(schema["items"])}
+    keys = {name: _known_keys(each) for name, each in schema.get("properties", {}).items()}
+    return {"additionalProperties": False, "properties": keys} if keys else {}
 
 
 def _workloads() -> Raw:

@@ -39,7 +39,6 @@ imagePullSecrets:
 {{- define "abreast.container" -}}
 image: {{ include "abreast.image" . | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
-resources: {{ toJson .Values.resources }}
 securityContext:
   allowPrivilegeEscalation: false
   readOnlyRootFilesystem: true

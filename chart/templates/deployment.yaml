@@ -24,6 +24,7 @@ spec:
       containers:
         - name: abreast
           {{- include "abreast.container" . | nindent 10 }}
+          resources: {{ toJson .Values.resources }}
           args: [run, --config=/etc/abreast/config.yaml, --http-port=8080]
           {{- with .Values.env }}
           env: {{ toJson . }}

@@ -62,4 +62,6 @@ spec:
       containers:
         - name: uninstall
           {{- include "abreast.container" . | nindent 10 }}
+          # It has the operator's priority, so on a full cluster larger requests would preempt someone's work.
+          resources: {{ toJson (merge (dict "requests" (dict "cpu" "1m" "memory" "16Mi")) .Values.resources) }}
           args: [uninstall, --yes, --operator-namespace={{ .Release.Namespace }}]

@@ -133,6 +133,15 @@ def test_under_autopilots_rules_the_canary_flies_and_placeholders_hold(cluster, 
     assert doctor(cluster.admin_kubectl.kubeconfig)["canary"]["result"] == "ok"
 
 
+def test_the_doctor_names_a_wrong_namespace_and_goes_on_past_a_wrong_configuration(cluster):
+    kubeconfig = cluster.admin_kubectl.kubeconfig
+    assert doctor(kubeconfig, "--operator-namespace=nowhere")["namespace"]["detail"] == "nowhere does not exist"
+
+    cluster.create({"kind": "ConfigMap", "metadata": {"name": "abreast-config"}, "data": {"config.yaml": "tracin: 1"}})
+    found = doctor(kubeconfig, f"--operator-namespace={cluster.namespace}")
+    assert ("tracin" in found["configuration"]["detail"], found["CRDs"]["result"]) == (True, "ok")
+
+
 def test_the_doctor_names_a_policy_that_refuses_the_canary(cluster):
     restrict_our_pods(cluster, {"only signed images": "object.metadata.name != 'abreast-doctor'"})
     eventually(lambda: "only signed images" in doctor(cluster.admin_kubectl.kubeconfig)["canary"]["detail"])

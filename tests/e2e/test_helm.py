@@ -11,7 +11,7 @@ from tests.builders import GATE, QUEUE, gang, job_gang, offer, pod, replicated, 
 from tests.e2e.api import eventually
 from tests.e2e.cluster import Cluster, is_gated, name_of
 from tests.e2e.helm import HOME, Release, finished
-from tools.chart import render
+from tools.chart import CHART, helm_program, render
 
 
 def test_install_upgrade_and_uninstall(plane, tmp_path):
@@ -52,10 +52,15 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
     cluster.own(offer("n1", "4"))
     eventually(lambda: "abreast.dev/reclaimed-millicpu" in cluster.get("Node", "n1")["status"]["allocatable"])
 
+    spec = release.operator_pods[0]["spec"] | {"nodeSelector": {"no": "where"}, "nodeName": None}
+    meta = {"name": "evicted", "labels": {"app.kubernetes.io/name": "abreast"}}
+    release.home.create({"kind": "Pod", "metadata": meta, "spec": spec})
+    release.home.patch("Pod", "evicted/status", {"status": {"phase": "Failed"}})
+
     helm = release.helm("uninstall")
     (hook,) = eventually(lambda: release.home.list("Pod", labelSelector="job-name=abreast-uninstall"))
     removal = subprocess.Popen(release.command_of(hook["spec"]), stdout=subprocess.PIPE, text=True)
-    eventually(lambda: not release.operator_pods)
+    eventually(lambda: list(map(name_of, release.operator_pods)) == ["evicted"])
     plane.processes.stop("operator", gently=True)
     said = removal.communicate()[0]
     assert removal.returncode == 0, said
@@ -93,6 +98,17 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
     members_are_gated_with_no_operator(cluster)
 
 
+def test_crds_that_a_release_left_go_to_one_in_another_namespace_as_the_manual_says(plane):
+    def helm(*arguments):
+        command = [helm_program(), *arguments, f"--kubeconfig={plane.kubectl.kubeconfig}"]
+        return subprocess.run(command, capture_output=True, check=False).returncode
+
+    install = ("install", "abreast", CHART, "--create-namespace")
+    assert helm(*install, "--namespace=first") == helm("uninstall", "abreast", "--namespace=first", "--no-hooks") == 0
+    assert helm(*install, "--namespace=second") != 0
+    assert helm(*install, "--namespace=second", "--take-ownership") == 0
+
+
 def members_are_gated_with_no_operator(cluster):
     member = pod("a", "a", schedulingGates=[{"name": "example.com/other"}])
     gates = eventually(
@@ -120,6 +136,9 @@ def members_are_gated_with_no_operator(cluster):
     ("values", "cause"),
     [
         ({"replica": 2}, "replica"),
+        ({"config": {"scheduling": {"drainn": False}}}, "drainn"),
+        ({"image": {"repository": "example.com:5000/abreast:0.1.0"}}, "image/repository"),
+        ({"webhook": {"port": 8080}}, "webhook/port"),
         ({"adapters": ["yunikorn"]}, "adapters/0"),
         ({"gate": "policy", "adapters": ["kueue"]}, "adapters need gate: webhook"),
     ],

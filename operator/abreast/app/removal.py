@@ -61,10 +61,11 @@ class Removal:
         return [f"On {self._client.credentials.server}, this will:", *(f"  {step}" for step in steps)]
 
     async def run(self, say: Callable[[str], None]) -> None:
-        for kind, record in await self._admission():
+        for kind, record in (admission := await self._admission()):
             with contextlib.suppress(StaleError):
                 await self._client.delete(kind, record, any_version=True)
-        say("Removed the policies and the webhook.")
+        say("Removed the policies and the webhook." if admission else "No policy or webhook was left.")
+        say(f"Waiting up to {_PATIENCE}s for the operator's pods in {self._home} to stop and for its Lease.")
         lease = await self._stop_operator()
         say("The operator has stopped.")
         keeping = asyncio.create_task(lease.keep())
@@ -89,10 +90,15 @@ class Removal:
             await self._client.patch_latest(
                 kinds.DEPLOYMENTS, Key(self._home, _NAME), {"spec": {"replicas": 0}}, "scale"
             )
-        lease, selector = Lease(self._client, self._home), f"app.kubernetes.io/name={_NAME}"
+        lease = Lease(self._client, self._home)
+        # A pod that was evicted stays, as Failed, until the pod collector removes it.
+        live = {
+            "labelSelector": f"app.kubernetes.io/name={_NAME}",
+            "fieldSelector": "status.phase!=Failed,status.phase!=Succeeded",
+        }
         try:
             async with asyncio.timeout(_PATIENCE):
-                while [each async for each in self._client.items(kinds.PODS, self._home, labelSelector=selector)]:
+                while [each async for each in self._client.items(kinds.PODS, self._home, **live)]:
                     await asyncio.sleep(0.5)
                 await lease.acquire()
         except TimeoutError as error:

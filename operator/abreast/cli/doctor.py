@@ -9,6 +9,7 @@ import click
 
 from abreast.cli.options import Target, config_option, output_option, target_options
 from abreast.cli.output import columns, show, styled
+from abreast.kube.errors import SetupError
 
 if TYPE_CHECKING:
     from abreast.kube.client import Client
@@ -26,7 +27,12 @@ def doctor(output: str | None, config_file: Path | None, target: Target) -> None
 
     async def examine(client: "Client") -> list[dict[str, Any]]:
         home = target.operator_namespace
-        installed = None if config_file else await installed_config(client, home)
+        try:
+            installed = None if config_file else await installed_config(client, home)
+        except SetupError as error:
+            remedy = "correct it, or run `helm rollback`; no new pod of the operator starts until then"
+            wrong = {"check": "configuration", "result": "failed", "detail": str(error), "remedy": remedy}
+            return [wrong, *await Doctor(client, home, load_config(None)).examine()]
         return await Doctor(client, home, installed or load_config(config_file)).examine()
 
     def as_text(_: bool) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Checks an installation for `abreast doctor`, and says how to fix what is wrong."""
 
 import asyncio
+import contextlib
 import re
 from collections.abc import Iterator
 
@@ -14,7 +15,7 @@ from abreast.inquiry.finding import REINSTALL, Finding
 from abreast.inquiry.hazards import Hazards
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
-from abreast.kube.errors import ApiError
+from abreast.kube.errors import ApiError, RefusedError
 from abreast.kube.lease import LEASE_NAME, RENEW_EVERY
 from abreast.kube.preflight import missing_rights, needed_rights
 
@@ -27,6 +28,10 @@ class Doctor:
         self._client, self._home, self._config = client, home, config
 
     async def examine(self) -> list[Raw]:
+        with contextlib.suppress(RefusedError):  # a tenant may not read namespaces
+            if await self._client.find(kinds.NAMESPACES, Key("", self._home)) is None:
+                remedy = "name Abreast's namespace with --operator-namespace, or install it"
+                return [{"check": "namespace", **Finding("failed", f"{self._home} does not exist", remedy)._asdict()}]
         checks = {"server": self._server, "CRDs": self._crds, "rights": self._rights, "webhook": self._gate}
         checks |= {"leader": self._leader, "scheduler": self._scheduler, "adapters": self._adapters}
         checks |= {"pods": self._pods, "network": self._network, "canary": self._canary, "upgrades": self._upgrades}

@@ -3,7 +3,7 @@
 from tests.builders import pod, queue
 from tests.e2e.api import eventually
 from tests.e2e.cluster import is_gated
-from tests.e2e.theirs import COSCHEDULING, PFNET, VOLCANO, Theirs, in_volcano
+from tests.e2e.theirs import COSCHEDULING, GODEL, PFNET, VOLCANO, Theirs, in_volcano
 
 
 def test_volcano_with_a_driver_that_starts_its_executors(cluster):
@@ -64,3 +64,8 @@ def test_a_new_leader_mirrors_what_came_while_nobody_led(cluster, operator):
     theirs = Theirs(cluster, COSCHEDULING, "a", minMember=1)
     operator.start()
     theirs.wait_until(phase="Pending")
+
+
+def test_a_group_that_has_no_pod_times_out_with_no_other_event(cluster):
+    theirs = Theirs(cluster, GODEL, "a", minMember=2, scheduleTimeoutSeconds=30)
+    theirs.wait_until(phase="Timeout")

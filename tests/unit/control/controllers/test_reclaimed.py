@@ -5,7 +5,7 @@ import pytest
 from abreast import clock
 from tests.builders import gang, job_gang, offer, pod, pod_group, queue
 from tests.e2e.api import eventually
-from tests.e2e.offers import CPU, RECLAIMED, mirrored, reason_of
+from tests.e2e.offers import CPU, MEMORY, RECLAIMED, mirrored, reason_of
 from tests.unit.world import START
 
 
@@ -77,3 +77,12 @@ def test_an_offer_goes_stale_at_its_time_with_no_other_event(cluster):
     assert mirrored(cluster, node)[CPU] == "4000"
     eventually(lambda: reason_of(cluster, node, "Fresh") == "ReportStale", seconds=3)
     assert mirrored(cluster, node)[CPU] == "0"
+
+
+def test_a_pod_outside_any_gang_is_evicted_when_the_offer_shrinks(cluster):
+    (node,) = cluster.add_nodes(1)
+    cluster.own(offer(node, "0", "4Gi"))
+    cluster.create(pod("loose", limits={MEMORY: "4Gi"}))
+    eventually(lambda: cluster.node_of("loose"))
+    cluster.patch("QoSNodeResource", node, {"spec": {"reclaimed": {"memory": "2Gi"}}})
+    eventually(lambda: cluster.get("Pod", "loose") is None)

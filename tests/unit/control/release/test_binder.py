@@ -14,7 +14,7 @@ from tests.builders import (
     storage_class,
 )
 from tests.e2e.api import eventually
-from tests.virtual.client import is_canary, is_hold
+from tests.virtual.client import is_canary, is_hold, is_release
 
 
 @pytest.fixture
@@ -92,3 +92,11 @@ def test_members_that_wait_for_a_volume_are_reserved_once_and_unreserved_if_thei
 
     give_up(a)
     eventually(lambda: phases(spy)[2:] == ["unreserve"] * 2)
+
+
+def test_a_binding_that_fails_and_will_be_tried_again_is_unreserved_first(cluster, operator, spy):
+    cluster.add_nodes(1)
+    with operator.client.failing(500, is_release):
+        cluster.submit(gang("a", 1))
+        eventually(lambda: len(spy.calls) > 4)
+    assert phases(spy)[:5] == ["reserve", "pre_bind", "bind", "unreserve", "reserve"]

@@ -74,3 +74,16 @@ def test_room_passes_from_a_placeholder_to_a_replacement_and_is_never_free(clust
     a.wait_for_nodes(*nodes)
     eventually(lambda: not a.placeholders)
     assert cluster.node_of("intruder") is None
+
+
+def test_a_gang_that_backfills_is_released_only_once_the_holds_in_its_way_are_gone(cluster, operator):
+    cluster.add_nodes(2, gpu=8)
+    cluster.submit(gang("old", 1, gpu=8, group={"maxRuntimeSeconds": 600})).wait_until("Running")
+    big = cluster.submit(gang("big", 2, gpu=8))
+    eventually(lambda: big.holds == ["n1", "n2"])
+
+    with operator.client.failing(500, lambda request: request.name.startswith("big-")):
+        short = cluster.submit(gang("short", 1, gpu=4, group={"maxRuntimeSeconds": 300}))
+        cluster.wait(10)
+        assert (short.holds, short.gated) == (["n2"], 1)
+    short.wait_for_nodes("n2")

@@ -126,13 +126,37 @@ def test_more_gangs_than_one_plan_takes_on_all_start_with_no_other_event(cluster
     eventually(lambda: len(cluster.list("Pod", fieldSelector="spec.nodeName=n1")) == 100, seconds=1)
 
 
-def test_gangs_that_have_no_room_all_get_an_answer_though_no_plan_takes_on_all(cluster, operator):
-    operator.stop()
-    gangs = [cluster.submit(gang(f"g{number}", 1, cpu=f"{100 + number}")) for number in range(40)]
+def test_a_gang_is_reached_behind_many_whose_answer_stays_the_same(cluster):
     cluster.add_nodes(1)
-    operator.start({"timing": {"watchSeconds": 300}})
-    cluster.wait(2)
-    assert all("an empty cluster" in each.status["message"] for each in gangs)
+    for number in range(40):
+        cluster.submit(gang(f"g{number}", 1, cpu=f"{100 + number}"))
+    cluster.wait(1)
+    last = cluster.submit(gang("last", 1, nodeSelector={"ready": "yes"}))
+    cluster.wait(30)
+    cluster.patch("Node", "n1", {"metadata": {"labels": {"ready": "yes"}}})
+    last.wait_until("Running", seconds=0.2)
+
+
+def test_the_next_gang_holds_drained_nodes_at_once_though_its_message_has_just_changed(cluster):
+    cluster.add_nodes(1, gpu=8)
+    cluster.create(pod("plain", gpu=4, nodeName="n1"))
+    cluster.submit(gang("head", 1, gpu=8)).wait_until("Waiting")
+    cluster.wait(1)
+    second = cluster.submit(gang("second", 1, gpu=8))
+    second.wait_until("Waiting")
+    cluster.delete("Pod", "head-0")
+    eventually(lambda: second.holds, seconds=0.1)
+
+
+def test_a_gang_that_grows_past_its_queues_capability_is_stopped_with_no_other_event(cluster):
+    cluster.add_nodes(1)
+    cluster.own(queue("default", capability={"cpu": 2}))
+    a = cluster.submit(job_gang("a", 1, cpu=1))
+    a.wait_until("Running")
+    cluster.wait(5)
+    grown = {"op": "add", "path": "/spec/containers/0/resources", "value": {"requests": {"cpu": "3"}}}
+    cluster.patch("Pod", a.names[0], [grown])
+    a.wait_for_event("Resized")
 
 
 def test_a_waiting_gangs_message_follows_the_room_that_is_free(cluster):
@@ -151,10 +175,11 @@ def test_a_new_leader_knows_every_gangs_room_before_it_gives_any_out(cluster, op
         cluster.submit(gang(f"g{number}", 1, gpu=1, group={"queue": "q"}, schedulerName="abreast"))
     eventually(lambda: len(cluster.list("Pod", fieldSelector="spec.nodeName=n1")) == 70)
     operator.stop()
-    late = [cluster.submit(gang(f"late-{number}", 1, gpu=1, group={"queue": "q"})) for number in range(20)]
+    for number in range(20):
+        cluster.submit(gang(f"late-{number}", 1, gpu=1, group={"queue": "q"}))
     operator.start()
     cluster.wait(5)
-    assert not any(each.nodes for each in late)
+    assert not [each for each in operator.client.writes if "late" in each.name and "RoomReserved" in str(each.body)]
 
 
 def test_a_plan_that_fails_is_logged_and_made_again(cluster, monkeypatch, caplog):

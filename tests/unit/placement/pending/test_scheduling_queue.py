@@ -14,7 +14,7 @@ from abreast.placement.hints import ClusterEvent
 from abreast.placement.plugin import Limit, Plugin
 from abreast.placement.plugins.node_rules import NodeAffinity
 from abreast.placement.policy import Policy
-from tests.builders import GPU, apart, gang, pod, pod_group, queue
+from tests.builders import GPU, apart, claim, gang, mounting, pod, pod_group, queue, storage_class
 from tests.unit.world import Leader, World, victims_of
 
 
@@ -340,3 +340,36 @@ def test_a_policy_of_order_is_asked_again_and_a_protection_that_has_ended_protec
     assert victims_of(world.plan()["high"]) is None
     world.wait(12 * 3600)
     assert victims_of(world.plan()["high"]) == ["low"]
+
+
+def test_a_disruption_budget_that_goes_wakes_the_gang_that_it_kept_from_preempting(world):
+    world.schedule(drain=False)
+    world.add_nodes(1, gpu=8)
+    world.run("low", 1, gpu=8)
+    world.change("Pod", "low-0", status={"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]})
+    status = {"observedGeneration": 1, "disruptionsAllowed": 0}
+    world.add({"kind": "PodDisruptionBudget", "metadata": {"name": "keep"}, "spec": {"selector": {}}, "status": status})
+    world.add(*gang("high", 1, gpu=8, priority=9))
+    leader = Leader(world).settle()
+    assert not leader.placement("high").assigned
+    world.delete("PodDisruptionBudget", "keep")
+    assert victims_of(leader.settle().placement("high")) == ["low"]
+
+
+def test_a_storage_class_that_comes_wakes_the_gang_whose_claim_needs_it(world):
+    world.add_nodes(1)
+    world.add(claim("data", "slow"), *gang("a", 1, volumes=mounting("data")))
+    leader = Leader(world).settle()
+    assert not leader.placement("a").assigned
+    world.add(storage_class("slow", "slow.example.com"))
+    assert leader.settle().placement("a").assigned
+
+
+def test_a_label_on_its_namespace_wakes_a_gang_that_its_queue_refused(world):
+    world.add_nodes(1)
+    world.add({"kind": "Namespace", "metadata": {"name": "test"}})
+    world.add(queue("default", namespaceSelector={"matchLabels": {"team": "a"}}), *gang("a", 1))
+    leader = Leader(world).settle()
+    assert not leader.placement("a").assigned
+    world.change("Namespace", "test", metadata={"labels": {"team": "a"}})
+    assert leader.settle().placement("a").assigned
