@@ -4,7 +4,7 @@ import pytest
 
 from tests.builders import gang, pod
 from tests.e2e.api import eventually
-from tests.virtual.client import is_hold
+from tests.virtual.client import is_canary, is_hold
 
 
 def test_a_node_that_goes_bad_before_the_release_is_swapped_for_free(cluster, scheduler):
@@ -84,6 +84,9 @@ def test_a_gang_that_backfills_is_released_only_once_the_holds_in_its_way_are_go
 
     with operator.client.failing(500, lambda request: request.name.startswith("big-")):
         short = cluster.submit(gang("short", 1, gpu=4, group={"maxRuntimeSeconds": 300}))
+        eventually(lambda: short.holds == ["n2"])
+        operator.client.writes.clear()
         cluster.wait(10)
-        assert (short.holds, short.gated) == (["n2"], 1)
+        assert short.gated == 1
+        assert not any(map(is_canary, operator.client.writes))  # its answer would say nothing while those holds stand
     short.wait_for_nodes("n2")

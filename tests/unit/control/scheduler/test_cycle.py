@@ -159,6 +159,17 @@ def test_a_gang_that_grows_past_its_queues_capability_is_stopped_with_no_other_e
     a.wait_for_event("Resized")
 
 
+def test_a_gang_is_stopped_at_once_though_it_changed_in_the_turn_that_revoked_its_node(cluster, operator):
+    operator.start({"scheduling": {"revocableZones": [{"name": "night", "window": "05:00-06:00"}]}})
+    cluster.add_nodes(1)
+    a = cluster.submit(job_gang("a", 1, cpu=1, group={"revocable": True}))
+    a.wait_until("Running")
+    cluster.wait(5)
+    cluster.patch("Node", "n1", {"metadata": {"labels": {"abreast.dev/revocable-zone": "night"}}})
+    cluster.patch("Pod", a.names[0], {"metadata": {"labels": {"step": "1"}}})
+    eventually(lambda: "Revoked" in a.events, seconds=1)
+
+
 def test_a_waiting_gangs_message_follows_the_room_that_is_free(cluster):
     cluster.add_nodes(1, gpu=8)
     a = cluster.submit(gang("a", 1, gpu=9))
