@@ -3,14 +3,15 @@
 import asyncio
 import logging
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from abreast.api.config import Reclaim, Scheduling
+from abreast.api.config import Placement, Reclaim, Scheduling
 from abreast.api.crds import definitions
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
@@ -18,7 +19,9 @@ from abreast.control.controllers.queue import QueueController
 from abreast.control.runtime.workqueue import WorkQueue
 from abreast.placement.actions.victim_search import VictimSearch
 from abreast.placement.framework.policies import build_policies
-from abreast.placement.policy import Policy
+from abreast.placement.framework.profile import build_profiles
+from abreast.placement.plugin import Limit, Plugin, PluginError
+from abreast.placement.policy import Headroom, Policy
 from abreast.placement.session import Session
 from abreast.placement.snapshot import Snapshot
 from abreast.reclaim.offer import evaluate
@@ -136,6 +139,94 @@ def test_a_policy_that_fails_for_one_queue_or_victim_passes_over_it(world):
     placements = world.plan()
     assert (victims_of(placements["high"]), len(placements["other"].assigned)) == (["low"], 1)
     assert {str(each).split(":")[0].split()[-1] for each in world.last_plan.errors} == {"queue_key", "protects"}
+
+
+@pytest.mark.parametrize("key", ["1", (1, "a"), [(0,), 2.5], datetime(2030, 1, 1)], ids=repr)  # noqa: DTZ001
+def test_a_sort_key_of_another_type_goes_after_the_numbers(world, key):
+    class Mixed(Policy):
+        def gang_key(self, gang, context):
+            return key if gang.key.name == "a" else 7
+
+        def queue_key(self, queue, context):
+            return key if queue == "other" else 7
+
+        def member_key(self, pod):
+            return key if pod.key.name.endswith("0") else 7
+
+    with_policy(world, Mixed, gangOrder=[], queueOrder=[], memberOrder=[])
+    world.add_nodes(1, gpu=2)
+    world.add(queue("other"), *gang("c", 2, gpu=1, group={"queue": "other"}))
+    world.add(*gang("a", 2, gpu=1), *gang("b", 2, gpu=1))
+    assert [name for name, each in world.plan().items() if each.assigned] == ["b"]
+    assert not world.last_plan.errors
+
+
+@pytest.mark.parametrize(
+    "limit",
+    ["x", *(Headroom("cpu", *each, "a limit") for each in [(None, "R"), (np.nan, "R"), (1, None)])],
+)
+def test_an_unusable_headroom_is_blamed_on_its_policy(world, limit):
+    with_policy(world, type("Odd", (Policy,), {"headroom": lambda *_: [limit]}), admission=[])
+    world.add_nodes(1)
+    world.add(*gang("a", 1, cpu=1))
+    assert world.plan()["a"].no_fit.message.startswith("the policy Odd failed in headroom")
+
+
+def test_a_policy_that_needs_arguments_is_refused_by_name(world):
+    class Needy(Odd):
+        def __init__(self, limit): ...
+
+    with pytest.raises(PluginError, match=r"the policy Odd failed in __init__.*'limit'"):
+        with_policy(world, Needy, gangOrder=[])
+
+
+def with_plugin(world, kind):
+    settings = Placement.model_validate({"profiles": [{"name": "default", "plugins": [{"name": "Odd"}]}]})
+    world.rules = replace(world.rules, profiles=build_profiles(settings, [("Odd", kind)]))
+
+
+@pytest.mark.parametrize("reason", [None, lambda _: 1 / 0])
+def test_an_unusable_reason_is_blamed_on_its_plugin(world, reason):
+    class Nowhere(Plugin):
+        def filter(self, snapshot, pod, state):
+            yield Limit(np.array([False]), reason)
+
+    with_plugin(world, Nowhere)
+    world.add_nodes(1)
+    world.add(*gang("a", 1))
+    assert world.plan()["a"].no_fit.message.startswith("the plugin Odd failed: ")
+
+
+@pytest.mark.parametrize(("hook", "answer"), [("wakes_on", "NODE"), ("signature", []), ("retry_at", 10)])
+def test_an_unusable_hint_is_logged_with_its_plugin_and_hook(world, hook, answer):
+    class Nowhere(Plugin):
+        def filter(self, snapshot, pod, state):
+            yield Limit(np.array([False]), "are odd")
+
+    setattr(Nowhere, hook, lambda *_: answer)
+    with_plugin(world, Nowhere)
+    world.add_nodes(1)
+    world.add(*gang("a", 1))
+    assert world.plan()["a"].no_fit.reason == "NeverFits"
+    assert {str(each).split(":")[0] for each in world.last_plan.errors} == {f"the plugin Nowhere failed in {hook}"}
+
+
+@pytest.mark.parametrize("keys", [("disk",), "disk"])
+def test_members_that_differ_in_a_label_that_a_plugin_reads_are_placed_apart(world, keys):
+    class SameDisk(Plugin):
+        label_keys = keys
+
+        def filter(self, snapshot, pod, state):
+            yield Limit(
+                np.array([node.labels["disk"] == pod.labels["disk"] for node in snapshot.nodes.nodes]), "differ"
+            )
+
+    with_plugin(world, SameDisk)
+    world.add(pod_group("a", 2))
+    for disk in ("slow", "fast"):
+        world.add_nodes(1, labels={"disk": disk})
+        world.add(pod(disk, "a", labels={"disk": disk}))
+    assert sorted(world.plan()["a"].assigned.values()) == ["n1", "n2"]
 
 
 class NeedsALimit(Policy):

@@ -26,6 +26,8 @@ def sift(value: Any, sieve: Sieve | None) -> Any:
         return sieve(value)
     if isinstance(value, list):
         return [sift(each, sieve) for each in value]
+    if not isinstance(value, dict):  # a custom resource with no schema may hold anything
+        return None
     return {key: sift(each, sieve[key]) for key, each in value.items() if key in sieve}
 
 

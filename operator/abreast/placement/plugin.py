@@ -3,7 +3,7 @@
 A gang's pods are grouped by shape: the part of the spec that decides where a pod may run. For each shape, `pre_filter`
 and `pre_score` run once. What they return is passed as `state` to `filter` and `score`, which run again after members
 have been placed. Returning `None` skips that step for the shape. A plugin does no I/O and reads no clock, and sees one
-pod on behalf of all that share its shape.
+pod on behalf of all that share its shape. It can read that pod's labels, but not its annotations.
 """
 
 from collections.abc import Callable, Hashable, Iterable

@@ -32,7 +32,7 @@ class Headroom(NamedTuple):
     """An admission limit on one resource for one gang."""
 
     resource: str
-    amount: float  # how much more the gang may take
+    amount: float  # how much more the gang may take, in the units of `gang.total`: millicores for cpu
     reason: str  # the reason that is reported if the gang exceeds the limit
     limit: str  # describes the limit; completes "the queue ..."
     ever: float = float("inf")  # the most that the gang could take if the queue were empty
@@ -43,7 +43,7 @@ class Headroom(NamedTuple):
 class Policy(Hints):
     """The base class of policies. Override the hooks for the configuration lists in which the policy may be named.
 
-    The `*_key` hooks return sort keys, and lower keys go first.
+    The `*_key` hooks return sort keys, and lower keys go first. A policy takes no arguments.
     """
 
     def queue_key(self, queue: str, context: Context) -> float:

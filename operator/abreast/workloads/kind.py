@@ -122,14 +122,17 @@ class WorkloadKind:
 
     def pod_templates(self, raw: Raw) -> list[Raw]:
         for field in self.template_path.split("."):
-            raw = raw.get(field) or {}
+            raw = part if isinstance(part := raw.get(field), dict) else {}
         return [raw] if raw else []
 
     # The methods below are for `abreast plan`, which works from a manifest, without an API server or controllers.
 
     def typed_parts(self, manifest: Raw) -> Iterator[tuple[str, Raw]]:
         """Yields the parts of the manifest that can be validated, each with its type's name in the Kubernetes API."""
-        yield self.name, manifest
+        if self.optional:  # the Kubernetes client has no type for a custom resource
+            yield from (("PodTemplateSpec", each) for each in self.pod_templates(manifest))
+        else:
+            yield self.name, manifest
 
     def with_defaults(self, manifest: Raw) -> Raw:
         """Returns the manifest with the API server's defaults. Raises ValueError if the API server would refuse it."""

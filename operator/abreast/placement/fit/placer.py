@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from abreast.placement.fit.ties import Ties
 from abreast.placement.framework.profile import Profile
 from abreast.placement.nodes import Floats, Ints, Mask
 from abreast.placement.plugin import MAX_SCORE, UNLIMITED, Limit, PluginError
+from abreast.placement.plugins import HARD_CONSTRAINTS
 from abreast.placement.residents import Resident, Standing
 from abreast.placement.snapshot import Checkpoint, Snapshot
 
@@ -95,7 +97,8 @@ class Placer:
                 for limit in self.profile.for_member(pod).plugins[name].filter(self.snapshot, kind.pod, state):
                     if limit.room.shape != (len(self.nodes),):
                         raise ValueError("a Limit must have one entry for each node")
-                    limits.append(limit)
+                    is_trusted = isinstance(limit.reason, str) or name in HARD_CONSTRAINTS
+                    limits.append(limit if is_trusted else limit._replace(reason=partial(self._reason, name, limit)))
         return Fit(room_under(limits, len(self.nodes), within), any(limit.stepwise for limit in limits), limits)
 
     def scores(self, pod: Member, feasible: Mask) -> tuple[Floats, bool]:
@@ -161,6 +164,10 @@ class Placer:
             with self._calling(name, step):
                 states[name] = getattr(self.profile.for_member(pod).plugins[name], step)(self.snapshot, pod)
         return {name: state for name, state in states.items() if state is not None}
+
+    def _reason(self, plugin: str, limit: Limit, nodes: Mask) -> str:
+        with self._calling(plugin, "filter"):
+            return str(limit.reason_for(nodes))
 
     @contextmanager
     def _calling(self, plugin: str, step: str) -> Iterator[None]:

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent, Hints
+from abreast.placement.plugin import PluginError
 from abreast.placement.policy import DEFAULT_RETRY
 from abreast.placement.snapshot import Snapshot
 
@@ -16,28 +17,41 @@ class CombinedHints(Hints):
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         events = ClusterEvent.NONE
-        try:
-            for part in self._parts:
+        for part in self._parts:
+            try:
                 events |= part.wakes_on(gang)
-        except Exception as error:
-            self._errors.append(error)
-            return ClusterEvent.ALL
+            except Exception as error:
+                self._record(part, "wakes_on", error)
+                return ClusterEvent.ALL
         return events
 
     def signature(self, gang: Demand, snapshot: Snapshot) -> Hashable | None:
         if gang.signature is None:
             return None
-        try:
-            signatures = tuple([part.signature(gang, snapshot) for part in self._parts])
-            hash(signatures)
-        except Exception as error:
-            self._errors.append(error)
-            return None
-        return None if None in signatures else (gang.signature, signatures)
+        signatures = []
+        for part in self._parts:
+            try:
+                hash(signature := part.signature(gang, snapshot))
+            except Exception as error:
+                self._record(part, "signature", error)
+                return None
+            if signature is None:
+                return None
+            signatures.append(signature)
+        return gang.signature, tuple(signatures)
 
     def retry_at(self, gang: Demand, now: datetime) -> datetime | None:
-        try:
-            return min((max(at, now) for part in self._parts if (at := part.retry_at(gang, now))), default=None)
-        except Exception as error:
-            self._errors.append(error)
-            return now + DEFAULT_RETRY
+        times = []
+        for part in self._parts:
+            try:
+                if at := part.retry_at(gang, now):
+                    times.append(max(at, now))
+            except Exception as error:
+                self._record(part, "retry_at", error)
+                times.append(now + DEFAULT_RETRY)
+        return min(times, default=None)
+
+    def _record(self, part: Hints, hook: str, error: Exception) -> None:
+        named = PluginError(f"the plugin {type(part).__name__} failed in {hook}: {type(error).__name__}: {error}")
+        named.__cause__ = error
+        self._errors.append(error if isinstance(error, PluginError) else named)

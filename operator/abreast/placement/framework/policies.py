@@ -1,10 +1,15 @@
 """Builds the ordered lists of policies that the configuration names, and guards against faulty third-party policies."""
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from numbers import Real
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from abreast.api.config import Scheduling
 from abreast.api.pod import Member, Pod
@@ -25,6 +30,7 @@ _HOOKS = {
     "admission": ("refusal", "headroom"),
     "victims": ("protects",),
 }
+_HEADROOM = TypeAdapter(list[Headroom])
 
 
 @dataclass(frozen=True)
@@ -44,10 +50,12 @@ class Policies:
 class _Guarded(Policy):
     """Wraps a third-party policy, so that its exceptions and unusable answers become a PluginError that names it."""
 
-    def __init__(self, name: str, policy: Policy) -> None:
-        self._name, self._policy = name, policy
+    def __init__(self, name: str, kind: type[Policy]) -> None:
+        self._name = name
+        with self._calling("__init__"):
+            self._policy = kind()
         # A subclass of a built-in policy may read more than the hints that it inherits say.
-        self._hints = Policy() if isinstance(policy, BuiltInPolicy) else policy
+        self._hints = Policy() if issubclass(kind, BuiltInPolicy) else self._policy
 
     def queue_key(self, queue: str, context: Context) -> float:
         return self._key("queue_key", queue, context)
@@ -65,7 +73,10 @@ class _Guarded(Policy):
 
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         with self._calling("headroom"):
-            return list(self._policy.headroom(gang, context))
+            limits = _HEADROOM.validate_python(list(self._policy.headroom(gang, context)))
+            if any(math.isnan(each.amount) for each in limits):
+                raise ValueError("an amount is not a number")
+            return limits
 
     def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool | datetime:
         with self._calling("protects"):
@@ -74,21 +85,20 @@ class _Guarded(Policy):
 
     def wakes_on(self, gang: Demand) -> ClusterEvent:
         with self._calling("wakes_on"):
-            return self._hints.wakes_on(gang)
+            return ClusterEvent.NONE | self._hints.wakes_on(gang)
 
     def signature(self, gang: Demand, snapshot: Snapshot) -> Hashable | None:
         with self._calling("signature"):
-            return self._hints.signature(gang, snapshot)
+            hash(signature := self._hints.signature(gang, snapshot))
+            return signature
 
     def retry_at(self, gang: Demand, now: datetime) -> datetime | None:
         with self._calling("retry_at"):
-            return self._hints.retry_at(gang, now)
+            return max(at, now) if (at := self._hints.retry_at(gang, now)) else None
 
     def _key(self, hook: str, *arguments: object) -> float:
         with self._calling(hook):
-            key: float = getattr(self._policy, hook)(*arguments)
-            if not key <= key:  # true for NaN; raises for None
-                raise ValueError(f"{key!r} can't be sorted")
+            key: float = _comparable(getattr(self._policy, hook)(*arguments))
             return key
 
     @contextmanager
@@ -97,6 +107,17 @@ class _Guarded(Policy):
             yield
         except Exception as error:
             raise PluginError(f"the policy {self._name} failed in {hook}: {type(error).__name__}: {error}") from error
+
+
+def _comparable(key: Any) -> Any:
+    """Puts the key's type before it, so that one gang's key of another type can't make the sort of all gangs fail."""
+    if isinstance(key, tuple | list):
+        return "tuple", tuple(map(_comparable, key))
+    if not key <= key:  # true for NaN; raises for None
+        raise ValueError(f"{key!r} can't be sorted")
+    if isinstance(key, datetime):
+        return "datetime", key.timestamp()
+    return "" if isinstance(key, Real) else type(key).__name__, key
 
 
 def named_policies(settings: Scheduling) -> Mapping[str, list[str]]:
@@ -117,5 +138,5 @@ def build_policies(settings: Scheduling, extra: Iterable[tuple[str, type[Policy]
         refuse_repeats(f"scheduling.{key} repeats", names)
         for name in set(names) - able.keys():
             raise PluginError(f"scheduling.{key} names {name}; it can have {', '.join(sorted(able))}")
-        lists.append([able[name]() if name in BUILT_IN else _Guarded(name, able[name]()) for name in names])
+        lists.append([able[name]() if name in BUILT_IN else _Guarded(name, able[name]) for name in names])
     return Policies(*lists)

@@ -38,8 +38,13 @@ class Profile:
 
     @property
     def label_keys(self) -> set[str]:
-        own = {key for plugin in self.plugins.values() for key in plugin.label_keys}
+        own = {key for plugin in self.plugins.values() for key in _label_keys_of(plugin)}
         return own | self.reclaimed.label_keys if self.reclaimed else own
+
+
+def _label_keys_of(plugin: Plugin) -> Iterable[str]:
+    keys: str | Iterable[str] = plugin.label_keys or ()
+    return [keys] if isinstance(keys, str) else keys  # ("a") is an easy slip for ("a",)
 
 
 def _hints_of(plugin: Plugin) -> Hints:

@@ -30,7 +30,8 @@ _HARD: list[type[Plugin]] = [
     VolumeLimits,
     NumaZones,
 ]
-_SCORES: list[type[Plugin]] = [
+# These filter or score only in the profiles that list them.
+_OPTIONAL: list[type[Plugin]] = [
     LeastAllocated,
     MostAllocated,
     RequestedToCapacityRatio,
@@ -41,7 +42,7 @@ _SCORES: list[type[Plugin]] = [
     Repeat,
 ]
 
-BUILT_IN = {plugin.__name__: plugin for plugin in _HARD + _SCORES}
+BUILT_IN = {plugin.__name__: plugin for plugin in _HARD + _OPTIONAL}
 
 # No profile can turn these off: a member is pinned to its node, so it is stranded if kube-scheduler rejects that node.
 HARD_CONSTRAINTS = [plugin.__name__ for plugin in _HARD]
