@@ -119,5 +119,5 @@ class WorkQueue(Generic[K]):
             await asyncio.sleep(min(0.01 * 2 ** min(failures, 10), _MAX_PAUSE))
         else:
             self._failures.pop(key, None)
-        del self._tasks[key]
-        self.add(key)
+        if self._tasks.pop(key, None):  # gone if the queue was closed, and the step failed as it was cancelled
+            self.add(key)

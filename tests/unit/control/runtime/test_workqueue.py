@@ -42,3 +42,22 @@ def test_the_pauses_of_a_key_grow_though_its_object_is_gone():
         return failures, queue._failures
 
     assert asyncio.run(play()) == ({"gone": 3}, {})
+
+
+def test_a_step_that_turns_its_cancellation_into_an_error_ends_quietly_once_the_queue_is_closed():
+    async def step():
+        try:
+            await asyncio.Future()
+        except asyncio.CancelledError:  # as happens if a request times out at that very moment
+            raise TimeoutError from None
+
+    async def run():
+        queue = WorkQueue()
+        queue.start("a", step)
+        await asyncio.sleep(0)
+        (task,) = asyncio.all_tasks() - {asyncio.current_task()}
+        queue.close()
+        await task
+        return queue.is_due("a")
+
+    assert asyncio.run(run()) is False
