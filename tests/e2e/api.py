@@ -79,14 +79,14 @@ class Patience:
 
 
 def eventually(check, seconds=None, pause=None):
-    """Returns the first true value of `check`. Until the deadline, a failed assertion counts as not yet."""
+    """Returns the first true value of `check`. Retries a failed assertion or a missing field until the deadline."""
     seconds, pause = seconds or Patience.seconds, pause or Patience.pause
     deadline = Patience.now() + seconds
     while True:
         try:
             value = check()
             assert value, f"still {value!r} after {seconds}s"
-        except AssertionError:
+        except (AssertionError, KeyError):
             if Patience.now() > deadline:
                 raise
             Patience.sleep(pause)

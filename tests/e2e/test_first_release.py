@@ -50,6 +50,8 @@ def restore(cluster):
             status = status.replace(old, new)
         status = json.loads(re.sub(r"\d{4}-[\d-]+T[\d:.]+Z", f"{datetime.now(UTC):%FT%TZ}", status))
         if status:
+            if "nodeName" in body["spec"]:  # from 1.35 the API server clears it at the binding, and refuses it after
+                status.pop("nominatedNodeName", None)
             where = {"namespace": body["metadata"].get("namespace")}
             cluster.patch(body["kind"], f"{name_of(body)}/status", {"status": status}, **where)
 
