@@ -3,7 +3,7 @@
 import pytest
 
 from tests.builders import GROUP, gang, job, job_gang, pod, pod_group, replicated, template
-from tests.e2e.api import eventually
+from tests.e2e.api import Patience, eventually
 from tests.e2e.cluster import name_of
 
 MIN_MEMBER = "abreast.dev/min-member"
@@ -20,8 +20,8 @@ def test_a_job_runs_to_its_end_and_kubectl_tells_the_story(cluster):
     pods["spec"]["containers"][0]["command"] = ["sleep", "3"]
     cluster.create(job("a", 2, pods))
 
-    cluster.kubectl("wait", "--for=condition=Scheduled", "gang/a")
-    status = a.wait_until("Succeeded", "2 succeeded, 0 failed", seconds=180)
+    cluster.kubectl("wait", "--for=condition=Scheduled", "gang/a", f"--timeout={Patience.seconds}s")
+    status = a.wait_until("Succeeded", "2 succeeded, 0 failed")
     a.wait_for_event("Succeeded")
 
     assert {reason: each["count"] for reason, each in a.events.items()} == dict.fromkeys(
