@@ -1,5 +1,7 @@
 """The chart, through real `helm install`, `upgrade` and `uninstall`, on a control plane of its own."""
 
+import json
+import re
 import subprocess
 
 import pytest
@@ -146,6 +148,22 @@ def members_are_gated_with_no_operator(cluster):
 def test_wrong_values_are_refused_by_name(values, cause):
     with pytest.raises(ValueError, match=cause):
         render(values)
+
+
+@pytest.mark.parametrize(
+    ("values", "warnings"),
+    [
+        ({"config": {"webhook": {"port": 10250}}}, []),
+        ({"config": {"webhook": {"port": 9443}}}, ["config.webhook.port is ignored"]),
+        ({"config": {"adapters": ["kueue"]}}, ["set adapters, not config.adapters"]),
+        ({"gate": "none", "adapters": ["kueue"]}, ["with gate: none, pods written for kueue wait"]),
+    ],
+)
+def test_values_that_do_not_do_what_they_seem_to_get_a_warning(values, warnings):
+    command = [helm_program(), "install", "abreast", CHART, "--dry-run=client", "--kubeconfig=/dev/null", "--values=-"]
+    said = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, check=True).stdout
+    found = re.findall("^WARNING: (.*)", said, re.MULTILINE)
+    assert [text[: len(start)] for text, start in zip(found, warnings, strict=True)] == warnings
 
 
 def test_cert_manager_and_the_service_monitor_point_at_what_the_chart_makes():

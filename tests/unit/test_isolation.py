@@ -26,7 +26,7 @@ from abreast.placement.session import Session
 from abreast.placement.snapshot import Snapshot
 from abreast.reclaim.offer import evaluate
 from abreast.reclaim.usage import Usage
-from tests.builders import GPU, gang, offer, pod, pod_group, queue
+from tests.builders import GPU, claim, gang, mounting, offer, pod, pod_group, queue, storage_class, volume
 from tests.unit.schema_values import values_of
 from tests.unit.world import Leader, World, victims_of
 
@@ -342,6 +342,32 @@ def test_a_search_that_a_budget_defeats_is_short_is_not_repeated_and_names_the_b
     assert "steady" in leader.placement("high").no_fit.message
     world.change("PodDisruptionBudget", "steady", status={"disruptionsAllowed": 128})
     assert len(victims_of(leader.settle().placement("high"))) == 128
+
+
+class Unhinted(Policy):
+    def refusal(self, gang, context):
+        return None
+
+
+@pytest.mark.parametrize("change", ["storage", "demand", "time"])
+def test_nor_is_it_repeated_for_a_gang_with_volumes_or_under_a_policy_without_hints(world, change):
+    fill(world, 4, as_one_gang=False)
+    world.add(storage_class("local"), volume("disk", "local", mode="ReadWriteMany"))
+    world.add(claim("data", "local", mode="ReadWriteMany"))
+    world.add(budget(5), *gang("high", 1, gpu=8, priority=1, volumes=mounting("data")))
+    if change != "storage":
+        admission = [*world.rules.policies.admission, Unhinted()]
+        world.rules = replace(world.rules, policies=replace(world.rules.policies, admission=admission))
+    leader = Leader(world).settle()
+    with patch.object(VictimSearch, "_search", return_value=None) as search:
+        assert "high" in leader.turn()
+        search.assert_not_called()
+        if change == "time":
+            world.wait(3600)
+        else:
+            world.add(*([volume("another", "local")] if change == "storage" else gang("more", 1, gpu=8)))
+        leader.turn()
+        search.assert_called()
 
 
 def test_victims_outside_the_budget_are_found_behind_hundreds_that_it_protects(world):

@@ -46,6 +46,7 @@ EVENTS = {
     "InvalidMember": ("pod", "It has the gate and no label, or a label or an annotation has a wrong value"),
     "NotGated": ("pod", "It was created without the gate, so it can start alone"),
     "KeyIgnored": ("any", "A label or an annotation that looks like ours is misspelt, or in the wrong place"),
+    "UnknownNodeLabel": ("Queue", "Its nodeSelector names a label that no node has"),
     "UnknownResource": ("Queue", "It names a resource that no node has"),
     "GuaranteesExceedQueue": ("Queue", "It, or its children together, are guaranteed more than it can have"),
     "UnknownPriorityClass": ("Queue", "Its priorityClassNames has a class that does not exist"),

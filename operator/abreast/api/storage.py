@@ -120,6 +120,10 @@ class Storage:
     def volume(self, name: str | None) -> Volume | None:
         return self.volumes.get(Key("", name or ""))
 
+    def fingerprint(self) -> int:
+        """A hash that changes whenever one of the objects does."""
+        return hash(tuple((each.uid, each.version) for kind in vars(self).values() for each in kind.values()))
+
     def class_of(self, claim: Claim) -> StorageClass | None:
         return self.classes.get(Key("", claim.terms.storage_class))
 

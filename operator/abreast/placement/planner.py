@@ -1,5 +1,6 @@
 """The planner's main loop. Gangs take turns, and each gets nodes for its whole minimum or gets nothing."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import NamedTuple
@@ -76,10 +77,11 @@ class Planner:
             if turn:
                 placements[gang.key] = turn.placement
                 if turn.hint and gang.holds_nothing:
-                    order, barred = in_line.get(gang.key), turn.placement.barred
+                    order = in_line.get(gang.key)
+                    demand = Counter[str]() if turn.placement.barred else session.demand_of(gang)
                     times = session.retry_at(gang), session.order_hints.retry_at(gang, inputs.now) if order else None
                     retry_at = min(filter(None, times), default=None)
-                    unschedulable.append(QueuedGang(gang, turn.hint, order, barred, retry_at))
+                    unschedulable.append(QueuedGang(gang, turn.hint, order, demand, retry_at))
         for each in session.drains:
             session.snapshot.charge(each.slots, -1)
         drain.make_way(session, placements)

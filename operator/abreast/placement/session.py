@@ -14,11 +14,12 @@ import numpy as np
 from abreast.api import names
 from abreast.api.config import Scheduling
 from abreast.api.objects import Key, later
-from abreast.api.pod import Pod
+from abreast.api.pod import Member, Pod
 from abreast.api.policy import Budget, Quota
 from abreast.api.quantity import sum_requests
 from abreast.api.selectors import Requirement, equalities
 from abreast.api.slot import Slot, total_of
+from abreast.gang.minimum import Minimum
 from abreast.placement.demand import Demand
 from abreast.placement.fit.gang_plan import assignment, place_minimum
 from abreast.placement.fit.placer import Bounds, Placer
@@ -72,6 +73,7 @@ class PlanInput:
     drain_after: timedelta = timedelta()  # how long such a gang waits for new nodes before it drains existing ones
     barred: Collection[Key] = ()  # gangs in `active` whose last placement was `barred`
     quotas: Collection[Quota] = ()
+    surplus: Sequence[Demand] = ()  # the members without a node of gangs that are being released, and so not planned
 
 
 @dataclass
@@ -244,6 +246,22 @@ class Session:
 
         return not gang.placed and self._recall("never", gang, work_out)
 
+    def demand_of(self, gang: Demand) -> Counter[str]:
+        """What the gang adds to its queue's demand. Surplus members that would fit no empty node add nothing."""
+        if len(gang.members) <= gang.minimum.size:
+            return gang.unmet
+        samples = {id(pod.shape): pod for pod in gang.members}
+        hopeless = {shape for shape, pod in samples.items() if self._never_fits_alone(gang, pod)}
+        return gang.unmet - sum_requests(pod.requests for pod in gang.members if id(pod.shape) in hopeless)
+
+    def _never_fits_alone(self, gang: Demand, pod: Member) -> bool:
+        if pod.shape.attracts:  # it may need its peers
+            return False
+        try:
+            return self.never_fits(Demand(gang.key, gang.spec, gang.priority, gang.since, [pod], Minimum(1)))
+        except Exception:  # the gang's own turn reports the failure, which must not reach another gang's turn
+            return False
+
     def filter_hints(self, gang: Demand) -> Hints:
         return self._filter_hints.get(gang.spec.profile or DEFAULT, self._filter_hints[DEFAULT])
 
@@ -330,7 +348,7 @@ class Session:
         wanted: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for queue, total in self.inputs.other_demand.items():
             wanted[queue].update(total)
-        for gang in self.inputs.active:
+        for gang in (*self.inputs.active, *self.inputs.surplus):
             if gang.key not in self.barred:
-                wanted[gang.spec.queue].update(gang.unmet)
+                wanted[gang.spec.queue].update(self.demand_of(gang))
         return wanted

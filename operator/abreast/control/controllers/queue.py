@@ -25,6 +25,7 @@ from abreast.gang.spelling import did_you_mean
 from abreast.kube.client import Client
 from abreast.kube.events import Recorder
 from abreast.kube.resources import QUEUES
+from abreast.placement.nodes import NodeTable
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tree import ROOT
 
@@ -64,6 +65,7 @@ class QueueController(Controller[Key]):
         assert self._shares is not None
         queue, shares = self._cache.queues.records[key], self._shares
         mistake = _mistake(queue, shares, self._cache.priority_classes.records)
+        mistake = mistake or _unknown_label(queue, self._cache.occupancy.table)
         if mistake:
             self._recorder.post(QUEUES, queue, Event(mistake.reason, mistake.message, warning=True), once=True)
         status = _status(queue, shares, self._counts[key.name], mistake, now)
@@ -147,4 +149,12 @@ def _mistake(queue: Queue, shares: Shares, classes: Collection[Key]) -> Cause | 
     for name in (name for name in spec.priority_class_names if Key("", name) not in classes):
         message = f"there is no PriorityClass {name}{did_you_mean(name, (each.name for each in classes))}"
         return Cause(reason="UnknownPriorityClass", message=message)
+    return None
+
+
+def _unknown_label(queue: Queue, nodes: NodeTable | None) -> Cause | None:
+    for key in sorted(queue.spec.node_selector):
+        if nodes and not nodes.domains(key).any():
+            message = f"no node has the label {key}, so its gangs can't start{did_you_mean(key, nodes.nodes[0].labels)}"
+            return Cause(reason="UnknownNodeLabel", message=message)
     return None

@@ -9,12 +9,12 @@ from datetime import datetime, timedelta
 from abreast.api.config import Timing
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
-from abreast.api.quantity import sum_requests
 from abreast.cluster.cache import Cache
 from abreast.control.release.state import GangState, admitted_orphans
 from abreast.gang.grants import growth
 from abreast.gang.lifecycle import assess
-from abreast.placement.demand import Placement
+from abreast.gang.minimum import Minimum
+from abreast.placement.demand import Demand, Placement
 from abreast.placement.pending.plan import Plan
 from abreast.placement.pending.scheduling_queue import SchedulingQueue
 from abreast.placement.planner import Planner
@@ -131,7 +131,7 @@ class GangCache:
 
     def inputs(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> PlanInput:
         """Builds the planner's input. Gangs for which `is_releasing` is true are not planned again."""
-        cache, active, other_demand = self._cache, [], self._queue.unschedulable_demand()
+        cache, active, surplus = self._cache, [], []
         for key, demand in self._queue.active.items():
             state = self.states[key]
             if not is_releasing(key):
@@ -140,8 +140,8 @@ class GangCache:
                     demand = self._queue.active[key] = state.demand(cache)
                 active.append(demand)
             elif len((gang := state.assessment.gang).waiting) > len(state.placement.assigned):
-                surplus = (pod for pod in gang.waiting if pod.uid not in state.placement.assigned)
-                other_demand[gang.spec.queue].update(sum_requests(pod.requests for pod in surplus))
+                left = [pod for pod in gang.waiting if pod.uid not in state.placement.assigned]
+                surplus.append(Demand(key, gang.spec, demand.priority if demand else 0, now, left, Minimum(0)))
         return PlanInput(
             cache.snapshot(),
             active,
@@ -150,7 +150,8 @@ class GangCache:
             now,
             list(cache.budgets.records.values()),
             cache.overdrawn,
-            other_demand=other_demand,
+            other_demand=self._queue.unschedulable_demand(),
+            surplus=surplus,
             barred=[gang.key for gang in active if self.states[gang.key].placement.barred],
             quotas=cache.quotas.records.values(),
             effort=self._effort,

@@ -8,6 +8,8 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +28,11 @@ _VICTIMS_A_STEP = 50
 
 Choice = tuple[list[Candidate], dict[str, str]]
 """The victims, and the node of each member."""
+
+
+class _Failure(NamedTuple):
+    budget: str | None  # the PodDisruptionBudget that defeated the search
+    until: datetime | None  # when a plugin or a policy may answer otherwise
 
 
 class VictimSearch:
@@ -74,10 +81,11 @@ class VictimSearch:
     def _search_once(self, units: list[Candidate]) -> Choice | None:
         """Searches, unless the same search has already failed with the same inputs."""
         session, basis = self._session, self._basis(units)
-        who = self._signature or self._gang.key
-        failures = session.remembered.setdefault(("no victims", who), {}) if basis else {}
-        if basis in failures:
-            session.blocking_budget = failures[basis] or session.blocking_budget
+        failures: dict[int, _Failure] = session.remembered.setdefault(
+            ("no victims", self._signature or self._gang.key), {}
+        )
+        if (known := failures.pop(basis, None)) and (known.until is None or session.now < known.until):
+            failures[basis], session.blocking_budget = known, known.budget or session.blocking_budget
             return None
         try:
             found = self._search(units)
@@ -86,28 +94,36 @@ class VictimSearch:
         if found is None:
             if len(failures) > 3:  # keep one failure for each search that a gang's turn can make
                 del failures[next(iter(failures))]
-            failures[basis] = session.blocking_budget
+            failures[basis] = _Failure(session.blocking_budget, session.retry_at(self._gang))
         return found
 
-    def _basis(self, units: list[Candidate]) -> Hashable:
-        """A fingerprint of the search's inputs, or `None` if a failure must not be cached."""
+    def _basis(self, units: list[Candidate]) -> int:
+        """A fingerprint of the search's inputs."""
         session, gang = self._session, self._gang
-        has_claims = any(shape.footprint.claims for shape in gang.shapes)
-        if has_claims or ClusterEvent.DEMAND in self._events or session.retry_at(gang):
-            return None  # the search depends on more than this fingerprint covers
         pods = tuple((pod.uid, pod.ready, pod.phase) for unit in (*units, *self._gone) for pod in unit.pods)
         nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
         budgets = tuple((each.uid, each.selector, each.allowed, each.frees_unready) for each in session.inputs.budgets)
         shares = repr((session.headroom(gang), self._may_take and session.shares.deserved))
         ties = None if self._signature else self._ties()
-        return (hash((session.snapshot.used.tobytes(), session.open_zones, pods, nominees, budgets, shares, ties)),)
+        used = session.snapshot.used.tobytes()
+        return hash((used, session.open_zones, pods, nominees, budgets, shares, ties, *self._declared_inputs()))
+
+    def _declared_inputs(self) -> Iterator[Hashable]:
+        """The further inputs that the plugins' and policies' hints name."""
+        session, snapshot = self._session, self._session.snapshot
+        if ClusterEvent.STORAGE in self._events:
+            yield snapshot.memo("storage versions", snapshot.storage.fingerprint)
+        if ClusterEvent.NAMESPACE in self._events:
+            yield snapshot.memo("namespace labels", lambda: hash(repr(snapshot.namespaces)))
+        if ClusterEvent.DEMAND in self._events:
+            yield repr(sorted((queue, sorted(total.items())) for queue, total in session.shares.pending.items()))
 
     def _ties(self) -> Hashable:
         """The inputs that must be added to the fingerprint when the gang has no signature."""
         snapshot, gang = self._session.snapshot, self._gang
         own = tuple((pod.uid, pod.version) for pod in (*gang.members, *gang.placed, *gang.stand_ins))
         others = frozenset((pod.uid, pod.version, *where) for pod, *where in snapshot.residents.by_uid.values())
-        return own, others, repr((gang.spec, gang.minimum, gang.avoid, gang.firm, snapshot.namespaces))
+        return own, others, repr((gang.spec, gang.minimum, gang.avoid, gang.firm))
 
     def _search(self, units: list[Candidate]) -> Choice | None:
         until, is_last = self._session.spent + _STEPS_FOR_ROUNDS, False

@@ -21,7 +21,7 @@ class QueuedGang(NamedTuple):
     gang: Demand
     hint: QueueingHint
     order: Any  # the gang's sort key within its queue, if it has a position there
-    barred: bool = False  # no amount of free capacity would let the gang start, so its queue's demand omits it
+    demand: Counter[str]  # what it adds to its queue's demand
     retry_at: datetime | None = None
 
 
@@ -34,10 +34,10 @@ class UnschedulableGangs:
         self._orders: defaultdict[str, list[Any]] = defaultdict(list)  # by queue, sorted
 
     def add(self, queued: QueuedGang) -> None:
-        gang, hint, order, barred, retry_at = self.by_key[queued.gang.key] = queued
+        gang, hint, order, demand, retry_at = self.by_key[queued.gang.key] = queued
         self._by_hint.setdefault(hint.identity, (hint, set()))[1].add(gang.key)
-        if not barred:
-            self.demand[hint.queue].update(gang.appetite)
+        if demand:
+            self.demand[hint.queue].update(demand)
         if order:
             insort(self._orders[hint.queue], order)
         if retry_at:
@@ -46,13 +46,13 @@ class UnschedulableGangs:
     def pop(self, key: Key) -> Demand | None:
         if key not in self.by_key:
             return None
-        gang, hint, order, barred, _ = self.by_key.pop(key)
+        gang, hint, order, demand, _ = self.by_key.pop(key)
         self.retry_times.pop(key, None)
         self._by_hint[hint.identity][1].remove(key)
         if not self._by_hint[hint.identity][1]:
             del self._by_hint[hint.identity]
-        if not barred:
-            self.demand[hint.queue] -= gang.appetite
+        if demand:
+            self.demand[hint.queue] -= demand
         if order:
             del self._orders[hint.queue][self.ahead_of(hint.queue, order)]
         for by_queue in (self.demand, self._orders):

@@ -11,12 +11,14 @@ def test_a_queue_says_what_in_its_spec_has_no_effect(cluster):
 
     cluster.add_nodes(1, gpu=8)
     cluster.own(queue("typo", capability={"nvidia.com/gpus": 4}))
+    cluster.own(queue("nowhere", nodeSelector={"kubernetes.io/host name": "n1"}))
     cluster.own(queue("lab", guarantee={GPU: 2}))
     cluster.own(queue("child", parent="lab", guarantee={GPU: 3}))
 
     assert cluster.wait_for_event("Queue", "typo", "UnknownResource", namespace="default")["message"].endswith(
         f"did you mean {GPU}?"
     )
+    eventually(lambda: valid("nowhere").get("message", "").endswith("did you mean kubernetes.io/hostname?"))
     eventually(lambda: valid("lab").get("reason") == "GuaranteesExceedQueue")
     eventually(lambda: valid("child").get("status") == "True")
 

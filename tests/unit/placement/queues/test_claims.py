@@ -31,6 +31,18 @@ def test_a_gang_that_cannot_start_takes_no_share(world, gpu, group, closed, come
     assert [world.last_plan.shares.deserved[name][GPU] for name in "abc"] == [6, 6, 0]
 
 
+@pytest.mark.parametrize("options", [{"gpu": 99}, {"gpu": 4, "nodeSelector": {"no": "node"}}], ids=str)
+@pytest.mark.parametrize("state", ["waiting", "releasing", "running"])
+def test_nor_does_a_surplus_member_that_fits_no_node(world, options, state):
+    three_queues(world)
+    world.add(*gang("c", 1, gpu=1, group={"queue": "c"}), pod("hopeless", "c", **options))
+    if state == "running":
+        world.start("c")
+    leader = Leader(world).settle()
+    plan, _ = leader.gang_cache.plan(world.now, lambda _: state == "releasing")
+    assert plan.shares.deserved["c"][GPU] == 1
+
+
 @pytest.mark.parametrize("ordering", ["Fair", "StrictFIFO"])
 def test_nor_a_place_in_line_and_it_is_told_the_real_cause(world, ordering):
     world.add_nodes(2, gpu=8, labels={"pool": "a"})
