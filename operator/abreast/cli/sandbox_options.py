@@ -13,6 +13,7 @@ from abreast.sandbox.binaries import BINARIES_VARIABLE, DEFAULT_VERSION, find_bi
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from abreast.api.objects import Raw
     from abreast.sandbox.sandbox import Sandbox
 
 F = TypeVar("F", bound=Callable[..., None])
@@ -30,7 +31,9 @@ def sandbox_options(command: F) -> F:
 
 
 @contextlib.contextmanager
-def started_sandbox(version: str, binaries: Path | None) -> Iterator[tuple["Sandbox", "Console"]]:
+def started_sandbox(
+    version: str, binaries: Path | None, config: "Raw | None" = None, *, stand_ins: bool = False
+) -> Iterator[tuple["Sandbox", "Console"]]:
     from rich.console import Console
 
     from abreast.sandbox.sandbox import Sandbox
@@ -42,5 +45,5 @@ def started_sandbox(version: str, binaries: Path | None) -> Iterator[tuple["Sand
     folder = find_binaries(version, binaries)
     with contextlib.ExitStack() as stack:
         with console.status("Starting etcd, the API server, the scheduler, the controllers and Abreast"):
-            sandbox = stack.enter_context(Sandbox(folder))
+            sandbox = stack.enter_context(Sandbox(folder, config, stand_ins=stand_ins))
         yield sandbox, console

@@ -1,11 +1,14 @@
 """Simulates the kubelet of every node: it admits, starts, finishes and removes pods, but runs no containers.
 
 Usage: python -m abreast.sandbox.kubelets KUBECONFIG METRICS_PORT METRICS_CERTIFICATE
+
+From SIGUSR1 on, the same process also runs the stand-ins for other projects' controllers.
 """
 
 import asyncio
 import contextlib
 import re
+import signal
 import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -185,11 +188,22 @@ class Kubelets:
         self._pods.remove(pod)  # a finalizer may keep the object, but the kubelet is done with the pod
 
 
+async def _stand_in(client: Client, wanted: asyncio.Event) -> None:
+    await wanted.wait()
+    from abreast.sandbox.controllers import Controllers
+    from abreast.sandbox.controllers.webhook import serve_webhook
+
+    controllers = Controllers(client)
+    await serve_webhook(client, controllers.view)
+    await controllers.run()
+
+
 async def _main(kubeconfig: Path, port: int, certificate: Path) -> None:
     async with Client(await load_credentials(kubeconfig)) as client:
-        kubelets = Kubelets(client)
+        kubelets, wanted = Kubelets(client), asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, wanted.set)
         await serve_metrics(port, certificate, kubelets.readings)
-        await kubelets.run()
+        await asyncio.gather(kubelets.run(), _stand_in(client, wanted))
 
 
 if __name__ == "__main__":

@@ -62,9 +62,9 @@ class Processes:
         process.kill()
         process.wait()
 
-    def check(self) -> None:
+    def check(self, *, but: str = "") -> None:
         for name, process in self.running.items():
-            if process.poll() is not None:
+            if name != but and process.poll() is not None:
                 last = self.log(name).read_text(errors="replace").strip().rpartition("\n")[2]
                 raise SetupError(f"the sandbox's {name} ended with status {process.returncode}: {last}")
 
