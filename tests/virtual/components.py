@@ -1,17 +1,23 @@
-"""Small stand-ins for kube-scheduler and the Job controller. The sandbox's kubelets do for this cluster too."""
+"""Small stand-ins for kube-scheduler and Kubernetes' own controllers. The sandbox's kubelets do here too."""
 
 import asyncio
 import contextlib
 import itertools
+import json
 from collections import Counter
 
 from abreast import clock
-from abreast.api.objects import timestamp
+from abreast.api.objects import conditions_of, is_true, timestamp
 from abreast.api.requests import effective_request
+from abreast.sandbox.controllers.jobset import EarlyFollowerError
+from abreast.sandbox.controllers.view import digest
+from abreast.sandbox.controllers.webhook import admit
+from abreast.sandbox.controllers.writes import stamped
 from tests.builders import REQUIRED
 from tests.virtual.api_server import Request, copy_of, put_condition
 
 JOBS, LEASES = "jobs.batch", "leases.coordination.k8s.io"
+STATEFUL_SETS, REPLICA_SETS, DEPLOYMENTS = "statefulsets.apps", "replicasets.apps", "deployments.apps"
 _INDEX = "batch.kubernetes.io/job-completion-index"
 
 
@@ -106,45 +112,158 @@ def _suits(spec, node):
     )
 
 
-class JobController(Component):
-    """For Indexed Jobs. It counts no failures, so tests of a Job's retries need the real one."""
+class Controller(Component):
+    """Looks after each object of one kind. Its pods pass the webhooks of JobSet and LeaderWorkerSet too."""
 
-    watches = ("pods", JOBS)
+    resource = api_version = kind = None
 
     def __init__(self, server):
+        self.watches = (*self.watches, "pods", self.resource)
         super().__init__(server)
         self._suffixes = itertools.count()
 
     def look(self):
-        for job in self.server.all(JOBS):
-            meta, spec, status = job["metadata"], job["spec"], copy_of(job.get("status", {}))
-            owner = {
-                "apiVersion": "batch/v1",
-                "kind": "Job",
-                "name": meta["name"],
-                "uid": meta["uid"],
-                "controller": True,
-            }
-            pods = [pod for pod in self.server.all("pods") if owner in pod["metadata"].get("ownerReferences", ())]
-            done = {_index(pod) for pod in pods if pod["status"]["phase"] == "Succeeded"}
-            live = {_index(pod): pod for pod in pods if _is_live(pod) and "deletionTimestamp" not in pod["metadata"]}
-            if spec["suspend"]:
-                for pod in live.values():
-                    self.server.delete("pods", pod)
-            else:
-                missing = [index for index in range(spec["completions"]) if index not in {*done, *live}]
-                for index in missing[: max(spec["parallelism"] - len(live), 0)]:
-                    self._create_pod(job, owner, index)
-            put_condition(status, {"type": "Suspended", "status": str(spec["suspend"])})
-            put_condition(status, {"type": "Complete", "status": str(len(done) == spec["completions"])})
-            self.server.change(JOBS, job, {"status": status | {"succeeded": len(done)}})
+        for each in self.server.all(self.resource):
+            if "deletionTimestamp" not in each["metadata"]:
+                self.server.change(self.resource, each, {"status": self.reconcile(each)})
 
-    def _create_pod(self, job, owner, index):
-        pod = {"kind": "Pod"} | copy_of(job["spec"]["template"])
-        pod["metadata"] |= {"name": f"{owner['name']}-{index}-{next(self._suffixes)}", "ownerReferences": [owner]}
-        pod["metadata"]["annotations"][_INDEX] = pod["metadata"]["labels"][_INDEX] = str(index)
-        self.server.handle(Request("POST", "pods", job["metadata"]["namespace"], "", "", pod))
+    def owned(self, uid, resource="pods"):
+        return [
+            each
+            for each in self.server.all(resource)
+            if any(owner["uid"] == uid for owner in each["metadata"].get("ownerReferences", ()))
+        ]
+
+    def create(self, resource, owner, name, body):
+        meta = owner["metadata"]
+        reference = {"apiVersion": self.api_version, "kind": self.kind, "name": meta["name"], "uid": meta["uid"]}
+        body["metadata"] |= {"name": name, "ownerReferences": [reference | {"controller": True}]}
+        self.server.handle(Request("POST", resource, meta["namespace"], "", "", body))
+
+    def create_pod(self, owner, name, labels=(), annotations=()):
+        pod = {"kind": "Pod"} | stamped(owner["spec"]["template"], dict(labels), dict(annotations))
+        operators_webhook = self.server.webhook
+
+        def webhooks(pod):
+            operators_webhook(pod)
+            admit(pod, self.owned, lambda node: self.server.objects["nodes"]["", node]["metadata"]["labels"])
+
+        self.server.webhook = webhooks
+        try:
+            with contextlib.suppress(EarlyFollowerError):  # the binding of its leader causes another look
+                self.create("pods", owner, name, pod)
+        finally:
+            self.server.webhook = operators_webhook
+
+    def delete_pods(self, pods):
+        for pod in pods:
+            if "deletionTimestamp" not in pod["metadata"]:
+                self.server.delete("pods", pod)
+
+
+def _is_active(pod):
+    return _is_live(pod) and "deletionTimestamp" not in pod["metadata"]
+
+
+def _is_ready(pod):
+    return _is_active(pod) and is_true(conditions_of(pod), "Ready")
+
+
+class JobController(Controller):
+    """It counts no failures, so tests of a Job's retries need the real one."""
+
+    resource, api_version, kind = JOBS, "batch/v1", "Job"
+
+    def reconcile(self, job):
+        meta, spec, status = job["metadata"], job["spec"], copy_of(job.get("status", {}))
+        if is_true(conditions_of(job), "Complete"):
+            return {}
+        parallelism, pods = spec.get("parallelism", 1), self.owned(meta["uid"])
+        completions = spec.get("completions", None if "parallelism" in spec else 1)
+        is_indexed = spec.get("completionMode") == "Indexed"
+        identify = _index if is_indexed else lambda pod: pod["metadata"]["uid"]
+        done = {identify(pod) for pod in pods if pod["status"]["phase"] == "Succeeded"}
+        active = {identify(pod): pod for pod in pods if _is_active(pod)}
+        labels = {"batch.kubernetes.io/job-name": meta["name"], "batch.kubernetes.io/controller-uid": meta["uid"]}
+        if spec.get("suspend"):
+            self.delete_pods(active.values())
+        elif is_indexed:
+            missing = [index for index in range(completions) if index not in done and index not in active]
+            for index in missing[: max(parallelism - len(active), 0)]:
+                rank = {_INDEX: str(index)}
+                self.create_pod(job, f"{meta['name']}-{index}-{next(self._suffixes)}", labels | rank, rank)
+        else:
+            # Without `completions`, the first success ends the making of pods.
+            left = (0 if done else parallelism) if completions is None else completions - len(done)
+            for _ in range(min(parallelism, left) - len(active)):
+                self.create_pod(job, f"{meta['name']}-{next(self._suffixes)}", labels)
+        is_complete = bool(done and not active) if completions is None else len(done) >= completions
+        put_condition(status, {"type": "Suspended", "status": str(bool(spec.get("suspend")))})
+        put_condition(status, {"type": "Complete", "status": str(is_complete)})
+        return status | {"succeeded": len(done), "active": len(active), "ready": sum(map(_is_ready, pods))}
 
 
 def _index(pod):
     return int(pod["metadata"]["labels"][_INDEX])
+
+
+class StatefulSetController(Controller):
+    """It has no rollouts: a changed template reaches only new pods."""
+
+    resource, api_version, kind = STATEFUL_SETS, "apps/v1", "StatefulSet"
+
+    def reconcile(self, owner):
+        meta, spec = owner["metadata"], owner["spec"]
+        pods = {pod["metadata"]["name"]: pod for pod in self.owned(meta["uid"])}
+        first = spec.get("ordinals", {}).get("start", 0)
+        wanted = {f"{meta['name']}-{index}": index for index in range(first, first + spec.get("replicas", 1))}
+        self.delete_pods(pod for name, pod in pods.items() if name not in wanted or not _is_live(pod))
+        for name, index in wanted.items():
+            if (meta["namespace"], name) not in self.server.objects["pods"]:
+                labels = {"apps.kubernetes.io/pod-index": str(index), "statefulset.kubernetes.io/pod-name": name}
+                self.create_pod(owner, name, labels)
+            if spec.get("podManagementPolicy") != "Parallel" and not (name in pods and _is_ready(pods[name])):
+                break
+        return {"replicas": len(pods), "readyReplicas": sum(map(_is_ready, pods.values()))}
+
+
+class ReplicaSetController(Controller):
+    resource, api_version, kind = REPLICA_SETS, "apps/v1", "ReplicaSet"
+
+    def reconcile(self, owner):
+        meta, replicas = owner["metadata"], owner["spec"].get("replicas", 1)
+        pods = sorted(filter(_is_active, self.owned(meta["uid"])), key=_is_ready, reverse=True)
+        self.delete_pods(pods[replicas:])
+        for _ in range(replicas - len(pods)):
+            self.create_pod(owner, f"{meta['name']}-{next(self._suffixes)}")
+        return {"replicas": len(pods), "readyReplicas": sum(map(_is_ready, pods))}
+
+
+class DeploymentController(Controller):
+    """A changed template replaces all the pods at once."""
+
+    resource, api_version, kind = DEPLOYMENTS, "apps/v1", "Deployment"
+    watches = (REPLICA_SETS,)
+
+    def reconcile(self, owner):
+        meta, spec = owner["metadata"], owner["spec"]
+        revision = {"pod-template-hash": digest(json.dumps(spec["template"], sort_keys=True))[:10]}
+        name, replicas = f"{meta['name']}-{revision['pod-template-hash']}", spec.get("replicas", 1)
+        sets = {each["metadata"]["name"]: each for each in self.owned(meta["uid"], REPLICA_SETS)}
+        for other, each in sets.items():
+            self.server.change(REPLICA_SETS, each, {"spec": {"replicas": replicas if other == name else 0}})
+        if name not in sets:
+            template = stamped(spec["template"], revision)
+            labels = template["metadata"]["labels"]
+            body = {
+                "apiVersion": "apps/v1",
+                "kind": "ReplicaSet",
+                "metadata": {"labels": labels, "annotations": meta.get("annotations", {})},
+                "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template},
+            }
+            self.create(REPLICA_SETS, owner, name, body)
+        statuses = [each.get("status", {}) for each in sets.values()]
+        return {field: sum(each.get(field, 0) for each in statuses) for field in ("replicas", "readyReplicas")}
+
+
+BUILT_IN = (JobController, StatefulSetController, ReplicaSetController, DeploymentController)
