@@ -16,9 +16,10 @@ from abreast.sandbox.kubelets import Kubelets
 from tests.e2e.api import ApiError
 from tests.e2e.cluster import Cluster
 from tests.settings import QUICK
+from tests.virtual import components
 from tests.virtual.api_server import ApiServer, Request
 from tests.virtual.client import HOME, VirtualClient
-from tests.virtual.components import JobController, Scheduler
+from tests.virtual.components import Scheduler
 
 
 class Operator:
@@ -67,11 +68,15 @@ class VirtualCluster(Cluster):
         self._loop, self._made, self._node_numbers = loop, [], itertools.count(1)
         self.api = ApiServer()
         self.scheduler, self.operator = Scheduler(self.api), Operator(self.api, loop)
-        components = (self.scheduler, JobController(self.api), Kubelets(VirtualClient(self.api)))
-        self._tasks = [loop.create_task(each.run()) for each in components]
+        controllers = (each(self.api) for each in getattr(components, "BUILT_IN", [components.JobController]))
+        parts = (self.scheduler, *controllers, Kubelets(VirtualClient(self.api)))
+        self._tasks = [loop.create_task(each.run()) for each in parts]
         self.create({"kind": "Namespace", "metadata": {"name": self.namespace}})
         self.operator.start()
         self.wait(0.1)
+
+    def start(self, coroutine):
+        self._tasks.append(self._loop.create_task(coroutine))
 
     def wait(self, seconds):
         self._loop.run_until_complete(asyncio.sleep(seconds))
