@@ -4,6 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from benchmarks import live, offline, report
 from benchmarks.manifests import gpu_node
 from benchmarks.rig import Rig, started_rig
 
-PARTS = ("rates", "start", "crowd", "memory", "planner", "growth")
+PARTS = ("rates", "start", "crowd", "memory", "jobs", "planner", "growth")
 
 
 class Run:
@@ -82,6 +83,17 @@ class Run:
             rig.processes.stop("operator", gently=True)
             rig.processes.stop("kube-scheduler")
 
+    async def jobs(self, rig: Rig) -> None:
+        rig.plane.start_controllers()
+        await rig.start_operator()
+        for number in range(self._rounds * 5):
+            self.note("plain Job", 1000 * await live.job_start_seconds(rig, f"plain{number}", queued=False))
+            self.note("queued Job", 1000 * await live.job_start_seconds(rig, f"queued{number}", queued=True))
+        started = time.perf_counter()
+        self.note("waiting pods", await live.add_waiting_jobs(rig, self._nodes))
+        self.note("intake", time.perf_counter() - started)
+        self.note("memory with Jobs", rig.resident_mib("operator"))
+
     def planner(self) -> None:
         self.note("racks", *(1000 * each for each in offline.rack_gang_seconds(self._nodes, self._rounds * 3)))
         self.note("preemption", *(1000 * each for each in offline.preemption_seconds(self._nodes, self._rounds * 3)))
@@ -112,8 +124,8 @@ def main(nodes: int, pods: int, rounds: int, parts: tuple[str, ...], plot: Path 
     run, chosen = Run(nodes, pods, rounds), [each for each in PARTS if each in (parts or PARTS)]
     if "planner" in chosen:
         run.planner()
-    # The memory is measured on a cluster of its own, which has no waiting gangs.
-    for together in (("rates", "start", "crowd"), ("memory",)):
+    # The memory is measured on a cluster of its own, which has no waiting gangs. Only the Jobs need controllers.
+    for together in (("rates", "start", "crowd"), ("memory",), ("jobs",)):
         if wanted := [each for each in together if each in chosen]:
             asyncio.run(run.on_a_cluster(find_binaries(), wanted))
     click.echo(report.table(run.samples))

@@ -7,7 +7,7 @@ from abreast.api import names
 from abreast.api.affinity import REQUIRED
 from abreast.api.objects import Raw
 from abreast.kube.batch import for_each
-from benchmarks.manifests import bound_member, group, pod
+from benchmarks.manifests import bound_member, group, job, pod
 from benchmarks.rig import MERGE, PODS, QUEUES, Rig
 
 _QUEUE: Raw = {
@@ -87,6 +87,23 @@ async def start_seconds(rig: Rig, name: str, *, as_gang: bool) -> float:
         await rig.create(pod(f"{name}-{rank}", name if as_gang else None) for rank in range(8))
         created = time.perf_counter()
         return (await bound)[-1] - created
+
+
+async def job_start_seconds(rig: Rig, name: str, *, queued: bool) -> float:
+    """For a Job of 8: from the answer to its creation until its pods are bound."""
+    await rig.settle()
+    async with rig.bindings(8) as bound:
+        await rig.create([job(name, 8, queued=queued)])
+        created = time.perf_counter()
+        return (await bound)[-1] - created
+
+
+async def add_waiting_jobs(rig: Rig, count: int) -> int:
+    """Queued Jobs of 64, which wait for 8 nodes that other pods fill. Returns how many pods they have created."""
+    await rig.create(pod(f"filler-{number}", gpus=8, nodeName=f"node-{number:05}") for number in range(8))
+    await rig.create(job(f"wait{number}", 64, queued=True, gpus=1) for number in range(count))
+    await rig.until(lambda: _has(rig, "Waiting", count))
+    return len((await rig.get(f"{PODS}?labelSelector={names.GROUP_LABEL}&fieldSelector=spec.nodeName%3D"))["items"])
 
 
 async def add_waiting_gangs(rig: Rig, count: int) -> None:

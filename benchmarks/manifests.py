@@ -47,3 +47,11 @@ def bound_member(name: str, gang: str, node_number: int, **options: object) -> R
     body = pod(name, gang, direct=True, nodeName=where, **options)  # type: ignore[arg-type]
     body["metadata"]["annotations"] = {names.RESERVED_NODE_ANNOTATION: where}
     return body
+
+
+def job(name: str, size: int, *, queued: bool, gpus: int = 0) -> Raw:
+    """There is no webhook here, so a queued Job is created suspended."""
+    meta = {"namespace": NAMESPACE, "name": name, "labels": {names.QUEUE_LABEL: "default"} if queued else {}}
+    pods = pod(name, gpus=gpus, **({"nodeSelector": {"pool": "busy"}} if gpus else {}))  # type: ignore[arg-type]
+    spec = {"parallelism": size, "completions": size, "suspend": queued, "template": {"spec": pods["spec"]}}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": meta, "spec": spec}

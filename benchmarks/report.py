@@ -58,6 +58,14 @@ def table(samples: Samples) -> str:
         loop, stock = samples["binding loop"], samples["scheduler"]
         cells = (_spread(loop), _spread(stock), "pods/s", _ratio(median(loop) / median(stock)), "", "")
         rows.append(f"| The floor: a bare loop of bindings ÷ kube-scheduler | {' | '.join(cells)} |")
+    if "queued Job" in samples:
+        ours, plain = samples["queued Job"], samples["plain Job"]
+        cells = (_spread(ours), _spread(plain), "ms", _ratio(median(ours) / median(plain)), "", "")
+        rows.append(f"| Start of a suspended Job of 8 ÷ a Job outside any queue | {' | '.join(cells)} |")
+        taken = f"taken in within {samples['intake'][0]:.0f} s, in {samples['memory with Jobs'][0]:.0f} MiB"
+        rows.append(
+            f"| Pods of 5,000 waiting Jobs of 64, {taken} | {samples['waiting pods'][0]:.0f} | | pods | | 0 | 0 |"
+        )
     if "writes" in samples:
         rows.append(
             f"| Writes while nothing changes, the Lease aside | {samples['writes'][0]:.0f} | | in 40 s | | 0 | 0 |"

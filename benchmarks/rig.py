@@ -24,7 +24,8 @@ PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 GROUPS = f"/apis/abreast.dev/v1alpha1/namespaces/{NAMESPACE}/podgroups"
 QUEUES = "/apis/abreast.dev/v1alpha1/queues"
 MERGE = "application/merge-patch+json"
-_PATHS = {"Pod": PODS, "PodGroup": GROUPS, "Queue": QUEUES, "Node": "/api/v1/nodes"}
+JOBS = f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs"
+_PATHS = {"Job": JOBS, "Pod": PODS, "PodGroup": GROUPS, "Queue": QUEUES, "Node": "/api/v1/nodes"}
 
 
 class Rig:

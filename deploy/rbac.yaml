@@ -32,15 +32,28 @@ rules:
   # Say why a gang waits.
   - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
-  # Know when an attempt ends, and stop a gang without costing its workload a retry.
+  # Know what a template's pods will ask for.
+  - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  # Make a gang from a workload, resume it when there is room, and suspend it to stop it.
+  - {"apiGroups":["kubeflow.org"],"resources":["pytorchjobs"],"verbs":["list","watch","get","patch"]}
+  - {"apiGroups":["kubeflow.org"],"resources":["tfjobs"],"verbs":["list","watch","get","patch"]}
+  - {"apiGroups":["kubeflow.org"],"resources":["xgboostjobs"],"verbs":["list","watch","get","patch"]}
+  - {"apiGroups":["kubeflow.org"],"resources":["paddlejobs"],"verbs":["list","watch","get","patch"]}
+  - {"apiGroups":["kubeflow.org"],"resources":["jaxjobs"],"verbs":["list","watch","get","patch"]}
+  - {"apiGroups":["kubeflow.org"],"resources":["mpijobs"],"verbs":["list","watch","get","patch"]}
+  - {"apiGroups":["ray.io"],"resources":["rayjobs"],"verbs":["list","watch","get","patch"]}
+  - {"apiGroups":["ray.io"],"resources":["rayclusters"],"verbs":["list","watch","get","patch"]}
+  - {"apiGroups":["trainer.kubeflow.org"],"resources":["trainjobs"],"verbs":["list","watch","get","patch"]}
+  - {"apiGroups":["sparkoperator.k8s.io"],"resources":["sparkapplications"],"verbs":["list","watch","get","patch"]}
+  - {"apiGroups":["leaderworkerset.x-k8s.io"],"resources":["leaderworkersets"],"verbs":["list","watch"]}
+  - {"apiGroups":["jobset.x-k8s.io"],"resources":["jobsets"],"verbs":["list","watch","get","patch"]}
   - {"apiGroups":["apps"],"resources":["replicasets"],"verbs":["list","watch"]}
   - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["list","watch"]}
-  - {"apiGroups":["jobset.x-k8s.io"],"resources":["jobsets"],"verbs":["list","watch"]}
-  - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["list","watch","patch"]}
+  - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["list","watch","get","patch"]}
   - {"apiGroups":["batch"],"resources":["jobs/status"],"verbs":["patch"]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  # It deletes none, but OpenShift asks that right of whoever changes an object's owners.
   - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}

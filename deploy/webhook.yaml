@@ -43,25 +43,139 @@ webhooks:
     sideEffects: None
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
-  # This one only warns, at kubectl apply, of labels and annotations that Abreast would ignore.
+  # A new workload with the queue label is suspended, or passes the label on to its pods. Kubernetes copies a template's
+  # labels to a Job that has none, and such a Job does not need this webhook.
+  - name: workload.abreast.dev
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "abreast-system"]}
+    matchConditions:
+      - name: has-the-queue-label
+        expression: >-
+          ["abreast.dev/queue"].exists(key,
+          key in object.metadata.?labels.orValue({}) || key in object.metadata.?annotations.orValue({})) &&
+          (request.kind.kind != "Job" || request.kind.group != "batch" ||
+          !("abreast.dev/queue" in object.spec.template.?metadata.?labels.orValue({})))    
+    rules:
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["pytorchjobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["tfjobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["xgboostjobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["paddlejobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["jaxjobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v2beta1"], resources: ["mpijobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["mpijobs"], operations: [CREATE]}
+      - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayjobs"], operations: [CREATE]}
+      - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayclusters"], operations: [CREATE]}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["v1alpha1"], resources: ["trainjobs"], operations: [CREATE]}
+      - {apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["v1beta2"], resources: ["sparkapplications"], operations: [CREATE]}
+      - {apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["v1"], resources: ["leaderworkersets"], operations: [CREATE]}
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["v1alpha2"], resources: ["jobsets"], operations: [CREATE]}
+      - {apiGroups: ["apps"], apiVersions: ["v1"], resources: ["deployments"], operations: [CREATE]}
+      - {apiGroups: ["apps"], apiVersions: ["v1"], resources: ["statefulsets"], operations: [CREATE]}
+      - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["cronjobs"], operations: [CREATE]}
+      - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["jobs"], operations: [CREATE]}
+    clientConfig:
+      service: {namespace: "abreast-system", name: abreast, path: /workload}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+  # In a namespace with the queue label, so is any other that can be suspended, when it is created or first resumed.
+  - name: workload-queue.abreast.dev
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "abreast-system"]}
+        - {key: abreast.dev/queue, operator: Exists}    
+    rules:
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["pytorchjobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["tfjobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["xgboostjobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["paddlejobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["jaxjobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v2beta1"], resources: ["mpijobs"], operations: [CREATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["mpijobs"], operations: [CREATE]}
+      - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayjobs"], operations: [CREATE]}
+      - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayclusters"], operations: [CREATE]}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["v1alpha1"], resources: ["trainjobs"], operations: [CREATE]}
+      - {apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["v1beta2"], resources: ["sparkapplications"], operations: [CREATE]}
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["v1alpha2"], resources: ["jobsets"], operations: [CREATE]}
+      - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["jobs"], operations: [CREATE]}
+    clientConfig:
+      service: {namespace: "abreast-system", name: abreast, path: /queue-workload}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+  - name: resume.abreast.dev
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "abreast-system"]}
+        - {key: abreast.dev/queue, operator: Exists}
+    matchConditions:
+      - name: a-users-edit
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:abreast-system:abreast" &&
+          !has(object.metadata.deletionTimestamp)
+      - name: not-queued-yet
+        expression: '!("abreast.dev/queue" in object.metadata.?labels.orValue({}))'    
+    rules:
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["pytorchjobs"], operations: [UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["tfjobs"], operations: [UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["xgboostjobs"], operations: [UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["paddlejobs"], operations: [UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["jaxjobs"], operations: [UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v2beta1"], resources: ["mpijobs"], operations: [UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["mpijobs"], operations: [UPDATE]}
+      - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayjobs"], operations: [UPDATE]}
+      - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayclusters"], operations: [UPDATE]}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["v1alpha1"], resources: ["trainjobs"], operations: [UPDATE]}
+      - {apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["v1beta2"], resources: ["sparkapplications"], operations: [UPDATE]}
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["v1alpha2"], resources: ["jobsets"], operations: [UPDATE]}
+      - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["jobs"], operations: [UPDATE]}
+    clientConfig:
+      service: {namespace: "abreast-system", name: abreast, path: /resume}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+  # This one warns of keys that Abreast would ignore, refuses a wrong abreast.dev/spec, and keeps a manifest that is
+  # applied again from suspending or resuming a queued workload.
   - name: warn.abreast.dev
     namespaceSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "abreast-system"]}
     matchConditions:
+      - name: a-users-edit
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:abreast-system:abreast" &&
+          !has(object.metadata.deletionTimestamp)
       - name: names-abreast
         expression: >-
-          [object.?metadata, object.?spec.?template.?metadata, object.?spec.?jobTemplate.?spec.?template.?metadata].exists(meta,
+          [object.?metadata, object.?spec.?template.?metadata, object.?spec.?jobTemplate.?spec.?template.?metadata,
+          oldObject == null ? object.?metadata : oldObject.?metadata].exists(meta,
           [meta.?labels, meta.?annotations].exists(part, part.orValue({}).exists(key,
-          key.matches("(?i)^([a-z0-9-]+[.])*abr[ea]{1,2}s?t([.][a-z]+)?/"))))
+          key in ["abreast.dev/queue"] ||
+          key.matches("(?i)^([a-z0-9-]+[.])*abr[ea]{1,2}s?t([.][a-z]+)?/"))))    
     rules:
-      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["deployments"]}
-      - {"apiGroups":["apps"],"apiVersions":["v1"],"operations":["CREATE","UPDATE"],"resources":["statefulsets"]}
-      - {"apiGroups":["batch"],"apiVersions":["v1"],"operations":["CREATE"],"resources":["cronjobs"]}
-      - {"apiGroups":["batch"],"apiVersions":["v1"],"operations":["CREATE"],"resources":["jobs"]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["pytorchjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["tfjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["xgboostjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["paddlejobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["jaxjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v2beta1"], resources: ["mpijobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["mpijobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayclusters"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["v1alpha1"], resources: ["trainjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["v1beta2"], resources: ["sparkapplications"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["v1"], resources: ["leaderworkersets"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["v1alpha2"], resources: ["jobsets"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["apps"], apiVersions: ["v1"], resources: ["deployments"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["apps"], apiVersions: ["v1"], resources: ["statefulsets"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["cronjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["jobs"], operations: [CREATE, UPDATE]}
     clientConfig:
       service: {namespace: "abreast-system", name: abreast, path: /warn}
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Ignore
-    timeoutSeconds: 2
+    timeoutSeconds: 5

@@ -15,7 +15,7 @@ from abreast.api.crds import definitions, structural_schema
 from abreast.api.events import EVENTS
 from abreast.api.objects import Raw
 from abreast.kube.preflight import workload_rights
-from abreast.workloads.registry import KINDS
+from abreast.workloads.registry import Registry
 from tools.chart import CHART, render
 
 ROOT = Path(__file__).parents[1]
@@ -24,7 +24,7 @@ NOTICE = "Generated from the models by `make generate`."
 
 def generated() -> dict[Path, str]:
     crds = {f"{crd['metadata']['name']}.yaml": [crd] for crd in definitions()} | {
-        f"adapters/{name}.yaml": list(map(minimal_definition, adapter.kinds))
+        f"adapters/{name}.yaml": list(map(minimal_definition, (*adapter.kinds, *adapter.unread_kinds)))
         for name, adapter in ADAPTERS.items()
         if adapter.kinds
     }
@@ -50,22 +50,18 @@ def _known_keys(schema: Raw) -> Raw:
 
 def _workloads() -> Raw:
     """What the chart's RBAC and its webhook need to know of the kinds of workload."""
-    verbs: dict[tuple[str, str], list[str]] = {}
-    for right in workload_rights():
-        verbs.setdefault((right.group, right.resource), []).append(right.verb)
-    warned = [kind for kind in KINDS if kind.warned_on]
-    paths = ["metadata", *dict.fromkeys(f"{kind.template_path}.metadata" for kind in warned)]
+    registry, verbs = Registry(), dict[tuple[str, str], dict[str, None]]()
+    for right in workload_rights(registry):
+        verbs.setdefault((right.group, right.resource), {})[right.verb] = None
+    kinds = [kind for kind in registry.kinds if kind.is_reviewed]
     return {
-        "rights": [{"apiGroups": [group], "resources": [name], "verbs": each} for (group, name), each in verbs.items()],
-        "warnedMetadata": [".?".join(("object", *path.split("."))) for path in paths],
-        "warnedOf": [
-            {
-                "apiGroups": [kind.resource.group],
-                "apiVersions": [kind.resource.api_version.rpartition("/")[2]],
-                "resources": [kind.resource.plural],
-                "operations": list(kind.warned_on),
-            }
-            for kind in warned
+        "rights": [
+            {"apiGroups": [group], "resources": [name], "verbs": list(each)} for (group, name), each in verbs.items()
+        ],
+        "kinds": [
+            {"apiVersion": kind.resource.api_version, "kind": kind.name, "plural": kind.resource.plural}
+            | ({"suspend": kind.description.suspend} if kind.can_suspend else {})
+            for kind in kinds
         ],
     }
 

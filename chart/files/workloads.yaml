@@ -1,35 +1,69 @@
 # Generated from the models by `make generate`.
+kinds:
+- {apiVersion: kubeflow.org/v1, kind: PyTorchJob, plural: pytorchjobs, suspend: spec.runPolicy.suspend}
+- {apiVersion: kubeflow.org/v1, kind: TFJob, plural: tfjobs, suspend: spec.runPolicy.suspend}
+- {apiVersion: kubeflow.org/v1, kind: XGBoostJob, plural: xgboostjobs, suspend: spec.runPolicy.suspend}
+- {apiVersion: kubeflow.org/v1, kind: PaddleJob, plural: paddlejobs, suspend: spec.runPolicy.suspend}
+- {apiVersion: kubeflow.org/v1, kind: JAXJob, plural: jaxjobs, suspend: spec.runPolicy.suspend}
+- {apiVersion: kubeflow.org/v2beta1, kind: MPIJob, plural: mpijobs, suspend: spec.runPolicy.suspend}
+- {apiVersion: kubeflow.org/v1, kind: MPIJob, plural: mpijobs, suspend: spec.runPolicy.suspend}
+- {apiVersion: ray.io/v1, kind: RayJob, plural: rayjobs, suspend: spec.suspend}
+- {apiVersion: ray.io/v1, kind: RayCluster, plural: rayclusters, suspend: spec.suspend}
+- {apiVersion: trainer.kubeflow.org/v1alpha1, kind: TrainJob, plural: trainjobs, suspend: spec.suspend}
+- {apiVersion: sparkoperator.k8s.io/v1beta2, kind: SparkApplication, plural: sparkapplications,
+  suspend: spec.suspend}
+- {apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, plural: leaderworkersets}
+- {apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, plural: jobsets, suspend: spec.suspend}
+- {apiVersion: apps/v1, kind: Deployment, plural: deployments}
+- {apiVersion: apps/v1, kind: StatefulSet, plural: statefulsets}
+- {apiVersion: batch/v1, kind: CronJob, plural: cronjobs}
+- {apiVersion: batch/v1, kind: Job, plural: jobs, suspend: spec.suspend}
 rights:
+- apiGroups: [kubeflow.org]
+  resources: [pytorchjobs]
+  verbs: [list, watch, get, patch]
+- apiGroups: [kubeflow.org]
+  resources: [tfjobs]
+  verbs: [list, watch, get, patch]
+- apiGroups: [kubeflow.org]
+  resources: [xgboostjobs]
+  verbs: [list, watch, get, patch]
+- apiGroups: [kubeflow.org]
+  resources: [paddlejobs]
+  verbs: [list, watch, get, patch]
+- apiGroups: [kubeflow.org]
+  resources: [jaxjobs]
+  verbs: [list, watch, get, patch]
+- apiGroups: [kubeflow.org]
+  resources: [mpijobs]
+  verbs: [list, watch, get, patch]
+- apiGroups: [ray.io]
+  resources: [rayjobs]
+  verbs: [list, watch, get, patch]
+- apiGroups: [ray.io]
+  resources: [rayclusters]
+  verbs: [list, watch, get, patch]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs]
+  verbs: [list, watch, get, patch]
+- apiGroups: [sparkoperator.k8s.io]
+  resources: [sparkapplications]
+  verbs: [list, watch, get, patch]
+- apiGroups: [leaderworkerset.x-k8s.io]
+  resources: [leaderworkersets]
+  verbs: [list, watch]
+- apiGroups: [jobset.x-k8s.io]
+  resources: [jobsets]
+  verbs: [list, watch, get, patch]
 - apiGroups: [apps]
   resources: [replicasets]
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [statefulsets]
   verbs: [list, watch]
-- apiGroups: [jobset.x-k8s.io]
-  resources: [jobsets]
-  verbs: [list, watch]
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [list, watch, patch]
+  verbs: [list, watch, get, patch]
 - apiGroups: [batch]
   resources: [jobs/status]
   verbs: [patch]
-warnedMetadata: ['object.?metadata', 'object.?spec.?template.?metadata', 'object.?spec.?jobTemplate.?spec.?template.?metadata']
-warnedOf:
-- apiGroups: [apps]
-  apiVersions: [v1]
-  operations: [CREATE, UPDATE]
-  resources: [deployments]
-- apiGroups: [apps]
-  apiVersions: [v1]
-  operations: [CREATE, UPDATE]
-  resources: [statefulsets]
-- apiGroups: [batch]
-  apiVersions: [v1]
-  operations: [CREATE]
-  resources: [cronjobs]
-- apiGroups: [batch]
-  apiVersions: [v1]
-  operations: [CREATE]
-  resources: [jobs]

@@ -11,6 +11,7 @@
 {{- $webhook := dict "hosts" (list $host.hostname) "port" (int .Values.webhook.port) "issuer" $issuer }}
 {{- $_ := set $config "webhook" (merge $webhook (dig "webhook" dict $config)) }}
 {{- end }}
+{{- if and (eq .Values.gate "policy") (not (hasKey $config "gateTemplates")) }}{{ $_ := set $config "gateTemplates" false }}{{ end }}
 {{- toYaml $config }}
 {{- end }}
 
@@ -59,13 +60,13 @@ matchExpressions:
 {{- $pfnet := dig "adapterSettings" "pfnetPrefix" "gang-scheduling.preferred.jp/gang" .Values.config }}
 {{- $known := dict
   "coscheduling" (dict "labels" (list "scheduling.x-k8s.io/pod-group") "names" (list "scheduler-plugins-scheduler"))
-  "volcano" (dict "annotations" (list "scheduling.k8s.io/group-name" "scheduling.volcano.sh/queue-name") "names" (list "volcano"))
+  "volcano" (dict "annotations" (list "scheduling.k8s.io/group-name" "scheduling.volcano.sh/queue-name") "names" (list "volcano") "workloadKeys" (list "scheduling.volcano.sh/group-min-member"))
   "godel" (dict "annotations" (list "godel.bytedance.com/pod-group-name") "names" (list "godel-scheduler"))
   "pfnet" (dict "annotations" (list (printf "%s-name" $pfnet)))
-  "kueue" (dict "labels" (list "kueue.x-k8s.io/pod-group-name") "annotations" (list "kueue.x-k8s.io/pod-group-name"))
+  "kueue" (dict "labels" (list "kueue.x-k8s.io/pod-group-name" "kueue.x-k8s.io/queue-name") "annotations" (list "kueue.x-k8s.io/pod-group-name") "workloadKeys" (list "kueue.x-k8s.io/queue-name"))
   "katalyst" (dict "annotations" (list "katalyst.kubewharf.io/qos_level") "names" (list "katalyst-scheduler"))
 }}
-{{- $marks := dict "labels" (list "abreast.dev/pod-group" "abreast.dev/queue" "abreast.dev/qos") "annotations" list "names" (list "abreast") }}
+{{- $marks := dict "labels" (list "abreast.dev/pod-group" "abreast.dev/queue" "abreast.dev/qos") "annotations" list "names" (list "abreast") "workloadKeys" (list "abreast.dev/queue") }}
 {{- range .Values.adapters }}
 {{- range $kind, $more := get $known . }}
 {{- $_ := set $marks $kind (concat (get $marks $kind) $more) }}
@@ -93,4 +94,27 @@ clientConfig:
   {{- end }}
 admissionReviewVersions: [v1]
 sideEffects: None
+{{- end }}
+
+{{- define "abreast.plural" -}}
+{{ .plural | default (printf "%ss" (lower .kind)) }}
+{{- end }}
+
+{{/* The webhook's rules for workloads. It takes the root, the operations, and whether only suspendable kinds count. */}}
+{{- define "abreast.workloadRules" -}}
+{{- $root := first . }}
+rules:
+  {{- range concat ($root.Files.Get "files/workloads.yaml" | fromYaml).kinds ($root.Values.config.workloads | default list) }}
+  {{- if or .suspend (not (last $)) }}
+  - {apiGroups: [{{ dir .apiVersion | quote }}], apiVersions: [{{ base .apiVersion | quote }}], resources: [{{ include "abreast.plural" . | quote }}], operations: {{ index $ 1 }}}
+  {{- end }}
+  {{- end }}
+{{- end }}
+
+{{/* Leaves out the operator's own writes, and those that let an object be deleted. */}}
+{{- define "abreast.usersEdit" -}}
+- name: a-users-edit
+  expression: >-
+    request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:abreast" &&
+    !has(object.metadata.deletionTimestamp)
 {{- end }}

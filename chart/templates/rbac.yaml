@@ -32,13 +32,19 @@ rules:
   # Say why a gang waits.
   - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
-  # Know when an attempt ends, and stop a gang without costing its workload a retry.
+  # Know what a template's pods will ask for.
+  - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
+  # Make a gang from a workload, resume it when there is room, and suspend it to stop it.
   {{- range (.Files.Get "files/workloads.yaml" | fromYaml).rights }}
   - {{ toJson . }}
   {{- end }}
+  {{- range .Values.config.workloads }}
+  {{- $verbs := empty .suspend | ternary "list, watch" "list, watch, get, patch" }}
+  - {apiGroups: [{{ dir .apiVersion | quote }}], resources: [{{ include "abreast.plural" . | quote }}], verbs: [{{ $verbs }}]}
+  {{- end }}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  # It deletes none, but OpenShift asks that right of whoever changes an object's owners.
   - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
@@ -52,6 +58,11 @@ rules:
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status, queues/status], verbs: [patch]}
   - {apiGroups: [abreast.dev], resources: [queues], verbs: [create, patch]}
+  {{- end }}
+  {{- if has "kueue" .Values.adapters }}
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, cohorts, localqueues, workloadpriorityclasses], verbs: [list, watch]}
+  # It deletes none, but OpenShift asks that right of whoever changes an object's owners.
+  - {apiGroups: [abreast.dev], resources: [queues], verbs: [create, patch, delete]}
   {{- end }}
   {{- if has "godel" .Values.adapters }}
   - {apiGroups: [scheduling.godel.kubewharf.io], resources: [podgroups], verbs: [list, watch]}

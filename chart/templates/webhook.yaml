@@ -63,22 +63,56 @@ webhooks:
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
   {{- end }}
-  # This one only warns, at kubectl apply, of labels and annotations that Abreast would ignore.
-  {{- $workloads := .Files.Get "files/workloads.yaml" | fromYaml }}
+  # A new workload with the queue label is suspended, or passes the label on to its pods. Kubernetes copies a template's
+  # labels to a Job that has none, and such a Job does not need this webhook.
+  - name: workload.abreast.dev
+    namespaceSelector:
+      {{- include "abreast.namespaces" (list .) | nindent 6 }}
+    matchConditions:
+      - name: has-the-queue-label
+        expression: >-
+          {{ (include "abreast.marks" . | fromJson).workloadKeys | toJson }}.exists(key,
+          key in object.metadata.?labels.orValue({}) || key in object.metadata.?annotations.orValue({})) &&
+          (request.kind.kind != "Job" || request.kind.group != "batch" ||
+          !("abreast.dev/queue" in object.spec.template.?metadata.?labels.orValue({})))
+    {{- include "abreast.workloadRules" (list . "[CREATE]" false) | indent 4 }}
+    {{- include "abreast.call" (list . "workload") | nindent 4 }}
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+  # In a namespace with the queue label, so is any other that can be suspended, when it is created or first resumed.
+  - name: workload-queue.abreast.dev
+    namespaceSelector:
+      {{- include "abreast.namespaces" (list . "Exists") | nindent 6 }}
+    {{- include "abreast.workloadRules" (list . "[CREATE]" true) | indent 4 }}
+    {{- include "abreast.call" (list . "queue-workload") | nindent 4 }}
+    failurePolicy: Fail
+  - name: resume.abreast.dev
+    namespaceSelector:
+      {{- include "abreast.namespaces" (list . "Exists") | nindent 6 }}
+    matchConditions:
+      {{- include "abreast.usersEdit" . | nindent 6 }}
+      - name: not-queued-yet
+        expression: '!("abreast.dev/queue" in object.metadata.?labels.orValue({}))'
+    {{- include "abreast.workloadRules" (list . "[UPDATE]" true) | indent 4 }}
+    {{- include "abreast.call" (list . "resume") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+  # This one warns of keys that Abreast would ignore, refuses a wrong abreast.dev/spec, and keeps a manifest that is
+  # applied again from suspending or resuming a queued workload.
   - name: warn.abreast.dev
     namespaceSelector:
       {{- include "abreast.namespaces" (list .) | nindent 6 }}
     matchConditions:
+      {{- include "abreast.usersEdit" . | nindent 6 }}
       - name: names-abreast
         expression: >-
-          [{{ join ", " $workloads.warnedMetadata }}].exists(meta,
+          [object.?metadata, object.?spec.?template.?metadata, object.?spec.?jobTemplate.?spec.?template.?metadata,
+          oldObject == null ? object.?metadata : oldObject.?metadata].exists(meta,
           [meta.?labels, meta.?annotations].exists(part, part.orValue({}).exists(key,
+          key in {{ (include "abreast.marks" . | fromJson).workloadKeys | toJson }} ||
           key.matches("(?i)^([a-z0-9-]+[.])*abr[ea]{1,2}s?t([.][a-z]+)?/"))))
-    rules:
-      {{- range $workloads.warnedOf }}
-      - {{ toJson . }}
-      {{- end }}
+    {{- include "abreast.workloadRules" (list . "[CREATE, UPDATE]" false) | indent 4 }}
     {{- include "abreast.call" (list . "warn") | nindent 4 }}
     failurePolicy: Ignore
-    timeoutSeconds: 2
+    timeoutSeconds: 5
 {{- end }}

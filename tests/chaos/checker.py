@@ -20,6 +20,11 @@ def _gpus(pod):
     return int(pod["spec"]["containers"][0]["resources"].get("requests", {}).get(_GPU, 0))
 
 
+def _gang(labels):
+    """By its Job's name."""
+    return labels.get(_GROUP, "").removeprefix("job-")
+
+
 class Checker:
     def __init__(self, api, gpus_per_node, capabilities, partly_bound_seconds):
         self._api, self._gpus_per_node, self._capabilities = api, gpus_per_node, capabilities
@@ -66,7 +71,7 @@ class Checker:
     def _look_at_jobs(self, jobs, _):
         for job in jobs:
             ended = {each["type"] for each in job["status"].get("conditions", []) if each["status"] == "True"}
-            if job["spec"].get("suspend"):
+            if job["spec"].get("suspend") and job["metadata"]["name"] in self._sizes:  # it has had pods
                 self._stopped.add(job["metadata"]["name"])
                 if job["metadata"]["name"] not in self._bound_gangs():
                     self._partly_since.pop(job["metadata"]["name"], None)
@@ -76,7 +81,7 @@ class Checker:
                 self.violations["Job failed"].add(job["metadata"]["name"])
 
     def _bound_gangs(self):
-        return {pod["metadata"].get("labels", {}).get(_GROUP) for pod in self._pods.values()}
+        return {_gang(pod["metadata"].get("labels", {})) for pod in self._pods.values()}
 
     def _look_at_pods(self, pods, change):
         if change is None:
@@ -86,12 +91,12 @@ class Checker:
             if meta["name"] in (f"{SERVICE}-0", f"{SERVICE}-1") and "deletionTimestamp" in meta:
                 self.violations["healthy member stopped"].add(SERVICE)
             if SIZE in meta.get("labels", {}):
-                self._sizes[meta["labels"][_GROUP]] = int(meta["labels"][SIZE])
+                self._sizes[_gang(meta["labels"])] = int(meta["labels"][SIZE])
             self._pods[meta["uid"]] = pod
             if change == "DELETED" or phase in ("Succeeded", "Failed") or "nodeName" not in pod["spec"]:
                 del self._pods[meta["uid"]]
             if phase == "Succeeded" and SIZE in meta.get("labels", {}):
-                self._succeeded[meta["labels"][_GROUP]].add(meta["labels"]["batch.kubernetes.io/job-completion-index"])
+                self._succeeded[_gang(meta["labels"])].add(meta["labels"]["batch.kubernetes.io/job-completion-index"])
 
         on_node, in_queue, bound = Counter(), Counter(), Counter()
         for pod in self._pods.values():
@@ -99,7 +104,7 @@ class Checker:
             on_node[pod["spec"]["nodeName"]] += _gpus(pod)
             if SIZE in labels and "deletionTimestamp" not in pod["metadata"]:
                 in_queue[labels[TEAM]] += _gpus(pod)
-                bound[labels[_GROUP]] += 1
+                bound[_gang(labels)] += 1
         for node in (node for node, used in on_node.items() if used > self._gpus_per_node):
             self.violations["node overfilled"].add(node)
         for queue in (queue for queue, used in in_queue.items() if used > self._capabilities[queue]):

@@ -5,13 +5,15 @@ pods. In the rough pool others do too, and the Job ignores pods that are marked 
 """
 
 import contextlib
+import json
 from random import Random
 
 import requests
 
-from tests.builders import FREE_REPAIR, GPU, job_gang, pod, pod_group, queue, replicated, template
+from tests.builders import FREE_REPAIR, GPU, GROUP, QUEUE, job_gang, pod, pod_group, queue, replicated, template
 from tests.chaos.checker import SERVICE, SIZE, TEAM
 from tests.e2e.api import ApiError, eventually
+from tests.workloads import SPEC
 
 GPUS_PER_NODE = 8
 CAPABILITIES = {"red": 40, "green": 56, "blue": 32}
@@ -81,13 +83,22 @@ class Workload:
             nodeSelector={"pool": pool},
         )
         for_seconds(objects[1]["spec"]["template"], random.uniform(*RUN_SECONDS))
-        for body in random.sample(objects, 2):
+        for body in [self._queued(*objects)] if self.submitted % 3 == 2 else random.sample(objects, 2):
             insist(self._cluster.create, body)
         self.submitted += 1
         if fits:
             self.open.add(name)
         else:
             self.hopeless.add(name)
+
+    def _queued(self, group, job):
+        """The same gang as a Job that waits with no pods. No webhook runs here, so it is created suspended."""
+        pods = job["spec"]["template"]
+        del pods["metadata"]["labels"][GROUP]
+        pods["spec"] |= {"schedulerName": "abreast"} if self._cluster.direct else {}
+        job["metadata"] |= {"labels": {QUEUE: group["spec"]["queue"]}, "annotations": {SPEC: json.dumps(group["spec"])}}
+        job["spec"]["suspend"] = True
+        return job
 
     def add_plain_pod(self, pool=None, *, urgent=False):
         pool = "plain" if self._cluster.direct else pool or self._plain_random.choice(list(self.nodes))

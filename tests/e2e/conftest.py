@@ -58,7 +58,7 @@ def sandbox(binaries):
     """As deploy/ installs it, but with every adapter. The tests of the commands run deploy/ itself."""
     namespace = (shipped("deploy") / "namespace.yaml").read_text()
     manifests = namespace + render({"adapters": QUICK["adapters"], "adapterCrds": True})
-    with Sandbox(binaries, QUICK, manifests) as started:
+    with Sandbox(binaries, QUICK, manifests, stand_ins=True) as started:
         yield started
 
 
@@ -139,7 +139,7 @@ def no_operator(sandbox):
     """The sandbox's own operator is away, and its webhook is not missed."""
 
     def set_failure_policy(value):
-        patch = [{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": value}]
+        patch = [{"op": "replace", "path": f"/webhooks/{number}/failurePolicy", "value": value} for number in (0, 2)]
         Api(sandbox.kubectl.kubeconfig).patch("MutatingWebhookConfiguration", "abreast", patch)
 
     sandbox.processes.stop("operator", gently=True)

@@ -17,7 +17,7 @@ from tools import dist
 from tools.chart import helm_program, render
 from tools.generate import rendered
 
-EXAMPLES = sorted(shipped("examples").rglob("*.yaml"))
+EXAMPLES = sorted(each for each in shipped("examples").rglob("*.yaml") if each.parent.name != "workloads")
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +82,7 @@ def test_deploy_has_not_drifted_from_the_chart():
         {},
         {"gate": "none", "config": {"autoscaling": {"provisioningRequests": False}}},
         {"webhook": {"certificates": "cert-manager"}},
+        {"config": {"workloads": [{"apiVersion": "example.com/v1", "kind": "Herd", "suspend": "spec.asleep"}]}},
         *({"adapters": [name]} for name in ADAPTERS),
     ],
     ids=str,

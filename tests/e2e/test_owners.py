@@ -52,28 +52,6 @@ def test_each_run_of_a_cronjob_is_a_gang_of_its_own(cluster):
     assert groups(cluster, 2) == [(2, "Job")] * 2
 
 
-def test_a_jobset_is_one_gang_and_is_stopped_without_suspending_its_jobs(cluster):
-    cluster.serve("jobset.x-k8s.io/v1alpha2", "JobSet")
-    cluster.add_nodes(1)
-    pods = template(labels=QUEUED | {"jobset.sigs.k8s.io/jobset-name": "set"})
-    jobs = [
-        job(name, size, pods, backoffLimit=0) for name, size in (("driver-0", 1), ("workers-0", 2), ("workers-1", 2))
-    ]
-    entries = [{"name": "driver", "template": jobs[0]}, {"name": "workers", "replicas": 2, "template": jobs[1]}]
-    parent = cluster.create({"kind": "JobSet", "metadata": {"name": "set"}, "spec": {"replicatedJobs": entries}})
-    reference = {key: parent[key] for key in ("apiVersion", "kind")} | {"name": "set", "uid": parent["metadata"]["uid"]}
-    gang = cluster.gang("jobset-set")
-
-    for each, present in zip(jobs, (1, 3, 5), strict=True):
-        cluster.create(each | {"metadata": each["metadata"] | {"ownerReferences": [reference | {"controller": True}]}})
-        gang.wait_until("Running" if present == 5 else "Pending", f"{present} of 5 members")
-    assert groups(cluster, 1) == [(5, "JobSet")]
-
-    gang.edit(suspend=True)
-    eventually(lambda: gang.status["members"]["gated"] == 5)
-    assert {(each["spec"]["suspend"], each["status"].get("failed")) for each in cluster.list("Job")} == {(False, None)}
-
-
 def test_an_ordered_statefulset_is_told_that_it_cannot_be_a_gang(cluster):
     cluster.add_nodes(1)
     stuck = cluster.submit([pod_group("stuck", 2), replicated("StatefulSet", "stuck", 2, template("stuck"))])

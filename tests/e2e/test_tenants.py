@@ -76,7 +76,7 @@ def test_in_a_labelled_namespace_every_pod_goes_through_its_queue(cluster):
 
     cluster.create(job("a", 2, template(gpu=8)))
     eventually(lambda: len(cluster.list("Pod", fieldSelector="spec.nodeName!=")) == 2)
-    lone = cluster.gang(f"pod-{cluster.create(pod('plain', gpu=1))['metadata']['uid']}")
+    lone = cluster.gang(f"pod-plain-{cluster.create(pod('plain', gpu=1))['metadata']['uid'][:5]}")
     lone.wait_until("Waiting", "the queue team uses 16 of its capability")
     with pytest.raises(ApiError, match="goes through a queue"):
         cluster.create(pod("sly", gpu=1, nodeName="n3"))

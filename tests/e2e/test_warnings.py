@@ -11,7 +11,7 @@ MISSPELT = "Abreast ignores the label abreast.dev/queu; did you mean abreast.dev
 
 
 def misplaced(body):
-    body["metadata"]["labels"] = {QUEUE: "default"}
+    body["metadata"]["labels"] = {"abreast.dev/role": "worker"}
     return body
 
 

@@ -76,7 +76,7 @@ def test_the_replacement_of_a_rejected_gang_of_one_goes_elsewhere_too(world):
         owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "web", "controller": True}
         body["metadata"]["ownerReferences"] = [owner]
         world.add(body)
-        world.add(pod_group(group := f"pod-{world.objects['Pod', name]['metadata']['uid']}", 1))
+        world.add(pod_group(group := f"pod-{name}-{world.objects['Pod', name]['metadata']['uid'][:5]}", 1))
         return group
 
     world.add_nodes(2)

@@ -55,6 +55,7 @@ class ApiServer:
         self.history = defaultdict(list)  # by resource: every watch event
         self.watchers = defaultdict(list)  # by resource: functions that are given each watch event
         self.webhook = lambda pod: None
+        self.workload_webhook = lambda body, old: None
         self.version, self._uids = 1, itertools.count(1)
 
     def all(self, resource):
@@ -121,6 +122,7 @@ class ApiServer:
             self._complete_pod(body)
         if request.resource == "jobs.batch":
             body["spec"].setdefault("suspend", False)
+        self.workload_webhook(body, None)
         return body if dry_run else self._store(request.resource, None, body)
 
     def _complete_pod(self, pod):
@@ -154,6 +156,8 @@ class ApiServer:
             for each in conditions:
                 put_condition(new["status"], each)
         _check_guards(old, new["metadata"])
+        if not request.subresource:
+            self.workload_webhook(new, old)
         kept = "spec" if request.subresource == "status" else "status"
         new.pop(kept, None)
         return self._store(request.resource, old, new | ({kept: copy_of(old[kept])} if kept in old else {}))

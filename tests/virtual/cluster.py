@@ -4,22 +4,25 @@ Time passes only while a test waits, and an hour of it takes about a second.
 """
 
 import asyncio
+import contextlib
 import itertools
+from functools import partial
 
 from abreast.adapters.enabled import Adapters
+from abreast.adapters.workload_admission import admit_workload, review_workload
 from abreast.api.config import Config
 from abreast.app.setup import load_setup
 from abreast.app.sources import informers, new_cache
 from abreast.control.manager import Manager
 from abreast.gang.admission import PodRefusedError, admit
 from abreast.sandbox.kubelets import Kubelets
+from tests.builders import QUEUE
 from tests.e2e.api import ApiError
 from tests.e2e.cluster import Cluster
 from tests.settings import QUICK
-from tests.virtual import components
 from tests.virtual.api_server import ApiServer, Request
 from tests.virtual.client import HOME, VirtualClient
-from tests.virtual.components import Scheduler
+from tests.virtual.components import BUILT_IN, Scheduler
 
 
 class Operator:
@@ -33,8 +36,10 @@ class Operator:
     def start(self, config=None, **setup):
         """`config` is added to the tests' usual one, and `setup` replaces fields of the operator's Setup."""
         self.stop()
-        config = Config.model_validate(QUICK | (config or {}))
-        self._server.webhook = lambda pod: _admit(Adapters(config), pod)
+        config = Config.model_validate(QUICK | {"gateTemplates": False} | (config or {}))
+        adapters = Adapters(config)
+        self._server.webhook = partial(_admit, adapters, self._server)
+        self._server.workload_webhook = partial(_review, adapters, self._server)
         self.task = self._loop.create_task(self._lead(load_setup(config)._replace(**setup)))
 
     def stop(self):
@@ -54,12 +59,32 @@ class Operator:
             await Manager(self.client, cache, setup, lambda: self.has_provisioning_api).run()
 
 
-def _admit(adapters, pod):
+def _admit(adapters, server, pod):
     try:
         adapters.adapt(pod)
-        admit(pod)
+        admit(pod, queued=_is_queued(server, pod))
     except PodRefusedError as error:
         raise ApiError(400, str(error)) from error
+
+
+def _review(adapters, server, workload, old):
+    if (
+        not adapters.workloads.find(workload.get("apiVersion"), workload.get("kind"))
+        or workload["kind"] == "ReplicaSet"
+    ):
+        return
+    queued = _is_queued(server, workload)
+    try:
+        if old is None:
+            admit_workload(adapters, workload, queued=queued)
+        review_workload(adapters, workload, old, "", queued=queued)
+    except PodRefusedError as error:
+        raise ApiError(400, str(error)) from error
+
+
+def _is_queued(server, body):
+    namespace = server.objects["namespaces"].get(("", body["metadata"]["namespace"]), {"metadata": {}})
+    return QUEUE in namespace["metadata"].get("labels", {})
 
 
 class VirtualCluster(Cluster):
@@ -68,15 +93,32 @@ class VirtualCluster(Cluster):
         self._loop, self._made, self._node_numbers = loop, [], itertools.count(1)
         self.api = ApiServer()
         self.scheduler, self.operator = Scheduler(self.api), Operator(self.api, loop)
-        controllers = (each(self.api) for each in getattr(components, "BUILT_IN", [components.JobController]))
-        parts = (self.scheduler, *controllers, Kubelets(VirtualClient(self.api)))
+        self._controllers = [each(self.api) for each in BUILT_IN]
+        parts = (self.scheduler, *self._controllers, Kubelets(VirtualClient(self.api)))
         self._tasks = [loop.create_task(each.run()) for each in parts]
-        self.create({"kind": "Namespace", "metadata": {"name": self.namespace}})
+        labels = {"kubernetes.io/metadata.name": self.namespace}
+        self.create({"kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}})
         self.operator.start()
         self.wait(0.1)
 
     def start(self, coroutine):
         self._tasks.append(self._loop.create_task(coroutine))
+
+    @contextlib.contextmanager
+    def refusing_pods(self, prefix):
+        """Meanwhile admission refuses the pods whose names begin so."""
+
+        def refuse(pod):
+            if pod["metadata"]["name"].startswith(prefix):
+                raise ApiError(403, "not today")
+            webhook(pod)
+
+        webhook, self.api.webhook = self.api.webhook, refuse
+        with contextlib.ExitStack() as retries:
+            yield
+            self.api.webhook = webhook
+            for each in self._controllers:
+                retries.enter_context(each.frozen())
 
     def wait(self, seconds):
         self._loop.run_until_complete(asyncio.sleep(seconds))

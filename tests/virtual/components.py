@@ -14,6 +14,7 @@ from abreast.sandbox.controllers.view import digest
 from abreast.sandbox.controllers.webhook import admit
 from abreast.sandbox.controllers.writes import stamped
 from tests.builders import REQUIRED
+from tests.e2e.api import ApiError
 from tests.virtual.api_server import Request, copy_of, put_condition
 
 JOBS, LEASES = "jobs.batch", "leases.coordination.k8s.io"
@@ -124,7 +125,8 @@ class Controller(Component):
 
     def look(self):
         for each in self.server.all(self.resource):
-            if "deletionTimestamp" not in each["metadata"]:
+            is_collected = each not in self.server.objects[self.resource].values()  # with an owner, during this look
+            if not is_collected and "deletionTimestamp" not in each["metadata"]:
                 self.server.change(self.resource, each, {"status": self.reconcile(each)})
 
     def owned(self, uid, resource="pods"):
@@ -150,7 +152,7 @@ class Controller(Component):
 
         self.server.webhook = webhooks
         try:
-            with contextlib.suppress(EarlyFollowerError):  # the binding of its leader causes another look
+            with contextlib.suppress(EarlyFollowerError, ApiError):  # the binding of its leader causes another look
                 self.create("pods", owner, name, pod)
         finally:
             self.server.webhook = operators_webhook

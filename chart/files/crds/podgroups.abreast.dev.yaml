@@ -26,7 +26,9 @@ spec:
     - name: Queue
       type: string
       jsonPath: .spec.queue
-      priority: 1
+    - name: Workload
+      type: string
+      jsonPath: .metadata.annotations.abreast\.dev/workload
     - name: Place
       type: integer
       jsonPath: .status.placeInLine
@@ -131,8 +133,8 @@ spec:
                 type: integer
               suspend:
                 default: false
-                description: Keeps the gang from starting, and stops it if it runs. Its Jobs are suspended; other
-                  members are evicted.
+                description: Keeps the gang from starting, and stops it if it runs. Its workloads are suspended;
+                  other members are evicted.
                 type: boolean
               queue:
                 default: default
@@ -237,7 +239,7 @@ spec:
                           operator:
                             default: Equal
                             description: Whether the taint's value must be equal, or may be any.
-                            enum:
+                            enum: &id001
                             - Equal
                             - Exists
                             type: string
@@ -245,7 +247,7 @@ spec:
                             type: string
                             description: The taint's value.
                           effect:
-                            enum:
+                            enum: &id002
                             - ''
                             - NoSchedule
                             - PreferNoSchedule
@@ -392,6 +394,80 @@ spec:
                     format: date-time
                     type: string
                     description: Since when kube-scheduler has refused a released member.
+                  resumedAt:
+                    format: date-time
+                    type: string
+                    description: When its workload was resumed, until a member is released. bindTimeoutSeconds counts
+                      from it.
+                  observedPods:
+                    items:
+                      properties:
+                        role:
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                          description: 'Their label abreast.dev/role. Absent: any member beyond the minimum counts
+                            as one of them.'
+                        count:
+                          description: How many will come.
+                          maximum: 20000
+                          minimum: 0
+                          type: integer
+                        requests:
+                          additionalProperties:
+                            minimum: 0
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                            x-kubernetes-int-or-string: true
+                          description: What each will request.
+                          maxProperties: 32
+                          type: object
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          description: Their node selector.
+                          type: object
+                        tolerations:
+                          description: Their tolerations.
+                          items:
+                            properties:
+                              key:
+                                type: string
+                                description: 'The taint''s key. Absent: any.'
+                              operator:
+                                description: Whether the taint's value must be equal, or may be any.
+                                enum: *id001
+                                type: string
+                              value:
+                                type: string
+                                description: The taint's value.
+                              effect:
+                                enum: *id002
+                                type: string
+                                description: 'The taint''s effect. Absent: any.'
+                              tolerationSeconds:
+                                type: integer
+                                description: Has no bearing on placement. It is accepted so that a pod's tolerations
+                                  can be copied here.
+                            type: object
+                          type: array
+                        template:
+                          description: A checksum of the template that they were made from.
+                          type: string
+                      required:
+                      - count
+                      - requests
+                      - template
+                      type: object
+                    type: array
+                    description: What its pods asked for, where admission had changed them. It is planned so until
+                      its template changes.
+                  stage:
+                    type: integer
+                    description: How many of its workload's pod sets that others wait for had finished when the
+                      attempt began.
+                  stagesSince:
+                    format: date-time
+                    type: string
+                    description: Since when it has run without the members that its workload creates later.
                   ranAt:
                     format: date-time
                     type: string

@@ -4,7 +4,8 @@ An adapter says how pods written for another scheduler join a gang, and how that
 Abreast's. In this package `theirs` is the other scheduler's object and `ours` is its Abreast mirror.
 """
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -40,17 +41,23 @@ class Report(NamedTuple):
 
 
 class Kind:
-    """Another scheduler's kind that is mirrored into an Abreast kind. The original's spec is never written."""
+    """Another scheduler's kind, which may be mirrored into an Abreast kind. The original's spec is never written."""
 
-    api_version: ClassVar[str]
+    api_version: str
     kind: ClassVar[str] = "PodGroup"
-    ours: ClassVar[Literal["PodGroup", "Queue", "QoSNodeResource"]] = "PodGroup"
+    # The kind of its mirrors, or else what its objects are: other names for queues, priorities, or parents of queues.
+    ours: ClassVar[Literal["PodGroup", "Queue", "QoSNodeResource", "alias", "priority", "parent"]] = "PodGroup"
+    other_versions: ClassVar[Sequence[str]] = ()  # that its minimal CRD serves too
     status_subresource: ClassVar[bool] = True
     gets_status: ClassVar[bool] = True  # whether Abreast writes the original's status
 
     @property
     def plural(self) -> str:
-        return f"{self.kind.lower()}s"
+        return re.sub("ys$", "ies", self.kind.lower() + ("es" if self.kind.endswith("s") else "s"))
+
+    @property
+    def is_mirrored(self) -> bool:
+        return self.ours in ("PodGroup", "Queue", "QoSNodeResource")
 
     def translate(self, theirs: Foreign) -> Translation | None:
         """Return the mirror's spec, or `None` to leave the mirror as it is."""
@@ -69,7 +76,8 @@ class Adapter:
     """Support for the pods and objects of one other scheduler."""
 
     scheduler_names: ClassVar[tuple[str, ...]] = ()
-    kinds: ClassVar[tuple[Kind, ...]] = ()
+    kinds: tuple[Kind, ...] = ()
+    unread_kinds: ClassVar[tuple[Kind, ...]] = ()  # these get a minimal CRD, so that manifests that have them apply
 
     def __init__(self, settings: AdapterSettings) -> None:
         self.settings = settings
@@ -77,6 +85,10 @@ class Adapter:
     def join(self, labels: Mapping[str, str], annotations: Mapping[str, str]) -> Joining | None:
         """Translate a pod's labels and annotations, or return `None` if the adapter does not apply to the pod."""
         raise NotImplementedError
+
+    def join_workload(self, meta: Raw, templates: Sequence[Raw]) -> Joining | None:
+        """Translate a workload's metadata and its templates', or return `None` if the adapter does not apply to it."""
+        return None
 
     def rewrite(self, spec: Raw) -> None:
         """Modify in place the spec of a new pod for which `join` returned a result."""

@@ -1,5 +1,7 @@
 """Generates minimal CRDs for another scheduler's kinds, for controllers that need them after it is uninstalled."""
 
+import copy
+
 from abreast.adapters.adapter import Kind
 from abreast.api.objects import Raw
 
@@ -15,6 +17,8 @@ def minimal_definition(kind: Kind) -> Raw:
         "storage": True,
         "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": anything, "status": dict(anything)}}},
     }
+    if not kind.is_mirrored:  # it may have fields beside its spec
+        served["schema"] = {"openAPIV3Schema": anything}
     if kind.status_subresource:
         served["subresources"] = {"status": {}}
     if kind.gets_status:
@@ -28,8 +32,11 @@ def minimal_definition(kind: Kind) -> Raw:
         "metadata": {"name": f"{kind.plural}.{group}"},
         "spec": {
             "group": group,
-            "scope": "Namespaced" if kind.ours == "PodGroup" else "Cluster",
+            "scope": "Namespaced" if kind.ours in ("PodGroup", "alias") else "Cluster",
             "names": {"kind": kind.kind, "singular": kind.kind.lower(), "plural": kind.plural},
-            "versions": [served],
+            "versions": [
+                served,
+                *(copy.deepcopy(served) | {"name": each, "storage": False} for each in kind.other_versions),
+            ],
         },
     }

@@ -15,8 +15,11 @@ from abreast.api.config import AdapterName, Config
 from abreast.api.grouping import is_ours
 from abreast.api.objects import Raw
 from abreast.api.pod import Pod, parse_pod
+from abreast.api.stated_spec import read_spec
 from abreast.gang.admission import PodRefusedError
-from abreast.workloads.registry import POD_RULES
+from abreast.workloads.fields import object_at
+from abreast.workloads.kind import WorkloadKind
+from abreast.workloads.registry import Registry
 
 ADAPTERS: dict[AdapterName, type[Adapter]] = {
     "coscheduling": Coscheduling,
@@ -33,6 +36,7 @@ class Adapters:
         self._scheduler = config.adapter_settings.scheduler_name
         self._enabled = [ADAPTERS[name](config.adapter_settings) for name in dict.fromkeys(config.adapters)]
         self.kinds = [kind for adapter in self._enabled for kind in adapter.kinds]
+        self.workloads = Registry(config.workloads)
 
     def adapt(self, pod: Raw) -> list[str]:
         """Translate a new pod in place, at admission, and return the warnings for the user."""
@@ -60,7 +64,29 @@ class Adapters:
         except PodRefusedError:
             pass  # the pod is then parsed as gated but in no gang, and gets an event that says so
         adapted = raw if meta is raw["metadata"] else raw | {"metadata": meta}
-        return parse_pod(adapted, home, rank_labels, declared, POD_RULES)
+        return parse_pod(adapted, home, rank_labels, declared, self.workloads.pod_rules)
+
+    def adapt_workload(self, kind: WorkloadKind, raw: Raw) -> tuple[Raw, list[str]]:
+        """Return the workload with the label and annotation that it would have for Abreast, and any warnings.
+
+        They are not stored, so that an edit of the other scheduler's keys still counts.
+        """
+        meta, warnings = raw["metadata"], list[str]()
+        templates = [object_at(each, "metadata") for each in kind.pod_templates(raw)] if self._enabled else []
+        for joining in filter(None, (adapter.join_workload(meta, templates) for adapter in self._enabled)):
+            meta, warnings = meta | _with(meta, joining), [*warnings, *joining.warnings]
+            own, error = read_spec(object_at(meta, "annotations").get(names.SPEC_ANNOTATION, ""))
+            if joining.spec and not error:
+                merged = {names.SPEC_ANNOTATION: json.dumps(joining.spec | json.loads(own or "{}"))}
+                meta = meta | {"annotations": object_at(meta, "annotations") | merged}
+        return raw if meta is raw["metadata"] else raw | {"metadata": meta}, warnings
+
+    def read_workload(self, kind: WorkloadKind, raw: Raw) -> Raw:
+        """Like `adapt_workload`, for one that is stored already and so can't be refused."""
+        try:
+            return self.adapt_workload(kind, raw)[0]
+        except PodRefusedError:
+            return raw
 
     def _joinings(self, meta: Raw) -> Iterator[tuple[Adapter, Joining]]:
         for adapter in self._enabled:

@@ -1,6 +1,6 @@
 """The adapter for Volcano's PodGroups and Queues."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from abreast.adapters.adapter import (
     Adapter,
@@ -16,11 +16,16 @@ from abreast.adapters.adapter import (
 from abreast.api import names
 from abreast.api.foreign import Foreign
 from abreast.api.objects import Raw, as_name
-from abreast.api.podgroup import Phase
+from abreast.api.podgroup import MAX_MEMBERS, Phase
+from abreast.api.stated_spec import parse_size
+from abreast.gang.admission import PodRefusedError
 from abreast.gang.status import is_degraded
+from abreast.workloads.fields import object_at
 
 _ROOT = "root"
 _HIERARCHY = ("volcano.sh/hierarchy", "volcano.sh/hierarchy-weights")
+_GROUP, _QUEUE = "scheduling.k8s.io/group-name", "scheduling.volcano.sh/queue-name"
+_MINIMUM = "scheduling.volcano.sh/group-min-member"
 _UNHONOURED = ("volcano.sh/preemptable", "volcano.sh/revocable-zone", "volcano.sh/numa-topology-policy")
 
 
@@ -86,11 +91,20 @@ class Volcano(Adapter):
     kinds = (Groups(), Queues())
 
     def join(self, labels: Mapping[str, str], annotations: Mapping[str, str]) -> Joining | None:
-        joining = in_group(annotations.get("scheduling.k8s.io/group-name"))
+        joining = in_group(annotations.get(_GROUP))
         if joining is None:
-            queue = annotations.get("scheduling.volcano.sh/queue-name")
+            queue = annotations.get(_QUEUE)
             return Joining({names.QUEUE_LABEL: as_name(queue)}) if queue else None
         if task := annotations.get("volcano.sh/task-spec"):
             joining.labels[names.ROLE_LABEL] = as_name(task)
         warnings = (f"Abreast ignores the annotation {key}" for key in _UNHONOURED if key in annotations)
         return joining._replace(warnings=tuple(warnings))
+
+    def join_workload(self, meta: Raw, templates: Sequence[Raw]) -> Joining | None:
+        notes = [object_at(each, "annotations") for each in (*templates, meta)]
+        if _MINIMUM not in notes[-1] or any(_GROUP in each for each in notes[:-1]):
+            return None
+        if (size := parse_size(notes[-1][_MINIMUM])) is None:
+            raise PodRefusedError(f"the annotation {_MINIMUM} must be a whole number from 1 to {MAX_MEMBERS}")
+        queue = next((as_name(each[_QUEUE]) for each in notes if each.get(_QUEUE)), "")
+        return Joining({names.QUEUE_LABEL: queue}, spec={"minMember": size})

@@ -3,28 +3,17 @@
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator
 
-from abreast.api.model import Model
+from abreast.api.model import Section
 from abreast.api.objects import Key
 from abreast.api.queue import Ordering
+from abreast.api.workload_kind import KindDescription
 
 _DAY = 86_400
 
 
-class _Section(Model):
-    # A misspelt key must not be ignored, nor `true` be read as 1.
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_blanks(cls, given: Any) -> Any:
-        """Drop known keys whose value is null, which is how YAML reads a section with every line commented out."""
-        known = {field.alias for field in cls.model_fields.values()}
-        return {k: v for k, v in given.items() if v is not None or k not in known} if isinstance(given, dict) else given
-
-
-class Timing(_Section):
+class Timing(Section):
     repair_after_seconds: float = Field(5, ge=0, le=_DAY)
     """How long kube-scheduler may refuse a released member before it is replaced."""
     backoff_seconds: float = Field(2, gt=0, le=_DAY)
@@ -35,8 +24,7 @@ class Timing(_Section):
     avoid_node_seconds: float = Field(600, ge=0, le=_DAY)
     """How long a gang prefers other nodes to one on which a member failed to bind."""
     unwatched_owner_seconds: float = Field(30, ge=0, le=_DAY)
-    """How long an attempt outlives its last member under an owner that is no Job, ReplicaSet or
-    StatefulSet."""
+    """How long an attempt outlives its last member under an owner of a kind that Abreast does not know."""
     loss_grace_seconds: float = Field(1, ge=0, le=_DAY)
     """How long a gang under memberLossPolicy Restart waits to see whether a member went in a rollout."""
     keep_room_seconds: float = Field(3600, ge=1, le=365 * _DAY)
@@ -47,14 +35,14 @@ class Timing(_Section):
     """How often the webhook's certificate is checked."""
 
 
-class ClientLimits(_Section):
+class ClientLimits(Section):
     requests_per_second: float = Field(200, ge=0, le=10**6)
     """The most that the leader sends, its watches and its Lease aside. 0 is no limit."""
     burst: int = Field(400, ge=1, le=10**6)
     """How many may go at once after a quiet time."""
 
 
-class Webhook(_Section):
+class Webhook(Section):
     address: str = ""
     """The address to listen on. Empty: all, in IPv4 and IPv6."""
     port: int = Field(10250, ge=1, le=65535)
@@ -69,7 +57,7 @@ class Webhook(_Section):
     """With External, another program such as cert-manager fills the Secret and the caBundle."""
 
 
-class PluginChoice(_Section):
+class PluginChoice(Section):
     name: str
     """A built-in plugin, or one from the entry point group abreast.plugins."""
     weight: int = Field(1, ge=0, le=1000)
@@ -78,7 +66,7 @@ class PluginChoice(_Section):
     """The plugin's own settings."""
 
 
-class ProfileChoice(_Section):
+class ProfileChoice(Section):
     name: str
     """What a PodGroup's spec.profile names. The one called default replaces the built-in one."""
     plugins: list[PluginChoice]
@@ -87,7 +75,7 @@ class ProfileChoice(_Section):
     """The same for reclaimed members. Absent: `plugins`."""
 
 
-class Placement(_Section):
+class Placement(Section):
     profiles: list[ProfileChoice] = []
     """Ways to choose among the nodes that fit."""
     search_steps: int = Field(1000, ge=0, le=10**7)
@@ -101,7 +89,7 @@ Action = Literal["enqueue", "allocate", "backfill", "preempt", "reclaim"]
 _CLOCK = r"([01]?[0-9]|2[0-3]):[0-5][0-9]"
 
 
-class RevocableZone(_Section):
+class RevocableZone(Section):
     name: str
     """The value of the node label abreast.dev/revocable-zone."""
     window: str = Field(pattern=f"^{_CLOCK}-{_CLOCK}$")
@@ -119,7 +107,7 @@ class RevocableZone(_Section):
         return name
 
 
-class SchedulerLease(_Section):
+class SchedulerLease(Section):
     namespace: str = Field("kube-system", min_length=1)
     """On OpenShift it is openshift-kube-scheduler."""
     name: str = Field("kube-scheduler", min_length=1)
@@ -130,7 +118,7 @@ class SchedulerLease(_Section):
         return Key(self.namespace, self.name)
 
 
-class Scheduling(_Section):
+class Scheduling(Section):
     actions: list[Action] = ["enqueue", "allocate", "backfill", "preempt", "reclaim"]
     """What is tried for each gang in line, in this order, until one decides."""
     drain: bool = True
@@ -165,7 +153,7 @@ class Scheduling(_Section):
     """kube-scheduler's Lease, which shows when it has restarted and so forgotten the holds."""
 
 
-class Reclaim(_Section):
+class Reclaim(Section):
     node_selector: dict[str, str] | None = None
     """Each node with these labels gets a QoSNodeResource with the source Metrics. {} is all nodes."""
     safe_share: float = Field(0.8, gt=0, le=1)
@@ -187,7 +175,7 @@ class Reclaim(_Section):
     """The node label by which the metrics are summed."""
 
 
-class Autoscaling(_Section):
+class Autoscaling(Section):
     provisioning_requests: bool = True
     """Whether a gang that lacks only nodes gets a ProvisioningRequest, where the cluster has that API."""
     provisioning_class_name: str = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
@@ -209,14 +197,16 @@ class Autoscaling(_Section):
 AdapterName = Literal["coscheduling", "volcano", "godel", "pfnet", "kueue", "katalyst"]
 
 
-class AdapterSettings(_Section):
+class AdapterSettings(Section):
     pfnet_prefix: str = Field("gang-scheduling.preferred.jp/gang", min_length=1)
     """What the names of the pfnet adapter's annotations begin with."""
+    kueue_version: Literal["v1beta1", "v1beta2"] = "v1beta2"
+    """The version in which Kueue's objects are read. With Kueue's own CRDs it must be their storage version."""
     scheduler_name: Literal["default-scheduler", "abreast"] = "default-scheduler"
     """What replaces another scheduler's name in a new pod. With abreast such pods are bound directly."""
 
 
-class Config(_Section):
+class Config(Section):
     timing: Timing = Timing()
     """Pauses and grace periods."""
     placement: Placement = Placement()
@@ -227,6 +217,10 @@ class Config(_Section):
     """Reclaimed capacity."""
     autoscaling: Autoscaling = Autoscaling()
     """Asking for more nodes."""
+    workloads: list[KindDescription] = []
+    """Further kinds of workload. One with the apiVersion and kind of a built-in custom resource replaces it."""
+    gate_templates: bool | None = None
+    """Whether the scheduling gate is written into a queued workload's pod templates. Absent: if there is no webhook."""
     adapters: list[AdapterName] = []
     """The other schedulers whose gangs Abreast runs: coscheduling, volcano, godel, pfnet, kueue, katalyst. List none
     that is still installed."""
@@ -240,3 +234,18 @@ class Config(_Section):
     """The image that canary and placeholder pods name. It need not exist; change it if a policy restricts images."""
     webhook: Webhook | None = None
     """The webhook that gates labelled pods. It is served only if this section is present."""
+
+    @field_validator("workloads")
+    @classmethod
+    def _only_custom_resources(cls, kinds: list[KindDescription]) -> list[KindDescription]:
+        resources = [each.resource for each in kinds]
+        for each in resources:
+            if "." not in each.group:
+                raise ValueError(f"{each.api_version} is Kubernetes' own API; only a custom resource can be described")
+            if resources.count(each) > 1:
+                raise ValueError(f"{each.kind} of {each.api_version} is described twice")
+        return kinds
+
+    @property
+    def gates_templates(self) -> bool:
+        return self.webhook is None if self.gate_templates is None else self.gate_templates

@@ -40,7 +40,8 @@ def definitions() -> list[Raw]:
             gangs,
             [
                 _column("Phase", "string", ".status.phase"),
-                _column("Queue", "string", ".spec.queue", wide=True),
+                _column("Queue", "string", ".spec.queue"),
+                _column("Workload", "string", ".metadata.annotations." + names.WORKLOAD_ANNOTATION.replace(".", r"\.")),
                 _column("Place", "integer", ".status.placeInLine", wide=True),
                 _column("Min", "integer", ".spec.minMember"),
                 _column("Present", "integer", ".status.members.present", wide=True),

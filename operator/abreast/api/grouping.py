@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple
 from abreast.api import names
 from abreast.api.objects import OwnerRef, Raw, as_name
 
-Grouping = Literal["label", "owner", "job set", "alone"]
-"""How a pod's gang is determined: by a label, by its owner, by its owner's owner, or the pod is a gang by itself."""
+Grouping = Literal["label", "owner", "job set", "workload", "alone"]
+"""How a pod's gang is determined: by a label, by its owner, by the JobSet or other workload that its labels name, or
+the pod is a gang by itself.
+"""
 
 
 class PodRules(NamedTuple):
@@ -17,6 +19,7 @@ class PodRules(NamedTuple):
     """
 
     gang_of: Callable[[OwnerRef, Mapping[str, str]], tuple[str, Grouping] | None] = lambda owner, labels: None
+    role_of: Callable[[OwnerRef | None, Mapping[str, str]], str] = lambda owner, labels: ""  # without the role label
     rank_keys: Sequence[str] = ()  # labels or annotations that hold the pod's index in its workload
     failure_keys: Sequence[str] = ()  # annotations that count the earlier failures of that index
     tracking_finalizers: Container[str] = ()  # finalizers through which a controller counts failed pods
@@ -35,10 +38,11 @@ def is_ours(labels: Mapping[str, str], spec: Raw) -> bool:
     )
 
 
-def group_of(pod: Raw, owner: OwnerRef | None, rules: PodRules) -> tuple[str, Grouping]:
+def group_of(pod: Raw, owner: OwnerRef | None, rules: PodRules, *, has_size: bool) -> tuple[str, Grouping]:
     """Return the name of the pod's gang, and how it was determined.
 
-    The name is empty for a pod that has Abreast's scheduling gate but does not opt in in any other way.
+    The name is empty for a pod that has Abreast's scheduling gate but does not opt in in any other way. `has_size`
+    says whether the pod states its gang's size.
     """
     meta = pod["metadata"]
     labels = meta.get("labels") or {}
@@ -47,9 +51,18 @@ def group_of(pod: Raw, owner: OwnerRef | None, rules: PodRules) -> tuple[str, Gr
     if owner and names.QUEUE_LABEL in labels:
         if found := rules.gang_of(owner, labels):
             return found
-        if names.MIN_MEMBER_ANNOTATION in (meta.get("annotations") or {}):
+        if has_size:
             return gang_of_owner(owner)
-    return f"{'reclaimed' if names.QOS_LABEL in labels else 'pod'}-{meta['uid']}", "alone"
+    return as_name(f"{_lone_prefix(labels)}-{meta['name']}-{meta['uid'][:5]}"), "alone"
+
+
+def former_lone_gang(pod: Raw) -> str:
+    """The name of a single pod's gang, if the pod was released by a version of Abreast that wrote no grant."""
+    return f"{_lone_prefix(pod['metadata'].get('labels') or {})}-{pod['metadata']['uid']}"
+
+
+def _lone_prefix(labels: Mapping[str, str]) -> str:
+    return "reclaimed" if names.QOS_LABEL in labels else "pod"
 
 
 def gang_of_owner(owner: OwnerRef) -> tuple[str, Grouping]:

@@ -1,13 +1,23 @@
 """Defines the base class of the pydantic models, and the parts that the CRDs share."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, ValidationError, WithJsonSchema
+import orjson
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from abreast.api.objects import Raw
 from abreast.api.quantity import QUANTITY_PATTERN, parse_milli
+from abreast.api.text import did_you_mean
 
 
 class Model(BaseModel):
@@ -23,6 +33,18 @@ class Model(BaseModel):
 
     def to_raw(self) -> Raw:
         return self.model_dump(mode="json", exclude_none=True)
+
+
+class Section(Model):
+    # A misspelt key must not be ignored, nor `true` be read as 1.
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """Drop known keys whose value is null, which is how YAML reads a section with every line commented out."""
+        known = {field.alias for field in cls.model_fields.values()}
+        return {k: v for k, v in given.items() if v is not None or k not in known} if isinstance(given, dict) else given
 
 
 def _checked(quantity: str | int) -> str | int:
@@ -73,3 +95,16 @@ def describe_error(error: Exception) -> str:
     if not isinstance(error, ValidationError):
         return f"{type(error).__name__}: {error}"
     return "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}".removeprefix(": ") for each in error.errors())
+
+
+def check_strictly(model: type[Model], fields: Raw, prefix: str = "") -> None:
+    """Validate as kubectl and the API server do: reject an unknown field at any depth, and a number in quotes."""
+    try:
+        model.model_validate_json(orjson.dumps(fields), strict=True, extra="forbid", by_name=False)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = prefix + ".".join(map(str, first["loc"]))
+        if first["type"] != "extra_forbidden":
+            raise ValueError(f"{field}: {first['msg']}") from error
+        known = [each.alias or "" for each in model.model_fields.values()] if len(first["loc"]) == 1 else []
+        raise ValueError(f"unknown field {field}{did_you_mean(str(first['loc'][-1]), known)}") from error

@@ -27,12 +27,18 @@ QOS_LABEL: Final = "abreast.dev/qos"
 QOS_RECLAIMED: Final = "reclaimed"
 QUEUE_LABEL: Final = "abreast.dev/queue"  # on a pod, or on a namespace for all of its pods
 REVOCABLE_LABEL: Final = "abreast.dev/revocable-zone"  # on a node
+# On the pod templates of a workload that has the queue label; the workload's kind.
+WORKLOAD_LABEL: Final = "abreast.dev/workload"
 HELPER_LABEL: Final = "abreast.dev/helper"  # on the pods that the operator creates; the value is their purpose
 REQUEST_LABEL: Final = "abreast.dev/request"  # on the pods that ask an autoscaler for one gang's nodes
 ADAPTED_LABEL: Final = "abreast.dev/adapted"  # on an object that mirrors another scheduler's object
 IMPLICIT_LABEL: Final = "abreast.dev/implicit"  # on a PodGroup or a QoSNodeResource that the operator made
 
 MIN_MEMBER_ANNOTATION: Final = "abreast.dev/min-member"
+SPEC_ANNOTATION: Final = "abreast.dev/spec"  # fields of a PodGroup's spec, as YAML
+WORKLOAD_ANNOTATION: Final = "abreast.dev/workload"  # on a PodGroup that the operator made; its owner's KIND/NAME
+# On a workload whose manifest has `suspend: true`, so that applying it again is not taken for a suspension.
+CREATED_SUSPENDED_ANNOTATION: Final = "abreast.dev/created-suspended"
 NUMA_ANNOTATION: Final = "abreast.dev/numa-policy"
 SINGLE_NUMA_NODE: Final = "single-numa-node"
 # On a gang's pod that was released without node affinity to its planned node, or that Abreast bound itself.
@@ -44,7 +50,7 @@ HOLDS_FOR_ANNOTATION: Final = "abreast.dev/holds-for"
 HOLDS_ANNOTATION: Final = "abreast.dev/holds"  # on a placeholder pod; the requests that it reserves, as JSON
 HELD_ANNOTATION: Final = "abreast.dev/held"  # on a node; lists the autoscaler annotations that Abreast has added
 TOUCHED_ANNOTATION: Final = "abreast.dev/touched"  # changed only to give a pod a new resourceVersion
-SUSPENDED_BY_ANNOTATION: Final = "abreast.dev/suspended-by"  # on a Job; the value is the gang's name
+SUSPENDED_BY_ANNOTATION: Final = "abreast.dev/suspended-by"  # on a workload; the value is the gang's name
 
 RECLAIMED_CPU: Final = "abreast.dev/reclaimed-millicpu"
 RECLAIMED_MEMORY: Final = "abreast.dev/reclaimed-memory"

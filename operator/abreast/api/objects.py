@@ -104,11 +104,14 @@ def is_name(text: str) -> bool:
     return len(text) <= _MAX_NAME and bool(_NAME.fullmatch(text))
 
 
-def as_name(text: str) -> str:
-    """Return the text if it passes `is_name`, or else a valid name made of a slug of the text and its checksum."""
-    if is_name(text):
+def as_name(text: str, reserve: int = 0) -> str:
+    """Return the text if it passes `is_name`, or else a valid name made of a slug of the text and its checksum.
+
+    `reserve` characters can still be added to the result.
+    """
+    if is_name(text) and len(text) + reserve <= _MAX_NAME:
         return text
-    slug = re.sub("[^a-z0-9]+", "-", text.lower())[: _MAX_NAME - 9].strip("-")
+    slug = re.sub("[^a-z0-9]+", "-", text.lower())[: _MAX_NAME - 9 - reserve].strip("-")
     return f"{slug}-{zlib.crc32(text.encode()):08x}".lstrip("-")
 
 

@@ -15,12 +15,13 @@ from abreast.api import names
 from abreast.api.devices import claims_named_in
 from abreast.api.footprint import Footprint, parse_footprint
 from abreast.api.grant import Grant, parse_grant
-from abreast.api.grouping import NO_RULES, Grouping, PodRules, group_of, is_ours
+from abreast.api.grouping import NO_RULES, Grouping, PodRules, former_lone_gang, group_of, is_ours
 from abreast.api.objects import Key, OwnerRef, Raw, Record, conditions_of, controller_of, identity, is_true
 from abreast.api.quantity import Amounts, covers, parse_amounts
 from abreast.api.requests import effective_request
 from abreast.api.selectors import NodeTerm
 from abreast.api.shape import Shape, parse_shape
+from abreast.api.stated_spec import read_spec
 
 _REFUSALS = ("Unschedulable", "SchedulerError")
 REJECTED = "Pod was rejected: "
@@ -126,6 +127,12 @@ class Member(Pod):
     # The kind and name of each ResourceClaim or ResourceClaimTemplate that the pod refers to.
     resource_claims: tuple[tuple[str, str], ...] = ()
     scheduler: str = names.STOCK_SCHEDULER
+    stated_spec: str = ""  # the fields in the spec annotation, as JSON
+    spec_error: str | None = None  # what is wrong with that annotation
+    controller_kind: str = ""
+    # Set on a stand-in, which is a pod that exists only in memory, for a member that has yet to be created.
+    is_stand_in: bool = False
+    limits: Amounts = ()  # of a stand-in, since no ResourceQuota counts them yet
 
     @property
     def group(self) -> str:
@@ -184,7 +191,12 @@ def parse_pod(
     if names.GATE not in gates and not (grant or is_ours(labels, spec)):
         return Pod(**common)
 
-    group, grouping = group_of(raw, owner, rules)
+    stated, spec_error = read_spec(annotations.get(names.SPEC_ANNOTATION, ""))
+    size = annotations.get(names.MIN_MEMBER_ANNOTATION)
+    if stated and "minMember" in (fields := json.loads(stated)):
+        size = str(fields["minMember"])
+    group, grouping = group_of(raw, owner, rules, has_size=size is not None)
+    role = labels.get(names.ROLE_LABEL) or rules.role_of(owner if grouping != "label" else None, labels)
     if grant and grant.gang != group:  # the pod's labels or owner have changed since its release
         group, grouping = grant.gang, "label"
     shape = parse_shape(raw, requests, footprint, lone_service=grouping == "alone" and common["lasting"] and not direct)
@@ -192,14 +204,19 @@ def parse_pod(
     # `movable` is deliberately not checked: a pod that is movable now may have been pinned when it was released.
     pinned = None if shape.unmodelled or shape.counts_domains else _pin(shape.node_terms)
     sent_to = (noted and node) if direct else pinned or noted
+    if grouping == "alone" and sent_to and not grant and names.GATE not in gates:
+        group = former_lone_gang(raw)
     affinity, finalizers = spec.get("affinity"), meta.get("finalizers") or []
     return Member(
         **common,
         group_key=Key(meta["namespace"], group),
         grouping=grouping,
-        role=labels.get(names.ROLE_LABEL, "") if grant is None or grant.role is None else grant.role,
+        role=role if grant is None or grant.role is None else grant.role,
         rank=_first_number(annotations | labels, *rank_labels, *rules.rank_keys),
-        declared_minimum="1" if grouping == "alone" else annotations.get(names.MIN_MEMBER_ANNOTATION),
+        declared_minimum="1" if grouping == "alone" else size,
+        stated_spec=stated,
+        spec_error=spec_error,
+        controller_kind=sys.intern(owner.kind) if owner else "",
         declared_spec=declared_spec,
         created=datetime.fromisoformat(meta["creationTimestamp"]),
         # The replacement of a single-pod gang's pod forms a new gang, so this gang treats its pod as having no owner.

@@ -14,6 +14,7 @@ from abreast.api.objects import Raw, Record, identity, owner_uids
 
 MAX_MEMBERS = 20_000
 MAX_SHAPES = 2_000  # the most distinct pod shapes (see shape.py) in a gang; each needs arrays with an entry per node
+MAX_ROLES = 100
 MAX_SECONDS = 2**31 - 1
 
 
@@ -66,7 +67,7 @@ class Expected(Model):
 class PodGroupSpec(Model):
     min_member: int = Field(ge=1, le=MAX_MEMBERS)
     """How many pods must fit before any of them starts. Pods join by the label abreast.dev/pod-group."""
-    min_role_member: dict[str, Annotated[int, Field(ge=0, le=MAX_MEMBERS)]] = Field({}, max_length=100)
+    min_role_member: dict[str, Annotated[int, Field(ge=0, le=MAX_MEMBERS)]] = Field({}, max_length=MAX_ROLES)
     """How many pods of each role must be among them, by the pod label abreast.dev/role."""
     max_member: int | None = Field(None, ge=1, le=MAX_MEMBERS)
     """How many may run at once. Further members wait. Absent: 20,000."""
@@ -86,8 +87,8 @@ class PodGroupSpec(Model):
     recovery_timeout_seconds: int = Field(300, ge=1, le=MAX_SECONDS)
     """How long a running gang may stay under its minimum, before it is stopped and requeued."""
     suspend: bool = False
-    """Keeps the gang from starting, and stops it if it runs. Its Jobs are suspended; other members are
-    evicted."""
+    """Keeps the gang from starting, and stops it if it runs. Its workloads are suspended; other members
+    are evicted."""
     queue: str = Field("default", min_length=1, max_length=253)
     """The Queue whose share it uses."""
     priority_class_name: str | None = None
@@ -178,6 +179,11 @@ class RunningMinimum(Model):
     """The same by role."""
 
 
+class ObservedPod(Expected):
+    template: str
+    """A checksum of the template that they were made from."""
+
+
 class Attempt(Model):
     number: int
     """Counts from 1."""
@@ -193,6 +199,14 @@ class Attempt(Model):
     """Why it runs under its minimum, where that is known. A rollout never gets it stopped."""
     stranded_since: AwareDatetime | None = None
     """Since when kube-scheduler has refused a released member."""
+    resumed_at: AwareDatetime | None = None
+    """When its workload was resumed, until a member is released. bindTimeoutSeconds counts from it."""
+    observed_pods: list[ObservedPod] | None = None
+    """What its pods asked for, where admission had changed them. It is planned so until its template changes."""
+    stage: int | None = None
+    """How many of its workload's pod sets that others wait for had finished when the attempt began."""
+    stages_since: AwareDatetime | None = None
+    """Since when it has run without the members that its workload creates later."""
     ran_at: AwareDatetime | None = None
     """When the minimum was first bound."""
     running_since: AwareDatetime | None = None
@@ -296,6 +310,7 @@ class PodGroup(Record):
     owner_uids: frozenset[str]
     made_for_minimum: str | None  # on a PodGroup that the operator created: the min-member that its pods last asked for
     made_for_queue: str | None = None  # likewise, the queue that its pods last asked for
+    made_for_spec: str = ""  # likewise, the other fields, as JSON
     spec: PodGroupSpec
     status: PodGroupStatus
 
@@ -312,6 +327,7 @@ def parse_podgroup(raw: Raw) -> PodGroup:
         owner_uids=owner_uids(raw),
         made_for_minimum=(meta.get("annotations") or {}).get(names.MIN_MEMBER_ANNOTATION) if implicit else None,
         made_for_queue=(meta.get("annotations") or {}).get(names.QUEUE_LABEL),
+        made_for_spec=(meta.get("annotations") or {}).get(names.SPEC_ANNOTATION, ""),
         spec=body.spec,
         status=body.status,
     )

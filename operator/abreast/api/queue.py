@@ -112,6 +112,7 @@ class Queue(Record):
 class PriorityClass(Record):
     value: int
     preempts: bool
+    is_default: bool = False
 
 
 def parse_queue(raw: Raw) -> Queue:
@@ -126,4 +127,5 @@ def parse_queue(raw: Raw) -> Queue:
 
 
 def parse_priority_class(raw: Raw) -> PriorityClass:
-    return PriorityClass(**identity(raw), value=raw.get("value", 0), preempts=raw.get("preemptionPolicy") != "Never")
+    preempts, is_default = raw.get("preemptionPolicy") != "Never", bool(raw.get("globalDefault"))
+    return PriorityClass(**identity(raw), value=raw.get("value", 0), preempts=preempts, is_default=is_default)

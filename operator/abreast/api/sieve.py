@@ -36,6 +36,17 @@ def conditions(listed: list[Raw]) -> list[Raw]:
     return [sift(each, keep("type status reason" + " message" * (each["type"] == "PodScheduled"))) for each in listed]
 
 
+def _scheduling_annotations(annotations: Raw) -> Raw:
+    return {key: text for key, text in annotations.items() if key.startswith(SCHEDULING_ANNOTATIONS)}
+
+
+SCHEDULING_ANNOTATIONS = (
+    "abreast.dev/",
+    "alpha.jobset.sigs.k8s.io/",
+    "kueue.x-k8s.io/pod",
+    "leaderworkerset.sigs.k8s.io/exclusive-topology",
+    "scheduling.volcano.sh/",
+)
 DISKS = keep(
     gcePersistentDisk=keep("pdName readOnly"),
     awsElasticBlockStore=keep("volumeID"),
@@ -48,9 +59,10 @@ DISKS = keep(
 _CONTAINERS = keep("name image resources restartPolicy", ports=keep("hostPort hostIP protocol"))
 POD_SPEC = keep(
     "nodeName nodeSelector affinity tolerations topologySpreadConstraints schedulerName schedulingGates priority "
-    "priorityClassName preemptionPolicy restartPolicy overhead resources resourceClaims schedulingGroup workloadRef",
+    "priorityClassName preemptionPolicy restartPolicy overhead resources resourceClaims schedulingGroup workloadRef "
+    "runtimeClassName",
     containers=_CONTAINERS,
     initContainers=_CONTAINERS,
     volumes=keep("name persistentVolumeClaim", ephemeral=keep()) | DISKS,
 )
-POD_TEMPLATE = keep(metadata=keep("labels"), spec=POD_SPEC)
+POD_TEMPLATE = keep(metadata=keep("labels", annotations=_scheduling_annotations), spec=POD_SPEC)

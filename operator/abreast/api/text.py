@@ -1,6 +1,7 @@
 """Small helpers for wording messages."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
 _MAX_LENGTH = 1000  # the most that an event may hold is 1024 bytes
 
@@ -31,3 +32,9 @@ def one_line(text: str) -> str:
     line = " ".join(printable.split())
     encoded = line.encode()
     return line if len(encoded) <= _MAX_LENGTH else encoded[: _MAX_LENGTH - 3].decode(errors="ignore") + "..."
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """Returns a message suffix that suggests the closest known word, or "" if none is close."""
+    spelt = {each.lower(): each for each in known}
+    return "".join(f"; did you mean {spelt[each]}?" for each in get_close_matches(word.lower(), spelt, n=1, cutoff=0.7))

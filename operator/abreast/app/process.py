@@ -186,7 +186,7 @@ class _Operator:
             # No replica becomes leader before its webhook is up, so any replica may issue the first certificate.
             issuing = [maintain_certificate(self._client, config, 1)] if config.issuer == "Self" else []
             await _until_one_ends(loaded.wait(), *issuing)
-            await serve_webhook(config, tls, self._admit, self._kubeconfig, self._webhook_serving)
+            await serve_webhook(config, tls, self._admit, self._adapters, self._kubeconfig, self._webhook_serving)
 
         with folder as path:
             tls, loaded, seconds = Tls(Path(path)), asyncio.Event(), self._config.timing.certificate_check_seconds

@@ -21,8 +21,10 @@ from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, SetupError, StaleError
 from abreast.kube.lease import Lease
 from abreast.kube.resources import Resource
+from abreast.workloads import handover
 from abreast.workloads.kind import WorkloadKind
-from abreast.workloads.registry import KINDS, WATCHED, find_kind
+from abreast.workloads.registry import Registry
+from abreast.workloads.workload import Patch, Workload
 
 _NAME = "abreast"
 _PATIENCE = 60
@@ -49,8 +51,8 @@ class _Chore(NamedTuple):
 
 
 class Removal:
-    def __init__(self, client: Client, home: str) -> None:
-        self._client, self._home = client, home
+    def __init__(self, client: Client, home: str, registry: Registry) -> None:
+        self._client, self._home, self._registry = client, home, registry
 
     async def announce(self) -> list[str]:
         """Return the lines that tell the user what `run` would do."""
@@ -74,7 +76,7 @@ class Removal:
         finally:
             keeping.cancel()
             await lease.release()
-        say("Resumed the Jobs, and removed the gates, holds, helper pods and mirrored resources.")
+        say("Resumed the workloads, and removed the gates, holds, helper pods and mirrored resources.")
         leftovers = [line async for line in self._leftovers()]
         say("These still name Abreast:" if leftovers else "Nothing else names Abreast.")
         for line in leftovers:
@@ -125,7 +127,8 @@ class Removal:
 
     async def _chores(self) -> list[_Chore]:
         client = self._client
-        of_workloads = [chore for kind in WATCHED if kind.can_suspend for chore in await self._suspensions(kind)]
+        suspendable = (kind for kind in self._registry.watched if kind.can_suspend)
+        of_workloads = [chore for kind in suspendable for chore in await self._suspensions(kind)]
         ungate = _Chore("remove the gate and the hold of {}", "pod", [])
         delete, unmirror = (
             _Chore("delete {} of its own", "helper object", []),
@@ -154,12 +157,16 @@ class Removal:
         resumed: list[str] = []
         resume = _Chore("resume {} that it suspended:", kind.name, [], resumed)
         disown = _Chore("leave {} suspended that ran out of time", kind.name, [])
-        async for raw in self._client.items(kind.resource):
-            if (each := kind.parse(raw)).suspended_by and await self._has_ended(Key(each.namespace, each.suspended_by)):
-                disown.writes.append(partial(patch_workload, self._client, each, each.disown()))
-            elif each.suspended_by:
-                resume.writes.append(partial(patch_workload, self._client, each, each.resume()))
-                resumed.append(str(each.key))
+        with contextlib.suppress(StaleError):  # the cluster does not serve the kind
+            async for raw in self._client.items(kind.resource):
+                if not (gang := (raw["metadata"].get("annotations") or {}).get(names.SUSPENDED_BY_ANNOTATION)):
+                    continue
+                each = kind.parse(raw)
+                if await self._has_ended(Key(each.namespace, gang)):
+                    disown.writes.append(partial(patch_workload, self._client, each, each.disown()))
+                else:
+                    resume.writes.append(partial(patch_workload, self._client, each, _resumption(kind, raw, each)))
+                    resumed.append(str(each.key))
         return resume, disown
 
     async def _has_ended(self, gang: Key) -> bool:
@@ -176,11 +183,11 @@ class Removal:
         await self._client.patch(kinds.PODS, Record(**identity(unheld)), [patches.remove_gate(pod)])
 
     async def _leftovers(self) -> AsyncIterator[str]:
-        built_in = [kind for kind in KINDS if not kind.optional]
+        built_in = [kind for kind in self._registry.kinds if not kind.optional]
         for kind in built_in:
             async for raw in self._client.items(kind.resource):
                 owner = controller_of(raw)
-                is_listed_by_owner = owner and find_kind(owner.api_version, owner.kind) in built_in
+                is_listed_by_owner = owner and self._registry.find(owner.api_version, owner.kind) in built_in
                 for template in () if is_listed_by_owner else kind.pod_templates(raw):
                     if need := _why_needs_abreast(template["spec"]):
                         yield f"{kind.name} {Record(**identity(raw)).key}: its template {need}"
@@ -190,6 +197,14 @@ class Removal:
         async for raw in self._client.items(kinds.PODS):
             if not raw["spec"].get("nodeName") and (need := _why_needs_abreast(raw["spec"])):
                 yield f"Pod {Record(**identity(raw)).key}: it {need}"
+
+
+def _resumption(kind: WorkloadKind, raw: Raw, workload: Workload) -> list[Patch]:
+    """Returns the patches that resume the workload, with no gate left in the templates that Abreast has labelled."""
+    *first, last = workload.resume()
+    if workload.queued and workload.suspended and handover.remove_gates(kind, raw):
+        first.append(Patch({"spec": raw["spec"]}))
+    return [*first, last]
 
 
 def _why_needs_abreast(spec: Raw) -> str | None:

@@ -9,11 +9,9 @@ from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.informer import Informer, Sink
 from abreast.kube.resources import Resource
-from abreast.workloads.registry import WATCHED
 
 # Not every cluster serves these.
 _DRA = (kinds.DEVICE_CLASSES, kinds.RESOURCE_SLICES, kinds.RESOURCE_CLAIMS, kinds.RESOURCE_CLAIM_TEMPLATES)
-OPTIONAL = (*_DRA, *(kind.resource for kind in WATCHED if kind.optional))
 _IN_OUR_NAMESPACE = (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES)
 
 
@@ -21,7 +19,15 @@ def new_cache(config: Config, home: str) -> Cache:
     """Create an empty cache. `home` is the operator's namespace."""
     adapters = Adapters(config)
     parse = partial(adapters.parse_pod, home=home, rank_labels=config.placement.rank_labels)
-    return Cache(parse, config.scheduling.default_ordering, adapters.kinds)
+    return Cache(parse, config.scheduling.default_ordering, adapters)
+
+
+def optional_kinds(cache: Cache) -> list[Resource]:
+    return [
+        *_DRA,
+        *(kind.resource for kind in cache.workloads if kind.optional),
+        *map(kinds.resource_of, cache.lookups),
+    ]
 
 
 def informers(client: Client, cache: Cache) -> dict[Resource, Informer]:
@@ -33,7 +39,7 @@ def informers(client: Client, cache: Cache) -> dict[Resource, Informer]:
             kind,
             sink,
             namespace=client.credentials.namespace if kind in _IN_OUR_NAMESPACE else "",
-            optional=kind in (*OPTIONAL, *_IN_OUR_NAMESPACE, *foreign),
+            optional=kind in (*optional_kinds(cache), *_IN_OUR_NAMESPACE, *foreign),
         )
         for kind, sink in (sources(cache) | foreign | extra).items()
     }
@@ -48,8 +54,11 @@ def sources(cache: Cache) -> dict[Resource, Sink]:
         kinds.PODS: cache.pods,
         kinds.NODES: cache.nodes,
         **{kind.resource: store for kind, store in cache.workloads.items()},
+        **{kinds.resource_of(kind): store for kind, store in cache.lookups.items()},
         kinds.DAEMON_SETS: cache.daemon_sets,
         kinds.QUOTAS: cache.quotas,
+        kinds.LIMIT_RANGES: cache.limit_ranges,
+        kinds.RUNTIME_CLASSES: cache.runtime_classes,
         kinds.BUDGETS: cache.budgets,
         kinds.NAMESPACES: cache.namespaces,
         kinds.CLAIMS: cache.claims,

@@ -6,27 +6,15 @@ from typing import Any
 import yaml
 
 from abreast.api.text import one_line
+from abreast.api.yaml_text import load_yaml
 from abreast.kube.errors import SetupError
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, which would silently replace the first."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
 
 
 def load_documents(content: bytes, what: str) -> list[Any]:
     """Return the file's non-empty documents. `what` names the file in error messages."""
     try:
         text = content.decode(json.detect_encoding(content))  # detected from the byte-order mark
-        return [each for each in _json_stream(text) or yaml.load_all(text, _Loader) if each is not None]
+        return [each for each in _json_stream(text) or load_yaml(text) if each is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise SetupError(one_line(f"{what} is wrong at line {line}: {error.problem}")) from error

@@ -3,7 +3,21 @@
 import click
 
 from abreast.app.memory import tune_collector
-from abreast.cli import completion, demo, doctor, dump, plan, queues, run, sandbox, simulate, top, uninstall, why
+from abreast.cli import (
+    completion,
+    demo,
+    doctor,
+    dump,
+    plan,
+    queues,
+    run,
+    sandbox,
+    simulate,
+    suspend,
+    top,
+    uninstall,
+    why,
+)
 from abreast.cli.output import plain
 from abreast.kube.errors import SetupError
 from abreast.kube.quick_start import skip_the_blocking_client
@@ -28,7 +42,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(why.why, plan.plan, queues.queues, top.top, dump.dump, doctor.doctor),
+        *(why.why, plan.plan, suspend.suspend, suspend.resume, queues.queues, top.top, dump.dump, doctor.doctor),
         *(run.run, uninstall.uninstall, sandbox.sandbox, demo.demo, simulate.simulate, completion.completion),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},

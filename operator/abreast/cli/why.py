@@ -16,7 +16,7 @@ Answer = dict[str, Any]
 
 
 @click.command()
-@click.argument("subject", required=False, metavar="[GANG | job/NAME | pod/NAME]", shell_complete=gang_names)
+@click.argument("subject", required=False, metavar="[GANG | KIND/NAME]", shell_complete=gang_names)
 @click.option("--all-namespaces", "-A", is_flag=True, help="With no name: the waiting gangs of every namespace.")
 @output_option
 @source_options

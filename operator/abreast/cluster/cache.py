@@ -1,11 +1,12 @@
 """Ties the stores of watched objects to the indexes derived from them, and takes snapshots for the planner."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
-from abreast.adapters.adapter import Kind
+from abreast.adapters.enabled import Adapters
 from abreast.api import names
+from abreast.api.config import Config
 from abreast.api.node import Node
 from abreast.api.objects import Key, Raw
 from abreast.api.pod import Pod, parse_pod
@@ -21,14 +22,13 @@ from abreast.cluster.index import Index
 from abreast.cluster.occupancy import Occupancy
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
+from abreast.cluster.workloads import Workloads
+from abreast.gang.declaration import QueueNames
 from abreast.gang.reservation import slots
 from abreast.placement.demand import VolumeChoice
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.queues.tree import QueueTree
 from abreast.placement.snapshot import Snapshot
-from abreast.workloads.registry import POD_RULES
-
-_PARSE_POD = partial(parse_pod, rules=POD_RULES)
 
 
 class Cache(Stores):
@@ -36,14 +36,16 @@ class Cache(Stores):
 
     def __init__(
         self,
-        parse: Callable[[Raw], Pod] = _PARSE_POD,
+        parse: Callable[[Raw], Pod] | None = None,
         default_ordering: Ordering = "Fair",
-        foreign: Sequence[Kind] = (),
+        adapters: Adapters | None = None,
     ) -> None:
-        super().__init__(parse, foreign)
+        adapters = adapters or Adapters(Config())
+        parse = parse or partial(parse_pod, rules=adapters.workloads.pod_rules)
+        super().__init__(parse, adapters)
         self._default_ordering: Ordering = default_ordering
         self.queue_tree = QueueTree({}, default_ordering)
-        self.gangs = Gangs(self)
+        self.gangs = Gangs(self, Workloads(self, parse))
         storage = Storage(**{name: store.records for name, store in self.of_storage.items()})
         self.occupancy = Occupancy(self.pods.by_uid, storage)
         self.ledger = self.occupancy.ledger
@@ -71,6 +73,15 @@ class Cache(Stores):
         """Records a change in the cluster, so that the next plan retries the waiting gangs that it could help."""
         self.occupancy.note(event)
         self.listener.room_changed()
+
+    def queue_names(self, namespace: str) -> QueueNames:
+        default = self.occupancy.namespaces.get(namespace, {}).get(names.QUEUE_LABEL)
+        aliases = {
+            key.name: each.spec.get("clusterQueue") or key.name
+            for key, each in self.queue_aliases.records.items()
+            if key.namespace == namespace
+        }
+        return QueueNames(self.queue_tree.specs, default, aliases)
 
     def pods_on(self, node: str) -> list[Pod]:
         return [self.pods.by_uid[uid] for uid in self._pods_on.of(node)]

@@ -11,14 +11,16 @@ from abreast.api.policy import Budget, Quota
 from abreast.cluster.index import Index
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
+from abreast.cluster.workloads import Workloads
 from abreast.gang.attempt import is_counted
 from abreast.gang.membership import Gang
-from abreast.workloads.kind import Workload
+from abreast.gang.stand_ins import StandIns
+from abreast.workloads.workload import Workload
 
 
 class Gangs:
-    def __init__(self, stores: Stores) -> None:
-        self._stores = stores
+    def __init__(self, stores: Stores, workloads: Workloads) -> None:
+        self._stores, self.workloads = stores, workloads
         self._members: Index[Key, str] = Index()  # gang to UIDs
         self._placeholders: Index[Key, str] = Index()
         self._autoscaler_placeholders: Index[Key, str] = Index()
@@ -42,13 +44,15 @@ class Gangs:
         stores.quotas.on_change.append(self._rule_changed)
         stores.budgets.on_change.append(self._rule_changed)
         stores.priority_classes.on_change.append(lambda *_: self.priorities_changed())
+        stores.workload_priorities.on_change.append(lambda *_: self.priorities_changed())
+        stores.queue_aliases.on_change.append(lambda old, new: self._wake(*self._in.of(either(old, new).namespace)))
         for store in stores.workloads.values():
             store.on_change.append(self._owner_changed)
 
     def keys(self) -> set[Key]:
         """Returns every gang that anything in the cache refers to, including those that have no PodGroup."""
-        groups = self._stores.groups
-        return {*groups.records, *groups.malformed, *self._members, *self._suspended, *self._placeholders}
+        groups, queued = self._stores.groups, self.workloads.queued_gangs()
+        return {*groups.records, *groups.malformed, *self._members, *self._suspended, *self._placeholders, *queued}
 
     def pods_of(self, gang: Key) -> list[Member]:
         pods = self._members_among(self._members.of(gang))
@@ -85,14 +89,20 @@ class Gangs:
         preemptor = min(self._preemptors.of((group.uid, run)), default=None) if run else None
         pods = self.pods_of(key)
         controller = pods[0].controller if pods and pods[0].grouping == "alone" else None
+        workload, templates = self.workloads.of(key, pods), list[StandIns]()
+        if workload:
+            workload, templates = self.workloads.templates(group, workload)
+        idle = workload.idle_roles if workload else ()
         return Gang(
+            workload=workload,
+            templates=templates,
             rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
             eviction=Cause(reason="Preempted", message=f"preempted for the gang {preemptor}") if preemptor else None,
             serving_elsewhere=self._serving_elsewhere(pods),
             missing_claims=dict(self._missing_claims(pods)),
             group=group,
             pods=pods,
-            finished=list(self._finished.get(key, {}).values()),
+            finished=[pod for pod in self._finished.get(key, {}).values() if pod.role not in idle],
             owners=stores.owners,
             claims=stores.claims.records,
             budgets=[stores.budgets.records[rule] for rule in rules if rule in stores.budgets.records],
@@ -128,6 +138,7 @@ class Gangs:
         return [uid for uid in self._versions.of(own.version_of) if uid != own.uid] if own and own.version_of else []
 
     def wake_all(self) -> None:
+        self.workloads.forget_templates()
         self._wake(*self._stores.groups.records)
 
     def priorities_changed(self) -> None:
@@ -205,8 +216,8 @@ class Gangs:
         owner = either(old, new)
         for uid in {owner.uid, *(self._versions.of(owner.version_of) if owner.version_of else ())}:
             self._wake(*self._of_owner.of(uid))
-        if owner.gang:
-            self._wake(Key(owner.namespace, owner.gang))
+        if owner.joins:
+            self._wake(Key(owner.namespace, owner.joins))
 
     def _rule_changed(self, old: Quota | Budget | None, new: Quota | Budget | None) -> None:
         """Wakes the namespace's gangs that a ResourceQuota or PodDisruptionBudget can affect.

@@ -28,6 +28,7 @@ class Store(Generic[T]):
         self.on_malformed: list[Callable[[Record], None]] = []
         self.records: dict[Key, T] = {}
         self.by_uid: dict[str, T] = {}
+        self.mirror: dict[str, T] | None = None  # an index by UID that it shares with other stores
         self.malformed: dict[Key, tuple[Record, str]] = {}  # objects that could not be parsed, each with the error
         self.check: Callable[[Raw, T], Sequence[str]] | None = None  # finds mistakes that leave an object usable
         self.mistakes: dict[Key, Sequence[str]] = {}
@@ -94,6 +95,8 @@ class Store(Generic[T]):
         key = record.key
         old = self.records.get(key)
         self.records[key] = self.by_uid[record.uid] = record
+        if self.mirror is not None:
+            self.mirror[record.uid] = record
         if old != record:
             self._tell(old, record)
 
@@ -112,6 +115,7 @@ class Store(Generic[T]):
         self.mistakes.pop(key, None)
         if old := self.records.pop(key, None):
             del self.by_uid[old.uid]
+            (self.mirror or {}).pop(old.uid, None)
             self._tell(old, None)
 
 

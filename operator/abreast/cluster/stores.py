@@ -1,11 +1,10 @@
 """Declares a store for each kind of object that the planner and the gangs depend on."""
 
-from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from abreast.adapters.adapter import Kind
+from abreast.adapters.enabled import Adapters
 from abreast.api import storage
 from abreast.api.daemons import parse_daemon_set
 from abreast.api.devices import CLAIM_FIELDS, parse_device_class, parse_resource_slice
@@ -13,6 +12,7 @@ from abreast.api.foreign import parse_foreign
 from abreast.api.node import parse_node
 from abreast.api.objects import Raw, Record, controller_of, identity
 from abreast.api.pod import Pod
+from abreast.api.pod_defaults import parse_limit_range, parse_runtime_class
 from abreast.api.podgroup import parse_podgroup
 from abreast.api.policy import parse_budget, parse_namespace, parse_quota
 from abreast.api.qos import parse_offer
@@ -20,13 +20,14 @@ from abreast.api.queue import parse_priority_class, parse_queue
 from abreast.cluster.listener import Listener
 from abreast.cluster.store import Store
 from abreast.gang.spelling import key_mistakes
-from abreast.workloads.kind import Workload
-from abreast.workloads.registry import WATCHED, is_watched
+from abreast.workloads.kind import WorkloadKind
+from abreast.workloads.registry import is_watched
+from abreast.workloads.workload import Workload
 
 
 class Stores:
-    def __init__(self, parse_pod: Callable[[Raw], Pod], foreign: Sequence[Kind]) -> None:
-        self.listener = Listener()
+    def __init__(self, parse_pod: Callable[[Raw], Pod], adapters: Adapters) -> None:
+        self.listener, self.kinds, self.adapters = Listener(), adapters.workloads, adapters
         self.pods = Store("pod", parse_pod)
         self.namespaces = Store("namespace", parse_namespace)
         self.nodes = Store("node", parse_node)
@@ -34,7 +35,9 @@ class Stores:
         self.offers = Store("QoSNodeResource", parse_offer)
         self.queues = Store("Queue", parse_queue)
         self.priority_classes = Store("PriorityClass", parse_priority_class)
-        self.workloads = {kind: Store(kind.name, kind.parse) for kind in WATCHED}
+        self.workloads = {kind: Store(kind.name, partial(self._parse_workload, kind)) for kind in self.kinds.watched}
+        self.limit_ranges = Store("LimitRange", parse_limit_range)
+        self.runtime_classes = Store("RuntimeClass", parse_runtime_class)
         self.daemon_sets = Store("DaemonSet", parse_daemon_set)
         self.quotas = Store("ResourceQuota", parse_quota)
         self.budgets = Store("PodDisruptionBudget", parse_budget)
@@ -49,11 +52,18 @@ class Stores:
         self.resource_slices = Store("ResourceSlice", parse_resource_slice)
         self.resource_claims = {kind: Store(kind, lambda raw: Record(**identity(raw))) for kind in CLAIM_FIELDS}
         self.device_resources: frozenset[str] = frozenset()  # the extended resources that pods may get through DRA
-        self.foreign = {kind: Store(kind.kind, parse_foreign) for kind in foreign}
+        # Another scheduler's names for queues, by namespace, and its priorities that any gang may have.
+        self.queue_aliases = Store("LocalQueue", parse_foreign)
+        self.workload_priorities = Store("WorkloadPriorityClass", parse_priority_class)
+        read: dict[str, Store[Any]] = {"alias": self.queue_aliases, "priority": self.workload_priorities}
+        self.lookups = {kind: read[kind.ours] for kind in adapters.kinds if kind.ours in read}
+        self.foreign = {kind: Store(kind.kind, parse_foreign) for kind in adapters.kinds if kind.ours not in read}
         self.provisioning_requests = Store("ProvisioningRequest", parse_foreign)
         self.pod_templates = Store("PodTemplate", parse_foreign)
 
-        self.owners: Mapping[str, Workload] = ChainMap(*(store.by_uid for store in reversed(self.workloads.values())))
+        self.owners: dict[str, Workload] = {}  # the workloads of all kinds, by UID
+        for store in self.workloads.values():
+            store.mirror = self.owners
         self.of_storage: dict[str, Store[Any]] = {
             "claims": self.claims,
             "volumes": self.volumes,
@@ -67,13 +77,24 @@ class Stores:
             "Pod": self.pods,
             "Node": self.nodes,
             "Namespace": self.namespaces,
-            **{kind.name: store for kind, store in self.workloads.items() if kind.owns_pods},
             "PodGroup": self.groups,
             "Queue": self.queues,
             "QoSNodeResource": self.offers,
         }
         for kind, store in self.checked.items():
             store.check = partial(self._check_keys, kind)
+        for workload_kind, store in self.workloads.items():
+            store.check = partial(self._check_workload, workload_kind)
+
+    def _parse_workload(self, kind: WorkloadKind, raw: Raw) -> Workload:
+        return kind.parse(self.adapters.read_workload(kind, raw))
+
+    def _check_workload(self, kind: WorkloadKind, raw: Raw, record: Workload) -> Sequence[str]:
+        adapted = self.adapters.read_workload(kind, raw)
+        mistakes = [*filter(None, [record.mistake]), *key_mistakes(kind.name, adapted, kind.pod_templates(raw))]
+        if mistakes:
+            self.listener.mistakes_found(kind.name, record, mistakes)
+        return mistakes
 
     def _check_keys(self, kind: str, raw: Raw, record: Record) -> Sequence[str]:
         """Finds and reports ignored Abreast labels and annotations on the object.

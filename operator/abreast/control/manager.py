@@ -17,6 +17,7 @@ from abreast.cluster.listener import Listener
 from abreast.control.bind_plugin import BindPlugin
 from abreast.control.controllers.adapters import AdapterController
 from abreast.control.controllers.autoscaling import AutoscalingController
+from abreast.control.controllers.cohorts import CohortController
 from abreast.control.controllers.held_nodes import HeldNodesController
 from abreast.control.controllers.queue import QueueController
 from abreast.control.controllers.reclaimed import ReclaimedController
@@ -33,9 +34,10 @@ from abreast.control.scheduler.orphans import OrphanController
 from abreast.kube.client import Client
 from abreast.kube.errors import NotLeaderError
 from abreast.kube.events import Recorder
-from abreast.kube.resources import resource_named
+from abreast.kube.resources import Resource, resource_named
 from abreast.placement.planner import Planner
 from abreast.placement.session import Rules
+from abreast.workloads.workload import Workload
 
 logger = logging.getLogger(__name__)
 
@@ -76,13 +78,13 @@ class Manager(Listener):
     def __init__(self, client: Client, cache: Cache, setup: Setup, has_provisioning_api: Callable[[], bool]) -> None:
         config, self._cache = setup.config, cache
         queue: WorkQueue[Key] = WorkQueue()
-        recorder = Recorder(client)
+        recorder = Recorder(client, self._workload_of)
         self._queue, self._recorder = queue, recorder
         self._canary = Canary(client, config, cache.priority_classes.records, queue.add, self._wake_holders)
         self._gang_cache = gang_cache = GangCache(cache, Planner(setup.rules), config.timing, _EFFORT_A_PLAN)
         self._reclaimed = ReclaimedController(client, cache, recorder, config.reclaim)
         queues = QueueController(client, cache, gang_cache, recorder)
-        executor = Executor(client, cache, recorder, Binder(client, cache, setup.bind_plugins), config.helper_image)
+        executor = Executor(client, cache, recorder, Binder(client, cache, setup.bind_plugins), config)
         pace, gang_only_nodes = StatusPace(config.client), config.scheduling.gang_only_nodes
         releaser = Releaser(cache, executor, self._canary, pace, queue, gang_only_nodes, setup.tracer)
         orphans = OrphanController(cache, executor, recorder, queue)
@@ -95,7 +97,8 @@ class Manager(Listener):
             Cycle(cache, gang_cache, releaser, orphans, recorder, queue, queues.on_plan),
             AutoscalingController(client, cache, gang_cache, executor, recorder, config, has_provisioning_api),
             HeldNodesController(client, cache, gang_cache, enabled=config.autoscaling.protect_held_nodes),
-            *(AdapterController(kind, client, cache, recorder) for kind in cache.foreign),
+            *(AdapterController(kind, client, cache, recorder) for kind in cache.foreign if kind.is_mirrored),
+            CohortController(client, cache),
         ]
 
     async def run(self) -> None:
@@ -104,6 +107,9 @@ class Manager(Listener):
         for kind, store in cache.checked.items():
             for key, messages in store.mistakes.items():
                 self.mistakes_found(kind, store.records[key], messages)
+        for workloads in cache.workloads.values():
+            for key, messages in workloads.mistakes.items():
+                self.mistakes_found(workloads.records[key].kind.name, workloads.records[key], messages)
         for key in {*cache.nodes.records, *cache.offers.records, *cache.offers.malformed}:
             self.offer_changed(key.name)
         try:
@@ -132,7 +138,12 @@ class Manager(Listener):
 
     def mistakes_found(self, kind: str, record: Record, messages: Sequence[str]) -> None:
         event = Event("KeyIgnored", "; ".join(messages), warning=True)
-        self._recorder.post(resource_named(kind), record, event, once=True)
+        resource = record.kind.resource if isinstance(record, Workload) else resource_named(kind)
+        self._recorder.post(resource, record, event, once=True)
+
+    def _workload_of(self, gang: Key) -> tuple[Resource, Record] | None:
+        workload = self._cache.gangs.workloads.of(gang)
+        return (workload.kind.resource, workload) if workload else None
 
     def _wake_holders(self) -> None:
         """Queues every gang that may have nominated pods, after kube-scheduler has restarted and forgotten them."""

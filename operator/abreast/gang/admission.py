@@ -9,7 +9,7 @@ from abreast.api.objects import Raw, containers_of
 from abreast.api.quantity import format_amount, parse_amount
 from abreast.api.requests import effective_request
 from abreast.api.shape import devices_in, unmodelled_in
-from abreast.gang.declaration import declaration_error
+from abreast.api.stated_spec import declaration_error, read_spec
 from abreast.gang.spelling import key_mistakes
 
 
@@ -37,6 +37,8 @@ def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = ()) -> l
     if qos is None and not is_ours(labels, spec):
         return warnings
     if error := declaration_error(labels.get(names.GROUP_LABEL), annotations.get(names.MIN_MEMBER_ANNOTATION)):
+        raise PodRefusedError(error)
+    if error := read_spec(annotations.get(names.SPEC_ANNOTATION, ""))[1]:
         raise PodRefusedError(error)
     if qos is not None:
         spec.update(_reclaim(spec, qos))

@@ -12,8 +12,8 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import Attempt, AttemptOwner, Cause, Phase, PodGroupStatus, Tally
 from abreast.gang.membership import Gang
 from abreast.gang.minimum import Minimum
-from abreast.workloads.kind import Workload
 from abreast.workloads.registry import is_watched
+from abreast.workloads.workload import Workload
 
 # Keeps the status small when each member has its own owner. Owners that have no member left are dropped first.
 _MAX_OWNERS = 100
@@ -32,14 +32,28 @@ def begin(gang: Gang, status: PodGroupStatus, now: datetime, *, edited: bool) ->
             each.uid for each in gang.workloads if each.kind.can_suspend
         }
         fresh = [pod for pod in fresh if not (pod.owner and pod.owner.uid in replacing)]
-    if not fresh:
-        return
-    first = min(pod.created for pod in fresh)
+    times, queued = [pod.created for pod in fresh], gang.queued
+    if queued and not queued.outcome and queued.uid not in {owner.uid for owner in (last.owners if last else ())}:
+        times.append(queued.created)
+    if times:
+        _begin(gang, status, min(times), now)
+
+
+def follow_stage(gang: Gang, status: PodGroupStatus, now: datetime) -> None:
+    """Begins an attempt, of the same age, for the pods that a workload creates once earlier ones have finished."""
+    last, workload = status.attempt, gang.whole
+    if last and workload and workload.pod_sets and not workload.outcome and workload.stage != (last.stage or 0):
+        _begin(gang, status, last.started_at - timedelta(seconds=1), now)
+
+
+def _begin(gang: Gang, status: PodGroupStatus, first: datetime, now: datetime) -> None:
+    last = status.attempt
     status.attempt = Attempt(
         number=last.number + 1 if last else 1,
         # Creation timestamps have whole seconds, so the operator's clock orders gangs created in the same second.
         started_at=min(now, first + timedelta(seconds=1)),
         newest_member_at=first,
+        stage=(gang.whole and gang.whole.stage) or None,
         tally=Tally(counted=_joined({_short_uid(pod) for pod in gang.finished})),
     )
     status.phase, status.reservation, status.stop = Phase.PENDING, None, None
@@ -50,6 +64,9 @@ def is_over(gang: Gang, attempt: Attempt, now: datetime, timing: Timing) -> bool
     """Returns whether the attempt has ended. Also records in it the members that have newly finished or joined."""
     _count_finished(gang, attempt)
     known = {owner.uid for owner in attempt.owners}
+    if (workload := gang.whole) and workload.uid in known:
+        _enrol(gang, attempt)
+        return workload.outcome is not None
     veteran = gang.placed or any(
         pod.owner.uid in known if pod.owner else pod.created <= attempt.newest_member_at for pod in gang.members
     )
@@ -57,14 +74,15 @@ def is_over(gang: Gang, attempt: Attempt, now: datetime, timing: Timing) -> bool
         attempt.idle_since = None
         _enrol(gang, attempt)
         return False
-    if gang.members or all(map(is_watched, attempt.owners)):
+    if gang.members or gang.queued or all(is_watched(each) or each.uid in gang.owners for each in attempt.owners):
         return True
     attempt.idle_since = attempt.idle_since or now
     return now >= attempt.idle_since + timedelta(seconds=timing.unwatched_owner_seconds)
 
 
 def end(gang: Gang, status: PodGroupStatus, attempt: Attempt, now: datetime) -> None:
-    if status.stop and status.stop.final:  # Closes the attempt, and sets the gang's resulting phase and its cause.
+    """Closes the attempt, and sets the gang's resulting phase and its cause."""
+    if status.stop and status.stop.final:
         # Members that are still gated after the stop must not look like the start of a new attempt.
         attempt.tally.counted = _joined(_counted(attempt) | {_short_uid(pod) for pod in gang.members})
     if status.phase != Phase.TIMED_OUT:
@@ -73,7 +91,14 @@ def end(gang: Gang, status: PodGroupStatus, attempt: Attempt, now: datetime) -> 
     attempt.ended_at = now
     attempt.waiting_since = attempt.incomplete_since = attempt.stranded_since = attempt.shortfall = None
     attempt.idle_since = attempt.not_before = attempt.running_since = attempt.running_minimum = None
+    attempt.resumed_at = attempt.stages_since = attempt.observed_pods = None
     status.stop = None
+
+
+def forget_successes(gang: Gang, attempt: Attempt) -> None:
+    """Called for a stopped gang, whose workload may run its finished pods again."""
+    if gang.whole and gang.whole.suspended and not gang.whole.kind.description.keeps_succeeded:
+        attempt.tally.succeeded, attempt.tally.succeeded_by_role = 0, None
 
 
 def ran_out_of_time(attempt: Attempt | None) -> bool:
@@ -112,6 +137,7 @@ def minimum(gang: Gang, attempt: Attempt) -> Minimum:
         0 < len(attempt.owners) < _MAX_OWNERS
         and all(map(is_watched, attempt.owners))
         and all(pod.owner for pod in gang.members)
+        and (gang.workload is None or gang.workload.kind.owns_pods)
     )
     if not attempt.ran_at or not knows_all_owners or any(owner.outcome == "Failed" for owner in owners):
         return needed
@@ -128,11 +154,13 @@ def _verdict(gang: Gang, status: PodGroupStatus, attempt: Attempt) -> tuple[Phas
     counts = f"{done} succeeded, {failed} failed"
     if status.stop and status.stop.final:
         return Phase.FAILED, Cause(reason=status.stop.reason, message=f"stopped: {status.stop.message}")
+    owners = [gang.whole] if gang.whole and gang.whole.outcome else owners
     for owner in owners:
         if owner.outcome == "Failed":
-            message = f"the {owner.kind.name} {owner.name} failed ({counts}): {owner.failure}"
+            message = f"the {owner.kind.name} {owner.name} failed ({counts}): {owner.failure}".removesuffix(": ")
             return Phase.FAILED, Cause(reason="JobFailed", message=message)
     owners_complete = 0 < len(attempt.owners) == sum(owner.outcome == "Succeeded" for owner in owners)
+    owners_complete |= bool(gang.whole and gang.whole.outcome == "Succeeded")
     # An owner of a kind that is not watched may delete the workers once a launcher pod has succeeded.
     wound_up = done > 0 and not failed and not all(map(is_watched, attempt.owners))
     if done >= gang.spec.min_member or owners_complete or wound_up:
@@ -146,7 +174,8 @@ def _verdict(gang: Gang, status: PodGroupStatus, attempt: Attempt) -> tuple[Phas
 def _enrol(gang: Gang, attempt: Attempt) -> None:
     """Records the current members' owners, and the newest member's creation time, in the attempt."""
     attempt.newest_member_at = max([attempt.newest_member_at, *(pod.created for pod in gang.members)])
-    present = dict.fromkeys(pod.owner for pod in gang.members if pod.owner)
+    whole = [gang.whole.reference] if gang.whole else []
+    present = dict.fromkeys([*whole, *(pod.owner for pod in gang.members if pod.owner)])
     known = {owner.uid for owner in attempt.owners}
     attempt.owners += [AttemptOwner(**ref._asdict()) for ref in present if ref.uid not in known]
     if len(attempt.owners) > _MAX_OWNERS:

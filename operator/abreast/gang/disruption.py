@@ -11,7 +11,7 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import Cause
 from abreast.api.policy import overlapping
 from abreast.gang.membership import Gang
-from abreast.workloads.kind import Workload
+from abreast.workloads.workload import Workload
 
 
 def stranded(gang: Gang) -> list[Member]:
@@ -46,9 +46,14 @@ def _by_owner(pods: Iterable[Member]) -> defaultdict[str, list[Member]]:
 
 
 def workloads_to_suspend(gang: Gang) -> list[Workload]:
-    """Returns the workloads that a stop must suspend: those that allow it and still have an ungated member."""
-    owners = (gang.workload_of(pod) for pod in gang.members if not pod.gated)
-    return list({each.uid: each for each in owners if each and each.suspendable}.values())
+    """Returns the workloads that a stop must suspend: those that allow it and still have an ungated member.
+
+    A queued workload must have no member at all.
+    """
+    if queued := gang.queued:
+        return [queued] if gang.members or not (queued.suspended or queued.outcome) else []
+    owners = (gang.stopped_through.get(pod.owner.uid) for pod in gang.members if pod.owner and not pod.gated)
+    return list({each.uid: each for each in owners if each}.values())
 
 
 def pods_to_mark(gang: Gang) -> list[Member]:
@@ -56,7 +61,8 @@ def pods_to_mark(gang: Gang) -> list[Member]:
 
     Evicted pods are not included, since the Eviction API sets the condition itself.
     """
-    owners = {each.uid for each in workloads_to_suspend(gang) if each.needs_disruption_mark and not each.suspended}
+    running = (gang.owners.get(uid) for uid, outermost in gang.stopped_through.items() if not outermost.suspended)
+    owners = {each.uid for each in running if each and each.needs_disruption_mark}
     return [pod for pod in gang.placed if pod.controller in owners and not pod.disrupted]
 
 

@@ -8,21 +8,25 @@ Every deadline is derived from a timestamp in the status, so timers carry on acr
 """
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from abreast.api.config import Timing
 from abreast.api.pod import Member
 from abreast.api.podgroup import MAX_MEMBERS, Attempt, Cause, Phase, PodGroupStatus, Stop
+from abreast.api.text import count
 from abreast.gang import attempt as attempts
 from abreast.gang import disruption, loss, scaling
 from abreast.gang.expected import Expectation, expect
 from abreast.gang.membership import Gang
 from abreast.gang.messages import place_in_line
 from abreast.gang.minimum import Minimum
+from abreast.gang.stages import Stages
 from abreast.gang.validation import invalidity
 
+NEXT_STAGE_WAITS = "NextStageWaits"
 _MAX_AVOIDED_NODES = 100
+_MAX_ROLLBACKS = 3  # after these, the pods of a queued workload that keep not fitting are left to wait at the gate
 _PROVISIONING_FACTOR = 5  # multiplies the bind timeout while volumes are being provisioned
 _BLAMELESS = ("Suspended", "Preempted", "Revoked", "OfferShrank", "Resized")  # stop reasons that cause no back-off
 
@@ -94,11 +98,13 @@ def assess(
 
     if status.attempt is None or status.attempt.ended_at:
         attempts.begin(gang, status, began or now, edited=edited)
+    else:
+        attempts.follow_stage(gang, status, now)
     attempt = status.attempt
     if attempt is None:
         return result
     if edited:
-        attempt.waiting_since = attempt.not_before = None
+        attempt.waiting_since = attempt.not_before = attempt.observed_pods = None
         if status.phase == Phase.TIMED_OUT:
             status.phase, attempt.cause = Phase.PENDING, None
     if not attempt.ended_at:
@@ -118,6 +124,7 @@ class _Progress:
 
     def __post_init__(self) -> None:
         self.gang, self.status, self.spec = self.result.gang, self.result.status, self.result.gang.spec
+        self.stages = Stages(self.gang, self.attempt)
 
     def follow(self, refusal: str | None, *, edited: bool) -> None:
         gang, status, attempt, result = self.gang, self.status, self.attempt, self.result
@@ -126,7 +133,10 @@ class _Progress:
             return attempts.end(gang, status, attempt, self.now)
         if attempt.idle_since:
             self._due(attempt.idle_since, self.timing.unwatched_owner_seconds)
-        result.minimum = scaling.in_force(gang, attempt, attempts.minimum(gang, attempt), edited=edited)
+        needed = scaling.in_force(gang, attempt, attempts.minimum(gang, attempt), edited=edited)
+        result.minimum = self.stages.minimum(needed)
+        if stand_ins := self.stages.uncreated(result.minimum):
+            gang = self.gang = result.gang = replace(gang, stand_ins=stand_ins)
         self._expire_penalties()
         recently = self.now - timedelta(seconds=self.timing.avoid_node_seconds)
         rejected += [
@@ -154,16 +164,60 @@ class _Progress:
         if refusal:
             self._take_refusal(refusal)
         self._follow_stranded()
+        self._follow_resume()
+        self._follow_stages()
         if status.stop:
             return self._deactivate()
         self._follow_kept_room()
         return self._follow_timeout()
 
+    def _follow_resume(self) -> None:
+        """Suspends a queued workload again if it has been resumed and its pods have not come, or have no room."""
+        attempt, workload, seconds = self.attempt, self.gang.queued, self.spec.bind_timeout_seconds
+        is_settled = self.result.started or self.status.preemption
+        is_hopeless = attempt.setbacks >= _MAX_ROLLBACKS and not self.gang.stand_ins
+        if workload is None or workload.suspended or is_settled or is_hopeless:
+            attempt.resumed_at = None
+            return
+        attempt.resumed_at = attempt.resumed_at or self.now
+        has_room = self.status.reservation
+        if attempt.stage and not has_room and self._due(attempt.resumed_at, self.timing.repair_after_seconds):
+            self._roll_back("the pods of its next stage have no room yet", NEXT_STAGE_WAITS)
+        elif self._due(attempt.resumed_at, min(seconds, self.timing.keep_room_seconds)):
+            missing, kind = len(self.gang.stand_ins), workload.kind.name
+            what = f"had yet to create {count(missing, 'pod')}" if missing else "had pods with no room"
+            self._roll_back(f"{seconds}s after it was resumed, the {kind} {what}")
+
+    def _follow_stages(self) -> None:
+        """Keeps room for the members that the workload creates later, until they are bound."""
+        attempt, runs = self.attempt, self.status.phase == Phase.RUNNING
+        if not self.stages.has_later:
+            attempt.stages_since = None
+            return
+        if runs and (self.gang.group.status.phase != Phase.RUNNING or not self.gang.placed):
+            attempt.stages_since = attempt.stages_since or self.now
+        if runs and not attempt.stages_since:
+            return
+        later = self.stages.later()
+        gated = [pod.created for pod in later.arrived if pod.gated]
+        if attempt.stages_since:
+            if not (later.absent or gated) or self._due(attempt.stages_since, self.timing.keep_room_seconds):
+                attempt.stages_since = None
+                return
+            seconds = self.spec.bind_timeout_seconds
+            if gated and self._due(max(min(gated), attempt.stages_since), seconds):
+                self._roll_back(f"{count(len(gated), 'later member')} still had no room after {seconds}s")
+        self.result.expectation = later
+
+    def _roll_back(self, message: str, reason: str = "BindTimeout") -> None:
+        if not self.status.stop and self._stop(reason, message):
+            self.attempt.observed_pods = self.stages.observed()
+
     def _follow_kept_room(self) -> None:
         """Decides whether capacity is still reserved for lost members and for expected ones."""
         attempt, longest = self.attempt, self.timing.keep_room_seconds
         self.result.keeps_room = not (attempt.incomplete_since and self._due(attempt.incomplete_since, longest))
-        if not 0 < sum(each.count for each in self.spec.expected) <= MAX_MEMBERS:
+        if self.stages.has_later or not 0 < sum(each.count for each in self.spec.expected) <= MAX_MEMBERS:
             return
         seconds = min(self.spec.recovery_timeout_seconds, longest)
         if not (attempt.running_since and self._due(attempt.running_since, seconds)):
@@ -181,6 +235,8 @@ class _Progress:
             return False
         owners = [owner for owner in attempts.owners_of(gang, self.attempt) if owner.outcome is None]
         owners_paused = bool(owners) and all(owner.suspended for owner in owners)
+        if workload := gang.whole:
+            owners_paused = workload.is_held_by_user or (workload.suspended and not workload.queued)
         self.result.paused = self.spec.suspend or (owners_paused and not gang.members)
         return self.result.paused
 
@@ -192,6 +248,8 @@ class _Progress:
             None
         )
         self.attempt.waiting_since = self.attempt.incomplete_since = self.attempt.stranded_since = None
+        self.attempt.resumed_at = self.attempt.stages_since = None
+        attempts.forget_successes(self.gang, self.attempt)
         self.status.phase = self._phase_before_running()
 
     def _phase_before_running(self) -> Phase:
@@ -292,6 +350,8 @@ class _Progress:
             attempt.waiting_since = None
             return
         attempt.waiting_since = attempt.waiting_since or self.now
+        if attempt.resumed_at and self.status.reservation:
+            return
         too_late = self.spec.schedule_deadline is not None and self._due(self.spec.schedule_deadline)
         if too_late or (seconds and self._due(attempt.waiting_since, seconds)):
             when = "at its scheduleDeadline" if too_late else f"after {seconds}s"
@@ -327,6 +387,7 @@ class _Progress:
         """
         owners = attempts.owners_of(self.gang, self.attempt)
         settling = any(each.suspended and not each.suspension_done and not each.outcome for each in owners)
+        settling &= bool(self.gang.pods or not self.gang.queued)  # it has no pods, so none can be left running
         return not (settling or disruption.workloads_to_suspend(self.gang) or disruption.pods_to_evict(self.gang))
 
     def _back_off(self, reason: str, message: str) -> None:

@@ -15,17 +15,26 @@ from abreast.api.policy import Budget, Quota
 from abreast.api.slot import Slot
 from abreast.api.storage import Claim
 from abreast.gang.minimum import Minimum
-from abreast.workloads.kind import Workload
+from abreast.gang.stand_ins import StandIns
 from abreast.workloads.registry import is_watched
+from abreast.workloads.workload import Workload
 
 
 def is_live(pod: Member, owners: Mapping[str, Workload]) -> bool:
     """Whether the pod counts as a member. A pod whose owner has ended does not, as it is about to be deleted."""
     if pod.finished or pod.terminating:
         return False
-    if pod.owner is None or not is_watched(pod.owner):
-        return True
-    return pod.owner.uid in owners and owners[pod.owner.uid].outcome is None
+    if pod.owner and (owner := owners.get(pod.owner.uid)):
+        return owner.outcome is None
+    return not (pod.owner and is_watched(pod.owner))
+
+
+def lineage(workload: Workload | None, owners: Mapping[str, Workload]) -> list[Workload]:
+    """Returns the workload and its watched ancestors, the outermost last."""
+    found: dict[str, Workload] = {}
+    while workload and workload.uid not in found:
+        found[workload.uid], workload = workload, owners.get(workload.parent.uid) if workload.parent else None
+    return list(found.values())
 
 
 def workloads_of(members: Sequence[Member], owners: Mapping[str, Workload]) -> list[Workload]:
@@ -70,6 +79,9 @@ class Gang:
     serving_elsewhere: int = 0  # during a rollout: how many pods of the workload's other versions are bound
     # By UID: the members that name a ResourceClaim or a template that does not exist, each with a message.
     missing_claims: Mapping[str, str] = field(default_factory=dict)
+    workload: Workload | None = None  # the workload from which the PodGroup is made
+    templates: Sequence[StandIns] = ()  # one for each of that workload's pod sets
+    stand_ins: Sequence[Member] = ()  # for the members that the workload will create when it is resumed
 
     @property
     def key(self) -> Key:
@@ -97,12 +109,15 @@ class Gang:
     @cached_property
     def members(self) -> list[Member]:
         """The live pods, in rank order: those that are not finished or terminating, and whose owner has not ended."""
-        return sorted((pod for pod in self.pods if is_live(pod, self.owners)), key=rank_order)
+        if self.workload and self.workload.outcome:
+            return []
+        idle = self.workload.idle_roles if self.workload else ()
+        return sorted((pod for pod in self.pods if is_live(pod, self.owners) and pod.role not in idle), key=rank_order)
 
     @cached_property
     def present(self) -> list[Member]:
-        """The members that count towards the minimum. Those that another controller still gates are left out."""
-        return [pod for pod in self.members if pod.gates in ((), (names.GATE,))]
+        """The members and stand-ins that count towards the minimum, without those that another controller gates."""
+        return [*(pod for pod in self.members if pod.gates in ((), (names.GATE,))), *self.stand_ins]
 
     @cached_property
     def waiting(self) -> list[Member]:
@@ -155,12 +170,36 @@ class Gang:
 
     @cached_property
     def workloads(self) -> list[Workload]:
-        return workloads_of(self.members, self.owners)
+        found = workloads_of(self.members, self.owners)
+        own = self.workload
+        return [own, *(each for each in found if each.uid != own.uid)] if own else found
+
+    @property
+    def queued(self) -> Workload | None:
+        """The gang's workload, if that has no pods while it waits."""
+        return self.workload if self.workload and self.workload.queued else None
+
+    @property
+    def whole(self) -> Workload | None:
+        """The gang's workload, if it has no other gang."""
+        return self.workload if self.workload and self.workload.groups is None else None
+
+    @cached_property
+    def stopped_through(self) -> dict[str, Workload]:
+        """By the UID of a member's owner: the workload that is suspended to stop it. Other members are evicted."""
+        found = {}
+        for uid in {pod.owner.uid for pod in self.members if pod.owner}:
+            line = lineage(self.whole or self.owners.get(uid), self.owners)
+            # Suspending a workload whose pods are in other gangs too would stop those.
+            is_ours = self.whole or any(each.joins == self.key.name for each in line)
+            if line and line[-1].suspendable and (is_ours or line[-1].kind.owns_pods):
+                found[uid] = line[-1]
+        return found
 
     @cached_property
     def suspendable(self) -> frozenset[str]:
-        """The UIDs of the workloads that are suspended to stop the gang. Other workloads' pods are evicted."""
-        return frozenset(each.uid for each in self.workloads if each.suspendable)
+        """The UIDs of the owners whose pods are stopped by a suspension."""
+        return frozenset(self.stopped_through)
 
     def workload_of(self, pod: Member) -> Workload | None:
         return self.owners.get(pod.owner.uid) if pod.owner else None

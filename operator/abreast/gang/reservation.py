@@ -5,6 +5,7 @@ capacity of the member that was lost.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from abreast.api.pod import Member
@@ -38,6 +39,17 @@ def reserved_roles(reservation: list[ReservedRoom] | None) -> Counter[str]:
 
 def slot_of(pod: Member, node: str | None = None) -> RoleSlot:
     return RoleSlot(pod.role, pod.requests, node or pod.node or pod.pin or "")
+
+
+def vacant_for(pods: Sequence[Member], reserved: Counter[RoleSlot], taken: Counter[RoleSlot]) -> Counter[RoleSlot]:
+    """Returns, for as many of the pods as can have one, a reserved slot of its size that is not taken."""
+    if not pods:
+        return Counter()
+    free = Counter(slot[1:] for slot in reserved.elements()) - Counter(slot[1:] for slot in taken.elements())
+    nodes: dict[Amounts, list[str]] = {}
+    for requests, node in free.elements():
+        nodes.setdefault(requests, []).append(node)
+    return Counter(slot_of(pod, nodes[pod.requests].pop()) for pod in pods if nodes.get(pod.requests))
 
 
 def encode(slots: Counter[RoleSlot]) -> list[ReservedRoom] | None:

@@ -13,9 +13,13 @@ from abreast.api.text import agree, count, one_line
 from abreast.gang import attempt as attempts
 from abreast.gang import disruption, reservation
 from abreast.gang.attempt import owners_of
-from abreast.gang.lifecycle import Assessment
+from abreast.gang.lifecycle import NEXT_STAGE_WAITS, Assessment
+from abreast.gang.membership import Gang
 from abreast.gang.messages import explain_absence, name_victims, place_in_line, rejection
+from abreast.gang.minimum import Minimum
 from abreast.gang.reservation import slots
+
+_ROUTINE_STOPS = ("Suspended", NEXT_STAGE_WAITS)
 
 
 @dataclass
@@ -74,7 +78,7 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
     nodes = count(len({slot.node for slot in reserved}), "node")
 
     states = {
-        "MembersPresent": (True, "EnoughMembers", f"{len(gang.present)} exist, {minimum.size} needed")
+        "MembersPresent": (True, "EnoughMembers", _presence(gang, minimum))
         if enough
         else (False, reason, message)
         if ended
@@ -96,6 +100,12 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
     return status
 
 
+def _presence(gang: Gang, minimum: Minimum) -> str:
+    if gang.stand_ins:
+        return f"{minimum.size} needed, which are created once there is room"
+    return f"{len(gang.present)} exist, {minimum.size} needed"
+
+
 def reserve(assessment: Assessment, assigned: Mapping[str, str]) -> list[ReservedRoom] | None:
     """Returns the reservation to record in the status.
 
@@ -107,25 +117,26 @@ def reserve(assessment: Assessment, assigned: Mapping[str, str]) -> list[Reserve
         return None
     chosen = [pod for pod in assessment.candidates if pod.uid in assigned]
     slots = Counter(reservation.slot_of(pod, assigned.get(pod.uid)) for pod in gang.placed + chosen)
-    # A new assignment already covers the minimum and the expected members, so no vacant slots need to be kept.
-    if assigned or not assessment.keeps_room:
+    if not assessment.keeps_room:
         return reservation.encode(slots)
-
-    # A member that succeeded needs no replacement, so its slot is the first to be given up.
-    done = {reservation.slot_of(pod) for pod in gang.finished if pod.phase == "Succeeded"}
-    vacant = sorted(
-        (reservation.decode(gang.group.status.reservation) - slots).elements(), key=lambda slot: slot in done
-    )
-    needed = assessment.missing.plus(assessment.expectation.absent).choose(slot.role for slot in vacant)
-    slots.update(slot for slot, keep in zip(vacant, needed, strict=True) if keep)
-    return reservation.encode(slots)
+    recorded, later = reservation.decode(gang.group.status.reservation), assessment.expectation
+    if not assigned:  # an assignment covers the minimum
+        # A member that succeeded needs no replacement, so its slot is the first to be given up.
+        done = {reservation.slot_of(pod) for pod in gang.finished if pod.phase == "Succeeded"}
+        vacant = sorted((recorded - slots).elements(), key=lambda slot: slot in done)
+        missing = assessment.missing if gang.templates else assessment.missing.plus(later.absent)
+        needed = missing.choose(slot.role for slot in vacant)
+        slots.update(slot for slot, keep in zip(vacant, needed, strict=True) if keep)
+    # A later member's room may not be free yet, while the pod that it replaces terminates.
+    unplaced = [pod for pod in (*later.absent, *later.arrived) if pod.gated and pod.uid not in assigned]
+    return reservation.encode(slots + reservation.vacant_for(unplaced if gang.templates else (), recorded, slots))
 
 
 def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
     """Returns the events to post when the status changes from `before` to `after`."""
     posted = []
     if after.stop and not before.stop:
-        posted.append(Event(after.stop.reason, after.message, warning=after.stop.reason != "Suspended"))
+        posted.append(Event(after.stop.reason, after.message, warning=after.stop.reason not in _ROUTINE_STOPS))
     elif after.attempt and after.attempt.cause and after.attempt.cause.reason == "ReleaseRefused":
         setbacks_before = before.attempt.setbacks if before.attempt else 0
         if after.attempt.setbacks > setbacks_before and not before.stop:
@@ -167,8 +178,9 @@ def _headline(assessment: Assessment, result: PlanResult, status: PodGroupStatus
     if status.stop:
         return status.stop.reason, f"stopping: {status.stop.message}"
     if assessment.paused or (gang.spec.suspend and not assessment.active):
-        kinds = sorted({each.kind.name for each in owners_of(gang, attempt) if each.suspended}) if attempt else []
-        return "Suspended", "suspended by spec.suspend" if gang.spec.suspend else f"its {kinds[0]} is suspended"
+        kinds = [each.kind.name for each in owners_of(gang, attempt) if each.suspended] if attempt else []
+        kind = gang.whole.kind.name if gang.whole else min(kinds, default="workload")
+        return "Suspended", "suspended by spec.suspend" if gang.spec.suspend else f"its {kind} is suspended"
 
     reason, obstacle = _obstacle(assessment, result)
     if assessment.stop_objection:
@@ -199,12 +211,19 @@ def _obstacle(assessment: Assessment, result: PlanResult) -> tuple[str, str]:
         return result.delay.reason, result.delay.message
     if result.assigned and not (result.no_fit and result.no_fit.reason == "Preempting"):
         nodes = count(len(set(result.assigned.values())), "node")
+        if gang.stand_ins:
+            return (
+                "Resuming",
+                f"room is reserved on {nodes}; waiting for {count(len(gang.stand_ins), 'pod')} to be created",
+            )
         return (
             "Releasing",
             f"releasing {count(sum(pod.uid in result.assigned for pod in gang.waiting), 'member')} onto {nodes}",
         )
     if result.no_fit:
-        return result.no_fit.reason, result.no_fit.message
+        is_one_gang = result.no_fit.reason == "NeverFits" and gang.group.made_for_minimum and gang.spec.min_member > 1
+        advice = [each.advice for each in gang.workloads[:1] if each.advice and is_one_gang]
+        return result.no_fit.reason, "; ".join((result.no_fit.message, *advice))
     if gang.missing_claims:
         return "ResourceClaimMissing", min(gang.missing_claims.values())
     if len(gang.present) > len(gang.placed) >= gang.most_members:

@@ -1,11 +1,16 @@
 """Finds problems that keep a gang from being planned, however much capacity is free."""
 
 from abreast.api.podgroup import MAX_MEMBERS, MAX_SHAPES, Cause
+from abreast.gang.declaration import is_outdated
 from abreast.gang.membership import Gang
 
 
 def invalidity(gang: Gang) -> Cause | None:
     """Returns why the gang's waiting members can't be planned, or `None` if they can."""
+    if (workload := gang.workload) and workload.problem:
+        return Cause(reason="InvalidWorkload", message=f"the {workload.kind.name} can't start: {workload.problem}")
+    if not gang.placed and is_outdated(gang):
+        return Cause(reason="WorkloadChanged", message="its workload has changed, and its spec is about to follow")
     if not gang.waiting:
         return None
     if (by_role := sum(gang.spec.min_role_member.values())) > gang.most_members:
@@ -15,8 +20,10 @@ def invalidity(gang: Gang) -> Cause | None:
         return Cause(reason="GangTooComplex", message=f"it expects {expected} members, and the most is {MAX_MEMBERS}")
     if gang.spec is not gang.group.spec and not gang.placed:
         return Cause(reason="Terminating", message="it waits for its earlier members, released on other terms, to go")
-    if len(declared := {pod.declared_spec for pod in gang.members} - {""}) > 1:
+    if not gang.workload and len(declared := {pod.declared_spec for pod in gang.members} - {""}) > 1:
         return Cause(reason="GangSpecInvalid", message=f"its members disagree: {' and '.join(sorted(declared)[:2])}")
+    if pod := next((pod for pod in gang.waiting if pod.spec_error), None):
+        return Cause(reason="GangSpecInvalid", message=f"on {pod.name}, {pod.spec_error}")
     if len(gang.waiting) > MAX_SHAPES and (shapes := len({pod.shape for pod in gang.waiting})) > MAX_SHAPES:
         message = f"its members have {shapes} different sets of requests, constraints and claims"
         return Cause(reason="GangTooComplex", message=f"{message}, and the most is {MAX_SHAPES}")

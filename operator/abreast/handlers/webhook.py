@@ -1,4 +1,4 @@
-"""Serves the admission webhook, which gates the pods that opt in to Abreast and warns of mistakes in workloads."""
+"""Serves the admission webhook, which gates the pods that opt in to Abreast and hands their workloads over."""
 
 import asyncio
 import copy
@@ -13,13 +13,13 @@ from weakref import WeakKeyDictionary
 import kopf
 from aiohttp import web
 
+from abreast.adapters.enabled import Adapters
 from abreast.api.config import Webhook
 from abreast.api.objects import Raw
 from abreast.api.text import one_line
 from abreast.gang.admission import PodRefusedError
-from abreast.gang.spelling import key_mistakes
+from abreast.handlers import workloads
 from abreast.handlers.runner import run_kopf
-from abreast.workloads.registry import KINDS
 
 # kopf picks the handler by the URL's path, and admits a pod unchanged if no handler has that name.
 _PATHS = {"gate": False, "queue": True}  # by path: whether the pod's namespace sends every pod to a queue
@@ -74,6 +74,7 @@ async def serve_webhook(
     config: Webhook,
     tls: Tls,
     admit: Callable[[Raw, bool], list[str]],
+    adapters: Adapters,
     kubeconfig: Path | None,
     serving: threading.Event,
 ) -> None:
@@ -99,13 +100,12 @@ async def serve_webhook(
     for path, queued in _PATHS.items():
         kopf.on.mutate("v1", "pods", id=path, param=queued, registry=registry)(review_pod)
 
-    async def review_workload(body: kopf.Body, warnings: list[str], **_: Any) -> None:
-        warnings.extend(map(one_line, key_mistakes(body["kind"], dict(body))))
-
-    for kind in (each.resource for each in KINDS if each.warned_on):
-        kopf.on.mutate(kind.api_version, kind.plural, id="warn", registry=registry)(review_workload)
-
     async def server(review: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
+        async def route(request: Any, *, webhook: Any = None, **rest: Any) -> Any:
+            if webhook in workloads.PATHS:
+                return workloads.answer(adapters, webhook, request)
+            return await review(request, webhook=webhook, **rest)
+
         listener = _Server(
             addr=config.address or None,
             port=config.port,
@@ -114,7 +114,7 @@ async def serve_webhook(
             pkeyfile=tls.first,
         )
         try:
-            async for client_config in listener(review):
+            async for client_config in listener(route):
                 serving.set()
                 yield client_config
         finally:

@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import orjson
-from pydantic import ValidationError
-
+from abreast.adapters.adapter import Kind
 from abreast.adapters.enabled import Adapters
+from abreast.adapters.workload_admission import admit_workload
 from abreast.api import names
 from abreast.api.devices import CLAIM_FIELDS
 from abreast.api.foreign import parse_foreign
-from abreast.api.model import Model, describe_error
+from abreast.api.model import Model, check_strictly, describe_error
 from abreast.api.objects import Key, Raw, as_name, is_name, timestamp
 from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroupSpec
@@ -22,12 +21,12 @@ from abreast.gang.spelling import key_mistakes
 from abreast.gang.status import PlanResult, build_status
 from abreast.inquiry.manifests import Manifest
 from abreast.inquiry.new_pods import create_claim, create_pod, create_workload, makes_pods
-from abreast.inquiry.pod_defaults import apply_defaults
 from abreast.inquiry.subject import summary
 from abreast.inquiry.what_if import WhatIf
 from abreast.kube.errors import SetupError
 from abreast.kube.schema import check_fields
-from abreast.workloads.registry import find_kind
+from abreast.workloads.kind import WorkloadKind
+from abreast.workloads.workload import Workload
 
 _FIELDS: dict[str, type[Model]] = {"PodGroup": PodGroupSpec, "Queue": QueueSpec}
 _OURS = (*_FIELDS, "QoSNodeResource")
@@ -38,7 +37,7 @@ def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str) -> Raw
     submission = _Submission(world, namespace)
     for manifest in sorted(
         manifests,
-        key=lambda each: (makes_pods(each.body), each.kind == "PersistentVolumeClaim"),
+        key=lambda each: (makes_pods(world, each.body), each.kind == "PersistentVolumeClaim"),
     ):
         try:
             submission.apply(manifest)
@@ -49,13 +48,16 @@ def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str) -> Raw
     if not submission.gangs:
         raise SetupError(
             "these manifests hold no gang: they have no PodGroup, "
-            f"and no pod with the label {names.GROUP_LABEL} or {names.QUEUE_LABEL}"
+            f"and no workload or pod with the label {names.QUEUE_LABEL} or {names.GROUP_LABEL}"
             + "".join(f"; {each}" for each in submission.warnings[:1])
         )
     for key in submission.gangs:
         submission.make_group(key)
     world.plan()
     for key in submission.gangs:
+        if (workload := world.state(key).assessment.gang.workload) and workload.idle_roles:
+            earlier = " and ".join(sorted(workload.idle_roles))
+            submission.warnings.append(f"the plan for {key} is for the pods that come once {earlier} has finished")
         submission.warnings += [
             event.message for _, event in warnings_of(world.state(key).assessment.gang, world.cache)
         ]
@@ -72,7 +74,7 @@ class _Submission:
         self._world, self._namespace, self._adapters = world, namespace, Adapters(world.dump.config)
         self._live = {
             pod.group_key for pod in world.cache.pods.records.values() if isinstance(pod, Member) and not pod.finished
-        }
+        } | {key for key in world.cache.gangs.workloads.queued_gangs() if _is_unfinished(world, key)}
         self.gangs: dict[Key, None] = {}
         self.warnings: list[str] = []
 
@@ -80,6 +82,9 @@ class _Submission:
         body, which = manifest.body, (manifest.body["apiVersion"], manifest.kind)
         theirs = next((kind for kind in self._adapters.kinds if (kind.api_version, kind.kind) == which), None)
         kind = theirs.ours if theirs else manifest.kind
+        if theirs and not theirs.is_mirrored:
+            self._put_lookup(theirs, body)
+            return
         if which in _CLUSTER_WIDE or kind in ("Queue", "QoSNodeResource"):
             body["metadata"].pop("namespace", None)
         else:
@@ -94,25 +99,42 @@ class _Submission:
                 )
         elif which in _CLUSTER_WIDE or kind in CLAIM_FIELDS or (which[0] == names.API_VERSION and kind in _OURS):
             self._put(kind, body)
+        elif any(which == (each.api_version, each.kind) for each in self._world.cache.kinds.references):
+            self._world.put(kind, body)
         elif which == ("v1", "PersistentVolumeClaim"):
             check_fields(kind, body)
             create_claim(self._world, body)
-        elif makes_pods(body):
-            _check_workload(body)
-            self.warnings += key_mistakes(kind, body)
-            for pod in create_workload(self._world, body):
-                self._create(pod)
+        elif makes_pods(self._world, body):
+            known = self._world.cache.kinds.find(*which)
+            _check_workload(known, body)
+            self.warnings += key_mistakes(kind, body, known.pod_templates(body) if known else None)
+            for made in create_workload(self._world, body, self._admit):
+                if isinstance(made, Workload):
+                    self._add_gang(Key(made.namespace, made.gang or ""))
+                else:
+                    self._create(made)
         else:
             self.warnings.append(
                 f"the {manifest.kind} {body['metadata']['name']} ({which[0]}) plays no part in this plan"
             )
 
+    def _put_lookup(self, kind: Kind, body: Raw) -> None:
+        if kind not in self._world.cache.lookups:
+            raise ValueError("a plan can't tell what a new cohort changes; apply it first")
+        body["metadata"] |= {"namespace": body["metadata"].get("namespace", self._namespace) * (kind.ours == "alias")}
+        self._world.put(kind.kind, body)
+
     def make_group(self, key: Key) -> None:
         cache = self._world.cache
         if key not in cache.groups.records:
             members = cache.gangs.pods_of(key)
-            queue = queue_of(members, cache.queue_tree.specs, cache.occupancy.namespaces.get(key.namespace, {}))
-            if (body := implicit_group(key, members, cache.owners, queue)) is None:
+            workload = cache.gangs.workloads.of(key, members)
+            queue = queue_of(members, cache.queue_names(key.namespace), workload)
+            if (body := implicit_group(key, members, cache.owners, queue, workload)) is None:
+                if workload:
+                    raise SetupError(
+                        f"the {workload.kind.name} {workload.key} has no pods, as far as its manifest says"
+                    )
                 raise SetupError(
                     f"the pods name the PodGroup {key}, which is neither in these manifests nor in the cluster"
                 )
@@ -122,17 +144,22 @@ class _Submission:
         if kind == "PodGroup" and not is_name(body["metadata"]["name"]):
             raise ValueError("metadata.name must be at most 63 lower-case letters, digits, '-' and '.'")
         if kind in _FIELDS:
-            _check_strictly(_FIELDS[kind], body.get("spec", {}))
+            check_strictly(_FIELDS[kind], body.get("spec", {}), "spec.")
         if problem := self._world.problem_with(kind, self._world.put(kind, body)):
             raise ValueError(problem)
         if kind == "PodGroup":
             self._add_gang(Key(body["metadata"]["namespace"], body["metadata"]["name"]))
 
+    def _admit(self, workload: Raw) -> None:
+        admit_workload(self._adapters, workload, queued=self._is_queued(workload))
+
+    def _is_queued(self, body: Raw) -> bool:
+        return names.QUEUE_LABEL in self._world.cache.occupancy.namespaces.get(body["metadata"]["namespace"], {})
+
     def _create(self, pod: Raw) -> None:
         world = self._world
-        apply_defaults(world, pod)
-        queued = names.QUEUE_LABEL in world.cache.occupancy.namespaces.get(pod["metadata"]["namespace"], {})
-        self.warnings += self._adapters.adapt(pod) + admit(pod, queued=queued)
+        world.cache.gangs.workloads.defaults.apply(pod)
+        self.warnings += self._adapters.adapt(pod) + admit(pod, queued=self._is_queued(pod))
         created = create_pod(world, pod)
         if problem := world.problem_with("Pod", created):
             raise ValueError(problem)
@@ -147,21 +174,14 @@ class _Submission:
         self.gangs[key] = None
 
 
-def _check_workload(body: Raw) -> None:
-    kind = find_kind(body["apiVersion"], body["kind"])
+def _is_unfinished(world: WhatIf, gang: Key) -> bool:
+    workload = world.cache.gangs.workloads.of(gang)
+    return workload is not None and workload.outcome is None
+
+
+def _check_workload(kind: WorkloadKind | None, body: Raw) -> None:
     for name, part in kind.typed_parts(body) if kind else [(body["kind"], body)]:
         check_fields(name, part)
-
-
-def _check_strictly(model: type[Model], spec: Raw) -> None:
-    """Validate as kubectl and the API server do: reject an unknown field at any depth, and a number in quotes."""
-    try:
-        model.model_validate_json(orjson.dumps(spec), strict=True, extra="forbid", by_name=False)
-    except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, ("spec", *first["loc"])))
-        unknown = first["type"] == "extra_forbidden"
-        raise ValueError(f"unknown field {field}" if unknown else f"{field}: {first['msg']}") from error
 
 
 def _verdict(world: WhatIf, key: Key) -> Raw:
@@ -177,7 +197,7 @@ def _verdict(world: WhatIf, key: Key) -> Raw:
     )
     placed = {pod.name: placement.assigned[pod.uid] for pod in pods if pod.uid in placement.assigned}
     victims = placement.preemption.victims if placement.preemption else ()
-    if suspended := next((each for each in state.assessment.gang.workloads if each.suspended), None):
+    if suspended := next((each for each in state.assessment.gang.workloads if each.is_held_by_user), None):
         then = "it would start" if placed else f"it would wait: {told['message']}"
         message = f"the {suspended.kind.name} {suspended.name} is suspended; if it were resumed now, {then}"
         placed, victims, told = {}, (), {"reason": "Suspended", "message": message}

@@ -16,9 +16,8 @@ from abreast.api.config import Config
 from abreast.api.model import describe_error
 from abreast.api.objects import Key, Raw, identity
 from abreast.app.config_file import parse_config
-from abreast.app.sources import OPTIONAL, sources
+from abreast.app.sources import new_cache, optional_kinds, sources
 from abreast.app.yaml_files import load_documents
-from abreast.cluster.cache import Cache
 from abreast.inquiry.scrub import scrubber
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
@@ -61,13 +60,17 @@ async def take_dump(client: Client, home: str, config: Config | None) -> Dump:
     """
     config = config or await installed_config(client, home) or Config()
     annotations = [config.adapter_settings.pfnet_prefix, *config.placement.rank_labels]
+    cache = new_cache(config, home)
 
     async def listed(resource: Resource) -> list[Raw] | None:
-        scrub = scrubber(resource.kind, annotations)
+        scrub = scrubber(cache.kinds.unique_name(resource), annotations, cache.adapters)
         try:
             return [scrub(raw) async for raw in client.items(resource)]
         except ApiError as error:
-            if resource in (*OPTIONAL, *_FOR_NEW_PODS) and error.code in (403, 404):
+            if resource in (*optional_kinds(cache), *cache.kinds.references, *_FOR_NEW_PODS) and error.code in (
+                403,
+                404,
+            ):
                 return None
             if error.code == 404:
                 raise SetupError(
@@ -75,14 +78,14 @@ async def take_dump(client: Client, home: str, config: Config | None) -> Dump:
                 ) from error
             raise
 
-    resources = [*sources(Cache()), *_FOR_NEW_PODS]
+    resources = [*sources(cache), *cache.kinds.references]
     lists = await asyncio.gather(*map(listed, resources), return_exceptions=True)
     objects = {}
     for resource, found in zip(resources, lists, strict=True):
         if isinstance(found, BaseException):
             raise found
         if found is not None:
-            objects[resource.kind] = found
+            objects[cache.kinds.unique_name(resource)] = found
     return Dump(datetime.now(UTC), home, config, objects)
 
 

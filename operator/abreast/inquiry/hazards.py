@@ -14,7 +14,7 @@ from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.errors import StaleError
 from abreast.kube.resources import Resource
-from abreast.workloads.registry import WATCHED
+from abreast.workloads.registry import Registry
 
 _KUEUE = "kueue.x-k8s.io/managed"  # the name of both Kueue's label and its finalizer
 
@@ -56,8 +56,8 @@ class Hazards:
     async def _workloads(self) -> Finding:
         ours = [
             kind.parse(raw)
-            for kind in WATCHED
-            if kind.can_suspend
+            for kind in Registry().watched
+            if kind.can_suspend and kind.owns_pods
             for raw in await self._list(kind.resource)
             if any(map(_asks_for_abreast, kind.pod_templates(raw)))
         ]

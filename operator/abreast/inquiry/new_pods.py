@@ -1,27 +1,42 @@
 """Simulates the first pods that a workload's controller would create, with their PersistentVolumeClaims."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from abreast.api.objects import Key, Raw
 from abreast.api.templates import pod_of
 from abreast.inquiry.what_if import WhatIf
-from abreast.workloads.registry import find_kind
 from abreast.workloads.templates import child_metadata
+from abreast.workloads.workload import Workload
 
 
-def makes_pods(body: Raw) -> bool:
-    return (body["apiVersion"], body["kind"]) == ("v1", "Pod") or bool(find_kind(body["apiVersion"], body["kind"]))
+def makes_pods(world: WhatIf, body: Raw) -> bool:
+    which = body["apiVersion"], body["kind"]
+    return which == ("v1", "Pod") or bool(world.cache.kinds.find(*which))
 
 
-def create_workload(world: WhatIf, body: Raw) -> Iterator[Raw]:
-    """Add a workload, its child workloads and their PVCs to the simulated cluster.
+def create_workload(world: WhatIf, body: Raw, admit: Callable[[Raw], None]) -> Iterator[Raw | Workload]:
+    """Add a workload, its child workloads and their PVCs to the simulated cluster. `admit` is the webhook.
 
-    Yields the pods without adding them.
+    Yields the pods without adding them, and each workload that is queued and so has none.
     """
-    if kind := find_kind(body["apiVersion"], body["kind"]):
-        body = kind.with_defaults(body)
-        for child in kind.first_children(world.put(kind.name, body) if kind.watched else body):
-            yield from create_workload(world, child)
+    kinds = world.cache.kinds
+    if kind := kinds.find(body["apiVersion"], body["kind"]):
+        admit(body := kind.with_defaults(body))
+        if kind.watched:
+            body = world.put(name := kinds.unique_name(kind.resource), body)
+            if (
+                problem := world.problem_with(name, body)
+                or (record := world.cache.owners[body["metadata"]["uid"]]).problem
+            ):
+                raise ValueError(problem)
+            if record.queued:
+                if child := kind.waiting_child(body, world.raw):
+                    child_kind = kinds.named(child["kind"])[0]
+                    world.put(child_kind.name, child_kind.with_defaults(child))
+                yield record
+                return
+        for child in kind.first_children(body):
+            yield from create_workload(world, child, admit)
     elif body["kind"] == "PersistentVolumeClaim":
         create_claim(world, body)
     else:

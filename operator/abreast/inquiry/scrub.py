@@ -3,23 +3,26 @@
 This is an allow-list, so a new field that holds a secret is dropped without a change here.
 """
 
+import contextlib
 from collections.abc import Callable, Sequence
 
+from abreast.adapters.enabled import Adapters
+from abreast.api.config import Config
 from abreast.api.devices import CLAIM_FIELDS
 from abreast.api.objects import Raw
 from abreast.api.pod import REJECTED
 from abreast.api.sieve import DISKS, POD_SPEC, POD_TEMPLATE, Fields, conditions, keep, sift
-from abreast.workloads.registry import WATCHED
+from abreast.workloads.kind import SUMMARY
 
 _ANNOTATIONS = (
     "abreast.dev/",
     "batch.kubernetes.io/",
     "godel.bytedance.com/pod-group-name",
     "katalyst.kubewharf.io/qos_level",
-    "kueue.x-k8s.io/pod-group-",
+    "kueue.x-k8s.io/pod",
     "pv.kubernetes.io/bind-completed",
     "scheduling.k8s.io/group-name",
-    "scheduling.volcano.sh/queue-name",
+    "scheduling.volcano.sh/",
     "storageclass.kubernetes.io/is-default-class",
     "volcano.sh/task-spec",
     "volume.beta.kubernetes.io/storage-class",
@@ -40,7 +43,6 @@ _BY_KIND: dict[str, Fields] = {
         ),
     ),
     "Node": keep(spec=keep("taints unschedulable"), status=keep("allocatable images", conditions=conditions)),
-    **{kind.name: kind.dumped_fields for kind in WATCHED},
     "DaemonSet": keep(spec=keep(template=POD_TEMPLATE)),
     **dict.fromkeys(("PodGroup", "Queue", "QoSNodeResource", "ResourceQuota", "LimitRange"), keep("spec status")),
     "PodDisruptionBudget": keep(
@@ -51,6 +53,8 @@ _BY_KIND: dict[str, Fields] = {
     "DeviceClass": keep(spec=keep("extendedResourceName")),
     **{kind: {} for kind in ("Namespace", *CLAIM_FIELDS)},
     "PriorityClass": keep("value preemptionPolicy globalDefault"),
+    "WorkloadPriorityClass": keep("value"),
+    "LocalQueue": keep(spec=keep("clusterQueue")),
     "RuntimeClass": keep("overhead scheduling"),
     "PersistentVolumeClaim": keep(spec=keep(f"{_STORAGE_TERMS} resources selector volumeName"), status=keep("phase")),
     "PersistentVolume": keep(
@@ -69,10 +73,25 @@ _METADATA = (
 )
 
 
-def scrubber(kind: str, more_annotations: Sequence[str]) -> Callable[[Raw], Raw]:
+def scrubber(name: str, more_annotations: Sequence[str], adapters: Adapters | None = None) -> Callable[[Raw], Raw]:
+    """`name` is the kind's name in a dump."""
+    adapters = adapters or Adapters(Config())
     prefixes = (*_ANNOTATIONS, *more_annotations)
     metadata = keep(
         _METADATA, annotations=lambda each: {key: text for key, text in each.items() if key.startswith(prefixes)}
     )
-    sieve = _BY_KIND[kind] | {"metadata": metadata}
-    return lambda raw: sift(raw, sieve)
+    registry = adapters.workloads
+    kind = next((each for each in registry.kinds if registry.unique_name(each.resource) == name), None)
+    others = _BY_KIND | {resource.kind: fields for resource, fields in registry.references.items()}
+    fields = kind.dumped_fields if kind else others[name]
+    sieve = (fields or {}) | {"metadata": metadata}
+
+    def scrub(raw: Raw) -> Raw:
+        kept: Raw = sift(raw, sieve)
+        if kind and fields is None:
+            # The operator ignores one that it can't read, and a dump then has it with no spec.
+            with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
+                kept[SUMMARY] = kind.summarize(adapters.read_workload(kind, raw))
+        return kept
+
+    return scrub

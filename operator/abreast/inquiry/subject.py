@@ -7,15 +7,17 @@ from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member
 from abreast.api.podgroup import Phase, PodGroupStatus
 from abreast.cluster.cache import Cache
+from abreast.gang.membership import lineage
 from abreast.kube.errors import SetupError
-from abreast.workloads.registry import WATCHED
+from abreast.workloads.workload import Workload
 
-_OWNERS = {kind.name.lower(): kind for kind in WATCHED if kind.owns_pods}
 _KINDS = {
-    **dict.fromkeys(("gang", "gangs", "podgroup", "podgroups"), "gang"),
-    **{word: name for name, kind in _OWNERS.items() for word in (name, kind.resource.plural)},
+    **dict.fromkeys(("", "gang", "gangs", "podgroup", "podgroups"), "gang"),
     **dict.fromkeys(("pod", "pods", "po"), "pod"),
 }
+_NO_GANG = f"it needs the label {names.QUEUE_LABEL}, and `kubectl describe` may say more"
+_SHORT_NAMES = {"cj": "cronjob", "deploy": "deployment", "rs": "replicaset", "sts": "statefulset"}
+_SHORT_NAMES |= {"js": "jobset", "lws": "leaderworkerset", "sparkapp": "sparkapplication"}
 
 
 class Subject(NamedTuple):
@@ -25,7 +27,16 @@ class Subject(NamedTuple):
     key: Key
 
     def gang(self, cache: Cache) -> Key:
-        key = self.key if self.kind == "gang" else self._gang_of_pods(cache)
+        """Returns the subject's gang or, if it has several, the first that does not run."""
+        gangs = self.gangs(cache)
+        return next((key for key in gangs if cache.groups.records[key].status.phase != Phase.RUNNING), gangs[0])
+
+    def gangs(self, cache: Cache) -> list[Key]:
+        keys = [self.key] if self.kind == "gang" else self._gangs_of_pods(cache)
+        return [key for key in keys if key in cache.groups.records] or [self._checked(keys[0], cache)]
+
+    @staticmethod
+    def _checked(key: Key, cache: Cache) -> Key:
         if malformed := cache.groups.malformed.get(key):
             raise SetupError(f"the PodGroup {key} is malformed: {malformed[1]}")
         if key in cache.groups.records:
@@ -36,25 +47,54 @@ class Subject(NamedTuple):
             raise SetupError(f"the PodGroup {key} does not exist, and its pods ({waiting}) wait for it")
         raise SetupError(f"there is no gang {key.name} in the namespace {key.namespace}")
 
-    def _gang_of_pods(self, cache: Cache) -> Key:
-        store = cache.pods if self.kind == "pod" else cache.workloads[_OWNERS[self.kind]]
-        found = store.records.get(self.key)
-        if found is None:
-            raise SetupError(f"there is no {self.kind} {self.key.name} in the namespace {self.key.namespace}")
-        for pod in cache.pods.records.values():
-            if isinstance(pod, Member) and found.uid in (pod.uid, pod.owner and pod.owner.uid):
-                return pod.group_key
+    def _gangs_of_pods(self, cache: Cache) -> list[Key]:
+        uids = self._uids(cache)
+        # A workload's children, and theirs.
+        uids |= {uid for uid, each in cache.owners.items() if uids & _ancestors(each, cache)}
+        pods = (pod for pod in cache.pods.records.values() if isinstance(pod, Member))
+        gangs = {pod.group_key for pod in pods if {pod.uid, pod.controller} & uids and not pod.finished}
         for key, group in cache.groups.records.items():  # a suspended workload has no pods
-            if group.status.attempt and any(owner.uid == found.uid for owner in group.status.attempt.owners):
-                return key
-        raise SetupError(f"the {self.kind} {self.key} has no pod in a gang; `kubectl describe` says what it waits for")
+            owners = {each.uid for each in group.status.attempt.owners} if group.status.attempt else set()
+            gangs.update([key] if uids & (owners | group.owner_uids) else [])
+        if gangs:
+            return sorted(gangs, key=lambda key: (_has_ended(key, cache), key))
+        own = (cache.owners[uid] for uid in uids if uid in cache.owners)
+        why = next(filter(None, (each.problem or each.mistake for each in own)), None)
+        raise SetupError(f"the {self.kind} {self.key} is in no gang; {why or _NO_GANG}")
+
+    def _uids(self, cache: Cache) -> set[str]:
+        if self.kind == "pod":
+            uids = {pod.uid} if (pod := cache.pods.records.get(self.key)) else set()
+        else:
+            word, _, group = self.kind.partition(".")
+            kinds = [each for each in cache.kinds.kinds if word in (each.name.lower(), each.resource.plural)]
+            kinds = [each for each in kinds if each.resource.group.startswith(group)]
+            if not kinds:
+                known = ", ".join(sorted({each.name.lower() for each in cache.kinds.kinds}))
+                raise SetupError(f"Abreast knows no kind {self.kind}; write NAME, or KIND/NAME with pod, {known}")
+            here = [each for each in cache.owners.values() if each.namespace == self.key.namespace]
+            references = [*(each.reference for each in here), *(each.parent for each in here if each.parent)]
+            named = (each for each in references if each.name == self.key.name)
+            uids = {each.uid for each in named if any(kind.resource.is_kind_of(each) for kind in kinds)}
+        if not uids:
+            raise SetupError(f"there is no {self.kind} {self.key.name} in the namespace {self.key.namespace}")
+        return uids
+
+
+def _ancestors(workload: Workload, cache: Cache) -> set[str]:
+    return {each.parent.uid for each in lineage(workload, cache.owners) if each.parent}
+
+
+def _has_ended(gang: Key, cache: Cache) -> bool:
+    group = cache.groups.records.get(gang)
+    return group is not None and group.status.phase in (Phase.SUCCEEDED, Phase.FAILED)
 
 
 def parse_subject(text: str, namespace: str) -> Subject:
-    kind, _, name = text.rpartition("/")
-    if (known := _KINDS.get(kind.lower().partition(".")[0] or "gang")) is None or not name:
-        raise SetupError(f"{text!r} is not NAME, gang/NAME, job/NAME or pod/NAME")
-    return Subject(known, Key(namespace, name))
+    kind, _, name = text.lower().rpartition("/")
+    if not name:
+        raise SetupError(f"{text!r} is not NAME or KIND/NAME, such as job/train")
+    return Subject(_KINDS.get(kind.partition(".")[0]) or _SHORT_NAMES.get(kind, kind), Key(namespace, name))
 
 
 def summary(key: Key, status: PodGroupStatus) -> Raw:

@@ -1,10 +1,12 @@
 """Explains a gang to a user who may read only the gang's namespace."""
 
 import re
+from collections.abc import Sequence
 
 from abreast.adapters.enabled import ADAPTERS
 from abreast.api.config import Config
 from abreast.api.objects import Raw
+from abreast.api.workload_kind import KindDescription
 from abreast.app.sources import new_cache
 from abreast.cluster.cache import Cache
 from abreast.inquiry.subject import Subject, summary
@@ -13,8 +15,10 @@ from abreast.kube.client import Client
 from abreast.kube.informer import Informer
 
 
-async def own_objects(client: Client, namespace: str, *, with_pods: bool) -> Cache:
-    cache = new_cache(Config(adapters=list(ADAPTERS)), "")
+async def own_objects(
+    client: Client, namespace: str, *, with_pods: bool, workloads: Sequence[KindDescription] = ()
+) -> Cache:
+    cache = new_cache(Config(adapters=list(ADAPTERS), workloads=list(workloads)), "")
     await Informer(client, kinds.POD_GROUPS, cache.groups, namespace=namespace).list()
     if with_pods:
         await Informer(client, kinds.PODS, cache.pods, namespace=namespace).list()

@@ -23,7 +23,9 @@ class WhatIf(Listener):
     def __init__(self, dump: Dump) -> None:
         self.dump, self.now, self.rules = dump, dump.taken_at, load_rules(dump.config)
         self.cache = new_cache(dump.config, dump.home)
-        self._stores: dict[str, Any] = {resource.kind: store for resource, store in sources(self.cache).items()}
+        self._stores: dict[str, Any] = {
+            self.cache.kinds.unique_name(resource): store for resource, store in sources(self.cache).items()
+        }
         self._raws: dict[tuple[str, Key], Raw] = {}
         self._versions, self._changed = itertools.count(2**62), set[Key]()
         self.gang_cache = GangCache(self.cache, Planner(self.rules), dump.config.timing)
@@ -33,6 +35,8 @@ class WhatIf(Listener):
             for raw in dump.objects.get(kind, ()):
                 self._raws[kind, _key(raw)] = raw
                 store.put(raw)
+        for kind in (each.kind for each in self.cache.kinds.references):
+            self._raws |= {(kind, _key(raw)): raw for raw in dump.objects.get(kind, ())}
 
     def gang_changed(self, key: Key) -> None:
         self._changed.add(key)
@@ -46,7 +50,8 @@ class WhatIf(Listener):
         given = {"uid": f"{version % 2**32:08x}-new", "creationTimestamp": timestamp(self.now), "generation": 1}
         raw = raw | {"metadata": given | raw["metadata"] | {"resourceVersion": str(version)}}
         self._raws[kind, _key(raw)] = raw
-        self._stores[kind].put(raw)
+        if kind in self._stores:
+            self._stores[kind].put(raw)
         return raw
 
     def problem_with(self, kind: str, raw: Raw) -> str | None:

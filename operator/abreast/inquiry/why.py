@@ -44,12 +44,15 @@ def _members(state: GangState) -> list[Raw]:
     assessment = state.assessment
     present: list[Member] = assessment.gang.present
     missing = assessment.minimum.after(present)
-    have, bound = Counter(pod.role for pod in present), Counter(pod.role for pod in assessment.gang.bound)
+    have, bound = (
+        Counter(pod.role for pod in present if not pod.is_stand_in),
+        Counter(pod.role for pod in assessment.gang.bound),
+    )
     rows = [
         {
             "role": "",
             "needed": assessment.minimum.size,
-            "present": len(present),
+            "present": len(present) - len(assessment.gang.stand_ins),
             "bound": bound.total(),
             "missing": missing.size,
         }

@@ -140,8 +140,12 @@ class Client:
         """Send a merge patch without preconditions, for fields that only Abreast writes."""
         return await self._call("PATCH", resource.path(*key, sub), patch, "application/merge-patch+json")
 
-    async def delete(self, resource: Resource, target: Record, *, any_version: bool = False, now: bool = False) -> Raw:
+    async def delete(
+        self, resource: Resource, target: Record, *, any_version: bool = False, now: bool = False, cascade: bool = False
+    ) -> Raw:
+        """Delete the object. Without `cascade` its kind decides about dependents, and a Job leaves its pods."""
         options = _delete_options(target, any_version) | ({"gracePeriodSeconds": 0} if now else {})
+        options |= {"propagationPolicy": "Background"} if cascade else {}
         return await self._call("DELETE", resource.path(*target.key), options)
 
     async def evict(self, pod: Record, *, dry_run: bool = False) -> None:

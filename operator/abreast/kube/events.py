@@ -7,6 +7,7 @@ import asyncio
 import hashlib
 import logging
 from collections import OrderedDict
+from collections.abc import Callable
 
 from abreast import clock, metrics
 from abreast.api.events import Event
@@ -14,7 +15,7 @@ from abreast.api.objects import Key, Record, identity, timestamp
 from abreast.api.text import one_line
 from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, StaleError
-from abreast.kube.resources import EVENTS, Resource
+from abreast.kube.resources import EVENTS, POD_GROUPS, Resource
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +32,9 @@ class Recorder:
     after a change of leader.
     """
 
-    def __init__(self, client: Client) -> None:
-        self._client = client
+    def __init__(self, client: Client, workload_of: Callable[[Key], tuple[Resource, Record] | None]) -> None:
+        """`workload_of` returns the workload, if any, that gets a gang's events too."""
+        self._client, self._workload_of = client, workload_of
         self._queue: asyncio.PriorityQueue[tuple[bool, int, Resource, Record, Event]] = asyncio.PriorityQueue(_BACKLOG)
         self._posted = 0
         self._said: OrderedDict[tuple[str, Event], None] = OrderedDict()
@@ -52,6 +54,9 @@ class Recorder:
         self._posted += 1
         metrics.EVENTS.labels(event.reason).inc()
         self._queue.put_nowait((once, self._posted, resource, target, event))
+        if resource == POD_GROUPS and not self._queue.full() and (workload := self._workload_of(target.key)):
+            self._posted += 1
+            self._queue.put_nowait((once, self._posted, *workload, event))
 
     async def run(self) -> None:
         while True:

@@ -13,11 +13,13 @@ from abreast.kube.client import Client
 from abreast.kube.errors import ApiError, SetupError, StaleError
 from abreast.kube.lease import LEASE_NAME
 from abreast.kube.resources import Resource
-from abreast.workloads.registry import WATCHED
+from abreast.workloads.registry import Registry
 
 _ONLY_WATCHED = (
     kinds.NAMESPACES,
     kinds.QUOTAS,
+    kinds.LIMIT_RANGES,
+    kinds.RUNTIME_CLASSES,
     kinds.PRIORITY_CLASSES,
     kinds.BUDGETS,
     kinds.DAEMON_SETS,
@@ -45,11 +47,11 @@ class Right(NamedTuple):
     name: str = ""
 
 
-def workload_rights() -> Iterator[Right]:
+def workload_rights(registry: Registry) -> Iterator[Right]:
     """Yield the permissions needed on workload kinds. `make generate` writes these into the chart."""
-    for kind in WATCHED:
+    for kind in registry.watched:
         group, plural = kind.resource.group, kind.resource.plural
-        yield from (Right(verb, group, plural) for verb in ("list", "watch", *["patch"] * kind.can_suspend))
+        yield from (Right(verb, group, plural) for verb in ("list", "watch", *["get", "patch"] * kind.can_suspend))
         yield from (Right("patch", group, f"{plural}/{each}") for each in kind.patched_subresources)
 
 
@@ -72,9 +74,8 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("patch", kinds.NODES, "status"),
         *rights("get create patch", kinds.EVENTS),
         *(right for kind in _ONLY_WATCHED for right in rights("list watch", kind)),
-        *workload_rights(),
-        *rights("list watch create patch", kinds.POD_GROUPS),
-        *rights("delete", kinds.POD_GROUPS),  # OpenShift requires delete in order to change an object's ownerReferences
+        *workload_rights(Registry(config.workloads)),
+        *rights("list watch create patch delete", kinds.POD_GROUPS),
         *rights("patch", kinds.POD_GROUPS, "status"),
         *rights("list watch create delete", kinds.OFFERS),
         *rights("list", kinds.NODE_METRICS),
@@ -92,9 +93,10 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         resource = kinds.resource_of(theirs)
         needed += rights("list watch", resource) + rights("patch" * theirs.gets_status, resource, "status")
         needed += rights("patch" * (not theirs.status_subresource), resource)
-        needed += rights(
-            "create patch", {"Queue": kinds.QUEUES, "PodGroup": kinds.POD_GROUPS}.get(theirs.ours, kinds.OFFERS)
-        )
+        mirrors = {"Queue": kinds.QUEUES, "PodGroup": kinds.POD_GROUPS, "QoSNodeResource": kinds.OFFERS}
+        needed += rights("create patch", mirrors[theirs.ours]) if theirs.is_mirrored else []
+        # OpenShift asks this right of whoever changes an object's owners.
+        needed += rights("delete", kinds.QUEUES) if theirs.ours == "parent" else []
     if config.webhook:
         verbs = "get patch" if config.webhook.issuer == "Self" else "get"
         needed += rights(verbs, kinds.SECRETS, where=namespace, name=config.webhook.secret_name)

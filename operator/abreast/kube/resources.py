@@ -3,7 +3,6 @@
 from abreast.adapters.adapter import Kind
 from abreast.api import names
 from abreast.api.resource import Resource as Resource  # plugins import it from here
-from abreast.workloads.registry import KINDS
 
 
 def resource_of(kind: Kind) -> Resource:
@@ -70,5 +69,5 @@ OFFERS = Resource(names.API_VERSION, "qosnoderesources", "QoSNodeResource")
 
 def resource_named(kind: str) -> Resource:
     """Look up a resource by kind, among the kinds whose labels and annotations Abreast checks for mistakes."""
-    checked = (PODS, NODES, NAMESPACES, POD_GROUPS, QUEUES, OFFERS, *(each.resource for each in KINDS))
+    checked = (PODS, NODES, NAMESPACES, POD_GROUPS, QUEUES, OFFERS)
     return next(each for each in checked if each.kind == kind)

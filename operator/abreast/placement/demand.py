@@ -123,6 +123,11 @@ class Demand:
         """Like `total`, but including the surplus members: those beyond the minimum."""
         return sum_requests(pod.requests for pod in (*self.members, *self.stand_ins)) | self.total
 
+    @cached_property
+    def uncreated(self) -> Counter[str]:
+        """What a ResourceQuota will count for the pods that don't exist yet."""
+        return quota_usage([*(pod for pod in self.members if pod.is_stand_in), *self.stand_ins])
+
     @property
     def unmet(self) -> Counter[str]:
         """The part of `appetite` that is not yet reserved for the gang."""
@@ -151,7 +156,13 @@ class Demand:
         )
         rules = (spec.queue, spec.topology, spec.profile, spec.min_resources, spec.preemptible, spec.revocable)
         members = [(shapes[shape], *rest, count) for (shape, *rest), count in counts.items()]
-        return repr((members, self.minimum, self.priority, self.preempts, rules))
+        return repr((members, self.minimum, self.priority, self.preempts, rules, self.uncreated))
+
+
+def quota_usage(stand_ins: Sequence[Member]) -> Counter[str]:
+    """Sums the requests by resource, and the limits under a ResourceQuota's names for them."""
+    limits = sum_requests(pod.limits for pod in stand_ins)
+    return sum_requests(pod.requests for pod in stand_ins) + Counter({f"limits.{k}": n for k, n in limits.items()})
 
 
 class VolumeChoice(NamedTuple):

@@ -170,8 +170,8 @@ class Session:
         slots = gang.slots(assigned) - gang.own if gang.firm else gang.slots(assigned)
         self.snapshot.charge(slots)
         self.promised.append(slots)
-        if gang.stand_ins and not gang.firm:
-            self.kept[gang.key.namespace].update(sum_requests(pod.requests for pod in gang.stand_ins))
+        if gang.uncreated and not gang.firm:
+            self.kept[gang.key.namespace].update(gang.uncreated)
         self.shares.add(gang.spec.queue, total_of(slots), preemptible=gang.spec.preemptible)
         standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}
         self.snapshot.move(

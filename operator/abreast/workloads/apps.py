@@ -1,69 +1,68 @@
 """Support for StatefulSets, ReplicaSets and Deployments, the workloads whose pods run until they are deleted."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 from abreast.api import names
-from abreast.api.grouping import Grouping, gang_of_owner
-from abreast.api.objects import OwnerRef, Raw, controller_of, identity
-from abreast.api.resource import Resource
+from abreast.api.grouping import Grouping
+from abreast.api.objects import OwnerRef, Raw
 from abreast.api.sieve import POD_TEMPLATE, keep
-from abreast.workloads.kind import Workload, WorkloadKind, is_going
+from abreast.api.workload_kind import KindDescription, PodSetDescription
+from abreast.workloads.kind import WorkloadKind
 from abreast.workloads.templates import checked_count, pods_of, role_of
+
+POD_INDEX = "apps.kubernetes.io/pod-index"
+STATEFUL_SET = KindDescription(
+    api_version="apps/v1",
+    kind="StatefulSet",
+    pod_sets=[PodSetDescription(first="set.podManagementPolicy == 'OrderedReady' && `1` || `null`")],
+    rank_labels=[POD_INDEX],
+)
+REPLICA_SET = KindDescription(api_version="apps/v1", kind="ReplicaSet")
+DEPLOYMENT = KindDescription(api_version="apps/v1", kind="Deployment")
 
 
 class _ReplicatedKind(WorkloadKind):
-    owns_pods = True
+    optional, owns_pods = False, True
 
-    def parse(self, raw: Raw) -> Workload:
-        replicas = raw["spec"].get("replicas", 1)
-        return Workload(
-            **identity(raw),
-            kind=self,
-            role=role_of(raw),
-            size=replicas,
-            wanted=replicas,
-            outcome="Gone" if replicas == 0 or is_going(raw) else None,
-            parent=controller_of(raw),
-        )
+    def fields(self, raw: Raw) -> Raw:
+        replicas, fields = raw["spec"].get("replicas", 1), super().fields(raw)
+        outcome = "Gone" if replicas == 0 else fields["outcome"]
+        return fields | {"role": role_of(raw), "size": replicas, "wanted": replicas, "outcome": outcome}
 
     def with_defaults(self, manifest: Raw) -> Raw:
         checked_count(manifest["spec"], "replicas")
         return manifest
 
     def first_children(self, raw: Raw) -> Iterator[Raw]:
-        return pods_of(raw, self.parse(raw).size, self.rank_key)
+        return pods_of(raw, raw["spec"]["template"], self.parse(raw).size, self.rank_key)
 
 
 class StatefulSetKind(_ReplicatedKind):
-    resource = Resource("apps/v1", "statefulsets", "StatefulSet")
-    warned_on = ("CREATE", "UPDATE")
     dumped_fields = keep(
         spec=keep("replicas ordinals podManagementPolicy", template=POD_TEMPLATE),
         status=keep("currentRevision updateRevision readyReplicas"),
     )
-    rank_key = "apps.kubernetes.io/pod-index"
 
-    def parse(self, raw: Raw) -> Workload:
-        spec, status, workload = raw["spec"], raw.get("status", {}), super().parse(raw)
+    def fields(self, raw: Raw) -> Raw:
+        spec, status, fields = raw["spec"], raw.get("status", {}), super().fields(raw)
         first, labels = (spec.get("ordinals") or {}).get("start", 0), spec["template"].get("metadata", {}).get("labels")
-        workload = replace(
-            workload,
-            rolling=status.get("currentRevision") != status.get("updateRevision"),
-            ready=status.get("readyReplicas", 0),
-            ranks=range(first, first + workload.size),
-            template_gang=(labels or {}).get(names.GROUP_LABEL),
-        )
-        if spec.get("podManagementPolicy") != "OrderedReady" or workload.size <= 1:
-            return workload
+        fields |= {
+            "rolling": status.get("currentRevision") != status.get("updateRevision"),
+            "ready": status.get("readyReplicas", 0),
+            "ranks": range(first, first + fields["size"]),
+            "template_gang": (labels or {}).get(names.GROUP_LABEL),
+        }
+        if spec.get("podManagementPolicy") != "OrderedReady" or fields["size"] <= 1:
+            return fields
         why = (
-            f"the StatefulSet {workload.name} is ordered, so it creates each pod only once the one before is Ready; "
+            f"the StatefulSet {fields['name']} is ordered, so it creates each pod only once the one before is Ready; "
             "set podManagementPolicy: Parallel"
         )
-        return replace(workload, size=1, sequential=why)
+        return fields | {"size": 1, "sequential": None if fields["gang"] else why}
 
-    def gang_of(self, owner: OwnerRef, labels: Mapping[str, str]) -> tuple[str, Grouping] | None:
-        return gang_of_owner(owner) if self.resource.is_kind_of(owner) else None
+    def makes_gang(self, raw: Raw, template_labels: list[Raw]) -> bool:
+        """With a user's own label on its template, its gang is made from its pods."""
+        return any(each.get(names.WORKLOAD_LABEL) == self.name for each in template_labels)
 
     def with_defaults(self, manifest: Raw) -> Raw:
         return super().with_defaults(manifest) | {"spec": {"podManagementPolicy": "OrderedReady"} | manifest["spec"]}
@@ -80,24 +79,26 @@ class StatefulSetKind(_ReplicatedKind):
 
 
 class ReplicaSetKind(_ReplicatedKind):
-    resource = Resource("apps/v1", "replicasets", "ReplicaSet")
+    is_reviewed = False
     dumped_fields = keep(spec=keep("replicas", template=POD_TEMPLATE), status=keep("readyReplicas"))
 
-    def parse(self, raw: Raw) -> Workload:
-        workload = super().parse(raw)
-        if workload.parent is None or workload.parent.kind != DEPLOYMENT.name:
-            return workload
-        ready = min(raw.get("status", {}).get("readyReplicas", 0), workload.wanted)
-        return replace(workload, version_of=workload.parent.uid, ready=ready)
+    def fields(self, raw: Raw) -> Raw:
+        fields = super().fields(raw)
+        if fields["parent"] is None or fields["parent"].kind != DEPLOYMENT.kind:
+            return fields
+        ready = min(raw.get("status", {}).get("readyReplicas", 0), fields["wanted"])
+        return fields | {"version_of": fields["parent"].uid, "ready": ready}
+
+    def makes_gang(self, raw: Raw, template_labels: list[Raw]) -> bool:
+        return False
+
+    def gang_of(self, owner: OwnerRef, labels: Mapping[str, str]) -> tuple[str, Grouping] | None:
+        """Each replica is a gang, unless the pods state a size."""
+        return None
 
 
 class DeploymentKind(WorkloadKind):
-    resource = Resource("apps/v1", "deployments", "Deployment")
-    watched = False
-    warned_on = ("CREATE", "UPDATE")
+    optional = watched = False
 
     def first_children(self, raw: Raw) -> Iterator[Raw]:
-        yield raw | {"kind": REPLICA_SET.name}
-
-
-STATEFUL_SET, REPLICA_SET, DEPLOYMENT = StatefulSetKind(), ReplicaSetKind(), DeploymentKind()
+        yield raw | {"kind": REPLICA_SET.kind}

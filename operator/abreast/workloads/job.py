@@ -1,20 +1,24 @@
 """Support for Jobs and CronJobs, including suspending a Job and predicting what its podFailurePolicy will do."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from abreast.api import names
-from abreast.api.grouping import Grouping, gang_of_owner
-from abreast.api.objects import OwnerRef, Raw, conditions_of, controller_of, identity, is_true
+from abreast.api.objects import OwnerRef, Raw, conditions_of, is_true
 from abreast.api.pod import Member
-from abreast.api.resource import Resource
 from abreast.api.sieve import POD_TEMPLATE, conditions, keep
-from abreast.workloads.kind import Outcome, Patch, Workload, WorkloadKind, is_going, suspension_note
+from abreast.api.workload_kind import KindDescription, PodSetDescription
+from abreast.workloads.fields import ensure, object_at
+from abreast.workloads.kind import WorkloadKind, has_own_label
 from abreast.workloads.templates import checked_count, pods_of, role_of
+from abreast.workloads.workload import Patch, Workload
 
+INDEX = "batch.kubernetes.io/job-completion-index"
 DUMPED_SPEC = keep(
-    "parallelism completions suspend backoffLimit backoffLimitPerIndex podFailurePolicy", template=POD_TEMPLATE
+    "parallelism completions suspend backoffLimit backoffLimitPerIndex podFailurePolicy activeDeadlineSeconds",
+    template=POD_TEMPLATE,
 )
+_SWEEP = f"if its pods don't need each other, as in a sweep, write `minMember: 1` in {names.SPEC_ANNOTATION}"
 _STOPPED_EXIT_CODES = (143, 137)  # killed by SIGTERM and by SIGKILL
 
 
@@ -22,7 +26,7 @@ _STOPPED_EXIT_CODES = (143, 137)  # killed by SIGTERM and by SIGKILL
 class Job(Workload):
     """The cached record of a Job, with what is needed to delete or stop its pods without failing it."""
 
-    suspension_is_ours: bool  # Abreast set spec.suspend last; false if a user has since resumed and suspended the Job
+    has_started: bool
     retries_left: int
     retries_per_index: int | None
     on_disruption: str  # the podFailurePolicy action for a pod with DisruptionTarget
@@ -37,35 +41,43 @@ class Job(Workload):
             per_index is None or all(pod.index_failures + 1 < per_index for pod in pods)
         )
 
-    def suspend(self, gang: str) -> list[Patch]:
-        return [Patch(suspension_note(gang) | {"spec": {"suspend": True}})]
-
-    def resume(self) -> list[Patch]:
-        if not self.suspension_is_ours:
-            return self.disown()
-        resumed = Patch(suspension_note(None) | {"spec": {"suspend": False}})
-        if not self.suspended or self.outcome:
-            return [resumed]
+    def unlock(self) -> list[Patch]:
         # The Job controller sets a new start time on resuming. If the old one is still there, Kubernetes 1.32.0 to
         # 1.34.1 may refuse that status update and every later one: https://issues.k8s.io/134521
-        return [Patch({"status": {"startTime": None}}, "status"), resumed]
+        is_stale = self.has_started and self.suspended and not self.outcome
+        return [Patch({"status": {"startTime": None}}, "status")] if is_stale else []
+
+
+JOB = KindDescription(
+    api_version="batch/v1",
+    kind="Job",
+    pod_sets=[
+        PodSetDescription(count="min([not_null(set.parallelism, `1`), not_null(set.completions, `2147483647`)])")
+    ],
+    suspend="spec.suspend",
+    suspended="condition(@, 'Suspended')",
+    succeeded="condition(@, 'Complete') || condition(@, 'SuccessCriteriaMet')",
+    failed="condition(@, 'Failed') || condition(@, 'FailureTarget')",
+    deadline="spec.activeDeadlineSeconds",
+    keeps_succeeded=True,
+    rank_labels=[INDEX],
+)
+CRON_JOB = KindDescription(
+    api_version="batch/v1", kind="CronJob", pod_sets=[PodSetDescription(path="spec.jobTemplate.spec")]
+)
 
 
 class JobKind(WorkloadKind):
-    resource = Resource("batch/v1", "jobs", "Job")
-    owns_pods = can_suspend = True
+    optional, owns_pods, record = False, True, Job
     patched_subresources = ("status",)
-    warned_on = ("CREATE",)
     dumped_fields = keep(
         spec=DUMPED_SPEC, status=keep("succeeded failed failedIndexes uncountedTerminatedPods", conditions=conditions)
     )
-    rank_key = "batch.kubernetes.io/job-completion-index"
     failures_key = "batch.kubernetes.io/job-index-failure-count"
     tracking_finalizer = "batch.kubernetes.io/job-tracking"
 
-    def parse(self, raw: Raw) -> Job:
-        meta, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
-        by_type, parent = conditions_of(raw), controller_of(raw)
+    def fields(self, raw: Raw) -> Raw:
+        spec, status, by_type = raw["spec"], raw.get("status", {}), conditions_of(raw)
         uncounted = status.get("uncountedTerminatedPods") or {}
         succeeded = status.get("succeeded", 0) + len(uncounted.get("succeeded") or ())
         failed = status.get("failed", 0) + len(uncounted.get("failed") or ())
@@ -74,32 +86,33 @@ class JobKind(WorkloadKind):
         rules = (spec.get("podFailurePolicy") or {}).get("rules") or []
         on_disruption = _first_action(rules, None)
         fails_when_stopped = any(_first_action(rules, code) == "FailJob" for code in _STOPPED_EXIT_CODES)
-        return Job(
-            **identity(raw),
-            kind=self,
-            role=role_of(raw),
-            wanted=_wanted(spec, status, succeeded),
-            outcome="Failed" if failure is not None else _other_outcome(raw, by_type),
-            size=pods_at_once(spec),
-            parent=parent,
-            succeeded=succeeded,
-            failure=failure.get("message") or failure.get("reason", "") if failure else "",
-            # Any other parent controller, such as JobSet's, would resume the Job at once.
-            suspendable=parent is None or parent.kind == CRON_JOB.name,
-            suspended=bool(spec.get("suspend")),
-            suspension_done=is_true(by_type, "Suspended"),
-            suspended_by=(meta.get("annotations") or {}).get(names.SUSPENDED_BY_ANNOTATION),
-            suspension_is_ours=_set_suspend_last(meta),
-            retries_left=spec.get("backoffLimit", 6) - failed,
-            retries_per_index=spec.get("backoffLimitPerIndex"),
-            on_disruption=on_disruption or "Count",
-            needs_disruption_mark=on_disruption in ("Ignore", "Count")
+        return super().fields(raw) | {
+            "role": role_of(raw),
+            "wanted": _wanted(spec, status, succeeded),
+            "size": pods_at_once(spec),
+            "succeeded": succeeded,
+            "failure": failure.get("message") or failure.get("reason", "") if failure else "",
+            "has_started": "startTime" in status,
+            "retries_left": spec.get("backoffLimit", 6) - failed,
+            "retries_per_index": spec.get("backoffLimitPerIndex"),
+            "on_disruption": on_disruption or "Count",
+            "needs_disruption_mark": on_disruption in ("Ignore", "Count")
             and any(rule["action"] == "FailJob" for rule in rules),
-            stop_hazard=_stop_hazard(meta["name"]) if fails_when_stopped else None,
-        )
+            "stop_hazard": _stop_hazard(raw["metadata"]["name"]) if fails_when_stopped else None,
+            "advice": _SWEEP,
+        }
 
-    def gang_of(self, owner: OwnerRef, labels: Mapping[str, str]) -> tuple[str, Grouping] | None:
-        return gang_of_owner(owner) if self.resource.is_kind_of(owner) else None
+    def makes_gang(self, raw: Raw, template_labels: list[Raw]) -> bool:
+        """With a label on its template, a Job's gang is made from its pods."""
+        marked = any(each.get(names.WORKLOAD_LABEL) == self.name for each in template_labels)
+        asks = marked or names.QUEUE_LABEL in (raw["metadata"].get("labels") or {})
+        return asks and not any(map(has_own_label, template_labels))
+
+    def is_run_by(self, parent: OwnerRef) -> bool:
+        return CRON_JOB.resource.is_kind_of(parent)
+
+    def has_editable_templates(self, raw: Raw) -> bool:
+        return "startTime" not in raw.get("status", {})
 
     def with_defaults(self, manifest: Raw) -> Raw:
         checked_count(manifest["spec"], "parallelism")
@@ -107,20 +120,22 @@ class JobKind(WorkloadKind):
         return manifest
 
     def first_children(self, raw: Raw) -> Iterator[Raw]:
-        return pods_of(raw, pods_at_once(raw["spec"]), self.rank_key)
+        return pods_of(raw, raw["spec"]["template"], pods_at_once(raw["spec"]), INDEX)
 
 
 class CronJobKind(WorkloadKind):
-    resource = Resource("batch/v1", "cronjobs", "CronJob")
-    watched = False
-    warned_on = ("CREATE",)
-    template_path = "spec.jobTemplate.spec.template"
+    optional = watched = False
+
+    def heirs(self, raw: Raw) -> Iterator[tuple[Raw, Raw | None, str]]:
+        yield ensure(raw, "spec.jobTemplate.metadata"), None, ""
+
+    def passed_on(self, raw: Raw) -> list[Raw]:
+        return [object_at(raw, "spec.jobTemplate")]
 
     def first_children(self, raw: Raw) -> Iterator[Raw]:
-        yield raw | {"kind": JOB.name, "spec": raw["spec"]["jobTemplate"]["spec"]}
-
-
-JOB, CRON_JOB = JobKind(), CronJobKind()
+        template = raw["spec"]["jobTemplate"]
+        meta = template.get("metadata", {}) | {key: raw["metadata"][key] for key in ("namespace", "name")}
+        yield raw | {"kind": JOB.kind, "metadata": meta, "spec": template["spec"]}
 
 
 def pods_at_once(spec: Raw) -> int:
@@ -136,24 +151,11 @@ def _wanted(spec: Raw, status: Raw, succeeded: int) -> int:
     return max(min(parallelism, left), 0)
 
 
-def _other_outcome(raw: Raw, by_type: dict[str, Raw]) -> Outcome | None:
-    if is_true(by_type, "Complete") or is_true(by_type, "SuccessCriteriaMet"):
-        return "Succeeded"
-    return "Gone" if is_going(raw) else None
-
-
 def _stop_hazard(name: str) -> str:
     return (
         f"a FailJob rule of the Job {name} matches a pod that is stopped, so a preemption or a rollback would fail "
         "the Job; begin its podFailurePolicy with the action Ignore for the condition DisruptionTarget"
     )
-
-
-def _set_suspend_last(meta: Raw) -> bool:
-    """Whether Abreast was the last to change spec.suspend, according to the Job's managedFields."""
-    entries = meta.get("managedFields") or ()
-    managers = {each.get("manager") for each in entries if "f:suspend" in each.get("fieldsV1", {}).get("f:spec", {})}
-    return not managers or names.FIELD_MANAGER in managers
 
 
 def _count(indexes: str) -> int:

@@ -1,72 +1,121 @@
-"""Support for JobSets. The pods of all the Jobs in a JobSet form one gang."""
+"""Support for JobSets: the order in which their Jobs are created, and their exclusive topology."""
 
-import copy
-from collections.abc import Iterator, Mapping
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
-from abreast.api.grouping import Grouping
-from abreast.api.objects import OwnerRef, Raw, as_name, identity
-from abreast.api.resource import Resource
-from abreast.api.sieve import keep
-from abreast.workloads.job import DUMPED_SPEC, JOB, pods_at_once
-from abreast.workloads.kind import Workload, WorkloadKind
-from abreast.workloads.templates import checked_count, child_metadata
+from abreast.api.affinity import REQUIRED
+from abreast.api.objects import Raw
+from abreast.api.podgroup import MAX_SHAPES
+from abreast.api.workload_kind import KindDescription, PodSetDescription
+from abreast.workloads.fields import ensure, entries_at, object_at
+from abreast.workloads.job import INDEX
+from abreast.workloads.kind import WorkloadKind
+from abreast.workloads.workload import PodSet
 
-_NAME_LABEL = "jobset.sigs.k8s.io/jobset-name"
+_JOB_KEY = "jobset.sigs.k8s.io/job-key"
+_EXCLUSIVE = "alpha.jobset.sigs.k8s.io/exclusive-topology"
+_BY_NODE_SELECTOR = "alpha.jobset.sigs.k8s.io/node-selector"
+
+JOB_SET = KindDescription(
+    api_version="jobset.x-k8s.io/v1alpha2",
+    kind="JobSet",
+    pod_sets=[
+        PodSetDescription(
+            path="spec.replicatedJobs.*",
+            template="template.spec.template",
+            role="set.name",
+            count="product([not_null(set.replicas, `1`), min([not_null(set.template.spec.parallelism, `1`), "
+            "not_null(set.template.spec.completions, `2147483647`)])])",
+        )
+    ],
+    suspend="spec.suspend",
+    succeeded="condition(@, 'Completed')",
+    failed="condition(@, 'Failed')",
+    keeps_succeeded=True,
+    name_label="jobset.sigs.k8s.io/jobset-name",
+    owned_through=["Job"],
+    role_label="jobset.sigs.k8s.io/replicatedjob-name",
+    rank_labels=[INDEX],
+)
+
+
+class _Order(NamedTuple):
+    """The names of the replicatedJobs that are not created at the start."""
+
+    finished: set[str]  # others have waited for these to complete
+    blocked: set[str]  # these wait for another to complete
+    later: set[str]  # these wait for another to be ready
 
 
 class JobSetKind(WorkloadKind):
-    resource = Resource("jobset.x-k8s.io/v1alpha2", "jobsets", "JobSet")
-    optional = True
-    dumped_fields = keep(
-        spec=keep("startupPolicy", replicatedJobs=keep("replicas dependsOn", template=keep(spec=DUMPED_SPEC)))
-    )
+    grouping = "job set"
 
-    def parse(self, raw: Raw) -> Workload:
-        name, first = raw["metadata"]["name"], _first_jobs(raw)
-        size = sum(each.get("replicas", 1) * pods_at_once(each["template"].get("spec", {})) for each in first)
-        later = f"the JobSet {name} creates some Jobs only once others run; remove its start order"
-        return Workload(
-            **identity(raw),
-            kind=self,
-            size=size,
-            wanted=size,
-            gang=_gang_name(name),
-            sequential=later if len(first) < len(_jobs(raw)) else None,
-        )
+    def pod_sets(self, raw: Raw) -> Iterator[PodSet]:
+        order = _order(raw)
+        for each in self.templates(raw):
+            name, found = each.entry.get("name"), self.pod_set(raw, each)
+            if found.count and name not in order.finished | order.blocked:
+                parts = _exclusive(raw, each.entry, found)
+                yield from (replace(part, first=0) if name in order.later else part for part in parts)
 
-    def gang_of(self, owner: OwnerRef, labels: Mapping[str, str]) -> tuple[str, Grouping] | None:
-        return (
-            (_gang_name(labels[_NAME_LABEL]), "job set") if owner.kind == JOB.name and _NAME_LABEL in labels else None
-        )
+    def stages(self, raw: Raw) -> Raw:
+        order = _order(raw)
+        idle = (each for each in self.templates(raw) if each.entry.get("name") in order.finished | order.blocked)
+        roles = {self.pod_set(raw, each).role for each in idle} - {each.role for each in self.pod_sets(raw)}
+        return {"stage": len(order.finished), "idleRoles": sorted(roles)}
 
-    def pod_templates(self, raw: Raw) -> list[Raw]:
-        return [template for each in _jobs(raw) for template in JOB.pod_templates(each["template"])]
+    def with_defaults(self, manifest: Raw) -> Raw:
+        """Takes the Jobs that others wait for as complete, since a plan for those would say little."""
+        jobs = {each.entry.get("name"): each.entry for each in self.templates(manifest)}
+        needed = (each for job in jobs.values() for _, each in entries_at(job, "dependsOn.*"))
+        awaited = {each.get("name") for each in needed if each.get("status") == "Complete"} & jobs.keys()
+        done = [{"name": name, "succeeded": jobs[name].get("replicas", 1)} for name in awaited]
+        return manifest | {"status": {"replicatedJobsStatus": done}}
 
     def typed_parts(self, manifest: Raw) -> Iterator[tuple[str, Raw]]:
-        return (("JobTemplateSpec", each["template"]) for each in _jobs(manifest))
-
-    def first_children(self, raw: Raw) -> Iterator[Raw]:
-        for entry in _first_jobs(raw):
-            for number in range(checked_count(entry, "replicas")):
-                job = copy.deepcopy(entry["template"]) | {"apiVersion": JOB.resource.api_version, "kind": JOB.name}
-                job["metadata"] = child_metadata(raw, f"{entry['name']}-{number}")
-                labels = job["spec"]["template"].setdefault("metadata", {}).setdefault("labels", {})
-                labels[_NAME_LABEL] = raw["metadata"]["name"]
-                yield job
+        return (("JobTemplateSpec", each.entry["template"]) for each in self.templates(manifest))
 
 
-JOB_SET = JobSetKind()
+def _order(raw: Raw) -> _Order:
+    jobs, order = [job for _, job in entries_at(raw, "spec.replicatedJobs.*")], _Order(set(), set(), set())
+    done = {each.get("name"): each.get("succeeded", 0) for _, each in entries_at(raw, "status.replicatedJobsStatus.*")}
+    complete = {job.get("name") for job in jobs if done.get(job.get("name"), 0) >= job.get("replicas", 1)}
+    if object_at(raw, "spec.startupPolicy").get("startupPolicyOrder") == "InOrder":
+        order.later.update(job.get("name", "") for job in jobs[1:])
+    for job in jobs:  # a Job may depend only on earlier ones
+        for _, needed in entries_at(job, "dependsOn.*"):
+            name, must_complete = needed.get("name", ""), needed.get("status") == "Complete"
+            if name in complete:
+                order.finished.update([name] * must_complete)
+            else:
+                (order.blocked if must_complete or name in order.blocked else order.later).add(job.get("name", ""))
+    return order
 
 
-def _gang_name(job_set: str) -> str:
-    return as_name(f"jobset-{job_set}")
+def _exclusive(raw: Raw, job: Raw, whole: PodSet) -> Iterator[PodSet]:
+    """Under exclusive topology, splits the set by Job: each has a domain to itself, and its first pod leads the way."""
+    notes = object_at(raw, "metadata.annotations") | object_at(job, "template.metadata.annotations")
+    if _EXCLUSIVE not in notes or _BY_NODE_SELECTOR in notes:
+        yield whole
+        return
+    meta, replicas = raw["metadata"], job.get("replicas", 1)
+    if replicas > MAX_SHAPES:
+        raise ValueError(f"it has {replicas} Jobs with an exclusive topology, and the most is {MAX_SHAPES}")
+    for index in range(replicas):
+        name = f"{meta.get('namespace')}/{meta['name']}-{job.get('name')}-{index}"
+        key = hashlib.sha1(name.encode(), usedforsecurity=False).hexdigest()
+        own, others = [_is("In", key)], [_is("Exists"), _is("NotIn", key)]
+        affinity = dict(object_at(whole.template, "spec.affinity"))
+        for part, expressions in (("podAffinity", own), ("podAntiAffinity", others)):
+            term = {"labelSelector": {"matchExpressions": expressions}, "namespaceSelector": {}}
+            earlier = object_at(affinity, part)
+            terms = [*earlier.get(REQUIRED, ()), term | {"topologyKey": notes[_EXCLUSIVE]}]
+            affinity[part] = earlier | {REQUIRED: terms}
+        template = whole.template | {"spec": ensure(whole.template, "spec") | {"affinity": affinity}}
+        yield replace(whole, count=whole.count // replicas, first=1, template=template, selector={_JOB_KEY: key})
 
 
-def _jobs(raw: Raw) -> list[Raw]:
-    return raw["spec"].get("replicatedJobs") or []
-
-
-def _first_jobs(raw: Raw) -> list[Raw]:
-    """Returns the replicatedJobs that are created at the start, without waiting for another."""
-    in_order = (raw["spec"].get("startupPolicy") or {}).get("startupPolicyOrder") == "InOrder"
-    return _jobs(raw)[:1] if in_order else [each for each in _jobs(raw) if not each.get("dependsOn")]
+def _is(operator: str, *values: str) -> Raw:
+    return {"key": _JOB_KEY, "operator": operator, "values": list(values)}

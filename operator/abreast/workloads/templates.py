@@ -13,11 +13,11 @@ def role_of(workload: Raw) -> str:
     return labels.get(names.ROLE_LABEL, "")
 
 
-def pods_of(workload: Raw, size: int, rank_key: str | None) -> Iterator[Raw]:
+def pods_of(workload: Raw, template: Raw, size: int, rank_key: str | None, prefix: str = "") -> Iterator[Raw]:
     """Yields the first `size` pods that the workload would create, each with its index under `rank_key`."""
     for rank in range(size):
-        pod = pod_of(workload["spec"]["template"], workload["metadata"]["namespace"])
-        pod["metadata"] |= child_metadata(workload, str(rank))
+        pod = pod_of(template, workload["metadata"]["namespace"])
+        pod["metadata"] |= child_metadata(workload, f"{prefix}{rank}")
         if rank_key:
             pod["metadata"]["annotations"] = pod["metadata"].get("annotations", {}) | {rank_key: str(rank)}
         yield pod | {"apiVersion": "v1", "kind": "Pod"}

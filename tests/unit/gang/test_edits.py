@@ -255,7 +255,7 @@ def test_a_corrected_queue_label_reaches_the_podgroup_but_a_users_own_edit_stays
     world.delete("Pod", "a-0")
     add_member("taem" if edit else "team")
 
-    patch = implicit_update(world.assess("a").gang, world.cache.queue_tree.specs, {})
+    patch = implicit_update(world.assess("a").gang, world.cache.queue_names("test"))
     assert [each["value"] for each in patch if each["path"] == "/spec/queue"] == ([] if edit else ["team"])
 
 

@@ -12,8 +12,16 @@ from tests.builders import GPU, QUEUE, gang, job, pod, pod_group, template
 @pytest.mark.parametrize(
     ("part", "key", "warning"),
     [
-        ("annotations", "abreast.dev/preemptible", "; set spec.preemptible in the PodGroup"),
-        ("labels", "abreast.dev/max-runtime-seconds", "; set spec.maxRuntimeSeconds in the PodGroup"),
+        (
+            "annotations",
+            "abreast.dev/preemptible",
+            "; set spec.preemptible in the PodGroup, or preemptible in the annotation abreast.dev/spec",
+        ),
+        (
+            "labels",
+            "abreast.dev/max-runtime-seconds",
+            "; set spec.maxRuntimeSeconds in the PodGroup, or maxRuntimeSeconds in the annotation abreast.dev/spec",
+        ),
         ("labels", "abreast.dev/podgroup", "; did you mean abreast.dev/pod-group?"),
         ("labels", "abreast.io/queue", "; did you mean abreast.dev/queue?"),
         ("labels", "abrest.dev/queue", "; did you mean abreast.dev/queue?"),
@@ -42,7 +50,9 @@ def labelled(body, **labels):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        (labelled(job("a", 1, template()), queue="q"), "among the labels of the pods, in their template"),
+        (labelled(job("a", 1, template()), role="q"), "among the labels of the pods, in their template"),
+        (labelled(job("a", 1, template(labels={QUEUE: "other"})), queue="q"), "since its pod template has its own"),
+        (labelled(job("a", 1, template(), suspend=True), queue="q"), None),
         (labelled(job("a", 1, template(labels={QUEUE: "q"})), queue="q"), None),
         (job("a", 1, template(labels={"abreast.dev/qeue": "q"})), "did you mean abreast.dev/queue?"),
         (labelled(pod_group("a", 1), queue="q"), "set spec.queue in the PodGroup"),

@@ -101,9 +101,9 @@ def test_missing_members_are_listed_by_role(world, abreast):
     ("subject", "cause"),
     [
         ("b", "no gang b in the namespace test"),
-        ("pod/plain", "has no pod in a gang"),
+        ("pod/plain", "is in no gang"),
         ("pod/lost", "test/gone does not exist"),
-        ("svc/a", "is not NAME"),
+        ("svc/a", "knows no kind svc"),
     ],
 )
 def test_a_wrong_subject_gives_one_line(world, abreast, subject, cause):

@@ -80,7 +80,7 @@ class AdapterController(Controller[Key]):
         if ours is None:
             return partial(self._create, theirs, our_key, wanted) if translation else None
         if theirs.uid in ours.owner_uids:
-            if patch := _difference(ours.spec.to_raw(), wanted):
+            if patch := difference(ours.spec.to_raw(), wanted):
                 return partial(self._write, theirs, lambda: self._client.patch(self._our_resource, ours, patch))
         # The mirror has another owner, such as a deleted object of the same name, and may soon be gone.
         elif ours.owner_uids:
@@ -151,7 +151,7 @@ class AdapterController(Controller[Key]):
         self._recorder.post(self._their_resource, theirs, Event(reason, message, warning=True), once=True)
 
 
-def _difference(spec: Raw, wanted: Raw) -> list[Raw]:
+def difference(spec: Raw, wanted: Raw) -> list[Raw]:
     """Returns a JSON patch from `spec` to `wanted`. Fields that the adapter does not set are left for users to edit."""
     return [
         {"op": "remove", "path": f"/spec/{field}"}

@@ -15,13 +15,13 @@ from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount, parse_amount
 from abreast.api.queue import GangCounts, Queue, QueueStatus
+from abreast.api.text import did_you_mean
 from abreast.cluster.cache import Cache
 from abreast.cluster.store import Store, either
 from abreast.control.runtime.controller import Controller, KeysOf
 from abreast.control.runtime.workqueue import Step
 from abreast.control.scheduler.gangs import GangCache
 from abreast.gang.lifecycle import Assessment
-from abreast.gang.spelling import did_you_mean
 from abreast.kube.client import Client
 from abreast.kube.events import Recorder
 from abreast.kube.resources import QUEUES

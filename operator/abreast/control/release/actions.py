@@ -10,7 +10,7 @@ from abreast.api.podgroup import Cause, PodGroup, PodGroupStatus
 from abreast.api.selectors import Selector
 from abreast.api.slot import Slot
 from abreast.control.bind_plugin import Binding
-from abreast.workloads.kind import Patch, Workload
+from abreast.workloads.workload import Patch, Workload
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,22 @@ class CreateGroup:
 class PatchGroup:
     group: PodGroup
     patch: list[Raw]
+
+
+@dataclass(frozen=True)
+class DeleteGroup:
+    """Deletes the PodGroup of a group that its workload no longer has."""
+
+    group: PodGroup
+
+
+@dataclass(frozen=True)
+class AdoptWorkload:
+    """Labels the templates of a suspended workload that the webhook has not, so that its pods join the gang."""
+
+    workload: Workload
+    gang: str
+    outermost: Workload  # the workload that is queued: this one, or its parent
 
 
 @dataclass(frozen=True)
@@ -155,6 +171,8 @@ Write = (
     WriteStatus
     | CreateGroup
     | PatchGroup
+    | DeleteGroup
+    | AdoptWorkload
     | Touch
     | Hold
     | LiftHolds

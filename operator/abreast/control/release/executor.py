@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import assert_never
 
 from abreast import clock, metrics
+from abreast.api.config import Config
 from abreast.api.events import Event
 from abreast.api.grant import Grant
 from abreast.api.objects import Key, Raw, Record, identity
@@ -31,14 +32,17 @@ from abreast.kube.client import Client
 from abreast.kube.errors import RefusedError
 from abreast.kube.events import Recorder
 from abreast.kube.resources import POD_GROUPS, PODS
-from abreast.workloads.kind import Patch, Workload
+from abreast.workloads import handover
+from abreast.workloads.kind import WorkloadKind
+from abreast.workloads.workload import Patch, Workload
 
 logger = logging.getLogger(__name__)
 
 
 class Executor:
-    def __init__(self, client: Client, cache: Cache, recorder: Recorder, binder: Binder, helper_image: str) -> None:
-        self._client, self._cache, self._recorder, self._helper_image = client, cache, recorder, helper_image
+    def __init__(self, client: Client, cache: Cache, recorder: Recorder, binder: Binder, config: Config) -> None:
+        self._client, self._cache, self._recorder, self._helper_image = client, cache, recorder, config.helper_image
+        self._gates_templates = config.gates_templates
         self.binder = binder
         self.dropped_fields: set[str] = set()  # of status.attempt, by a CRD that is older than the operator
 
@@ -52,6 +56,11 @@ class Executor:
                 self._cache.groups.put(await self._client.create(POD_GROUPS, body))
             case actions.PatchGroup(group, patch):
                 self._cache.groups.update(await self._client.patch(POD_GROUPS, group, patch))
+            case actions.DeleteGroup(group):
+                await self._client.delete(POD_GROUPS, group)
+                self._cache.groups.remove(group)
+            case actions.AdoptWorkload(workload, name, outermost):
+                await self._adopt(workload, name, outermost)
             case actions.Touch(pods):
                 await self._touch(pods)
             case actions.Hold(members, nodes):
@@ -169,9 +178,26 @@ class Executor:
 
     async def _patch_workloads(self, changes: Sequence[tuple[Workload, list[Patch]]]) -> None:
         async def patch_one(change: tuple[Workload, list[Patch]]) -> None:
-            self._cache.workloads[change[0].kind].update(await patch_workload(self._client, *change))
+            self._cache.workloads[self._kind_of(change[0])].update(await patch_workload(self._client, *change))
 
         await for_each(changes, patch_one)
+
+    async def _adopt(self, workload: Workload, gang: str, outermost: Workload) -> None:
+        kind, unlock = self._kind_of(workload), workload.unlock()
+        store = self._cache.workloads[kind]
+        if unlock:
+            return store.update(await patch_workload(self._client, workload, unlock))
+        raw = await self._client.get(kind.resource, workload.key)  # the record has too little to write it back
+        if workload is outermost:
+            handover.adopt(kind, raw, gang, gated=self._gates_templates)
+        else:
+            handover.label_templates(kind, raw, gang, outermost.kind.name, gated=self._gates_templates)
+        meta = {part: raw["metadata"].get(part) for part in ("labels", "annotations")}
+        return store.update(await self._client.patch(kind.resource, workload, {"metadata": meta, "spec": raw["spec"]}))
+
+    def _kind_of(self, workload: Workload) -> WorkloadKind:
+        assert isinstance(workload.kind, WorkloadKind)
+        return workload.kind
 
     async def _evict(self, pod: Pod) -> None:
         """Evicts the pod without using up one of its workload's retries."""

@@ -8,7 +8,7 @@ creates.
 from collections import Counter
 
 from abreast.api.objects import Key
-from abreast.api.pod import Pod
+from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import PodGroupStatus
 from abreast.api.selectors import selects
 from abreast.api.slot import Slot
@@ -51,7 +51,7 @@ def lift_unwanted(state: GangState) -> LiftHolds | None:
 def hold_members(state: GangState, view: View) -> Hold | None:
     """Returns a write that nominates each waiting member for its planned node, unless that is done already."""
     nodes = _nodes_to_hold(state, view)
-    holders = (pod for pod in state.assessment.gang.waiting if pod.uid in nodes and not pod.direct)
+    holders = (pod for pod in state.assessment.gang.waiting if pod.uid in nodes and _can_hold(pod))
     unheld = [pod for pod in holders if pod.nominated != nodes[pod.uid]]
     return Hold(unheld, nodes) if unheld else None
 
@@ -62,13 +62,13 @@ def sync_placeholders(state: GangState, status: PodGroupStatus, view: View) -> R
     When capacity passes between a member and a placeholder, both hold it for a moment, so that it is never unprotected.
     """
     gang, placement, nodes = state.assessment.gang, state.placement, _nodes_to_hold(state, view)
-    holders = [pod for pod in gang.waiting if pod.uid in nodes and not pod.direct]
+    holders = [pod for pod in gang.waiting if pod.uid in nodes and _can_hold(pod)]
     missing = slots(status.reservation)
     missing -= Counter(Slot(pod.site or "", pod.requests) for pod in gang.placed + holders)
     missing.update(placement.leftovers)
-    # Directly bound members need placeholders, since kube-scheduler ignores nominations of another scheduler's pods.
-    direct = [pod for pod in gang.waiting if pod.direct and pod.uid in nodes]
-    for pod in (*state.assessment.expectation.absent, *direct) if placement.draining else ():
+    # The members that can't hold their own room need placeholders.
+    others = [pod for pod in gang.waiting if pod.uid in nodes and not _can_hold(pod)]
+    for pod in (*state.assessment.expectation.absent, *others) if placement.draining else ():
         if pod.uid in nodes:
             missing[Slot(nodes[pod.uid], pod.requests)] += 1
     extra = []
@@ -78,18 +78,30 @@ def sync_placeholders(state: GangState, status: PodGroupStatus, view: View) -> R
             missing[slot] -= 1
         else:
             extra.append(placeholder)
-    # These members are about to be bound, so they need no placeholder.
-    if not placement.obstructed and not placement.volumes:
-        missing -= Counter(Slot(nodes[pod.uid], pod.requests) for pod in direct if pod.uid in placement.wave)
+    # Members that are about to be created or bound need no placeholder.
+    if gang.stand_ins and placement.assigned and not placement.preemption:
+        missing -= Counter(Slot(placement.assigned[pod.uid], pod.requests) for pod in _unheld(state, holders))
+    elif not placement.obstructed and not placement.volumes:
+        missing -= Counter(Slot(nodes[pod.uid], pod.requests) for pod in others if pod.uid in placement.wave)
     new = [slot for slot in missing.elements() if _is_shared(slot.node, view)]
     # Work in batches, since the gang may be deleted long before thousands are created.
     if len(new) > _PLACEHOLDERS_A_STEP:
         new, extra = new[:_PLACEHOLDERS_A_STEP], []
     if new or extra:
-        samples = {(pod.requests, pod.priority): pod for pod in gang.members or gang.pods}
+        samples = {(pod.requests, pod.priority): pod for pod in gang.present or gang.members or gang.pods}
         return ReplacePlaceholders(gang.key, new, list(samples.values()), extra)
     lifted = [pod for pod in gang.waiting if pod.nominated and pod.uid not in nodes]
     return LiftHolds(lifted) if lifted else None
+
+
+def _can_hold(pod: Member) -> bool:
+    """kube-scheduler ignores the nomination of a pod that names another scheduler."""
+    return not (pod.direct or pod.is_stand_in)
+
+
+def _unheld(state: GangState, holders: list[Member]) -> list[Member]:
+    held, assigned = {pod.uid for pod in holders}, state.placement.assigned
+    return [pod for pod in state.assessment.gang.waiting if pod.uid in assigned and pod.uid not in held]
 
 
 def _nodes_to_hold(state: GangState, view: View) -> dict[str, str]:

@@ -4,7 +4,7 @@ No record is kept of which step a gang has reached, so a new leader carries on w
 the steps is what makes a crash between any two of them safe:
 
     touch -> lift unwanted holds -> record the decision in the status -> stop, resume or repair -> hold
-    -> placeholders -> canary -> name the victims and evict them, or release or bind a wave of members
+    -> placeholders -> resume a queued workload, or canary -> name the victims and evict them, or release or bind a wave
 """
 
 from collections.abc import Mapping
@@ -18,8 +18,10 @@ from abreast.control.bind_plugin import Binding
 from abreast.control.release import holds
 from abreast.control.release.actions import (
     Action,
+    AdoptWorkload,
     AskCanary,
     Bind,
+    DeleteGroup,
     Displace,
     EndBindings,
     Evict,
@@ -41,6 +43,7 @@ from abreast.gang.declaration import implicit_update
 from abreast.gang.status import PlanResult, build_status
 from abreast.placement.demand import VolumeChoice
 from abreast.placement.fit.bounds import bounds_of
+from abreast.workloads.workload import Workload
 
 
 class Decision(NamedTuple):
@@ -71,6 +74,7 @@ def next_action(state: GangState, view: View, now: datetime) -> Decision:
 
     action = (
         end_bindings(gang.key, placement.assigned, view)
+        or adopt_workload(gang.queued, view)
         or _stop_or_repair(state, view)
         or holds.hold_members(state, view)
         or holds.sync_placeholders(state, status, view)
@@ -94,6 +98,17 @@ def end_bindings(gang: Key, assigned: Mapping[str, str], view: View) -> EndBindi
     """Returns a write for members reserved with the bind plugins that the plan has dropped, or that are now bound."""
     ended = [each for uid, each in view.reserved.get(gang, {}).items() if assigned.get(uid) != each.node]
     return EndBindings(gang, ended) if ended else None
+
+
+def adopt_workload(workload: Workload | None, view: View) -> AdoptWorkload | None:
+    """Returns the write that a queued workload needs, if any, before it may be resumed."""
+    if not (workload and workload.queued and workload.gang and workload.suspended) or workload.outcome:
+        return None
+    if not workload.labelled:
+        return AdoptWorkload(workload, workload.gang, workload)
+    child = view.cache.gangs.workloads.child_of(workload)
+    is_due = child and child.suspended and child.pod_sets and child.joins != workload.gang
+    return AdoptWorkload(child, workload.gang, workload) if child and is_due else None
 
 
 def _touch(state: GangState, view: View) -> Touch | None:
@@ -142,7 +157,7 @@ def _stop_or_repair(state: GangState, view: View) -> Action | None:
     if suspended and ran_out_of_time(assessment.status.attempt):
         return PatchWorkloads([(each, each.disown()) for each in suspended])
     # If a user has resumed a workload, only remove Abreast's annotation, so that their next suspension is left alone.
-    if resumed := [each for each in suspended if not (gang.spec.suspend and each.suspended)]:
+    if resumed := [each for each in suspended if not (each.suspended and (gang.spec.suspend or each.queued))]:
         return PatchWorkloads([(each, each.resume()) for each in resumed])
     return Repair(gang.group, assessment.repairs) if assessment.repairs else None
 
@@ -161,6 +176,11 @@ def _evict_victims(state: GangState, view: View) -> Displace | None:
 def _release(state: GangState, view: View, now: datetime) -> Action | None:
     """Returns the next step towards starting the current wave, the members that the plan allows to start now."""
     cache, gang, placement = view.cache, state.assessment.gang, state.placement
+    if (workload := gang.queued) and placement.assigned and not placement.preemption:
+        if workload.suspended:
+            return PatchWorkloads([(workload, workload.resume())]) if workload.suspended_by else None
+        if gang.stand_ins:
+            return None
     wave = [pod for pod in gang.waiting if pod.uid in placement.wave]
     if placement.obstructed or not (wave or placement.preemption):
         return None
@@ -206,10 +226,13 @@ def _bind(state: GangState, view: View, grant: Grant) -> Bind | None:
     return Bind(gang.key, grant, bindings, now)
 
 
-def _tidy(state: GangState, view: View) -> PatchGroup | UpdateGrants | None:
+def _tidy(state: GangState, view: View) -> DeleteGroup | PatchGroup | UpdateGrants | None:
     """Updates an implicit PodGroup to match its pods, and running members' grants to match their PodGroup."""
     cache, gang = view.cache, state.assessment.gang
-    if patch := implicit_update(gang, cache.queue_tree.specs, cache.occupancy.namespaces.get(gang.key.namespace, {})):
+    groups = gang.workload.groups if gang.workload else None
+    if groups is not None and not gang.pods and int(gang.key.name.rpartition("-")[2]) >= groups:
+        return DeleteGroup(gang.group)
+    if patch := implicit_update(gang, cache.queue_names(gang.key.namespace)):
         return PatchGroup(gang.group, patch)
     outdated = grants.outdated(state.assessment, state.accepted_growth, cache.queue_tree.paths.get(gang.spec.queue, ()))
     return UpdateGrants(outdated) if outdated else None

@@ -20,7 +20,7 @@ from abreast.gang.lifecycle import Assessment
 from abreast.gang.membership import rank_order
 from abreast.gang.minimum import Minimum
 from abreast.gang.status import reserve
-from abreast.placement.demand import Demand, Placement
+from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.queues.usage import AdmittedGang
 
 
@@ -133,7 +133,9 @@ class GangState:
             exposed=cache.ledger.exposed(gang.key) if assessment.wants_room else Counter(),
             reclaimed=bool(attempt and attempt.reclaimed),
             suspendable=gang.suspendable,
-            kept=self._kept(charged - occupied) if since or assessment.expectation.absent else Counter(),
+            kept=self._kept(charged - occupied)
+            if since or assessment.expectation.absent or gang.stand_ins
+            else Counter(),
             grown=growth(gang.placed),
             parents=recorded_parents(gang.pods),
             unchecked=any(pod.shape.counts_domains and pod.pin and pod.pin != pod.node for pod in gang.bound),
@@ -142,8 +144,11 @@ class GangState:
 
     def _kept(self, vacant: Counter[Slot]) -> Counter[str]:
         """Returns how much of the vacant reserved capacity is left once the waiting members have taken their part."""
-        waiting = self.assessment.gang.waiting
-        return total_of(vacant) - sum_requests(pod.requests for pod in waiting) if vacant else Counter()
+        if not vacant:
+            return Counter()
+        stand_ins = [pod for pod in self.assessment.candidates if pod.is_stand_in]
+        waiting = (pod.requests for pod in self.assessment.gang.waiting if not pod.is_stand_in)
+        return (total_of(vacant) - sum_requests(waiting)) | quota_usage(stand_ins)
 
     def _wanted(self) -> Counter[Slot]:
         """Returns the slots that the gang's next status will reserve."""
@@ -153,10 +158,11 @@ class GangState:
         """Returns the gang's priority, and whether it may preempt."""
         gang = self.assessment.gang
         name, queue = gang.spec.priority_class_name, cache.queue_tree.specs.get(gang.spec.queue)
-        if name and queue and name in queue.priority_class_names:  # noqa: SIM102
-            if known := cache.priority_classes.records.get(Key("", name)):
+        is_listed = queue is not None and name in queue.priority_class_names
+        for classes in (cache.workload_priorities, *[cache.priority_classes] * is_listed) if name else ():
+            if known := classes.records.get(Key("", name or "")):
                 return known.value, known.preempts
-        pods = gang.members or gang.pods
+        pods = [*gang.members, *gang.stand_ins] or gang.pods
         return min((pod.priority for pod in pods), default=0), all(pod.preempts for pod in pods)
 
 

@@ -6,12 +6,13 @@ from abreast.api import names
 from abreast.api.events import Event
 from abreast.api.objects import Key
 from abreast.api.pod import Member
-from abreast.api.podgroup import PodGroup
+from abreast.api.podgroup import Phase, PodGroup
+from abreast.api.stated_spec import declaration_error
+from abreast.api.text import did_you_mean
 from abreast.cluster.cache import Cache
-from abreast.gang.declaration import declaration_error, named_queue
+from abreast.gang.declaration import named_queue, queue_of
 from abreast.gang.membership import Gang
 from abreast.gang.messages import rejection
-from abreast.gang.spelling import did_you_mean
 
 
 def warnings_of(gang: Gang, cache: Cache) -> Iterator[tuple[PodGroup | Member, Event]]:
@@ -22,10 +23,14 @@ def warnings_of(gang: Gang, cache: Cache) -> Iterator[tuple[PodGroup | Member, E
         yield gang.group, Event("MemberRejected", rejection(gang.rejected[-1]), warning=True)
     for why in filter(None, (each.stop_hazard for each in gang.workloads)):
         yield gang.group, Event("StopWouldFailJob", why, warning=True)
-    if why := _queue_label_ignored(gang):
+    if why := _queue_label_ignored(gang, cache):
         yield gang.group, Event("KeyIgnored", why, warning=True)
     if why := _unknown_topology_key(gang, cache):
         yield gang.group, Event("UnknownTopologyKey", why, warning=True)
+    if why := _deadline_runs(gang):
+        yield gang.group, Event("DeadlineRuns", why, warning=True)
+    if why := _split_owner(gang, cache):
+        yield gang.group, Event("GangOfOne", why, warning=True)
     if not gang.group.made_for_minimum:
         if why := _minimum_ignored(gang):
             yield gang.group, Event("KeyIgnored", why, warning=True)
@@ -33,7 +38,7 @@ def warnings_of(gang: Gang, cache: Cache) -> Iterator[tuple[PodGroup | Member, E
     for pod in gang.members:
         if error := declaration_error(None, pod.declared_minimum):
             yield pod, Event("InvalidMember", error, warning=True)
-    for why in filter(None, (each.sequential for each in gang.workloads)):
+    for why in filter(None, (each.sequential for each in gang.workloads if not gang.workload)):
         yield gang.group, Event("SequentialWorkload", f"its pods can't all start together: {why}", warning=True)
 
 
@@ -45,20 +50,49 @@ def missing_gates(pods: Iterable[Member]) -> Iterator[tuple[Member, Event]]:
     return ((pod, Event("NotGated", message, warning=True)) for pod in pods)
 
 
+def _deadline_runs(gang: Gang) -> str | None:
+    waits = gang.waiting and not (gang.queued or gang.placed) and gang.group.status.phase == Phase.WAITING
+    timed = next((each for each in gang.workloads if each.deadline), None) if waits else None
+    if timed is None or gang.group.status.reservation:
+        return None
+    return (
+        f"the activeDeadlineSeconds of the {timed.kind.name} {timed.name} runs while its pods wait; move the label "
+        f"{names.QUEUE_LABEL} from the pod template to the {timed.kind.name} itself, or use maxRuntimeSeconds instead"
+    )
+
+
+def _split_owner(gang: Gang, cache: Cache) -> str | None:
+    """Warns if a labelled pod is a gang by itself only because Abreast does not know its owner's kind."""
+    pod = gang.members[0] if gang.members else None
+    if pod is None or pod.grouping != "alone" or not pod.labels.get(names.QUEUE_LABEL):
+        return None
+    if not pod.controller or pod.tied_by or cache.kinds.named(pod.controller_kind):
+        return None
+    return (
+        f"Abreast does not know the kind {pod.controller_kind}, so each of its pods starts by itself; write "
+        f"`minMember: N` in the pods' annotation {names.SPEC_ANNOTATION}, or describe the kind under workloads"
+    )
+
+
 def _class_ignored(gang: Gang, cache: Cache) -> str | None:
     name, queue = gang.spec.priority_class_name, cache.queue_tree.specs.get(gang.spec.queue)
-    if not name or queue is None:
+    if not name or queue is None or Key("", name) in cache.workload_priorities.records:
         return None
     if name not in (listed := queue.priority_class_names):
         return f"the queue {gang.spec.queue} does not list {name} in priorityClassNames{did_you_mean(name, listed)}"
     return None if Key("", name) in cache.priority_classes.records else f"there is no PriorityClass {name}"
 
 
-def _queue_label_ignored(gang: Gang) -> str | None:
+def _queue_label_ignored(gang: Gang, cache: Cache) -> str | None:
     follows_label = gang.group.made_for_minimum and not gang.group.status.reservation
     if follows_label or not gang.members or gang.members[0].declared_spec:
         return None
-    if (named := named_queue(gang.members)) in (None, gang.spec.queue):
+    named = named_queue(gang.members)
+    if (
+        gang.workload
+        or named is None
+        or gang.spec.queue == queue_of(gang.members, cache.queue_names(gang.key.namespace))
+    ):
         return None
     keeps = f"the gang keeps the queue {gang.spec.queue} while it has room"
     why = keeps if gang.group.made_for_minimum else f"its PodGroup has spec.queue: {gang.spec.queue}"

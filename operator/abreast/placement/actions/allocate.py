@@ -49,8 +49,7 @@ def refuse_if_barred(session: Session, gang: Demand) -> Placement | None:
             return refuse_if_never_fits(session, gang) or _refused(each.reason, _over(gang, each))
     if not gang.firm and lacks_claims(session.snapshot.storage, gang):
         return refuse_if_never_fits(session, gang) or _refused("NoRoom", why_not(session.placer(gang)))
-    stand_ins = sum_requests(pod.requests for pod in gang.stand_ins)
-    return None if gang.firm else _over_quota(session, gang, stand_ins, gang.total)
+    return None if gang.firm else _over_quota(session, gang, gang.uncreated, gang.total)
 
 
 def within_quota(session: Session, gang: Demand) -> Demand:
@@ -81,11 +80,12 @@ def _over_quota(session: Session, gang: Demand, more_kept: Counter[str], wanted:
     kept = session.kept[namespace] + more_kept
     for quota in sorted(session.inputs.quotas, key=lambda each: each.name):
         for key, resource, left in quota.room() if quota.namespace == namespace and not quota.scoped else ():
-            if wanted[resource] and kept[resource] > max(left, 0):
+            amount = max(kept[resource], kept[key])
+            if (wanted[resource] or more_kept[key]) and amount > max(left, 0):
                 return _refused(
                     "OverQuota",
                     f"the ResourceQuota {quota.name} has {format_amount(resource, max(left, 0))} of {key} left, and "
-                    f"{format_amount(resource, kept[resource])} would be kept for members that don't exist yet",
+                    f"{format_amount(resource, amount)} would be kept for members that don't exist yet",
                 )
     return None
 

@@ -8,7 +8,7 @@ import numpy as np
 from abreast.api.pod import Member
 from abreast.api.quantity import format_amount
 from abreast.api.shape import CLAIMS
-from abreast.gang.spelling import did_you_mean
+from abreast.api.text import did_you_mean
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import Ints, Mask, NodeTable

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import parse_amount
 from abreast.api.queue import DEFAULT_QUEUE, Ordering, QueueSpec
-from abreast.gang.spelling import did_you_mean
+from abreast.api.text import did_you_mean
 
 ROOT = ""
 _MAX_DEPTH = 100

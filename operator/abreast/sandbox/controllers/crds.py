@@ -21,7 +21,11 @@ def _definition(resource: Resource) -> Raw:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{resource.plural}.{resource.group}"},
+        "metadata": {
+            "name": f"{resource.plural}.{resource.group}",
+            # The API server asks for this in a group that ends in k8s.io, as Spark's does.
+            "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in"},
+        },
         "spec": {
             "group": resource.group,
             "names": {"kind": resource.kind, "plural": resource.plural, "singular": resource.kind.lower()},

@@ -90,10 +90,8 @@ class Controllers:
                 await self._delete(target)
 
     async def _delete(self, target: Object) -> None:
-        # Client.delete states no propagation policy, and without one a Job leaves its pods behind.
-        options = {"preconditions": {"uid": target.uid}, "propagationPolicy": "Background"}
         with contextlib.suppress(StaleError):
-            await self._client._call("DELETE", target.resource.path(*target.key), options)
+            await self._client.delete(target.resource, target, any_version=True, cascade=True)
         left, store = await self._client.find(target.resource, target.key), self.view.stores[target.resource]
         if left:
             store.update(left)

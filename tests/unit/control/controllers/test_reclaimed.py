@@ -12,7 +12,7 @@ from tests.unit.world import START
 def test_a_reclaimed_pod_with_no_group_is_a_gang_of_one(cluster):
     (node,) = cluster.add_nodes(1)
     uid = cluster.create(pod("lone", cpu=1, labels=RECLAIMED))["metadata"]["uid"]
-    lone = cluster.gang(f"reclaimed-{uid}")
+    lone = cluster.gang(f"reclaimed-lone-{uid[:5]}")
     lone.wait_until("Waiting", "0 of 1 members fit")
 
     cluster.own(offer(node, "1"))

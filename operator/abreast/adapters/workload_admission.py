@@ -1,0 +1,53 @@
+"""What the webhook does with a workload that is created or updated."""
+
+from abreast.adapters.enabled import Adapters
+from abreast.api import names
+from abreast.api.objects import Raw
+from abreast.gang.admission import PodRefusedError
+from abreast.gang.spelling import key_mistakes
+from abreast.workloads import handover
+from abreast.workloads.fields import ensure, object_at
+from abreast.workloads.kind import WorkloadKind
+
+
+def admit_workload(adapters: Adapters, raw: Raw, *, queued: bool) -> None:
+    """Mutates a new workload in place. `queued` is true if its namespace sends every pod to a queue."""
+    if kind := adapters.workloads.find(raw["apiVersion"], raw["kind"]):
+        _check(kind, raw)
+        handover.on_create(kind, raw, _request(adapters, kind, raw, queued=queued))
+
+
+def review_workload(adapters: Adapters, raw: Raw, old: Raw | None, manager: str, *, queued: bool) -> list[str]:
+    """Returns the warnings for a workload and, if it is an update of `old`, mutates it in place."""
+    if (kind := adapters.workloads.find(raw["apiVersion"], raw["kind"])) is None:
+        return []
+    if old is None or _annotations(kind, old) != _annotations(kind, raw):
+        _check(kind, raw)
+    if old is not None:
+        is_resumed = kind.is_suspended(old) and not kind.is_suspended(raw)
+        handover.on_update(kind, raw, old, _request(adapters, kind, raw, queued=queued and is_resumed), manager)
+    adapted, warnings = adapters.adapt_workload(kind, raw)
+    return warnings + key_mistakes(kind.name, adapted, kind.pod_templates(raw))
+
+
+def _request(adapters: Adapters, kind: WorkloadKind, raw: Raw, *, queued: bool) -> Raw | None:
+    """Returns the workload's metadata if it asks for a queue."""
+    meta: Raw = adapters.adapt_workload(kind, raw)[0]["metadata"]
+    if names.QUEUE_LABEL in object_at(meta, "labels"):
+        return meta
+    if not (queued and kind.is_suspendable(raw) and not kind.is_suspended(raw) and handover.is_outermost(kind, raw)):
+        return None
+    ensure(raw, "metadata.labels")[names.QUEUE_LABEL] = ""  # an empty value means the namespace's queue
+    return object_at(raw, "metadata")
+
+
+def _check(kind: WorkloadKind, raw: Raw) -> None:
+    try:
+        handover.check(kind, raw)
+    except ValueError as error:
+        raise PodRefusedError(str(error)) from error
+
+
+def _annotations(kind: WorkloadKind, raw: Raw) -> list[object]:
+    notes = (object_at(each, "metadata.annotations") for each in (raw, *kind.pod_templates(raw)))
+    return [each.get(key) for each in notes for key in (names.SPEC_ANNOTATION, names.MIN_MEMBER_ANNOTATION)]

@@ -1,0 +1,29 @@
+"""Suspends and resumes the gangs that a user names, with no rights beyond their namespace."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from abreast.api import names
+from abreast.control.release.executor import patch_workload
+from abreast.inquiry.dump import installed_config
+from abreast.inquiry.subject import parse_subject
+from abreast.inquiry.tenant_view import own_objects
+from abreast.kube.client import Client
+from abreast.kube.resources import POD_GROUPS
+
+
+async def set_suspended(
+    client: Client, home: str, namespace: str, texts: Sequence[str], *, value: bool
+) -> AsyncIterator[str]:
+    """Yields a line for each gang. Nothing is changed if a name is wrong."""
+    subjects, config = [parse_subject(text, namespace) for text in texts], await installed_config(client, home)
+    cache = await own_objects(client, namespace, with_pods=True, workloads=config.workloads if config else ())
+    for key in list(dict.fromkeys(key for subject in subjects for key in subject.gangs(cache))):
+        group, workload = cache.groups.records[key], cache.gangs.workloads.of(key)
+        is_held = not value and workload and workload.queued and workload.is_held_by_user and not workload.outcome
+        if workload and is_held:  # by its user, or at its time limit
+            await patch_workload(client, workload, workload.resume()[-1:])
+        if group.spec.suspend != value:
+            await client.patch_latest(POD_GROUPS, key, {"spec": {"suspend": value}})
+        done = "suspended" if value else "resumed"
+        unchanged = "was already suspended" if value else "was not suspended"
+        yield f"podgroup.{names.API_GROUP}/{key.name} {done if is_held or group.spec.suspend != value else unchanged}"

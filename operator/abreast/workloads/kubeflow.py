@@ -1,0 +1,44 @@
+"""Describes Kubeflow's workloads: PyTorchJob and the other v1 jobs, and MPIJob."""
+
+from abreast.api.workload_kind import KindDescription, PodSetDescription
+
+
+def _training_job(kind: str, replica_specs: str) -> KindDescription:
+    return KindDescription(
+        api_version="kubeflow.org/v1",
+        kind=kind,
+        pod_sets=[PodSetDescription(path=f"spec.{replica_specs}.*")],
+        suspend="spec.runPolicy.suspend",
+        succeeded="condition(@, 'Succeeded')",
+        failed="condition(@, 'Failed')",
+        deadline="spec.runPolicy.activeDeadlineSeconds",
+        name_label="training.kubeflow.org/job-name",
+        role_label="training.kubeflow.org/replica-type",
+        rank_labels=["training.kubeflow.org/replica-index"],
+    )
+
+
+def _mpi_job(version: str, launcher_waits: str | None, **fields: object) -> KindDescription:
+    sets = [
+        PodSetDescription(path="spec.mpiReplicaSpecs.Launcher", role="'launcher'", first=launcher_waits),
+        PodSetDescription(path="spec.mpiReplicaSpecs.Worker", role="'worker'", count="not_null(set.replicas, `0`)"),
+    ]
+    changes = {"api_version": f"kubeflow.org/{version}", "pod_sets": sets, **fields}
+    return _training_job("MPIJob", "mpiReplicaSpecs").model_copy(update=changes)
+
+
+KUBEFLOW = [
+    _training_job("PyTorchJob", "pytorchReplicaSpecs"),
+    _training_job("TFJob", "tfReplicaSpecs"),
+    _training_job("XGBoostJob", "xgbReplicaSpecs"),
+    _training_job("PaddleJob", "paddleReplicaSpecs"),
+    _training_job("JAXJob", "jaxReplicaSpecs"),
+    _mpi_job(
+        "v2beta1",
+        "spec.launcherCreationPolicy == 'WaitForWorkersReady' && spec.mpiReplicaSpecs.Worker.replicas > `0` "
+        "&& `0` || `null`",
+        role_label="training.kubeflow.org/job-role",
+        owned_through=["Job"],
+    ),
+    _mpi_job("v1", None),
+]
