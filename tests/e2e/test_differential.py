@@ -13,7 +13,7 @@ import pytest
 
 from abreast.api.config import Config, Timing
 from abreast.app.plugins import load_rules
-from abreast.app.sources import OPTIONAL, sources
+from abreast.app.sources import optional_kinds, sources
 from abreast.cluster.cache import Cache
 from abreast.control.scheduler.gangs import GangCache
 from abreast.gang import patches
@@ -99,7 +99,7 @@ def step(api, cases, expected, outcomes):
     """Plans every gang that has members at the gate, and releases a wave of each."""
     cache = Cache()
     for resource, store in sources(cache).items():
-        for raw in () if resource in OPTIONAL else api.list(resource.kind):
+        for raw in () if resource in optional_kinds(cache) else api.list(resource.kind):
             store.put(raw)
         assert not store.malformed
     now, gang_cache = datetime.now(UTC), GangCache(cache, Planner(RULES), Timing())

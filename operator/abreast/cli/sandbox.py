@@ -21,9 +21,19 @@ if TYPE_CHECKING:
 @click.option("--nodes", type=click.IntRange(0), default=4, show_default=True, help="Simulated nodes.")
 @click.option("--gpus-per-node", type=click.IntRange(0), default=8, show_default=True, help="GPUs on each.")
 @click.option("--config", "config_file", type=FILE, metavar="FILE", help="The operator's configuration, in YAML.")
+@click.option(
+    "--stand-ins/--no-stand-ins",
+    default=True,
+    help="Simulate other projects' controllers. Turn that off to install their real CRDs.",
+)
 @sandbox_options
 def sandbox(
-    nodes: int, gpus_per_node: int, config_file: Path | None, kubernetes_version: str, binaries: Path | None
+    nodes: int,
+    gpus_per_node: int,
+    config_file: Path | None,
+    stand_ins: bool,
+    kubernetes_version: str,
+    binaries: Path | None,
 ) -> None:
     """Run a local cluster with Abreast in it, until Ctrl-C.
 
@@ -35,7 +45,7 @@ def sandbox(
     config = _read_config(config_file) if config_file else None
     with (
         contextlib.suppress(KeyboardInterrupt),
-        started_sandbox(kubernetes_version, binaries, config, stand_ins=True) as (box, _),
+        started_sandbox(kubernetes_version, binaries, config, stand_ins=stand_ins) as (box, _),
     ):
         if nodes:
             box.kubectl.apply(gpu_nodes(nodes, gpus_per_node))
