@@ -399,6 +399,10 @@ spec:
                     type: string
                     description: When its workload was resumed, until a member is released. bindTimeoutSeconds counts
                       from it.
+                  waitsAtGate:
+                    type: boolean
+                    description: Whether its workload is resumed without room, because earlier pods did not come
+                      or did not fit as planned.
                   observedPods:
                     items:
                       properties:

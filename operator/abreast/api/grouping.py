@@ -53,7 +53,16 @@ def group_of(pod: Raw, owner: OwnerRef | None, rules: PodRules, *, has_size: boo
             return found
         if has_size:
             return gang_of_owner(owner)
+    # kube-scheduler binds none of these until it has enough of them, so as gangs of one they would each time out.
+    if names.QUEUE_LABEL in labels and (theirs := _scheduling_group(pod["spec"])):
+        return as_name(theirs), "label"
     return as_name(f"{_lone_prefix(labels)}-{meta['name']}-{meta['uid'][:5]}"), "alone"
+
+
+def _scheduling_group(spec: Raw) -> str:
+    """The PodGroup of Kubernetes' own that the pod names. Kubernetes 1.35 calls the field workloadRef."""
+    parts = spec.get("schedulingGroup") or spec.get("workloadRef") or {}
+    return "-".join(filter(None, map(parts.get, ("podGroupName", "name", "podGroup", "podGroupReplicaKey"))))
 
 
 def former_lone_gang(pod: Raw) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from abreast.api import names
 from abreast.api.objects import Key, Raw, Record, containers_of, identity
 from abreast.api.quantity import parse_milli
 from abreast.api.queue import PriorityClass
@@ -49,6 +50,8 @@ class PodDefaults(NamedTuple):
         fallback = next((each.name for each in self.priority_classes.values() if each.is_default), None)
         if not (name := spec.get("priorityClassName") or fallback):
             return
+        if name == names.CANARY_CLASS:
+            raise ValueError(f"the PriorityClass {name} is for Abreast's own pods")
         if (known := self.priority_classes.get(Key("", name))) is None:
             raise ValueError(f"there is no PriorityClass {name}")
         policy = "PreemptLowerPriority" if known.preempts else "Never"

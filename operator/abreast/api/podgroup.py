@@ -201,6 +201,8 @@ class Attempt(Model):
     """Since when kube-scheduler has refused a released member."""
     resumed_at: AwareDatetime | None = None
     """When its workload was resumed, until a member is released. bindTimeoutSeconds counts from it."""
+    waits_at_gate: bool | None = None
+    """Whether its workload is resumed without room, because earlier pods did not come or did not fit as planned."""
     observed_pods: list[ObservedPod] | None = None
     """What its pods asked for, where admission had changed them. It is planned so until its template changes."""
     stage: int | None = None

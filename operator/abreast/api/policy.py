@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from abreast.api.objects import Raw, Record, identity
 from abreast.api.pod import Pod
 from abreast.api.quantity import parse_amount
-from abreast.api.selectors import Selector, parse_selector, selects
+from abreast.api.selectors import Selector, parse_requirements, parse_selector, selects
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,6 +19,10 @@ class Quota(Record):
     hard: Mapping[str, str]
     used: Mapping[str, str]
     scoped: bool = False  # the quota has scopes, so it applies to only some pods
+    classes: Selector = ()  # if those scopes are all about priority classes: what a pod's class must satisfy
+
+    def covers_class(self, name: str | None) -> bool:
+        return bool(self.classes) and all(each.accepts(name) for each in self.classes)
 
     def room(self) -> Iterator[tuple[str, str, int]]:
         """Yield each key of the quota, the resource that the key limits, and the amount that is left."""
@@ -63,9 +67,17 @@ def parse_namespace(raw: Raw) -> Namespace:
 
 
 def parse_quota(raw: Raw) -> Quota:
-    status = raw.get("status", {})
-    scoped = bool(raw.get("spec", {}).keys() & {"scopes", "scopeSelector"})
-    return Quota(**identity(raw), hard=status.get("hard") or {}, used=status.get("used") or {}, scoped=scoped)
+    spec, status = raw.get("spec", {}), raw.get("status", {})
+    stated = spec.get("scopeSelector", {}).get("matchExpressions") or ()
+    scopes = [*(each | {"key": each["scopeName"]} for each in stated)]
+    scopes += [{"key": name, "operator": "Exists"} for name in spec.get("scopes") or ()]
+    return Quota(
+        **identity(raw),
+        hard=status.get("hard") or {},
+        used=status.get("used") or {},
+        scoped=bool(spec.keys() & {"scopes", "scopeSelector"}),
+        classes=parse_requirements(scopes) if all(each["key"] == "PriorityClass" for each in scopes) else (),
+    )
 
 
 def parse_budget(raw: Raw) -> Budget:

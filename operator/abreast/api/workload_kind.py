@@ -53,6 +53,8 @@ class PodSetDescription(Section):
     """How many pods it has. Null means 1. `product([a, b])` multiplies."""
     first: Expression | None = None
     """How many of them are created at the start. The others come once those run. Absent or null: all."""
+    least: Expression | None = None
+    """How few it may scale itself down to. Once it has run, its gang needs no more. Absent or null: its count."""
     when: Expression | None = None
     """Whether the workload has this set. Absent: always."""
     default_template: Expression | None = None

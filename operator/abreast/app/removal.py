@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from abreast.api import names
 from abreast.api.node import parse_node
-from abreast.api.objects import Key, Raw, Record, containers_of, controller_of, identity
+from abreast.api.objects import Key, Raw, Record, containers_of, controller_of, identity, owner_uids
 from abreast.api.pod import Member, parse_pod
 from abreast.api.text import count
 from abreast.control.controllers.reclaimed import show_offer
@@ -127,7 +127,7 @@ class Removal:
 
     async def _chores(self) -> list[_Chore]:
         client = self._client
-        suspendable = (kind for kind in self._registry.watched if kind.can_suspend)
+        suspendable = [kind for kind in self._registry.watched if kind.can_suspend]
         of_workloads = [chore for kind in suspendable for chore in await self._suspensions(kind)]
         ungate = _Chore("remove the gate and the hold of {}", "pod", [])
         delete, unmirror = (
@@ -165,9 +165,23 @@ class Removal:
                 if await self._has_ended(Key(each.namespace, gang)):
                     disown.writes.append(partial(patch_workload, self._client, each, each.disown()))
                 else:
-                    resume.writes.append(partial(patch_workload, self._client, each, _resumption(kind, raw, each)))
+                    resume.writes.append(partial(self._resume, kind, raw, each))
                     resumed.append(str(each.key))
         return resume, disown
+
+    async def _resume(self, kind: WorkloadKind, raw: Raw, workload: Workload) -> None:
+        """Resume the workload, with no gate left in the templates that Abreast has labelled, its child's too."""
+        *first, last = workload.resume()
+        if workload.queued and workload.suspended:
+            for child_kind in self._registry.named(kind.description.child or ""):
+                async for child in self._client.items(child_kind.resource, workload.namespace):
+                    if workload.uid in owner_uids(child) and handover.remove_gates(child_kind, child):
+                        await self._client.patch(
+                            child_kind.resource, Record(**identity(child)), {"spec": child["spec"]}
+                        )
+            if handover.remove_gates(kind, raw):
+                first.append(Patch({"spec": raw["spec"]}))
+        await patch_workload(self._client, workload, [*first, last])
 
     async def _has_ended(self, gang: Key) -> bool:
         """Whether the gang was stopped at its maxRuntimeSeconds, so that its workload should stay suspended.
@@ -183,13 +197,14 @@ class Removal:
         await self._client.patch(kinds.PODS, Record(**identity(unheld)), [patches.remove_gate(pod)])
 
     async def _leftovers(self) -> AsyncIterator[str]:
-        built_in = [kind for kind in self._registry.kinds if not kind.optional]
-        for kind in built_in:
-            async for raw in self._client.items(kind.resource):
-                owner = controller_of(raw)
-                is_listed_by_owner = owner and self._registry.find(owner.api_version, owner.kind) in built_in
-                for template in () if is_listed_by_owner else kind.pod_templates(raw):
-                    if need := _why_needs_abreast(template["spec"]):
+        for kind in self._registry.kinds:
+            with contextlib.suppress(StaleError):  # the cluster does not serve the kind
+                async for raw in self._client.items(kind.resource):
+                    owner = controller_of(raw)
+                    parent = owner and self._registry.find(owner.api_version, owner.kind)
+                    templates = () if parent and parent.description.pod_sets else kind.pod_templates(raw)
+                    specs = (each["spec"] for each in templates if "containers" in each.get("spec", {}))
+                    if need := next(filter(None, map(_why_needs_abreast, specs)), None):
                         yield f"{kind.name} {Record(**identity(raw)).key}: its template {need}"
         async for raw in self._client.items(kinds.DAEMON_SETS):
             if need := _why_needs_abreast(raw["spec"]["template"]["spec"]):
@@ -197,14 +212,6 @@ class Removal:
         async for raw in self._client.items(kinds.PODS):
             if not raw["spec"].get("nodeName") and (need := _why_needs_abreast(raw["spec"])):
                 yield f"Pod {Record(**identity(raw)).key}: it {need}"
-
-
-def _resumption(kind: WorkloadKind, raw: Raw, workload: Workload) -> list[Patch]:
-    """Returns the patches that resume the workload, with no gate left in the templates that Abreast has labelled."""
-    *first, last = workload.resume()
-    if workload.queued and workload.suspended and handover.remove_gates(kind, raw):
-        first.append(Patch({"spec": raw["spec"]}))
-    return [*first, last]
 
 
 def _why_needs_abreast(spec: Raw) -> str | None:

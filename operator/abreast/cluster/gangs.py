@@ -93,7 +93,7 @@ class Gangs:
         if workload:
             workload, templates = self.workloads.templates(group, workload)
         idle = workload.idle_roles if workload else ()
-        return Gang(
+        gang = Gang(
             workload=workload,
             templates=templates,
             rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
@@ -108,6 +108,9 @@ class Gangs:
             budgets=[stores.budgets.records[rule] for rule in rules if rule in stores.budgets.records],
             quotas=[stores.quotas.records[rule] for rule in rules if rule in stores.quotas.records],
         )
+        if any(map(gang.is_foreign, gang.finished)):
+            return replace(gang, finished=[pod for pod in gang.finished if not gang.is_foreign(pod)])
+        return gang
 
     def _missing_claims(self, pods: list[Member]) -> Iterable[tuple[str, str]]:
         for pod in (pod for pod in pods if pod.resource_claims and pod.gated and not pod.terminating):

@@ -48,10 +48,10 @@ def _by_owner(pods: Iterable[Member]) -> defaultdict[str, list[Member]]:
 def workloads_to_suspend(gang: Gang) -> list[Workload]:
     """Returns the workloads that a stop must suspend: those that allow it and still have an ungated member.
 
-    A queued workload must have no member at all.
+    A queued workload must have no pod at all.
     """
     if queued := gang.queued:
-        return [queued] if gang.members or not (queued.suspended or queued.outcome) else []
+        return [queued] if gang.stopped_through or not (queued.suspended or queued.outcome) else []
     owners = (gang.stopped_through.get(pod.owner.uid) for pod in gang.members if pod.owner and not pod.gated)
     return list({each.uid: each for each in owners if each}.values())
 
@@ -72,7 +72,7 @@ def pods_to_evict(gang: Gang) -> list[Member]:
     Pods that were created without the gate are left alone: their replacements would lack it too, and would be evicted
     endlessly.
     """
-    return [pod for pod in gang.placed if pod.pin and pod.controller not in gang.suspendable]
+    return [*(pod for pod in gang.placed if pod.pin and pod.controller not in gang.suspendable), *gang.leftovers]
 
 
 def budget_objection(gang: Gang) -> str | None:

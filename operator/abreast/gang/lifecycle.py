@@ -175,18 +175,20 @@ class _Progress:
         """Suspends a queued workload again if it has been resumed and its pods have not come, or have no room."""
         attempt, workload, seconds = self.attempt, self.gang.queued, self.spec.bind_timeout_seconds
         is_settled = self.result.started or self.status.preemption
-        is_hopeless = attempt.setbacks >= _MAX_ROLLBACKS and not self.gang.stand_ins
-        if workload is None or workload.suspended or is_settled or is_hopeless:
+        if workload is None or workload.suspended or is_settled or attempt.waits_at_gate:
             attempt.resumed_at = None
             return
         attempt.resumed_at = attempt.resumed_at or self.now
-        has_room = self.status.reservation
+        has_room, last_news = self.status.reservation, max(attempt.resumed_at, attempt.newest_member_at)
         if attempt.stage and not has_room and self._due(attempt.resumed_at, self.timing.repair_after_seconds):
             self._roll_back("the pods of its next stage have no room yet", NEXT_STAGE_WAITS)
-        elif self._due(attempt.resumed_at, min(seconds, self.timing.keep_room_seconds)):
+        elif self._due(last_news, seconds) or self._due(attempt.resumed_at, self.timing.keep_room_seconds):
             missing, kind = len(self.gang.stand_ins), workload.kind.name
             what = f"had yet to create {count(missing, 'pod')}" if missing else "had pods with no room"
             self._roll_back(f"{seconds}s after it was resumed, the {kind} {what}")
+            # Room must not be reserved, and others preempted, again and again for pods that admission refuses.
+            if self.status.stop and (not self.gang.members or attempt.setbacks + 1 >= _MAX_ROLLBACKS):
+                attempt.waits_at_gate = True
 
     def _follow_stages(self) -> None:
         """Keeps room for the members that the workload creates later, until they are bound."""
@@ -205,7 +207,8 @@ class _Progress:
                 attempt.stages_since = None
                 return
             seconds = self.spec.bind_timeout_seconds
-            if gated and self._due(max(min(gated), attempt.stages_since), seconds):
+            may_roll_back = gated and attempt.setbacks < _MAX_ROLLBACKS
+            if may_roll_back and self._due(max(min(gated), attempt.stages_since), seconds):
                 self._roll_back(f"{count(len(gated), 'later member')} still had no room after {seconds}s")
         self.result.expectation = later
 
@@ -263,7 +266,7 @@ class _Progress:
         of_minimum = f"{len(gang.bound)} of {minimum.size} members"
         if minimum.after(gang.bound).met:
             if status.phase != Phase.RUNNING:
-                attempt.not_before = attempt.cause = attempt.repairs = None
+                attempt.not_before = attempt.cause = attempt.repairs = attempt.waits_at_gate = None
                 # No recorded reservation means that the PodGroup was recreated while its members ran, so their time
                 # limit keeps its original start.
                 attempt.running_since = (not status.reservation and gang.limited_since) or self.now

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, lru_cache
+from itertools import filterfalse
 
 from abreast.api import names
 from abreast.api.objects import Key
@@ -112,7 +113,36 @@ class Gang:
         if self.workload and self.workload.outcome:
             return []
         idle = self.workload.idle_roles if self.workload else ()
-        return sorted((pod for pod in self.pods if is_live(pod, self.owners) and pod.role not in idle), key=rank_order)
+        live = (pod for pod in self.pods if is_live(pod, self.owners) and pod.role not in idle)
+        return sorted(filterfalse(self.is_foreign, live) if self.queued else live, key=rank_order)
+
+    def is_foreign(self, pod: Member) -> bool:
+        """Whether the pod names a queued workload's gang, and is known not to come from that workload."""
+        if self.queued is None or self._is_descendant(pod):
+            return False
+        if pod.controller is None:  # not every custom controller marks its pods as its own
+            is_from_template = names.WORKLOAD_LABEL in pod.labels and pod.created >= self.queued.created
+            return self.queued.kind.owns_pods or not is_from_template
+        line = lineage(self.owners.get(pod.controller), self.owners)
+        return bool(line) and line[-1].parent is None
+
+    def _is_descendant(self, pod: Member) -> bool:
+        """Whether the gang's workload owns the pod, directly or through other workloads or one of the gang's pods."""
+        owner = self._controllers.get(pod.controller or "", pod.controller) if pod.controller_kind == "Pod" else None
+        line = lineage(self.owners.get(owner or pod.controller or ""), self.owners)
+        return self.workload is not None and any(each.uid == self.workload.uid for each in line)
+
+    @cached_property
+    def _controllers(self) -> dict[str, str | None]:
+        return {pod.uid: pod.controller for pod in self.pods}
+
+    @cached_property
+    def leftovers(self) -> list[Member]:
+        """The released pods that run on and are no members, since their workload has ended or was replaced."""
+        if self.workload is None or len(self.members) == len(self.pods):
+            return []
+        members = {pod.uid for pod in self.members}
+        return [pod for pod in self.pods if pod.pin and not (pod.uid in members or pod.finished or pod.terminating)]
 
     @cached_property
     def present(self) -> list[Member]:
@@ -188,10 +218,11 @@ class Gang:
     def stopped_through(self) -> dict[str, Workload]:
         """By the UID of a member's owner: the workload that is suspended to stop it. Other members are evicted."""
         found = {}
-        for uid in {pod.owner.uid for pod in self.members if pod.owner}:
-            line = lineage(self.whole or self.owners.get(uid), self.owners)
+        for uid, pod in {pod.owner.uid: pod for pod in self.members if pod.owner}.items():
+            whole = self.whole if self._is_descendant(pod) else None
+            line = lineage(whole or self.owners.get(uid), self.owners)
             # Suspending a workload whose pods are in other gangs too would stop those.
-            is_ours = self.whole or any(each.joins == self.key.name for each in line)
+            is_ours = whole or any(each.joins == self.key.name for each in line)
             if line and line[-1].suspendable and (is_ours or line[-1].kind.owns_pods):
                 found[uid] = line[-1]
         return found

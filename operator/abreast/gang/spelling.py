@@ -54,6 +54,11 @@ def _on_workload(kind: str, raw: Raw, templates: Sequence[Raw]) -> str | None:
     queue = object_at(raw, "metadata.labels").get(names.QUEUE_LABEL)
     labels = [object_at(each, "metadata.labels") for each in templates]
     own = [each for each in labels if has_own_label(each)]
+    if queue is not None and 0 < len(own) < len(labels):
+        return (
+            f"only some pod templates of the {kind} have Abreast's labels, so the others' pods start outside its "
+            f"gang; keep the label {names.QUEUE_LABEL} on the {kind} alone"
+        )
     if queue and own and all(each.get(names.QUEUE_LABEL) != queue for each in own):
         return f"Abreast ignores the label {names.QUEUE_LABEL} on the {kind}, since its pod template has its own"
     is_ours = queue is not None or own or any(names.WORKLOAD_LABEL in each for each in labels)

@@ -26,6 +26,8 @@ class Stages:
     def minimum(self, whole: Minimum) -> Minimum:
         """Returns the part of the minimum that the gang needs in order to start, or `whole` once it runs."""
         gang, workload, runs = self._gang, self._gang.workload, self._attempt.running_since
+        if self._attempt.ran_at and any(each.least is not None for each in self._sets):
+            whole = whole.at_most(self._least.total(), self._least)
         if workload is None or not self._sets or (runs and gang.placed):
             return whole
         if self.has_later or workload.idle_roles:
@@ -36,7 +38,9 @@ class Stages:
     def uncreated(self, minimum: Minimum) -> list[Member]:
         """Returns a stand-in for each member of the minimum that a queued workload will create once it is resumed."""
         gang, workload = self._gang, self._gang.workload
-        if not (workload and workload.queued) or workload.is_held_by_user or gang.placed or self._attempt.running_since:
+        if not (workload and workload.queued) or workload.is_held_by_user or self._attempt.waits_at_gate:
+            return []
+        if gang.placed or self._attempt.running_since:
             return []
         missing = minimum.after([pod for each, members in self._matched for pod in members[: each.pod_set.first]])
         candidates = [
@@ -72,6 +76,14 @@ class Stages:
                 found = each.observe(members[0])
                 seen[found.template] = found
         return list(seen.values())[-_MAX_OBSERVED:] or None
+
+    @cached_property
+    def _least(self) -> Counter[str]:
+        """How few pods of each role the workload may scale itself down to."""
+        least: Counter[str] = Counter()
+        for each in self._sets:
+            least[each.role] += each.count if each.least is None else each.least
+        return least
 
     @cached_property
     def _first(self) -> Counter[str]:

@@ -14,6 +14,9 @@ from abreast.workloads.kind import WorkloadKind, has_own_label
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _GATE = {"name": names.GATE}
 _STATED = (names.SPEC_ANNOTATION, names.MIN_MEMBER_ANNOTATION)
+_OUR_NOTES = (names.SUSPENDED_BY_ANNOTATION, names.CREATED_SUSPENDED_ANNOTATION)
+# These write a whole manifest again, and leave no other sign of it.
+_WRITERS_OF_MANIFESTS = ("kubectl-replace", "helm", "argocd-controller")
 
 
 def check(kind: WorkloadKind, raw: Raw) -> None:
@@ -34,6 +37,10 @@ def on_create(kind: WorkloadKind, raw: Raw, request: Raw | None) -> None:
     set_field(raw, kind.description.suspend or "", True)
     if name := raw["metadata"].get("name"):  # one with generateName has none yet, so the operator does the rest
         adopt(kind, raw, kind.name_gang(name))
+    elif _marks(kind, raw):  # it is a copy of one that was queued
+        for meta in (raw["metadata"], *(meta for meta, _, _ in kind.heirs(raw))):
+            _drop(meta, "labels", names.GROUP_LABEL, names.WORKLOAD_LABEL)
+        _drop(raw["metadata"], "annotations", names.SUSPENDED_BY_ANNOTATION)
 
 
 def on_update(kind: WorkloadKind, raw: Raw, old: Raw, request: Raw | None, manager: str) -> None:
@@ -43,7 +50,7 @@ def on_update(kind: WorkloadKind, raw: Raw, old: Raw, request: Raw | None, manag
         return
     if not kind.is_suspendable(raw):
         if request is not None or is_marked:
-            _pass_on(kind, raw, request)
+            _pass_on(kind, raw, request, old)
     elif is_marked:
         label_templates(kind, raw, kind.name_gang(raw["metadata"]["name"]), kind.name)
         notes = object_at(old, "metadata.annotations")
@@ -52,6 +59,7 @@ def on_update(kind: WorkloadKind, raw: Raw, old: Raw, request: Raw | None, manag
         )
         if repeats and _is_apply(raw, manager):
             set_field(raw, kind.description.suspend or "", kind.is_suspended(old))
+            ensure(raw, "metadata.annotations").update({key: notes[key] for key in _OUR_NOTES if key in notes})
     elif kind.is_suspended(old) and not kind.is_suspended(raw) and kind.has_editable_templates(old):
         on_create(kind, raw, request)
 
@@ -100,12 +108,15 @@ def _marks(kind: WorkloadKind, raw: Raw) -> set[str]:
     return {mark for meta in metas if (mark := object_at(meta, "labels").get(names.WORKLOAD_LABEL))}
 
 
-def _pass_on(kind: WorkloadKind, raw: Raw, request: Raw | None) -> None:
+def _pass_on(kind: WorkloadKind, raw: Raw, request: Raw | None, old: Raw | None = None) -> None:
     """Copies the queue label and the annotations to the templates, or takes them back if there is no request."""
     for meta, _, role in kind.heirs(raw):
         labels = ensure(meta, "labels")
+        for key, text in object_at(old or {}, "metadata.annotations").items():
+            if key in _STATED and object_at(meta, "annotations").get(key) == text:
+                _drop(meta, "annotations", key)
         if request is None:
-            meta["labels"] = {k: v for k, v in labels.items() if k not in (names.QUEUE_LABEL, names.WORKLOAD_LABEL)}
+            _drop(meta, "labels", names.QUEUE_LABEL, names.WORKLOAD_LABEL)
             continue
         labels |= {names.QUEUE_LABEL: request["labels"][names.QUEUE_LABEL], names.WORKLOAD_LABEL: kind.name}
         if role and not kind.description.child:
@@ -116,8 +127,15 @@ def _pass_on(kind: WorkloadKind, raw: Raw, request: Raw | None) -> None:
             ensure(meta, "annotations").update(stated)
 
 
+def _drop(meta: Raw, part: str, *keys: str) -> None:
+    for key in keys:
+        object_at(meta, part).pop(key, None)
+
+
 def _is_apply(raw: Raw, manager: str) -> bool:
     """Whether the edit is a manifest that is applied, on the server or by kubectl, and not a patch of its own."""
     entries = (each for each in raw["metadata"].get("managedFields") or () if each.get("manager") == manager)
     appliers = managers_of(raw, "metadata", "annotations", _LAST_APPLIED)
-    return any(each.get("operation") == "Apply" or each in appliers for each in entries)
+    return manager in _WRITERS_OF_MANIFESTS or any(
+        each.get("operation") == "Apply" or each in appliers for each in entries
+    )

@@ -8,7 +8,7 @@ from abreast.api.objects import OwnerRef, Raw, conditions_of, is_true
 from abreast.api.pod import Member
 from abreast.api.sieve import POD_TEMPLATE, conditions, keep
 from abreast.api.workload_kind import KindDescription, PodSetDescription
-from abreast.workloads.fields import ensure, object_at
+from abreast.workloads.fields import ensure, managers_of, object_at
 from abreast.workloads.kind import WorkloadKind, has_own_label
 from abreast.workloads.templates import checked_count, pods_of, role_of
 from abreast.workloads.workload import Patch, Workload
@@ -107,6 +107,12 @@ class JobKind(WorkloadKind):
         marked = any(each.get(names.WORKLOAD_LABEL) == self.name for each in template_labels)
         asks = marked or names.QUEUE_LABEL in (raw["metadata"].get("labels") or {})
         return asks and not any(map(has_own_label, template_labels))
+
+    def has_run(self, raw: Raw) -> bool:
+        # From Kubernetes 1.36 a suspension clears the start time, so Abreast's own marks count too.
+        was_stopped = any(each["manager"] == names.FIELD_MANAGER for each in managers_of(raw, "spec", "suspend"))
+        was_stopped |= names.SUSPENDED_BY_ANNOTATION in object_at(raw, "metadata.annotations")
+        return was_stopped or "startTime" in raw.get("status", {})
 
     def is_run_by(self, parent: OwnerRef) -> bool:
         return CRON_JOB.resource.is_kind_of(parent)

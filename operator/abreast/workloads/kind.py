@@ -95,7 +95,9 @@ class WorkloadKind:
         own = {self.description.name_label: raw["metadata"]["name"], self.description.role_label: each.role}
         template["metadata"]["labels"] = labels | {key: value for key, value in own.items() if key}
         role = labels.get(names.ROLE_LABEL) or each.role
-        return PodSet(role=role, count=count, first=min(first, count), template=template)
+        least = evaluate(each.description.least, each.scope)
+        least = least and min(_whole(least, f"the least size of {what}"), count)
+        return PodSet(role=role, count=count, first=min(first, count), least=least, template=template)
 
     def summarize(self, raw: Raw) -> Raw:
         """Reads all that depends on the description, as plain data."""
@@ -137,17 +139,18 @@ class WorkloadKind:
         """Returns the fields of the workload's record."""
         meta, parent, summary = raw["metadata"], controller_of(raw), raw.get(SUMMARY) or self.summarize(raw)
         queue = (meta.get("labels") or {}).get(names.QUEUE_LABEL)
-        sets, marks = [PodSet(**each) for each in summary.get("podSets", ())], set(summary["marks"]) - {""}
+        # A workload that has no templates of its own carries the mark itself.
+        marked = summary["marks"] or [object_at(meta, "labels").get(names.WORKLOAD_LABEL, "")]
+        sets, marks = [PodSet(**each) for each in summary.get("podSets", ())], set(marked) - {""}
         is_child = parent is not None and (self.is_part_of(parent) or bool(marks - {self.name}))
         asks = (queue is not None or self.name in marks) and not summary["hasOwnLabels"]
-        queued = asks and summary["suspendable"] and not is_child
+        queued = asks and summary["suspendable"] and not is_child and (bool(marks) or not self.has_run(raw))
         suspended_by = (meta.get("annotations") or {}).get(names.SUSPENDED_BY_ANNOTATION)
-        # A workload that has no templates of its own carries the mark itself.
-        labelled = "" not in summary["marks"] and bool(marks or names.WORKLOAD_LABEL in (meta.get("labels") or {}))
+        labelled = "" not in marked
         mistake = None
-        if asks and not (marks or labelled or is_child or summary["suspended"] or summary["outcome"]):
-            hint = "create it with suspend: true" if queued else "put the label on its pod template"
-            mistake, queued = f"it is outside any queue, since no webhook saw its label; {hint}", False
+        if asks and not (marks or is_child or summary["suspended"] or summary["outcome"]):
+            hint = "create it with suspend: true" if summary["suspendable"] else "put the label on its pod template"
+            mistake, queued = f"its queue label has no effect, since no webhook saw it; {hint}", False
         elif asks and parent and is_child and not marks:
             mistake = f"Abreast ignores the label {names.QUEUE_LABEL} here; it belongs on the {parent.kind}"
         setters = managers_of(raw, *(self.description.suspend or "").split(".")) if suspended_by else []
@@ -195,6 +198,10 @@ class WorkloadKind:
         # With --cascade=orphan its pods stay.
         meta = raw["metadata"]
         return "Gone" if "deletionTimestamp" in meta and "orphan" not in (meta.get("finalizers") or ()) else None
+
+    def has_run(self, raw: Raw) -> bool:
+        """Whether it is known to have had pods, so that a suspension does not hand it over to Abreast."""
+        return False
 
     def makes_gang(self, raw: Raw, template_labels: list[Raw]) -> bool:
         """Whether a gang may be made from the workload, so that its templates must be kept."""

@@ -2,12 +2,14 @@
 
 from abreast.api.workload_kind import KindDescription, PodSetDescription
 
+_ELASTIC = "key == 'Worker' && spec.elasticPolicy.minReplicas || set.replicas"
 
-def _training_job(kind: str, replica_specs: str) -> KindDescription:
+
+def _training_job(kind: str, replica_specs: str, count: str = "set.replicas") -> KindDescription:
     return KindDescription(
         api_version="kubeflow.org/v1",
         kind=kind,
-        pod_sets=[PodSetDescription(path=f"spec.{replica_specs}.*")],
+        pod_sets=[PodSetDescription(path=f"spec.{replica_specs}.*", count=count)],
         suspend="spec.runPolicy.suspend",
         succeeded="condition(@, 'Succeeded')",
         failed="condition(@, 'Failed')",
@@ -28,7 +30,7 @@ def _mpi_job(version: str, launcher_waits: str | None, **fields: object) -> Kind
 
 
 KUBEFLOW = [
-    _training_job("PyTorchJob", "pytorchReplicaSpecs"),
+    _training_job("PyTorchJob", "pytorchReplicaSpecs", _ELASTIC),
     _training_job("TFJob", "tfReplicaSpecs"),
     _training_job("XGBoostJob", "xgbReplicaSpecs"),
     _training_job("PaddleJob", "paddleReplicaSpecs"),

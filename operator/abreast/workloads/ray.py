@@ -15,9 +15,11 @@ _SUBMITTER = """{spec: {restartPolicy: 'Never', containers: [{
 
 
 def _cluster(path: str) -> list[PodSetDescription]:
+    least = "product([not_null(set.numOfHosts, `1`), not_null(set.minReplicas, `0`)])"
+    least = f"{path}.enableInTreeAutoscaling && {least} || `null`"
     return [
         PodSetDescription(path=f"{path}.headGroupSpec", role="'headgroup'", count="`1`"),
-        PodSetDescription(path=f"{path}.workerGroupSpecs.*", role="set.groupName", count=_WORKERS),
+        PodSetDescription(path=f"{path}.workerGroupSpecs.*", role="set.groupName", count=_WORKERS, least=least),
     ]
 
 

@@ -25,6 +25,7 @@ SPARK_APPLICATION = KindDescription(
             "not_null(spec.dynamicAllocation.minExecutors, `0`)]) "
             '|| not_null(set.instances, to_number(spec.sparkConf."spark.executor.instances"))',
             first="`0`",
+            least="spec.dynamicAllocation.enabled && not_null(spec.dynamicAllocation.minExecutors, `0`) || `null`",
         ),
     ],
     suspend="spec.suspend",

@@ -29,6 +29,7 @@ class PodSet:
     role: str
     count: int
     first: int  # how many of them are created at the start; the others come once those run
+    least: int | None = None  # how few it may scale itself down to, if it scales itself
     template: Raw  # only the fields that bear on scheduling
     selector: Mapping[str, str] = field(default_factory=dict)  # tells its pods from those of other sets of its role
 

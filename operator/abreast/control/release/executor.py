@@ -193,7 +193,13 @@ class Executor:
         else:
             handover.label_templates(kind, raw, gang, outermost.kind.name, gated=self._gates_templates)
         meta = {part: raw["metadata"].get(part) for part in ("labels", "annotations")}
-        return store.update(await self._client.patch(kind.resource, workload, {"metadata": meta, "spec": raw["spec"]}))
+        answer = await self._client.patch(kind.resource, workload, {"metadata": meta, "spec": raw["spec"]})
+        store.update(answer)
+        if not kind.parse(answer).labelled:  # without an error, the same write would be made again at once
+            why = f"the labels that Abreast gives its pod templates are dropped; the CRD of {kind.name} must keep them"
+            self._recorder.post(kind.resource, workload, Event("InvalidWorkload", why, warning=True), once=True)
+            raise RefusedError(422, why)
+        return None
 
     def _kind_of(self, workload: Workload) -> WorkloadKind:
         assert isinstance(workload.kind, WorkloadKind)

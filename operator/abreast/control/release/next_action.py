@@ -157,7 +157,10 @@ def _stop_or_repair(state: GangState, view: View) -> Action | None:
     if suspended and ran_out_of_time(assessment.status.attempt):
         return PatchWorkloads([(each, each.disown()) for each in suspended])
     # If a user has resumed a workload, only remove Abreast's annotation, so that their next suspension is left alone.
-    if resumed := [each for each in suspended if not (each.suspended and (gang.spec.suspend or each.queued))]:
+    attempt = assessment.status.attempt
+    needs_room = not (assessment.active and attempt and attempt.waits_at_gate and not attempt.not_before)
+    stays = {each.uid for each in suspended if each.suspended and (gang.spec.suspend or (each.queued and needs_room))}
+    if resumed := [each for each in suspended if each.uid not in stays]:
         return PatchWorkloads([(each, each.resume()) for each in resumed])
     return Repair(gang.group, assessment.repairs) if assessment.repairs else None
 

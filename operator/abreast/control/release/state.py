@@ -113,8 +113,9 @@ class GangState:
         # A shortcut for the usual case: if pods occupy all of the gang's capacity, none is about to be given up.
         may_lapse = (assessment.started or not assessment.wants_room) and not dict.__eq__(charged, occupied)
         since, limit = attempt.running_since if attempt else None, gang.spec.max_runtime_seconds
-        if not (since or self.is_firm or assessment.status.stop) and any(pod.pin for pod in gang.placed):
-            # The PodGroup was recreated with a higher minimum than its released pods meet.
+        runs_on = gang.leftovers or any(pod.pin for pod in gang.placed)
+        if runs_on and not (since or self.is_firm or assessment.status.stop):
+            # Their workload has ended, or the PodGroup was recreated with a higher minimum than they meet.
             return admitted_orphans(gang.key, gang.pods, gang.spec)
         starting = self.placement.arrivals(gang.waiting)
         return AdmittedGang(
@@ -124,7 +125,7 @@ class GangState:
             priority=self._priority(cache)[0],
             slots=charged,
             lapsing=charged - (occupied | self._wanted()) if may_lapse else Counter(),
-            members=gang.placed,
+            members=gang.placed + gang.leftovers,
             minimum=assessment.minimum,
             running_since=since,
             ends_at=(since or now) + timedelta(seconds=limit) if limit else None,

@@ -17,6 +17,11 @@ from abreast.gang.messages import rejection
 
 def warnings_of(gang: Gang, cache: Cache) -> Iterator[tuple[PodGroup | Member, Event]]:
     yield from missing_gates(gang.ungated)
+    for pod in gang.pods if gang.queued and len(gang.members) < len(gang.pods) else ():
+        if gang.queued and pod.gated and gang.is_foreign(pod):
+            whose = f"the {gang.queued.kind.name} {gang.queued.name}"
+            text = f"the gang {gang.key.name} takes only the pods of {whose}; give this one another {names.GROUP_LABEL}"
+            yield pod, Event("InvalidMember", text, warning=True)
     if why := _class_ignored(gang, cache):
         yield gang.group, Event("PriorityClassIgnored", f"its pods' priority counts, since {why}", warning=True)
     if gang.rejected:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount, sum_requests
 from abreast.placement.actions import evict
-from abreast.placement.demand import Demand, Placement
+from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.fit.gang_plan import place_gang, why_not
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.framework.profile import DEFAULT
@@ -79,8 +79,14 @@ def _over_quota(session: Session, gang: Demand, more_kept: Counter[str], wanted:
         return None
     kept = session.kept[namespace] + more_kept
     for quota in sorted(session.inputs.quotas, key=lambda each: each.name):
-        for key, resource, left in quota.room() if quota.namespace == namespace and not quota.scoped else ():
-            amount = max(kept[resource], kept[key])
+        if quota.namespace != namespace:
+            continue
+        counted = kept
+        if quota.scoped:
+            stand_ins = [*(pod for pod in gang.members if pod.is_stand_in), *gang.stand_ins]
+            counted = quota_usage([pod for pod in stand_ins if quota.covers_class(pod.priority_class)])
+        for key, resource, left in quota.room():
+            amount = max(counted[resource], counted[key])
             if (wanted[resource] or more_kept[key]) and amount > max(left, 0):
                 return _refused(
                     "OverQuota",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import GPU, gang, pod
+from tests.builders import GPU, QUEUE, gang, pod, pod_group
 from tests.e2e.api import eventually
 from tests.workloads import AT_THE_GATE, SUSPENDABLE, Example
 
@@ -101,3 +101,17 @@ def test_volcanos_group_min_member_on_the_workload_makes_a_gang(cluster, kind):
     assert example.gpus == 0
     cluster.add_nodes(1, gpu=8)
     example.wait_until_running()
+
+
+@pytest.mark.parametrize(
+    "field", [{"schedulingGroup": {"podGroupName": "w-g"}}, {"workloadRef": {"name": "w", "podGroup": "g"}}]
+)
+def test_pods_that_name_a_pod_group_of_kubernetes_are_one_gang_and_are_not_pinned(cluster, field):
+    cluster.add_nodes(2, gpu=8)
+    for name, labels in (("a", {QUEUE: "default"}), ("b", {QUEUE: "default"}), ("theirs", {})):
+        cluster.create(pod(name, labels=labels, **field))
+    assert "min-member" in cluster.wait_for_event("Pod", "a", "PodGroupMissing")["message"]
+    assert not cluster.get("Pod", "theirs")["spec"].get("schedulingGates")
+    cluster.create(pod_group("w-g", 2))
+    cluster.gang("w-g").wait_until("Running", "2 members have a scheduling group")
+    assert [each["spec"].get("affinity") for each in cluster.list("Pod")] == [None] * 3

@@ -327,3 +327,67 @@ def test_a_job_with_the_label_on_its_template_has_its_pods_and_is_warned_of_its_
     assert "move the label" in cluster.wait_for_event("PodGroup", name, "DeadlineRuns")["message"]
     assert [pod["spec"]["schedulingGates"] for pod in cluster.list("Pod")[:2]] == [[{"name": GATE}]] * 2
     assert cluster.get("PodGroup", name)["spec"] == {"minMember": 2, "queue": "default", "preemptible": False}
+
+
+def test_one_whose_pods_admission_refuses_preempts_once_and_then_waits_without_room(cluster, operator):
+    cluster.add_nodes(2, gpu=8)
+    low = submit(cluster, "low", 2, gpu=8)
+    low.wait_until("Running")
+    with cluster.refusing_pods("bad"):
+        bad = submit(cluster, "bad", 2, gpu=8, priorityClassName=cluster.priority_class(10))
+        cluster.wait(3000)
+        assert (bad.status["phase"], low.status["phase"]) == ("Pending", "Running")
+    assert [each.name for each in resumes(operator)].count("low") == 2
+    bad.wait_until("Running")
+
+
+def test_a_priority_class_that_its_pods_could_not_have_preempts_nobody(cluster):
+    low, high = full(cluster), cluster.priority_class(10)
+    cluster.own({"kind": "PriorityClass", "metadata": {"name": "abreast-canary"}, "value": 10**9})
+    scope = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": [high]}]}
+    cluster.create({"kind": "ResourceQuota", "metadata": {"name": "urgent"}, "spec": {"scopeSelector": scope}})
+    cluster.patch("ResourceQuota", "urgent/status", {"status": {"hard": {"pods": "1"}}})
+    submit(cluster, "a", 2, gpu=8, priorityClassName=high).wait_until("Waiting", "the ResourceQuota urgent")
+    submit(cluster, "b", 2, gpu=8, priorityClassName="abreast-canary").wait_until("Pending", "Abreast's own pods")
+    submit(cluster, "c", 2, cpu=1).wait_until("Running")
+    assert len(low.nodes) == 2
+
+
+def test_pods_that_come_slowly_but_steadily_are_waited_for(cluster, operator):
+    cluster.add_nodes(1)
+    with cluster.refusing_pods("a-2"):
+        with cluster.refusing_pods("a-1"):
+            a = submit(cluster, "a", 3, "bindTimeoutSeconds: 30")
+            cluster.wait(20)
+        cluster.wait(20)
+    a.wait_until("Running")
+    assert len(resumes(operator)) == 1
+
+
+def test_a_job_from_before_the_webhook_stays_in_its_gang_when_it_is_stopped(cluster):
+    cluster.patch("Namespace", "test", {"metadata": {"labels": {QUEUE: "default"}}})
+    cluster.add_nodes(1)
+    webhook, cluster.api.workload_webhook = cluster.api.workload_webhook, lambda body, old: None
+    old = cluster.gang(f"job-a-{cluster.create(queued('a', 2))['metadata']['uid'][:5]}")
+    old.wait_until("Running")
+    cluster.api.workload_webhook = webhook
+    old.edit(suspend=True)
+    cluster.wait(300)
+    assert (is_suspended(cluster, "a"), cluster.get("PodGroup", "job-a")) == (True, None)
+
+
+def test_a_kind_whose_crd_drops_the_templates_labels_is_told_so_and_not_written_in_a_loop(cluster, operator):
+    herd = {"apiVersion": "example.com/v1", "kind": "Herd"}
+    operator.start({"workloads": [herd | {"suspend": "spec.asleep"}]})
+    webhook = cluster.api.workload_webhook
+
+    def prune(body, old):
+        webhook(body, old)
+        body.get("spec", {}).get("template", {}).pop("metadata", None)
+
+    cluster.api.workload_webhook = prune
+    meta = {"name": "h", "labels": {QUEUE: "default"}}
+    cluster.create(herd | {"metadata": meta, "spec": {"template": template()}})
+    assert "the CRD of Herd must keep them" in cluster.wait_for_event("Herd", "h", "InvalidWorkload")["message"]
+    cluster.wait(60)
+    assert sum(each.name == "h" for each in operator.client.writes) < 20

@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.builders import GROUP, QUEUE, gang, pod, pod_group
+from tests.builders import GROUP, QUEUE, REQUIRED, gang, on_label, pod, pod_group
 from tests.e2e.api import eventually
 from tests.e2e.cluster import name_of
+from tests.unit.control.workloads.test_queued import add_to_pods
 from tests.workloads import SPEC, Example
 
 RACK = "example.com/rack"
@@ -205,3 +206,45 @@ def test_a_workload_that_can_have_no_gang_is_told_why(cluster, kind, change, cau
     change(example.spec)
     example.submit()
     assert cause in cluster.wait_for_event(example.body["kind"], "example", "InvalidWorkload")["message"]
+
+
+def test_spark_may_give_up_executors_under_dynamic_allocation(cluster):
+    cluster.add_nodes(2, gpu=8)
+    example = Example(cluster, "sparkapplication", seconds=100_000)
+    example.spec["dynamicAllocation"] = {"enabled": True, "initialExecutors": 2}
+    example.submit().wait_until_running()
+    with cluster.refusing_pods("example"):
+        cluster.delete("Pod", next(name for name in example.gang.names if "exec" in name))
+        cluster.wait(1000)
+        assert (example.gpus, example.gang.status["phase"]) == (8, "Running")
+
+
+def test_a_ray_cluster_that_has_scaled_itself_past_the_nodes_comes_back_after_a_stop(cluster):
+    cluster.add_nodes(2, gpu=8)
+    example = Example(cluster, "raycluster")
+    example.spec["enableInTreeAutoscaling"] = True
+    example.spec["workerGroupSpecs"][0] |= {"replicas": 1, "minReplicas": 1, "maxReplicas": 10}
+    example.submit().wait_until_running(8)
+    example.patch([{"op": "add", "path": "/spec/workerGroupSpecs/0/replicas", "value": 5}])
+    example.wait_until_running()
+    example.gang.edit(suspend=True)
+    eventually(lambda: not example.pods)
+    example.gang.edit(suspend=False)
+    example.wait_until_running()
+
+
+def test_an_elastic_pytorch_job_starts_with_its_fewest_workers(cluster):
+    cluster.add_nodes(2, gpu=8)
+    example = Example(cluster, "pytorchjob")
+    example.spec["elasticPolicy"] = {"minReplicas": 1, "maxReplicas": 4}
+    example.spec["pytorchReplicaSpecs"]["Worker"]["replicas"] = 4
+    example.submit().gang.wait_until("Running", "2 of 5")
+
+
+def test_a_later_member_that_never_fits_stops_its_gang_only_a_few_times(cluster):
+    cluster.add_nodes(2, gpu=8)
+    nowhere = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [on_label("no", "Exists")]}}}
+    add_to_pods(cluster, lambda pod: "exec" in pod["metadata"]["name"] and pod["spec"].update(affinity=nowhere))
+    example = Example(cluster, "sparkapplication", seconds=100_000).submit()
+    cluster.wait(3000)
+    assert example.gang.status["attempt"]["setbacks"] == 3
