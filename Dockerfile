@@ -5,6 +5,7 @@ RUN python -m venv --without-pip /opt/abreast \
     && pip --python /opt/abreast/bin/python install --no-cache-dir --constraint constraints.txt --group image
 COPY README.md LICENSE ./
 COPY operator operator
+COPY chart chart
 COPY crds crds
 COPY deploy deploy
 COPY examples examples

@@ -80,7 +80,7 @@ webhooks:
     sideEffects: None
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
-  # In a namespace with the queue label, so is any other that can be suspended, when it is created or first resumed.
+  # In a namespace with the queue label, so is any other, when it is created or first resumed.
   - name: workload-queue.abreast.dev
     namespaceSelector:
       matchExpressions:
@@ -98,7 +98,11 @@ webhooks:
       - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayclusters"], operations: [CREATE]}
       - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["v1alpha1"], resources: ["trainjobs"], operations: [CREATE]}
       - {apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["v1beta2"], resources: ["sparkapplications"], operations: [CREATE]}
+      - {apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["v1"], resources: ["leaderworkersets"], operations: [CREATE]}
       - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["v1alpha2"], resources: ["jobsets"], operations: [CREATE]}
+      - {apiGroups: ["apps"], apiVersions: ["v1"], resources: ["deployments"], operations: [CREATE]}
+      - {apiGroups: ["apps"], apiVersions: ["v1"], resources: ["statefulsets"], operations: [CREATE]}
+      - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["cronjobs"], operations: [CREATE]}
       - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["jobs"], operations: [CREATE]}
     clientConfig:
       service: {namespace: "abreast-system", name: abreast, path: /queue-workload}
@@ -129,7 +133,11 @@ webhooks:
       - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayclusters"], operations: [UPDATE]}
       - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["v1alpha1"], resources: ["trainjobs"], operations: [UPDATE]}
       - {apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["v1beta2"], resources: ["sparkapplications"], operations: [UPDATE]}
+      - {apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["v1"], resources: ["leaderworkersets"], operations: [UPDATE]}
       - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["v1alpha2"], resources: ["jobsets"], operations: [UPDATE]}
+      - {apiGroups: ["apps"], apiVersions: ["v1"], resources: ["deployments"], operations: [UPDATE]}
+      - {apiGroups: ["apps"], apiVersions: ["v1"], resources: ["statefulsets"], operations: [UPDATE]}
+      - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["cronjobs"], operations: [UPDATE]}
       - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["jobs"], operations: [UPDATE]}
     clientConfig:
       service: {namespace: "abreast-system", name: abreast, path: /resume}

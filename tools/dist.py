@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yaml
 
+from abreast.sandbox.chart import CHART, helm_program, render
 from abreast.sandbox.manifests import shipped
-from tools.chart import CHART, helm_program, render
 
 
 def write(image: str, folder: Path) -> None:

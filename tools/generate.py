@@ -15,8 +15,8 @@ from abreast.api.crds import definitions, structural_schema
 from abreast.api.events import EVENTS
 from abreast.api.objects import Raw
 from abreast.kube.preflight import workload_rights
+from abreast.sandbox.chart import CHART, render
 from abreast.workloads.registry import Registry
-from tools.chart import CHART, render
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "Generated from the models by `make generate`."
@@ -60,7 +60,6 @@ def _workloads() -> Raw:
         ],
         "kinds": [
             {"apiVersion": kind.resource.api_version, "kind": kind.name, "plural": kind.resource.plural}
-            | ({"suspend": kind.description.suspend} if kind.can_suspend else {})
             for kind in kinds
         ],
     }

@@ -1,23 +1,22 @@
 # Generated from the models by `make generate`.
 kinds:
-- {apiVersion: kubeflow.org/v1, kind: PyTorchJob, plural: pytorchjobs, suspend: spec.runPolicy.suspend}
-- {apiVersion: kubeflow.org/v1, kind: TFJob, plural: tfjobs, suspend: spec.runPolicy.suspend}
-- {apiVersion: kubeflow.org/v1, kind: XGBoostJob, plural: xgboostjobs, suspend: spec.runPolicy.suspend}
-- {apiVersion: kubeflow.org/v1, kind: PaddleJob, plural: paddlejobs, suspend: spec.runPolicy.suspend}
-- {apiVersion: kubeflow.org/v1, kind: JAXJob, plural: jaxjobs, suspend: spec.runPolicy.suspend}
-- {apiVersion: kubeflow.org/v2beta1, kind: MPIJob, plural: mpijobs, suspend: spec.runPolicy.suspend}
-- {apiVersion: kubeflow.org/v1, kind: MPIJob, plural: mpijobs, suspend: spec.runPolicy.suspend}
-- {apiVersion: ray.io/v1, kind: RayJob, plural: rayjobs, suspend: spec.suspend}
-- {apiVersion: ray.io/v1, kind: RayCluster, plural: rayclusters, suspend: spec.suspend}
-- {apiVersion: trainer.kubeflow.org/v1alpha1, kind: TrainJob, plural: trainjobs, suspend: spec.suspend}
-- {apiVersion: sparkoperator.k8s.io/v1beta2, kind: SparkApplication, plural: sparkapplications,
-  suspend: spec.suspend}
+- {apiVersion: kubeflow.org/v1, kind: PyTorchJob, plural: pytorchjobs}
+- {apiVersion: kubeflow.org/v1, kind: TFJob, plural: tfjobs}
+- {apiVersion: kubeflow.org/v1, kind: XGBoostJob, plural: xgboostjobs}
+- {apiVersion: kubeflow.org/v1, kind: PaddleJob, plural: paddlejobs}
+- {apiVersion: kubeflow.org/v1, kind: JAXJob, plural: jaxjobs}
+- {apiVersion: kubeflow.org/v2beta1, kind: MPIJob, plural: mpijobs}
+- {apiVersion: kubeflow.org/v1, kind: MPIJob, plural: mpijobs}
+- {apiVersion: ray.io/v1, kind: RayJob, plural: rayjobs}
+- {apiVersion: ray.io/v1, kind: RayCluster, plural: rayclusters}
+- {apiVersion: trainer.kubeflow.org/v1alpha1, kind: TrainJob, plural: trainjobs}
+- {apiVersion: sparkoperator.k8s.io/v1beta2, kind: SparkApplication, plural: sparkapplications}
 - {apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, plural: leaderworkersets}
-- {apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, plural: jobsets, suspend: spec.suspend}
+- {apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, plural: jobsets}
 - {apiVersion: apps/v1, kind: Deployment, plural: deployments}
 - {apiVersion: apps/v1, kind: StatefulSet, plural: statefulsets}
 - {apiVersion: batch/v1, kind: CronJob, plural: cronjobs}
-- {apiVersion: batch/v1, kind: Job, plural: jobs, suspend: spec.suspend}
+- {apiVersion: batch/v1, kind: Job, plural: jobs}
 rights:
 - apiGroups: [kubeflow.org]
   resources: [pytorchjobs]

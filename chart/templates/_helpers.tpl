@@ -105,9 +105,7 @@ sideEffects: None
 {{- $root := first . }}
 rules:
   {{- range concat ($root.Files.Get "files/workloads.yaml" | fromYaml).kinds ($root.Values.config.workloads | default list) }}
-  {{- if or .suspend (not (last $)) }}
   - {apiGroups: [{{ dir .apiVersion | quote }}], apiVersions: [{{ base .apiVersion | quote }}], resources: [{{ include "abreast.plural" . | quote }}], operations: {{ index $ 1 }}}
-  {{- end }}
   {{- end }}
 {{- end }}
 

@@ -26,10 +26,13 @@ rules:
     resourceNames: [abreast, abreast-members, abreast-queued, abreast-new-pods]
     verbs: [get, delete]
   - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [abreast], verbs: [patch]}
-  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [abreast-config], verbs: [get]}
   - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [get]}
-  - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, patch]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
+  {{- range concat (.Files.Get "files/workloads.yaml" | fromYaml).kinds (.Values.config.workloads | default list) }}
+  - {apiGroups: [{{ dir .apiVersion | quote }}], resources: [{{ include "abreast.plural" . | quote }}], verbs: [list, patch]}
+  {{- end }}
   - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, patch, delete]}
   - {apiGroups: [""], resources: [nodes, namespaces], verbs: [list]}

@@ -75,15 +75,15 @@ webhooks:
           key in object.metadata.?labels.orValue({}) || key in object.metadata.?annotations.orValue({})) &&
           (request.kind.kind != "Job" || request.kind.group != "batch" ||
           !("abreast.dev/queue" in object.spec.template.?metadata.?labels.orValue({})))
-    {{- include "abreast.workloadRules" (list . "[CREATE]" false) | indent 4 }}
+    {{- include "abreast.workloadRules" (list . "[CREATE]") | indent 4 }}
     {{- include "abreast.call" (list . "workload") | nindent 4 }}
     failurePolicy: Fail
     reinvocationPolicy: IfNeeded
-  # In a namespace with the queue label, so is any other that can be suspended, when it is created or first resumed.
+  # In a namespace with the queue label, so is any other, when it is created or first resumed.
   - name: workload-queue.abreast.dev
     namespaceSelector:
       {{- include "abreast.namespaces" (list . "Exists") | nindent 6 }}
-    {{- include "abreast.workloadRules" (list . "[CREATE]" true) | indent 4 }}
+    {{- include "abreast.workloadRules" (list . "[CREATE]") | indent 4 }}
     {{- include "abreast.call" (list . "queue-workload") | nindent 4 }}
     failurePolicy: Fail
   - name: resume.abreast.dev
@@ -93,7 +93,7 @@ webhooks:
       {{- include "abreast.usersEdit" . | nindent 6 }}
       - name: not-queued-yet
         expression: '!("abreast.dev/queue" in object.metadata.?labels.orValue({}))'
-    {{- include "abreast.workloadRules" (list . "[UPDATE]" true) | indent 4 }}
+    {{- include "abreast.workloadRules" (list . "[UPDATE]") | indent 4 }}
     {{- include "abreast.call" (list . "resume") | nindent 4 }}
     failurePolicy: Ignore
     timeoutSeconds: 5
@@ -111,7 +111,7 @@ webhooks:
           [meta.?labels, meta.?annotations].exists(part, part.orValue({}).exists(key,
           key in {{ (include "abreast.marks" . | fromJson).workloadKeys | toJson }} ||
           key.matches("(?i)^([a-z0-9-]+[.])*abr[ea]{1,2}s?t([.][a-z]+)?/"))))
-    {{- include "abreast.workloadRules" (list . "[CREATE, UPDATE]" false) | indent 4 }}
+    {{- include "abreast.workloadRules" (list . "[CREATE, UPDATE]") | indent 4 }}
     {{- include "abreast.call" (list . "warn") | nindent 4 }}
     failurePolicy: Ignore
     timeoutSeconds: 5

@@ -10,6 +10,7 @@ spec:
     - name: driver
       template:
         spec:
+          completionMode: Indexed
           completions: 1
           parallelism: 1
           template:

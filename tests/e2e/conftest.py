@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from abreast.sandbox.binaries import find_binaries
+from abreast.sandbox.chart import render
 from abreast.sandbox.control_plane import ControlPlane
 from abreast.sandbox.kubectl import Kubectl
 from abreast.sandbox.manifests import shipped
@@ -18,7 +19,6 @@ from tests.e2e.cluster import Cluster
 from tests.e2e.replicas import Replica, metric
 from tests.e2e.tripwire import Tripwire
 from tests.settings import QUICK
-from tools.chart import render
 
 
 def pytest_collection_modifyitems(config, items):

@@ -5,8 +5,8 @@ import os
 import subprocess
 import sys
 
+from abreast.sandbox.chart import CHART, helm_program
 from tests.e2e.api import Api
-from tools.chart import CHART, helm_program
 
 HOME = "abreast-system"
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from abreast.sandbox.manifests import gpu_nodes, shipped
+from abreast.sandbox.sandbox import Sandbox
 from tests.e2e.api import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -110,3 +111,14 @@ def test_the_crds_and_abreast_run_are_a_working_operator(plane):
     kubectl("apply", "-f", shipped("examples") / "no-webhook.yaml")
     eventually(lambda: kubectl.succeeds("get", "gang/no-webhook"))
     kubectl("wait", "--for=condition=Scheduled", "gang/no-webhook")
+
+
+@pytest.mark.long
+def test_the_sandbox_starts_with_adapters_and_a_kind_of_ones_own(binaries):
+    config = {
+        "adapters": ["kueue"],
+        "workloads": [{"apiVersion": "example.com/v1", "kind": "Herd", "suspend": "spec.x"}],
+    }
+    with Sandbox(binaries, config, stand_ins=True) as box:
+        box.kubectl("apply", "-f", shipped("examples") / "adapters" / "kueue.yaml")
+        eventually(lambda: box.kubectl.get("gangs")["items"])

@@ -7,13 +7,14 @@ import subprocess
 import pytest
 import yaml
 
+from abreast.sandbox.chart import CHART, helm_program, render
 from abreast.sandbox.processes import free_ports
 from abreast.sandbox.sandbox import admits_members
 from tests.builders import GATE, QUEUE, gang, job_gang, offer, pod, replicated, template
 from tests.e2e.api import eventually
 from tests.e2e.cluster import Cluster, is_gated, name_of
 from tests.e2e.helm import HOME, Release, finished
-from tools.chart import CHART, helm_program, render
+from tests.workloads import Example
 
 
 def test_install_upgrade_and_uninstall(plane, tmp_path):
@@ -45,6 +46,9 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
     suspended.wait_until("Running")
     suspended.edit(suspend=True)
     suspended.wait_until("Pending", "suspended")
+    for name, stated in (("queued", ""), ("held", "suspend: true")):
+        Example(cluster, "job", name).stating(stated).submit().gang.wait_until("Waiting")
+    cluster.gang("job-queued").edit(queue="missing")  # so that it leaves the nodes to the next gang
     waiting = cluster.submit(gang("waiting", 2, gpu=8))
     eventually(
         lambda: all("abreast.dev/held" in each["metadata"].get("annotations", {}) for each in cluster.list("Node"))
@@ -71,7 +75,8 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
 
     promised, _, left = said.partition("These still name Abreast:")
     for words in (
-        "resume 1 Job",
+        "resume 2 Jobs",
+        "leave 1 Job suspended",
         "the gate and the hold of 2 pods",
         "reclaimed resources of 1 node",
         "delete the MutatingWebhook",
@@ -86,7 +91,8 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
     assert (waiting.gated, waiting.holds) == (0, [])
     assert "abreast.dev/reclaimed-millicpu" not in cluster.get("Node", "n1")["status"]["allocatable"]
     assert not any(each["metadata"].get("annotations") for each in cluster.list("Node"))
-    assert len(cluster.list("PodGroup")) == 3
+    assert len(cluster.list("PodGroup")) == 5
+    assert [cluster.get("Job", name)["spec"]["suspend"] for name in ("queued", "held")] == [False, True]
     assert "abreast" not in kubectl(
         "get", "clusterroles,validatingadmissionpolicies,mutatingwebhookconfigurations", "-o", "name"
     )

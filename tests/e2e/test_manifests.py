@@ -11,10 +11,10 @@ from abreast.adapters.enabled import ADAPTERS
 from abreast.api.config import Config
 from abreast.app.config_file import parse_config
 from abreast.kube.preflight import Right, needed_rights
+from abreast.sandbox.chart import helm_program, render
 from abreast.sandbox.manifests import gpu_nodes, shipped
 from tests.e2e.api import eventually
 from tools import dist
-from tools.chart import helm_program, render
 from tools.generate import rendered
 
 EXAMPLES = sorted(each for each in shipped("examples").rglob("*.yaml") if each.parent.name != "workloads")

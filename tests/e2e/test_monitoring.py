@@ -11,10 +11,10 @@ import requests
 import yaml
 
 from abreast.sandbox.binaries import fetch
+from abreast.sandbox.chart import CHART
 from abreast.sandbox.processes import free_ports, is_listening
 from tests.builders import gang, offer
 from tests.e2e.api import eventually
-from tools.chart import CHART
 
 ALERTS = CHART / "files" / "alerts.yaml"
 RULES = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from abreast.sandbox.chart import CHART, helm_program
 from abreast.sandbox.manifests import shipped
 from tests.builders import FREE_REPAIR, GPU, HOST, PREFERRED, gang, job, job_gang, offer, on_label, pod, template
 from tests.e2e.api import eventually
 from tests.e2e.cluster import condition_of, is_gated, name_of
-from tools.chart import CHART, helm_program
 
 pytestmark = pytest.mark.real_node
 HOME, NODE = "abreast-system", "node-1"

@@ -46,9 +46,10 @@ def test_the_tasks_do_what_the_page_shows(cluster, environment, sandbox, tmp_pat
         eventually(prints_it, seconds=45 if shown else 0)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "apiVersion" in "".join(code_blocks(page, "yaml"))], ids=lambda page: page.name
-)
+def manifests_in(page):
+    return "---\n".join(block for block in code_blocks(page, "yaml") if block.startswith("apiVersion"))
+
+
+@pytest.mark.parametrize("page", list(filter(manifests_in, PAGES)), ids=lambda page: page.name)
 def test_the_api_server_accepts_its_manifests(cluster, page):
-    manifests = "---\n".join(block for block in code_blocks(page, "yaml") if "apiVersion" in block)
-    assert "server dry run" in cluster.kubectl("apply", "--dry-run=server", "-f", "-", stdin=manifests)
+    assert "server dry run" in cluster.kubectl("apply", "--dry-run=server", "-f", "-", stdin=manifests_in(page))

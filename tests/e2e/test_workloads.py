@@ -138,3 +138,15 @@ def test_the_plugin_takes_a_workload_by_its_kind_and_name(cluster, blocker, envi
     example.gang.wait_until("Waiting", "suspended by spec.suspend")
     abreast("resume", "PyTorchJob/example")
     example.wait_until_running()
+    example.patch({"spec": {"runPolicy": {"suspend": True}}})
+    example.gang.wait_until("Pending", "its PyTorchJob is suspended")
+    cluster.submit(gang("other", 2, gpu=8)).wait_until("Running")
+    abreast("resume", "pytorchjob/example")
+    example.wait_until_waiting()
+    assert example.get()["spec"]["runPolicy"]["suspend"]
+
+    Example(cluster, "deployment", "service").submit()
+    eventually(lambda: any("service" in name_of(each) for each in cluster.list("PodGroup")))
+    with pytest.raises(subprocess.CalledProcessError) as error:
+        abreast("suspend", "deploy/service")
+    assert "scale its workload to 0" in error.value.stderr

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from abreast.sandbox.binaries import find_binaries
-from tools.chart import helm_program
+from abreast.sandbox.chart import helm_program
 from tools.node import guest, images
 from tools.node.host import WORK, stage
 

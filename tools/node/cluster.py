@@ -13,10 +13,10 @@ from pathlib import Path
 
 from abreast.api import names
 from abreast.kube.errors import SetupError
+from abreast.sandbox.chart import CHART, helm_program
 from abreast.sandbox.control_plane import SERVICES, ControlPlane
 from abreast.sandbox.processes import Processes, is_listening
 from abreast.sandbox.sandbox import admits_members
-from tools.chart import CHART, helm_program
 from tools.node import guest
 from tools.node.host import WORK, run, stage
 from tools.node.images import IMAGE

@@ -25,7 +25,10 @@ def review_workload(adapters: Adapters, raw: Raw, old: Raw | None, manager: str,
         _check(kind, raw)
     if old is not None:
         is_resumed = kind.is_suspended(old) and not kind.is_suspended(raw)
-        handover.on_update(kind, raw, old, _request(adapters, kind, raw, queued=queued and is_resumed), manager)
+        passed_on = names.QUEUE_LABEL in object_at(old, "metadata.labels") and not kind.is_suspendable(raw)
+        handover.on_update(
+            kind, raw, old, _request(adapters, kind, raw, queued=queued and (is_resumed or passed_on)), manager
+        )
     adapted, warnings = adapters.adapt_workload(kind, raw)
     return warnings + key_mistakes(kind.name, adapted, kind.pod_templates(raw))
 
@@ -35,7 +38,7 @@ def _request(adapters: Adapters, kind: WorkloadKind, raw: Raw, *, queued: bool) 
     meta: Raw = adapters.adapt_workload(kind, raw)[0]["metadata"]
     if names.QUEUE_LABEL in object_at(meta, "labels"):
         return meta
-    if not (queued and kind.is_suspendable(raw) and not kind.is_suspended(raw) and handover.is_outermost(kind, raw)):
+    if not (queued and not kind.is_suspended(raw) and handover.is_outermost(kind, raw)):
         return None
     ensure(raw, "metadata.labels")[names.QUEUE_LABEL] = ""  # an empty value means the namespace's queue
     return object_at(raw, "metadata")

@@ -104,7 +104,12 @@ def check_strictly(model: type[Model], fields: Raw, prefix: str = "") -> None:
     except ValidationError as error:
         first = error.errors()[0]
         field = prefix + ".".join(map(str, first["loc"]))
+        if first["loc"][-1:] == ("str",):  # the first of a quantity's two types
+            raise ValueError(f"{field.removesuffix('.str')}: write a quantity such as 500m, 4 or 16Gi") from error
+        if first["type"] == "string_pattern_mismatch":
+            raise ValueError(f"{field}: {str(first['input'])[:80]!r} is not a valid name") from error
         if first["type"] != "extra_forbidden":
-            raise ValueError(f"{field}: {first['msg']}") from error
+            hint = ", the number of seconds" * (first["type"] == "int_type" and field.endswith("Seconds"))
+            raise ValueError(f"{field}: {first['msg']}{hint}") from error
         known = [each.alias or "" for each in model.model_fields.values()] if len(first["loc"]) == 1 else []
         raise ValueError(f"unknown field {field}{did_you_mean(str(first['loc'][-1]), known)}") from error

@@ -14,6 +14,8 @@ from abreast.api.podgroup import MAX_MEMBERS, PodGroupSpec
 from abreast.api.yaml_text import load_yaml
 
 _MAX_LENGTH = 16_384
+_MAX_DEPTH = 10
+_ODD_NUMBER = re.compile(r"0[0-9]+|[0-9]+(:[0-9]+)+")
 
 
 def parse_size(text: str) -> int | None:
@@ -61,9 +63,16 @@ def read_spec(text: str) -> tuple[str, str | None]:
 def _checked(text: str) -> Raw:
     if len(text) > _MAX_LENGTH:
         raise ValueError(f"it is longer than {_MAX_LENGTH} characters")
-    # Aliases can make a short text stand for gigabytes.
-    if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text, yaml.SafeLoader)):
-        raise ValueError("it has a YAML alias; write the value out")
+    depth = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_DEPTH:
+            raise ValueError("it is nested too deeply")
+        if isinstance(event, yaml.AliasEvent):  # aliases can make a short text stand for gigabytes
+            raise ValueError("it has a YAML alias; write the value out")
+        # YAML reads 0600 as octal, and 1:30 as 90.
+        if isinstance(event, yaml.ScalarEvent) and not event.style and _ODD_NUMBER.fullmatch(event.value):
+            raise ValueError(f"{event.value} is ambiguous; write a plain number, such as of seconds")
     documents = [each for each in load_yaml(text) if each is not None] or [{}]
     if len(documents) > 1 or not isinstance(documents[0], dict):
         raise ValueError("it must be fields of a PodGroup's spec, such as `maxRuntimeSeconds: 3600`")

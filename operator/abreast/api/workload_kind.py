@@ -35,8 +35,15 @@ def _compiles(text: str) -> str:
     return text
 
 
+def _is_false_at_first(text: str) -> str:
+    if jmespath.search(text, {}, jmespath.Options(custom_functions=FUNCTIONS)):
+        raise ValueError("it is true of a workload with no status; JMESPath writes a text in 'single quotes'")
+    return text
+
+
 Expression = Annotated[str, AfterValidator(_compiles)]
 """A JMESPath expression."""
+Ending = Annotated[Expression, AfterValidator(_is_false_at_first)]
 FieldPath = Annotated[str, Field(pattern=r"^[\w-]+(\.([\w-]+|\*))*$")]
 """The names of fields, separated by dots."""
 
@@ -76,9 +83,9 @@ class KindDescription(Section):
     """Whether this one may be suspended. Absent: always."""
     suspended: Expression | None = None
     """Whether its controller has acted on a suspension. Absent: once its pods are gone."""
-    succeeded: Expression | None = None
+    succeeded: Ending | None = None
     """Whether it has ended well. `condition(@, 'Complete')` says whether that condition is True."""
-    failed: Expression | None = None
+    failed: Ending | None = None
     """Whether it has failed."""
     deadline: Expression | None = None
     """Its own time limit, which runs while it is not suspended."""

@@ -156,13 +156,13 @@ class Removal:
     async def _suspensions(self, kind: WorkloadKind) -> tuple[_Chore, _Chore]:
         resumed: list[str] = []
         resume = _Chore("resume {} that it suspended:", kind.name, [], resumed)
-        disown = _Chore("leave {} suspended that ran out of time", kind.name, [])
+        disown = _Chore("leave {} suspended that ran out of time or that a user holds back", kind.name, [])
         with contextlib.suppress(StaleError):  # the cluster does not serve the kind
             async for raw in self._client.items(kind.resource):
                 if not (gang := (raw["metadata"].get("annotations") or {}).get(names.SUSPENDED_BY_ANNOTATION)):
                     continue
                 each = kind.parse(raw)
-                if await self._has_ended(Key(each.namespace, gang)):
+                if await self._stays_suspended(Key(each.namespace, gang), each):
                     disown.writes.append(partial(patch_workload, self._client, each, each.disown()))
                 else:
                     resume.writes.append(partial(self._resume, kind, raw, each))
@@ -183,12 +183,15 @@ class Removal:
                 first.append(Patch({"spec": raw["spec"]}))
         await patch_workload(self._client, workload, [*first, last])
 
-    async def _has_ended(self, gang: Key) -> bool:
-        """Whether the gang was stopped at its maxRuntimeSeconds, so that its workload should stay suspended.
+    async def _stays_suspended(self, gang: Key, workload: Workload) -> bool:
+        """Whether a user holds the queued workload back, or its gang was stopped at its maxRuntimeSeconds.
 
-        The operator removes its suspended-by annotation from such a workload, but may not have done so yet.
+        The operator removes its suspended-by annotation from the latter, but may not have done so yet.
         """
-        status = (await self._client.find(kinds.POD_GROUPS, gang) or {}).get("status", {})
+        group = await self._client.find(kinds.POD_GROUPS, gang) or {}
+        if workload.queued and group.get("spec", {}).get("suspend"):
+            return True
+        status = group.get("status", {})
         causes = (status.get("stop"), status.get("attempt", {}).get("cause"))
         return any(cause and cause["reason"] == OUT_OF_TIME for cause in causes)
 

@@ -13,6 +13,7 @@ from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
 from abreast.cluster.workloads import Workloads
 from abreast.gang.attempt import is_counted
+from abreast.gang.declaration import named_queue
 from abreast.gang.membership import Gang
 from abreast.gang.stand_ins import StandIns
 from abreast.workloads.workload import Workload
@@ -96,6 +97,7 @@ class Gangs:
         gang = Gang(
             workload=workload,
             templates=templates,
+            held=self._hold(key.namespace, workload, pods) if stores.queue_aliases.records else None,
             rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
             eviction=Cause(reason="Preempted", message=f"preempted for the gang {preemptor}") if preemptor else None,
             serving_elsewhere=self._serving_elsewhere(pods),
@@ -111,6 +113,13 @@ class Gangs:
         if any(map(gang.is_foreign, gang.finished)):
             return replace(gang, finished=[pod for pod in gang.finished if not gang.is_foreign(pod)])
         return gang
+
+    def _hold(self, namespace: str, workload: Workload | None, pods: list[Member]) -> Cause | None:
+        name = (workload and workload.queue) or named_queue(pods) or ""
+        alias = self._stores.queue_aliases.records.get(Key(namespace, name))
+        if alias is None or (policy := alias.spec.get("stopPolicy")) in (None, "None"):
+            return None
+        return Cause(reason="QueueClosed", message=f"the LocalQueue {name} has stopPolicy: {policy}")
 
     def _missing_claims(self, pods: list[Member]) -> Iterable[tuple[str, str]]:
         for pod in (pod for pod in pods if pod.resource_claims and pod.gated and not pod.terminating):

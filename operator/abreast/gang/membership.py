@@ -80,6 +80,7 @@ class Gang:
     serving_elsewhere: int = 0  # during a rollout: how many pods of the workload's other versions are bound
     # By UID: the members that name a ResourceClaim or a template that does not exist, each with a message.
     missing_claims: Mapping[str, str] = field(default_factory=dict)
+    held: Cause | None = None  # set if another scheduler's queue that it names is stopped
     workload: Workload | None = None  # the workload from which the PodGroup is made
     templates: Sequence[StandIns] = ()  # one for each of that workload's pod sets
     stand_ins: Sequence[Member] = ()  # for the members that the workload will create when it is resumed

@@ -95,6 +95,8 @@ def _mistake(kind: str, part: str, key: str) -> str | None:
     if field and (kind == "PodGroup" or (not places and key.startswith(f"{names.API_GROUP}/"))):
         also = "" if kind == "PodGroup" else f", or {field} in the annotation {names.SPEC_ANNOTATION}"
         return f"{ignored}; set spec.{field} in the PodGroup{also}"
+    if key == names.QUEUE_LABEL and part == "annotation" and kind not in ("Pod", "Node", "PodGroup", "Queue"):
+        return f"{ignored}; make it a label"
     if places:
         where, right_part = next((place for place in places if place[0] == kind), places[0])
         whose = "the pods, in their template" if where == "Pod" else f"a {where}"

@@ -1,8 +1,12 @@
 """Finds problems that keep a gang from being planned, however much capacity is free."""
 
+from collections import Counter
+
 from abreast.api.podgroup import MAX_MEMBERS, MAX_SHAPES, Cause
+from abreast.api.text import count, did_you_mean
 from abreast.gang.declaration import is_outdated
 from abreast.gang.membership import Gang
+from abreast.workloads.workload import Workload
 
 
 def invalidity(gang: Gang) -> Cause | None:
@@ -11,6 +15,10 @@ def invalidity(gang: Gang) -> Cause | None:
         return Cause(reason="InvalidWorkload", message=f"the {workload.kind.name} can't start: {workload.problem}")
     if not gang.placed and is_outdated(gang):
         return Cause(reason="WorkloadChanged", message="its workload has changed, and its spec is about to follow")
+    if workload and gang.queued and not gang.placed and (why := _too_few_pods(workload)):
+        return Cause(reason="GangSpecInvalid", message=why)
+    if gang.held and not gang.placed:
+        return gang.held
     if not gang.waiting:
         return None
     if (by_role := sum(gang.spec.min_role_member.values())) > gang.most_members:
@@ -30,4 +38,17 @@ def invalidity(gang: Gang) -> Cause | None:
     if pod := next((pod for pod in gang.waiting if pod.direct and pod.shape.unmodelled), None):
         message = f"{pod.name} has {pod.shape.unmodelled}, which only kube-scheduler can bind"
         return Cause(reason="CannotBind", message=f"{message}; install the webhook, or remove its schedulerName")
+    return None
+
+
+def _too_few_pods(workload: Workload) -> str | None:
+    stated, roles = workload.stated_spec, Counter[str]()
+    for each in workload.pod_sets if not workload.idle_roles else ():
+        roles[each.role] += each.count
+    if roles and stated.get("minMember", 0) > roles.total():
+        return f"its minMember is {stated['minMember']}, and the {workload.kind.name} has {count(roles.total(), 'pod')}"
+    for role, needed in stated.get("minRoleMember", {}).items() if roles else ():
+        if needed > roles[role]:
+            has = f"the {workload.kind.name} has {roles[role]}{did_you_mean(role, roles.keys() - {role})}"
+            return f"its minRoleMember asks for {needed} of the role {role}, and {has}"
     return None

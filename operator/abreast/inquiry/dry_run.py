@@ -120,7 +120,8 @@ class _Submission:
 
     def _put_lookup(self, kind: Kind, body: Raw) -> None:
         if kind not in self._world.cache.lookups:
-            raise ValueError("a plan can't tell what a new cohort changes; apply it first")
+            self.warnings.append(f"the {kind.kind} {body['metadata']['name']} counts in a plan only once it is applied")
+            return
         body["metadata"] |= {"namespace": body["metadata"].get("namespace", self._namespace) * (kind.ours == "alias")}
         self._world.put(kind.kind, body)
 
@@ -207,6 +208,7 @@ def _verdict(world: WhatIf, key: Key) -> Raw:
         "reason": "" if placed else told["reason"],
         "message": "" if placed else told["message"],
         "members": len(pods),
+        "later": len(state.assessment.expectation.absent),
         "nodes": dict(sorted(Counter(placed.values()).items())),
         "pods": placed,
         "evicts": [{"kind": each.kind, "namespace": each.namespace, "name": each.name} for each in victims],

@@ -54,7 +54,7 @@ _BY_KIND: dict[str, Fields] = {
     **{kind: {} for kind in ("Namespace", *CLAIM_FIELDS)},
     "PriorityClass": keep("value preemptionPolicy globalDefault"),
     "WorkloadPriorityClass": keep("value"),
-    "LocalQueue": keep(spec=keep("clusterQueue")),
+    "LocalQueue": keep(spec=keep("clusterQueue stopPolicy")),
     "RuntimeClass": keep("overhead scheduling"),
     "PersistentVolumeClaim": keep(spec=keep(f"{_STORAGE_TERMS} resources selector volumeName"), status=keep("phase")),
     "PersistentVolume": keep(

@@ -29,7 +29,8 @@ class Subject(NamedTuple):
     def gang(self, cache: Cache) -> Key:
         """Returns the subject's gang or, if it has several, the first that does not run."""
         gangs = self.gangs(cache)
-        return next((key for key in gangs if cache.groups.records[key].status.phase != Phase.RUNNING), gangs[0])
+        live = (key for key in gangs if not _has_ended(key, cache))
+        return next((key for key in live if cache.groups.records[key].status.phase != Phase.RUNNING), gangs[0])
 
     def gangs(self, cache: Cache) -> list[Key]:
         keys = [self.key] if self.kind == "gang" else self._gangs_of_pods(cache)
@@ -59,7 +60,9 @@ class Subject(NamedTuple):
         if gangs:
             return sorted(gangs, key=lambda key: (_has_ended(key, cache), key))
         own = (cache.owners[uid] for uid in uids if uid in cache.owners)
-        why = next(filter(None, (each.problem or each.mistake for each in own)), None)
+        why = next(
+            filter(None, (each.mistake or each.problem or (each.queued and each.why_no_gang) for each in own)), None
+        )
         raise SetupError(f"the {self.kind} {self.key} is in no gang; {why or _NO_GANG}")
 
     def _uids(self, cache: Cache) -> set[str]:
@@ -76,6 +79,10 @@ class Subject(NamedTuple):
             references = [*(each.reference for each in here), *(each.parent for each in here if each.parent)]
             named = (each for each in references if each.name == self.key.name)
             uids = {each.uid for each in named if any(kind.resource.is_kind_of(each) for kind in kinds)}
+            if not (uids or any(each.watched for each in kinds)):
+                raise SetupError(
+                    f"no {self.kind} {self.key.name} has made anything in the namespace {self.key.namespace}"
+                )
         if not uids:
             raise SetupError(f"there is no {self.kind} {self.key.name} in the namespace {self.key.namespace}")
         return uids

@@ -8,6 +8,7 @@ from abreast.inquiry.dump import installed_config
 from abreast.inquiry.subject import parse_subject
 from abreast.inquiry.tenant_view import own_objects
 from abreast.kube.client import Client
+from abreast.kube.errors import SetupError
 from abreast.kube.resources import POD_GROUPS
 
 
@@ -17,11 +18,20 @@ async def set_suspended(
     """Yields a line for each gang. Nothing is changed if a name is wrong."""
     subjects, config = [parse_subject(text, namespace) for text in texts], await installed_config(client, home)
     cache = await own_objects(client, namespace, with_pods=True, workloads=config.workloads if config else ())
-    for key in list(dict.fromkeys(key for subject in subjects for key in subject.gangs(cache))):
+    keys = list(dict.fromkeys(key for subject in subjects for key in subject.gangs(cache)))
+    for pod in (pod for key in keys if value for pod in cache.gangs.pods_of(key)):
+        if pod.grouping == "alone" and pod.controller:
+            raise SetupError(
+                f"{pod.name} is a gang by itself, and its {pod.controller_kind} would replace it with another; "
+                "scale its workload to 0 instead"
+            )
+    for key in keys:
         group, workload = cache.groups.records[key], cache.gangs.workloads.of(key)
         is_held = not value and workload and workload.queued and workload.is_held_by_user and not workload.outcome
         if workload and is_held:  # by its user, or at its time limit
-            await patch_workload(client, workload, workload.resume()[-1:])
+            # An attempt that has ended begins again only with a new pod. Any other goes back in line with none.
+            has_ended = group.status.attempt and group.status.attempt.ended_at
+            await patch_workload(client, workload, workload.resume()[-1:] if has_ended else workload.suspend(key.name))
         if group.spec.suspend != value:
             await client.patch_latest(POD_GROUPS, key, {"spec": {"suspend": value}})
         done = "suspended" if value else "resumed"

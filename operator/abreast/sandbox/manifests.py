@@ -9,7 +9,7 @@ GPU = "nvidia.com/gpu"
 
 
 def shipped(folder: str) -> Path:
-    """Return the path of crds, deploy or examples, inside the installed package or at the top of a checkout."""
+    """Return the path of chart, crds, deploy or examples, inside the installed package or at the top of a checkout."""
     package = Path(__file__).parents[1]
     inside = package / "manifests" / folder
     return inside if inside.is_dir() else package.parents[1] / folder

@@ -11,6 +11,7 @@ import yaml
 
 from abreast.api import names
 from abreast.api.objects import Raw
+from abreast.sandbox.chart import render
 from abreast.sandbox.control_plane import ControlPlane
 from abreast.sandbox.controllers.crds import definitions
 from abreast.sandbox.controllers.webhook import probe
@@ -89,9 +90,17 @@ class Sandbox:
         except OSError:
             return None
 
+    def _own_manifests(self) -> str:
+        """Adapters and further kinds of workload need rights, CRDs and webhook rules that deploy/ lacks."""
+        adapters, workloads = self._config.get("adapters", []), self._config.get("workloads", [])
+        if not (adapters or workloads):
+            return self.kubectl("kustomize", shipped("deploy"))
+        values = {"adapters": adapters, "adapterCrds": True, "config": {"workloads": workloads}}
+        return f"{(shipped('deploy') / 'namespace.yaml').read_text()}\n{render(values)}"
+
     def _install(self) -> None:
         """Apply deploy/, adapted to an operator that runs as a local process, so that the webhook is called by URL."""
-        objects = yaml.load_all(self._manifests or self.kubectl("kustomize", shipped("deploy")), yaml.CSafeLoader)
+        objects = yaml.load_all(self._manifests or self._own_manifests(), yaml.CSafeLoader)
         kept = [
             each for each in objects if each and each["kind"] not in ("Deployment", "Service", "PodDisruptionBudget")
         ]

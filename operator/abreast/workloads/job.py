@@ -121,7 +121,8 @@ class JobKind(WorkloadKind):
         return "startTime" not in raw.get("status", {})
 
     def with_defaults(self, manifest: Raw) -> Raw:
-        checked_count(manifest["spec"], "parallelism")
+        is_queued = names.QUEUE_LABEL in object_at(manifest, "metadata.labels")  # then no pod is simulated
+        checked_count(manifest["spec"], "parallelism", bounded=not is_queued)
         checked_count(manifest["spec"], "completions", bounded=False)
         return manifest
 

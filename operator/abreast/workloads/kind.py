@@ -17,6 +17,7 @@ from abreast.workloads.templates import pods_of
 from abreast.workloads.workload import Outcome, PodSet, Workload
 
 SUMMARY = "abreastSummary"  # where a dump has what `summarize` read of a custom resource
+_NO_PODS = "its queue label has no effect, since it has no pod template and can't be suspended"
 
 
 class Template(NamedTuple):
@@ -128,7 +129,11 @@ class WorkloadKind:
         # Only the labelled templates' pods are held.
         sets = [each for each in sets if has_own_label(each.template["metadata"]["labels"])] or sets
         if (total := sum(each.count for each in sets)) > MAX_MEMBERS and "minMember" not in stated:
-            return {"podSets": [], "problem": f"it has {total} pods, and a gang has at most {MAX_MEMBERS}"}
+            problem = f"it has {total} pods, and a gang has at most {MAX_MEMBERS}"
+            return {
+                "podSets": [],
+                "problem": f"{problem}; if fewer will do, write minMember in {names.SPEC_ANNOTATION}",
+            }
         fields = [{name: getattr(each, name) for name in PodSet.__slots__} for each in sets]
         return {"podSets": fields, "statedSpec": stated} | self.stages(raw)
 
@@ -150,7 +155,8 @@ class WorkloadKind:
         mistake = None
         if asks and not (marks or is_child or summary["suspended"] or summary["outcome"]):
             hint = "create it with suspend: true" if summary["suspendable"] else "put the label on its pod template"
-            mistake, queued = f"its queue label has no effect, since no webhook saw it; {hint}", False
+            mistake, queued = f"its queue label has no effect, since no webhook saw it on a new workload; {hint}", False
+            mistake = mistake if summary["marks"] or summary["suspendable"] else _NO_PODS
         elif asks and parent and is_child and not marks:
             mistake = f"Abreast ignores the label {names.QUEUE_LABEL} here; it belongs on the {parent.kind}"
         setters = managers_of(raw, *(self.description.suspend or "").split(".")) if suspended_by else []

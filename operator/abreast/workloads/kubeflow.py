@@ -1,8 +1,18 @@
 """Describes Kubeflow's workloads: PyTorchJob and the other v1 jobs, and MPIJob."""
 
-from abreast.api.workload_kind import KindDescription, PodSetDescription
+from collections.abc import Mapping
 
+from abreast.api.workload_kind import KindDescription, PodSetDescription
+from abreast.workloads.kind import WorkloadKind
+
+_REPLICA_TYPE = "training.kubeflow.org/replica-type"
 _ELASTIC = "key == 'Worker' && spec.elasticPolicy.minReplicas || set.replicas"
+
+
+class KubeflowKind(WorkloadKind):
+    def role_of(self, labels: Mapping[str, str]) -> str:
+        """Either version of MPIJob may be asked about a pod, and a v1 launcher's job-role is `master`."""
+        return labels.get(_REPLICA_TYPE, "").lower() or super().role_of(labels)
 
 
 def _training_job(kind: str, replica_specs: str, count: str = "set.replicas") -> KindDescription:
@@ -15,7 +25,7 @@ def _training_job(kind: str, replica_specs: str, count: str = "set.replicas") ->
         failed="condition(@, 'Failed')",
         deadline="spec.runPolicy.activeDeadlineSeconds",
         name_label="training.kubeflow.org/job-name",
-        role_label="training.kubeflow.org/replica-type",
+        role_label=_REPLICA_TYPE,
         rank_labels=["training.kubeflow.org/replica-index"],
     )
 

@@ -1,7 +1,9 @@
 """Support for LeaderWorkerSets. Each group, a leader with its workers, is a gang."""
 
+import copy
 from collections.abc import Iterator, Mapping
 
+from abreast.api.affinity import REQUIRED
 from abreast.api.grouping import Grouping
 from abreast.api.objects import OwnerRef, Raw, as_name
 from abreast.api.workload_kind import KindDescription, PodSetDescription
@@ -12,6 +14,7 @@ from abreast.workloads.kind import WorkloadKind
 _GROUP = "leaderworkerset.sigs.k8s.io/group-index"
 _WORKER = "leaderworkerset.sigs.k8s.io/worker-index"
 _EXCLUSIVE = "leaderworkerset.sigs.k8s.io/exclusive-topology"
+_GROUP_KEY = "leaderworkerset.sigs.k8s.io/group-key"
 _DIGITS = 6  # of a group's number
 
 LEADER_WORKER_SET = KindDescription(
@@ -69,4 +72,15 @@ class LeaderWorkerSetKind(WorkloadKind):
             for number, pod in enumerate(super().first_children(raw)):
                 pod["metadata"]["name"] = f"{raw['metadata']['name']}-{group}" + f"-{number}" * bool(number)
                 pod["metadata"]["labels"] |= {_GROUP: str(group), _WORKER: str(number)}
+                if key := object_at(raw, "metadata.annotations").get(_EXCLUSIVE):
+                    _keep_apart(pod, key, as_name(f"{raw['metadata']['name']}-{group}"))
                 yield pod
+
+
+def _keep_apart(pod: Raw, key: str, group: str) -> None:
+    """Gives a leader the anti-affinity that LeaderWorkerSet's webhook adds under exclusive topology."""
+    pod["metadata"]["labels"][_GROUP_KEY] = group
+    others = [{"key": _GROUP_KEY, "operator": "Exists"}, {"key": _GROUP_KEY, "operator": "NotIn", "values": [group]}]
+    pod["spec"] = copy.deepcopy(pod["spec"])
+    terms = ensure(pod, "spec.affinity.podAntiAffinity").setdefault(REQUIRED, [])
+    terms.append({"labelSelector": {"matchExpressions": others}, "topologyKey": key})

@@ -11,15 +11,17 @@ from abreast.api.workload_kind import KindDescription
 from abreast.workloads import apps, job
 from abreast.workloads.jobset import JOB_SET, JobSetKind
 from abreast.workloads.kind import WorkloadKind
-from abreast.workloads.kubeflow import KUBEFLOW
+from abreast.workloads.kubeflow import KUBEFLOW, KubeflowKind
 from abreast.workloads.leaderworkerset import LEADER_WORKER_SET, LeaderWorkerSetKind
-from abreast.workloads.ray import RAY_CLUSTER, RAY_JOB
+from abreast.workloads.ray import RAY_CLUSTER, RAY_JOB, RayJobKind, RayKind
 from abreast.workloads.spark import SPARK_APPLICATION, SparkKind
 from abreast.workloads.trainjob import TRAIN_JOB, TrainJobKind
 
 # List a kind before the kinds that it creates, since the first kind to name a pod's gang wins.
 _BUILT_IN: list[tuple[type[WorkloadKind], KindDescription]] = [
-    *((WorkloadKind, each) for each in (*KUBEFLOW, RAY_JOB, RAY_CLUSTER)),
+    *((KubeflowKind, each) for each in KUBEFLOW),
+    (RayJobKind, RAY_JOB),
+    (RayKind, RAY_CLUSTER),
     (TrainJobKind, TRAIN_JOB),
     (SparkKind, SPARK_APPLICATION),
     (LeaderWorkerSetKind, LEADER_WORKER_SET),

@@ -15,6 +15,7 @@ from abreast.workloads.templates import child_metadata
 
 _API = "trainer.kubeflow.org/v1alpha1"
 _STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
+_POD = "template.spec.template.spec"
 _JOBS = keep("name replicas dependsOn", template=keep(metadata=keep("labels"), spec=DUMPED_SPEC))
 _RUNTIME = keep(spec=keep("mlPolicy", template=keep(spec=keep("startupPolicy", replicatedJobs=_JOBS))))
 
@@ -54,5 +55,16 @@ class TrainJobKind(WorkloadKind):
             for _, container in entries_at(job, "template.spec.template.spec.containers.*"):
                 if container.get("name") == "node" and (is_trainer or job.get("name") == "node"):
                     container["resources"] = container.get("resources", {}) | object_at(trainer, "resourcesPerNode")
+            _patch(job, raw)
         meta = child_metadata(raw, "") | {"name": raw["metadata"]["name"]}
         return {"apiVersion": JOB_SET.api_version, "kind": JOB_SET.kind, "metadata": meta, "spec": spec}
+
+
+def _patch(job: Raw, train_job: Raw) -> None:
+    """Applies what the TrainJob's `runtimePatches` say about where this Job's pods may run."""
+    for _, patch in entries_at(train_job, "spec.runtimePatches.*.trainingRuntimeSpec.template.spec.replicatedJobs.*"):
+        if patch.get("name") == job.get("name"):
+            pod, stated = ensure(job, _POD), object_at(patch, _POD)
+            for name in ("nodeSelector", "affinity"):
+                pod |= {name: object_at(pod, name) | stated[name]} if name in stated else {}
+            pod |= {"tolerations": stated["tolerations"]} if "tolerations" in stated else {}

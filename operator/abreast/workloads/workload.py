@@ -101,6 +101,15 @@ class Workload(Record):
         """Whether its user has suspended it. One that is created suspended, with the queue label, is Abreast's."""
         return self.suspended and not self.suspended_by and (self.labelled or not self.queued)
 
+    @property
+    def why_no_gang(self) -> str:
+        """Why no gang has been made from a workload that should have one."""
+        if self.problem:
+            return f"no gang can be made from it: {self.problem}"
+        if not (child := self.kind.description.child):
+            return "it has no pods to run, so it has no gang"
+        return f"its size is read from its {child}, which its controller has not created; see its own events and status"
+
     def has_retired(self, pod: Member) -> bool:
         """Whether the pod's index is outside the workload's current range, so that the pod is removed on purpose."""
         return self.ranks is not None and pod.rank is not None and pod.rank not in self.ranks

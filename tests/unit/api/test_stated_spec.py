@@ -39,6 +39,11 @@ def test_a_time_need_not_be_in_quotes():
         ("a: &a [1]\nb: *a", "YAML alias"),
         ("[" * 5000, "is wrong"),
         ("1: 2", "is wrong"),
+        ("maxRuntimeSeconds: 0600", "0600 is ambiguous"),
+        ("maxRuntimeSeconds: 4:00:00", "4:00:00 is ambiguous"),
+        ("maxRuntimeSeconds: 4h", "the number of seconds"),
+        ("minResources: {cpu: 0.5}", "minResources.cpu: write a quantity"),
+        ("topology: {required: a b}", "'a b' is not a valid name"),
     ],
 )
 def test_a_wrong_one_is_refused_with_the_fields_name(text, cause):

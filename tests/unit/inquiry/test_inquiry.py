@@ -21,6 +21,7 @@ from abreast.sandbox.manifests import gpu_nodes, shipped
 from tests.builders import GPU, gang, pod, pod_group, queue
 from tests.e2e.random_cases import Case, shared_objects
 from tests.unit.world import World
+from tests.workloads import manifests
 
 ROLE = "abreast.dev/role"
 TRAINING = (shipped("examples") / "training.yaml").read_text()
@@ -278,3 +279,22 @@ def test_why_names_the_pods_that_a_preemptor_waits_for_and_until_when(world, abr
     said = abreast("why", "high")
     assert "fits now" not in said
     assert said.splitlines()[-1].split() == ["test/low-0", "n1", "2026-01-01T00:05:00Z"]
+
+
+def test_plan_takes_the_cluster_of_a_ray_job_that_cannot_be_suspended_for_its_gang(world, abreast):
+    world.add_nodes(2, gpu=8)
+    text = (shipped("examples") / "workloads/rayjob.yaml").read_text().replace("Finishes: true", "Finishes: false")
+    assert "test/raycluster-example-new would start now: 3 of 3" in abreast("plan", "-f", "-", stdin=text)
+
+
+def test_plan_knows_runtime_patches_and_a_leader_worker_sets_exclusive_topology(world, abreast):
+    world.add_nodes(4, gpu=8, labels={"rack": "only"})
+    runtime, job = manifests("trainjob")
+    pods = {"template": {"spec": {"template": {"spec": {"nodeSelector": {"rack": "other"}}}}}}
+    patch = {"template": {"spec": {"replicatedJobs": [{"name": "node"} | pods]}}}
+    job["spec"]["runtimePatches"] = [{"manager": "me", "trainingRuntimeSpec": patch}]
+    assert "rack=other" in abreast("plan", "-f", "-", stdin=json.dumps([runtime, job]), status=1)
+    (groups,) = manifests("leaderworkerset")
+    groups["metadata"]["annotations"] = {"leaderworkerset.sigs.k8s.io/exclusive-topology": "rack"}
+    groups["spec"]["replicas"] = 2
+    assert abreast("plan", "-f", "-", stdin=json.dumps(groups), status=1).count("would start") == 1

@@ -102,3 +102,26 @@ def test_a_configured_kind_with_a_built_in_name_gets_other_names_for_its_gangs_a
 def test_a_wrong_description_is_refused_by_name(entry, cause):
     with pytest.raises(SetupError, match=cause):
         parse_config(f"workloads: [{entry}]".encode(), "it")
+
+
+def test_a_text_in_double_quotes_is_not_taken_for_a_success():
+    with pytest.raises(ValueError, match="single quotes"):
+        KindDescription(api_version="example.com/v1", kind="Herd", succeeded='status.phase == "Done"')
+
+
+def test_the_launcher_of_either_version_of_mpi_job_has_its_role():
+    prefix, role_of = "training.kubeflow.org/", Registry().pod_rules.role_of
+    for labels in ({"job-role": "master", "replica-type": "launcher"}, {"job-role": "launcher"}):
+        labels = {prefix + key: value for key, value in labels.items()} | {"abreast.dev/workload": "MPIJob"}
+        assert role_of(None, labels) == "launcher"
+
+
+def test_rays_head_has_the_containers_that_kuberay_adds_and_an_interactive_job_is_not_suspended():
+    body, kind = manifests("rayjob")[0], Registry().find("ray.io/v1", "RayJob")
+    body["spec"]["submissionMode"] = "SidecarMode"
+    body["spec"]["rayClusterSpec"]["enableInTreeAutoscaling"] = True
+    head = next(kind.pod_sets(body)).template["spec"]["containers"]
+    assert [each["name"] for each in head[1:]] == ["ray-job-submitter", "autoscaler"]
+    assert kind.is_suspendable(body)
+    body["spec"]["submissionMode"] = "InteractiveMode"
+    assert not kind.is_suspendable(body)

@@ -68,15 +68,10 @@ class OrphanController:
         return None
 
     def _explain(self, key: Key, workload: Workload, now: datetime) -> None:
-        child = workload.kind.description.child
-        if workload.problem:
-            self._warn_workload(workload, f"no gang can be made from it: {workload.problem}")
-        elif child and now < workload.created + _CHILD_GRACE:
+        if workload.kind.description.child and not workload.problem and now < workload.created + _CHILD_GRACE:
             self._queue.add_after(key, (workload.created + _CHILD_GRACE - now).total_seconds())
-        elif child:
-            self._warn_workload(workload, f"its size is read from its {child}, which its controller has not created")
         else:
-            self._warn_workload(workload, "it has no pods to run, so it has no gang")
+            self._warn_workload(workload, workload.why_no_gang)
 
     def _warn_workload(self, workload: Workload, message: str) -> None:
         self._recorder.post(

@@ -83,6 +83,8 @@ def _class_ignored(gang: Gang, cache: Cache) -> str | None:
     name, queue = gang.spec.priority_class_name, cache.queue_tree.specs.get(gang.spec.queue)
     if not name or queue is None or Key("", name) in cache.workload_priorities.records:
         return None
+    if cache.lookups and Key("", name) not in cache.priority_classes.records:
+        return f"there is no WorkloadPriorityClass or PriorityClass {name}"
     if name not in (listed := queue.priority_class_names):
         return f"the queue {gang.spec.queue} does not list {name} in priorityClassNames{did_you_mean(name, listed)}"
     return None if Key("", name) in cache.priority_classes.records else f"there is no PriorityClass {name}"

@@ -91,7 +91,7 @@ def _over_quota(session: Session, gang: Demand, more_kept: Counter[str], wanted:
                 return _refused(
                     "OverQuota",
                     f"the ResourceQuota {quota.name} has {format_amount(resource, max(left, 0))} of {key} left, and "
-                    f"{format_amount(resource, amount)} would be kept for members that don't exist yet",
+                    f"pods that are yet to be created need {format_amount(resource, amount)}",
                 )
     return None
 

@@ -115,3 +115,13 @@ def test_pods_that_name_a_pod_group_of_kubernetes_are_one_gang_and_are_not_pinne
     cluster.create(pod_group("w-g", 2))
     cluster.gang("w-g").wait_until("Running", "2 members have a scheduling group")
     assert [each["spec"].get("affinity") for each in cluster.list("Pod")] == [None] * 3
+
+
+def test_a_local_queue_that_is_stopped_starts_nothing(cluster):
+    cluster.add_nodes(2, gpu=8)
+    create(cluster, "LocalQueue", "mine", spec={"clusterQueue": "default", "stopPolicy": "Hold"})
+    example = Example(cluster, "job")
+    example.body["metadata"]["labels"] = {f"{PREFIX}queue-name": "mine"}
+    example.submit().wait_until_waiting("the LocalQueue mine has stopPolicy: Hold")
+    cluster.patch(f"{KUEUE}/LocalQueue", "mine", {"spec": {"stopPolicy": "None"}})
+    example.wait_until_running()

@@ -391,3 +391,22 @@ def test_a_kind_whose_crd_drops_the_templates_labels_is_told_so_and_not_written_
     assert "the CRD of Herd must keep them" in cluster.wait_for_event("Herd", "h", "InvalidWorkload")["message"]
     cluster.wait(60)
     assert sum(each.name == "h" for each in operator.client.writes) < 20
+
+
+@pytest.mark.parametrize(("kind", "stated"), [("statefulset", ""), ("deployment", "minMember: 2")])
+def test_a_namespaces_queue_makes_the_same_gang_of_a_service_as_the_label(cluster, kind, stated):
+    cluster.patch("Namespace", "test", {"metadata": {"labels": {QUEUE: "default"}}})
+    cluster.add_nodes(1, gpu=8)
+    example = Example(cluster, kind).stating(stated)
+    del example.body["metadata"]["labels"]
+    example.spec["podManagementPolicy"] = "OrderedReady"
+    example.submit().wait_until_waiting()
+    assert ([each["spec"]["minMember"] for each in example.groups], example.gpus) == ([2], 0)
+
+
+@pytest.mark.parametrize(
+    ("stated", "message"),
+    [("minMember: 5", "its minMember is 5, and the Job has 2 pods"), ("minRoleMember: {x: 1}", "1 of the role x")],
+)
+def test_a_minimum_that_the_workload_cannot_reach_is_named(cluster, stated, message):
+    submit(cluster, "a", 2, stated).wait_until("Pending", message)

@@ -210,7 +210,7 @@ def test_room_that_is_kept_for_expected_members_counts_against_the_namespaces_qu
     leader = Leader(world).settle()
     assert leader.placement("a").assigned
     assert leader.placement("b").no_fit.message == (
-        "the ResourceQuota team has 3 of pods left, and 4 would be kept for members that don't exist yet"
+        "the ResourceQuota team has 3 of pods left, and pods that are yet to be created need 4"
     )
 
     world.change("ResourceQuota", "team", status={"hard": {"pods": "6"}})

@@ -7,8 +7,9 @@ from pathlib import Path
 from abreast.api import names
 from abreast.api.objects import Raw
 from abreast.sandbox.binaries import fetch
+from abreast.sandbox.manifests import shipped
 
-CHART = Path(__file__).parents[1] / "chart"
+CHART = shipped("chart")
 
 
 def helm_program() -> Path:
