@@ -29,6 +29,10 @@ spec:
     - name: Workload
       type: string
       jsonPath: .metadata.annotations.abreast\.dev/workload
+    - name: Flavor
+      type: string
+      jsonPath: .status.flavor
+      priority: 1
     - name: Place
       type: integer
       jsonPath: .status.placeInLine
@@ -142,6 +146,14 @@ spec:
                 maxLength: 253
                 minLength: 1
                 type: string
+              flavors:
+                description: 'The Flavors that it accepts, best first. Absent: its queue''s.'
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                  type: string
+                maxItems: 64
+                type: array
               priorityClassName:
                 type: string
                 description: Its priority, if its Queue lists this class. Otherwise its members' lowest priority
@@ -612,6 +624,10 @@ spec:
                   type: object
                 type: array
                 description: The room that is promised to this gang. A new leader resumes from it.
+              flavor:
+                type: string
+                description: The Flavor of the nodes that it has, or had when it ended. If its roles have several,
+                  all, with commas.
               stop:
                 properties:
                   reason:

@@ -87,6 +87,45 @@ spec:
                   x-kubernetes-int-or-string: true
                 description: The hard limit, with what it borrows.
                 type: object
+              flavors:
+                description: 'The only Flavors that its gangs may use, best first, with its share of each. Absent:
+                  any. The amounts above hold over all of them together.'
+                items:
+                  properties:
+                    name:
+                      description: The Flavor.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    guarantee:
+                      additionalProperties:
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: Never lent to other queues, even while idle.
+                      type: object
+                    deserved:
+                      additionalProperties:
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: 'Lent while idle, and taken back on demand. Absent: the share by weight.'
+                      type: object
+                    capability:
+                      additionalProperties:
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: The hard limit, with what it borrows.
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               reclaimable:
                 default: true
                 description: Whether other queues may take back what it has borrowed.
@@ -160,7 +199,8 @@ spec:
               nodeSelector:
                 additionalProperties:
                   type: string
-                description: Its gangs run only on nodes with these labels.
+                description: Its gangs run only on nodes with these labels, and its guarantee and what it deserves
+                  are of those nodes.
                 type: object
             type: object
             default: {}
@@ -181,6 +221,31 @@ spec:
                   x-kubernetes-int-or-string: true
                 description: What it is entitled to now, given what all queues ask for.
                 type: object
+              flavors:
+                items:
+                  properties:
+                    name:
+                      description: The Flavor.
+                      type: string
+                    allocated:
+                      additionalProperties:
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: What its gangs use or have reserved there.
+                      type: object
+                    deserved:
+                      additionalProperties:
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                        x-kubernetes-int-or-string: true
+                      description: What it is entitled to there now.
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+                description: The same for each flavor that it may use or does use.
               share:
                 description: Allocated divided by deserved, on its fullest resource. Above 1 it is borrowing.
                 type: string

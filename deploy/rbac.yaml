@@ -28,7 +28,9 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csidrivers, csinodes, csistoragecapacities, volumeattachments]
     verbs: [list, watch]
-  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules], verbs: [list, watch]}
+  # Hold devices, by allocating the members' claims.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [patch]}
   # Say why a gang waits.
   - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
@@ -55,9 +57,9 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues], verbs: [list, watch]}
+  - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues, flavors], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
-  - {apiGroups: [abreast.dev], resources: [podgroups/status, qosnoderesources/status, queues/status], verbs: [patch]}
+  - {apiGroups: [abreast.dev], resources: [podgroups/status, qosnoderesources/status, queues/status, flavors/status], verbs: [patch]}
   # Tell the API server to trust the webhook's certificate.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -76,6 +78,8 @@ metadata: {name: abreast, namespace: "abreast-system"}
 rules:
   # The canary and the placeholders. Abreast can create pods nowhere else.
   - {apiGroups: [""], resources: [pods], verbs: [create]}
+  # Remind kube-scheduler of a device that both have allocated at once.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create, delete]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [abreast-webhook], verbs: [get, patch]}

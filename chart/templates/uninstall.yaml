@@ -38,6 +38,7 @@ rules:
   - {apiGroups: [""], resources: [nodes, namespaces], verbs: [list]}
   - {apiGroups: [""], resources: [pods/status, nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, delete]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, delete]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, delete]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [abreast], verbs: [get, patch]}

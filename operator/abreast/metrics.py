@@ -29,6 +29,10 @@ API_REQUESTS = Counter(
 API_WRITES = Counter("abreast_api_writes", "Writes that were sent to the API server.", ["resource"])
 QUEUE_ALLOCATED = Gauge("abreast_queue_allocated", "What a Queue's gangs use or have reserved.", ["queue", "resource"])
 QUEUE_DESERVED = Gauge("abreast_queue_deserved", "What a Queue is entitled to now.", ["queue", "resource"])
+_IN_FLAVOR = ["queue", "flavor", "resource"]
+QUEUE_FLAVOR_ALLOCATED = Gauge("abreast_queue_flavor_allocated", "What a Queue has of one flavor.", _IN_FLAVOR)
+QUEUE_FLAVOR_DESERVED = Gauge("abreast_queue_flavor_deserved", "What it is entitled to there now.", _IN_FLAVOR)
+FLAVOR_CAPACITY = Gauge("abreast_flavor_capacity", "What a Flavor's nodes can give to pods now.", _IN_FLAVOR[1:])
 RECLAIMED_OFFERED = Gauge(
     "abreast_reclaimed_offered", "Reclaimed capacity on offer, by node pool.", ["pool", "resource"]
 )

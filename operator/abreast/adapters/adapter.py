@@ -5,7 +5,7 @@ Abreast's. In this package `theirs` is the other scheduler's object and `ours` i
 """
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from datetime import datetime
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -46,7 +46,9 @@ class Kind:
     api_version: str
     kind: ClassVar[str] = "PodGroup"
     # The kind of its mirrors, or else what its objects are: other names for queues, priorities, or parents of queues.
-    ours: ClassVar[Literal["PodGroup", "Queue", "QoSNodeResource", "alias", "priority", "parent"]] = "PodGroup"
+    ours: ClassVar[Literal["PodGroup", "Queue", "Flavor", "QoSNodeResource", "alias", "priority", "parent"]] = (
+        "PodGroup"
+    )
     other_versions: ClassVar[Sequence[str]] = ()  # that its minimal CRD serves too
     status_subresource: ClassVar[bool] = True
     gets_status: ClassVar[bool] = True  # whether Abreast writes the original's status
@@ -57,11 +59,15 @@ class Kind:
 
     @property
     def is_mirrored(self) -> bool:
-        return self.ours in ("PodGroup", "Queue", "QoSNodeResource")
+        return self.ours in ("PodGroup", "Queue", "Flavor", "QoSNodeResource")
 
     def translate(self, theirs: Foreign) -> Translation | None:
         """Return the mirror's spec, or `None` to leave the mirror as it is."""
         raise NotImplementedError
+
+    def translate_for(self, theirs: Foreign, flavors: Container[str]) -> Translation | None:
+        """Like `translate`, for a kind whose mirror depends on which Flavors exist."""
+        return self.translate(theirs)
 
     def status(self, theirs: Foreign, report: Report) -> Raw:
         """Return the status fields to set on the other scheduler's object."""

@@ -1,7 +1,10 @@
-"""Translates Kueue's ClusterQueues and Cohorts into Queues. A queue's quotas are summed over its flavors."""
+"""Translates Kueue's ClusterQueues and Cohorts into Queues, and its ResourceFlavors into Flavors.
+
+A ResourceFlavor with no node labels, such as Kueue's usual default, is no Flavor. Its quotas become the Queue's totals.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from abreast.adapters.adapter import Kind, Translation, others
 from abreast.api.foreign import Foreign
@@ -25,9 +28,9 @@ class _KueueKind(Kind):
 class ClusterQueues(_KueueKind):
     kind, ours = "ClusterQueue", "Queue"
 
-    def translate(self, theirs: Foreign) -> Translation:
+    def translate_for(self, theirs: Foreign, flavors: Container[str]) -> Translation:
         stated, cohort = theirs.spec, cohort_of(theirs)
-        spec = _shares(stated, _nominal(stated), can_borrow=bool(cohort)) | {
+        spec = _shares(stated, [stated], flavors, can_borrow=bool(cohort)) | {
             "parent": cohort and queue_name(cohort),
             "ordering": "StrictFIFO" if stated.get("queueingStrategy") == "StrictFIFO" else "Fair",
             "state": "Open" if stated.get("stopPolicy") in (None, "None") else "Closed",
@@ -41,9 +44,10 @@ class ClusterQueues(_KueueKind):
             f"spec.preemption.{name}: Never" for name, value in stated.get("preemption", {}).items() if value == "Never"
         ]
         ignored += ["spec.stopPolicy's eviction of running workloads"] * (stated.get("stopPolicy") == "HoldAndDrain")
-        ignored += ["quotas by flavor, which are summed"] * any(
-            len(group.get("flavors", ())) > 1 for group in stated.get("resourceGroups", ())
-        )
+        if _is_mixed(quotas := list(_quotas(stated)), flavors):
+            ignored.append("quotas for one resource in flavors with and without node labels, which are summed")
+        elif len({flavor for flavor, _ in quotas if flavor not in flavors}) > len(stated.get("resourceGroups", ())):
+            ignored.append("quotas in several flavors that have no node labels, which are summed")
         return Translation(spec, ignored)
 
 
@@ -59,16 +63,23 @@ class Priorities(_KueueKind):
     kind, ours = "WorkloadPriorityClass", "priority"
 
 
-class _Flavors(_KueueKind):
-    kind, ours = "ResourceFlavor", "parent"
+class ResourceFlavors(_KueueKind):
+    kind, ours = "ResourceFlavor", "Flavor"
+
+    def translate(self, theirs: Foreign) -> Translation | None:
+        if not theirs.spec.get("nodeLabels"):
+            return None
+        spec = {"nodeSelector": theirs.spec["nodeLabels"], "tolerations": theirs.spec.get("tolerations")}
+        # Abreast goes by the nodes' real taints, and takes a gang's topology from its own annotations.
+        return Translation(spec, others(theirs.spec, ("nodeLabels", "tolerations", "nodeTaints", "topologyName")))
 
 
 class _Topologies(_KueueKind):
     kind, ours = "Topology", "parent"
 
 
-KINDS = (ClusterQueues, Cohorts, LocalQueues, Priorities)
-UNREAD_KINDS = (_Flavors(), _Topologies())
+KINDS = (ClusterQueues, Cohorts, LocalQueues, Priorities, ResourceFlavors)
+UNREAD_KINDS = (_Topologies(),)
 
 
 def cohort_of(queue: Foreign) -> str | None:
@@ -80,7 +91,7 @@ def queue_name(cohort: str) -> str:
     return f"cohort-{cohort}"
 
 
-def cohort_spec(name: str, cohorts: Mapping[str, Foreign], queues: Iterable[Foreign]) -> Raw:
+def cohort_spec(name: str, cohorts: Mapping[str, Foreign], queues: Iterable[Foreign], flavors: Container[str]) -> Raw:
     """Returns the spec of the Queue for a cohort, which need have no object. It has the quotas of all that is in it."""
     inside, size = {name}, 0
     while size < (size := len(inside)):
@@ -89,29 +100,46 @@ def cohort_spec(name: str, cohorts: Mapping[str, Foreign], queues: Iterable[Fore
         *(cohorts[each] for each in inside if each in cohorts),
         *(each for each in queues if cohort_of(each) in inside),
     ]
-    nominal: Counter[str] = Counter()
-    for each in parts:
-        nominal.update(_nominal(each.spec))
     stated, parent = (cohorts[name].spec, cohort_of(cohorts[name])) if name in cohorts else ({}, None)
-    return _shares(stated, nominal, can_borrow=bool(parent)) | {"parent": parent and queue_name(parent)}
+    shares = _shares(stated, [each.spec for each in parts], flavors, can_borrow=bool(parent))
+    return shares | {"parent": parent and queue_name(parent)}
 
 
-def _quotas(spec: Raw) -> Iterator[Raw]:
+def _quotas(spec: Raw) -> Iterator[tuple[str, Raw]]:
     flavors = (flavor for group in spec.get("resourceGroups", ()) for flavor in group.get("flavors", ()))
-    return (quota for flavor in flavors for quota in flavor.get("resources", ()))
+    return ((flavor["name"], quota) for flavor in flavors for quota in flavor.get("resources", ()))
 
 
-def _nominal(spec: Raw) -> Counter[str]:
-    total: Counter[str] = Counter()
-    for quota in _quotas(spec):
-        total[quota["name"]] += parse_amount(quota["name"], quota["nominalQuota"])
-    return total
+def _is_mixed(quotas: list[tuple[str, Raw]], flavors: Container[str]) -> bool:
+    """Whether some resource may come from any node as well as from a Flavor, which a list of flavors would forbid."""
+    anywhere = {quota["name"] for flavor, quota in quotas if flavor not in flavors}
+    return any(quota["name"] in anywhere for flavor, quota in quotas if flavor in flavors)
 
 
-def _shares(spec: Raw, nominal: Counter[str], *, can_borrow: bool) -> Raw:
+def _shares(spec: Raw, parts: list[Raw], flavors: Container[str], *, can_borrow: bool) -> Raw:
+    """`parts` are the specs whose nominal quotas it has: its own, and those of all that is in it."""
+    nominal = [pair for each in parts for pair in _quotas(each)]
+    listed = [] if _is_mixed(nominal, flavors) else [name for name in dict(nominal) if name in flavors]
+
+    def of(flavor: str | None) -> Raw:
+        own, everyone = (
+            [quota for name, quota in each if (name if name in listed else None) == flavor]
+            for each in (_quotas(spec), nominal)
+        )
+        return _amounts(own, everyone, can_borrow=can_borrow)
+
+    by_flavor = [{"name": name} | {field: each for field, each in of(name).items() if each} for name in listed]
+    weight = parse_milli(spec.get("fairSharing", {}).get("weight", 1))
+    return of(None) | {"flavors": by_flavor or None, "weight": max(round(weight / 1000), 1)}
+
+
+def _amounts(own: list[Raw], everyone: list[Raw], *, can_borrow: bool) -> Raw:
+    nominal: Counter[str] = Counter()
+    for quota in everyone:
+        nominal[quota["name"]] += parse_amount(quota["name"], quota["nominalQuota"])
     most, kept = dict(nominal), Counter[str]()
-    unlimited = set(nominal) - {quota["name"] for quota in _quotas(spec)} if can_borrow else set()
-    for quota in _quotas(spec) if can_borrow else ():
+    unlimited = set(nominal) - {quota["name"] for quota in own} if can_borrow else set()
+    for quota in own if can_borrow else ():
         name = quota["name"]
         if quota.get("borrowingLimit") is None:
             unlimited.add(name)
@@ -119,12 +147,10 @@ def _shares(spec: Raw, nominal: Counter[str], *, can_borrow: bool) -> Raw:
             most[name] += parse_amount(name, quota["borrowingLimit"])
         if quota.get("lendingLimit") is not None:
             kept[name] += parse_amount(name, quota["nominalQuota"]) - parse_amount(name, quota["lendingLimit"])
-    weight = parse_milli(spec.get("fairSharing", {}).get("weight", 1))
     return {
         "deserved": _quantities(nominal),
         "capability": _quantities({name: amount for name, amount in most.items() if name not in unlimited}),
         "guarantee": _quantities(+kept),
-        "weight": max(round(weight / 1000), 1),
     }
 
 

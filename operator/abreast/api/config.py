@@ -137,6 +137,9 @@ class Scheduling(Section):
     """The ordering of the queue named default, while it has no object."""
     termination_slack_seconds: float = Field(30, ge=0, le=_DAY)
     """How long past its grace period a victim is waited for. After that, other victims are sought."""
+    shares_follow_nodes: bool = True
+    """Whether a queue with a nodeSelector is guaranteed, and deserves, only of those nodes, and whether idle nodes that
+    are cordoned or not ready are left out of the shares."""
     stop_resized: bool = True
     """Whether a gang is requeued if its pods grow in place by more than its queue would admit."""
     stop_misplaced: bool = True

@@ -1,6 +1,7 @@
 """Generates the CustomResourceDefinitions from the models. `make generate` writes them to crds/."""
 
 from abreast.api import names
+from abreast.api.flavor import FlavorResource
 from abreast.api.model import Model
 from abreast.api.objects import Raw
 from abreast.api.podgroup import PodGroupResource
@@ -42,6 +43,7 @@ def definitions() -> list[Raw]:
                 _column("Phase", "string", ".status.phase"),
                 _column("Queue", "string", ".spec.queue"),
                 _column("Workload", "string", ".metadata.annotations." + names.WORKLOAD_ANNOTATION.replace(".", r"\.")),
+                _column("Flavor", "string", ".status.flavor", wide=True),
                 _column("Place", "integer", ".status.placeInLine", wide=True),
                 _column("Min", "integer", ".spec.minMember"),
                 _column("Present", "integer", ".status.members.present", wide=True),
@@ -85,6 +87,17 @@ def definitions() -> list[Raw]:
                 _column("Running", "integer", ".status.counts.running"),
                 _column("Age", "date", ".metadata.creationTimestamp"),
                 _column("Message", "string", '.status.conditions[?(@.type=="Ready")].message'),
+            ],
+        ),
+        _definition(
+            "Flavor",
+            "Cluster",
+            ["gangflavor", "gangflavors"],
+            _schema(FlavorResource),
+            [
+                _column("Nodes", "integer", ".status.nodes"),
+                _column("Age", "date", ".metadata.creationTimestamp"),
+                _column("Message", "string", '.status.conditions[?(@.type=="Valid")].message'),
             ],
         ),
     ]

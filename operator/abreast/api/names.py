@@ -49,6 +49,7 @@ GRANT_ANNOTATION: Final = "abreast.dev/granted"
 HOLDS_FOR_ANNOTATION: Final = "abreast.dev/holds-for"
 HOLDS_ANNOTATION: Final = "abreast.dev/holds"  # on a placeholder pod; the requests that it reserves, as JSON
 HELD_ANNOTATION: Final = "abreast.dev/held"  # on a node; lists the autoscaler annotations that Abreast has added
+REMINDER_ANNOTATION: Final = "abreast.dev/reminder-of"  # on a ResourceClaim of the operator's; a device
 TOUCHED_ANNOTATION: Final = "abreast.dev/touched"  # changed only to give a pod a new resourceVersion
 SUSPENDED_BY_ANNOTATION: Final = "abreast.dev/suspended-by"  # on a workload; the value is the gang's name
 

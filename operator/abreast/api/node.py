@@ -28,7 +28,7 @@ class Node(Record):
     # The node's KEEP_NODE annotations, and the annotation that records which of them Abreast added. The planner reads
     # none of these, so they are left out of comparisons and a change triggers no reconcile.
     protection: Mapping[str, str] = field(default_factory=dict, compare=False)
-    lacks_devices: bool = False  # other nodes have DRA devices, and this node has none
+    served: frozenset[str] = frozenset()  # the resources in `allocatable` that are DRA devices
     # The remaining fields come from the node's QoSNodeResource.
     reclaimed_taints: frozenset[Taint] = frozenset()
     zones: tuple[dict[str, int], ...] = ()  # what each NUMA zone has free

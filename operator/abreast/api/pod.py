@@ -6,21 +6,23 @@ The Kubernetes client's own pod model is a hundred times larger, and drops the f
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from abreast.api import names
-from abreast.api.devices import claims_named_in
 from abreast.api.footprint import Footprint, parse_footprint
 from abreast.api.grant import Grant, parse_grant
 from abreast.api.grouping import NO_RULES, Grouping, PodRules, former_lone_gang, group_of, is_ours
 from abreast.api.objects import Key, OwnerRef, Raw, Record, conditions_of, controller_of, identity, is_true
 from abreast.api.quantity import Amounts, covers, parse_amounts
 from abreast.api.requests import effective_request
+from abreast.api.resource_claim import ClaimReference, WantedClaim, claim_references
 from abreast.api.selectors import NodeTerm
 from abreast.api.shape import Shape, parse_shape
+from abreast.api.slot import Slot
 from abreast.api.stated_spec import read_spec
 
 _REFUSALS = ("Unschedulable", "SchedulerError")
@@ -54,6 +56,8 @@ class Pod(Record):
     tied_by: str | None
     unschedulable: str | None  # kube-scheduler's message, once it has failed to schedule the pod
     deletion_deadline: datetime | None = None  # the end of the grace period, while the pod is terminating
+    resource_claims: tuple[ClaimReference, ...] = ()
+    stated_requests: Amounts | None = None  # what its spec says, if `requests` has the devices of its claims too
 
     @property
     def finished(self) -> bool:
@@ -124,8 +128,8 @@ class Member(Pod):
     disrupted: bool = False  # the pod has the condition DisruptionTarget
     rejection: Rejection | None = None
     grant: Grant | None = None  # the terms of admission, once Abreast has released the pod
-    # The kind and name of each ResourceClaim or ResourceClaimTemplate that the pod refers to.
-    resource_claims: tuple[tuple[str, str], ...] = ()
+    awaits_claim: bool = False  # a ResourceClaim has yet to be made for it from a template
+    stated_shape: Shape | None = None  # what its spec says, if `shape` has its claims too
     scheduler: str = names.STOCK_SCHEDULER
     stated_spec: str = ""  # the fields in the spec annotation, as JSON
     spec_error: str | None = None  # what is wrong with that annotation
@@ -146,6 +150,35 @@ class Member(Pod):
     @property
     def site(self) -> str | None:
         return None if self.finished else self.node or self.pin or self.nominated
+
+    def key_of(self, claim: WantedClaim) -> Key:
+        """The claim's key. One that does not exist yet is known by the pod's UID."""
+        name = next((each.claim for each in self.resource_claims if each.entry == claim.entry), None)
+        return Key(self.namespace, name) if name else Key(self.uid, claim.entry)
+
+
+def unsized_devices(pods: Iterable[Member], beside: Iterable[Member] = ()) -> Iterator[tuple[Member, Amounts]]:
+    """Yields the devices that a queue is charged for beyond the pods' requests.
+
+    A claim that pods share counts once, and not at all if one of those `beside` them has it.
+    """
+    counted: set[str] | None = None
+    for pod in pods:
+        for claim in pod.shape.claims:
+            if claim.shared and counted is None:
+                counted = {each.shared for other in beside for each in other.shape.claims}
+            if claim.unsized and not (claim.shared and claim.shared in (counted or ())):
+                yield pod, claim.unsized
+            if counted is not None:
+                counted.add(claim.shared)
+
+
+def unsized_slots(
+    pods: Iterable[Member], nodes: Mapping[str, str] = {}, beside: Iterable[Member] = ()
+) -> Counter[Slot]:
+    """Like `unsized_devices`, for the pods that are past the gate or have a node in `nodes`."""
+    placed = (pod for pod in pods if pod.shape.claims and (pod.uid in nodes or (pod.site and not pod.gated)))
+    return Counter(Slot(nodes.get(pod.uid) or pod.site or "", each) for pod, each in unsized_devices(placed, beside))
 
 
 def parse_pod(
@@ -170,6 +203,7 @@ def parse_pod(
         terminating="deletionTimestamp" in meta,
         deletion_deadline=datetime.fromisoformat(meta["deletionTimestamp"]) if "deletionTimestamp" in meta else None,
         ready=is_true(conditions, "Ready"),
+        resource_claims=claim_references(raw),
         priority_class=spec.get("priorityClassName"),
         lasting=owner is not None and spec.get("restartPolicy", "Always") == "Always",
         tied_by=owner.uid if owner and owner.kind in ("DaemonSet", "Node") else None,
@@ -231,7 +265,6 @@ def parse_pod(
         annotated=bool(annotations),
         affinity_depth=0 if affinity is None else 1 if affinity.get("nodeAffinity") is None else 2,
         grant=grant,
-        resource_claims=claims_named_in(raw),
         scheduler=sys.intern(spec.get("schedulerName") or names.STOCK_SCHEDULER),
         controller=owner.uid if owner else None,
         disrupted=is_true(conditions, "DisruptionTarget"),

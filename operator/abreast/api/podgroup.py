@@ -20,6 +20,8 @@ MAX_SECONDS = 2**31 - 1
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 LabelKey = Annotated[str, Field(pattern=rf"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?{_NAME}$", max_length=317)]
+FlavorName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", max_length=253)]
+MAX_FLAVORS = 64
 
 
 class Segment(Model):
@@ -91,6 +93,8 @@ class PodGroupSpec(Model):
     are evicted."""
     queue: str = Field("default", min_length=1, max_length=253)
     """The Queue whose share it uses."""
+    flavors: list[FlavorName] = Field([], max_length=MAX_FLAVORS)
+    """The Flavors that it accepts, best first. Absent: its queue's."""
     priority_class_name: str | None = None
     """Its priority, if its Queue lists this class. Otherwise its members' lowest priority counts."""
     preemptible: bool = True
@@ -285,6 +289,8 @@ class PodGroupStatus(Model):
     """The present or last run of the gang."""
     reservation: list[ReservedRoom] | None = None
     """The room that is promised to this gang. A new leader resumes from it."""
+    flavor: str | None = None
+    """The Flavor of the nodes that it has, or had when it ended. If its roles have several, all, with commas."""
     stop: Stop | None = None
     """Present while the gang is being stopped."""
     preemption: Preemption | None = None

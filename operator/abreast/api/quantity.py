@@ -8,6 +8,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from abreast.api import names
+from abreast.api.scope import resource_of
 
 QUANTITY_PATTERN = r"^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$"
 
@@ -70,13 +71,18 @@ def has_reclaimed(requests: Amounts) -> bool:
     return any(name in names.RECLAIMED_OF.values() for name, _ in requests)
 
 
+def is_extended(resource: str) -> bool:
+    """Whether the resource is a GPU or another device, and not one that every node has."""
+    return "/" in resource and resource not in names.RECLAIMED_OF.values()
+
+
 def is_bytes(resource: str) -> bool:
     return resource.startswith(_BYTE_RESOURCES)
 
 
 def format_amount(resource: str, amount: int) -> str:
     """Format an amount in its shortest exact form, which `parse_amount` reads back."""
-    if resource == "cpu":
+    if resource_of(resource) == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if amount and is_bytes(resource):
         decimal = {suffix: 10**power for suffix, power in _DECIMAL.items() if power >= 0}

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from abreast.api.model import Condition, Model, Quantity
 from abreast.api.objects import Raw, Record, identity, owner_uids
-from abreast.api.podgroup import MAX_SECONDS
+from abreast.api.podgroup import MAX_FLAVORS, MAX_SECONDS, FlavorName
 
 DEFAULT_QUEUE = "default"
 Ordering = Literal["Fair", "StrictFIFO"]
@@ -30,6 +30,17 @@ class LabelSelector(Model):
     """Further requirements."""
 
 
+class QueueFlavor(Model):
+    name: FlavorName
+    """The Flavor."""
+    guarantee: dict[str, Quantity] = {}
+    """Never lent to other queues, even while idle."""
+    deserved: dict[str, Quantity] = {}
+    """Lent while idle, and taken back on demand. Absent: the share by weight."""
+    capability: dict[str, Quantity] = {}
+    """The hard limit, with what it borrows."""
+
+
 class QueueSpec(Model):
     parent: str | None = None
     """The queue whose share this one divides with its siblings. Only a queue without children takes gangs."""
@@ -41,6 +52,13 @@ class QueueSpec(Model):
     """Lent while idle, and taken back on demand. Absent: the share by weight."""
     capability: dict[str, Quantity] = {}
     """The hard limit, with what it borrows."""
+    flavors: list[QueueFlavor] = Field(
+        [],
+        max_length=MAX_FLAVORS,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+    )
+    """The only Flavors that its gangs may use, best first, with its share of each. Absent: any. The amounts above
+    hold over all of them together."""
     reclaimable: bool = True
     """Whether other queues may take back what it has borrowed."""
     priority: int = Field(0, ge=-(2**31), le=2**31 - 1)
@@ -56,7 +74,7 @@ class QueueSpec(Model):
     max_protection_seconds: int = Field(3600, ge=0, le=MAX_SECONDS)
     """The upper limit on a gang's minRuntimeSeconds."""
     node_selector: dict[str, str] = {}
-    """Its gangs run only on nodes with these labels."""
+    """Its gangs run only on nodes with these labels, and its guarantee and what it deserves are of those nodes."""
 
 
 class GangCounts(Model):
@@ -78,11 +96,22 @@ class GangCounts(Model):
         return cls.model_validate({phase[0].lower() + phase[1:]: number for phase, number in phases.items()})
 
 
+class FlavorUsage(Model):
+    name: str
+    """The Flavor."""
+    allocated: dict[str, Quantity] = {}
+    """What its gangs use or have reserved there."""
+    deserved: dict[str, Quantity] = {}
+    """What it is entitled to there now."""
+
+
 class QueueStatus(Model):
     allocated: dict[str, Quantity] = {}
     """What its gangs, and its children's, use or have reserved."""
     deserved: dict[str, Quantity] = {}
     """What it is entitled to now, given what all queues ask for."""
+    flavors: list[FlavorUsage] | None = None
+    """The same for each flavor that it may use or does use."""
     share: str = "0"
     """Allocated divided by deserved, on its fullest resource. Above 1 it is borrowing."""
     counts: GangCounts = GangCounts()

@@ -4,7 +4,7 @@ Pods with the same shape are interchangeable, so the planner places them in one 
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 from abreast.api import names
@@ -12,6 +12,7 @@ from abreast.api.affinity import PREFERRED, REQUIRED, PodTerm, Spread, parse_spr
 from abreast.api.footprint import Footprint
 from abreast.api.objects import Raw, containers_of
 from abreast.api.quantity import Amounts, has_reclaimed
+from abreast.api.resource_claim import WantedClaim
 from abreast.api.selectors import (
     NodeTerm,
     Selector,
@@ -43,6 +44,9 @@ class Shape:
     single_numa: bool = False  # the pod must fit in one NUMA zone
     unmodelled: str | None = None  # describes a constraint that only kube-scheduler can check, if there is one
     movable: bool = False  # a long-running service's pod, which an autoscaler must be able to move to another node
+    claims: tuple[WantedClaim, ...] = ()  # filled in by the cache, which has the claims and their templates
+    claim_problem: str | None = None  # such as "needs the ResourceClaim a, which does not exist"
+    flavor: str | None = None  # set by the planner while it tries the member in a flavor
 
     def tolerates(self, taint: Taint) -> bool:
         return any(each.tolerates(taint) for each in self.tolerations)
@@ -60,16 +64,9 @@ class Shape:
         """
         return any(each.required and each.honors_affinity and each.min_domains > 1 for each in self.spreads)
 
-    def with_devices(self, resources: Collection[str]) -> "Shape":
-        """Return this shape, marked as unmodelled if it requests one of `resources`, which DeviceClasses serve."""
-        what = None if self.unmodelled else devices_in(self.requests, resources)
-        return _unmodelled(self, what) if what else self
-
 
 def unmodelled_in(spec: Raw) -> str | None:
     """Describe a feature of the pod spec that the planner can't evaluate, or return `None`."""
-    if spec.get("resourceClaims"):
-        return CLAIMS
     return "a scheduling group" if spec.get("schedulingGroup") or spec.get("workloadRef") else None
 
 
@@ -87,7 +84,7 @@ def parse_shape(pod: Raw, requests: Amounts, footprint: Footprint, *, lone_servi
     guaranteed = pod.get("status", {}).get("qosClass") == "Guaranteed"
     reclaimed = labelled or has_reclaimed(requests)
     single_numa = guaranteed and (meta.get("annotations") or {}).get(names.NUMA_ANNOTATION) == names.SINGLE_NUMA_NODE
-    return _shared(
+    return interned(
         Shape(
             requests=requests,
             footprint=footprint,
@@ -109,11 +106,6 @@ def parse_shape(pod: Raw, requests: Amounts, footprint: Footprint, *, lone_servi
 
 
 @lru_cache(maxsize=4096)
-def _unmodelled(shape: Shape, what: str) -> Shape:
-    return replace(shape, unmodelled=what)
-
-
-@lru_cache(maxsize=4096)
-def _shared(shape: Shape) -> Shape:
+def interned(shape: Shape) -> Shape:
     """Intern the shape, so that equal pods share one object and the planner can compare shapes by identity."""
     return shape

@@ -138,7 +138,7 @@ class Removal:
         async for raw in client.items(kinds.PODS):
             if isinstance(pod := parse_pod(raw), Member) and names.GATE in pod.gates:
                 ungate.writes.append(partial(self._ungate, pod))
-        for kind in (kinds.PODS, kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES):
+        for kind in (kinds.PODS, kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES, kinds.RESOURCE_CLAIMS):
             with contextlib.suppress(StaleError):
                 async for raw in client.items(kind, self._home, labelSelector=names.HELPER_LABEL):
                     if "deletionTimestamp" not in raw["metadata"]:

@@ -19,12 +19,14 @@ def new_cache(config: Config, home: str) -> Cache:
     """Create an empty cache. `home` is the operator's namespace."""
     adapters = Adapters(config)
     parse = partial(adapters.parse_pod, home=home, rank_labels=config.placement.rank_labels)
-    return Cache(parse, config.scheduling.default_ordering, adapters)
+    return Cache(parse, config.scheduling.default_ordering, adapters, home)
 
 
 def optional_kinds(cache: Cache) -> list[Resource]:
     return [
         *_DRA,
+        *map(kinds.device_taint_rules, cache.taint_rules),
+        kinds.FLAVORS,  # an upgrade may have left its CRD out
         *(kind.resource for kind in cache.workloads if kind.optional),
         *map(kinds.resource_of, cache.lookups),
     ]
@@ -50,6 +52,7 @@ def sources(cache: Cache) -> dict[Resource, Sink]:
         kinds.POD_GROUPS: cache.groups,
         kinds.OFFERS: cache.offers,
         kinds.QUEUES: cache.queues,
+        kinds.FLAVORS: cache.flavors,
         kinds.PRIORITY_CLASSES: cache.priority_classes,
         kinds.PODS: cache.pods,
         kinds.NODES: cache.nodes,
@@ -70,5 +73,7 @@ def sources(cache: Cache) -> dict[Resource, Sink]:
         kinds.ATTACHMENTS: cache.attachments,
         kinds.DEVICE_CLASSES: cache.device_classes,
         kinds.RESOURCE_SLICES: cache.resource_slices,
-        **{kind: cache.resource_claims[kind.kind] for kind in (kinds.RESOURCE_CLAIMS, kinds.RESOURCE_CLAIM_TEMPLATES)},
+        **{kinds.device_taint_rules(version): store for version, store in cache.taint_rules.items()},
+        kinds.RESOURCE_CLAIMS: cache.resource_claims,
+        kinds.RESOURCE_CLAIM_TEMPLATES: cache.claim_templates,
     }

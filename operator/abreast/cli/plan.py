@@ -54,6 +54,7 @@ def _as_text(gang: dict[str, Any], wide: bool) -> Iterator[str]:
         yield line(name, " ", styled("would wait", "yellow"), f" ({gang['reason']}): {gang['message']}")
         return
     members = f"{len(gang['pods'])} of {count(gang['members'], 'member')} on {count(len(gang['nodes']), 'node')}"
+    members += f" of the flavor {gang['flavor']}" * bool(gang["flavor"])
     members += f", with room for {gang['later']} that come later" * bool(gang["later"])
     yield line(
         name, " ", styled("would start" + (" after evictions" if gang["evicts"] else " now"), "green"), f": {members}"

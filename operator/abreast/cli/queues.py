@@ -22,9 +22,9 @@ def queues(output: str | None, target: Target) -> None:
 
 def _as_text(found: list[dict[str, Any]], wide: bool) -> Iterator[str]:
     amounts = ["used", "deserved", "capability", *["guarantee"] * wide]
-    rows: list[list[object]] = [
-        ["QUEUE", "STATE", "RUNNING", "WAITING", "SHARE", *["WEIGHT"] * wide, "RESOURCE", *map(str.upper, amounts)]
-    ]
+    flavored = any(queue["flavors"] for queue in found)
+    titles = ["QUEUE", "STATE", "RUNNING", "WAITING", "SHARE", *["WEIGHT"] * wide, *["FLAVOR"] * flavored, "RESOURCE"]
+    rows: list[list[object]] = [[*titles, *map(str.upper, amounts)]]
     for queue in found:
         name = "   " * (queue["depth"] - 1) + "└─ " * bool(queue["depth"]) + queue["name"]
         head = [
@@ -35,14 +35,21 @@ def _as_text(found: list[dict[str, Any]], wide: bool) -> Iterator[str]:
             queue["share"],
             *[queue["weight"]] * wide,
         ]
-        resources = [(key, each) for key, each in queue["resources"].items() if wide or key != "pods" or len(each) > 1]
-        for resource, figures in resources or [(None, {})]:
-            rows.append(
-                [
-                    *head,
-                    resource,
-                    *(figures.get(each, "0" if each == "used" and resource else None) for each in amounts),
-                ]
-            )
+        lines = [
+            (flavor, key, each)
+            for flavor, resources in {"(all)": queue["resources"], **queue["flavors"]}.items()
+            for key, each in resources.items()
+            if wide or _is_of_note(key, each, is_total=flavor == "(all)")
+        ]
+        for flavor, resource, figures in lines or [(None, None, {})]:
+            cells = (figures.get(each, "0" if each == "used" and resource else None) for each in amounts)
+            rows.append([*head, *[flavor] * flavored, resource, *cells])
             head = [""] * len(head)
     return columns(rows)
+
+
+def _is_of_note(resource: str, figures: dict[str, str], *, is_total: bool) -> bool:
+    """In a flavor, CPU and memory are shown only if they have a limit or a guarantee."""
+    if is_total:
+        return resource != "pods" or len(figures) > 1
+    return "/" in resource or bool(figures.keys() & {"capability", "guarantee"})

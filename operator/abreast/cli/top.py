@@ -44,7 +44,7 @@ def top(
     import asyncio
 
     from abreast.api.config import Config
-    from abreast.app.sources import new_cache
+    from abreast.app.sources import new_cache, sources
     from abreast.inquiry.dump import installed_config
     from abreast.inquiry.node_map import node_map
     from abreast.kube import resources as kinds
@@ -58,6 +58,8 @@ def top(
             Informer(client, kinds.PODS, cache.pods),
             Informer(client, kinds.POD_GROUPS, cache.groups),
         ]
+        optional = (kinds.FLAVORS, kinds.DEVICE_CLASSES, kinds.RESOURCE_SLICES, kinds.RESOURCE_CLAIMS)
+        informers += [Informer(client, kind, sources(cache)[kind], optional=True) for kind in optional]
         for informer in informers:
             await informer.list()
 
@@ -109,12 +111,19 @@ def _as_text(found: dict[str, Any], wide: bool) -> Iterator[Styled]:
         styled(found["resource"], bold=True),
         f": {free(nodes)}.   A running   a held   # other pods   x out of service   . free",
     )
+    for flavor in sorted({node["flavor"] for node in nodes if "flavor" in node}):
+        yield line(
+            "  flavor ",
+            styled(flavor, bold=True),
+            f": {free([each for each in nodes if each.get('flavor') == flavor])}",
+        )
     name_width = max((len(node["name"]) for node in nodes), default=0)
     cells = min(max((node["total"] for node in nodes), default=1), _MOST_CELLS)
     across = 1 if wide else max(shutil.get_terminal_size().columns // (name_width + cells + 4), 1)
     for rack, members in found["racks"].items():
         yield line()
-        yield line(styled(rack or "(no rack)", bold=True), f"   {free(members)}")
+        flavors = ", ".join(sorted({node["flavor"] for node in members if "flavor" in node}))
+        yield line(styled(rack or "(no rack)", bold=True), f"   {free(members)}", f"   {flavors}" * bool(flavors))
         for start in range(0, len(members), across):
             parts = [
                 (f"  {node['name']:{name_width}} ", _bar(node, marks, cells), " ")

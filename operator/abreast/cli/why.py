@@ -98,7 +98,8 @@ def _as_text(answer: Answer, wide: bool) -> Iterator[str]:
     yield from columns([["ROLE", *map(str.upper, fields)], *rows], "  ")
 
     for funnel in answer.get("funnels", ()):
-        yield from _heading(f"Nodes for {count(funnel['members'], 'member')} like {funnel['example']}")
+        where = f", on {funnel['flavor']}" if "flavor" in funnel else ""
+        yield from _heading(f"Nodes for {count(funnel['members'], 'member')} like {funnel['example']}{where}")
         steps = [
             [each["left"], f"{each['removed']} {singular(each['reason']) if each['removed'] == 1 else each['reason']}"]
             for each in funnel["filters"]

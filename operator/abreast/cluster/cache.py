@@ -7,19 +7,22 @@ from functools import partial
 from abreast.adapters.enabled import Adapters
 from abreast.api import names
 from abreast.api.config import Config
+from abreast.api.flavor import NO_FLAVOR, Flavor, flavor_of
 from abreast.api.node import Node
 from abreast.api.objects import Key, Raw
-from abreast.api.pod import Pod, parse_pod
+from abreast.api.pod import Member, Pod, parse_pod
 from abreast.api.podgroup import PodGroup
 from abreast.api.policy import Namespace
 from abreast.api.qos import Offer, mirrored
 from abreast.api.queue import Ordering, Queue
+from abreast.api.selectors import parse_toleration
 from abreast.api.storage import Storage
 from abreast.cluster.daemons import Daemons
 from abreast.cluster.devices import Devices
 from abreast.cluster.gangs import Gangs
 from abreast.cluster.index import Index
 from abreast.cluster.occupancy import Occupancy
+from abreast.cluster.resource_claims import ResourceClaims
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
 from abreast.cluster.workloads import Workloads
@@ -39,6 +42,7 @@ class Cache(Stores):
         parse: Callable[[Raw], Pod] | None = None,
         default_ordering: Ordering = "Fair",
         adapters: Adapters | None = None,
+        home: str = "",
     ) -> None:
         adapters = adapters or Adapters(Config())
         parse = parse or partial(parse_pod, rules=adapters.workloads.pod_rules)
@@ -50,7 +54,10 @@ class Cache(Stores):
         self.occupancy = Occupancy(self.pods.by_uid, storage)
         self.ledger = self.occupancy.ledger
         self.daemons = Daemons(self, self.occupancy, self.pods_on)
-        self._devices = Devices(self, self._put_nodes, self.gangs.wake_all)
+        inventory = self.occupancy.devices
+        self.devices = Devices(self, inventory.catalog, self._put_nodes, self._complete_pods)
+        self.claimed = ResourceClaims(self, inventory, partial(self.note, ClusterEvent.DEVICE), home)
+        self.resource_claims.on_listed.append(self._complete_pods)
         # By node whose offer is exceeded: the most of each reclaimed resource that its pods may keep.
         self.overdrawn: dict[str, dict[str, int]] = {}
         self._pods_on: Index[str, str] = Index()  # node to UIDs
@@ -62,6 +69,7 @@ class Cache(Stores):
         self.namespaces.on_change.append(self._namespace_changed)
         self.groups.on_change.append(self._group_changed)
         self.queues.on_change.append(self._queue_changed)
+        self.flavors.on_change.append(self._flavor_changed)
         self.queues.on_malformed.append(lambda _: self.note(ClusterEvent.QUEUE))
         self.quotas.on_change.append(lambda *_: self.note(ClusterEvent.RESOURCE_QUOTA))
         self.budgets.on_change.append(lambda *_: self.note(ClusterEvent.DISRUPTION_BUDGET))
@@ -82,6 +90,16 @@ class Cache(Stores):
             if key.namespace == namespace
         }
         return QueueNames(self.queue_tree.specs, default, aliases)
+
+    def flavor_on(self, name: str) -> str:
+        node, flavors = self.nodes.records.get(Key("", name)), self.queue_tree.flavors
+        return flavor_of(node.labels, flavors) if node and flavors else NO_FLAVOR
+
+    def tolerations_for(self, pod: Member, node: str) -> list[Raw]:
+        """Returns the tolerations of the node's flavor that the member lacks."""
+        flavor = self.queue_tree.flavors.get(self.flavor_on(node))
+        stated = (each.to_raw() for each in flavor.tolerations) if flavor else ()
+        return [each for each in stated if parse_toleration(each) not in pod.shape.tolerations]
 
     def pods_on(self, node: str) -> list[Pod]:
         return [self.pods.by_uid[uid] for uid in self._pods_on.of(node)]
@@ -126,10 +144,12 @@ class Cache(Stores):
     def _put_nodes(self, keys: Iterable[Key]) -> None:
         for key in keys:
             node = self.nodes.records.get(key)
-            self.occupancy.put_node(
-                key.name, node and self._devices.on(_with_offer(node, self.offers.records.get(key)))
-            )
-        self.listener.room_changed()
+            self.occupancy.put_node(key.name, node and self.devices.on(_with_offer(node, self.offers.records.get(key))))
+        self.note(ClusterEvent.NODE)
+
+    def _complete_pods(self) -> None:
+        self.pods.refresh(self.pods.by_uid)
+        self.gangs.wake_all()
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
         if new:
@@ -140,14 +160,22 @@ class Cache(Stores):
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if not (old and new and old.spec == new.spec):
-            self.queue_tree = QueueTree(
-                {key.name: q.spec for key, q in self.queues.records.items()}, self._default_ordering
-            )
+            self._build_tree()
             self.gangs.priorities_changed()
             # Each member's grant annotation lists its queue's ancestors, so it must be rewritten.
             if old and new and old.spec.parent != new.spec.parent:
                 self.gangs.wake_all()
-            self.note(ClusterEvent.QUEUE)
+
+    def _flavor_changed(self, old: Flavor | None, new: Flavor | None) -> None:
+        if not (old and new and old.spec == new.spec):
+            self._build_tree()
+            self.gangs.wake_all()  # their statuses name the flavors
+
+    def _build_tree(self) -> None:
+        queues = {key.name: each.spec for key, each in self.queues.records.items()}
+        flavors = {key.name: each.spec for key, each in self.flavors.records.items()}
+        self.queue_tree = QueueTree(queues, self._default_ordering, flavors)
+        self.note(ClusterEvent.QUEUE)
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if (old and old.status.reservation) != (new and new.status.reservation):

@@ -1,61 +1,69 @@
-"""Tracks which nodes may have devices under Dynamic Resource Allocation (DRA).
+"""Keeps the planner's catalog of DRA devices up to date, and shows each node's devices as resources of that node."""
 
-The planner does not count these devices, so it treats such a node as having an unlimited supply.
-"""
-
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from abreast.api.devices import ResourceSlice
+from abreast.api.devices import DeviceTaintRule, ResourceSlice
 from abreast.api.node import Node
 from abreast.api.objects import Key
-from abreast.cluster.index import Index
 from abreast.cluster.stores import Stores
-
-_PLENTY = 1_000_000
+from abreast.placement.devices.catalog import SHARED, UNCOUNTED, Catalog
 
 
 class Devices:
-    def __init__(self, stores: Stores, on_nodes: Callable[[Iterable[Key]], None], on_pods: Callable[[], None]) -> None:
+    def __init__(
+        self, stores: Stores, catalog: Catalog, on_nodes: Callable[[Iterable[Key]], None], on_pods: Callable[[], None]
+    ) -> None:
         """`on_nodes` is called with nodes that have changed for the planner, and `on_pods` when any pod may have."""
-        self._stores, self._on_nodes, self._on_pods = stores, on_nodes, on_pods
-        self._slices: Index[str, str] = Index()  # node name to the UIDs of its ResourceSlices
-        # By resource: how many nodes list it as allocatable, as with a device plugin.
-        self._advertised: Counter[str] = Counter()
-        self._everywhere = True  # any node may have devices: there are no ResourceSlices, or one is not tied to a node
-        stores.nodes.on_change.append(self._node_changed)
+        self._stores, self._catalog, self._on_nodes, self._on_pods = stores, catalog, on_nodes, on_pods
+        self._everywhere: frozenset[str] = frozenset()  # the classes with devices that several nodes reach
+        self._for_nodes: object = None
+        self._for_pods: object = None
         stores.resource_slices.on_change.append(self._slice_changed)
-        stores.device_classes.on_change.append(lambda *_: self._follow())
+        stores.device_classes.on_change.append(lambda *_: self._classes_changed())
+        for store in stores.taint_rules.values():
+            store.on_change.append(self._rule_changed)
 
     def on(self, node: Node) -> Node:
-        """Returns the node as the planner should see it, with plenty of each resource that DRA may serve there.
+        """Returns the node with a resource for each class that has devices there.
 
-        A resource that the node advertises itself is counted as usual, as kube-scheduler does.
+        The amount is the most that pods could get, and the filter DynamicResources looks closer. A resource that the
+        node advertises itself stays as it is, as for kube-scheduler.
         """
-        if not (self._everywhere or self._slices.of(node.name)):
-            return replace(node, lacks_devices=True)
-        served = {name: _PLENTY for name in self._stores.device_resources if not node.allocatable.get(name)}
-        return replace(node, allocatable={**node.allocatable, **served}) if served else node
-
-    def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        for node, step in ((old, -1), (new, 1)):
-            self._advertised.update({name: step for name, amount in node.allocatable.items() if amount} if node else {})
-        self._follow()
+        catalog = self._catalog
+        counts = +catalog.counts[node.name] if node.name in catalog.counts else {}
+        amounts = {
+            catalog.resource_of[name]: UNCOUNTED if catalog.uncountable[name] else counts[name]
+            for name in self._everywhere.union(counts)
+            if not node.allocatable.get(catalog.resource_of[name])
+        }
+        return (
+            replace(node, allocatable={**node.allocatable, **amounts}, served=frozenset(amounts)) if amounts else node
+        )
 
     def _slice_changed(self, old: ResourceSlice | None, new: ResourceSlice | None) -> None:
-        for each, step in ((old, -1), (new, 1)):
-            if each:
-                self._slices.count(each.node, each.uid, step)
-        self._follow()
-        self._on_nodes({Key("", each.node) for each in (old, new) if each and each.node})
+        self._follow(self._catalog.put_slice(old, new))
 
-    def _follow(self) -> None:
-        stores, has_slices = self._stores, bool(self._stores.resource_slices.records)
-        named = (name for each in stores.device_classes.records.values() for name in each.resources)
-        served = frozenset(name for name in named if has_slices or not self._advertised[name])
-        everywhere = not has_slices or bool(self._slices.of(""))
-        if (served, everywhere) != (stores.device_resources, self._everywhere):
-            stores.device_resources, self._everywhere = served, everywhere
-            self._on_nodes(stores.nodes.records)
+    def _classes_changed(self) -> None:
+        self._catalog.put_classes(list(self._stores.device_classes.records.values()))
+        self._for_nodes = self._for_pods = None
+        self._follow(())
+
+    def _rule_changed(self, old: DeviceTaintRule | None, new: DeviceTaintRule | None) -> None:
+        rules = [rule for store in self._stores.taint_rules.values() for rule in store.records.values()]
+        self._catalog.put_rules(rules, [each for each in (old, new) if each])
+        self._follow(())
+
+    def _follow(self, nodes: Iterable[str]) -> None:
+        catalog, stores = self._catalog, self._stores
+        self._everywhere = frozenset(+catalog.counts[SHARED] if SHARED in catalog.counts else ())
+        stores.device_resources = frozenset(name for name, each in catalog.class_of.items() if catalog.totals[each])
+        uncountable = frozenset(+catalog.uncountable)
+        for_nodes = self._everywhere, uncountable
+        for_pods = stores.device_resources, uncountable, catalog.objections_version, catalog.sizes()
+        self._on_nodes(
+            stores.nodes.records if for_nodes != self._for_nodes else [Key("", each) for each in nodes if each]
+        )
+        is_new, self._for_nodes, self._for_pods = for_pods != self._for_pods, for_nodes, for_pods
+        if is_new:
             self._on_pods()

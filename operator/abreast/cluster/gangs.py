@@ -40,8 +40,7 @@ class Gangs:
         stores.groups.on_change.append(self._group_changed)
         stores.groups.on_malformed.append(lambda record: self._wake(record.key))
         stores.claims.on_change.append(self._claim_changed)
-        for claims in stores.resource_claims.values():
-            claims.on_change.append(self._claim_changed)
+        stores.resource_claims.on_change.append(self._claim_changed)
         stores.quotas.on_change.append(self._rule_changed)
         stores.budgets.on_change.append(self._rule_changed)
         stores.priority_classes.on_change.append(lambda *_: self.priorities_changed())
@@ -56,11 +55,7 @@ class Gangs:
         return {*groups.records, *groups.malformed, *self._members, *self._suspended, *self._placeholders, *queued}
 
     def pods_of(self, gang: Key) -> list[Member]:
-        pods = self._members_among(self._members.of(gang))
-        if devices := self._stores.device_resources:
-            shapes = (pod.shape.with_devices(devices) for pod in pods)
-            return [pod if new is pod.shape else replace(pod, shape=new) for pod, new in zip(pods, shapes, strict=True)]
-        return pods
+        return self._members_among(self._members.of(gang))
 
     def _members_among(self, uids: Iterable[str]) -> list[Member]:
         return [pod for pod in map(self._stores.pods.by_uid.__getitem__, uids) if isinstance(pod, Member)]
@@ -101,7 +96,6 @@ class Gangs:
             rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
             eviction=Cause(reason="Preempted", message=f"preempted for the gang {preemptor}") if preemptor else None,
             serving_elsewhere=self._serving_elsewhere(pods),
-            missing_claims=dict(self._missing_claims(pods)),
             group=group,
             pods=pods,
             finished=[pod for pod in self._finished.get(key, {}).values() if pod.role not in idle],
@@ -120,13 +114,6 @@ class Gangs:
         if alias is None or (policy := alias.spec.get("stopPolicy")) in (None, "None"):
             return None
         return Cause(reason="QueueClosed", message=f"the LocalQueue {name} has stopPolicy: {policy}")
-
-    def _missing_claims(self, pods: list[Member]) -> Iterable[tuple[str, str]]:
-        for pod in (pod for pod in pods if pod.resource_claims and pod.gated and not pod.terminating):
-            for kind, name in pod.resource_claims:
-                store = self._stores.resource_claims[kind]
-                if store.is_listed and Key(pod.namespace, name) not in store.records:
-                    yield pod.uid, f"{pod.name} needs the {kind} {name}, which does not exist"
 
     def _serving_elsewhere(self, pods: list[Member]) -> int:
         """During a rollout, counts the bound pods of the workload's other versions, which belong to other gangs.
@@ -181,7 +168,10 @@ class Gangs:
                 self._of_owner.count(pod.owner.uid, pod.group_key, step)
             if pod.rejection and pod.controller and pod.grouping == "alone":
                 self._rejected.count(pod.controller, pod.uid, step)
-            for name in (*(use.name for use in pod.footprint.claims), *(name for _, name in pod.resource_claims)):
+            for name in (
+                *(use.name for use in pod.footprint.claims),
+                *(each.claim or "" for each in pod.resource_claims),
+            ):
                 self._of_claim.count(Key(pod.namespace, name), pod.group_key, step)
         elif isinstance(pod, Placeholder):
             self._placeholders.count(pod.group_key, pod.uid, step)

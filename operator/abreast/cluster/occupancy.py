@@ -9,9 +9,11 @@ from abreast.api.affinity import Namespaces
 from abreast.api.node import Node
 from abreast.api.objects import Key
 from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
+from abreast.api.resource_claim import Allocation
 from abreast.api.slot import Slot
 from abreast.api.storage import Storage
 from abreast.cluster.ledger import Ledger
+from abreast.placement.devices.inventory import Inventory
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import Ints, NodeTable
 from abreast.placement.pending.events import ClusterEvents
@@ -30,6 +32,8 @@ class Occupancy:
         self.ledger = Ledger()
         self._lasting = Ledger()  # counts only the pods outside any gang that are not expected to finish
         self.namespaces: dict[str, Mapping[str, str]] = {}
+        self.devices = Inventory()
+        self._assumed_claims: dict[Key, Mapping[Key, Allocation]] = {}  # by gang
         self._residents = Residents()
         self._promises: dict[Key, dict[str, str]] = {}  # by gang: each planned member's UID to its node
         self._awaiting_volumes: dict[str, Pod] = {}
@@ -92,6 +96,15 @@ class Occupancy:
         for uid, _ in before.items() ^ after.items() if before else after.items():
             self._update_resident(uid)
 
+    def promise_devices(self, gang: Key, devices: Mapping[Key, Allocation]) -> None:
+        """Keeps a gang's planned devices for its members, until its claims show them."""
+        for key, allocation in self._assumed_claims.pop(gang, {}).items():
+            if self.devices.assumed.get(key) is allocation:
+                del self.devices.assumed[key]
+        if devices:
+            self._assumed_claims[gang] = devices
+            self.devices.assumed |= devices
+
     def await_daemons(self, node: str, slots: Counter[Slot]) -> None:
         """Reserves capacity on the node for DaemonSet pods that have yet to arrive.
 
@@ -103,6 +116,7 @@ class Occupancy:
     def forget_promises(self) -> None:
         for gang in list(self._promises):
             self.promise(gang, (), {}, Counter())
+            self.promise_devices(gang, {})
 
     def snapshot(self) -> Snapshot:
         """Returns a snapshot for the planner. Only the nodes whose usage has changed are recomputed."""
@@ -122,7 +136,7 @@ class Occupancy:
         snapshot = Snapshot(
             self._table, np.copy(self._used), self._residents, self._storage, namespaces, Counter(self._recent)
         )
-        snapshot.lasting = self._lasting_used
+        snapshot.lasting, snapshot.devices = self._lasting_used, self.devices
         arriving = list(self._arriving())
         snapshot.move(arriving)
         snapshot.charge(Counter(Slot(each.node, each.pod.requests) for each in arriving))

@@ -2,7 +2,7 @@
 
 import logging
 from collections import OrderedDict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Generic, TypeVar
 
 from abreast.api.model import describe_error
@@ -26,6 +26,8 @@ class Store(Generic[T]):
         self._kind, self._parse = kind, parse
         self.on_change: list[Callable[[T | None, T | None], None]] = []
         self.on_malformed: list[Callable[[Record], None]] = []
+        self.on_listed: list[Callable[[], None]] = []  # called when `is_listed` changes
+        self.complete: Callable[[T], T] = lambda record: record  # adds what a record takes from other objects
         self.records: dict[Key, T] = {}
         self.by_uid: dict[str, T] = {}
         self.mirror: dict[str, T] | None = None  # an index by UID that it shares with other stores
@@ -43,7 +45,7 @@ class Store(Generic[T]):
         if known and known.uid != seen.uid:
             self.remove(known)
         try:
-            record = self._parse(raw)
+            record = self.complete(self._parse(raw))
             mistakes = self.check(raw, record) if self.check else ()
         except Exception as error:  # one malformed object must not block the others
             self.malformed[seen.key] = seen, describe_error(error)
@@ -62,6 +64,12 @@ class Store(Generic[T]):
         """Applies a successful conditional write whose response has no object, unless the watch already shows it."""
         if (known := self.by_uid.get(before.uid)) and known.version == before.version:
             self._keep(after())
+
+    def refresh(self, uids: Iterable[str]) -> None:
+        """Completes these records again, after a change of what they take from other objects."""
+        for uid in list(uids):
+            if uid in self.by_uid:
+                self._keep(self.complete(self.by_uid[uid]))
 
     def update(self, raw: Raw) -> None:
         """Stores the response to a write, unless the watch has shown the object's deletion meanwhile."""
@@ -85,7 +93,9 @@ class Store(Generic[T]):
 
         `version` is `None` if the API server does not serve this kind.
         """
-        self.is_listed = version is not None
+        was_listed, self.is_listed = self.is_listed, version is not None
+        for tell in self.on_listed if was_listed != self.is_listed else ():
+            tell()
         everything: list[Record] = [*self.records.values(), *(each for each, _ in self.malformed.values())]
         for known in everything:
             if known.uid not in uids and (version is None or known.version <= version):

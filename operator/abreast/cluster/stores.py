@@ -7,16 +7,18 @@ from typing import Any
 from abreast.adapters.enabled import Adapters
 from abreast.api import storage
 from abreast.api.daemons import parse_daemon_set
-from abreast.api.devices import CLAIM_FIELDS, parse_device_class, parse_resource_slice
+from abreast.api.devices import parse_device_class, parse_resource_slice, parse_taint_rule
+from abreast.api.flavor import parse_flavor
 from abreast.api.foreign import parse_foreign
 from abreast.api.node import parse_node
-from abreast.api.objects import Raw, Record, controller_of, identity
+from abreast.api.objects import Raw, Record, controller_of
 from abreast.api.pod import Pod
 from abreast.api.pod_defaults import parse_limit_range, parse_runtime_class
 from abreast.api.podgroup import parse_podgroup
 from abreast.api.policy import parse_budget, parse_namespace, parse_quota
 from abreast.api.qos import parse_offer
 from abreast.api.queue import parse_priority_class, parse_queue
+from abreast.api.resource_claim import parse_claim_template, parse_resource_claim
 from abreast.cluster.listener import Listener
 from abreast.cluster.store import Store
 from abreast.gang.spelling import key_mistakes
@@ -34,6 +36,7 @@ class Stores:
         self.groups = Store("PodGroup", parse_podgroup)
         self.offers = Store("QoSNodeResource", parse_offer)
         self.queues = Store("Queue", parse_queue)
+        self.flavors = Store("Flavor", parse_flavor)
         self.priority_classes = Store("PriorityClass", parse_priority_class)
         self.workloads = {kind: Store(kind.name, partial(self._parse_workload, kind)) for kind in self.kinds.watched}
         self.limit_ranges = Store("LimitRange", parse_limit_range)
@@ -50,7 +53,10 @@ class Stores:
         self.attachments = Store("VolumeAttachment", storage.parse_attachment)
         self.device_classes = Store("DeviceClass", parse_device_class)
         self.resource_slices = Store("ResourceSlice", parse_resource_slice)
-        self.resource_claims = {kind: Store(kind, lambda raw: Record(**identity(raw))) for kind in CLAIM_FIELDS}
+        self.resource_claims = Store("ResourceClaim", parse_resource_claim)
+        self.claim_templates = Store("ResourceClaimTemplate", parse_claim_template)
+        # By API version, since each has been served by only a few versions of Kubernetes.
+        self.taint_rules = {each: Store("DeviceTaintRule", parse_taint_rule) for each in ("v1", "v1beta2", "v1alpha3")}
         self.device_resources: frozenset[str] = frozenset()  # the extended resources that pods may get through DRA
         # Another scheduler's names for queues, by namespace, and its priorities that any gang may have.
         self.queue_aliases = Store("LocalQueue", parse_foreign)
@@ -85,6 +91,11 @@ class Stores:
             store.check = partial(self._check_keys, kind)
         for workload_kind, store in self.workloads.items():
             store.check = partial(self._check_workload, workload_kind)
+
+    @property
+    def has_device_api(self) -> bool:
+        """Whether the cluster serves resource.k8s.io/v1."""
+        return self.resource_claims.is_listed or bool(self.device_classes.records)
 
     def _parse_workload(self, kind: WorkloadKind, raw: Raw) -> Workload:
         return kind.parse(self.adapters.read_workload(kind, raw))

@@ -8,6 +8,7 @@ from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member, Pod
 from abreast.api.pod_defaults import PodDefaults
 from abreast.api.podgroup import MAX_MEMBERS, PodGroup
+from abreast.api.resource_claim import ResourceClaim
 from abreast.cluster.index import Index
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
@@ -19,6 +20,7 @@ class _Templates(NamedTuple):
     basis: object  # all that they were made from
     stand_ins: list[StandIns]
     problem: str | None
+    claims: frozenset[Key] = frozenset()  # the ResourceClaims and templates that they name
 
 
 class Workloads:
@@ -34,6 +36,8 @@ class Workloads:
             store.on_change.append(self._workload_changed)
         for defaults in (stores.limit_ranges, stores.priority_classes, stores.runtime_classes):
             defaults.on_change.append(lambda old, new: self._defaults_changed(either(old, new).namespace))
+        for claims in (stores.resource_claims, stores.claim_templates):
+            claims.on_change.append(self._claim_changed)
         stores.groups.on_change.append(self._group_changed)
 
     def queued_gangs(self) -> list[Key]:
@@ -71,7 +75,8 @@ class Workloads:
         if known is None or known.basis != basis:
             try:
                 made = list(stand_ins_of(workload, group.key, self.defaults, self._parse, observed))
-                known = _Templates(basis, made, None)
+                named = (name for each in made for reference in each.model.resource_claims for name in reference[1:])
+                known = _Templates(basis, made, None, frozenset(Key(group.namespace, name or "") for name in named))
             except (ValueError, KeyError, TypeError, AttributeError) as error:  # a CRD may let anything through
                 detail = str(error) if isinstance(error, ValueError) else f"a pod template is malformed ({error!r})"
                 known = _Templates(basis, [], detail)
@@ -82,9 +87,7 @@ class Workloads:
         self._templates.clear()
 
     def _parse(self, raw: Raw) -> Pod:
-        pod = self._parse_pod(raw)
-        assert isinstance(pod, Member)
-        return replace(pod, shape=pod.shape.with_devices(self._stores.device_resources))
+        return self._stores.pods.complete(self._parse_pod(raw))
 
     def _with_child(self, workload: Workload) -> Workload:
         if (child := self.child_of(workload)) is None:
@@ -115,6 +118,14 @@ class Workloads:
 
     def _defaults_changed(self, namespace: str) -> None:
         for key in [key for key in self._templates if namespace in ("", key.namespace)]:
+            del self._templates[key]
+            self._stores.listener.gang_changed(key)
+
+    def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        if old and new and (old.spec, old.terminating) == (new.spec, new.terminating):
+            return
+        named = either(old, new).key
+        for key in [key for key, each in self._templates.items() if named in each.claims]:
             del self._templates[key]
             self._stores.listener.gang_changed(key)
 

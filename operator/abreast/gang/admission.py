@@ -8,7 +8,7 @@ from abreast.api.grouping import is_ours
 from abreast.api.objects import Raw, containers_of
 from abreast.api.quantity import format_amount, parse_amount
 from abreast.api.requests import effective_request
-from abreast.api.shape import devices_in, unmodelled_in
+from abreast.api.shape import CLAIMS, devices_in, unmodelled_in
 from abreast.api.stated_spec import declaration_error, read_spec
 from abreast.gang.spelling import key_mistakes
 
@@ -19,11 +19,11 @@ class PodRefusedError(Exception):
     pass
 
 
-def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = ()) -> list[str]:
+def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = (), plans_claims: bool = True) -> list[str]:
     """Mutates the pod in place, and returns the warnings for its creator.
 
     `queued` is true if the pod's namespace sends every pod to a queue. `devices` names the extended resources that
-    DeviceClasses serve.
+    DeviceClasses serve. `plans_claims` is false on a cluster that does not serve resource.k8s.io/v1.
     """
     meta, spec = pod["metadata"], pod["spec"]
     if queued:
@@ -51,7 +51,8 @@ def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = ()) -> l
             f"the annotation {names.NUMA_ANNOTATION} must be {names.SINGLE_NUMA_NODE!r}, not {numa[:40]!r}"
         )
     direct = spec.get("schedulerName") == names.SCHEDULER
-    if direct and (unmodelled := unmodelled_in(spec) or devices_in(effective_request(pod), devices)):
+    claims = CLAIMS if spec.get("resourceClaims") and not plans_claims else None
+    if direct and (unmodelled := unmodelled_in(spec) or claims or devices_in(effective_request(pod), devices)):
         if not is_ours(labels, {}):
             # Once schedulerName is changed, only this label marks the pod as Abreast's.
             meta["labels"] = {**labels, names.QUEUE_LABEL: ""}

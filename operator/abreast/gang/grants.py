@@ -9,6 +9,7 @@ from datetime import datetime
 
 from abreast.api.grant import Grant
 from abreast.api.pod import Member
+from abreast.api.quantity import is_extended
 from abreast.gang.lifecycle import Assessment
 
 
@@ -30,7 +31,8 @@ def growth(pods: Sequence[Member]) -> Counter[str]:
     for pod in pods:
         if pod.grant and pod.grant.requests != pod.requests:
             total += Counter(dict(pod.requests)) - Counter(dict(pod.grant.requests))
-    return total
+    # Devices can't be resized. Their count changes only with Abreast's knowledge of the pod's claims.
+    return Counter({name: amount for name, amount in total.items() if not is_extended(name)})
 
 
 def outdated(assessment: Assessment, accepted: Counter[str], path: Sequence[str] = ()) -> list[tuple[Member, Grant]]:

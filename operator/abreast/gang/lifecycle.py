@@ -28,7 +28,7 @@ NEXT_STAGE_WAITS = "NextStageWaits"
 _MAX_AVOIDED_NODES = 100
 _MAX_ROLLBACKS = 3  # after these, the pods of a queued workload that keep not fitting are left to wait at the gate
 _PROVISIONING_FACTOR = 5  # multiplies the bind timeout while volumes are being provisioned
-_BLAMELESS = ("Suspended", "Preempted", "Revoked", "OfferShrank", "Resized")  # stop reasons that cause no back-off
+_BLAMELESS = ("Suspended", "Preempted", "Revoked", "OfferShrank", "Resized", "DeviceConflict")  # cause no back-off
 
 
 @dataclass

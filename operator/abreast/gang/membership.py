@@ -78,8 +78,6 @@ class Gang:
     # For a single-pod gang: other pods of the same controller that a kubelet rejected.
     rejected_before: Sequence[Member] = ()
     serving_elsewhere: int = 0  # during a rollout: how many pods of the workload's other versions are bound
-    # By UID: the members that name a ResourceClaim or a template that does not exist, each with a message.
-    missing_claims: Mapping[str, str] = field(default_factory=dict)
     held: Cause | None = None  # set if another scheduler's queue that it names is stopped
     workload: Workload | None = None  # the workload from which the PodGroup is made
     templates: Sequence[StandIns] = ()  # one for each of that workload's pod sets
@@ -161,6 +159,22 @@ class Gang:
         needed = missing.choose(pod.role for pod in gated)
         first = sorted(range(len(gated)), key=lambda index: not needed[index])[:places]
         return [gated[index] for index in sorted(first)]
+
+    @cached_property
+    def missing_claims(self) -> dict[str, str]:
+        """By UID: why a gated member can't be planned until a ResourceClaim or a DeviceClass appears.
+
+        Just after a workload is resumed its room is reserved already, so a claim that has yet to be made is no reason.
+        """
+        attempt = self.group.status.attempt
+        is_resuming = self.queued and not (self.placed or (attempt and attempt.waits_at_gate))
+        found = {}
+        for pod in self.present:
+            if pod.shape.claim_problem and pod.gated:
+                found[pod.uid] = f"{pod.name} {pod.shape.claim_problem}"
+            elif pod.awaits_claim and pod.gated and not (is_resuming or pod.is_stand_in):
+                found[pod.uid] = f"{pod.name} waits for Kubernetes to make its ResourceClaim; its events may say more"
+        return found
 
     @property
     def most_members(self) -> int:

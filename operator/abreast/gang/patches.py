@@ -1,5 +1,6 @@
 """Builds the patches that Abreast applies to pods and nodes. The client adds UID and resourceVersion preconditions."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -30,6 +31,13 @@ def release(pod: Member, node: str, terms: Grant | None = None, bounds: Selector
     if pod.annotated:
         return [*patch, *(annotate(key, value) for key, value in notes.items()), remove_gate(pod)]
     return [*patch, {"op": "add", "path": "/metadata/annotations", "value": notes}, remove_gate(pod)]
+
+
+def tolerate(pod: Member, tolerations: Sequence[Raw]) -> list[Raw]:
+    """Returns a JSON patch that adds the tolerations."""
+    if tolerations and not pod.shape.tolerations:
+        return [{"op": "add", "path": "/spec/tolerations", "value": list(tolerations)}]
+    return [{"op": "add", "path": "/spec/tolerations/-", "value": each} for each in tolerations]
 
 
 def regrant(grant: Grant) -> Raw:

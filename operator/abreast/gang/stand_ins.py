@@ -25,7 +25,7 @@ class StandIns:
         self.pod_set, self._made = pod_set, dict[int, Member]()
         self._checksum = f"{zlib.crc32(repr((model.role, model.shape)).encode()):08x}"
         seen = next((each for each in observed if each.template == self._checksum), None)
-        self._model = _as_observed(model, seen) if seen else model
+        self.model = _as_observed(model, seen) if seen else model
 
     def absent(self, ranks: range, members: Sequence[Member], count: int) -> list[Member]:
         """Returns `count` stand-ins, with the lowest of these ranks that no member has."""
@@ -35,7 +35,7 @@ class StandIns:
     def observe(self, pod: Member) -> ObservedPod:
         """Returns what the status records of a pod of this set, so that later stand-ins are like it."""
         # A pod that comes later may have been tied to its leader's domain, which holds only for that run.
-        selector = (pod if self.pod_set.first else self._model).shape.node_selector
+        selector = (pod if self.pod_set.first else self.model).shape.node_selector
         return ObservedPod(
             template=self._checksum,
             count=0,
@@ -50,7 +50,7 @@ class StandIns:
 
     def _at(self, rank: int) -> Member:
         if rank not in self._made:
-            model = self._model
+            model = self.model
             self._made[rank] = replace(model, name=f"{model.name}-{rank}", uid=f"{model.uid}/{rank}", rank=rank)
         return self._made[rank]
 

@@ -1,7 +1,7 @@
 """Builds a PodGroup's status and events: the reservation, member counts, one-line message and conditions."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -32,6 +32,7 @@ class PlanResult:
     failure: Cause | None = None  # why the last write failed
     preemption: Preemption | None = None  # the victims that are being evicted for this gang
     place_in_line: int | None = None  # the gang's position among those waiting in its queue
+    flavor_on: Callable[[str], str] | None = None  # a node's flavor, if the cluster has flavors
 
 
 def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> PodGroupStatus:
@@ -76,6 +77,9 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
     degraded = running and not minimum.after(gang.bound).met
     reserved = slots(status.reservation)
     nodes = count(len({slot.node for slot in reserved}), "node")
+    if not ended:
+        flavors = set(map(result.flavor_on, {slot.node for slot in reserved})) if result.flavor_on else set()
+        status.flavor = ",".join(sorted(filter(None, flavors))) or None
 
     states = {
         "MembersPresent": (True, "EnoughMembers", _presence(gang, minimum))

@@ -35,9 +35,11 @@ def invalidity(gang: Gang) -> Cause | None:
     if len(gang.waiting) > MAX_SHAPES and (shapes := len({pod.shape for pod in gang.waiting})) > MAX_SHAPES:
         message = f"its members have {shapes} different sets of requests, constraints and claims"
         return Cause(reason="GangTooComplex", message=f"{message}, and the most is {MAX_SHAPES}")
-    if pod := next((pod for pod in gang.waiting if pod.direct and pod.shape.unmodelled), None):
-        message = f"{pod.name} has {pod.shape.unmodelled}, which only kube-scheduler can bind"
-        return Cause(reason="CannotBind", message=f"{message}; install the webhook, or remove its schedulerName")
+    for pod in (pod for pod in gang.waiting if pod.direct):
+        served = (f"{each.extended} from a DeviceClass" for each in pod.shape.claims if each.extended)
+        if what := pod.shape.unmodelled or next(served, None):
+            message = f"{pod.name} has {what}, which only kube-scheduler can bind"
+            return Cause(reason="CannotBind", message=f"{message}; install the webhook, or remove its schedulerName")
     return None
 
 

@@ -7,13 +7,14 @@ from abreast.adapters.adapter import Kind
 from abreast.adapters.enabled import Adapters
 from abreast.adapters.workload_admission import admit_workload
 from abreast.api import names
-from abreast.api.devices import CLAIM_FIELDS
+from abreast.api.flavor import FlavorSpec
 from abreast.api.foreign import parse_foreign
 from abreast.api.model import Model, check_strictly, describe_error
 from abreast.api.objects import Key, Raw, as_name, is_name, timestamp
 from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroupSpec
 from abreast.api.queue import QueueSpec
+from abreast.api.resource_claim import CLAIM_FIELDS
 from abreast.control.scheduler.warnings import warnings_of
 from abreast.gang.admission import PodRefusedError, admit
 from abreast.gang.declaration import implicit_group, queue_of
@@ -28,16 +29,21 @@ from abreast.kube.schema import check_fields
 from abreast.workloads.kind import WorkloadKind
 from abreast.workloads.workload import Workload
 
-_FIELDS: dict[str, type[Model]] = {"PodGroup": PodGroupSpec, "Queue": QueueSpec}
+_FIELDS: dict[str, type[Model]] = {"PodGroup": PodGroupSpec, "Queue": QueueSpec, "Flavor": FlavorSpec}
 _OURS = (*_FIELDS, "QoSNodeResource")
 _CLUSTER_WIDE = {("scheduling.k8s.io/v1", "PriorityClass"), ("storage.k8s.io/v1", "StorageClass"), ("v1", "Namespace")}
+_CLUSTER_WIDE |= {("resource.k8s.io/v1", "DeviceClass"), ("resource.k8s.io/v1", "ResourceSlice")}
 
 
 def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str) -> Raw:
     submission = _Submission(world, namespace)
     for manifest in sorted(
         manifests,
-        key=lambda each: (makes_pods(world, each.body), each.kind == "PersistentVolumeClaim"),
+        key=lambda each: (
+            makes_pods(world, each.body),
+            each.kind == "PersistentVolumeClaim",
+            "Flavor" not in each.kind,
+        ),
     ):
         try:
             submission.apply(manifest)
@@ -85,13 +91,15 @@ class _Submission:
         if theirs and not theirs.is_mirrored:
             self._put_lookup(theirs, body)
             return
-        if which in _CLUSTER_WIDE or kind in ("Queue", "QoSNodeResource"):
+        if which in _CLUSTER_WIDE or kind in ("Queue", "Flavor", "QoSNodeResource"):
             body["metadata"].pop("namespace", None)
         else:
             body["metadata"].setdefault("namespace", self._namespace)
         if theirs:
             given = {"uid": "", "resourceVersion": "0", "creationTimestamp": timestamp(self._world.now)}
-            if translation := theirs.translate(parse_foreign(body | {"metadata": body["metadata"] | given})):
+            if translation := theirs.translate_for(
+                parse_foreign(body | {"metadata": body["metadata"] | given}), self._world.cache.queue_tree.flavors
+            ):
                 self.warnings += [f"Abreast can't honour {field}" for field in translation.ignored]
                 meta = body["metadata"] | ({"name": as_name(body["metadata"]["name"])} if kind == "PodGroup" else {})
                 self._put(
@@ -211,5 +219,6 @@ def _verdict(world: WhatIf, key: Key) -> Raw:
         "later": len(state.assessment.expectation.absent),
         "nodes": dict(sorted(Counter(placed.values()).items())),
         "pods": placed,
+        "flavor": ",".join(sorted(filter(None, set(map(world.cache.flavor_on, placed.values()))))) or None,
         "evicts": [{"kind": each.kind, "namespace": each.namespace, "name": each.name} for each in victims],
     }

@@ -14,6 +14,7 @@ from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.errors import StaleError
 from abreast.kube.resources import Resource
+from abreast.placement.devices.pools import selector_of
 from abreast.workloads.registry import Registry
 
 _KUEUE = "kueue.x-k8s.io/managed"  # the name of both Kueue's label and its finalizer
@@ -45,13 +46,13 @@ class Hazards:
         return Finding("ok", "none is in sight")
 
     async def _devices(self) -> Finding:
-        classes = map(parse_device_class, await self._list(kinds.DEVICE_CLASSES))
-        if named := sorted(each.extended_resource for each in classes if each.extended_resource):
-            detail = (
-                f"a DeviceClass serves {first_few(named)}, which the planner can't count, so such a gang may half start"
-            )
-            return Finding("warning", detail, "give its queue a capability no larger than the number of devices")
-        return Finding("ok", "no DeviceClass serves an extended resource")
+        for each in map(parse_device_class, await self._list(kinds.DEVICE_CLASSES)):
+            if objection := next(filter(None, (selector_of(text).objection for text in each.selectors)), None):
+                detail = f"Abreast can't evaluate a selector of the DeviceClass {each.name}, since {objection}"
+                return Finding(
+                    "warning", detail, "write it otherwise, or a gang that claims such devices may half start"
+                )
+        return Finding("ok", "Abreast can read every DeviceClass")
 
     async def _workloads(self) -> Finding:
         ours = [

@@ -66,8 +66,14 @@ def create_claim(world: WhatIf, claim: Raw) -> None:
 
 
 def create_pod(world: WhatIf, pod: Raw) -> Raw:
-    """Add a pod to the simulated cluster, with the PVCs of its ephemeral volumes."""
-    created = world.put("Pod", pod)
+    """Add a pod to the simulated cluster, with the PVCs of its ephemeral volumes and its own ResourceClaims."""
+    namespace, made = pod["metadata"]["namespace"], []
+    for each in pod["spec"].get("resourceClaims", ()):
+        if template := world.raw("ResourceClaimTemplate", Key(namespace, each.get("resourceClaimTemplateName", ""))):
+            meta = {"namespace": namespace, "name": f"{pod['metadata']['name']}-{each['name']}-new"}
+            world.put("ResourceClaim", {"metadata": meta, "spec": template.get("spec", {}).get("spec")})
+            made.append({"name": each["name"], "resourceClaimName": meta["name"]})
+    created = world.put("Pod", pod | {"status": pod.get("status", {}) | {"resourceClaimStatuses": made}})
     for volume in (each for each in pod["spec"].get("volumes", ()) if "ephemeral" in each):
         meta = child_metadata(created | {"apiVersion": "v1", "kind": "Pod"}, volume["name"])
         create_claim(world, {"metadata": meta, "spec": volume["ephemeral"]["volumeClaimTemplate"]["spec"]})

@@ -7,6 +7,7 @@ from abreast.api.pod import Member, Placeholder
 from abreast.api.slot import Slot
 from abreast.cluster.cache import Cache
 from abreast.gang.reservation import slots
+from abreast.placement.devices.catalog import UNCOUNTED
 from abreast.placement.plugins.accelerators import is_accelerator
 from abreast.placement.plugins.node_rules import OUT_OF_SERVICE
 
@@ -15,11 +16,14 @@ _RACK_WORDS = ("rack", "leaf", "block", "zone")
 
 def node_map(cache: Cache, label: str | None, resource: str | None, namespace: str) -> Raw:
     """Build the map. If `namespace` is given, gangs in other namespaces are counted as other pods and not named."""
-    nodes = sorted(cache.nodes.records.values(), key=lambda node: node.name)
+    nodes = sorted(map(cache.devices.on, cache.nodes.records.values()), key=lambda node: node.name)
     keys = sorted({key for node in nodes for key in node.labels})
     label = label or next((key for word in _RACK_WORDS for key in keys if word in key.rpartition("/")[2]), None)
     installed = Counter(
-        name for node in nodes for name, amount in node.allocatable.items() if amount and is_accelerator(name)
+        name
+        for node in nodes
+        for name, amount in node.allocatable.items()
+        if 0 < amount < UNCOUNTED and (is_accelerator(name) or name in node.served)
     )
     resource = resource or next((name for name, _ in installed.most_common()), "cpu")
 
@@ -51,5 +55,6 @@ def node_map(cache: Cache, label: str | None, resource: str | None, namespace: s
         }
         idle, is_out = max(total - used, 0), any(taint.key in OUT_OF_SERVICE for taint in node.taints)
         figures |= {"free": 0 if is_out else idle, "unavailable": idle if is_out else 0}
+        figures |= {"flavor": flavor} if (flavor := cache.flavor_on(node.name)) else {}
         racks.setdefault(node.labels.get(label or "", ""), []).append({"name": node.name, **figures})
     return {"label": label, "resource": resource, "racks": dict(sorted(racks.items()))}

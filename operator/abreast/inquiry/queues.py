@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from abreast.api.objects import Key, Raw
 from abreast.api.quantity import format_amount
-from abreast.api.queue import DEFAULT_QUEUE, GangCounts, QueueStatus
+from abreast.api.queue import DEFAULT_QUEUE, FlavorUsage, GangCounts, QueueFlavor, QueueSpec, QueueStatus
 from abreast.api.slot import total_of
 from abreast.cluster.cache import Cache
 from abreast.gang.reservation import slots
@@ -37,13 +37,7 @@ def _describe(cache: Cache, name: str, depth: int) -> Raw:
     trouble = cache.queue_tree.problem(name) or next(
         (each for each in status.conditions if each.status == "False"), None
     )
-    amounts = {
-        "used": status.allocated,
-        "deserved": status.deserved,
-        "guarantee": spec.guarantee,
-        "capability": spec.capability,
-    }
-    resources = sorted({resource for each in amounts.values() for resource in each})
+    stated, shown = {each.name: each for each in spec.flavors}, {each.name: each for each in status.flavors or ()}
     return {
         "name": name,
         "parent": spec.parent,
@@ -52,18 +46,38 @@ def _describe(cache: Cache, name: str, depth: int) -> Raw:
         "weight": spec.weight,
         "share": status.share if queue else None,
         "gangs": status.counts.to_raw(),
-        "resources": {
-            resource: {key: str(each[resource]) for key, each in amounts.items() if resource in each}
-            for resource in resources
+        "resources": _resources(status, spec),
+        "flavors": {
+            name: _resources(shown.get(name) or FlavorUsage(name=name), stated.get(name) or QueueFlavor(name=name))
+            for name in stated | shown
         },
     }
+
+
+def _resources(status: QueueStatus | FlavorUsage, spec: QueueSpec | QueueFlavor) -> Raw:
+    amounts = {
+        "used": status.allocated,
+        "deserved": status.deserved,
+        "guarantee": spec.guarantee,
+        "capability": spec.capability,
+    }
+    resources = sorted({resource for each in amounts.values() for resource in each})
+    return {name: {key: str(each[name]) for key, each in amounts.items() if name in each} for name in resources}
 
 
 def _of_default(cache: Cache) -> QueueStatus:
     """Compute a status for the default queue when it has no Queue object to hold one."""
     groups = [each for each in cache.groups.records.values() if each.spec.queue == DEFAULT_QUEUE and each.status.phase]
     used = sum((total_of(slots(each.status.reservation)) for each in groups), Counter[str]())
+    by_flavor: dict[str, Counter[str]] = {}
+    for each in (each for each in groups if each.status.flavor and each.status.reservation):
+        by_flavor.setdefault(each.status.flavor or "", Counter()).update(total_of(slots(each.status.reservation)))
     return QueueStatus(
+        flavors=[
+            FlavorUsage(name=flavor, allocated={name: format_amount(name, n) for name, n in total.items()})
+            for flavor, total in sorted(by_flavor.items())
+            if "," not in flavor
+        ],
         allocated={name: format_amount(name, amount) for name, amount in used.items()},
         counts=GangCounts.of(Counter(str(each.status.phase) for each in groups)),
     )

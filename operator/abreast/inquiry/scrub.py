@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 
 from abreast.adapters.enabled import Adapters
 from abreast.api.config import Config
-from abreast.api.devices import CLAIM_FIELDS
 from abreast.api.objects import Raw
 from abreast.api.pod import REJECTED
 from abreast.api.sieve import DISKS, POD_SPEC, POD_TEMPLATE, Fields, conditions, keep, sift
@@ -31,6 +30,7 @@ _ANNOTATIONS = (
 
 _STATUSES = keep("name resources allocatedResources")
 _STORAGE_TERMS = "storageClassName volumeMode volumeAttributesClassName accessModes"
+_CLAIM = keep(devices=keep("requests constraints"))
 _BY_KIND: dict[str, Fields] = {
     "Pod": keep(
         spec=POD_SPEC,
@@ -44,14 +44,21 @@ _BY_KIND: dict[str, Fields] = {
     ),
     "Node": keep(spec=keep("taints unschedulable"), status=keep("allocatable images", conditions=conditions)),
     "DaemonSet": keep(spec=keep(template=POD_TEMPLATE)),
-    **dict.fromkeys(("PodGroup", "Queue", "QoSNodeResource", "ResourceQuota", "LimitRange"), keep("spec status")),
+    **dict.fromkeys(
+        ("PodGroup", "Queue", "Flavor", "QoSNodeResource", "ResourceQuota", "LimitRange"), keep("spec status")
+    ),
     "PodDisruptionBudget": keep(
         spec=keep("selector unhealthyPodEvictionPolicy"),
         status=keep("observedGeneration disruptionsAllowed currentHealthy desiredHealthy"),
     ),
-    "ResourceSlice": keep(spec=keep("nodeName")),
-    "DeviceClass": keep(spec=keep("extendedResourceName")),
-    **{kind: {} for kind in ("Namespace", *CLAIM_FIELDS)},
+    **dict.fromkeys(("ResourceSlice", "DeviceTaintRule"), keep("spec")),
+    # The config of a class or a claim is opaque, and may hold anything.
+    "DeviceClass": keep(spec=keep("extendedResourceName selectors")),
+    "ResourceClaim": keep(
+        spec=_CLAIM, status=keep("reservedFor", allocation=keep("nodeSelector", devices=keep("results")))
+    ),
+    "ResourceClaimTemplate": keep(spec=keep(spec=_CLAIM)),
+    "Namespace": {},
     "PriorityClass": keep("value preemptionPolicy globalDefault"),
     "WorkloadPriorityClass": keep("value"),
     "LocalQueue": keep(spec=keep("clusterQueue stopPolicy")),
@@ -83,7 +90,7 @@ def scrubber(name: str, more_annotations: Sequence[str], adapters: Adapters | No
     registry = adapters.workloads
     kind = next((each for each in registry.kinds if registry.unique_name(each.resource) == name), None)
     others = _BY_KIND | {resource.kind: fields for resource, fields in registry.references.items()}
-    fields = kind.dumped_fields if kind else others[name]
+    fields = kind.dumped_fields if kind else others[name.rpartition("/")[2]]
     sieve = (fields or {}) | {"metadata": metadata}
 
     def scrub(raw: Raw) -> Raw:

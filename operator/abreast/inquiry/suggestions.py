@@ -12,6 +12,8 @@ import numpy as np
 from abreast.api.node import CORDON, HOSTNAME_LABEL
 from abreast.api.objects import Key, Raw
 from abreast.api.quantity import format_amount
+from abreast.api.queue import QueueSpec
+from abreast.api.scope import flavor_scope, resource_of, scope_of
 from abreast.api.text import agree, count
 from abreast.inquiry.what_if import Change, WhatIf
 from abreast.placement.demand import Demand
@@ -25,13 +27,14 @@ _MOST_TRIES = 8  # of each kind of change
 class Suggestions:
     """The suggestions for one gang. `session` is never modified, and is read only before the first change is tried."""
 
-    def __init__(self, world: WhatIf, session: Session, gang: Demand) -> None:
-        self._world, self._gang = world, gang
+    def __init__(self, world: WhatIf, session: Session, gang: Demand, ways: Sequence[Demand]) -> None:
+        """`ways` is the gang as it is tried in each flavor."""
+        self._world, self._gang, self._ways = world, gang, ways
         self._models = self._model_nodes(session)
         self._single = [*self._of_queue(session), *self._of_members(session), *self._of_group()]
 
     def find(self) -> list[str]:
-        found = [words for words, changes in self._single if self._starts(changes)]
+        found = [words for words, changes in dict(self._single).items() if self._starts(changes)]
         return [*self._more_nodes(), *self._fewer_members(), *found]
 
     def _starts(self, changes: Sequence[Change]) -> bool:
@@ -42,9 +45,11 @@ class Suggestions:
     def _more_nodes(self) -> Iterator[str]:
         for name in self._models:
             model = self._world.raw("Node", Key("", name)) or {}
+            published = self._world.dump.objects.get("ResourceSlice", ())
+            slices = [each for each in published if each["spec"].get("nodeName") == name and "pool" in each["spec"]]
 
-            def enough(number: int, model: Raw = model) -> bool:
-                return self._starts([("Node", _like(model, index)) for index in range(number)])
+            def enough(number: int, model: Raw = model, slices: list[Raw] = slices) -> bool:
+                return self._starts([each for index in range(number) for each in _like(model, slices, index)])
 
             most = next((n for n in (2**power for power in range(_MOST_NEW_NODES.bit_length())) if enough(n)), None)
             if most:
@@ -65,8 +70,10 @@ class Suggestions:
         if not self._gang.needed() or not len(session.nodes):
             return []
         sizes: dict[bytes, list[str]] = {}
-        for row in np.flatnonzero(session.eligible(self._gang)):
-            sizes.setdefault(session.nodes.allocatable[row].tobytes(), []).append(session.nodes.names[row])
+        for number, way in enumerate(self._ways):
+            for row in np.flatnonzero(session.eligible(way)):
+                size = number.to_bytes(2) + session.nodes.allocatable[row].tobytes()
+                sizes.setdefault(size, []).append(session.nodes.names[row])
         return [names[0] for names in sorted(sizes.values(), key=len, reverse=True)[:2]]
 
     def _of_queue(self, session: Session) -> Iterator[tuple[str, list[Change]]]:
@@ -76,15 +83,23 @@ class Suggestions:
         for name, spec in session.tree.lineage(queue):
             if spec.state == "Closed":
                 yield f"open the queue {name}", [self._edited("Queue", Key("", name), {"state": "Open"})]
-        for each in session.headroom(gang):
-            if each.queue and (short := gang.total[each.resource] - int(each.amount)) > 0:
-                amount = format_amount(each.resource, int(each.ever) + short)
-                capability = session.tree.specs[each.queue].capability | {each.resource: amount}
-                words = f"raise the capability of the queue {each.queue} to {amount} {each.resource}"
-                yield words, [self._edited("Queue", Key("", each.queue), {"capability": capability})]
+        for way in self._ways:
+            for each in session.headroom(way):
+                if each.queue and (short := way.total[each.resource] - int(each.amount)) > 0:
+                    amount = format_amount(each.resource, int(each.ever) + short)
+                    words = f"raise the capability of the queue {each.queue} to {amount} {each.resource}"
+                    raised = _with_capability(session.tree.specs[each.queue], each.resource, amount)
+                    yield words, [self._edited("Queue", Key("", each.queue), raised)]
+        own = session.tree.specs.get(queue)
+        for name in list(session.tree.flavors)[:_MOST_TRIES]:
+            if gang.spec.flavors and name not in gang.spec.flavors:
+                yield f"accept the flavor {name} too", [self._group_with(flavors=[*gang.spec.flavors, name])]
+            if own and own.flavors and name not in (each.name for each in own.flavors):
+                listed = {"flavors": [*own.to_raw()["flavors"], {"name": name}]}
+                yield f"let the queue {queue} use the flavor {name}", [self._edited("Queue", Key("", queue), listed)]
 
     def _of_members(self, session: Session) -> Iterator[tuple[str, list[Change]]]:
-        shapes = list({pod.shape: None for pod in self._gang.members})[:_MOST_TRIES]
+        shapes = list({pod.shape: None for way in self._ways for pod in way.members})[:_MOST_TRIES]
         taints = {taint.key: nodes for shape in shapes for taint, nodes in untolerated(session.nodes, shape)}
         for key, carriers in list(taints.items())[:_MOST_TRIES]:
             if key == CORDON.key:
@@ -155,6 +170,19 @@ class Suggestions:
         return [("Pod", pod) for pod in pods]
 
 
-def _like(model: Raw, index: int) -> Raw:
+def _with_capability(queue: QueueSpec, name: str, amount: str) -> Raw:
+    spec = queue.to_raw()
+    part = next((each for each in spec["flavors"] if flavor_scope(each["name"]) == scope_of(name)), spec)
+    part["capability"][resource_of(name)] = amount
+    return spec
+
+
+def _like(model: Raw, slices: list[Raw], index: int) -> Iterator[Change]:
+    """Yields a copy of the node, and of its ResourceSlices."""
     name = f"{model['metadata']['name']}-new-{index}"
-    return model | {"metadata": {"name": name, "labels": model["metadata"].get("labels", {}) | {HOSTNAME_LABEL: name}}}
+    labels = model["metadata"].get("labels", {}) | {HOSTNAME_LABEL: name}
+    yield "Node", model | {"metadata": {"name": name, "labels": labels}}
+    for each in slices:
+        pool = each["spec"]["pool"] | {"name": f"{each['spec']['pool']['name']}-new-{index}"}
+        meta = {"name": f"{each['metadata']['name']}-new-{index}"}
+        yield "ResourceSlice", {"metadata": meta, "spec": each["spec"] | {"nodeName": name, "pool": pool}}

@@ -14,7 +14,8 @@ from abreast.inquiry.funnel import funnels
 from abreast.inquiry.subject import Subject, summary
 from abreast.inquiry.suggestions import Suggestions
 from abreast.inquiry.what_if import WhatIf
-from abreast.placement.demand import Placement
+from abreast.placement.demand import Demand, Placement
+from abreast.placement.flavors import name_of
 from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.pending.plan import Plan
 from abreast.placement.session import PlanMemo, Session
@@ -103,15 +104,17 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
         if (nodes := plan.placements[each].draining)
     }
     session = Session(world.gang_cache.inputs(world.now), world.rules, PlanMemo())
-    limits = [
-        {
-            "resource": each.resource,
-            "wanted": format_amount(each.resource, demand.total[each.resource]),
-            "limit": f"the queue {each.limit}",
-        }
-        for each in session.headroom(demand)
-        if demand.total[each.resource] and not math.isinf(each.amount)
+    ways: dict[str, Demand] = {}
+    for choice in () if session.flavors.refusal(demand) else session.flavors.choices(demand):
+        if "+" not in name_of(choice) or not ways:  # roles in different flavors would repeat what those lack
+            ways.setdefault(name_of(choice), session.flavors.tried(demand, choice))
+    stated = [
+        (each.resource, format_amount(each.resource, way.total[each.resource]), f"the queue {each.limit}")
+        for way in ways.values()
+        for each in session.headroom(way)
+        if way.total[each.resource] and not math.isinf(each.amount)
     ]
+    limits = [dict(zip(("resource", "wanted", "limit"), each, strict=True)) for each in dict.fromkeys(stated)]
     queue = {
         "name": demand.spec.queue,
         "place": world.state(key).place_in_line,
@@ -127,6 +130,10 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
     return {
         "fitsNow": False,
         "queue": queue,
-        "funnels": funnels(session, demand, drained),
-        "suggestions": Suggestions(world, session, demand).find(),
+        "funnels": [
+            each | ({"flavor": name} if name else {})
+            for name, way in ways.items()
+            for each in funnels(session, way, drained)
+        ],
+        "suggestions": Suggestions(world, session, demand, list(ways.values())).find(),
     }

@@ -34,6 +34,7 @@ _ONLY_WATCHED = (
     kinds.RESOURCE_SLICES,
     kinds.RESOURCE_CLAIMS,
     kinds.RESOURCE_CLAIM_TEMPLATES,
+    kinds.device_taint_rules(),
 )
 
 
@@ -69,6 +70,8 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("create", kinds.PODS, "binding"),
         *rights("patch", kinds.CLAIMS),
         *rights("patch", kinds.VOLUMES),
+        *(right for sub in ("", "status", "binding") for right in rights("patch", kinds.RESOURCE_CLAIMS, sub)),
+        *rights("create delete", kinds.RESOURCE_CLAIMS, where=namespace),
         *rights("get", kinds.LEASES, name=config.scheduling.scheduler_lease.name),
         *rights("list watch", kinds.NODES),
         *rights("patch", kinds.NODES, "status"),
@@ -83,6 +86,8 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("patch", kinds.OFFERS, "status"),
         *rights("list watch", kinds.QUEUES),
         *rights("patch", kinds.QUEUES, "status"),
+        *rights("list watch", kinds.FLAVORS),
+        *rights("patch", kinds.FLAVORS, "status"),
         *rights("create", kinds.PODS, where=namespace),
         *rights("create", kinds.LEASES, where=namespace),
         *rights("get patch", kinds.LEASES, where=namespace, name=LEASE_NAME),
@@ -94,6 +99,7 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         needed += rights("list watch", resource) + rights("patch" * theirs.gets_status, resource, "status")
         needed += rights("patch" * (not theirs.status_subresource), resource)
         mirrors = {"Queue": kinds.QUEUES, "PodGroup": kinds.POD_GROUPS, "QoSNodeResource": kinds.OFFERS}
+        mirrors["Flavor"] = kinds.FLAVORS
         needed += rights("create patch", mirrors[theirs.ours]) if theirs.is_mirrored else []
         # OpenShift asks this right of whoever changes an object's owners.
         needed += rights("delete", kinds.QUEUES) if theirs.ours == "parent" else []

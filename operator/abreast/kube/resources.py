@@ -9,6 +9,10 @@ def resource_of(kind: Kind) -> Resource:
     return Resource(kind.api_version, kind.plural, kind.kind)
 
 
+def device_taint_rules(version: str = "v1") -> Resource:
+    return Resource(f"resource.k8s.io/{version}", "devicetaintrules", "DeviceTaintRule")
+
+
 def resource_in(path: str) -> str:
     """Return the resource that a URL path refers to, as RBAC spells it, such as pods/status."""
     parts = path.partition("?")[0].split("/")[4 if path.startswith("/apis/") else 3 :]
@@ -64,6 +68,7 @@ POD_METRICS = Resource("metrics.k8s.io/v1beta1", "pods", "PodMetrics")
 POD_GROUPS = Resource(names.API_VERSION, "podgroups", "PodGroup")
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses", "PriorityClass")
 QUEUES = Resource(names.API_VERSION, "queues", "Queue")
+FLAVORS = Resource(names.API_VERSION, "flavors", "Flavor")
 OFFERS = Resource(names.API_VERSION, "qosnoderesources", "QoSNodeResource")
 
 

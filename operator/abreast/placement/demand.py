@@ -6,16 +6,19 @@ until it is released to kube-scheduler. Meanwhile a hold keeps other pods off it
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from abreast.api.objects import Key
-from abreast.api.pod import Member
+from abreast.api.pod import Member, unsized_devices
 from abreast.api.podgroup import Cause, PodGroupSpec, Preemption
 from abreast.api.quantity import Amounts, parse_amounts, sum_requests
+from abreast.api.resource_claim import Allocation
+from abreast.api.scope import flavor_scope, into
 from abreast.api.shape import Shape
 from abreast.api.slot import Slot, total_of
 from abreast.gang.minimum import Minimum
@@ -49,6 +52,7 @@ class Demand:
     preemption: Preemption | None = None  # the preemption recorded in the PodGroup's status
     asking: bool = False  # an autoscaler has been asked for its nodes
     asking_since: datetime | None = None
+    scopes: Sequence[str] = ()  # those of its queue's nodeSelector, which are charged for every member
 
     @property
     def started(self) -> bool:
@@ -63,6 +67,11 @@ class Demand:
     def firm(self) -> bool:
         """Whether the gang has a reservation or has started, so that no other gang may take its capacity."""
         return self.reserved or self.started
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether the gang is partly released or has reserved capacity to fill, which no other gang may disturb."""
+        return self.half_released or (self.firm and bool(self.own))
 
     @property
     def drains(self) -> bool:
@@ -81,6 +90,10 @@ class Demand:
     def shapes(self) -> list[Shape]:
         """The members' distinct shapes. A shape is the part of a pod's spec that decides where the pod may run."""
         return list({id(pod.shape): pod.shape for pod in self.members}.values())
+
+    @cached_property
+    def has_claims(self) -> bool:
+        return any(shape.claims for shape in self.shapes) or any(pod.shape.claims for pod in self.stand_ins)
 
     @cached_property
     def is_social(self) -> bool:
@@ -116,12 +129,31 @@ class Demand:
     def total(self) -> Counter[str]:
         """The resources that the gang's queue must allow for the gang to start."""
         floor = {} if self.started else dict(parse_amounts(self.spec.min_resources))
-        return sum_requests(pod.requests for pod in self.needed()) | Counter(floor)
+        return self.charge(self.needed()) | Counter(floor)
+
+    def charge(self, pods: Sequence[Member], beside: Sequence[Member] = ()) -> Counter[str]:
+        """What these members add to the queue's usage, in total and by scope, once those `beside` them are placed."""
+        by_flavor: dict[str | None, list[Amounts]] = {}
+        for pod in pods:
+            by_flavor.setdefault(pod.shape.flavor, []).append(pod.requests)
+        for pod, devices in unsized_devices(pods, chain(self.placed, beside)):
+            by_flavor[pod.shape.flavor].append(devices)
+        total: Counter[str] = Counter()
+        for flavor, requests in by_flavor.items():
+            part = sum_requests(requests)
+            for scope in ("", *self.scopes, *(() if flavor is None else [flavor_scope(flavor)])):
+                total.update(into(scope, part))
+        return total
+
+    @cached_property
+    def variants(self) -> dict[Hashable, "Demand"]:
+        """A cache of this gang as it is tried in each flavor."""
+        return {}
 
     @cached_property
     def appetite(self) -> Counter[str]:
         """Like `total`, but including the surplus members: those beyond the minimum."""
-        return sum_requests(pod.requests for pod in (*self.members, *self.stand_ins)) | self.total
+        return self.charge([*self.members, *self.stand_ins]) | self.total
 
     @cached_property
     def uncreated(self) -> Counter[str]:
@@ -154,7 +186,15 @@ class Demand:
         counts = Counter(
             (id(pod.shape), pod.role, pod.priority, pod.uid in needed, segments.get(pod.uid)) for pod in self.members
         )
-        rules = (spec.queue, spec.topology, spec.profile, spec.min_resources, spec.preemptible, spec.revocable)
+        rules: tuple[object, ...] = (
+            spec.queue,
+            spec.topology,
+            spec.profile,
+            spec.min_resources,
+            spec.preemptible,
+            spec.revocable,
+        )
+        rules += (spec.flavors, self.scopes)
         members = [(shapes[shape], *rest, count) for (shape, *rest), count in counts.items()]
         return repr((members, self.minimum, self.priority, self.preempts, rules, self.uncreated))
 
@@ -194,6 +234,7 @@ class Placement:
     wanted: tuple[tuple[Shape, int], ...] = ()  # how many pods of each shape an autoscaler should add nodes for
     # No amount of free capacity would let the gang start, so it adds nothing to its queue's demand.
     barred: bool = False
+    devices: Mapping[Key, Allocation] = field(default_factory=dict)  # by ResourceClaim of the assigned members
 
     def to_release(self, members: Iterable[Member]) -> Iterator[tuple[Member, str]]:
         """The members of `wave` that kube-scheduler will bind, each with its node."""

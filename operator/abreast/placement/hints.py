@@ -35,8 +35,10 @@ class ClusterEvent(Flag):
     """Another gang started or stopped waiting."""
     TURN = auto()
     """A gang that blocked others has gone or moved, or the queues' shares have changed."""
+    DEVICE = auto()
+    """A ResourceClaim was given devices, or gave them back."""
 
-    ALL = 2**11 - 1  # every one of the above
+    ALL = 2**12 - 1  # every one of the above
 
 
 class Hints:

@@ -57,8 +57,6 @@ class NodeTable:
                 vars(table).pop("tainted_for_reclaimed", None)
             if bool(old.zones) != bool(node.zones):
                 vars(table).pop("zoned", None)
-            if old.lacks_devices != node.lacks_devices:
-                vars(table).pop("with_devices", None)
         return table
 
     def __len__(self) -> int:
@@ -128,11 +126,6 @@ class NodeTable:
     def zoned(self) -> Mask:
         """The nodes that report NUMA zones."""
         return self.named(node.name for node in self.nodes if node.zones)
-
-    @cached_property
-    def with_devices(self) -> Mask:
-        """The nodes that are not known to lack DRA devices."""
-        return self.named(node.name for node in self.nodes if not node.lacks_devices)
 
     @cached_property
     def tainted(self) -> dict[Taint, Mask]:

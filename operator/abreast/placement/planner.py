@@ -1,39 +1,34 @@
 """The planner's main loop. Gangs take turns, and each gets nodes for its whole minimum or gets nothing."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
-from abreast.api.config import Action
+import numpy as np
+
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.placement.actions import allocate, drain, evict
+from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.revoke import to_revoke
 from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
-from abreast.placement.pending.order import in_turn, is_under_way, order_of
+from abreast.placement.pending.order import in_turn, order_of
 from abreast.placement.pending.plan import Plan
 from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.plugin import PluginError
-from abreast.placement.session import BackfillReservation, PlanInput, PlanMemo, Rules, Session
-
-_ACTIONS: dict[Action, Callable[[Session, Demand], Placement | None]] = {
-    "enqueue": allocate.enqueue,
-    "allocate": allocate.allocate,
-    "backfill": allocate.backfill,
-    "preempt": evict.preempt,
-    "reclaim": evict.reclaim,
-}
-
+from abreast.placement.session import PlanInput, PlanMemo, Rules, Session
 
 # Events that can help any gang, whatever its plugins and policies say.
 _ALWAYS = ClusterEvent.NODE | ClusterEvent.QUEUE | ClusterEvent.DISRUPTION_BUDGET
 # Events that can't help a gang that would not fit an empty cluster.
 _OF_OTHER_PODS = ClusterEvent.ROOM | ClusterEvent.POD | ClusterEvent.ANTI_AFFINITY | ClusterEvent.DEMAND
+_OF_OTHER_PODS |= ClusterEvent.DEVICE
 # Events for a gang behind the head of a StrictFIFO queue: it may get its turn, or prove unable to start.
 _BEHIND = _ALWAYS | ClusterEvent.TURN | ClusterEvent.NAMESPACE | ClusterEvent.STORAGE
 
@@ -184,13 +179,13 @@ class _Turns:
         if reason == "OverQuota":
             events |= ClusterEvent.RESOURCE_QUOTA
         signature = session.signature_when_empty(gang)
-        lacks_nodes = signature and reason == "NoRoom" and not (gang.spec.min_resources or session.shortage(gang))
-        nodes = session.eligible(gang) if lacks_nodes else None
+        ways = list(session.flavors.every_way(gang)) if signature and reason == "NoRoom" else []
+        lacks_nodes = ways and not (gang.spec.min_resources or any(map(session.shortage, ways)))
+        nodes = reduce(np.logical_or, map(session.eligible, ways)) if lacks_nodes else None
         identity = signature or gang.key, events, nodes is None
         return QueueingHint(identity, gang.spec.queue, gang.priority, events, nodes)
 
-    def _decide(self, gang: Demand) -> tuple[Placement, BackfillReservation | None, bool]:
-        """Returns the placement, the nodes that the gang drains, and whether it waits for capacity that may free up."""
+    def _decide(self, gang: Demand) -> Decision:
         session = self._session
         try:
             if gang.key in session.unsortable and not gang.firm:
@@ -204,28 +199,9 @@ class _Turns:
             session.errors.append(error)
             reason = "PluginFailed" if isinstance(error, PluginError) else "PlannerFailed"
             message = str(error) if isinstance(error, PluginError) else f"the planner failed: {error!r}"
-            return Placement(no_fit=Cause(reason=reason, message=message), barred=True), None, False
+            return Decision(Placement(no_fit=Cause(reason=reason, message=message), barred=True))
 
-    def _act(self, gang: Demand) -> tuple[Placement, BackfillReservation | None, bool]:
-        session = self._session
-        session.blocking_budget = None
+    def _act(self, gang: Demand) -> Decision:
         if gang.spec.queue in self._stalled and not gang.firm:
-            behind = self._stalled[gang.spec.queue].placement
-            return (
-                allocate.refuse_if_barred(session, gang) or allocate.refuse_if_never_fits(session, gang) or behind,
-                None,
-                False,
-            )
-        for name in session.settings.actions:
-            if placement := _ACTIONS[name](session, gang):
-                return placement, None, False
-        no_fit = allocate.refusal(session, gang)
-        never = no_fit.reason == "NeverFits"
-        could_fit = not never and not gang.started
-        may_drain = could_fit and session.settings.drain and not is_under_way(gang)
-        if wanted := self._node_requests.wanted(gang):
-            no_fit = Cause(reason=no_fit.reason, message=f"{no_fit.message}; an autoscaler is asked for nodes")
-            may_drain = may_drain and self._node_requests.is_overdue(gang)
-        drained = drain.drain(session, gang) if may_drain else None
-        placement = Placement(no_fit=no_fit, draining=drained.nodes if drained else {}, wanted=wanted, barred=never)
-        return placement, drained, could_fit
+            return Decision(refuse_in_any_case(self._session, gang) or self._stalled[gang.spec.queue].placement)
+        return decide(self._session, gang, self._node_requests)

@@ -36,6 +36,8 @@ class Limit(NamedTuple):
     """Placing other members may make this rule accept nodes that it now rejects."""
     one_in_each: Ints | None = None
     """Each node's topology domain, if only one such pod fits in a domain. Domain 0 takes any number."""
+    at_most: tuple[Mask, int] | None = None
+    """Some nodes, and how many such pods they can take together."""
 
     def reason_for(self, nodes: Mask) -> str:
         return self.reason if isinstance(self.reason, str) else self.reason(nodes)

@@ -39,6 +39,8 @@ def tags(resident: Resident) -> Collection[Tag]:
         found.append(("nominated", None))
     if isinstance(pod, Member) and pod.shape.single_numa:
         found.append(("numa", None))
+    if isinstance(pod, Member) and pod.shape.claims and not pod.node:
+        found.append(("claims", None))
     if pod.terminating:
         found.append(("terminating", None))
     if not any(footprint := pod.footprint):

@@ -14,26 +14,30 @@ import numpy as np
 from abreast.api import names
 from abreast.api.config import Scheduling
 from abreast.api.objects import Key, later
-from abreast.api.pod import Member, Pod
+from abreast.api.pod import Member, Pod, unsized_slots
 from abreast.api.policy import Budget, Quota
 from abreast.api.quantity import sum_requests
+from abreast.api.scope import is_by_selector, resource_of
 from abreast.api.selectors import Requirement, equalities
-from abreast.api.slot import Slot, total_of
+from abreast.api.slot import Slot
 from abreast.gang.minimum import Minimum
 from abreast.placement.demand import Demand
 from abreast.placement.fit.gang_plan import assignment, place_minimum
-from abreast.placement.fit.placer import Bounds, Placer
+from abreast.placement.fit.placer import Bounds, Cap, Placer
 from abreast.placement.fit.solve import Outcome
+from abreast.placement.flavors import Flavors
 from abreast.placement.framework.combined_hints import CombinedHints
 from abreast.placement.framework.policies import Policies
 from abreast.placement.framework.profile import DEFAULT, Profile
 from abreast.placement.hints import ClusterEvent, Hints
-from abreast.placement.nodes import Floats, Mask, NodeTable
+from abreast.placement.nodes import Floats, Mask
 from abreast.placement.plugin import Limit
+from abreast.placement.plugins.node_rules import in_service
 from abreast.placement.policy import Context, Headroom
 from abreast.placement.queues import windows
+from abreast.placement.queues.scopes import Scopes
 from abreast.placement.queues.shares import Shares
-from abreast.placement.queues.tree import QueueTree
+from abreast.placement.queues.tree import ROOT, QueueTree
 from abreast.placement.queues.usage import QueueUsage
 from abreast.placement.residents import Resident, Standing
 from abreast.placement.snapshot import Snapshot
@@ -78,14 +82,14 @@ class PlanInput:
 
 @dataclass
 class PlanMemo:
-    """Caches answers from plan to plan, for as long as the node table and the queue tree stay the same."""
+    """Caches answers from plan to plan, for as long as the nodes, the devices and the queues stay the same."""
 
-    basis: tuple[NodeTable, QueueTree] | None = None
+    basis: tuple[object, ...] = ()
     answers: dict[Hashable, Any] = field(default_factory=dict)
 
-    def about(self, nodes: NodeTable, tree: QueueTree) -> dict[Hashable, Any]:
-        if self.basis != (nodes, tree) or len(self.answers) > _MAX_MEMORIES:
-            self.basis, self.answers = (nodes, tree), {}
+    def about(self, *basis: object) -> dict[Hashable, Any]:
+        if self.basis != basis or len(self.answers) > _MAX_MEMORIES:
+            self.basis, self.answers = basis, {}
         return self.answers
 
 
@@ -104,9 +108,17 @@ class Session:
 
     def __init__(self, inputs: PlanInput, rules: Rules, memory: PlanMemo) -> None:
         self.inputs, self.rules, self.settings = inputs, rules, rules.settings
-        self.snapshot, self.usage, self.tree = inputs.snapshot, inputs.usage, inputs.tree
-        self.nodes, self.now = self.snapshot.nodes, inputs.now
-        self.remembered = memory.about(self.nodes, self.tree)
+        self.snapshot, self.usage, self.now = inputs.snapshot, inputs.usage, inputs.now
+        self.nodes = self.snapshot.nodes
+        self.remembered = memory.about(self.nodes, inputs.tree, self.snapshot.devices.catalog_version)
+        if "scopes" not in self.remembered:
+            scopes = Scopes(self.nodes, inputs.tree, by_selector=self.settings.shares_follow_nodes)
+            self.remembered["scopes"] = scopes, inputs.tree.within_reach(scopes.reach()) if scopes else inputs.tree
+        self.scopes: Scopes = self.remembered["scopes"][0]
+        self.tree: QueueTree = self.remembered["scopes"][1]
+        self.usage.count_in(self.scopes)
+        is_autoscaled = bool(inputs.most_requests)
+        self.flavors = Flavors(self.nodes, self.tree, self.scopes, self.remembered, autoscaled=is_autoscaled)
         self.drains: list[BackfillReservation] = []
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
         # By queue and resource: the waiting gang that has first claim on the queue's capability.
@@ -139,16 +151,16 @@ class Session:
             if gang.own and not gang.firm:
                 self._lift(gang)
         if "capacity" not in self.remembered:
-            self.remembered["capacity"] = self._totals(self.nodes.allocatable)
-        in_use = self._totals(self.snapshot.used)
-        self.shares = Shares(self.tree, self.usage, self.remembered["capacity"], in_use, self._waiting)
+            self.remembered["capacity"] = self._capacity()
+        capacity, in_use = self.remembered["capacity"], self.scopes.totals(self.snapshot.used)
+        self.shares = Shares(self.tree, self.usage, capacity, in_use, self._waiting, self._unusable())
         self.context = Context(self.shares, self.usage, self.snapshot.namespaces, self.now)
 
     @contextmanager
     def turn_of(self, gang: Demand) -> Iterator[None]:
         """Treats the gang's own capacity as free inside the block, and undoes all changes to the snapshot on exit."""
         start = self.snapshot.checkpoint()
-        own = total_of(gang.own) if gang.firm else {}
+        own = self.scopes.charged(gang.own + self._unsized_own(gang)) if gang.firm else {}
         if gang.firm:
             self._lift(gang)
             known = self.snapshot.residents.by_uid
@@ -172,12 +184,18 @@ class Session:
         self.promised.append(slots)
         if gang.uncreated and not gang.firm:
             self.kept[gang.key.namespace].update(gang.uncreated)
-        self.shares.add(gang.spec.queue, total_of(slots), preemptible=gang.spec.preemptible)
+        unsized = unsized_slots([*gang.members, *gang.stand_ins], assigned, gang.placed) - self._unsized_own(gang)
+        charged = self.scopes.charged(slots + unsized if unsized else slots)
+        self.shares.add(gang.spec.queue, charged, preemptible=gang.spec.preemptible)
         standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}
+        pods = {pod.uid: pod for pod in (*gang.members, *gang.stand_ins)}
+        if gang.has_claims and standing:  # a member may keep its node and get other devices
+            self.snapshot.move(self._promised(gang), -1)
+            standing = {}
         self.snapshot.move(
-            Resident(pod, assigned[pod.uid], Standing.PROMISED)
-            for pod in (*gang.members, *gang.stand_ins)
-            if pod.uid in assigned and standing.get(pod.uid) != assigned[pod.uid]
+            Resident(pods[uid], node, Standing.PROMISED)
+            for uid, node in assigned.items()
+            if uid in pods and standing.get(uid) != node
         )
 
     def headroom(self, gang: Demand) -> list[Headroom]:
@@ -194,12 +212,14 @@ class Session:
     def placer(self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None) -> Placer:
         """A `Placer` for the gang. If `snapshot` is given, the queue's current usage does not limit the gang."""
         allowance: dict[str, int] = {}
-        own = total_of(gang.own) if gang.started else Counter()
+        own = self.scopes.charged(gang.own + self._unsized_own(gang)) if gang.started else Counter()
         for each in self.headroom(gang) if snapshot is None else ():
             amount = int(min(max(each.amount, own[each.resource]), 2**62))
             allowance[each.resource] = min(amount, allowance.get(each.resource, amount))
+        caps = self._caps(gang, allowance if snapshot is None else None)
         snapshot = snapshot or self.snapshot
-        bounds = Bounds(self._limits(gang, any_window=snapshot.hypothetical), allowance, cost)
+        limits = self._limits(gang, any_window=snapshot.hypothetical)
+        bounds = Bounds(limits, allowance, cost, self.scopes.flavors, caps)
         self.spend(1 + len(gang.members) / 50)
         return Placer(snapshot, self.rules.profiles[gang.spec.profile or DEFAULT], gang, bounds, self.spend)
 
@@ -224,6 +244,8 @@ class Session:
         # A draining gang is in every plan, so its eligible nodes are already cached.
         if gang.drains and self.signature_when_empty(gang):
             fitting = fitting[self.eligible(gang)]
+        elif len(gang.shapes) == 1 and (flavor := gang.shapes[0].flavor) is not None:
+            fitting = fitting[self.scopes.flavors[flavor]]
         return int(fitting.sum()) < gang.minimum.size
 
     def eligible(self, gang: Demand) -> Mask:
@@ -249,16 +271,18 @@ class Session:
     def demand_of(self, gang: Demand) -> Counter[str]:
         """What the gang adds to its queue's demand. Surplus members that would fit no empty node add nothing."""
         if len(gang.members) <= gang.minimum.size:
-            return gang.unmet
+            return self.flavors.demand(gang, gang.unmet)
         samples = {id(pod.shape): pod for pod in gang.members}
         hopeless = {shape for shape, pod in samples.items() if self._never_fits_alone(gang, pod)}
-        return gang.unmet - sum_requests(pod.requests for pod in gang.members if id(pod.shape) in hopeless)
+        unmet = gang.unmet - sum_requests(pod.requests for pod in gang.members if id(pod.shape) in hopeless)
+        return self.flavors.demand(gang, unmet)
 
     def _never_fits_alone(self, gang: Demand, pod: Member) -> bool:
         if pod.shape.attracts:  # it may need its peers
             return False
         try:
-            return self.never_fits(Demand(gang.key, gang.spec, gang.priority, gang.since, [pod], Minimum(1)))
+            alone = Demand(gang.key, gang.spec, gang.priority, gang.since, [pod], Minimum(1))
+            return all(map(self.never_fits, self.flavors.every_way(alone)))
         except Exception:  # the gang's own turn reports the failure, which must not reach another gang's turn
             return False
 
@@ -341,8 +365,32 @@ class Session:
         known = self.snapshot.residents.by_uid
         return [known[pod.uid] for pod in gang.members if pod.uid in known]
 
-    def _totals(self, amounts: np.ndarray) -> dict[str, int]:
-        return dict(zip(self.nodes.resources, map(int, np.ones(len(amounts)) @ amounts), strict=True))
+    def _unsized_own(self, gang: Demand) -> Counter[Slot]:
+        """The devices outside `gang.own` that the queue is charged for on behalf of the waiting members."""
+        admitted = self.usage.admitted_gangs.get(gang.key)
+        return admitted.unsized - unsized_slots(gang.placed) if admitted and admitted.unsized else Counter()
+
+    def _caps(self, gang: Demand, allowance: Mapping[str, int] | None) -> list[Cap]:
+        """The limits for nodes that other queues are guaranteed. Without `allowance`, as if all queues were empty."""
+        names = [name for name in self.tree.guarantee[ROOT] if is_by_selector(name) and not gang.appetite[name]]
+        if names and allowance is None:
+            allowance = {each.resource: int(min(each.ever, 2**62)) for each in self.headroom(gang)}
+        caps = (Cap(*self.scopes.nodes_of(name), allowance[name]) for name in names if allowance and name in allowance)
+        return [each for each in caps if each.amount < gang.appetite[each.resource]]
+
+    def _capacity(self) -> dict[str, int]:
+        counts = self.snapshot.devices.spanning
+        totals = self.scopes.totals(self.nodes.allocatable)
+        return {name: min(amount, counts.get(resource_of(name), amount)) for name, amount in totals.items()}
+
+    def _unusable(self) -> dict[str, int]:
+        out = ~in_service(self.nodes)
+        if not (self.settings.shares_follow_nodes and out.any()):
+            return {}
+        idle = self.scopes.totals(np.maximum(self.nodes.allocatable - self.snapshot.used, 0) * out[:, None])
+        return {
+            name: amount for name, amount in idle.items() if resource_of(name) not in self.snapshot.devices.spanning
+        }
 
     def _waiting(self) -> dict[str, Counter[str]]:
         wanted: defaultdict[str, Counter[str]] = defaultdict(Counter)

@@ -12,6 +12,7 @@ from abreast.api.pod import Member, Pod
 from abreast.api.quantity import Amounts
 from abreast.api.slot import Slot
 from abreast.api.storage import Storage
+from abreast.placement.devices.inventory import Inventory
 from abreast.placement.nodes import Ints, NodeTable
 from abreast.placement.residents import Resident, Residents, Standing, Tag
 
@@ -50,6 +51,8 @@ class Snapshot:
     hypothetical: bool = False  # set by `emptied`, whose result tells "does not fit now" from "never fits"
     lasting: Ints | None = None  # the part of `used` that pods outside any gang will never give back
     peers: Sequence[Member] = ()  # one member of each shape in the gang that is being placed
+    devices: Inventory = field(default_factory=Inventory)
+    devices_in_use: bool = True  # false if every device counts as free
 
     def __post_init__(self) -> None:
         self._charges: list[tuple[Ints, Ints]] = []
@@ -60,12 +63,15 @@ class Snapshot:
     def emptied(self) -> "Snapshot":
         """The same nodes and storage, with no pods."""
         empty = np.zeros_like(self.used)
-        return Snapshot(self.nodes, empty, storage=self.storage, namespaces=self.namespaces, hypothetical=True)
+        kept: dict[str, Any] = {"storage": self.storage, "namespaces": self.namespaces, "devices": self.devices}
+        return Snapshot(self.nodes, empty, hypothetical=True, devices_in_use=False, **kept)
 
     def settled(self) -> "Snapshot":
         """A snapshot with the usage that remains once all gangs, and all pods that end by themselves, are gone."""
         used = np.zeros_like(self.used) if self.lasting is None else np.copy(self.lasting)
-        return Snapshot(self.nodes, used, self.residents, self.storage, self.namespaces)
+        return Snapshot(
+            self.nodes, used, self.residents, self.storage, self.namespaces, devices=self.devices, devices_in_use=False
+        )
 
     def free(self, resource: str, priority: int) -> Ints:
         """How much of the resource is free on each node for a pod of this priority, allowing for nominated pods."""

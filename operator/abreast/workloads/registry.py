@@ -66,6 +66,8 @@ class Registry:
 
     def unique_name(self, resource: Resource) -> str:
         """Returns the kind's name, with its API version in front if another kind has that name too."""
+        if resource.kind == "DeviceTaintRule":  # it is read in several versions
+            return f"{resource.api_version}/{resource.kind}"
         first = self._by_name.get(resource.kind)
         return resource.kind if first is None or first.resource == resource else f"{resource.api_version}/{first.name}"
 

@@ -9,6 +9,7 @@ from typing import Any
 from abreast.adapters.adapter import Kind, Report, Translation
 from abreast.api import names
 from abreast.api.events import Event
+from abreast.api.flavor import FlavorSpec
 from abreast.api.foreign import Foreign
 from abreast.api.model import Model, describe_error
 from abreast.api.objects import Key, OwnerRef, Raw, Record, as_name, identity
@@ -23,7 +24,7 @@ from abreast.gang.status import phase_event
 from abreast.kube.client import Client
 from abreast.kube.errors import RefusedError
 from abreast.kube.events import Recorder
-from abreast.kube.resources import OFFERS, POD_GROUPS, QUEUES, Resource, resource_of
+from abreast.kube.resources import FLAVORS, OFFERS, POD_GROUPS, QUEUES, Resource, resource_of
 
 _PAUSE_AFTER_STATUS = 0.2  # limits status writes, since the counts change with every pod
 
@@ -43,6 +44,7 @@ class AdapterController(Controller[Key]):
         targets: dict[str, tuple[Resource, Store[Any], type[Model]]] = {
             "PodGroup": (POD_GROUPS, cache.groups, PodGroupSpec),
             "Queue": (QUEUES, cache.queues, QueueSpec),
+            "Flavor": (FLAVORS, cache.flavors, FlavorSpec),
             "QoSNodeResource": (OFFERS, cache.offers, QoSNodeResourceSpec),
         }
         self._our_resource, self._ours, self._model = targets[kind.ours]
@@ -52,6 +54,8 @@ class AdapterController(Controller[Key]):
     def watches(self) -> Iterable[tuple[Store[Any], KeysOf[Key]]]:
         yield self._theirs, lambda old, new: [either(old, new).key]
         yield self._ours, lambda old, new: [key] if (key := self._keys.get(either(old, new).key)) else []
+        if self._kind.ours == "Queue":
+            yield self._cache.flavors, lambda old, new: () if old and new else self._theirs.records
         # A mirrored PodGroup status says whether the queue admits the gang, so it depends on the Queues.
         if self._kind.ours == "PodGroup":
             yield (
@@ -70,7 +74,7 @@ class AdapterController(Controller[Key]):
         self._keys[our_key] = key
         ours = self._ours.records.get(our_key)
         try:
-            translation = self._kind.translate(theirs)
+            translation = self._kind.translate_for(theirs, self._cache.queue_tree.flavors)
             wanted = self._checked(theirs, translation) if translation else {}
             if (deadline := self._kind.deadline(theirs)) and deadline > now:
                 self.queue.add_after(key, (deadline - now).total_seconds())

@@ -33,6 +33,7 @@ class CohortController(Controller[str]):
         for store in self._stores.values():
             yield store, lambda *_: self._names()
         if self._stores:
+            yield self._cache.flavors, lambda old, new: () if old and new else self._names()
             yield self._cache.queues, lambda old, new: () if old and new and old.spec == new.spec else self._names()
 
     def _names(self) -> set[str]:
@@ -59,7 +60,12 @@ class CohortController(Controller[str]):
         if not owners:
             return None
         cohorts = {each.name: each for kind, each in objects if isinstance(kind, Cohorts)}
-        stated = cohort_spec(key, cohorts, (each for kind, each in objects if isinstance(kind, ClusterQueues)))
+        stated = cohort_spec(
+            key,
+            cohorts,
+            [each for kind, each in objects if isinstance(kind, ClusterQueues)],
+            self._cache.queue_tree.flavors,
+        )
         spec = QueueSpec.model_validate({field: value for field, value in stated.items() if value is not None}).to_raw()
         references = [each.to_raw() for each in owners]
         if (ours := self._cache.queues.records.get(Key("", queue_name(key)))) is None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -13,11 +13,13 @@ from abreast.api.events import Event
 from abreast.api.model import condition
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
-from abreast.api.quantity import format_amount, parse_amount
-from abreast.api.queue import GangCounts, Queue, QueueStatus
+from abreast.api.quantity import format_amount
+from abreast.api.queue import FlavorUsage, GangCounts, Queue, QueueStatus
+from abreast.api.scope import flavor_scope, resource_of, within
 from abreast.api.text import did_you_mean
 from abreast.cluster.cache import Cache
 from abreast.cluster.store import Store, either
+from abreast.control.controllers.gauges import publish
 from abreast.control.runtime.controller import Controller, KeysOf
 from abreast.control.runtime.workqueue import Step
 from abreast.control.scheduler.gangs import GangCache
@@ -27,7 +29,7 @@ from abreast.kube.events import Recorder
 from abreast.kube.resources import QUEUES
 from abreast.placement.nodes import NodeTable
 from abreast.placement.queues.shares import Shares
-from abreast.placement.queues.tree import ROOT
+from abreast.placement.queues.tree import ROOT, stated_amounts
 
 
 class QueueController(Controller[Key]):
@@ -54,7 +56,7 @@ class QueueController(Controller[Key]):
         for record, error in queues.malformed.values():
             self._recorder.post(QUEUES, record, Event("InvalidQueue", error, warning=True), once=True)
         # The shares are missing or outdated, and the next plan brings new ones.
-        if shares is None or shares.tree is not self._cache.queue_tree:
+        if shares is None or shares.tree.declared is not self._cache.queue_tree:
             return ()
         states = self._gang_cache.states.values() if queues.records else ()
         self._counts = _count_gangs(shares, (state.assessment for state in states))
@@ -76,26 +78,46 @@ class QueueController(Controller[Key]):
 
 
 def _publish(shares: Shares) -> None:
-    allocated = {queue: shares.shown(queue) for queue in shares.tree.paths}
-    for gauge, amounts in ((metrics.QUEUE_ALLOCATED, allocated), (metrics.QUEUE_DESERVED, shares.deserved)):
-        current = {(queue, name) for queue in shares.tree.paths for name in shares.contested(amounts[queue])}
-        for queue, name in current:
-            gauge.labels(queue, name).set(amounts[queue][name] / (1000 if name == "cpu" else 1))
-        # Remove only the stale series. If the gauge were cleared first, a scrape on another thread could see nothing.
-        published = {tuple(sample.labels.values()) for family in gauge.collect() for sample in family.samples}
-        for labels in published - current:
-            gauge.remove(*labels)
+    queues, flavors = shares.tree.paths, shares.tree.flavors
+    allocated = {queue: shares.shown(queue) for queue in queues}
+    publish(metrics.QUEUE_ALLOCATED, {(queue,): within("", allocated[queue]) for queue in queues}, shares)
+    publish(metrics.QUEUE_DESERVED, {(queue,): shares.shown_deserved(queue) for queue in queues}, shares)
+    for gauge, amounts in (
+        (metrics.QUEUE_FLAVOR_ALLOCATED, allocated),
+        (metrics.QUEUE_FLAVOR_DESERVED, shares.deserved),
+    ):
+        parts = {(queue, name): within(flavor_scope(name), amounts[queue]) for queue in queues for name in flavors}
+        publish(gauge, parts, shares)
+
+
+def _by_flavor(queue: str, shares: Shares) -> list[FlavorUsage] | None:
+    tree, allocated, found = shares.tree, shares.shown(queue), []
+    listed = tree.listed_flavors(queue)
+    for name in dict.fromkeys([*(listed or ()), *tree.flavors]):
+        used, deserved = (within(flavor_scope(name), each) for each in (allocated, shares.deserved.get(queue, {})))
+        if name in tree.flavors and (listed is None or name in listed or any(used.values())):
+            found.append(
+                FlavorUsage(
+                    name=name, allocated=_spelled(used, used), deserved=_spelled(deserved, shares.contested(deserved))
+                )
+            )
+    return found or None
+
+
+def _spelled(amounts: Mapping[str, float], resources: Iterable[str]) -> dict[str, str | int]:
+    return {name: format_amount(name, int(amounts[name])) for name in resources if amounts[name]}
 
 
 def _status(queue: Queue, shares: Shares, counts: GangCounts, mistake: Cause | None, now: datetime) -> QueueStatus:
     trouble, attached = _trouble(queue.name, shares), queue.name in shares.tree.paths
     reason, message = (trouble.reason, trouble.message) if trouble else ("Open", mistake.message if mistake else "")
     allocated, valid = shares.shown(queue.name), mistake or Cause(reason="NoMistake", message="")
-    deserved = shares.deserved[queue.name] if attached else {}
+    deserved = shares.shown_deserved(queue.name) if attached else {}
     share = shares.fullness(queue.name, allocated) if attached else 0
     return QueueStatus(
-        allocated={name: format_amount(name, amount) for name, amount in allocated.items() if amount},
-        deserved={name: format_amount(name, int(deserved[name])) for name in shares.contested(deserved)},
+        allocated=_spelled(allocated, within("", allocated)),
+        deserved=_spelled(deserved, shares.contested(deserved)),
+        flavors=_by_flavor(queue.name, shares),
         share="inf" if math.isinf(share) else f"{round(share, 2):g}",
         counts=counts,
         conditions=[
@@ -131,21 +153,31 @@ def _trouble(name: str, shares: Shares) -> Cause | None:
 def _mistake(queue: Queue, shares: Shares, classes: Collection[Key]) -> Cause | None:
     """Returns a setting in the Queue's spec that does not do what it seems to. The queue still works."""
     tree, spec = shares.tree, queue.spec
-    known = {*shares.capacity, *names.RECLAIMED_OF.values()}
-    for name in sorted({*spec.capability, *spec.deserved, *spec.guarantee} - known) if shares.capacity else ():
+    known = {*within("", shares.capacity), *names.RECLAIMED_OF.values()}
+    for flavor in (each.name for each in spec.flavors if each.name not in tree.flavors):
+        return Cause(reason="UnknownFlavor", message=f"there is no Flavor {flavor}{did_you_mean(flavor, tree.flavors)}")
+    allowed = tree.listed_flavors(queue.name) or ()
+    for flavor in (each.name for each in spec.flavors if each.name not in allowed and queue.name in tree.paths):
+        return Cause(reason="UnknownFlavor", message=f"a queue above it lists flavors, and not {flavor}")
+    named = {
+        resource_of(name) for field in ("guarantee", "deserved", "capability") for name in stated_amounts(spec, field)
+    }
+    for name in sorted(named - known) if shares.capacity else ():
         message = f"no node has the resource {name}, so its amount has no effect{did_you_mean(name, known)}"
         return Cause(reason="UnknownResource", message=message)
     promised = sum((tree.guarantee[child] for child in tree.children.get(queue.name, ())), Counter[str]())
-    for field, stated in (("guarantee", spec.guarantee), ("capability", spec.capability)):
+    guarantee, capability = (stated_amounts(spec, field) for field in ("guarantee", "capability"))
+    for field, stated in (("guarantee", guarantee), ("capability", capability)):
         for name, amount in sorted(stated.items()):
-            if promised[name] > parse_amount(name, amount):
+            if promised[name] > amount:
                 message = f"its children are guaranteed {format_amount(name, promised[name])} {name} in all"
-                return Cause(reason="GuaranteesExceedQueue", message=f"{message}, and its own {field} is {amount}")
-    for name, amount in sorted(spec.guarantee.items()) if queue.name in tree.paths else ():
-        if tree.guarantee[queue.name][name] < parse_amount(name, amount):
-            kept = format_amount(name, tree.guarantee[queue.name][name])
-            message = f"it is guaranteed {amount} {name}, but a capability lets it use {kept}, so only that is kept"
-            return Cause(reason="GuaranteesExceedQueue", message=message)
+                own = f"its own {field} is {format_amount(name, amount)}"
+                return Cause(reason="GuaranteesExceedQueue", message=f"{message}, and {own}")
+    for name, amount in sorted(guarantee.items()) if queue.name in tree.paths else ():
+        if (kept := tree.guarantee[queue.name][name]) < amount:
+            limit = "its nodes have" if kept == tree.reach.get(queue.name, {}).get(name) else "a capability lets it use"
+            message = f"it is guaranteed {format_amount(name, amount)} {name}, but {limit} {format_amount(name, kept)}"
+            return Cause(reason="GuaranteesExceedQueue", message=f"{message}, so only that is kept")
     for name in (name for name in spec.priority_class_names if Key("", name) not in classes):
         message = f"there is no PriorityClass {name}{did_you_mean(name, (each.name for each in classes))}"
         return Cause(reason="UnknownPriorityClass", message=message)

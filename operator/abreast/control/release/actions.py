@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from abreast.api.grant import Grant
 from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause, PodGroup, PodGroupStatus
+from abreast.api.resource_claim import Allocation, Consumer, ResourceClaim
 from abreast.api.selectors import Selector
 from abreast.api.slot import Slot
 from abreast.control.bind_plugin import Binding
@@ -88,6 +90,26 @@ class RemoveHelpers:
     """Deletes pods that the operator has made."""
 
     pods: Sequence[Pod]
+
+
+class ClaimChange(NamedTuple):
+    claim: ResourceClaim
+    allocation: Allocation | None
+    consumers: list[Consumer]  # all that it is to have
+
+
+@dataclass(frozen=True)
+class AllocateClaims:
+    """Allocates ResourceClaims that have no devices yet, and reserves them for members."""
+
+    changes: Sequence[ClaimChange]
+
+
+@dataclass(frozen=True)
+class FreeClaims:
+    """Takes members out of ResourceClaims' reservations. A claim that is left with none gives its devices back."""
+
+    changes: Sequence[ClaimChange]
 
 
 @dataclass(frozen=True)
@@ -178,6 +200,8 @@ Write = (
     | LiftHolds
     | ReplacePlaceholders
     | RemoveHelpers
+    | AllocateClaims
+    | FreeClaims
     | Release
     | Bind
     | EndBindings

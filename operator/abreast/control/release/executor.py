@@ -24,6 +24,7 @@ from abreast.api.text import one_line
 from abreast.cluster.cache import Cache
 from abreast.control.release import actions
 from abreast.control.release.binder import Binder
+from abreast.control.release.claim_writes import ClaimWriter
 from abreast.control.release.spans import Trace
 from abreast.gang import helpers, patches
 from abreast.gang.status import events
@@ -43,7 +44,7 @@ class Executor:
     def __init__(self, client: Client, cache: Cache, recorder: Recorder, binder: Binder, config: Config) -> None:
         self._client, self._cache, self._recorder, self._helper_image = client, cache, recorder, config.helper_image
         self._gates_templates = config.gates_templates
-        self.binder = binder
+        self.binder, self._claims = binder, ClaimWriter(client, cache)
         self.dropped_fields: set[str] = set()  # of status.attempt, by a CRD that is older than the operator
 
     async def execute(self, action: actions.Write, trace: Trace | None = None) -> None:
@@ -72,6 +73,11 @@ class Executor:
                 await self._replace_placeholders(gang, slots, members, old)
             case actions.RemoveHelpers(pods):
                 await self._remove_helpers(pods)
+            case actions.AllocateClaims(claims):
+                with trace.phase("allocate"):
+                    await for_each(claims, self._claims.allocate)
+            case actions.FreeClaims(claims):
+                await for_each(claims, self._claims.free)
             case actions.Release(members, nodes, grant, bounds):
                 with trace.phase("release"):
                     await self._release(members, nodes, grant, bounds)
@@ -141,7 +147,8 @@ class Executor:
         self, pods: Sequence[Member], nodes: Mapping[str, str], grant: Grant, bounds: Mapping[str, Selector]
     ) -> None:
         async def release_one(pod: Member) -> None:
-            await self._patch_pod(pod, patches.release(pod, nodes[pod.uid], grant, bounds.get(pod.uid, ())))
+            patch = patches.tolerate(pod, self._cache.tolerations_for(pod, nodes[pod.uid]))
+            await self._patch_pod(pod, patch + patches.release(pod, nodes[pod.uid], grant, bounds.get(pod.uid, ())))
             metrics.RELEASED.inc()
 
         await for_each(pods, release_one)

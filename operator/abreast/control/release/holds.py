@@ -24,7 +24,7 @@ def needs_canary(state: GangState, view: View) -> bool:
     """Whether the gang's next step relies on holds, so that kube-scheduler must be known to have seen them."""
     placement = state.placement
     return any(
-        (placement.preemption or not pod.direct) and _is_shared(placement.assigned[pod.uid], view)
+        (placement.preemption or not pod.direct or pod.shape.claims) and _is_shared(placement.assigned[pod.uid], view)
         for pod in state.assessment.gang.waiting
         if pod.uid in placement.assigned
     )

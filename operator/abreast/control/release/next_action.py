@@ -4,7 +4,8 @@ No record is kept of which step a gang has reached, so a new leader carries on w
 the steps is what makes a crash between any two of them safe:
 
     touch -> lift unwanted holds -> record the decision in the status -> stop, resume or repair -> hold
-    -> placeholders -> resume a queued workload, or canary -> name the victims and evict them, or release or bind a wave
+    -> placeholders -> resume a queued workload, or canary -> allocate devices and ask again
+    -> name the victims and evict them, or release or bind a wave
 """
 
 from collections.abc import Mapping
@@ -15,7 +16,7 @@ from abreast.api.grant import Grant
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause, Phase, PodGroupStatus
 from abreast.control.bind_plugin import Binding
-from abreast.control.release import holds
+from abreast.control.release import claims, holds
 from abreast.control.release.actions import (
     Action,
     AdoptWorkload,
@@ -57,7 +58,7 @@ def next_action(state: GangState, view: View, now: datetime) -> Decision:
     """Returns the gang's next write. `state` must have been assessed and planned against the current cache."""
     gang, placement = state.assessment.gang, state.placement
     # These writes come before a reservation is given up, so that a delayed release or binding fails its precondition.
-    first = _touch(state, view) or holds.lift_unwanted(state)
+    first = _touch(state, view) or holds.lift_unwanted(state) or claims.free_unwanted(gang.pods, placement, view)
     if first and not state.failure:
         return Decision(first)
 
@@ -137,6 +138,7 @@ def _plan_result(state: GangState, view: View, ticket: int | None) -> PlanResult
         state.failure,
         preemption if preemption and preemption.victims else None,
         state.place_in_line,
+        view.cache.flavor_on if view.cache.queue_tree.flavors else None,
     )
 
 
@@ -194,7 +196,10 @@ def _release(state: GangState, view: View, now: datetime) -> Action | None:
         return RemoveHelpers(in_the_way)
     if not _is_verified(state, view, state.ticket):
         return None if state.ticket else AskCanary()
-    if not wave:
+    # Allocate only now, when what kube-scheduler had already chosen shows. The write calls for another canary.
+    if allocation := claims.allocate(gang.waiting, placement, view):
+        return allocation
+    if not wave or not claims.are_ready(wave, placement, view):
         return None
     grant = grants.terms_of(state.assessment, now, cache.queue_tree.paths.get(gang.spec.queue, ()))
     if bind := _bind(state, view, grant):

@@ -11,9 +11,11 @@ from abreast.api.podgroup import Cause, Phase
 from abreast.api.selectors import equalities
 from abreast.cluster.cache import Cache
 from abreast.control.release.actions import (
+    AllocateClaims,
     AskCanary,
     Bind,
     Displace,
+    FreeClaims,
     Hold,
     LiftHolds,
     Release,
@@ -33,7 +35,7 @@ from abreast.control.release.view import View
 from abreast.control.runtime.workqueue import Step, WorkQueue
 from abreast.kube.errors import ApiError, RefusedError, StaleError
 
-_CHANGES_HOLDS = Touch | Hold | LiftHolds | ReplacePlaceholders | RemoveHelpers
+_CHANGES_HOLDS = Touch | Hold | LiftHolds | ReplacePlaceholders | RemoveHelpers | AllocateClaims | FreeClaims
 
 
 class Releaser:
@@ -62,7 +64,10 @@ class Releaser:
         """Returns the gang's next write, if one is due. Asks for a canary when the gang needs one."""
         key, view = state.assessment.gang.key, self.view()
         if state.ticket and state.ticket <= view.canary.passed:
-            state.trace.end("verify")
+            if state.further_canaries:
+                state.ticket, state.further_canaries = self._canary.ask(key), state.further_canaries - 1
+            else:
+                state.trace.end("verify")
         action, report = next_action(state, view, now)
         if isinstance(action, Touch) and not action.pods:
             state.touched, state.ticket = action.epoch, None
@@ -86,6 +91,9 @@ class Releaser:
             return partial(self._write_status, state, action)
         if isinstance(action, _CHANGES_HOLDS):  # an earlier canary proves nothing about the changed holds
             state.ticket = None
+        if isinstance(action, AllocateClaims):
+            # kube-scheduler writes an allocation in two requests, and one canary is sure to follow only the first.
+            state.further_canaries = 1
         return partial(self._write, state, action) if action else None
 
     def shed(self, pods: list[tuple[Pod, Cause]]) -> Step:
@@ -102,12 +110,12 @@ class Releaser:
         except StaleError:
             raise
         except ApiError as error:
-            if not (isinstance(error, RefusedError) and isinstance(action, Hold | Release | Bind)):
+            if not (isinstance(error, RefusedError) and isinstance(action, Hold | Release | Bind | AllocateClaims)):
                 if starts_members:
                     state.touched = None  # the write may yet take effect, so the members must be touched again
                 state.failure = Cause(reason="WriteFailed", message=f"a write failed and is retried: {error}")
                 raise
-            verb = type(action).__name__.lower()
+            verb = "allocate the devices of" if isinstance(action, AllocateClaims) else type(action).__name__.lower()
             state.refusal = f"the API server refused to {verb} a member: {error}" if error.code else str(error)
         state.failure = None
         if isinstance(action, Touch):

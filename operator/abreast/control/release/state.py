@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from abreast.api.objects import Key
-from abreast.api.pod import Member
+from abreast.api.pod import Member, unsized_slots
 from abreast.api.podgroup import Cause, Phase, PodGroupSpec
 from abreast.api.quantity import sum_requests
 from abreast.api.queue import DEFAULT_QUEUE
@@ -32,6 +32,7 @@ class GangState:
     placement: Placement = field(default_factory=Placement)
     place_in_line: int | None = None  # the gang's position among those waiting in its queue
     ticket: int | None = None  # from `Canary.ask`; reset whenever the gang's holds change
+    further_canaries: int = 0  # how many more must be answered before `ticket` counts
     refusal: str | None = None  # why a hold, release or binding was refused, kept until the status records it
     failure: Cause | None = None  # why the last write failed, for the status message
     status_written_at: float = 0
@@ -124,6 +125,9 @@ class GangState:
             spec=gang.spec,
             priority=self._priority(cache)[0],
             slots=charged,
+            unsized=unsized_slots(
+                [*gang.pods, *gang.stand_ins, *assessment.expectation.absent], self.placement.assigned
+            ),
             lapsing=charged - (occupied | self._wanted()) if may_lapse else Counter(),
             members=gang.placed + gang.leftovers,
             minimum=assessment.minimum,
@@ -185,6 +189,7 @@ def admitted_orphans(key: Key, pods: Sequence[Member], spec: PodGroupSpec | None
         spec=grant.imposed_on(spec) if grant else spec,
         priority=min(pod.priority for pod in released),
         slots=Counter(Slot(pod.site or "", pod.requests) for pod in released),
+        unsized=unsized_slots(released),
         members=members,
         minimum=Minimum(0),
         running_since=min(pod.created for pod in released) if members else None,

@@ -44,7 +44,7 @@ class Cycle:
         orphans: OrphanController,
         recorder: Recorder,
         queue: WorkQueue[Key],
-        on_plan: Callable[[Shares], None],
+        on_plan: Sequence[Callable[[Shares], None]],
     ) -> None:
         self._cache, self._gang_cache, self._queue = cache, gang_cache, queue
         self._releaser, self._orphans, self._recorder, self._on_plan = releaser, orphans, recorder, on_plan
@@ -154,7 +154,8 @@ class Cycle:
             self._queue.add_after(PLAN, (plan.look_again_at - now).total_seconds())
         if self._gang_cache.unfinished or self._cache.occupancy.has_changed:
             self._queue.wake()
-        self._on_plan(plan.shares)
+        for tell in self._on_plan:
+            tell(plan.shares)
         return given_room
 
     def _holds_or_held(self, key: Key, state: GangState) -> bool:

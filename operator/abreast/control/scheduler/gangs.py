@@ -81,6 +81,7 @@ class GangCache:
             self._set_place(state, None, now)
         self._queue.remove(key)
         self._cache.occupancy.promise(key, (), {}, Counter())
+        self._cache.occupancy.promise_devices(key, {})
         self.asking.pop(key, None)
 
     def plan(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> tuple[Plan, list[Key]]:
@@ -186,4 +187,5 @@ class GangCache:
         else:
             self.asking.pop(key, None)
         self._cache.occupancy.promise(key, state.assessment.gang.waiting, placement.assigned, state.slots())
+        self._cache.occupancy.promise_devices(key, placement.devices)
         self._usage.put(key, state.admitted(self._cache, now))

@@ -15,6 +15,7 @@ from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.stated_spec import declaration_error
 from abreast.cluster.cache import Cache
 from abreast.control.release.actions import CreateGroup, LiftHolds, PatchWorkloads, RemoveHelpers, Write
+from abreast.control.release.claims import free_unwanted
 from abreast.control.release.executor import Executor
 from abreast.control.release.next_action import adopt_workload, end_bindings
 from abreast.control.release.view import View
@@ -25,6 +26,7 @@ from abreast.gang.membership import is_live
 from abreast.kube.errors import RefusedError
 from abreast.kube.events import Recorder
 from abreast.kube.resources import POD_GROUPS, PODS
+from abreast.placement.demand import Placement
 from abreast.workloads.workload import Workload
 
 # Wait this long before warning, since a PodGroup that is applied with its pods may be seen just after them.
@@ -107,6 +109,8 @@ def _give_back(key: Key, view: View) -> Write | None:
         return ended
     if held := [pod for pod in gangs.pods_of(key) if pod.gated and pod.nominated]:
         return LiftHolds(held)
+    if claims := free_unwanted(gangs.pods_of(key), Placement(), view):
+        return claims
     if placeholders := gangs.placeholders_of(key):
         return RemoveHelpers(placeholders)
     suspended = [each for each in gangs.workloads_suspended_for(key) if not each.queued]

@@ -32,6 +32,8 @@ def warnings_of(gang: Gang, cache: Cache) -> Iterator[tuple[PodGroup | Member, E
         yield gang.group, Event("KeyIgnored", why, warning=True)
     if why := _unknown_topology_key(gang, cache):
         yield gang.group, Event("UnknownTopologyKey", why, warning=True)
+    if why := _flavor_ignored(gang, cache):
+        yield gang.group, Event("FlavorIgnored", why, warning=True)
     if why := _deadline_runs(gang):
         yield gang.group, Event("DeadlineRuns", why, warning=True)
     if why := _split_owner(gang, cache):
@@ -77,6 +79,17 @@ def _split_owner(gang: Gang, cache: Cache) -> str | None:
         f"Abreast does not know the kind {pod.controller_kind}, so each of its pods starts by itself; write "
         f"`minMember: N` in the pods' annotation {names.SPEC_ANNOTATION}, or describe the kind under workloads"
     )
+
+
+def _flavor_ignored(gang: Gang, cache: Cache) -> str | None:
+    tree = cache.queue_tree
+    allowed = tree.listed_flavors(gang.spec.queue) if gang.spec.flavors else None
+    for name in gang.spec.flavors:
+        if name not in tree.flavors:
+            return f"there is no Flavor {name}{did_you_mean(name, tree.flavors)}"
+        if allowed is not None and name not in allowed:
+            return f"the queue {gang.spec.queue} does not list the flavor {name}"
+    return None
 
 
 def _class_ignored(gang: Gang, cache: Cache) -> str | None:

@@ -95,9 +95,9 @@ def make_way(session: Session, placements: dict[Key, Placement]) -> None:
 
 def _earmark(session: Session, gang: Demand, queue: str, resource: str, capability: float) -> None:
     """Gives the gang first claim on a queue's capability, which a stream of small gangs could keep in use for ever."""
-    admitted_gangs = session.usage.lasting.values()
+    usage, paths = session.usage, session.tree.paths
     lasting = sum(
-        each.total[resource] for each in admitted_gangs if queue in session.tree.paths.get(each.spec.queue, ())
+        usage.charges[key][resource] for key, each in usage.lasting.items() if queue in paths.get(each.spec.queue, ())
     )
     if queue and lasting + gang.total[resource] <= capability:
         session.earmarked[queue][resource] = gang.key

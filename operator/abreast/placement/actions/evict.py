@@ -4,7 +4,7 @@ leaves the choice among them to `VictimSearch`.
 
 from collections import Counter
 
-from abreast.api.slot import total_of
+from abreast.api.scope import is_by_selector, resource_of
 from abreast.placement.actions import victims
 from abreast.placement.actions.victim_search import VictimSearch, taken_out
 from abreast.placement.actions.victims import Candidate
@@ -70,10 +70,10 @@ def record_double_charge(session: Session, gang: Demand, placement: Placement) -
         path = session.tree.paths.get(session.shares.charged_to(queue), ())
         return {(each, name): amount for each in path for name, amount in total.items()}
 
-    session.awaited.update(along_path(gang.spec.queue, total_of(gang.slots(placement.assigned))))
+    session.awaited.update(along_path(gang.spec.queue, session.scopes.charged(gang.slots(placement.assigned))))
     going: Counter[tuple[str, str]] = Counter()
     for unit in victims.leaving(session):
-        going.update(along_path(unit.admitted.spec.queue, unit.total) if unit.admitted else {})
+        going.update(along_path(unit.admitted.spec.queue, unit.charged(session)) if unit.admitted else {})
     session.shares.counted_twice = session.awaited & going
 
 
@@ -92,13 +92,30 @@ def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
         has = shares.allocated[queue][resource] + more[resource] - shares.rounding(queue, resource, more)
         return has - shares.deserved[queue].get(resource, 0)
 
-    owed = any(
-        (is_former_parent or all(excess(name, resource, gang.total) <= 0 for name in ours))
-        and all(excess(name, resource, Counter()) > 0 for name in theirs)
-        for resource in shares.contested(gang.total & unit.total)
-    )
+    def is_within(names: list[str]) -> bool:
+        return is_former_parent or all(excess(queue, name, gang.total) <= 0 for queue in ours for name in names)
+
+    def is_over(queue: str, names: list[str]) -> bool:
+        return any(freed[name] and excess(queue, name, Counter()) > 0 for name in names)
+
+    def is_owed(resource: str) -> bool:
+        names = [name for name in gang.total if resource_of(name) == resource]
+        if not is_former_parent and not all(
+            excess(queue, name, gang.total) <= 0 for queue in ours for name in shares.measures(queue, names)
+        ):
+            return False
+        # What the claimant is promised in a flavor counts even against a queue whose own share is a total.
+        promised = [name for name in names if name != resource and not is_by_selector(name)]
+        promised = [name for name in promised if any(name in tree.stated[queue] for queue in ours)]
+        return all(is_over(queue, shares.measures(queue, names) + promised) for queue in theirs) or any(
+            is_within([name]) and all(is_over(queue, [name]) for queue in theirs)
+            for name in filter(is_by_selector, names)
+        )
+
+    freed = unit.charged(session)
+    owed = any(map(is_owed, {resource_of(name) for name in shares.contested(gang.total & freed)}))
     guaranteed = any(
-        unit.total[resource] and shares.allocated[name][resource] - unit.total[resource] < floor
+        freed[resource] and shares.allocated[name][resource] - freed[resource] < floor
         for name in theirs
         for resource, floor in tree.guarantee[name].items()
     )
@@ -106,7 +123,9 @@ def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
         return False
     # Two queues can each be owed a different resource. So that they don't evict each other for ever, a gang that itself
     # reclaimed its capacity is evicted only if the result is fairer.
-    return not (theirs and unit.admitted.reclaimed) or shares.share(ours[-1], gang.total) < shares.share(theirs[-1])
+    if not (theirs and unit.admitted.reclaimed):
+        return True
+    return shares.share(ours[-1], gang.total) < shares.share_in(theirs[-1], gang.total)
 
 
 def _uids(units: list[Candidate]) -> set[str]:

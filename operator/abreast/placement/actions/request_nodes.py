@@ -1,8 +1,11 @@
 """Decides which waiting gangs a node autoscaler should add nodes for."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 from abreast.api.objects import Key
+from abreast.api.quantity import amounts, sum_requests
+from abreast.api.selectors import equalities
 from abreast.api.shape import Shape
 from abreast.placement.demand import Demand
 from abreast.placement.session import Session
@@ -31,7 +34,18 @@ class NodeRequests:
         for queue in session.tree.paths.get(gang.spec.queue, ()):
             self._asked[queue].update(gang.total)
         self.gangs.append(gang.key)
-        return tuple(Counter(pod.shape for pod in needed).items())
+        return tuple((self._to_ask_for(shape, gang), n) for shape, n in Counter(pod.shape for pod in needed).items())
+
+    def _to_ask_for(self, shape: Shape, gang: Demand) -> Shape:
+        """Leaves out claimed devices, and adds the flavor's labels unless the gang would take any flavor."""
+        tree = self._session.tree
+        if claimed := sum_requests(each.sized for each in shape.claims):
+            shape = replace(shape, requests=amounts(Counter(dict(shape.requests)) - claimed))
+        if not (shape.flavor and (gang.spec.flavors or tree.listed_flavors(gang.spec.queue))):
+            return shape
+        return replace(
+            shape, node_selector=(*equalities(tree.flavors[shape.flavor].node_selector), *shape.node_selector)
+        )
 
     def is_overdue(self, gang: Demand) -> bool:
         """Whether the gang has waited long enough for new nodes, and may drain existing ones.

@@ -5,15 +5,17 @@ queue's limit, they were bound to unsuitable nodes, or they have lost their PodG
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from itertools import islice
 from typing import NamedTuple
 
 from abreast.api import names
 from abreast.api.objects import Key
-from abreast.api.pod import Pod
+from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause
-from abreast.api.quantity import format_amount
-from abreast.api.slot import total_of
+from abreast.api.quantity import amounts, format_amount
+from abreast.api.slot import Slot
 from abreast.gang.attempt import OUT_OF_TIME
+from abreast.gang.grants import growth
 from abreast.gang.minimum import Minimum
 from abreast.placement.actions.victims import Allowance, Candidate
 from abreast.placement.demand import Demand
@@ -35,7 +37,8 @@ class Revocations(NamedTuple):
 def to_revoke(session: Session) -> Revocations:
     result = Revocations({}, [], {})
     resized = _resized(session, result.accepted_growth)
-    for admitted, cause in (*_window_closed(session), *resized, *_misplaced(session), *_out_of_time(session)):
+    others = (*_misplaced(session), *_out_of_time(session), *_sharing_a_device(session))
+    for admitted, cause in (*_window_closed(session), *resized, *others):
         if admitted.is_orphaned:
             result.pods.extend((pod, cause) for pod in admitted.members)
         else:
@@ -73,19 +76,24 @@ def _resized(session: Session, accepted: dict[Key, Counter[str]]) -> list[tuple[
         changes.append((admitted, total, sign))
 
     for admitted in admitted_gangs:  # its reservation may also still list the size before the resize
-        change(admitted, admitted.grown + total_of(admitted.lapsing), -1)
+        change(admitted, _grown(session, admitted) + session.scopes.charged(admitted.lapsing), -1)
     stoppable, revoked = {each.key for each in _stoppable(session, admitted_gangs)}, []
     for admitted in sorted((each for each in admitted_gangs if each.running_since), key=_expendable, reverse=True):
         why = _no_room_to_grow(session, admitted)
         if why and admitted.key in stoppable:
             revoked.append((admitted, Cause(reason="Resized", message=why)))
             continue
-        change(admitted, admitted.grown, 1)
+        change(admitted, _grown(session, admitted), 1)
         if not why:
             accepted[admitted.key] = admitted.grown
     for admitted, total, sign in changes:
         charge(admitted, total, -sign)
     return revoked
+
+
+def _grown(session: Session, admitted: AdmittedGang) -> Counter[str]:
+    """`admitted.grown`, with its part in each scope."""
+    return session.scopes.charged(Counter(Slot(pod.site or "", amounts(growth([pod]))) for pod in admitted.members))
 
 
 def _no_room_to_grow(session: Session, admitted: AdmittedGang) -> str | None:
@@ -97,8 +105,9 @@ def _no_room_to_grow(session: Session, admitted: AdmittedGang) -> str | None:
     except PluginError as error:  # a broken policy must not stop running work
         session.errors.append(error)
         return None
+    grown = _grown(session, admitted)
     for each in limits:
-        name, more = each.resource, admitted.grown[each.resource]
+        name, more = each.resource, grown[each.resource]
         if more > max(each.amount + session.shares.counted_twice[each.queue, name], 0):
             return f"it was resized by {format_amount(name, more)} {name}, and the queue {each.limit} {name}"
     return None
@@ -123,6 +132,20 @@ def _misplaced(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
         is_new = admitted.running_since and session.now < admitted.running_since + _CHECKED_FOR
         if is_new and (why := broken_bound(admitted.members, admitted.spec, session.tree, session.nodes)):
             yield admitted, Cause(reason="Misplaced", message=why)
+
+
+def _sharing_a_device(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
+    """The gangs that were released with a device that kube-scheduler turns out to have given to another pod too."""
+    inventory, residents = session.snapshot.devices, session.snapshot.residents.by_uid
+    for device in sorted(inventory.doubled):
+        claims = [inventory.committed[key] for key in inventory.holders[device] if key in inventory.committed]
+        users = [[residents[uid].pod for uid in each.users if uid in residents] for each in claims]
+        keys = {pod.group_key for pods in users for pod in pods if isinstance(pod, Member)}
+        gangs = [session.usage.admitted_gangs[key] for key in keys & session.usage.admitted_gangs.keys()]
+        if sum(any(not pod.terminating for pod in pods) for pods in users) > 1 and not any(each.stop for each in gangs):
+            for admitted in islice(_stoppable(session, gangs), 1):
+                message = f"another claim has its device {'/'.join(device)} too"
+                yield admitted, Cause(reason="DeviceConflict", message=message)
 
 
 def _expendable(admitted: AdmittedGang) -> tuple[int, float, Key]:

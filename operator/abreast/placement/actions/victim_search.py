@@ -19,6 +19,7 @@ from abreast.placement.actions import victims
 from abreast.placement.actions.victims import Allowance, Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.hints import ClusterEvent
+from abreast.placement.plugins.device_usage import ended_claims_freed
 from abreast.placement.session import Session
 
 # Budgets in search steps. Once one is spent, a quicker method takes over that may miss the best choice.
@@ -59,7 +60,7 @@ class VictimSearch:
         if not units and not gang.firm:
             return None
         self._rank = {unit: position for position, unit in enumerate(units)}
-        with taken_out(session, self._gone):
+        with ended_claims_freed(session.snapshot), taken_out(session, self._gone):
             if nodes := self._place(gang.kept):
                 found = None if must_evict else (list[Candidate](), nodes)
             else:
@@ -82,7 +83,7 @@ class VictimSearch:
         """Searches, unless the same search has already failed with the same inputs."""
         session, basis = self._session, self._basis(units)
         failures: dict[int, _Failure] = session.remembered.setdefault(
-            ("no victims", self._signature or self._gang.key), {}
+            ("no victims", self._signature or (self._gang.key, *(each.flavor for each in self._gang.shapes))), {}
         )
         if (known := failures.pop(basis, None)) and (known.until is None or session.now < known.until):
             failures[basis], session.blocking_budget = known, known.budget or session.blocking_budget
@@ -113,6 +114,8 @@ class VictimSearch:
         session, snapshot = self._session, self._session.snapshot
         if ClusterEvent.STORAGE in self._events:
             yield snapshot.memo("storage versions", snapshot.storage.fingerprint)
+        if ClusterEvent.DEVICE in self._events:
+            yield snapshot.devices.version
         if ClusterEvent.NAMESPACE in self._events:
             yield snapshot.memo("namespace labels", lambda: hash(repr(snapshot.namespaces)))
         if ClusterEvent.DEMAND in self._events:
@@ -295,7 +298,7 @@ def _account(session: Session, units: Collection[Candidate], sign: int) -> None:
     for unit in units:
         if unit.admitted:
             total = totals.setdefault((unit.admitted.spec.queue, unit.admitted.spec.preemptible), {})
-            for name, amount in unit.total.items():
+            for name, amount in unit.charged(session).items():
                 total[name] = total.get(name, 0) + amount
     for (queue, preemptible), total in totals.items():
         session.shares.add(queue, total, sign, preemptible=preemptible)

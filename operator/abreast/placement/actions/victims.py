@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Preemption, Victim
 from abreast.api.policy import Budget, overlapping
-from abreast.api.slot import Slot, total_of
+from abreast.api.slot import Slot
 from abreast.api.text import count
 from abreast.placement.demand import Demand
 from abreast.placement.plugin import PluginError
@@ -32,9 +31,12 @@ class Candidate:
     admitted: AdmittedGang | None
     is_core: bool = False
 
-    @cached_property
-    def total(self) -> Counter[str]:
-        return self.admitted.total if self.admitted and self.slots is self.admitted.slots else total_of(self.slots)
+    def charged(self, session: Session) -> Counter[str]:
+        """What its queue is charged for it."""
+        if self.admitted and self.slots is self.admitted.slots:
+            return session.usage.charges[self.admitted.key]
+        unsized = self.admitted.unsized if self.admitted and self.is_core else None
+        return session.scopes.charged(self.slots + unsized if unsized else self.slots)
 
     def evicts(self, pod: Pod) -> bool:
         """Whether the pod is removed through the Eviction API, and not by suspending its workload."""

@@ -5,6 +5,7 @@ kube-scheduler then chooses the node, and knows nothing of the queue's node sele
 from collections.abc import Sequence
 
 from abreast.api import names
+from abreast.api.flavor import flavor_of
 from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroupSpec
 from abreast.api.selectors import Requirement, Selector, equalities
@@ -36,6 +37,8 @@ def _around(node: str, spec: PodGroupSpec, tree: QueueTree, nodes: NodeTable) ->
     labels, topology = nodes.nodes[nodes.rows[node]].labels, spec.topology
     keys = [topology.required, topology.segment.key if topology.segment else None] if topology else []
     bounds = [each for _, queue in tree.lineage(spec.queue) for each in equalities(queue.node_selector)]
+    if flavor := tree.flavors.get(flavor_of(labels, tree.flavors)):
+        bounds += equalities(flavor.node_selector)
     bounds += equalities({key: labels[key] for key in (*keys, names.REVOCABLE_LABEL) if key and key in labels})
     if names.REVOCABLE_LABEL not in labels and nodes.domains(names.REVOCABLE_LABEL).any():
         bounds.append(Requirement(names.REVOCABLE_LABEL, "DoesNotExist"))

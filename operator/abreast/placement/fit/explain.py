@@ -36,6 +36,9 @@ def causes(placer: Placer, pod: Member, within: Mask) -> str:
     """Says why the pod fits no node. Every filter runs on every node, so a node counts once for each of its causes."""
     if not len(placer.nodes):
         return "the cluster has no nodes"
+    if not placer.nodes_for(pod).any():
+        return "it has no nodes"
+    within = within & placer.nodes_for(pod) if (within & placer.nodes_for(pod)).any() else within
     fit = placer.fit(pod, within)
     if fit.room.any() and (segment := placer.ties.topology.segment):
         return f"no domain of {segment.key} has room for a whole segment of {segment.size}"

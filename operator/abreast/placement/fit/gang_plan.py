@@ -13,7 +13,7 @@ from abreast.placement.fit import explain, greedy
 from abreast.placement.fit.placer import Placer
 from abreast.placement.fit.solve import Outcome, solve
 from abreast.placement.fit.waves import first_wave
-from abreast.placement.plugins.node_rules import OUT_OF_SERVICE
+from abreast.placement.plugins.node_rules import in_service
 from abreast.placement.plugins.provisioning import awaits_consumer, provisioning_of
 from abreast.placement.snapshot import Snapshot
 
@@ -138,12 +138,9 @@ def short_total(snapshot: Snapshot, demand: Demand) -> str | None:
     """A message if the nodes that are in service have less free than the gang's `minResources`."""
     if demand.started or not demand.spec.min_resources:
         return None
-    in_service = snapshot.nodes.everywhere()
-    for taint, carriers in snapshot.nodes.tainted.items():
-        in_service &= ~carriers | (taint.key not in OUT_OF_SERVICE)
     short = []
     for name, wanted in parse_amounts(demand.spec.min_resources):
-        free = sum(snapshot.free(name, demand.priority)[in_service].tolist())
+        free = sum(snapshot.free(name, demand.priority)[in_service(snapshot.nodes)].tolist())
         if free < wanted:
             short.append(f"{name} (want {format_amount(name, wanted)}, free {format_amount(name, free)})")
     return f"the cluster lacks minResources: {', '.join(short)}" if short else None

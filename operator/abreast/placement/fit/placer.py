@@ -52,6 +52,16 @@ class Bounds(NamedTuple):
     limits: Sequence[Limit] = ()
     allowance: Mapping[str, int] = {}  # the most that the members may ask for together
     cost: Floats | None = None  # by node; if set, the cheapest node is taken and score plugins don't run
+    flavors: Mapping[str, Mask] = {}  # the nodes of each
+    caps: Sequence["Cap"] = ()
+
+
+class Cap(NamedTuple):
+    """The most that the members may take of a resource on some nodes, since the rest is guaranteed to other queues."""
+
+    nodes: Mask
+    resource: str
+    amount: float
 
 
 class Placer:
@@ -91,7 +101,7 @@ class Placer:
         return list(groups.values())
 
     def fit(self, pod: Member, within: Mask | None = None) -> Fit:
-        kind, limits = self.kind_of[pod.uid], [*self.bounds.limits, *self.ties.limits(pod)]
+        kind, limits = self.kind_of[pod.uid], [*self._of_bounds(pod), *self.ties.limits(pod)]
         for name, state in kind.filters.items():
             with self._calling(name, "filter"):
                 for limit in self.profile.for_member(pod).plugins[name].filter(self.snapshot, kind.pod, state):
@@ -134,14 +144,27 @@ class Placer:
         """The members, taken in order, that the queue's allowance covers on top of those already placed."""
         if not self.bounds.allowance:
             return list(members)
-        left = Counter(self.bounds.allowance)
-        left.subtract(sum_requests(pod.requests for pod, _ in self.placed))
-        covered = []
+        allowance, covered = self.bounds.allowance, list[Member]()
+        placed = [pod for pod, _ in self.placed]
+        left = Counter(allowance)
+        left.subtract(self.demand.charge(placed))
+        together = self.demand.charge(members, placed)
+        if all(amount <= left[name] for name, amount in together.items() if name in allowance):
+            return list(members)
+        charges: dict[tuple[int, bool], Counter[str]] = {}
+        seen = {id(pod.shape) for pod in placed}  # a claim that members share is charged for the first of them
         for pod in members:
-            if all(amount <= left[name] for name, amount in pod.requests if name in self.bounds.allowance):
-                left.subtract(dict(pod.requests))
+            if (kind := (id(pod.shape), id(pod.shape) in seen)) not in charges:
+                charges[kind] = self.demand.charge([pod], [*placed, *covered] if pod.shape.claims else ())
+            if all(amount <= left[name] for name, amount in charges[kind].items() if name in allowance):
+                left.subtract(charges[kind])
+                seen.add(id(pod.shape))
                 covered.append(pod)
         return covered
+
+    def nodes_for(self, pod: Member) -> Mask:
+        """The nodes of the member's flavor."""
+        return self.nodes.everywhere() if pod.shape.flavor is None else self.bounds.flavors[pod.shape.flavor]
 
     def mark(self) -> Mark:
         return Mark(self.snapshot.checkpoint(), len(self.placed))
@@ -157,6 +180,16 @@ class Placer:
         self.steps_left -= steps
         self._on_spend(steps)
         return self.steps_left >= 0
+
+    def _of_bounds(self, pod: Member) -> Iterator[Limit]:
+        if (flavor := pod.shape.flavor) is not None:
+            yield Limit(self.nodes_for(pod), f"are not of the flavor {flavor}" if flavor else "have a flavor")
+        yield from self.bounds.limits
+        for nodes, resource, amount in self.bounds.caps:
+            if wanted := dict(pod.requests).get(resource):
+                used = sum_requests(each.requests for each, row in self.placed if nodes[row])[resource]
+                most, reason = max(int(amount - used) // wanted, 0), f"have their {resource} guaranteed to other queues"
+                yield Limit(np.where(nodes, most, UNLIMITED), reason, stepwise=most > 0, at_most=(nodes, most))
 
     def _prepare(self, step: str, pod: Member, names: Iterable[str]) -> dict[str, Any]:
         states = {}

@@ -24,12 +24,14 @@ class Supply:
         self.batches = placer.batches(members)
         self.slots: list[Ints] = []  # for each batch: how many of its members each node can take
         self._crowded: list[tuple[Ints, Ints, int]] = []
+        self._capped: list[tuple[Ints, Mask, int, int]] = []
         alike: dict[bytes, tuple[Ints, int]] = {}  # batches that fit the same nodes equally, and so compete for them
         for batch in self.batches:
             limits = [limit for limit in placer.fit(batch[0]).limits if not limit.liftable]
             slot = np.minimum(room_under(limits, size), len(members))
             self.slots.append(slot)
             self._crowded += [(slot, each.one_in_each, len(batch)) for each in limits if each.one_in_each is not None]
+            self._capped += [(slot, *each.at_most, len(batch)) for each in limits if each.at_most]
             key = slot.tobytes() + id(placer.kind_of[batch[0].uid]).to_bytes(8)
             alike[key] = slot, len(batch) + alike.get(key, (slot, 0))[1]
 
@@ -54,6 +56,9 @@ class Supply:
         for slot, domains, needed in self._crowded:
             usable = mask & (slot > 0)
             if len(np.unique(domains[usable & (domains > 0)])) + slot[usable & (domains == 0)].sum() < needed:
+                return False
+        for slot, capped, most, needed in self._capped:
+            if slot[mask & ~capped].sum() + min(slot[mask & capped].sum(), most) < needed:
                 return False
         return bool(is_enough(self.of(mask)))
 

@@ -47,7 +47,7 @@ class Share(BuiltInPolicy):
     """Dominant resource fairness: the queue or gang with the smallest share of its dominant resource goes first."""
 
     def queue_key(self, queue: str, context: Context) -> float:
-        return context.shares.share(queue)
+        return context.shares.share_where_waiting(queue)
 
     def gang_key(self, gang: Demand, context: Context) -> float:
         if not gang.placed or (admitted := context.tenancy.admitted_gangs.get(gang.key)) is None:
@@ -136,7 +136,7 @@ class Preemptible(BuiltInPolicy):
 
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         shares, queue = context.shares, gang.spec.queue
-        for name in () if gang.spec.preemptible else shares.contested(gang.appetite):
+        for name in () if gang.spec.preemptible else shares.measures(queue, shares.contested(gang.appetite)):
             used, most = shares.unpreemptible[queue][name], int(shares.entitled_to(queue).get(name, 0))
             limit = f"{queue} has gangs that are not preemptible on {format_amount(name, used)} of its deserved"
             limit, slack = f"{limit} {format_amount(name, most)}", shares.rounding(queue, name, gang.appetite)

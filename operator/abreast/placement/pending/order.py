@@ -1,7 +1,7 @@
 """Decides the order in which gangs get their turn in a plan."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -12,11 +12,6 @@ from abreast.placement.queues.tree import ROOT
 from abreast.placement.session import Session
 
 
-def is_under_way(gang: Demand) -> bool:
-    """Whether the gang is partly released or has reserved capacity to fill, which no other gang may disturb."""
-    return gang.half_released or (gang.firm and bool(gang.own))
-
-
 def in_turn(session: Session) -> Iterator[Demand]:
     """Yields the active gangs in planning order, starting with those that are under way.
 
@@ -25,7 +20,7 @@ def in_turn(session: Session) -> Iterator[Demand]:
     early, draining = [], []
     lines: dict[str, deque[Demand]] = {}
     for gang in sorted(session.inputs.active, key=lambda gang: order_of(session, gang)):
-        if is_under_way(gang) or gang.spec.queue not in session.tree.paths:
+        if gang.is_under_way or gang.spec.queue not in session.tree.paths:
             early.append(gang)
             continue
         lines.setdefault(gang.spec.queue, deque()).append(gang)
@@ -118,6 +113,11 @@ def _outranks(session: Session, gang: Demand, drainer: Demand) -> bool:
         return tree.specs[ours[-1]].priority > tree.specs[theirs[-1]].priority
     # A queue's explicit `guarantee` or `deserved` comes before a drain by a queue that would exceed its share.
     promised = {**tree.guarantee[gang.spec.queue], **tree.stated[gang.spec.queue]}
-    asked = [name for name in promised if gang.total[name]]
-    within = all(shares.allocated[gang.spec.queue][name] + gang.total[name] <= promised[name] for name in asked)
-    return bool(asked) and within and shares.share(drainer.spec.queue, drainer.total) > 1
+
+    def is_promised(total: Counter[str]) -> bool:
+        asked = [name for name in promised if total[name]]
+        return bool(asked) and all(shares.allocated[gang.spec.queue][n] + total[n] <= promised[n] for n in asked)
+
+    if not (promised and any(is_promised(each.total) for each in session.flavors.every_way(gang))):
+        return False
+    return shares.share(drainer.spec.queue, drainer.total | session.scopes.charged(drainer.slots(drainer.kept))) > 1

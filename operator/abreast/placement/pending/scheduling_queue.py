@@ -106,4 +106,4 @@ class SchedulingQueue:
             return False
         self._division = shares.pending, shares.deserved
         moved = before is not None and before[0] != shares.pending and before[1] != shares.deserved
-        return moved and any(queue not in shares.tree.paths or shares.share(queue) > 1 for queue in holders)
+        return moved and any(queue not in shares.tree.paths or shares.borrows(queue) for queue in holders)

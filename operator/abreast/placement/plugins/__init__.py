@@ -10,6 +10,7 @@ from abreast.placement.plugins.allocation import (
 )
 from abreast.placement.plugins.attach_limits import VolumeLimits
 from abreast.placement.plugins.conflicts import HostPorts, VolumeRestrictions
+from abreast.placement.plugins.dynamic_resources import DynamicResources
 from abreast.placement.plugins.node_rules import NodeAffinity, TaintToleration
 from abreast.placement.plugins.node_state import ImageLocality, MemoryPressure, Repeat
 from abreast.placement.plugins.numa import NumaZones
@@ -29,6 +30,7 @@ _HARD: list[type[Plugin]] = [
     VolumeRestrictions,
     VolumeLimits,
     NumaZones,
+    DynamicResources,
 ]
 # These filter or score only in the profiles that list them.
 _OPTIONAL: list[type[Plugin]] = [

@@ -16,6 +16,7 @@ ACCELERATORS = (
     "google.com/tpu",
     "aws.amazon.com/neuron*",
     "habana.ai/*",
+    "deviceclass.resource.kubernetes.io/*",
 )
 _ALREADY_IN_USE = 30
 

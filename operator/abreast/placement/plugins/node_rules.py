@@ -68,6 +68,14 @@ class TaintToleration(SpecFilter):
         return MAX_SCORE - _of_highest(state, feasible)
 
 
+def in_service(nodes: NodeTable) -> Mask:
+    mask = nodes.everywhere()
+    for taint, carriers in nodes.tainted.items():
+        if taint.key in OUT_OF_SERVICE:
+            mask &= ~carriers
+    return mask
+
+
 def untolerated(nodes: NodeTable, shape: Shape, *, soft: bool = False) -> Iterator[tuple[Taint, Mask]]:
     """Each hard taint (with `soft`, each PreferNoSchedule taint) that the shape doesn't tolerate, with its nodes."""
     for taint, carriers in (nodes.tainted_for_reclaimed if shape.reclaimed else nodes.tainted).items():

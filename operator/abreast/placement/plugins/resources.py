@@ -7,7 +7,6 @@ import numpy as np
 
 from abreast.api.pod import Member
 from abreast.api.quantity import format_amount
-from abreast.api.shape import CLAIMS
 from abreast.api.text import did_you_mean
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent
@@ -24,8 +23,6 @@ class NodeResources(SpecFilter):
         return ClusterEvent.NODE | ClusterEvent.ROOM | ClusterEvent.STORAGE
 
     def filter(self, snapshot: Snapshot, pod: Member, state: object) -> Iterator[Limit]:
-        if pod.shape.unmodelled == CLAIMS:
-            yield Limit(snapshot.nodes.with_devices, "have no DRA devices")
         # As in kube-scheduler, a resource that the pod does not request is ignored, even if it is overcommitted.
         for name, wanted in pod.requests:
             free = snapshot.free(name, pod.priority)

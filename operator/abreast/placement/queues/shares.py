@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import cached_property
 
 from abreast.api.quantity import is_bytes
 from abreast.api.queue import DEFAULT_QUEUE
+from abreast.api.scope import is_by_selector, resource_of, scope_of, within
 from abreast.placement.queues.tree import ROOT, QueueTree
 from abreast.placement.queues.usage import QueueUsage
 
@@ -21,8 +22,14 @@ class Shares:
         capacity: Totals,
         in_use: Totals,
         waiting: Callable[[], Mapping[str, Totals]],
+        unusable: Totals | None = None,
     ) -> None:
-        """`in_use` is what all pods request, in a gang or not. `waiting` returns each queue's pending requests."""
+        """`in_use` is what all pods request, in a gang or not. `waiting` returns each queue's pending requests.
+
+        `unusable` is the part of `capacity` that is idle on nodes that are out of service.
+        """
+        self.usable = {name: amount - (unusable or {}).get(name, 0) for name, amount in capacity.items()}
+        self._measures: dict[tuple[str, str], bool] = {}
         self.tree, self.capacity, self._waiting, self._usage = tree, capacity, waiting, usage
         self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue, including its descendants
         self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -100,17 +107,70 @@ class Shares:
         return self._divide(lambda *_: math.inf)
 
     def share(self, queue: str, extra: Totals | None = None) -> float:
-        """The queue's usage plus `extra`, over what it deserves, for the resource where that ratio is highest."""
-        return self.fullness(queue, self.allocated[queue] + Counter(extra))
+        """The queue's usage plus `extra`, over what it deserves, for the resource where that ratio is highest.
+
+        With `extra`, only the flavors that it is in count.
+        """
+        used = self.allocated[queue] + Counter(extra)
+        return self.fullness(queue, _only(used, extra) if extra and self.tree.flavors else used)
+
+    def share_in(self, queue: str, names: Container[str]) -> float:
+        """Like `share`, in the flavors that these names are in."""
+        return self.fullness(queue, _only(self.allocated[queue], names))
+
+    def share_where_waiting(self, queue: str) -> float:
+        """Like `share`, in the flavors that the queue's gangs wait for."""
+        return self.share_in(queue, self._waited_for[queue]) if self.tree.flavors else self.share(queue)
 
     def fullness(self, queue: str, used: Totals) -> float:
-        deserved = self.deserved[queue]
-        shares = (used[name] / deserved[name] if deserved.get(name) else math.inf for name in self.contested(used))
-        return max(shares, default=0)
+        deserved, names = self.deserved[queue], self.measures(queue, self.contested(used))
+        return max((used[name] / deserved[name] if deserved.get(name) else math.inf for name in names), default=0)
+
+    def borrows(self, queue: str) -> bool:
+        """Whether the queue has more than it deserves of anything, in any scope."""
+        used, deserved = self.allocated[queue], self.deserved[queue]
+        return any(used[name] > deserved.get(name, 0) for name in self.contested(used))
 
     def contested(self, total: Mapping[str, float]) -> list[str]:
         """The resources in `total` that count toward shares. `pods` counts only if some queue's `deserved` names it."""
-        return [name for name, amount in total.items() if amount > 0 and (name != "pods" or self._slots_are_shared)]
+        return [name for name, n in total.items() if n > 0 and (resource_of(name) != "pods" or self._slots_are_shared)]
+
+    def measures(self, queue: str, names: Iterable[str]) -> list[str]:
+        """Those of the names by which the queue's share is measured: each flavor's, unless a total is stated."""
+        for name in (names := list(names)):
+            if (queue, name) not in self._measures:
+                self._measures[queue, name] = self._is_measure(queue, name)
+        return [name for name in names if self._measures[queue, name]]
+
+    def shown_deserved(self, queue: str) -> dict[str, float]:
+        """What the queue deserves in total, for display."""
+        deserved = self.deserved[queue]
+        in_flavors: defaultdict[str, float] = defaultdict(float)
+        for name in self.measures(queue, filter(scope_of, deserved)):
+            in_flavors[resource_of(name)] += deserved[name]
+        return {
+            name: n if self.measures(queue, [name]) else in_flavors[name] for name, n in within("", deserved).items()
+        }
+
+    def _is_measure(self, queue: str, name: str) -> bool:
+        tree, resource, stated = self.tree, resource_of(name), self.tree.stated.get(queue, {})
+        if is_by_selector(name) or not tree.flavors:
+            return name == resource
+        if name in stated or queue not in tree.paths:
+            return True
+        # A share by weight is what the siblings leave, so it is a total too if one of them states a total.
+        by_flavor = any(resource_of(each) == resource and not is_by_selector(each) for each in stated)
+        siblings = () if by_flavor else tree.children[tree.specs[queue].parent or ROOT]
+        is_total = resource in stated or any(resource in tree.stated[each] for each in siblings)
+        return is_total == (name == resource)
+
+    @cached_property
+    def _waited_for(self) -> defaultdict[str, set[str]]:
+        names: defaultdict[str, set[str]] = defaultdict(set)
+        for queue, total in self.pending.items():
+            for each in self.tree.paths.get(queue, ()):
+                names[each].update(total)
+        return names
 
     def guarantee_headroom(self, queue: str, resource: str) -> float:
         """How much more the queue can take without using another queue's unused guarantee."""
@@ -128,12 +188,12 @@ class Shares:
 
     @cached_property
     def _slots_are_shared(self) -> bool:
-        return any("pods" in stated for stated in self.tree.stated.values())
+        return any(resource_of(name) == "pods" for stated in self.tree.stated.values() for name in stated)
 
     def _for_queues(self, resource: str) -> int:
         """The capacity to share among the queues: the cluster's, less what pods outside any queue use."""
         outside = self._in_use.get(resource, 0) - self._at_start.get(ROOT, {}).get(resource, 0)
-        return self.capacity.get(resource, 0) - max(outside, 0)
+        return self.usable.get(resource, 0) - max(outside, 0)
 
     def _committed(self, queue: str, resource: str, *, with_own: bool = True) -> int:
         """The queue's usage plus the unused guarantees of its descendants and, if `with_own`, of itself."""
@@ -153,7 +213,11 @@ class Shares:
                 floors = {name: float(tree.guarantee[name][resource]) for name in tree.children[parent]}
                 spare = ceiling - sum(floors.values())
                 ceilings = {
-                    name: min(tree.capability[name].get(resource, math.inf), max(spare, 0) + floor)
+                    name: min(
+                        tree.capability[name].get(resource, math.inf),
+                        tree.reach.get(name, {}).get(resource, math.inf),
+                        max(spare, 0) + floor,
+                    )
                     for name, floor in floors.items()
                 }
                 bounds = {}
@@ -166,6 +230,10 @@ class Shares:
                     result[name][resource] = part
                     pending.append((name, part, ceilings[name]))
         return result
+
+
+def _only(used: Totals, names: Container[str]) -> Totals:
+    return {name: amount for name, amount in used.items() if name in names or not scope_of(name)}
 
 
 def _by_weight(

@@ -1,11 +1,14 @@
 """Builds the hierarchy of queues, and detects the queues whose parents are misconfigured."""
 
+import copy
 from collections import Counter
 from collections.abc import Mapping
 
+from abreast.api.flavor import FlavorSpec
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import parse_amount
 from abreast.api.queue import DEFAULT_QUEUE, Ordering, QueueSpec
+from abreast.api.scope import flavor_scope, into, resource_of
 from abreast.api.text import did_you_mean
 
 ROOT = ""
@@ -15,7 +18,13 @@ _MAX_DEPTH = 100
 class QueueTree:
     """The immutable queue hierarchy. A queue with a broken chain of parents is left out, and has a `problem`."""
 
-    def __init__(self, specs: Mapping[str, QueueSpec], default_ordering: Ordering = "Fair") -> None:
+    def __init__(
+        self,
+        specs: Mapping[str, QueueSpec],
+        default_ordering: Ordering = "Fair",
+        flavors: Mapping[str, FlavorSpec] | None = None,
+    ) -> None:
+        self.flavors = dict(sorted((flavors or {}).items()))
         self.specs = {DEFAULT_QUEUE: QueueSpec(ordering=default_ordering), **specs}
         self.implicit_default = DEFAULT_QUEUE not in specs
         self.paths: dict[str, list[str]] = {}  # each queue followed by its ancestors, without the root
@@ -23,11 +32,40 @@ class QueueTree:
         self._problems: dict[str, Cause] = {}
         for name in sorted(self.specs):
             self._attach(name)
-        self.capability = {name: _parsed(self.specs[name].capability) for name in self.paths}
+        self.capability = {name: stated_amounts(self.specs[name], "capability") for name in self.paths}
         # Each queue's `spec.deserved`, as opposed to a share that is computed from weights.
-        self.stated = {name: _parsed(self.specs[name].deserved) for name in self.paths}
+        self.stated = {name: stated_amounts(self.specs[name], "deserved") for name in self.paths}
+        self._own_guarantee = {name: stated_amounts(self.specs[name], "guarantee") for name in self.paths}
         self.guarantee: dict[str, Counter[str]] = {}
         self._add_guarantees(ROOT)
+        self.reach: Mapping[str, Mapping[str, int]] = {}  # for a queue that may use only some nodes: what those have
+        self.declared = self  # the tree from which `within_reach` has made this one
+
+    def within_reach(self, reach: Mapping[str, Mapping[str, int]]) -> "QueueTree":
+        """A copy in which those queues' totals are capped by their nodes, and hold for any scope that has them all."""
+
+        def narrowed(queue: str, amounts: dict[str, int]) -> dict[str, int]:
+            for name, there in reach.get(queue, {}).items():
+                resource = resource_of(name)
+                if resource in amounts and there == reach[queue][resource] and (there or name == resource):
+                    amounts = amounts | {name: min(amounts.get(name, amounts[resource]), there)}
+            return amounts
+
+        tree = copy.copy(self)
+        tree.reach, tree.guarantee = reach, {}
+        tree.stated = {queue: narrowed(queue, amounts) for queue, amounts in self.stated.items()}
+        tree._own_guarantee = {queue: narrowed(queue, amounts) for queue, amounts in self._own_guarantee.items()}
+        tree._add_guarantees(ROOT)
+        return tree
+
+    def listed_flavors(self, name: str) -> list[str] | None:
+        """The flavors that the queue and its ancestors all allow, in the nearest one's order, if any lists some."""
+        lists = [[each.name for each in spec.flavors] for _, spec in self.lineage(name) if spec.flavors]
+        return [flavor for flavor in lists[0] if all(flavor in each for each in lists)] if lists else None
+
+    def node_labels(self, name: str) -> frozenset[tuple[str, str]]:
+        """The labels that the queue and its ancestors demand of a node."""
+        return frozenset(label for _, spec in self.lineage(name) for label in spec.node_selector.items())
 
     def problem(self, name: str) -> Cause | None:
         if name not in self.specs:
@@ -75,11 +113,19 @@ class QueueTree:
     def _add_guarantees(self, name: str) -> Counter[str]:
         """A parent guarantees at least what its children do."""
         promised = sum(map(self._add_guarantees, self.children[name]), Counter[str]())
-        own = Counter(_parsed(self.specs[name].guarantee) if name else {})
+        own = Counter(self._own_guarantee.get(name))
         for each in self.paths.get(name, ()):  # cap at the capability: more would be kept from others but never used
             own = Counter({resource: min(n, self.capability[each].get(resource, n)) for resource, n in own.items()})
         self.guarantee[name] = promised | own
         return self.guarantee[name]
+
+
+def stated_amounts(spec: QueueSpec, field: str) -> dict[str, int]:
+    """The queue's guarantee, deserved or capability, in total and in each flavor."""
+    found = _parsed(getattr(spec, field))
+    for each in spec.flavors:
+        found |= into(flavor_scope(each.name), _parsed(getattr(each, field)))
+    return found
 
 
 def _parsed(quantities: Mapping[str, str | int]) -> dict[str, int]:

@@ -11,6 +11,7 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroupSpec, Preemption
 from abreast.api.slot import Slot, total_of
 from abreast.gang.minimum import Minimum
+from abreast.placement.queues.scopes import Scopes
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,16 @@ class AdmittedGang:
     # kube-scheduler bound a member off its planned node, and no node affinity limited the choice.
     unchecked: bool = False
     parents: Sequence[str] = ()  # the recorded ancestors of its queue, nearest first, in case that is deleted
+    unsized: Counter[Slot] = field(default_factory=Counter)  # devices that count in its queue and are in no slot
 
     @cached_property
     def total(self) -> Counter[str]:
-        return total_of(self.slots)
+        return total_of(self.all_slots)
+
+    @property
+    def all_slots(self) -> Counter[Slot]:
+        """All that its queue is charged for."""
+        return self.slots + self.unsized if self.unsized else self.slots
 
     @property
     def rooms(self) -> Counter[Slot]:
@@ -96,6 +103,15 @@ class QueueUsage:
         self.ending: dict[str, dict[Key, AdmittedGang]] = {}  # by node: the gangs with a known end time
         # The nodes of gangs that may have become evictable, by queue and priority. The reader clears this.
         self.new_victims: dict[tuple[str, int], set[str]] = {}
+        self.charges: dict[Key, Counter[str]] = {}  # each gang's `total`, with its parts in each scope
+        self._scopes: Scopes | None = None
+
+    def count_in(self, scopes: Scopes) -> None:
+        """Counts all gangs again if a node's scopes have changed."""
+        is_same, self._scopes = scopes is self._scopes or scopes.charges_as(self._scopes), scopes
+        for admitted in () if is_same else self.admitted_gangs.values():
+            self._count(admitted, -1)
+            self._count(admitted, 1)
 
     def put(self, key: Key, holder: AdmittedGang | None) -> None:
         """Adds or replaces the gang, or removes it if `holder` is `None`."""
@@ -144,8 +160,10 @@ class QueueUsage:
         return next((each.parents for each in self.by_queue.get(queue, {}).values() if each.parents), ())
 
     def _count(self, admitted: AdmittedGang, sign: int) -> None:
-        queue = admitted.spec.queue
-        for name, amount in admitted.total.items():
+        queue, key = admitted.spec.queue, admitted.key
+        if sign > 0:
+            self.charges[key] = self._scopes.charged(admitted.all_slots) if self._scopes else admitted.total
+        for name, amount in (self.charges[key] if sign > 0 else self.charges.pop(key)).items():
             self.allocated[queue][name] += sign * amount
             if not admitted.spec.preemptible:
                 self.unpreemptible[queue][name] += sign * amount

@@ -2,8 +2,8 @@
 
 import pytest
 
-from abreast.api.devices import CLAIM_FIELDS
 from abreast.api.objects import Key
+from abreast.api.resource_claim import CLAIM_FIELDS
 from tests.builders import GPU, gang, job, mounting, pod, pod_group, queue, template
 from tests.unit.world import Leader, victims_of
 

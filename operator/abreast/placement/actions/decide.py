@@ -1,0 +1,120 @@
+"""Decides for one gang: tries the configured actions in each flavor that it accepts, or says why none would do."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+from abreast.api.config import Action
+from abreast.api.podgroup import Cause
+from abreast.placement.actions import allocate, drain, evict
+from abreast.placement.actions.request_nodes import NodeRequests
+from abreast.placement.demand import Demand, Placement
+from abreast.placement.fit.solve import Outcome
+from abreast.placement.flavors import Choice, name_of
+from abreast.placement.plugins.device_usage import planned_allocations
+from abreast.placement.session import BackfillReservation, Session
+
+_ACTIONS: dict[Action, Callable[[Session, Demand], Placement | None]] = {
+    "enqueue": allocate.enqueue,
+    "allocate": allocate.allocate,
+    "backfill": allocate.backfill,
+    "preempt": evict.preempt,
+    "reclaim": evict.reclaim,
+}
+_EVICTING = ("preempt", "reclaim")
+
+
+class Decision(NamedTuple):
+    placement: Placement
+    drained: BackfillReservation | None = None
+    could_fit: bool = False  # the gang waits for capacity that may free up
+
+
+def decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Decision:
+    """The gang takes the first flavor where it fits without evicting or, failing that, the first where it may evict."""
+    session.blocking_budget = None
+    if cause := session.flavors.refusal(gang):
+        return Decision(_refuse(session, gang, cause))
+    choices, refused, outcomes = session.flavors.choices(gang), dict[Choice, Placement](), dict[Choice, Outcome]()
+    for evicts, run in groupby(session.settings.actions, lambda name: name in _EVICTING):
+        actions = [_ACTIONS[name] for name in run]
+        for choice in (each for each in choices if each not in refused):
+            tried, session.outcome = session.flavors.tried(gang, choice), outcomes.get(choice, Outcome.NO_FIT)
+            placement = next(filter(None, (action(session, tried) for action in actions)), None)
+            if placement and placement.assigned:
+                return Decision(_with_devices(session, gang, placement))
+            if placement:
+                refused[choice] = placement
+            elif not evicts:
+                outcomes[choice] = session.outcome
+    tried_in_vain = [each for each in choices if each not in refused]
+    for choice in tried_in_vain:
+        session.outcome = outcomes.get(choice, Outcome.NO_FIT)
+        cause = allocate.refusal(session, session.flavors.tried(gang, choice))
+        refused[choice] = Placement(no_fit=cause, barred=cause.reason == "NeverFits")
+    placement = _combined({choice: refused[choice] for choice in choices})
+    hopeful = [session.flavors.tried(gang, each) for each in tried_in_vain if not refused[each].barred]
+    askers = (session.flavors.tried(gang, each) for each in tried_in_vain)
+    could_fit = bool(hopeful) and not gang.started
+    may_drain = could_fit and session.settings.drain and not gang.is_under_way
+    if placement.no_fit and (wanted := next(filter(None, map(node_requests.wanted, askers)), ())):
+        message = f"{placement.no_fit.message}; an autoscaler is asked for nodes"
+        placement = replace(placement, wanted=wanted, no_fit=Cause(reason=placement.no_fit.reason, message=message))
+        may_drain = may_drain and node_requests.is_overdue(gang)
+    drained = _drain(session, hopeful) if may_drain else None
+    return Decision(replace(placement, draining=drained.nodes) if drained else placement, drained, could_fit)
+
+
+def refuse_in_any_case(session: Session, gang: Demand) -> Placement | None:
+    """A refusal if the gang could not start even if it were its turn and the cluster were empty."""
+    if cause := session.flavors.refusal(gang):
+        return _refuse(session, gang, cause)
+    refused = {}
+    for choice in session.flavors.choices(gang):
+        tried = session.flavors.tried(gang, choice)
+        if not (found := allocate.refuse_if_barred(session, tried) or allocate.refuse_if_never_fits(session, tried)):
+            return None
+        refused[choice] = found
+    return _combined(refused)
+
+
+def _refuse(session: Session, gang: Demand, cause: Cause) -> Placement:
+    return Placement(no_fit=session.tree.problem(gang.spec.queue) or cause, barred=True)
+
+
+def _drain(session: Session, ways: list[Demand]) -> BackfillReservation | None:
+    """The gang waits in one flavor only, be it for nodes or for its queue's capability."""
+    for gang in ways:
+        drained = drain.drain(session, gang)
+        if drained or any(gang.key in each.values() for each in session.earmarked.values()):
+            return drained
+    return None
+
+
+def _with_devices(session: Session, gang: Demand, placement: Placement) -> Placement:
+    if not gang.has_claims:
+        return placement
+    return replace(placement, devices=planned_allocations(session.snapshot, gang.members, placement.assigned))
+
+
+def _combined(refused: Mapping[Choice, Placement]) -> Placement:
+    """One refusal that says what each flavor lacks. Its reason is that of the best flavor that may yet do."""
+
+    def hopelessness(each: Placement) -> tuple[bool, bool]:
+        return each.barred, each.no_fit is not None and each.no_fit.reason == "NeverFits"
+
+    best = min(refused.values(), key=hopelessness)
+    causes: dict[str, Cause] = {}
+    for choice, each in sorted(refused.items(), key=lambda item: hopelessness(item[1])):
+        if each.no_fit and choice:
+            causes.setdefault(name_of(choice), each.no_fit)
+    # Roles in different flavors are a last resort, and would only repeat what the others say.
+    causes = {name: cause for name, cause in causes.items() if "+" not in name or cause is best.no_fit} or causes
+    is_general = all(each == best.no_fit for each in causes.values()) and (
+        best.no_fit is None or best.no_fit.reason not in ("NoRoom", "NeverFits")
+    )
+    if best.no_fit is None or not causes or is_general:
+        return best
+    message = " | ".join(f"on {name}: {cause.message}" for name, cause in causes.items())
+    return replace(best, no_fit=Cause(reason=best.no_fit.reason, message=message))
