@@ -68,6 +68,11 @@ def queue(name, **spec):
     return {"kind": "Queue", "metadata": {"name": name}, "spec": spec}
 
 
+def flavor(name, **spec):
+    """It selects the nodes with the label `model` of that name."""
+    return {"kind": "Flavor", "metadata": {"name": name}, "spec": {"nodeSelector": {"model": name}} | spec}
+
+
 def offer(node, cpu, memory="0", **spec):
     return {
         "kind": "QoSNodeResource",

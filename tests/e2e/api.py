@@ -31,7 +31,10 @@ PREFIXES = {
     "PodDisruptionBudget": "/apis/policy/v1",
     "PriorityClass": "/apis/scheduling.k8s.io/v1",
     "RuntimeClass": "/apis/node.k8s.io/v1",
-    **dict.fromkeys(("ResourceClaim", "ResourceSlice", "DeviceClass"), "/apis/resource.k8s.io/v1"),
+    "Flavor": "/apis/abreast.dev/v1alpha1",
+    **dict.fromkeys(
+        ("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice", "DeviceClass"), "/apis/resource.k8s.io/v1"
+    ),
     **dict.fromkeys((*_CLUSTER_STORAGE, "CSIStorageCapacity"), "/apis/storage.k8s.io/v1"),
     "Lease": "/apis/coordination.k8s.io/v1",
     "CustomResourceDefinition": "/apis/apiextensions.k8s.io/v1",
@@ -43,6 +46,8 @@ CLUSTER_SCOPED = {
     "RuntimeClass",
     "ResourceSlice",
     "DeviceClass",
+    "DeviceTaintRule",
+    "Flavor",
     "Queue",
     "CustomNodeResource",
     "ClusterRole",

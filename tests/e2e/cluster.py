@@ -182,6 +182,8 @@ class Cluster(Api):
         helpers = "abreast.dev/helper in (placeholder, scout)"
         try:
             eventually(pods_are_gone)
+            if any(kind == "ResourceSlice" for kind, _ in self._made):  # the next test's devices have the same names
+                eventually(lambda: not self.delete("ResourceClaim")["items"])
             eventually(lambda: not self.list("Pod", namespace="abreast-system", labelSelector=helpers))
         finally:  # or every later test would fail on the names of these nodes
             for kind, name in self._made:

@@ -1,6 +1,7 @@
 """Implements `abreast sandbox`, which runs a local cluster with Abreast installed."""
 
 import contextlib
+import re
 import shlex
 import sysconfig
 import time
@@ -11,15 +12,39 @@ import click
 
 from abreast.cli.options import FILE
 from abreast.cli.sandbox_options import sandbox_options, started_sandbox
+from abreast.kube.errors import SetupError
 
 if TYPE_CHECKING:
     from abreast.api.objects import Raw
     from abreast.sandbox.sandbox import Sandbox
 
+_POOL = re.compile(r"([A-Za-z0-9](?:[-A-Za-z0-9.]{0,48}[A-Za-z0-9])?)=([0-9]{1,5})[xX]([0-9]{1,4})")
+_MOST_DEVICES = 128  # in one ResourceSlice
+
+
+def _pools(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, int, int]]:
+    pools: dict[str, tuple[str, int, int]] = {}
+    for value in values:
+        if not (found := _POOL.fullmatch(value)):
+            raise click.BadParameter(f"{value!r} is not MODEL=NODESxGPUS, such as H100=4x8 or cpu=2x0")
+        if found[1].lower() in pools:
+            raise click.BadParameter(f"two pools are named {found[1]}")
+        pools[found[1].lower()] = found[1], int(found[2]), int(found[3])
+    return list(pools.values())
+
 
 @click.command()
 @click.option("--nodes", type=click.IntRange(0), default=4, show_default=True, help="Simulated nodes.")
 @click.option("--gpus-per-node", type=click.IntRange(0), default=8, show_default=True, help="GPUs on each.")
+@click.option(
+    "--pool",
+    "pools",
+    multiple=True,
+    metavar="MODEL=NODESxGPUS",
+    callback=_pools,
+    help="Nodes with one model of GPU, such as H100=4x8, in place of those above. Repeat it for each model.",
+)
+@click.option("--dra", is_flag=True, help="Publish the GPUs as DRA devices, and not as a device plugin does.")
 @click.option("--config", "config_file", type=FILE, metavar="FILE", help="The operator's configuration, in YAML.")
 @click.option(
     "--stand-ins/--no-stand-ins",
@@ -30,6 +55,8 @@ if TYPE_CHECKING:
 def sandbox(
     nodes: int,
     gpus_per_node: int,
+    pools: list[tuple[str, int, int]],
+    dra: bool,
     config_file: Path | None,
     stand_ins: bool,
     kubernetes_version: str,
@@ -40,15 +67,20 @@ def sandbox(
     The control plane is real. The kubelets are simulated, and so are the controllers of JobSet, Kubeflow, Ray, Spark
     and LeaderWorkerSet. Your own kubeconfig is not touched.
     """
-    from abreast.sandbox.manifests import gpu_nodes, shipped
+    from abreast.sandbox.manifests import NodePool, node_pools, shipped
 
+    wanted = [NodePool(*each) for each in pools] or [NodePool("", nodes, gpus_per_node)]
+    if dra and any(each.gpus > _MOST_DEVICES for each in wanted):
+        raise click.UsageError(f"with --dra a node has at most {_MOST_DEVICES} GPUs")
     config = _read_config(config_file) if config_file else None
     with (
         contextlib.suppress(KeyboardInterrupt),
         started_sandbox(kubernetes_version, binaries, config, stand_ins=stand_ins) as (box, _),
     ):
-        if nodes:
-            box.kubectl.apply(gpu_nodes(nodes, gpus_per_node))
+        if dra and box.control_plane.minor_version < 34:
+            raise SetupError("--dra needs Kubernetes 1.34 or newer")
+        if objects := list(node_pools(wanted, as_devices=dra)):
+            box.kubectl.apply(objects)
         kubectl_folder = shlex.quote(str(box.kubectl.program.parent))
         plugin_folder = shlex.quote(sysconfig.get_path("scripts"))
         click.echo(

@@ -25,11 +25,11 @@ _CONTROLLERS = (
 _UNLIMITED = ("--kube-api-qps=2000", "--kube-api-burst=4000")
 
 
-# These two features are not on by default until 1.36.
-_DEVICE_RESOURCES = "--feature-gates=DRAExtendedResource=true"
-_MUTATING_POLICIES = (
+# In 1.34 and 1.35 these features are off by default.
+_DEVICE_FEATURES = ("DRAExtendedResource", "DRAPartitionableDevices", "DRAConsumableCapacity", "DRADeviceTaints")
+_EARLY_APIS = (
     "--feature-gates=MutatingAdmissionPolicy=true",
-    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true,resource.k8s.io/v1alpha3=true",
 )
 # kube-scheduler holds a Lease, as on a real cluster, but a long one, so that pausing the process never loses it.
 _PATIENT_LEADER = (
@@ -113,7 +113,7 @@ class ControlPlane:
             # No node controller runs here to take the not-ready taint off again.
             "--disable-admission-plugins=TaintNodesByCondition",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",  # as on OpenShift
-            *(_MUTATING_POLICIES if self.minor_version in (34, 35) else ()),
+            *(_EARLY_APIS if self.minor_version in (34, 35) else ()),
             *flags,
         )
         self.processes.wait_for("the API server", lambda: self.kubectl.succeeds("get", "--raw=/readyz"))
@@ -131,6 +131,7 @@ class ControlPlane:
     def start_controllers(self, *flags: str, evicting: bool = True) -> None:
         """Start kube-controller-manager. `evicting` says whether a NoExecute taint removes pods."""
         controllers = _CONTROLLERS + ",taint-eviction-controller" * evicting
+        controllers += ",resourceclaim-controller" * (self.minor_version >= 34)
         self._start_client(
             "kube-controller-manager", "--leader-elect=false", f"--controllers={controllers}", *_UNLIMITED, *flags
         )
@@ -144,7 +145,8 @@ class ControlPlane:
         self._start(name, f"--kubeconfig={self.kubectl.kubeconfig}", "--secure-port=0", *flags)
 
     def _start(self, name: str, *flags: str) -> None:
-        gates = [_DEVICE_RESOURCES] if name != "etcd" and self.minor_version in (34, 35) else []
+        is_early = name != "etcd" and self.minor_version in (34, 35)
+        gates = [f"--feature-gates={each}=true" for each in _DEVICE_FEATURES if is_early]
         self.processes.start(name, [self._binaries / name, *flags, *gates])
 
     def _write(self, name: str, content: bytes) -> Path:
