@@ -2,12 +2,15 @@
 
 import os
 
+from abreast.api.quantity import sum_requests
 from abreast.cli import main
 from abreast.cluster.ledger import Ledger
 from abreast.control.release.executor import Executor
 from abreast.gang import scaling
 from abreast.gang.minimum import Minimum
 from abreast.kube.resources import PODS
+from abreast.placement.demand import Demand
+from abreast.placement.devices.inventory import Inventory
 from abreast.placement.framework.built_in_policies import Capability
 from abreast.placement.session import Session
 
@@ -34,6 +37,8 @@ BREAKAGES = {
     ],
     "node overfilled": [(Ledger, "_charge", lambda *_, **__: None)],
     "queue over capability": [(Capability, "headroom", lambda *_: ())],
+    "flavor over capability": [(Demand, "charge", lambda self, pods, *_: sum_requests(each.requests for each in pods))],
+    "device given twice": [(Inventory, "put_claim", lambda *_: None)],
     "Job failed": [(Executor, "_release", delete_instead)],
     "healthy member stopped": [(scaling, "in_force", lambda gang, attempt, needed, **_: needed)],
     "hold leaked": [(Executor, "_remove_helpers", only_forget)],

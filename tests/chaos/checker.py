@@ -20,14 +20,23 @@ def _gpus(pod):
     return int(pod["spec"]["containers"][0]["resources"].get("requests", {}).get(_GPU, 0))
 
 
+def _devices(pod):
+    """A template's name ends in the number of devices."""
+    return sum(int(each["name"].rpartition("-")[2]) for each in pod["spec"].get("resourceClaims", ()))
+
+
 def _gang(labels):
     """By its Job's name."""
     return labels.get(_GROUP, "").removeprefix("job-")
 
 
 class Checker:
-    def __init__(self, api, gpus_per_node, capabilities, partly_bound_seconds):
+    def __init__(self, api, gpus_per_node, capabilities, flavor_capabilities, partly_bound_seconds):
         self._api, self._gpus_per_node, self._capabilities = api, gpus_per_node, capabilities
+        self._flavor_capabilities = flavor_capabilities
+        self._pool_of = {each["metadata"]["name"]: each["metadata"]["labels"].get("pool") for each in api.list("Node")}
+        # The claims of pods that were on one node at once, with the resourceVersion at which that was seen.
+        self._together, self._allocations = {}, {}
         self._bound = partly_bound_seconds
         self.violations = defaultdict(set)  # by promise
         self.completed, self.started = set(), set()
@@ -35,7 +44,8 @@ class Checker:
         self._pods, self._succeeded, self._partly_since = {}, defaultdict(set), {}
         self._sizes, self._stopped = {}, set()
         self._lock, self._done = threading.Lock(), threading.Event()
-        for kind, look in (("Pod", self._look_at_pods), ("Job", self._look_at_jobs)):
+        looks = {"Pod": self._look_at_pods, "Job": self._look_at_jobs, "ResourceClaim": self._look_at_claims}
+        for kind, look in looks.items():
             threading.Thread(target=self._follow, args=(kind, look), daemon=True).start()
 
     def check_clocks(self):
@@ -50,6 +60,7 @@ class Checker:
         members = [pod for pod in self._api.list("Pod") if _GROUP in pod["metadata"].get("labels", {})]
         held = [pod for pod in members if pod["spec"].get("schedulingGates") and pod["status"].get("nominatedNodeName")]
         held += self._api.list("Pod", namespace="abreast-system")
+        held += [each for each in self._api.list("ResourceClaim") if each["status"].get("allocation")]
         held += [group for group in self._api.list("PodGroup") if group.get("status", {}).get("reservation")]
         return {each["metadata"]["name"] for each in held} - {SERVICE}
 
@@ -80,6 +91,20 @@ class Checker:
             if "Failed" in ended:
                 self.violations["Job failed"].add(job["metadata"]["name"])
 
+    def _look_at_claims(self, claims, change):
+        """A claim's last allocation is the one that its pod ran with, once this watch has passed the pod's binding."""
+        if change is None:
+            self._allocations = {}
+        for claim in (each for each in claims if each["status"].get("allocation")):
+            results = claim["status"]["allocation"]["devices"]["results"]
+            self._allocations[claim["metadata"]["name"]] = [(each["pool"], each["device"]) for each in results]
+        seen = max((int(each["metadata"]["resourceVersion"]) for each in claims), default=0)
+        for names in [names for names, version in self._together.items() if version < seen]:
+            del self._together[names]
+            devices = Counter(device for name in names for device in self._allocations.get(name, ()))
+            for pool, device in (device for device, claims in devices.items() if claims > 1):
+                self.violations["device given twice"].add(f"{pool}/{device}")
+
     def _bound_gangs(self):
         return {_gang(pod["metadata"].get("labels", {})) for pod in self._pods.values()}
 
@@ -98,13 +123,19 @@ class Checker:
             if phase == "Succeeded" and SIZE in meta.get("labels", {}):
                 self._succeeded[_gang(meta["labels"])].add(meta["labels"]["batch.kubernetes.io/job-completion-index"])
 
-        on_node, in_queue, bound = Counter(), Counter(), Counter()
+        on_node, in_queue, in_flavor, bound, claims = Counter(), Counter(), Counter(), Counter(), defaultdict(set)
         for pod in self._pods.values():
             labels = pod["metadata"].get("labels", {})
-            on_node[pod["spec"]["nodeName"]] += _gpus(pod)
+            on_node[node := pod["spec"]["nodeName"]] += _gpus(pod)
+            claims[node].update(each["resourceClaimName"] for each in pod["status"].get("resourceClaimStatuses", ()))
             if SIZE in labels and "deletionTimestamp" not in pod["metadata"]:
                 in_queue[labels[TEAM]] += _gpus(pod)
+                in_flavor[labels[TEAM], self._pool_of[node]] += _gpus(pod) + _devices(pod)
                 bound[_gang(labels)] += 1
+        for names in (each for each in claims.values() if len(each) > 1 and pods):
+            self._together.setdefault(frozenset(names), max(int(pod["metadata"]["resourceVersion"]) for pod in pods))
+        for queue, pool in (key for key, used in in_flavor.items() if used > self._flavor_capabilities[key[1]]):
+            self.violations["flavor over capability"].add(f"{queue}-{pool}")
         for node in (node for node, used in on_node.items() if used > self._gpus_per_node):
             self.violations["node overfilled"].add(node)
         for queue in (queue for queue, used in in_queue.items() if used > self._capabilities[queue]):

@@ -3,7 +3,7 @@
 import contextlib
 import time
 
-from tests.builders import GPU, GROUP, gang, offer, queue
+from tests.builders import GPU, GROUP, gang, offer
 from tests.chaos.checker import SERVICE
 from tests.chaos.workload import CAPABILITIES, insist
 from tests.e2e.api import eventually
@@ -25,6 +25,7 @@ class Faults:
             *(self.expired_token, self.bad_node, self.drained_node, self.evicting_taint, self.urgent_pod),
             *(self.deleted_group, self.cleared_holds, self.deleted_running_group, self.raised_minimum),
             *(self.scaled_service, self.rearranged_queue, self.odd_offer, self.huge_gangs),
+            *(self.deleted_flavor, self.republished_devices),
         ]
         slow = [self.stalled_watches, self.scheduler_restart, self.handover]
         slowest = [self.crash, self.api_server_restart, self.pause, self.partition]
@@ -168,15 +169,25 @@ class Faults:
     def rearranged_queue(self):
         """It is deleted, or gets a parent that is missing, or that has gangs of its own."""
         name, parent = self._random.choice(list(CAPABILITIES)), self._random.choice([None, "missing", *CAPABILITIES])
-        spec = self._cluster.get("Queue", name)["spec"]
         if parent and parent != name:
             insist(self._cluster.patch, "Queue", name, {"spec": {"parent": parent}})
             time.sleep(1)
             insist(self._cluster.patch, "Queue", name, {"spec": {"parent": None}})
         else:
-            insist(self._cluster.delete, "Queue", name)
-            time.sleep(1)
-            insist(self._cluster.create, queue(name, **spec))
+            self._away_for_a_moment("Queue", name)
+
+    def _away_for_a_moment(self, kind, name):
+        spec = self._cluster.get(kind, name)["spec"]
+        insist(self._cluster.delete, kind, name)
+        time.sleep(1)
+        insist(self._cluster.create, {"kind": kind, "metadata": {"name": name}, "spec": spec})
+
+    def deleted_flavor(self):
+        self._away_for_a_moment("Flavor", self._random.choice(list(self._workload.nodes)))
+
+    def republished_devices(self):
+        """As when a node's driver restarts."""
+        self._away_for_a_moment("ResourceSlice", self._random.choice(self._workload.nodes["devices"]))
 
     def _for_a_moment(self, *objects):
         for body in objects:

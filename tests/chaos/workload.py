@@ -1,7 +1,8 @@
 """The Jobs, queues, nodes and plain pods of a chaos run.
 
 No Job has a retry to spare. In the calm pool it has no podFailurePolicy either, and only Abreast could remove its
-pods. In the rough pool others do too, and the Job ignores pods that are marked as disrupted.
+pods. In the rough pool others do too, and the Job ignores pods that are marked as disrupted. Each pool
+is a flavor, and the third has its GPUs as DRA devices.
 """
 
 import contextlib
@@ -10,23 +11,25 @@ from random import Random
 
 import requests
 
-from tests.builders import FREE_REPAIR, GPU, GROUP, QUEUE, job_gang, pod, pod_group, queue, replicated, template
+from tests.builders import FREE_REPAIR, GPU, GROUP, QUEUE, flavor, job_gang, pod, pod_group, queue, replicated, template
 from tests.chaos.checker import SERVICE, SIZE, TEAM
+from tests.devices import DEVICES, claim_template, device_class, gpus, own, request, resource_slice
 from tests.e2e.api import ApiError, eventually
 from tests.workloads import SPEC
 
 GPUS_PER_NODE = 8
 CAPABILITIES = {"red": 40, "green": 56, "blue": 32}
+FLAVOR_CAPABILITIES = {"calm": 32, "rough": 32, "devices": 16}  # of each queue
 TIMEOUT_SECONDS = 20
 RUN_SECONDS = 0.3, 2
 
 
-def insist(request, *arguments, **options):
+def insist(call, *arguments, **options):
     """The API server may be restarting. A conflict or a missing object means that an earlier try went through."""
 
     def done():
         try:
-            request(*arguments, **options)
+            call(*arguments, **options)
         except ApiError as error:
             assert error.code in (404, 409), error  # noqa: PT017
         except requests.RequestException as error:
@@ -41,6 +44,10 @@ def for_seconds(body, seconds):
     return body
 
 
+def _asking(pool, count):
+    return {"resourceClaims": own(f"gpus-{count}")} if pool == "devices" else {"gpu": count}
+
+
 class Workload:
     def __init__(self, cluster, random):
         self._cluster, self._random = cluster, random
@@ -50,9 +57,21 @@ class Workload:
             pool: cluster.add_nodes(5, gpu=GPUS_PER_NODE, labels={"pool": pool}) for pool in ("calm", "rough")
         }
         cluster.add_nodes(2, gpu=GPUS_PER_NODE, labels={"pool": "plain"})
+        self.nodes["devices"] = cluster.add_nodes(3, labels={"pool": "devices"})
+        cluster.own(device_class())
+        for name in self.nodes["devices"]:
+            cluster.own(resource_slice(name, gpus(GPUS_PER_NODE)))
+        for count in (1, 2, 4, GPUS_PER_NODE + 1):
+            cluster.create(claim_template(f"gpus-{count}", request(count)))
+        for pool in self.nodes:
+            cluster.own(flavor(pool, nodeSelector={"pool": pool}))
         self._urgent = cluster.priority_class(100)
+        flavors = [
+            {"name": pool, "capability": {DEVICES if pool == "devices" else GPU: most}}
+            for pool, most in FLAVOR_CAPABILITIES.items()
+        ]
         for name, capability in CAPABILITIES.items():
-            cluster.own(queue(name, capability={GPU: capability}, priorityClassNames=[self._urgent]))
+            cluster.own(queue(name, capability={GPU: capability}, flavors=flavors, priorityClassNames=[self._urgent]))
         self.open, self.hopeless = set(), set()
         self.submitted = self.plain_pods = 0
 
@@ -73,14 +92,16 @@ class Workload:
             "maxRuntimeSeconds": random.choice([0, 900]),
         }
         fits = random.random() > 0.01
+        count = random.choice([1, 2, 2, 4, 4] + [8] * (pool != "devices")) if fits else GPUS_PER_NODE + 1
+        # A Job that can bear the rough pool can bear the calm one too.
+        where = {"flavors": ["rough", "calm"] if pool == "rough" else [pool]}
         objects = job_gang(
             name,
             size,
-            gpu=random.choice([1, 2, 2, 4, 4, 8]) if fits else GPUS_PER_NODE + 1,
-            group=group,
+            **_asking(pool, count),
+            group=group | where,
             job_spec={"backoffLimit": 0} | ({"podFailurePolicy": FREE_REPAIR} if pool == "rough" else {}),
             labels={SIZE: str(size), TEAM: team},
-            nodeSelector={"pool": pool},
         )
         for_seconds(objects[1]["spec"]["template"], random.uniform(*RUN_SECONDS))
         for body in [self._queued(*objects)] if self.submitted % 3 == 2 else random.sample(objects, 2):
@@ -101,15 +122,10 @@ class Workload:
         return job
 
     def add_plain_pod(self, pool=None, *, urgent=False):
-        pool = "plain" if self._cluster.direct else pool or self._plain_random.choice(list(self.nodes))
-        options = {"priorityClassName": self._urgent} if urgent else {}
-        body = pod(
-            f"plain-{self.plain_pods}",
-            gpu=4 if urgent else 1,
-            labels={"plain": "yes"},
-            nodeSelector={"pool": pool},
-            **options,
-        )
+        pool = pool or self._plain_random.choice(list(self.nodes))
+        pool = "plain" if self._cluster.direct and pool != "devices" else pool
+        options = _asking(pool, 4 if urgent else 1) | ({"priorityClassName": self._urgent} if urgent else {})
+        body = pod(f"plain-{self.plain_pods}", labels={"plain": "yes"}, nodeSelector={"pool": pool}, **options)
         self.plain_pods += 1
         insist(self._cluster.create, for_seconds(body, 1))
 

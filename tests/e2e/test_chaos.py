@@ -12,7 +12,7 @@ import pytest
 
 from tests.chaos.checker import Checker
 from tests.chaos.faults import Faults
-from tests.chaos.workload import CAPABILITIES, GPUS_PER_NODE, TIMEOUT_SECONDS, Workload
+from tests.chaos.workload import CAPABILITIES, FLAVOR_CAPABILITIES, GPUS_PER_NODE, TIMEOUT_SECONDS, Workload
 from tests.e2e.api import eventually
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
@@ -22,7 +22,7 @@ OUTAGE_SECONDS = 45
 
 
 def run(cluster, workload, gangs, faults, *, patience, partly_bound_seconds, until=lambda checker: False):
-    checker = Checker(cluster, GPUS_PER_NODE, CAPABILITIES, partly_bound_seconds)
+    checker = Checker(cluster, GPUS_PER_NODE, CAPABILITIES, FLAVOR_CAPABILITIES, partly_bound_seconds)
     with contextlib.closing(checker), ThreadPoolExecutor(1) as injector:
         injected, fault, progress = 0, None, (None, 0)
         while (workload.submitted < gangs or workload.open or fault) and not until(checker):
@@ -50,6 +50,12 @@ def run(cluster, workload, gangs, faults, *, patience, partly_bound_seconds, unt
     return checker
 
 
+@pytest.fixture(autouse=True)
+def _needs_the_device_api(sandbox):
+    if sandbox.control_plane.minor_version < 34:
+        pytest.skip("the workload has claims of resource.k8s.io/v1, which is served from 1.34")
+
+
 @pytest.fixture
 def slow_scheduler(scheduler):
     scheduler.stop()
@@ -62,8 +68,8 @@ def slow_scheduler(scheduler):
 @pytest.mark.parametrize(
     ("way", "gangs", "faults"),
     [
-        ("gates", 60, 21),
-        pytest.param("direct", 60, 21, marks=pytest.mark.long),
+        ("gates", 60, 23),
+        pytest.param("direct", 60, 23, marks=pytest.mark.long),
         *(pytest.param(way, 1000, 200, marks=pytest.mark.chaos) for way in ("gates", "direct")),
     ],
 )
@@ -82,7 +88,8 @@ def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_schedule
         f"{time.monotonic() - started:.0f} s; longest partly bound {checker.longest_partly_bound:.0f} s of {bound}\n"
         f"faults: {dict(Counter(each.__name__ for each in deck))}\nevents: {dict(reasons)}"
     )
-    stuck = {name: cluster.gang(name).status for names in checker.violations.values() for name in list(names)[:3]}
+    named = (name for names in checker.violations.values() for name in list(names)[:3] if "/" not in name)
+    stuck = {name: cluster.gang(name).status or cluster.gang(f"job-{name}").status for name in named}
     assert not checker.violations, stuck
     assert len(checker.completed) == gangs - len(workload.hopeless)
     assert not checker.started & workload.hopeless
@@ -97,6 +104,8 @@ def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_schedule
             for promise, way in [
                 ("partly bound", "gates"),
                 ("queue over capability", "gates"),
+                ("flavor over capability", "gates"),
+                ("device given twice", "gates"),
                 ("Job failed", "gates"),
                 ("healthy member stopped", "gates"),
                 ("hold leaked", "direct"),

@@ -201,52 +201,6 @@ def test_placeholders_keep_the_room_of_later_waves_from_plain_pods(cluster, trip
     a.wait_for_nodes(*nodes, *nodes)
 
 
-@pytest.mark.gates_only
-def test_a_member_with_a_resource_claim_is_released_without_a_pin_and_the_status_says_so(cluster, sandbox):
-    if sandbox.control_plane.minor_version < 34:
-        pytest.skip("resource claims are stable from 1.34")
-    cluster.add_nodes(2)
-    name = cluster.namespace
-    cluster.own({"kind": "DeviceClass", "metadata": {"name": name}, "spec": {}})
-    devices = {"driver": "gpu.example.com", "nodeName": "n2", "devices": [{"name": "gpu-0"}]}
-    pool = {"name": "n2", "generation": 1, "resourceSliceCount": 1}
-    cluster.own({"kind": "ResourceSlice", "metadata": {"name": name}, "spec": devices | {"pool": pool}})
-    request = {"name": "gpu", "exactly": {"deviceClassName": name}}
-    cluster.create({"kind": "ResourceClaim", "metadata": {"name": "gpu"}, "spec": {"devices": {"requests": [request]}}})
-    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
-    a = cluster.submit(
-        [pod_group("a", 2), pod("a-0", "a"), pod("a-1", "a", resourceClaims=claims, schedulerName="abreast")]
-    )
-
-    status = a.wait_until("Running", "only the rollback protects the gang")
-    assert "1 member has resource claims" in status["message"]
-    assert a.nodes == ["n1", "n2"]
-    assert {each["spec"]["schedulerName"] for each in a.pods} == {"default-scheduler"}
-    assert ["affinity" in each["spec"] for each in a.pods] == [True, False]
-
-
-@pytest.mark.gates_only
-def test_gpus_that_a_device_class_serves_are_left_to_kube_scheduler(cluster, sandbox):
-    if sandbox.control_plane.minor_version < 34:
-        pytest.skip("a DeviceClass can serve an extended resource from 1.34")
-    cluster.add_nodes(2)
-    name, resource = cluster.namespace, "example.com/gpu"
-    cluster.own({"kind": "DeviceClass", "metadata": {"name": name}, "spec": {"extendedResourceName": resource}})
-    devices = {"driver": "other.example.com", "nodeName": "n2", "devices": [{"name": "gpu-0"}, {"name": "gpu-1"}]}
-    pool = {"name": "n2", "generation": 1, "resourceSliceCount": 1}
-    cluster.own({"kind": "ResourceSlice", "metadata": {"name": name}, "spec": devices | {"pool": pool}})
-    eventually(lambda: is_rerouted(cluster.admits(pod("probe", "a", limits={resource: 1}, schedulerName="abreast"))))
-    a = cluster.submit(gang("a", 2, limits={resource: 1}))
-
-    a.wait_until("Running", f"2 members have {resource} from a DeviceClass")
-    assert a.nodes == ["n2", "n2"]
-    assert not any("affinity" in each["spec"] for each in a.pods)
-
-
-def is_rerouted(pod):
-    return pod["spec"]["schedulerName"] == "default-scheduler"
-
-
 def test_a_job_gets_the_tightest_rack_with_its_ranks_side_by_side(cluster):
     cluster.add_nodes(4, gpu=8, labels={"rack": "big"})
     cluster.add_nodes(1, gpu=8, labels={"rack": "small"})

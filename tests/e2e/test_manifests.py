@@ -12,7 +12,7 @@ from abreast.api.config import Config
 from abreast.app.config_file import parse_config
 from abreast.kube.preflight import Right, needed_rights
 from abreast.sandbox.chart import helm_program, render
-from abreast.sandbox.manifests import gpu_nodes, shipped
+from abreast.sandbox.manifests import NodePool, node_pools, shipped
 from tests.e2e.api import eventually
 from tools import dist
 from tools.generate import rendered
@@ -118,9 +118,13 @@ def test_the_api_servers_trust_in_the_webhook_is_restored(cluster):
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
-def test_each_example_does_what_it_says(cluster, example):
-    for node in gpu_nodes(4, 8):
-        cluster.own(node)
+def test_each_example_does_what_it_says(cluster, sandbox, example):
+    if example.stem == "devices" and sandbox.control_plane.minor_version < 34:
+        pytest.skip("resource.k8s.io/v1 is served from 1.34")
+    for each in node_pools(
+        [NodePool("H100" * (example.stem == "flavors"), 4, 8)], as_devices=example.stem == "devices"
+    ):
+        cluster.own(each)
     cluster.kubectl("apply", "-f", example)
     (group,) = eventually(lambda: cluster.list("PodGroup"))
 

@@ -33,6 +33,7 @@ from tests.builders import (
     template,
     volume,
 )
+from tests.devices import DEVICES, device_class, gpus, resource_slice
 
 REJECTED = {"phase": "Failed", "reason": "SysctlForbidden", "message": "Pod was rejected: forbidden sysctl"}
 
@@ -169,41 +170,17 @@ def test_a_nominated_pod_that_awaits_its_volume_keeps_its_room_from_any_priority
     assert len(world.plan()["a"].assigned) == 2
 
 
-GPU_CLASS = {"kind": "DeviceClass", "metadata": {"name": "gpu"}, "spec": {"extendedResourceName": GPU}}
-
-
-def devices_on(node):
-    return {"kind": "ResourceSlice", "metadata": {"name": node}, "spec": {"nodeName": node}}
-
-
-def test_a_resource_that_a_device_class_serves_is_never_short_but_counts_in_its_queue(world):
+def test_a_resource_that_a_device_class_serves_fits_and_counts_as_any_gpu_does(world):
     world.add_nodes(2, cpu=4)
     world.add(queue("q", capability={GPU: 8}), queue("other", guarantee={GPU: 4}))
-    world.add(*gang("a", 2, cpu=4, gpu=4, group={"queue": "q"}))
+    world.add(*gang("a", 2, cpu=4, gpu=4, group={"queue": "q"}), device_class(extendedResourceName=GPU))
     assert world.plan()["a"].no_fit.reason == "NeverFits"
 
-    world.add(GPU_CLASS)
-    assert not any(each.shape.pinnable for each in world.assess("a").gang.members)
-    world.start("a")
-    world.add(*gang("b", 1, gpu=1, group={"queue": "q"}))
-    world.add(*gang("c", 1, cpu=1, limits={"deviceclass.resource.kubernetes.io/gpu": 1}, group={"queue": "q"}))
-    placements = world.plan()
-    assert placements["b"].no_fit.reason == "OverCapability"
-    assert (placements["c"].no_fit.reason, len(placements["c"].draining)) == ("NoRoom", 1)
-
-
-def test_a_device_plugins_gpus_are_still_counted_and_dra_is_tried_only_where_it_has_devices(world):
-    world.add_nodes(1)
-    world.add_nodes(1, gpu=8)
-    world.add_nodes(1)
-    world.add(GPU_CLASS, *gang("a", 2, gpu=8))
-    assert world.plan()["a"].no_fit.reason == "NeverFits"
+    world.add(resource_slice("n1", gpus(8)), resource_slice("n2", gpus(8)))
     assert all(each.shape.pinnable for each in world.assess("a").gang.members)
-
-    world.add(devices_on("n3"), *gang("b", 1, resourceClaims=[{"name": "gpu"}]))
-    placements = world.plan()
-    assert sorted(placements["a"].assigned.values()) in (["n2", "n3"], ["n3", "n3"])
-    assert list(placements["b"].assigned.values()) == ["n3"]
+    world.start("a")
+    world.add(*gang("b", 1, limits={DEVICES: 1}, group={"queue": "q"}))
+    assert world.plan()["b"].no_fit.reason == "OverCapability"
 
 
 def test_each_rejection_is_remembered_for_the_whole_time(world):

@@ -14,11 +14,14 @@ from abreast.sandbox.controllers.view import digest
 from abreast.sandbox.controllers.webhook import admit
 from abreast.sandbox.controllers.writes import stamped
 from tests.builders import REQUIRED
+from tests.devices import allocated
 from tests.e2e.api import ApiError
 from tests.virtual.api_server import Request, copy_of, put_condition
 
 JOBS, LEASES = "jobs.batch", "leases.coordination.k8s.io"
 STATEFUL_SETS, REPLICA_SETS, DEPLOYMENTS = "statefulsets.apps", "replicasets.apps", "deployments.apps"
+CLAIMS, SLICES = "resourceclaims.resource.k8s.io", "resourceslices.resource.k8s.io"
+_PROTECTION = "resource.kubernetes.io/delete-protection"
 _INDEX = "batch.kubernetes.io/job-completion-index"
 
 
@@ -52,9 +55,12 @@ def _is_live(pod):
 
 
 class Scheduler(Component):
-    """It knows resources, node selectors, node affinity, taints and nominations. It never preempts."""
+    """It knows resources, node selectors, node affinity, taints and nominations. It never preempts.
 
-    watches = ("pods", "nodes")
+    For a claim that has no devices yet, it takes the first ones that are free, whatever their class.
+    """
+
+    watches = ("pods", "nodes", CLAIMS)
 
     def __init__(self, server):
         super().__init__(server)
@@ -76,13 +82,46 @@ class Scheduler(Component):
                 continue
             nominated = pod["status"].get("nominatedNodeName")
             nodes = sorted(self.server.all("nodes"), key=lambda node: node["metadata"]["name"] != nominated)
-            if node := next((each for each in nodes if _suits(spec, each) and self._has_room(pod, each)), None):
+            fitting = (each for each in nodes if _suits(spec, each) and self._has_room(pod, each))
+            if node := next((each for each in fitting if self._allocate(pod, each["metadata"]["name"])), None):
                 status = {"conditions": [{"type": "PodScheduled", "status": "True"}]}
                 self.server.change("pods", pod, {"spec": {"nodeName": node["metadata"]["name"]}, "status": status})
             elif "conditions" not in pod["status"]:
                 refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
                 refusal |= {"message": "no node is available", "lastTransitionTime": timestamp(clock.now())}
                 self.server.change("pods", pod, {"status": {"conditions": [refusal]}})
+
+    def _allocate(self, pod, node):
+        claims = _claims_of(self.server, pod)
+        if not claims or None in claims:
+            return not claims
+        taken = allocated(self.server.all(CLAIMS))
+        slices = (each["spec"] for each in self.server.all(SLICES) if each["spec"].get("nodeName") == node)
+        free = [
+            {"driver": each["driver"], "pool": each["pool"]["name"], "device": device["name"]}
+            for each in slices
+            for device in each["devices"]
+            if f"{each['pool']['name']}/{device['name']}" not in taken
+        ]
+        pin = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
+        allocations = []
+        for claim in claims:
+            if not (allocation := claim.get("status", {}).get("allocation")):
+                requests = claim["spec"]["devices"]["requests"]
+                names = [each["name"] for each in requests for _ in range(each["exactly"]["count"])]
+                if len(names) > len(free):
+                    return False
+                results = [free.pop(0) | {"request": name} for name in names]
+                allocation = {"devices": {"results": results}, "nodeSelector": pin}
+            elif "nodeSelector" in allocation and node not in json.dumps(allocation["nodeSelector"]).split('"'):
+                return False
+            allocations.append(allocation)
+        consumer = {"resource": "pods", "name": pod["metadata"]["name"], "uid": pod["metadata"]["uid"]}
+        for claim, allocation in zip(claims, allocations, strict=True):
+            others = [each for each in claim.get("status", {}).get("reservedFor", ()) if each != consumer]
+            status = {"allocation": allocation, "reservedFor": [*others, consumer]}
+            self.server.change(CLAIMS, claim, {"metadata": {"finalizers": [_PROTECTION]}, "status": status})
+        return True
 
     def _has_room(self, pod, node):
         name, used = node["metadata"]["name"], Counter()
@@ -94,6 +133,13 @@ class Scheduler(Component):
         room = {"spec": {"containers": [{"name": "all", "resources": {"requests": node["status"]["allocatable"]}}]}}
         room = dict(effective_request(pod | room))
         return all(used[each] <= room.get(each, 0) for each, _ in effective_request(pod) if each != "pods")
+
+
+def _claims_of(server, pod):
+    """`None` stands for one that does not exist."""
+    made = {each["name"]: each["resourceClaimName"] for each in pod["status"].get("resourceClaimStatuses", ())}
+    names = (each.get("resourceClaimName") or made.get(each["name"]) for each in pod["spec"].get("resourceClaims", ()))
+    return [server.objects[CLAIMS].get((pod["metadata"]["namespace"], name)) for name in names]
 
 
 def _suits(spec, node):
@@ -268,4 +314,37 @@ class DeploymentController(Controller):
         return {field: sum(each.get(field, 0) for each in statuses) for field in ("replicas", "readyReplicas")}
 
 
-BUILT_IN = (JobController, StatefulSetController, ReplicaSetController, DeploymentController)
+class ClaimController(Controller):
+    """Makes each pod's own ResourceClaims, and frees a claim whose pods have ended."""
+
+    resource, api_version, kind = CLAIMS, "v1", "Pod"
+    watches = ("resourceclaimtemplates.resource.k8s.io",)
+
+    def look(self):
+        live = {pod["metadata"]["uid"]: pod for pod in self.server.all("pods") if _is_live(pod)}
+        for pod in live.values():
+            self._make_claims(pod)
+        for claim in self.server.all(CLAIMS):
+            consumers = claim.get("status", {}).get("reservedFor", [])
+            if (left := [each for each in consumers if each["uid"] in live]) != consumers:
+                is_freed = not left and _PROTECTION in claim["metadata"].get("finalizers", ())
+                status = {"reservedFor": left or None} | ({"allocation": None} if is_freed else {})
+                self.server.change(
+                    CLAIMS, claim, {"status": status, "metadata": {"finalizers": None} if is_freed else {}}
+                )
+
+    def _make_claims(self, pod):
+        meta, made = pod["metadata"], list(pod["status"].get("resourceClaimStatuses", ()))
+        for entry in pod["spec"].get("resourceClaims", ()):
+            template = self.server.objects[self.watches[0]].get(
+                (meta["namespace"], entry.get("resourceClaimTemplateName"))
+            )
+            if template and all(each["name"] != entry["name"] for each in made):
+                name = f"{meta['name']}-{entry['name']}-{next(self._suffixes)}"
+                self.create(CLAIMS, pod, name, {"kind": "ResourceClaim", "metadata": {}} | template["spec"])
+                made.append({"name": entry["name"], "resourceClaimName": name})
+        if made:
+            self.server.change("pods", pod, {"status": {"resourceClaimStatuses": made}})
+
+
+BUILT_IN = (JobController, StatefulSetController, ReplicaSetController, DeploymentController, ClaimController)

@@ -148,6 +148,7 @@ class Cache(Stores):
         self.note(ClusterEvent.NODE)
 
     def _complete_pods(self) -> None:
+        self.claimed.catalog_changed()
         self.pods.refresh(self.pods.by_uid)
         self.gangs.wake_all()
 

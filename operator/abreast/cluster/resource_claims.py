@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import TypeVar
 
 from abreast.api.devices import DeviceId
-from abreast.api.objects import Key
+from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member, Pod
 from abreast.api.quantity import amounts, sum_requests
 from abreast.api.resource_claim import (
+    CLAIM_FIELDS,
     FINALIZER,
     MAX_DEVICES,
     ClaimReference,
@@ -36,6 +37,7 @@ class ResourceClaims:
         self._naming: Index[Key, str] = Index()  # a claim or a template, to the UIDs of the pods that name it
         self._reserved: Index[str, Key] = Index()  # a consumer's UID to its claims
         self.reminders: Index[DeviceId, Key] = Index()
+        self._unplanned: set[Key] = set()  # the claims and templates that only kube-scheduler can allocate
         stores.pods.complete = self.complete
         stores.pods.on_change.append(self._pod_changed)
         stores.resource_claims.on_change.append(self._claim_changed)
@@ -43,6 +45,16 @@ class ResourceClaims:
 
     def reserved_for(self, pod: Pod) -> list[ResourceClaim]:
         return [self._stores.resource_claims.records[key] for key in self._reserved.of(pod.uid)]
+
+    def can_allocate(self, pod: Raw) -> bool:
+        """Whether nothing is known against it for a new pod's claims. The webhook's thread calls this."""
+        entries, namespace = pod["spec"].get("resourceClaims") or (), pod["metadata"].get("namespace", "")
+        named = (Key(namespace, each.get(field) or "") for each in entries for field in CLAIM_FIELDS.values())
+        return self._stores.has_device_api and not any(key in self._unplanned for key in named)
+
+    def catalog_changed(self) -> None:
+        for key in (*self._stores.claim_templates.records, *self._stores.resource_claims.records):
+            self._check(key)
 
     def complete(self, pod: P) -> P:
         """Counts the pod's devices among its requests and, for a member, puts its claims into its shape."""
@@ -98,10 +110,8 @@ class ResourceClaims:
             return None if template and name else missing and f"needs the {kind} {missing}, which does not exist"
         if source.terminating and isinstance(pod, Member) and pod.gated:
             return f"needs the ResourceClaim {name}, which is being deleted"
-        classes = self._catalog.classes
-        for wanted in (each.device_class for choices in source.spec.requests for each in choices):
-            if wanted not in classes and not source.spec.unread:
-                return f"needs the DeviceClass {wanted}, which does not exist{did_you_mean(wanted, classes)}"
+        if wanted := self._missing_class(source.spec):
+            return f"needs the DeviceClass {wanted}, which does not exist{did_you_mean(wanted, self._catalog.classes)}"
         fewest, most = self._device_counts(source.spec)
         # Something else may have allocated a pod's own claim. It is then taken as it is, like one that pods share.
         is_given = claim and claim.allocation and isinstance(pod, Member) and pod.gated and not claim.consumers
@@ -172,7 +182,17 @@ class ResourceClaims:
         return frozenset(running if is_freed_with_them else running | {FOREVER})
 
     def _refresh(self, key: Key) -> None:
+        self._check(key)
         self._stores.pods.refresh(self._naming.of(key))
+
+    def _check(self, key: Key) -> None:
+        source = self._stores.claim_templates.records.get(key) or self._stores.resource_claims.records.get(key)
+        is_unplanned = source and not self._missing_class(source.spec) and self._catalog.objection(source.spec)
+        (self._unplanned.add if is_unplanned else self._unplanned.discard)(key)
+
+    def _missing_class(self, spec: ClaimSpec) -> str | None:
+        wanted = (each.device_class for choices in spec.requests for each in choices if not spec.unread)
+        return next((name for name in wanted if name not in self._catalog.classes), None)
 
 
 def _named_by(pod: Pod) -> Iterator[Key]:

@@ -23,7 +23,7 @@ def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = (), plan
     """Mutates the pod in place, and returns the warnings for its creator.
 
     `queued` is true if the pod's namespace sends every pod to a queue. `devices` names the extended resources that
-    DeviceClasses serve. `plans_claims` is false on a cluster that does not serve resource.k8s.io/v1.
+    DeviceClasses serve. `plans_claims` is false if only kube-scheduler can allocate the pod's claims.
     """
     meta, spec = pod["metadata"], pod["spec"]
     if queued:

@@ -17,8 +17,9 @@ from abreast.inquiry.doctor import judge_version
 from abreast.inquiry.dump import Dump
 from abreast.inquiry.scrub import scrubber
 from abreast.inquiry.tenant_view import without_others
-from abreast.sandbox.manifests import gpu_nodes, shipped
-from tests.builders import GPU, gang, pod, pod_group, queue
+from abreast.sandbox.manifests import NodePool, node_pools, shipped
+from tests.builders import GPU, flavor, gang, pod, pod_group, queue
+from tests.devices import claim_template, device_class, gpus, own, request, resource_slice
 from tests.e2e.random_cases import Case, shared_objects
 from tests.unit.world import World
 from tests.workloads import manifests
@@ -203,7 +204,7 @@ def test_plan_refuses_a_wrong_manifest_with_its_cause_and_its_own_exit_status(ab
 
 @pytest.mark.parametrize("example", sorted(shipped("examples").rglob("*.yaml")), ids=lambda path: path.name)
 def test_plan_knows_every_example(world, abreast, example):
-    world.add(*gpu_nodes(4, 8))
+    world.add(*node_pools([NodePool("H100", 4, 8)], as_devices=example.stem == "devices"))
     # A new offer counts only once the operator has mirrored it.
     waits = example.stem in ("timeout", "reclaimed", "katalyst", "idle-services")
     printed = abreast("plan", "-f", example, status=int(waits), config=Config(adapters=list(ADAPTERS)))
@@ -298,3 +299,37 @@ def test_plan_knows_runtime_patches_and_a_leader_worker_sets_exclusive_topology(
     groups["metadata"]["annotations"] = {"leaderworkerset.sigs.k8s.io/exclusive-topology": "rack"}
     groups["spec"]["replicas"] = 2
     assert abreast("plan", "-f", "-", stdin=json.dumps(groups), status=1).count("would start") == 1
+
+
+def test_why_says_what_each_flavor_lacks_and_how_to_get_another(world, abreast):
+    for model, gpu in (("h100", 8), ("a100", 4), ("l4", 16)):
+        world.add_nodes(1, gpu=gpu, labels={"model": model})
+        world.add(flavor(model))
+    world.add(queue("q", flavors=[{"name": "h100", "capability": {GPU: 4}}, {"name": "a100"}]))
+    world.add(*gang("a", 1, gpu=8, group={"queue": "q"}))
+
+    answer = abreast("why", "a", "-o", "json")
+    assert [(each["flavor"], each["filters"][-1]["left"]) for each in answer["funnels"]] == [("h100", 1), ("a100", 0)]
+    assert answer["suggestions"] == [
+        f"raise the capability of the queue q to 8 {GPU} (flavor h100)",
+        "let the queue q use the flavor l4",
+    ]
+    assert "like a-0, on a100" in abreast("why", "a")
+
+
+def test_a_dump_keeps_what_decides_about_devices_and_no_drivers_settings(world, abreast):
+    secret = [{"opaque": {"driver": "gpu.example.com", "parameters": {"token": "secret"}}}]
+    world.add_nodes(1)
+    world.add(device_class(config=secret), resource_slice("n1", gpus(4)))
+    world.add(claim_template("low", request(2, "device.attributes['gpu.example.com'].index < 3"), config=secret))
+    assert "secret" not in str([scrubber(kind, [])(body) for (kind, _), body in world.objects.items()])
+
+    def plan(size, status):
+        manifests = yaml.safe_dump_all(
+            {"apiVersion": "v1" if each["kind"] == "Pod" else "abreast.dev/v1alpha1"} | each
+            for each in gang("a", size, resourceClaims=own("low"))
+        )
+        return abreast("plan", "-f", "-", stdin=manifests, status=status)
+
+    assert "would start now" in plan(1, 0)
+    assert "lacks free devices for the claim low" in plan(2, 1)

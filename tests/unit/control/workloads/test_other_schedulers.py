@@ -56,7 +56,7 @@ def test_a_cohort_has_the_quotas_of_all_in_it_whether_or_not_it_has_an_object(cl
     assert [a[each] for each in ("guarantee", "deserved", "capability")] == [{GPU: "3"}, {GPU: "4"}, {GPU: "6"}]
     assert (b["parent"], b["deserved"], b.get("capability", {}), b["state"]) == ("cohort-lab", {GPU: "8"}, {}, "Closed")
 
-    own = [{"flavors": [{"resources": [{"name": GPU, "nominalQuota": 8}]}]}]
+    own = [{"flavors": [{"name": "f0", "resources": [{"name": GPU, "nominalQuota": 8}]}]}]
     create(cluster, "Cohort", "lab", spec={"parentName": "all", "resourceGroups": own})
     eventually(lambda: spec_of(cluster, "cohort-all")["capability"] == {GPU: "20"})
     eventually(lambda: (spec := spec_of(cluster, "cohort-lab"))["parent"] == "cohort-all" and not spec["capability"])
@@ -125,3 +125,26 @@ def test_a_local_queue_that_is_stopped_starts_nothing(cluster):
     example.submit().wait_until_waiting("the LocalQueue mine has stopPolicy: Hold")
     cluster.patch(f"{KUEUE}/LocalQueue", "mine", {"spec": {"stopPolicy": "None"}})
     example.wait_until_running()
+
+
+def test_resource_flavors_carry_over_with_their_quotas_and_their_order(cluster):
+    cluster.add_nodes(2, gpu=8, labels={"model": "new"}, taints=[{"key": "gpu", "effect": "NoSchedule"}])
+    cluster.add_nodes(2, gpu=8, labels={"model": "old"})
+    cluster_queue(cluster, "team", {"nominalQuota": 8}, {"nominalQuota": 16})
+    tolerations = [{"key": "gpu", "operator": "Exists"}]
+    create(cluster, "ResourceFlavor", "f0", spec={"nodeLabels": {"model": "new"}, "tolerations": tolerations})
+    create(cluster, "ResourceFlavor", "f1", spec={"nodeLabels": {"model": "old"}})
+    eventually(
+        lambda: [each["capability"] for each in spec_of(cluster, "team")["flavors"]] == [{GPU: "8"}, {GPU: "16"}]
+    )
+
+    gangs = (cluster.submit(gang(name, 1, gpu=8, group={"queue": "team"})) for name in "abc")
+    assert [each.wait_until("Running")["flavor"] for each in gangs] == ["f0", "f1", "f1"]
+    cluster.submit(gang("d", 1, gpu=8, group={"queue": "team"})).wait_until("Waiting", "capability")
+
+
+def test_the_quota_of_a_resource_flavor_with_no_labels_is_a_total(cluster):
+    create(cluster, "ResourceFlavor", "f0", spec={})
+    cluster_queue(cluster, "team", {"nominalQuota": 8})
+    eventually(lambda: spec_of(cluster, "team")["capability"] == {GPU: "8"})
+    assert (cluster.list("Flavor"), spec_of(cluster, "team").get("flavors", [])) == ([], [])

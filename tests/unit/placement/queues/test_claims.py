@@ -3,8 +3,8 @@
 import pytest
 
 from abreast.api.objects import Key
-from abreast.api.resource_claim import CLAIM_FIELDS
 from tests.builders import GPU, gang, job, mounting, pod, pod_group, queue, template
+from tests.devices import device_class, gpus, resource_claim, resource_slice, shared
 from tests.unit.world import Leader, victims_of
 
 
@@ -277,19 +277,18 @@ def test_the_only_gang_of_the_default_queue_may_be_one_that_is_not_preemptible(w
     assert leader.settle().placement("a").assigned
 
 
-@pytest.mark.parametrize(("kind", "field"), CLAIM_FIELDS.items())
-def test_a_gang_whose_resource_claim_is_missing_evicts_nobody_until_it_is_there(world, kind, field):
+def test_a_gang_whose_resource_claim_is_missing_evicts_nobody_until_it_is_there(world):
     world.add_nodes(1, gpu=8)
     world.run("low", 1, gpu=8)
-    world.add(*gang("high", 1, gpu=8, priority=9, resourceClaims=[{"name": "gpu", field: "mine"}]))
+    world.add(*gang("high", 1, gpu=8, priority=9, resourceClaims=shared("mine")))
     assert victims_of(world.plan()["high"]) == ["low"], "a cluster may not serve this version of claims"
 
-    world.store(kind).retain((), 0)
+    world.add(device_class(), resource_slice("n1", gpus(1)))
     leader = Leader(world)
     assert "high" not in leader.turn()
-    assert f"high-0 needs the {kind} mine, which does not exist" in world.record("high").message
+    assert "high-0 needs the ResourceClaim mine, which does not exist" in world.record("high").message
     leader.turn()
-    world.add({"kind": kind, "metadata": {"name": "mine"}})
+    world.add(resource_claim("mine"))
     leader.turn()
     assert victims_of(leader.placement("high")) == ["low"]
 
@@ -318,8 +317,7 @@ def test_a_guarantee_keeps_no_more_than_its_queue_may_use(world):
 
 def test_neither_a_surplus_members_missing_claim_nor_a_template_that_has_served_keeps_a_gang_waiting(world):
     world.add_nodes(1)
-    for kind in CLAIM_FIELDS:
-        world.store(kind).retain((), 0)
+    world.add(device_class(), resource_slice("n1", gpus(1)), resource_claim("a-0-gpu"))
     made = pod("a-0", "a", resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "gone"}])
     made["status"] = {"resourceClaimStatuses": [{"name": "gpu", "resourceClaimName": "a-0-gpu"}]}
     world.add(pod_group("a", 1), made, pod("a-1", "a", resourceClaims=[{"name": "gpu", "resourceClaimName": "nope"}]))
