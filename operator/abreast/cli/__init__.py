@@ -8,6 +8,7 @@ from abreast.cli import (
     demo,
     doctor,
     dump,
+    init,
     plan,
     queues,
     run,
@@ -43,7 +44,15 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(why.why, plan.plan, suspend.suspend, suspend.resume, queues.queues, top.top, dump.dump, doctor.doctor),
-        *(run.run, uninstall.uninstall, sandbox.sandbox, demo.demo, simulate.simulate, completion.completion),
+        *(
+            init.init,
+            run.run,
+            uninstall.uninstall,
+            sandbox.sandbox,
+            demo.demo,
+            simulate.simulate,
+            completion.completion,
+        ),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )

@@ -1,6 +1,7 @@
 """Implements `abreast completion`, and shell completion for `kubectl abreast`."""
 
 import sys
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING
 
 import click
@@ -38,18 +39,34 @@ def for_kubectl() -> None:
 
 
 def gang_names(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
-    import asyncio
-
-    from abreast.kube.errors import SetupError
     from abreast.kube.resources import POD_GROUPS
 
     async def listed(client: "Client") -> list[str]:
-        async with asyncio.timeout(3):
-            namespace = context.params.get("namespace") or client.credentials.namespace
-            return [each["metadata"]["name"] async for each in client.items(POD_GROUPS, namespace)]
+        namespace = context.params.get("namespace") or client.credentials.namespace
+        return [each["metadata"]["name"] async for each in client.items(POD_GROUPS, namespace)]
 
+    return _from_cluster(context, listed, begun)
+
+
+def node_labels(context: click.Context, _: click.Parameter, begun: str) -> list[str]:
+    from abreast.kube.resources import NODES
+
+    async def listed(client: "Client") -> list[str]:
+        return sorted({key async for each in client.items(NODES) for key in each["metadata"].get("labels") or ()})
+
+    return _from_cluster(context, listed, begun)
+
+
+def _from_cluster(
+    context: click.Context, listed: Callable[["Client"], Awaitable[Iterable[str]]], begun: str
+) -> list[str]:
+    import asyncio
+
+    from abreast.kube.errors import SetupError
+
+    target = Target(context.params.get("kubeconfig"), context.params.get("context"), "")
     try:
-        names = Target(context.params.get("kubeconfig"), context.params.get("context"), "").run(listed)
+        words = target.run(lambda client: asyncio.wait_for(listed(client), 3))
     except (SetupError, TimeoutError):
         return []
-    return [name for name in names if name.startswith(begun)]
+    return [word for word in words if word.startswith(begun)]
