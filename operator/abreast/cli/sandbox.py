@@ -23,10 +23,14 @@ _MOST_DEVICES = 128  # in one ResourceSlice
 
 
 def _pools(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, int, int]]:
+    from abreast.api.objects import is_name
+
     pools: dict[str, tuple[str, int, int]] = {}
     for value in values:
         if not (found := _POOL.fullmatch(value)):
             raise click.BadParameter(f"{value!r} is not MODEL=NODESxGPUS, such as H100=4x8 or cpu=2x0")
+        if not is_name(found[1].lower()):
+            raise click.BadParameter(f"{found[1]!r} can't begin the name of a Node")
         if found[1].lower() in pools:
             raise click.BadParameter(f"two pools are named {found[1]}")
         pools[found[1].lower()] = found[1], int(found[2]), int(found[3])
