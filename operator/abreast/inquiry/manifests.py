@@ -60,7 +60,8 @@ def _objects(document: Any, where: str) -> Iterator[Raw]:
         raise SetupError(f"{where} has no metadata.name")
     # Drop the server-set metadata and the status that `kubectl get -o yaml` includes: they describe the old object.
     kept = {key: value for key in ("namespace", "labels", "annotations") if (value := document["metadata"].get(key))}
-    yield _without_nulls(document | {"metadata": kept | {"name": name}, "status": None})
+    status = document.get("status") if document["kind"] == "Node" else None  # but it says what a Node has
+    yield _without_nulls(document | {"metadata": kept | {"name": name}, "status": status})
 
 
 def _without_nulls(value: Any) -> Any:

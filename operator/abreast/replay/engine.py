@@ -4,31 +4,28 @@ import heapq
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from abreast.api import names
-from abreast.api.node import parse_node
 from abreast.api.objects import Key, OwnerRef
 from abreast.api.pod import Member, parse_pod
-from abreast.api.podgroup import PodGroupSpec
-from abreast.api.queue import DEFAULT_QUEUE, QueueSpec
+from abreast.api.podgroup import Cause, PodGroupSpec
 from abreast.gang.minimum import Minimum
 from abreast.kube.errors import SetupError
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.nodes import NodeTable
 from abreast.placement.planner import Planner
-from abreast.placement.queues.tree import QueueTree
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 from abreast.placement.session import PlanInput, Rules
 from abreast.placement.snapshot import Snapshot
+from abreast.replay.cluster import Cluster
 from abreast.replay.trace import TraceJob
 from abreast.replay.waiting import WaitingJobs
 
 _JOB = OwnerRef("batch/v1", "Job", "job", "job")
-_GPU = "nvidia.com/gpu"
 _LONGEST = 7000 * 365 * 86_400  # seconds; datetime overflows soon after
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -40,22 +37,17 @@ class Outcome:
     waits: list[float | None]
     evictions: int = 0
     ended: float = 0
+    flavors: dict[int, str] = field(default_factory=dict)  # by job: the flavor in which it last started
+    causes: dict[int, Cause] = field(default_factory=dict)  # by job: why it last had to wait
 
 
 class Replay:
-    def __init__(
-        self, jobs: Sequence[TraceJob], nodes: int, gpus_per_node: int, rules: Rules, *, known_runtimes: bool
-    ) -> None:
-        self._jobs, self._gpus_per_node, self._known_runtimes = jobs, gpus_per_node, known_runtimes
+    def __init__(self, jobs: Sequence[TraceJob], cluster: Cluster, rules: Rules, *, known_runtimes: bool) -> None:
+        self._jobs, self._cluster, self._known_runtimes = jobs, cluster, known_runtimes
         self._planner, self._usage = Planner(rules), QueueUsage()
-        room = {"allocatable": {_GPU: gpus_per_node, "pods": max(110, gpus_per_node)}}
-        self._table = NodeTable(
-            parse_node({"metadata": _metadata(f"node-{n:05}"), "status": room}) for n in range(nodes)
-        )
+        self._table = NodeTable(cluster.nodes)
         self._used = np.zeros_like(self._table.allocatable)
-        ordering = rules.settings.default_ordering
-        teams = {job.queue for job in jobs} - {DEFAULT_QUEUE}
-        self._tree = QueueTree({name: QueueSpec(ordering=ordering) for name in teams}, ordering)
+        self._tree = cluster.tree(jobs, rules.settings.default_ordering)
         self._waiting, self._drained_until = WaitingJobs(), 0.0
         self._running: dict[Key, tuple[Demand, float]] = {}  # each running gang, with its end time
         self._ends: list[tuple[float, Key]] = []
@@ -94,8 +86,9 @@ class Replay:
 
     def _plan(self, now: float) -> bool:
         """Plan once and apply the result. Returns whether another plan is needed immediately."""
-        free = int((self._table.allocatable - self._used)[:, self._table.columns[_GPU]].sum())
-        line = self._waiting.candidates(_GPU, free, self._drained_until - now if self._known_runtimes else 0)
+        resource = self._cluster.resource
+        free = int((self._table.allocatable - self._used)[:, self._table.columns[resource]].sum())
+        line = self._waiting.candidates(resource, free, self._drained_until - now if self._known_runtimes else 0)
         if not line:
             return False
         snapshot, moment = Snapshot(self._table, self._used.copy()), _EPOCH + timedelta(seconds=now)
@@ -107,6 +100,8 @@ class Replay:
             gang, reason = gangs[key], placement.no_fit.reason if placement.no_fit else ""
             if reason in ("PluginFailed", "PlannerFailed"):
                 raise SetupError(f"the replay failed: {placement.no_fit}")
+            if placement.no_fit:
+                self._outcome.causes[int(key.name)] = placement.no_fit
             # Plan again after a preemption, or if a drain did not account for gangs started earlier in this plan.
             again |= bool(placement.preemption or (placement.draining and started and self._known_runtimes))
             if placement.assigned:
@@ -127,6 +122,7 @@ class Replay:
         index, slots = int(gang.key.name), gang.slots(placement.assigned)
         job, limit = self._jobs[index], gang.spec.max_runtime_seconds
         self._outcome.waits[index] = now - job.submitted
+        self._outcome.flavors[index] = self._cluster.flavor_on[next(iter(slots)).node]
         self._waiting.remove(gang)
         self._running[gang.key] = gang, now + job.duration
         heapq.heappush(self._ends, (now + job.duration, gang.key))
@@ -157,22 +153,25 @@ class Replay:
 
     def _demand(self, index: int, job: TraceJob) -> Demand:
         """Turn a job into a gang: one pod if it fits on a node, or else whole-node pods and one for the remainder."""
-        whole, rest = divmod(job.gpus, self._gpus_per_node)
-        sizes = Counter({self._gpus_per_node: min(whole, len(self._table) + 1), rest: bool(rest)})
+        size = self._cluster.pod_size(job)
+        whole, rest = divmod(job.gpus, size)
+        sizes = Counter({size: min(whole, self._cluster.gpus.total() // size + 1), rest: bool(rest)})
         key = Key("trace", f"{index:09}")
         members = [
             replace(self._model(gpus, job.priority), uid=f"{index}-{rank}", rank=rank)
             for rank, gpus in enumerate(sizes.elements())
         ]
         limit = max(math.ceil(job.duration), 1) if self._known_runtimes else 0
-        spec = PodGroupSpec.model_construct(min_member=len(members), queue=job.queue, max_runtime_seconds=limit)
+        spec = PodGroupSpec.model_construct(
+            min_member=len(members), queue=job.queue, flavors=list(job.flavors), max_runtime_seconds=limit
+        )
         return Demand(
             key, spec, job.priority, _EPOCH + timedelta(seconds=job.submitted), members, Minimum(len(members))
         )
 
     def _model(self, gpus: int, priority: int) -> Member:
         if (gpus, priority) not in self._models:
-            container = {"name": "main", "image": "job", "resources": {"requests": {_GPU: gpus}}}
+            container = {"name": "main", "image": "job", "resources": {"requests": {self._cluster.resource: gpus}}}
             meta = _metadata("pod") | {"namespace": "trace", "labels": {names.GROUP_LABEL: "job"}}
             pod = parse_pod({"metadata": meta, "spec": {"containers": [container], "priority": priority}})
             assert isinstance(pod, Member)

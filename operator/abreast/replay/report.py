@@ -1,6 +1,6 @@
 """Reports the results of a replay as data, as a table and as a plot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -8,11 +8,15 @@ from rich.table import Table
 from rich.text import Text
 
 from abreast.api.objects import Raw
+from abreast.api.text import count
 from abreast.kube.errors import SetupError
+from abreast.replay.cluster import Cluster
 from abreast.replay.engine import Outcome
 from abreast.replay.trace import TraceJob
 
 _HOUR = 3600
+# In a replay the planner gives no details.
+_NEVER_FITS = "it needs more GPUs than its queue may have, or than any one flavor gives it"
 _HEADLINES = {
     "jobs": "Jobs",
     "never_started": "Never started",
@@ -24,7 +28,7 @@ _HEADLINES = {
 }
 
 
-def summarise(jobs: Sequence[TraceJob], outcome: Outcome, nodes: int, gpus_per_node: int) -> Raw:
+def summarise(jobs: Sequence[TraceJob], outcome: Outcome, cluster: Cluster) -> Raw:
     """Compute the statistics.
 
     A job's wait lasts until its final start, and utilisation excludes work lost to evictions.
@@ -33,16 +37,38 @@ def summarise(jobs: Sequence[TraceJob], outcome: Outcome, nodes: int, gpus_per_n
     by_size: dict[int, list[float]] = {}
     for job, wait in sorted(started, key=lambda item: item[0].gpus):
         by_size.setdefault(job.gpus, []).append(wait)
-    offered = nodes * gpus_per_node * (outcome.ended - jobs[0].submitted)
+    multi_node = [wait for job, wait in started if job.gpus > cluster.pod_size(job)]
+
+    def utilisation(done: Iterable[TraceJob], gpus: int) -> float:
+        offered = gpus * (outcome.ended - jobs[0].submitted)
+        return round(sum(job.gpus * job.duration for job in done) / offered, 4) if offered > 0 else 0
+
+    by_flavor = []
+    for flavor, gpus in sorted(cluster.gpus.items()):
+        there = [jobs[index] for index, each in outcome.flavors.items() if each == flavor]
+        by_flavor.append({"flavor": flavor, "gpus": gpus, "jobs": len(there), "utilisation": utilisation(there, gpus)})
     return {
         "jobs": len(jobs),
         "never_started": len(jobs) - len(started),
         **_waits([wait for _, wait in started]),
-        "worst_multi_node_wait_hours": round(max((w for job, w in started if job.gpus > gpus_per_node), default=0), 4),
-        "utilisation": round(sum(job.gpus * job.duration for job, _ in started) / offered, 4) if offered > 0 else 0,
+        "worst_multi_node_wait_hours": round(max(multi_node, default=0), 4),
+        "utilisation": utilisation((job for job, _ in started), cluster.gpus.total()),
         "evictions": outcome.evictions,
         "by_size": [{"gpus": gpus, "jobs": len(waits), **_waits(waits)} for gpus, waits in by_size.items()],
+        **({"by_flavor": by_flavor} if cluster.flavors else {}),
     }
+
+
+def never_started(jobs: Sequence[TraceJob], outcome: Outcome, cluster: Cluster) -> Iterator[str]:
+    """Says why jobs never started."""
+    total = cluster.gpus.total()
+    if too_big := [job.line for job in jobs if job.gpus > total]:
+        yield f"Jobs larger than the cluster never start: {len(too_big)}, the first at line {min(too_big)}"
+    if others := [at for at, wait in enumerate(outcome.waits) if wait is None and jobs[at].gpus <= total]:
+        cause = outcome.causes.get(others[0])
+        why = f" ({cause.reason}): {_NEVER_FITS if cause.reason == 'NeverFits' else cause.message}" if cause else ""
+        first = jobs[others[0]].line
+        yield f"Jobs that their queue or flavors never let start: {len(others)}, the first at line {first}{why}"
 
 
 def table(results: Mapping[str, Raw]) -> Table:
@@ -53,6 +79,12 @@ def table(results: Mapping[str, Raw]) -> Table:
     for key, title in _HEADLINES.items():
         spec = ".1%" if key == "utilisation" else ".2f" if key.endswith("hours") else ","
         grid.add_row(title, *(format(result[key], spec) for result in results.values()))
+    if flavors := list(zip(*(result.get("by_flavor", ()) for result in results.values()), strict=True)):
+        grid.add_row()
+        grid.add_row("Utilisation, by flavor")
+        for rows in flavors:
+            title = f"  {rows[0]['flavor'] or 'no flavor'}, {count(rows[0]['gpus'], 'GPU')}"
+            grid.add_row(Text(title), *(f"{row['utilisation']:.1%}" for row in rows))
     grid.add_row()
     grid.add_row("Mean / worst hours waited, by size")
     sizes = [{row["gpus"]: row for row in result["by_size"]} for result in results.values()]

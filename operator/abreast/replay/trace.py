@@ -23,6 +23,7 @@ class TraceJob(NamedTuple):
     priority: int = 0
     queue: str = DEFAULT_QUEUE
     line: int = 0
+    flavors: tuple[str, ...] = ()
 
 
 def read_trace(path: Path) -> list[TraceJob]:
@@ -57,7 +58,7 @@ def _jobs(text: str) -> list[TraceJob]:
         header = next((names for row in rows if set(_REQUIRED) <= set(names := _names(row))), None)
         if header is None:
             continue
-        for name in (*_REQUIRED, "priority", "queue"):
+        for name in (*_REQUIRED, "priority", "queue", "flavors"):
             if header.count(name) > 1:
                 raise ValueError(f"line {rows.line_num}: two columns are named {name}")
         # If the delimiter is not a comma, commas may be decimal marks, and points may then separate thousands.
@@ -105,9 +106,10 @@ class _Table:
 
 
 def _names(row: list[str]) -> list[str]:
-    return [
+    names = [
         re.sub(r"[(\[](s|secs?|seconds)[)\]]|[_ ](s|secs?|seconds)$|[^a-z]", "", cell.strip().lower()) for cell in row
     ]
+    return [re.sub(r"^flavou?rs?$", "flavors", name) for name in names]
 
 
 def _job(cells: dict[str, str], line: int, unclear: str) -> TraceJob:
@@ -136,4 +138,5 @@ def _job(cells: dict[str, str], line: int, unclear: str) -> TraceJob:
         priority=int(number("priority", -(2**31), whole=True)) if cells.get("priority") else 0,
         queue=cells.get("queue", "").lower() or DEFAULT_QUEUE,
         line=line,
+        flavors=tuple(re.findall(r"[^\s,;|]+", cells.get("flavors", "").lower())),
     )
