@@ -13,7 +13,7 @@ import yaml
 from abreast.sandbox.binaries import fetch
 from abreast.sandbox.chart import CHART
 from abreast.sandbox.processes import free_ports, is_listening
-from tests.builders import gang, offer
+from tests.builders import flavor, gang, offer
 from tests.e2e.api import eventually
 
 ALERTS = CHART / "files" / "alerts.yaml"
@@ -48,12 +48,14 @@ def prometheus(sandbox, kubectl, tmp_path):
 
 def test_every_panel_has_data_and_an_alert_rises_only_when_it_should(cluster, sandbox, prometheus, scheduler):
     query = prometheus(sandbox.http_port)
-    cluster.add_nodes(1)
+    cluster.add_nodes(1, gpu=8, labels={"model": "h100"})
+    cluster.own(flavor("h100"))
     cluster.own(offer("n1", "4"))
     reclaimed = {"cpu": 1, "labels": {"abreast.dev/qos": "reclaimed"}}
     cluster.submit(gang("before", 1, **reclaimed)).wait_until("Running")
     eventually(lambda: query("abreast_gang_wait_seconds_count"))
     cluster.submit(gang("a", 1, **reclaimed)).wait_until("Running")
+    cluster.submit(gang("gpus", 1, gpu=2)).wait_until("Running")
 
     for panel in json.loads((CHART / "files" / "dashboard.json").read_text())["panels"]:
         eventually(lambda panel=panel: query(panel["targets"][0]["expr"].replace("$__rate_interval", "1m")), seconds=10)
