@@ -17,6 +17,8 @@ _UNREAD = {"bindingConditions": "binding conditions", "nodeAllocatableResourceMa
 
 Attribute = tuple[str, int | bool | str]
 """A type and a value."""
+Reach = tuple[str, tuple[NodeTerm, ...]]
+"""A node's name or, without one, the terms for the nodes that reach something. No terms means all nodes."""
 
 
 class DeviceId(NamedTuple):
@@ -62,6 +64,10 @@ class Device:
     binds_to_node: bool
     unread: str | None  # something about it that Abreast can't take into account
 
+    @property
+    def reach(self) -> Reach:
+        return self.node, self.node_terms
+
     def full_name(self, name: str) -> str:
         return name if "/" in name else f"{self.id.driver}/{name}"
 
@@ -72,6 +78,7 @@ class ResourceSlice(Record):
     generation: int
     of: int  # how many slices the pool has in this generation
     devices: tuple[Device, ...]
+    reach: Reach | None  # `None` if each device has its own
     counters: Mapping[str, int]  # by SET/NAME
 
 
@@ -86,9 +93,11 @@ class DeviceClass(Record):
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DeviceTaintRule(Record):
     selector: tuple[str | None, ...] | None  # the parts of a `DeviceId`. A missing selector selects nothing
+    device_class: str | None  # only Kubernetes 1.33 and 1.34 have this and `expressions`
+    expressions: tuple[str, ...]
     taints: tuple[Taint, ...]
 
-    def selects(self, device: DeviceId) -> bool:
+    def may_select(self, device: DeviceId) -> bool:
         return self.selector is not None and all(a in (None, b) for a, b in zip(self.selector, device, strict=True))
 
 
@@ -111,7 +120,13 @@ def parse_device_class(raw: Raw) -> DeviceClass:
 def parse_taint_rule(raw: Raw) -> DeviceTaintRule:
     selector = raw["spec"].get("deviceSelector")
     parts = None if selector is None else tuple(map(selector.get, ("driver", "pool", "device")))
-    return DeviceTaintRule(**identity(raw), selector=parts, taints=_taints([raw["spec"]["taint"]]))
+    return DeviceTaintRule(
+        **identity(raw),
+        selector=parts,
+        device_class=(selector or {}).get("deviceClassName"),
+        expressions=parse_selectors((selector or {}).get("selectors")),
+        taints=_taints([raw["spec"]["taint"]]),
+    )
 
 
 def parse_resource_slice(raw: Raw) -> ResourceSlice:
@@ -126,12 +141,14 @@ def parse_resource_slice(raw: Raw) -> ResourceSlice:
         generation=spec["pool"].get("generation", 0),
         of=spec["pool"]["resourceSliceCount"],
         devices=tuple(_device(each, spec) for each in spec.get("devices") or ()),
+        reach=None if spec.get("perDeviceNodeSelection") else _reach(spec),
         counters=dict(pair for each in sets for pair in _counters(each["name"], each)),
     )
 
 
 def _device(raw: Raw, spec: Raw) -> Device:
-    driver, where = sys.intern(spec["driver"]), raw if spec.get("perDeviceNodeSelection") else spec
+    driver = sys.intern(spec["driver"])
+    node, node_terms = _reach(raw if spec.get("perDeviceNodeSelection") else spec)
     attributes, unread = {}, next((words for field, words in _UNREAD.items() if raw.get(field)), None)
     for name, stated in (raw.get("attributes") or {}).items():
         if stated.keys() & _SCALARS:
@@ -146,12 +163,17 @@ def _device(raw: Raw, spec: Raw) -> Device:
         capacity={sys.intern(name): _capacity(each) for name, each in (raw.get("capacity") or {}).items()},
         counters=tuple(pair for each in consumed for pair in _counters(each["counterSet"], each)),
         taints=_taints(raw.get("taints") or []),
-        node=where.get("nodeName") or "",
-        node_terms=tuple(map(parse_node_term, where.get("nodeSelector", {}).get("nodeSelectorTerms") or ())),
+        node=node,
+        node_terms=node_terms,
         shareable=bool(raw.get("allowMultipleAllocations")),
         binds_to_node=bool(raw.get("bindsToNode")),
         unread=unread,
     )
+
+
+def _reach(raw: Raw) -> Reach:
+    terms = raw.get("nodeSelector", {}).get("nodeSelectorTerms") or ()
+    return raw.get("nodeName") or "", tuple(map(parse_node_term, terms))
 
 
 def _capacity(raw: Raw) -> Capacity:

@@ -27,9 +27,10 @@ class Option(NamedTuple):
 class Alternative(NamedTuple):
     claim: int
     name: str
-    number: int
+    number: int | None  # `None` means all that match and have the capacity left
     options: tuple[Option, ...]  # best first
     constraints: tuple[tuple[int, bool], ...]  # each one's number, and whether the values must differ
+    barred: tuple[Option, ...] = ()  # the devices that match, but have a taint or lack a constraint's attribute
 
 
 class Pick(NamedTuple):
@@ -46,7 +47,7 @@ class Layout:
     requests: tuple[tuple[Alternative, ...], ...]
     counters: tuple[int, ...]
     takes: tuple[tuple[tuple[int, int], ...], ...]  # by position: a counter's number, and how much it takes of it
-    capacity: tuple[Consumed, ...]  # by position; empty unless the device is shareable
+    capacity: tuple[Consumed, ...]  # by position; WHOLE unless the device is shareable
     answers: dict[Usage, tuple[Pick, ...] | Literal[False] | None] = field(default_factory=dict, compare=False)
 
 
@@ -91,19 +92,24 @@ class _Search:
         self.picks: list[Pick] = []
         for position, consumed in usage:
             self.use(position, consumed, 1)
+        self._requests = [[self._counted(each) for each in choices] for choices in layout.requests]
         roles: list[list[object]] = [[each, layout.capacity[at]] for at, each in enumerate(layout.takes)]
-        for number, each in enumerate(each for choices in layout.requests for each in choices):
+        for number, each in enumerate(each for choices in self._requests for each in choices):
             for option in each.options:
                 roles[option.position].append((number, *option[1:]))
         self._roles = list(map(tuple, roles))  # equal for devices that nothing tells apart
 
     def meet(self, request: int) -> bool:
         """Meets this request and all later ones, or changes nothing."""
-        if request == len(self._layout.requests):
+        if request == len(self._requests):
             return True
-        for each in self._layout.requests[request]:
+        for each in self._requests[request]:
             so_far = sum(pick.claim == each.claim for pick in self.picks)
-            if so_far + each.number <= MAX_DEVICES and self._fill(request, each, each.options, each.number):
+            if (
+                each.number
+                and so_far + each.number <= MAX_DEVICES
+                and self._fill(request, each, each.options, each.number)
+            ):
                 return True
         return False
 
@@ -111,11 +117,7 @@ class _Search:
         uses = self._uses[position]
         if not uses:
             return all(self._counters[counter] >= amount for counter, amount in self._layout.takes[position])
-        if consumed == WHOLE or WHOLE in uses:
-            return False
-        wanted = [pair for each in (*uses, consumed) for pair in each]
-        capacity = self._layout.capacity[position]
-        return all(sum(n for name, n in wanted if name == which) <= there for which, there in capacity)
+        return consumed != WHOLE and WHOLE not in uses and self._has_capacity(position, consumed)
 
     def use(self, position: int, consumed: Consumed, sign: int) -> None:
         uses = self._uses[position]
@@ -126,6 +128,21 @@ class _Search:
         if sign > 0:
             uses.append(consumed)
 
+    def _has_capacity(self, position: int, consumed: Consumed) -> bool:
+        wanted = [pair for each in (*self._uses[position], consumed) for pair in each]
+        capacity = self._layout.capacity[position]
+        return all(sum(n for name, n in wanted if name == which) <= there for which, there in capacity)
+
+    def _counted(self, wanted: Alternative) -> Alternative:
+        """Settles what `All` means. As for kube-scheduler, it leaves out a shareable device that is too full."""
+        if wanted.number is not None:
+            return wanted
+        options, barred = (
+            tuple(each for each in some if self._has_capacity(each.position, each.consumed or ()))
+            for some in (wanted.options, wanted.barred)
+        )
+        return wanted._replace(options=options, number=0 if barred else len(options))
+
     def _fill(self, request: int, wanted: Alternative, options: tuple[Option, ...], number: int) -> bool:
         if not number:
             return self.meet(request + 1)
@@ -134,8 +151,7 @@ class _Search:
             raise GaveUpError
         options, failed = tuple(self._possible(wanted, options)), set()
         for at, option in enumerate(options[: max(len(options) - number + 1, 0)]):
-            is_picked = any(each.position == option.position for each in self.picks)
-            if (twin := (self._roles[option.position], tuple(self._uses[option.position]), is_picked)) in failed:
+            if (twin := (self._roles[option.position], tuple(self._uses[option.position]))) in failed:
                 continue
             self._take(wanted, option, 1)
             if self._fill(request, wanted, options[at + 1 :], number - 1):
@@ -147,7 +163,7 @@ class _Search:
     def _possible(self, wanted: Alternative, options: tuple[Option, ...]) -> Iterator[Option]:
         own = {each.position for each in self.picks if each.claim == wanted.claim}
         for option in options:
-            if option.consumed in (None, WHOLE) and option.position in own:
+            if option.position in own and self._layout.capacity[option.position] == WHOLE:
                 continue
             if option.consumed is not None and not self.has_room(option.position, option.consumed):
                 continue

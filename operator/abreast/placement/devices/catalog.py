@@ -60,7 +60,7 @@ class Catalog:
     def put_rules(self, rules: Collection[DeviceTaintRule], changed: Collection[DeviceTaintRule]) -> None:
         self._rules = rules
         for name, pool in list(self._pools.items()):
-            if any(rule.selects(device.id) for rule in changed for device in pool.devices):
+            if any(rule.may_select(device.id) for rule in changed for device in pool.devices):
                 self._rebuild(name)
 
     def put_classes(self, classes: Collection[DeviceClass]) -> None:
@@ -74,6 +74,7 @@ class Catalog:
         self.version += 1
         for pool in self._pools.values():
             self._count(pool, 1)
+        self.put_rules(self._rules, [each for each in self._rules if each.device_class])
 
     def sizes(self) -> dict[str, tuple[int, int]]:
         """By class: the fewest and the most of its devices that a node has, among those that have any."""
@@ -117,7 +118,7 @@ class Catalog:
     def _rebuild(self, name: PoolName) -> set[str]:
         self.version += 1
         old = self._pools.pop(name, None)
-        new = Pool(self._slices[name].values(), self._rules) if self._slices[name] else None
+        new = Pool(self._slices[name].values(), self._rules, self.classes) if self._slices[name] else None
         if old:
             self._count(old, -1)
             del self._on[old.node][name]

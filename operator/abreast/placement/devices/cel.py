@@ -5,7 +5,7 @@ has read, and devices that agree in those share one answer.
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import celpy
@@ -123,8 +123,15 @@ class _Evaluator(Evaluator):
         return super().visit_children(tree)
 
     def member_dot_arg(self, tree: Any) -> Any:
-        if tree.children[1] != "bind":
-            return super().member_dot_arg(tree)
+        name = tree.children[1]
+        if name in ("all", "exists"):  # the library's own lose the error of a missing attribute
+            if isinstance(items := self.visit(tree.children[0]), CELEvalError):
+                return items
+            answers = map(self.build_ss_macro_eval(tree), items)
+            return reduce(FUNCTIONS["_&&_" if name == "all" else "_||_"], answers, BoolType(name == "all"))
+        return self._bind(tree) if name == "bind" else super().member_dot_arg(tree)
+
+    def _bind(self, tree: Any) -> Any:
         variable, value, body = tree.children[2].children
         (name,) = variable.scan_values(lambda each: isinstance(each, lark.Token))
         try:

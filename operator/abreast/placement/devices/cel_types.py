@@ -5,7 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from celpy.celtypes import BoolType, DoubleType, IntType, ListType, StringType
+from celpy.celtypes import (
+    BoolType,
+    DoubleType,
+    IntType,
+    ListType,
+    StringType,
+    logical_and,
+    logical_condition,
+    logical_or,
+)
 
 from abreast.api.quantity import parse_milli
 
@@ -42,7 +51,17 @@ def _whole(amount: Quantity) -> IntType:
     return IntType(amount.milli // 1000)
 
 
+def _keeping_errors(operator: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """The library would replace two errors with one that no longer tells what went wrong."""
+    return lambda one, other: (
+        one if isinstance(one, Exception) and isinstance(other, Exception) else operator(one, other)
+    )
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "_&&_": _keeping_errors(logical_and),
+    "_?_:_": lambda test, *branches: test if isinstance(test, Exception) else logical_condition(test, *branches),
+    "_||_": _keeping_errors(logical_or),
     "quantity": lambda text: Quantity(parse_milli(str(text))),
     "semver": version,
     "isSemver": lambda text: BoolType(bool(_VERSION.fullmatch(text))),

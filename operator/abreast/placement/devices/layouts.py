@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abreast.api.devices import CLASS_PREFIX, Device
+from abreast.api.devices import CLASS_PREFIX, Device, Reach
 from abreast.api.resource_claim import WHOLE, ClaimSpec, Consumed, DeviceRequest
-from abreast.api.selectors import NodeTerm
 from abreast.placement.devices.allocator import Alternative, Layout, Option
 from abreast.placement.devices.catalog import SHARED, Catalog, DeviceList
 from abreast.placement.devices.pools import Pool
@@ -33,6 +32,14 @@ class _Part(NamedTuple):
     reachable: Sequence[int]
 
 
+class _Shared(NamedTuple):
+    """What some nodes reach of the SHARED pools, as far as the claims may use it."""
+
+    parts: list[_Part]
+    positions: tuple[int, ...]  # in the SHARED list
+    is_incomplete: bool
+
+
 class Layouts:
     def __init__(self, catalog: Catalog, claims: Claims) -> None:
         self._catalog, self._claims = catalog, claims
@@ -50,12 +57,11 @@ class Layouts:
         if self._basis == (nodes, self._catalog.version):
             return
         self._basis, numbers = (nodes, self._catalog.version), []
-        reach, parts = self._shared_parts(nodes)
+        reach, shared = self._shared_parts(nodes)
         for node, reached in zip(nodes.nodes, reach.tolist(), strict=True):
-            own, (shared, positions) = self._catalog.on(node.name), parts[reached]
-            known, basis = self._known.get(node.name), (own, node.served, shared, positions)
+            known, basis = self._known.get(node.name), (self._catalog.on(node.name), node.served, shared[reached])
             if known is None or known[0] != basis:
-                found = self._node_class(own, node.served, shared, positions)
+                found = self._node_class(*basis)
                 if found not in self._numbers:
                     self._numbers[found] = len(self.classes)
                     self.classes.append(found)
@@ -63,19 +69,21 @@ class Layouts:
             numbers.append(known[1])
         self.class_of = np.array(numbers, dtype=np.int64)
 
-    def _shared_parts(self, nodes: NodeTable) -> tuple[Ints, list[tuple[list[_Part], tuple[int, ...]]]]:
+    def _shared_parts(self, nodes: NodeTable) -> tuple[Ints, list[_Shared]]:
         """A code for each node, and for each code the shared devices in its reach that the claims may use."""
-        masks: dict[tuple[str, tuple[NodeTerm, ...]], Mask] = {}
-        wanted = []
+        wanted, reaches, incomplete = [], set[Reach](), set[Reach]()
         for first, pool in self._catalog.on(SHARED).pools:
             matches = [pool.matching(each) for each in self._selectors.values()]
             positions = {
                 at for each in matches for at in (range(len(pool.devices)) if each.failure else each.positions)
             }
             wanted += [(first, pool, sorted(positions))] * bool(positions)
-            for device in map(pool.devices.__getitem__, positions):
-                if (where := (device.node, device.node_terms)) not in masks:
-                    masks[where] = nodes.named([device.node]) if device.node else nodes.matching(device.node_terms)
+            reaches.update(pool.devices[at].reach for at in positions)
+            incomplete.update(pool.incomplete_on)
+        masks: dict[Reach, Mask] = {
+            (node, terms): nodes.named([node]) if node else nodes.matching(terms)
+            for node, terms in reaches | incomplete
+        }
         codes = np.zeros(len(nodes), dtype=np.int64)
         for mask in masks.values():
             codes = np.unique(codes * 2 + mask, return_inverse=True)[1]
@@ -83,56 +91,60 @@ class Layouts:
         for row in np.unique(codes, return_index=True)[1].tolist():
             parts, shared = list[_Part](), list[int]()
             for first, pool, candidates in wanted:
-                near = [at for at in candidates if masks[pool.devices[at].node, pool.devices[at].node_terms][row]]
+                near = [at for at in candidates if masks[pool.devices[at].reach][row]]
                 if near:  # any device of the pool may take from its counters
                     parts.append(_Part(pool, range(len(pool.devices)) if pool.counters else near, near))
                     shared += (first + at for at in parts[-1].positions)
-            found.append((parts, tuple(shared)))
+            found.append(_Shared(parts, tuple(shared), any(masks[each][row] for each in incomplete)))
         return codes, found
 
-    def _node_class(
-        self, own: DeviceList, served: frozenset[str], shared: list[_Part], positions: tuple[int, ...]
-    ) -> NodeClass:
-        parts = [_Part(pool, everyone := range(len(pool.devices)), everyone) for _, pool in own.pools] + shared
+    def _node_class(self, own: DeviceList, served: frozenset[str], shared: _Shared) -> NodeClass:
+        is_incomplete = shared.is_incomplete or any(pool.incomplete_on for _, pool in own.pools)
+        parts = [_Part(pool, everyone := range(len(pool.devices)), everyone) for _, pool in own.pools] + shared.parts
         counters, takes, capacity = list[int](), [], []
         for pool, included, _ in parts:
             numbers = {name: len(counters) + at for at, name in enumerate(pool.counters)}
             counters += pool.counters.values()
             for device in map(pool.devices.__getitem__, included):
                 takes.append(tuple((numbers[name], amount) for name, amount in device.counters))
-                sizes = device.capacity.items() if device.shareable else ()
-                capacity.append(tuple((name, each.value) for name, each in sizes))
+                sizes = ((name, each.value) for name, each in device.capacity.items())
+                capacity.append(tuple(sizes) if device.shareable else WHOLE)
         requests, codes = [], dict[Hashable, int]()
         for number, (spec, extended) in enumerate(self._claims):
             for choices in (
                 spec.requests if not extended or extended in served or extended.startswith(CLASS_PREFIX) else ()
             ):
-                found = (self._alternative(number, spec, each, parts, codes) for each in choices)
-                requests.append(tuple(filter(None, found)))
+                is_unknown = is_incomplete and any(each.number is None for each in choices)
+                found = (self._alternative(number, each, parts, codes) for each in choices)
+                requests.append(() if is_unknown else tuple(filter(None, found)))
         failures = (part.pool.matching(each).failure for part in parts for each in self._selectors.values())
         layout = Layout(tuple(requests), tuple(counters), tuple(takes), tuple(capacity))
-        return NodeClass(layout, positions, next(filter(None, failures), None) if requests else None)
+        return NodeClass(layout, shared.positions, next(filter(None, failures), None) if requests else None)
 
     def _alternative(
-        self, claim: int, spec: ClaimSpec, request: DeviceRequest, parts: list[_Part], codes: dict[Hashable, int]
+        self, claim: int, request: DeviceRequest, parts: list[_Part], codes: dict[Hashable, int]
     ) -> Alternative | None:
+        spec, extended = self._claims[claim]
         rules = [(at, each) for at, each in enumerate(spec.constraints) if each.covers(request.name)]
-        options, matched = [], 0
+        options, barred = [], []
         for position, device in self._matching(request, parts):
             if (consumed := _consumed(request, device)) is None:
                 continue
-            matched += 1
+            taken = None if request.admin_access else consumed
             values = [device.attributes.get(each.attribute) for _, each in rules]
             if all(values) and all(
                 any(each.tolerates(taint) for each in request.tolerations) for taint in device.taints
             ):
                 coded = tuple(codes.setdefault(value, len(codes)) for value in values)
-                options.append(Option(position, None if request.admin_access else consumed, coded))
-        number = matched if request.number is None else request.number
+                options.append(Option(position, taken, coded))
+            elif request.number is None:
+                barred.append(Option(position, taken, ()))
         constraints = tuple(((claim << 8) + at, each.distinct) for at, each in rules)
         # kube-scheduler takes the first device that is free. Starting from the last, Abreast seldom takes the same.
-        found = Alternative(claim, request.name, number, tuple(reversed(options)), constraints)
-        return found if 0 < number <= len(options) else None
+        # For an extended resource it is kube-scheduler that chooses.
+        best_first = tuple(options if extended else reversed(options))
+        found = Alternative(claim, request.name, request.number, best_first, constraints, tuple(barred))
+        return found if (request.number or 1) <= len(options) else None
 
     def _matching(self, request: DeviceRequest, parts: list[_Part]) -> Iterator[tuple[int, Device]]:
         first = 0

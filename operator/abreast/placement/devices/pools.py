@@ -1,11 +1,11 @@
 """Joins the ResourceSlices of one pool, and finds the devices in it that a list of selectors matches."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from abreast.api.devices import Device, DeviceTaintRule, ResourceSlice
+from abreast.api.devices import Device, DeviceClass, DeviceTaintRule, Reach, ResourceSlice
 
 if TYPE_CHECKING:
     from abreast.placement.devices.cel import Selector
@@ -20,16 +20,21 @@ class Match(NamedTuple):
 
 
 class Pool:
-    def __init__(self, slices: Collection[ResourceSlice], rules: Collection[DeviceTaintRule]) -> None:
+    def __init__(
+        self, slices: Collection[ResourceSlice], rules: Collection[DeviceTaintRule], classes: Mapping[str, DeviceClass]
+    ) -> None:
         """A pool that its driver is rewriting, or that names a device twice, has no devices."""
         generation = max(each.generation for each in slices)
         newest = sorted((each for each in slices if each.generation == generation), key=lambda each: each.name)
-        devices = [_tainted(device, rules) for each in newest for device in each.devices]
+        devices = [_tainted(device, rules, classes) for each in newest for device in each.devices]
         self.counters = {name: amount for each in newest for name, amount in each.counters.items()}
         is_valid = len({each.id for each in devices}) == len(devices) and len(newest) == newest[0].of
         is_valid = is_valid and all(name in self.counters for each in devices for name, _ in each.counters)
         self.devices: Sequence[Device] = devices if is_valid else []
-        nodes = {each.node for each in self.devices}
+        self.incomplete_on: frozenset[Reach] | tuple[()] = ()  # the nodes on which nobody knows what `All` means
+        if not is_valid:
+            self.incomplete_on = frozenset(each.reach for each in (*newest, *devices) if each.reach)
+        nodes = {each.node for each in self.devices} | {node for node, _ in self.incomplete_on}
         self.node = nodes.pop() if len(nodes) == 1 else ""  # empty unless one node has all its devices
         self._matches: dict[tuple[str, ...], Match] = {}
 
@@ -65,6 +70,14 @@ def _shared(match: Match) -> Match:
     return match
 
 
-def _tainted(device: Device, rules: Collection[DeviceTaintRule]) -> Device:
-    added = tuple(taint for rule in rules if rule.selects(device.id) for taint in rule.taints)
+def _tainted(device: Device, rules: Collection[DeviceTaintRule], classes: Mapping[str, DeviceClass]) -> Device:
+    added = tuple(taint for rule in rules if _selects(rule, device, classes) for taint in rule.taints)
     return replace(device, taints=device.taints + added) if added else device
+
+
+def _selects(rule: DeviceTaintRule, device: Device, classes: Mapping[str, DeviceClass]) -> bool:
+    """An expression that Abreast can't evaluate counts as true, so that no pod gets a device that may be tainted."""
+    if not rule.may_select(device.id) or (rule.device_class and rule.device_class not in classes):
+        return False
+    texts = (classes[rule.device_class].selectors if rule.device_class else ()) + rule.expressions
+    return all(each.matches(device) or each.objection for each in map(selector_of, texts))

@@ -126,7 +126,7 @@ class DeviceUsage:
                 first = len(layout.takes) - len(shared)
                 for each in layout.requests[number]:
                     is_plain = all(at >= first and consumed == WHOLE for at, consumed, _ in each.options)
-                    fewest = min(fewest, each.number if is_plain else 0)
+                    fewest = min(fewest, (each.number or len(each.options)) if is_plain else 0)
                     free.update(shared[at - first] for at, _, _ in each.options if at >= first)
             if fewest and len({len(each.layout.requests) for each in classes}) == 1:
                 most = min(most, sum(not self._shared.get(at) for at in free) // fewest)
