@@ -2,7 +2,8 @@
 
 What the planner places must be bound on exactly those nodes, with no refusal on the way. A single pod that it
 refuses must be refused too. Half of the gangs are released as the operator does it. The others go one by one
-with a hold and no pin, so that the scheduler's own spread check stays on.
+with a hold and no pin, so that the scheduler's own spread check stays on. The cases with DRA claims are
+described in claim_trials.py.
 """
 
 from collections import Counter
@@ -20,6 +21,7 @@ from abreast.gang import patches
 from abreast.placement.planner import Planner
 from abreast.sandbox.manifests import shipped
 from tests import builders
+from tests.e2e import claim_trials, random_claims
 from tests.e2e.api import Api, eventually
 from tests.e2e.cluster import condition_of, name_of
 from tests.e2e.random_cases import FEATURES, Case, shared_objects
@@ -62,6 +64,29 @@ def test_the_planner_and_kube_scheduler_agree(plane, seeds):
     counts = Counter((feature, outcomes[name]) for name, case in cases.items() for feature in case.features)
     print(f"\n{dict(Counter(outcomes.values()))}; {sum(map(bool, expected.values()))} pods bound")
     assert all(counts[feature, outcome] for feature in FEATURES for outcome in ("placed", "pod refused")), counts
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    "seeds",
+    [range(100), *(pytest.param(range(n, n + 490), marks=pytest.mark.differential) for n in range(100, 5000, 490))],
+    ids=lambda seeds: f"{seeds.start}-{seeds.stop - 1}",
+)
+def test_they_agree_on_claims(plane, seeds):
+    if plane.minor_version < 34:
+        pytest.skip("resource.k8s.io/v1 came with Kubernetes 1.34")
+
+    trials = claim_trials.compare(plane, seeds)
+
+    excuses = Counter(each.excuse for each in trials if each.excuse)
+    print(f"\n{dict(Counter(each.outcome for each in trials))}")
+    for excuse, number in excuses.most_common():
+        print(f"{number} differ, since {excuse}")
+    if found := [f"{t.case.name} {sorted(t.case.features)}: {each}" for t in trials for each in t.disagreements]:
+        pytest.fail("\n".join(found))
+    assert excuses.total() < len(trials) / 10
+    agreed = {(feature, each.outcome) for each in trials if not each.excuse for feature in each.case.features}
+    assert agreed >= {(feature, outcome) for feature in random_claims.FEATURES for outcome in ("placed", "pod refused")}
 
 
 def set_up(plane, api, cases):
