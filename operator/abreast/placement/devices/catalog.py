@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from abreast.api.devices import CLASS_PREFIX, Device, DeviceClass, DeviceId, DeviceTaintRule, ResourceSlice
-from abreast.api.resource_claim import ClaimSpec, DeviceRequest
+from abreast.api.resource_claim import Allocation, ClaimSpec, DeviceRequest
 from abreast.placement.devices.pools import Pool
 
 SHARED = ""  # in place of a node's name: the devices of the pools that several nodes reach
@@ -21,6 +21,7 @@ class DeviceList:
     def __init__(self, pools: Iterable[Pool] = ()) -> None:
         self.devices: list[Device] = []
         self.pools: list[tuple[int, Pool]] = []  # each with the position of its first device
+        self.latest: tuple[object, Allocation] | None = None  # the last picks that a plan made here, as an allocation
         for pool in pools:
             self.pools.append((len(self.devices), pool))
             self.devices += pool.devices

@@ -51,6 +51,7 @@ class Layouts:
         self._selectors = {
             each: catalog.selectors_of(each) for spec, _ in claims for choices in spec.requests for each in choices
         }
+        self._constrained = {each.attribute for spec, _ in claims for each in spec.constraints}
 
     def update(self, nodes: NodeTable) -> None:
         """Finds the class of each node whose devices have changed."""
@@ -58,16 +59,27 @@ class Layouts:
             return
         self._basis, numbers = (nodes, self._catalog.version), []
         reach, shared = self._shared_parts(nodes)
+        alike: dict[Hashable, int] = {}
         for node, reached in zip(nodes.nodes, reach.tolist(), strict=True):
             known, basis = self._known.get(node.name), (self._catalog.on(node.name), node.served, shared[reached])
             if known is None or known[0] != basis:
-                found = self._node_class(*basis)
-                if found not in self._numbers:
-                    self._numbers[found] = len(self.classes)
-                    self.classes.append(found)
-                known = self._known[node.name] = basis, self._numbers[found]
+                key = node.served, reached, *[self._likeness(pool) for _, pool in basis[0].pools]
+                if (number := alike.get(key)) is None:
+                    number = alike[key] = self._number(self._node_class(*basis))
+                known = self._known[node.name] = basis, number
             numbers.append(known[1])
         self.class_of = np.array(numbers, dtype=np.int64)
+
+    def _likeness(self, pool: Pool) -> Hashable:
+        """Equal for pools that the claims can't tell apart, and far cheaper to find than a layout."""
+        values = [each.attributes.get(name) for name in self._constrained for each in pool.devices]
+        return pool.form, *map(pool.matching, self._selectors.values()), *values
+
+    def _number(self, node_class: NodeClass) -> int:
+        if node_class not in self._numbers:
+            self._numbers[node_class] = len(self.classes)
+            self.classes.append(node_class)
+        return self._numbers[node_class]
 
     def _shared_parts(self, nodes: NodeTable) -> tuple[Ints, list[_Shared]]:
         """A code for each node, and for each code the shared devices in its reach that the claims may use."""

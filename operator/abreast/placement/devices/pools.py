@@ -1,9 +1,9 @@
 """Joins the ResourceSlices of one pool, and finds the devices in it that a list of selectors matches."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from abreast.api.devices import Device, DeviceClass, DeviceTaintRule, Reach, ResourceSlice
 
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from abreast.placement.devices.cel import Selector
 
 _MAX_REMEMBERED = 256
+
+T = TypeVar("T", bound=Hashable)
 
 
 class Match(NamedTuple):
@@ -33,9 +35,14 @@ class Pool:
         self.devices: Sequence[Device] = devices if is_valid else []
         self.incomplete_on: frozenset[Reach] | tuple[()] = ()  # the nodes on which nobody knows what `All` means
         if not is_valid:
-            self.incomplete_on = frozenset(each.reach for each in (*newest, *devices) if each.reach)
+            self.incomplete_on = frozenset(
+                {each.reach for each in devices} | {each.reach for each in newest if each.reach}
+            )
         nodes = {each.node for each in self.devices} | {node for node, _ in self.incomplete_on}
         self.node = nodes.pop() if len(nodes) == 1 else ""  # empty unless one node has all its devices
+        sizes = tuple((each.counters, each.shareable, each.taints, *each.capacity.items()) for each in self.devices)
+        # All that bears on an allocation, but for the attributes.
+        self.form: Hashable = _shared((is_valid, tuple(self.counters.items()), sizes))
         self._matches: dict[tuple[str, ...], Match] = {}
 
     def matching(self, selectors: tuple[str, ...]) -> Match:
@@ -66,8 +73,8 @@ def selector_of(text: str) -> "Selector":
 
 
 @lru_cache(maxsize=1024)
-def _shared(match: Match) -> Match:
-    return match
+def _shared(value: T) -> T:
+    return value
 
 
 def _tainted(device: Device, rules: Collection[DeviceTaintRule], classes: Mapping[str, DeviceClass]) -> Device:

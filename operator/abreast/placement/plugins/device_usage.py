@@ -156,16 +156,24 @@ class DeviceUsage:
         if not missing or picks is None:
             return
         node, node_class = self._nodes.names[row], self._class_at(missing, row)
-        own, shared = self._catalog.on(node).devices, self._catalog.on(SHARED).devices
         for number, claim in enumerate(missing):
             its, usage = _of_claim(picks, number)
-            devices = [own[at] if at < len(own) else shared[node_class.shared[at - len(own)]] for _, _, at, _ in its]
-            uses = tuple(
-                [DeviceUse(pick.request, each.id, pick.consumed) for pick, each in zip(its, devices, strict=True)]
-            )
             self._planned.setdefault(pod.uid, []).append(key := pod.key_of(claim))
             parts = None if node_class.shared or usage is None else [(node, usage)]
-            self._join(key, pod.uid, Allocation(uses, _reach(devices, node)), parts)
+            self._join(key, pod.uid, self._allocation(its, node, node_class), parts)
+
+    def _allocation(self, picks: tuple[Pick, ...], node: str, node_class: NodeClass) -> Allocation:
+        """A node is mostly asked for the same again, and making each anew would keep the garbage collector busy."""
+        here = self._catalog.on(node)
+        if here.latest and here.latest[0] == picks and not node_class.shared:
+            return here.latest[1]
+        own, shared = here.devices, self._catalog.on(SHARED).devices
+        devices = [own[at] if at < len(own) else shared[node_class.shared[at - len(own)]] for _, _, at, _ in picks]
+        uses = [DeviceUse(pick.request, each.id, pick.consumed) for pick, each in zip(picks, devices, strict=True)]
+        allocation = Allocation(tuple(uses), _reach(devices, node))
+        if not node_class.shared:
+            here.latest = picks, allocation
+        return allocation
 
     def _give_preferred(self, pod: Member, row: int, *, only_shared: bool = False) -> Sequence[WantedClaim]:
         """Gives the member the devices that its claims have or had, where it can use them. Returns the other claims."""
