@@ -16,7 +16,7 @@ from benchmarks import live, offline, report
 from benchmarks.manifests import gpu_node
 from benchmarks.rig import Rig, started_rig
 
-PARTS = ("rates", "start", "crowd", "memory", "jobs", "planner", "growth")
+PARTS = ("rates", "start", "crowd", "memory", "jobs", "planner", "devices", "growth")
 
 
 class Run:
@@ -98,6 +98,13 @@ class Run:
         self.note("racks", *(1000 * each for each in offline.rack_gang_seconds(self._nodes, self._rounds * 3)))
         self.note("preemption", *(1000 * each for each in offline.preemption_seconds(self._nodes, self._rounds * 3)))
 
+    def devices(self) -> None:
+        for name, seconds in zip(
+            ("claims", "extended"), offline.device_seconds(self._nodes, self._rounds * 3), strict=True
+        ):
+            self.note(f"cold {name}", 1000 * seconds[0])
+            self.note(name, *(1000 * each for each in seconds[1:]))
+
     def growth(self) -> str:
         rows = [
             "| Nodes | Pods | Loading, s | Planning a gang of 100, ms | Peak memory, MiB |",
@@ -124,6 +131,8 @@ def main(nodes: int, pods: int, rounds: int, parts: tuple[str, ...], plot: Path 
     run, chosen = Run(nodes, pods, rounds), [each for each in PARTS if each in (parts or PARTS)]
     if "planner" in chosen:
         run.planner()
+    if "devices" in chosen:
+        run.devices()
     # The memory is measured on a cluster of its own, which has no waiting gangs. Only the Jobs need controllers.
     for together in (("rates", "start", "crowd"), ("memory",), ("jobs",)):
         if wanted := [each for each in together if each in chosen]:

@@ -22,19 +22,33 @@ from abreast.control.scheduler.gangs import GangCache
 from abreast.gang.status import PlanResult, build_status
 from abreast.placement.demand import Placement
 from abreast.placement.planner import Planner
-from benchmarks.manifests import NAMESPACE, RACK, bound_member, gpu_node, group, pod
+from benchmarks.manifests import (
+    NAMESPACE,
+    RACK,
+    bound_member,
+    claim_template,
+    claiming_member,
+    device_class,
+    gpu_node,
+    gpu_slice,
+    group,
+    pod,
+)
 from benchmarks.rig import resident_mib
 
 
 class Offline:
-    def __init__(self, nodes: int) -> None:
+    def __init__(self, nodes: int, *, dra: bool = False) -> None:
+        """With `dra` the GPUs are devices, which a new gang claims. Otherwise a device plugin serves them."""
         config = Config()
         self._cache, self._versions = new_cache(config, names.HOME), itertools.count(1)
         self._stores = {resource.kind: store for resource, store in sources(self._cache).items()}
         self._gang_cache = GangCache(self._cache, Planner(load_setup(config).rules), config.timing)
-        self._nodes, self._now = nodes, datetime.now(UTC)
+        self._nodes, self._dra, self._now = nodes, dra, datetime.now(UTC)
         self.seconds = 0.0  # spent in the product, and not in making manifests
-        self._add(map(gpu_node, range(nodes)))
+        self._add(gpu_node(number, 0 if dra else 8) for number in range(nodes))
+        if dra:
+            self._add([device_class(), claim_template(), *map(gpu_slice, range(nodes))])
 
     def add_running(self, gangs: int, size: int, gpus: int) -> None:
         for number in range(gangs):
@@ -56,19 +70,24 @@ class Offline:
     def plan(self, size: int, *, priority: int = 0, **spec: object) -> tuple[float, Placement]:
         """How long a new gang of whole nodes takes to assess and to plan. It is removed again."""
         name = f"new{next(self._versions)}"
-        bodies = self._add(
-            [group(name, size, **spec), *(pod(f"{name}-{n}", name, gpus=8, priority=priority) for n in range(size))]
-        )
+        members = (each for n in range(size) for each in self._member(f"{name}-{n}", name, priority))
+        bodies = self._add([group(name, size, **spec), *members])
         key, started = Key(NAMESPACE, name), time.perf_counter()
         self._gang_cache.assess(key, self._now)
         placement = self._gang_cache.plan(self._now)[0].placements[key]
         seconds = time.perf_counter() - started
         assert len(placement.assigned) == size, placement.no_fit
+        assert sum(len(each.uses) for each in placement.devices.values()) == 8 * size * self._dra
         for body in bodies:
             self._stores[body["kind"]].delete(body)
         self._gang_cache.assess(key, self._now)
         self._gang_cache.plan(self._now)
         return seconds, placement
+
+    def _member(self, name: str, gang: str, priority: int) -> Iterable[Raw]:
+        if self._dra:
+            return claiming_member(name, gang, priority=priority)
+        return [pod(name, gang, gpus=8, priority=priority)]
 
     def _add(self, bodies: Iterable[Raw]) -> list[Raw]:
         added = []
@@ -96,6 +115,13 @@ def preemption_seconds(nodes: int, rounds: int) -> list[float]:
     plans = [offline.plan(64, priority=100) for _ in range(rounds)]
     assert all(placement.preemption and placement.preemption.victims for _, placement in plans)
     return [seconds for seconds, _ in plans]
+
+
+def device_seconds(nodes: int, rounds: int) -> tuple[list[float], list[float]]:
+    """With claims, and with an extended resource. They take turns, and the first of each is in a fresh cache."""
+    both = Offline(nodes, dra=True), Offline(nodes)
+    turns = [[each.plan(nodes // 5)[0] for each in both] for _ in range(1 + rounds)]
+    return [claims for claims, _ in turns], [extended for _, extended in turns]
 
 
 def growth(nodes: int, pods: int) -> Raw:

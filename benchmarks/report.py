@@ -31,6 +31,7 @@ MEASURES = (
     Measure("Start of one gang of 8 ÷ kube-scheduler", "gang start", "plain start", "ms", 5, 3),
     Measure("Planning 1,000 on racks ÷ kube-scheduler's 1,000 pods", "racks", "yardstick", "ms", 1 / 100, 1 / 300),
     Measure("Planning a preemption for 64 ÷ the same", "preemption", "yardstick", "ms", 1 / 10, 1 / 30),
+    Measure("Planning 1,000 that claim 8 devices each ÷ an extended resource", "claims", "extended", "ms", 5, 3),
     Measure("Memory with 50,000 bound pods ÷ kube-scheduler", "our memory", "its memory", "MiB", 0.7, 0.4),
     Measure("Start while 5,000 gangs wait ÷ while none do", "crowded start", "gang start", "ms", 2, 1.2),
 )
@@ -54,6 +55,10 @@ def table(samples: Samples) -> str:
         ratio = _ratio(each.ratio(samples)) + (" (missed)" if each.margin(samples) < 1 else "")
         cells = (each.title, _spread(samples[each.ours]), _spread(samples[each.theirs]), each.unit, ratio)
         rows.append(f"| {' | '.join(cells)} | {_ratio(each.required)} | {_ratio(each.aim)} |")
+    if "cold claims" in samples:
+        ours, plain = samples["cold claims"][0], samples["cold extended"][0]
+        cells = (f"{ours:,.0f}", f"{plain:,.0f}", "ms", _ratio(ours / plain), "", "")
+        rows.append(f"| The first plan with devices in a fresh cache ÷ an extended resource | {' | '.join(cells)} |")
     if "binding loop" in samples:
         loop, stock = samples["binding loop"], samples["scheduler"]
         cells = (_spread(loop), _spread(stock), "pods/s", _ratio(median(loop) / median(stock)), "", "")
