@@ -46,7 +46,8 @@ def in_use(cluster):
 def test_a_gang_of_three_takes_none_of_two_devices_and_all_of_three_and_kubernetes_frees_them(cluster):
     settings = {"opaque": {"driver": DRIVER, "parameters": {"sharing": "none"}}}
     add_gpu_nodes(cluster, 1, config=[settings])
-    a = cluster.submit(job_gang("a", 3, resourceClaims=own("one")))
+    cluster.create(claim_template("set", config=[settings]))  # sent with spaces, so its claims can't be patched
+    a = cluster.submit(job_gang("a", 3, resourceClaims=own("set")))
     a.wait_until("Waiting", "2 of 3 members fit")
     assert (a.gated, in_use(cluster)) == (3, [])
 
@@ -54,7 +55,7 @@ def test_a_gang_of_three_takes_none_of_two_devices_and_all_of_three_and_kubernet
     a.wait_for_nodes("n1", "n1", "n2")
     assert in_use(cluster) == ["n1/gpu-0", "n1/gpu-1", "n2/gpu-0"]
     given = cluster.list("ResourceClaim")[0]["status"]["allocation"]["devices"]["config"]
-    assert given == [settings | {"source": "FromClass", "requests": ["gpu"]}]
+    assert given == [settings | {"source": "FromClass", "requests": ["gpu"]}, settings | {"source": "FromClaim"}]
     cluster.assert_never_refused()
     a.finish()
     eventually(lambda: not in_use(cluster))

@@ -42,6 +42,8 @@ class VirtualClient(Client):
             answer = self._api.handle(request, parse_qsl(query), content_type)
             if method != "GET":
                 self.writes.append(request)
+            elif "items" in answer:
+                answer["items"] = [each for each in answer["items"] if _is_served(each, path)]
             await self._call_all(self.after, request)
             await asyncio.sleep(_LATENCY)
         except ApiError as error:
@@ -58,7 +60,8 @@ class VirtualClient(Client):
             while True:
                 event = await events.get()
                 await asyncio.sleep(_LATENCY)
-                yield copy_of(event)
+                if _is_served(event["object"], resource.path()):
+                    yield copy_of(event)
         finally:
             with contextlib.suppress(ValueError):
                 self._api.watchers[name].remove(events.put_nowait)
@@ -68,6 +71,11 @@ class VirtualClient(Client):
         for hook in list(hooks):
             if pending := hook(request):
                 await pending
+
+
+def _is_served(body, path):
+    """An object is served only in its own version, as by the CRDs of the two kinds of MPIJob."""
+    return f"/{body['apiVersion']}/" in path if "apiVersion" in body else True
 
 
 def is_release(request):

@@ -82,7 +82,7 @@ class Scheduler(Component):
                 continue
             nominated = pod["status"].get("nominatedNodeName")
             nodes = sorted(self.server.all("nodes"), key=lambda node: node["metadata"]["name"] != nominated)
-            fitting = (each for each in nodes if _suits(spec, each) and self._has_room(pod, each))
+            fitting = (each for each in nodes if suits(spec, each) and self._has_room(pod, each))
             if node := next((each for each in fitting if self._allocate(pod, each["metadata"]["name"])), None):
                 status = {"conditions": [{"type": "PodScheduled", "status": "True"}]}
                 self.server.change("pods", pod, {"spec": {"nodeName": node["metadata"]["name"]}, "status": status})
@@ -142,7 +142,7 @@ def _claims_of(server, pod):
     return [server.objects[CLAIMS].get((pod["metadata"]["namespace"], name)) for name in names]
 
 
-def _suits(spec, node):
+def suits(spec, node):
     facts = node["metadata"]["labels"] | {"metadata.name": node["metadata"]["name"]}
     required = spec.get("affinity", {}).get("nodeAffinity", {}).get(REQUIRED, {"nodeSelectorTerms": [{}]})
     terms = (
@@ -341,7 +341,10 @@ class ClaimController(Controller):
             )
             if template and all(each["name"] != entry["name"] for each in made):
                 name = f"{meta['name']}-{entry['name']}-{next(self._suffixes)}"
-                self.create(CLAIMS, pod, name, {"kind": "ResourceClaim", "metadata": {}} | template["spec"])
+                notes = {"resource.kubernetes.io/pod-claim-name": entry["name"]}
+                self.create(
+                    CLAIMS, pod, name, {"kind": "ResourceClaim", "metadata": {"annotations": notes}} | template["spec"]
+                )
                 made.append({"name": entry["name"], "resourceClaimName": name})
         if made:
             self.server.change("pods", pod, {"status": {"resourceClaimStatuses": made}})

@@ -44,9 +44,11 @@ class ClusterQueues(_KueueKind):
             f"spec.preemption.{name}: Never" for name, value in stated.get("preemption", {}).items() if value == "Never"
         ]
         ignored += ["spec.stopPolicy's eviction of running workloads"] * (stated.get("stopPolicy") == "HoldAndDrain")
-        if _is_mixed(quotas := list(_quotas(stated)), flavors):
-            ignored.append("quotas for one resource in flavors with and without node labels, which are summed")
-        elif len({flavor for flavor, _ in quotas if flavor not in flavors}) > len(stated.get("resourceGroups", ())):
+        if obstacle := _against_flavors([stated], flavors):
+            ignored.append(f"{obstacle}; the quotas are summed, and the node labels are not applied")
+        elif len({flavor for flavor, _ in _quotas(stated) if flavor not in flavors}) > len(
+            stated.get("resourceGroups", ())
+        ):
             ignored.append("quotas in several flavors that have no node labels, which are summed")
         return Translation(spec, ignored)
 
@@ -110,16 +112,23 @@ def _quotas(spec: Raw) -> Iterator[tuple[str, Raw]]:
     return ((flavor["name"], quota) for flavor in flavors for quota in flavor.get("resources", ()))
 
 
-def _is_mixed(quotas: list[tuple[str, Raw]], flavors: Container[str]) -> bool:
-    """Whether some resource may come from any node as well as from a Flavor, which a list of flavors would forbid."""
+def _against_flavors(specs: list[Raw], flavors: Container[str]) -> str | None:
+    """What a Queue's list of flavors can't express: it forbids other nodes, and a node has only one flavor."""
+    quotas = [pair for each in specs for pair in _quotas(each)]
     anywhere = {quota["name"] for flavor, quota in quotas if flavor not in flavors}
-    return any(quota["name"] in anywhere for flavor, quota in quotas if flavor in flavors)
+    if any(quota["name"] in anywhere for flavor, quota in quotas if flavor in flavors):
+        return "quotas for one resource in flavors with and without node labels"
+    for spec in specs:
+        groups = spec.get("resourceGroups", ())
+        if sum(any(each["name"] in flavors for each in group.get("flavors", ())) for group in groups) > 1:
+            return "flavors with node labels in several resource groups"
+    return None
 
 
 def _shares(spec: Raw, parts: list[Raw], flavors: Container[str], *, can_borrow: bool) -> Raw:
     """`parts` are the specs whose nominal quotas it has: its own, and those of all that is in it."""
     nominal = [pair for each in parts for pair in _quotas(each)]
-    listed = [] if _is_mixed(nominal, flavors) else [name for name in dict(nominal) if name in flavors]
+    listed = [] if _against_flavors(parts, flavors) else [name for name in dict(nominal) if name in flavors]
 
     def of(flavor: str | None) -> Raw:
         own, everyone = (
@@ -130,7 +139,13 @@ def _shares(spec: Raw, parts: list[Raw], flavors: Container[str], *, can_borrow:
 
     by_flavor = [{"name": name} | {field: each for field, each in of(name).items() if each} for name in listed]
     weight = parse_milli(spec.get("fairSharing", {}).get("weight", 1))
-    return of(None) | {"flavors": by_flavor or None, "weight": max(round(weight / 1000), 1)}
+    # Without a limit on the total, the nodes of no flavor would have none.
+    most = _amounts([quota for _, quota in _quotas(spec)], [quota for _, quota in nominal], can_borrow=can_borrow)
+    return of(None) | {
+        "capability": most["capability"],
+        "flavors": by_flavor or None,
+        "weight": max(round(weight / 1000), 1),
+    }
 
 
 def _amounts(own: list[Raw], everyone: list[Raw], *, can_borrow: bool) -> Raw:

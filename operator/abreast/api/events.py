@@ -61,6 +61,7 @@ EVENTS = {
     "NoNodes": ("Flavor", "It selects no node"),
     "InvalidFlavor": ("Flavor", "The stored object does not match the schema"),
     "UnknownResource": ("Queue", "It names a resource that no node has"),
+    "DeservedExceedsCapability": ("Queue", "It deserves more than it may ever use"),
     "GuaranteesExceedQueue": ("Queue", "It, or its children together, are guaranteed more than it can have"),
     "UnknownPriorityClass": ("Queue", "Its priorityClassNames has a class that does not exist"),
     "UnknownTopologyKey": ("gang", "No node has a label that its topology.preferred names"),

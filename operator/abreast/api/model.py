@@ -1,5 +1,6 @@
 """Defines the base class of the pydantic models, and the parts that the CRDs share."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -107,7 +108,11 @@ def check_strictly(model: type[Model], fields: Raw, prefix: str = "") -> None:
         if first["loc"][-1:] == ("str",):  # the first of a quantity's two types
             raise ValueError(f"{field.removesuffix('.str')}: write a quantity such as 500m, 4 or 16Gi") from error
         if first["type"] == "string_pattern_mismatch":
-            raise ValueError(f"{field}: {str(first['input'])[:80]!r} is not a valid name") from error
+            text = str(first["input"])
+            hint = "; write it in lower case" * bool(re.fullmatch(first["ctx"]["pattern"], text.lower()))
+            raise ValueError(f"{field}: {text[:80]!r} is not a valid name{hint}") from error
+        if first["type"] == "list_type":
+            raise ValueError(f"{field}: write a list, as in [a, b]") from error
         if first["type"] != "extra_forbidden":
             hint = ", the number of seconds" * (first["type"] == "int_type" and field.endswith("Seconds"))
             raise ValueError(f"{field}: {first['msg']}{hint}") from error

@@ -12,9 +12,11 @@ from abreast.api.selectors import NodeTerm, Toleration, parse_node_term, parse_t
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
 MAX_DEVICES = 32  # in one claim
+MAX_CONSUMERS = 256  # of one claim
 # For each kind, the field of a pod's spec.resourceClaims entry that names an object of that kind.
 CLAIM_FIELDS = {"ResourceClaim": "resourceClaimName", "ResourceClaimTemplate": "resourceClaimTemplateName"}
 
+_GENERATED = "resource.kubernetes.io/pod-claim-name"
 _REQUEST_FIELDS = {"name", "deviceClassName", "selectors", "allocationMode", "count"}
 _REQUEST_FIELDS |= {"adminAccess", "tolerations", "capacity"}
 
@@ -58,6 +60,12 @@ class Allocation(NamedTuple):
     uses: tuple[DeviceUse, ...]
     node_terms: tuple[NodeTerm, ...]  # the nodes that reach all its devices; none means all
 
+    @property
+    def node(self) -> str | None:
+        """The node that it names, if it is for one."""
+        pins = (each.values for term in self.node_terms for each in term.fields if each.operator == "In")
+        return next((each[0] for each in pins if len(each) == 1), None)
+
 
 class Consumer(NamedTuple):
     uid: str
@@ -80,6 +88,7 @@ class WantedClaim(NamedTuple):
     entry: str
     spec: ClaimSpec
     shared: str = ""  # the claim's name, if it is not the member's own
+    template: str = ""  # or else the name of its template
     extended: str = ""  # set if it stands for a request of this extended resource, on the nodes where DRA serves that
     sized: Amounts = ()  # the devices that it is sure to take on the member's node, which are among its requests
     unsized: Amounts = ()  # the further devices that its queue is charged for
@@ -94,8 +103,14 @@ class ResourceClaim(Record):
     allocation: Allocation | None = None
     consumers: tuple[Consumer, ...] = ()
     finalizers: tuple[str, ...] = ()
+    is_generated: bool = False  # it was made from a template, and is deleted when its pod ends
     terminating: bool = False
     reminder_of: DeviceId | None = None  # set on the claims of `control/controllers/reminders.py`
+
+    @property
+    def ends_with_its_pods(self) -> bool:
+        """Whether Kubernetes frees its devices once its pods have ended."""
+        return self.is_generated or FINALIZER in self.finalizers
 
 
 def claim_references(pod: Raw) -> tuple[ClaimReference, ...]:
@@ -133,6 +148,7 @@ def parse_resource_claim(raw: Raw) -> ResourceClaim:
             for each in status.get("reservedFor") or ()
         ),
         finalizers=tuple(meta.get("finalizers") or ()),
+        is_generated=_GENERATED in (meta.get("annotations") or {}),
         terminating="deletionTimestamp" in meta,
         reminder_of=DeviceId(*parts) if reminder and len(parts := reminder.split(" ")) == 3 else None,
     )

@@ -1,7 +1,8 @@
 """Names a resource within a *scope*: a set of nodes that is shared out by itself.
 
-A scope is a flavor, or the nodes that a Queue selects. A pod on such a node is charged twice: under `nvidia.com/gpu`,
-and under `nvidia.com/gpu (flavor h100)`. So limits and shares need no other code for a scope than for a total.
+A scope is a flavor, or the nodes that a Queue selects by labels or by a list of flavors. A pod on such a node is
+charged twice: under `nvidia.com/gpu`, and under `nvidia.com/gpu (flavor h100)`. So limits and shares need no other code
+for a scope than for a total.
 """
 
 from collections.abc import Iterable, Mapping
@@ -18,6 +19,10 @@ def flavor_scope(flavor: str) -> str:
 
 def selector_scope(labels: Iterable[tuple[str, str]]) -> str:
     return _BY_LABELS + ",".join(f"{key}={value}" for key, value in sorted(labels))
+
+
+def flavors_scope(flavors: Iterable[str]) -> str:
+    return f"{_BY_LABELS}the flavor {' or '.join(flavors)}"
 
 
 def is_by_selector(name: str) -> bool:

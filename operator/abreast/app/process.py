@@ -167,7 +167,7 @@ class _Operator:
 
     def _admit(self, pod: Raw, queued: bool) -> list[str]:
         """Mutate a new pod and return the warnings. Runs in the webhook's thread."""
-        devices, plans_claims = self._cache.device_resources, self._cache.claimed.can_allocate(pod)
+        devices, plans_claims = self._cache.device_resources, self._cache.pod_claims.can_allocate(pod)
         return self._adapters.adapt(pod) + admit(pod, queued=queued, devices=devices, plans_claims=plans_claims)
 
     async def _serve_webhook(self, config: Webhook) -> None:

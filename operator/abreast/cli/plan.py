@@ -63,6 +63,8 @@ def _as_text(gang: dict[str, Any], wide: bool) -> Iterator[str]:
         yield from columns([["POD", "NODE"], *gang["pods"].items()], "  ")
     else:
         yield "  nodes:  " + some([node + f" ({n})" * (n > 1) for node, n in gang["nodes"].items()], wide=False)
+    if gang["unchecked"]:
+        yield f"  The planner can't check {gang['unchecked']}, so it may start elsewhere or not at all."
     if victims := [
         f"{'pod' if each['kind'] == 'Pod' else 'gang'} {each['namespace']}/{each['name']}" for each in gang["evicts"]
     ]:

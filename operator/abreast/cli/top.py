@@ -109,7 +109,7 @@ def _as_text(found: dict[str, Any], wide: bool) -> Iterator[Styled]:
 
     yield line(
         styled(found["resource"], bold=True),
-        f": {free(nodes)}.   A running   a held   # other pods   x out of service   . free",
+        f": {free(nodes)}.   A running   a held   # other pods   x unavailable   . free",
     )
     for flavor in sorted({node["flavor"] for node in nodes if "flavor" in node}):
         yield line(

@@ -54,9 +54,8 @@ class Cache(Stores):
         self.occupancy = Occupancy(self.pods.by_uid, storage)
         self.ledger = self.occupancy.ledger
         self.daemons = Daemons(self, self.occupancy, self.pods_on)
-        inventory = self.occupancy.devices
-        self.devices = Devices(self, inventory.catalog, self._put_nodes, self._complete_pods)
-        self.claimed = ResourceClaims(self, inventory, partial(self.note, ClusterEvent.DEVICE), home)
+        self.devices = Devices(self, self.occupancy.devices.catalog, self._put_nodes, self._complete_pods)
+        self.pod_claims = ResourceClaims(self, self.occupancy, partial(self.note, ClusterEvent.DEVICE), home)
         self.resource_claims.on_listed.append(self._complete_pods)
         # By node whose offer is exceeded: the most of each reclaimed resource that its pods may keep.
         self.overdrawn: dict[str, dict[str, int]] = {}
@@ -148,7 +147,7 @@ class Cache(Stores):
         self.note(ClusterEvent.NODE)
 
     def _complete_pods(self) -> None:
-        self.claimed.catalog_changed()
+        self.pod_claims.catalog_changed()
         self.pods.refresh(self.pods.by_uid)
         self.gangs.wake_all()
 

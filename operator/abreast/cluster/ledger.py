@@ -99,7 +99,7 @@ class Ledger:
         used = self.used[node]
         for name, amount in requests:
             used[name] = used.get(name, 0) + amount * count
-        if not used["pods"]:
+        if not (used.get("pods") or any(used.values())):
             del self.used[node]
         self.changed_nodes.add(node)
         if count < 0 and frees:

@@ -31,6 +31,7 @@ class Occupancy:
         self._changed_nodes: set[str] = set()
         self.ledger = Ledger()
         self._lasting = Ledger()  # counts only the pods outside any gang that are not expected to finish
+        self._in_claims = Ledger()  # counts the devices of ResourceClaims that are no pod's own
         self.namespaces: dict[str, Mapping[str, str]] = {}
         self.devices = Inventory()
         self._assumed_claims: dict[Key, Mapping[Key, Allocation]] = {}  # by gang
@@ -40,7 +41,7 @@ class Occupancy:
         self._recent: deque[str] = deque(maxlen=_RECENT_BINDINGS)
         self._table: NodeTable | None = None
         self._used: Ints = np.zeros((0, 0), dtype=np.int64)
-        self._lasting_used = self._used
+        self._lasting_used = self._used_in_claims = self._used
         self._changed = False
         self._events = ClusterEvents()
 
@@ -105,6 +106,15 @@ class Occupancy:
             self._assumed_claims[gang] = devices
             self.devices.assumed |= devices
 
+    def put_claim(self, claim: Key, slots: Counter[Slot], *, lasting: bool) -> None:
+        key = Key("", str(claim))  # can't clash with a node, whose name has no slash
+        if slots or self._in_claims.charged(key):
+            self._in_claims.assume(key, slots)
+            self._lasting.assume(key, slots if lasting else Counter())
+
+    def slots_in_claim(self, claim: Key) -> Counter[Slot]:
+        return self._in_claims.charged(Key("", str(claim)))
+
     def await_daemons(self, node: str, slots: Counter[Slot]) -> None:
         """Reserves capacity on the node for DaemonSet pods that have yet to arrive.
 
@@ -121,14 +131,18 @@ class Occupancy:
     def snapshot(self) -> Snapshot:
         """Returns a snapshot for the planner. Only the nodes whose usage has changed are recomputed."""
         self._changed = False
+        ledgers = self.ledger, self._lasting, self._in_claims
         changed, self._changed_nodes = self._changed_nodes, set()
         if self._table is not None and changed:
             self._table = self._table.with_changes({name: self._nodes.get(name) for name in changed})
         if self._table is None:
             self._table = NodeTable(self._nodes.values())
-            self._used, self._lasting_used = (np.zeros_like(self._table.allocatable) for _ in range(2))
-            self.ledger.changed_nodes, self._lasting.changed_nodes = set(self.ledger.used), set(self._lasting.used)
-        for ledger, used in ((self.ledger, self._used), (self._lasting, self._lasting_used)):
+            self._used, self._lasting_used, self._used_in_claims = (
+                np.zeros_like(self._table.allocatable) for _ in range(3)
+            )
+            for ledger in ledgers:
+                ledger.changed_nodes = set(ledger.used)
+        for ledger, used in zip(ledgers, (self._used, self._lasting_used, self._used_in_claims), strict=True):
             for node in filter(self._table.rows.__contains__, ledger.changed_nodes):
                 used[self._table.rows[node]] = self._table.vector(ledger.used.get(node, {}).items())
             ledger.changed_nodes = set()
@@ -137,6 +151,7 @@ class Occupancy:
             self._table, np.copy(self._used), self._residents, self._storage, namespaces, Counter(self._recent)
         )
         snapshot.lasting, snapshot.devices = self._lasting_used, self.devices
+        snapshot.in_claims = self._used_in_claims if self._in_claims.used else None
         arriving = list(self._arriving())
         snapshot.move(arriving)
         snapshot.charge(Counter(Slot(each.node, each.pod.requests) for each in arriving))

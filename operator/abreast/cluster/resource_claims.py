@@ -11,8 +11,8 @@ from abreast.api.pod import Member, Pod
 from abreast.api.quantity import amounts, sum_requests
 from abreast.api.resource_claim import (
     CLAIM_FIELDS,
-    FINALIZER,
     MAX_DEVICES,
+    WHOLE,
     ClaimReference,
     ClaimSpec,
     DeviceRequest,
@@ -20,20 +20,22 @@ from abreast.api.resource_claim import (
     WantedClaim,
 )
 from abreast.api.shape import CLAIMS, interned
+from abreast.api.slot import Slot
 from abreast.api.text import did_you_mean
 from abreast.cluster.index import Index
+from abreast.cluster.occupancy import Occupancy
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
-from abreast.placement.devices.inventory import FOREVER, GONE, Inventory
+from abreast.placement.devices.inventory import FOREVER, GONE
 
 P = TypeVar("P", bound=Pod)
 
 
 class ResourceClaims:
-    def __init__(self, stores: Stores, inventory: Inventory, on_change: Callable[[], None], home: str) -> None:
+    def __init__(self, stores: Stores, occupancy: Occupancy, on_change: Callable[[], None], home: str) -> None:
         """`on_change` is called when a claim's devices or users change. `home` is the operator's namespace."""
-        self._stores, self._inventory, self._catalog = stores, inventory, inventory.catalog
-        self._on_change, self._home = on_change, home
+        self._stores, self._occupancy, self._on_change, self._home = stores, occupancy, on_change, home
+        self._inventory, self._catalog = occupancy.devices, occupancy.devices.catalog
         self._naming: Index[Key, str] = Index()  # a claim or a template, to the UIDs of the pods that name it
         self._reserved: Index[str, Key] = Index()  # a consumer's UID to its claims
         self.reminders: Index[DeviceId, Key] = Index()
@@ -55,6 +57,8 @@ class ResourceClaims:
     def catalog_changed(self) -> None:
         for key in (*self._stores.claim_templates.records, *self._stores.resource_claims.records):
             self._check(key)
+        for key in self._inventory.committed:
+            self._charge_node(key)
 
     def complete(self, pod: P) -> P:
         """Counts the pod's devices among its requests and, for a member, puts its claims into its shape."""
@@ -67,7 +71,8 @@ class ResourceClaims:
             if name in served:
                 claims.append(self._for_extended(name, amount))
             requests[self._catalog.resource_of[self._catalog.class_of[name]] if name in served else name] += amount
-        for reference in pod.resource_claims if self._stores.has_device_api else ():
+        distinct = {(each.claim, each.template and each.entry): each for each in pod.resource_claims}
+        for reference in distinct.values() if self._stores.has_device_api else ():
             found = self._wanted(pod, reference)
             problems += [found] if isinstance(found, str) else []
             claims += [found] if isinstance(found, WantedClaim) else []
@@ -77,7 +82,10 @@ class ResourceClaims:
         shape = pod.stated_shape or pod.shape
         unmodelled = CLAIMS if pod.resource_claims and not self._stores.has_device_api else None
         if objection := next(filter(None, (self._catalog.objection(each.spec) for each in claims)), None):
-            unmodelled, claims = objection, [each._replace(spec=ClaimSpec(()), extended="") for each in claims]
+            unmodelled, claims = (
+                objection,
+                [each._replace(spec=ClaimSpec((), unread=objection), extended="") for each in claims],
+            )
         problem = problems[0] if problems else None
         whole = replace(
             shape,
@@ -114,10 +122,10 @@ class ResourceClaims:
             return f"needs the DeviceClass {wanted}, which does not exist{did_you_mean(wanted, self._catalog.classes)}"
         fewest, most = self._device_counts(source.spec)
         # Something else may have allocated a pod's own claim. It is then taken as it is, like one that pods share.
-        is_given = claim and claim.allocation and isinstance(pod, Member) and pod.gated and not claim.consumers
-        if not template or is_given:
+        is_given = claim and claim.allocation and not (claim.consumers and claim.ends_with_its_pods)
+        if not template or (is_given and isinstance(pod, Member) and pod.gated):
             return WantedClaim(entry, source.spec, shared=name or "", unsized=amounts(most))
-        return WantedClaim(entry, source.spec, sized=amounts(fewest), unsized=amounts(most - fewest))
+        return WantedClaim(entry, source.spec, template=template, sized=amounts(fewest), unsized=amounts(most - fewest))
 
     def _device_counts(self, spec: ClaimSpec) -> tuple[Counter[str], Counter[str]]:
         """The fewest and the most devices that the claim may get, by resource."""
@@ -167,7 +175,23 @@ class ResourceClaims:
             self._inventory.put_claim(key, None, frozenset())
         else:
             self._inventory.put_claim(key, claim.allocation, self._users(claim))
+        self._charge_node(key)
         self._on_change()
+
+    def _charge_node(self, key: Key) -> None:
+        """Counts the devices of a claim that is no pod's own, since those are in no pod's requests."""
+        committed, slots = self._inventory.committed.get(key), Counter[Slot]()
+        pods = [pod for uid in committed.users if (pod := self._stores.pods.by_uid.get(uid))] if committed else []
+        is_named = any(each.claim == key.name and not each.template for pod in pods for each in pod.resource_claims)
+        if committed and (is_named or committed.users == {FOREVER}) and (node := committed.allocation.node):
+            requests = self._stores.resource_claims.records[key].spec.requests
+            resources = {
+                each.name: self._catalog.resource_of.get(each.device_class) for some in requests for each in some
+            }
+            used = (resources.get(each.request) for each in committed.allocation.uses if each.consumed == WHOLE)
+            slots[Slot(node, amounts(Counter(filter(None, used))))] = 1
+        lasts = bool(committed and (FOREVER in committed.users or any(pod.lasting for pod in pods)))
+        self._occupancy.put_claim(key, slots, lasting=lasts)
 
     def _users(self, claim: ResourceClaim) -> frozenset[str]:
         pods = self._stores.pods.by_uid
@@ -175,10 +199,10 @@ class ResourceClaims:
             each.uid: _standing(pods.get(each.uid)) if each.resource == "pods" else FOREVER for each in claim.consumers
         }
         kinds = set(standings.values())
-        if FINALIZER in claim.finalizers and kinds and kinds <= {"gated", GONE}:
+        if claim.ends_with_its_pods and kinds and kinds <= {"gated", GONE}:
             return frozenset() if "gated" in kinds else frozenset([GONE])
         running = {uid for uid, each in standings.items() if each == "released"}
-        is_freed_with_them = FINALIZER in claim.finalizers and running and kinds <= {"released", GONE}
+        is_freed_with_them = claim.ends_with_its_pods and running and kinds <= {"released", GONE}
         return frozenset(running if is_freed_with_them else running | {FOREVER})
 
     def _refresh(self, key: Key) -> None:

@@ -32,6 +32,7 @@ class Workloads:
         self._of_gang: Index[Key, str] = Index()  # `Workload.gang` to UIDs
         self._children: Index[str, str] = Index()  # a parent's UID to those of its children that have pod sets
         self._templates: dict[Key, _Templates] = {}
+        self._named_claims: set[Key] = set()  # at least those that the templates name
         for store in stores.workloads.values():
             store.on_change.append(self._workload_changed)
         for defaults in (stores.limit_ranges, stores.priority_classes, stores.runtime_classes):
@@ -81,6 +82,7 @@ class Workloads:
                 detail = str(error) if isinstance(error, ValueError) else f"a pod template is malformed ({error!r})"
                 known = _Templates(basis, [], detail)
             self._templates[group.key] = known
+            self._named_claims |= known.claims
         return replace(workload, problem=known.problem) if known.problem else workload, known.stand_ins
 
     def forget_templates(self) -> None:
@@ -122,9 +124,13 @@ class Workloads:
             self._stores.listener.gang_changed(key)
 
     def _claim_changed(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
-        if old and new and (old.spec, old.terminating) == (new.spec, new.terminating):
+        named, is_same = (
+            either(old, new).key,
+            old and new and (old.spec, old.terminating) == (new.spec, new.terminating),
+        )
+        if is_same or named not in self._named_claims:
             return
-        named = either(old, new).key
+        self._named_claims.remove(named)
         for key in [key for key, each in self._templates.items() if named in each.claims]:
             del self._templates[key]
             self._stores.listener.gang_changed(key)

@@ -58,6 +58,8 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
             f"; {agree(len(unmodelled), 'member has', 'members have')} {unmodelled[0]}, which the planner can't "
             "check: kube-scheduler chooses the node, and only the rollback protects the gang"
         )
+        if result.flavor_on and len(gang.spec.flavors) != 1 and status.phase != Phase.RUNNING:
+            message += "; flavors are tried one by one, unless it names the right one"
     if gang.rejected and status.phase != Phase.SUCCEEDED and not minimum.after(ready).met:
         message += f"; {rejection(gang.rejected[-1])}"
     if gang.spec is not gang.group.spec and gang.placed:

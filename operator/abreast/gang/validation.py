@@ -3,6 +3,7 @@
 from collections import Counter
 
 from abreast.api.podgroup import MAX_MEMBERS, MAX_SHAPES, Cause
+from abreast.api.resource_claim import MAX_CONSUMERS
 from abreast.api.text import count, did_you_mean
 from abreast.gang.declaration import is_outdated
 from abreast.gang.membership import Gang
@@ -35,6 +36,10 @@ def invalidity(gang: Gang) -> Cause | None:
     if len(gang.waiting) > MAX_SHAPES and (shapes := len({pod.shape for pod in gang.waiting})) > MAX_SHAPES:
         message = f"its members have {shapes} different sets of requests, constraints and claims"
         return Cause(reason="GangTooComplex", message=f"{message}, and the most is {MAX_SHAPES}")
+    sharing = Counter(each.shared for pod in gang.members for each in pod.shape.claims if each.shared)
+    for name, members in (each for each in sharing.items() if each[1] > MAX_CONSUMERS):
+        message = f"{members} members share the ResourceClaim {name}, and Kubernetes allows {MAX_CONSUMERS}"
+        return Cause(reason="GangTooComplex", message=message)
     for pod in (pod for pod in gang.waiting if pod.direct):
         served = (f"{each.extended} from a DeviceClass" for each in pod.shape.claims if each.extended)
         if what := pod.shape.unmodelled or next(served, None):

@@ -220,5 +220,6 @@ def _verdict(world: WhatIf, key: Key) -> Raw:
         "nodes": dict(sorted(Counter(placed.values()).items())),
         "pods": placed,
         "flavor": ",".join(sorted(filter(None, set(map(world.cache.flavor_on, placed.values()))))) or None,
+        "unchecked": next((pod.shape.unmodelled for pod in pods if pod.shape.unmodelled), None),
         "evicts": [{"kind": each.kind, "namespace": each.namespace, "name": each.name} for each in victims],
     }

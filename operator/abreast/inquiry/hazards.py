@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine
 from abreast.api.config import Config
 from abreast.api.devices import parse_device_class
 from abreast.api.grouping import is_ours
-from abreast.api.objects import Key, Raw, Record, identity
+from abreast.api.objects import Key, Raw, Record, conditions_of, identity
 from abreast.api.pod import Member, parse_pod
 from abreast.api.policy import overlapping, parse_budget
 from abreast.api.text import first_few
@@ -28,6 +28,7 @@ class Hazards:
         return {
             "autoscalers": self._autoscalers,
             "devices": self._devices,
+            "queues": self._queues,
             "Jobs": self._workloads,
             "budgets": self._budgets,
             "finalizers": self._finalizers,
@@ -44,6 +45,15 @@ class Hazards:
             detail = "an autoscaler may remove the nodes that a gang waits for"
             return Finding("warning", detail, "set autoscaling.protectHeldNodes to true")
         return Finding("ok", "none is in sight")
+
+    async def _queues(self) -> Finding:
+        for kind in (kinds.FLAVORS, kinds.QUEUES):
+            for raw in await self._list(kind):
+                valid = conditions_of(raw).get("Valid", {})
+                if valid.get("status") == "False":
+                    detail = f"the {kind.kind} {raw['metadata']['name']}: {valid.get('message')}"
+                    return Finding("warning", detail, "mend it; kubectl get gangflavors,gangqueues shows any others")
+        return Finding("ok", "no Queue or Flavor reports a mistake")
 
     async def _devices(self) -> Finding:
         for each in map(parse_device_class, await self._list(kinds.DEVICE_CLASSES)):

@@ -43,9 +43,18 @@ def node_map(cache: Cache, label: str | None, resource: str | None, namespace: s
             for slot in some.elements():
                 by_node.get(slot.node, Counter())[str(key)] += dict(slot.requests).get(resource, 0)
 
+    in_claims: Counter[str] = Counter()  # by node. A claim that gangs share is shown under the first of them
+    for key, claim in cache.occupancy.devices.committed.items():
+        for slot in cache.occupancy.slots_in_claim(key):
+            users = (cache.pods.by_uid.get(uid) for uid in claim.users)
+            gang = min((pod.group_key for pod in users if isinstance(pod, Member)), default=None)
+            in_claims[slot.node] += (amount := dict(slot.requests).get(resource, 0))
+            if gang in bound and slot.node in running:
+                running[slot.node][str(gang)] += amount
+
     racks: dict[str, list[Raw]] = {}
     for node in (node for node in nodes if node.allocatable.get(resource)):
-        total, used = node.allocatable[resource], cache.ledger.used_on(node.name)[resource]
+        total, used = node.allocatable[resource], cache.ledger.used_on(node.name)[resource] + in_claims[node.name]
         ours, kept = +running[node.name], +held[node.name]
         figures = {
             "total": total,
@@ -54,7 +63,27 @@ def node_map(cache: Cache, label: str | None, resource: str | None, namespace: s
             "others": used - ours.total() - kept.total(),
         }
         idle, is_out = max(total - used, 0), any(taint.key in OUT_OF_SERVICE for taint in node.taints)
-        figures |= {"free": 0 if is_out else idle, "unavailable": idle if is_out else 0}
+        free = min(idle, _unblocked(cache, node.name, resource)) if resource in node.served else idle
+        figures |= {"free": 0 if is_out else free, "unavailable": idle if is_out else idle - free}
         figures |= {"flavor": flavor} if (flavor := cache.flavor_on(node.name)) else {}
         racks.setdefault(node.labels.get(label or "", ""), []).append({"name": node.name, **figures})
     return {"label": label, "resource": resource, "racks": dict(sorted(racks.items()))}
+
+
+def _unblocked(cache: Cache, node: str, resource: str) -> int:
+    """How many of the class's devices on the node are neither in use nor blocked by another part of their GPU."""
+    inventory, count = cache.occupancy.devices, 0
+    selectors = inventory.catalog.classes[inventory.catalog.class_of[resource]].selectors
+    if inventory.catalog.uncountable[inventory.catalog.class_of[resource]]:
+        return UNCOUNTED
+    for _, pool in inventory.catalog.on(node).pools:
+        left = Counter(pool.counters)
+        for device in (each for each in pool.devices if each.id in inventory.holders):
+            left.subtract(dict(device.counters))
+        devices = (pool.devices[at] for at in pool.matching(selectors).positions)
+        count += sum(
+            all(left[name] >= amount for name, amount in each.counters)
+            for each in devices
+            if each.id not in inventory.holders
+        )
+    return count

@@ -164,10 +164,23 @@ class Suggestions:
         )
 
     def _members_with(self, edit: Callable[..., object]) -> list[Change]:
-        pods = [copy.deepcopy(self._world.raw("Pod", pod.key) or {}) for pod in self._gang.members]
-        for pod in pods:
-            edit(pod["spec"])
-        return [("Pod", pod) for pod in pods]
+        """Edits the waiting pods, and the templates of those that the workload has yet to create."""
+        cache, targets = self._world.cache, [("Pod", pod.key) for pod in self._gang.members if not pod.is_stand_in]
+        if len(targets) < len(self._gang.members) and (workload := cache.gangs.workloads.of(self._gang.key)):
+            workloads = filter(None, (workload, cache.gangs.workloads.child_of(workload)))
+            targets += [(cache.kinds.unique_name(each.kind.resource), each.key) for each in workloads]
+        changes = [(kind, copy.deepcopy(raw)) for kind, key in targets if (raw := self._world.raw(kind, key))]
+        for spec in _pod_specs([raw for _, raw in changes]):
+            edit(spec)
+        return changes
+
+
+def _pod_specs(value: object) -> Iterator[Raw]:
+    if isinstance(value, dict) and "containers" in value:
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _pod_specs(each)
 
 
 def _with_capability(queue: QueueSpec, name: str, amount: str) -> Raw:

@@ -52,6 +52,7 @@ class Demand:
     preemption: Preemption | None = None  # the preemption recorded in the PodGroup's status
     asking: bool = False  # an autoscaler has been asked for its nodes
     asking_since: datetime | None = None
+    setbacks: int = 0  # how often it has timed out or been rolled back
     scopes: Sequence[str] = ()  # those of its queue's nodeSelector, which are charged for every member
 
     @property

@@ -5,7 +5,7 @@ can have a CPU node even if it has no role of its own.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice, product
@@ -18,13 +18,14 @@ from abreast.api.quantity import is_extended, sum_requests
 from abreast.api.scope import flavor_scope, into
 from abreast.api.selectors import Toleration, parse_toleration
 from abreast.api.shape import Shape
-from abreast.api.text import did_you_mean
+from abreast.api.text import first_few
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import NodeTable
 from abreast.placement.queues.scopes import Scopes
 from abreast.placement.queues.tree import QueueTree
 
 _MOST_MIXED = 16  # how many ways are tried in which the roles get different flavors
+_MOST_OTHERS = 4
 
 
 class Group(NamedTuple):
@@ -60,11 +61,11 @@ class Flavors:
             return None
         wanted = gang.spec.flavors or tree.listed_flavors(queue) or []
         if missing := [name for name in wanted if name not in tree.flavors]:
-            message = f"there is no Flavor {missing[0]}{did_you_mean(missing[0], tree.flavors)}"
-            return Cause(reason="FlavorMissing", message=message)
-        allowed = ", ".join(tree.listed_flavors(queue) or ()) or "none that its parent lists too"
-        asked = f"the gang accepts {', '.join(wanted)}, and " if wanted else ""
-        return Cause(reason="FlavorNotAllowed", message=f"{asked}the queue {queue} lists {allowed}")
+            return Cause(reason="FlavorMissing", message=tree.no_flavor(missing[0]))
+        lists = [(name, [each.name for each in spec.flavors]) for name, spec in tree.lineage(queue) if spec.flavors]
+        parts = [f"the gang accepts {first_few(wanted)}"] * bool(wanted)
+        parts += [f"the queue {name} lists {first_few(flavors)}" for name, flavors in lists]
+        return Cause(reason="FlavorNotAllowed", message=", and ".join(parts))
 
     def choices(self, gang: Demand) -> list[Choice]:
         if not self._scopes.flavors:
@@ -72,11 +73,18 @@ class Flavors:
         options, listed = self._options(gang), self._listed(gang) or ()
         main = [group for group in options if group.has_devices] or list(options)
 
-        def all_in(flavor: str, groups: Sequence[Group]) -> Choice:
-            return tuple((g, flavor if g in groups and flavor in each else each[0]) for g, each in options.items())
+        def with_others(flavor: str) -> Iterator[Choice]:
+            """The members without devices try their best few flavors, and then that of the rest."""
+            others = (name for group, each in options.items() if group not in main for name in each[:_MOST_OTHERS])
+            for other in (*others, flavor):
+                wanted = {group: flavor if group in main else other for group in options}
+                yield tuple((g, wanted[g] if wanted[g] in each else each[0]) for g, each in options.items())
 
         usable = dict.fromkeys(flavor for group in main for flavor in options[group])
-        even = (all_in(flavor, groups) for flavor in usable for groups in (main, list(options)))
+        if any(shape.unmodelled for shape in gang.shapes):  # only a try shows whether a flavor suits such a member
+            first = gang.setbacks % len(usable)
+            usable = dict.fromkeys([*list(usable)[first:], *usable])
+        even = chain.from_iterable(map(with_others, usable))
         mixed = (tuple(zip(options, each, strict=True)) for each in islice(product(*options.values()), _MOST_MIXED))
         # These can't be used, and are here so that the gang's message says what they lack.
         hopeless = (
@@ -142,12 +150,15 @@ class Flavors:
                 taken.setdefault(group_of(pod), {})[flavor] = None
         listed, options = self._listed(gang), {}
         is_exact = bool(gang.spec.flavors) and not any(group.has_devices for group in (*shapes, *taken))
+        is_exact = is_exact or any(
+            self._scopes.flavors[name].any() and not self._has_extended(name) for name in listed or ()
+        )
         for group, its in sorted(shapes.items(), key=lambda item: not item[0].has_devices):
             allowed = list(self._tree.flavors) if listed is None else listed
-            if not (group.has_devices or is_exact):  # it should not take up a GPU node while another will do
-                allowed = sorted([*allowed, NO_FLAVOR], key=self._has_extended)
-            elif listed is None:
+            if listed is None or not (group.has_devices or is_exact):
                 allowed = [*allowed, NO_FLAVOR]
+            if not group.has_devices and (len({*shapes, *taken}) > 1 or not gang.spec.flavors):
+                allowed = sorted(allowed, key=self._has_extended)  # it takes a GPU node only if no other will do
             suiting = [flavor for flavor in allowed if any(self._suits(shape, flavor) for shape in its)]
             options[group] = list(taken.get(group, ())) or suiting or allowed or [NO_FLAVOR]
         return options

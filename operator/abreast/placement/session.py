@@ -152,7 +152,7 @@ class Session:
                 self._lift(gang)
         if "capacity" not in self.remembered:
             self.remembered["capacity"] = self._capacity()
-        capacity, in_use = self.remembered["capacity"], self.scopes.totals(self.snapshot.used)
+        capacity, in_use = self.remembered["capacity"], self.scopes.totals(self.snapshot.all_used)
         self.shares = Shares(self.tree, self.usage, capacity, in_use, self._waiting, self._unusable())
         self.context = Context(self.shares, self.usage, self.snapshot.namespaces, self.now)
 
@@ -387,7 +387,7 @@ class Session:
         out = ~in_service(self.nodes)
         if not (self.settings.shares_follow_nodes and out.any()):
             return {}
-        idle = self.scopes.totals(np.maximum(self.nodes.allocatable - self.snapshot.used, 0) * out[:, None])
+        idle = self.scopes.totals(np.maximum(self.nodes.allocatable - self.snapshot.all_used, 0) * out[:, None])
         return {
             name: amount for name, amount in idle.items() if resource_of(name) not in self.snapshot.devices.spanning
         }

@@ -53,6 +53,12 @@ class Snapshot:
     peers: Sequence[Member] = ()  # one member of each shape in the gang that is being placed
     devices: Inventory = field(default_factory=Inventory)
     devices_in_use: bool = True  # false if every device counts as free
+    in_claims: Ints | None = None  # like `used`, for the devices of ResourceClaims that are no pod's own
+
+    @property
+    def all_used(self) -> Ints:
+        """How busy the nodes are. Whether a pod fits goes by `used`, and by the filter DynamicResources."""
+        return self.used if self.in_claims is None else self.used + self.in_claims
 
     def __post_init__(self) -> None:
         self._charges: list[tuple[Ints, Ints]] = []

@@ -48,7 +48,8 @@ def node_pools(pools: Sequence[NodePool], *, as_devices: bool = False) -> Iterat
     """Build Nodes that are all in one zone, two to a rack. With `as_devices`, their GPUs are in ResourceSlices."""
     racks = 0
     if as_devices:
-        spec = {"selectors": [{"cel": {"expression": f"device.driver == '{DRIVER}'"}}], "extendedResourceName": GPU}
+        is_gpu = f"device.driver == '{DRIVER}' && device.attributes['{DRIVER}'].type == 'gpu'"
+        spec = {"selectors": [{"cel": {"expression": is_gpu}}], "extendedResourceName": GPU}
         yield {"apiVersion": _DRA, "kind": "DeviceClass", "metadata": {"name": DRIVER}, "spec": spec}
     for model, count, gpus in pools:
         for number in range(count):
@@ -67,6 +68,7 @@ def _slice(node_name: str, model: str, gpus: int) -> Raw:
             "name": f"gpu-{index}",
             "attributes": {
                 "type": {"string": "gpu"},
+                "index": {"int": index},
                 "productName": {"string": model},
                 "resource.kubernetes.io/pcieRoot": {"string": f"pci0000:{index // 4:02x}"},
             },

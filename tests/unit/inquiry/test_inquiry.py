@@ -18,7 +18,7 @@ from abreast.inquiry.dump import Dump
 from abreast.inquiry.scrub import scrubber
 from abreast.inquiry.tenant_view import without_others
 from abreast.sandbox.manifests import NodePool, node_pools, shipped
-from tests.builders import GPU, flavor, gang, pod, pod_group, queue
+from tests.builders import GPU, QUEUE, flavor, gang, job, pod, pod_group, queue, template
 from tests.devices import claim_template, device_class, gpus, own, request, resource_slice
 from tests.e2e.random_cases import Case, shared_objects
 from tests.unit.world import World
@@ -332,4 +332,21 @@ def test_a_dump_keeps_what_decides_about_devices_and_no_drivers_settings(world, 
         return abreast("plan", "-f", "-", stdin=manifests, status=status)
 
     assert "would start now" in plan(1, 0)
-    assert "lacks free devices for the claim low" in plan(2, 1)
+    assert "lacks free devices for the claim template low" in plan(2, 1)
+
+
+def test_why_suggests_a_change_to_the_template_of_a_workload_that_has_no_pods(world, abreast):
+    world.add_nodes(1)
+    pods = template("job-a", nodeSelector={"pool": "none"}, labels={"abreast.dev/workload": "Job"})
+    notes = {"abreast.dev/suspended-by": "job-a"}
+    meta = {"name": "a", "labels": {QUEUE: "default"}, "annotations": notes}
+    world.add(job("a", 2, pods, suspend=True) | {"apiVersion": "batch/v1", "metadata": meta})
+    world.add(pod_group("job-a", 2), owner="a")
+    assert suggestions(abreast, "job/a") == ["drop pool from the nodeSelector"]
+
+
+def test_plan_warns_of_a_claim_that_it_cannot_check(world, abreast):
+    world.add_nodes(1)
+    world.add(device_class(), resource_slice("n1", gpus(1)), claim_template("odd", request(1, "ip('::1') != null")))
+    member = {"apiVersion": "v1"} | pod("a", labels={QUEUE: "default"}, resourceClaims=own("odd"))
+    assert "so it may start elsewhere or not at all" in abreast("plan", "-f", "-", stdin=yaml.safe_dump(member))

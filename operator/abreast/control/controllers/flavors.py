@@ -1,5 +1,6 @@
 """Keeps each Flavor's status and metrics up to date, and warns of flavors that select no node, or the same ones."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
@@ -69,9 +70,10 @@ class FlavorController(Controller[Key]):
         if mistake := self._mistake(flavor, nodes):
             self._recorder.post(FLAVORS, flavor, Event(mistake.reason, mistake.message, warning=True), once=True)
         valid, scope = mistake or Cause(reason="NoMistake", message=""), flavor_scope(key.name)
+        # A claim that several gangs share is charged to each, so their sum may be more than is in use.
         capacity, allocated = (
             {name: format_amount(name, amount) for name, amount in within(scope, each).items() if amount}
-            for each in (shares.usable, shares.shown(ROOT))
+            for each in (shares.usable, shares.shown(ROOT) & Counter(shares.in_use))
         )
         earlier = [mask for name, mask in self._selected.items() if name < key.name]
         status = FlavorStatus(
@@ -90,10 +92,8 @@ class FlavorController(Controller[Key]):
         own = self._selected[flavor.name]
         for name, theirs in self._selected.items():
             if name != flavor.name and (both := int((own & theirs).sum())):
-                first = min(name, flavor.name)
-                message = (
-                    f"the flavor {name} also selects {count(both, 'node')} of its own, and {first} has them by name"
-                )
+                nodes_of_both = f"{count(both, 'node')} with the labels of both it and the flavor {name}"
+                message = f"the flavor {min(name, flavor.name)}, as the first by name, gets {nodes_of_both}"
                 return Cause(reason="FlavorsOverlap", message=message)
         if own.any() or not len(nodes):
             return None

@@ -9,6 +9,7 @@ from typing import Any
 
 from abreast import metrics
 from abreast.api import names
+from abreast.api.devices import CLASS_PREFIX
 from abreast.api.events import Event
 from abreast.api.model import condition
 from abreast.api.objects import Key
@@ -16,7 +17,7 @@ from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount
 from abreast.api.queue import FlavorUsage, GangCounts, Queue, QueueStatus
 from abreast.api.scope import flavor_scope, resource_of, within
-from abreast.api.text import did_you_mean
+from abreast.api.text import did_you_mean, first_few
 from abreast.cluster.cache import Cache
 from abreast.cluster.store import Store, either
 from abreast.control.controllers.gauges import publish
@@ -155,15 +156,17 @@ def _mistake(queue: Queue, shares: Shares, classes: Collection[Key]) -> Cause | 
     tree, spec = shares.tree, queue.spec
     known = {*within("", shares.capacity), *names.RECLAIMED_OF.values()}
     for flavor in (each.name for each in spec.flavors if each.name not in tree.flavors):
-        return Cause(reason="UnknownFlavor", message=f"there is no Flavor {flavor}{did_you_mean(flavor, tree.flavors)}")
+        return Cause(reason="UnknownFlavor", message=tree.no_flavor(flavor))
     allowed = tree.listed_flavors(queue.name) or ()
     for flavor in (each.name for each in spec.flavors if each.name not in allowed and queue.name in tree.paths):
         return Cause(reason="UnknownFlavor", message=f"a queue above it lists flavors, and not {flavor}")
     named = {
         resource_of(name) for field in ("guarantee", "deserved", "capability") for name in stated_amounts(spec, field)
     }
-    for name in sorted(named - known) if shares.capacity else ():
-        message = f"no node has the resource {name}, so its amount has no effect{did_you_mean(name, known)}"
+    if shares.capacity and (unknown := sorted(named - known)):
+        name, is_class = unknown[0], unknown[0].startswith(CLASS_PREFIX)
+        hint = "; a class that has an extendedResourceName counts under that" if is_class else did_you_mean(name, known)
+        message = f"no node has the resource {first_few(unknown)}, so its amount has no effect{hint}"
         return Cause(reason="UnknownResource", message=message)
     promised = sum((tree.guarantee[child] for child in tree.children.get(queue.name, ())), Counter[str]())
     guarantee, capability = (stated_amounts(spec, field) for field in ("guarantee", "capability"))
@@ -178,6 +181,13 @@ def _mistake(queue: Queue, shares: Shares, classes: Collection[Key]) -> Cause | 
             limit = "its nodes have" if kept == tree.reach.get(queue.name, {}).get(name) else "a capability lets it use"
             message = f"it is guaranteed {format_amount(name, amount)} {name}, but {limit} {format_amount(name, kept)}"
             return Cause(reason="GuaranteesExceedQueue", message=f"{message}, so only that is kept")
+    for name, amount in sorted(stated_amounts(spec, "deserved").items()):
+        if amount > capability.get(name, amount):
+            limit = f"its capability is {format_amount(name, capability[name])}"
+            return Cause(
+                reason="DeservedExceedsCapability",
+                message=f"it deserves {format_amount(name, amount)} {name}, but {limit}",
+            )
     for name in (name for name in spec.priority_class_names if Key("", name) not in classes):
         message = f"there is no PriorityClass {name}{did_you_mean(name, (each.name for each in classes))}"
         return Cause(reason="UnknownPriorityClass", message=message)

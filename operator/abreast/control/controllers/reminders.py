@@ -46,10 +46,10 @@ class ReminderController(Controller[DeviceId]):
         devices.update(each.reminder_of for each in claims if each.reminder_of)
         for device in devices:
             self._free_since.pop(device, None)
-        return [each for each in devices if each in self._doubled or self._cache.claimed.reminders.of(each)]
+        return [each for each in devices if each in self._doubled or self._cache.pod_claims.reminders.of(each)]
 
     def reconcile(self, key: DeviceId, now: datetime) -> Step | None:
-        reminders = [self._cache.resource_claims.records[each] for each in self._cache.claimed.reminders.of(key)]
+        reminders = [self._cache.resource_claims.records[each] for each in self._cache.pod_claims.reminders.of(key)]
         ready = next((each for each in reminders if each.allocation is None), None)
         if key in self._doubled and not ready:  # made ahead, so that only one write is left when the time comes
             return partial(self._create, key, len(reminders))

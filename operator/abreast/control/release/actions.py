@@ -113,6 +113,13 @@ class FreeClaims:
 
 
 @dataclass(frozen=True)
+class ReadClaims:
+    """Brings the newest state of some ResourceClaims into the cache."""
+
+    keys: Sequence[Key]
+
+
+@dataclass(frozen=True)
 class AskCanary:
     """Asks for a canary pod, to learn when kube-scheduler has seen the gang's nominations. `Canary` does the writes."""
 
@@ -202,6 +209,7 @@ Write = (
     | RemoveHelpers
     | AllocateClaims
     | FreeClaims
+    | ReadClaims
     | Release
     | Bind
     | EndBindings

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from abreast.api.objects import Key
 from abreast.api.pod import Member
 from abreast.api.resource_claim import Consumer, ResourceClaim
-from abreast.control.release.actions import AllocateClaims, ClaimChange, FreeClaims
+from abreast.control.release.actions import AllocateClaims, ClaimChange, FreeClaims, ReadClaims
+from abreast.control.release.state import GangState
 from abreast.control.release.view import View
 from abreast.placement.demand import Placement
 
@@ -18,7 +19,7 @@ def free_unwanted(pods: Iterable[Member], placement: Placement, view: View) -> F
     """Returns a write that gives back what is reserved for gated pods and is not in the plan."""
     leaving: dict[Key, tuple[ResourceClaim, set[str]]] = {}
     for pod in (pod for pod in pods if pod.resource_claims and pod.gated):
-        for claim in view.cache.claimed.reserved_for(pod):
+        for claim in view.cache.pod_claims.reserved_for(pod):
             if pod.uid not in placement.assigned or placement.devices.get(claim.key) != claim.allocation:
                 leaving.setdefault(claim.key, (claim, set()))[1].add(pod.uid)
     changes = [
@@ -43,26 +44,34 @@ def allocate(pods: Sequence[Member], placement: Placement, view: View) -> Alloca
     return AllocateClaims(list(changes.values())) if changes else None
 
 
+def read_neighbours(state: GangState, pods: Sequence[Member], view: View) -> ReadClaims | None:
+    """Returns a read of the claims of pods that are starting on the members' nodes and show no devices yet.
+
+    The watch of pods may be ahead of that of claims.
+    """
+    cache, known = view.cache, view.cache.resource_claims.records
+    nodes = {state.placement.assigned[pod.uid] for pod, _, _ in _claims_of(pods, view)}
+    starting = (pod for node in nodes for pod in cache.pods_on(node) if pod.node and pod.phase == "Pending")
+    named = {Key(pod.namespace, each.claim) for pod in starting for each in pod.resource_claims if each.claim}
+    unread = [key for key in named - state.read_claims if key not in known or known[key].allocation is None]
+    return ReadClaims(unread) if unread else None
+
+
 def are_ready(pods: Sequence[Member], placement: Placement, view: View) -> bool:
-    """Whether the members have their devices, and no other claim may have them too."""
-    cache, inventory = view.cache, view.cache.occupancy.devices
-    nodes = set()
-    for pod, key, claim in _claims_of(pods, view):
-        if not (claim and claim.allocation and claim.allocation == placement.devices.get(key)):
-            return False
-        if not (any(each.uid == pod.uid for each in claim.consumers) and inventory.is_free_for(key, claim.allocation)):
-            return False
-        nodes.add(placement.assigned[pod.uid])
-    # The watch of pods may be ahead of that of claims. A pod that has yet to start will show its devices in a moment.
-    starting = (pod for node in nodes for pod in cache.pods_on(node) if pod.phase == "Pending" and not pod.terminating)
-    known = cache.resource_claims.records
-    named = (known.get(Key(pod.namespace, each.claim or "")) for pod in starting for each in pod.resource_claims)
-    return not any(each and each.finalizers and each.allocation is None for each in named)
+    """Whether the members have their devices, and no other claim has them too."""
+    return all(
+        claim is not None
+        and claim.allocation is not None
+        and claim.allocation == placement.devices.get(key)
+        and any(each.uid == pod.uid for each in claim.consumers)
+        and view.cache.occupancy.devices.is_free_for(key, claim.allocation)
+        for pod, key, claim in _claims_of(pods, view)
+    )
 
 
 def _claims_of(pods: Iterable[Member], view: View) -> Iterator[tuple[Member, Key, ResourceClaim | None]]:
     """Yields the claims that Abreast allocates. kube-scheduler allocates the others, once the pod is released."""
     for pod in pods:
         for wanted in pod.shape.claims:
-            if not (wanted.extended or pod.is_stand_in) and wanted.spec.requests:
+            if not (wanted.extended or wanted.spec.unread or pod.is_stand_in):
                 yield pod, (key := pod.key_of(wanted)), view.cache.resource_claims.records.get(key)

@@ -78,6 +78,8 @@ class Executor:
                     await for_each(claims, self._claims.allocate)
             case actions.FreeClaims(claims):
                 await for_each(claims, self._claims.free)
+            case actions.ReadClaims(keys):
+                await for_each(keys, self._claims.read)
             case actions.Release(members, nodes, grant, bounds):
                 with trace.phase("release"):
                     await self._release(members, nodes, grant, bounds)

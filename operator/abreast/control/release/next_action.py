@@ -201,6 +201,8 @@ def _release(state: GangState, view: View, now: datetime) -> Action | None:
         return allocation
     if not wave or not claims.are_ready(wave, placement, view):
         return None
+    if read := claims.read_neighbours(state, wave, view):
+        return read
     grant = grants.terms_of(state.assessment, now, cache.queue_tree.paths.get(gang.spec.queue, ()))
     if bind := _bind(state, view, grant):
         return bind

@@ -18,6 +18,7 @@ from abreast.control.release.actions import (
     FreeClaims,
     Hold,
     LiftHolds,
+    ReadClaims,
     Release,
     RemoveHelpers,
     ReplacePlaceholders,
@@ -93,7 +94,7 @@ class Releaser:
             state.ticket = None
         if isinstance(action, AllocateClaims):
             # kube-scheduler writes an allocation in two requests, and one canary is sure to follow only the first.
-            state.further_canaries = 1
+            state.further_canaries, state.read_claims = 1, frozenset()
         return partial(self._write, state, action) if action else None
 
     def shed(self, pods: list[tuple[Pod, Cause]]) -> Step:
@@ -120,6 +121,8 @@ class Releaser:
         state.failure = None
         if isinstance(action, Touch):
             state.touched = action.epoch
+        if isinstance(action, ReadClaims):
+            state.read_claims = state.read_claims.union(action.keys)
         if starts_members:
             state.trace.begin("confirm")
 

@@ -33,6 +33,7 @@ class GangState:
     place_in_line: int | None = None  # the gang's position among those waiting in its queue
     ticket: int | None = None  # from `Canary.ask`; reset whenever the gang's holds change
     further_canaries: int = 0  # how many more must be answered before `ticket` counts
+    read_claims: frozenset[Key] = frozenset()  # other pods' claims that have been read since its own were allocated
     refusal: str | None = None  # why a hold, release or binding was refused, kept until the status records it
     failure: Cause | None = None  # why the last write failed, for the status message
     status_written_at: float = 0
@@ -102,6 +103,7 @@ class GangState:
             preemption=gang.group.status.preemption,
             asking=bool(self.placement.wanted),
             asking_since=self.asking_since,
+            setbacks=attempt.setbacks,
         )
 
     def admitted(self, cache: Cache, now: datetime) -> AdmittedGang | None:

@@ -86,7 +86,7 @@ def _flavor_ignored(gang: Gang, cache: Cache) -> str | None:
     allowed = tree.listed_flavors(gang.spec.queue) if gang.spec.flavors else None
     for name in gang.spec.flavors:
         if name not in tree.flavors:
-            return f"there is no Flavor {name}{did_you_mean(name, tree.flavors)}"
+            return tree.no_flavor(name)
         if allowed is not None and name not in allowed:
             return f"the queue {gang.spec.queue} does not list the flavor {name}"
     return None

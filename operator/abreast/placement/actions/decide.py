@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from abreast.api.config import Action
 from abreast.api.podgroup import Cause
+from abreast.api.text import first_few
 from abreast.placement.actions import allocate, drain, evict
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.demand import Demand, Placement
@@ -114,7 +115,12 @@ def _combined(refused: Mapping[Choice, Placement]) -> Placement:
     is_general = all(each == best.no_fit for each in causes.values()) and (
         best.no_fit is None or best.no_fit.reason not in ("NoRoom", "NeverFits")
     )
-    if best.no_fit is None or not causes or is_general:
+    if not (best.no_fit and best.no_fit.message and causes) or is_general:
         return best
-    message = " | ".join(f"on {name}: {cause.message}" for name, cause in causes.items())
+    by_message: dict[str, list[str]] = {}
+    never = [name for name, cause in causes.items() if cause.reason == "NeverFits" != best.no_fit.reason]
+    for name in (name for name in causes if name not in never):
+        by_message.setdefault(causes[name].message, []).append(name)
+    parts = [f"on {first_few(names)}: {message}" for message, names in by_message.items()]
+    message = " | ".join([*parts, *[f"it can never start on {first_few(never)}"] * bool(never)])
     return replace(best, no_fit=Cause(reason=best.no_fit.reason, message=message))

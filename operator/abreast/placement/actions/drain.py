@@ -109,7 +109,7 @@ def _cost(session: Session, requests: Amounts) -> Floats:
     wanted = table.vector(requests)
     asked = np.flatnonzero(wanted)
     # Transposed, as NumPy is far quicker on long rows.
-    used, allocatable = session.snapshot.used.T[asked], table.allocatable.T[asked]
+    used, allocatable = session.snapshot.all_used.T[asked], table.allocatable.T[asked]
     fullness = (used / np.maximum(allocatable, 1)).max(axis=0)
     has_room = (used + wanted[asked, None] <= allocatable).min(axis=0)
     cost: Floats = np.where(has_room, fullness, _UNKNOWN + 100 * fullness)

@@ -104,13 +104,14 @@ def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
             excess(queue, name, gang.total) <= 0 for queue in ours for name in shares.measures(queue, names)
         ):
             return False
-        # What the claimant is promised in a flavor counts even against a queue whose own share is a total.
-        promised = [name for name in names if name != resource and not is_by_selector(name)]
-        promised = [name for name in promised if any(name in tree.stated[queue] for queue in ours)]
-        return all(is_over(queue, shares.measures(queue, names) + promised) for queue in theirs) or any(
-            is_within([name]) and all(is_over(queue, [name]) for queue in theirs)
-            for name in filter(is_by_selector, names)
-        )
+        # What the claimant states for some nodes counts even against a queue that is within its share of the total.
+        stated = [name for name in names if name != resource and any(name in tree.stated[queue] for queue in ours)]
+        in_flavors = [name for name in stated if not is_by_selector(name)]
+        if all(is_over(queue, shares.measures(queue, names) + in_flavors) for queue in theirs):
+            return True
+        is_by_weight = not any(resource_of(name) == resource for queue in theirs for name in tree.stated[queue])
+        selected = filter(is_by_selector, names if is_by_weight else stated)
+        return any(is_within([name]) and all(is_over(queue, [name]) for queue in theirs) for name in selected)
 
     freed = unit.charged(session)
     owed = any(map(is_owed, {resource_of(name) for name in shares.contested(gang.total & freed)}))

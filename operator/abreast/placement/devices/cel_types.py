@@ -58,6 +58,12 @@ def _keeping_errors(operator: Callable[[Any, Any], Any]) -> Callable[[Any, Any],
     )
 
 
+def _substring(text: str, start: int, end: int | None = None) -> StringType:
+    if not 0 <= start <= (len(text) if end is None else end) <= len(text):
+        raise ValueError("the substring is out of range")
+    return StringType(text[start:end])
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "_&&_": _keeping_errors(logical_and),
     "_?_:_": lambda test, *branches: test if isinstance(test, Exception) else logical_condition(test, *branches),
@@ -80,6 +86,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "lowerAscii": lambda text: StringType(text.encode().lower().decode()),
     "upperAscii": lambda text: StringType(text.encode().upper().decode()),
     "trim": lambda text: StringType(text.strip()),
+    "substring": _substring,
     "indexOf": lambda text, part: IntType(text.find(part)),
     "split": lambda text, separator: ListType(map(StringType, text.split(separator))),
 }

@@ -3,9 +3,11 @@
 from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime, timedelta
 
+from abreast.api.flavor import NO_FLAVOR
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause
-from abreast.api.quantity import format_amount
+from abreast.api.quantity import format_amount, is_extended
+from abreast.api.scope import flavor_scope, scope_of, scoped, within
 from abreast.api.selectors import parse_selector, selects
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent
@@ -113,6 +115,13 @@ class Capability(BuiltInPolicy):
                 shown = format_amount(name, max(used - shares.counted_twice[queue, name], 0))
                 limit = f"{queue} uses {shown} of its capability of {format_amount(name, most)}"
                 yield Headroom(name, most + slack - used, "OverCapability", limit, most + slack, queue)
+        # A gang that runs stays where it is when a list changes, but it must not grow there.
+        listed = shares.tree.listed_flavors(gang.spec.queue) if gang.started and shares.tree.flavors else None
+        for flavor in {*shares.tree.flavors, NO_FLAVOR}.difference(listed) if listed is not None else ():
+            for name in within(flavor_scope(flavor), gang.appetite):
+                if flavor or is_extended(name):
+                    limit = f"{gang.spec.queue} does not list the flavor of"
+                    yield Headroom(scoped(name, flavor_scope(flavor)), 0, "OverCapability", limit)
 
 
 class Guarantee(BuiltInPolicy):
@@ -121,7 +130,8 @@ class Guarantee(BuiltInPolicy):
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         shares, queue = context.shares, gang.spec.queue
         for name, promised in shares.tree.guarantee[""].items():
-            if promised > shares.tree.guarantee[queue][name]:
+            is_in_reach = not scope_of(name) or shares.tree.reach.get(queue, {}).get(name, 1)
+            if is_in_reach and promised > shares.tree.guarantee[queue][name]:
                 left = shares.guarantee_headroom(queue, name)
                 limit = f"{queue} can take {format_amount(name, int(left))} more before other queues' guarantees of"
                 ever = (
@@ -136,7 +146,11 @@ class Preemptible(BuiltInPolicy):
 
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         shares, queue = context.shares, gang.spec.queue
-        for name in () if gang.spec.preemptible else shares.measures(queue, shares.contested(gang.appetite)):
+        names = [] if gang.spec.preemptible else shares.contested(gang.appetite)
+        # What another queue deserves in a flavor must stay reclaimable, however this one's share is measured.
+        others = [each for each in shares.tree.paths if each not in shares.tree.paths[queue]] if names else []
+        stated = (name for name in filter(scope_of, names) if any(name in shares.tree.stated[each] for each in others))
+        for name in dict.fromkeys([*shares.measures(queue, names), *stated]):
             used, most = shares.unpreemptible[queue][name], int(shares.entitled_to(queue).get(name, 0))
             limit = f"{queue} has gangs that are not preemptible on {format_amount(name, used)} of its deserved"
             limit, slack = f"{limit} {format_amount(name, most)}", shares.rounding(queue, name, gang.appetite)

@@ -1,7 +1,7 @@
 """Follows which devices are in use during a plan, as members are placed and victims are taken out."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -96,6 +96,21 @@ class DeviceUsage:
     def allocation_of(self, key: Key) -> Allocation | None:
         claim = self._claim(key)
         return claim.allocation if claim else None
+
+    def users_of(self, key: Key) -> Collection[str]:
+        claim = self._claim(key)
+        return claim.users if claim else ()
+
+    def mismatch(self, claims: Sequence[WantedClaim], nodes: Mask) -> str | None:
+        """What keeps all these nodes from meeting the claims even when idle, if anything does."""
+        layouts = self._layouts_for(claims)
+        classes = [layouts.classes[number] for number in np.unique(layouts.class_of[nodes]).tolist()]
+        if any(_count(each, ()) for each in classes):
+            return None
+        if not any(all(each.layout.requests) for each in classes):
+            return "the class, the selectors and the tolerations"
+        attributes = dict.fromkeys(each.attribute for claim in claims for each in claim.spec.constraints)
+        return f"the constraint on {' and '.join(attributes)}" if attributes else "all the requests"
 
     def room(self, claims: Sequence[WantedClaim]) -> Room:
         """A claim that members share is counted as if each needed its own, so one member is all that it shows."""

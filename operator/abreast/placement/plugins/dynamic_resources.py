@@ -5,9 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from abreast.api.pod import Member
+from abreast.api.quantity import is_extended
 from abreast.api.resource_claim import WantedClaim
 from abreast.placement.demand import Demand
+from abreast.placement.devices.inventory import GONE
 from abreast.placement.hints import ClusterEvent
+from abreast.placement.nodes import Mask
 from abreast.placement.plugin import UNLIMITED, Limit, SpecFilter
 from abreast.placement.plugins.device_usage import device_usage
 from abreast.placement.snapshot import Snapshot
@@ -29,15 +32,23 @@ class DynamicResources(SpecFilter):
             return
         for claim in pod.shape.claims:
             if claim.shared and (allocation := usage.allocation_of(pod.key_of(claim))):
-                yield Limit(
-                    nodes.matching(allocation.node_terms), f"can't reach the devices of the claim {claim.shared}"
-                )
+                yield Limit(nodes.matching(allocation.node_terms), f"can't reach the devices of {_name(claim)}")
+                # Joining it would keep its devices from the gang for which its pods are being evicted.
+                if all(_is_leaving(snapshot, user) for user in usage.users_of(pod.key_of(claim))):
+                    yield Limit(~nodes.everywhere(), f"must wait until the last pods of {_name(claim)} have gone")
             else:
                 wanted.append(claim)
         if not wanted:
             return
-        room, lack = usage.room(wanted), f"lack free devices for {' and '.join(map(_name, wanted))}"
+        room, names = usage.room(wanted), " and ".join(map(_name, wanted))
         counts = np.where(room.undecided, UNLIMITED, room.counts)
+        for resource, amount in (each for each in pod.requests if is_extended(each[0])):
+            counts[snapshot.free(resource, pod.priority) < amount] = UNLIMITED  # NodeResources gives that reason
+
+        def lack(where: Mask) -> str:
+            part = usage.mismatch(wanted, where)
+            return f"have too few devices that meet {part} of {names}" if part else f"lack free devices for {names}"
+
         if room.failure:
             failing, selector = room.failure
             counts[failing] = UNLIMITED
@@ -51,5 +62,10 @@ class DynamicResources(SpecFilter):
             yield Limit(counts, lack)
 
 
+def _is_leaving(snapshot: Snapshot, user: str) -> bool:
+    resident = snapshot.residents.by_uid.get(user)
+    return user == GONE or (resident is not None and resident.pod.terminating)
+
+
 def _name(claim: WantedClaim) -> str:
-    return claim.extended or f"the claim {claim.shared or claim.entry}"
+    return claim.extended or (f"the claim {claim.shared}" if claim.shared else f"the claim template {claim.template}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from abreast.api.flavor import NO_FLAVOR
 from abreast.api.quantity import Amounts, is_extended, sum_requests
-from abreast.api.scope import flavor_scope, into, resource_of, scope_of, scoped, selector_scope
+from abreast.api.scope import flavor_scope, flavors_scope, into, resource_of, scope_of, scoped, selector_scope
 from abreast.api.selectors import Requirement, equalities
 from abreast.api.slot import Slot, total_of
 from abreast.placement.nodes import Floats, Ints, Mask, NodeTable
@@ -32,8 +32,14 @@ class Scopes:
         for each, scope in selectors.items():
             self.masks[scope] = nodes.selected(tuple(Requirement(key, "In", (value,)) for key, value in each))
         implied = {own: tuple(scope for each, scope in selectors.items() if each <= own) for own in selectors}
-        # By queue: the selectors' scopes that its gangs can't leave.
-        self.of_queue = {queue: implied[own] for queue, own in labels.items()}
+        self._selectors = {queue: implied[own] for queue, own in labels.items()}
+        self.of_queue = dict(self._selectors)  # the scopes that a queue's gangs can't leave, apart from single flavors
+        for queue in tree.paths if tree.flavors else ():
+            listed = sorted(set(tree.listed_flavors(queue) or ()) & tree.flavors.keys())
+            # A total that is promised to such a queue must be met from its flavors.
+            if len(listed) > 1 and any(spec.guarantee or spec.deserved for _, spec in tree.lineage(queue)):
+                self.masks[scope := flavors_scope(listed)] = np.any([self.flavors[name] for name in listed], axis=0)
+                self.of_queue[queue] = (*self.of_queue.get(queue, ()), scope)
 
         # Nodes that are in the same scopes form a class, and there are few of those.
         self._class_of: Ints = np.zeros(len(nodes), dtype=np.int64)
@@ -41,6 +47,10 @@ class Scopes:
             self._class_of = np.unique(self._class_of * 2 + mask, return_inverse=True)[1]
         samples = np.unique(self._class_of, return_index=True)[1].tolist() if self.masks else [0]
         self._classes = [tuple(scope for scope, mask in self.masks.items() if mask[row]) for row in samples]
+        self._names = [scoped(name, scope) for scope in ("", *self.masks) for name in nodes.resources]
+        self._has_class = np.array(
+            [[not scope or scope in each for each in self._classes] for scope in ("", *self.masks)]
+        )
 
     def __bool__(self) -> bool:
         return bool(self.masks)
@@ -79,7 +89,7 @@ class Scopes:
         known: dict[object, Mapping[str, int]] = {}
         found = {}
         for queue in tree.paths if self.masks else ():
-            selectors, listed = self.of_queue.get(queue, ()), tree.listed_flavors(queue) if self.flavors else None
+            selectors, listed = self._selectors.get(queue, ()), tree.listed_flavors(queue) if self.flavors else None
             if selectors or listed is not None:
                 if (key := (selectors, (listed and frozenset(listed)) or listed is None)) not in known:
                     known[key] = self._named(sums * self._usable(selectors, listed))
@@ -105,11 +115,7 @@ class Scopes:
         return np.array(columns, dtype=np.float64).reshape(len(columns), len(self._classes)).T
 
     def _named(self, by_class: Floats) -> dict[str, int]:
-        found: dict[str, int] = {}
-        for scope in ("", *self.masks):
-            sums = by_class[[not scope or scope in each for each in self._classes]].sum(axis=0)
-            found |= {scoped(name, scope): int(n) for name, n in zip(self._nodes.resources, sums, strict=True)}
-        return found
+        return dict(zip(self._names, map(int, (self._has_class @ by_class).ravel().tolist()), strict=True))
 
     def nodes_of(self, name: str) -> tuple[Mask, str]:
         """The nodes and the resource that a scoped name stands for."""

@@ -38,7 +38,7 @@ class Shares:
         for queue, total in usage.unpreemptible.items():
             self.unpreemptible[queue].update(total)
         self._at_start = {queue: dict(total) for queue, total in self.allocated.items()}
-        self._in_use = in_use
+        self.in_use = in_use
         # By queue and resource: capacity that is charged to both a victim and its preemptor.
         self.counted_twice: Counter[tuple[str, str]] = Counter()
 
@@ -179,7 +179,7 @@ class Shares:
             inside = self._committed(name, resource, with_own=False)
             limit = tree.capability[name].get(resource, math.inf) if name else self._for_queues(resource)
             room = min(room, own + max(limit - inside, 0))
-            own += max(tree.guarantee[name][resource] - inside, 0)
+            own += self._committed(name, resource) - inside
         return room
 
     def overpromised(self) -> list[str]:
@@ -192,25 +192,30 @@ class Shares:
 
     def _for_queues(self, resource: str) -> int:
         """The capacity to share among the queues: the cluster's, less what pods outside any queue use."""
-        outside = self._in_use.get(resource, 0) - self._at_start.get(ROOT, {}).get(resource, 0)
+        outside = self.in_use.get(resource, 0) - self._at_start.get(ROOT, {}).get(resource, 0)
         return self.usable.get(resource, 0) - max(outside, 0)
 
     def _committed(self, queue: str, resource: str, *, with_own: bool = True) -> int:
         """The queue's usage plus the unused guarantees of its descendants and, if `with_own`, of itself."""
-        children = self.tree.children[queue]
-        idle = sum(self._committed(child, resource) - self.allocated[child][resource] for child in children)
-        used = self.allocated[queue][resource] + idle
-        return max(used, self.tree.guarantee[queue][resource]) if with_own else used
+        tree, has = self.tree, self.allocated[queue]
+        children = tree.guaranteed_children(queue, resource)
+        used = has[resource] + sum(
+            self._committed(each, resource) - self.allocated[each][resource] for each in children
+        )
+        if not with_own:
+            return used
+        in_flavors = sum(self._committed(queue, name) - has[name] for name in tree.flavor_guarantees(queue, resource))
+        return max(used, has[resource] + in_flavors, tree.guarantee[queue][resource])
 
     def _divide(self, wanted: Callable[[str, str], float]) -> dict[str, dict[str, float]]:
         tree = self.tree
         result: dict[str, dict[str, float]] = {name: {} for name in tree.paths}
-        for resource in self.capacity:
+        for resource in (name for name, amount in self.capacity.items() if amount or not scope_of(name)):
             total = float(self._for_queues(resource))
             pending = [(ROOT, total, total)]
             while pending:
                 parent, amount, ceiling = pending.pop()
-                floors = {name: float(tree.guarantee[name][resource]) for name in tree.children[parent]}
+                floors = {name: float(tree.guarantee[name][resource]) for name in tree.contenders(parent, resource)}
                 spare = ceiling - sum(floors.values())
                 ceilings = {
                     name: min(
@@ -228,7 +233,7 @@ class Shares:
                 weights = {name: tree.specs[name].weight for name in bounds}
                 for name, part in _by_weight(amount, bounds, weights).items():
                     result[name][resource] = part
-                    pending.append((name, part, ceilings[name]))
+                    pending += [(name, part, ceilings[name])] * bool(tree.children[name])
         return result
 
 

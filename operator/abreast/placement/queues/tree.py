@@ -8,8 +8,8 @@ from abreast.api.flavor import FlavorSpec
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import parse_amount
 from abreast.api.queue import DEFAULT_QUEUE, Ordering, QueueSpec
-from abreast.api.scope import flavor_scope, into, resource_of
-from abreast.api.text import did_you_mean
+from abreast.api.scope import flavor_scope, into, resource_of, scope_of, scoped
+from abreast.api.text import did_you_mean, first_few
 
 ROOT = ""
 _MAX_DEPTH = 100
@@ -39,6 +39,7 @@ class QueueTree:
         self.guarantee: dict[str, Counter[str]] = {}
         self._add_guarantees(ROOT)
         self.reach: Mapping[str, Mapping[str, int]] = {}  # for a queue that may use only some nodes: what those have
+        self._known: dict[tuple[str, str, str], list[str]] = {}
         self.declared = self  # the tree from which `within_reach` has made this one
 
     def within_reach(self, reach: Mapping[str, Mapping[str, int]]) -> "QueueTree":
@@ -52,16 +53,45 @@ class QueueTree:
             return amounts
 
         tree = copy.copy(self)
-        tree.reach, tree.guarantee = reach, {}
+        tree.reach, tree.guarantee, tree._known = reach, {}, {}
         tree.stated = {queue: narrowed(queue, amounts) for queue, amounts in self.stated.items()}
         tree._own_guarantee = {queue: narrowed(queue, amounts) for queue, amounts in self._own_guarantee.items()}
         tree._add_guarantees(ROOT)
         return tree
 
+    def contenders(self, parent: str, name: str) -> list[str]:
+        """The children that can have a share of this resource, which may be one of a scope."""
+        if (key := ("contenders", parent, name)) not in self._known:
+            self._known[key] = [
+                each
+                for each in self.children[parent]
+                if not scope_of(name) or self.reach.get(each, {}).get(name, 1) or self.guarantee[each][name]
+            ]
+        return self._known[key]
+
+    def guaranteed_children(self, parent: str, name: str) -> list[str]:
+        if (key := ("guaranteed", parent, name)) not in self._known:
+            children = self.children[parent]
+            self._known[key] = [
+                each for each in children if self.guarantee[each][name] or self.flavor_guarantees(each, name)
+            ]
+        return self._known[key]
+
+    def flavor_guarantees(self, queue: str, resource: str) -> list[str]:
+        """The names under which the queue is guaranteed some of this resource in a flavor."""
+        if (key := ("in flavors", queue, resource)) not in self._known:
+            names = (scoped(resource, flavor_scope(flavor)) for flavor in self.flavors)
+            self._known[key] = [name for name in names if self.guarantee[queue][name]]
+        return self._known[key]
+
     def listed_flavors(self, name: str) -> list[str] | None:
         """The flavors that the queue and its ancestors all allow, in the nearest one's order, if any lists some."""
         lists = [[each.name for each in spec.flavors] for _, spec in self.lineage(name) if spec.flavors]
         return [flavor for flavor in lists[0] if all(flavor in each for each in lists)] if lists else None
+
+    def no_flavor(self, name: str) -> str:
+        """Suggests no name, since one that is spelt nearly the same is usually other hardware."""
+        return f"there is no Flavor {name}; the cluster has {first_few(list(self.flavors)) or 'none'}"
 
     def node_labels(self, name: str) -> frozenset[tuple[str, str]]:
         """The labels that the queue and its ancestors demand of a node."""

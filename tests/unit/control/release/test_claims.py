@@ -1,12 +1,15 @@
 """Gangs that claim DRA devices, through the whole control loop."""
 
 import asyncio
+from unittest import mock
 
 import pytest
 
-from tests.builders import GPU, QUEUE, flavor, gang, job, job_gang, pod, queue, template
+from abreast.sandbox.kubelets import Kubelets
+from tests.builders import GPU, QUEUE, flavor, gang, job, job_gang, pod, queue, replicated, template
 from tests.devices import (
     DEVICES,
+    DRIVER,
     allocated,
     claim_template,
     device_class,
@@ -19,7 +22,7 @@ from tests.devices import (
 )
 from tests.e2e.api import eventually
 from tests.virtual.client import HOME, is_release
-from tests.virtual.components import CLAIMS
+from tests.virtual.components import CLAIMS, suits
 
 pytestmark = pytest.mark.both_ways
 
@@ -242,3 +245,181 @@ def test_a_selector_that_cannot_be_evaluated_is_said_and_left_to_kube_scheduler(
     a = cluster.submit(gang("a", 1, resourceClaims=own("odd")))
     a.wait_until("Running", "a device selector that Abreast can't evaluate")
     assert not any(map(is_allocation, operator.client.writes))
+
+
+@pytest.mark.both_ways
+def test_a_stuck_pod_of_another_tenant_does_not_keep_gangs_off_a_nodes_devices(cluster, monkeypatch):
+    step = Kubelets._next  # a real kubelet starts no pod whose claim is not reserved for it
+    monkeypatch.setattr(
+        Kubelets, "_next", lambda self, pod, node: None if pod.name == "stuck" else step(self, pod, node)
+    )
+    add_gpu_nodes(cluster, 2)
+    stuck = resource_claim("stuck")
+    stuck["metadata"]["finalizers"] = ["example.com/backup"]
+    cluster.create(stuck)
+    cluster.create(pod("stuck", nodeName="n1", resourceClaims=shared("stuck")))
+    cluster.wait(2)
+    a = cluster.submit(gang("a", 1, resourceClaims=own("one")))
+    a.wait_for_nodes("n1")
+    assert cluster.get("Pod", "stuck")["status"]["phase"] == "Pending"
+
+
+@pytest.mark.parametrize("kind", ["own", "named"])
+def test_a_plain_pods_devices_are_left_out_of_what_queues_divide(cluster, kind):
+    add_gpu_nodes(cluster, 2)
+    cluster.own(queue("owner", guarantee={DEVICES: 2}))
+    cluster.create(resource_claim("mine", request(2)))
+    cluster.create(pod("plain", resourceClaims=shared("mine") if kind == "named" else own("two")))
+    eventually(lambda: cluster.node_of("plain"))
+    a = cluster.submit(gang("a", 1, resourceClaims=own("two")))
+    cluster.wait(30)
+    assert a.status["phase"] == "Waiting"
+
+
+@pytest.mark.both_ways
+def test_a_claim_without_requests_is_reserved_before_its_pod_is_bound(cluster):
+    add_gpu_nodes(cluster, 1)
+    cluster.create(resource_claim("null") | {"spec": {"devices": {"requests": []}}})
+    cluster.submit(gang("a", 1, resourceClaims=shared("null"))).wait_until("Running")
+    assert cluster.get("ResourceClaim", "null").get("status", {}).get("reservedFor")
+
+
+def test_a_pod_that_names_one_claim_twice_is_its_consumer_once(cluster, operator):
+    add_gpu_nodes(cluster, 1, 4)
+    cluster.create(resource_claim("ours"))
+    cluster.submit(gang("a", 1, resourceClaims=[{"name": each, "resourceClaimName": "ours"} for each in "xy"]))
+    cluster.wait(10)
+    assert {len(each.body["status"]["reservedFor"]) for each in operator.client.writes if is_allocation(each)} == {1}
+
+
+@pytest.mark.both_ways
+def test_a_members_own_claim_that_something_else_allocated_does_not_loop(cluster, operator):
+    add_gpu_nodes(cluster, 1, 1)
+    operator.stop()
+    a = cluster.submit(gang("a", 1, resourceClaims=own("one")))
+    name = eventually(lambda: cluster.list("ResourceClaim"))[0]["metadata"]["name"]
+    result = {"request": "gpu", "driver": DRIVER, "pool": "n1", "device": "gpu-0"}
+    cluster.patch("ResourceClaim", f"{name}/status", {"status": {"allocation": {"devices": {"results": [result]}}}})
+    operator.start()
+    cluster.wait(5)
+    assert (a.status["phase"], len([each for each in operator.client.writes if each.resource == CLAIMS])) == (
+        "Running",
+        1,
+    )
+
+
+@pytest.mark.gates_only
+def test_an_unpinned_member_is_kept_out_of_flavors_that_its_queue_does_not_list(cluster):
+    add_gpu_nodes(cluster, 1, labels={"model": "h100", "gpu": "yes"})
+    add_gpu_nodes(cluster, 1, labels={"gpu": "yes"})
+    cluster.own(flavor("h100"))
+    cluster.own(flavor("rest", nodeSelector={"gpu": "yes"}))
+    cluster.own(queue("q", flavors=[{"name": "rest"}]))
+    cluster.create(claim_template("odd", request(1, "ip('10.0.0.1').family() == 4")))
+    a = cluster.submit(gang("a", 1, resourceClaims=own("odd"), group={"queue": "q"}))
+    a.wait_until("Running")
+    assert not suits(a.pods[0]["spec"], cluster.get("Node", "n1")), a.nodes
+
+
+@pytest.mark.parametrize("kind", ["own", "named"])
+def test_a_gang_does_not_drain_a_node_whose_devices_a_service_has_for_ever(cluster, kind):
+    add_gpu_nodes(cluster, 2)
+    cluster.create(resource_claim("mine", request(2)))
+    claims = shared("mine") if kind == "named" else own("two")
+    cluster.create(replicated("Deployment", "web", 1, template(labels={"app": "web"}, resourceClaims=claims)))
+    cluster.wait(5)
+    cluster.submit(gang("big", 2, resourceClaims=own("two"))).wait_until("Waiting")
+    small = cluster.submit(gang("small", 1, resourceClaims=own("one")))
+    cluster.wait(30)
+    assert small.status["phase"] == "Running", small.status["message"]
+
+
+@pytest.mark.parametrize("kind", ["own", "named"])
+def test_a_gang_with_its_own_claims_is_not_starved_by_small_ones(cluster, kind):
+    add_gpu_nodes(cluster, 1)
+    cluster.create(resource_claim("mine", request(2)))
+    claims = shared("mine") if kind == "named" else own("two")
+    first = cluster.submit(gang("first", 1, resourceClaims=claims))
+    first.wait_until("Running")
+    add_gpu_nodes(cluster, 1)
+    small = [cluster.submit(gang(f"s{n}", 1, resourceClaims=own("one"))) for n in range(2)]
+    small[1].wait_until("Running")
+    big = cluster.submit(gang("big", 1, resourceClaims=own("two")))
+    cluster.wait(5)
+    for number in range(8):
+        small.append(cluster.submit(gang(f"s{number + 2}", 1, resourceClaims=own("one"))))
+        cluster.wait(5)
+        if not small[number].nodes:
+            break
+        small[number].finish()
+        cluster.wait(5)
+    assert big.status["phase"] == "Running", big.holds
+
+
+def test_more_members_than_a_claim_can_be_reserved_for_are_refused(cluster):
+    add_gpu_nodes(cluster, 1)
+    cluster.create(resource_claim("ours"))
+    a = cluster.submit(gang("a", 257, resourceClaims=shared("ours")))
+    a.wait_until("Waiting", "257 members share the ResourceClaim ours, and Kubernetes allows 256")
+
+
+def test_a_starting_pods_devices_are_seen_while_the_watch_of_claims_lags(cluster):
+    add_gpu_nodes(cluster, 1, 1)
+    cluster.create(resource_claim("theirs"))
+    cluster.create(resource_claim("ours"))
+    cluster.wait(1)
+    with mock.patch.object(Kubelets, "_next", return_value=None):
+        cluster.api.watchers[CLAIMS].pop()  # the operator's
+        cluster.create(pod("plain", resourceClaims=shared("theirs")))
+        eventually(lambda: cluster.node_of("plain"))
+        a = cluster.submit(gang("a", 1, resourceClaims=shared("ours")))
+        cluster.wait(10)
+    assert (a.gated, in_use(cluster)) == (1, ["n1/gpu-0"])
+
+
+def test_gangs_that_share_a_claim_are_evicted_once_and_do_not_come_back_onto_it(cluster):
+    add_gpu_nodes(cluster, 1)
+    cluster.create(resource_claim("ours", request(2)))
+    cluster.own(flavor("all", nodeSelector={}))
+    low = [
+        cluster.submit(job_gang(f"low-{grace}", 1, resourceClaims=shared("ours"), terminationGracePeriodSeconds=grace))
+        for grace in (1, 20)
+    ]
+    eventually(lambda: all(each.nodes for each in low))
+    eventually(lambda: cluster.get("Flavor", "all")["status"]["allocated"] == {DEVICES: "2", "pods": "2"})
+    high = cluster.submit(gang("high", 1, resourceClaims=own("one"), priorityClassName=cluster.priority_class(100)))
+    high.wait_until("Running")
+    bound = {e["object"]["metadata"]["uid"] for e in cluster.api.history["pods"] if "nodeName" in e["object"]["spec"]}
+    assert len(bound) == 3
+
+
+@pytest.mark.parametrize(
+    ("template", "cause"),
+    [
+        (
+            claim_template("t", request(1, f"device.driver == '{DRIVER.upper()}'")),
+            "the class, the selectors and the tolerations",
+        ),
+        (
+            claim_template("t", request(2), constraints=[{"matchAttribute": f"{DRIVER}/index"}]),
+            f"the constraint on {DRIVER}/index",
+        ),
+    ],
+)
+@pytest.mark.gates_only
+def test_a_claim_that_idle_devices_would_not_meet_says_which_part_fails(cluster, template, cause):
+    add_gpu_nodes(cluster, 1)
+    cluster.create(template)
+    cluster.submit(gang("a", 1, resourceClaims=own("t"))).wait_until("Waiting", f"{cause} of the claim template t")
+
+
+@pytest.mark.gates_only
+def test_a_claim_that_cannot_be_evaluated_tries_the_next_flavor_after_a_rollback(cluster, scheduler):
+    for model in "ab":
+        add_gpu_nodes(cluster, 1, labels={"model": model})
+        cluster.own(flavor(model))
+    cluster.create(claim_template("odd", request(1, "ip('10.0.0.1').family() == 4")))
+    allocate = scheduler._allocate
+    with mock.patch.object(scheduler, "_allocate", lambda pod, node: node == "n2" and allocate(pod, node)):
+        a = cluster.submit(job_gang("a", 1, resourceClaims=own("odd"), group={"bindTimeoutSeconds": 5}))
+        assert a.wait_until("Running")["flavor"] == "b"

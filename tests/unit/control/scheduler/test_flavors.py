@@ -123,9 +123,12 @@ def test_a_capability_holds_in_its_flavor_and_the_total_over_all(cluster):
 def test_a_gang_is_never_split_over_models_and_its_message_says_what_each_lacks(cluster):
     two_models(cluster, 2)
     run(cluster, "old", flavors=["h100"])
-    message = submit(cluster, "big", size=3).wait_until("Waiting", "on h100: ")["message"]
-    assert "on a100: " in message
+    message = submit(cluster, "big", size=3).wait_until("Waiting", "on h100: 1 of 3 members fit")["message"]
+    assert "on a100: 2 of 3 members fit" in message
     assert cluster.gang("big").gated == 3
+
+    cluster.add_nodes(1, gpu=8, labels={"model": "h100"})
+    cluster.gang("big").wait_until("Waiting", "best free 0) | it can never start on a100")
 
 
 @pytest.mark.both_ways
@@ -172,7 +175,7 @@ def test_a_gang_waits_for_a_flavor_that_is_missing_or_not_its_queues(cluster):
     cluster.own(queue("q", flavors=[{"name": "h100"}]))
     submit(cluster, "a", "q", flavors=["a100"]).wait_until("Waiting", "the queue q lists h100")
     b = submit(cluster, "b", flavors=["a1000"])
-    b.wait_until("Waiting", "there is no Flavor a1000; did you mean a100?")
+    b.wait_until("Waiting", "there is no Flavor a1000; the cluster has a100, h100")
     cluster.add_nodes(1, gpu=8, labels={"model": "a1000"})
     cluster.own(flavor("a1000"))
     b.wait_until("Running")
@@ -187,7 +190,9 @@ def test_flavors_that_overlap_or_select_nothing_say_so(cluster):
     def problem(kind, name):
         return eventually(lambda: condition_of(cluster.get(kind, name), "Valid")["message"])
 
-    assert all("big has them by name" in problem("Flavor", name) for name in ("big", "h100"))
+    assert all(
+        "the flavor big, as the first by name, gets 1 node" in problem("Flavor", name) for name in ("big", "h100")
+    )
     assert [cluster.get("Flavor", name)["status"].get("nodes", 0) for name in ("big", "h100")] == [1, 0]
     assert problem("Flavor", "h10") == "no node has the label model=h10; did you mean h100?"
     assert "there is no Flavor h200" in problem("Queue", "q")
@@ -215,3 +220,100 @@ def test_a_big_gang_drains_one_flavor_and_leaves_the_other_to_small_ones(cluster
     assert run(cluster, "small").status["flavor"] == "a100"
     old[0].finish()
     big.wait_for_nodes("n1", "n2")
+
+
+def test_a_running_gang_cannot_leave_its_queues_flavors_by_naming_a_missing_one(cluster):
+    two_models(cluster, 1)
+    cluster.add_nodes(3, gpu=8)
+    cluster.own(queue("q", flavors=[{"name": "h100", "capability": {GPU: 8}}]))
+    a = cluster.submit([pod_group("a", 1, queue="q"), pod("launcher", "a", cpu=1)])
+    a.wait_until("Running")
+    a.edit(flavors=["typo"])
+    for number in range(3):
+        cluster.create(pod(f"w{number}", "a", gpu=8))
+    cluster.wait(60)
+    assert a.gated == 3
+
+
+def test_an_elastic_gang_does_not_grow_in_a_flavor_that_its_queue_has_dropped(cluster):
+    two_models(cluster, 3)
+    cluster.own(queue("q", flavors=[{"name": "h100", "capability": {GPU: 8}}]))
+    a = cluster.submit(gang("a", 3, minimum=1, gpu=8, group={"queue": "q"}))
+    a.wait_until("Running")
+    assert len(a.nodes) == 1
+    cluster.patch("Queue", "q", {"spec": {"flavors": [{"name": "a100", "capability": {GPU: 8}}]}})
+    cluster.wait(60)
+    assert len([each for each in a.nodes if each in ("n1", "n2", "n3")]) == 1
+
+
+def test_a_total_guarantee_is_not_met_by_a_flavor_that_the_queue_may_not_use(cluster):
+    two_models(cluster, 1)
+    cluster.add_nodes(2, gpu=8, labels={"model": "t4"})
+    cluster.own(flavor("t4"))
+    cluster.own(queue("owner", guarantee={GPU: 16}, flavors=[{"name": "h100"}, {"name": "a100"}]))
+    others = [submit(cluster, name) for name in "ab"]
+    cluster.wait(30)
+    assert [each.status.get("flavor") for each in others] == ["t4", "t4"]
+
+
+def test_a_total_guarantee_is_not_met_by_what_another_queue_is_guaranteed_in_a_flavor(cluster):
+    two_models(cluster, 1)
+    cluster.own(queue("x", flavors=[{"name": "h100", "guarantee": {GPU: 8}}, {"name": "a100"}]))
+    cluster.own(queue("y", guarantee={GPU: 8}))
+    other = submit(cluster, "other", minRuntimeSeconds=600)
+    cluster.wait(30)
+    assert other.status["phase"] == "Waiting"
+
+
+def test_a_launcher_does_not_keep_its_workers_from_a_late_flavor(cluster):
+    for model in ("cpu-a", "cpu-b"):
+        cluster.add_nodes(1, cpu=4, labels={"model": model})
+        cluster.own(flavor(model))
+    for model in ("g1", "g2", "g3", "g4"):
+        cluster.add_nodes(2 if model == "g4" else 1, gpu=8, cpu=8, labels={"model": model})
+        cluster.own(flavor(model))
+    cluster.create(pod("plain", cpu=4, nodeName="n1"))
+    workers = [pod(f"w{n}", "a", gpu=8, cpu=8) for n in range(2)]
+    a = cluster.submit([pod_group("a", 3), pod("launcher", "a", cpu=1), *workers])
+    cluster.wait(30)
+    assert a.status["phase"] == "Running", a.status["message"]
+
+
+def test_a_queue_gets_what_it_deserves_in_a_flavor_from_gangs_that_are_not_preemptible(cluster):
+    two_models(cluster, 1)
+    cluster.own(queue("x", deserved={GPU: 8}))
+    cluster.own(queue("y", flavors=[{"name": "a100", "deserved": {GPU: 8}}]))
+    run(cluster, "x", "x", preemptible=False)
+    y = submit(cluster, "y", "y")
+    cluster.wait(30)
+    assert y.status["phase"] == "Running", y.status["message"]
+
+
+def test_a_queue_within_its_stated_deserved_loses_nothing_to_one_that_states_none(cluster):
+    for model in ("h100", "a100"):
+        cluster.add_nodes(2, gpu=8, labels={"model": model})
+    cluster.own(queue("x", deserved={GPU: 16}))
+    cluster.own(queue("y", nodeSelector={"model": "h100"}))
+    x = cluster.submit(job_gang("x", 2, gpu=8, nodeSelector={"model": "h100"}, group={"queue": "x"}))
+    x.wait_until("Running")
+    submit(cluster, "y", "y")
+    cluster.wait(30)
+    assert x.status["phase"] == "Running", x.events
+
+
+def test_a_queue_that_lists_a_flavor_without_gpus_keeps_its_gangs_there(cluster):
+    cluster.add_nodes(1, cpu=8)
+    cluster.add_nodes(1, cpu=8, labels={"model": "spot"})
+    cluster.own(flavor("spot"))
+    cluster.own(queue("q", flavors=[{"name": "spot"}]))
+    cluster.submit(gang("a", 1, cpu=8, group={"queue": "q"})).wait_for_nodes("n2")
+    cluster.submit(gang("b", 1, cpu=8, group={"queue": "q"})).wait_until("Waiting", "on spot")
+
+
+def test_a_lost_member_is_replaced_in_a_flavor_that_its_queue_has_dropped(cluster):
+    two_models(cluster, 2)
+    cluster.own(queue("q", flavors=[{"name": "h100"}]))
+    a = run(cluster, "a", "q", 2)
+    cluster.patch("Queue", "q", {"spec": {"flavors": [{"name": "a100"}]}})
+    cluster.evict(lost := a.names[0])
+    eventually(lambda: lost not in a.names and a.nodes == ["n1", "n2"])

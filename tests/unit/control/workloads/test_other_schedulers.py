@@ -148,3 +148,16 @@ def test_the_quota_of_a_resource_flavor_with_no_labels_is_a_total(cluster):
     cluster_queue(cluster, "team", {"nominalQuota": 8})
     eventually(lambda: spec_of(cluster, "team")["capability"] == {GPU: "8"})
     assert (cluster.list("Flavor"), spec_of(cluster, "team").get("flavors", [])) == ([], [])
+
+
+def test_labelled_flavors_in_two_resource_groups_become_totals_with_a_warning(cluster):
+    cluster.add_nodes(2, gpu=8, labels={"model": "h100", "arch": "amd64"})
+    groups = []
+    for name, label, resource in (("amd64", "arch", "cpu"), ("h100", "model", GPU)):
+        create(cluster, "ResourceFlavor", name, spec={"nodeLabels": {label: name}})
+        groups.append({"flavors": [{"name": name, "resources": [{"name": resource, "nominalQuota": 8}]}]})
+    cluster_queue(cluster, "team", resourceGroups=groups)
+    eventually(
+        lambda: any("several resource groups" in each["message"] for each in cluster.list("Event", namespace=""))
+    )
+    cluster.submit(gang("a", 2, gpu=8, group={"queue": "team"})).wait_until("Waiting", "capability of 8")

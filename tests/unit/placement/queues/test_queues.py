@@ -241,3 +241,16 @@ def test_a_direct_gang_backfills_with_every_hold_in_place(world):
 
     assert (set(plan["short"].assigned.values()), plan["short"].obstructed) == ({"n2"}, False)
     assert (plan["big"].unheld, plan["big"].leftovers) == (frozenset(), ())
+
+
+def test_a_queues_nodes_are_divided_only_among_the_queues_that_can_use_them(world):
+    for team in "abc":
+        world.add_nodes(1, gpu=8, labels={"team": team})
+        world.add(queue(team, nodeSelector={"team": team}), *gang(team, 1, gpu=8, group={"queue": team}))
+    world.plan()
+    shares = world.last_plan.shares.deserved
+    assert {
+        name: each[f"{GPU} (nodes with team=a)"]
+        for name, each in shares.items()
+        if f"{GPU} (nodes with team=a)" in each
+    } == {"a": 8, "default": 0}

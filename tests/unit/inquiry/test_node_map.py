@@ -1,0 +1,37 @@
+"""What `top` shows of DRA devices."""
+
+from abreast.inquiry.node_map import node_map
+from tests.builders import gang
+from tests.devices import DEVICES, DRIVER, device, device_class, gpus, request, resource_claim, resource_slice, shared
+
+PIN = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}]}
+
+
+def shown_after_a_gang_takes(world, *devices):
+    world.add(resource_claim("ours", request(len(devices))), *gang("a", 2, resourceClaims=shared("ours")))
+    world.start("a")
+    results = [{"request": "gpu", "driver": DRIVER, "pool": "n1", "device": each} for each in devices]
+    users = [{"resource": "pods", "name": pod.name, "uid": pod.uid} for pod in world.cache.pods.records.values()]
+    status = {"allocation": {"devices": {"results": results}, "nodeSelector": PIN}, "reservedFor": users}
+    world.change("ResourceClaim", "ours", status=status)
+    (node,) = node_map(world.cache, None, DEVICES, "")["racks"][""]
+    return node["gangs"], node["free"], node["unavailable"]
+
+
+def test_the_devices_of_a_shared_claim_are_shown_once(world):
+    world.add_nodes(1)
+    world.add(device_class(), resource_slice("n1", gpus(4)))
+    assert shown_after_a_gang_takes(world, "gpu-0", "gpu-1") == ({"test/a": 2}, 2, 0)
+
+
+def test_a_gpu_of_which_a_part_is_in_use_is_not_free(world):
+    def part(name, size):
+        return device(name, consumesCounters=[{"counterSet": "gpu", "counters": {"memory": {"value": size}}}])
+
+    counters = [{"name": "gpu", "counters": {"memory": {"value": "2"}}}]
+    world.add_nodes(1)
+    world.add(
+        device_class(),
+        resource_slice("n1", [part("all", "2"), part("a", "1"), part("b", "1")], sharedCounters=counters),
+    )
+    assert shown_after_a_gang_takes(world, "a") == ({"test/a": 1}, 1, 1)
