@@ -14,7 +14,7 @@ from abreast.kube.errors import SetupError
 
 if TYPE_CHECKING:
     from abreast.replay.cluster import Cluster
-    from abreast.replay.trace import TraceJob
+    from abreast.replay.job import TraceJob
 
 
 @click.command()
@@ -27,7 +27,17 @@ if TYPE_CHECKING:
     metavar="FILE",
     help="Nodes in place of those, and any Flavors and Queues, in YAML or JSON.",
 )
-@click.option("--known-runtimes", is_flag=True, help="Give each job its duration as maxRuntimeSeconds.")
+@click.option("--queues", "queue_file", type=FILE, metavar="FILE", help="Queues and Flavors, in YAML or JSON.")
+@click.option(
+    "--limits",
+    type=click.Choice(["requested", "exact", "none"], case_sensitive=False),
+    help="Each job's maxRuntimeSeconds: the limit that it asked for, if any (the default), its duration, or none.",
+)
+@click.option("--known-runtimes", is_flag=True, help="The same as --limits exact.")
+@click.option(
+    "--checkpoint-seconds", type=click.IntRange(0), default=0, help="How often jobs save their work. 0 means never."
+)
+@click.option("--restart-seconds", type=click.IntRange(0), default=0, help="How long a stopped job takes to restart.")
 @click.option(
     "--config", "configs", type=FILE, multiple=True, metavar="FILE", help="A configuration; repeat to compare."
 )
@@ -39,7 +49,11 @@ def simulate(
     nodes: int | None,
     gpus_per_node: int,
     node_file: Path | None,
+    queue_file: Path | None,
+    limits: str | None,
     known_runtimes: bool,
+    checkpoint_seconds: int,
+    restart_seconds: int,
     configs: tuple[Path, ...],
     versus_fifo: bool,
     as_json: bool,
@@ -47,8 +61,9 @@ def simulate(
 ) -> None:
     """Replay a job trace through the planner, on virtual time.
 
-    TRACE is a CSV file with the columns submission_time and duration, in seconds, and num_gpu. It may also have
-    priority, queue and flavors. Give the cluster with --nodes or with --node-file.
+    TRACE is the output of sacct --parsable2, a log in the Standard Workload Format, or a CSV file with the columns
+    submission_time and duration, in seconds, and num_gpu. That may also have time_limit, priority, queue and flavors.
+    Give the cluster with --nodes or with --node-file.
     """
     from rich.console import Console
     from rich.progress import Progress
@@ -58,20 +73,24 @@ def simulate(
     from abreast.app.plugins import load_rules
     from abreast.replay import report
     from abreast.replay.cluster import Cluster
-    from abreast.replay.engine import Replay
+    from abreast.replay.engine import Replay, Restarts
+    from abreast.replay.job import with_limits
     from abreast.replay.trace import read_trace
 
     has_size = click.get_current_context().get_parameter_source("gpus_per_node") != ParameterSource.DEFAULT
     if node_file and (nodes or has_size):
         raise click.UsageError("--node-file takes the place of --nodes and --gpus-per-node")
-    if node_file:
-        jobs = read_trace(trace)
-        cluster = _read_cluster(node_file, trace, jobs)
-    elif nodes:
-        jobs = [job._replace(flavors=()) for job in read_trace(trace)]  # these nodes are all of one kind
-        cluster = Cluster.of_equal_nodes(nodes, gpus_per_node)
-    else:
+    if not (node_file or nodes):
         raise click.UsageError("give the cluster with --nodes or with --node-file")
+    if known_runtimes and limits not in (None, "exact"):
+        raise click.UsageError(f"--known-runtimes means --limits exact, and can't go with --limits {limits}")
+    limits = "exact" if known_runtimes else limits or "requested"
+    jobs = [with_limits(job, limits) for job in read_trace(trace, lambda text: echo([text], err=True))]
+    if nodes:
+        jobs = [job._replace(flavors=()) for job in jobs]  # these nodes are all of one kind
+    equal_nodes = Cluster.of_equal_nodes(nodes or 0, gpus_per_node)
+    files = [each for each in (node_file, queue_file) if each]
+    cluster = _read_cluster(files, equal_nodes, trace, jobs) if files else equal_nodes
     chosen = {str(path): load_config(path) for path in configs} or {"default": Config()}
     if versus_fifo:
         chosen["strict FIFO"] = Config(scheduling=Scheduling(default_ordering="StrictFIFO", drain=False))
@@ -83,7 +102,7 @@ def simulate(
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
         for name, each in rules.items():
             task = progress.add_task("Replaying", total=len(jobs))
-            replay = Replay(jobs, cluster, each, known_runtimes=known_runtimes)
+            replay = Replay(jobs, cluster, each, Restarts(checkpoint_seconds, restart_seconds))
             outcome = replay.run(lambda done: progress.advance(task, done))  # noqa: B023
             results[name] = report.summarise(jobs, outcome, cluster)
             notes += report.never_started(jobs, outcome, cluster)
@@ -103,18 +122,20 @@ def simulate(
         report.plot(results, plot_file)
 
 
-def _read_cluster(path: Path, trace: Path, jobs: list["TraceJob"]) -> "Cluster":
-    """Also checks the names that the trace uses against the file."""
+def _read_cluster(files: list[Path], equal_nodes: "Cluster", trace: Path, jobs: list["TraceJob"]) -> "Cluster":
+    """The files have the nodes too, unless `equal_nodes` has any. Also checks the names that the trace uses."""
     from abreast.api.queue import DEFAULT_QUEUE
     from abreast.api.text import did_you_mean, first_few
     from abreast.inquiry.node_file import read_node_file
     from abreast.replay.cluster import Cluster
 
-    found = read_node_file(path, sys.stdin.buffer)
+    found, path = read_node_file(files, sys.stdin.buffer, with_nodes=not equal_nodes.nodes), files[-1]
     if missing := [(job.line, name) for job in jobs for name in job.flavors if name not in found.flavors]:
         line, name = min(missing)
         raise SetupError(f"{trace}: line {line}: {path} has no Flavor {name}{did_you_mean(name, found.flavors)}")
     echo((f"Warning: {each}" for each in found.warnings), err=True)
     if found.queues and (unknown := sorted({job.queue for job in jobs} - {*found.queues, DEFAULT_QUEUE})):
         echo([f"Warning: queues that {path} lacks get the weight 1 and no limits: {first_few(unknown)}"], err=True)
-    return Cluster(found.nodes, found.resource, found.queues, found.flavors)
+    return Cluster(
+        equal_nodes.nodes or found.nodes, found.resource or equal_nodes.resource, found.queues, found.flavors
+    )

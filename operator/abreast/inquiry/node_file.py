@@ -30,15 +30,19 @@ class NodeFile(NamedTuple):
     warnings: list[str]
 
 
-def read_node_file(path: Path, stdin: BinaryIO) -> NodeFile:
+def read_node_file(paths: Sequence[Path], stdin: BinaryIO, *, with_nodes: bool = True) -> NodeFile:
+    """The Nodes are expected in the first file. Without `with_nodes`, there must be none."""
+    path = paths[0]
     objects: dict[str, dict[str, Manifest]] = {}
-    for manifest in read_manifests([path], stdin):
+    for manifest in read_manifests(paths, stdin):
         kind, name = manifest.kind, manifest.body["metadata"]["name"]
         if (which := f"{manifest.body['apiVersion']} {kind}") not in _READ:  # or a misspelt Node would go missing
             raise manifest.error(f"{which!r} is none of {', '.join(_READ)}")
         if objects.setdefault(kind, {}).setdefault(name, manifest) is not manifest:
             raise manifest.error("it is given twice")
-    if "Node" not in objects:
+    if "Node" in objects and not with_nodes:
+        raise SetupError(f"{path} has Nodes; give it with --node-file, in place of --nodes")
+    if "Node" not in objects and with_nodes:
         found = f", only {first_few(sorted(objects))}" if objects else ""
         raise SetupError(f"{path} has no Nodes{found}; `kubectl get nodes -o yaml` prints them")
     cache = cache_of({kind: list(map(_checked, each.values())) for kind, each in objects.items()})
@@ -46,6 +50,9 @@ def read_node_file(path: Path, stdin: BinaryIO) -> NodeFile:
         for record, problem in store.malformed.values():
             raise objects[kind][record.name].error(problem)
 
+    queues = {key.name: each.spec for key, each in cache.queues.records.items()}
+    if not with_nodes:
+        return NodeFile([], "", queues, cache.queue_tree.flavors, [])
     nodes = nodes_of(cache)
     serving = [node for node in nodes if not any(taint.key in OUT_OF_SERVICE for taint in node.taints)]
     totals = sum((Counter(_counted(node)) for node in serving), Counter[str]())
@@ -57,7 +64,6 @@ def read_node_file(path: Path, stdin: BinaryIO) -> NodeFile:
     resource = totals.most_common(1)[0][0]
     used = [node for node in serving if resource in _counted(node)]
     warnings = list(_on_left_out(nodes, serving, resource))
-    queues = {key.name: each.spec for key, each in cache.queues.records.items()}
     return NodeFile(used, resource, queues, cache.queue_tree.flavors, warnings)
 
 

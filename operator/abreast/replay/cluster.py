@@ -9,7 +9,7 @@ from abreast.api.flavor import FlavorSpec, flavor_of
 from abreast.api.node import Node
 from abreast.api.queue import DEFAULT_QUEUE, Ordering, QueueSpec
 from abreast.placement.queues.tree import QueueTree
-from abreast.replay.trace import TraceJob
+from abreast.replay.job import TraceJob
 
 GPU = "nvidia.com/gpu"
 

@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 from abreast.placement.session import PlanInput, Rules
 from abreast.placement.snapshot import Snapshot
 from abreast.replay.cluster import Cluster
-from abreast.replay.trace import TraceJob
+from abreast.replay.job import TraceJob
 from abreast.replay.waiting import WaitingJobs
 
 _JOB = OwnerRef("batch/v1", "Job", "job", "job")
@@ -37,13 +38,24 @@ class Outcome:
     waits: list[float | None]
     evictions: int = 0
     ended: float = 0
+    lost: float = 0  # GPU-seconds that were spent on work which had to be done again, or on restarting
     flavors: dict[int, str] = field(default_factory=dict)  # by job: the flavor in which it last started
     causes: dict[int, Cause] = field(default_factory=dict)  # by job: why it last had to wait
 
 
+class Restarts(NamedTuple):
+    """What a job loses when it is stopped."""
+
+    checkpoint_seconds: float = 0  # it keeps its work up to the last checkpoint; with none it starts over
+    restart_seconds: float = 0  # how long it then runs before its work goes on
+
+
 class Replay:
-    def __init__(self, jobs: Sequence[TraceJob], cluster: Cluster, rules: Rules, *, known_runtimes: bool) -> None:
-        self._jobs, self._cluster, self._known_runtimes = jobs, cluster, known_runtimes
+    def __init__(self, jobs: Sequence[TraceJob], cluster: Cluster, rules: Rules, restarts: Restarts) -> None:
+        """A job's `limit` becomes its maxRuntimeSeconds, and its `duration` must be within that."""
+        self._jobs, self._cluster, self._restarts = jobs, cluster, restarts
+        self._has_limits = any(job.limit for job in jobs)
+        self._saved: dict[int, float] = {}  # by job that has been stopped: the seconds of work that it has kept
         self._planner, self._usage = Planner(rules), QueueUsage()
         self._table = NodeTable(cluster.nodes)
         self._used = np.zeros_like(self._table.allocatable)
@@ -63,6 +75,8 @@ class Replay:
                 end, key = heapq.heappop(self._ends)
                 if key in self._running and self._running[key][1] == end:
                     self._stop(key)
+                    if (index := int(key.name)) in self._saved:
+                        self._outcome.lost += self._jobs[index].gpus * self._restarts.restart_seconds
                     self._outcome.ended, changed = now, True
                     on_progress(1)
             while arrivals and arrivals[0][1].submitted <= now:
@@ -82,13 +96,13 @@ class Replay:
         return self._outcome
 
     def _may_backfill(self, gang: Demand, now: float) -> bool:
-        return self._known_runtimes and now + gang.spec.max_runtime_seconds <= self._drained_until
+        return 0 < gang.spec.max_runtime_seconds <= self._drained_until - now
 
     def _plan(self, now: float) -> bool:
         """Plan once and apply the result. Returns whether another plan is needed immediately."""
         resource = self._cluster.resource
         free = int((self._table.allocatable - self._used)[:, self._table.columns[resource]].sum())
-        line = self._waiting.candidates(resource, free, self._drained_until - now if self._known_runtimes else 0)
+        line = self._waiting.candidates(resource, free, self._drained_until - now if self._has_limits else 0)
         if not line:
             return False
         snapshot, moment = Snapshot(self._table, self._used.copy()), _EPOCH + timedelta(seconds=now)
@@ -103,7 +117,7 @@ class Replay:
             if placement.no_fit:
                 self._outcome.causes[int(key.name)] = placement.no_fit
             # Plan again after a preemption, or if a drain did not account for gangs started earlier in this plan.
-            again |= bool(placement.preemption or (placement.draining and started and self._known_runtimes))
+            again |= bool(placement.preemption or (placement.draining and started and self._has_limits))
             if placement.assigned:
                 self._start(gang, placement, now, moment)
                 started = True
@@ -116,16 +130,15 @@ class Replay:
 
     def _start(self, gang: Demand, placement: Placement, now: float, moment: datetime) -> None:
         for victim in placement.preemption.victims if placement.preemption else ():
-            key = Key(victim.namespace, victim.name)
-            self._waiting.add(self._stop(key).afresh())  # an evicted job starts over
-            self._outcome.evictions += 1
+            self._evict(Key(victim.namespace, victim.name), now)
         index, slots = int(gang.key.name), gang.slots(placement.assigned)
         job, limit = self._jobs[index], gang.spec.max_runtime_seconds
-        self._outcome.waits[index] = now - job.submitted
+        extra = self._restarts.restart_seconds - self._saved[index] if index in self._saved else 0
+        self._outcome.waits[index], end = now + extra - job.submitted, now + extra + job.duration
         self._outcome.flavors[index] = self._cluster.flavor_on[next(iter(slots)).node]
         self._waiting.remove(gang)
-        self._running[gang.key] = gang, now + job.duration
-        heapq.heappush(self._ends, (now + job.duration, gang.key))
+        self._running[gang.key] = gang, end
+        heapq.heappush(self._ends, (end, gang.key))
         admitted = AdmittedGang(
             key=gang.key,
             uid=gang.key.name,
@@ -141,6 +154,16 @@ class Replay:
         )
         self._usage.put(gang.key, admitted)
         self._charge(admitted, 1)
+
+    def _evict(self, key: Key, now: float) -> None:
+        index, every = int(key.name), self._restarts.checkpoint_seconds
+        job, saved, since = self._jobs[index], self._saved.get(index, 0), self._usage.admitted_gangs[key].running_since
+        assert since is not None
+        done = max(job.duration - (self._running[key][1] - now), saved)
+        self._saved[index] = kept = max(done // every * every, saved) if every else 0
+        self._outcome.lost += job.gpus * (now - (since - _EPOCH).total_seconds() - (kept - saved))
+        self._outcome.evictions += 1
+        self._waiting.add(self._stop(key).afresh())
 
     def _stop(self, key: Key) -> Demand:
         self._charge(self._usage.admitted_gangs[key], -1)
@@ -161,7 +184,7 @@ class Replay:
             replace(self._model(gpus, job.priority), uid=f"{index}-{rank}", rank=rank)
             for rank, gpus in enumerate(sizes.elements())
         ]
-        limit = max(math.ceil(job.duration), 1) if self._known_runtimes else 0
+        limit = math.ceil(job.limit)
         spec = PodGroupSpec.model_construct(
             min_member=len(members), queue=job.queue, flavors=list(job.flavors), max_runtime_seconds=limit
         )

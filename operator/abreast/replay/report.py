@@ -12,9 +12,10 @@ from abreast.api.text import count
 from abreast.kube.errors import SetupError
 from abreast.replay.cluster import Cluster
 from abreast.replay.engine import Outcome
-from abreast.replay.trace import TraceJob
+from abreast.replay.job import TraceJob
 
 _HOUR = 3600
+_SHORTEST = 10  # seconds; a shorter job counts as this long, or it would outweigh all others in the mean slowdown
 # In a replay the planner gives no details.
 _NEVER_FITS = "it needs more GPUs than its queue may have, or than any one flavor gives it"
 _HEADLINES = {
@@ -23,7 +24,9 @@ _HEADLINES = {
     "mean_wait_hours": "Mean wait, hours",
     "worst_wait_hours": "Worst wait, hours",
     "worst_multi_node_wait_hours": "Worst wait of a multi-node gang, hours",
+    "mean_bounded_slowdown": "Mean bounded slowdown",
     "utilisation": "Utilisation",
+    "lost_work": "Lost work",
     "evictions": "Evictions",
 }
 
@@ -31,13 +34,15 @@ _HEADLINES = {
 def summarise(jobs: Sequence[TraceJob], outcome: Outcome, cluster: Cluster) -> Raw:
     """Compute the statistics.
 
-    A job's wait lasts until its final start, and utilisation excludes work lost to evictions.
+    A job's wait is the time from its submission to its end, less its duration. Utilisation excludes lost work.
     """
     started = [(job, wait / _HOUR) for job, wait in zip(jobs, outcome.waits, strict=True) if wait is not None]
     by_size: dict[int, list[float]] = {}
     for job, wait in sorted(started, key=lambda item: item[0].gpus):
         by_size.setdefault(job.gpus, []).append(wait)
     multi_node = [wait for job, wait in started if job.gpus > cluster.pod_size(job)]
+    slowdowns = [max((wait * _HOUR + job.duration) / max(job.duration, _SHORTEST), 1) for job, wait in started]
+    work = sum(job.gpus * job.duration for job, _ in started)
 
     def utilisation(done: Iterable[TraceJob], gpus: int) -> float:
         offered = gpus * (outcome.ended - jobs[0].submitted)
@@ -54,6 +59,8 @@ def summarise(jobs: Sequence[TraceJob], outcome: Outcome, cluster: Cluster) -> R
         "worst_multi_node_wait_hours": round(max(multi_node, default=0), 4),
         "utilisation": utilisation((job for job, _ in started), cluster.gpus.total()),
         "evictions": outcome.evictions,
+        "mean_bounded_slowdown": round(fmean(slowdowns), 2) if slowdowns else 0,
+        "lost_work": round(outcome.lost / work, 4) if work else 0,
         "by_size": [{"gpus": gpus, "jobs": len(waits), **_waits(waits)} for gpus, waits in by_size.items()],
         **({"by_flavor": by_flavor} if cluster.flavors else {}),
     }
@@ -77,7 +84,7 @@ def table(results: Mapping[str, Raw]) -> Table:
     for name in results:
         grid.add_column(Text(name), justify="right")
     for key, title in _HEADLINES.items():
-        spec = ".1%" if key == "utilisation" else ".2f" if key.endswith("hours") else ","
+        spec = ".1%" if key in ("utilisation", "lost_work") else ".2f" if key.endswith(("hours", "slowdown")) else ","
         grid.add_row(title, *(format(result[key], spec) for result in results.values()))
     if flavors := list(zip(*(result.get("by_flavor", ()) for result in results.values()), strict=True)):
         grid.add_row()

@@ -1,44 +1,35 @@
-"""Reads a job trace from CSV, allowing for the encodings, delimiters and number formats that spreadsheets produce."""
+"""Reads a job trace in any of its formats, which are told apart by their content."""
 
 import codecs
 import csv
-import io
-import math
-import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
-from abreast.api.queue import DEFAULT_QUEUE
 from abreast.kube.errors import SetupError
-
-_REQUIRED = ("submissiontime", "duration", "numgpu")
-_SPELLED = "submission_time, duration and num_gpu"
-_MAX_SECONDS = 10**10
-
-
-class TraceJob(NamedTuple):
-    submitted: float
-    duration: float
-    gpus: int
-    priority: int = 0
-    queue: str = DEFAULT_QUEUE
-    line: int = 0
-    flavors: tuple[str, ...] = ()
+from abreast.replay.csv_trace import csv_jobs
+from abreast.replay.job import LeftOut, TraceJob
+from abreast.replay.sacct import is_sacct, sacct_jobs
+from abreast.replay.swf import is_swf, swf_jobs
 
 
-def read_trace(path: Path) -> list[TraceJob]:
-    """Return the trace's jobs in order of submission."""
+def read_trace(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[TraceJob]:
+    """Returns the trace's jobs in order of submission. `warn` is told how many were left out, for each reason."""
     try:
         text = _decode(path.read_bytes())
     except OSError as error:
         raise SetupError(f"can't read the trace {path}: {error.strerror}") from error
     try:
-        jobs = sorted(_jobs(text), key=lambda job: job.submitted)
+        rows = list(sacct_jobs(text) if is_sacct(text) else swf_jobs(text) if is_swf(text) else csv_jobs(text))
     except (ValueError, csv.Error) as error:
         raise SetupError(f"{path}: {error}") from error
-    if not jobs:
-        raise SetupError(f"{path}: it has a header and no jobs")
-    return jobs
+    left_out: dict[str, list[int]] = {}
+    for each in (each for each in rows if isinstance(each, LeftOut)):
+        left_out.setdefault(each.reason, []).append(each.line)
+    for reason, lines in left_out.items():
+        warn(f"Jobs that {reason} are left out: {len(lines)}, the first at line {lines[0]}")
+    if not (jobs := [each for each in rows if isinstance(each, TraceJob)]):
+        raise SetupError(f"{path}: {'none of its jobs can be replayed' if rows else 'it has a header and no jobs'}")
+    return sorted(jobs, key=lambda job: job.submitted)
 
 
 def _decode(data: bytes) -> str:
@@ -48,95 +39,3 @@ def _decode(data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         return data.decode("cp1252", errors="replace")
-
-
-def _jobs(text: str) -> list[TraceJob]:
-    # An unclosed quote makes the rest of the file one field.
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    for delimiter in ",;\t|":
-        rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-        header = next((names for row in rows if set(_REQUIRED) <= set(names := _names(row))), None)
-        if header is None:
-            continue
-        for name in (*_REQUIRED, "priority", "queue", "flavors"):
-            if header.count(name) > 1:
-                raise ValueError(f"line {rows.line_num}: two columns are named {name}")
-        # If the delimiter is not a comma, commas may be decimal marks, and points may then separate thousands.
-        decimal_point = delimiter == "," or re.search(r"[0-9]\.([0-9]{1,2}|[0-9]{4,})\b|\b(0|[0-9]{4,})\.[0-9]", text)
-        table, line = _Table(header, delimiter, "," if decimal_point else ",."), rows.line_num + 1
-        for row in rows:
-            table.add([cell.strip() for cell in row], line)
-            line = rows.line_num + 1
-        return table.jobs
-    raise ValueError(f"no line names the columns {_SPELLED}, with times in seconds")
-
-
-class _Table:
-    def __init__(self, header: list[str], delimiter: str, unclear: str) -> None:
-        self._header, self._delimiter, self._unclear = header, delimiter, unclear
-        self.jobs: list[TraceJob] = []
-
-    def add(self, cells: list[str], line: int) -> None:
-        if not any(cells) or _names(cells) == self._header or (cells[0].startswith("#") and not any(cells[1:])):
-            return
-        swallowed = (each.split(self._delimiter) for cell in cells for each in cell.split("\n")[1:])
-        if any(self._as_job(each) for each in swallowed):
-            raise ValueError(f"line {line}: a quote is not closed, so the rows after it would be lost")
-        if self._is_total(cells):
-            return
-        if any(cells[len(self._header) :]):
-            raise ValueError(f"line {line}: it has more values than the header has columns")
-        self.jobs.append(_job(dict(zip(self._header, cells, strict=False)), line, self._unclear))
-
-    def _is_total(self, cells: list[str]) -> bool:
-        """Whether this is a spreadsheet's totals row.
-
-        A job may be named "total" too, but then its duration is not the sum of the durations above it.
-        """
-        if cells[0].lower().rstrip(":") not in ("total", "sum"):
-            return False
-        job = self._as_job(cells)
-        return job is None or (len(self.jobs) > 1 and math.isclose(job.duration, sum(j.duration for j in self.jobs)))
-
-    def _as_job(self, cells: list[str]) -> TraceJob | None:
-        try:
-            return _job(dict(zip(self._header, cells, strict=False)), 0, self._unclear)
-        except ValueError:
-            return None
-
-
-def _names(row: list[str]) -> list[str]:
-    names = [
-        re.sub(r"[(\[](s|secs?|seconds)[)\]]|[_ ](s|secs?|seconds)$|[^a-z]", "", cell.strip().lower()) for cell in row
-    ]
-    return [re.sub(r"^flavou?rs?$", "flavors", name) for name in names]
-
-
-def _job(cells: dict[str, str], line: int, unclear: str) -> TraceJob:
-    def number(column: str, least: float, *, whole: bool = False) -> float:
-        text = cells.get(column.replace("_", ""), "")
-        if re.fullmatch(rf"[+-]?[1-9][0-9]{{0,2}}[{unclear}][0-9]{{3}}", text):
-            raise ValueError(
-                f"line {line}: {column} is {text!r}, which could be thousands or a fraction; write whole seconds"
-            )
-        try:
-            value = float(text.replace(",", "."))
-        except ValueError:
-            value = math.nan
-        if not least <= value <= _MAX_SECONDS or (whole and not value.is_integer()):
-            wanted = "a whole number" if whole else "a number of seconds"
-            hint = "; is it in milliseconds?" if value > _MAX_SECONDS and not whole else ""
-            raise ValueError(
-                f"line {line}: {column} is {text[:40]!r}, not {wanted} from {least} to {_MAX_SECONDS}{hint}"
-            )
-        return value
-
-    return TraceJob(
-        submitted=number("submission_time", 0),
-        duration=number("duration", 0),
-        gpus=int(number("num_gpu", 0, whole=True)),
-        priority=int(number("priority", -(2**31), whole=True)) if cells.get("priority") else 0,
-        queue=cells.get("queue", "").lower() or DEFAULT_QUEUE,
-        line=line,
-        flavors=tuple(re.findall(r"[^\s,;|]+", cells.get("flavors", "").lower())),
-    )

@@ -35,7 +35,7 @@ class WaitingJobs:
             most = free // like[0].total[resource]
             chosen += like[: most + 1]
             if most and backfill_seconds > 0:
-                short = (gang for gang in like[most + 1 :] if gang.spec.max_runtime_seconds <= backfill_seconds)
+                short = (gang for gang in like[most + 1 :] if 0 < gang.spec.max_runtime_seconds <= backfill_seconds)
                 chosen += heapq.nsmallest(most, short, key=lambda gang: gang.spec.max_runtime_seconds)
         return chosen
 

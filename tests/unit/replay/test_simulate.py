@@ -39,6 +39,42 @@ def test_an_evicted_job_starts_over(simulate):
     assert (result["evictions"], result["worst_wait_hours"]) == (1, 2)
 
 
+@pytest.mark.parametrize(
+    ("flags", "hours", "lost"),
+    [
+        ([], 2, 0.4),
+        (["--checkpoint-seconds", 2700], 1.25, 0.1),
+        (["--checkpoint-seconds", 1800, "--restart-seconds", 900], 1.25, 0.1),
+    ],
+)
+def test_a_stopped_job_loses_its_work_since_the_last_checkpoint_and_its_time_to_restart(simulate, flags, hours, lost):
+    result = figures(simulate(f"{HEADER},priority\n0,7200,16,0\n3600,3600,8,5", "--json", *flags))
+    assert (result["worst_wait_hours"], result["lost_work"]) == (hours, lost)
+    assert result["mean_bounded_slowdown"] == round((1 + (hours + 2) / 2) / 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("limit", "flags", "hours"),
+    [
+        (3600, [], 0.6667),
+        (9000, [], 1.6667),
+        (9000, ["--limits", "exact"], 0.6667),
+        (3600, ["--limits", "none"], 1.6667),
+        ("", [], 1.6667),
+    ],
+)
+def test_a_job_backfills_by_the_limit_that_it_is_given(simulate, limit, flags, hours):
+    trace = f"{HEADER},time_limit\n0,7200,8,7200\n0,3600,16,\n0,3600,8,{limit}"
+    assert figures(simulate(trace, "--json", *flags))["mean_wait_hours"] == hours
+
+
+def test_queues_come_from_a_file(simulate, tmp_path):
+    queue = {"apiVersion": "abreast.dev/v1alpha1", "kind": "Queue", "metadata": {"name": "a"}}
+    (tmp_path / "queues.json").write_text(json.dumps(queue | {"spec": {"capability": {"nvidia.com/gpu": 8}}}))
+    trace = f"{HEADER},queue\n0,3600,8,a\n0,3600,8,a"
+    assert figures(simulate(trace, "--json", "--queues", tmp_path / "queues.json"))["worst_wait_hours"] == 1
+
+
 def test_configurations_stand_side_by_side_and_are_plotted(simulate, tmp_path):
     (tmp_path / "[b]greedy.yaml").write_text("scheduling: {drain: false}")
     flags = ["--config", tmp_path / "[b]greedy.yaml", "--versus-fifo"]

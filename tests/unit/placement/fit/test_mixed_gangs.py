@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 import numpy as np
+import pytest
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from tests.builders import GROUP, apart, gang, near, pod, pod_group, with_port
@@ -57,9 +58,10 @@ def as_world(nodes, shapes, allowed, counts):
     return world
 
 
-def test_nearly_all_feasible_instances_are_placed_and_no_others():
+@pytest.mark.parametrize("seeds", [300, pytest.param(2000, marks=pytest.mark.long)])
+def test_nearly_all_feasible_instances_are_placed_and_no_others(seeds):
     results = Counter()
-    for seed in range(2000):
+    for seed in range(seeds):
         nodes, shapes, allowed, counts = instance = tight_instance(seed)
         world = as_world(*instance)
         placement = world.plan()["a"]
@@ -74,7 +76,7 @@ def test_nearly_all_feasible_instances_are_placed_and_no_others():
 
     print(dict(results))
     feasible = sum(count for (possible, _), count in results.items() if possible)
-    assert 500 < feasible < 1500
+    assert 0.2 < feasible / seeds < 0.8
     assert results[True, "placed"] >= 0.995 * feasible
     assert results[True, "placed"] + results[True, "SearchBudgetExhausted"] == feasible
     assert results[False, "placed"] == 0
