@@ -48,7 +48,7 @@ def compare(plane, seeds):
     """Returns a `Trial` for each seed, once kube-scheduler has decided on every pod that was released."""
     api = Api(plane.kubectl.kubeconfig, NAMESPACE)
     common = [each for each in map(api.create, shared_objects()) if each["kind"] == "DeviceClass"]
-    trials = [Trial(api, Case(seed), common) for seed in seeds]
+    trials = [Trial(api, for_version(Case(seed), plane.minor_version), common) for seed in seeds]
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(Trial.create, trials))
         plane.start_controllers(evicting=False)
@@ -58,11 +58,24 @@ def compare(plane, seeds):
             each.plan(pods[each.case.name], claims[each.case.name])
         list(threads.map(Trial.release, trials))
     plane.start_scheduler()  # last, so that it has listed everything before it sees its first pod
-    eventually(lambda: is_settled(api), seconds=180, pause=1)
+    eventually(lambda: plane.processes.check() or is_settled(api), seconds=180, pause=1)
     pods, claims = by_case(api, "Pod"), by_case(api, "ResourceClaim")
     for each in trials:
         each.disagreements += each.judge(pods[each.case.name], claims[each.case.name])
     return trials
+
+
+def for_version(case, minor):
+    """After 1.34, shared counters have a slice of their own, and taint rules need a gate that crashes 1.36.2."""
+    if minor > 34:
+        case.objects[:] = [each for each in case.objects if each["kind"] != "DeviceTaintRule"]
+        for each in [each for each in case.objects if "sharedCounters" in each.get("spec", ())]:
+            each["spec"]["pool"]["resourceSliceCount"] += 1
+            counters = copy.deepcopy(each)
+            counters["metadata"]["name"] += "-counters"
+            del counters["spec"]["devices"], each["spec"]["sharedCounters"]
+            case.objects.append(counters)
+    return case
 
 
 class Trial:
@@ -159,6 +172,9 @@ class Trial:
         if has_plugin and claims and EXTENDED in pod["spec"]["containers"][0]["resources"].get("limits", ()):
             # See `filterExtendedResources` and `createDeviceRequests` in its plugin DynamicResources.
             return "for a pod with a claim, it wants devices even for what the node's device plugin serves"
+        said = condition_of(pod, "PodScheduled").get("message", "")
+        if "is currently being updated" in said and f"/{self.case.name}-" not in said.partition("resource pool")[2]:
+            return "from 1.35, it gives up on All for an incomplete pool that the node can't reach"
         specs = [each["spec"]["devices"] for each in claims if name_of(each) in map(name_of, self._left)]
         choices = [pair for spec in specs for request in spec["requests"] for pair in choices_of(request).items()]
         devices = [each for each in self._rules.on(node) if "filler" not in each["name"]]
