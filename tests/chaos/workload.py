@@ -122,7 +122,8 @@ class Workload:
         return job
 
     def add_plain_pod(self, pool=None, *, urgent=False):
-        pool = pool or self._plain_random.choice(list(self.nodes))
+        # A drain keeps no device from a plain pod, so a steady stream of them would keep large gangs waiting.
+        pool = pool or self._plain_random.choices(list(self.nodes), [10, 10, 1])[0]
         pool = "plain" if self._cluster.direct and pool != "devices" else pool
         options = _asking(pool, 4 if urgent else 1) | ({"priorityClassName": self._urgent} if urgent else {})
         body = pod(f"plain-{self.plain_pods}", labels={"plain": "yes"}, nodeSelector={"pool": pool}, **options)
