@@ -24,6 +24,7 @@ from abreast.control.scheduler.gangs import GangCache
 from abreast.gang import claim_patches, patches
 from abreast.placement.planner import Planner
 from tests.device_rules import Rules, choices_of, results_of
+from tests.devices import request
 from tests.e2e.api import Api, eventually
 from tests.e2e.cluster import condition_of, name_of
 from tests.e2e.random_claims import EXTENDED, NAMESPACE, Case, shared_objects
@@ -176,7 +177,9 @@ class Trial:
         if "is currently being updated" in said and f"/{self.case.name}-" not in said.partition("resource pool")[2]:
             return "from 1.35, it gives up on All for an incomplete pool that the node can't reach"
         specs = [each["spec"]["devices"] for each in claims if name_of(each) in map(name_of, self._left)]
-        choices = [pair for spec in specs for request in spec["requests"] for pair in choices_of(request).items()]
+        if not has_plugin and EXTENDED in pod["spec"]["containers"][0]["resources"].get("limits", ()):
+            specs.append({"requests": [request()]})  # the claim that it makes itself
+        choices = [pair for spec in specs for each in spec["requests"] for pair in choices_of(each).items()]
         devices = [each for each in self._rules.on(node) if "filler" not in each["name"]]
         has_counters = any("consumesCounters" in each for each in devices)
         has_capacity = any("capacity" in each for _, each in choices) or any(
