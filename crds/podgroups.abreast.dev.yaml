@@ -59,6 +59,12 @@ spec:
       type: integer
       jsonPath: .status.attempt.number
       priority: 1
+    - name: Estimated-Start
+      type: string
+      jsonPath: .status.estimatedStart
+    - name: Ends-By
+      type: string
+      jsonPath: .status.endsBy
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -175,7 +181,7 @@ spec:
               maxRuntimeSeconds:
                 default: 0
                 description: After running this long it is stopped and Failed. In return it may use room that is
-                  being kept for a later start. 0 is no limit.
+                  being kept for a later start. 0 is no limit, or that of its Queue.
                 maximum: 2147483647
                 minimum: 0
                 type: integer
@@ -516,6 +522,29 @@ spec:
                     format: date-time
                     type: string
                     description: When the attempt ended.
+                  ranSeconds:
+                    type: integer
+                    description: How long it has run, apart from its present run.
+                  lentBy:
+                    items:
+                      type: string
+                    type: array
+                    description: The waiting gangs whose drained room it has borrowed. It is stopped if that lets
+                      one of them start.
+                  backfilled:
+                    type: boolean
+                    description: Whether it got drained room because of its time limit.
+                  promotedAt:
+                    format: date-time
+                    type: string
+                    description: When an administrator moved it to the front, with `abreast promote`. That lasts
+                      until it runs.
+                  extendedBySeconds:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: What an administrator has added to the time limit of its present run, with `abreast
+                      extend`.
                   reclaimed:
                     type: boolean
                     description: Whether it took its room back from another queue. It then yields only to a queue
@@ -669,6 +698,12 @@ spec:
                           format: date-time
                           type: string
                           description: Which run of a gang is meant, so that a later one is left alone.
+                        why:
+                          enum:
+                          - Borrowed
+                          - TimeSlice
+                          type: string
+                          description: Present unless it goes for its priority or its queue's share.
                       required:
                       - kind
                       - namespace
@@ -686,6 +721,58 @@ spec:
               placeInLine:
                 type: integer
                 description: Among the waiting gangs of its queue, from 1.
+              priority:
+                type: integer
+                description: Its priority, unless that is 0.
+              estimatedStart:
+                format: date-time
+                type: string
+                description: When it is expected to start, going by what runs and waits now. Absent if nothing suggests
+                  a time.
+              estimate:
+                properties:
+                  restsOn:
+                    description: 'Limits: every gang that ends before then is taken to run for its whole time limit.
+                      Guesses: some are taken to run as long as their users'' earlier gangs did.'
+                    enum:
+                    - Limits
+                    - Guesses
+                    type: string
+                  waitsFor:
+                    description: What must happen last before it starts.
+                    type: string
+                required:
+                - restsOn
+                - waitsFor
+                type: object
+                description: What that time rests on.
+              endsBy:
+                format: date-time
+                type: string
+                description: When it reaches its time limit, if it runs and has one.
+              stops:
+                items:
+                  properties:
+                    reason:
+                      description: One CamelCase word.
+                      type: string
+                    message:
+                      description: The same in a sentence.
+                      type: string
+                    at:
+                      description: When the stop began.
+                      format: date-time
+                      type: string
+                    forGang:
+                      type: string
+                      description: The gang that got its room, as NAMESPACE/NAME.
+                  required:
+                  - reason
+                  - message
+                  - at
+                  type: object
+                type: array
+                description: The last five times that it was stopped, oldest first.
             type: object
             description: Where the gang stands. Only the operator writes it.
             x-kubernetes-map-type: atomic

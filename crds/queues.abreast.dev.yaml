@@ -139,11 +139,234 @@ spec:
               ordering:
                 default: Fair
                 description: Fair lets a gang pass one that does not fit. Under StrictFIFO none passes a gang that
-                  could fit.
+                  could fit. ShortestFirst goes by the run time that each user's earlier gangs suggest, at most
+                  the gang's limit.
                 enum:
                 - Fair
                 - StrictFIFO
+                - ShortestFirst
                 type: string
+              patienceSeconds:
+                default: 86400
+                description: Under ShortestFirst or time slices, a gang that has waited this long is promised the
+                  next start.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              timeSliceSeconds:
+                default: 0
+                description: A preemptible gang that has run this long yields to one of this queue that has had
+                  less. 0 is never.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              gangDefaults:
+                properties:
+                  minRoleMember:
+                    additionalProperties:
+                      maximum: 20000
+                      minimum: 0
+                      type: integer
+                    maxProperties: 100
+                    type: object
+                    description: How many pods of each role must be among them, by the pod label abreast.dev/role.
+                  maxMember:
+                    maximum: 20000
+                    minimum: 1
+                    type: integer
+                    description: 'How many may run at once. Further members wait. Absent: 20,000.'
+                  scheduleTimeoutSeconds:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: How long to wait for room, from the first member or the last edit of this spec.
+                      0 waits for ever.
+                  scheduleDeadline:
+                    format: date-time
+                    type: string
+                    description: If it has not been released by then it is TimedOut, whatever the timeoutPolicy.
+                  timeoutPolicy:
+                    enum:
+                    - Stop
+                    - Retry
+                    type: string
+                    description: After a timeout, Stop waits for an edit of this spec or a new attempt. Retry backs
+                      off and waits again. Neither deletes a pod.
+                  bindTimeoutSeconds:
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                    description: How long a released gang may go without one more member being bound, before it
+                      is rolled back. Five times that while a claim is provisioning.
+                  memberLossPolicy:
+                    enum:
+                    - Replace
+                    - Restart
+                    type: string
+                    description: When a failure or a disruption takes a running gang under its minimum, Replace
+                      keeps the other members and waits for replacements. Restart stops and requeues them all.
+                  recoveryTimeoutSeconds:
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                    description: How long a running gang may stay under its minimum, before it is stopped and requeued.
+                  flavors:
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    maxItems: 64
+                    type: array
+                    description: 'The Flavors that it accepts, best first. Absent: its queue''s.'
+                  priorityClassName:
+                    type: string
+                    description: Its priority, if its Queue lists this class. Otherwise its members' lowest priority
+                      counts.
+                  preemptible:
+                    type: boolean
+                    description: If false it is never preempted, and starts only within its queue's deserved share.
+                  revocable:
+                    type: boolean
+                    description: Whether it may use revocable nodes. It is stopped and requeued when their window
+                      closes.
+                  minRuntimeSeconds:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: It is safe from preemption this long after it starts, up to its queue's maxProtectionSeconds.
+                  maxRuntimeSeconds:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: After running this long it is stopped and Failed. In return it may use room that
+                      is being kept for a later start. 0 is no limit, or that of its Queue.
+                  topology:
+                    properties:
+                      required:
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        type: string
+                        description: All members share one value of this node label.
+                      preferred:
+                        description: Node labels, widest first. The gang uses as few values of each as it can.
+                        items:
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                        maxItems: 8
+                        type: array
+                      segment:
+                        properties:
+                          size:
+                            description: How many consecutive ranks of one role make a segment.
+                            maximum: 20000
+                            minimum: 1
+                            type: integer
+                          key:
+                            description: The node label whose value they share.
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                        required:
+                        - size
+                        - key
+                        type: object
+                        description: Keeps each run of ranks together.
+                    type: object
+                    description: How close together the members must be.
+                  expected:
+                    items:
+                      properties:
+                        role:
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          type: string
+                          description: 'Their label abreast.dev/role. Absent: any member beyond the minimum counts
+                            as one of them.'
+                        count:
+                          description: How many will come.
+                          maximum: 20000
+                          minimum: 0
+                          type: integer
+                        requests:
+                          additionalProperties:
+                            minimum: 0
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                            x-kubernetes-int-or-string: true
+                          description: What each will request.
+                          maxProperties: 32
+                          type: object
+                        nodeSelector:
+                          additionalProperties:
+                            type: string
+                          description: Their node selector.
+                          type: object
+                        tolerations:
+                          description: Their tolerations.
+                          items:
+                            properties:
+                              key:
+                                type: string
+                                description: 'The taint''s key. Absent: any.'
+                              operator:
+                                default: Equal
+                                description: Whether the taint's value must be equal, or may be any.
+                                enum:
+                                - Equal
+                                - Exists
+                                type: string
+                              value:
+                                type: string
+                                description: The taint's value.
+                              effect:
+                                enum:
+                                - ''
+                                - NoSchedule
+                                - PreferNoSchedule
+                                - NoExecute
+                                type: string
+                                description: 'The taint''s effect. Absent: any.'
+                              tolerationSeconds:
+                                type: integer
+                                description: Has no bearing on placement. It is accepted so that a pod's tolerations
+                                  can be copied here.
+                            type: object
+                          type: array
+                      required:
+                      - count
+                      - requests
+                      type: object
+                    maxItems: 8
+                    type: array
+                    description: Members beyond minMember that are created later, such as a driver's executors.
+                      The gang starts only with room for them, which is then kept for recoveryTimeoutSeconds.
+                  minResources:
+                    additionalProperties:
+                      minimum: 0
+                      pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                      x-kubernetes-int-or-string: true
+                    maxProperties: 32
+                    type: object
+                    description: 'Where only a total is known: the gang starts only while this much is free in the
+                      cluster. It is checked, and not kept.'
+                  profile:
+                    maxLength: 63
+                    type: string
+                    description: 'The scoring profile, from the operator''s configuration. Absent: default.'
+                type: object
+                description: Fields of a PodGroup's spec, for gangs that leave them out. Each that is absent here
+                  comes from the parent.
+              maxRuntimeSeconds:
+                default: 0
+                description: The longest time limit that a gang here or below may ask for. One that asks for none
+                  gets this. 0 is no limit.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              maxGraceSeconds:
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                description: The longest that a member here or below may take to stop, when it is preempted or stopped.
               state:
                 default: Open
                 description: A closed queue starts no more gangs. Those that run go on.

@@ -108,7 +108,10 @@ def _rows(prefix: str, schema: Raw) -> Iterator[str]:
         default = "required" if name in schema.get("required", ()) else ""
         default = f"`{json.dumps(field['default'])}`" if plain_default else default
         yield f"| `{prefix}{name}` | {kind} | {default} | {field['description']} |"
-        yield from _rows(f"{prefix}{name}[]." if "items" in field else f"{prefix}{name}.", field.get("items", field))
+        if name != "gangDefaults":  # its fields are a PodGroup's
+            yield from _rows(
+                f"{prefix}{name}[]." if "items" in field else f"{prefix}{name}.", field.get("items", field)
+            )
 
 
 if __name__ == "__main__":

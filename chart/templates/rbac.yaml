@@ -16,8 +16,8 @@ rules:
   # Direct binding.
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [patch]}
-  # Plan, mirror reclaimed capacity, and keep autoscalers from held nodes.
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # Plan, taint reserved nodes, mirror reclaimed capacity, and keep autoscalers from held nodes.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
   - {apiGroups: [abreast.dev], resources: [qosnoderesources], verbs: [create, delete]}
@@ -48,9 +48,9 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues, flavors], verbs: [list, watch]}
+  - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues, flavors, nodereservations], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
-  - {apiGroups: [abreast.dev], resources: [podgroups/status, qosnoderesources/status, queues/status, flavors/status], verbs: [patch]}
+  - {apiGroups: [abreast.dev], resources: [podgroups/status, qosnoderesources/status, queues/status, flavors/status, nodereservations/status], verbs: [patch]}
   {{- if has "coscheduling" .Values.adapters }}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
@@ -97,6 +97,9 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   # Remind kube-scheduler of a device that both have allocated at once.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
+  # Remember how long each user's gangs ran.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [abreast-run-times], verbs: [patch]}
   {{- if dig "autoscaling" "provisioningRequests" true .Values.config }}
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create, delete]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}

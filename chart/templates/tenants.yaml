@@ -5,7 +5,7 @@ metadata:
   name: abreast-view
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
-  - {apiGroups: [abreast.dev], resources: [podgroups, queues, flavors, qosnoderesources], verbs: [get, list, watch]}
+  - {apiGroups: [abreast.dev], resources: [podgroups, queues, flavors, nodereservations, qosnoderesources], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -31,6 +31,7 @@ PREFIXES = {
     "PodDisruptionBudget": "/apis/policy/v1",
     "PriorityClass": "/apis/scheduling.k8s.io/v1",
     "RuntimeClass": "/apis/node.k8s.io/v1",
+    "NodeReservation": "/apis/abreast.dev/v1alpha1",
     "Flavor": "/apis/abreast.dev/v1alpha1",
     **dict.fromkeys(
         ("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice", "DeviceClass"), "/apis/resource.k8s.io/v1"
@@ -48,6 +49,7 @@ CLUSTER_SCOPED = {
     "DeviceClass",
     "DeviceTaintRule",
     "Flavor",
+    "NodeReservation",
     "Queue",
     "CustomNodeResource",
     "ClusterRole",

@@ -85,8 +85,11 @@ class Cluster(Api):
 
     def own(self, body):
         """Creates a cluster-scoped object that goes when the test ends."""
-        self._made.append((kind_of(body), name_of(body)))
+        self.remember(kind_of(body), name_of(body))
         return self.create(body)
+
+    def remember(self, kind, name):
+        self._made.append((kind, name))
 
     def add_nodes(self, count, *, labels=None, taints=(), gpu=None, **resources):
         names = [f"n{next(self._node_numbers)}" for _ in range(count)]

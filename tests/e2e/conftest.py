@@ -2,6 +2,7 @@ import contextlib
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -203,3 +204,16 @@ def environment(sandbox, tmp_path):
         "KUBECONFIG": str(sandbox.kubectl.kubeconfig),
         "TERM": "xterm",
     }
+
+
+@pytest.fixture
+def abreast(environment):
+    def run(*arguments, status=0, stdin=None):
+        done = subprocess.run(
+            ["kubectl", "abreast", *map(str, arguments)], env=environment, input=stdin, capture_output=True, text=True
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "\x1b" not in done.stdout
+        return done.stdout + (done.stderr if status else "")
+
+    return run

@@ -14,19 +14,6 @@ from tests.builders import GPU, gang, job_gang, pod, queue
 from tests.e2e.api import eventually
 
 
-@pytest.fixture
-def abreast(environment):
-    def run(*arguments, status=0, stdin=None):
-        done = subprocess.run(
-            ["kubectl", "abreast", *map(str, arguments)], env=environment, input=stdin, capture_output=True, text=True
-        )
-        assert done.returncode == status, done.stdout + done.stderr
-        assert "\x1b" not in done.stdout
-        return done.stdout + (done.stderr if status else "")
-
-    return run
-
-
 def busy(cluster):
     cluster.add_nodes(3, gpu=8, labels={"example.com/rack": "r1"})
     cluster.add_nodes(

@@ -102,17 +102,17 @@ IGNORE = FREE_REPAIR["rules"][0]
 @pytest.mark.parametrize(
     ("rules", "marked", "fails"),
     [
-        ([], False, False),
-        ([IGNORE], False, False),
+        ([], True, False),
+        ([IGNORE], True, False),
         ([IGNORE, on_exit("FailJob", "NotIn", 0)], True, False),
         ([on_exit("FailJob", "NotIn", 0), IGNORE], True, True),
-        ([on_exit("FailJob", "In", 137)], False, True),
-        ([on_exit("FailJob", "In", 42)], False, False),
-        ([on_exit("Ignore", "In", 137, 143), on_exit("FailJob", "NotIn", 0)], False, False),
+        ([on_exit("FailJob", "In", 137)], True, True),
+        ([on_exit("FailJob", "In", 42)], True, False),
+        ([on_exit("Ignore", "In", 137, 143), on_exit("FailJob", "NotIn", 0)], True, False),
         ([IGNORE | {"action": "FailJob"}], False, True),
     ],
 )
-def test_members_are_marked_before_a_suspension_where_that_keeps_their_job_from_failing(world, rules, marked, fails):
+def test_members_are_marked_before_a_suspension_unless_that_would_fail_their_job(world, rules, marked, fails):
     world.add_nodes(1)
     world.add(pod_group("a", 1), job("a", 1, template("a"), podFailurePolicy={"rules": rules}))
     world.add(pod("a-0", "a"), owner="a")

@@ -99,6 +99,8 @@ class ApiServer:
         if grace:
             ends = timestamp(clock.now() + timedelta(seconds=grace))
             meta = {"deletionTimestamp": ends, "deletionGracePeriodSeconds": grace} | old["metadata"]
+            if grace < meta["deletionGracePeriodSeconds"]:
+                meta |= {"deletionTimestamp": ends, "deletionGracePeriodSeconds": grace}
             return self.change(resource, old, {"metadata": meta})
         del self.objects[resource][_key(old)]
         self._announce(resource, "DELETED", copy_of(old))

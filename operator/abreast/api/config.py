@@ -123,6 +123,10 @@ class Scheduling(Section):
     """What is tried for each gang in line, in this order, until one decides."""
     drain: bool = True
     """Whether the first gang in line that could fit keeps others from the nodes that it waits for."""
+    lend_drained_room: bool = True
+    """Whether a gang that can be requeued may start in drained room, and be stopped when the room is needed."""
+    estimate_starts: bool = True
+    """Whether waiting gangs get a status.estimatedStart."""
     queue_order: list[str] = ["Priority", "Share"]
     """The policies that order sibling queues. Each breaks the ties of the one before."""
     gang_order: list[str] = ["Priority", "Replacements", "Share", "Age"]

@@ -3,6 +3,7 @@
 from abreast.api import names
 from abreast.api.flavor import FlavorResource
 from abreast.api.model import Model
+from abreast.api.node_reservation import NodeReservationResource
 from abreast.api.objects import Raw
 from abreast.api.podgroup import PodGroupResource
 from abreast.api.qos import QoSNodeResourceResource
@@ -33,6 +34,14 @@ def definitions() -> list[Raw]:
             "spec.maxRuntimeSeconds can't grow; suspend it first",
         },
     ]
+    reservations = _schema(NodeReservationResource)
+    reservations["x-kubernetes-validations"] = [
+        {"rule": "self.spec.end > self.spec.start", "message": "spec.end must be after spec.start"},
+        {
+            "rule": "size(self.metadata.name) <= 63",
+            "message": f"metadata.name must be at most 63 characters, to fit the taint {names.RESERVED_TAINT}",
+        },
+    ]
     return [
         _definition(
             "PodGroup",
@@ -51,6 +60,9 @@ def definitions() -> list[Raw]:
                 _column("Ready", "integer", ".status.members.ready", wide=True),
                 _column("Succeeded", "integer", ".status.members.succeeded", wide=True),
                 _column("Attempt", "integer", ".status.attempt.number", wide=True),
+                # kubectl prints a date that is yet to come as <invalid>.
+                _column("Estimated-Start", "string", ".status.estimatedStart"),
+                _column("Ends-By", "string", ".status.endsBy"),
                 _column("Age", "date", ".metadata.creationTimestamp"),
                 _column("Message", "string", ".status.message"),
             ],
@@ -98,6 +110,21 @@ def definitions() -> list[Raw]:
                 _column("Nodes", "integer", ".status.nodes"),
                 _column("Age", "date", ".metadata.creationTimestamp"),
                 _column("Message", "string", '.status.conditions[?(@.type=="Valid")].message'),
+            ],
+        ),
+        _definition(
+            "NodeReservation",
+            "Cluster",
+            ["noderes"],
+            reservations,
+            [
+                _column("Phase", "string", ".status.phase"),
+                _column("Start", "string", ".spec.start"),
+                _column("End", "string", ".spec.end"),
+                _column("Nodes", "integer", ".status.nodeCount"),
+                _column("Queues", "string", ".spec.queues"),
+                _column("Age", "date", ".metadata.creationTimestamp"),
+                _column("Message", "string", '.status.conditions[?(@.type=="Ready")].message'),
             ],
         ),
     ]

@@ -38,6 +38,13 @@ EVENTS = {
     "MaxRuntimeExceeded": ("gang", "It was stopped at its maxRuntimeSeconds"),
     "Preempting": ("gang", "It evicts the victims that the message names"),
     "Preempted": ("gang, pod", "It, or a surplus member, had to give its room to the gang that the message names"),
+    "Borrowed": ("gang", "It starts in room that a waiting gang drains, and is stopped if that one then fits"),
+    "NodesReserved": ("gang", "It was stopped, because a NodeReservation of its nodes is about to begin"),
+    "ReservationNotReady": (
+        "NodeReservation",
+        "It lacks nodes, shares them, or is in the past. The message says which",
+    ),
+    "InvalidReservation": ("NodeReservation", "The stored object does not match the schema"),
     "Revoked": ("gang", "The window of its revocable nodes has closed"),
     "Resized": ("gang, pod", "It was stopped, because its pods grew in place by more than its queue admits"),
     "Misplaced": ("gang", "It was stopped, because a member without a pin was bound outside its queue or domain"),

@@ -53,6 +53,8 @@ REMINDER_ANNOTATION: Final = "abreast.dev/reminder-of"  # on a ResourceClaim of 
 TOUCHED_ANNOTATION: Final = "abreast.dev/touched"  # changed only to give a pod a new resourceVersion
 SUSPENDED_BY_ANNOTATION: Final = "abreast.dev/suspended-by"  # on a workload; the value is the gang's name
 
+RESERVED_TAINT: Final = "abreast.dev/reserved"  # on the nodes of an active NodeReservation; the value is its name
+
 RECLAIMED_CPU: Final = "abreast.dev/reclaimed-millicpu"
 RECLAIMED_MEMORY: Final = "abreast.dev/reclaimed-memory"
 RECLAIMED_OF: Final = {"cpu": RECLAIMED_CPU, "memory": RECLAIMED_MEMORY}  # native resource -> extended resource

@@ -28,6 +28,9 @@ class Node(Record):
     # The node's KEEP_NODE annotations, and the annotation that records which of them Abreast added. The planner reads
     # none of these, so they are left out of comparisons and a change triggers no reconcile.
     protection: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # The planner goes by the NodeReservations themselves, so their taint is not in `taints`.
+    reserved_by: str | None = None  # that taint's value
+    other_taints: tuple[Raw, ...] = field(default=(), compare=False)  # as stated, since a patch replaces the list
     served: frozenset[str] = frozenset()  # the resources in `allocatable` that are DRA devices
     # The remaining fields come from the node's QoSNodeResource.
     reclaimed_taints: frozenset[Taint] = frozenset()
@@ -37,7 +40,9 @@ class Node(Record):
 
 def parse_node(raw: Raw) -> Node:
     spec = raw.get("spec", {})
-    taints = {Taint(t["key"], t.get("value", ""), t["effect"]) for t in spec.get("taints") or ()}
+    stated = spec.get("taints") or ()
+    others = tuple(each for each in stated if each["key"] != names.RESERVED_TAINT)
+    taints = {Taint(each["key"], each.get("value", ""), each["effect"]) for each in others}
     # The node controller turns these states into taints a moment later. Add the taints now instead of waiting.
     if spec.get("unschedulable"):
         taints.add(CORDON)
@@ -52,6 +57,8 @@ def parse_node(raw: Raw) -> Node:
         # Capped at one below MAX_AMOUNT, so that a request that was capped at MAX_AMOUNT never fits.
         allocatable={name: min(parse_amount(name, q), MAX_AMOUNT - 1) for name, q in allocatable.items()},
         taints=frozenset(taints),
+        reserved_by=next((each.get("value", "") for each in stated if each["key"] == names.RESERVED_TAINT), None),
+        other_taints=others,
         protection={key: annotations[key] for key in (*KEEP_NODE, names.HELD_ANNOTATION) if key in annotations},
         created=datetime.fromisoformat(created) if (created := raw["metadata"].get("creationTimestamp")) else None,
         images={

@@ -26,6 +26,7 @@ from abreast.api.slot import Slot
 from abreast.api.stated_spec import read_spec
 
 _REFUSALS = ("Unschedulable", "SchedulerError")
+_USUAL_GRACE = 30
 REJECTED = "Pod was rejected: "
 _REJECTION_REASON = re.compile(r"OutOf.+|.+(Admission|Affinity|Alignment)Error|SysctlForbidden")
 
@@ -126,6 +127,7 @@ class Member(Pod):
     affinity_depth: int
     controller: str | None = None  # the controller's UID; unlike `owner`, also set in a single-pod gang
     disrupted: bool = False  # the pod has the condition DisruptionTarget
+    grace_seconds: int = 0  # how long it may take to stop
     rejection: Rejection | None = None
     grant: Grant | None = None  # the terms of admission, once Abreast has released the pod
     awaits_claim: bool = False  # a ResourceClaim has yet to be made for it from a template
@@ -267,6 +269,7 @@ def parse_pod(
         grant=grant,
         scheduler=sys.intern(spec.get("schedulerName") or names.STOCK_SCHEDULER),
         controller=owner.uid if owner else None,
+        grace_seconds=meta.get("deletionGracePeriodSeconds", spec.get("terminationGracePeriodSeconds", _USUAL_GRACE)),
         disrupted=is_true(conditions, "DisruptionTarget"),
         rejection=_rejection(raw) if node and common["phase"] == "Failed" else None,
     )

@@ -105,7 +105,7 @@ class PodGroupSpec(Model):
     """It is safe from preemption this long after it starts, up to its queue's maxProtectionSeconds."""
     max_runtime_seconds: int = Field(0, ge=0, le=MAX_SECONDS)
     """After running this long it is stopped and Failed. In return it may use room that is being kept for a
-    later start. 0 is no limit."""
+    later start. 0 is no limit, or that of its Queue."""
     topology: Topology | None = None
     """How close together the members must be."""
     expected: list[Expected] = Field([], max_length=8)
@@ -152,6 +152,21 @@ class Cause(Model):
 class Stop(Cause):
     final: bool = False
     """Whether the attempt then fails, because members without an owner can't be replaced."""
+
+
+class PastStop(Cause):
+    at: AwareDatetime
+    """When the stop began."""
+    for_gang: str | None = None
+    """The gang that got its room, as NAMESPACE/NAME."""
+
+
+class EstimateBasis(Model):
+    rests_on: Literal["Limits", "Guesses"]
+    """Limits: every gang that ends before then is taken to run for its whole time limit. Guesses: some are taken to
+    run as long as their users' earlier gangs did."""
+    waits_for: str
+    """What must happen last before it starts."""
 
 
 class AttemptOwner(Model):
@@ -223,6 +238,16 @@ class Attempt(Model):
     """Since when no member has been alive, under an owner of a kind that Abreast does not watch."""
     ended_at: AwareDatetime | None = None
     """When the attempt ended."""
+    ran_seconds: int | None = None
+    """How long it has run, apart from its present run."""
+    lent_by: list[str] | None = None
+    """The waiting gangs whose drained room it has borrowed. It is stopped if that lets one of them start."""
+    backfilled: bool | None = None
+    """Whether it got drained room because of its time limit."""
+    promoted_at: AwareDatetime | None = None
+    """When an administrator moved it to the front, with `abreast promote`. That lasts until it runs."""
+    extended_by_seconds: int | None = Field(None, ge=0, le=MAX_SECONDS)
+    """What an administrator has added to the time limit of its present run, with `abreast extend`."""
     reclaimed: bool | None = None
     """Whether it took its room back from another queue. It then yields only to a queue that is worse off."""
     # Zeros are left out, since each field adds to the API server's work for a status write.
@@ -264,6 +289,8 @@ class Victim(Model):
     """Its UID."""
     running_since: AwareDatetime | None = None
     """Which run of a gang is meant, so that a later one is left alone."""
+    why: Literal["Borrowed", "TimeSlice"] | None = None
+    """Present unless it goes for its priority or its queue's share."""
 
 
 class Preemption(Model):
@@ -297,6 +324,16 @@ class PodGroupStatus(Model):
     """Present while others are evicted for this gang. The room is in its reservation already."""
     place_in_line: int | None = None
     """Among the waiting gangs of its queue, from 1."""
+    priority: int | None = None
+    """Its priority, unless that is 0."""
+    estimated_start: AwareDatetime | None = None
+    """When it is expected to start, going by what runs and waits now. Absent if nothing suggests a time."""
+    estimate: EstimateBasis | None = None
+    """What that time rests on."""
+    ends_by: AwareDatetime | None = None
+    """When it reaches its time limit, if it runs and has one."""
+    stops: list[PastStop] | None = None
+    """The last five times that it was stopped, oldest first."""
 
 
 class PodGroupResource(Model):

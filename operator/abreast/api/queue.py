@@ -2,16 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from abreast.api.model import Condition, Model, Quantity
 from abreast.api.objects import Raw, Record, identity, owner_uids
-from abreast.api.podgroup import MAX_FLAVORS, MAX_SECONDS, FlavorName
+from abreast.api.podgroup import MAX_FLAVORS, MAX_SECONDS, FlavorName, PodGroupSpec
 
 DEFAULT_QUEUE = "default"
-Ordering = Literal["Fair", "StrictFIFO"]
+Ordering = Literal["Fair", "StrictFIFO", "ShortestFirst"]
+
+
+def _optional_fields() -> dict[str, Any]:
+    """The fields of a PodGroup's spec that a queue may fill in. A default for `suspend` could never be lifted."""
+    return {
+        name: (Annotated[each.annotation, Field(), *each.metadata] | None, Field(None, description=each.description))
+        for name, each in PodGroupSpec.model_fields.items()
+        if name not in ("min_member", "queue", "suspend")
+    }
+
+
+if TYPE_CHECKING:
+    GangDefaults = Model
+else:
+    GangDefaults = create_model("GangDefaults", __base__=Model, **_optional_fields())
 
 
 class LabelRequirement(Model):
@@ -64,7 +79,18 @@ class QueueSpec(Model):
     priority: int = Field(0, ge=-(2**31), le=2**31 - 1)
     """A queue of higher priority is served before its siblings, whatever their shares."""
     ordering: Ordering = "Fair"
-    """Fair lets a gang pass one that does not fit. Under StrictFIFO none passes a gang that could fit."""
+    """Fair lets a gang pass one that does not fit. Under StrictFIFO none passes a gang that could fit.
+    ShortestFirst goes by the run time that each user's earlier gangs suggest, at most the gang's limit."""
+    patience_seconds: int = Field(86_400, ge=0, le=MAX_SECONDS)
+    """Under ShortestFirst or time slices, a gang that has waited this long is promised the next start."""
+    time_slice_seconds: int = Field(0, ge=0, le=MAX_SECONDS)
+    """A preemptible gang that has run this long yields to one of this queue that has had less. 0 is never."""
+    gang_defaults: GangDefaults | None = None
+    """Fields of a PodGroup's spec, for gangs that leave them out. Each that is absent here comes from the parent."""
+    max_runtime_seconds: int = Field(0, ge=0, le=MAX_SECONDS)
+    """The longest time limit that a gang here or below may ask for. One that asks for none gets this. 0 is no limit."""
+    max_grace_seconds: int | None = Field(None, ge=1, le=MAX_SECONDS)
+    """The longest that a member here or below may take to stop, when it is preempted or stopped."""
     state: Literal["Open", "Closed"] = "Open"
     """A closed queue starts no more gangs. Those that run go on."""
     namespace_selector: LabelSelector | None = None

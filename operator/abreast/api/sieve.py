@@ -60,7 +60,7 @@ _CONTAINERS = keep("name image resources restartPolicy", ports=keep("hostPort ho
 POD_SPEC = keep(
     "nodeName nodeSelector affinity tolerations topologySpreadConstraints schedulerName schedulingGates priority "
     "priorityClassName preemptionPolicy restartPolicy overhead resources resourceClaims schedulingGroup workloadRef "
-    "runtimeClassName",
+    "runtimeClassName terminationGracePeriodSeconds",
     containers=_CONTAINERS,
     initContainers=_CONTAINERS,
     volumes=keep("name persistentVolumeClaim", ephemeral=keep()) | DISKS,

@@ -38,3 +38,13 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Returns a message suffix that suggests the closest known word, or "" if none is close."""
     spelt = {each.lower(): each for each in known}
     return "".join(f"; did you mean {spelt[each]}?" for each in get_close_matches(word.lower(), spelt, n=1, cutoff=0.7))
+
+
+def duration(seconds: float) -> str:
+    """The two largest units, as kubectl prints an age: 45s, 3h20m, 2d4h."""
+    left, parts = max(round(seconds), 0), list[str]()
+    for unit, size in (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)):
+        number, left = divmod(left, size)
+        if number or parts:
+            parts.append(f"{number}{unit}" * bool(number))
+    return "".join(parts[:2]) or "0s"

@@ -11,6 +11,7 @@ from abreast.api.node import parse_node
 from abreast.api.objects import Key, Raw, Record, containers_of, controller_of, identity, owner_uids
 from abreast.api.pod import Member, parse_pod
 from abreast.api.text import count
+from abreast.app.sources import IN_OUR_NAMESPACE
 from abreast.control.controllers.reclaimed import show_offer
 from abreast.control.release.executor import patch_workload
 from abreast.gang import patches
@@ -135,10 +136,11 @@ class Removal:
             _Chore("remove the reclaimed resources of {}", "node", []),
         )
         unprotect = _Chore("let autoscalers remove {} again", "node", [])
+        untaint = _Chore("remove the taint of a NodeReservation from {}", "node", [])
         async for raw in client.items(kinds.PODS):
             if isinstance(pod := parse_pod(raw), Member) and names.GATE in pod.gates:
                 ungate.writes.append(partial(self._ungate, pod))
-        for kind in (kinds.PODS, kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES, kinds.RESOURCE_CLAIMS):
+        for kind in (kinds.PODS, kinds.RESOURCE_CLAIMS, *IN_OUR_NAMESPACE):
             with contextlib.suppress(StaleError):
                 async for raw in client.items(kind, self._home, labelSelector=names.HELPER_LABEL):
                     if "deletionTimestamp" not in raw["metadata"]:
@@ -151,7 +153,9 @@ class Removal:
             if names.HELD_ANNOTATION in node.protection:
                 patch = patches.unprotect_node(node)
                 unprotect.writes.append(partial(client.patch_latest, kinds.NODES, node.key, patch, "status"))
-        return [chore for chore in (*of_workloads, ungate, delete, unmirror, unprotect) if chore.writes]
+            if node.reserved_by is not None:
+                untaint.writes.append(partial(client.patch, kinds.NODES, node, patches.reserve_node(node, None)))
+        return [chore for chore in (*of_workloads, ungate, delete, unmirror, unprotect, untaint) if chore.writes]
 
     async def _suspensions(self, kind: WorkloadKind) -> tuple[_Chore, _Chore]:
         resumed: list[str] = []

@@ -12,7 +12,7 @@ from abreast.kube.resources import Resource
 
 # Not every cluster serves these.
 _DRA = (kinds.DEVICE_CLASSES, kinds.RESOURCE_SLICES, kinds.RESOURCE_CLAIMS, kinds.RESOURCE_CLAIM_TEMPLATES)
-_IN_OUR_NAMESPACE = (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES)
+IN_OUR_NAMESPACE = (kinds.PROVISIONING_REQUESTS, kinds.POD_TEMPLATES, kinds.CONFIG_MAPS)
 
 
 def new_cache(config: Config, home: str) -> Cache:
@@ -26,7 +26,8 @@ def optional_kinds(cache: Cache) -> list[Resource]:
     return [
         *_DRA,
         *map(kinds.device_taint_rules, cache.taint_rules),
-        kinds.FLAVORS,  # an upgrade may have left its CRD out
+        kinds.FLAVORS,  # an upgrade may have left their CRDs out
+        kinds.NODE_RESERVATIONS,
         *(kind.resource for kind in cache.workloads if kind.optional),
         *map(kinds.resource_of, cache.lookups),
     ]
@@ -40,8 +41,8 @@ def informers(client: Client, cache: Cache) -> dict[Resource, Informer]:
             client,
             kind,
             sink,
-            namespace=client.credentials.namespace if kind in _IN_OUR_NAMESPACE else "",
-            optional=kind in (*optional_kinds(cache), *_IN_OUR_NAMESPACE, *foreign),
+            namespace=client.credentials.namespace if kind in IN_OUR_NAMESPACE else "",
+            optional=kind in (*optional_kinds(cache), *IN_OUR_NAMESPACE, *foreign),
         )
         for kind, sink in (sources(cache) | foreign | extra).items()
     }
@@ -53,6 +54,8 @@ def sources(cache: Cache) -> dict[Resource, Sink]:
         kinds.OFFERS: cache.offers,
         kinds.QUEUES: cache.queues,
         kinds.FLAVORS: cache.flavors,
+        kinds.NODE_RESERVATIONS: cache.node_reservations,
+        kinds.CONFIG_MAPS: cache.config_maps,
         kinds.PRIORITY_CLASSES: cache.priority_classes,
         kinds.PODS: cache.pods,
         kinds.NODES: cache.nodes,

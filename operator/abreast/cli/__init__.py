@@ -9,8 +9,11 @@ from abreast.cli import (
     doctor,
     dump,
     init,
+    interventions,
+    listing,
     plan,
     queues,
+    reserve,
     run,
     sandbox,
     simulate,
@@ -43,7 +46,8 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(why.why, plan.plan, suspend.suspend, suspend.resume, queues.queues, top.top, dump.dump, doctor.doctor),
+        *(listing.list_gangs, why.why, plan.plan, suspend.suspend, suspend.resume, queues.queues, top.top),
+        *(interventions.promote, interventions.extend, reserve.reserve, dump.dump, doctor.doctor),
         *(
             init.init,
             run.run,

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 
 from abreast.cli.options import FILE, Source, output_option, source_options
 from abreast.cli.output import columns, echo, line, show, some, styled
+from abreast.cli.times import now_of, start_lines
 
 
 @click.command(short_help="Say whether manifests would start now, and where.")
@@ -42,16 +44,18 @@ def plan(files: tuple[Path, ...], output: str | None, source: Source) -> None:
         echo([f"Error: {error}"], err=True)
         sys.exit(2)
     echo((f"Warning: {each}" for each in answer["warnings"]), err=True)
-    show(answer, output, lambda wide: (text for gang in answer["gangs"] for text in _as_text(gang, wide)))
+    now = now_of(answer)
+    show(answer, output, lambda wide: (text for gang in answer["gangs"] for text in _as_text(gang, wide, now)))
     sys.exit(0 if all(gang["starts"] for gang in answer["gangs"]) else 1)
 
 
-def _as_text(gang: dict[str, Any], wide: bool) -> Iterator[str]:
+def _as_text(gang: dict[str, Any], wide: bool, now: datetime) -> Iterator[str]:
     from abreast.api.text import count
 
     name = styled(f"{gang['namespace']}/{gang['name']}", bold=True)
     if not gang["starts"]:
         yield line(name, " ", styled("would wait", "yellow"), f" ({gang['reason']}): {gang['message']}")
+        yield from start_lines(gang, now)
         return
     members = f"{len(gang['pods'])} of {count(gang['members'], 'member')} on {count(len(gang['nodes']), 'node')}"
     members += f" of the flavor {gang['flavor']}" * bool(gang["flavor"])
@@ -63,6 +67,8 @@ def _as_text(gang: dict[str, Any], wide: bool) -> Iterator[str]:
         yield from columns([["POD", "NODE"], *gang["pods"].items()], "  ")
     else:
         yield "  nodes:  " + some([node + f" ({n})" * (n > 1) for node, n in gang["nodes"].items()], wide=False)
+    if gang["borrowsFrom"]:
+        yield f"  It would borrow room from {some(gang['borrowsFrom'], wide=wide)}, and be requeued if that is needed."
     if gang["unchecked"]:
         yield f"  The planner can't check {gang['unchecked']}, so it may start elsewhere or not at all."
     if victims := [

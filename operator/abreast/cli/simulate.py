@@ -39,6 +39,9 @@ if TYPE_CHECKING:
 )
 @click.option("--restart-seconds", type=click.IntRange(0), default=0, help="How long a stopped job takes to restart.")
 @click.option(
+    "--estimates", type=click.IntRange(0), default=500, show_default=True, help="How many jobs' starts to estimate."
+)
+@click.option(
     "--config", "configs", type=FILE, multiple=True, metavar="FILE", help="A configuration; repeat to compare."
 )
 @click.option("--versus-fifo", is_flag=True, help="Compare with strict FIFO too.")
@@ -54,6 +57,7 @@ def simulate(
     known_runtimes: bool,
     checkpoint_seconds: int,
     restart_seconds: int,
+    estimates: int,
     configs: tuple[Path, ...],
     versus_fifo: bool,
     as_json: bool,
@@ -62,8 +66,8 @@ def simulate(
     """Replay a job trace through the planner, on virtual time.
 
     TRACE is the output of sacct --parsable2, a log in the Standard Workload Format, or a CSV file with the columns
-    submission_time and duration, in seconds, and num_gpu. That may also have time_limit, priority, queue and flavors.
-    Give the cluster with --nodes or with --node-file.
+    submission_time and duration, in seconds, and num_gpu. That may also have user, time_limit, priority, queue and
+    flavors. Give the cluster with --nodes or with --node-file.
     """
     from rich.console import Console
     from rich.progress import Progress
@@ -91,6 +95,7 @@ def simulate(
     equal_nodes = Cluster.of_equal_nodes(nodes or 0, gpus_per_node)
     files = [each for each in (node_file, queue_file) if each]
     cluster = _read_cluster(files, equal_nodes, trace, jobs) if files else equal_nodes
+    jobs = list(map(cluster.within_limit, jobs))
     chosen = {str(path): load_config(path) for path in configs} or {"default": Config()}
     if versus_fifo:
         chosen["strict FIFO"] = Config(scheduling=Scheduling(default_ordering="StrictFIFO", drain=False))
@@ -102,7 +107,7 @@ def simulate(
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
         for name, each in rules.items():
             task = progress.add_task("Replaying", total=len(jobs))
-            replay = Replay(jobs, cluster, each, Restarts(checkpoint_seconds, restart_seconds))
+            replay = Replay(jobs, cluster, each, Restarts(checkpoint_seconds, restart_seconds), estimates)
             outcome = replay.run(lambda done: progress.advance(task, done))  # noqa: B023
             results[name] = report.summarise(jobs, outcome, cluster)
             notes += report.never_started(jobs, outcome, cluster)

@@ -8,6 +8,7 @@ import click
 from abreast.cli.completion import gang_names
 from abreast.cli.options import Source, output_option, source_options
 from abreast.cli.output import columns, echo, line, show, some, styled
+from abreast.cli.times import now_of, start_lines, when
 
 if TYPE_CHECKING:
     from abreast.kube.client import Client
@@ -91,6 +92,13 @@ def _as_text(answer: Answer, wide: bool) -> Iterator[str]:
     yield f"  {answer['message']}"
     if "note" in answer:
         yield f"  Note: {answer['note']}."
+    now = now_of(answer)
+    yield from start_lines(answer, now)
+    if answer["endsBy"]:
+        yield f"  It reaches its time limit {when(answer['endsBy'], now)}."
+    if answer["stops"]:
+        yield from _heading("It was stopped")
+        yield from columns([[when(each["at"], now), each["reason"], each["message"]] for each in answer["stops"]], "  ")
 
     yield from _heading("Members")
     fields = ("needed", "present", "bound", "missing")

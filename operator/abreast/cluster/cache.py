@@ -5,16 +5,18 @@ from dataclasses import replace
 from functools import partial
 
 from abreast.adapters.enabled import Adapters
-from abreast.api import names
+from abreast.api import names, run_times
 from abreast.api.config import Config
 from abreast.api.flavor import NO_FLAVOR, Flavor, flavor_of
 from abreast.api.node import Node
+from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member, Pod, parse_pod
 from abreast.api.podgroup import PodGroup
 from abreast.api.policy import Namespace
 from abreast.api.qos import Offer, mirrored
 from abreast.api.queue import Ordering, Queue
+from abreast.api.queue_rules import QueueRules
 from abreast.api.selectors import parse_toleration
 from abreast.api.storage import Storage
 from abreast.cluster.daemons import Daemons
@@ -48,8 +50,9 @@ class Cache(Stores):
         parse = parse or partial(parse_pod, rules=adapters.workloads.pod_rules)
         super().__init__(parse, adapters)
         self._default_ordering: Ordering = default_ordering
+        self.run_times_key = Key(home, run_times.CONFIG_MAP)
         self.queue_tree = QueueTree({}, default_ordering)
-        self.gangs = Gangs(self, Workloads(self, parse))
+        self.gangs = Gangs(self, Workloads(self, parse), self._rules_of)
         storage = Storage(**{name: store.records for name, store in self.of_storage.items()})
         self.occupancy = Occupancy(self.pods.by_uid, storage)
         self.ledger = self.occupancy.ledger
@@ -69,6 +72,8 @@ class Cache(Stores):
         self.groups.on_change.append(self._group_changed)
         self.queues.on_change.append(self._queue_changed)
         self.flavors.on_change.append(self._flavor_changed)
+        self.node_reservations.on_change.append(self._reservation_changed)
+        self.config_maps.on_change.append(lambda *_: self._run_times_changed())
         self.queues.on_malformed.append(lambda _: self.note(ClusterEvent.QUEUE))
         self.quotas.on_change.append(lambda *_: self.note(ClusterEvent.RESOURCE_QUOTA))
         self.budgets.on_change.append(lambda *_: self.note(ClusterEvent.DISRUPTION_BUDGET))
@@ -80,6 +85,11 @@ class Cache(Stores):
         """Records a change in the cluster, so that the next plan retries the waiting gangs that it could help."""
         self.occupancy.note(event)
         self.listener.room_changed()
+
+    @property
+    def run_times(self) -> run_times.RunTimes:
+        stored = self.config_maps.records.get(self.run_times_key)
+        return stored.times if stored else {}
 
     def queue_names(self, namespace: str) -> QueueNames:
         default = self.occupancy.namespaces.get(namespace, {}).get(names.QUEUE_LABEL)
@@ -94,10 +104,15 @@ class Cache(Stores):
         node, flavors = self.nodes.records.get(Key("", name)), self.queue_tree.flavors
         return flavor_of(node.labels, flavors) if node and flavors else NO_FLAVOR
 
-    def tolerations_for(self, pod: Member, node: str) -> list[Raw]:
-        """Returns the tolerations of the node's flavor that the member lacks."""
-        flavor = self.queue_tree.flavors.get(self.flavor_on(node))
-        stated = (each.to_raw() for each in flavor.tolerations) if flavor else ()
+    def tolerations_for(self, pod: Member, node: str, queue: str) -> list[Raw]:
+        """Returns the tolerations that the member lacks, for the node's flavor and its queue's NodeReservations."""
+        flavor, path = self.queue_tree.flavors.get(self.flavor_on(node)), self.queue_tree.paths.get(queue, [])
+        stated = [each.to_raw() for each in flavor.tolerations] if flavor else []
+        stated += [
+            {"key": names.RESERVED_TAINT, "operator": "Equal", "value": each.name, "effect": "NoSchedule"}
+            for each in self.node_reservations.records.values()
+            if each.status.phase != "Ended" and each.is_for(path) and node in each.status.nodes
+        ]
         return [each for each in stated if parse_toleration(each) not in pod.shape.tolerations]
 
     def pods_on(self, node: str) -> list[Pod]:
@@ -160,11 +175,23 @@ class Cache(Stores):
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if not (old and new and old.spec == new.spec):
+            rules = self.queue_tree.rules
             self._build_tree()
             self.gangs.priorities_changed()
-            # Each member's grant annotation lists its queue's ancestors, so it must be rewritten.
-            if old and new and old.spec.parent != new.spec.parent:
+            # Each member's grant annotation lists its queue's ancestors, and each gang's spec has its queue's defaults.
+            if (old and new and old.spec.parent != new.spec.parent) or rules != self.queue_tree.rules:
                 self.gangs.wake_all()
+
+    def _rules_of(self, queue: str) -> QueueRules:
+        return self.queue_tree.rules.get(queue) or QueueRules()
+
+    def _reservation_changed(self, old: NodeReservation | None, new: NodeReservation | None) -> None:
+        if not (old and new and (old.spec, old.status.nodes) == (new.spec, new.status.nodes)):
+            self.note(ClusterEvent.NODE)
+
+    def _run_times_changed(self) -> None:
+        if any(each.ordering == "ShortestFirst" for each in self.queue_tree.specs.values()):
+            self.note(ClusterEvent.QUEUE)
 
     def _flavor_changed(self, old: Flavor | None, new: Flavor | None) -> None:
         if not (old and new and old.spec == new.spec):

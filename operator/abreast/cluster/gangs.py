@@ -1,6 +1,6 @@
 """Indexes the cached objects by gang, to assemble a `Gang` on demand and to report which gangs a change affects."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 
@@ -8,6 +8,7 @@ from abreast.api.objects import Key, Record
 from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
 from abreast.api.podgroup import Cause, Phase, PodGroup
 from abreast.api.policy import Budget, Quota
+from abreast.api.queue_rules import QueueRules
 from abreast.cluster.index import Index
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
@@ -15,13 +16,14 @@ from abreast.cluster.workloads import Workloads
 from abreast.gang.attempt import is_counted
 from abreast.gang.declaration import named_queue
 from abreast.gang.membership import Gang
+from abreast.gang.messages import why_preempted
 from abreast.gang.stand_ins import StandIns
 from abreast.workloads.workload import Workload
 
 
 class Gangs:
-    def __init__(self, stores: Stores, workloads: Workloads) -> None:
-        self._stores, self.workloads = stores, workloads
+    def __init__(self, stores: Stores, workloads: Workloads, rules_of: Callable[[str], QueueRules]) -> None:
+        self._stores, self.workloads, self._rules_of = stores, workloads, rules_of
         self._members: Index[Key, str] = Index()  # gang to UIDs
         self._placeholders: Index[Key, str] = Index()
         self._autoscaler_placeholders: Index[Key, str] = Index()
@@ -36,6 +38,7 @@ class Gangs:
         self._rules_in: Index[str, str] = Index()  # namespace to the names of its quotas and disruption budgets
         # A victim's UID and running-since time to the gangs that preempt it.
         self._preemptors: Index[tuple[str, datetime | None], Key] = Index()
+        self._borrowers: Index[Key, Key] = Index()  # a gang to those that have borrowed its drained room
         stores.pods.on_change.append(self._pod_changed)
         stores.groups.on_change.append(self._group_changed)
         stores.groups.on_malformed.append(lambda record: self._wake(record.key))
@@ -81,7 +84,8 @@ class Gangs:
         if group is None:
             return None
         rules = [Key(key.namespace, name) for name in self._rules_in.of(key.namespace)]
-        run = group.status.attempt.running_since if group.status.attempt else None
+        attempt = group.status.attempt
+        run, lenders = (attempt.running_since, attempt.lent_by or ()) if attempt else (None, ())
         preemptor = min(self._preemptors.of((group.uid, run)), default=None) if run else None
         pods = self.pods_of(key)
         controller = pods[0].controller if pods and pods[0].grouping == "alone" else None
@@ -94,7 +98,10 @@ class Gangs:
             templates=templates,
             held=self._hold(key.namespace, workload, pods) if stores.queue_aliases.records else None,
             rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
-            eviction=Cause(reason="Preempted", message=f"preempted for the gang {preemptor}") if preemptor else None,
+            eviction=self._preemption(group, preemptor) if preemptor else None,
+            preemptor=preemptor,
+            lenders=[each for each in lenders if _waits(stores.groups.records.get(Key.parse(each)))],
+            rules=self._rules_of(group.spec.queue),
             serving_elsewhere=self._serving_elsewhere(pods),
             group=group,
             pods=pods,
@@ -107,6 +114,11 @@ class Gangs:
         if any(map(gang.is_foreign, gang.finished)):
             return replace(gang, finished=[pod for pod in gang.finished if not gang.is_foreign(pod)])
         return gang
+
+    def _preemption(self, victim: PodGroup, preemptor: Key) -> Cause:
+        preemption = self._stores.groups.records[preemptor].status.preemption
+        assert preemption is not None
+        return why_preempted(next(each for each in preemption.victims if each.uid == victim.uid), preemptor)
 
     def _hold(self, namespace: str, workload: Workload | None, pods: list[Member]) -> Cause | None:
         name = (workload and workload.queue) or named_queue(pods) or ""
@@ -141,7 +153,9 @@ class Gangs:
         self._wake(*self._stores.groups.records)
 
     def priorities_changed(self) -> None:
-        self._wake(*(key for key, group in self._stores.groups.records.items() if group.spec.priority_class_name))
+        for key, group in self._stores.groups.records.items():
+            if group.spec.priority_class_name or "priority_class_name" in self._rules_of(group.spec.queue).defaults:
+                self._wake(key)
 
     def _wake(self, *gangs: Key) -> None:
         for key in gangs:
@@ -202,6 +216,10 @@ class Gangs:
                         self._wake(Key(victim.namespace, victim.name))
                 for owner in group.status.attempt.owners if group.status.attempt else ():
                     self._of_owner.count(owner.uid, key, step)
+                for lender in (group.status.attempt and group.status.attempt.lent_by) or ():
+                    self._borrowers.count(Key.parse(lender), key, step)
+        if _waits(old) != _waits(new):
+            self._wake(*self._borrowers.of(key))
         self._forget_finished(key, list(self._finished.get(key, {}).values()))
         self._wake(key)
 
@@ -237,6 +255,10 @@ class Gangs:
 def _links(pod: Member) -> object:
     """Returns the pod's fields that the indexes depend on, to detect changes that need no reindexing."""
     return pod.uid, pod.group_key, pod.owner, pod.footprint, pod.resource_claims, pod.rejection and pod.controller
+
+
+def _waits(group: PodGroup | None) -> bool:
+    return group is not None and group.status.phase in (None, Phase.PENDING, Phase.WAITING)
 
 
 def _runs(pod: Pod | None) -> bool:

@@ -157,6 +157,16 @@ class Occupancy:
         snapshot.charge(Counter(Slot(each.node, each.pod.requests) for each in arriving))
         return snapshot
 
+    def bare_snapshot(self) -> Snapshot:
+        """Returns the nodes and their present usage, with no pods. Unlike `snapshot`, it takes no change as seen."""
+        table = self._table or NodeTable(())
+        used = np.copy(self._used)
+        for node in filter(table.rows.__contains__, self.ledger.changed_nodes):
+            used[table.rows[node]] = table.vector(self.ledger.used.get(node, {}).items())
+        snapshot = Snapshot(table, used, storage=self._storage, namespaces=self.namespaces, devices=self.devices)
+        snapshot.lasting, snapshot.devices_in_use = np.copy(self._lasting_used), False
+        return snapshot
+
     def _arriving(self) -> Iterable[Resident]:
         """Yields the pods whose volume is being provisioned, on the node that kube-scheduler has chosen for them.
 

@@ -11,6 +11,7 @@ from abreast.api.devices import parse_device_class, parse_resource_slice, parse_
 from abreast.api.flavor import parse_flavor
 from abreast.api.foreign import parse_foreign
 from abreast.api.node import parse_node
+from abreast.api.node_reservation import parse_node_reservation
 from abreast.api.objects import Raw, Record, controller_of
 from abreast.api.pod import Pod
 from abreast.api.pod_defaults import parse_limit_range, parse_runtime_class
@@ -19,6 +20,7 @@ from abreast.api.policy import parse_budget, parse_namespace, parse_quota
 from abreast.api.qos import parse_offer
 from abreast.api.queue import parse_priority_class, parse_queue
 from abreast.api.resource_claim import parse_claim_template, parse_resource_claim
+from abreast.api.run_times import parse_run_times
 from abreast.cluster.listener import Listener
 from abreast.cluster.store import Store
 from abreast.gang.spelling import key_mistakes
@@ -37,6 +39,8 @@ class Stores:
         self.offers = Store("QoSNodeResource", parse_offer)
         self.queues = Store("Queue", parse_queue)
         self.flavors = Store("Flavor", parse_flavor)
+        self.node_reservations = Store("NodeReservation", parse_node_reservation)
+        self.config_maps = Store("ConfigMap", parse_run_times)  # of the operator's namespace
         self.priority_classes = Store("PriorityClass", parse_priority_class)
         self.workloads = {kind: Store(kind.name, partial(self._parse_workload, kind)) for kind in self.kinds.watched}
         self.limit_ranges = Store("LimitRange", parse_limit_range)

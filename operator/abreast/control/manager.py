@@ -18,11 +18,14 @@ from abreast.control.bind_plugin import BindPlugin
 from abreast.control.controllers.adapters import AdapterController
 from abreast.control.controllers.autoscaling import AutoscalingController
 from abreast.control.controllers.cohorts import CohortController
+from abreast.control.controllers.estimates import Estimator
 from abreast.control.controllers.flavors import FlavorController
 from abreast.control.controllers.held_nodes import HeldNodesController
+from abreast.control.controllers.node_reservations import NodeReservationController
 from abreast.control.controllers.queue import QueueController
 from abreast.control.controllers.reclaimed import ReclaimedController
 from abreast.control.controllers.reminders import ReminderController
+from abreast.control.controllers.run_times import RunTimesController
 from abreast.control.release.binder import Binder
 from abreast.control.release.canary import Canary
 from abreast.control.release.executor import Executor
@@ -87,6 +90,9 @@ class Manager(Listener):
         self._reclaimed = ReclaimedController(client, cache, recorder, config.reclaim)
         queues = QueueController(client, cache, gang_cache, recorder)
         flavors = FlavorController(client, cache, recorder)
+        calendar = NodeReservationController(client, cache, gang_cache, recorder)
+        estimator = Estimator(gang_cache, queue.add, enabled=config.scheduling.estimate_starts)
+        on_plan = [queues.on_plan, flavors.on_plan, calendar.on_plan, estimator.on_plan]
         executor = Executor(client, cache, recorder, Binder(client, cache, setup.bind_plugins), config)
         pace, gang_only_nodes = StatusPace(config.client), config.scheduling.gang_only_nodes
         releaser = Releaser(cache, executor, self._canary, pace, queue, gang_only_nodes, setup.tracer)
@@ -98,8 +104,11 @@ class Manager(Listener):
             self._reclaimed.poller,
             queues,
             flavors,
+            calendar,
+            estimator,
+            RunTimesController(client, cache),
             ReminderController(client, cache),
-            Cycle(cache, gang_cache, releaser, orphans, recorder, queue, [queues.on_plan, flavors.on_plan]),
+            Cycle(cache, gang_cache, releaser, orphans, recorder, queue, on_plan),
             AutoscalingController(client, cache, gang_cache, executor, recorder, config, has_provisioning_api),
             HeldNodesController(client, cache, gang_cache, enabled=config.autoscaling.protect_held_nodes),
             *(AdapterController(kind, client, cache, recorder) for kind in cache.foreign if kind.is_mirrored),

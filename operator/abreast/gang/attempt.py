@@ -12,6 +12,7 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import Attempt, AttemptOwner, Cause, Phase, PodGroupStatus, Tally
 from abreast.gang.membership import Gang
 from abreast.gang.minimum import Minimum
+from abreast.gang.run_time import close_run
 from abreast.workloads.registry import is_watched
 from abreast.workloads.workload import Workload
 
@@ -89,8 +90,9 @@ def end(gang: Gang, status: PodGroupStatus, attempt: Attempt, now: datetime) -> 
         status.phase, attempt.cause = _verdict(gang, status, attempt)
     attempt.tally.succeeded = succeeded(gang, attempt)[0]
     attempt.ended_at = now
+    close_run(attempt, now)
     attempt.waiting_since = attempt.incomplete_since = attempt.stranded_since = attempt.shortfall = None
-    attempt.idle_since = attempt.not_before = attempt.running_since = attempt.running_minimum = None
+    attempt.idle_since = attempt.not_before = attempt.promoted_at = attempt.running_minimum = None
     attempt.resumed_at = attempt.stages_since = attempt.observed_pods = None
     status.stop = None
 

@@ -57,13 +57,21 @@ def workloads_to_suspend(gang: Gang) -> list[Workload]:
 
 
 def pods_to_mark(gang: Gang) -> list[Member]:
-    """Returns the pods that need the DisruptionTarget condition before their workload is suspended.
-
-    Evicted pods are not included, since the Eviction API sets the condition itself.
-    """
+    """Returns the pods that get the DisruptionTarget condition before their workload is suspended."""
     running = (gang.owners.get(uid) for uid, outermost in gang.stopped_through.items() if not outermost.suspended)
-    owners = {each.uid for each in running if each and each.needs_disruption_mark}
+    owners = {each.uid for each in running if each and not each.fails_on_disruption}
     return [pod for pod in gang.placed if pod.controller in owners and not pod.disrupted]
+
+
+def pods_to_hurry(gang: Gang, *, suspended: bool) -> list[Member]:
+    """Returns the stopping pods whose grace period is longer than their queue allows.
+
+    `suspended` says whether Abreast has suspended a workload of the gang.
+    """
+    if (most := gang.rules.max_grace) is None:
+        return []
+    slow = (pod for pod in gang.pods if pod.terminating and not pod.finished and pod.grace_seconds > most)
+    return [pod for pod in slow if pod.disrupted or suspended]
 
 
 def pods_to_evict(gang: Gang) -> list[Member]:

@@ -16,7 +16,7 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import MAX_MEMBERS, Attempt, Cause, Phase, PodGroupStatus, Stop
 from abreast.api.text import count
 from abreast.gang import attempt as attempts
-from abreast.gang import disruption, loss, scaling
+from abreast.gang import disruption, loss, run_time, scaling
 from abreast.gang.expected import Expectation, expect
 from abreast.gang.membership import Gang
 from abreast.gang.messages import place_in_line
@@ -28,7 +28,8 @@ NEXT_STAGE_WAITS = "NextStageWaits"
 _MAX_AVOIDED_NODES = 100
 _MAX_ROLLBACKS = 3  # after these, the pods of a queued workload that keep not fitting are left to wait at the gate
 _PROVISIONING_FACTOR = 5  # multiplies the bind timeout while volumes are being provisioned
-_BLAMELESS = ("Suspended", "Preempted", "Revoked", "OfferShrank", "Resized", "DeviceConflict")  # cause no back-off
+# These stops cause no back-off.
+_BLAMELESS = ("Suspended", "Preempted", "Revoked", "OfferShrank", "Resized", "DeviceConflict", "NodesReserved")
 
 
 @dataclass
@@ -156,6 +157,7 @@ class _Progress:
             return None
 
         result.active, result.blocked = True, invalidity(gang)
+        attempt.lent_by = list(gang.lenders) or None
         if status.preemption and status.preemption.across_queues:
             attempt.reclaimed = True
         self._follow_binding()
@@ -247,9 +249,8 @@ class _Progress:
         """Marks a stopping or suspended gang inactive, and clears the record and timers of its run."""
         self.result.active = False
         self.result.repairs = []
-        self.attempt.running_since = self.attempt.reclaimed = self.attempt.running_minimum = self.attempt.shortfall = (
-            None
-        )
+        run_time.close_run(self.attempt, self.now)
+        self.attempt.reclaimed = self.attempt.running_minimum = self.attempt.shortfall = None
         self.attempt.waiting_since = self.attempt.incomplete_since = self.attempt.stranded_since = None
         self.attempt.resumed_at = self.attempt.stages_since = None
         attempts.forget_successes(self.gang, self.attempt)
@@ -267,6 +268,7 @@ class _Progress:
         if minimum.after(gang.bound).met:
             if status.phase != Phase.RUNNING:
                 attempt.not_before = attempt.cause = attempt.repairs = attempt.waits_at_gate = None
+                attempt.promoted_at = None
                 # No recorded reservation means that the PodGroup was recreated while its members ran, so their time
                 # limit keeps its original start.
                 attempt.running_since = (not status.reservation and gang.limited_since) or self.now
@@ -305,7 +307,7 @@ class _Progress:
 
     def _follow_run(self) -> None:
         """Stops a running gang that has reached its time limit or must give up its capacity."""
-        attempt, seconds = self.attempt, self.spec.max_runtime_seconds
+        attempt, seconds = self.attempt, run_time.enforced_limit(self.gang, self.attempt)
         if attempt.running_since is None:
             return
         if seconds and self._due(attempt.running_since, seconds):
@@ -379,7 +381,7 @@ class _Progress:
             self.result.stop_objection = f"{message}, but {objection}"
             return False
         final |= any(pod.owner is None for pod in disruption.pods_to_evict(self.gang))
-        self.status.stop = Stop(reason=reason, message=message, final=final)
+        run_time.record_stop(self.gang, self.status, Stop(reason=reason, message=message, final=final), self.now)
         return True
 
     def _has_stopped(self) -> bool:

@@ -1,5 +1,6 @@
 """Defines `Gang`, a snapshot of a PodGroup and its pods, with the pods classified by state."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,8 +12,9 @@ from itertools import filterfalse
 from abreast.api import names
 from abreast.api.objects import Key
 from abreast.api.pod import Member
-from abreast.api.podgroup import MAX_MEMBERS, Cause, PodGroup, PodGroupSpec
+from abreast.api.podgroup import MAX_MEMBERS, MAX_SECONDS, Cause, PodGroup, PodGroupSpec
 from abreast.api.policy import Budget, Quota
+from abreast.api.queue_rules import QueueRules
 from abreast.api.slot import Slot
 from abreast.api.storage import Claim
 from abreast.gang.minimum import Minimum
@@ -82,24 +84,61 @@ class Gang:
     workload: Workload | None = None  # the workload from which the PodGroup is made
     templates: Sequence[StandIns] = ()  # one for each of that workload's pod sets
     stand_ins: Sequence[Member] = ()  # for the members that the workload will create when it is resumed
+    preemptor: Key | None = None  # the gang for which it is being preempted
+    lenders: Sequence[str] = ()  # the gangs whose drained room it has borrowed, and that still wait
+    rules: QueueRules = field(default_factory=QueueRules)
 
     @property
     def key(self) -> Key:
         return self.group.key
 
     @cached_property
-    def spec(self) -> PodGroupSpec:
-        """The PodGroup's spec, overridden by the terms recorded on its released pods.
+    def asked(self) -> PodGroupSpec:
+        """The terms on which it would start now: the PodGroup's spec, completed by its queue."""
+        group, attempt = self.group, self.group.status.attempt
+        spec = self.rules.complete(group.spec, group.made_for_spec, self.deadline)
+        # A workload's own limit can be raised later. That must not keep room which it got by that limit.
+        if attempt and attempt.backfilled and 0 < self.deadline < (spec.max_runtime_seconds or math.inf):
+            return spec.model_copy(update={"max_runtime_seconds": self.deadline})
+        return spec
 
-        Those terms still apply if the PodGroup is deleted and created again.
+    @cached_property
+    def spec(self) -> PodGroupSpec:
+        """`asked`, overridden by the terms recorded on its released pods.
+
+        Those terms still apply if the PodGroup is deleted and created again, or if its queue is edited.
         """
         granted = (pod for pod in self.pods if pod.grant and not pod.finished)
         pod = min(granted, key=lambda each: each.terminating, default=None)
         if pod is None or pod.grant is None:
-            return self.group.spec
-        # Terminating pods still count against their queue, but their time limit must not apply to the next run.
-        grant = pod.grant._replace(max_runtime_seconds=0) if pod.terminating else pod.grant
-        return grant.imposed_on(self.group.spec)
+            return self.asked
+        if pod.terminating:  # it still counts against its queue, but its time limit must not apply to the next run
+            return pod.grant._replace(max_runtime_seconds=0).imposed_on(self.asked)
+        if self.asked is self.group.spec:
+            return pod.grant.imposed_on(self.asked)
+        own_limit = {"max_runtime_seconds": self.group.spec.max_runtime_seconds}
+        spec = pod.grant.imposed_on(self.asked.model_copy(update=own_limit))
+        return self.asked if spec == self.asked else spec
+
+    @cached_property
+    def deadline(self) -> int:
+        """Its workloads' own time limit, such as a Job's activeDeadlineSeconds, or 0."""
+        owners = [self.whole] if self.whole else map(self.owners.get, {pod.controller or "" for pod in self.members})
+        limits = [(each and each.deadline) or 0 for each in owners]
+        return min(max(limits), MAX_SECONDS) if min(limits, default=0) > 0 else 0
+
+    @cached_property
+    def stop_seconds(self) -> int:
+        """How long its members may take to stop."""
+        longest = max((pod.grace_seconds for pod in (*self.members, *self.stand_ins)), default=0)
+        return min(longest, self.rules.max_grace or MAX_SECONDS)
+
+    @cached_property
+    def can_requeue(self) -> bool:
+        """Whether it can be stopped and started again at no cost in retries."""
+        if any(each.stop_hazard for each in self.workloads):
+            return False
+        return bool(self.queued) or all(pod.lasting or pod.controller in self.suspendable for pod in self.members)
 
     @property
     def limited_since(self) -> datetime | None:

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from abreast.api import names
+from abreast.api.objects import Key
 from abreast.api.pod import Member
-from abreast.api.podgroup import Victim
+from abreast.api.podgroup import Cause, Victim
 from abreast.api.policy import Quota
 from abreast.api.text import agree, first_few
 from abreast.gang.membership import Gang
@@ -52,6 +53,15 @@ def name_victims(victims: Sequence[Victim]) -> str:
     return first_few(
         [f"the {'pod' if each.kind == 'Pod' else 'gang'} {each.namespace}/{each.name}" for each in victims]
     )
+
+
+def why_preempted(victim: Victim, preemptor: Key) -> Cause:
+    why = {"Borrowed": ", whose room it had borrowed", "TimeSlice": ", since its time slice is over", None: ""}
+    return Cause(reason="Preempted", message=f"preempted for the gang {preemptor}{why[victim.why]}")
+
+
+def borrowing(lenders: Sequence[str]) -> str:
+    return f"it has borrowed room that is kept for {first_few(lenders)}, and is requeued if that is needed"
 
 
 def place_in_line(number: int | None, queue: str) -> str:

@@ -111,3 +111,9 @@ def protect_node(node: Node) -> Raw:
 def unprotect_node(node: Node) -> Raw:
     ours = [key for key in KEEP_NODE if key in node.protection[names.HELD_ANNOTATION].split(",")]
     return {"metadata": {"annotations": dict.fromkeys([*ours, names.HELD_ANNOTATION])}}
+
+
+def reserve_node(node: Node, reservation: str | None) -> Raw:
+    """Returns a merge patch that sets or removes the taint of a NodeReservation."""
+    ours = [{"key": names.RESERVED_TAINT, "value": reservation, "effect": "NoSchedule"}] if reservation else []
+    return {"spec": {"taints": [*node.other_taints, *ours] or None}}

@@ -1,21 +1,21 @@
 """Builds a PodGroup's status and events: the reservation, member counts, one-line message and conditions."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from abreast.api import names
 from abreast.api.events import Event
 from abreast.api.model import condition
-from abreast.api.podgroup import Cause, MemberCounts, Phase, PodGroupStatus, Preemption, ReservedRoom
+from abreast.api.podgroup import Cause, EstimateBasis, MemberCounts, Phase, PodGroupStatus, Preemption, ReservedRoom
 from abreast.api.text import agree, count, one_line
 from abreast.gang import attempt as attempts
-from abreast.gang import disruption, reservation
+from abreast.gang import disruption, reservation, run_time
 from abreast.gang.attempt import owners_of
 from abreast.gang.lifecycle import NEXT_STAGE_WAITS, Assessment
 from abreast.gang.membership import Gang
-from abreast.gang.messages import explain_absence, name_victims, place_in_line, rejection
+from abreast.gang.messages import borrowing, explain_absence, name_victims, place_in_line, rejection
 from abreast.gang.minimum import Minimum
 from abreast.gang.reservation import slots
 
@@ -33,14 +33,19 @@ class PlanResult:
     preemption: Preemption | None = None  # the victims that are being evicted for this gang
     place_in_line: int | None = None  # the gang's position among those waiting in its queue
     flavor_on: Callable[[str], str] | None = None  # a node's flavor, if the cluster has flavors
+    lenders: Sequence[str] = ()  # the gangs whose drained room is in `assigned`
+    backfills: bool = False  # `assigned` has drained room that the gang will leave in time
+    priority: int = 0
+    estimate: tuple[datetime, EstimateBasis] | None = None
 
 
 def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> PodGroupStatus:
     """Returns the complete status to write to the PodGroup."""
     gang, minimum = assessment.gang, assessment.minimum
     status = assessment.status.model_copy()
-    attempt = status.attempt
     status.reservation = reserve(assessment, result.assigned)
+    _note_times(assessment, result, status)
+    attempt = status.attempt
     status.preemption, status.place_in_line = result.preemption, result.place_in_line
     ready = [pod for pod in gang.bound if pod.ready]
     status.members = MemberCounts(
@@ -62,11 +67,13 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
             message += "; flavors are tried one by one, unless it names the right one"
     if gang.rejected and status.phase != Phase.SUCCEEDED and not minimum.after(ready).met:
         message += f"; {rejection(gang.rejected[-1])}"
-    if gang.spec is not gang.group.spec and gang.placed:
+    if gang.spec is not gang.asked and gang.placed:
         terms = f"{'' if gang.spec.preemptible else 'not '}preemptible, in the queue {gang.spec.queue}"
         if gang.spec.max_runtime_seconds:
             terms += f", for {gang.spec.max_runtime_seconds}s at most"
         message += f"; until it is stopped it keeps the terms of its members' release: {terms}"
+    if attempt and attempt.lent_by:
+        message += f"; {borrowing(attempt.lent_by)}"
     message += place_in_line(result.place_in_line, gang.spec.queue)
     if result.failure:
         reason, message = result.failure.reason, f"{message}; {result.failure.message}"
@@ -104,6 +111,19 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
         for kind, (holds, why, text) in states.items()
     ]
     return status
+
+
+def _note_times(assessment: Assessment, result: PlanResult, status: PodGroupStatus) -> None:
+    """Sets the estimate, the end, and the terms on which the gang has drained room."""
+    attempt, waits = status.attempt, assessment.wants_room and not (assessment.started or result.assigned)
+    status.estimated_start, status.estimate = result.estimate if result.estimate and waits else (None, None)
+    status.ends_by = run_time.ends_by(assessment.gang, attempt)
+    if assessment.active:
+        status.priority = result.priority or None
+    if attempt and not assessment.started:
+        terms = {"lent_by": list(result.lenders) or None, "backfilled": result.backfills or None}
+        if any(getattr(attempt, name) != value for name, value in terms.items()):
+            status.attempt = attempt.model_copy(update=terms)
 
 
 def _presence(gang: Gang, minimum: Minimum) -> str:
@@ -152,6 +172,8 @@ def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
     earlier = before.preemption.victims if before.preemption else []
     if victims := [each for each in (after.preemption.victims if after.preemption else ()) if each not in earlier]:
         posted.append(Event("Preempting", f"evicting {name_victims(victims)}"))
+    if (lenders := after.attempt and after.attempt.lent_by) and not (before.attempt and before.attempt.lent_by):
+        posted.append(Event("Borrowed", borrowing(lenders)))
     if is_degraded(after) and not is_degraded(before):
         posted.append(Event("Degraded", after.message, warning=True))
     return posted

@@ -22,12 +22,14 @@ def invalidity(gang: Gang) -> Cause | None:
         return gang.held
     if not gang.waiting:
         return None
+    if not gang.placed and (too_long := _over_max_runtime(gang)):
+        return too_long
     if (by_role := sum(gang.spec.min_role_member.values())) > gang.most_members:
         message = f"its roles need {by_role} members, and no more than {gang.most_members} may run at once"
         return Cause(reason="GangSpecInvalid", message=message)
     if (expected := sum(each.count for each in gang.spec.expected)) > MAX_MEMBERS:
         return Cause(reason="GangTooComplex", message=f"it expects {expected} members, and the most is {MAX_MEMBERS}")
-    if gang.spec is not gang.group.spec and not gang.placed:
+    if gang.spec is not gang.asked and not gang.placed:
         return Cause(reason="Terminating", message="it waits for its earlier members, released on other terms, to go")
     if not gang.workload and len(declared := {pod.declared_spec for pod in gang.members} - {""}) > 1:
         return Cause(reason="GangSpecInvalid", message=f"its members disagree: {' and '.join(sorted(declared)[:2])}")
@@ -46,6 +48,15 @@ def invalidity(gang: Gang) -> Cause | None:
             message = f"{pod.name} has {what}, which only kube-scheduler can bind"
             return Cause(reason="CannotBind", message=f"{message}; install the webhook, or remove its schedulerName")
     return None
+
+
+def _over_max_runtime(gang: Gang) -> Cause | None:
+    stated, most = gang.group.spec.max_runtime_seconds, gang.rules.max_runtime
+    if not 0 < most < (stated or gang.deadline):
+        return None
+    asks = f"its maxRuntimeSeconds is {stated}" if stated else f"its workload's own time limit is {gang.deadline}s"
+    message = f"{asks}, and the queue {gang.rules.max_runtime_of} allows {most}; ask for no more than that"
+    return Cause(reason="OverMaxRuntime", message=message)
 
 
 def _too_few_pods(workload: Workload) -> str | None:

@@ -23,9 +23,11 @@ from abreast.gang.status import PlanResult, build_status
 from abreast.inquiry.manifests import Manifest
 from abreast.inquiry.new_pods import create_claim, create_pod, create_workload, makes_pods
 from abreast.inquiry.subject import summary
+from abreast.inquiry.times import estimated
 from abreast.inquiry.what_if import WhatIf
 from abreast.kube.errors import SetupError
 from abreast.kube.schema import check_fields
+from abreast.placement.timeline.forecast import Estimate
 from abreast.workloads.kind import WorkloadKind
 from abreast.workloads.workload import Workload
 
@@ -67,10 +69,21 @@ def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str) -> Raw
         submission.warnings += [
             event.message for _, event in warnings_of(world.state(key).assessment.gang, world.cache)
         ]
+    estimates = _estimates(world, {key for key in submission.gangs if world.state(key).place_in_line})
     return {
-        "gangs": [_verdict(world, key) for key in submission.gangs],
+        "gangs": [_verdict(world, key) | estimated(estimates.get(key)) for key in submission.gangs],
+        "now": timestamp(world.now),
         "warnings": list(dict.fromkeys(submission.warnings)),
     }
+
+
+def _estimates(world: WhatIf, gangs: set[Key]) -> dict[Key, Estimate]:
+    found: dict[Key, Estimate] = {}
+    for step in world.gang_cache.forecast(world.now).steps() if gangs else ():
+        found |= step
+        if gangs <= found.keys():
+            break
+    return found
 
 
 class _Submission:
@@ -220,6 +233,7 @@ def _verdict(world: WhatIf, key: Key) -> Raw:
         "nodes": dict(sorted(Counter(placed.values()).items())),
         "pods": placed,
         "flavor": ",".join(sorted(filter(None, set(map(world.cache.flavor_on, placed.values()))))) or None,
+        "borrowsFrom": [str(each) for each in placement.lenders if placed],
         "unchecked": next((pod.shape.unmodelled for pod in pods if pod.shape.unmodelled), None),
         "evicts": [{"kind": each.kind, "namespace": each.namespace, "name": each.name} for each in victims],
     }

@@ -16,7 +16,7 @@ from abreast.api.config import Config
 from abreast.api.model import describe_error
 from abreast.api.objects import Key, Raw, identity
 from abreast.app.config_file import parse_config
-from abreast.app.sources import new_cache, optional_kinds, sources
+from abreast.app.sources import IN_OUR_NAMESPACE, new_cache, optional_kinds, sources
 from abreast.app.yaml_files import load_documents
 from abreast.inquiry.scrub import scrubber
 from abreast.kube import resources as kinds
@@ -61,16 +61,14 @@ async def take_dump(client: Client, home: str, config: Config | None) -> Dump:
     config = config or await installed_config(client, home) or Config()
     annotations = [config.adapter_settings.pfnet_prefix, *config.placement.rank_labels]
     cache = new_cache(config, home)
+    optional = (*optional_kinds(cache), *cache.kinds.references, *_FOR_NEW_PODS, *IN_OUR_NAMESPACE)
 
     async def listed(resource: Resource) -> list[Raw] | None:
         scrub = scrubber(cache.kinds.unique_name(resource), annotations, cache.adapters)
         try:
-            return [scrub(raw) async for raw in client.items(resource)]
+            return [scrub(raw) async for raw in client.items(resource, home * (resource in IN_OUR_NAMESPACE))]
         except ApiError as error:
-            if resource in (*optional_kinds(cache), *cache.kinds.references, *_FOR_NEW_PODS) and error.code in (
-                403,
-                404,
-            ):
+            if resource in optional and error.code in (403, 404):
                 return None
             if error.code == 404:
                 raise SetupError(

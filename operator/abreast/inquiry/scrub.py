@@ -10,6 +10,7 @@ from abreast.adapters.enabled import Adapters
 from abreast.api.config import Config
 from abreast.api.objects import Raw
 from abreast.api.pod import REJECTED
+from abreast.api.run_times import DATA_KEY
 from abreast.api.sieve import DISKS, POD_SPEC, POD_TEMPLATE, Fields, conditions, keep, sift
 from abreast.workloads.kind import SUMMARY
 
@@ -47,6 +48,8 @@ _BY_KIND: dict[str, Fields] = {
     **dict.fromkeys(
         ("PodGroup", "Queue", "Flavor", "QoSNodeResource", "ResourceQuota", "LimitRange"), keep("spec status")
     ),
+    "NodeReservation": keep("spec status"),
+    "ConfigMap": keep(data=keep(DATA_KEY)),
     "PodDisruptionBudget": keep(
         spec=keep("selector unhealthyPodEvictionPolicy"),
         status=keep("observedGeneration disruptionsAllowed currentHealthy desiredHealthy"),

@@ -10,6 +10,7 @@ from abreast.api.workload_kind import KindDescription
 from abreast.app.sources import new_cache
 from abreast.cluster.cache import Cache
 from abreast.inquiry.subject import Subject, summary
+from abreast.inquiry.times import recorded_times
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.informer import Informer
@@ -38,12 +39,22 @@ def from_status(cache: Cache, subject: Subject) -> Raw:
         "bound": counts.bound,
         "missing": max(needed - counts.present, 0),
     }
-    return summary(key, group.status) | {
-        "message": without_others(group.status.message, key.namespace),
+    return for_tenant(summary(key, group.status) | recorded_times(group.status), key.namespace) | {
         "members": [members],
         "queue": {"name": group.spec.queue, "place": group.status.place_in_line, "limits": [], "ahead": []},
         "note": "you may not read the whole cluster, so this is what the gang's status holds",
     }
+
+
+def for_tenant(answer: Raw, namespace: str) -> Raw:
+    """The answer without the names of other namespaces' work."""
+
+    def cleaned(part: Raw) -> Raw:
+        texts = part.keys() & {"message", "waitsFor", "forGang"}
+        return part | {name: without_others(part[name], namespace) for name in texts}
+
+    estimate = answer["estimate"] and cleaned(answer["estimate"])
+    return cleaned(answer) | {"estimate": estimate, "stops": list(map(cleaned, answer["stops"]))}
 
 
 def without_others(message: str, namespace: str) -> str:

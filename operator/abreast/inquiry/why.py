@@ -13,6 +13,7 @@ from abreast.gang.status import PlanResult, build_status
 from abreast.inquiry.funnel import funnels
 from abreast.inquiry.subject import Subject, summary
 from abreast.inquiry.suggestions import Suggestions
+from abreast.inquiry.times import estimated, recorded_times
 from abreast.inquiry.what_if import WhatIf
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.flavors import name_of
@@ -26,7 +27,9 @@ def why(world: WhatIf, subject: Subject) -> Raw:
     world.plan()
     state, raw = world.state(key), world.raw("PodGroup", key) or {}
     recorded, placement = state.assessment.gang.group.status, state.placement
-    answer = summary(key, recorded) | {"members": _members(state)}
+    answer = (
+        summary(key, recorded) | recorded_times(recorded) | {"members": _members(state), "now": timestamp(world.now)}
+    )
     if recorded.phase is None:
         status = build_status(state.assessment, PlanResult(placement.assigned, placement.no_fit), world.now)
         answer |= summary(key, status) | {"note": "no operator has looked at it yet; `abreast doctor` may say why"}
@@ -41,6 +44,8 @@ def why(world: WhatIf, subject: Subject) -> Raw:
     with world.trying([("PodGroup", revived)] if resting else []):
         plan = world.plan()
         if key in plan.placements:
+            if key in plan.in_line and not (resting or recorded.estimated_start):
+                answer |= estimated(world.gang_cache.forecast(world.now).start_of(key))
             answer |= _prospects(world, plan, key)
     return answer
 

@@ -141,10 +141,18 @@ class Client:
         return await self._call("PATCH", resource.path(*key, sub), patch, "application/merge-patch+json")
 
     async def delete(
-        self, resource: Resource, target: Record, *, any_version: bool = False, now: bool = False, cascade: bool = False
+        self,
+        resource: Resource,
+        target: Record,
+        *,
+        any_version: bool = False,
+        now: bool = False,
+        cascade: bool = False,
+        grace: int | None = None,
     ) -> Raw:
         """Delete the object. Without `cascade` its kind decides about dependents, and a Job leaves its pods."""
-        options = _delete_options(target, any_version) | ({"gracePeriodSeconds": 0} if now else {})
+        options = _delete_options(target, any_version)
+        options |= {"gracePeriodSeconds": 0 if now else grace} if now or grace else {}
         options |= {"propagationPolicy": "Background"} if cascade else {}
         return await self._call("DELETE", resource.path(*target.key), options)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from abreast.adapters.enabled import Adapters
+from abreast.api import run_times
 from abreast.api.config import Config
 from abreast.api.objects import Key
 from abreast.api.text import first_few
@@ -73,7 +74,7 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *(right for sub in ("", "status", "binding") for right in rights("patch", kinds.RESOURCE_CLAIMS, sub)),
         *rights("create delete", kinds.RESOURCE_CLAIMS, where=namespace),
         *rights("get", kinds.LEASES, name=config.scheduling.scheduler_lease.name),
-        *rights("list watch", kinds.NODES),
+        *rights("list watch patch", kinds.NODES),
         *rights("patch", kinds.NODES, "status"),
         *rights("get create patch", kinds.EVENTS),
         *(right for kind in _ONLY_WATCHED for right in rights("list watch", kind)),
@@ -88,6 +89,10 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("patch", kinds.QUEUES, "status"),
         *rights("list watch", kinds.FLAVORS),
         *rights("patch", kinds.FLAVORS, "status"),
+        *rights("list watch", kinds.NODE_RESERVATIONS),
+        *rights("patch", kinds.NODE_RESERVATIONS, "status"),
+        *rights("list watch create", kinds.CONFIG_MAPS, where=namespace),
+        *rights("patch", kinds.CONFIG_MAPS, where=namespace, name=run_times.CONFIG_MAP),
         *rights("create", kinds.PODS, where=namespace),
         *rights("create", kinds.LEASES, where=namespace),
         *rights("get patch", kinds.LEASES, where=namespace, name=LEASE_NAME),

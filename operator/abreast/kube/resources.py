@@ -69,6 +69,7 @@ POD_GROUPS = Resource(names.API_VERSION, "podgroups", "PodGroup")
 PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses", "PriorityClass")
 QUEUES = Resource(names.API_VERSION, "queues", "Queue")
 FLAVORS = Resource(names.API_VERSION, "flavors", "Flavor")
+NODE_RESERVATIONS = Resource(names.API_VERSION, "nodereservations", "NodeReservation")
 OFFERS = Resource(names.API_VERSION, "qosnoderesources", "QoSNodeResource")
 
 

@@ -5,6 +5,7 @@ until it is released to kube-scheduler. Meanwhile a hold keeps other pods off it
 `status.nominatedNodeName`, or that of a placeholder pod.
 """
 
+import copy
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -54,6 +55,21 @@ class Demand:
     asking_since: datetime | None = None
     setbacks: int = 0  # how often it has timed out or been rolled back
     scopes: Sequence[str] = ()  # those of its queue's nodeSelector, which are charged for every member
+    user: str = ""
+    deadline: int = 0  # its workload's own time limit, in seconds
+    stop_seconds: int = 0  # how long its members may take to stop
+    can_requeue: bool = False  # it can be stopped and started again at no cost in retries
+    ran_seconds: int = 0  # how long it has run before
+    promoted_at: datetime | None = None
+    # The terms on which it has been given drained room, as in `Placement`.
+    lenders: tuple[Key, ...] = ()
+    backfills: bool = False
+
+    @property
+    def limit(self) -> int:
+        """The longest that it can run, in seconds, or 0."""
+        seconds = self.spec.max_runtime_seconds
+        return min(seconds, self.deadline) if seconds and self.deadline else seconds or self.deadline
 
     @property
     def started(self) -> bool:
@@ -118,6 +134,12 @@ class Demand:
     def afresh(self, kept: Mapping[str, str] | None = None) -> "Demand":
         """A copy without the gang's own capacity, and with `kept` in place of its earlier choice of nodes."""
         return replace(self, kept=kept or {}, own=Counter())
+
+    def waiting_for(self, nodes: Mapping[str, str]) -> "Demand":
+        """A copy that drains these nodes. It keeps the cached values, none of which depends on them."""
+        gang = copy.copy(self)
+        vars(gang).update(kept=nodes, variants={})
+        return gang
 
     def slots(self, assigned: Mapping[str, str]) -> Counter[Slot]:
         """The capacity that the members take under `assigned`, which maps pod UID to node."""
@@ -236,6 +258,8 @@ class Placement:
     # No amount of free capacity would let the gang start, so it adds nothing to its queue's demand.
     barred: bool = False
     devices: Mapping[Key, Allocation] = field(default_factory=dict)  # by ResourceClaim of the assigned members
+    lenders: tuple[Key, ...] = ()  # the gangs whose drained room is in `assigned`, and for which it may be stopped
+    backfills: bool = False  # `assigned` has drained room that the gang will have left by the time it is needed
 
     def to_release(self, members: Iterable[Member]) -> Iterator[tuple[Member, str]]:
         """The members of `wave` that kube-scheduler will bind, each with its node."""

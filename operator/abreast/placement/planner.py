@@ -10,7 +10,7 @@ import numpy as np
 
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
-from abreast.placement.actions import allocate, drain, evict
+from abreast.placement.actions import allocate, drain, evict, lend
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.revoke import to_revoke
@@ -18,7 +18,7 @@ from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
-from abreast.placement.pending.order import in_turn, order_of
+from abreast.placement.pending.order import in_turn, order_of, reorders_at
 from abreast.placement.pending.plan import Plan
 from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.plugin import PluginError
@@ -74,7 +74,10 @@ class Planner:
                 if turn.hint and gang.holds_nothing:
                     order = in_line.get(gang.key)
                     demand = Counter[str]() if turn.placement.barred else session.demand_of(gang)
-                    times = session.retry_at(gang), session.order_hints.retry_at(gang, inputs.now) if order else None
+                    times = [session.retry_at(gang)]
+                    times += (
+                        (session.order_hints.retry_at(gang, inputs.now), reorders_at(session, gang)) if order else ()
+                    )
                     retry_at = min(filter(None, times), default=None)
                     unschedulable.append(QueuedGang(gang, turn.hint, order, demand, retry_at))
         for each in session.drains:
@@ -135,10 +138,13 @@ class _Turns:
         return self._refusals.get(self._likeness(gang)) if self._refusals else None
 
     def _likeness(self, gang: Demand) -> Hashable:
-        if gang.key in self._session.unsortable or not (signature := self._session.signature(gang)):
+        session, queue = self._session, gang.spec.queue
+        is_special = gang.key in session.unsortable or gang.key in session.usage.borrowers
+        if is_special or not (signature := session.signature(gang)):
             return None
-        stalled = gang.spec.queue in self._stalled
-        return signature, gang.key.namespace, len(allocate.backfillable_drains(self._session, gang)), stalled
+        drains = len(allocate.backfillable_drains(session, gang)), len(lend.lendable_drains(session, gang))
+        is_sliced = queue in session.tree.specs and session.tree.specs[queue].time_slice_seconds
+        return signature, gang.key.namespace, drains, queue in self._stalled, is_sliced and gang.ran_seconds
 
     def take(self, gang: Demand) -> _Turn:
         session, queue = self._session, gang.spec.queue

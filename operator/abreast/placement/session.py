@@ -13,14 +13,17 @@ import numpy as np
 
 from abreast.api import names
 from abreast.api.config import Scheduling
+from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key, later
 from abreast.api.pod import Member, Pod, unsized_slots
 from abreast.api.policy import Budget, Quota
 from abreast.api.quantity import sum_requests
+from abreast.api.run_times import RunTimes
 from abreast.api.scope import is_by_selector, resource_of
 from abreast.api.selectors import Requirement, equalities
 from abreast.api.slot import Slot
 from abreast.gang.minimum import Minimum
+from abreast.placement.calendar import Calendar
 from abreast.placement.demand import Demand
 from abreast.placement.fit.gang_plan import assignment, place_minimum
 from abreast.placement.fit.placer import Bounds, Cap, Placer
@@ -38,7 +41,7 @@ from abreast.placement.queues import windows
 from abreast.placement.queues.scopes import Scopes
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tree import ROOT, QueueTree
-from abreast.placement.queues.usage import QueueUsage
+from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 from abreast.placement.residents import Resident, Standing
 from abreast.placement.snapshot import Snapshot
 
@@ -78,6 +81,8 @@ class PlanInput:
     barred: Collection[Key] = ()  # gangs in `active` whose last placement was `barred`
     quotas: Collection[Quota] = ()
     surplus: Sequence[Demand] = ()  # the members without a node of gangs that are being released, and so not planned
+    reservations: Collection[NodeReservation] = ()
+    run_times: RunTimes = field(default_factory=dict)
 
 
 @dataclass
@@ -94,7 +99,7 @@ class PlanMemo:
 
 
 class BackfillReservation(NamedTuple):
-    """The capacity that a draining gang waits for. Later gangs may use it only if they end by `needed_at`."""
+    """The capacity that a draining gang waits for. Later gangs may use it if they end by `needed_at`, or borrow it."""
 
     gang: Demand
     nodes: Mapping[str, str]  # pod UID to node
@@ -144,12 +149,16 @@ class Session:
         self.spent = 0.0  # search steps used, out of `inputs.effort`
         self.outcome = Outcome.NO_FIT  # of the current gang's attempt to fit in free capacity
         self.deadlines = [windows.next_look(zone, self.now) for zone in self.settings.revocable_zones]
+        self.calendar = Calendar(inputs.reservations, self.nodes, self.tree, self.now, self.remembered)
+        self.deadlines += self.calendar.changes()
         self.open_zones = tuple(zone.name for zone in self.settings.revocable_zones if windows.is_open(zone, self.now))
 
         # Capacity that a gang drains is not reserved, so it counts as free until that gang's turn.
         for gang in inputs.active:
             if gang.own and not gang.firm:
                 self._lift(gang)
+        idle = np.maximum(self.nodes.allocatable - self.snapshot.used, 0).sum(axis=0, dtype=np.float64)
+        self._idle = dict(zip(self.nodes.resources, idle.tolist(), strict=True))
         if "capacity" not in self.remembered:
             self.remembered["capacity"] = self._capacity()
         capacity, in_use = self.remembered["capacity"], self.scopes.totals(self.snapshot.all_used)
@@ -219,7 +228,8 @@ class Session:
         caps = self._caps(gang, allowance if snapshot is None else None)
         snapshot = snapshot or self.snapshot
         limits = self._limits(gang, any_window=snapshot.hypothetical)
-        bounds = Bounds(limits, allowance, cost, self.scopes.flavors, caps)
+        limits += map(self.calendar.limit, () if snapshot.hypothetical else self.barring(gang))
+        bounds = Bounds(limits, allowance, cost, self.scopes.flavors, caps, self.calendar.last_choice(gang))
         self.spend(1 + len(gang.members) / 50)
         return Placer(snapshot, self.rules.profiles[gang.spec.profile or DEFAULT], gang, bounds, self.spend)
 
@@ -247,6 +257,15 @@ class Session:
         elif len(gang.shapes) == 1 and (flavor := gang.shapes[0].flavor) is not None:
             fitting = fitting[self.scopes.flavors[flavor]]
         return int(fitting.sum()) < gang.minimum.size
+
+    def exceeds_idle(self, gang: Demand, freed: Collection[AdmittedGang] = ()) -> bool:
+        """A quicker proof, by totals: all idle room, drained or not, and that of the gangs in `freed`, is too little."""
+        if gang.firm or gang.alike is None:
+            return False
+        return any(
+            self._idle.get(name, 0) + sum(each.total[name] for each in freed) < amount * gang.minimum.size
+            for name, amount in gang.alike[0]
+        )
 
     def eligible(self, gang: Demand) -> Mask:
         """The nodes on which some member could run if they were empty."""
@@ -300,7 +319,15 @@ class Session:
         """A key that is equal for gangs that all filters and policies treat alike; `None` if the gang has none."""
         of_filters = self.filter_hints(gang).signature(gang, self.snapshot)
         of_policies = of_filters and self.policy_hints.signature(gang, self.snapshot)
-        return of_policies and (of_filters, of_policies)
+        return of_policies and (of_filters, of_policies, *(each.name for each in self.barring(gang)))
+
+    def barring(self, gang: Demand) -> list[NodeReservation]:
+        """The NodeReservations whose nodes the gang may not take."""
+        return self.calendar.barring(gang, self.usage.admitted_gangs.get(gang.key))
+
+    def hours(self, gang: Demand) -> Hashable:
+        """What the time of day, and the calendar, decide about the gang's nodes."""
+        return self.open_zones, *((each.uid, each.version) for each in self.barring(gang))
 
     def signature_when_empty(self, gang: Demand) -> Hashable | None:
         """Like `signature`, for questions about an empty cluster, in which policies play no part."""

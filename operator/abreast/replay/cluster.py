@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from abreast.api.flavor import FlavorSpec, flavor_of
 from abreast.api.node import Node
+from abreast.api.podgroup import PodGroupSpec
 from abreast.api.queue import DEFAULT_QUEUE, Ordering, QueueSpec
 from abreast.placement.queues.tree import QueueTree
 from abreast.replay.job import TraceJob
@@ -46,8 +47,19 @@ class Cluster:
         """A queue that only the trace names has the weight 1. StrictFIFO holds for every queue, to compare with."""
         specs = {name: QueueSpec() for name in {job.queue for job in jobs} - {DEFAULT_QUEUE}} | self.queues
         if ordering == "StrictFIFO":
-            specs = {name: each.model_copy(update={"ordering": ordering}) for name, each in specs.items()}
+            specs = {
+                name: each.model_copy(update={"ordering": ordering, "time_slice_seconds": 0})
+                for name, each in specs.items()
+            }
         return QueueTree(specs, ordering, self.flavors)
+
+    def within_limit(self, job: TraceJob) -> TraceJob:
+        """A job gets its queue's default limit if it has none, and is cut to the most that its queue allows."""
+        if (rules := self._tree.rules.get(job.queue)) is None:
+            return job
+        asked = PodGroupSpec.model_construct(min_member=1, max_runtime_seconds=math.ceil(job.limit))
+        limit = min(filter(None, (rules.complete(asked).max_runtime_seconds, rules.max_runtime)), default=0)
+        return job._replace(limit=limit, duration=min(job.duration, limit or job.duration))
 
     def pod_size(self, job: TraceJob) -> int:
         """The GPUs of each pod but the last: those of the largest node with which the job fits the empty cluster.

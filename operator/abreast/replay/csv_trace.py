@@ -20,7 +20,7 @@ def csv_jobs(text: str) -> list[TraceJob]:
         header = next((names for row in rows if set(_REQUIRED) <= set(names := _names(row))), None)
         if header is None:
             continue
-        for name in (*_REQUIRED, "priority", "queue", "flavors", "timelimit"):
+        for name in (*_REQUIRED, "priority", "queue", "flavors", "timelimit", "user"):
             if header.count(name) > 1:
                 raise ValueError(f"line {rows.line_num}: two columns are named {name}")
         # If the delimiter is not a comma, commas may be decimal marks, and points may then separate thousands.
@@ -103,5 +103,6 @@ def _job(cells: dict[str, str], line: int, unclear: str) -> TraceJob:
         priority=int(number("priority", -(2**31), whole=True)) if cells.get("priority") else 0,
         queue=cells.get("queue", "").lower() or DEFAULT_QUEUE,
         line=line,
+        user=cells.get("user", "").lower(),
         flavors=tuple(re.findall(r"[^\s,;|]+", cells.get("flavors", "").lower())),
     )

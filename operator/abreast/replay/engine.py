@@ -1,4 +1,4 @@
-"""Runs a replay: a simulated cluster where pods start, finish and are evicted instantly, as the planner decides."""
+"""Runs a replay: submits a trace's jobs to a timeline, ends them after their durations, and keeps the score."""
 
 import heapq
 import math
@@ -14,20 +14,22 @@ from abreast.api import names
 from abreast.api.objects import Key, OwnerRef
 from abreast.api.pod import Member, parse_pod
 from abreast.api.podgroup import Cause, PodGroupSpec
+from abreast.api.run_times import Run, with_runs
 from abreast.gang.minimum import Minimum
 from abreast.kube.errors import SetupError
-from abreast.placement.demand import Demand, Placement
+from abreast.placement.demand import Demand
 from abreast.placement.nodes import NodeTable
-from abreast.placement.planner import Planner
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 from abreast.placement.session import PlanInput, Rules
 from abreast.placement.snapshot import Snapshot
+from abreast.placement.timeline.forecast import Forecast
+from abreast.placement.timeline.timeline import Changes, Timeline
 from abreast.replay.cluster import Cluster
 from abreast.replay.job import TraceJob
-from abreast.replay.waiting import WaitingJobs
 
 _JOB = OwnerRef("batch/v1", "Job", "job", "job")
 _LONGEST = 7000 * 365 * 86_400  # seconds; datetime overflows soon after
+_MOST_VAIN_RUNS = 200
 _EPOCH = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -41,6 +43,10 @@ class Outcome:
     lost: float = 0  # GPU-seconds that were spent on work which had to be done again, or on restarting
     flavors: dict[int, str] = field(default_factory=dict)  # by job: the flavor in which it last started
     causes: dict[int, Cause] = field(default_factory=dict)  # by job: why it last had to wait
+    starts: dict[int, float] = field(default_factory=dict)  # by job: when it first started
+    # By sampled job: the start that was expected at its submission, and the same with no guesses.
+    estimates: dict[int, float] = field(default_factory=dict)
+    estimates_by_limits: dict[int, float] = field(default_factory=dict)
 
 
 class Restarts(NamedTuple):
@@ -51,33 +57,40 @@ class Restarts(NamedTuple):
 
 
 class Replay:
-    def __init__(self, jobs: Sequence[TraceJob], cluster: Cluster, rules: Rules, restarts: Restarts) -> None:
-        """A job's `limit` becomes its maxRuntimeSeconds, and its `duration` must be within that."""
-        self._jobs, self._cluster, self._restarts = jobs, cluster, restarts
-        self._has_limits = any(job.limit for job in jobs)
+    def __init__(
+        self, jobs: Sequence[TraceJob], cluster: Cluster, rules: Rules, restarts: Restarts, estimates: int = 0
+    ) -> None:
+        """A job's `limit` becomes its maxRuntimeSeconds, and its `duration` must be within that.
+
+        `estimates` is how many jobs, evenly spaced, get an estimate of their start when they are submitted.
+        """
+        self._jobs, self._cluster, self._rules, self._restarts = jobs, cluster, rules, restarts
+        self._estimate_every = math.ceil(len(jobs) / estimates) if estimates else 0
         self._saved: dict[int, float] = {}  # by job that has been stopped: the seconds of work that it has kept
-        self._planner, self._usage = Planner(rules), QueueUsage()
-        self._table = NodeTable(cluster.nodes)
-        self._used = np.zeros_like(self._table.allocatable)
-        self._tree = cluster.tree(jobs, rules.settings.default_ordering)
-        self._waiting, self._drained_until = WaitingJobs(), 0.0
-        self._running: dict[Key, tuple[Demand, float]] = {}  # each running gang, with its end time
+        self._vain_runs: Counter[int] = Counter()
+        table, tree = NodeTable(cluster.nodes), cluster.tree(jobs, rules.settings.default_ordering)
+        self._run_times: dict[str, tuple[Run, ...]] = {}
+        snapshot = Snapshot(table, np.zeros_like(table.allocatable))
+        self._timeline = Timeline(rules, PlanInput(snapshot, (), QueueUsage(), tree, _EPOCH, run_times=self._run_times))
+        self._end_of: dict[Key, float] = {}  # by running gang
         self._ends: list[tuple[float, Key]] = []
         self._models: dict[tuple[int, int], Member] = {}
         self._outcome = Outcome([None] * len(jobs))
 
     def run(self, on_progress: Callable[[int], None]) -> Outcome:
-        arrivals = deque(enumerate(self._jobs))
-        while arrivals or self._ends:
+        arrivals, timeline = deque(enumerate(self._jobs)), self._timeline
+        while arrivals or self._end_of:
             now = min(arrivals[0][1].submitted if arrivals else math.inf, self._ends[0][0] if self._ends else math.inf)
-            changed = False
+            due = _seconds(timeline.look_again_at) if timeline.look_again_at else math.inf
+            now, changed, sampled = min(now, due), due <= now, []
+            if now > _LONGEST:
+                raise SetupError("the trace would take over 7,000 years to run; are its durations in seconds?")
+            moment = _EPOCH + timedelta(seconds=now)
             while self._ends and self._ends[0][0] <= now:
                 end, key = heapq.heappop(self._ends)
-                if key in self._running and self._running[key][1] == end:
-                    self._stop(key)
-                    if (index := int(key.name)) in self._saved:
-                        self._outcome.lost += self._jobs[index].gpus * self._restarts.restart_seconds
-                    self._outcome.ended, changed = now, True
+                if self._end_of.get(key) == end:
+                    self._finish(key, now)
+                    changed = True
                     on_progress(1)
             while arrivals and arrivals[0][1].submitted <= now:
                 index, job = arrivals.popleft()
@@ -85,94 +98,68 @@ class Replay:
                     self._outcome.waits[index] = 0
                     on_progress(1)
                     continue
-                gang = self._demand(index, job)
-                self._waiting.add(gang)
-                # A gang queued behind an identical one can't start unless it can backfill, so don't plan for it.
-                changed |= self._waiting.is_first(gang) or self._may_backfill(gang, now)
-            if now > _LONGEST:
-                raise SetupError("the trace would take over 7,000 years to run; are its durations in seconds?")
-            while changed:
-                changed = self._plan(now)
+                changed |= timeline.submit(gang := self._demand(index, job), moment)
+                sampled += [gang.key] * (self._estimate_every > 0 and index % self._estimate_every == 0)
+            for changes in timeline.settle(moment) if changed else ():
+                self._follow(changes, now)
+            for key in sampled:
+                self._estimate(key, moment)
         return self._outcome
 
-    def _may_backfill(self, gang: Demand, now: float) -> bool:
-        return 0 < gang.spec.max_runtime_seconds <= self._drained_until - now
+    def _follow(self, changes: Changes, now: float) -> None:
+        for key, cause in changes.refused.items():
+            if cause.reason in ("PluginFailed", "PlannerFailed"):
+                raise SetupError(f"the replay failed: {cause}")
+            self._outcome.causes[int(key.name)] = cause
+        for admitted in changes.stopped:
+            self._lose_work(admitted, now)
+        for admitted in changes.started:
+            job = self._jobs[index := int(admitted.key.name)]
+            extra = self._restarts.restart_seconds - self._saved[index] if index in self._saved else 0
+            end = self._end_of[admitted.key] = now + extra + job.duration
+            heapq.heappush(self._ends, (end, admitted.key))
+            self._outcome.waits[index] = now + extra - job.submitted
+            self._outcome.starts.setdefault(index, now)
+            self._outcome.flavors[index] = self._cluster.flavor_on[next(iter(admitted.slots)).node]
 
-    def _plan(self, now: float) -> bool:
-        """Plan once and apply the result. Returns whether another plan is needed immediately."""
-        resource = self._cluster.resource
-        free = int((self._table.allocatable - self._used)[:, self._table.columns[resource]].sum())
-        line = self._waiting.candidates(resource, free, self._drained_until - now if self._has_limits else 0)
-        if not line:
-            return False
-        snapshot, moment = Snapshot(self._table, self._used.copy()), _EPOCH + timedelta(seconds=now)
-        plan = self._planner.plan(PlanInput(snapshot, line, self._usage, self._tree, moment, explaining=False))
-        drained_until, self._drained_until = self._drained_until, plan.drained_until - _EPOCH.timestamp()
-        again, started = self._drained_until > max(drained_until, now), False
-        gangs = {gang.key: gang for gang in line}
-        for key, placement in plan.placements.items():
-            gang, reason = gangs[key], placement.no_fit.reason if placement.no_fit else ""
-            if reason in ("PluginFailed", "PlannerFailed"):
-                raise SetupError(f"the replay failed: {placement.no_fit}")
-            if placement.no_fit:
-                self._outcome.causes[int(key.name)] = placement.no_fit
-            # Plan again after a preemption, or if a drain did not account for gangs started earlier in this plan.
-            again |= bool(placement.preemption or (placement.draining and started and self._has_limits))
-            if placement.assigned:
-                self._start(gang, placement, now, moment)
-                started = True
-            elif reason == "NeverFits":
-                self._waiting.remove(gang)
-                again = True
-            elif placement.draining != gang.kept:
-                self._waiting.add(replace(gang, kept=placement.draining))
-        return again
+    def _finish(self, key: Key, now: float) -> None:
+        admitted, job = self._timeline.end(key), self._jobs[index := int(key.name)]
+        del self._end_of[key]
+        self._outcome.ended = now
+        self._outcome.lost += job.gpus * self._restarts.restart_seconds * (index in self._saved)
+        if job.user and admitted.running_since:
+            run = Run(round(now), max(admitted.ran_seconds + round(now - _seconds(admitted.running_since)), 1))
+            self._run_times |= with_runs({job.user: self._run_times.get(job.user, ())}, [(job.user, run)])
 
-    def _start(self, gang: Demand, placement: Placement, now: float, moment: datetime) -> None:
-        for victim in placement.preemption.victims if placement.preemption else ():
-            self._evict(Key(victim.namespace, victim.name), now)
-        index, slots = int(gang.key.name), gang.slots(placement.assigned)
-        job, limit = self._jobs[index], gang.spec.max_runtime_seconds
-        extra = self._restarts.restart_seconds - self._saved[index] if index in self._saved else 0
-        self._outcome.waits[index], end = now + extra - job.submitted, now + extra + job.duration
-        self._outcome.flavors[index] = self._cluster.flavor_on[next(iter(slots)).node]
-        self._waiting.remove(gang)
-        self._running[gang.key] = gang, end
-        heapq.heappush(self._ends, (end, gang.key))
-        admitted = AdmittedGang(
-            key=gang.key,
-            uid=gang.key.name,
-            spec=gang.spec,
-            priority=gang.priority,
-            slots=slots,
-            members=gang.members,
-            minimum=gang.minimum,
-            running_since=moment,
-            ends_at=moment + timedelta(seconds=limit) if limit else None,
-            reclaimed=bool(placement.preemption and placement.preemption.across_queues),
-            suspendable=frozenset([_JOB.uid]),
-        )
-        self._usage.put(gang.key, admitted)
-        self._charge(admitted, 1)
-
-    def _evict(self, key: Key, now: float) -> None:
-        index, every = int(key.name), self._restarts.checkpoint_seconds
-        job, saved, since = self._jobs[index], self._saved.get(index, 0), self._usage.admitted_gangs[key].running_since
-        assert since is not None
-        done = max(job.duration - (self._running[key][1] - now), saved)
+    def _lose_work(self, admitted: AdmittedGang, now: float) -> None:
+        index, every = int(admitted.key.name), self._restarts.checkpoint_seconds
+        job, saved = self._jobs[index], self._saved.get(index, 0)
+        assert admitted.running_since is not None
+        done = max(job.duration - (self._end_of.pop(admitted.key) - now), saved)
         self._saved[index] = kept = max(done // every * every, saved) if every else 0
-        self._outcome.lost += job.gpus * (now - (since - _EPOCH).total_seconds() - (kept - saved))
+        self._outcome.lost += job.gpus * (now - _seconds(admitted.running_since) - (kept - saved))
         self._outcome.evictions += 1
-        self._waiting.add(self._stop(key).afresh())
+        self._vain_runs[index] = (self._vain_runs[index] + 1) * (kept == saved)
+        if self._vain_runs[index] == _MOST_VAIN_RUNS and self._timeline.world.tree.specs[job.queue].time_slice_seconds:
+            raise SetupError(
+                f"the job at line {job.line} was stopped {_MOST_VAIN_RUNS} times with no progress, and may never end; "
+                "time slices need --checkpoint-seconds, with a checkpoint and a restart that fit into one slice"
+            )
 
-    def _stop(self, key: Key) -> Demand:
-        self._charge(self._usage.admitted_gangs[key], -1)
-        self._usage.put(key, None)
-        return self._running.pop(key)[0]
-
-    def _charge(self, admitted: AdmittedGang, sign: int) -> None:
-        for slot, count in admitted.slots.items():
-            self._used[self._table.rows[slot.node]] += self._table.vector(slot.requests) * (sign * count)
+    def _estimate(self, key: Key, now: datetime) -> None:
+        """Estimates the start as the operator would, and from the limits alone."""
+        timeline, world = self._timeline, self._timeline.world
+        for run_times, found in ((self._run_times, self._outcome.estimates), ({}, self._outcome.estimates_by_limits)):
+            if key not in timeline.waiting.by_key:
+                found[int(key.name)] = _seconds(now)
+                continue
+            snapshot = replace(world.snapshot, used=np.copy(world.snapshot.used))
+            copy = replace(world, snapshot=snapshot, usage=QueueUsage(), now=now, run_times=run_times)
+            forecast = Forecast(
+                self._rules, copy, list(timeline.running.values()), list(timeline.waiting.by_key.values())
+            )
+            if estimate := forecast.start_of(key):
+                found[int(key.name)] = _seconds(estimate.at)
 
     def _demand(self, index: int, job: TraceJob) -> Demand:
         """Turn a job into a gang: one pod if it fits on a node, or else whole-node pods and one for the remainder."""
@@ -188,9 +175,10 @@ class Replay:
         spec = PodGroupSpec.model_construct(
             min_member=len(members), queue=job.queue, flavors=list(job.flavors), max_runtime_seconds=limit
         )
-        return Demand(
-            key, spec, job.priority, _EPOCH + timedelta(seconds=job.submitted), members, Minimum(len(members))
-        )
+        if rules := self._timeline.world.tree.rules.get(job.queue):
+            spec = rules.complete(spec)
+        since = _EPOCH + timedelta(seconds=job.submitted)
+        return Demand(key, spec, job.priority, since, members, Minimum(len(members)), user=job.user, can_requeue=True)
 
     def _model(self, gpus: int, priority: int) -> Member:
         if (gpus, priority) not in self._models:
@@ -200,6 +188,10 @@ class Replay:
             assert isinstance(pod, Member)
             self._models[gpus, priority] = replace(pod, owner=_JOB, controller=_JOB.uid)
         return self._models[gpus, priority]
+
+
+def _seconds(moment: datetime) -> float:
+    return (moment - _EPOCH).total_seconds()
 
 
 def _metadata(name: str) -> dict[str, object]:

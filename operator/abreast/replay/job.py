@@ -19,6 +19,7 @@ class TraceJob(NamedTuple):
     line: int = 0
     flavors: tuple[str, ...] = ()
     limit: float = 0  # the run time that it asked for, if it did
+    user: str = ""
 
 
 class LeftOut(NamedTuple):

@@ -28,6 +28,8 @@ _HEADLINES = {
     "utilisation": "Utilisation",
     "lost_work": "Lost work",
     "evictions": "Evictions",
+    "mean_estimate_error_hours": "Mean error of the estimated start, hours",
+    "mean_estimate_error_by_limits_hours": "The same from limits alone",
 }
 
 
@@ -61,6 +63,8 @@ def summarise(jobs: Sequence[TraceJob], outcome: Outcome, cluster: Cluster) -> R
         "evictions": outcome.evictions,
         "mean_bounded_slowdown": round(fmean(slowdowns), 2) if slowdowns else 0,
         "lost_work": round(outcome.lost / work, 4) if work else 0,
+        "mean_estimate_error_hours": _mean_error(outcome.estimates, outcome),
+        "mean_estimate_error_by_limits_hours": _mean_error(outcome.estimates_by_limits, outcome),
         "by_size": [{"gpus": gpus, "jobs": len(waits), **_waits(waits)} for gpus, waits in by_size.items()],
         **({"by_flavor": by_flavor} if cluster.flavors else {}),
     }
@@ -85,7 +89,7 @@ def table(results: Mapping[str, Raw]) -> Table:
         grid.add_column(Text(name), justify="right")
     for key, title in _HEADLINES.items():
         spec = ".1%" if key in ("utilisation", "lost_work") else ".2f" if key.endswith(("hours", "slowdown")) else ","
-        grid.add_row(title, *(format(result[key], spec) for result in results.values()))
+        grid.add_row(title, *("-" if result[key] is None else format(result[key], spec) for result in results.values()))
     if flavors := list(zip(*(result.get("by_flavor", ()) for result in results.values()), strict=True)):
         grid.add_row()
         grid.add_row("Utilisation, by flavor")
@@ -129,6 +133,12 @@ def plot(results: Mapping[str, Raw], path: Path) -> None:
         figure.savefig(path)
     except (OSError, ValueError) as error:
         raise SetupError(f"can't write the plot {path}: {error}") from error
+
+
+def _mean_error(estimates: Mapping[int, float], outcome: Outcome) -> float | None:
+    """`None` if no job that had to wait got an estimate."""
+    errors = [abs(at - outcome.starts[job]) / _HOUR for job, at in estimates.items() if job in outcome.starts]
+    return round(fmean(errors), 4) if any(outcome.waits[job] and at for job, at in estimates.items()) else None
 
 
 def _waits(hours: Sequence[float]) -> dict[str, float]:

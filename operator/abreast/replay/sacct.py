@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.replay.job import NO_TIME, LeftOut, TraceJob, clock_seconds
 
-_COMMAND = "sacct --allusers --allocations --parsable2 --format=JobID,Submit,Start,End,Timelimit,AllocTRES"
+_COMMAND = "sacct --allusers --allocations --parsable2 --format=JobID,User,Submit,Start,End,Timelimit,AllocTRES"
 _HEADER = re.compile(r"^.*?\b(?:jobid|jobidraw|submit)\b[ \"]*([|,;\t]).*", re.IGNORECASE | re.MULTILINE)
 _GPUS = re.compile(r"(?:^|,)gres/gpu(:[^=,]+)?=([0-9]+)")
 _UNSET = ("", "none", "unknown")
@@ -67,8 +67,8 @@ def _job(row: Mapping[str, str], line: int) -> TraceJob | LeftOut:
         return LeftOut(line, NO_TIME)
     if not (gpus := counts.get("") or sum(counts.values())):
         return LeftOut(line, "had no GPU")
-    queue = row.get("account", "").lower() or DEFAULT_QUEUE
-    return TraceJob(_time(row, "submit", line), min(duration, limit or duration), gpus, 0, queue, line, limit=limit)
+    queue, user = row.get("account", "").lower() or DEFAULT_QUEUE, row.get("user", row.get("uid", "")).lower()
+    return TraceJob(_time(row, "submit", line), min(duration, limit or duration), gpus, 0, queue, line, (), limit, user)
 
 
 def _duration(row: Mapping[str, str], line: int) -> float:

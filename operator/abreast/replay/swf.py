@@ -8,6 +8,7 @@ from abreast.replay.job import MAX_SECONDS, NO_TIME, LeftOut, TraceJob
 
 _FIELDS = 18
 _SUBMITTED, _RUN_TIME, _PROCESSORS, _REQUESTED_PROCESSORS, _REQUESTED_TIME, _STATUS = 1, 3, 4, 7, 8, 10
+_USER = 11
 _PARTIAL = (2, 3, 4)  # the statuses of the parts of a checkpointed job, which has a line of its own too
 _JOB_LINE = re.compile(rf"^[ \t]*(-?[0-9.]+[ \t]+){{{_FIELDS - 1}}}-?[0-9.]+\s*$", re.MULTILINE)
 
@@ -34,7 +35,10 @@ def swf_jobs(text: str) -> Iterator[TraceJob | LeftOut]:
         elif gpus <= 0 or values[_SUBMITTED] < 0:
             yield LeftOut(line, "have no processors or no submission time")
         else:
-            yield TraceJob(values[_SUBMITTED], min(duration, limit or duration), gpus, line=line, limit=limit)
+            user = f"{values[_USER]:.0f}" if values[_USER] >= 0 else ""
+            yield TraceJob(
+                values[_SUBMITTED], min(duration, limit or duration), gpus, line=line, limit=limit, user=user
+            )
 
 
 def _number(cell: str, line: int) -> float:

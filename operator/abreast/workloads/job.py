@@ -96,8 +96,7 @@ class JobKind(WorkloadKind):
             "retries_left": spec.get("backoffLimit", 6) - failed,
             "retries_per_index": spec.get("backoffLimitPerIndex"),
             "on_disruption": on_disruption or "Count",
-            "needs_disruption_mark": on_disruption in ("Ignore", "Count")
-            and any(rule["action"] == "FailJob" for rule in rules),
+            "fails_on_disruption": on_disruption in ("FailJob", "FailIndex"),
             "stop_hazard": _stop_hazard(raw["metadata"]["name"]) if fails_when_stopped else None,
             "advice": _SWEEP,
         }

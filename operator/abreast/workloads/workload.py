@@ -89,7 +89,7 @@ class Workload(Record):
     suspension_done: bool = False  # its controller has acted on the suspension
     suspended_by: str | None = None  # the gang for which Abreast suspended it
     suspension_is_ours: bool = True  # false if a user has since resumed and suspended it
-    needs_disruption_mark: bool = False  # it would fail if pods without the condition DisruptionTarget were stopped
+    fails_on_disruption: bool = False  # it would fail if pods with the condition DisruptionTarget were stopped
     stop_hazard: str | None = None  # a message that says why stopping its pods in any way would fail it
 
     @property

@@ -20,14 +20,30 @@ def simulate(tmp_path):
     return invoke
 
 
+@pytest.fixture
+def no_lending(tmp_path):
+    (tmp_path / "config.yaml").write_text("scheduling: {lendDrainedRoom: false}")
+    return "--config", tmp_path / "config.yaml"
+
+
+@pytest.fixture
+def queue_file(tmp_path):
+    def write(**spec):
+        body = {"apiVersion": "abreast.dev/v1alpha1", "kind": "Queue", "metadata": {"name": "default"}, "spec": spec}
+        (tmp_path / "queue.json").write_text(json.dumps(body))
+        return "--queues", tmp_path / "queue.json"
+
+    return write
+
+
 def figures(result):
     assert result.exit_code == 0, result.output
     return json.loads(result.stdout)
 
 
-def test_the_gang_is_not_passed_unless_run_times_show_that_it_costs_nothing(simulate):
+def test_without_lending_the_gang_is_passed_only_if_run_times_show_that_it_costs_nothing(simulate, no_lending):
     trace = "\n".join([HEADER, *ROWS])
-    blind, knowing = figures(simulate(trace, "--json")), figures(simulate(trace, "--json", "--known-runtimes"))
+    blind, knowing = (figures(simulate(trace, "--json", *no_lending, *flags)) for flags in ([], ["--known-runtimes"]))
 
     assert (blind["mean_wait_hours"], blind["worst_multi_node_wait_hours"], blind["utilisation"]) == (1.6667, 2, 0.625)
     assert (knowing["mean_wait_hours"], knowing["worst_multi_node_wait_hours"]) == (0.6667, 2)
@@ -63,9 +79,40 @@ def test_a_stopped_job_loses_its_work_since_the_last_checkpoint_and_its_time_to_
         ("", [], 1.6667),
     ],
 )
-def test_a_job_backfills_by_the_limit_that_it_is_given(simulate, limit, flags, hours):
+def test_a_job_backfills_by_the_limit_that_it_is_given(simulate, no_lending, limit, flags, hours):
     trace = f"{HEADER},time_limit\n0,7200,8,7200\n0,3600,16,\n0,3600,8,{limit}"
-    assert figures(simulate(trace, "--json", *flags))["mean_wait_hours"] == hours
+    assert figures(simulate(trace, "--json", *no_lending, *flags))["mean_wait_hours"] == hours
+
+
+@pytest.mark.parametrize(("seconds", "stops", "hours"), [(3600, 0, 0.6667), (9000, 1, 1.6667)])
+def test_a_job_borrows_drained_room_and_is_stopped_only_if_it_is_still_there(simulate, seconds, stops, hours):
+    result = figures(simulate(f"{HEADER}\n0,7200,8\n0,3600,16\n0,{seconds},8", "--json"))
+    assert (result["evictions"], result["mean_wait_hours"], result["worst_multi_node_wait_hours"]) == (stops, hours, 2)
+
+
+def test_shortest_first_goes_by_the_users_earlier_jobs(simulate, queue_file):
+    trace = f"{HEADER},User\n0,3600,8,slow\n0,36,8,quick\n3600,3600,16,other\n3600,3600,16,slow\n3600,36,16,Quick"
+    assert figures(simulate(trace, "--json", *queue_file(ordering="ShortestFirst")))["worst_wait_hours"] == 1.01
+    assert figures(simulate(trace, "--json"))["worst_wait_hours"] == 2
+
+
+def test_time_slices_need_checkpoints(simulate, queue_file):
+    trace, sliced = f"{HEADER}\n0,36000,16\n0,36000,16", queue_file(timeSliceSeconds=3600)
+    assert "time slices need --checkpoint-seconds" in simulate(trace, *sliced).output
+    result = figures(simulate(trace, "--json", *sliced, "--checkpoint-seconds", 1))
+    assert (result["lost_work"], result["evictions"] > 10) == (0, True)
+
+
+def test_a_job_is_cut_to_its_queues_limit(simulate, queue_file):
+    trace = f"{HEADER}\n0,36000,16\n0,60,16"
+    assert figures(simulate(trace, "--json", *queue_file(maxRuntimeSeconds=3600)))["worst_wait_hours"] == 1
+
+
+def test_estimates_from_earlier_jobs_beat_those_from_generous_limits(simulate):
+    rows = [f"{at},3600,16,36000,ann" for at in (0, 3600, 3600, 3600)]
+    result = figures(simulate("\n".join([f"{HEADER},time_limit,user", *rows]), "--json"))
+    assert (result["mean_estimate_error_hours"], result["mean_estimate_error_by_limits_hours"]) == (0, 6.75)
+    assert figures(simulate("\n".join([HEADER, *ROWS]), "--json"))["mean_estimate_error_hours"] is None
 
 
 def test_queues_come_from_a_file(simulate, tmp_path):

@@ -8,6 +8,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -116,7 +117,7 @@ class AutoscalingController(Controller[Key]):
         return None
 
     def _request(self, state: GangState) -> _Request:
-        group = state.assessment.gang.group
+        group = replace(state.assessment.gang.group, spec=state.assessment.gang.spec)
         selector = {
             k: v for _, spec in self._cache.queue_tree.lineage(group.spec.queue) for k, v in spec.node_selector.items()
         }

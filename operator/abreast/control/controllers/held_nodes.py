@@ -56,6 +56,5 @@ class HeldNodesController(Controller[str]):
         return holds | {(key, pod.nominated) for key, pod in self._cache.gangs.placeholders() if pod.nominated}
 
     async def _patch(self, node: Node, patch: Raw) -> None:
-        # Patch through the status subresource, as the kubelet does for its annotations. Then the operator needs no
-        # permission that would also let it cordon or taint nodes.
+        # Through the status subresource, as the kubelet does for its annotations.
         self._cache.nodes.update(await self._client.patch(NODES, node, patch, "status"))

@@ -172,7 +172,15 @@ class MarkDisrupted:
     """Sets the DisruptionTarget condition on members before their workload is suspended."""
 
     pods: Sequence[Member]
-    why: str
+    why: Cause
+
+
+@dataclass(frozen=True)
+class ShortenGrace:
+    """Lowers the grace period of terminating members to what their queue allows."""
+
+    pods: Sequence[Member]
+    seconds: int
 
 
 @dataclass(frozen=True)
@@ -187,6 +195,7 @@ class Evict:
     """Evicts the members of a gang that is being stopped."""
 
     pods: Sequence[Pod]
+    why: Cause
 
 
 @dataclass(frozen=True)
@@ -216,6 +225,7 @@ Write = (
     | UpdateGrants
     | Repair
     | MarkDisrupted
+    | ShortenGrace
     | PatchWorkloads
     | Evict
     | Displace

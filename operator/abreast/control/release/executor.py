@@ -45,7 +45,7 @@ class Executor:
         self._client, self._cache, self._recorder, self._helper_image = client, cache, recorder, config.helper_image
         self._gates_templates = config.gates_templates
         self.binder, self._claims = binder, ClaimWriter(client, cache)
-        self.dropped_fields: set[str] = set()  # of status.attempt, by a CRD that is older than the operator
+        self.dropped_fields: set[str] = set()  # of the status or its attempt, by a CRD that is older than the operator
 
     async def execute(self, action: actions.Write, trace: Trace | None = None) -> None:
         """Makes the write. `trace` records how long the hold, release and bind steps take."""
@@ -92,11 +92,13 @@ class Executor:
             case actions.Repair(group, members):
                 await self._repair(group, members)
             case actions.MarkDisrupted(members, why):
-                await self._mark_disrupted(members, why)
+                await for_each(members, lambda pod: self._mark_disrupted(pod, why))
+            case actions.ShortenGrace(members, seconds):
+                await for_each(members, lambda pod: self._delete(pod, seconds))
             case actions.PatchWorkloads(changes):
                 await self._patch_workloads(changes)
-            case actions.Evict(pods):
-                await for_each(pods, self._evict)
+            case actions.Evict(pods, why):
+                await for_each(pods, lambda pod: self._evict(pod, why))
             case actions.Displace(victims):
                 await self._displace(victims)
             case _:
@@ -106,9 +108,11 @@ class Executor:
         written = status.to_raw()
         answer = await self._client.replace_status(POD_GROUPS, group, written)
         self._cache.groups.update(answer)
-        if dropped := written.get("attempt", {}).keys() - answer["status"].get("attempt", {}).keys():
-            logger.warning("The PodGroup CRD lacks status.attempt.%s; upgrade the CRDs, then restart", min(dropped))
-            self.dropped_fields |= {name for name, each in Attempt.model_fields.items() if each.alias in dropped}
+        dropped = written.keys() - answer["status"].keys()
+        if dropped := dropped | (written.get("attempt", {}).keys() - answer["status"].get("attempt", {}).keys()):
+            logger.warning("The PodGroup CRD lacks %s in its status; upgrade the CRDs, then restart", min(dropped))
+            fields = Attempt.model_fields | PodGroupStatus.model_fields
+            self.dropped_fields |= {name for name, each in fields.items() if each.alias in dropped}
         for event in events(group.status, status):
             logger.info("%s: %s: %s", group.key, event.reason, event.message)
             self._recorder.post(POD_GROUPS, group, event)
@@ -149,7 +153,7 @@ class Executor:
         self, pods: Sequence[Member], nodes: Mapping[str, str], grant: Grant, bounds: Mapping[str, Selector]
     ) -> None:
         async def release_one(pod: Member) -> None:
-            patch = patches.tolerate(pod, self._cache.tolerations_for(pod, nodes[pod.uid]))
+            patch = patches.tolerate(pod, self._cache.tolerations_for(pod, nodes[pod.uid], grant.queue))
             await self._patch_pod(pod, patch + patches.release(pod, nodes[pod.uid], grant, bounds.get(pod.uid, ())))
             metrics.RELEASED.inc()
 
@@ -158,26 +162,24 @@ class Executor:
     async def _repair(self, group: PodGroup, pods: Sequence[Member]) -> None:
         async def repair_one(pod: Member) -> None:
             why = one_line(f"{pod.name} can't bind to {pod.pin}, so it is replaced: {pod.unschedulable}")
-            marker = patches.mark_disrupted("GangRepair", why, clock.now())
-            marked = await self._client.patch(PODS, pod, marker, "status", strategic=True)
             # The delete requires the patched resourceVersion, so a pod that was bound meanwhile is not deleted.
-            self._cache.pods.update(await self._client.delete(PODS, Record(**identity(marked))))
+            await self._delete(await self._mark_disrupted(pod, Cause(reason="GangRepair", message=why)))
             self._recorder.post(POD_GROUPS, group, Event("Repaired", why, warning=True))
 
         await for_each(pods, repair_one)
 
-    async def _mark_disrupted(self, pods: Sequence[Member], why: str) -> None:
-        marker = patches.mark_disrupted("GangStop", one_line(why), clock.now())
+    async def _mark_disrupted(self, pod: Record, why: Cause) -> Record:
+        marker = patches.mark_disrupted(why.reason, one_line(why.message), clock.now())
+        self._cache.pods.update(marked := await self._client.patch(PODS, pod, marker, "status", strategic=True))
+        return Record(**identity(marked))
 
-        async def mark(pod: Member) -> None:
-            self._cache.pods.update(await self._client.patch(PODS, pod, marker, "status", strategic=True))
-
-        await for_each(pods, mark)
+    async def _delete(self, pod: Record, grace: int | None = None) -> None:
+        self._cache.pods.update(await self._client.delete(PODS, pod, grace=grace))
 
     async def _displace(self, pods: Sequence[tuple[Pod, Cause]]) -> None:
         async def displace_one(victim: tuple[Pod, Cause]) -> None:
             pod, why = victim
-            await self._evict(pod)
+            await self._evict(pod, why)
             event = Event(why.reason, f"{pod.name} was evicted: {why.message}", warning=True)
             self._recorder.post(PODS, pod, event, once=True)
             if isinstance(pod, Member) and (theirs := self._cache.groups.records.get(pod.group_key)):
@@ -214,16 +216,21 @@ class Executor:
         assert isinstance(workload.kind, WorkloadKind)
         return workload.kind
 
-    async def _evict(self, pod: Pod) -> None:
-        """Evicts the pod without using up one of its workload's retries."""
+    async def _evict(self, pod: Pod, why: Cause) -> None:
+        """Evicts the pod without using up one of its workload's retries, and with `why` in its DisruptionTarget."""
+        # Check first, since a pod that can't be evicted must keep its tracking finalizer.
+        await self._client.evict(pod, dry_run=True)
         target: Record = pod
         if isinstance(pod, Member) and pod.job_tracked_at is not None:
-            # Check first, since a pod that can't be evicted must keep its tracking finalizer.
-            await self._client.evict(pod, dry_run=True)
             untracked = await self._client.patch(PODS, pod, patches.stop_tracking(pod))
             self._cache.pods.update(untracked)
             target = Record(**identity(untracked))
-        await self._client.evict(target)
+        target = await self._mark_disrupted(target, why)
+        # The Eviction API overwrites the reason, so it is used only where it has a disruption budget to charge.
+        if any(each.covers(pod) for each in self._cache.budgets.records.values()):
+            await self._client.evict(target)
+        else:
+            await self._delete(target)
 
     async def _patch_pod(self, pod: Pod, patch: Raw | list[Raw], sub: str = "") -> None:
         self._cache.pods.update(await self._client.patch(PODS, pod, patch, sub))

@@ -8,11 +8,12 @@ the steps is what makes a crash between any two of them safe:
     -> name the victims and evict them, or release or bind a wave
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from abreast.api.grant import Grant
+from abreast.api.model import Model
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause, Phase, PodGroupStatus
 from abreast.control.bind_plugin import Binding
@@ -32,6 +33,7 @@ from abreast.control.release.actions import (
     Release,
     RemoveHelpers,
     Repair,
+    ShortenGrace,
     Touch,
     UpdateGrants,
     WriteStatus,
@@ -41,10 +43,13 @@ from abreast.control.release.view import View
 from abreast.gang import disruption, grants
 from abreast.gang.attempt import ran_out_of_time
 from abreast.gang.declaration import implicit_update
+from abreast.gang.messages import why_preempted
 from abreast.gang.status import PlanResult, build_status
 from abreast.placement.demand import VolumeChoice
 from abreast.placement.fit.bounds import bounds_of
 from abreast.workloads.workload import Workload
+
+M = TypeVar("M", bound=Model)
 
 
 class Decision(NamedTuple):
@@ -64,8 +69,9 @@ def next_action(state: GangState, view: View, now: datetime) -> Decision:
 
     recorded = gang.group.status
     status = build_status(state.assessment, _plan_result(state, view, None if first else state.ticket), now)
-    if status.attempt and view.dropped_fields:  # or this status would be written again for ever
-        status.attempt = status.attempt.model_copy(update=dict.fromkeys(view.dropped_fields))
+    if view.dropped_fields:  # or this status would be written again for ever
+        status.attempt = status.attempt and _without(status.attempt, view.dropped_fields)
+        status = _without(status, view.dropped_fields)
     write = WriteStatus(gang.group, status) if status != recorded else None
     is_decision = decisions(status) != decisions(recorded)
     if first:  # the status may report that this write keeps failing, but must record no decision until it succeeds
@@ -88,6 +94,10 @@ def next_action(state: GangState, view: View, now: datetime) -> Decision:
     is_starting = bool(placement.wave) and not (view.canary.trouble or placement.volumes)
     is_busy = is_starting or not (action is None or isinstance(action, AskCanary))
     return Decision(action, write if state.failure or not is_busy else None)
+
+
+def _without(model: M, fields: Collection[str]) -> M:
+    return model.model_copy(update={name: None for name in fields if name in type(model).model_fields})
 
 
 def decisions(status: PodGroupStatus) -> tuple[object, ...]:
@@ -139,6 +149,10 @@ def _plan_result(state: GangState, view: View, ticket: int | None) -> PlanResult
         preemption if preemption and preemption.victims else None,
         state.place_in_line,
         view.cache.flavor_on if view.cache.queue_tree.flavors else None,
+        [str(each) for each in placement.lenders],
+        placement.backfills,
+        state.priority(view.cache)[0],
+        state.estimate,
     )
 
 
@@ -149,13 +163,16 @@ def _is_verified(state: GangState, view: View, ticket: int | None) -> bool:
 
 def _stop_or_repair(state: GangState, view: View) -> Action | None:
     assessment, gang = state.assessment, state.assessment.gang
+    suspended = view.cache.gangs.workloads_suspended_for(gang.key)
+    if gang.rules.max_grace and (pods := disruption.pods_to_hurry(gang, suspended=bool(suspended))):
+        return ShortenGrace(pods, gang.rules.max_grace)
     if stop := assessment.status.stop:
+        why = Cause(reason=stop.reason, message=f"its gang is being stopped: {stop.message}")
         if pods := disruption.pods_to_mark(gang):
-            return MarkDisrupted(pods, f"its gang is being stopped: {stop.message}")
+            return MarkDisrupted(pods, why)
         if running := [each for each in disruption.workloads_to_suspend(gang) if not each.suspended]:
             return PatchWorkloads([(each, each.suspend(gang.key.name)) for each in running])
-        return Evict(pods) if (pods := disruption.pods_to_evict(gang)) else None
-    suspended = view.cache.gangs.workloads_suspended_for(gang.key)
+        return Evict(pods, why) if (pods := disruption.pods_to_evict(gang)) else None
     if suspended and ran_out_of_time(assessment.status.attempt):
         return PatchWorkloads([(each, each.disown()) for each in suspended])
     # If a user has resumed a workload, only remove Abreast's annotation, so that their next suspension is left alone.
@@ -171,11 +188,9 @@ def _evict_victims(state: GangState, view: View) -> Displace | None:
     """Evicts the individual pods among the recorded victims. A victim gang sees its name there and stops itself."""
     group, pods = state.assessment.gang.group, view.cache.pods.by_uid
     victims = group.status.preemption.victims if group.status.preemption else ()
-    alive = [pod for each in victims if (pod := pods.get(each.uid)) and not pod.terminating and not pod.finished]
-    if not alive:
-        return None
-    why = Cause(reason="Preempted", message=f"preempted for the gang {group.key}")
-    return Displace([(pod, why) for pod in alive])
+    known = [(pods[each.uid], why_preempted(each, group.key)) for each in victims if each.uid in pods]
+    alive = [(pod, why) for pod, why in known if not (pod.terminating or pod.finished)]
+    return Displace(alive) if alive else None
 
 
 def _release(state: GangState, view: View, now: datetime) -> Action | None:

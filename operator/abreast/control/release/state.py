@@ -7,13 +7,13 @@ from datetime import datetime, timedelta
 
 from abreast.api.objects import Key
 from abreast.api.pod import Member, unsized_slots
-from abreast.api.podgroup import Cause, Phase, PodGroupSpec
+from abreast.api.podgroup import Cause, EstimateBasis, Phase, PodGroupSpec
 from abreast.api.quantity import sum_requests
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.slot import Slot, total_of
 from abreast.cluster.cache import Cache
 from abreast.control.release.spans import Trace
-from abreast.gang import reservation
+from abreast.gang import reservation, run_time
 from abreast.gang.declaration import named_queue
 from abreast.gang.grants import growth, recorded_parents
 from abreast.gang.lifecycle import Assessment
@@ -45,6 +45,7 @@ class GangState:
     asking_since: datetime | None = None  # when the gang began to ask an autoscaler for nodes
     # The extra requests from resizing members that a plan has accepted.
     accepted_growth: Counter[str] = field(default_factory=Counter)
+    estimate: tuple[datetime, EstimateBasis] | None = None  # when it is expected to start
     trace: Trace = field(default_factory=Trace)
 
     @property
@@ -82,7 +83,7 @@ class GangState:
         earlier = self.placement.assigned or self.placement.draining or held
         known = {pod.uid for pod in assessment.candidates}
         running = assessment.status.phase == Phase.RUNNING
-        priority, preempts = self._priority(cache)
+        priority, preempts = self.priority(cache)
         return Demand(
             key=gang.key,
             spec=gang.spec,
@@ -104,6 +105,14 @@ class GangState:
             asking=bool(self.placement.wanted),
             asking_since=self.asking_since,
             setbacks=attempt.setbacks,
+            user=gang.key.namespace,
+            deadline=gang.deadline,
+            stop_seconds=gang.stop_seconds,
+            can_requeue=gang.can_requeue,
+            ran_seconds=attempt.ran_seconds or 0,
+            promoted_at=attempt.promoted_at,
+            lenders=self._lenders(),
+            backfills=self.placement.backfills or bool(attempt.backfilled),
         )
 
     def admitted(self, cache: Cache, now: datetime) -> AdmittedGang | None:
@@ -115,7 +124,7 @@ class GangState:
             return None
         # A shortcut for the usual case: if pods occupy all of the gang's capacity, none is about to be given up.
         may_lapse = (assessment.started or not assessment.wants_room) and not dict.__eq__(charged, occupied)
-        since, limit = attempt.running_since if attempt else None, gang.spec.max_runtime_seconds
+        since, limit = attempt.running_since if attempt else None, run_time.limit(gang, attempt)
         runs_on = gang.leftovers or any(pod.pin for pod in gang.placed)
         if runs_on and not (since or self.is_firm or assessment.status.stop):
             # Their workload has ended, or the PodGroup was recreated with a higher minimum than they meet.
@@ -125,7 +134,7 @@ class GangState:
             key=gang.key,
             uid=gang.group.uid,
             spec=gang.spec,
-            priority=self._priority(cache)[0],
+            priority=self.priority(cache)[0],
             slots=charged,
             unsized=unsized_slots(
                 [*gang.pods, *gang.stand_ins, *assessment.expectation.absent], self.placement.assigned
@@ -147,7 +156,17 @@ class GangState:
             parents=recorded_parents(gang.pods),
             unchecked=any(pod.shape.counts_domains and pod.pin and pod.pin != pod.node for pod in gang.bound),
             preemption=gang.group.status.preemption,
+            user=gang.key.namespace,
+            stop_seconds=gang.stop_seconds,
+            can_requeue=gang.can_requeue,
+            ran_seconds=(attempt and attempt.ran_seconds) or 0,
+            lenders=self._lenders(),
         )
+
+    def _lenders(self) -> tuple[Key, ...]:
+        """The plan knows them until the gang has started, and its status from then on."""
+        planned = () if self.assessment.started else self.placement.lenders
+        return planned or tuple(map(Key.parse, self.assessment.gang.lenders))
 
     def _kept(self, vacant: Counter[Slot]) -> Counter[str]:
         """Returns how much of the vacant reserved capacity is left once the waiting members have taken their part."""
@@ -161,7 +180,7 @@ class GangState:
         """Returns the slots that the gang's next status will reserve."""
         return reservation.slots(reserve(self.assessment, self.placement.assigned))
 
-    def _priority(self, cache: Cache) -> tuple[int, bool]:
+    def priority(self, cache: Cache) -> tuple[int, bool]:
         """Returns the gang's priority, and whether it may preempt."""
         gang = self.assessment.gang
         name, queue = gang.spec.priority_class_name, cache.queue_tree.specs.get(gang.spec.queue)

@@ -44,14 +44,14 @@ class StockBinding(BindPlugin):
 
     async def bind(self, binding: Binding) -> bool:
         pod, node = binding.pod, binding.node
-        patch = patches.tolerate(pod, self._cache.tolerations_for(pod, node))
+        grant = self.grants[pod.group_key].for_member(pod.requests, pod.role)
+        patch = patches.tolerate(pod, self._cache.tolerations_for(pod, node, grant.queue))
         if names.GATE in pod.gates:  # the pod's template had the gate, and a gated pod can't be bound
             patch.append(patches.remove_gate(pod))
         if patch:
             patched = await self.client.patch(PODS, pod, patch)
             self._cache.pods.update(patched)
             pod = replace(pod, gates=(), version=Record(**identity(patched)).version)
-        grant = self.grants[pod.group_key].for_member(pod.requests, pod.role)
         notes = {names.RESERVED_NODE_ANNOTATION: node, names.GRANT_ANNOTATION: spell_grant(grant)}
         await self.client.bind(pod, node, notes)
         self._cache.pods.assume(pod, lambda: replace(pod, node=node, pin=node, annotated=True, grant=grant))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -18,8 +18,9 @@ from abreast.placement.demand import Demand, Placement
 from abreast.placement.pending.plan import Plan
 from abreast.placement.pending.scheduling_queue import SchedulingQueue
 from abreast.placement.planner import Planner
-from abreast.placement.queues.usage import QueueUsage
+from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 from abreast.placement.session import PlanInput
+from abreast.placement.timeline.forecast import Forecast
 
 
 class GangCache:
@@ -57,7 +58,11 @@ class GangCache:
             gang = replace(gang, eviction=self._revoked[key])
         remembered = (state.refusal, state.began, state.assessment.expectation) if state else ()
         assessment = assess(gang, now, self._timing, *remembered)
-        state = self.states[key] = state or GangState(assessment)
+        if state is None:
+            state, status = GangState(assessment), gang.group.status
+            if status.estimated_start and status.estimate:  # it stands until this leader has made its own
+                state.estimate = status.estimated_start, status.estimate
+            self.states[key] = state
         same_phase = assessment.status.phase == state.assessment.status.phase
         state.assessment, state.planned = assessment, True
         if state.accepted_growth and state.accepted_growth != growth(gang.placed):
@@ -158,7 +163,32 @@ class GangCache:
             effort=self._effort,
             most_requests=self.most_requests,
             drain_after=self.drain_after,
+            reservations=list(cache.node_reservations.records.values()),
+            run_times=cache.run_times,
         )
+
+    @property
+    def admitted(self) -> Collection[AdmittedGang]:
+        return self._usage.admitted_gangs.values()
+
+    def is_starting_any(self) -> bool:
+        placements = (self.states[key].placement for key in self._queue.active)
+        return any(each.assigned and not each.preemption for each in placements)
+
+    def forecast(self, now: datetime) -> Forecast:
+        """Returns a forecast that starts from the present state, which later changes leave alone."""
+        cache, waiting = self._cache, list[Demand]()
+        snapshot = cache.occupancy.bare_snapshot()
+        for key, demand in self._queue.active.items():
+            state = self.states[key]
+            if not (state.is_firm or state.placement.barred):
+                waiting.append(demand if demand and not (demand.own or demand.kept) else state.demand(cache))
+        waiting += self._queue.unschedulable_in_line()
+        reservations = list(cache.node_reservations.records.values())
+        world = PlanInput(
+            snapshot, (), QueueUsage(), cache.queue_tree, now, reservations=reservations, run_times=cache.run_times
+        )
+        return Forecast(self._planner.rules, world, list(self.admitted), waiting)
 
     def _set_place(self, state: GangState, place: int | None, now: datetime) -> None:
         if (place is None) != (state.place_in_line is None):  # the gangs behind this one change position

@@ -1,7 +1,7 @@
 """The actions that evict nothing: `enqueue` checks admission, and `allocate` and `backfill` use free capacity."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from abreast.api.podgroup import Cause
@@ -99,7 +99,7 @@ def _over_quota(session: Session, gang: Demand, more_kept: Counter[str], wanted:
 def allocate(session: Session, gang: Demand) -> Placement | None:
     """Places the gang in capacity that is free now."""
     session.outcome = Outcome.NO_FIT
-    if session.shortage(gang) or session.lacks_resources(gang):
+    if session.exceeds_idle(gang) or session.shortage(gang) or session.lacks_resources(gang):
         return None
     placer = session.placer(gang)
     mark, result = placer.mark(), place_gang(placer)
@@ -126,8 +126,11 @@ def _domains(session: Session, gang: Demand, nodes: Mapping[str, str]) -> list[i
 def backfill(session: Session, gang: Demand) -> Placement | None:
     """Lets the gang use capacity that a draining gang waits for, if it will end before that capacity is needed."""
     drains = backfillable_drains(session, gang)
-    if not drains:
-        return None
+    placement = in_drained_room(session, gang, drains) if drains and not session.exceeds_idle(gang) else None
+    return placement and replace(placement, backfills=True)
+
+
+def in_drained_room(session: Session, gang: Demand, drains: Sequence[BackfillReservation]) -> Placement | None:
     start = session.snapshot.checkpoint()
     for drain in drains:
         session.snapshot.charge(drain.slots, -1)
@@ -137,11 +140,10 @@ def backfill(session: Session, gang: Demand) -> Placement | None:
 
 
 def backfillable_drains(session: Session, gang: Demand) -> list[BackfillReservation]:
-    """The drains that won't need their capacity until this gang has ended, going by its `maxRuntimeSeconds`."""
-    seconds = gang.spec.max_runtime_seconds
-    if not seconds or gang.running or not session.drains:
+    """The drains that won't need their capacity until this gang has reached its time limit and stopped."""
+    if not session.drains or gang.running or not gang.limit:
         return []
-    ends = session.now.timestamp() + seconds
+    ends = session.now.timestamp() + gang.limit + gang.stop_seconds
     return [drain for drain in session.drains if ends <= drain.needed_at]
 
 

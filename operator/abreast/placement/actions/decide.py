@@ -1,6 +1,6 @@
 """Decides for one gang: tries the configured actions in each flavor that it accepts, or says why none would do."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from abreast.api.config import Action
 from abreast.api.podgroup import Cause
 from abreast.api.text import first_few
-from abreast.placement.actions import allocate, drain, evict
+from abreast.placement.actions import allocate, drain, evict, lend
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.fit.solve import Outcome
@@ -16,7 +16,8 @@ from abreast.placement.flavors import Choice, name_of
 from abreast.placement.plugins.device_usage import planned_allocations
 from abreast.placement.session import BackfillReservation, Session
 
-_ACTIONS: dict[Action, Callable[[Session, Demand], Placement | None]] = {
+_Act = Callable[[Session, Demand], Placement | None]
+_ACTIONS: dict[Action, _Act] = {
     "enqueue": allocate.enqueue,
     "allocate": allocate.allocate,
     "backfill": allocate.backfill,
@@ -38,16 +39,17 @@ def decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Decis
     if cause := session.flavors.refusal(gang):
         return Decision(_refuse(session, gang, cause))
     choices, refused, outcomes = session.flavors.choices(gang), dict[Choice, Placement](), dict[Choice, Outcome]()
-    for evicts, run in groupby(session.settings.actions, lambda name: name in _EVICTING):
-        actions = [_ACTIONS[name] for name in run]
+    for keeps_outcome, actions in _passes(session):
         for choice in (each for each in choices if each not in refused):
             tried, session.outcome = session.flavors.tried(gang, choice), outcomes.get(choice, Outcome.NO_FIT)
             placement = next(filter(None, (action(session, tried) for action in actions)), None)
             if placement and placement.assigned:
+                if gang.firm:  # the plan that gave it drained room set the terms
+                    placement = replace(placement, lenders=gang.lenders, backfills=gang.backfills)
                 return Decision(_with_devices(session, gang, placement))
             if placement:
                 refused[choice] = placement
-            elif not evicts:
+            elif keeps_outcome:
                 outcomes[choice] = session.outcome
     tried_in_vain = [each for each in choices if each not in refused]
     for choice in tried_in_vain:
@@ -65,6 +67,15 @@ def decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Decis
         may_drain = may_drain and node_requests.is_overdue(gang)
     drained = _drain(session, hopeful) if may_drain else None
     return Decision(replace(placement, draining=drained.nodes) if drained else placement, drained, could_fit)
+
+
+def _passes(session: Session) -> Iterator[tuple[bool, list[_Act]]]:
+    """Each pass tries every flavor. It comes with whether its failure is the one to report."""
+    for evicts, run in groupby(session.settings.actions, lambda name: name in _EVICTING):
+        actions = [_ACTIONS[name] for name in run]
+        yield not evicts, actions
+        if allocate.allocate in actions and session.drains:
+            yield False, [lend.borrow]
 
 
 def refuse_in_any_case(session: Session, gang: Demand) -> Placement | None:

@@ -4,6 +4,7 @@ later gangs off them until enough running pods have ended. Unlike `kubectl drain
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.quantity import Amounts, amounts, sum_requests
 from abreast.api.slot import Slot
+from abreast.placement.actions.victim_search import taken_out
+from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.nodes import Floats, Mask
 from abreast.placement.residents import Standing
@@ -25,8 +28,16 @@ _SAME_NODE_DISCOUNT = 0.01  # a small discount, so that a node which the gang al
 def drain(session: Session, gang: Demand) -> BackfillReservation | None:
     """Chooses the nodes that the gang will wait for.
 
-    Several gangs may drain at once only if no node is eligible for more than one of them.
+    Several gangs may drain at once only if no node is eligible for more than one of them. The room that the gang
+    has lent counts as free, so that lending changes neither its nodes nor when it needs them.
     """
+    if not (borrowers := session.usage.borrowers_of(gang.key)):
+        return _drain(session, gang)
+    with taken_out(session, [Candidate([], each.slots, each, is_core=True) for each in borrowers]):
+        return _drain(session, gang)
+
+
+def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
     if short := session.shortage(gang):
         _earmark(session, gang, short.queue, short.resource, short.ever)
         return None
@@ -35,16 +46,18 @@ def drain(session: Session, gang: Demand) -> BackfillReservation | None:
     eligible = session.eligible(gang)
     if any((eligible & other.eligible).any() for other in session.drains):
         return None
-    cost = _cost(session, max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests)
+    cost = _cost(session, gang.key, max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests)
     nodes = _choose(session, gang, cost, eligible)
     if nodes is None:
         return None
     slots = gang.slots(nodes)
     by_node: dict[str, list[Amounts]] = {}
-    for slot in slots.elements():
+    for slot in (slot for slot in slots.elements() if slot.node in session.usage.ending):
         by_node.setdefault(slot.node, []).append(slot.requests)
-    times = (_free_at(session, node, amounts(sum_requests(requests)))[0] for node, requests in by_node.items())
-    return BackfillReservation(gang, nodes, slots, eligible, max(times))
+    times = (
+        _free_at(session, gang.key, node, amounts(sum_requests(requests)))[0] for node, requests in by_node.items()
+    )
+    return BackfillReservation(gang, nodes, slots, eligible, max(times, default=0))
 
 
 def make_way(session: Session, placements: dict[Key, Placement]) -> None:
@@ -103,7 +116,7 @@ def _earmark(session: Session, gang: Demand, queue: str, resource: str, capabili
         session.earmarked[queue][resource] = gang.key
 
 
-def _cost(session: Session, requests: Amounts) -> Floats:
+def _cost(session: Session, gang: Key, requests: Amounts) -> Floats:
     """Each node's cost: when it will have capacity for one member or, if that is now or unknown, how full it is."""
     table = session.nodes
     wanted = table.vector(requests)
@@ -115,26 +128,27 @@ def _cost(session: Session, requests: Amounts) -> Floats:
     cost: Floats = np.where(has_room, fullness, _UNKNOWN + 100 * fullness)
     for node in session.usage.ending:
         if (row := table.rows.get(node)) is not None and not has_room[row]:
-            at, known = _free_at(session, node, requests)
+            at, known = _free_at(session, gang, node, requests)
             if known:
                 cost[row] = at
     return cost
 
 
-def _free_at(session: Session, node: str, requests: Amounts) -> tuple[float, bool]:
+def _free_at(session: Session, gang: Key, node: str, requests: Amounts) -> tuple[float, bool]:
     """When gangs with a known end time will have freed `requests` on the node, and whether they free enough."""
     table, ending = session.nodes, session.usage.ending.get(node)
     used = session.snapshot.used[table.rows[node]]
-    key, state = ("free at", node, requests), used.tobytes()
+    key, state = ("free at", node, requests), (used.tobytes(), gang in session.usage.borrowers and gang)
     earlier = session.remembered.get(key)
     if earlier is None or earlier[0] is not ending or earlier[1] != state:
         allocatable = table.nodes[table.rows[node]].allocatable
         short = Counter({name: int(used[table.columns[name]]) + n - allocatable.get(name, 0) for name, n in requests})
         at = 0.0
-        for end, _, admitted in sorted((h.ends_at, h.key, h) for h in (ending or {}).values() if h.ends_at):
+        others = (each for each in (ending or {}).values() if gang not in each.lenders)
+        for end, _, admitted in sorted((h.ends_at.timestamp() + h.stop_seconds, h.key, h) for h in others if h.ends_at):
             if max(short.values()) <= 0:
                 break
-            at = end.timestamp()
+            at = end
             for slot, count in admitted.slots.items():
                 for name, amount in slot.requests if slot.node == node else ():
                     short[name] -= amount * count
@@ -152,7 +166,7 @@ def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Map
     cost = cost - _SAME_NODE_DISCOUNT * habit
     # The earlier choice stands while its nodes are still the cheapest and the never-ending pods are the same.
     signature = session.signature_when_empty(gang)
-    key, basis = ("drains", gang.key), (signature, settled.used.tobytes(), session.open_zones, dict(gang.kept))
+    key, basis = ("drains", gang.key), (signature, settled.used.tobytes(), session.hours(gang), dict(gang.kept))
     cheapest = habit.any() and cost[habit].max() <= cost[eligible & ~habit].min(initial=np.inf)
     if cheapest and signature and session.remembered.get(key) == basis:
         return gang.kept

@@ -3,29 +3,43 @@ leaves the choice among them to `VictimSearch`.
 """
 
 from collections import Counter
+from collections.abc import Collection
 
 from abreast.api.scope import is_by_selector, resource_of
-from abreast.placement.actions import victims
+from abreast.placement.actions import time_slices, victims
 from abreast.placement.actions.victim_search import VictimSearch, taken_out
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 
 
 def preempt(session: Session, gang: Demand) -> Placement | None:
-    """Evicts lower-priority gangs of the same queue and, if configured, lower-priority pods outside any gang."""
+    """Evicts the gangs that have borrowed its room, and those of its queue that have a lower priority or whose time
+    slice is over. If configured, also lower-priority pods outside any gang.
+    """
+    if gang.started or not gang.preempts:
+        return None
     queue, usage, plain = gang.spec.queue, session.usage, session.settings.preempt_plain_pods
-    lower = min(usage.priorities.get(queue, ()), default=gang.priority) < gang.priority
-    if gang.started or not gang.preempts or not (lower or plain or gang.firm):
+    admitted_gangs = {
+        each.key: each for each in (*usage.borrowers_of(gang.key), *time_slices.yielding_to(session, gang))
+    }
+    if min(usage.priorities.get(queue, ()), default=gang.priority) < gang.priority:
+        # A gang with no member left has no known priority, so only another queue can take its room.
+        own = usage.by_queue[queue].items()
+        admitted_gangs |= {key: each for key, each in own if each.members and each.priority < gang.priority}
+    if not (plain or gang.firm) and not (admitted_gangs and _could_be_enough(session, gang, admitted_gangs.values())):
         return None
     gone = victims.leaving(session)
-    # A gang with no member left has no known priority, so only another queue can take its room.
-    admitted_gangs = (
-        each for each in usage.by_queue.get(queue, {}).values() if each.members and each.priority < gang.priority
-    )
     return VictimSearch(session, gang, gone).plan(
-        victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=plain)
+        victims.candidates(session, gang, admitted_gangs.values(), _uids(gone), plain=plain)
     )
+
+
+def _could_be_enough(session: Session, gang: Demand, admitted_gangs: Collection[AdmittedGang]) -> bool:
+    """A quick check, since a lender asks in every plan. It passes whenever anything is leaving."""
+    is_leaving = session.usage.unsettled or session.victim_uids or any(session.snapshot.residents.tagged("terminating"))
+    return bool(is_leaving) or not session.exceeds_idle(gang, admitted_gangs)
 
 
 def reclaim(session: Session, gang: Demand) -> Placement | None:
@@ -40,9 +54,10 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     gone = victims.leaving(session)
 
     def may_take(unit: Candidate) -> bool:
-        return _is_borrowed(session, gang, unit)
+        return unit.why(gang) == "Borrowed" or _is_borrowed(session, gang, unit)
 
-    admitted_gangs = (each for name in others for each in session.usage.by_queue[name].values())
+    admitted_gangs = [each for name in others for each in session.usage.by_queue[name].values()]
+    admitted_gangs += (each for each in session.usage.borrowers_of(gang.key) if each.spec.queue == queue)
     with taken_out(session, gone):
         units = list(filter(may_take, victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False)))
     if (placement := VictimSearch(session, gang, gone, may_take).plan(units)) or not units:

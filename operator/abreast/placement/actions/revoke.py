@@ -18,6 +18,7 @@ from abreast.gang.attempt import OUT_OF_TIME
 from abreast.gang.grants import growth
 from abreast.gang.minimum import Minimum
 from abreast.placement.actions.victims import Allowance, Candidate
+from abreast.placement.calendar import can_make_way, must_stop_at, outlasts
 from abreast.placement.demand import Demand
 from abreast.placement.fit.bounds import broken_bound
 from abreast.placement.plugin import PluginError
@@ -37,7 +38,7 @@ class Revocations(NamedTuple):
 def to_revoke(session: Session) -> Revocations:
     result = Revocations({}, [], {})
     resized = _resized(session, result.accepted_growth)
-    others = (*_misplaced(session), *_out_of_time(session), *_sharing_a_device(session))
+    others = (*_misplaced(session), *_out_of_time(session), *_sharing_a_device(session), *_on_reserved_nodes(session))
     for admitted, cause in (*_window_closed(session), *resized, *others):
         if admitted.is_orphaned:
             result.pods.extend((pod, cause) for pod in admitted.members)
@@ -146,6 +147,25 @@ def _sharing_a_device(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
             for admitted in islice(_stoppable(session, gangs), 1):
                 message = f"another claim has its device {'/'.join(device)} too"
                 yield admitted, Cause(reason="DeviceConflict", message=message)
+
+
+def _on_reserved_nodes(session: Session) -> Iterator[tuple[AdmittedGang, Cause]]:
+    """The gangs that must stop now, to be gone when a NodeReservation of their nodes begins."""
+    for queue, admitted_gangs in session.usage.by_queue.items() if session.calendar.reservations else ():
+        for reservation in session.calendar.against(queue):
+            nodes, due = set(reservation.status.nodes), []
+            for each in admitted_gangs.values():
+                if (
+                    can_make_way(each)
+                    and any(slot.node in nodes for slot in each.slots)
+                    and outlasts(each, reservation)
+                ):
+                    if session.now < (moment := must_stop_at(each, reservation)):
+                        session.deadlines.append(moment)
+                    else:
+                        due.append(each)
+            cause = Cause(reason="NodesReserved", message=f"the NodeReservation {reservation.name} needs its nodes")
+            yield from ((each, cause) for each in _stoppable(session, due))
 
 
 def _expendable(admitted: AdmittedGang) -> tuple[int, float, Key]:

@@ -69,7 +69,7 @@ class VictimSearch:
 
     def _placement(self, chosen: list[Candidate], nodes: dict[str, str]) -> Placement:
         session = self._session
-        new = [unit.victim for unit in victims.as_evicted(chosen)]
+        new = [unit.victim_of(self._gang) for unit in victims.as_evicted(chosen)]
         session.victim_uids.update(victim.uid for victim in new)
         session.deadlines += filter(None, (session.overdue_at(pod) for unit in self._gone for pod in unit.pods))
         earlier = self._gang.preemption or Preemption(victims=[])
@@ -107,7 +107,7 @@ class VictimSearch:
         shares = repr((session.headroom(gang), self._may_take and session.shares.deserved))
         ties = None if self._signature else self._ties()
         used = session.snapshot.used.tobytes()
-        return hash((used, session.open_zones, pods, nominees, budgets, shares, ties, *self._declared_inputs()))
+        return hash((used, session.hours(gang), pods, nominees, budgets, shares, ties, *self._declared_inputs()))
 
     def _declared_inputs(self) -> Iterator[Hashable]:
         """The further inputs that the plugins' and policies' hints name."""

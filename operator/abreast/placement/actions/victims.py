@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod
@@ -46,14 +47,21 @@ class Candidate:
     def cost_to(self, budget: Budget) -> int:
         return sum(budget.charges(pod, evicted=self.evicts(pod)) for pod in self.pods)
 
-    @property
-    def victim(self) -> Victim:
+    def why(self, gang: Demand) -> Literal["Borrowed", "TimeSlice"] | None:
+        """Why it would go for this gang, unless for its priority or its queue's share."""
+        if (admitted := self.admitted) is None:
+            return None
+        if gang.key in admitted.lenders:
+            return "Borrowed"
+        return "TimeSlice" if (admitted.spec.queue, admitted.priority) == (gang.spec.queue, gang.priority) else None
+
+    def victim_of(self, gang: Demand) -> Victim:
         if self.admitted and self.is_core:
             key, since = self.admitted.key, self.admitted.running_since
             return Victim(
-                kind="PodGroup", namespace=key.namespace, name=key.name, uid=self.admitted.uid, running_since=since
+                kind="PodGroup", **key._asdict(), uid=self.admitted.uid, running_since=since, why=self.why(gang)
             )
-        return Victim(kind="Pod", namespace=self.pods[0].namespace, name=self.pods[0].name, uid=self.pods[0].uid)
+        return Victim(kind="Pod", **self.pods[0].key._asdict(), uid=self.pods[0].uid, why=self.why(gang))
 
 
 def leaving(session: Session) -> list[Candidate]:
@@ -129,7 +137,18 @@ def candidates(
     if plain:
         units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
         units.sort(key=_preference)
-    return units
+    return sorted(units, key=lambda unit: _claim_on(unit, gang, session.now))
+
+
+def _claim_on(unit: Candidate, gang: Demand, now: datetime) -> tuple[int, float]:
+    """Borrowers go first, those that lose least before the others. Those whose slice is over go last, longest first."""
+    admitted, why = unit.admitted, unit.why(gang)
+    if not (why and admitted and admitted.running_since):
+        return 1, 0
+    seconds = (now - admitted.running_since).total_seconds()
+    if why == "Borrowed":
+        return 0, seconds * len(unit.pods) * unit.is_core
+    return 2, -(admitted.ran_seconds + seconds)
 
 
 def of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set[str]) -> list[Candidate]:
@@ -222,16 +241,20 @@ def _plain_pods(session: Session, gang: Demand, gone: set[str]) -> Iterator[Pod]
             yield pod
 
 
-def _is_protected(session: Session, pods: Sequence[Pod], admitted: AdmittedGang | None) -> bool:
+def protections(session: Session, pods: Sequence[Pod], admitted: AdmittedGang | None) -> list[bool | datetime]:
+    """The answers of the policies that protect these pods: for good, or until a time."""
     try:
         verdicts = [policy.protects(pods, admitted, session.context) for policy in session.rules.policies.victims]
     except PluginError as error:  # when in doubt the pods stay, and other victims are tried
         session.errors.append(error)
-        return True
-    if not any(verdicts):
-        return False
+        return [True]
+    return list(filter(None, verdicts))
+
+
+def _is_protected(session: Session, pods: Sequence[Pod], admitted: AdmittedGang | None) -> bool:
+    verdicts = protections(session, pods, admitted)
     session.deadlines += [each for each in verdicts if isinstance(each, datetime)]
-    return True
+    return bool(verdicts)
 
 
 def _slots(pods: Iterable[Pod]) -> Counter[Slot]:

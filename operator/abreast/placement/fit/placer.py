@@ -54,6 +54,7 @@ class Bounds(NamedTuple):
     cost: Floats | None = None  # by node; if set, the cheapest node is taken and score plugins don't run
     flavors: Mapping[str, Mask] = {}  # the nodes of each
     caps: Sequence["Cap"] = ()
+    last_choice: Mask | None = None  # nodes that are taken only if no others will do
 
 
 class Cap(NamedTuple):
@@ -75,6 +76,8 @@ class Placer:
         self.placed: list[tuple[Member, int]] = []  # members and their nodes' rows, in placement order
         self.steps_left: float = profile.search_steps
         self.avoided = self.nodes.named(demand.avoid)
+        if bounds.last_choice is not None:
+            self.avoided |= bounds.last_choice
         everyone = [*demand.members, *demand.stand_ins]
         self.ties = Ties(self.nodes, demand.spec.topology, demand.placed, everyone)
 

@@ -3,11 +3,13 @@
 import math
 from collections import Counter, deque
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import groupby
 
 from abreast.placement.actions.allocate import backfillable_drains
 from abreast.placement.demand import Demand
 from abreast.placement.plugin import PluginError
+from abreast.placement.queues.time_order import is_by_time, overdue_at, seconds_of, time_key
 from abreast.placement.queues.tree import ROOT
 from abreast.placement.session import Session
 
@@ -17,16 +19,20 @@ def in_turn(session: Session) -> Iterator[Demand]:
 
     The next queue is chosen after each turn, so that the queues' shares include what has just been assigned.
     """
-    early, draining = [], []
+    early, promoted, draining = [], [], []
     lines: dict[str, deque[Demand]] = {}
     for gang in sorted(session.inputs.active, key=lambda gang: order_of(session, gang)):
         if gang.is_under_way or gang.spec.queue not in session.tree.paths:
             early.append(gang)
             continue
+        if gang.promoted_at:
+            promoted.append(gang)
+            continue
         lines.setdefault(gang.spec.queue, deque()).append(gang)
         if gang.drains:
             draining.append(gang)
     yield from sorted(early, key=lambda gang: not gang.half_released)
+    yield from sorted(promoted, key=_promotion)
 
     served = set()
     drains = 0
@@ -56,14 +62,28 @@ def order_of(session: Session, gang: Demand) -> tuple[object, ...]:
 
 
 def _order(session: Session, gang: Demand) -> tuple[object, ...]:
-    spec = session.tree.specs.get(gang.spec.queue)
+    spec, first = session.tree.specs.get(gang.spec.queue), [_promotion(gang), -gang.priority, not gang.replacing]
     if spec and spec.ordering == "StrictFIFO":
-        return False, [-gang.priority, not gang.replacing, gang.since.timestamp()], gang.key
+        return False, [*first, gang.since.timestamp()], gang.key
+    if spec and is_by_time(spec):
+        return False, [*first, *time_key(gang, spec, session.inputs.run_times, session.now)], gang.key
     try:
-        return False, [each.gang_key(gang, session.context) for each in session.rules.policies.gang_order], gang.key
+        keys = [each.gang_key(gang, session.context) for each in session.rules.policies.gang_order]
+        return False, [first[0], *keys], gang.key
     except PluginError as error:  # the gang goes last, and is refused when its turn comes
         session.unsortable[gang.key] = error
         return True, [], gang.key
+
+
+def reorders_at(session: Session, gang: Demand) -> datetime | None:
+    """When time alone moves the gang up in its queue."""
+    spec = session.tree.specs.get(gang.spec.queue)
+    return due if spec and is_by_time(spec) and (due := overdue_at(gang, spec)) > session.now else None
+
+
+def _promotion(gang: Demand) -> float:
+    """The gang that was promoted last goes first."""
+    return -gang.promoted_at.timestamp() if gang.promoted_at else 0
 
 
 def _queue_order(session: Session, queue: str) -> tuple[bool, list[float]]:
@@ -76,16 +96,21 @@ def _queue_order(session: Session, queue: str) -> tuple[bool, list[float]]:
 
 def _shortest_first(session: Session, queue: str, line: deque[Demand]) -> deque[Demand]:
     """Within each priority, moves the gangs that can backfill to the front, shortest first, so that more of them do."""
-    if session.tree.specs[queue].ordering == "StrictFIFO" or not any(drain.needed_at for drain in session.drains):
+    spec = session.tree.specs[queue]
+
+    def seconds(gang: Demand) -> float:
+        if is_by_time(spec):  # one overdue gang has its promise, so the others need not go first
+            return seconds_of(gang, spec, session.inputs.run_times)
+        return gang.limit if backfillable_drains(session, gang) else math.inf
+
+    if is_by_time(spec):
+        has_reason = any(drain.gang.spec.queue == queue for drain in session.drains)
+    else:
+        has_reason = spec.ordering != "StrictFIFO" and any(drain.needed_at for drain in session.drains)
+    if not has_reason:
         return line
     runs = (list(run) for _, run in groupby(line, lambda gang: (gang.priority, gang.replacing)))
-    return deque(
-        gang
-        for run in runs
-        for gang in sorted(
-            run, key=lambda gang: gang.spec.max_runtime_seconds if backfillable_drains(session, gang) else math.inf
-        )
-    )
+    return deque(gang for run in runs for gang in sorted(run, key=seconds))
 
 
 def _next_queue(session: Session, lines: dict[str, deque[Demand]]) -> str:
@@ -107,7 +132,8 @@ def _outranks(session: Session, gang: Demand, drainer: Demand) -> bool:
     tree, shares = session.tree, session.shares
     if gang.spec.queue == drainer.spec.queue:
         strict = tree.specs[gang.spec.queue].ordering == "StrictFIFO"
-        return strict or gang.replacing or gang.priority > drainer.priority
+        is_patient = reorders_at(session, drainer) is not None  # it is promised nothing yet
+        return strict or is_patient or gang.replacing or gang.priority > drainer.priority
     ours, theirs = tree.branches(gang.spec.queue, drainer.spec.queue)
     if ours and theirs and tree.specs[ours[-1]].priority != tree.specs[theirs[-1]].priority:
         return tree.specs[ours[-1]].priority > tree.specs[theirs[-1]].priority

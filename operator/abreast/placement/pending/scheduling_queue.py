@@ -52,6 +52,9 @@ class SchedulingQueue:
         queued = self._unschedulable.by_key.get(key)
         return queued.gang if queued else None
 
+    def unschedulable_in_line(self) -> list[Demand]:
+        return [each.gang for each in self._unschedulable.by_key.values() if each.order and not each.gang.started]
+
     def unschedulable_demand(self) -> defaultdict[str, Counter[str]]:
         """What the unschedulable gangs request, by queue.
 

@@ -8,6 +8,7 @@ from abreast.api.flavor import FlavorSpec
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import parse_amount
 from abreast.api.queue import DEFAULT_QUEUE, Ordering, QueueSpec
+from abreast.api.queue_rules import QueueRules
 from abreast.api.scope import flavor_scope, into, resource_of, scope_of, scoped
 from abreast.api.text import did_you_mean, first_few
 
@@ -32,6 +33,8 @@ class QueueTree:
         self._problems: dict[str, Cause] = {}
         for name in sorted(self.specs):
             self._attach(name)
+        inherited = {name: QueueRules.of(self.lineage(name)) for name in self.paths}
+        self.rules = {name: each for name, each in inherited.items() if each != QueueRules()}
         self.capability = {name: stated_amounts(self.specs[name], "capability") for name in self.paths}
         # Each queue's `spec.deserved`, as opposed to a share that is computed from weights.
         self.stated = {name: stated_amounts(self.specs[name], "deserved") for name in self.paths}

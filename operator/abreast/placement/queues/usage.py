@@ -1,9 +1,9 @@
 """Tracks the admitted gangs and sums their usage by queue, updating one gang at a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from abreast.api.objects import Key
@@ -11,6 +11,7 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroupSpec, Preemption
 from abreast.api.slot import Slot, total_of
 from abreast.gang.minimum import Minimum
+from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.scopes import Scopes
 
 
@@ -40,6 +41,35 @@ class AdmittedGang:
     unchecked: bool = False
     parents: Sequence[str] = ()  # the recorded ancestors of its queue, nearest first, in case that is deleted
     unsized: Counter[Slot] = field(default_factory=Counter)  # devices that count in its queue and are in no slot
+    # These are as in `Demand`.
+    user: str = ""
+    stop_seconds: int = 0
+    can_requeue: bool = False
+    ran_seconds: int = 0
+    lenders: tuple[Key, ...] = ()
+
+    @staticmethod
+    def starting(gang: Demand, placement: Placement, now: datetime) -> "AdmittedGang":
+        """The gang as it would be if it began to run now."""
+        members = [pod for pod in gang.members if pod.uid in placement.assigned]
+        return AdmittedGang(
+            key=gang.key,
+            uid=str(gang.key),
+            spec=gang.spec,
+            priority=gang.priority,
+            slots=gang.slots(placement.assigned),
+            members=members,
+            minimum=Minimum(len(members)),
+            running_since=now,
+            ends_at=now + timedelta(seconds=gang.limit) if gang.limit else None,
+            reclaimed=bool(placement.preemption and placement.preemption.across_queues),
+            suspendable=frozenset(pod.controller or "" for pod in members),
+            user=gang.user,
+            stop_seconds=gang.stop_seconds,
+            can_requeue=gang.can_requeue,
+            ran_seconds=gang.ran_seconds,
+            lenders=placement.lenders,
+        )
 
     @cached_property
     def total(self) -> Counter[str]:
@@ -100,6 +130,7 @@ class QueueUsage:
         self.revocable: dict[Key, AdmittedGang] = {}
         self.keeping: dict[Key, AdmittedGang] = {}  # those with capacity reserved for pods that don't exist yet
         self.deviating: dict[Key, AdmittedGang] = {}  # grown, unchecked, or orphaned with a time limit
+        self.borrowers: dict[Key, dict[Key, AdmittedGang]] = {}  # by the gang whose drained room they have
         self.ending: dict[str, dict[Key, AdmittedGang]] = {}  # by node: the gangs with a known end time
         # The nodes of gangs that may have become evictable, by queue and priority. The reader clears this.
         self.new_victims: dict[tuple[str, int], set[str]] = {}
@@ -131,6 +162,10 @@ class QueueUsage:
             if not self.by_queue[queue]:
                 for by_queue in (self.by_queue, self.allocated, self.unpreemptible, self.priorities):
                     by_queue.pop(queue, None)
+            for lender in old.lenders:
+                del self.borrowers[lender][key]
+                if not self.borrowers[lender]:
+                    del self.borrowers[lender]
             for node in {slot.node for slot in old.slots} if old.ends_at else ():
                 self.ending[node] = {other: each for other, each in self.ending[node].items() if other != key}
                 if not self.ending[node]:
@@ -150,11 +185,16 @@ class QueueUsage:
             self.keeping[key] = admitted
         if admitted.grown or admitted.unchecked or (admitted.is_orphaned and admitted.ends_at):
             self.deviating[key] = admitted
+        for lender in admitted.lenders:
+            self.borrowers.setdefault(lender, {})[key] = admitted
         if admitted.spec.revocable:
             self.revocable[key] = admitted
         # A node's entry is replaced and never mutated, so that caches can detect a change by its identity.
         for node in {slot.node for slot in admitted.slots} if admitted.ends_at else ():
             self.ending[node] = {**self.ending.get(node, {}), key: admitted}
+
+    def borrowers_of(self, lender: Key) -> Collection[AdmittedGang]:
+        return self.borrowers.get(lender, {}).values()
 
     def former_parents(self, queue: str) -> Sequence[str]:
         return next((each.parents for each in self.by_queue.get(queue, {}).values() if each.parents), ())

@@ -1,0 +1,79 @@
+"""Implements `abreast list`, which shows what runs and what waits, in start order."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from abreast.api.text import duration
+from abreast.cli.options import Source, output_option, source_options
+from abreast.cli.output import columns, echo, show, styled
+from abreast.cli.times import now_of, relative
+
+if TYPE_CHECKING:
+    from abreast.kube.client import Client
+
+Answer = dict[str, Any]
+
+
+@click.command("list", short_help="List what runs and what waits, in start order.")
+@click.option("--all-namespaces", "-A", is_flag=True, help="The gangs of every namespace.")
+@click.option("--queue", metavar="NAME", help="Only the gangs of this queue.")
+@output_option
+@source_options
+def list_gangs(all_namespaces: bool, queue: str | None, output: str | None, source: Source) -> None:
+    """List the gangs that run, and then those that wait, in the order in which they are expected to start.
+
+    A start with ~ is a guess from earlier gangs' run times. END is a running gang's time limit.
+    """
+    answer = _answer(source, all_namespaces, queue)
+    if answer["gangs"] or output in ("json", "yaml"):
+        show(answer, output, lambda wide: _as_table(answer, all_namespaces, wide))
+    else:
+        echo(
+            [
+                "No gang runs or waits"
+                + f" in the queue {queue}" * bool(queue)
+                + ("." if all_namespaces else " here; try -A.")
+            ],
+            err=True,
+        )
+
+
+def _answer(source: Source, everywhere: bool, queue: str | None) -> Answer:
+    from abreast.api.objects import timestamp
+    from abreast.inquiry.tenant_view import for_tenant, own_objects
+    from abreast.inquiry.times import in_start_order
+    from abreast.inquiry.what_if import WhatIf
+
+    async def live(client: "Client") -> Answer:
+        namespace = "" if everywhere else source.namespace or client.credentials.namespace
+        gangs = in_start_order(await own_objects(client, namespace, with_pods=False), namespace, queue)
+        return {"gangs": [for_tenant(each, namespace) for each in gangs] if namespace else gangs}
+
+    if source.dump_file is None:
+        return source.target.run(live)
+    dump, namespace = source.load()
+    gangs = in_start_order(WhatIf(dump).cache, "" if everywhere else namespace, queue)
+    return {"gangs": gangs, "now": timestamp(dump.taken_at)}
+
+
+def _as_table(answer: Answer, everywhere: bool, wide: bool) -> Iterator[str]:
+    now = now_of(answer)
+    fields = [*["namespace"] * everywhere, "name", "phase", "queue", "user", "size", "priority"]
+    rows: list[list[object]] = [[*map(str.upper, fields), "AGE", "START", "END", "MESSAGE" if wide else "REASON"]]
+    for gang in answer["gangs"]:
+        age = gang["submittedAt"] and duration((now - datetime.fromisoformat(gang["submittedAt"])).total_seconds())
+        end, reason = gang["endsBy"] and relative(gang["endsBy"], now), None if gang["startedAt"] else gang["reason"]
+        cells = [styled(gang[field]) if field == "phase" else gang[field] for field in fields]
+        rows.append([*cells, age, _start(gang, now), end, gang["message"] if wide else reason])
+    return columns(rows)
+
+
+def _start(gang: Answer, now: datetime) -> str | None:
+    if gang["startedAt"]:
+        return relative(gang["startedAt"], now)
+    if gang["estimatedStart"] and gang["estimate"]:
+        return ("~" if gang["estimate"]["restsOn"] == "Guesses" else "") + relative(gang["estimatedStart"], now)
+    return "now" if gang["isStarting"] else None

@@ -1,0 +1,31 @@
+"""Words the times in an answer. They are shown in the user's own time zone."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from abreast.api.text import duration
+
+_RESTS_ON = {"Limits": "by time limits", "Guesses": "a guess from earlier gangs' run times"}
+
+
+def now_of(answer: dict[str, Any]) -> datetime:
+    """An answer from a dump is as old as the dump."""
+    return datetime.fromisoformat(answer["now"]) if "now" in answer else datetime.now(UTC)
+
+
+def relative(moment: str, now: datetime) -> str:
+    seconds = (datetime.fromisoformat(moment) - now).total_seconds()
+    return f"in {duration(seconds)}" if seconds > 0 else f"{duration(-seconds)} ago"
+
+
+def when(moment: str, now: datetime) -> str:
+    return f"{datetime.fromisoformat(moment).astimezone():%a %Y-%m-%d %H:%M:%S %Z} ({relative(moment, now)})"
+
+
+def start_lines(gang: dict[str, Any], now: datetime) -> Iterator[str]:
+    if gang["estimatedStart"] and (basis := gang["estimate"]):
+        yield f"  Estimated start: {when(gang['estimatedStart'], now)}, {_RESTS_ON[basis['restsOn']]}."
+        yield f"  It waits for {basis['waitsFor']}."
+    elif gang["reason"] in ("NoRoom", "BehindInQueue", "OverCapability", "OverDeserved", "Guaranteed"):
+        yield "  No estimated start: no time limit, and no earlier gang, suggests when what it waits for will end."

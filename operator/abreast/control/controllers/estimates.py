@@ -1,0 +1,74 @@
+"""Gives the waiting gangs their estimated starts, in the time that the scheduling cycle leaves over."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from abreast import clock
+from abreast.api.objects import Key
+from abreast.control.scheduler.gangs import GangCache
+from abreast.placement.queues.shares import Shares
+from abreast.placement.timeline.forecast import Estimate
+
+_PAUSE = 1
+_REST_FACTOR = 9  # so estimates take at most a tenth of the time
+_LOOK_EVERY = 0.05
+_LONGEST_YIELD = 2  # seconds; on a cluster that always starts something, estimates must still come
+_LEAST_MOVE = 0.1
+
+
+class Estimator:
+    """Makes a forecast after the cluster has changed, a short step at a time, and none while a gang is starting."""
+
+    def __init__(self, gang_cache: GangCache, on_change: Callable[[Key], None], *, enabled: bool) -> None:
+        self._gang_cache, self._on_change, self._enabled = gang_cache, on_change, enabled
+        self._outdated = asyncio.Event()
+
+    def on_plan(self, shares: Shares) -> None:
+        self._outdated.set()
+
+    async def run(self) -> None:
+        until: datetime | None = None
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout((until - clock.now()).total_seconds() if until else None):
+                    await self._outdated.wait()
+            await asyncio.sleep(_PAUSE)
+            await self._give_way()
+            self._outdated.clear()
+            until = await self._estimate()
+
+    async def _estimate(self) -> datetime | None:
+        """Returns when the estimates are outdated even if nothing happens."""
+        began = clock.monotonic()
+        forecast = self._gang_cache.forecast(clock.now())
+        unknown = {key for key, state in self._gang_cache.states.items() if state.estimate}
+        for found in forecast.steps() if self._enabled else ():
+            for key, estimate in found.items():
+                # If it fits now, then what keeps it waiting is something that a forecast does not see.
+                self._adopt(key, estimate if estimate.waits_for else None)
+            unknown -= found.keys()
+            await asyncio.sleep((clock.monotonic() - began) * _REST_FACTOR)
+            await self._give_way()
+            began = clock.monotonic()
+        for key in unknown:
+            self._adopt(key, None)
+        await asyncio.sleep((clock.monotonic() - began) * _REST_FACTOR)
+        return forecast.outdated_at
+
+    async def _give_way(self) -> None:
+        for _ in range(round(_LONGEST_YIELD / _LOOK_EVERY)):
+            if not self._gang_cache.is_starting_any():
+                return
+            await asyncio.sleep(_LOOK_EVERY)
+
+    def _adopt(self, key: Key, new: Estimate | None) -> None:
+        if (state := self._gang_cache.states.get(key)) is None or not (new or state.estimate):
+            return
+        if new and state.estimate:
+            at = state.estimate[0]
+            if abs(new.at - at) < max((at - clock.now()) * _LEAST_MOVE, timedelta(seconds=1)):
+                return
+        state.estimate = (new.at.replace(microsecond=0), new.basis) if new else None
+        self._on_change(key)

@@ -1,0 +1,71 @@
+"""Tells a gang's times in the answers of `why`, `plan` and `list`: its estimated start, its end and its past stops."""
+
+from datetime import UTC, datetime
+
+from abreast.api.objects import Key, Raw, timestamp
+from abreast.api.podgroup import Phase, PodGroupStatus
+from abreast.cluster.cache import Cache
+from abreast.inquiry.subject import summary
+from abreast.placement.timeline.forecast import Estimate
+
+_ENDED = (Phase.SUCCEEDED, Phase.FAILED)
+
+
+def recorded_times(status: PodGroupStatus) -> Raw:
+    return {
+        "estimatedStart": _spelt(status.estimated_start),
+        "estimate": status.estimate and status.estimate.to_raw(),
+        "endsBy": _spelt(status.ends_by),
+        "stops": [each.to_raw() for each in status.stops or ()],
+    }
+
+
+def estimated(estimate: Estimate | None) -> Raw:
+    if estimate is None or not estimate.waits_for:
+        return {"estimatedStart": None, "estimate": None}
+    return {"estimatedStart": _spelt(estimate.at), "estimate": estimate.basis.to_raw()}
+
+
+def in_start_order(cache: Cache, namespace: str, queue: str | None) -> list[Raw]:
+    """The gangs that run, by their start, and then those that wait. An empty `namespace` means all."""
+    rows = [
+        _row(key, group.status)
+        | {"queue": group.spec.queue, "size": max(group.spec.min_member, group.status.members.bound)}
+        for key, group in sorted(cache.groups.records.items())
+        if namespace in ("", key.namespace) and queue in (None, group.spec.queue) and group.status.phase not in _ENDED
+    ]
+
+    def order(row: Raw) -> tuple[object, ...]:
+        start = row["startedAt"] or row["estimatedStart"]
+        has_room = row["startedAt"] or row["isStarting"]
+        return (
+            not row["startedAt"],
+            not has_room,
+            not start,
+            start or "",
+            not row["place"],
+            row["place"] or 0,
+            row["submittedAt"] or "",
+        )
+
+    return sorted(rows, key=order)
+
+
+def _row(key: Key, status: PodGroupStatus) -> Raw:
+    attempt = status.attempt
+    return (
+        summary(key, status)
+        | recorded_times(status)
+        | {
+            "user": key.namespace,
+            "priority": status.priority or 0,
+            "place": status.place_in_line,
+            "isStarting": bool(status.reservation) and status.phase != Phase.RUNNING,
+            "submittedAt": _spelt(attempt.started_at if attempt else None),
+            "startedAt": _spelt(attempt.running_since if attempt else None),
+        }
+    )
+
+
+def _spelt(moment: datetime | None) -> str | None:
+    return timestamp(moment.astimezone(UTC)) if moment else None

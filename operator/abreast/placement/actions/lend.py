@@ -1,0 +1,48 @@
+"""Lends drained room. A gang that can be requeued starts there, and is stopped once that lets the lender start."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from abreast.api.selectors import selects
+from abreast.placement.actions import allocate, victims
+from abreast.placement.calendar import can_make_way
+from abreast.placement.demand import Demand, Placement
+from abreast.placement.queues.usage import AdmittedGang
+from abreast.placement.session import BackfillReservation, Session
+
+
+def borrow(session: Session, gang: Demand) -> Placement | None:
+    """Places the gang with the drained room that it may borrow, or backfill, taken as free."""
+    if not (lent := lendable_drains(session, gang)):
+        return None
+    in_time = allocate.backfillable_drains(session, gang)
+    if (placement := allocate.in_drained_room(session, gang, [*lent, *in_time])) is None:
+        return None
+    nodes = set(placement.assigned.values())
+    used = [each for each in lent if not nodes.isdisjoint(each.nodes.values())]
+    return replace(placement, lenders=tuple(each.gang.key for each in used), backfills=bool(in_time))
+
+
+def lendable_drains(session: Session, gang: Demand) -> list[BackfillReservation]:
+    """The drains whose room the gang may borrow, and can't backfill."""
+    settings = session.settings
+    if not (session.drains and settings.lend_drained_room and can_make_way(gang)) or gang.firm:
+        return []
+    if session.exceeds_idle(gang):
+        return []
+    # A gang that may evict nothing could not take its room back, and nothing is to be stopped for a promotion.
+    drains = [each for each in session.drains if each.gang.preempts and not each.gang.promoted_at]
+    in_time = {each.gang.key for each in allocate.backfillable_drains(session, gang)}
+    drains = [each for each in drains if each.gang.key not in in_time]
+    if not drains or "preempt" not in settings.actions or _is_service_or_budgeted(session, gang):
+        return []
+    running = AdmittedGang.starting(gang, Placement(), session.now)
+    verdicts = victims.protections(session, gang.members, running)
+    ends = [each.timestamp() + gang.stop_seconds for each in verdicts if isinstance(each, datetime)]
+    return [each for each in drains if len(ends) == len(verdicts) and max(ends, default=0) <= each.needed_at]
+
+
+def _is_service_or_budgeted(session: Session, gang: Demand) -> bool:
+    """Stopping a service is an outage, and a PodDisruptionBudget could refuse the stop."""
+    budgets = session.budgets.get(gang.key.namespace, ())
+    return any(pod.lasting or any(selects(each.selector, pod.labels) for each in budgets) for pod in gang.members)

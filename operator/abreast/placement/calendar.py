@@ -1,0 +1,84 @@
+"""Applies the NodeReservations in a plan: which nodes a gang may not take, and which it should take last."""
+
+from collections.abc import Collection, Hashable, Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from abreast.api.node_reservation import NodeReservation
+from abreast.api.objects import timestamp
+from abreast.placement.demand import Demand
+from abreast.placement.nodes import Mask, NodeTable
+from abreast.placement.plugin import Limit
+from abreast.placement.queues.tree import QueueTree
+from abreast.placement.queues.usage import AdmittedGang
+
+_LEAD_SECONDS = 5  # for the writes that stop a gang
+
+
+def must_stop_at(gang: Demand | AdmittedGang, reservation: NodeReservation) -> datetime:
+    return reservation.spec.start - timedelta(seconds=gang.stop_seconds + _LEAD_SECONDS)
+
+
+def can_make_way(gang: Demand | AdmittedGang) -> bool:
+    return gang.spec.preemptible and gang.can_requeue
+
+
+def outlasts(gang: AdmittedGang, reservation: NodeReservation) -> bool:
+    """Whether the gang may still be there at the start, unless it is stopped."""
+    return gang.ends_at is None or gang.ends_at + timedelta(seconds=gang.stop_seconds) > reservation.spec.start
+
+
+class Calendar:
+    def __init__(
+        self,
+        reservations: Collection[NodeReservation],
+        nodes: NodeTable,
+        tree: QueueTree,
+        now: datetime,
+        memo: dict[Hashable, Any],
+    ) -> None:
+        self._nodes, self._tree, self._now, self._memo = nodes, tree, now, memo
+        live = (each for each in reservations if now < each.spec.end and each.status.nodes)
+        self.reservations = sorted(live, key=lambda each: each.name)
+
+    def changes(self) -> Iterator[datetime]:
+        return (each.spec.start if self._now < each.spec.start else each.spec.end for each in self.reservations)
+
+    def against(self, queue: str) -> list[NodeReservation]:
+        path = self._tree.paths.get(queue, [])
+        return [each for each in self.reservations if not each.is_for(path)]
+
+    def barring(self, gang: Demand, admitted: AdmittedGang | None) -> list[NodeReservation]:
+        """The reservations whose nodes the gang may not take. `admitted` is the gang itself, if it has room."""
+        if not self.reservations:
+            return []
+
+        def is_gone_in_time(reservation: NodeReservation) -> bool:
+            if gang.limit:
+                ends = (admitted and admitted.ends_at) or self._now + timedelta(seconds=gang.limit)
+                return ends + timedelta(seconds=gang.stop_seconds) <= reservation.spec.start
+            return can_make_way(gang) and self._now < must_stop_at(gang, reservation)
+
+        return [each for each in self.against(gang.spec.queue) if not is_gone_in_time(each)]
+
+    def limit(self, reservation: NodeReservation) -> Limit:
+        start, end = (timestamp(each.astimezone(UTC)) for each in (reservation.spec.start, reservation.spec.end))
+        when = f"until {end}" if reservation.spec.start <= self._now else f"from {start}, and it may not end by then"
+        return Limit(~self._mask(reservation), f"are kept by the NodeReservation {reservation.name} {when}")
+
+    def last_choice(self, gang: Demand) -> Mask | None:
+        """The nodes on which it would be stopped and, while its queue has booked some, all the others."""
+        if not self.reservations:
+            return None
+        against, avoided = self.against(gang.spec.queue), ~self._nodes.everywhere()
+        for each in against if not gang.limit else ():
+            avoided |= self._mask(each)
+        if own := [each for each in self.reservations if each not in against and each.spec.start <= self._now]:
+            avoided |= ~self._nodes.named(node for each in own for node in each.status.nodes)
+        return avoided
+
+    def _mask(self, reservation: NodeReservation) -> Mask:
+        if (key := ("reserved", reservation.uid, reservation.version)) not in self._memo:
+            self._memo[key] = self._nodes.named(reservation.status.nodes)
+        mask: Mask = self._memo[key]
+        return mask

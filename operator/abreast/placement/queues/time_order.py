@@ -1,0 +1,29 @@
+"""Orders the gangs of a queue that goes by time: shortest first or, with time slices, the one that has had least."""
+
+import math
+from datetime import datetime, timedelta
+
+from abreast.api.queue import QueueSpec
+from abreast.api.run_times import RunTimes, guess
+from abreast.placement.demand import Demand
+
+
+def is_by_time(queue: QueueSpec) -> bool:
+    return queue.ordering == "ShortestFirst" or (queue.ordering == "Fair" and queue.time_slice_seconds > 0)
+
+
+def overdue_at(gang: Demand, queue: QueueSpec) -> datetime:
+    """When the gang has waited for the queue's patience, and so goes before all that have not."""
+    return gang.since + timedelta(seconds=gang.ran_seconds + queue.patience_seconds)
+
+
+def seconds_of(gang: Demand, queue: QueueSpec, times: RunTimes) -> float:
+    """The time by which it is ordered until then. A gang of which nothing is known goes last."""
+    if queue.ordering != "ShortestFirst":
+        return gang.ran_seconds
+    return min(guess(times, gang.user) or math.inf, gang.limit or math.inf)
+
+
+def time_key(gang: Demand, queue: QueueSpec, times: RunTimes, now: datetime) -> list[float]:
+    is_overdue = now >= overdue_at(gang, queue)
+    return [-1 if is_overdue else seconds_of(gang, queue, times), gang.since.timestamp()]

@@ -1,0 +1,154 @@
+"""Estimates when waiting gangs will start, by running the planner forward over what runs and waits now."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from abreast.api.objects import Key
+from abreast.api.podgroup import EstimateBasis
+from abreast.api.run_times import RunTimes, guess
+from abreast.gang.minimum import Minimum
+from abreast.placement.demand import Demand
+from abreast.placement.queues.usage import AdmittedGang
+from abreast.placement.session import PlanInput, Rules
+from abreast.placement.timeline.timeline import Timeline
+
+# Time slices and daily windows never stop making plans, though some gangs may never start.
+_PLANS_A_GANG = 20
+_GANGS_A_STEP = 100
+_HORIZON = timedelta(days=3650)
+
+
+class Estimate(NamedTuple):
+    at: datetime
+    is_guess: bool
+    waits_for: str  # empty if it fits now
+
+    @property
+    def basis(self) -> EstimateBasis:
+        return EstimateBasis(rests_on="Guesses" if self.is_guess else "Limits", waits_for=self.waits_for)
+
+
+class _End(NamedTuple):
+    at: datetime
+    key: Key
+    since: datetime | None  # tells this run from a later one
+    is_guess: bool
+
+
+def expected_end(gang: AdmittedGang, times: RunTimes, now: datetime) -> _End | None:
+    """By its user's earlier gangs, at most its limit. A guess that has been outrun is doubled."""
+    if gang.stop:
+        return _End(now + timedelta(seconds=gang.stop_seconds), gang.key, gang.running_since, False)
+    limit = _End(max(gang.ends_at, now), gang.key, gang.running_since, False) if gang.ends_at else None
+    seconds = None if any(pod.lasting for pod in gang.members) else guess(times, gang.user)
+    if seconds is None:
+        return limit
+    began = (gang.running_since or now) - timedelta(seconds=gang.ran_seconds)
+    while seconds <= (now - began).total_seconds():
+        seconds *= 2
+    guessed = _End(began + timedelta(seconds=seconds), gang.key, gang.running_since, True)
+    return min(guessed, limit or guessed)
+
+
+class Forecast:
+    """It counts resources, nodes' labels and taints, and topology, but not other pods' affinity or ports."""
+
+    def __init__(
+        self, rules: Rules, world: PlanInput, running: Sequence[AdmittedGang], waiting: Sequence[Demand]
+    ) -> None:
+        """The snapshot of `world` is charged for `running` and for the holds of `waiting`. Its usage is empty."""
+        self._timeline, self._world = Timeline(rules, world), world
+        self._running, self.waiting = running, waiting
+        self._ends: list[_End] = []
+        self.outdated_at: datetime | None = None  # when the first gang is expected to end
+
+    def steps(self) -> Iterator[dict[Key, Estimate]]:
+        """Yields the estimates in start order. Each step is short, so the caller can do other work in between."""
+        timeline, now = self._timeline, self._world.now
+        for number, admitted in enumerate(self._running if self.waiting else (), 1):
+            self._expect(admitted, now)
+            if number % _GANGS_A_STEP == 0:
+                yield {}
+        self.outdated_at = self._ends[0].at if self._ends else None
+        if not (self._ends or self._world.reservations or self._has_slices()):
+            return
+        yield from self._load()
+        unknown, is_guess, cause = {gang.key for gang in self.waiting}, False, ""
+        for _ in range(_PLANS_A_GANG * len(unknown) + len(self._running)):
+            for changes in timeline.settle(now):
+                for admitted in changes.started:
+                    self._expect(admitted, now)
+                found = {each.key: Estimate(now, is_guess, cause) for each in changes.started if each.key in unknown}
+                unknown -= found.keys()
+                yield found
+            end, due = self._next_end(), timeline.look_again_at
+            now = min(filter(None, (end and end.at, due)), default=datetime.max.replace(tzinfo=now.tzinfo))
+            if unknown.isdisjoint(timeline.waiting.by_key) or now - self._world.now > _HORIZON:
+                return
+            cause = self._calendar_event(now)
+            while (end := self._next_end()) and end.at <= now:
+                timeline.end(end.key)
+                is_guess, cause = is_guess or end.is_guess, f"the end of the gang {end.key}"
+
+    def start_of(self, key: Key) -> Estimate | None:
+        return next((step[key] for step in self.steps() if key in step), None)
+
+    def _load(self) -> Iterator[dict[Key, Estimate]]:
+        for number, admitted in enumerate(self._running, 1):
+            self._world.usage.put(admitted.key, _as_whole(admitted))
+            if number % _GANGS_A_STEP == 0:
+                yield {}
+        for number, gang in enumerate(self.waiting, 1):
+            self._timeline.charge(gang.own, -1)
+            self._timeline.waiting.add(gang.afresh(gang.kept) if gang.own else gang)
+            if number % _GANGS_A_STEP == 0:
+                yield {}
+
+    def _expect(self, admitted: AdmittedGang, now: datetime) -> None:
+        if end := expected_end(admitted, self._world.run_times, now):
+            heapq.heappush(self._ends, end)
+
+    def _next_end(self) -> _End | None:
+        """Drops the ends of the runs that are over."""
+        running = self._timeline.running
+        while self._ends:
+            if (end := self._ends[0]).key in running and running[end.key].running_since == end.since:
+                return end
+            heapq.heappop(self._ends)
+        return None
+
+    def _has_slices(self) -> bool:
+        specs = self._world.tree.specs
+        return any(specs[name].time_slice_seconds for name in {gang.spec.queue for gang in self.waiting} & specs.keys())
+
+    def _calendar_event(self, now: datetime) -> str:
+        for each in self._world.reservations:
+            if now == each.spec.end:
+                return f"the end of the NodeReservation {each.name}"
+            if now == each.spec.start:
+                return f"the start of the NodeReservation {each.name}"
+        return "the end of a time slice, of a protection or of its queue's patience"
+
+
+def _as_whole(gang: AdmittedGang) -> AdmittedGang:
+    """A timeline stops only whole gangs, and has no writes under way."""
+    is_plain = gang.is_all_core and not (gang.stop or gang.preemption or gang.grown or gang.unchecked)
+    if is_plain and not (gang.arriving or gang.exposed or gang.kept):
+        return gang
+    return replace(
+        gang,
+        uid=str(gang.key),
+        minimum=Minimum(len(gang.members)),
+        stop=None,
+        preemption=None,
+        unchecked=False,
+        arriving=frozenset(),
+        exposed=Counter(),
+        lapsing=Counter(),
+        kept=Counter(),
+        grown=Counter(),
+    )

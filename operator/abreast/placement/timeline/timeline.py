@@ -1,0 +1,132 @@
+"""A cluster on virtual time, in which gangs start and stop at once, as the planner decides."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import numpy as np
+
+from abreast.api.objects import Key
+from abreast.api.podgroup import Cause
+from abreast.api.slot import Slot
+from abreast.placement.demand import Demand, Placement
+from abreast.placement.planner import Planner
+from abreast.placement.queues.time_order import is_by_time, overdue_at
+from abreast.placement.queues.usage import AdmittedGang
+from abreast.placement.session import PlanInput, Rules
+from abreast.placement.timeline.waiting import WaitingGangs
+
+
+@dataclass
+class Changes:
+    """What one plan has done. The gangs in `stopped` went before those in `started` came."""
+
+    started: list[AdmittedGang] = field(default_factory=list)
+    stopped: list[AdmittedGang] = field(default_factory=list)
+    refused: dict[Key, Cause] = field(default_factory=dict)
+
+
+class Timeline:
+    """Its owner says when gangs come and end."""
+
+    def __init__(self, rules: Rules, world: PlanInput) -> None:
+        """The timeline takes over the usage in `world`, both its snapshot's and its queues'."""
+        self.world, self._planner = replace(world, explaining=False), Planner(rules)
+        self.waiting = WaitingGangs(world.tree, by_limit=bool(world.reservations))
+        self.running = world.usage.admitted_gangs
+        self.look_again_at: datetime | None = None  # when time alone may start a waiting gang
+        self._demands: dict[Key, Demand] = {}  # of the running gangs, in case they are requeued
+        self._drained_until = 0.0
+        self._draining: list[Key] = []
+
+    def submit(self, gang: Demand, now: datetime) -> bool:
+        """Returns whether a plan is needed. A gang behind an identical one can't start unless it can backfill."""
+        self.waiting.add(gang)
+        return self.waiting.is_first(gang) or 0 < gang.limit <= self._drained_until - now.timestamp()
+
+    def end(self, key: Key) -> AdmittedGang:
+        admitted = self.running[key]
+        self.world.usage.put(key, None)
+        self.charge(admitted.slots, -1)
+        self._demands.pop(key, None)
+        return admitted
+
+    def charge(self, slots: Counter[Slot], sign: int) -> None:
+        nodes, used = self.world.snapshot.nodes, self.world.snapshot.used
+        for slot, count in slots.items():
+            if slot.node in nodes.rows:
+                used[nodes.rows[slot.node]] += nodes.vector(slot.requests) * (sign * count)
+
+    def settle(self, now: datetime) -> Iterator[Changes]:
+        """Plans until nothing more happens at this time."""
+        self.look_again_at, again = None, True
+        while again and self.waiting.by_key:
+            changes = Changes()
+            again = self._plan(now, changes)
+            yield changes
+
+    def _plan(self, now: datetime, changes: Changes) -> bool:
+        """Plans once and applies the result. Returns whether another plan is needed at once."""
+        gangs, snapshot = self._line(now), self.world.snapshot
+        snapshot = replace(snapshot, used=np.copy(snapshot.used))
+        plan = self._planner.plan(replace(self.world, snapshot=snapshot, active=list(gangs.values()), now=now))
+        drained_until, self._drained_until = self._drained_until, plan.drained_until
+        again = self._drained_until > max(drained_until, now.timestamp()) and len(gangs) < len(self.waiting.by_key)
+        self._draining = [key for key, each in plan.placements.items() if each.draining]
+        for key, placement in plan.placements.items():
+            gang = gangs[key]
+            # Plan again after a preemption, or if a drain did not account for gangs started earlier in this plan.
+            again |= bool(
+                placement.preemption or (placement.draining and any(each.ends_at for each in changes.started))
+            )
+            if placement.assigned:
+                self._start(gang, placement, now, changes)
+                continue
+            if placement.no_fit:
+                changes.refused[key] = placement.no_fit
+            if placement.no_fit and placement.no_fit.reason == "NeverFits":
+                self.waiting.remove(key)
+                again = True
+            elif placement.draining != gang.kept:
+                self.waiting.add(gang.waiting_for(placement.draining))
+        for key in plan.revoked.keys() & self.running.keys():
+            self._requeue(key, now, changes)
+            again = True
+        self.look_again_at = min(filter(None, (plan.look_again_at, *self._overdue_times(gangs, now))), default=None)
+        return again
+
+    def _line(self, now: datetime) -> dict[Key, Demand]:
+        snapshot, waiting = self.world.snapshot, self.waiting
+        totals = np.maximum(snapshot.nodes.allocatable - snapshot.used, 0).sum(axis=0).tolist()
+        free = dict(zip(snapshot.nodes.resources, totals, strict=True))
+        gangs = {gang.key: gang for gang in waiting.candidates(free, self._drained_until - now.timestamp())}
+        others = (key for key in (*self._draining, *self.world.usage.borrowers) if key in waiting.by_key)
+        return gangs | {key: waiting.by_key[key] for key in others}
+
+    def _overdue_times(self, gangs: dict[Key, Demand], now: datetime) -> Iterator[datetime]:
+        for gang in gangs.values():
+            queue = self.world.tree.specs.get(gang.spec.queue)
+            if queue and is_by_time(queue) and (due := overdue_at(gang, queue)) > now:
+                yield due
+
+    def _start(self, gang: Demand, placement: Placement, now: datetime, changes: Changes) -> None:
+        usage = self.world.usage
+        for victim in placement.preemption.victims if placement.preemption else ():
+            self._requeue(Key(victim.namespace, victim.name), now, changes)
+        for borrower in list(usage.borrowers_of(gang.key)):
+            usage.put(borrower.key, replace(borrower, lenders=tuple(set(borrower.lenders) - {gang.key})))
+        admitted = AdmittedGang.starting(gang, placement, now)
+        self.waiting.remove(gang.key)
+        self._demands[gang.key] = gang
+        usage.put(gang.key, admitted)
+        self.charge(admitted.slots, 1)
+        changes.started.append(admitted)
+
+    def _requeue(self, key: Key, now: datetime, changes: Changes) -> None:
+        """A gang that was running when the timeline began does not come back, since its demand is not known."""
+        gang, admitted = self._demands.get(key), self.end(key)
+        changes.stopped.append(admitted)
+        if gang and admitted.running_since:
+            seconds = gang.ran_seconds + round((now - admitted.running_since).total_seconds())
+            self.waiting.add(replace(gang.afresh(), ran_seconds=seconds, promoted_at=None))

@@ -1,0 +1,88 @@
+"""Lending, slices, limits, estimates and the calendar, with the real CRDs, rights and commands, across a fail-over."""
+
+import json
+
+import pytest
+
+from tests.builders import pod, queue
+from tests.e2e.api import ApiError, eventually
+from tests.e2e.test_tenants import user_with
+from tests.timed import disruptions, reservation, running, seconds_until, slow_to_stop, submit, tainted
+
+
+def fail_over(operator):
+    operator.stop()
+    operator.start()
+
+
+def test_a_borrower_is_told_stopped_within_its_queues_grace_and_remembers_why(cluster, operator, abreast):
+    here = "-n", cluster.namespace
+    cluster.add_nodes(2, gpu=8)
+    cluster.own(queue("default", maxGraceSeconds=3, gangDefaults={"maxRuntimeSeconds": 3600}))
+    old, big = running(cluster, "old"), submit(cluster, "big", 2)
+    eventually(lambda: len(big.holds) == 2)
+    small = submit(cluster, "small", group={"maxRuntimeSeconds": 7200}, job_spec={"backoffLimit": 0}, **slow_to_stop(600))
+    small.wait_until("Running", "it has borrowed room")
+    assert eventually(lambda: big.status["estimatedStart"]) == old.status["endsBy"]
+    fail_over(operator)
+
+    abreast("extend", "old", "--by", "1h", *here)
+    eventually(lambda: seconds_until(big.status["estimatedStart"]) > 7000)
+    assert f"It waits for the end of the gang {cluster.namespace}/old." in abreast("why", "big", *here)
+    assert big.status["estimatedStart"] in cluster.kubectl("get", "gangs")
+    listed = json.loads(abreast("list", "-o", "json", *here))["gangs"]
+    assert [(each["name"], each["size"]) for each in listed] == [("old", 1), ("small", 1), ("big", 2)]
+
+    old.finish()
+    assert [reason for reason, _ in eventually(lambda: disruptions(cluster))] == ["Preempted"]
+    big.wait_until("Running")
+    assert "whose room it had borrowed" in abreast("why", "small", *here)
+    assert cluster.failures_of("small") == 0
+
+
+def test_guesses_slices_and_a_promotion_outlast_the_leader(cluster, operator, abreast):
+    here = "-n", cluster.namespace
+    cluster.add_nodes(1, gpu=8)
+    cluster.own(queue("default", ordering="ShortestFirst"))
+    earlier = running(cluster, "earlier")
+    earlier.finish()
+    stored = {"namespace": "abreast-system"}
+    eventually(lambda: cluster.namespace in str(cluster.get("ConfigMap", "abreast-run-times", **stored)))
+    cluster.delete("Job", "earlier", propagationPolicy="Background")
+    cluster.delete("PodGroup", "earlier")
+    a, b, c = running(cluster, "a"), submit(cluster, "b"), submit(cluster, "c")
+    c.wait_until("Waiting", "number 2")
+    user_with(cluster, "edit")
+    assert "for administrators" in abreast("promote", "c", "--as", "edit", *here, status=1)
+    abreast("promote", "job/c", *here)
+    fail_over(operator)
+
+    c.wait_until("Waiting", "number 1")
+    eventually(lambda: b.status["estimate"]["restsOn"] == "Guesses")
+    assert "stops" not in a.status
+    cluster.patch("Queue", "default", {"spec": {"timeSliceSeconds": 2}})
+    assert "time slice" in eventually(lambda: a.status["stops"])[0]["message"]
+    eventually(lambda: b.status["attempt"]["ranAt"] and c.status["attempt"]["ranAt"])
+
+
+def test_a_booking_clears_its_node_keeps_plain_pods_off_and_runs_its_queues_gang(cluster, operator, abreast):
+    cluster.add_nodes(1, gpu=8)
+    cluster.own(queue("demo"))
+    other = running(cluster, "other")
+    with pytest.raises(ApiError, match=r"spec\.end must be after spec\.start"):
+        cluster.create(reservation("backwards", 60, 30))
+    assert "it has 1 of 2 nodes" in abreast("reserve", "talk", "--duration", "1h", "--count", 2, status=1)
+    cluster.remember("NodeReservation", "talk")
+    assert "1 node for demo: n1" in abreast("reserve", "talk", "--start", "in 3s", "--duration", "1h", "--queue", "demo")
+    assert "overlaps with the NodeReservation talk" in abreast("reserve", "late", "--end", "in 5 min", status=1)
+    fail_over(operator)
+
+    eventually(lambda: tainted(cluster) == ["n1"])
+    other.wait_until("Waiting", "is kept by the NodeReservation talk until")
+    cluster.create(pod("plain"))
+    assert "taint" in eventually(lambda: cluster.refusal_of("plain"))
+    ours = running(cluster, "ours", group={"queue": "demo"})
+
+    ours.finish()
+    cluster.delete("NodeReservation", "talk")
+    other.wait_until("Running")

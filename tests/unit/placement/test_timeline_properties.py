@@ -1,0 +1,50 @@
+"""What lending, ShortestFirst and time slices promise, for random streams of jobs through the real planner."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from abreast.api.queue import QueueSpec
+from abreast.replay.cluster import Cluster
+from abreast.replay.engine import Replay, Restarts
+from abreast.replay.job import TraceJob
+from tests.unit.world import DEFAULT_RULES
+
+NODES = 6
+
+
+def replayed(jobs, gpus, restarts=None, **queue):
+    cluster = Cluster(Cluster.of_equal_nodes(NODES, gpus).nodes, queues={"default": QueueSpec(**queue)})
+    return Replay(jobs, cluster, DEFAULT_RULES, restarts or Restarts()).run(lambda _: None)
+
+
+def stream(first, most_gpus, size=12):
+    job = st.builds(TraceJob, st.integers(first, 100), st.integers(1, 200), st.integers(1, most_gpus))
+    return st.lists(job, max_size=size).map(sorted)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.integers(5, 100), min_size=1, max_size=NODES), st.integers(1, NODES), stream(2, 3), st.booleans())
+def test_a_gang_that_lends_its_room_starts_when_it_would_have_with_nobody_behind_it(ends, size, later, whole):
+    """On a timeline, borrowers take no time to stop. With nodes of 4 GPUs the lender needs them all."""
+    gpus = 4 if whole else 1
+    first = [*(TraceJob(0, seconds, 1) for seconds in ends), TraceJob(1, 50, NODES * gpus if whole else size)]
+    assert replayed([*first, *later], gpus).starts[len(ends)] == replayed(first, gpus).starts[len(ends)]
+
+
+@settings(max_examples=20)
+@given(st.integers(2, NODES), st.integers(0, 60), st.booleans())
+def test_an_endless_stream_of_short_jobs_delays_a_long_one_by_its_patience_at_most(size, patience, sliced):
+    short = [TraceJob(at, 10, 1, limit=10) for at in range(120)]
+    jobs = sorted([*short, TraceJob(20.5, 5, size, limit=1000)])
+    queue = {"time_slice_seconds": 30} if sliced else {"ordering": "ShortestFirst"}
+    outcome = replayed(jobs, 1, patience_seconds=patience, **queue)
+    # Those that are older and overdue too go first: at most the 21 before it, six at a time.
+    assert outcome.starts[21] <= 20.5 + max(patience, 30) + 10
+
+
+@settings(max_examples=20)
+@given(stream(0, NODES, 6))
+def test_under_time_slices_every_job_ends_and_loses_at_most_a_checkpoint_for_each_stop(jobs):
+    outcome = replayed(jobs, 1, Restarts(checkpoint_seconds=5), time_slice_seconds=40)
+    assert None not in outcome.waits
+    assert outcome.lost <= outcome.evictions * 5 * NODES
