@@ -43,5 +43,7 @@ def tainted(cluster):
 
 def disruptions(cluster):
     """The reason and message of each terminating pod."""
-    marks = (condition_of(pod, "DisruptionTarget") for pod in cluster.list("Pod") if "deletionTimestamp" in pod["metadata"])
+    marks = (
+        condition_of(pod, "DisruptionTarget") for pod in cluster.list("Pod") if "deletionTimestamp" in pod["metadata"]
+    )
     return [(each.get("reason"), each.get("message")) for each in marks]

@@ -21,7 +21,9 @@ def test_a_borrower_is_told_stopped_within_its_queues_grace_and_remembers_why(cl
     cluster.own(queue("default", maxGraceSeconds=3, gangDefaults={"maxRuntimeSeconds": 3600}))
     old, big = running(cluster, "old"), submit(cluster, "big", 2)
     eventually(lambda: len(big.holds) == 2)
-    small = submit(cluster, "small", group={"maxRuntimeSeconds": 7200}, job_spec={"backoffLimit": 0}, **slow_to_stop(600))
+    small = submit(
+        cluster, "small", group={"maxRuntimeSeconds": 7200}, job_spec={"backoffLimit": 0}, **slow_to_stop(600)
+    )
     small.wait_until("Running", "it has borrowed room")
     assert eventually(lambda: big.status["estimatedStart"]) == old.status["endsBy"]
     fail_over(operator)
@@ -73,7 +75,9 @@ def test_a_booking_clears_its_node_keeps_plain_pods_off_and_runs_its_queues_gang
         cluster.create(reservation("backwards", 60, 30))
     assert "it has 1 of 2 nodes" in abreast("reserve", "talk", "--duration", "1h", "--count", 2, status=1)
     cluster.remember("NodeReservation", "talk")
-    assert "1 node for demo: n1" in abreast("reserve", "talk", "--start", "in 3s", "--duration", "1h", "--queue", "demo")
+    assert "1 node for demo: n1" in abreast(
+        "reserve", "talk", "--start", "in 3s", "--duration", "1h", "--queue", "demo"
+    )
     assert "overlaps with the NodeReservation talk" in abreast("reserve", "late", "--end", "in 5 min", status=1)
     fail_over(operator)
 

@@ -259,7 +259,7 @@ class Session:
         return int(fitting.sum()) < gang.minimum.size
 
     def exceeds_idle(self, gang: Demand, freed: Collection[AdmittedGang] = ()) -> bool:
-        """A quicker proof, by totals: all idle room, drained or not, and that of the gangs in `freed`, is too little."""
+        """A quicker proof, by totals: all idle room, drained or not, with that of `freed`, is too little."""
         if gang.firm or gang.alike is None:
             return False
         return any(

@@ -18,8 +18,8 @@ def replayed(jobs, gpus, restarts=None, **queue):
 
 
 def stream(first, most_gpus, size=12):
-    job = st.builds(TraceJob, st.integers(first, 100), st.integers(1, 200), st.integers(1, most_gpus))
-    return st.lists(job, max_size=size).map(sorted)
+    job = st.tuples(st.integers(first, 100), st.integers(1, 200), st.integers(1, most_gpus))
+    return st.lists(job.map(lambda fields: TraceJob(*fields)), max_size=size).map(sorted)
 
 
 @settings(max_examples=40)

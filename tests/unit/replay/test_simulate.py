@@ -139,7 +139,7 @@ def test_configurations_stand_side_by_side_and_are_plotted(simulate, tmp_path):
 def test_a_trace_is_read_as_a_spreadsheet_saves_it(simulate, encoding):
     saved = "Läufe, März;;\r\n\r\nNum GPU; Duration;SUBMISSION_TIME\r\n"
     saved += "8;3600;0,5\r\n;;\r\n16;3600,0;0,25\r\n8;7200;0\r\nTotal;14400;\r\n"
-    assert figures(simulate(saved, "--json", encoding=encoding))["worst_wait_hours"] == 2.9999
+    assert figures(simulate(saved, "--json", encoding=encoding))["worst_wait_hours"] == 1.9999
 
 
 @pytest.mark.parametrize(

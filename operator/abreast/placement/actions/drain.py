@@ -4,7 +4,6 @@ later gangs off them until enough running pods have ended. Unlike `kubectl drain
 
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np

@@ -94,7 +94,12 @@ def test_a_booking_moves_aside_for_maintenance(cluster):
     ("times", "spec", "reason", "message"),
     [
         ((150, 250), {}, "Overlaps", "it overlaps with the NodeReservation first on n1"),
-        ((150, 250), {"count": 2}, "Overlaps", "it has 1 of 2 nodes: 2 match, 1 of those overlap with the NodeReservation first"),
+        (
+            (150, 250),
+            {"count": 2},
+            "Overlaps",
+            "it has 1 of 2 nodes: 2 match, 1 of those overlap with the NodeReservation first",
+        ),
         ((200, 250), {"count": 3}, "TooFewNodes", "it has 2 of 3 nodes: 2 match"),
         ((200, 250), {"nodeSelector": {"rack": "r9"}}, "TooFewNodes", "no node matches rack=r9"),
         ((-200, -100), {}, "EndInThePast", "had passed when it was made"),

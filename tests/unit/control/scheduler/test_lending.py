@@ -44,8 +44,14 @@ def test_the_lender_starts_no_later_than_its_borrower_takes_to_stop(cluster, ope
 
     big.finish()
     status = small.wait_until("Running", "1 of 1 members are bound")
-    assert [(each["reason"], each["message"], each["forGang"]) for each in status["stops"]] == [("Preempted", message, "test/big")]
-    assert (status["attempt"]["startedAt"], "borrowed" in status["message"], cluster.failures_of("small")) == (age, False, 0)
+    assert [(each["reason"], each["message"], each["forGang"]) for each in status["stops"]] == [
+        ("Preempted", message, "test/big")
+    ]
+    assert (status["attempt"]["startedAt"], "borrowed" in status["message"], cluster.failures_of("small")) == (
+        age,
+        False,
+        0,
+    )
 
 
 def test_a_borrower_is_safe_once_its_lender_has_gone(cluster, draining):
