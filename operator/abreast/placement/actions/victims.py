@@ -133,7 +133,8 @@ def candidates(
 
     `gone` has the UIDs of pods that are already leaving. `plain` adds lower-priority pods outside any gang.
     """
-    units = of_gangs(session, (each for each in admitted_gangs if not _is_protected(session, each.members, each)), gone)
+    staying = (each for each in admitted_gangs if each.uid not in session.victim_uids)
+    units = of_gangs(session, (each for each in staying if not _is_protected(session, each.members, each)), gone)
     if plain:
         units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
         units.sort(key=_preference)

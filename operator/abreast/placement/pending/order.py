@@ -133,7 +133,8 @@ def _outranks(session: Session, gang: Demand, drainer: Demand) -> bool:
     if gang.spec.queue == drainer.spec.queue:
         strict = tree.specs[gang.spec.queue].ordering == "StrictFIFO"
         is_patient = reorders_at(session, drainer) is not None  # it is promised nothing yet
-        return strict or is_patient or gang.replacing or gang.priority > drainer.priority
+        is_back = gang.ran_seconds > 0 and gang.since < drainer.since  # it was stopped, and has kept its age
+        return strict or is_patient or is_back or gang.replacing or gang.priority > drainer.priority
     ours, theirs = tree.branches(gang.spec.queue, drainer.spec.queue)
     if ours and theirs and tree.specs[ours[-1]].priority != tree.specs[theirs[-1]].priority:
         return tree.specs[ours[-1]].priority > tree.specs[theirs[-1]].priority
