@@ -71,7 +71,7 @@ class Planner:
                 in_line[gang.key] = order_of(session, gang)
             if turn:
                 placements[gang.key] = turn.placement
-                if turn.hint and gang.holds_nothing:
+                if turn.hint and gang.holds_nothing and inputs.explaining:
                     order = in_line.get(gang.key)
                     demand = Counter[str]() if turn.placement.barred else session.demand_of(gang)
                     times = [session.retry_at(gang)]
@@ -174,6 +174,8 @@ class _Turns:
 
     def _hint(self, gang: Demand, placement: Placement) -> QueueingHint:
         session, reason = self._session, placement.no_fit.reason if placement.no_fit else ""
+        if not session.inputs.explaining:
+            return QueueingHint(gang.key, gang.spec.queue, gang.priority, ClusterEvent.ALL)
         events = _ALWAYS | session.policy_hints.wakes_on(gang)
         # A gang that may ask an autoscaler for nodes also depends on its queue's headroom and on the gangs that ask
         # before it.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -71,7 +71,7 @@ class PlanInput:
     budgets: Sequence[Budget] = ()
     # By node whose reclaimed capacity has shrunk: the most of each resource that may stay in use.
     overdrawn: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    explaining: bool = True  # whether to build messages for refusals; the trace simulator needs none
+    explaining: bool = True  # whether to give refusals their messages and queueing hints; a timeline needs neither
     # By queue: what the waiting gangs outside `active` request.
     other_demand: Mapping[str, Counter[str]] = field(default_factory=dict)
     # The budget in search steps; once it is spent, gangs that hold nothing wait for the next plan.
@@ -138,6 +138,7 @@ class Session:
             name: CombinedHints(each.filter_hints, self.errors) for name, each in rules.profiles.items()
         }
         self.barred = set(inputs.barred)
+        self._answers: dict[Hashable, tuple[Demand, Any]] = {}
         # By queue and resource: capacity reserved for preemptors that victims still occupy.
         self.awaited: Counter[tuple[str, str]] = Counter()
         # By namespace: resources reserved for pods that don't exist yet.
@@ -250,7 +251,7 @@ class Session:
         if gang.alike is None:
             return False
         requests, priority = gang.alike
-        fitting = np.min([self.snapshot.free(name, priority) // amount for name, amount in requests], axis=0)
+        fitting = reduce(np.minimum, [self.snapshot.free(name, priority) // amount for name, amount in requests])
         # A draining gang is in every plan, so its eligible nodes are already cached.
         if gang.drains and self.signature_when_empty(gang):
             fitting = fitting[self.eligible(gang)]
@@ -262,10 +263,11 @@ class Session:
         """A quicker proof, by totals: all idle room, drained or not, with that of `freed`, is too little."""
         if gang.firm or gang.alike is None:
             return False
-        return any(
-            self._idle.get(name, 0) + sum(each.total[name] for each in freed) < amount * gang.minimum.size
-            for name, amount in gang.alike[0]
-        )
+        for name, amount in gang.alike[0]:
+            lacking = amount * gang.minimum.size - self._idle.get(name, 0)
+            if lacking > 0 and lacking > sum(each.total[name] for each in freed):
+                return True
+        return False
 
     def eligible(self, gang: Demand) -> Mask:
         """The nodes on which some member could run if they were empty."""
@@ -331,7 +333,14 @@ class Session:
 
     def signature_when_empty(self, gang: Demand) -> Hashable | None:
         """Like `signature`, for questions about an empty cluster, in which policies play no part."""
-        return self.filter_hints(gang).signature(gang, self._empty)
+        return self.once("signature", gang, lambda: self.filter_hints(gang).signature(gang, self._empty))
+
+    def once(self, question: Hashable, gang: Demand, work_out: Callable[[], T]) -> T:
+        """Caches an answer about this very object for the rest of the plan."""
+        if (key := (question, id(gang))) not in self._answers:
+            self._answers[key] = gang, work_out()  # while the gang is held, no other object gets its ID
+        answer: T = self._answers[key][1]
+        return answer
 
     def spend(self, steps: float) -> None:
         self.spent += steps

@@ -140,7 +140,8 @@ class Snapshot:
             return
         numbers: dict[Amounts, int] = {}
         choice = [numbers.setdefault(each, len(numbers)) for each in requests]
-        change = np.array(list(map(self.nodes.vector, numbers)), dtype=np.int64)[choice] * np.array(counts)[:, None]
+        vectors = np.array([self.nodes.vector(each) for each in numbers])
+        change = (vectors if len(numbers) == 1 else vectors[choice]) * np.array(counts)[:, None]
         self._charges.append((np.array(rows, dtype=np.int64), change))
         np.add.at(self.used, *self._charges[-1])
 

@@ -25,16 +25,19 @@ def borrow(session: Session, gang: Demand) -> Placement | None:
 
 def lendable_drains(session: Session, gang: Demand) -> list[BackfillReservation]:
     """The drains whose room the gang may borrow, and can't backfill."""
-    settings = session.settings
-    if not (session.drains and settings.lend_drained_room and can_make_way(gang)) or gang.firm:
+    if not (session.drains and session.settings.lend_drained_room and can_make_way(gang)) or gang.firm:
         return []
     if session.exceeds_idle(gang):
         return []
+    return session.once(("lendable", len(session.drains)), gang, lambda: _lendable_drains(session, gang))
+
+
+def _lendable_drains(session: Session, gang: Demand) -> list[BackfillReservation]:
     # A gang that may evict nothing could not take its room back, and nothing is to be stopped for a promotion.
     drains = [each for each in session.drains if each.gang.preempts and not each.gang.promoted_at]
     in_time = {each.gang.key for each in allocate.backfillable_drains(session, gang)}
     drains = [each for each in drains if each.gang.key not in in_time]
-    if not drains or "preempt" not in settings.actions or _is_service_or_budgeted(session, gang):
+    if not drains or "preempt" not in session.settings.actions or _is_service_or_budgeted(session, gang):
         return []
     running = AdmittedGang.starting(gang, Placement(), session.now)
     verdicts = victims.protections(session, gang.members, running)

@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -16,10 +15,13 @@ from abreast.placement.demand import Demand
 from abreast.placement.fit.ties import Ties
 from abreast.placement.framework.profile import Profile
 from abreast.placement.nodes import Floats, Ints, Mask
-from abreast.placement.plugin import MAX_SCORE, UNLIMITED, Limit, PluginError
+from abreast.placement.plugin import MAX_SCORE, UNLIMITED, Limit, Plugin, PluginError
 from abreast.placement.plugins import HARD_CONSTRAINTS
 from abreast.placement.residents import Resident, Standing
 from abreast.placement.snapshot import Checkpoint, Snapshot
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 
 @dataclass(eq=False)
@@ -106,12 +108,7 @@ class Placer:
     def fit(self, pod: Member, within: Mask | None = None) -> Fit:
         kind, limits = self.kind_of[pod.uid], [*self._of_bounds(pod), *self.ties.limits(pod)]
         for name, state in kind.filters.items():
-            with self._calling(name, "filter"):
-                for limit in self.profile.for_member(pod).plugins[name].filter(self.snapshot, kind.pod, state):
-                    if limit.room.shape != (len(self.nodes),):
-                        raise ValueError("a Limit must have one entry for each node")
-                    is_trusted = isinstance(limit.reason, str) or name in HARD_CONSTRAINTS
-                    limits.append(limit if is_trusted else limit._replace(reason=partial(self._reason, name, limit)))
+            limits += self._call(name, "filter", self._filter, name, kind.pod, state)
         return Fit(room_under(limits, len(self.nodes), within), any(limit.stepwise for limit in limits), limits)
 
     def scores(self, pod: Member, feasible: Mask) -> tuple[Floats, bool]:
@@ -123,12 +120,10 @@ class Placer:
             kind.scores = self._prepare("pre_score", kind.pod, profile.weights)
         total, spreads = np.zeros(len(self.nodes)), False
         for name, state in kind.scores.items():
-            plugin = profile.plugins[name]
-            with self._calling(name, "score"):
-                scores = np.where(feasible, plugin.score(self.snapshot, kind.pod, state, feasible), 0)
-                spreads |= plugin.spreads(state)
-            wrong = np.flatnonzero(~((scores >= 0) & (scores <= MAX_SCORE)))
-            if len(wrong):
+            scores, more = self._call(name, "score", self._score, profile.plugins[name], kind.pod, state, feasible)
+            spreads |= more
+            if not 0 <= scores.min(initial=0) <= scores.max(initial=0) <= MAX_SCORE:
+                wrong = np.flatnonzero(~((scores >= 0) & (scores <= MAX_SCORE)))
                 where = self.nodes.names[wrong[0]]
                 raise PluginError(f"the plugin {name} scored {where} {scores[wrong[0]]:g}, outside 0 to {MAX_SCORE}")
             total += scores * profile.weights[name]
@@ -195,21 +190,29 @@ class Placer:
                 yield Limit(np.where(nodes, most, UNLIMITED), reason, stepwise=most > 0, at_most=(nodes, most))
 
     def _prepare(self, step: str, pod: Member, names: Iterable[str]) -> dict[str, Any]:
-        states = {}
-        for name in names:
-            with self._calling(name, step):
-                states[name] = getattr(self.profile.for_member(pod).plugins[name], step)(self.snapshot, pod)
-        return {name: state for name, state in states.items() if state is not None}
+        plugins, snapshot = self.profile.for_member(pod).plugins, self.snapshot
+        states = ((name, self._call(name, step, getattr(plugins[name], step), snapshot, pod)) for name in names)
+        return {name: state for name, state in states if state is not None}
+
+    def _filter(self, name: str, pod: Member, state: object) -> list[Limit]:
+        limits = []
+        for limit in self.profile.for_member(pod).plugins[name].filter(self.snapshot, pod, state):
+            if limit.room.shape != (len(self.nodes),):
+                raise ValueError("a Limit must have one entry for each node")
+            is_trusted = isinstance(limit.reason, str) or name in HARD_CONSTRAINTS
+            limits.append(limit if is_trusted else limit._replace(reason=partial(self._reason, name, limit)))
+        return limits
+
+    def _score(self, plugin: Plugin, pod: Member, state: object, feasible: Mask) -> tuple[Floats, bool]:
+        return np.where(feasible, plugin.score(self.snapshot, pod, state, feasible), 0), bool(plugin.spreads(state))
 
     def _reason(self, plugin: str, limit: Limit, nodes: Mask) -> str:
-        with self._calling(plugin, "filter"):
-            return str(limit.reason_for(nodes))
+        return self._call(plugin, "filter", lambda: str(limit.reason_for(nodes)))
 
-    @contextmanager
-    def _calling(self, plugin: str, step: str) -> Iterator[None]:
+    def _call(self, plugin: str, step: str, hook: Callable[[*Args], T], *arguments: *Args) -> T:
         try:
             with self.profile.stopwatch(plugin, step):
-                yield
+                return hook(*arguments)
         except Exception as error:
             raise PluginError(f"the plugin {plugin} failed: {type(error).__name__}: {error}") from error
 
