@@ -50,7 +50,7 @@ def test_guesses_slices_and_a_promotion_outlast_the_leader(cluster, operator, ab
     earlier.finish()
     stored = {"namespace": "abreast-system"}
     eventually(lambda: cluster.namespace in str(cluster.get("ConfigMap", "abreast-run-times", **stored)))
-    cluster.delete("Job", "earlier", propagationPolicy="Background")
+    cluster.delete("Job", "earlier")
     cluster.delete("PodGroup", "earlier")
     a, b, c = running(cluster, "a"), submit(cluster, "b"), submit(cluster, "c")
     c.wait_until("Waiting", "number 2")
