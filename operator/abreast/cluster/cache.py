@@ -74,7 +74,8 @@ class Cache(Stores):
         self.flavors.on_change.append(self._flavor_changed)
         self.node_reservations.on_change.append(self._reservation_changed)
         self.config_maps.on_change.append(lambda *_: self._run_times_changed())
-        self.queues.on_malformed.append(lambda _: self.note(ClusterEvent.QUEUE))
+        for store in (self.queues, self.node_reservations):
+            store.on_malformed.append(lambda _: self.note(ClusterEvent.QUEUE))
         self.quotas.on_change.append(lambda *_: self.note(ClusterEvent.RESOURCE_QUOTA))
         self.budgets.on_change.append(lambda *_: self.note(ClusterEvent.DISRUPTION_BUDGET))
         self.claims.on_change.append(lambda *_: self.occupancy.claims_changed())

@@ -47,7 +47,7 @@ class NodeReservationController(Controller[_Item]):
         self._has_work = True
 
     def on_plan(self, shares: Shares) -> None:
-        if self._has_work:
+        if self._has_work or self._cache.node_reservations.malformed:
             self.queue.wake()
 
     def watches(self) -> Iterable[tuple[Store[Any], KeysOf[_Item]]]:

@@ -90,7 +90,7 @@ class Placer:
         samples = dict(zip(reversed(signatures), reversed(everyone), strict=True))
         snapshot.peers = list(samples.values())
         kinds = {
-            signature: Kind(pod, self._prepare("pre_filter", pod, profile.for_member(pod).plugins))
+            signature: Kind(pod, self._prepare("pre_filter", pod, profile.for_member(pod).filtering))
             for signature, pod in samples.items()
         }
         self.kind_of = {pod.uid: kinds[signature] for pod, signature in zip(everyone, signatures, strict=True)}

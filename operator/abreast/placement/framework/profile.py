@@ -17,6 +17,8 @@ from abreast.placement.plugins import BUILT_IN, DEFAULT_WEIGHTS, HARD_CONSTRAINT
 
 DEFAULT = "default"
 
+_UNTIMED = nullcontext()
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -25,10 +27,19 @@ class Profile:
     search_steps: int
     reclaimed: "Profile | None" = None  # used instead for pods that run on reclaimed capacity
     # Times a call to a plugin, given the names of the plugin and the step.
-    stopwatch: Callable[[str, str], AbstractContextManager[object]] = lambda _plugin, _step: nullcontext()
+    stopwatch: Callable[[str, str], AbstractContextManager[object]] = lambda _plugin, _step: _UNTIMED
 
     def for_member(self, pod: Member) -> "Profile":
         return self.reclaimed if self.reclaimed and pod.shape.reclaimed else self
+
+    @cached_property
+    def filtering(self) -> list[str]:
+        """The names of the plugins that take part in filtering."""
+        return [
+            name
+            for name, plugin in self.plugins.items()
+            if (type(plugin).pre_filter, type(plugin).filter) != (Plugin.pre_filter, Plugin.filter)
+        ]
 
     @cached_property
     def filter_hints(self) -> list[Hints]:
