@@ -533,12 +533,12 @@ spec:
                       one of them start.
                   backfilled:
                     type: boolean
-                    description: Whether it got drained room because of its time limit.
+                    description: Whether it got drained or reserved room because of its time limit.
                   promotedAt:
                     format: date-time
                     type: string
                     description: When an administrator moved it to the front, with `abreast promote`. That lasts
-                      until it runs.
+                      for one run.
                   extendedBySeconds:
                     maximum: 2147483647
                     minimum: 0

@@ -27,6 +27,9 @@ class Grant(NamedTuple):
     # The queue's ancestors, nearest first, which are still charged for the pod if the queue is deleted.
     parents: tuple[str, ...] = ()
     role: str | None = None
+    # While its gang has borrowed room: the lenders, and the protection with which it was allowed to borrow.
+    lent_by: tuple[str, ...] = ()
+    min_runtime_seconds: int = 0
 
     @staticmethod
     def of(gang: str, spec: PodGroupSpec, since: datetime) -> "Grant":
@@ -41,7 +44,7 @@ class Grant(NamedTuple):
     def imposed_on(self, spec: PodGroupSpec) -> PodGroupSpec:
         """Return `spec` with this grant's terms in place of its own, or the same object if they already agree.
 
-        The one exception is that the spec may shorten the maximum run time.
+        The exception is that the spec may shorten the maximum run time, and a borrower's minimum.
         """
         terms = {
             "queue": self.queue,
@@ -49,6 +52,8 @@ class Grant(NamedTuple):
             "revocable": self.revocable,
             "max_runtime_seconds": min(filter(None, (self.max_runtime_seconds, spec.max_runtime_seconds)), default=0),
         }
+        if self.lent_by:
+            terms["min_runtime_seconds"] = min(self.min_runtime_seconds, spec.min_runtime_seconds)
         return (
             spec if all(getattr(spec, name) == each for name, each in terms.items()) else spec.model_copy(update=terms)
         )
@@ -60,6 +65,8 @@ def spell_grant(grant: Grant) -> str:
     raw = {name: getattr(grant, name) for name in ("gang", "queue", "preemptible", "revocable")}
     raw["requests"] = dict(grant.requests)
     raw |= {"role": grant.role} | ({"parents": grant.parents} if grant.parents else {})
+    if grant.lent_by:
+        raw |= {"lentBy": grant.lent_by, "minRuntimeSeconds": grant.min_runtime_seconds}
     if grant.since:
         raw |= {"maxRuntimeSeconds": grant.max_runtime_seconds, "since": timestamp(grant.since)}
     return json.dumps(raw, separators=(",", ":"))
@@ -74,6 +81,9 @@ def parse_grant(text: str) -> Grant | None:
         grant = Grant(str(raw["gang"]), str(raw["queue"]), bool(raw["preemptible"]), bool(raw["revocable"]), requests)
         role = None if raw.get("role") is None else str(raw["role"])
         grant = grant._replace(parents=tuple(map(str, raw.get("parents", ()))), role=role)
+        if "lentBy" in raw:
+            protection = max(int(raw["minRuntimeSeconds"]), 0)
+            grant = grant._replace(lent_by=tuple(map(str, raw["lentBy"])), min_runtime_seconds=protection)
         if "since" not in raw:
             return grant
         limit, since = int(raw["maxRuntimeSeconds"]), datetime.strptime(raw["since"], "%Y-%m-%dT%H:%M:%S%z")

@@ -85,9 +85,11 @@ class Gangs:
             return None
         rules = [Key(key.namespace, name) for name in self._rules_in.of(key.namespace)]
         attempt = group.status.attempt
-        run, lenders = (attempt.running_since, attempt.lent_by or ()) if attempt else (None, ())
+        run = attempt.running_since if attempt else None
         preemptor = min(self._preemptors.of((group.uid, run)), default=None) if run else None
         pods = self.pods_of(key)
+        # Without an attempt, the PodGroup may have been made again while its members ran.
+        lenders = attempt.lent_by or () if attempt else next((pod.grant.lent_by for pod in pods if pod.grant), ())
         controller = pods[0].controller if pods and pods[0].grouping == "alone" else None
         workload, templates = self.workloads.of(key, pods), list[StandIns]()
         if workload:
@@ -258,7 +260,9 @@ def _links(pod: Member) -> object:
 
 
 def _waits(group: PodGroup | None) -> bool:
-    return group is not None and group.status.phase in (None, Phase.PENDING, Phase.WAITING)
+    if group is None or group.spec.suspend or any(each.reason == "Suspended" for each in group.status.conditions):
+        return False
+    return group.status.phase in (None, Phase.PENDING, Phase.WAITING)
 
 
 def _runs(pod: Pod | None) -> bool:

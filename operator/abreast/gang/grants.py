@@ -1,4 +1,4 @@
-"""Keeps the grants on a gang's pods up to date after a pod resize, a shortened run time or an Abreast upgrade.
+"""Keeps the grants on a gang's pods up to date after a pod resize, a shortened run time, a loan or an upgrade.
 
 A grant is a pod annotation with the terms on which the pod was admitted, such as its queue, requests and time limit.
 """
@@ -17,6 +17,8 @@ def terms_of(assessment: Assessment, now: datetime, path: Sequence[str] = ()) ->
     """Returns the grant for members released now. `path` is the gang's queue and its ancestors, if the queue exists."""
     gang, attempt = assessment.gang, assessment.status.attempt
     grant = Grant.of(gang.key.name, gang.spec, (attempt and attempt.running_since) or now)
+    if attempt and attempt.lent_by:
+        grant = grant._replace(lent_by=tuple(attempt.lent_by), min_runtime_seconds=gang.spec.min_runtime_seconds)
     return grant._replace(parents=tuple(path[1:]) if path else recorded_parents(gang.pods))
 
 
@@ -46,7 +48,7 @@ def outdated(assessment: Assessment, accepted: Counter[str], path: Sequence[str]
     terms = terms_of(assessment, attempt.running_since, path)
 
     def is_outdated(pod: Member) -> bool:
-        had = pod.grant and (pod.grant.requests, pod.grant.max_runtime_seconds, pod.grant.parents)
-        return had != (pod.requests, terms.max_runtime_seconds, terms.parents)
+        had = pod.grant and (pod.grant.requests, pod.grant.max_runtime_seconds, pod.grant.parents, pod.grant.lent_by)
+        return had != (pod.requests, terms.max_runtime_seconds, terms.parents, terms.lent_by)
 
     return [(pod, terms.for_member(pod.requests, pod.role)) for pod in gang.bound if pod.pin and is_outdated(pod)]

@@ -268,7 +268,6 @@ class _Progress:
         if minimum.after(gang.bound).met:
             if status.phase != Phase.RUNNING:
                 attempt.not_before = attempt.cause = attempt.repairs = attempt.waits_at_gate = None
-                attempt.promoted_at = None
                 # No recorded reservation means that the PodGroup was recreated while its members ran, so their time
                 # limit keeps its original start.
                 attempt.running_since = (not status.reservation and gang.limited_since) or self.now

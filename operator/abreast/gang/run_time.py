@@ -31,6 +31,7 @@ def close_run(attempt: Attempt, now: datetime) -> None:
     if attempt.running_since:
         seconds = max(round((now - attempt.running_since).total_seconds()), 1)
         attempt.ran_seconds = min((attempt.ran_seconds or 0) + seconds, MAX_SECONDS)
+        attempt.promoted_at = None
     attempt.running_since = attempt.extended_by_seconds = attempt.lent_by = attempt.backfilled = None
 
 

@@ -1,6 +1,7 @@
 """Applies the NodeReservations in a plan: which nodes a gang may not take, and which it should take last."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -38,11 +39,26 @@ class Calendar:
         memo: dict[Hashable, Any],
     ) -> None:
         self._nodes, self._tree, self._now, self._memo = nodes, tree, now, memo
+        self._start = now  # of the gang that is being placed
         live = (each for each in reservations if now < each.spec.end and each.status.nodes)
         self.reservations = sorted(live, key=lambda each: each.name)
 
     def changes(self) -> Iterator[datetime]:
         return (each.spec.start if self._now < each.spec.start else each.spec.end for each in self.reservations)
+
+    @contextmanager
+    def starting_after(self, stop_seconds: Iterable[int]) -> Iterator[None]:
+        """Inside the block, a gang starts only once victims that take so long to stop have gone."""
+        if self.reservations:
+            self._start = self._now + timedelta(seconds=max(stop_seconds, default=0) + _LEAD_SECONDS)
+        try:
+            yield
+        finally:
+            self._start = self._now
+
+    def has_any_of(self, gang: Demand, nodes: Iterable[str]) -> bool:
+        """Whether some of these nodes are reserved for others than the gang."""
+        return any(self._mask(each)[self._nodes.named(nodes)].any() for each in self.against(gang.spec.queue))
 
     def against(self, queue: str) -> list[NodeReservation]:
         path = self._tree.paths.get(queue, [])
@@ -55,9 +71,9 @@ class Calendar:
 
         def is_gone_in_time(reservation: NodeReservation) -> bool:
             if gang.limit:
-                ends = (admitted and admitted.ends_at) or self._now + timedelta(seconds=gang.limit)
+                ends = (admitted and admitted.ends_at) or self._start + timedelta(seconds=gang.limit)
                 return ends + timedelta(seconds=gang.stop_seconds) <= reservation.spec.start
-            return can_make_way(gang) and self._now < must_stop_at(gang, reservation)
+            return can_make_way(gang) and self._start < must_stop_at(gang, reservation)
 
         return [each for each in self.against(gang.spec.queue) if not is_gone_in_time(each)]
 

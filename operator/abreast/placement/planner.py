@@ -61,6 +61,7 @@ class Planner:
         turns, misjudged = _Turns(session), False
         placements, in_line, unschedulable = {}, {}, []
         for gang in in_turn(session):
+            session.later_lenders.discard(gang.key)
             # A cached refusal costs no effort, so a long queue of equivalent gangs needs only a few plans.
             must_wait = turns.spent > inputs.effort and gang.holds_nothing
             turn = turns.known(gang) or (None if must_wait else turns.take(gang))
@@ -159,7 +160,7 @@ class _Turns:
         elif drained:
             session.drains.append(drained)
             session.snapshot.charge(drained.slots)
-        elif not (is_head or placement.wanted or any(gang.key in each.values() for each in session.earmarked.values())):
+        elif not (is_head or placement.wanted or self._has_a_claim(gang)):
             stall = self._stalled.get(queue)
             turn = stall if stall and placement is stall.placement else _Turn(placement, self._hint(gang, placement))
             if like := self._likeness(gang):
@@ -171,6 +172,13 @@ class _Turns:
         if gang.holds_nothing and (turn.hint or placement.assigned):
             self.spent += session.spent - before
         return turn
+
+    def _has_a_claim(self, gang: Demand) -> bool:
+        """Whether it has lent room or earmarked its queue's capability. It must then have a turn in every plan."""
+        session = self._session
+        return gang.key in session.usage.borrowers or any(
+            gang.key in each.values() for each in session.earmarked.values()
+        )
 
     def _hint(self, gang: Demand, placement: Placement) -> QueueingHint:
         session, reason = self._session, placement.no_fit.reason if placement.no_fit else ""

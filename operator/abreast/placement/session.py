@@ -138,6 +138,8 @@ class Session:
             name: CombinedHints(each.filter_hints, self.errors) for name, each in rules.profiles.items()
         }
         self.barred = set(inputs.barred)
+        # The gangs that have lent room, and whose turn in this plan is yet to come.
+        self.later_lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers}
         self._answers: dict[Hashable, tuple[Demand, Any]] = {}
         # By queue and resource: capacity reserved for preemptors that victims still occupy.
         self.awaited: Counter[tuple[str, str]] = Counter()
@@ -207,6 +209,17 @@ class Session:
             for uid, node in assigned.items()
             if uid in pods and standing.get(uid) != node
         )
+
+    def loans_of(self, gang: Demand) -> set[Key]:
+        """The lenders whose room the gang may take back: itself, and those that it is ahead of.
+
+        Had that room not been lent, it would be free for this gang.
+        """
+        return {gang.key, *self.later_lenders} if gang.preempts else {gang.key}
+
+    def borrowers_for(self, gang: Demand) -> list[AdmittedGang]:
+        borrowers = (each for lender in sorted(self.loans_of(gang)) for each in self.usage.borrowers_of(lender))
+        return list({each.key: each for each in borrowers}.values())
 
     def headroom(self, gang: Demand) -> list[Headroom]:
         if gang.spec.queue not in self.tree.paths:

@@ -48,3 +48,20 @@ def test_under_time_slices_every_job_ends_and_loses_at_most_a_checkpoint_for_eac
     outcome = replayed(jobs, 1, Restarts(checkpoint_seconds=5), time_slice_seconds=40)
     assert None not in outcome.waits
     assert outcome.lost <= outcome.evictions * 5 * NODES
+
+
+def test_old_gangs_that_take_turns_do_not_starve_a_wide_one():
+    jobs = [*(TraceJob(at, 3000, 3) for at in (0, 50, 50, 50)), TraceJob(1050, 10, NODES)]
+    outcome = replayed(jobs, 1, Restarts(checkpoint_seconds=5), time_slice_seconds=100, patience_seconds=200)
+    assert outcome.starts[4] < 2500
+
+
+def test_two_gangs_in_one_plan_do_not_both_count_on_one_victim():
+    jobs = [TraceJob(0, 41, 3), TraceJob(0, 41, 4), TraceJob(0, 41, 4)]
+    assert None not in replayed(jobs, 1, Restarts(checkpoint_seconds=5), time_slice_seconds=40).waits
+
+
+def test_a_stopped_borrower_drains_before_a_younger_gang():
+    blocker, lender, borrower, younger = TraceJob(0, 10, 1), TraceJob(1, 10, 4), TraceJob(2, 50, 3), TraceJob(3, 50, 4)
+    outcome = replayed([TraceJob(0, 1000, 2), blocker, lender, borrower, younger], 1)
+    assert (outcome.evictions, outcome.starts[4]) == (1, 70)

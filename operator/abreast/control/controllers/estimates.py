@@ -16,6 +16,7 @@ _REST_FACTOR = 9  # so estimates take at most a tenth of the time
 _LOOK_EVERY = 0.05
 _LONGEST_YIELD = 2  # seconds; on a cluster that always starts something, estimates must still come
 _LEAST_MOVE = 0.1
+_LEAST_TIME = timedelta(seconds=30)
 
 
 class Estimator:
@@ -42,9 +43,9 @@ class Estimator:
     async def _estimate(self) -> datetime | None:
         """Returns when the estimates are outdated even if nothing happens."""
         began = clock.monotonic()
-        forecast = self._gang_cache.forecast(clock.now())
+        forecast = self._gang_cache.forecast(clock.now()) if self._enabled else None
         unknown = {key for key, state in self._gang_cache.states.items() if state.estimate}
-        for found in forecast.steps() if self._enabled else ():
+        for found in forecast.steps() if forecast else ():
             for key, estimate in found.items():
                 # If it fits now, then what keeps it waiting is something that a forecast does not see.
                 self._adopt(key, estimate if estimate.waits_for else None)
@@ -55,7 +56,7 @@ class Estimator:
         for key in unknown:
             self._adopt(key, None)
         await asyncio.sleep((clock.monotonic() - began) * _REST_FACTOR)
-        return forecast.outdated_at
+        return forecast.outdated_at if forecast else None
 
     async def _give_way(self) -> None:
         for _ in range(round(_LONGEST_YIELD / _LOOK_EVERY)):
@@ -68,7 +69,7 @@ class Estimator:
             return
         if new and state.estimate:
             at = state.estimate[0]
-            if abs(new.at - at) < max((at - clock.now()) * _LEAST_MOVE, timedelta(seconds=1)):
+            if abs(new.at - at) < max((at - clock.now()) * _LEAST_MOVE, _LEAST_TIME):
                 return
         state.estimate = (new.at.replace(microsecond=0), new.basis) if new else None
         self._on_change(key)

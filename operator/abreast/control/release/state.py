@@ -110,7 +110,7 @@ class GangState:
             stop_seconds=gang.stop_seconds,
             can_requeue=gang.can_requeue,
             ran_seconds=attempt.ran_seconds or 0,
-            promoted_at=attempt.promoted_at,
+            promoted_at=None if running else attempt.promoted_at,
             lenders=self._lenders(),
             backfills=self.placement.backfills or bool(attempt.backfilled),
         )
@@ -160,6 +160,7 @@ class GangState:
             stop_seconds=gang.stop_seconds,
             can_requeue=gang.can_requeue,
             ran_seconds=(attempt and attempt.ran_seconds) or 0,
+            promoted_at=attempt.promoted_at if attempt else None,
             lenders=self._lenders(),
         )
 
@@ -208,6 +209,7 @@ def admitted_orphans(key: Key, pods: Sequence[Member], spec: PodGroupSpec | None
         key=key,
         uid="",
         spec=grant.imposed_on(spec) if grant else spec,
+        lenders=tuple(map(Key.parse, grant.lent_by)) if grant else (),
         priority=min(pod.priority for pod in released),
         slots=Counter(Slot(pod.site or "", pod.requests) for pod in released),
         unsized=unsized_slots(released),

@@ -46,6 +46,12 @@ def decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Decis
             if placement and placement.assigned:
                 if gang.firm:  # the plan that gave it drained room set the terms
                     placement = replace(placement, lenders=gang.lenders, backfills=gang.backfills)
+                if (
+                    gang.deadline
+                    and not gang.started
+                    and session.calendar.has_any_of(gang, placement.assigned.values())
+                ):
+                    placement = replace(placement, backfills=True)
                 return Decision(_with_devices(session, gang, placement))
             if placement:
                 refused[choice] = placement

@@ -28,9 +28,9 @@ def drain(session: Session, gang: Demand) -> BackfillReservation | None:
     """Chooses the nodes that the gang will wait for.
 
     Several gangs may drain at once only if no node is eligible for more than one of them. The room that the gang
-    has lent counts as free, so that lending changes neither its nodes nor when it needs them.
+    may take back counts as free, so that lending changes neither its nodes nor when it needs them.
     """
-    if not (borrowers := session.usage.borrowers_of(gang.key)):
+    if not (borrowers := session.borrowers_for(gang)):
         return _drain(session, gang)
     with taken_out(session, [Candidate([], each.slots, each, is_core=True) for each in borrowers]):
         return _drain(session, gang)
@@ -45,7 +45,8 @@ def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
     eligible = session.eligible(gang)
     if any((eligible & other.eligible).any() for other in session.drains):
         return None
-    cost = _cost(session, gang.key, max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests)
+    loans = session.loans_of(gang) & session.usage.borrowers.keys()
+    cost = _cost(session, loans, max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests)
     nodes = _choose(session, gang, cost, eligible)
     if nodes is None:
         return None
@@ -53,9 +54,7 @@ def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
     by_node: dict[str, list[Amounts]] = {}
     for slot in (slot for slot in slots.elements() if slot.node in session.usage.ending):
         by_node.setdefault(slot.node, []).append(slot.requests)
-    times = (
-        _free_at(session, gang.key, node, amounts(sum_requests(requests)))[0] for node, requests in by_node.items()
-    )
+    times = (_free_at(session, loans, node, amounts(sum_requests(requests)))[0] for node, requests in by_node.items())
     return BackfillReservation(gang, nodes, slots, eligible, max(times, default=0))
 
 
@@ -115,7 +114,7 @@ def _earmark(session: Session, gang: Demand, queue: str, resource: str, capabili
         session.earmarked[queue][resource] = gang.key
 
 
-def _cost(session: Session, gang: Key, requests: Amounts) -> Floats:
+def _cost(session: Session, loans: set[Key], requests: Amounts) -> Floats:
     """Each node's cost: when it will have capacity for one member or, if that is now or unknown, how full it is."""
     table = session.nodes
     wanted = table.vector(requests)
@@ -127,23 +126,23 @@ def _cost(session: Session, gang: Key, requests: Amounts) -> Floats:
     cost: Floats = np.where(has_room, fullness, _UNKNOWN + 100 * fullness)
     for node in session.usage.ending:
         if (row := table.rows.get(node)) is not None and not has_room[row]:
-            at, known = _free_at(session, gang, node, requests)
+            at, known = _free_at(session, loans, node, requests)
             if known:
                 cost[row] = at
     return cost
 
 
-def _free_at(session: Session, gang: Key, node: str, requests: Amounts) -> tuple[float, bool]:
+def _free_at(session: Session, loans: set[Key], node: str, requests: Amounts) -> tuple[float, bool]:
     """When gangs with a known end time will have freed `requests` on the node, and whether they free enough."""
     table, ending = session.nodes, session.usage.ending.get(node)
     used = session.snapshot.used[table.rows[node]]
-    key, state = ("free at", node, requests), (used.tobytes(), gang in session.usage.borrowers and gang)
+    key, state = ("free at", node, requests), (used.tobytes(), loans)
     earlier = session.remembered.get(key)
     if earlier is None or earlier[0] is not ending or earlier[1] != state:
         allocatable = table.nodes[table.rows[node]].allocatable
         short = Counter({name: int(used[table.columns[name]]) + n - allocatable.get(name, 0) for name, n in requests})
         at = 0.0
-        others = (each for each in (ending or {}).values() if gang not in each.lenders)
+        others = (each for each in (ending or {}).values() if loans.isdisjoint(each.lenders))
         for end, _, admitted in sorted((h.ends_at.timestamp() + h.stop_seconds, h.key, h) for h in others if h.ends_at):
             if max(short.values()) <= 0:
                 break

@@ -15,14 +15,14 @@ from abreast.placement.session import Session
 
 
 def preempt(session: Session, gang: Demand) -> Placement | None:
-    """Evicts the gangs that have borrowed its room, and those of its queue that have a lower priority or whose time
-    slice is over. If configured, also lower-priority pods outside any gang.
+    """Evicts the gangs that have borrowed the room that it waits for, and those of its queue that have a lower priority
+    or whose time slice is over. If configured, also lower-priority pods outside any gang.
     """
     if gang.started or not gang.preempts:
         return None
     queue, usage, plain = gang.spec.queue, session.usage, session.settings.preempt_plain_pods
     admitted_gangs = {
-        each.key: each for each in (*usage.borrowers_of(gang.key), *time_slices.yielding_to(session, gang))
+        each.key: each for each in (*session.borrowers_for(gang), *time_slices.yielding_to(session, gang))
     }
     if min(usage.priorities.get(queue, ()), default=gang.priority) < gang.priority:
         # A gang with no member left has no known priority, so only another queue can take its room.
@@ -54,10 +54,10 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     gone = victims.leaving(session)
 
     def may_take(unit: Candidate) -> bool:
-        return unit.why(gang) == "Borrowed" or _is_borrowed(session, gang, unit)
+        return unit.why(session, gang) == "Borrowed" or _is_borrowed(session, gang, unit)
 
     admitted_gangs = [each for name in others for each in session.usage.by_queue[name].values()]
-    admitted_gangs += (each for each in session.usage.borrowers_of(gang.key) if each.spec.queue == queue)
+    admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue == queue)
     with taken_out(session, gone):
         units = list(filter(may_take, victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False)))
     if (placement := VictimSearch(session, gang, gone, may_take).plan(units)) or not units:

@@ -64,12 +64,14 @@ class VictimSearch:
             if nodes := self._place(gang.kept):
                 found = None if must_evict else (list[Candidate](), nodes)
             else:
-                found = self._search_once(units)
+                stops = (unit.admitted.stop_seconds for unit in (*units, *self._gone) if unit.admitted)
+                with session.calendar.starting_after(stops):
+                    found = self._search_once(units)
         return self._placement(*found) if found else None
 
     def _placement(self, chosen: list[Candidate], nodes: dict[str, str]) -> Placement:
         session = self._session
-        new = [unit.victim_of(self._gang) for unit in victims.as_evicted(chosen)]
+        new = [unit.victim_of(session, self._gang) for unit in victims.as_evicted(chosen)]
         session.victim_uids.update(victim.uid for victim in new)
         session.deadlines += filter(None, (session.overdue_at(pod) for unit in self._gone for pod in unit.pods))
         earlier = self._gang.preemption or Preemption(victims=[])

@@ -47,21 +47,20 @@ class Candidate:
     def cost_to(self, budget: Budget) -> int:
         return sum(budget.charges(pod, evicted=self.evicts(pod)) for pod in self.pods)
 
-    def why(self, gang: Demand) -> Literal["Borrowed", "TimeSlice"] | None:
+    def why(self, session: Session, gang: Demand) -> Literal["Borrowed", "TimeSlice"] | None:
         """Why it would go for this gang, unless for its priority or its queue's share."""
         if (admitted := self.admitted) is None:
             return None
-        if gang.key in admitted.lenders:
+        if admitted.lenders and not session.loans_of(gang).isdisjoint(admitted.lenders):
             return "Borrowed"
         return "TimeSlice" if (admitted.spec.queue, admitted.priority) == (gang.spec.queue, gang.priority) else None
 
-    def victim_of(self, gang: Demand) -> Victim:
+    def victim_of(self, session: Session, gang: Demand) -> Victim:
+        why = self.why(session, gang)
         if self.admitted and self.is_core:
             key, since = self.admitted.key, self.admitted.running_since
-            return Victim(
-                kind="PodGroup", **key._asdict(), uid=self.admitted.uid, running_since=since, why=self.why(gang)
-            )
-        return Victim(kind="Pod", **self.pods[0].key._asdict(), uid=self.pods[0].uid, why=self.why(gang))
+            return Victim(kind="PodGroup", **key._asdict(), uid=self.admitted.uid, running_since=since, why=why)
+        return Victim(kind="Pod", **self.pods[0].key._asdict(), uid=self.pods[0].uid, why=why)
 
 
 def leaving(session: Session) -> list[Candidate]:
@@ -133,20 +132,27 @@ def candidates(
 
     `gone` has the UIDs of pods that are already leaving. `plain` adds lower-priority pods outside any gang.
     """
-    staying = (each for each in admitted_gangs if each.uid not in session.victim_uids)
+    staying = (each for each in admitted_gangs if each.uid not in session.victim_uids and not _has_passed(each, gang))
     units = of_gangs(session, (each for each in staying if not _is_protected(session, each.members, each)), gone)
     if plain:
         units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
         units.sort(key=_preference)
-    return sorted(units, key=lambda unit: _claim_on(unit, gang, session.now))
+    return sorted(units, key=lambda unit: _claim_on(session, unit, gang))
 
 
-def _claim_on(unit: Candidate, gang: Demand, now: datetime) -> tuple[int, float]:
+def _has_passed(admitted: AdmittedGang, gang: Demand) -> bool:
+    """Whether it was promoted past this gang, which would undo that by evicting it. Its time slice still ends."""
+    is_peer = (admitted.spec.queue, admitted.priority) == (gang.spec.queue, gang.priority)
+    was_waiting = admitted.running_since is None or gang.since <= admitted.running_since
+    return bool(admitted.promoted_at and was_waiting and not (is_peer or admitted.lenders))
+
+
+def _claim_on(session: Session, unit: Candidate, gang: Demand) -> tuple[int, float]:
     """Borrowers go first, those that lose least before the others. Those whose slice is over go last, longest first."""
-    admitted, why = unit.admitted, unit.why(gang)
+    admitted, why = unit.admitted, unit.why(session, gang)
     if not (why and admitted and admitted.running_since):
         return 1, 0
-    seconds = (now - admitted.running_since).total_seconds()
+    seconds = (session.now - admitted.running_since).total_seconds()
     if why == "Borrowed":
         return 0, seconds * len(unit.pods) * unit.is_core
     return 2, -(admitted.ran_seconds + seconds)

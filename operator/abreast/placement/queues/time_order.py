@@ -25,5 +25,7 @@ def seconds_of(gang: Demand, queue: QueueSpec, times: RunTimes) -> float:
 
 
 def time_key(gang: Demand, queue: QueueSpec, times: RunTimes, now: datetime) -> list[float]:
-    is_overdue = now >= overdue_at(gang, queue)
-    return [-1 if is_overdue else seconds_of(gang, queue, times), gang.since.timestamp()]
+    """Overdue gangs go by how long they have waited, not by age, or old ones that take turns would always be first."""
+    if now >= (due := overdue_at(gang, queue)):
+        return [-1, due.timestamp()]
+    return [seconds_of(gang, queue, times), gang.since.timestamp()]

@@ -46,6 +46,7 @@ class AdmittedGang:
     stop_seconds: int = 0
     can_requeue: bool = False
     ran_seconds: int = 0
+    promoted_at: datetime | None = None
     lenders: tuple[Key, ...] = ()
 
     @staticmethod
@@ -68,6 +69,7 @@ class AdmittedGang:
             stop_seconds=gang.stop_seconds,
             can_requeue=gang.can_requeue,
             ran_seconds=gang.ran_seconds,
+            promoted_at=gang.promoted_at,
             lenders=placement.lenders,
         )
 

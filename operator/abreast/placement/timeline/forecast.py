@@ -20,6 +20,8 @@ from abreast.placement.timeline.timeline import Timeline
 _PLANS_A_GANG = 20
 _GANGS_A_STEP = 100
 _HORIZON = timedelta(days=3650)
+# A gang that is still there this long after its limit and grace period can't be stopped, so its end is not known.
+_OVERDUE = timedelta(seconds=30)
 
 
 class Estimate(NamedTuple):
@@ -41,6 +43,8 @@ class _End(NamedTuple):
 
 def expected_end(gang: AdmittedGang, times: RunTimes, now: datetime) -> _End | None:
     """By its user's earlier gangs, at most its limit. A guess that has been outrun is doubled."""
+    if gang.ends_at and now > gang.ends_at + timedelta(seconds=gang.stop_seconds) + _OVERDUE:
+        return None
     if gang.stop:
         return _End(now + timedelta(seconds=gang.stop_seconds), gang.key, gang.running_since, False)
     limit = _End(max(gang.ends_at, now), gang.key, gang.running_since, False) if gang.ends_at else None

@@ -115,3 +115,11 @@ def test_what_is_wrong_is_in_its_condition_and_an_event(cluster, times, spec, re
     ready = condition_of({"status": reserve(cluster, "second", *times, **spec)}, "Ready")
     assert (ready["status"], ready["reason"], message in ready["message"]) == ("False", reason, True), ready
     cluster.wait_for_event("NodeReservation", "second", "ReservationNotReady")
+
+
+def test_a_deadline_that_got_a_job_onto_a_reserved_node_can_not_be_raised(cluster):
+    cluster.add_nodes(1, gpu=8)
+    reserve(cluster, "repair", 600, 900)
+    short = running(cluster, "short", group={"preemptible": False}, job_spec={"activeDeadlineSeconds": 100})
+    cluster.patch("Job", "short", {"spec": {"activeDeadlineSeconds": 9000}})
+    short.wait_until("Failed", "maxRuntimeSeconds of 100", seconds=110)

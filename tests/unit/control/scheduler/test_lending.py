@@ -1,11 +1,13 @@
 """Drained room is lent, through the whole control loop."""
 
+import random
+
 import pytest
 
 from abreast import clock
 from tests.builders import GPU, GROUP, gang, pod_group, queue, replicated, template
 from tests.e2e.api import eventually
-from tests.timed import disruptions, running, slow_to_stop, submit
+from tests.timed import disruptions, reservation, running, slow_to_stop, submit
 
 pytestmark = pytest.mark.both_ways
 
@@ -21,6 +23,10 @@ def draining(cluster):
         return blocker, big
 
     return start
+
+
+def promote(cluster, name):
+    cluster.patch("PodGroup", f"{name}/status", {"status": {"attempt": {"promotedAt": clock.now().isoformat()}}})
 
 
 @pytest.mark.parametrize("grace", [1, 7, 40])
@@ -54,12 +60,17 @@ def test_the_lender_starts_no_later_than_its_borrower_takes_to_stop(cluster, ope
     )
 
 
-def test_a_borrower_is_safe_once_its_lender_has_gone(cluster, draining):
-    draining()
+@pytest.mark.parametrize("how", ["deleted", "suspended"])
+def test_a_borrower_is_safe_once_its_lender_no_longer_waits(cluster, draining, how):
+    _, big = draining()
     small = running(cluster, "small")
-    cluster.delete("Job", "big")
-    cluster.delete("PodGroup", "big")
-    eventually(lambda: "lentBy" not in small.status["attempt"])
+    assert "lentBy" in str(cluster.list("Pod"))
+    if how == "suspended":
+        big.edit(suspend=True)
+    else:
+        cluster.delete("Job", "big")
+        cluster.delete("PodGroup", "big")
+    eventually(lambda: "lentBy" not in str([small.status, cluster.list("Pod")]))
 
 
 def test_free_room_goes_before_borrowed_room(cluster, draining):
@@ -149,11 +160,97 @@ def test_a_promoted_gang_goes_first_and_nothing_is_stopped_for_it(cluster, opera
     old, _ = draining()
     late = submit(cluster, "late", 2)
     assert late.wait_until("Waiting", "number 2")
-    cluster.patch("PodGroup", "late/status", {"status": {"attempt": {"promotedAt": clock.now().isoformat()}}})
+    promote(cluster, "late")
     late.wait_until("Waiting", "number 1")
     operator.start()
     submit(cluster, "small").wait_until("Waiting", "room is kept for test/late")
 
     old.finish()
-    assert "promotedAt" not in late.wait_until("Running")["attempt"]
+    late.wait_until("Running")
     assert "stops" not in old.status
+
+
+def test_a_promoted_gang_is_preempted_only_by_gangs_that_come_after_its_start(cluster):
+    cluster.add_nodes(1, gpu=8)
+    old, high = running(cluster, "old", group={"preemptible": False}), {"priorityClassName": cluster.priority_class(10)}
+    passed, promoted = submit(cluster, "passed", **high), submit(cluster, "promoted")
+    promoted.wait_until("Waiting", "number 2")
+    promote(cluster, "promoted")
+    promoted.wait_until("Waiting", "number 1")
+    old.finish()
+    cluster.wait(60)
+    assert (promoted.status["phase"], passed.status["phase"]) == ("Running", "Waiting")
+
+    submit(cluster, "later", priorityClassName=cluster.priority_class(20)).wait_until("Running")
+    assert "promotedAt" not in promoted.status["attempt"]
+
+
+@pytest.mark.parametrize("how", ["promoted", "queue priority", "shortest first"])
+def test_a_gang_that_gets_ahead_of_the_lender_takes_the_room_back(cluster, draining, how):
+    cluster.own(queue("default", ordering="ShortestFirst" if how == "shortest first" else "Fair"))
+    cluster.own(queue("urgent", priority=10))
+    old, big = draining()
+    small = running(cluster, "small")
+    terms = {"queue": "urgent"} if how == "queue priority" else {"maxRuntimeSeconds": 5000}
+    late = submit(cluster, "late", 2, group=terms)
+    late.wait_until("Waiting")
+    if how == "promoted":
+        promote(cluster, "late")
+    eventually(lambda: late.holds == ["n1", "n2"])
+    assert "stops" not in small.status
+
+    old.finish()
+    late.wait_until("Running")
+    late.finish()
+    big.wait_until("Running")
+
+
+def test_a_gang_behind_the_lender_stops_no_borrower(cluster, draining):
+    cluster.own(queue("q", capability={GPU: 16}))
+    draining(group={"queue": "q"})
+    small = running(cluster, "small")
+    cluster.patch("Queue", "q", {"spec": {"capability": {GPU: 8}}})
+    late = submit(cluster, "late")
+    cluster.wait(60)
+    assert (late.status["phase"], "stops" in small.status) == ("Waiting", False)
+
+
+@pytest.mark.parametrize("how", ["protection", "a new PodGroup", "no PodGroup"])
+def test_no_edit_lets_a_borrower_keep_the_room(cluster, draining, how):
+    old, big = draining()
+    small = running(cluster, "small")
+    if how == "protection":
+        small.edit(minRuntimeSeconds=3000)
+    else:
+        cluster.delete("PodGroup", "small")
+        cluster.wait(1)
+    if how == "a new PodGroup":
+        cluster.create(pod_group("small", 1))
+    cluster.wait(5)
+    old.finish()
+    big.wait_until("Running")
+
+
+def test_a_gang_is_not_stopped_for_one_that_a_reservation_would_bar_by_then(cluster, draining):
+    old, _ = draining(group={"maxRuntimeSeconds": 500})
+    cluster.own(reservation("repair", 620, 900))
+    small = running(cluster, "small", **slow_to_stop(100))
+    cluster.wait(60)
+    old.finish()
+    cluster.wait(300)
+    assert "stops" not in small.status
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_whatever_comes_later_the_lender_starts_within_the_longest_grace_period(cluster, draining, seed):
+    chance, graces = random.Random(seed), []
+    old, big = draining(old={"maxRuntimeSeconds": 3000} if seed % 2 else {})
+    for number in range(chance.randint(2, 5)):
+        graces.append(chance.randint(1, 60))
+        terms = chance.choice([{}, {}, {"preemptible": False}, {"minRuntimeSeconds": 5000}])
+        submit(cluster, f"later-{number}", gpu=chance.choice([1, 2, 4]), group=terms, **slow_to_stop(graces[-1]))
+        cluster.wait(chance.randint(1, 20))
+    old.finish()
+    freed = clock.now()
+    big.wait_until("Running", seconds=100)
+    assert (clock.now() - freed).total_seconds() <= max(graces) + 1

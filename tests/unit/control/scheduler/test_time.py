@@ -3,7 +3,7 @@
 import pytest
 
 from abreast import clock
-from tests.builders import QUEUE, gang, job, queue, template
+from tests.builders import GROUP, QUEUE, gang, job, queue, template
 from tests.e2e.api import eventually
 from tests.timed import disruptions, running, seconds_until, slow_to_stop, submit
 
@@ -205,3 +205,13 @@ class TestEstimates:
         estimate_of(b)
         operator.start({"scheduling": {"estimateStarts": False}})
         eventually(lambda: "estimatedStart" not in b.status)
+
+
+def test_there_is_no_estimate_behind_a_gang_that_can_not_be_stopped_at_its_limit(cluster):
+    cluster.add_nodes(1, gpu=8)
+    spec = {"maxUnavailable": 0, "selector": {"matchLabels": {GROUP: "stuck"}}}
+    cluster.create({"kind": "PodDisruptionBudget", "metadata": {"name": "stuck"}, "spec": spec})
+    running(cluster, "stuck", group={"maxRuntimeSeconds": 20})
+    behind = submit(cluster, "behind")
+    eventually(lambda: behind.status["estimatedStart"])
+    eventually(lambda: "estimatedStart" not in behind.status, seconds=120)
