@@ -139,7 +139,7 @@ class Session:
         }
         self.barred = set(inputs.barred)
         # The gangs that have lent room, and whose turn in this plan is yet to come.
-        self.later_lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers}
+        self.later_lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers} - self.barred
         self._answers: dict[Hashable, tuple[Demand, Any]] = {}
         # By queue and resource: capacity reserved for preemptors that victims still occupy.
         self.awaited: Counter[tuple[str, str]] = Counter()

@@ -114,7 +114,7 @@ def test_what_is_wrong_is_in_its_condition_and_an_event(cluster, times, spec, re
     running(cluster, "fixed", group={"preemptible": False})
     ready = condition_of({"status": reserve(cluster, "second", *times, **spec)}, "Ready")
     assert (ready["status"], ready["reason"], message in ready["message"]) == ("False", reason, True), ready
-    cluster.wait_for_event("NodeReservation", "second", "ReservationNotReady")
+    cluster.wait_for_event("NodeReservation", "second", "ReservationNotReady", namespace="default")
 
 
 def test_a_deadline_that_got_a_job_onto_a_reserved_node_can_not_be_raised(cluster):

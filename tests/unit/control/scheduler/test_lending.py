@@ -188,7 +188,7 @@ def test_a_promoted_gang_is_preempted_only_by_gangs_that_come_after_its_start(cl
 @pytest.mark.parametrize("how", ["promoted", "queue priority", "shortest first"])
 def test_a_gang_that_gets_ahead_of_the_lender_takes_the_room_back(cluster, draining, how):
     cluster.own(queue("default", ordering="ShortestFirst" if how == "shortest first" else "Fair"))
-    cluster.own(queue("urgent", priority=10))
+    cluster.own(queue("urgent", priority=10, reclaimable=False))
     old, big = draining()
     small = running(cluster, "small")
     terms = {"queue": "urgent"} if how == "queue priority" else {"maxRuntimeSeconds": 5000}
@@ -205,11 +205,12 @@ def test_a_gang_that_gets_ahead_of_the_lender_takes_the_room_back(cluster, drain
     big.wait_until("Running")
 
 
-def test_a_gang_behind_the_lender_stops_no_borrower(cluster, draining):
+def test_nothing_is_taken_back_from_a_lender_that_can_no_longer_start(cluster, draining):
     cluster.own(queue("q", capability={GPU: 16}))
     draining(group={"queue": "q"})
     small = running(cluster, "small")
     cluster.patch("Queue", "q", {"spec": {"capability": {GPU: 8}}})
+    cluster.wait(1)
     late = submit(cluster, "late")
     cluster.wait(60)
     assert (late.status["phase"], "stops" in small.status) == ("Waiting", False)
