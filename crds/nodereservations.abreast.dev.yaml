@@ -146,5 +146,7 @@ spec:
         x-kubernetes-validations:
         - rule: self.spec.end > self.spec.start
           message: spec.end must be after spec.start
+        - rule: self.spec.start.getFullYear() > 1970 && self.spec.end.getFullYear() < 9000
+          message: spec.start and spec.end must be in the years 1971 to 8999
         - rule: size(self.metadata.name) <= 63
           message: metadata.name must be at most 63 characters, to fit the taint abreast.dev/reserved

@@ -28,6 +28,7 @@ rules:
   - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [abreast], verbs: [patch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [abreast-config], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [abreast-run-times], verbs: [list, delete]}
   - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [get]}
   - {apiGroups: [apps], resources: [replicasets], verbs: [list]}
   {{- range concat (.Files.Get "files/workloads.yaml" | fromYaml).kinds (.Values.config.workloads | default list) }}
@@ -36,7 +37,7 @@ rules:
   - {apiGroups: [batch], resources: [jobs/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, patch, delete]}
   - {apiGroups: [""], resources: [nodes, namespaces], verbs: [list]}
-  - {apiGroups: [""], resources: [pods/status, nodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/status, nodes, nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [list, delete]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, delete]}

@@ -208,12 +208,12 @@ def environment(sandbox, tmp_path):
 
 @pytest.fixture
 def abreast(environment):
-    def run(*arguments, status=0, stdin=None):
+    def run(*arguments, status=0, stdin=None, warnings=False):
         done = subprocess.run(
             ["kubectl", "abreast", *map(str, arguments)], env=environment, input=stdin, capture_output=True, text=True
         )
         assert done.returncode == status, done.stdout + done.stderr
         assert "\x1b" not in done.stdout
-        return done.stdout + (done.stderr if status else "")
+        return done.stdout + (done.stderr if status or warnings else "")
 
     return run

@@ -14,6 +14,7 @@ from tests.builders import GATE, QUEUE, gang, job_gang, offer, pod, replicated, 
 from tests.e2e.api import eventually
 from tests.e2e.cluster import Cluster, is_gated, name_of
 from tests.e2e.helm import HOME, Release, finished
+from tests.timed import reservation, tainted
 from tests.workloads import Example
 
 
@@ -57,6 +58,9 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
     cluster.create(pod("direct", "nobody", schedulerName="abreast"))
     cluster.own(offer("n1", "4"))
     eventually(lambda: "abreast.dev/reclaimed-millicpu" in cluster.get("Node", "n1")["status"]["allocatable"])
+    cluster.add_nodes(1, labels={"rack": "spare"})
+    cluster.own(reservation("repair", 0, 3600, nodeSelector={"rack": "spare"}))
+    eventually(lambda: tainted(cluster))
 
     spec = release.operator_pods[0]["spec"] | {"nodeSelector": {"no": "where"}, "nodeName": None}
     meta = {"name": "evicted", "labels": {"app.kubernetes.io/name": "abreast"}}
@@ -91,6 +95,7 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
     assert (waiting.gated, waiting.holds) == (0, [])
     assert "abreast.dev/reclaimed-millicpu" not in cluster.get("Node", "n1")["status"]["allocatable"]
     assert not any(each["metadata"].get("annotations") for each in cluster.list("Node"))
+    assert not tainted(cluster)
     assert len(cluster.list("PodGroup")) == 5
     assert [cluster.get("Job", name)["spec"]["suspend"] for name in ("queued", "held")] == [False, True]
     assert "abreast" not in kubectl(

@@ -73,11 +73,16 @@ def test_a_booking_clears_its_node_keeps_plain_pods_off_and_runs_its_queues_gang
     other = running(cluster, "other")
     with pytest.raises(ApiError, match=r"spec\.end must be after spec\.start"):
         cluster.create(reservation("backwards", 60, 30))
+    with pytest.raises(ApiError, match="1971 to 8999"):
+        cluster.create(reservation("far", 60, 7500 * 365 * 86400))
+    assert "to start at once" in abreast(
+        "reserve", "typo", "--start", "2020-01-08 9:00", "--end", "2099-01-08", status=1
+    )
     assert "it has 1 of 2 nodes" in abreast("reserve", "talk", "--duration", "1h", "--count", 2, status=1)
     cluster.remember("NodeReservation", "talk")
-    assert "1 node for demo: n1" in abreast(
-        "reserve", "talk", "--start", "in 3s", "--duration", "1h", "--queue", "demo"
-    )
+    said = abreast("reserve", "talk", "--start", "in 3s", "--duration", "1h", "--queue", "demo", warnings=True)
+    assert "1 node for demo: n1" in said
+    assert f"requeued if they still run at the start: {cluster.namespace}/other" in said
     assert "overlaps with the NodeReservation talk" in abreast("reserve", "late", "--end", "in 5 min", status=1)
     fail_over(operator)
 
@@ -85,7 +90,13 @@ def test_a_booking_clears_its_node_keeps_plain_pods_off_and_runs_its_queues_gang
     other.wait_until("Waiting", "is kept by the NodeReservation talk until")
     cluster.create(pod("plain"))
     assert "taint" in eventually(lambda: cluster.refusal_of("plain"))
-    ours = running(cluster, "ours", group={"queue": "demo"})
+    terms, here = {"queue": "demo", "maxRuntimeSeconds": 600}, ("-n", cluster.namespace)
+    ours = running(cluster, "ours", group=terms, job_spec={"activeDeadlineSeconds": 20000})
+
+    abreast("reserve", "next", "--start", "in 2h", "--duration", "1h")
+    assert "activeDeadlineSeconds ends it" in abreast("extend", "ours", "--by", "9h", *here, status=1)
+    assert "runs into the NodeReservation next" in abreast("extend", "ours", "--by", "3h", *here, warnings=True)
+    cluster.delete("NodeReservation", "next")
 
     ours.finish()
     cluster.delete("NodeReservation", "talk")

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from abreast.api import names
+from abreast.api import names, run_times
 from abreast.api.node import parse_node
 from abreast.api.objects import Key, Raw, Record, containers_of, controller_of, identity, owner_uids
 from abreast.api.pod import Member, parse_pod
@@ -141,8 +141,10 @@ class Removal:
             if isinstance(pod := parse_pod(raw), Member) and names.GATE in pod.gates:
                 ungate.writes.append(partial(self._ungate, pod))
         for kind in (kinds.PODS, kinds.RESOURCE_CLAIMS, *IN_OUR_NAMESPACE):
+            # The hook may list no ConfigMap but this one.
+            only = {"fieldSelector": f"metadata.name={run_times.CONFIG_MAP}"} if kind is kinds.CONFIG_MAPS else {}
             with contextlib.suppress(StaleError):
-                async for raw in client.items(kind, self._home, labelSelector=names.HELPER_LABEL):
+                async for raw in client.items(kind, self._home, labelSelector=names.HELPER_LABEL, **only):
                     if "deletionTimestamp" not in raw["metadata"]:
                         delete.writes.append(
                             partial(client.delete, kind, Record(**identity(raw)), any_version=True, now=True)

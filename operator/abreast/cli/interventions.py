@@ -21,7 +21,7 @@ _subject = click.argument("subject", metavar="GANG | KIND/NAME", shell_complete=
 def promote(subject: str, namespace: str | None, target: Target) -> None:
     """Move a waiting gang to the front of all queues.
 
-    Nothing is preempted for that, and its queue's limits still hold. It lasts until the gang runs.
+    No gang but a borrower is stopped for that, and its queue's limits still hold. It lasts for one run.
     """
     from abreast.inquiry import interventions
     from abreast.inquiry.subject import parse_subject
@@ -39,13 +39,15 @@ def promote(subject: str, namespace: str | None, target: Target) -> None:
 @namespace_option
 @target_options
 def extend(subject: str, by: str, namespace: str | None, target: Target) -> None:
-    """Add to a running gang's time limit."""
+    """Add to the time limit of a gang's present run, even beyond its queue's maximum."""
     from abreast.inquiry import interventions
     from abreast.inquiry.subject import parse_subject
     from abreast.inquiry.typed_times import read_duration
 
-    async def work(client: "Client") -> str:
+    async def work(client: "Client") -> tuple[str, list[str]]:
         gang = parse_subject(subject, namespace or client.credentials.namespace)
         return await interventions.extend(client, target.operator_namespace, gang, read_duration(by))
 
-    echo([target.run(work)])
+    done, warnings = target.run(work)
+    echo((f"Warning: {each}" for each in warnings), err=True)
+    echo([done])

@@ -14,6 +14,8 @@ from abreast.kube.errors import SetupError
 if TYPE_CHECKING:
     from abreast.kube.client import Client
 
+_LONG_AGO = timedelta(hours=1)
+
 
 @click.command(short_help="Keep nodes free for maintenance, or book them for some queues.")
 @click.argument("name")
@@ -85,10 +87,12 @@ def _times(start: str, end: str | None, length: str | None, zone_name: str | Non
         ends = read_moment(end, read_zone(zone_name) if zone_name else begins.tzinfo or UTC, now, after=begins)
     if ends <= now:
         raise SetupError(f"the end, {_spelt(ends)}, is in the past")
+    if begins < now - _LONG_AGO:
+        raise SetupError(f"the start, {_spelt(begins)}, is in the past; to start at once, give --start now")
     if ends.timestamp() <= begins.timestamp():
         raise SetupError(f"the end, {_spelt(ends)}, is not after the start, {_spelt(begins)}")
     return begins, ends
 
 
 def _spelt(moment: datetime) -> str:
-    return f"{moment:%a %Y-%m-%d %H:%M} {moment.tzname() or f'{moment:%z}'}"
+    return f"{moment:%a %Y-%m-%d %H:%M}{f'{moment::%S}' * bool(moment.second)} {moment.tzname() or f'{moment:%z}'}"

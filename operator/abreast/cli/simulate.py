@@ -89,13 +89,16 @@ def simulate(
     if known_runtimes and limits not in (None, "exact"):
         raise click.UsageError(f"--known-runtimes means --limits exact, and can't go with --limits {limits}")
     limits = "exact" if known_runtimes else limits or "requested"
-    jobs = [with_limits(job, limits) for job in read_trace(trace, lambda text: echo([text], err=True))]
+    recorded = read_trace(trace, lambda text: echo([text], err=True))
+    jobs = [with_limits(job, limits) for job in recorded]
     if nodes:
         jobs = [job._replace(flavors=()) for job in jobs]  # these nodes are all of one kind
     equal_nodes = Cluster.of_equal_nodes(nodes or 0, gpus_per_node)
     files = [each for each in (node_file, queue_file) if each]
     cluster = _read_cluster(files, equal_nodes, trace, jobs) if files else equal_nodes
     jobs = list(map(cluster.within_limit, jobs))
+    if cut := [job.line for job, whole in zip(jobs, recorded, strict=True) if job.duration < whole.duration]:
+        echo([f"Warning: jobs that a time limit cuts short: {len(cut)}, the first at line {min(cut)}"], err=True)
     chosen = {str(path): load_config(path) for path in configs} or {"default": Config()}
     if versus_fifo:
         chosen["strict FIFO"] = Config(scheduling=Scheduling(default_ordering="StrictFIFO", drain=False))
@@ -141,6 +144,8 @@ def _read_cluster(files: list[Path], equal_nodes: "Cluster", trace: Path, jobs: 
     echo((f"Warning: {each}" for each in found.warnings), err=True)
     if found.queues and (unknown := sorted({job.queue for job in jobs} - {*found.queues, DEFAULT_QUEUE})):
         echo([f"Warning: queues that {path} lacks get the weight 1 and no limits: {first_few(unknown)}"], err=True)
+    if found.queues and found.queues.keys().isdisjoint(job.queue for job in jobs):
+        echo([f"Warning: no job is in a queue of {path}; a job that names none is in {DEFAULT_QUEUE}"], err=True)
     return Cluster(
         equal_nodes.nodes or found.nodes, found.resource or equal_nodes.resource, found.queues, found.flavors
     )

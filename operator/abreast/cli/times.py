@@ -27,5 +27,5 @@ def start_lines(gang: dict[str, Any], now: datetime) -> Iterator[str]:
     if gang["estimatedStart"] and (basis := gang["estimate"]):
         yield f"  Estimated start: {when(gang['estimatedStart'], now)}, {_RESTS_ON[basis['restsOn']]}."
         yield f"  It waits for {basis['waitsFor']}."
-    elif gang["reason"] in ("NoRoom", "BehindInQueue", "OverCapability", "OverDeserved", "Guaranteed"):
-        yield "  No estimated start: no time limit, and no earlier gang, suggests when what it waits for will end."
+    elif gang["reason"] in ("NoRoom", "BehindInQueue", "OverCapability"):
+        yield "  No estimated start: a gang that will go before it has no time limit and no guess, or the line is long."

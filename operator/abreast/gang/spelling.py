@@ -12,7 +12,7 @@ from abreast.api.podgroup import PodGroupSpec
 from abreast.workloads.fields import object_at
 from abreast.workloads.kind import has_own_label
 
-_LOOKS_OURS = re.compile(r"(?:[a-z0-9-]+\.)*abr[ea]{1,2}s?t(?:\.[a-z]+)?/", re.IGNORECASE).match
+_LOOKS_OURS = re.compile(r"(?!sandbox\.)(?:[a-z0-9-]+\.)*abr[ea]{1,2}s?t(?:\.[a-z]+)?/", re.IGNORECASE).match
 # The keys that users may set, by kind of object and by label or annotation.
 _PUBLIC = {
     ("Pod", "label"): (names.GROUP_LABEL, names.QUEUE_LABEL, names.ROLE_LABEL, names.QOS_LABEL),

@@ -1,14 +1,17 @@
 """Checks a new NodeReservation against a dump of the cluster, for `abreast reserve`."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from abreast.api import names
 from abreast.api.objects import Key, Raw, is_name, timestamp
+from abreast.api.text import first_few
 from abreast.inquiry.what_if import WhatIf
 from abreast.kube.errors import SetupError
+from abreast.placement.calendar import can_make_way, outlasts
 from abreast.placement.reserved_nodes import STILL_IN_USE, choose_nodes
 
 _KIND = "NodeReservation"
+_FAR_AHEAD = timedelta(days=7)
 
 
 def manifest(name: str, start: datetime, end: datetime, selector: str, count: int | None, queues: list[str]) -> Raw:
@@ -53,4 +56,13 @@ def check(world: WhatIf, body: Raw) -> tuple[list[str], list[str]]:
             raise SetupError(
                 f"{name} is not reserved: it overlaps with {other}, which would be left with too few nodes"
             )
-    return nodes, [problem.message] if problem else []
+    reservation, taken = cache.node_reservations.records[Key("", name)], set(nodes)
+    others = (each for each in gangs if not reservation.is_for(cache.queue_tree.paths.get(each.spec.queue, [])))
+    there = (each for each in others if not taken.isdisjoint(slot.node for slot in each.slots))
+    stopped = sorted(str(each.key) for each in there if can_make_way(each) and outlasts(each, reservation))
+    warnings = [problem.message] if problem else []
+    if stopped:
+        warnings.append(f"these gangs are stopped and requeued if they still run at the start: {first_few(stopped)}")
+    if reservation.spec.start > world.now + _FAR_AHEAD:
+        warnings.append("from now on, a gang that can't be requeued needs a time limit to start on these nodes")
+    return nodes, warnings

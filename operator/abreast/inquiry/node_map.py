@@ -62,7 +62,8 @@ def node_map(cache: Cache, label: str | None, resource: str | None, namespace: s
             "held": dict(kept),
             "others": used - ours.total() - kept.total(),
         }
-        idle, is_out = max(total - used, 0), any(taint.key in OUT_OF_SERVICE for taint in node.taints)
+        idle = max(total - used, 0)
+        is_out = node.reserved_by is not None or any(taint.key in OUT_OF_SERVICE for taint in node.taints)
         free = min(idle, _unblocked(cache, node.name, resource)) if resource in node.served else idle
         figures |= {"free": 0 if is_out else free, "unavailable": idle if is_out else idle - free}
         figures |= {"flavor": flavor} if (flavor := cache.flavor_on(node.name)) else {}

@@ -11,11 +11,13 @@ import numpy as np
 
 from abreast.api.node import CORDON, HOSTNAME_LABEL
 from abreast.api.objects import Key, Raw
+from abreast.api.podgroup import MAX_SECONDS
 from abreast.api.quantity import format_amount
 from abreast.api.queue import QueueSpec
 from abreast.api.scope import flavor_scope, resource_of, scope_of
 from abreast.api.text import agree, count
 from abreast.inquiry.what_if import Change, WhatIf
+from abreast.placement.calendar import must_stop_at
 from abreast.placement.demand import Demand
 from abreast.placement.plugins.node_rules import OUT_OF_SERVICE, untolerated
 from abreast.placement.session import Session
@@ -31,7 +33,12 @@ class Suggestions:
         """`ways` is the gang as it is tried in each flavor."""
         self._world, self._gang, self._ways = world, gang, ways
         self._models = self._model_nodes(session)
-        self._single = [*self._of_queue(session), *self._of_members(session), *self._of_group()]
+        self._single = [
+            *self._of_queue(session),
+            *self._of_members(session),
+            *self._of_group(),
+            *self._of_calendar(session),
+        ]
 
     def find(self) -> list[str]:
         found = [words for words, changes in dict(self._single).items() if self._starts(changes)]
@@ -149,6 +156,13 @@ class Suggestions:
             yield "set revocable: true", [self._group_with(revocable=True)]
         if spec.min_resources:
             yield "drop minResources", [self._group_with(minResources={})]
+
+    def _of_calendar(self, session: Session) -> Iterator[tuple[str, list[Change]]]:
+        for each in session.barring(self._gang)[:_MOST_TRIES]:
+            seconds = (must_stop_at(self._gang, each) - session.now).total_seconds()
+            if (limit := min(int(seconds) // 60 * 60, MAX_SECONDS)) > 0:
+                words = f"set maxRuntimeSeconds under {limit}, so that it ends before the NodeReservation {each.name}"
+                yield words, [self._group_with(maxRuntimeSeconds=limit)]
 
     def _group_with(self, **spec: object) -> Change:
         return self._edited("PodGroup", self._gang.key, spec)

@@ -2,7 +2,9 @@
 
 import math
 from collections import Counter
+from itertools import takewhile
 
+from abreast import clock
 from abreast.api.objects import Key, Raw, timestamp
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Phase
@@ -20,6 +22,9 @@ from abreast.placement.flavors import name_of
 from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.pending.plan import Plan
 from abreast.placement.session import PlanMemo, Session
+from abreast.placement.timeline.forecast import Estimate
+
+_FORECAST_SECONDS = 3
 
 
 def why(world: WhatIf, subject: Subject) -> Raw:
@@ -45,9 +50,16 @@ def why(world: WhatIf, subject: Subject) -> Raw:
         plan = world.plan()
         if key in plan.placements:
             if key in plan.in_line and not (resting or recorded.estimated_start):
-                answer |= estimated(world.gang_cache.forecast(world.now).start_of(key))
+                answer |= estimated(_forecast(world, key))
             answer |= _prospects(world, plan, key)
     return answer
+
+
+def _forecast(world: WhatIf, key: Key) -> Estimate | None:
+    """Gives up in a long line, where the operator's own estimate will come."""
+    until = clock.monotonic() + _FORECAST_SECONDS
+    steps = takewhile(lambda _: clock.monotonic() < until, world.gang_cache.forecast(world.now).steps())
+    return next((step[key] for step in steps if key in step), None)
 
 
 def _members(state: GangState) -> list[Raw]:

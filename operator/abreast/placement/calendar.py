@@ -7,6 +7,7 @@ from typing import Any
 
 from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import timestamp
+from abreast.api.selectors import equalities
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import Mask, NodeTable
 from abreast.placement.plugin import Limit
@@ -95,6 +96,10 @@ class Calendar:
 
     def _mask(self, reservation: NodeReservation) -> Mask:
         if (key := ("reserved", reservation.uid, reservation.version)) not in self._memo:
-            self._memo[key] = self._nodes.named(reservation.status.nodes)
+            # Without a count it has a new node at once, before its status lists that.
+            spec, nodes = reservation.spec, self._nodes
+            self._memo[key] = (
+                nodes.named(reservation.status.nodes) if spec.count else nodes.selected(equalities(spec.node_selector))
+            )
         mask: Mask = self._memo[key]
         return mask

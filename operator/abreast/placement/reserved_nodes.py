@@ -45,7 +45,8 @@ def choose_nodes(
         names = [name for name, matches in zip(nodes.names, matching.tolist(), strict=True) if matches]
         its = _pick(each, names, nodes, taken, outlasting) if each.spec.count else names
         problems = (*_unknown_queues(each, tree), *_lacks(each, its, names, taken), *_in_use(its, outlasting))
-        chosen[each.name] = Choice(its, next(iter(problems), None))
+        message = "; ".join(problem.message for problem in problems)
+        chosen[each.name] = Choice(its, Cause(reason=problems[0].reason, message=message) if problems else None)
         done.append(each)
     return chosen
 

@@ -30,7 +30,8 @@ def csv_jobs(text: str) -> list[TraceJob]:
             table.add([cell.strip() for cell in row], line)
             line = rows.line_num + 1
         return table.jobs
-    raise ValueError(f"no line names the columns {_SPELLED}, with times in seconds; nor is it SWF or sacct's output")
+    others = "nor is it SWF, or the output of sacct --parsable2"
+    raise ValueError(f"no line names the columns {_SPELLED}, with times in seconds; {others}")
 
 
 class _Table:

@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -350,3 +351,13 @@ def test_plan_warns_of_a_claim_that_it_cannot_check(world, abreast):
     world.add(device_class(), resource_slice("n1", gpus(1)), claim_template("odd", request(1, "ip('::1') != null")))
     member = {"apiVersion": "v1"} | pod("a", labels={QUEUE: "default"}, resourceClaims=own("odd"))
     assert "so it may start elsewhere or not at all" in abreast("plan", "-f", "-", stdin=yaml.safe_dump(member))
+
+
+def test_a_gang_that_a_reservation_keeps_off_is_told_to_set_a_limit(world, abreast):
+    world.add_nodes(1, gpu=8)
+    times = {name: (world.now + timedelta(hours=hours)).isoformat() for name, hours in (("start", 1), ("end", 2))}
+    world.add({"kind": "NodeReservation", "metadata": {"name": "repair"}, "spec": times, "status": {"nodes": ["n1"]}})
+    world.add(*gang("a", 1, gpu=8))
+    assert suggestions(abreast) == [
+        "set maxRuntimeSeconds under 3540, so that it ends before the NodeReservation repair"
+    ]

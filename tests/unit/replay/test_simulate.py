@@ -202,3 +202,10 @@ def test_the_letter_case_of_a_queue_does_not_matter(simulate):
 def test_a_trace_that_would_be_misread_is_refused_with_the_cause(simulate, content, cause):
     result = simulate(content)
     assert (result.exit_code, cause in result.output) == (1, True), result.output
+
+
+def test_jobs_that_a_limit_cuts_short_are_counted(simulate, queue_file):
+    trace = "submission_time,duration,num_gpu,time_limit\n0,7200,16,120\n10,7200,16,\n20,60,1,"
+    assert "cuts short: 1, the first at line 2" in simulate(trace).stderr
+    assert "cuts short: 2" in simulate(trace, *queue_file(gangDefaults={"maxRuntimeSeconds": 600})).stderr
+    assert "cuts short" not in simulate(trace, "--limits", "none").stderr
