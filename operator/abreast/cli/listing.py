@@ -9,7 +9,7 @@ import click
 from abreast.api.text import duration
 from abreast.cli.options import Source, output_option, source_options
 from abreast.cli.output import columns, echo, show, styled
-from abreast.cli.times import now_of, relative
+from abreast.cli.times import pop_now, relative
 
 if TYPE_CHECKING:
     from abreast.kube.client import Client
@@ -28,8 +28,9 @@ def list_gangs(all_namespaces: bool, queue: str | None, output: str | None, sour
     A start with ~ is a guess from earlier gangs' run times. END is a running gang's time limit.
     """
     answer = _answer(source, all_namespaces, queue)
+    now = pop_now(answer)
     if answer["gangs"] or output in ("json", "yaml"):
-        show(answer, output, lambda wide: _as_table(answer, all_namespaces, wide))
+        show(answer, output, lambda wide: _as_table(answer, all_namespaces, wide, now))
     else:
         echo(
             [
@@ -59,8 +60,7 @@ def _answer(source: Source, everywhere: bool, queue: str | None) -> Answer:
     return {"gangs": gangs, "now": timestamp(dump.taken_at)}
 
 
-def _as_table(answer: Answer, everywhere: bool, wide: bool) -> Iterator[str]:
-    now = now_of(answer)
+def _as_table(answer: Answer, everywhere: bool, wide: bool, now: datetime) -> Iterator[str]:
     fields = [*["namespace"] * everywhere, "name", "phase", "queue", "user", "size", "priority"]
     rows: list[list[object]] = [[*map(str.upper, fields), "AGE", "START", "END", "MESSAGE" if wide else "REASON"]]
     for gang in answer["gangs"]:

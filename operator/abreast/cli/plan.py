@@ -10,7 +10,7 @@ import click
 
 from abreast.cli.options import FILE, Source, output_option, source_options
 from abreast.cli.output import columns, echo, line, show, some, styled
-from abreast.cli.times import now_of, start_lines
+from abreast.cli.times import pop_now, start_lines
 
 
 @click.command(short_help="Say whether manifests would start now, and where.")
@@ -44,7 +44,7 @@ def plan(files: tuple[Path, ...], output: str | None, source: Source) -> None:
         echo([f"Error: {error}"], err=True)
         sys.exit(2)
     echo((f"Warning: {each}" for each in answer["warnings"]), err=True)
-    now = now_of(answer)
+    now = pop_now(answer)
     show(answer, output, lambda wide: (text for gang in answer["gangs"] for text in _as_text(gang, wide, now)))
     sys.exit(0 if all(gang["starts"] for gang in answer["gangs"]) else 1)
 

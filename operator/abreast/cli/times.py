@@ -9,9 +9,9 @@ from abreast.api.text import duration
 _RESTS_ON = {"Limits": "by time limits", "Guesses": "a guess from earlier gangs' run times"}
 
 
-def now_of(answer: dict[str, Any]) -> datetime:
-    """An answer from a dump is as old as the dump."""
-    return datetime.fromisoformat(answer["now"]) if "now" in answer else datetime.now(UTC)
+def pop_now(answer: dict[str, Any]) -> datetime:
+    """An answer from a dump is as old as the dump. The time is taken out, so that equal states print equal JSON."""
+    return datetime.fromisoformat(answer.pop("now")) if "now" in answer else datetime.now(UTC)
 
 
 def relative(moment: str, now: datetime) -> str:

@@ -1,6 +1,7 @@
 """Implements `abreast why`, which explains why a gang is waiting."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,7 +9,7 @@ import click
 from abreast.cli.completion import gang_names
 from abreast.cli.options import Source, output_option, source_options
 from abreast.cli.output import columns, echo, line, show, some, styled
-from abreast.cli.times import now_of, start_lines, when
+from abreast.cli.times import pop_now, start_lines, when
 
 if TYPE_CHECKING:
     from abreast.kube.client import Client
@@ -30,7 +31,8 @@ def why(subject: str | None, all_namespaces: bool, output: str | None, source: S
         raise click.UsageError("a name needs its namespace, so use -n and not -A")
     if subject:
         answer = _explain(source, subject)
-        show(answer, output, lambda wide: _as_text(answer, wide))
+        now = pop_now(answer)
+        show(answer, output, lambda wide: _as_text(answer, wide, now))
     elif (gangs := _waiting(source, all_namespaces)) or output in ("json", "yaml"):
         show({"gangs": gangs}, output, lambda wide: _as_table(gangs, all_namespaces, wide))
     else:
@@ -84,7 +86,7 @@ def _as_table(gangs: list[Answer], everywhere: bool, wide: bool) -> Iterator[str
     return columns([[field.upper() for field in fields], *rows])
 
 
-def _as_text(answer: Answer, wide: bool) -> Iterator[str]:
+def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
     from abreast.api.text import count, singular
 
     name, reason = f"{answer['namespace']}/{answer['name']}", f" ({answer['reason']})" if answer["reason"] else ""
@@ -92,7 +94,6 @@ def _as_text(answer: Answer, wide: bool) -> Iterator[str]:
     yield f"  {answer['message']}"
     if "note" in answer:
         yield f"  Note: {answer['note']}."
-    now = now_of(answer)
     yield from start_lines(answer, now)
     if answer["endsBy"]:
         yield f"  It reaches its time limit {when(answer['endsBy'], now)}."
