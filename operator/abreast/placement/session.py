@@ -24,7 +24,7 @@ from abreast.api.selectors import Requirement, equalities
 from abreast.api.slot import Slot
 from abreast.gang.minimum import Minimum
 from abreast.placement.calendar import Calendar
-from abreast.placement.demand import Demand
+from abreast.placement.demand import Demand, Placement
 from abreast.placement.fit.gang_plan import assignment, place_minimum
 from abreast.placement.fit.placer import Bounds, Cap, Placer
 from abreast.placement.fit.solve import Outcome
@@ -138,6 +138,7 @@ class Session:
             name: CombinedHints(each.filter_hints, self.errors) for name, each in rules.profiles.items()
         }
         self.barred = set(inputs.barred)
+        self._starting: list[tuple[Demand, Mapping[str, str]]] = []  # with a limit, and assigned in this plan
         # The gangs that have lent room, and whose turn in this plan is yet to come.
         self.later_lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers} - self.barred
         self._answers: dict[Hashable, tuple[Demand, Any]] = {}
@@ -194,6 +195,8 @@ class Session:
         slots = gang.slots(assigned) - gang.own if gang.firm else gang.slots(assigned)
         self.snapshot.charge(slots)
         self.promised.append(slots)
+        if gang.limit and not gang.firm:
+            self._starting.append((gang, assigned))
         if gang.uncreated and not gang.firm:
             self.kept[gang.key.namespace].update(gang.uncreated)
         unsized = unsized_slots([*gang.members, *gang.stand_ins], assigned, gang.placed) - self._unsized_own(gang)
@@ -209,6 +212,15 @@ class Session:
             for uid, node in assigned.items()
             if uid in pods and standing.get(uid) != node
         )
+
+    def ending(self) -> Mapping[str, Mapping[Key, AdmittedGang]]:
+        """By node: the gangs whose end is known, with those that this plan has started so far."""
+        found = dict(self.usage.ending) if self._starting else self.usage.ending
+        for gang, assigned in self._starting:
+            admitted = AdmittedGang.starting(gang, Placement(assigned), self.now)
+            for node in {slot.node for slot in admitted.slots}:
+                found[node] = {**found.get(node, {}), gang.key: admitted}
+        return found
 
     def loans_of(self, gang: Demand) -> set[Key]:
         """The lenders whose room the gang may take back: itself, and those that it is ahead of.

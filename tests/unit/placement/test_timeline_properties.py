@@ -65,3 +65,10 @@ def test_a_stopped_borrower_drains_before_a_younger_gang():
     blocker, lender, borrower, younger = TraceJob(0, 10, 1), TraceJob(1, 10, 4), TraceJob(2, 50, 3), TraceJob(3, 50, 4)
     outcome = replayed([TraceJob(0, 1000, 2), blocker, lender, borrower, younger], 1)
     assert (outcome.evictions, outcome.starts[4]) == (1, 70)
+
+
+def test_backfill_counts_the_ends_of_gangs_that_start_in_the_same_plan():
+    """The wide job can start at 20. Going by the job that ends at 1,000, the last one would seem to backfill."""
+    jobs = [TraceJob(0, 1000, 2, limit=1000), TraceJob(0, 10, 4, limit=10), TraceJob(1, 10, 2, limit=10)]
+    jobs += [TraceJob(2, 10, 4, limit=10), TraceJob(3, 500, 2, limit=500)]
+    assert replayed(jobs, 1).starts[3] == 20

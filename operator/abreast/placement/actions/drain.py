@@ -5,6 +5,7 @@ later gangs off them until enough running pods have ended. Unlike `kubectl drain
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from abreast.placement.actions.victim_search import taken_out
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.nodes import Floats, Mask
+from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.residents import Standing
 from abreast.placement.session import BackfillReservation, Session
 from abreast.placement.snapshot import Snapshot
@@ -22,6 +24,11 @@ from abreast.placement.snapshot import Snapshot
 _MAX_DRAINS = 8
 _UNKNOWN = 1e10  # later than any timestamp
 _SAME_NODE_DISCOUNT = 0.01  # a small discount, so that a node which the gang already drains wins a tie
+
+
+class _Ends(NamedTuple):
+    by_node: Mapping[str, Mapping[Key, AdmittedGang]]  # the gangs whose end is known
+    loans: set[Key]  # the borrowers of these lenders are not waited for
 
 
 def drain(session: Session, gang: Demand) -> BackfillReservation | None:
@@ -45,16 +52,16 @@ def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
     eligible = session.eligible(gang)
     if any((eligible & other.eligible).any() for other in session.drains):
         return None
-    loans = session.loans_of(gang) & session.usage.borrowers.keys()
-    cost = _cost(session, loans, max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests)
+    ends = _Ends(session.ending(), session.loans_of(gang) & session.usage.borrowers.keys())
+    cost = _cost(session, ends, max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests)
     nodes = _choose(session, gang, cost, eligible)
     if nodes is None:
         return None
     slots = gang.slots(nodes)
     by_node: dict[str, list[Amounts]] = {}
-    for slot in (slot for slot in slots.elements() if slot.node in session.usage.ending):
+    for slot in (slot for slot in slots.elements() if slot.node in ends.by_node):
         by_node.setdefault(slot.node, []).append(slot.requests)
-    times = (_free_at(session, loans, node, amounts(sum_requests(requests)))[0] for node, requests in by_node.items())
+    times = (_free_at(session, ends, node, amounts(sum_requests(requests)))[0] for node, requests in by_node.items())
     return BackfillReservation(gang, nodes, slots, eligible, max(times, default=0))
 
 
@@ -114,7 +121,7 @@ def _earmark(session: Session, gang: Demand, queue: str, resource: str, capabili
         session.earmarked[queue][resource] = gang.key
 
 
-def _cost(session: Session, loans: set[Key], requests: Amounts) -> Floats:
+def _cost(session: Session, ends: _Ends, requests: Amounts) -> Floats:
     """Each node's cost: when it will have capacity for one member or, if that is now or unknown, how full it is."""
     table = session.nodes
     wanted = table.vector(requests)
@@ -124,25 +131,25 @@ def _cost(session: Session, loans: set[Key], requests: Amounts) -> Floats:
     fullness = (used / np.maximum(allocatable, 1)).max(axis=0)
     has_room = (used + wanted[asked, None] <= allocatable).min(axis=0)
     cost: Floats = np.where(has_room, fullness, _UNKNOWN + 100 * fullness)
-    for node in session.usage.ending:
+    for node in ends.by_node:
         if (row := table.rows.get(node)) is not None and not has_room[row]:
-            at, known = _free_at(session, loans, node, requests)
+            at, known = _free_at(session, ends, node, requests)
             if known:
                 cost[row] = at
     return cost
 
 
-def _free_at(session: Session, loans: set[Key], node: str, requests: Amounts) -> tuple[float, bool]:
+def _free_at(session: Session, ends: _Ends, node: str, requests: Amounts) -> tuple[float, bool]:
     """When gangs with a known end time will have freed `requests` on the node, and whether they free enough."""
-    table, ending = session.nodes, session.usage.ending.get(node)
+    table, ending = session.nodes, ends.by_node.get(node)
     used = session.snapshot.used[table.rows[node]]
-    key, state = ("free at", node, requests), (used.tobytes(), loans)
+    key, state = ("free at", node, requests), (used.tobytes(), ends.loans)
     earlier = session.remembered.get(key)
     if earlier is None or earlier[0] is not ending or earlier[1] != state:
         allocatable = table.nodes[table.rows[node]].allocatable
         short = Counter({name: int(used[table.columns[name]]) + n - allocatable.get(name, 0) for name, n in requests})
         at = 0.0
-        others = (each for each in (ending or {}).values() if loans.isdisjoint(each.lenders))
+        others = (each for each in (ending or {}).values() if ends.loans.isdisjoint(each.lenders))
         for end, _, admitted in sorted((h.ends_at.timestamp() + h.stop_seconds, h.key, h) for h in others if h.ends_at):
             if max(short.values()) <= 0:
                 break

@@ -21,7 +21,8 @@ def seconds_of(gang: Demand, queue: QueueSpec, times: RunTimes) -> float:
     """The time by which it is ordered until then. A gang of which nothing is known goes last."""
     if queue.ordering != "ShortestFirst":
         return gang.ran_seconds
-    return min(guess(times, gang.user) or math.inf, gang.limit or math.inf)
+    # One that was stopped has shown that it is not as short as all that.
+    return min(max(guess(times, gang.user) or math.inf, 2 * gang.ran_seconds), gang.limit or math.inf)
 
 
 def time_key(gang: Demand, queue: QueueSpec, times: RunTimes, now: datetime) -> list[float]:

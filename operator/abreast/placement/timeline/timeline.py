@@ -76,8 +76,6 @@ class Timeline:
         self._draining = [key for key, each in plan.placements.items() if each.draining]
         for key, placement in plan.placements.items():
             gang = gangs[key]
-            # Plan again if a drain did not account for gangs started earlier in this plan.
-            again |= bool(placement.draining and any(each.ends_at for each in changes.started))
             if placement.assigned:
                 self._start(gang, placement, now, changes)
                 if placement.preemption:  # its victims and their room change the line for those after it
