@@ -10,7 +10,7 @@ from datetime import datetime
 import pytest
 import requests
 
-from tests.builders import FREE_REPAIR, GATE, gang, job_gang, pod
+from tests.builders import FREE_REPAIR, GATE, GROUP, gang, job_gang, pod
 from tests.e2e.api import eventually
 from tests.e2e.cluster import condition_of
 
@@ -234,6 +234,8 @@ def test_it_converges_after_a_crash_at_each_kind_of_write(crashing, cluster, tri
         return eventually(check, seconds=120)
 
     nodes = cluster.add_nodes(3, gpu=8)
+    budget = {"minAvailable": 0, "selector": {"matchLabels": {GROUP: "low"}}}  # so that the Eviction API is used
+    cluster.create({"kind": "PodDisruptionBudget", "metadata": {"name": "low"}, "spec": budget})
     low = cluster.submit(job_gang("low", 3, minimum=2, gpu=8, job_spec={"backoffLimit": 0}))
     settled(lambda: low.nodes == nodes and low.status["phase"] == "Running")
     urgent = {"priorityClassName": cluster.priority_class(100)}

@@ -35,8 +35,8 @@ def test_each_example_waits_as_its_kind_does_and_leaves_nothing_when_it_is_delet
     for kind, example in examples.items():
         example.wait_until_waiting()
         eventually(lambda: bool(example.pods) == (kind in AT_THE_GATE))  # noqa: B023
-    listed = cluster.kubectl("get", "gang", examples["rayjob"].gang.name).split()
-    assert listed[:5] + listed[9:13] == [
+    header, row = map(str.split, cluster.kubectl("get", "gang", examples["rayjob"].gang.name).splitlines())
+    assert header[:5] + row[1:5] == [
         *("NAME", "PHASE", "QUEUE", "WORKLOAD", "MIN"),
         *("Waiting", "default", f"RayJob/{examples['rayjob'].name}", "4"),
     ]
