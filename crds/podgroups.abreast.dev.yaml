@@ -703,7 +703,8 @@ spec:
                           - Borrowed
                           - TimeSlice
                           type: string
-                          description: Present unless it goes for its priority or its queue's share.
+                          description: '`Borrowed` if its room was lent, `TimeSlice` if its slice is over; absent
+                            if it goes for priority or share.'
                       required:
                       - kind
                       - namespace

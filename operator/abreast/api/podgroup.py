@@ -290,7 +290,7 @@ class Victim(Model):
     running_since: AwareDatetime | None = None
     """Which run of a gang is meant, so that a later one is left alone."""
     why: Literal["Borrowed", "TimeSlice"] | None = None
-    """Present unless it goes for its priority or its queue's share."""
+    """`Borrowed` if its room was lent, `TimeSlice` if its slice is over; absent if it goes for priority or share."""
 
 
 class Preemption(Model):
