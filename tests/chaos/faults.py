@@ -13,6 +13,12 @@ def _is_write(method, path):
     return method != "GET"
 
 
+def _start_again(replica):
+    """An operator that can't use the API server at its start exits, and no kubelet here would restart it."""
+    replica.link.heal()
+    replica.start()
+
+
 class Faults:
     def __init__(self, cluster, sandbox, replicas, workload, random):
         self._cluster, self._sandbox, self._replicas = cluster, sandbox, replicas
@@ -65,13 +71,13 @@ class Faults:
     def handover(self):
         leader = self._leader
         leader.terminate()
-        leader.start()
+        _start_again(leader)
         leader.ready()
 
     def crash(self):
         leader = self._leader
         leader.kill()
-        leader.start()
+        _start_again(leader)
         self._leader.ready()
 
     def pause(self):
