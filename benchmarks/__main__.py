@@ -16,7 +16,7 @@ from benchmarks import live, offline, report
 from benchmarks.manifests import gpu_node
 from benchmarks.rig import Rig, started_rig
 
-PARTS = ("rates", "start", "crowd", "memory", "jobs", "planner", "devices", "growth")
+PARTS = ("rates", "start", "crowd", "memory", "why", "jobs", "planner", "devices", "growth")
 
 
 class Run:
@@ -83,6 +83,20 @@ class Run:
             rig.processes.stop("operator", gently=True)
             rig.processes.stop("kube-scheduler")
 
+    async def why(self, rig: Rig) -> None:
+        """On the same nodes, before and after the pods have grown a hundredfold."""
+        await rig.start_operator()
+        await live.add_gang_to_ask_about(rig, "asked")
+        existing = 0
+        for name, pods in (("why among few", self._nodes // 10), ("why among many", self._nodes * 10)):
+            rig.processes.stop("operator", gently=True)
+            rig.processes.stop("kube-scheduler")
+            await live.add_bound_gangs(rig, pods, self._nodes, existing=existing)
+            await rig.start_operator()
+            for _ in range(self._rounds):
+                self.note(name, 1000 * await live.why_seconds(rig, "asked"))
+            existing = pods
+
     async def jobs(self, rig: Rig) -> None:
         rig.plane.start_controllers()
         await rig.start_operator()
@@ -134,7 +148,7 @@ def main(nodes: int, pods: int, rounds: int, parts: tuple[str, ...], plot: Path 
     if "devices" in chosen:
         run.devices()
     # The memory is measured on a cluster of its own, which has no waiting gangs. Only the Jobs need controllers.
-    for together in (("rates", "start", "crowd"), ("memory",), ("jobs",)):
+    for together in (("rates", "start", "crowd"), ("memory",), ("why",), ("jobs",)):
         if wanted := [each for each in together if each in chosen]:
             asyncio.run(run.on_a_cluster(find_binaries(), wanted))
     click.echo(report.table(run.samples))

@@ -1,13 +1,15 @@
 """The measurements on the real control plane. Each leaves the cluster as it found it, but the last two."""
 
 import asyncio
+import subprocess
+import sys
 import time
 
 from abreast.api import names
 from abreast.api.affinity import REQUIRED
 from abreast.api.objects import Raw
 from abreast.kube.batch import for_each
-from benchmarks.manifests import bound_member, group, job, pod
+from benchmarks.manifests import NAMESPACE, bound_member, group, job, pod
 from benchmarks.rig import MERGE, PODS, QUEUES, Rig
 
 _QUEUE: Raw = {
@@ -125,12 +127,33 @@ async def writes_at_rest(rig: Rig, seconds: float) -> float:
     return await _writes(rig) - before
 
 
-async def add_bound_gangs(rig: Rig, count: int, nodes: int) -> None:
-    gangs = range(count // 100)
+async def add_bound_gangs(rig: Rig, count: int, nodes: int, *, existing: int = 0) -> None:
+    gangs = range(existing // 100, count // 100)
     await rig.create(
         bound_member(f"run{n}-{rank}", f"run{n}", (n * 100 + rank) % nodes) for n in gangs for rank in range(100)
     )
     await rig.create(group(f"run{n}", 100) for n in gangs)
+
+
+async def why_seconds(rig: Rig, gang: str) -> float:
+    """The whole command, as a user waits for it. It must come from the operator, and have a remedy."""
+    flags = [f"--kubeconfig={rig.plane.kubectl.kubeconfig}", f"--operator-namespace={NAMESPACE}"]
+    await rig.settle()
+    started = time.perf_counter()
+    done = await asyncio.to_thread(
+        subprocess.run, [sys.executable, "-m", "abreast", "why", gang, *flags], capture_output=True, text=True
+    )
+    if done.stderr or "It would start if you" not in done.stdout:
+        raise RuntimeError(done.stderr + done.stdout)
+    return time.perf_counter() - started
+
+
+async def add_gang_to_ask_about(rig: Rig, name: str) -> None:
+    """It needs one node more than its pool has."""
+    await rig.create(
+        [*(pod(f"{name}-{n}", name, gpus=8, nodeSelector={"pool": "busy"}) for n in range(9)), group(name, 9)]
+    )
+    await rig.until(lambda: _has(rig, "Waiting", 1))
 
 
 async def _has(rig: Rig, phase: str, count: int) -> bool:

@@ -34,6 +34,7 @@ MEASURES = (
     Measure("Planning 1,000 that claim 8 devices each ÷ an extended resource", "claims", "extended", "ms", 5, 3),
     Measure("Memory with 50,000 bound pods ÷ kube-scheduler", "our memory", "its memory", "MiB", 0.7, 0.4),
     Measure("Start while 5,000 gangs wait ÷ while none do", "crowded start", "gang start", "ms", 2, 1.2),
+    Measure("`why` with 50,000 pods ÷ with 500", "why among many", "why among few", "ms", 2, 1.2),
 )
 
 

@@ -29,6 +29,10 @@ spec:
     - name: Workload
       type: string
       jsonPath: .metadata.annotations.abreast\.dev/workload
+    - name: User
+      type: string
+      jsonPath: .status.user
+      priority: 1
     - name: Flavor
       type: string
       jsonPath: .status.flavor
@@ -321,6 +325,9 @@ spec:
               observedGeneration:
                 description: The generation of the spec that this status is about.
                 type: integer
+              user:
+                type: string
+                description: Who submitted it. Absent if no webhook saw that; its namespace then stands in.
               members:
                 properties:
                   present:
@@ -529,8 +536,8 @@ spec:
                     items:
                       type: string
                     type: array
-                    description: The waiting gangs whose drained room it has borrowed. It is stopped if that lets
-                      one of them start.
+                    description: The UIDs of the waiting gangs whose drained room it has borrowed. It is stopped
+                      if that lets one start.
                   backfilled:
                     type: boolean
                     description: Whether it got drained or reserved room because of its time limit.
@@ -686,10 +693,10 @@ spec:
                           - Pod
                           type: string
                         namespace:
-                          description: Its namespace.
+                          description: Its namespace, or empty if that is not the gang's own.
                           type: string
                         name:
-                          description: Its name.
+                          description: Its name, or empty likewise.
                           type: string
                         uid:
                           description: Its UID.
@@ -766,7 +773,7 @@ spec:
                       type: string
                     forGang:
                       type: string
-                      description: The gang that got its room, as NAMESPACE/NAME.
+                      description: The gang that got its room, as NAMESPACE/NAME, if that is of the same namespace.
                   required:
                   - reason
                   - message
@@ -774,6 +781,23 @@ spec:
                   type: object
                 type: array
                 description: The last five times that it was stopped, oldest first.
+              usage:
+                properties:
+                  hours:
+                    additionalProperties:
+                      type: number
+                    description: By resource, for the room that it had while it ran. Those of memory are of a GiB.
+                    type: object
+                  until:
+                    description: The time through which they are counted.
+                    format: date-time
+                    type: string
+                required:
+                - hours
+                - until
+                type: object
+                description: What its attempt has used. It is brought up to date when its room changes, and when
+                  it ends.
             type: object
             description: Where the gang stands. Only the operator writes it.
             x-kubernetes-map-type: atomic

@@ -138,9 +138,9 @@ spec:
                 type: integer
               ordering:
                 default: Fair
-                description: Fair lets a gang pass one that does not fit. Under StrictFIFO none passes a gang that
-                  could fit. ShortestFirst goes by the run time that each user's earlier gangs suggest, at most
-                  the gang's limit.
+                description: Under Fair users take turns, and a gang may pass one that does not fit. Under StrictFIFO
+                  none passes a gang that could fit. ShortestFirst goes by the run time that each user's earlier
+                  gangs suggest, at most the gang's limit.
                 enum:
                 - Fair
                 - StrictFIFO
@@ -367,6 +367,53 @@ spec:
                 minimum: 1
                 type: integer
                 description: The longest that a member here or below may take to stop, when it is preempted or stopped.
+              perUser:
+                properties:
+                  capability:
+                    additionalProperties:
+                      minimum: 0
+                      pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                      x-kubernetes-int-or-string: true
+                    description: The most that one user's gangs may have at once.
+                    type: object
+                  maxRunning:
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                    description: How many gangs one user may run at once.
+                type: object
+                description: Limits for each user, over this queue and those below it.
+              budget:
+                properties:
+                  period:
+                    description: 'It renews at midnight in UTC: each day, each Monday, or on the first of each month.'
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    type: string
+                  hours:
+                    additionalProperties:
+                      minimum: 0
+                      pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                      x-kubernetes-int-or-string: true
+                    description: The hours of each resource that may be run or held in one period.
+                    maxProperties: 32
+                    minProperties: 1
+                    type: object
+                  whenSpent:
+                    default: Wait
+                    description: Wait starts no more gangs that ask for a spent resource. Borrow starts them in
+                      idle room, which other queues may take back. Gangs that run go on.
+                    enum:
+                    - Wait
+                    - Borrow
+                    type: string
+                required:
+                - period
+                - hours
+                type: object
+                description: What this queue and those below it may use in a day, a week or a month.
               state:
                 default: Open
                 description: A closed queue starts no more gangs. Those that run go on.
@@ -494,9 +541,25 @@ spec:
                     type: integer
                 type: object
                 description: Its gangs, and its children's, by phase.
+              budget:
+                properties:
+                  used:
+                    additionalProperties:
+                      type: number
+                    description: The hours of this period, in whole hundredths of the budget. Those of memory are
+                      of a GiB.
+                    type: object
+                  renewsAt:
+                    description: When the next period begins.
+                    format: date-time
+                    type: string
+                required:
+                - renewsAt
+                type: object
+                description: How much of its budget is spent.
               conditions:
                 description: 'Ready: it starts gangs, and its guarantee can be kept. Valid: all in its spec has
-                  the effect that it seems to.'
+                  the effect that it seems to. WithinBudget, if it has one: no resource''s hours are spent.'
                 items:
                   properties:
                     type:

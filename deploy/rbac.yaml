@@ -54,12 +54,17 @@ rules:
   - {"apiGroups":["apps"],"resources":["statefulsets"],"verbs":["list","watch"]}
   - {"apiGroups":["batch"],"resources":["jobs"],"verbs":["list","watch","get","patch"]}
   - {"apiGroups":["batch"],"resources":["jobs/status"],"verbs":["patch"]}
+  - {"apiGroups":["trainer.kubeflow.org"],"resources":["trainingruntimes"],"verbs":["list"]}
+  - {"apiGroups":["trainer.kubeflow.org"],"resources":["clustertrainingruntimes"],"verbs":["list"]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [abreast.dev], resources: [podgroups], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues, flavors, nodereservations], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [abreast.dev], resources: [podgroups/status, qosnoderesources/status, queues/status, flavors/status, nodereservations/status], verbs: [patch]}
+  # Answer the kubectl plugin.
+  - {apiGroups: [abreast.dev], resources: [questions], verbs: [get, list, watch, delete]}
+  - {apiGroups: [abreast.dev], resources: [questions/status], verbs: [patch]}
   # Tell the API server to trust the webhook's certificate.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -80,9 +85,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   # Remind kube-scheduler of a device that both have allocated at once.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
-  # Remember how long each user's gangs ran.
-  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [abreast-run-times], verbs: [patch]}
+  # Remember how long each user's gangs ran, and each day's usage.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create, delete]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [abreast-webhook], verbs: [get, patch]}

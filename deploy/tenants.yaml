@@ -7,6 +7,8 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
   - {apiGroups: [abreast.dev], resources: [podgroups, queues, flavors, nodereservations, qosnoderesources], verbs: [get, list, watch]}
+  # A Question changes nothing. Without `list`, only its asker knows its name.
+  - {apiGroups: [abreast.dev], resources: [questions], verbs: [create, get, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -88,6 +90,54 @@ spec:
       message: the annotation abreast.dev/granted is set by Abreast when it releases a pod; remove it
       reason: Forbidden
 ---
+# The webhook sets a workload's user. This keeps it true when the webhook is away, or does not see the kind.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: abreast-user}
+spec:
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "abreast-system"]}    
+    resourceRules:
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["pytorchjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["tfjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["xgboostjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["paddlejobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["jaxjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v2beta1"], resources: ["mpijobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["mpijobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["ray.io"], apiVersions: ["v1"], resources: ["rayclusters"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["trainer.kubeflow.org"], apiVersions: ["v1alpha1"], resources: ["trainjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["sparkoperator.k8s.io"], apiVersions: ["v1beta2"], resources: ["sparkapplications"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["leaderworkerset.x-k8s.io"], apiVersions: ["v1"], resources: ["leaderworkersets"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["jobset.x-k8s.io"], apiVersions: ["v1alpha2"], resources: ["jobsets"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["apps"], apiVersions: ["v1"], resources: ["deployments"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["apps"], apiVersions: ["v1"], resources: ["statefulsets"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["cronjobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["batch"], apiVersions: ["v1"], resources: ["jobs"], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [replicasets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: not-trusted
+      expression: >-
+        !request.userInfo.username.startsWith("system:serviceaccount:kube-system:") &&
+        !("system:masters" in request.userInfo.groups) &&
+        !(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:abreast-system:abreast"])
+  variables:
+    - name: users
+      expression: >-
+        [oldObject == null ? dyn({}) : dyn(oldObject), dyn(object)].map(each,
+        [each.?metadata.?annotations[?"abreast.dev/user"].orValue(""),
+        each.?spec.?jobTemplate.?metadata.?annotations[?"abreast.dev/user"].orValue("")])
+  validations:
+    - expression: >-
+        [0, 1].all(at, variables.users[1][at] == variables.users[0][at] ||
+        variables.users[1][at] == (variables.users[0][0] == "" ? request.userInfo.username : variables.users[0][0]))
+      message: the annotation abreast.dev/user names whoever created this, and can't name another user or be changed
+      reason: Forbidden
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: abreast-members}
@@ -102,3 +152,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: abreast-new-pods}
 spec: {policyName: abreast-new-pods, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: abreast-user}
+spec: {policyName: abreast-user, validationActions: [Deny]}

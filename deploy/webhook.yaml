@@ -145,8 +145,9 @@ webhooks:
     sideEffects: None
     failurePolicy: Ignore
     timeoutSeconds: 5
-  # This one warns of keys that Abreast would ignore, refuses a wrong abreast.dev/spec, and keeps a manifest that is
-  # applied again from suspending or resuming a queued workload.
+  # This one warns of keys that Abreast would ignore, refuses a wrong abreast.dev/spec, records the user, and keeps a
+  # manifest that is applied again from suspending or resuming a queued workload. It sees each new custom resource,
+  # whose pod templates could be anywhere.
   - name: warn.abreast.dev
     namespaceSelector:
       matchExpressions:
@@ -158,10 +159,13 @@ webhooks:
           !has(object.metadata.deletionTimestamp)
       - name: names-abreast
         expression: >-
-          [object.?metadata, object.?spec.?template.?metadata, object.?spec.?jobTemplate.?spec.?template.?metadata,
+          oldObject == null && request.kind.group.contains(".") ||
+          [object.?spec, object.?spec.?jobTemplate.?spec].exists(spec,
+          spec.?template.?spec.?schedulerName.orValue("") in ["abreast"]) ||
+          [object.?metadata, object.?spec.?jobTemplate.?metadata, object.?spec.?template.?metadata, object.?spec.?jobTemplate.?spec.?template.?metadata,
           oldObject == null ? object.?metadata : oldObject.?metadata].exists(meta,
           [meta.?labels, meta.?annotations].exists(part, part.orValue({}).exists(key,
-          key in ["abreast.dev/queue"] ||
+          key in ["abreast.dev/queue","abreast.dev/pod-group","abreast.dev/qos"] ||
           key.matches("(?i)^([a-z0-9-]+[.])*abr[ea]{1,2}s?t([.][a-z]+)?/"))))    
     rules:
       - {apiGroups: ["kubeflow.org"], apiVersions: ["v1"], resources: ["pytorchjobs"], operations: [CREATE, UPDATE]}

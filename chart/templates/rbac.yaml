@@ -51,6 +51,9 @@ rules:
   - {apiGroups: [abreast.dev], resources: [qosnoderesources, queues, flavors, nodereservations], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [abreast.dev], resources: [podgroups/status, qosnoderesources/status, queues/status, flavors/status, nodereservations/status], verbs: [patch]}
+  # Answer the kubectl plugin.
+  - {apiGroups: [abreast.dev], resources: [questions], verbs: [get, list, watch, delete]}
+  - {apiGroups: [abreast.dev], resources: [questions/status], verbs: [patch]}
   {{- if has "coscheduling" .Values.adapters }}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
@@ -97,9 +100,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [create]}
   # Remind kube-scheduler of a device that both have allocated at once.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
-  # Remember how long each user's gangs ran.
-  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create]}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [abreast-run-times], verbs: [patch]}
+  # Remember how long each user's gangs ran, and each day's usage.
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch, delete]}
   {{- if dig "autoscaling" "provisioningRequests" true .Values.config }}
   - {apiGroups: [""], resources: [podtemplates], verbs: [list, watch, create, delete]}
   - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch, create, delete]}

@@ -6,6 +6,8 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
   - {apiGroups: [abreast.dev], resources: [podgroups, queues, flavors, nodereservations, qosnoderesources], verbs: [get, list, watch]}
+  # A Question changes nothing. Without `list`, only its asker knows its name.
+  - {apiGroups: [abreast.dev], resources: [questions], verbs: [create, get, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -99,4 +101,39 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: abreast-new-pods}
 spec: {policyName: abreast-new-pods, validationActions: [Deny]}
+---
+# The webhook sets a workload's user. This keeps it true when the webhook is away, or does not see the kind.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: abreast-user}
+spec:
+  matchConstraints:
+    namespaceSelector:
+      {{- include "abreast.namespaces" (list .) | nindent 6 }}
+    {{- include "abreast.workloadRules" (list . "[CREATE, UPDATE]") | replace "rules:" "resourceRules:" | indent 4 }}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [replicasets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: not-trusted
+      expression: >-
+        !request.userInfo.username.startsWith("system:serviceaccount:kube-system:") &&
+        !("system:masters" in request.userInfo.groups) &&
+        !(request.userInfo.username in {{ concat (list "system:kube-controller-manager" (printf "system:serviceaccount:%s:abreast" .Release.Namespace)) (.Values.config.trustedSubmitters | default list) | toJson }})
+  variables:
+    - name: users
+      expression: >-
+        [oldObject == null ? dyn({}) : dyn(oldObject), dyn(object)].map(each,
+        [each.?metadata.?annotations[?"abreast.dev/user"].orValue(""),
+        each.?spec.?jobTemplate.?metadata.?annotations[?"abreast.dev/user"].orValue("")])
+  validations:
+    - expression: >-
+        [0, 1].all(at, variables.users[1][at] == variables.users[0][at] ||
+        variables.users[1][at] == (variables.users[0][0] == "" ? request.userInfo.username : variables.users[0][0]))
+      message: the annotation abreast.dev/user names whoever created this, and can't name another user or be changed
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: abreast-user}
+spec: {policyName: abreast-user, validationActions: [Deny]}
 {{- end }}

@@ -97,8 +97,10 @@ webhooks:
     {{- include "abreast.call" (list . "resume") | nindent 4 }}
     failurePolicy: Ignore
     timeoutSeconds: 5
-  # This one warns of keys that Abreast would ignore, refuses a wrong abreast.dev/spec, and keeps a manifest that is
-  # applied again from suspending or resuming a queued workload.
+  # This one warns of keys that Abreast would ignore, refuses a wrong abreast.dev/spec, records the user, and keeps a
+  # manifest that is applied again from suspending or resuming a queued workload. It sees each new custom resource,
+  # whose pod templates could be anywhere.
+  {{- $marks := include "abreast.marks" . | fromJson }}
   - name: warn.abreast.dev
     namespaceSelector:
       {{- include "abreast.namespaces" (list .) | nindent 6 }}
@@ -106,10 +108,13 @@ webhooks:
       {{- include "abreast.usersEdit" . | nindent 6 }}
       - name: names-abreast
         expression: >-
-          [object.?metadata, object.?spec.?template.?metadata, object.?spec.?jobTemplate.?spec.?template.?metadata,
+          oldObject == null && request.kind.group.contains(".") ||
+          [object.?spec, object.?spec.?jobTemplate.?spec].exists(spec,
+          spec.?template.?spec.?schedulerName.orValue("") in {{ toJson $marks.names }}) ||
+          [object.?metadata, object.?spec.?jobTemplate.?metadata, object.?spec.?template.?metadata, object.?spec.?jobTemplate.?spec.?template.?metadata,
           oldObject == null ? object.?metadata : oldObject.?metadata].exists(meta,
           [meta.?labels, meta.?annotations].exists(part, part.orValue({}).exists(key,
-          key in {{ (include "abreast.marks" . | fromJson).workloadKeys | toJson }} ||
+          key in {{ concat $marks.workloadKeys $marks.labels $marks.annotations | uniq | toJson }} ||
           key.matches("(?i)^([a-z0-9-]+[.])*abr[ea]{1,2}s?t([.][a-z]+)?/"))))
     {{- include "abreast.workloadRules" (list . "[CREATE, UPDATE]") | indent 4 }}
     {{- include "abreast.call" (list . "warn") | nindent 4 }}

@@ -21,6 +21,7 @@ PHASE_SECONDS = Histogram(
 WAIT_SECONDS = Histogram(
     "abreast_gang_wait_seconds", "Time from a gang's first member to its first Running.", ["queue"], buckets=_WAITS
 )
+QUESTIONS = Counter("abreast_questions", "The kubectl plugin's Questions, as Accepted or Refused.", ["result"])
 CANARY_SECONDS = Histogram("abreast_canary_seconds", "Time from creating a canary to seeing it refused.")
 SCHEDULER_SILENT = Gauge("abreast_scheduler_silent", "1 while the canary has no answer, and nothing is released.")
 API_REQUESTS = Counter(
@@ -32,6 +33,8 @@ QUEUE_DESERVED = Gauge("abreast_queue_deserved", "What a Queue is entitled to no
 _IN_FLAVOR = ["queue", "flavor", "resource"]
 QUEUE_FLAVOR_ALLOCATED = Gauge("abreast_queue_flavor_allocated", "What a Queue has of one flavor.", _IN_FLAVOR)
 QUEUE_FLAVOR_DESERVED = Gauge("abreast_queue_flavor_deserved", "What it is entitled to there now.", _IN_FLAVOR)
+RAN_HOURS = Counter("abreast_usage_hours", "Hours of a device, a core or a GiB that bound members had.", _IN_FLAVOR)
+HELD_HOURS = Counter("abreast_held_hours", "The same for reserved room in which no member was bound.", _IN_FLAVOR)
 FLAVOR_CAPACITY = Gauge("abreast_flavor_capacity", "What a Flavor's nodes can give to pods now.", _IN_FLAVOR[1:])
 RECLAIMED_OFFERED = Gauge(
     "abreast_reclaimed_offered", "Reclaimed capacity on offer, by node pool.", ["pool", "resource"]

@@ -43,6 +43,7 @@ class Checker:
         self.longest_partly_bound = 0
         self._pods, self._succeeded, self._partly_since = {}, defaultdict(set), {}
         self._sizes, self._stopped = {}, set()
+        self.gpu_seconds, self._gpus_in_use, self._counted_at = 0, 0, time.monotonic()
         self._lock, self._done = threading.Lock(), threading.Event()
         looks = {"Pod": self._look_at_pods, "Job": self._look_at_jobs, "ResourceClaim": self._look_at_claims}
         for kind, look in looks.items():
@@ -122,6 +123,10 @@ class Checker:
                 del self._pods[meta["uid"]]
             if phase == "Succeeded" and SIZE in meta.get("labels", {}):
                 self._succeeded[_gang(meta["labels"])].add(meta["labels"]["batch.kubernetes.io/job-completion-index"])
+
+        self.gpu_seconds += self._gpus_in_use * (time.monotonic() - self._counted_at)
+        members = (pod for pod in self._pods.values() if SIZE in pod["metadata"].get("labels", {}))
+        self._gpus_in_use, self._counted_at = sum(map(_gpus, members)), time.monotonic()
 
         on_node, in_queue, in_flavor, bound, claims = Counter(), Counter(), Counter(), Counter(), defaultdict(set)
         for pod in self._pods.values():

@@ -32,6 +32,7 @@ PREFIXES = {
     "PriorityClass": "/apis/scheduling.k8s.io/v1",
     "RuntimeClass": "/apis/node.k8s.io/v1",
     "NodeReservation": "/apis/abreast.dev/v1alpha1",
+    "Question": "/apis/abreast.dev/v1alpha1",
     "Flavor": "/apis/abreast.dev/v1alpha1",
     **dict.fromkeys(
         ("ResourceClaim", "ResourceClaimTemplate", "ResourceSlice", "DeviceClass"), "/apis/resource.k8s.io/v1"

@@ -1,6 +1,7 @@
 """A seeded stream of gangs and faults, with two replicas and a checker that shares no code with them."""
 
 import contextlib
+import json
 import os
 import time
 from collections import Counter
@@ -10,6 +11,7 @@ from random import Random
 
 import pytest
 
+from tests.builders import GPU
 from tests.chaos.checker import Checker
 from tests.chaos.faults import Faults
 from tests.chaos.workload import CAPABILITIES, FLAVOR_CAPABILITIES, GPUS_PER_NODE, TIMEOUT_SECONDS, Workload
@@ -73,7 +75,7 @@ def slow_scheduler(scheduler):
         *(pytest.param(way, 1000, 200, marks=pytest.mark.chaos) for way in ("gates", "direct")),
     ],
 )
-def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_scheduler, gangs, faults):
+def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_scheduler, abreast, gangs, faults):
     pair = [replicas(), replicas()]
     workload = Workload(cluster, Random(SEED))
     deck = Faults(cluster, sandbox, [each.ready() for each in pair], workload, Random(SEED)).deck(faults)
@@ -82,17 +84,21 @@ def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_schedule
 
     checker = run(cluster, workload, gangs, deck, patience=180, partly_bound_seconds=bound)
 
+    report = json.loads(abreast("usage", "-n", cluster.namespace, "--by", "namespace", "-o", "json"))["usage"]
+    reported = sum(each["hours"] for each in report if each["resource"] == GPU) * 3600
     reasons = Counter(each["reason"] for each in cluster.list("Event", fieldSelector="involvedObject.kind=PodGroup"))
     print(
         f"\nchaos: seed {SEED}, {gangs} gangs ({len(workload.hopeless)} too big), {workload.plain_pods} plain pods, "
         f"{time.monotonic() - started:.0f} s; longest partly bound {checker.longest_partly_bound:.0f} s of {bound}\n"
-        f"faults: {dict(Counter(each.__name__ for each in deck))}\nevents: {dict(reasons)}"
+        f"faults: {dict(Counter(each.__name__ for each in deck))}\nevents: {dict(reasons)}\n"
+        f"GPU-seconds: {reported:.0f} reported, {checker.gpu_seconds:.0f} watched"
     )
     named = (name for names in checker.violations.values() for name in list(names)[:3] if "/" not in name)
     stuck = {name: cluster.gang(name).status or cluster.gang(f"job-{name}").status for name in named}
     assert not checker.violations, stuck
     assert len(checker.completed) == gangs - len(workload.hopeless)
     assert not checker.started & workload.hopeless
+    assert reported == pytest.approx(checker.gpu_seconds, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -64,28 +64,6 @@ def test_why_names_the_cause_and_its_suggestion_works_and_a_dump_gives_the_same_
     second.wait_until("Running")
 
 
-def test_a_tenant_gets_the_status_and_nothing_about_others(cluster, abreast, sandbox, kubectl, tmp_path):
-    busy(cluster)
-    tenant = type(cluster)(kubectl)
-    tenant.submit(gang("mine", 1, gpu=8)).wait_until("Waiting", f"room is kept for {cluster.namespace}/second")
-    tenant.kubectl(
-        "create", "rolebinding", "default", "--clusterrole=view", f"--serviceaccount={tenant.namespace}:default"
-    )
-    kubeconfig = sandbox.control_plane.write_kubeconfig(
-        "tenant", tenant.kubectl("create", "token", "default").strip(), tenant.namespace
-    )
-    eventually(lambda: kubectl.succeeds("get", "gangs", f"--kubeconfig={kubeconfig}"))
-
-    said = abreast("why", "pod/mine-0", "--kubeconfig", kubeconfig) + abreast(
-        "why", "--kubeconfig", kubeconfig, "--context=sandbox"
-    )
-    assert "0 of 1 members fit" in said
-    assert "number 2 in line" in said
-    assert cluster.namespace not in said
-    assert "second" not in said
-    tenant.clean_up()
-
-
 def test_plan_writes_nothing_and_says_what_then_happens(cluster, abreast):
     cluster.add_nodes(3, gpu=8)
     cluster.add_nodes(1, gpu=4)
@@ -203,4 +181,4 @@ def test_it_acts_as_the_user_that_it_is_told_to(cluster, abreast, kubectl, tmp_p
     config["users"][0]["user"]["as"] = "alice"
     (file := tmp_path / "alice").write_text(yaml.safe_dump(config))
     said = abreast("queues", "--as=alice" if by == "flag" else f"--kubeconfig={file}", status=1)
-    assert 'User "alice" cannot list' in said
+    assert 'User "alice" cannot create' in said

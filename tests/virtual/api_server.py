@@ -49,6 +49,10 @@ def put_condition(status, condition):
     ]
 
 
+def bound_status():
+    return {"conditions": [{"type": "PodScheduled", "status": "True", "lastTransitionTime": timestamp(clock.now())}]}
+
+
 class ApiServer:
     def __init__(self):
         self.objects = defaultdict(dict)  # by resource, then namespace and name. Nobody may change one in place
@@ -56,6 +60,7 @@ class ApiServer:
         self.watchers = defaultdict(list)  # by resource: functions that are given each watch event
         self.webhook = lambda pod: None
         self.workload_webhook = lambda body, old: None
+        self.user = ""  # whom the webhook is told that requests come from
         self.version, self._uids = 1, itertools.count(1)
 
     def all(self, resource):
@@ -169,7 +174,8 @@ class ApiServer:
         if "nodeName" in pod["spec"] or pod["spec"].get("schedulingGates"):
             raise ApiError(409, "the pod has a node or a gate")
         notes = binding["metadata"].get("annotations", {})
-        self.change("pods", pod, {"metadata": {"annotations": notes}, "spec": {"nodeName": binding["target"]["name"]}})
+        patch = {"metadata": {"annotations": notes}, "spec": {"nodeName": binding["target"]["name"]}}
+        self.change("pods", pod, patch | {"status": bound_status()})
 
     def _evict(self, pod, options):
         _check_guards(pod, options.get("preconditions", {}))

@@ -8,8 +8,9 @@ import contextlib
 import itertools
 from functools import partial
 
+from abreast import clock
 from abreast.adapters.enabled import Adapters
-from abreast.adapters.workload_admission import admit_workload, review_workload
+from abreast.adapters.workload_admission import admit_workload, record_submitter, review_workload
 from abreast.api.config import Config
 from abreast.app.setup import load_setup
 from abreast.app.sources import informers, new_cache
@@ -31,7 +32,7 @@ class Operator:
     def __init__(self, server, loop):
         self._server, self._loop, self.task = server, loop, None
         self.client = VirtualClient(server)
-        self.has_provisioning_api = False
+        self.has_provisioning_api, self._led_until = False, None
 
     def start(self, config=None, **setup):
         """`config` is added to the tests' usual one, and `setup` replaces fields of the operator's Setup."""
@@ -47,10 +48,11 @@ class Operator:
         if self.task:
             self.task.cancel()
             self._loop.run_until_complete(asyncio.wait([self.task]))
-            self.task = None
+            self.task, self._led_until = None, clock.now()
 
     async def _lead(self, setup):
         cache = new_cache(setup.config, HOME)
+        cache.usage.led_until = self._led_until
         watches = informers(self.client, cache).values()
         async with asyncio.TaskGroup() as tasks:
             await asyncio.gather(*(each.list() for each in watches))
@@ -78,6 +80,7 @@ def _review(adapters, server, workload, old):
         if old is None:
             admit_workload(adapters, workload, queued=queued)
         review_workload(adapters, workload, old, "", queued=queued)
+        record_submitter(adapters, workload, old, {"username": server.user})
     except PodRefusedError as error:
         raise ApiError(400, str(error)) from error
 

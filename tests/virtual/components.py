@@ -16,7 +16,7 @@ from abreast.sandbox.controllers.writes import stamped
 from tests.builders import REQUIRED
 from tests.devices import allocated
 from tests.e2e.api import ApiError
-from tests.virtual.api_server import Request, copy_of, put_condition
+from tests.virtual.api_server import Request, bound_status, copy_of, put_condition
 
 JOBS, LEASES = "jobs.batch", "leases.coordination.k8s.io"
 STATEFUL_SETS, REPLICA_SETS, DEPLOYMENTS = "statefulsets.apps", "replicasets.apps", "deployments.apps"
@@ -84,7 +84,7 @@ class Scheduler(Component):
             nodes = sorted(self.server.all("nodes"), key=lambda node: node["metadata"]["name"] != nominated)
             fitting = (each for each in nodes if suits(spec, each) and self._has_room(pod, each))
             if node := next((each for each in fitting if self._allocate(pod, each["metadata"]["name"])), None):
-                status = {"conditions": [{"type": "PodScheduled", "status": "True"}]}
+                status = bound_status()
                 self.server.change("pods", pod, {"spec": {"nodeName": node["metadata"]["name"]}, "status": status})
             elif "conditions" not in pod["status"]:
                 refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}

@@ -20,6 +20,7 @@ from abreast.gang.admission import PodRefusedError
 from abreast.workloads.fields import object_at
 from abreast.workloads.kind import WorkloadKind
 from abreast.workloads.registry import Registry
+from abreast.workloads.users import record_user
 
 ADAPTERS: dict[AdapterName, type[Adapter]] = {
     "coscheduling": Coscheduling,
@@ -37,6 +38,11 @@ class Adapters:
         self._enabled = [ADAPTERS[name](config.adapter_settings) for name in dict.fromkeys(config.adapters)]
         self.kinds = [kind for adapter in self._enabled for kind in adapter.kinds]
         self.workloads = Registry(config.workloads)
+        self._trusted = config.trusted_submitters
+        self.knows_users = not config.gates_templates  # with no webhook, anyone could have written the annotation
+
+    def record_user(self, raw: Raw, old: Raw | None, user_info: Raw) -> list[str]:
+        return record_user(self.workloads, raw, old, user_info, self._trusted) if user_info.get("username") else []
 
     def adapt(self, pod: Raw) -> list[str]:
         """Translate a new pod in place, at admission, and return the warnings for the user."""
@@ -53,6 +59,15 @@ class Adapters:
         ):
             spec["schedulerName"] = self._scheduler if is_ours(meta.get("labels") or {}, {}) else names.STOCK_SCHEDULER
         return warnings
+
+    def claims(self, template: Raw) -> bool:
+        """Whether the pods of this template will be members of a gang."""
+        meta, spec = object_at(template, "metadata"), object_at(template, "spec")
+        theirs = any(spec.get("schedulerName") in adapter.scheduler_names for adapter in self._enabled)
+        try:
+            return theirs or is_ours(meta.get("labels") or {}, spec) or any(self._joinings(meta))
+        except PodRefusedError:
+            return False
 
     def parse_pod(self, raw: Raw, home: str, rank_labels: Sequence[str]) -> Pod:
         """Parse a pod as if the webhook had translated it, provided that Abreast can control its scheduling."""

@@ -8,6 +8,7 @@ from abreast.gang.spelling import key_mistakes
 from abreast.workloads import handover
 from abreast.workloads.fields import ensure, object_at
 from abreast.workloads.kind import WorkloadKind
+from abreast.workloads.users import names_a_user
 
 
 def admit_workload(adapters: Adapters, raw: Raw, *, queued: bool) -> None:
@@ -31,6 +32,20 @@ def review_workload(adapters: Adapters, raw: Raw, old: Raw | None, manager: str,
         )
     adapted, warnings = adapters.adapt_workload(kind, raw)
     return warnings + key_mistakes(kind.name, adapted, kind.pod_templates(raw))
+
+
+def record_submitter(adapters: Adapters, raw: Raw, old: Raw | None, user_info: Raw) -> list[str]:
+    """Records the user in place, if the workload is for Abreast from now on, or names one. Returns the warnings."""
+    if (kind := adapters.workloads.find(raw["apiVersion"], raw["kind"])) is None:
+        return []
+    named = any(map(names_a_user, (raw, old, *kind.inheriting_user(raw))))
+    is_new = _is_for_abreast(adapters, kind, raw) and not (old and _is_for_abreast(adapters, kind, old))
+    return adapters.record_user(raw, old, user_info) if named or is_new else []
+
+
+def _is_for_abreast(adapters: Adapters, kind: WorkloadKind, raw: Raw) -> bool:
+    labels = (object_at(each, "metadata.labels") for each in (adapters.read_workload(kind, raw), *kind.passed_on(raw)))
+    return any(names.QUEUE_LABEL in each for each in labels) or any(map(adapters.claims, kind.pod_templates(raw)))
 
 
 def _request(adapters: Adapters, kind: WorkloadKind, raw: Raw, *, queued: bool) -> Raw | None:

@@ -1,6 +1,6 @@
 """The model of the operator's configuration file."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
@@ -127,9 +127,12 @@ class Scheduling(Section):
     """Whether a gang that can be requeued may start in drained room, and be stopped when the room is needed."""
     estimate_starts: bool = True
     """Whether waiting gangs get a status.estimatedStart."""
+    usage_half_life_seconds: float = Field(0, ge=0, le=90 * _DAY)
+    """If set, recent usage lowers a queue's claim on spare room, and a user's place in a queue. Usage that is this old
+    counts half."""
     queue_order: list[str] = ["Priority", "Share"]
     """The policies that order sibling queues. Each breaks the ties of the one before."""
-    gang_order: list[str] = ["Priority", "Replacements", "Share", "Age"]
+    gang_order: list[str] = ["Priority", "Replacements", "Share", "Users", "Age"]
     """The policies that order the gangs of a Fair queue."""
     member_order: list[str] = []
     """The policies that say which members make the minimum. Rank breaks their ties."""
@@ -228,6 +231,8 @@ class Config(Section):
     """Further kinds of workload. One with the apiVersion and kind of a built-in custom resource replaces it."""
     gate_templates: bool | None = None
     """Whether the scheduling gate is written into a queued workload's pod templates. Absent: if there is no webhook."""
+    trusted_submitters: list[Annotated[str, Field(pattern=r"^[^\s/]+$|://")]] = []
+    """Who may state another user in the annotation abreast.dev/user, as system:serviceaccount:NAMESPACE:NAME."""
     adapters: list[AdapterName] = []
     """The other schedulers whose gangs Abreast runs: coscheduling, volcano, godel, pfnet, kueue, katalyst. List none
     that is still installed."""

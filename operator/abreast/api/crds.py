@@ -7,6 +7,7 @@ from abreast.api.node_reservation import NodeReservationResource
 from abreast.api.objects import Raw
 from abreast.api.podgroup import PodGroupResource
 from abreast.api.qos import QoSNodeResourceResource
+from abreast.api.question import QuestionResource
 from abreast.api.queue import QueueResource
 
 
@@ -56,6 +57,7 @@ def definitions() -> list[Raw]:
                 _column("Phase", "string", ".status.phase"),
                 _column("Queue", "string", ".spec.queue"),
                 _column("Workload", "string", ".metadata.annotations." + names.WORKLOAD_ANNOTATION.replace(".", r"\.")),
+                _column("User", "string", ".status.user", wide=True),
                 _column("Flavor", "string", ".status.flavor", wide=True),
                 _column("Place", "integer", ".status.placeInLine", wide=True),
                 _column("Min", "integer", ".spec.minMember"),
@@ -131,6 +133,13 @@ def definitions() -> list[Raw]:
                 _column("Message", "string", '.status.conditions[?(@.type=="Ready")].message'),
             ],
         ),
+        _definition(
+            "Question",
+            "Namespaced",
+            ["gangquestion"],
+            _schema(QuestionResource),
+            [_column("Command", "string", ".spec.command"), _column("Age", "date", ".metadata.creationTimestamp")],
+        ),
     ]
 
 
@@ -187,8 +196,8 @@ def _schema(model: type[Model]) -> Raw:
     # Only the operator writes the status. Tracking each field's owner in managedFields would be a third of the object's
     # size, and of each write's cost.
     schema["properties"]["status"]["x-kubernetes-map-type"] = "atomic"
-    conditions = schema["properties"]["status"]["properties"]["conditions"]
-    conditions |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    if conditions := schema["properties"]["status"]["properties"].get("conditions"):
+        conditions |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     return schema
 
 

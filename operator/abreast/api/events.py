@@ -62,6 +62,8 @@ EVENTS = {
     "NotGated": ("pod", "It was created without the gate, so it can start alone"),
     "KeyIgnored": ("any", "A label or an annotation that looks like ours is misspelt, or in the wrong place"),
     "UnknownNodeLabel": ("Queue", "Its nodeSelector names a label that no node has"),
+    "BudgetNearlySpent": ("Queue", "It has used nine tenths of its budget"),
+    "BudgetSpent": ("Queue", "It has used all of its budget"),
     "UnknownFlavor": ("Queue", "It lists a flavor that does not exist, or that a queue above it leaves out"),
     "FlavorIgnored": ("gang", "It accepts a flavor that does not exist, or that its queue does not list"),
     "FlavorsOverlap": ("Flavor", "Another flavor selects some of its nodes too"),

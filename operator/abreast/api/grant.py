@@ -30,6 +30,7 @@ class Grant(NamedTuple):
     # While its gang has borrowed room: the lenders, and the protection with which it was allowed to borrow.
     lent_by: tuple[str, ...] = ()
     min_runtime_seconds: int = 0
+    user: str = ""
 
     @staticmethod
     def of(gang: str, spec: PodGroupSpec, since: datetime) -> "Grant":
@@ -65,6 +66,7 @@ def spell_grant(grant: Grant) -> str:
     raw = {name: getattr(grant, name) for name in ("gang", "queue", "preemptible", "revocable")}
     raw["requests"] = dict(grant.requests)
     raw |= {"role": grant.role} | ({"parents": grant.parents} if grant.parents else {})
+    raw |= {"user": grant.user} if grant.user else {}
     if grant.lent_by:
         raw |= {"lentBy": grant.lent_by, "minRuntimeSeconds": grant.min_runtime_seconds}
     if grant.since:
@@ -81,6 +83,7 @@ def parse_grant(text: str) -> Grant | None:
         grant = Grant(str(raw["gang"]), str(raw["queue"]), bool(raw["preemptible"]), bool(raw["revocable"]), requests)
         role = None if raw.get("role") is None else str(raw["role"])
         grant = grant._replace(parents=tuple(map(str, raw.get("parents", ()))), role=role)
+        grant = grant._replace(user=str(raw.get("user", "")))
         if "lentBy" in raw:
             protection = max(int(raw["minRuntimeSeconds"]), 0)
             grant = grant._replace(lent_by=tuple(map(str, raw["lentBy"])), min_runtime_seconds=protection)

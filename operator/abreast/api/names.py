@@ -11,6 +11,8 @@ API_VERSION: Final = f"{API_GROUP}/{VERSION}"
 
 FIELD_MANAGER: Final = "abreast"  # the API server derives the field manager from the User-Agent header
 
+GANG_LOG: Final = "abreast.gangs"  # the logger whose lines are JSON
+
 HOME: Final = "abreast-system"  # the operator's namespace, unless it is installed elsewhere
 
 GATE: Final = "abreast.dev/gang"  # the scheduling gate that keeps a gang's pods waiting
@@ -33,7 +35,9 @@ HELPER_LABEL: Final = "abreast.dev/helper"  # on the pods that the operator crea
 REQUEST_LABEL: Final = "abreast.dev/request"  # on the pods that ask an autoscaler for one gang's nodes
 ADAPTED_LABEL: Final = "abreast.dev/adapted"  # on an object that mirrors another scheduler's object
 IMPLICIT_LABEL: Final = "abreast.dev/implicit"  # on a PodGroup or a QoSNodeResource that the operator made
+USAGE_LABEL: Final = "abreast.dev/usage"  # on the ConfigMap with a day's usage; the value is that day
 
+USER_ANNOTATION: Final = "abreast.dev/user"  # on a workload or a pod; who submitted it
 MIN_MEMBER_ANNOTATION: Final = "abreast.dev/min-member"
 SPEC_ANNOTATION: Final = "abreast.dev/spec"  # fields of a PodGroup's spec, as YAML
 WORKLOAD_ANNOTATION: Final = "abreast.dev/workload"  # on a PodGroup that the operator made; its owner's KIND/NAME

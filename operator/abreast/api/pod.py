@@ -24,6 +24,7 @@ from abreast.api.selectors import NodeTerm
 from abreast.api.shape import Shape, parse_shape
 from abreast.api.slot import Slot
 from abreast.api.stated_spec import read_spec
+from abreast.api.tenants import user_in
 
 _REFUSALS = ("Unschedulable", "SchedulerError")
 _USUAL_GRACE = 30
@@ -136,6 +137,10 @@ class Member(Pod):
     stated_spec: str = ""  # the fields in the spec annotation, as JSON
     spec_error: str | None = None  # what is wrong with that annotation
     controller_kind: str = ""
+    user: str = ""  # who created it, unless a workload's controller did
+    # Timestamps, which are seldom read and so are not parsed.
+    bound_at: str | None = None
+    finished_at: str | None = None
     # Set on a stand-in, which is a pod that exists only in memory, for a member that has yet to be created.
     is_stand_in: bool = False
     limits: Amounts = ()  # of a stand-in, since no ResourceQuota counts them yet
@@ -253,6 +258,9 @@ def parse_pod(
         stated_spec=stated,
         spec_error=spec_error,
         controller_kind=sys.intern(owner.kind) if owner else "",
+        user=user_in(annotations),
+        bound_at=sys.intern(at) if node and (at := scheduled.get("lastTransitionTime")) else None,
+        finished_at=_finished_at(status) if common["phase"] in ("Succeeded", "Failed") else None,
         declared_spec=declared_spec,
         created=datetime.fromisoformat(meta["creationTimestamp"]),
         # The replacement of a single-pod gang's pod forms a new gang, so this gang treats its pod as having no owner.
@@ -273,6 +281,13 @@ def parse_pod(
         disrupted=is_true(conditions, "DisruptionTarget"),
         rejection=_rejection(raw) if node and common["phase"] == "Failed" else None,
     )
+
+
+def _finished_at(status: Raw) -> str | None:
+    ends = (
+        each.get("state", {}).get("terminated", {}).get("finishedAt") for each in status.get("containerStatuses") or ()
+    )
+    return max(filter(None, ends), default=None)
 
 
 def _rejection(pod: Raw) -> Rejection | None:

@@ -158,7 +158,7 @@ class PastStop(Cause):
     at: AwareDatetime
     """When the stop began."""
     for_gang: str | None = None
-    """The gang that got its room, as NAMESPACE/NAME."""
+    """The gang that got its room, as NAMESPACE/NAME, if that is of the same namespace."""
 
 
 class EstimateBasis(Model):
@@ -241,7 +241,7 @@ class Attempt(Model):
     ran_seconds: int | None = None
     """How long it has run, apart from its present run."""
     lent_by: list[str] | None = None
-    """The waiting gangs whose drained room it has borrowed. It is stopped if that lets one of them start."""
+    """The UIDs of the waiting gangs whose drained room it has borrowed. It is stopped if that lets one start."""
     backfilled: bool | None = None
     """Whether it got drained or reserved room because of its time limit."""
     promoted_at: AwareDatetime | None = None
@@ -282,9 +282,9 @@ class Victim(Model):
     kind: Literal["PodGroup", "Pod"]
     """A whole gang, or a single pod."""
     namespace: str
-    """Its namespace."""
+    """Its namespace, or empty if that is not the gang's own."""
     name: str
-    """Its name."""
+    """Its name, or empty likewise."""
     uid: str
     """Its UID."""
     running_since: AwareDatetime | None = None
@@ -300,6 +300,13 @@ class Preemption(Model):
     """Whether it takes back room that other queues have borrowed."""
 
 
+class GangUsage(Model):
+    hours: dict[str, float]
+    """By resource, for the room that it had while it ran. Those of memory are of a GiB."""
+    until: AwareDatetime
+    """The time through which they are counted."""
+
+
 class PodGroupStatus(Model):
     phase: Phase | None = None
     """Pending: too few members exist. Waiting: no room yet, or being released. Running: the minimum is
@@ -308,6 +315,8 @@ class PodGroupStatus(Model):
     """Why the gang is in this phase, with numbers."""
     observed_generation: int = 0
     """The generation of the spec that this status is about."""
+    user: str | None = None
+    """Who submitted it. Absent if no webhook saw that; its namespace then stands in."""
     members: MemberCounts = MemberCounts()
     """The members, counted by state."""
     conditions: list[Condition] = []
@@ -334,6 +343,8 @@ class PodGroupStatus(Model):
     """When it reaches its time limit, if it runs and has one."""
     stops: list[PastStop] | None = None
     """The last five times that it was stopped, oldest first."""
+    usage: GangUsage | None = None
+    """What its attempt has used. It is brought up to date when its room changes, and when it ends."""
 
 
 class PodGroupResource(Model):

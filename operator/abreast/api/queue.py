@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, create_model
+from pydantic import AwareDatetime, Field, create_model
 
 from abreast.api.model import Condition, Model, Quantity
 from abreast.api.objects import Raw, Record, identity, owner_uids
@@ -56,6 +56,23 @@ class QueueFlavor(Model):
     """The hard limit, with what it borrows."""
 
 
+class PerUser(Model):
+    capability: dict[str, Quantity] = {}
+    """The most that one user's gangs may have at once."""
+    max_running: int | None = Field(None, ge=1, le=1_000_000)
+    """How many gangs one user may run at once."""
+
+
+class QueueBudget(Model):
+    period: Literal["Day", "Week", "Month"]
+    """It renews at midnight in UTC: each day, each Monday, or on the first of each month."""
+    hours: dict[str, Quantity] = Field(min_length=1, max_length=32)
+    """The hours of each resource that may be run or held in one period."""
+    when_spent: Literal["Wait", "Borrow"] = "Wait"
+    """Wait starts no more gangs that ask for a spent resource. Borrow starts them in idle room, which other queues may
+    take back. Gangs that run go on."""
+
+
 class QueueSpec(Model):
     parent: str | None = None
     """The queue whose share this one divides with its siblings. Only a queue without children takes gangs."""
@@ -79,7 +96,8 @@ class QueueSpec(Model):
     priority: int = Field(0, ge=-(2**31), le=2**31 - 1)
     """A queue of higher priority is served before its siblings, whatever their shares."""
     ordering: Ordering = "Fair"
-    """Fair lets a gang pass one that does not fit. Under StrictFIFO none passes a gang that could fit.
+    """Under Fair users take turns, and a gang may pass one that does not fit.
+    Under StrictFIFO none passes a gang that could fit.
     ShortestFirst goes by the run time that each user's earlier gangs suggest, at most the gang's limit."""
     patience_seconds: int = Field(86_400, ge=0, le=MAX_SECONDS)
     """Under ShortestFirst or time slices, a gang that has waited this long is promised the next start."""
@@ -91,6 +109,10 @@ class QueueSpec(Model):
     """The longest time limit that a gang here or below may ask for. One that asks for none gets this. 0 is no limit."""
     max_grace_seconds: int | None = Field(None, ge=1, le=MAX_SECONDS)
     """The longest that a member here or below may take to stop, when it is preempted or stopped."""
+    per_user: PerUser | None = None
+    """Limits for each user, over this queue and those below it."""
+    budget: QueueBudget | None = None
+    """What this queue and those below it may use in a day, a week or a month."""
     state: Literal["Open", "Closed"] = "Open"
     """A closed queue starts no more gangs. Those that run go on."""
     namespace_selector: LabelSelector | None = None
@@ -131,6 +153,13 @@ class FlavorUsage(Model):
     """What it is entitled to there now."""
 
 
+class BudgetStatus(Model):
+    used: dict[str, float] = {}
+    """The hours of this period, in whole hundredths of the budget. Those of memory are of a GiB."""
+    renews_at: AwareDatetime
+    """When the next period begins."""
+
+
 class QueueStatus(Model):
     allocated: dict[str, Quantity] = {}
     """What its gangs, and its children's, use or have reserved."""
@@ -142,8 +171,11 @@ class QueueStatus(Model):
     """Allocated divided by deserved, on its fullest resource. Above 1 it is borrowing."""
     counts: GangCounts = GangCounts()
     """Its gangs, and its children's, by phase."""
+    budget: BudgetStatus | None = None
+    """How much of its budget is spent."""
     conditions: list[Condition] = []
-    """Ready: it starts gangs, and its guarantee can be kept. Valid: all in its spec has the effect that it seems to."""
+    """Ready: it starts gangs, and its guarantee can be kept. Valid: all in its spec has the effect that it seems to.
+    WithinBudget, if it has one: no resource's hours are spent."""
 
 
 class QueueResource(Model):

@@ -5,13 +5,12 @@ They are stored in a ConfigMap in the operator's namespace, since a PodGroup is 
 
 import heapq
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import NamedTuple
 
 import orjson
 
-from abreast.api.objects import Raw, Record, identity
+from abreast.api.objects import Raw
 from abreast.api.podgroup import MAX_SECONDS
 
 CONFIG_MAP = "abreast-run-times"
@@ -49,12 +48,7 @@ def spell_run_times(times: RunTimes) -> Raw:
     return {DATA_KEY: orjson.dumps(times, default=list, option=orjson.OPT_SORT_KEYS).decode()}
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class StoredRunTimes(Record):
-    times: RunTimes
-
-
-def parse_run_times(raw: Raw) -> StoredRunTimes:
+def stored_run_times(raw: Raw) -> RunTimes:
     """Another ConfigMap, or a damaged one, has none. They are only hints, and the next write repairs them."""
     try:
         stored = orjson.loads(raw["data"][DATA_KEY])
@@ -62,4 +56,4 @@ def parse_run_times(raw: Raw) -> StoredRunTimes:
     except (KeyError, ValueError, TypeError, AttributeError):
         runs = []
     sane = ((user, run) for user, run in runs if 0 < run.seconds <= MAX_SECONDS)
-    return StoredRunTimes(**identity(raw), times=with_runs({}, sane))
+    return with_runs({}, sane)

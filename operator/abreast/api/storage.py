@@ -69,6 +69,7 @@ class StorageClass(Record):
     provisioner: str | None
     waits_for_consumer: bool
     topologies: tuple[NodeTerm, ...]
+    is_default: bool = False
 
     @property
     def driver(self) -> str:
@@ -177,6 +178,8 @@ def parse_storage_class(raw: Raw) -> StorageClass:
         **identity(raw),
         provisioner=None if raw["provisioner"] == "kubernetes.io/no-provisioner" else raw["provisioner"],
         waits_for_consumer=raw.get("volumeBindingMode") == "WaitForFirstConsumer",
+        is_default=(raw["metadata"].get("annotations") or {}).get("storageclass.kubernetes.io/is-default-class")
+        == "true",
         topologies=tuple(
             NodeTerm(
                 tuple(Requirement(r["key"], "In", tuple(r["values"])) for r in term.get("matchLabelExpressions") or ())

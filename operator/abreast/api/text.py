@@ -1,5 +1,6 @@
 """Small helpers for wording messages."""
 
+import math
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -8,6 +9,12 @@ _MAX_LENGTH = 1000  # the most that an event may hold is 1024 bytes
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def number(value: float) -> str:
+    """Three significant digits or more, and no exponent: 5,012, 12.5, 0.0025."""
+    decimals = max(2 - math.floor(math.log10(abs(value))), 0) if value else 0
+    return f"{value:,.{decimals}f}".rstrip("0").rstrip(".") if decimals else f"{value:,.0f}"
 
 
 def agree(number: int, singular: str, plural: str) -> str:

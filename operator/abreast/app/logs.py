@@ -2,6 +2,7 @@
 
 import logging
 
+from abreast.api import names
 from abreast.api.text import one_line
 
 
@@ -9,6 +10,8 @@ class _OneLine(logging.Formatter):
     """Sanitizes every log message, since user-supplied text also arrives inside errors from the API server and kopf."""
 
     def formatMessage(self, record: logging.LogRecord) -> str:
+        if record.name == names.GANG_LOG:
+            return record.message
         record.message = one_line(record.message)
         return super().formatMessage(record)
 

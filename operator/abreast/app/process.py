@@ -20,6 +20,7 @@ from abreast.app.setup import load_setup
 from abreast.app.side_loop import SideLoop
 from abreast.app.sources import informers, new_cache, sources
 from abreast.app.webhook_tls import follow_certificate, maintain_certificate
+from abreast.control.controllers.questions import Answerer
 from abreast.control.manager import Manager, Setup
 from abreast.gang.admission import admit
 from abreast.handlers.custom_resources import watching
@@ -39,9 +40,11 @@ logger = logging.getLogger(__name__)
 _HUNG_AFTER = 300
 
 
-async def run_operator(config: Config, kubeconfig: Path | None, http: tuple[str, int] | None) -> None:
+async def run_operator(
+    config: Config, kubeconfig: Path | None, http: tuple[str, int] | None, answerer: Answerer | None = None
+) -> None:
     """Run the operator until SIGTERM or SIGINT."""
-    setup = load_setup(config)
+    setup = load_setup(config)._replace(answerer=answerer)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -116,12 +119,16 @@ class _Operator:
         """Run leader election, but only after start-up: a replica that can't start must leave the Lease to another."""
         while self._not_started():
             await asyncio.sleep(0.05)
+        while not await self._refresh(self._list_custom_resources()):
+            await asyncio.sleep(1)
+        self._cache.usage.meter.start()
         try:
             while True:
                 logger.info("Waiting for the Lease in %s", self._client.credentials.namespace)
                 await self._side.run(self._lease.acquire())
                 logger.info("Leading")
                 metrics.LEADER.set(1)
+                self._cache.usage.led_until = self._lease.held_until
                 try:
                     await _until_one_ends(self._side.run(self._lease.keep(self._is_responsive)), self._lead())
                 except* NotLeaderError:

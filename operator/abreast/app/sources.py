@@ -1,13 +1,15 @@
 """Connects each watched kind to its store in the cache."""
 
 from functools import partial
+from typing import Any
 
 from abreast.adapters.enabled import Adapters
 from abreast.api.config import Config
 from abreast.cluster.cache import Cache
+from abreast.cluster.store import Store
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
-from abreast.kube.informer import Informer, Sink
+from abreast.kube.informer import Informer
 from abreast.kube.resources import Resource
 
 # Not every cluster serves these.
@@ -19,7 +21,7 @@ def new_cache(config: Config, home: str) -> Cache:
     """Create an empty cache. `home` is the operator's namespace."""
     adapters = Adapters(config)
     parse = partial(adapters.parse_pod, home=home, rank_labels=config.placement.rank_labels)
-    return Cache(parse, config.scheduling.default_ordering, adapters, home)
+    return Cache(parse, config.scheduling.default_ordering, adapters, home, config.scheduling.usage_half_life_seconds)
 
 
 def optional_kinds(cache: Cache) -> list[Resource]:
@@ -35,20 +37,24 @@ def optional_kinds(cache: Cache) -> list[Resource]:
 
 def informers(client: Client, cache: Cache) -> dict[Resource, Informer]:
     foreign = {kinds.resource_of(kind): store for kind, store in cache.foreign.items()}
-    extra = {kinds.PROVISIONING_REQUESTS: cache.provisioning_requests, kinds.POD_TEMPLATES: cache.pod_templates}
+    extra: dict[Resource, Store[Any]] = {
+        kinds.PROVISIONING_REQUESTS: cache.provisioning_requests,
+        kinds.POD_TEMPLATES: cache.pod_templates,
+    }
+    extra[kinds.QUESTIONS] = cache.questions
     return {
         kind: Informer(
             client,
             kind,
             sink,
             namespace=client.credentials.namespace if kind in IN_OUR_NAMESPACE else "",
-            optional=kind in (*optional_kinds(cache), *IN_OUR_NAMESPACE, *foreign),
+            optional=kind in (*optional_kinds(cache), *IN_OUR_NAMESPACE, *foreign, kinds.QUESTIONS),
         )
         for kind, sink in (sources(cache) | foreign | extra).items()
     }
 
 
-def sources(cache: Cache) -> dict[Resource, Sink]:
+def sources(cache: Cache) -> dict[Resource, Store[Any]]:
     return {
         kinds.POD_GROUPS: cache.groups,
         kinds.OFFERS: cache.offers,

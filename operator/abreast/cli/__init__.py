@@ -20,6 +20,7 @@ from abreast.cli import (
     suspend,
     top,
     uninstall,
+    usage,
     why,
 )
 from abreast.cli.output import plain
@@ -46,7 +47,7 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        *(listing.list_gangs, why.why, plan.plan, suspend.suspend, suspend.resume, queues.queues, top.top),
+        *(listing.list_gangs, why.why, plan.plan, suspend.suspend, suspend.resume, queues.queues, top.top, usage.usage),
         *(interventions.promote, interventions.extend, reserve.reserve, dump.dump, doctor.doctor),
         *(
             init.init,

@@ -44,19 +44,18 @@ def list_gangs(all_namespaces: bool, queue: str | None, output: str | None, sour
 
 def _answer(source: Source, everywhere: bool, queue: str | None) -> Answer:
     from abreast.api.objects import timestamp
-    from abreast.inquiry.tenant_view import for_tenant, own_objects
+    from abreast.inquiry.tenant_view import own_objects
     from abreast.inquiry.times import in_start_order
     from abreast.inquiry.what_if import WhatIf
 
     async def live(client: "Client") -> Answer:
         namespace = "" if everywhere else source.namespace or client.credentials.namespace
-        gangs = in_start_order(await own_objects(client, namespace, with_pods=False), namespace, queue)
-        return {"gangs": [for_tenant(each, namespace) for each in gangs] if namespace else gangs}
+        return {"gangs": in_start_order(await own_objects(client, namespace, with_pods=False), namespace, queue)}
 
     if source.dump_file is None:
         return source.target.run(live)
     dump, namespace = source.load()
-    gangs = in_start_order(WhatIf(dump).cache, "" if everywhere else namespace, queue)
+    gangs = in_start_order(WhatIf.of(dump).cache, "" if everywhere else namespace, queue)
     return {"gangs": gangs, "now": timestamp(dump.taken_at)}
 
 

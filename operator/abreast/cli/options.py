@@ -10,8 +10,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from abreast.api import names
+from abreast.cli.output import echo
 
 if TYPE_CHECKING:
+    from abreast.api.objects import Raw
+    from abreast.api.question import Command
     from abreast.inquiry.dump import Dump
     from abreast.kube.client import Client
 
@@ -91,7 +94,7 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @dataclass(frozen=True)
 class Source:
-    """Where an answer comes from: the cluster, or a dump of it."""
+    """Where an answer comes from: the operator, the cluster, or a dump of it."""
 
     target: Target
     dump_file: Path | None
@@ -109,6 +112,32 @@ class Source:
         dump.config = load_config(self.config_file) if self.config_file else dump.config
         return dump, self.namespace or "default"
 
+    def answer(self, command: "Command", arguments: "Raw", asked_in: str | None = None) -> "Raw":
+        if self.dump_file is None:
+            return self.target.run(lambda client: self.ask(client, command, arguments, asked_in))
+        return _from_dump(*self.load(), command, arguments)
+
+    async def ask(self, client: "Client", command: "Command", arguments: "Raw", asked_in: str | None = None) -> "Raw":
+        """Asks the operator. Failing that, or with --config, a user who may read the whole cluster needs none."""
+        from abreast.inquiry.asking import NoAnswerError, ask, who_am_i
+        from abreast.kube.errors import RefusedError
+
+        namespace = self.namespace or client.credentials.namespace
+        arguments = (
+            {"namespace": namespace} | arguments | ({"user": await who_am_i(client)} if command == "Plan" else {})
+        )
+        if self.config_file:
+            return _from_dump(*await self.take(client), command, arguments)
+        try:
+            return await ask(client, self.target.operator_namespace, asked_in or namespace, command, arguments)
+        except NoAnswerError as error:
+            try:
+                taken = await self.take(client)
+            except RefusedError:
+                raise NoAnswerError(f"{error}, and you may not read the whole cluster to do without it") from None
+            echo([f"Warning: {error}, so the whole cluster was read."], err=True)
+            return _from_dump(*taken, command, arguments)
+
     async def take(self, client: "Client") -> tuple["Dump", str]:
         from abreast.app.config_file import load_config
         from abreast.inquiry.dump import take_dump
@@ -116,6 +145,13 @@ class Source:
         config = load_config(self.config_file) if self.config_file else None
         dump = await take_dump(client, self.target.operator_namespace, config)
         return dump, self.namespace or client.credentials.namespace
+
+
+def _from_dump(dump: "Dump", namespace: str, command: "Command", arguments: "Raw") -> "Raw":
+    from abreast.inquiry.answers import Arguments, answer
+    from abreast.inquiry.what_if import WhatIf
+
+    return answer(WhatIf.of(dump), command, Arguments.model_validate({"namespace": namespace} | arguments))
 
 
 namespace_option = click.option(

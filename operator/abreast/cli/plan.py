@@ -1,6 +1,7 @@
 """Implements `abreast plan`, which predicts whether manifests would start now, and on which nodes."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -29,17 +30,16 @@ from abreast.cli.times import pop_now, start_lines
 def plan(files: tuple[Path, ...], output: str | None, source: Source) -> None:
     """Say whether these manifests would start now, where, and whom they would evict.
 
-    It writes nothing. The exit status is 0 if every gang would start, 1 if one would wait, and 2 on an error.
+    It submits nothing. The exit status is 0 if every gang would start, 1 if one would wait, and 2 on an error.
     """
-    from abreast.inquiry.dry_run import dry_run
     from abreast.inquiry.manifests import read_manifests
-    from abreast.inquiry.what_if import WhatIf
     from abreast.kube.errors import SetupError
 
     try:
         manifests = read_manifests(files, sys.stdin.buffer)
-        dump, namespace = source.load()
-        answer = dry_run(WhatIf(dump), manifests, namespace)
+        named = {each.body["metadata"].get("namespace") for each in manifests} - {None}
+        arguments = {"manifests": [(each.without_data, each.source) for each in manifests]}
+        answer = source.answer("Plan", arguments, asked_in=named.pop() if len(named) == 1 else None)
     except SetupError as error:
         echo([f"Error: {error}"], err=True)
         sys.exit(2)
@@ -71,7 +71,11 @@ def _as_text(gang: dict[str, Any], wide: bool, now: datetime) -> Iterator[str]:
         yield f"  It would borrow room from {some(gang['borrowsFrom'], wide=wide)}, and be requeued if that is needed."
     if gang["unchecked"]:
         yield f"  The planner can't check {gang['unchecked']}, so it may start elsewhere or not at all."
-    if victims := [
-        f"{'pod' if each['kind'] == 'Pod' else 'gang'} {each['namespace']}/{each['name']}" for each in gang["evicts"]
-    ]:
+    own = [f"{_noun(each)} {each['namespace']}/{each['name']}" for each in gang["evicts"] if each["name"]]
+    others = Counter(_noun(each) for each in gang["evicts"] if not each["name"])
+    if victims := [*(f"{count(number, noun)} of other tenants" for noun, number in others.items()), *own]:
         yield f"  evicts: {some(victims, wide=wide)}"
+
+
+def _noun(victim: dict[str, str]) -> str:
+    return "pod" if victim["kind"] == "Pod" else "gang"

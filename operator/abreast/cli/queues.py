@@ -1,23 +1,54 @@
 """Implements `abreast queues`, which shows the tree of queues and their usage."""
 
 from collections.abc import Iterator
-from typing import Any
+from datetime import UTC, datetime
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from abreast.cli.options import Target, output_option, target_options
+from abreast.api.text import count, number
+from abreast.cli.options import Source, output_option, source_options
 from abreast.cli.output import columns, show, styled
+from abreast.cli.times import when
+
+if TYPE_CHECKING:
+    from abreast.kube.client import Client
 
 
 @click.command(short_help="Show the tree of queues and their use.")
 @output_option
-@target_options
-def queues(output: str | None, target: Target) -> None:
+@source_options
+def queues(output: str | None, source: Source) -> None:
     """Show the tree of queues, with what each uses, deserves and may have at most."""
     from abreast.inquiry.queues import list_queues
+    from abreast.kube.errors import RefusedError
 
-    found = target.run(list_queues)
-    show({"queues": found}, output, lambda wide: _as_text(found, wide))
+    async def live(client: "Client") -> dict[str, Any]:
+        try:
+            return {"queues": await list_queues(client)}
+        except RefusedError:
+            return await source.ask(client, "Queues", {})
+
+    answer = source.answer("Queues", {}) if source.dump_file else source.target.run(live)
+    show(answer, output, lambda wide: chain(_as_text(answer["queues"], wide), _limits(answer["queues"])))
+
+
+def _limits(found: list[dict[str, Any]]) -> Iterator[str]:
+    from abreast.api.usage import budget_hours
+
+    lines = []
+    for queue in found:
+        if limits := queue["perUser"]:
+            parts = [f"{amount} {name}" for name, amount in limits["capability"].items()]
+            parts += [count(limits["maxRunning"], "running gang")] if "maxRunning" in limits else []
+            lines += [f"{queue['name']}: each user may have {', '.join(parts)}"] * bool(parts)
+        if (budget := queue["budget"]) and "renewsAt" in budget:
+            for name, used in budget["used"].items():
+                hours = number(budget_hours(name, budget["hours"].get(name, 0)))
+                period = f"this {budget['period'].lower()}, which ends {when(budget['renewsAt'], datetime.now(UTC))}"
+                lines.append(f"{queue['name']}: {number(used)} of {hours} {name} hours are used {period}")
+    yield from ["", *lines] if lines else ()
 
 
 def _as_text(found: list[dict[str, Any]], wide: bool) -> Iterator[str]:

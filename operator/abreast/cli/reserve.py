@@ -56,7 +56,7 @@ def reserve(
     body = booking.manifest(name, begins, ends, ",".join(selector), count, listed)
 
     async def work(client: "Client") -> tuple[list[str], list[str]]:
-        found = booking.check(WhatIf(await take_dump(client, target.operator_namespace, None)), body)
+        found = booking.check(WhatIf.of(await take_dump(client, target.operator_namespace, None)), body)
         await client.create(NODE_RESERVATIONS, body, dry_run=dry_run)
         return found
 

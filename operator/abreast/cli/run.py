@@ -26,9 +26,10 @@ def run(
     from abreast.app.config_file import load_config
     from abreast.app.logs import start_logging
     from abreast.app.process import run_operator
+    from abreast.inquiry.answers import answer_in_operator
 
     start_logging(verbose=verbose)
     if http_address is None:
         http_address = "127.0.0.1" if kubeconfig else ""
     http = None if http_port is None else (http_address, http_port)
-    uvloop.run(run_operator(load_config(config_file), kubeconfig, http))
+    uvloop.run(run_operator(load_config(config_file), kubeconfig, http, answer_in_operator))

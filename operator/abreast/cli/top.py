@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from abreast.cli.options import Target, output_option, target_options
-from abreast.cli.output import Styled, columns, line, show, styled
+from abreast.cli.output import Styled, columns, echo, line, show, styled
 
 if TYPE_CHECKING:
     from abreast.kube.client import Client
 
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 _MOST_CELLS = 16
+_REFRESH_SECONDS = 3
 
 
 @click.command(short_help="Show a live map of the nodes by rack.")
@@ -27,7 +28,7 @@ _MOST_CELLS = 16
 )
 @click.option("--resource", metavar="NAME", help="By default the commonest accelerator, or cpu.")
 @click.option("--namespace", "-n", default="", metavar="NAME", help="Name only this namespace's gangs.")
-@click.option("--all-namespaces", "-A", is_flag=True, help="Name all gangs, which is the default.")
+@click.option("--all-namespaces", "-A", is_flag=True, help="Name all gangs that you may see, which is the default.")
 @click.option("--once", is_flag=True, help="Print one map and end, as it does in a pipe.")
 @output_option
 @target_options
@@ -43,46 +44,45 @@ def top(
     """Show a live map of the nodes by rack: each gang, the held room and the free GPUs."""
     import asyncio
 
-    from abreast.api.config import Config
-    from abreast.app.sources import new_cache, sources
-    from abreast.inquiry.dump import installed_config
-    from abreast.inquiry.node_map import node_map
-    from abreast.kube import resources as kinds
-    from abreast.kube.informer import Informer
+    from abreast.inquiry.asking import NoAnswerError, ask
+    from abreast.kube.errors import ApiError, RefusedError, SetupError
+
+    home = target.operator_namespace
+    arguments = {"label": label, "resource": resource, "namespace": "" if all_namespaces else namespace}
+
+    async def look(client: "Client") -> tuple[dict[str, Any], str]:
+        """Returns the map, and a warning if it is not the operator's."""
+        try:
+            return await ask(client, home, namespace or client.credentials.namespace, "Top", arguments), ""
+        except NoAnswerError as error:
+            from abreast.inquiry.node_map import read_node_map
+
+            try:
+                return await read_node_map(
+                    client, home, label, resource, arguments["namespace"] or ""
+                ), f"Warning: {error}, so the whole cluster was read."
+            except RefusedError:
+                raise NoAnswerError(f"{error}, and you may not read the whole cluster to do without it") from None
 
     async def follow(client: "Client") -> None:
-        home = target.operator_namespace
-        cache = new_cache(await installed_config(client, home) or Config(), home)
-        informers = [
-            Informer(client, kinds.NODES, cache.nodes),
-            Informer(client, kinds.PODS, cache.pods),
-            Informer(client, kinds.POD_GROUPS, cache.groups),
-        ]
-        optional = (kinds.FLAVORS, kinds.DEVICE_CLASSES, kinds.RESOURCE_SLICES, kinds.RESOURCE_CLAIMS)
-        informers += [Informer(client, kind, sources(cache)[kind], optional=True) for kind in optional]
-        for informer in informers:
-            await informer.list()
-
-        def look() -> dict[str, Any]:
-            return node_map(cache, label, resource, "" if all_namespaces else namespace)
-
+        found, warning = await look(client)
         if once or output in ("json", "yaml") or not sys.stdout.isatty():
-            return show(found := look(), output, lambda wide: _as_text(found, wide))
+            echo(filter(None, [warning]), err=True)
+            return show(found, output, lambda wide: _as_text(found, wide))
         from rich.live import Live
         from rich.text import Text
 
-        watching = asyncio.gather(*(informer.run() for informer in informers))
         with Live(screen=True, auto_refresh=False) as screen:
-            while not watching.done():
-                stale = (
-                    []
-                    if all(each.is_healthy for each in informers)
-                    else [styled("The API server does not answer.", "red")]
-                )
-                screen.update(Text.from_ansi("\n".join([*stale, *_as_text(look(), output == "wide")])), refresh=True)
-                await asyncio.sleep(1)
-        await watching
-        return None
+            while True:
+                lines = [*[styled(warning, "red")] * bool(warning), *_as_text(found, output == "wide")]
+                screen.update(Text.from_ansi("\n".join(lines)), refresh=True)
+                await asyncio.sleep(_REFRESH_SECONDS)
+                try:
+                    found, warning = await look(client)
+                except ApiError:
+                    warning = "The API server does not answer."
+                except SetupError as error:
+                    warning = f"This map is out of date: {error}."
 
     with contextlib.suppress(KeyboardInterrupt):
         target.run(follow)

@@ -40,44 +40,36 @@ def why(subject: str | None, all_namespaces: bool, output: str | None, source: S
 
 
 def _explain(source: Source, text: str) -> Answer:
-    from abreast.inquiry.subject import parse_subject
-    from abreast.inquiry.tenant_view import from_status, own_objects
-    from abreast.inquiry.what_if import WhatIf
-    from abreast.inquiry.why import why
-    from abreast.kube.errors import RefusedError
+    from abreast.inquiry.asking import NoAnswerError
 
     async def live(client: "Client") -> Answer:
-        subject = parse_subject(text, source.namespace or client.credentials.namespace)
         try:
-            dump, _ = await source.take(client)
-        except RefusedError:
-            return from_status(
-                await own_objects(client, subject.key.namespace, with_pods=subject.kind != "gang"), subject
-            )
-        return why(WhatIf(dump), subject)
+            return await source.ask(client, "Why", {"subject": text})
+        except NoAnswerError as error:
+            from abreast.inquiry.subject import parse_subject
+            from abreast.inquiry.tenant_view import from_status, own_objects
 
-    if source.dump_file is None:
-        return source.target.run(live)
-    dump, namespace = source.load()
-    return why(WhatIf(dump), parse_subject(text, namespace))
+            subject = parse_subject(text, source.namespace or client.credentials.namespace)
+            own = await own_objects(client, subject.key.namespace, with_pods=subject.kind != "gang")
+            echo([f"Warning: {error}."], err=True)
+            return from_status(own, subject)
+
+    return source.answer("Why", {"subject": text}) if source.dump_file else source.target.run(live)
 
 
 def _waiting(source: Source, everywhere: bool) -> list[Answer]:
     from abreast.inquiry.subject import waiting_gangs
-    from abreast.inquiry.tenant_view import own_objects, without_others
+    from abreast.inquiry.tenant_view import own_objects
     from abreast.inquiry.what_if import WhatIf
 
     async def live(client: "Client") -> list[Answer]:
         namespace = "" if everywhere else source.namespace or client.credentials.namespace
-        gangs = waiting_gangs(await own_objects(client, namespace, with_pods=False), namespace)
-        return (
-            [each | {"message": without_others(each["message"], namespace)} for each in gangs] if namespace else gangs
-        )
+        return waiting_gangs(await own_objects(client, namespace, with_pods=False), namespace)
 
     if source.dump_file is None:
         return source.target.run(live)
     dump, namespace = source.load()
-    return waiting_gangs(WhatIf(dump).cache, "" if everywhere else namespace)
+    return waiting_gangs(WhatIf.of(dump).cache, "" if everywhere else namespace)
 
 
 def _as_table(gangs: list[Answer], everywhere: bool, wide: bool) -> Iterator[str]:
@@ -87,7 +79,8 @@ def _as_table(gangs: list[Answer], everywhere: bool, wide: bool) -> Iterator[str
 
 
 def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
-    from abreast.api.text import count, singular
+    from abreast.api.tenants import OTHER_TENANT
+    from abreast.api.text import count, number, singular
 
     name, reason = f"{answer['namespace']}/{answer['name']}", f" ({answer['reason']})" if answer["reason"] else ""
     yield line(styled(name, bold=True), " is ", styled(answer["phase"] or "new"), reason)
@@ -97,6 +90,8 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
     yield from start_lines(answer, now)
     if answer["endsBy"]:
         yield f"  It reaches its time limit {when(answer['endsBy'], now)}."
+    if answer["usage"]:
+        yield f"  It has used these hours: {', '.join(f'{number(n)} {name}' for name, n in answer['usage'].items())}."
     if answer["stops"]:
         yield from _heading("It was stopped")
         yield from columns([[when(each["at"], now), each["reason"], each["message"]] for each in answer["stops"]], "  ")
@@ -128,9 +123,12 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
     if queue := answer.get("queue"):
         yield from _heading(f"Queue {queue['name']}")
         if queue["place"]:
-            yield f"  number {queue['place']} in line" + f", behind {some(queue['ahead'], wide=wide)}" * bool(
-                queue["ahead"]
+            ahead, others = (
+                [each for each in queue["ahead"] if each != OTHER_TENANT],
+                queue["ahead"].count(OTHER_TENANT),
             )
+            ahead = [f"{count(others, 'gang')} of other tenants"] * bool(others) + ahead
+            yield f"  number {queue['place']} in line" + f", behind {some(ahead, wide=wide)}" * bool(ahead)
         yield from (
             f"  {each['limit']} {each['resource']}, and the gang wants {each['wanted']}" for each in queue["limits"]
         )

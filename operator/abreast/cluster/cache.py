@@ -7,6 +7,7 @@ from functools import partial
 from abreast.adapters.enabled import Adapters
 from abreast.api import names, run_times
 from abreast.api.config import Config
+from abreast.api.config_map import ConfigMap
 from abreast.api.flavor import NO_FLAVOR, Flavor, flavor_of
 from abreast.api.node import Node
 from abreast.api.node_reservation import NodeReservation
@@ -23,10 +24,12 @@ from abreast.cluster.daemons import Daemons
 from abreast.cluster.devices import Devices
 from abreast.cluster.gangs import Gangs
 from abreast.cluster.index import Index
+from abreast.cluster.meter import Meter
 from abreast.cluster.occupancy import Occupancy
 from abreast.cluster.resource_claims import ResourceClaims
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
+from abreast.cluster.usage import UsageLog
 from abreast.cluster.workloads import Workloads
 from abreast.gang.declaration import QueueNames
 from abreast.gang.reservation import slots
@@ -45,12 +48,14 @@ class Cache(Stores):
         default_ordering: Ordering = "Fair",
         adapters: Adapters | None = None,
         home: str = "",
+        usage_half_life: float = 0,
     ) -> None:
         adapters = adapters or Adapters(Config())
         parse = parse or partial(parse_pod, rules=adapters.workloads.pod_rules)
         super().__init__(parse, adapters)
         self._default_ordering: Ordering = default_ordering
-        self.run_times_key = Key(home, run_times.CONFIG_MAP)
+        self.home, self.run_times_key = home, Key(home, run_times.CONFIG_MAP)
+        self.usage = UsageLog(self, Meter(self, self.flavor_on), usage_half_life)
         self.queue_tree = QueueTree({}, default_ordering)
         self.gangs = Gangs(self, Workloads(self, parse), self._rules_of)
         storage = Storage(**{name: store.records for name, store in self.of_storage.items()})
@@ -73,7 +78,7 @@ class Cache(Stores):
         self.queues.on_change.append(self._queue_changed)
         self.flavors.on_change.append(self._flavor_changed)
         self.node_reservations.on_change.append(self._reservation_changed)
-        self.config_maps.on_change.append(lambda *_: self._run_times_changed())
+        self.config_maps.on_change.append(self._config_map_changed)
         for store in (self.queues, self.node_reservations):
             store.on_malformed.append(lambda _: self.note(ClusterEvent.QUEUE))
         self.quotas.on_change.append(lambda *_: self.note(ClusterEvent.RESOURCE_QUOTA))
@@ -190,8 +195,9 @@ class Cache(Stores):
         if not (old and new and (old.spec, old.status.nodes) == (new.spec, new.status.nodes)):
             self.note(ClusterEvent.NODE)
 
-    def _run_times_changed(self) -> None:
-        if any(each.ordering == "ShortestFirst" for each in self.queue_tree.specs.values()):
+    def _config_map_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
+        is_by_guess = any(each.ordering == "ShortestFirst" for each in self.queue_tree.specs.values())
+        if is_by_guess and either(old, new).key == self.run_times_key:
             self.note(ClusterEvent.QUEUE)
 
     def _flavor_changed(self, old: Flavor | None, new: Flavor | None) -> None:
@@ -203,6 +209,8 @@ class Cache(Stores):
         queues = {key.name: each.spec for key, each in self.queues.records.items()}
         flavors = {key.name: each.spec for key, each in self.flavors.records.items()}
         self.queue_tree = QueueTree(queues, self._default_ordering, flavors)
+        if self.usage.through:
+            self.usage.history.review(self.queue_tree, self.usage.through)
         self.note(ClusterEvent.QUEUE)
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:

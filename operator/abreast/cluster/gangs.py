@@ -6,7 +6,7 @@ from datetime import datetime
 
 from abreast.api.objects import Key, Record
 from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
-from abreast.api.podgroup import Cause, Phase, PodGroup
+from abreast.api.podgroup import Cause, Phase, PodGroup, Preemption, Victim
 from abreast.api.policy import Budget, Quota
 from abreast.api.queue_rules import QueueRules
 from abreast.cluster.index import Index
@@ -38,7 +38,7 @@ class Gangs:
         self._rules_in: Index[str, str] = Index()  # namespace to the names of its quotas and disruption budgets
         # A victim's UID and running-since time to the gangs that preempt it.
         self._preemptors: Index[tuple[str, datetime | None], Key] = Index()
-        self._borrowers: Index[Key, Key] = Index()  # a gang to those that have borrowed its drained room
+        self._borrowers: Index[str, Key] = Index()  # a gang's UID to those that have borrowed its drained room
         stores.pods.on_change.append(self._pod_changed)
         stores.groups.on_change.append(self._group_changed)
         stores.groups.on_malformed.append(lambda record: self._wake(record.key))
@@ -102,7 +102,8 @@ class Gangs:
             rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
             eviction=self._preemption(group, preemptor) if preemptor else None,
             preemptor=preemptor,
-            lenders=[each for each in lenders if _waits(stores.groups.records.get(Key.parse(each)))],
+            lenders=self.lenders_among(lenders),
+            knows_users=stores.adapters.knows_users,
             rules=self._rules_of(group.spec.queue),
             serving_elsewhere=self._serving_elsewhere(pods),
             group=group,
@@ -117,10 +118,25 @@ class Gangs:
             return replace(gang, finished=[pod for pod in gang.finished if not gang.is_foreign(pod)])
         return gang
 
+    def lenders_among(self, uids: Iterable[str]) -> dict[str, Key]:
+        """A loan ends when the lender no longer waits."""
+        groups = self._stores.groups.by_uid
+        return {uid: groups[uid].key for uid in uids if _waits(groups.get(uid))}
+
+    def with_names(self, preemption: Preemption | None) -> Preemption | None:
+        """Fills in the names of the victims that still exist, which a status leaves out for other tenants."""
+
+        def named(victim: Victim) -> Victim:
+            found = self._stores.groups.by_uid.get(victim.uid) or self._stores.pods.by_uid.get(victim.uid)
+            return victim.model_copy(update=found.key._asdict()) if found and not victim.name else victim
+
+        return preemption and preemption.model_copy(update={"victims": list(map(named, preemption.victims))})
+
     def _preemption(self, victim: PodGroup, preemptor: Key) -> Cause:
         preemption = self._stores.groups.records[preemptor].status.preemption
         assert preemption is not None
-        return why_preempted(next(each for each in preemption.victims if each.uid == victim.uid), preemptor)
+        named = next(each for each in preemption.victims if each.uid == victim.uid)
+        return why_preempted(named, victim.namespace, preemptor)
 
     def _hold(self, namespace: str, workload: Workload | None, pods: list[Member]) -> Cause | None:
         name = (workload and workload.queue) or named_queue(pods) or ""
@@ -215,13 +231,13 @@ class Gangs:
                 for victim in group.status.preemption.victims if group.status.preemption else ():
                     if victim.kind == "PodGroup":
                         self._preemptors.count((victim.uid, victim.running_since), key, step)
-                        self._wake(Key(victim.namespace, victim.name))
+                        self._wake(*(each.key for each in [self._stores.groups.by_uid.get(victim.uid)] if each))
                 for owner in group.status.attempt.owners if group.status.attempt else ():
                     self._of_owner.count(owner.uid, key, step)
                 for lender in (group.status.attempt and group.status.attempt.lent_by) or ():
-                    self._borrowers.count(Key.parse(lender), key, step)
+                    self._borrowers.count(lender, key, step)
         if _waits(old) != _waits(new):
-            self._wake(*self._borrowers.of(key))
+            self._wake(*self._borrowers.of(either(old, new).uid))
         self._forget_finished(key, list(self._finished.get(key, {}).values()))
         self._wake(key)
 

@@ -71,6 +71,13 @@ class Store(Generic[T]):
             if uid in self.by_uid:
                 self._keep(self.complete(self.by_uid[uid]))
 
+    def suppose(self, key: Key, record: T | None) -> None:
+        """Adds, replaces or removes a record that the cluster does not have so, to see what would follow."""
+        if record:
+            self._keep(record)
+        else:
+            self._drop(key)
+
     def update(self, raw: Raw) -> None:
         """Stores the response to a write, unless the watch has shown the object's deletion meanwhile."""
         if self._known(Record(**identity(raw)).key):

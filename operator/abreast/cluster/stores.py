@@ -6,6 +6,7 @@ from typing import Any
 
 from abreast.adapters.enabled import Adapters
 from abreast.api import storage
+from abreast.api.config_map import parse_config_map
 from abreast.api.daemons import parse_daemon_set
 from abreast.api.devices import parse_device_class, parse_resource_slice, parse_taint_rule
 from abreast.api.flavor import parse_flavor
@@ -18,9 +19,9 @@ from abreast.api.pod_defaults import parse_limit_range, parse_runtime_class
 from abreast.api.podgroup import parse_podgroup
 from abreast.api.policy import parse_budget, parse_namespace, parse_quota
 from abreast.api.qos import parse_offer
+from abreast.api.question import parse_question
 from abreast.api.queue import parse_priority_class, parse_queue
 from abreast.api.resource_claim import parse_claim_template, parse_resource_claim
-from abreast.api.run_times import parse_run_times
 from abreast.cluster.listener import Listener
 from abreast.cluster.store import Store
 from abreast.gang.spelling import key_mistakes
@@ -40,7 +41,8 @@ class Stores:
         self.queues = Store("Queue", parse_queue)
         self.flavors = Store("Flavor", parse_flavor)
         self.node_reservations = Store("NodeReservation", parse_node_reservation)
-        self.config_maps = Store("ConfigMap", parse_run_times)  # of the operator's namespace
+        self.config_maps = Store("ConfigMap", parse_config_map)  # of the operator's namespace
+        self.questions = Store("Question", parse_question)
         self.priority_classes = Store("PriorityClass", parse_priority_class)
         self.workloads = {kind: Store(kind.name, partial(self._parse_workload, kind)) for kind in self.kinds.watched}
         self.limit_ranges = Store("LimitRange", parse_limit_range)

@@ -85,8 +85,12 @@ class Workloads:
             self._named_claims |= known.claims
         return replace(workload, problem=known.problem) if known.problem else workload, known.stand_ins
 
-    def forget_templates(self) -> None:
-        self._templates.clear()
+    def forget_templates(self, gang: Key | None = None) -> None:
+        """Of one gang, or of all."""
+        if gang:
+            self._templates.pop(gang, None)
+        else:
+            self._templates.clear()
 
     def _parse(self, raw: Raw) -> Pod:
         return self._stores.pods.complete(self._parse_pod(raw))

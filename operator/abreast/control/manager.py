@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from abreast.api.config import Config
+from abreast.api.config import ClientLimits, Config
 from abreast.api.events import Event
 from abreast.api.objects import Key, Record
 from abreast.api.pod import Pod
@@ -22,10 +22,12 @@ from abreast.control.controllers.estimates import Estimator
 from abreast.control.controllers.flavors import FlavorController
 from abreast.control.controllers.held_nodes import HeldNodesController
 from abreast.control.controllers.node_reservations import NodeReservationController
+from abreast.control.controllers.questions import Answerer, QuestionController
 from abreast.control.controllers.queue import QueueController
 from abreast.control.controllers.reclaimed import ReclaimedController
 from abreast.control.controllers.reminders import ReminderController
 from abreast.control.controllers.run_times import RunTimesController
+from abreast.control.controllers.usage import UsageController
 from abreast.control.release.binder import Binder
 from abreast.control.release.canary import Canary
 from abreast.control.release.executor import Executor
@@ -47,6 +49,7 @@ from abreast.workloads.workload import Workload
 logger = logging.getLogger(__name__)
 
 _EFFORT_A_PLAN = 20  # the search steps that one plan may use: enough for a dozen gangs, or one hard or huge gang
+_FOR_QUESTIONS = ClientLimits(requests_per_second=30, burst=100)
 
 
 class Setup(NamedTuple):
@@ -56,6 +59,7 @@ class Setup(NamedTuple):
     rules: Rules
     bind_plugins: Sequence[type[BindPlugin]]
     tracer: Tracer | None
+    answerer: Answerer | None = None
 
 
 class _Part(Protocol):
@@ -107,6 +111,7 @@ class Manager(Listener):
             calendar,
             estimator,
             RunTimesController(client, cache),
+            UsageController(client, cache, queues.queue.wake),
             ReminderController(client, cache),
             Cycle(cache, gang_cache, releaser, orphans, recorder, queue, on_plan),
             AutoscalingController(client, cache, gang_cache, executor, recorder, config, has_provisioning_api),
@@ -114,6 +119,8 @@ class Manager(Listener):
             *(AdapterController(kind, client, cache, recorder) for kind in cache.foreign if kind.is_mirrored),
             CohortController(client, cache),
         ]
+        if setup.answerer:
+            self._parts.append(QuestionController(client.limited(_FOR_QUESTIONS), cache, gang_cache, setup.answerer))
 
     async def run(self) -> None:
         cache = self._cache

@@ -58,6 +58,8 @@ def _begin(gang: Gang, status: PodGroupStatus, first: datetime, now: datetime) -
         tally=Tally(counted=_joined({_short_uid(pod) for pod in gang.finished})),
     )
     status.phase, status.reservation, status.stop = Phase.PENDING, None, None
+    if last is None or last.ended_at:
+        status.user, status.usage = gang.submitter, None
     _enrol(gang, status.attempt)
 
 

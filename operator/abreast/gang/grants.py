@@ -19,7 +19,8 @@ def terms_of(assessment: Assessment, now: datetime, path: Sequence[str] = ()) ->
     grant = Grant.of(gang.key.name, gang.spec, (attempt and attempt.running_since) or now)
     if attempt and attempt.lent_by:
         grant = grant._replace(lent_by=tuple(attempt.lent_by), min_runtime_seconds=gang.spec.min_runtime_seconds)
-    return grant._replace(parents=tuple(path[1:]) if path else recorded_parents(gang.pods))
+    parents = tuple(path[1:]) if path else recorded_parents(gang.pods)
+    return grant._replace(parents=parents, user=assessment.status.user or "")
 
 
 def recorded_parents(pods: Sequence[Member]) -> tuple[str, ...]:

@@ -85,7 +85,8 @@ class Gang:
     templates: Sequence[StandIns] = ()  # one for each of that workload's pod sets
     stand_ins: Sequence[Member] = ()  # for the members that the workload will create when it is resumed
     preemptor: Key | None = None  # the gang for which it is being preempted
-    lenders: Sequence[str] = ()  # the gangs whose drained room it has borrowed, and that still wait
+    lenders: Mapping[str, Key] = field(default_factory=dict)  # by UID: those whose room it has borrowed, and that wait
+    knows_users: bool = True
     rules: QueueRules = field(default_factory=QueueRules)
 
     @property
@@ -119,6 +120,16 @@ class Gang:
         own_limit = {"max_runtime_seconds": self.group.spec.max_runtime_seconds}
         spec = pod.grant.imposed_on(self.asked.model_copy(update=own_limit))
         return self.asked if spec == self.asked else spec
+
+    @property
+    def submitter(self) -> str | None:
+        """Who created its workload or else its oldest member, if that is known."""
+        if not self.knows_users:
+            return None
+        pod = min(self.members, key=lambda each: each.created, default=None)
+        owner = self.owners.get(pod.controller or "") if pod else None
+        sources = [*lineage(self.workload, self.owners), pod and pod.grant, pod, *lineage(owner, self.owners)]
+        return next((each.user for each in sources if each and each.user), None)
 
     @cached_property
     def deadline(self) -> int:

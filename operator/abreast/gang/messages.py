@@ -1,14 +1,15 @@
 """Builds the phrases that several of a gang's status messages and events share."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from abreast.api import names
 from abreast.api.objects import Key
 from abreast.api.pod import Member
 from abreast.api.podgroup import Cause, Victim
 from abreast.api.policy import Quota
-from abreast.api.text import agree, first_few
+from abreast.api.tenants import shown_to
+from abreast.api.text import agree, count, first_few
 from abreast.gang.membership import Gang
 from abreast.gang.minimum import Minimum
 
@@ -49,19 +50,28 @@ def _exhausted(quota: Quota, gang: Gang) -> Iterator[str]:
             yield f"{key}: {quota.used.get(key, '0')} of {quota.hard[key]} used"
 
 
-def name_victims(victims: Sequence[Victim]) -> str:
-    return first_few(
-        [f"the {'pod' if each.kind == 'Pod' else 'gang'} {each.namespace}/{each.name}" for each in victims]
-    )
+def name_victims(namespace: str, victims: Sequence[Victim]) -> str:
+    """Names them for readers in `namespace`."""
+    own = [each for each in victims if each.namespace == namespace]
+    others = Counter(_noun(each) for each in victims if each.namespace != namespace)
+    named = first_few([f"the {_noun(each)} {each.namespace}/{each.name}" for each in own])
+    counted = " and ".join(count(number, noun) for noun, number in sorted(others.items()))
+    return ", ".join(filter(None, (named, counted and f"{counted} of other tenants")))
 
 
-def why_preempted(victim: Victim, preemptor: Key) -> Cause:
+def _noun(victim: Victim) -> str:
+    return "pod" if victim.kind == "Pod" else "gang"
+
+
+def why_preempted(victim: Victim, namespace: str, preemptor: Key) -> Cause:
+    """`namespace` is the victim's."""
     why = {"Borrowed": ", whose room it had borrowed", "TimeSlice": ", since its time slice is over", None: ""}
-    return Cause(reason="Preempted", message=f"preempted for the gang {preemptor}{why[victim.why]}")
+    return Cause(reason="Preempted", message=f"preempted for {shown_to(namespace, preemptor, 'gang')}{why[victim.why]}")
 
 
-def borrowing(lenders: Sequence[str]) -> str:
-    return f"it has borrowed room that is kept for {first_few(lenders)}, and is requeued if that is needed"
+def borrowing(namespace: str, lenders: Iterable[Key]) -> str:
+    whom = first_few(list(dict.fromkeys(shown_to(namespace, each) for each in lenders))) or "a waiting gang"
+    return f"it has borrowed room that is kept for {whom}, and is requeued if that is needed"
 
 
 def place_in_line(number: int | None, queue: str) -> str:

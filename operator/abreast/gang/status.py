@@ -1,13 +1,14 @@
 """Builds a PodGroup's status and events: the reservation, member counts, one-line message and conditions."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from abreast.api import names
 from abreast.api.events import Event
 from abreast.api.model import condition
+from abreast.api.objects import Key
 from abreast.api.podgroup import Cause, EstimateBasis, MemberCounts, Phase, PodGroupStatus, Preemption, ReservedRoom
 from abreast.api.text import agree, count, one_line
 from abreast.gang import attempt as attempts
@@ -33,7 +34,7 @@ class PlanResult:
     preemption: Preemption | None = None  # the victims that are being evicted for this gang
     place_in_line: int | None = None  # the gang's position among those waiting in its queue
     flavor_on: Callable[[str], str] | None = None  # a node's flavor, if the cluster has flavors
-    lenders: Sequence[str] = ()  # the gangs whose drained room is in `assigned`
+    lenders: Mapping[str, Key] = field(default_factory=dict)  # by UID: the gangs whose drained room is in `assigned`
     backfills: bool = False  # `assigned` has drained room that the gang will leave in time
     priority: int = 0
     estimate: tuple[datetime, EstimateBasis] | None = None
@@ -46,7 +47,11 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
     status.reservation = reserve(assessment, result.assigned)
     _note_times(assessment, result, status)
     attempt = status.attempt
-    status.preemption, status.place_in_line = result.preemption, result.place_in_line
+    recorded = gang.group.status
+    if recorded.attempt and recorded.attempt.running_since and recorded.reservation != status.reservation:
+        status.usage = run_time.with_run_so_far(recorded, now)
+    status.preemption = result.preemption and _without_other_tenants(result.preemption, gang.key.namespace)
+    status.place_in_line = result.place_in_line
     ready = [pod for pod in gang.bound if pod.ready]
     status.members = MemberCounts(
         present=len(gang.members),
@@ -73,7 +78,7 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
             terms += f", for {gang.spec.max_runtime_seconds}s at most"
         message += f"; until it is stopped it keeps the terms of its members' release: {terms}"
     if attempt and attempt.lent_by:
-        message += f"; {borrowing(attempt.lent_by)}"
+        message += f"; {borrowing(gang.key.namespace, (result.lenders or gang.lenders).values())}"
     message += place_in_line(result.place_in_line, gang.spec.queue)
     if result.failure:
         reason, message = result.failure.reason, f"{message}; {result.failure.message}"
@@ -111,6 +116,13 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
         for kind, (holds, why, text) in states.items()
     ]
     return status
+
+
+def _without_other_tenants(preemption: Preemption, namespace: str) -> Preemption:
+    """Their victims are known by their UIDs alone."""
+    hidden = {"namespace": "", "name": ""}
+    victims = [each if each.namespace == namespace else each.model_copy(update=hidden) for each in preemption.victims]
+    return preemption.model_copy(update={"victims": victims})
 
 
 def _note_times(assessment: Assessment, result: PlanResult, status: PodGroupStatus) -> None:
@@ -158,7 +170,7 @@ def reserve(assessment: Assessment, assigned: Mapping[str, str]) -> list[Reserve
     return reservation.encode(slots + reservation.vacant_for(unplaced if gang.templates else (), recorded, slots))
 
 
-def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
+def events(namespace: str, before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
     """Returns the events to post when the status changes from `before` to `after`."""
     posted = []
     if after.stop and not before.stop:
@@ -171,9 +183,9 @@ def events(before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
         posted.append(phase_event(after))
     earlier = before.preemption.victims if before.preemption else []
     if victims := [each for each in (after.preemption.victims if after.preemption else ()) if each not in earlier]:
-        posted.append(Event("Preempting", f"evicting {name_victims(victims)}"))
-    if (lenders := after.attempt and after.attempt.lent_by) and not (before.attempt and before.attempt.lent_by):
-        posted.append(Event("Borrowed", borrowing(lenders)))
+        posted.append(Event("Preempting", f"evicting {name_victims(namespace, victims)}"))
+    if after.attempt and after.attempt.lent_by and not (before.attempt and before.attempt.lent_by):
+        posted.append(Event("Borrowed", borrowing(namespace, ())))
     if is_degraded(after) and not is_degraded(before):
         posted.append(Event("Degraded", after.message, warning=True))
     return posted

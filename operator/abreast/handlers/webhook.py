@@ -91,11 +91,14 @@ async def serve_webhook(
         pod = copy.deepcopy(dict(body))
         try:
             warnings.extend(map(one_line, admit(pod, review["param"])))
+            warnings.extend(map(one_line, adapters.record_user(pod, None, review["userinfo"])))
         except PodRefusedError as error:
             raise kopf.AdmissionError(str(error), code=400) from error
         for part in ("metadata", "spec"):
             if changes := {key: value for key, value in pod[part].items() if value != body[part].get(key)}:
                 patch[part] = changes
+        for key in body["metadata"].get("annotations", {}).keys() - pod["metadata"].get("annotations", {}).keys():
+            patch["metadata"]["annotations"][key] = None
 
     for path, queued in _PATHS.items():
         kopf.on.mutate("v1", "pods", id=path, param=queued, registry=registry)(review_pod)

@@ -9,7 +9,7 @@ import json
 import logging
 
 from abreast.adapters.enabled import Adapters
-from abreast.adapters.workload_admission import admit_workload, review_workload
+from abreast.adapters.workload_admission import admit_workload, record_submitter, review_workload
 from abreast.api.objects import Raw
 from abreast.api.text import one_line
 from abreast.gang.admission import PodRefusedError
@@ -27,10 +27,12 @@ def answer(adapters: Adapters, path: str, review: Raw) -> Raw:
     try:
         if hands_over:
             admit_workload(adapters, raw, queued=queued)
+            warnings = []
         else:
             manager = (request.get("options") or {}).get("fieldManager", "")
             warnings = review_workload(adapters, raw, request.get("oldObject"), manager, queued=queued)
-            response["warnings"] = list(map(one_line, warnings))
+        warnings += record_submitter(adapters, raw, request.get("oldObject"), request["userInfo"])
+        response["warnings"] = list(map(one_line, warnings))
     except PodRefusedError as error:
         response |= {"allowed": False, "status": {"code": 400, "message": one_line(str(error))}}
     except (ValueError, KeyError, TypeError, AttributeError) as error:  # the schema is checked only after this

@@ -60,7 +60,7 @@ class Doctor:
             ]
             if lacking := sorted(fields[0] - fields[1]):
                 return Finding("failed", f"{name} is out of date: it lacks {lacking[0].lstrip('.')}", REINSTALL)
-        return Finding("ok", "PodGroup, QoSNodeResource, Queue, Flavor and NodeReservation are up to date")
+        return Finding("ok", f"all {len(definitions())} are up to date")
 
     async def _rights(self) -> Finding:
         account = f"system:serviceaccount:{self._home}:abreast"

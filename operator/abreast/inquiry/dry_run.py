@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from abreast.adapters.adapter import Kind
-from abreast.adapters.enabled import Adapters
-from abreast.adapters.workload_admission import admit_workload
+from abreast.adapters.workload_admission import admit_workload, record_submitter
 from abreast.api import names
 from abreast.api.flavor import FlavorSpec
 from abreast.api.foreign import parse_foreign
@@ -15,6 +14,7 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroupSpec
 from abreast.api.queue import QueueSpec
 from abreast.api.resource_claim import CLAIM_FIELDS
+from abreast.api.tenants import shown_to
 from abreast.control.scheduler.warnings import warnings_of
 from abreast.gang.admission import PodRefusedError, admit
 from abreast.gang.declaration import implicit_group, queue_of
@@ -37,8 +37,8 @@ _CLUSTER_WIDE = {("scheduling.k8s.io/v1", "PriorityClass"), ("storage.k8s.io/v1"
 _CLUSTER_WIDE |= {("resource.k8s.io/v1", "DeviceClass"), ("resource.k8s.io/v1", "ResourceSlice")}
 
 
-def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str) -> Raw:
-    submission = _Submission(world, namespace)
+def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str, user: str = "") -> Raw:
+    submission = _Submission(world, namespace, user)
     for manifest in sorted(
         manifests,
         key=lambda each: (
@@ -89,8 +89,13 @@ def _estimates(world: WhatIf, gangs: set[Key]) -> dict[Key, Estimate]:
 class _Submission:
     """Applies manifests to the simulated cluster, and collects the gangs that they create and any warnings."""
 
-    def __init__(self, world: WhatIf, namespace: str) -> None:
-        self._world, self._namespace, self._adapters = world, namespace, Adapters(world.dump.config)
+    def __init__(self, world: WhatIf, namespace: str, user: str) -> None:
+        self._world, self._namespace, self._user, self._adapters = (
+            world,
+            namespace,
+            {"username": user},
+            world.cache.adapters,
+        )
         self._live = {
             pod.group_key for pod in world.cache.pods.records.values() if isinstance(pod, Member) and not pod.finished
         } | {key for key in world.cache.gangs.workloads.queued_gangs() if _is_unfinished(world, key)}
@@ -101,6 +106,10 @@ class _Submission:
         body, which = manifest.body, (manifest.body["apiVersion"], manifest.kind)
         theirs = next((kind for kind in self._adapters.kinds if (kind.api_version, kind.kind) == which), None)
         kind = theirs.ours if theirs else manifest.kind
+        if (named := body["metadata"].get("namespace")) and self._world.reader not in ("", named):
+            raise SetupError(
+                f"you ask in the namespace {self._world.reader}, so no manifest may be for another; use -n"
+            )
         if theirs and not theirs.is_mirrored:
             self._put_lookup(theirs, body)
             return
@@ -174,6 +183,7 @@ class _Submission:
 
     def _admit(self, workload: Raw) -> None:
         admit_workload(self._adapters, workload, queued=self._is_queued(workload))
+        self.warnings += record_submitter(self._adapters, workload, None, self._user)
 
     def _is_queued(self, body: Raw) -> bool:
         return names.QUEUE_LABEL in self._world.cache.occupancy.namespaces.get(body["metadata"]["namespace"], {})
@@ -182,6 +192,7 @@ class _Submission:
         world = self._world
         world.cache.gangs.workloads.defaults.apply(pod)
         self.warnings += self._adapters.adapt(pod) + admit(pod, queued=self._is_queued(pod))
+        self._adapters.record_user({"apiVersion": "v1", "kind": "Pod"} | pod, None, self._user)
         created = create_pod(world, pod)
         if problem := world.problem_with("Pod", created):
             raise ValueError(problem)
@@ -233,7 +244,12 @@ def _verdict(world: WhatIf, key: Key) -> Raw:
         "nodes": dict(sorted(Counter(placed.values()).items())),
         "pods": placed,
         "flavor": ",".join(sorted(filter(None, set(map(world.cache.flavor_on, placed.values()))))) or None,
-        "borrowsFrom": [str(each) for each in placement.lenders if placed],
+        "borrowsFrom": [shown_to(world.reader, each) for each in placement.lenders if placed],
         "unchecked": next((pod.shape.unmodelled for pod in pods if pod.shape.unmodelled), None),
-        "evicts": [{"kind": each.kind, "namespace": each.namespace, "name": each.name} for each in victims],
+        "evicts": [
+            {"kind": each.kind, "namespace": each.namespace, "name": each.name}
+            if world.reader in ("", each.namespace)
+            else {"kind": each.kind, "namespace": "", "name": ""}
+            for each in victims
+        ],
     }

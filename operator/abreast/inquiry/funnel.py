@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from abreast.api.objects import Key, Raw
+from abreast.api.objects import Raw
 from abreast.api.pod import Member
 from abreast.api.slot import Slot
 from abreast.placement.demand import Demand
@@ -15,10 +15,10 @@ from abreast.placement.session import Session
 _MAX_SHAPES = 4
 
 
-def funnels(session: Session, gang: Demand, drained: dict[Key, Counter[Slot]]) -> list[Raw]:
+def funnels(session: Session, gang: Demand, drained: dict[str, Counter[Slot]]) -> list[Raw]:
     """Return a funnel for each of the gang's most common pod shapes.
 
-    `drained` is the capacity that is being kept free for gangs ahead of this one.
+    `drained` is the capacity that is being kept free for gangs ahead of this one, by their names.
     """
     with session.turn_of(gang):
         placer = session.placer(gang)
@@ -29,7 +29,7 @@ def funnels(session: Session, gang: Demand, drained: dict[Key, Counter[Slot]]) -
         return [_funnel(placer, members, drained) for members in commonest]
 
 
-def _funnel(placer: Placer, members: list[Member], drained: dict[Key, Counter[Slot]]) -> Raw:
+def _funnel(placer: Placer, members: list[Member], drained: dict[str, Counter[Slot]]) -> Raw:
     pod, mark = members[0], placer.mark()
     left, steps, fit = placer.nodes.everywhere(), [], placer.fit(members[0])
 
@@ -40,10 +40,10 @@ def _funnel(placer: Placer, members: list[Member], drained: dict[Key, Counter[Sl
 
     for limit in fit.limits:
         narrow(limit)
-    for key, slots in drained.items():
+    for name, slots in drained.items():
         placer.snapshot.charge(slots)
         fit = placer.fit(pod)
-        narrow(Limit(fit.room, f"are kept for {key}, which is ahead of it"))
+        narrow(Limit(fit.room, f"are kept for {name}, which is ahead of it"))
     placer.undo(mark)
     return {
         "role": pod.role,

@@ -17,6 +17,11 @@ class Manifest(NamedTuple):
     def kind(self) -> str:
         return str(self.body["kind"])
 
+    @property
+    def without_data(self) -> Raw:
+        """Without a Secret's or a ConfigMap's content, which no plan reads."""
+        return {key: value for key, value in self.body.items() if key not in ("data", "stringData", "binaryData")}
+
     def error(self, problem: str) -> SetupError:
         return SetupError(f"the {self.kind} {self.body['metadata']['name']} in {self.source} is wrong: {problem}")
 
@@ -37,16 +42,16 @@ def read_manifests(paths: Sequence[Path], stdin: BinaryIO) -> list[Manifest]:
             except OSError as error:
                 raise SetupError(f"can't read {source}: {error.strerror}") from error
             for number, document in enumerate(load_documents(content, source), 1):
-                manifests += [Manifest(body, source) for body in _objects(document, f"document {number} of {source}")]
+                manifests += [Manifest(body, source) for body in objects_in(document, f"document {number} of {source}")]
     return manifests
 
 
-def _objects(document: Any, where: str) -> Iterator[Raw]:
+def objects_in(document: Any, where: str) -> Iterator[Raw]:
     if isinstance(document, dict) and str(document.get("kind")).endswith("List") and "items" in document:
         document = document["items"] or []
     if isinstance(document, list):
         for number, item in enumerate(document, 1):
-            yield from _objects(item, f"item {number} of {where}")
+            yield from objects_in(item, f"item {number} of {where}")
         return
     if not isinstance(document, dict) or not all(isinstance(document.get(key), str) for key in ("apiVersion", "kind")):
         raise SetupError(f"{where} is no Kubernetes object: it needs an apiVersion and a kind")

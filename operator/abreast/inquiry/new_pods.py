@@ -30,7 +30,7 @@ def create_workload(world: WhatIf, body: Raw, admit: Callable[[Raw], None]) -> I
             ):
                 raise ValueError(problem)
             if record.queued:
-                if child := kind.waiting_child(body, world.raw):
+                if child := kind.waiting_child(body, world.reference):
                     child_kind = kinds.named(child["kind"])[0]
                     world.put(child_kind.name, child_kind.with_defaults(child))
                 yield record
@@ -51,28 +51,23 @@ def create_claim(world: WhatIf, claim: Raw) -> None:
     """
     if Key(claim["metadata"]["namespace"], claim["metadata"]["name"]) in world.cache.claims.records:
         return
-    classes = world.dump.objects.get("StorageClass", ())
-    marked = (
-        each
-        for each in classes
-        if each["metadata"].get("annotations", {}).get("storageclass.kubernetes.io/is-default-class") == "true"
-    )
-    name = claim["spec"].get("storageClassName", next((each["metadata"]["name"] for each in marked), ""))
-    known = world.raw("StorageClass", Key("", name))
-    if known and known.get("volumeBindingMode") != "WaitForFirstConsumer":
-        name = f"{name}.later"
-        world.put("StorageClass", known | {"metadata": {"name": name}, "volumeBindingMode": "WaitForFirstConsumer"})
+    classes = world.cache.storage_classes
+    default = min((each.name for each in classes.records.values() if each.is_default), default="")
+    known = classes.records.get(Key("", name := claim["spec"].get("storageClassName", default)))
+    if known and not known.waits_for_consumer:
+        later = world.copy_of(known, name := f"{name}.later", waits_for_consumer=True, is_default=False)
+        classes.suppose(later.key, later)
     world.put("PersistentVolumeClaim", claim | {"spec": claim["spec"] | {"storageClassName": name}})
 
 
 def create_pod(world: WhatIf, pod: Raw) -> Raw:
     """Add a pod to the simulated cluster, with the PVCs of its ephemeral volumes and its own ResourceClaims."""
-    namespace, made = pod["metadata"]["namespace"], []
+    namespace, made, templates = pod["metadata"]["namespace"], [], world.cache.claim_templates.records
     for each in pod["spec"].get("resourceClaims", ()):
-        if template := world.raw("ResourceClaimTemplate", Key(namespace, each.get("resourceClaimTemplateName", ""))):
-            meta = {"namespace": namespace, "name": f"{pod['metadata']['name']}-{each['name']}-new"}
-            world.put("ResourceClaim", {"metadata": meta, "spec": template.get("spec", {}).get("spec")})
-            made.append({"name": each["name"], "resourceClaimName": meta["name"]})
+        if template := templates.get(Key(namespace, each.get("resourceClaimTemplateName", ""))):
+            claim = world.copy_of(template, f"{pod['metadata']['name']}-{each['name']}-new")
+            world.cache.resource_claims.suppose(claim.key, claim)
+            made.append({"name": each["name"], "resourceClaimName": claim.name})
     created = world.put("Pod", pod | {"status": pod.get("status", {}) | {"resourceClaimStatuses": made}})
     for volume in (each for each in pod["spec"].get("volumes", ()) if "ephemeral" in each):
         meta = child_metadata(created | {"apiVersion": "v1", "kind": "Pod"}, volume["name"])

@@ -2,16 +2,31 @@
 
 from collections import Counter
 
+from abreast.api.config import Config
 from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member, Placeholder
 from abreast.api.slot import Slot
+from abreast.app.sources import new_cache, sources
 from abreast.cluster.cache import Cache
 from abreast.gang.reservation import slots
+from abreast.inquiry.dump import installed_config
+from abreast.kube import resources as kinds
+from abreast.kube.client import Client
+from abreast.kube.informer import Informer
 from abreast.placement.devices.catalog import UNCOUNTED
 from abreast.placement.plugins.accelerators import is_accelerator
 from abreast.placement.plugins.node_rules import OUT_OF_SERVICE
 
 _RACK_WORDS = ("rack", "leaf", "block", "zone")
+
+
+async def read_node_map(client: Client, home: str, label: str | None, resource: str | None, namespace: str) -> Raw:
+    """For a user who may read all nodes and pods, and so needs no operator."""
+    cache = new_cache(await installed_config(client, home) or Config(), home)
+    optional = (kinds.FLAVORS, kinds.DEVICE_CLASSES, kinds.RESOURCE_SLICES, kinds.RESOURCE_CLAIMS)
+    for kind in (kinds.NODES, kinds.PODS, kinds.POD_GROUPS, *optional):
+        await Informer(client, kind, sources(cache)[kind], optional=kind in optional).list()
+    return node_map(cache, label, resource, namespace)
 
 
 def node_map(cache: Cache, label: str | None, resource: str | None, namespace: str) -> Raw:

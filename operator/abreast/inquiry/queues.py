@@ -7,20 +7,18 @@ from abreast.api.objects import Key, Raw
 from abreast.api.quantity import format_amount
 from abreast.api.queue import DEFAULT_QUEUE, FlavorUsage, GangCounts, QueueFlavor, QueueSpec, QueueStatus
 from abreast.api.slot import total_of
+from abreast.api.usage import OTHERS
 from abreast.cluster.cache import Cache
 from abreast.gang.reservation import slots
+from abreast.inquiry.tenant_view import hidden_queues
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
 from abreast.kube.informer import Informer
 from abreast.placement.queues.tree import ROOT
 
 
-async def list_queues(client: Client) -> list[Raw]:
+def describe_queues(cache: Cache, reader: str = "") -> list[Raw]:
     """List the queues, parents before children. Queues whose chain of parents is broken come last."""
-    cache = Cache()
-    await Informer(client, kinds.QUEUES, cache.queues).list()
-    if cache.queue_tree.implicit_default:
-        await Informer(client, kinds.POD_GROUPS, cache.groups, optional=True).list()
 
     def walk(parent: str, depth: int) -> Iterator[tuple[str, int]]:
         for name in cache.queue_tree.children[parent]:
@@ -28,7 +26,18 @@ async def list_queues(client: Client) -> list[Raw]:
             yield from walk(name, depth + 1)
 
     broken = [(name, 0) for name in sorted(cache.queue_tree.specs.keys() - cache.queue_tree.paths.keys())]
-    return [_describe(cache, name, depth) for name, depth in (*walk(ROOT, 0), *broken)]
+    found = [_describe(cache, name, depth) for name, depth in (*walk(ROOT, 0), *broken)]
+    hidden = hidden_queues(cache, reader)
+    return [each | {field: OTHERS for field in ("name", "parent") if each[field] in hidden} for each in found]
+
+
+async def list_queues(client: Client) -> list[Raw]:
+    """For a user who may read the Queues, and so needs no operator."""
+    cache = Cache()
+    await Informer(client, kinds.QUEUES, cache.queues).list()
+    if cache.queue_tree.implicit_default:
+        await Informer(client, kinds.POD_GROUPS, cache.groups, optional=True).list()
+    return describe_queues(cache)
 
 
 def _describe(cache: Cache, name: str, depth: int) -> Raw:
@@ -46,6 +55,8 @@ def _describe(cache: Cache, name: str, depth: int) -> Raw:
         "weight": spec.weight,
         "share": status.share if queue else None,
         "gangs": status.counts.to_raw(),
+        "perUser": spec.per_user and spec.per_user.to_raw(),
+        "budget": spec.budget and spec.budget.to_raw() | (status.budget.to_raw() if status.budget else {}),
         "resources": _resources(status, spec),
         "flavors": {
             name: _resources(shown.get(name) or FlavorUsage(name=name), stated.get(name) or QueueFlavor(name=name))

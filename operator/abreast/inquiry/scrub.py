@@ -7,10 +7,10 @@ import contextlib
 from collections.abc import Callable, Sequence
 
 from abreast.adapters.enabled import Adapters
+from abreast.api import run_times, usage
 from abreast.api.config import Config
 from abreast.api.objects import Raw
 from abreast.api.pod import REJECTED
-from abreast.api.run_times import DATA_KEY
 from abreast.api.sieve import DISKS, POD_SPEC, POD_TEMPLATE, Fields, conditions, keep, sift
 from abreast.workloads.kind import SUMMARY
 
@@ -49,7 +49,7 @@ _BY_KIND: dict[str, Fields] = {
         ("PodGroup", "Queue", "Flavor", "QoSNodeResource", "ResourceQuota", "LimitRange"), keep("spec status")
     ),
     "NodeReservation": keep("spec status"),
-    "ConfigMap": keep(data=keep(DATA_KEY)),
+    "ConfigMap": keep(data=keep(f"{run_times.DATA_KEY} {usage.DATA_KEY} {usage.THROUGH_KEY}")),
     "PodDisruptionBudget": keep(
         spec=keep("selector unhealthyPodEvictionPolicy"),
         status=keep("observedGeneration disruptionsAllowed currentHealthy desiredHealthy"),

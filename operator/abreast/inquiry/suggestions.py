@@ -1,20 +1,25 @@
 """Finds the smallest changes that would let a gang start.
 
-Each change is tried on the dump, and suggested only if the planner then places the gang.
+Each change is tried, and suggested only if the planner then places the gang.
 """
 
-import copy
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from abreast import clock
 from abreast.api.node import CORDON, HOSTNAME_LABEL
 from abreast.api.objects import Key, Raw
-from abreast.api.podgroup import MAX_SECONDS
+from abreast.api.podgroup import MAX_SECONDS, PodGroupSpec
 from abreast.api.quantity import format_amount
-from abreast.api.queue import QueueSpec
+from abreast.api.queue import Queue, QueueSpec, QueueStatus
 from abreast.api.scope import flavor_scope, resource_of, scope_of
+from abreast.api.selectors import parse_toleration
+from abreast.api.shape import Shape
 from abreast.api.text import agree, count
 from abreast.inquiry.what_if import Change, WhatIf
 from abreast.placement.calendar import must_stop_at
@@ -22,6 +27,10 @@ from abreast.placement.demand import Demand
 from abreast.placement.plugins.node_rules import OUT_OF_SERVICE, untolerated
 from abreast.placement.session import Session
 
+_Remedy = tuple[str, list[Change] | Callable[[Shape], Shape]]
+"""The words for a change, and the records that it replaces or what it does to each member."""
+
+_SECONDS = 10
 _MOST_NEW_NODES = 2048
 _MOST_TRIES = 8  # of each kind of change
 
@@ -32,6 +41,7 @@ class Suggestions:
     def __init__(self, world: WhatIf, session: Session, gang: Demand, ways: Sequence[Demand]) -> None:
         """`ways` is the gang as it is tried in each flavor."""
         self._world, self._gang, self._ways = world, gang, ways
+        self._until, self.is_out_of_time = 0.0, False
         self._models = self._model_nodes(session)
         self._single = [
             *self._of_queue(session),
@@ -41,22 +51,25 @@ class Suggestions:
         ]
 
     def find(self) -> list[str]:
-        found = [words for words, changes in dict(self._single).items() if self._starts(changes)]
+        self._until = clock.monotonic() + _SECONDS
+        found = [words for words, change in dict(self._single).items() if self._starts(change)]
         return [*self._more_nodes(), *self._fewer_members(), *found]
 
-    def _starts(self, changes: Sequence[Change]) -> bool:
-        with self._world.trying(changes):
-            placement = self._world.plan().placements.get(self._gang.key)
+    def _starts(self, change: Sequence[Change] | Callable[[Shape], Shape]) -> bool:
+        self.is_out_of_time = clock.monotonic() > self._until
+        if self.is_out_of_time:
+            return False
+        world, key = self._world, self._gang.key
+        trial: AbstractContextManager[None] = world.reshaping(key, change) if callable(change) else world.trying(change)
+        with trial:
+            placement = world.plan().placements.get(key)
             return bool(placement and placement.assigned)
 
     def _more_nodes(self) -> Iterator[str]:
         for name in self._models:
-            model = self._world.raw("Node", Key("", name)) or {}
-            published = self._world.dump.objects.get("ResourceSlice", ())
-            slices = [each for each in published if each["spec"].get("nodeName") == name and "pool" in each["spec"]]
 
-            def enough(number: int, model: Raw = model, slices: list[Raw] = slices) -> bool:
-                return self._starts([each for index in range(number) for each in _like(model, slices, index)])
+            def enough(number: int, name: str = name) -> bool:
+                return self._starts(list(_copies(self._world, name, number)))
 
             most = next((n for n in (2**power for power in range(_MOST_NEW_NODES.bit_length())) if enough(n)), None)
             if most:
@@ -83,29 +96,33 @@ class Suggestions:
                 sizes.setdefault(size, []).append(session.nodes.names[row])
         return [names[0] for names in sorted(sizes.values(), key=len, reverse=True)[:2]]
 
-    def _of_queue(self, session: Session) -> Iterator[tuple[str, list[Change]]]:
+    def _of_queue(self, session: Session) -> Iterator[_Remedy]:
         gang, queue = self._gang, self._gang.spec.queue
         if queue not in session.tree.specs:
-            yield f"create the Queue {queue}", [("Queue", {"metadata": {"name": queue}, "spec": {}})]
+            yield f"create the Queue {queue}", [self._queue_with(queue, {})]
         for name, spec in session.tree.lineage(queue):
             if spec.state == "Closed":
-                yield f"open the queue {name}", [self._edited("Queue", Key("", name), {"state": "Open"})]
+                yield f"open the queue {name}", [self._queue_with(name, {"state": "Open"})]
+            if spec.per_user:
+                yield f"raise the limits for each user of the queue {name}", [self._queue_with(name, {"perUser": None})]
+            if spec.budget:
+                yield f"raise the budget of the queue {name}", [self._queue_with(name, {"budget": None})]
         for way in self._ways:
             for each in session.headroom(way):
                 if each.queue and (short := way.total[each.resource] - int(each.amount)) > 0:
                     amount = format_amount(each.resource, int(each.ever) + short)
                     words = f"raise the capability of the queue {each.queue} to {amount} {each.resource}"
                     raised = _with_capability(session.tree.specs[each.queue], each.resource, amount)
-                    yield words, [self._edited("Queue", Key("", each.queue), raised)]
+                    yield words, [self._queue_with(each.queue, raised)]
         own = session.tree.specs.get(queue)
         for name in list(session.tree.flavors)[:_MOST_TRIES]:
             if gang.spec.flavors and name not in gang.spec.flavors:
                 yield f"accept the flavor {name} too", [self._group_with(flavors=[*gang.spec.flavors, name])]
             if own and own.flavors and name not in (each.name for each in own.flavors):
                 listed = {"flavors": [*own.to_raw()["flavors"], {"name": name}]}
-                yield f"let the queue {queue} use the flavor {name}", [self._edited("Queue", Key("", queue), listed)]
+                yield f"let the queue {queue} use the flavor {name}", [self._queue_with(queue, listed)]
 
-    def _of_members(self, session: Session) -> Iterator[tuple[str, list[Change]]]:
+    def _of_members(self, session: Session) -> Iterator[_Remedy]:
         shapes = list({pod.shape: None for way in self._ways for pod in way.members})[:_MOST_TRIES]
         taints = {taint.key: nodes for shape in shapes for taint, nodes in untolerated(session.nodes, shape)}
         for key, carriers in list(taints.items())[:_MOST_TRIES]:
@@ -116,33 +133,22 @@ class Suggestions:
                     list(map(self._uncordoned, names)),
                 )
             elif key not in OUT_OF_SERVICE:
-                toleration = {"key": key, "operator": "Exists"}
-                yield (
-                    f"tolerate {key}",
-                    self._members_with(lambda spec, new=toleration: spec.setdefault("tolerations", []).append(new)),
-                )
+                yield f"tolerate {key}", partial(_tolerating, key)
         for key in list(dict.fromkeys(each.key for shape in shapes for each in shape.node_selector))[:_MOST_TRIES]:
+            yield f"drop {key} from the nodeSelector", partial(_not_selecting, key)
+        if any(shape.node_terms for shape in shapes):
+            yield "drop the required nodeAffinity", lambda shape: replace(shape, node_terms=())
+        if any(shape.attracts for shape in shapes):
+            yield "drop the required podAffinity", lambda shape: replace(shape, attracts=())
+        if any(shape.footprint.repels for shape in shapes):
             yield (
-                f"drop {key} from the nodeSelector",
-                self._members_with(lambda spec, key=key: spec.get("nodeSelector", {}).pop(key, None)),
-            )
-        rules = {
-            "nodeAffinity": any(shape.node_terms for shape in shapes),
-            "podAffinity": any(shape.attracts for shape in shapes),
-            "podAntiAffinity": any(shape.footprint.repels for shape in shapes),
-        }
-        for kind in (kind for kind, has_it in rules.items() if has_it):
-            yield (
-                f"drop the required {kind}",
-                self._members_with(lambda spec, kind=kind: spec.get("affinity", {}).pop(kind, None)),
+                "drop the required podAntiAffinity",
+                lambda shape: replace(shape, footprint=shape.footprint._replace(repels=())),
             )
         if any(shape.spreads for shape in shapes):
-            yield (
-                "drop the topologySpreadConstraints",
-                self._members_with(lambda spec: spec.pop("topologySpreadConstraints", None)),
-            )
+            yield "drop the topologySpreadConstraints", lambda shape: replace(shape, spreads=())
 
-    def _of_group(self) -> Iterator[tuple[str, list[Change]]]:
+    def _of_group(self) -> Iterator[_Remedy]:
         spec = self._gang.spec
         if spec.topology and spec.topology.required:
             relaxed = spec.topology.model_copy(update={"required": None, "preferred": [spec.topology.required]})
@@ -152,12 +158,12 @@ class Suggestions:
             )
         if not spec.preemptible:
             yield "set preemptible: true, so that it may borrow", [self._group_with(preemptible=True)]
-        if not spec.revocable and self._world.dump.config.scheduling.revocable_zones:
+        if not spec.revocable and self._world.rules.settings.revocable_zones:
             yield "set revocable: true", [self._group_with(revocable=True)]
         if spec.min_resources:
             yield "drop minResources", [self._group_with(minResources={})]
 
-    def _of_calendar(self, session: Session) -> Iterator[tuple[str, list[Change]]]:
+    def _of_calendar(self, session: Session) -> Iterator[_Remedy]:
         for each in session.barring(self._gang)[:_MOST_TRIES]:
             seconds = (must_stop_at(self._gang, each) - session.now).total_seconds()
             if (limit := min(int(seconds) // 60 * 60, MAX_SECONDS)) > 0:
@@ -165,36 +171,34 @@ class Suggestions:
                 yield words, [self._group_with(maxRuntimeSeconds=limit)]
 
     def _group_with(self, **spec: object) -> Change:
-        return self._edited("PodGroup", self._gang.key, spec)
+        group = (groups := self._world.cache.groups).records[self._gang.key]
+        return groups, replace(group, spec=PodGroupSpec.model_validate(group.spec.to_raw() | spec))
 
-    def _edited(self, kind: str, key: Key, spec: Raw) -> Change:
-        raw = self._world.raw(kind, key) or {}
-        return kind, raw | {"spec": raw.get("spec", {}) | spec}
+    def _queue_with(self, name: str, spec: Raw) -> Change:
+        queues = self._world.cache.queues
+        queue = queues.records.get(Key("", name)) or Queue(
+            namespace="",
+            name=name,
+            uid=name,
+            version=0,
+            generation=1,
+            owner_uids=frozenset(),
+            spec=QueueSpec(),
+            status=QueueStatus(),
+        )
+        return queues, replace(queue, spec=QueueSpec.model_validate(queue.spec.to_raw() | spec))
 
     def _uncordoned(self, name: str) -> Change:
-        taints = (self._world.raw("Node", Key("", name)) or {}).get("spec", {}).get("taints") or ()
-        return self._edited(
-            "Node", Key("", name), {"unschedulable": False, "taints": [t for t in taints if t["key"] != CORDON.key]}
-        )
-
-    def _members_with(self, edit: Callable[..., object]) -> list[Change]:
-        """Edits the waiting pods, and the templates of those that the workload has yet to create."""
-        cache, targets = self._world.cache, [("Pod", pod.key) for pod in self._gang.members if not pod.is_stand_in]
-        if len(targets) < len(self._gang.members) and (workload := cache.gangs.workloads.of(self._gang.key)):
-            workloads = filter(None, (workload, cache.gangs.workloads.child_of(workload)))
-            targets += [(cache.kinds.unique_name(each.kind.resource), each.key) for each in workloads]
-        changes = [(kind, copy.deepcopy(raw)) for kind, key in targets if (raw := self._world.raw(kind, key))]
-        for spec in _pod_specs([raw for _, raw in changes]):
-            edit(spec)
-        return changes
+        node = (nodes := self._world.cache.nodes).records[Key("", name)]
+        return nodes, replace(node, taints=frozenset(each for each in node.taints if each.key != CORDON.key))
 
 
-def _pod_specs(value: object) -> Iterator[Raw]:
-    if isinstance(value, dict) and "containers" in value:
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _pod_specs(each)
+def _tolerating(key: str, shape: Shape) -> Shape:
+    return replace(shape, tolerations=(*shape.tolerations, parse_toleration({"key": key, "operator": "Exists"})))
+
+
+def _not_selecting(key: str, shape: Shape) -> Shape:
+    return replace(shape, node_selector=tuple(each for each in shape.node_selector if each.key != key))
 
 
 def _with_capability(queue: QueueSpec, name: str, amount: str) -> Raw:
@@ -204,12 +208,16 @@ def _with_capability(queue: QueueSpec, name: str, amount: str) -> Raw:
     return spec
 
 
-def _like(model: Raw, slices: list[Raw], index: int) -> Iterator[Change]:
-    """Yields a copy of the node, and of its ResourceSlices."""
-    name = f"{model['metadata']['name']}-new-{index}"
-    labels = model["metadata"].get("labels", {}) | {HOSTNAME_LABEL: name}
-    yield "Node", model | {"metadata": {"name": name, "labels": labels}}
-    for each in slices:
-        pool = each["spec"]["pool"] | {"name": f"{each['spec']['pool']['name']}-new-{index}"}
-        meta = {"name": f"{each['metadata']['name']}-new-{index}"}
-        yield "ResourceSlice", {"metadata": meta, "spec": each["spec"] | {"nodeName": name, "pool": pool}}
+def _copies(world: WhatIf, name: str, number: int) -> Iterator[Change]:
+    """Yields copies of the node, and of its ResourceSlices."""
+    cache = world.cache
+    model = cache.nodes.records[Key("", name)]
+    slices = [each for each in cache.resource_slices.records.values() if each.reach == (name, ())]
+    for suffix in (f"-new-{index}" for index in range(number)):
+        node = name + suffix
+        yield cache.nodes, world.copy_of(model, node, labels={**model.labels, HOSTNAME_LABEL: node}, created=world.now)
+        for each in slices:
+            pool = each.pool[1] + suffix
+            devices = tuple(replace(device, id=device.id._replace(pool=pool), node=node) for device in each.devices)
+            fields = {"pool": (each.pool[0], pool), "reach": (node, ()), "devices": devices}
+            yield cache.resource_slices, world.copy_of(each, each.name + suffix, **fields)

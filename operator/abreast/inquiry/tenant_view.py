@@ -1,11 +1,12 @@
-"""Explains a gang to a user who may read only the gang's namespace."""
+"""What a user who may read only one namespace finds without the operator, and is not told by it."""
 
-import re
 from collections.abc import Sequence
 
 from abreast.adapters.enabled import ADAPTERS
+from abreast.api import names
 from abreast.api.config import Config
 from abreast.api.objects import Raw
+from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.workload_kind import KindDescription
 from abreast.app.sources import new_cache
 from abreast.cluster.cache import Cache
@@ -39,28 +40,22 @@ def from_status(cache: Cache, subject: Subject) -> Raw:
         "bound": counts.bound,
         "missing": max(needed - counts.present, 0),
     }
-    return for_tenant(summary(key, group.status) | recorded_times(group.status), key.namespace) | {
-        "members": [members],
-        "queue": {"name": group.spec.queue, "place": group.status.place_in_line, "limits": [], "ahead": []},
-        "note": "you may not read the whole cluster, so this is what the gang's status holds",
-    }
+    return (
+        summary(key, group.status)
+        | recorded_times(group.status)
+        | {
+            "members": [members],
+            "queue": {"name": group.spec.queue, "place": group.status.place_in_line, "limits": [], "ahead": []},
+            "note": "this is only what the gang's status holds",
+        }
+    )
 
 
-def for_tenant(answer: Raw, namespace: str) -> Raw:
-    """The answer without the names of other namespaces' work."""
-
-    def cleaned(part: Raw) -> Raw:
-        texts = part.keys() & {"message", "waitsFor", "forGang"}
-        return part | {name: without_others(part[name], namespace) for name in texts}
-
-    estimate = answer["estimate"] and cleaned(answer["estimate"])
-    return cleaned(answer) | {"estimate": estimate, "stops": list(map(cleaned, answer["stops"]))}
-
-
-def without_others(message: str, namespace: str) -> str:
-    """Replace the names of other namespaces' gangs and pods in a message.
-
-    A namespace's name has no dot, which distinguishes NAMESPACE/NAME from a resource name or a label key.
-    """
-    others = rf"(the (gang|pod) )?(?<![\w./-])(?!{re.escape(namespace)}/)[a-z0-9-]+/[a-z0-9]([a-z0-9.-]*[a-z0-9])?"
-    return re.sub(others, "another tenant's work", message)
+def hidden_queues(cache: Cache, namespace: str) -> set[str]:
+    """The queues whose names would tell a reader in this namespace of another, as when each team has one of both."""
+    if not namespace:
+        return set()
+    tree, labels = cache.queue_tree, cache.occupancy.namespaces
+    used = {group.spec.queue for key, group in cache.groups.records.items() if key.namespace == namespace}
+    own = {DEFAULT_QUEUE, namespace, labels.get(namespace, {}).get(names.QUEUE_LABEL, ""), *used}
+    return (tree.specs.keys() & labels.keys()) - {name for queue in own for name in tree.paths.get(queue, [queue])}

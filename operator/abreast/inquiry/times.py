@@ -16,6 +16,7 @@ def recorded_times(status: PodGroupStatus) -> Raw:
         "estimatedStart": _spelt(status.estimated_start),
         "estimate": status.estimate and status.estimate.to_raw(),
         "endsBy": _spelt(status.ends_by),
+        "usage": status.usage.hours if status.usage and not (status.attempt and status.attempt.running_since) else None,
         "stops": [each.to_raw() for each in status.stops or ()],
     }
 
@@ -57,7 +58,7 @@ def _row(key: Key, status: PodGroupStatus) -> Raw:
         summary(key, status)
         | recorded_times(status)
         | {
-            "user": key.namespace,
+            "user": status.user or key.namespace,
             "priority": status.priority or 0,
             "place": status.place_in_line,
             "isStarting": bool(status.reservation) and status.phase != Phase.RUNNING,

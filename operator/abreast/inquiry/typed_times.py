@@ -1,7 +1,7 @@
 """Reads dates and lengths of time as people type them. What could mean two things is an error."""
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
 from dateutil import parser, tz
@@ -9,6 +9,7 @@ from dateutil.relativedelta import relativedelta
 
 from abreast.api.podgroup import MAX_SECONDS
 from abreast.api.text import did_you_mean
+from abreast.api.usage import midnight
 from abreast.kube.errors import SetupError
 
 _UNITS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
@@ -65,6 +66,26 @@ def read_moment(text: str, zone: tzinfo, now: datetime, after: datetime | None =
     if not tz.datetime_exists(moment) or tz.datetime_ambiguous(moment):
         raise SetupError(f"the clocks change at {text[:60]!r}; add its offset, as in +02:00")
     return moment
+
+
+def read_past_day(text: str, today: date) -> date:
+    """Reads a date, or how long ago it was. A date with parts left out is the latest such one."""
+    plain = text.strip().lower()
+    if plain in ("now", "today", "yesterday"):
+        return today - timedelta(days=plain == "yesterday")
+    if ago := re.fullmatch(rf"-?(({_PART}[\s,]*)+)(ago)?", plain):
+        return today - timedelta(days=read_duration(ago[1]) // _UNITS["d"])
+    if re.search(r"[0-9]:[0-9]|[0-9]\s*[ap]m\b", plain):
+        raise SetupError(f"usage is kept by whole days in UTC, so leave the time out of {text[:60]!r}")
+    try:
+        if plain.isdecimal() and len(plain) != 8:
+            raise ValueError("it may be a day, a year or a number of days")
+        day = _parse(text, UTC, midnight(today)).date()
+    except (ValueError, OverflowError) as error:
+        raise SetupError(f"{text[:60]!r} is not a day; write it as in 2027-01-08, 8 Jan, yesterday or 7d") from error
+    if day > today and str(day.year) not in plain:
+        day -= relativedelta(years=1) if re.search("[0-9]", plain) else timedelta(days=7)
+    return day
 
 
 def _parse(text: str, zone: tzinfo, after: datetime) -> datetime:

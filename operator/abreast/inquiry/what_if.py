@@ -1,58 +1,87 @@
-"""Simulates a cluster from a dump, to try changes with the operator's own cache, lifecycle and planner."""
+"""Tries changes with the operator's own cache, lifecycle and planner: on a dump, or in a fork of the operator."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from datetime import datetime
+from typing import Any, TypeVar
 
-from abreast.api.objects import Key, Raw, Record, identity, timestamp
+from abreast.api.objects import Key, Raw, Record, timestamp
+from abreast.api.pod import Member, Pod
+from abreast.api.shape import Shape, interned
 from abreast.app.plugins import load_rules
 from abreast.app.sources import new_cache, sources
+from abreast.cluster.cache import Cache
 from abreast.cluster.listener import Listener
+from abreast.cluster.store import Store
 from abreast.control.release.state import GangState
 from abreast.control.scheduler.gangs import GangCache
 from abreast.inquiry.dump import Dump
 from abreast.placement.pending.plan import Plan
 from abreast.placement.planner import Planner
 
-Change = tuple[str, Raw]
-"""A kind, and an object of that kind that is added or replaces the object with the same name."""
+R = TypeVar("R", bound=Record)
+
+Change = tuple[Store[Any], Record]
+"""A record that is added to a store, or replaces the one with its name."""
 
 
 class WhatIf(Listener):
-    def __init__(self, dump: Dump) -> None:
-        self.dump, self.now, self.rules = dump, dump.taken_at, load_rules(dump.config)
-        self.cache = new_cache(dump.config, dump.home)
-        self._stores: dict[str, Any] = {
-            self.cache.kinds.unique_name(resource): store for resource, store in sources(self.cache).items()
-        }
-        self._raws: dict[tuple[str, Key], Raw] = {}
-        self._versions, self._changed = itertools.count(2**62), set[Key]()
-        self.gang_cache = GangCache(self.cache, Planner(self.rules), dump.config.timing)
-        self.cache.listener = self
-        for kind, store in self._stores.items():
-            store.is_listed = kind in dump.objects
+    def __init__(
+        self, cache: Cache, gang_cache: GangCache, now: datetime, others: Mapping[str, Sequence[Raw]], reader: str = ""
+    ) -> None:
+        """It takes over both caches. `others` has, by kind, the objects that workloads refer to.
+
+        Answers name only what is in the namespace `reader`, if one is given.
+        """
+        self.cache, self.gang_cache, self.now, self.rules, self.reader = (
+            cache,
+            gang_cache,
+            now,
+            gang_cache.rules,
+            reader,
+        )
+        self._stores: dict[str, Any] = {cache.kinds.unique_name(each): store for each, store in sources(cache).items()}
+        kinds = (each.kind for each in cache.kinds.references)
+        self._references = {(kind, _key(raw)): raw for kind in kinds for raw in others.get(kind, ())}
+        self._versions = itertools.count(2**62)
+        self._changed = cache.gangs.keys() - gang_cache.states.keys()
+        cache.listener, gang_cache.effort = self, math.inf
+
+    @staticmethod
+    def of(dump: Dump) -> "WhatIf":
+        cache = new_cache(dump.config, dump.home)
+        for resource, store in sources(cache).items():
+            store.is_listed = (kind := cache.kinds.unique_name(resource)) in dump.objects
             for raw in dump.objects.get(kind, ()):
-                self._raws[kind, _key(raw)] = raw
                 store.put(raw)
-        for kind in (each.kind for each in self.cache.kinds.references):
-            self._raws |= {(kind, _key(raw)): raw for raw in dump.objects.get(kind, ())}
+        cache.usage.load(dump.taken_at)
+        cache.usage.history.review(cache.queue_tree, dump.taken_at)
+        gang_cache = GangCache(cache, Planner(load_rules(dump.config)), dump.config.timing)
+        return WhatIf(cache, gang_cache, dump.taken_at, dump.objects)
 
     def gang_changed(self, key: Key) -> None:
         self._changed.add(key)
 
-    def raw(self, kind: str, key: Key) -> Raw | None:
-        return self._raws.get((kind, key))
+    def reference(self, kind: str, key: Key) -> Raw | None:
+        return self._references.get((kind, key))
 
     def put(self, kind: str, raw: Raw) -> Raw:
         """Add or replace an object, and return it with the metadata that the API server would add."""
         version = next(self._versions)
-        given = {"uid": f"{version % 2**32:08x}-new", "creationTimestamp": timestamp(self.now), "generation": 1}
+        given = {"uid": _uid(version), "creationTimestamp": timestamp(self.now), "generation": 1}
         raw = raw | {"metadata": given | raw["metadata"] | {"resourceVersion": str(version)}}
-        self._raws[kind, _key(raw)] = raw
         if kind in self._stores:
             self._stores[kind].put(raw)
+        else:
+            self._references[kind, _key(raw)] = raw
         return raw
+
+    def copy_of(self, record: R, name: str, **fields: Any) -> R:
+        """Another object like this one."""
+        return replace(record, name=name, uid=_uid(next(self._versions)), **fields)
 
     def problem_with(self, kind: str, raw: Raw) -> str | None:
         malformed: tuple[Record, str] | None = self._stores[kind].malformed.get(_key(raw))
@@ -61,17 +90,37 @@ class WhatIf(Listener):
     @contextmanager
     def trying(self, changes: Sequence[Change]) -> Iterator[None]:
         """Apply the changes while the context is open, and undo them afterwards."""
-        before = [(kind, _key(raw), self.raw(kind, _key(raw))) for kind, raw in changes]
-        for kind, raw in changes:
-            self.put(kind, raw)
+        before = [(store, record.key, store.records.get(record.key)) for store, record in changes]
+        for store, record in changes:
+            store.suppose(record.key, replace(record, version=next(self._versions)))
         try:
             yield
         finally:
-            for kind, key, old in reversed(before):
-                if old:
-                    self.put(kind, old)
-                else:
-                    self._stores[kind].remove(Record(**identity(self._raws.pop((kind, key)))))
+            for store, key, old in reversed(before):
+                store.suppose(key, old)
+
+    @contextmanager
+    def reshaping(self, gang: Key, edit: Callable[[Shape], Shape]) -> Iterator[None]:
+        """Like `trying`, for a change to the gang's waiting pods and to those that its workload has yet to create."""
+        pods, complete = self.cache.pods, self.cache.pods.complete
+
+        def reshaped(pod: Pod) -> Pod:
+            if not (isinstance(pod, Member) and pod.group_key == gang and not (pod.node or pod.pin)):
+                return complete(pod)
+            shape = interned(edit(pod.stated_shape or pod.shape))
+            return complete(replace(pod, shape=shape, stated_shape=None, footprint=shape.footprint))
+
+        def use(completion: Callable[[Pod], Pod]) -> None:
+            pods.complete = completion
+            self.cache.gangs.workloads.forget_templates(gang)
+            self.gang_changed(gang)
+
+        use(reshaped)
+        try:
+            with self.trying([(pods, reshaped(pod)) for pod in self.cache.gangs.pods_of(gang)]):
+                yield
+        finally:
+            use(complete)
 
     def plan(self) -> Plan:
         self.gang_cache.forget_plans(self.now)
@@ -82,6 +131,10 @@ class WhatIf(Listener):
 
     def state(self, key: Key) -> GangState:
         return self.gang_cache.states[key]
+
+
+def _uid(version: int) -> str:
+    return f"{version % 2**32:08x}-new"
 
 
 def _key(raw: Raw) -> Key:

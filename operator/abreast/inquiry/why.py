@@ -1,7 +1,8 @@
-"""Explains why a gang is waiting, from a dump of the cluster."""
+"""Explains why a gang is waiting, and what would let it start."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import takewhile
 
 from abreast import clock
@@ -9,6 +10,8 @@ from abreast.api.objects import Key, Raw, timestamp
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Phase
 from abreast.api.quantity import format_amount
+from abreast.api.slot import Slot
+from abreast.api.tenants import shown_to
 from abreast.control.release.state import GangState
 from abreast.gang.attempt import ran_out_of_time
 from abreast.gang.status import PlanResult, build_status
@@ -29,8 +32,9 @@ _FORECAST_SECONDS = 3
 
 def why(world: WhatIf, subject: Subject) -> Raw:
     key = subject.gang(world.cache)
+    world.gang_changed(key)
     world.plan()
-    state, raw = world.state(key), world.raw("PodGroup", key) or {}
+    state, group = world.state(key), world.cache.groups.records[key]
     recorded, placement = state.assessment.gang.group.status, state.placement
     answer = (
         summary(key, recorded) | recorded_times(recorded) | {"members": _members(state), "now": timestamp(world.now)}
@@ -44,9 +48,9 @@ def why(world: WhatIf, subject: Subject) -> Raw:
 
     # A gang that has timed out, is suspended or is backing off is explained as if it were queued.
     resting = not state.assessment.wants_room and recorded.phase in (Phase.WAITING, Phase.TIMED_OUT)
-    meta = raw["metadata"] | {"generation": raw["metadata"]["generation"] + 1}
-    revived = raw | {"metadata": meta, "spec": raw["spec"] | {"suspend": False, "scheduleDeadline": None}}
-    with world.trying([("PodGroup", revived)] if resting else []):
+    spec = group.spec.model_copy(update={"suspend": False, "schedule_deadline": None})
+    revived = replace(group, generation=group.generation + 1, spec=spec)
+    with world.trying([(world.cache.groups, revived)] if resting else []):
         plan = world.plan()
         if key in plan.placements:
             if key in plan.in_line and not (resting or recorded.estimated_start):
@@ -102,7 +106,11 @@ def _in_the_way(world: WhatIf, placement: Placement) -> list[Raw]:
         pods += [single] if single else cache.gangs.pods_of(Key(victim.namespace, victim.name))
     pods += [pod for node in set(placement.assigned.values()) for pod in cache.pods_on(node) if pod.terminating]
     return [
-        {"pod": str(key), "node": pod.node, "until": pod.deletion_deadline and timestamp(pod.deletion_deadline)}
+        {
+            "pod": shown_to(world.reader, key),
+            "node": pod.node,
+            "until": pod.deletion_deadline and timestamp(pod.deletion_deadline),
+        }
         for key, pod in sorted({pod.key: pod for pod in pods if pod.node and not pod.finished}.items())
     ]
 
@@ -115,11 +123,10 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
         return {"fitsNow": True}
     turns = list(plan.placements)
     ahead = [each for each in turns[: turns.index(key)] if each in plan.in_line]
-    drained = {
-        each: world.state(each).demand(world.cache).slots(nodes)
-        for each in ahead
-        if (nodes := plan.placements[each].draining)
-    }
+    drained: defaultdict[str, Counter[Slot]] = defaultdict(Counter)
+    for each in ahead:
+        if nodes := plan.placements[each].draining:
+            drained[shown_to(world.reader, each)] += world.state(each).demand(world.cache).slots(nodes)
     session = Session(world.gang_cache.inputs(world.now), world.rules, PlanMemo())
     ways: dict[str, Demand] = {}
     for choice in () if session.flavors.refusal(demand) else session.flavors.choices(demand):
@@ -137,13 +144,14 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
         "place": world.state(key).place_in_line,
         "limits": limits,
         "ahead": [
-            str(each)
+            shown_to(world.reader, each)
             for each in ahead
-            if each in drained or world.state(each).assessment.gang.spec.queue == demand.spec.queue
+            if plan.placements[each].draining or world.state(each).assessment.gang.spec.queue == demand.spec.queue
         ],
     }
     if (demand.spec.profile or DEFAULT) not in world.rules.profiles:
         return {"fitsNow": False, "queue": queue}
+    suggestions = Suggestions(world, session, demand, list(ways.values()))
     return {
         "fitsNow": False,
         "queue": queue,
@@ -152,5 +160,5 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
             for name, way in ways.items()
             for each in funnels(session, way, drained)
         ],
-        "suggestions": Suggestions(world, session, demand, list(ways.values())).find(),
-    }
+        "suggestions": suggestions.find(),
+    } | ({"note": "not every change could be tried in time"} if suggestions.is_out_of_time else {})

@@ -48,8 +48,14 @@ class Client:
 
         The copy has its own request queue, so it can't delay this client's requests, such as for the Lease.
         """
+        client = self.limited(limits)
+        client._may_write = may_write
+        return client
+
+    def limited(self, limits: ClientLimits) -> "Client":
+        """Return a copy with a request queue and a rate limit of its own."""
         client = copy.copy(self)
-        client._may_write, client._slots = may_write, asyncio.Semaphore(_CONCURRENT_REQUESTS)
+        client._slots = asyncio.Semaphore(_CONCURRENT_REQUESTS)
         if limits.requests_per_second:
             client._limiter = AsyncLimiter(limits.burst, limits.burst / limits.requests_per_second)
         return client

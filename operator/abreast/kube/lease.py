@@ -44,6 +44,7 @@ class Lease:
         self._seen: Raw = {}
         self._seen_at = 0.0
         self._renewed: Record | None = None
+        self.held_until: datetime | None = None  # the last renewal before this process last acquired it
 
     def is_held(self) -> bool:
         return _clock() < self._deadline
@@ -107,6 +108,8 @@ class Lease:
             self._seen, self._seen_at = spec, _clock()
         if self._is_anothers():
             return False
+        if not self.is_held() and (renewed_at := spec.get("renewTime")):
+            self.held_until = datetime.fromisoformat(renewed_at)
         if spec.get("holderIdentity") != self._identity:
             claim |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
         return await self._swap(Record(**identity(lease)), claim)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from abreast.adapters.enabled import Adapters
-from abreast.api import run_times
 from abreast.api.config import Config
 from abreast.api.objects import Key
 from abreast.api.text import first_few
@@ -55,6 +54,7 @@ def workload_rights(registry: Registry) -> Iterator[Right]:
         group, plural = kind.resource.group, kind.resource.plural
         yield from (Right(verb, group, plural) for verb in ("list", "watch", *["get", "patch"] * kind.can_suspend))
         yield from (Right("patch", group, f"{plural}/{each}") for each in kind.patched_subresources)
+    yield from (Right("list", each.group, each.plural) for each in registry.references)
 
 
 def needed_rights(config: Config, namespace: str) -> list[Right]:
@@ -91,8 +91,9 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("patch", kinds.FLAVORS, "status"),
         *rights("list watch", kinds.NODE_RESERVATIONS),
         *rights("patch", kinds.NODE_RESERVATIONS, "status"),
-        *rights("list watch create", kinds.CONFIG_MAPS, where=namespace),
-        *rights("patch", kinds.CONFIG_MAPS, where=namespace, name=run_times.CONFIG_MAP),
+        *rights("list watch create patch delete", kinds.CONFIG_MAPS, where=namespace),
+        *rights("get list watch delete", kinds.QUESTIONS),
+        *rights("patch", kinds.QUESTIONS, "status"),
         *rights("create", kinds.PODS, where=namespace),
         *rights("create", kinds.LEASES, where=namespace),
         *rights("get patch", kinds.LEASES, where=namespace, name=LEASE_NAME),

@@ -50,6 +50,7 @@ PROVISIONING_REQUESTS = Resource("autoscaling.x-k8s.io/v1", "provisioningrequest
 BUDGETS = Resource("policy/v1", "poddisruptionbudgets", "PodDisruptionBudget")
 LEASES = Resource("coordination.k8s.io/v1", "leases", "Lease")
 ACCESS_REVIEWS = Resource("authorization.k8s.io/v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview")
+SELF_REVIEWS = Resource("authentication.k8s.io/v1", "selfsubjectreviews", "SelfSubjectReview")
 WEBHOOKS = Resource("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations", "MutatingWebhookConfiguration")
 _ADMISSION = "admissionregistration.k8s.io"
 VALIDATING_POLICIES = Resource(f"{_ADMISSION}/v1", "validatingadmissionpolicies", "ValidatingAdmissionPolicy")
@@ -70,6 +71,7 @@ PRIORITY_CLASSES = Resource("scheduling.k8s.io/v1", "priorityclasses", "Priority
 QUEUES = Resource(names.API_VERSION, "queues", "Queue")
 FLAVORS = Resource(names.API_VERSION, "flavors", "Flavor")
 NODE_RESERVATIONS = Resource(names.API_VERSION, "nodereservations", "NodeReservation")
+QUESTIONS = Resource(names.API_VERSION, "questions", "Question")
 OFFERS = Resource(names.API_VERSION, "qosnoderesources", "QoSNodeResource")
 
 

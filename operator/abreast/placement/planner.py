@@ -10,6 +10,7 @@ import numpy as np
 
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
+from abreast.api.tenants import shown_to
 from abreast.placement.actions import allocate, drain, evict, lend
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.request_nodes import NodeRequests
@@ -98,6 +99,7 @@ class Planner:
             min(session.deadlines, default=None),
             session.errors,
             revoked.accepted_growth,
+            session.users.turn,
         )
         return plan, session.barred if misjudged else None
 
@@ -118,7 +120,7 @@ class _Turns:
 
     def __init__(self, session: Session) -> None:
         self._session, self._node_requests = session, NodeRequests(session)
-        self._stalled: dict[str, _Turn] = {}  # by StrictFIFO queue: the answer for all behind its head
+        self._stalled: dict[str, Demand] = {}  # by StrictFIFO queue: its head, behind which all others wait
         # Free capacity only shrinks during a plan, so equivalent gangs can share a refusal.
         self._refusals: dict[Hashable, _Turn] = {}
         # Counts only the effort spent on gangs that need no further turn, so that the next plan gets further.
@@ -130,7 +132,7 @@ class _Turns:
         return {
             *((each.gang.key, frozenset(each.slots.items()), each.needed_at) for each in session.drains),
             *((queue, *mark) for queue, marks in session.earmarked.items() for mark in marks.items()),
-            *(turn.hint and turn.hint.identity for turn in self._stalled.values()),
+            *(("behind", head.key) for head in self._stalled.values()),
             *self._node_requests.gangs,
         }
 
@@ -161,14 +163,11 @@ class _Turns:
             session.drains.append(drained)
             session.snapshot.charge(drained.slots)
         elif not (is_head or placement.wanted or self._has_a_claim(gang)):
-            stall = self._stalled.get(queue)
-            turn = stall if stall and placement is stall.placement else _Turn(placement, self._hint(gang, placement))
+            turn = _Turn(placement, self._hint(gang, placement))
             if like := self._likeness(gang):
                 self._refusals[like] = turn
         if is_head:
-            message = f"the queue {queue} is StrictFIFO, and {gang.key} is ahead of it"
-            behind = Placement(no_fit=Cause(reason="BehindInQueue", message=message))
-            self._stalled[queue] = _Turn(behind, QueueingHint(("behind", gang.key), queue, gang.priority, _BEHIND))
+            self._stalled[queue] = gang
         if gang.holds_nothing and (turn.hint or placement.assigned):
             self.spent += session.spent - before
         return turn
@@ -184,6 +183,8 @@ class _Turns:
         session, reason = self._session, placement.no_fit.reason if placement.no_fit else ""
         if not session.inputs.explaining:
             return QueueingHint(gang.key, gang.spec.queue, gang.priority, ClusterEvent.ALL)
+        if reason == "BehindInQueue" and (head := self._stalled.get(gang.spec.queue)):
+            return QueueingHint(("behind", head.key), head.spec.queue, head.priority, _BEHIND)
         events = _ALWAYS | session.policy_hints.wakes_on(gang)
         # A gang that may ask an autoscaler for nodes also depends on its queue's headroom and on the gangs that ask
         # before it.
@@ -218,6 +219,9 @@ class _Turns:
             return Decision(Placement(no_fit=Cause(reason=reason, message=message), barred=True))
 
     def _act(self, gang: Demand) -> Decision:
-        if gang.spec.queue in self._stalled and not gang.firm:
-            return Decision(refuse_in_any_case(self._session, gang) or self._stalled[gang.spec.queue].placement)
+        if (head := self._stalled.get(gang.spec.queue)) and not gang.firm:
+            whom = shown_to(gang.key.namespace, head.key)
+            message = f"the queue {gang.spec.queue} is StrictFIFO, and {whom} is ahead of it"
+            behind = Placement(no_fit=Cause(reason="BehindInQueue", message=message))
+            return Decision(refuse_in_any_case(self._session, gang) or behind)
         return decide(self._session, gang, self._node_requests)

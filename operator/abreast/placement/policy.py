@@ -9,10 +9,12 @@ from typing import NamedTuple
 from abreast.api.affinity import Namespaces
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause
+from abreast.api.quantity import format_amount
 from abreast.placement.demand import Demand
 from abreast.placement.hints import Hints
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
+from abreast.placement.queues.users import UserShares
 
 Holder, Tenancy = AdmittedGang, QueueUsage  # the first release's names, which plugins may import
 
@@ -26,6 +28,7 @@ class Context(NamedTuple):
     tenancy: QueueUsage  # the admitted gangs and what they use, by queue
     namespaces: Namespaces
     now: datetime
+    users: UserShares
 
 
 class Headroom(NamedTuple):
@@ -38,6 +41,10 @@ class Headroom(NamedTuple):
     ever: float = float("inf")  # the most that the gang could take if the queue were empty
     queue: str = ""  # the queue that sets the limit, if a single queue does
     when_empty: float = float("inf")  # like `ever`, for a limit that may rise as other queues and pods change
+
+    def describe(self, gang: Demand) -> str:
+        wanted = format_amount(self.resource, gang.total[self.resource])
+        return f"the queue {self.limit} {self.resource}, and the gang wants {wanted}"
 
 
 class Policy(Hints):

@@ -38,10 +38,12 @@ from abreast.placement.plugin import Limit
 from abreast.placement.plugins.node_rules import in_service
 from abreast.placement.policy import Context, Headroom
 from abreast.placement.queues import windows
+from abreast.placement.queues.history import History
 from abreast.placement.queues.scopes import Scopes
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tree import ROOT, QueueTree
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
+from abreast.placement.queues.users import UserShares
 from abreast.placement.residents import Resident, Standing
 from abreast.placement.snapshot import Snapshot
 
@@ -83,6 +85,7 @@ class PlanInput:
     surplus: Sequence[Demand] = ()  # the members without a node of gangs that are being released, and so not planned
     reservations: Collection[NodeReservation] = ()
     run_times: RunTimes = field(default_factory=dict)
+    history: History = field(default_factory=History)
 
 
 @dataclass
@@ -129,7 +132,7 @@ class Session:
         # By queue and resource: the waiting gang that has first claim on the queue's capability.
         self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
-        self.orders: dict[Key, tuple[object, ...]] = {}
+        self.orders: dict[Key, Any] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a `gangOrder` policy raised
         self.errors: list[Exception] = []  # for the log
         self.policy_hints = CombinedHints(rules.policies.deciding, self.errors)
@@ -166,8 +169,10 @@ class Session:
         if "capacity" not in self.remembered:
             self.remembered["capacity"] = self._capacity()
         capacity, in_use = self.remembered["capacity"], self.scopes.totals(self.snapshot.all_used)
-        self.shares = Shares(self.tree, self.usage, capacity, in_use, self._waiting, self._unusable())
-        self.context = Context(self.shares, self.usage, self.snapshot.namespaces, self.now)
+        self.shares = Shares(self.tree, self.usage, capacity, in_use, self._waiting, self._unusable(), inputs.history)
+        self.users = UserShares(self.tree, self.usage, capacity, inputs.history, inputs.run_times)
+        self.context = Context(self.shares, self.usage, self.snapshot.namespaces, self.now, self.users)
+        self.deadlines += filter(None, [inputs.history.renews_at])
 
     @contextmanager
     def turn_of(self, gang: Demand) -> Iterator[None]:
@@ -180,11 +185,11 @@ class Session:
             on_their_way = [known[pod.uid] for pod in gang.placed if not pod.node and pod.uid in known]
             self.snapshot.move(on_their_way, -1)
             self.snapshot.move(each._replace(standing=Standing.PLANNED) for each in on_their_way)
-        self.shares.add(gang.spec.queue, own, -1, preemptible=gang.spec.preemptible)
+        self._charge(gang, own, -1)
         try:
             yield
         finally:
-            self.shares.add(gang.spec.queue, own, preemptible=gang.spec.preemptible)
+            self._charge(gang, own)
             self.snapshot.undo(start)
 
     def promise(self, gang: Demand, assigned: Mapping[str, str]) -> None:
@@ -201,7 +206,9 @@ class Session:
             self.kept[gang.key.namespace].update(gang.uncreated)
         unsized = unsized_slots([*gang.members, *gang.stand_ins], assigned, gang.placed) - self._unsized_own(gang)
         charged = self.scopes.charged(slots + unsized if unsized else slots)
-        self.shares.add(gang.spec.queue, charged, preemptible=gang.spec.preemptible)
+        self._charge(gang, charged)
+        if not gang.firm:
+            self.users.start(gang, self.now)
         standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}
         pods = {pod.uid: pod for pod in (*gang.members, *gang.stand_ins)}
         if gang.has_claims and standing:  # a member may keep its node and get other devices
@@ -212,6 +219,18 @@ class Session:
             for uid, node in assigned.items()
             if uid in pods and standing.get(uid) != node
         )
+
+    def _charge(self, gang: Demand, total: Mapping[str, int], sign: int = 1) -> None:
+        if total:
+            self.shares.add(gang.spec.queue, total, sign, preemptible=gang.spec.preemptible)
+            self.users.add(gang, total, sign)
+
+    def spent_budget(self, gang: Demand) -> str | None:
+        """Describes a spent budget that leaves the gang idle room at most, if there is one."""
+        if gang.firm or not self.inputs.history.spent_at:
+            return None
+        spent = self.inputs.history.spent(self.tree, gang.spec.queue, gang.total)
+        return next((budget.describe(resource) for budget, resource in spent), None)
 
     def ending(self) -> Mapping[str, Mapping[Key, AdmittedGang]]:
         """By node: the gangs whose end is known, with those that this plan has started so far."""
@@ -316,6 +335,8 @@ class Session:
 
     def demand_of(self, gang: Demand) -> Counter[str]:
         """What the gang adds to its queue's demand. Surplus members that would fit no empty node add nothing."""
+        if self.spent_budget(gang):
+            return Counter()
         if len(gang.members) <= gang.minimum.size:
             return self.flavors.demand(gang, gang.unmet)
         samples = {id(pod.shape): pod for pod in gang.members}
@@ -346,7 +367,8 @@ class Session:
         """A key that is equal for gangs that all filters and policies treat alike; `None` if the gang has none."""
         of_filters = self.filter_hints(gang).signature(gang, self.snapshot)
         of_policies = of_filters and self.policy_hints.signature(gang, self.snapshot)
-        return of_policies and (of_filters, of_policies, *(each.name for each in self.barring(gang)))
+        user = gang.user if self.tree.user_capability else ""
+        return of_policies and (of_filters, of_policies, user, *(each.name for each in self.barring(gang)))
 
     def barring(self, gang: Demand) -> list[NodeReservation]:
         """The NodeReservations whose nodes the gang may not take."""

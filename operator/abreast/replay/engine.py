@@ -19,6 +19,7 @@ from abreast.gang.minimum import Minimum
 from abreast.kube.errors import SetupError
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import NodeTable
+from abreast.placement.queues.history import History
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 from abreast.placement.session import PlanInput, Rules
 from abreast.placement.snapshot import Snapshot
@@ -71,7 +72,9 @@ class Replay:
         table, tree = NodeTable(cluster.nodes), cluster.tree(jobs, rules.settings.default_ordering)
         self._run_times: dict[str, tuple[Run, ...]] = {}
         snapshot = Snapshot(table, np.zeros_like(table.allocatable))
-        self._timeline = Timeline(rules, PlanInput(snapshot, (), QueueUsage(), tree, _EPOCH, run_times=self._run_times))
+        history = History(rules.settings.usage_half_life_seconds)
+        world = PlanInput(snapshot, (), QueueUsage(), tree, _EPOCH, run_times=self._run_times, history=history)
+        self._timeline = Timeline(rules, world)
         self._end_of: dict[Key, float] = {}  # by running gang
         self._ends: list[tuple[float, Key]] = []
         self._models: dict[tuple[int, int], Member] = {}
@@ -79,13 +82,14 @@ class Replay:
 
     def run(self, on_progress: Callable[[int], None]) -> Outcome:
         arrivals, timeline = deque(enumerate(self._jobs)), self._timeline
-        while arrivals or self._end_of:
+        while arrivals or self._end_of or (timeline.look_again_at and timeline.world.history.renews_at):
             now = min(arrivals[0][1].submitted if arrivals else math.inf, self._ends[0][0] if self._ends else math.inf)
             due = _seconds(timeline.look_again_at) if timeline.look_again_at else math.inf
             now, changed, sampled = min(now, due), due <= now, []
             if now > _LONGEST:
                 raise SetupError("the trace would take over 7,000 years to run; are its durations in seconds?")
             moment = _EPOCH + timedelta(seconds=now)
+            timeline.pass_time(moment)
             while self._ends and self._ends[0][0] <= now:
                 end, key = heapq.heappop(self._ends)
                 if self._end_of.get(key) == end:

@@ -138,6 +138,9 @@ class CronJobKind(WorkloadKind):
     def passed_on(self, raw: Raw) -> list[Raw]:
         return [object_at(raw, "spec.jobTemplate")]
 
+    def inheriting_user(self, raw: Raw) -> list[Raw]:
+        return self.passed_on(raw)
+
     def first_children(self, raw: Raw) -> Iterator[Raw]:
         template = raw["spec"]["jobTemplate"]
         meta = template.get("metadata", {}) | {key: raw["metadata"][key] for key in ("namespace", "name")}

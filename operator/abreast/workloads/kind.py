@@ -11,6 +11,7 @@ from abreast.api.podgroup import MAX_MEMBERS
 from abreast.api.resource import Resource
 from abreast.api.sieve import POD_TEMPLATE, Fields, sift
 from abreast.api.stated_spec import stated_spec
+from abreast.api.tenants import user_in
 from abreast.api.workload_kind import KindDescription, PodSetDescription
 from abreast.workloads.fields import ensure, entries_at, evaluate, field_at, managers_of, object_at, set_field
 from abreast.workloads.templates import pods_of
@@ -173,6 +174,7 @@ class WorkloadKind:
             queued=queued,
             labelled=labelled,
             queue=queue,
+            user=user_in(meta.get("annotations") or {}),
             pod_sets=sets,
             idle_roles=frozenset(summary.get("idleRoles", ())),
             stage=summary.get("stage", 0),
@@ -266,6 +268,10 @@ class WorkloadKind:
     def passed_on(self, raw: Raw) -> list[Raw]:
         """Returns the templates whose metadata `heirs` yields."""
         return self.pod_templates(raw)
+
+    def inheriting_user(self, raw: Raw) -> list[Raw]:
+        """Returns the templates of the workloads that it creates, if they can't get its user in another way."""
+        return []
 
     def has_editable_templates(self, raw: Raw) -> bool:
         """Whether the API server lets the suspended workload's templates be labelled."""

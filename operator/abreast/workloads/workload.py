@@ -64,6 +64,7 @@ class Workload(Record):
     queued: bool = False  # it has the queue label and can be suspended, so it has no pods while it waits
     labelled: bool = False  # its templates have the labels by which Abreast knows a queued workload's pods
     queue: str | None = None  # its queue label
+    user: str = ""  # who created it, unless another workload's controller did
     pod_sets: Sequence[PodSet] = ()
     idle_roles: frozenset[str] = frozenset()  # of the sets that have finished before these, or that wait for them to
     stage: int = 0  # how many of the sets that others wait for have finished

@@ -240,7 +240,9 @@ def test_a_deleted_job_gives_no_warning(world):
     world.add(pod("a-0", "a"), owner="a")
     before = world.start("a")
     world.delete("Job", "a")
-    assert [(each.reason, each.warning) for each in events(before, world.record("a"))] == [("MembersDeleted", False)]
+    assert [(each.reason, each.warning) for each in events("test", before, world.record("a"))] == [
+        ("MembersDeleted", False)
+    ]
 
 
 @pytest.mark.parametrize("edit", [None, "chosen"])

@@ -210,7 +210,7 @@ def test_a_second_look_changes_nothing_and_posts_nothing(world):
     world.wait(100)
 
     assert world.record("a") == first
-    assert events(first, first) == []
+    assert events("test", first, first) == []
 
 
 @pytest.mark.parametrize("size", [10_000, MAX_MEMBERS])

@@ -17,7 +17,6 @@ from abreast.cli import main
 from abreast.inquiry.doctor import judge_version
 from abreast.inquiry.dump import Dump
 from abreast.inquiry.scrub import scrubber
-from abreast.inquiry.tenant_view import without_others
 from abreast.sandbox.manifests import NodePool, node_pools, shipped
 from tests.builders import GPU, QUEUE, flavor, gang, job, pod, pod_group, queue, template
 from tests.devices import claim_template, device_class, gpus, own, request, resource_slice
@@ -120,15 +119,6 @@ def test_users_text_cannot_steer_the_terminal(world, abreast):
     world.record("a")
     for printed in (abreast("why", "a"), abreast("why", "-o", "wide")):
         assert all(line.isprintable() and not line.startswith("forged") for line in printed.split("\n"))
-
-
-def test_other_tenants_names_go_and_resources_stay():
-    message = "2 nodes lack nvidia.com/gpu; room is kept for lab/big.run, which is ahead; "
-    message += "waiting for the gang lab/b, the pod mine/c to go"
-    assert without_others(message, "mine") == (
-        "2 nodes lack nvidia.com/gpu; room is kept for another tenant's work, which is ahead; "
-        "waiting for another tenant's work, the pod mine/c to go"
-    )
 
 
 def test_scrubbing_keeps_all_that_the_planner_reads():

@@ -56,6 +56,25 @@ def test_old_gangs_that_take_turns_do_not_starve_a_wide_one():
     assert outcome.starts[4] < 2500
 
 
+def test_in_a_busy_queue_a_gang_waits_a_quarter_of_a_slice_for_room_to_free_up():
+    def evictions(seconds):
+        jobs = [TraceJob(0, 1000, NODES - 1), TraceJob(200, seconds, 1), TraceJob(201, 10, 1)]
+        outcome = replayed(jobs, 1, Restarts(checkpoint_seconds=5), time_slice_seconds=100)
+        return outcome.evictions, outcome.starts[2]
+
+    assert (evictions(20), evictions(60)) == ((0, 220), (1, 225))
+
+
+def test_in_a_busy_queue_long_gangs_take_ever_longer_turns():
+    jobs = [TraceJob(0, 2000, NODES - 1), TraceJob(0, 2000, NODES - 1)]
+    quiet, busy = (
+        replayed(sorted(jobs + more), 1, Restarts(checkpoint_seconds=5), time_slice_seconds=100).evictions
+        for more in ([], [TraceJob(at, 5, 1) for at in range(1, 4000, 5)])
+    )
+    assert quiet > 30
+    assert busy < 5
+
+
 def test_two_gangs_in_one_plan_do_not_both_count_on_one_victim():
     jobs = [TraceJob(0, 41, 3), TraceJob(0, 41, 4), TraceJob(0, 41, 4)]
     assert None not in replayed(jobs, 1, Restarts(checkpoint_seconds=5), time_slice_seconds=40).waits

@@ -111,7 +111,7 @@ def test_a_job_is_cut_to_its_queues_limit(simulate, queue_file):
 def test_estimates_from_earlier_jobs_beat_those_from_generous_limits(simulate):
     rows = [f"{at},3600,16,36000,ann" for at in (0, 3600, 3600, 3600)]
     result = figures(simulate("\n".join([f"{HEADER},time_limit,user", *rows]), "--json"))
-    assert (result["mean_estimate_error_hours"], result["mean_estimate_error_by_limits_hours"]) == (0, 6.75)
+    assert (result["mean_estimate_error_hours"], result["mean_estimate_error_by_limits_hours"]) == (3.375, 6.75)
     assert figures(simulate("\n".join([HEADER, *ROWS]), "--json"))["mean_estimate_error_hours"] is None
 
 

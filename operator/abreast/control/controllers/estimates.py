@@ -13,8 +13,6 @@ from abreast.placement.timeline.forecast import Estimate
 
 _PAUSE = 1
 _REST_FACTOR = 9  # so estimates take at most a tenth of the time
-_LOOK_EVERY = 0.05
-_LONGEST_YIELD = 2  # seconds; on a cluster that always starts something, estimates must still come
 _LEAST_MOVE = 0.1
 _LEAST_TIME = timedelta(seconds=30)
 
@@ -36,7 +34,7 @@ class Estimator:
                 async with asyncio.timeout((until - clock.now()).total_seconds() if until else None):
                     await self._outdated.wait()
             await asyncio.sleep(_PAUSE)
-            await self._give_way()
+            await self._gang_cache.give_way()
             self._outdated.clear()
             until = await self._estimate()
 
@@ -51,18 +49,12 @@ class Estimator:
                 self._adopt(key, estimate if estimate.waits_for else None)
             unknown -= found.keys()
             await asyncio.sleep((clock.monotonic() - began) * _REST_FACTOR)
-            await self._give_way()
+            await self._gang_cache.give_way()
             began = clock.monotonic()
         for key in unknown:
             self._adopt(key, None)
         await asyncio.sleep((clock.monotonic() - began) * _REST_FACTOR)
         return forecast.outdated_at if forecast else None
-
-    async def _give_way(self) -> None:
-        for _ in range(round(_LONGEST_YIELD / _LOOK_EVERY)):
-            if not self._gang_cache.is_starting_any():
-                return
-            await asyncio.sleep(_LOOK_EVERY)
 
     def _adopt(self, key: Key, new: Estimate | None) -> None:
         if (state := self._gang_cache.states.get(key)) is None or not (new or state.estimate):

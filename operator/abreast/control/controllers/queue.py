@@ -15,7 +15,7 @@ from abreast.api.model import condition
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount
-from abreast.api.queue import FlavorUsage, GangCounts, Queue, QueueStatus
+from abreast.api.queue import BudgetStatus, FlavorUsage, GangCounts, Queue, QueueStatus
 from abreast.api.scope import flavor_scope, resource_of, within
 from abreast.api.text import did_you_mean, first_few
 from abreast.cluster.cache import Cache
@@ -28,9 +28,13 @@ from abreast.gang.lifecycle import Assessment
 from abreast.kube.client import Client
 from abreast.kube.events import Recorder
 from abreast.kube.resources import QUEUES
+from abreast.placement.framework.queue_limits import BUDGET_SPENT
 from abreast.placement.nodes import NodeTable
+from abreast.placement.queues.history import BudgetUse
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tree import ROOT, stated_amounts
+
+_NEARLY = 0.9
 
 
 class QueueController(Controller[Key]):
@@ -43,6 +47,7 @@ class QueueController(Controller[Key]):
         self._client, self._cache, self._gang_cache, self._recorder = client, cache, gang_cache, recorder
         self._shares: Shares | None = None
         self._counts: dict[str, GangCounts] = {}
+        self._warnings: dict[Key, Event | None] = {}  # each is posted once the status that it tells of is written
 
     def on_plan(self, shares: Shares) -> None:
         self._shares = shares
@@ -72,10 +77,25 @@ class QueueController(Controller[Key]):
         if mistake:
             self._recorder.post(QUEUES, queue, Event(mistake.reason, mistake.message, warning=True), once=True)
         status = _status(queue, shares, self._counts[key.name], mistake, now)
+        if budget := self._cache.usage.history.budgets.get(key.name):
+            self._note_budget(queue, status, budget, now)
         return partial(self._record, queue, status) if status != queue.status else None
+
+    def _note_budget(self, queue: Queue, status: QueueStatus, budget: BudgetUse, now: datetime) -> None:
+        spent, nearly = budget.beyond(1), budget.beyond(_NEARLY)
+        reason = BUDGET_SPENT if spent else "BudgetNearlySpent" if nearly else "WithinBudget"
+        message, before = budget.describe(min(spent or nearly or budget.hours)), queue.status.conditions
+        used = {name: float(f"{hours:.6g}") for name, hours in budget.used.items()}
+        status.budget = BudgetStatus(used=used, renews_at=budget.renews_at)
+        status.conditions.append(condition(before, "WithinBudget", not spent, reason, message, queue.generation, now))
+        self._warnings[queue.key] = (
+            Event(reason, message, warning=True) if nearly and all(each.reason != reason for each in before) else None
+        )
 
     async def _record(self, queue: Queue, status: QueueStatus) -> None:
         self._cache.queues.update(await self._client.replace_status(QUEUES, queue, status.to_raw()))
+        if event := self._warnings.pop(queue.key, None):
+            self._recorder.post(QUEUES, queue, event)
 
 
 def _publish(shares: Shares) -> None:
@@ -163,6 +183,9 @@ def _mistake(queue: Queue, shares: Shares, classes: Collection[Key]) -> Cause | 
     named = {
         resource_of(name) for field in ("guarantee", "deserved", "capability") for name in stated_amounts(spec, field)
     }
+    named |= {*(spec.per_user.capability if spec.per_user else ()), *(spec.budget.hours if spec.budget else ())}
+    if spec.budget and "pods" in spec.budget.hours:
+        return Cause(reason="UnknownResource", message="no hours of pods are counted, so that budget has no effect")
     if shares.capacity and (unknown := sorted(named - known)):
         name, is_class = unknown[0], unknown[0].startswith(CLASS_PREFIX)
         hint = "; a class that has an extendedResourceName counts under that" if is_class else did_you_mean(name, known)

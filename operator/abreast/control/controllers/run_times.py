@@ -32,7 +32,9 @@ class RunTimesController(Controller[Key]):
         attempt = new.status.attempt if new else None
         if not (new and attempt and attempt.ended_at and attempt.ran_seconds):
             return []
-        self._unrecorded.add((new.namespace, Run(int(attempt.ended_at.timestamp()), attempt.ran_seconds)))
+        self._unrecorded.add(
+            (new.status.user or new.namespace, Run(int(attempt.ended_at.timestamp()), attempt.ran_seconds))
+        )
         return [self._cache.run_times_key]
 
     def reconcile(self, key: Key, now: datetime) -> Step | None:

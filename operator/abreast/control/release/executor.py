@@ -113,9 +113,13 @@ class Executor:
             logger.warning("The PodGroup CRD lacks %s in its status; upgrade the CRDs, then restart", min(dropped))
             fields = Attempt.model_fields | PodGroupStatus.model_fields
             self.dropped_fields |= {name for name, each in fields.items() if each.alias in dropped}
-        for event in events(group.status, status):
+        for event in events(group.namespace, group.status, status):
             logger.info("%s: %s: %s", group.key, event.reason, event.message)
             self._recorder.post(POD_GROUPS, group, event)
+        if status.preemption != group.status.preemption and (named := self._cache.gangs.with_names(status.preemption)):
+            others = [f"{each.namespace}/{each.name}" for each in named.victims if each.namespace != group.namespace]
+            if others:  # only the log names both sides
+                logger.info("%s: its victims of other tenants are %s", group.key, ", ".join(others))
 
     async def _touch(self, pods: Sequence[Pod]) -> None:
         async def touch_one(pod: Pod) -> None:

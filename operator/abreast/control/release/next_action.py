@@ -136,7 +136,7 @@ def _is_pressing(state: GangState, recorded: PodGroupStatus, status: PodGroupSta
 
 
 def _plan_result(state: GangState, view: View, ticket: int | None) -> PlanResult:
-    placement, preemption = state.placement, state.placement.preemption
+    placement, preemption, groups = state.placement, state.placement.preemption, view.cache.groups.records
     # Record victims only after the canary's answer, when no other pod can have taken the capacity that was already
     # free.
     if preemption and not _is_verified(state, view, ticket):
@@ -149,7 +149,7 @@ def _plan_result(state: GangState, view: View, ticket: int | None) -> PlanResult
         preemption if preemption and preemption.victims else None,
         state.place_in_line,
         view.cache.flavor_on if view.cache.queue_tree.flavors else None,
-        [str(each) for each in placement.lenders],
+        {groups[key].uid: key for key in placement.lenders if key in groups},
         placement.backfills,
         state.priority(view.cache)[0],
         state.estimate,
@@ -188,7 +188,7 @@ def _evict_victims(state: GangState, view: View) -> Displace | None:
     """Evicts the individual pods among the recorded victims. A victim gang sees its name there and stops itself."""
     group, pods = state.assessment.gang.group, view.cache.pods.by_uid
     victims = group.status.preemption.victims if group.status.preemption else ()
-    known = [(pods[each.uid], why_preempted(each, group.key)) for each in victims if each.uid in pods]
+    known = [(pod, why_preempted(each, pod.namespace, group.key)) for each in victims if (pod := pods.get(each.uid))]
     alive = [(pod, why) for pod, why in known if not (pod.terminating or pod.finished)]
     return Displace(alive) if alive else None
 

@@ -1,12 +1,11 @@
 """What the leader keeps in memory about a gang between turns of the cycle. A new leader needs none of it."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from abreast.api.objects import Key
-from abreast.api.pod import Member, unsized_slots
+from abreast.api.pod import unsized_slots
 from abreast.api.podgroup import Cause, EstimateBasis, Phase, PodGroupSpec
 from abreast.api.quantity import sum_requests
 from abreast.api.queue import DEFAULT_QUEUE
@@ -101,11 +100,11 @@ class GangState:
             avoid=attempt.avoid_nodes or (),
             reserved=self.is_firm,
             preempts=preempts,
-            preemption=gang.group.status.preemption,
+            preemption=cache.gangs.with_names(gang.group.status.preemption),
             asking=bool(self.placement.wanted),
             asking_since=self.asking_since,
             setbacks=attempt.setbacks,
-            user=gang.key.namespace,
+            user=assessment.status.user or gang.key.namespace,
             deadline=gang.deadline,
             stop_seconds=gang.stop_seconds,
             can_requeue=gang.can_requeue,
@@ -128,7 +127,7 @@ class GangState:
         runs_on = gang.leftovers or any(pod.pin for pod in gang.placed)
         if runs_on and not (since or self.is_firm or assessment.status.stop):
             # Their workload has ended, or the PodGroup was recreated with a higher minimum than they meet.
-            return admitted_orphans(gang.key, gang.pods, gang.spec)
+            return admitted_orphans(gang.key, cache, gang.spec)
         starting = self.placement.arrivals(gang.waiting)
         return AdmittedGang(
             key=gang.key,
@@ -155,11 +154,12 @@ class GangState:
             grown=growth(gang.placed),
             parents=recorded_parents(gang.pods),
             unchecked=any(pod.shape.counts_domains and pod.pin and pod.pin != pod.node for pod in gang.bound),
-            preemption=gang.group.status.preemption,
-            user=gang.key.namespace,
+            preemption=cache.gangs.with_names(gang.group.status.preemption),
+            user=assessment.status.user or gang.key.namespace,
             stop_seconds=gang.stop_seconds,
             can_requeue=gang.can_requeue,
             ran_seconds=(attempt and attempt.ran_seconds) or 0,
+            waited_seconds=run_time.waited_seconds(attempt) if attempt else 0,
             promoted_at=attempt.promoted_at if attempt else None,
             lenders=self._lenders(),
         )
@@ -167,7 +167,7 @@ class GangState:
     def _lenders(self) -> tuple[Key, ...]:
         """The plan knows them until the gang has started, and its status from then on."""
         planned = () if self.assessment.started else self.placement.lenders
-        return planned or tuple(map(Key.parse, self.assessment.gang.lenders))
+        return planned or tuple(self.assessment.gang.lenders.values())
 
     def _kept(self, vacant: Counter[Slot]) -> Counter[str]:
         """Returns how much of the vacant reserved capacity is left once the waiting members have taken their part."""
@@ -193,12 +193,12 @@ class GangState:
         return min((pod.priority for pod in pods), default=0), all(pod.preempts for pod in pods)
 
 
-def admitted_orphans(key: Key, pods: Sequence[Member], spec: PodGroupSpec | None = None) -> AdmittedGang | None:
+def admitted_orphans(key: Key, cache: Cache, spec: PodGroupSpec | None = None) -> AdmittedGang | None:
     """Returns the queue accounting for released pods whose run is recorded in no PodGroup.
 
     They have no minimum, so each can be preempted on its own.
     """
-    released = [pod for pod in pods if pod.pin and pod.site]
+    released = [pod for pod in cache.gangs.pods_of(key) if pod.pin and pod.site]
     if not released:
         return None
     # Pods released by Abreast's first version have no grant annotation, so fall back on their queue label.
@@ -209,7 +209,8 @@ def admitted_orphans(key: Key, pods: Sequence[Member], spec: PodGroupSpec | None
         key=key,
         uid="",
         spec=grant.imposed_on(spec) if grant else spec,
-        lenders=tuple(map(Key.parse, grant.lent_by)) if grant else (),
+        lenders=tuple(cache.gangs.lenders_among(grant.lent_by).values()) if grant else (),
+        user=(grant and grant.user) or key.namespace,
         priority=min(pod.priority for pod in released),
         slots=Counter(Slot(pod.site or "", pod.requests) for pod in released),
         unsized=unsized_slots(released),

@@ -1,5 +1,6 @@
 """Keeps each gang's latest assessment and placement, and runs the planner on them. It makes no API calls."""
 
+import asyncio
 import math
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -15,6 +16,7 @@ from abreast.gang.grants import growth
 from abreast.gang.lifecycle import assess
 from abreast.gang.minimum import Minimum
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.framework.queue_limits import BUDGET_SPENT, OVER_USER_LIMIT
 from abreast.placement.pending.plan import Plan
 from abreast.placement.pending.scheduling_queue import SchedulingQueue
 from abreast.placement.planner import Planner
@@ -22,10 +24,14 @@ from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 from abreast.placement.session import PlanInput
 from abreast.placement.timeline.forecast import Forecast
 
+_LOOK_EVERY = 0.05
+_LONGEST_YIELD = 2  # seconds; on a cluster that always starts something, other work must still be done
+
 
 class GangCache:
     def __init__(self, cache: Cache, planner: Planner, timing: Timing, effort: float = math.inf) -> None:
-        self._cache, self._planner, self._timing, self._effort = cache, planner, timing, effort
+        self._cache, self._planner, self._timing, self.effort = cache, planner, timing, effort
+        self.rules = planner.rules
         self.states: dict[Key, GangState] = {}
         self.most_requests = 0  # how many gangs may ask an autoscaler for nodes
         # How long such a gang waits for new nodes before it starts to hold capacity that frees up on existing ones.
@@ -52,7 +58,7 @@ class GangCache:
             self._forget(key, now)
             state = None
         if gang is None:
-            self._usage.put(key, admitted_orphans(key, self._cache.gangs.pods_of(key)))
+            self._usage.put(key, admitted_orphans(key, self._cache))
             return None
         if key in self._revoked and not gang.eviction:
             gang = replace(gang, eviction=self._revoked[key])
@@ -113,7 +119,7 @@ class GangCache:
             if key in self.states and self.states[key].accepted_growth != amounts:
                 self.states[key].accepted_growth = amounts
                 changed.append(key)
-        places = self._places(plan)
+        places = self._queue.places(plan)
         for key, placement in plan.placements.items():
             state, moved = self.states[key], placement != self.states[key].placement
             if moved or not state.planned or places.get(key) != state.place_in_line:
@@ -132,8 +138,10 @@ class GangCache:
         """Discards the placements, so that the next plan starts from the cache alone, as a new leader's would."""
         self._queue.activate_all()
         for key in list(self._queue.active):
-            self.states[key].placement = Placement()
-            self.assess(key, now)
+            state = self.states[key]
+            if state.placement.assigned or state.placement.draining or state.placement.wanted:
+                state.placement = Placement()
+                self.assess(key, now)
 
     def inputs(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> PlanInput:
         """Builds the planner's input. Gangs for which `is_releasing` is true are not planned again."""
@@ -160,20 +168,25 @@ class GangCache:
             surplus=surplus,
             barred=[gang.key for gang in active if self.states[gang.key].placement.barred],
             quotas=cache.quotas.records.values(),
-            effort=self._effort,
+            effort=self.effort,
             most_requests=self.most_requests,
             drain_after=self.drain_after,
             reservations=list(cache.node_reservations.records.values()),
             run_times=cache.run_times,
+            history=cache.usage.history,
         )
 
     @property
     def admitted(self) -> Collection[AdmittedGang]:
         return self._usage.admitted_gangs.values()
 
-    def is_starting_any(self) -> bool:
-        placements = (self.states[key].placement for key in self._queue.active)
-        return any(each.assigned and not each.preemption for each in placements)
+    async def give_way(self) -> None:
+        """For work that can wait: returns once no gang is starting, and there has been a first plan."""
+        for _ in range(round(_LONGEST_YIELD / _LOOK_EVERY)):
+            placements = (self.states[key].placement for key in self._queue.active)
+            if self.has_planned and not any(each.assigned and not each.preemption for each in placements):
+                return
+            await asyncio.sleep(_LOOK_EVERY)
 
     def forecast(self, now: datetime) -> Forecast:
         """Returns a forecast that starts from the present state, which later changes leave alone."""
@@ -181,28 +194,25 @@ class GangCache:
         snapshot = cache.occupancy.bare_snapshot()
         for key, demand in self._queue.active.items():
             state = self.states[key]
-            if not (state.is_firm or state.placement.barred):
+            if not state.is_firm and (not state.placement.barred or self._is_at_a_limit(key)):
                 waiting.append(demand if demand and not (demand.own or demand.kept) else state.demand(cache))
-        waiting += self._queue.unschedulable_in_line()
+        waiting += (gang for gang, is_in_line in self._queue.left_out() if is_in_line or self._is_at_a_limit(gang.key))
         reservations = list(cache.node_reservations.records.values())
         world = PlanInput(
             snapshot, (), QueueUsage(), cache.queue_tree, now, reservations=reservations, run_times=cache.run_times
         )
-        return Forecast(self._planner.rules, world, list(self.admitted), waiting)
+        world.history = cache.usage.history
+        return Forecast(self.rules, world, list(self.admitted), waiting)
+
+    def _is_at_a_limit(self, key: Key) -> bool:
+        """Such a gang has no place in line, but time will give it one."""
+        cause = self.states[key].placement.no_fit
+        return cause is not None and cause.reason in (OVER_USER_LIMIT, BUDGET_SPENT)
 
     def _set_place(self, state: GangState, place: int | None, now: datetime) -> None:
         if (place is None) != (state.place_in_line is None):  # the gangs behind this one change position
             self._queue.outdate_messages(now)
         state.place_in_line = place
-
-    def _places(self, plan: Plan) -> dict[Key, int]:
-        """Returns each waiting gang's position in its queue, counting unschedulable gangs that the plan left out."""
-        places, lengths = {}, Counter[str]()
-        for key, order in plan.in_line.items():
-            queue = self.states[key].assessment.gang.spec.queue
-            lengths[queue] += 1
-            places[key] = lengths[queue] + self._queue.unschedulable_ahead_of(queue, order)
-        return places
 
     def _adopt(self, key: Key, placement: Placement, now: datetime) -> None:
         """Makes `placement` the gang's current one, and charges it to the nodes and to the gang's queue."""

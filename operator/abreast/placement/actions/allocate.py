@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount, sum_requests
+from abreast.api.tenants import shown_to
 from abreast.placement.actions import evict
 from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.fit.gang_plan import place_gang, why_not
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.plugins.volumes import lacks_claims
-from abreast.placement.policy import Headroom
 from abreast.placement.session import BackfillReservation, Session
 
 
@@ -23,7 +23,8 @@ def enqueue(session: Session, gang: Demand) -> Placement | None:
     for queue in () if gang.firm else session.tree.paths[gang.spec.queue]:
         for resource, first in session.earmarked[queue].items():
             if gang.total[resource]:
-                message = f"the queue {queue} keeps its {resource} for {first}, which is ahead of it"
+                whom = shown_to(gang.key.namespace, first)
+                message = f"the queue {queue} keeps its {resource} for {whom}, which is ahead of it"
                 return refuse_if_never_fits(session, gang) or Placement(
                     no_fit=Cause(reason="BehindInQueue", message=message)
                 )
@@ -44,9 +45,9 @@ def refuse_if_barred(session: Session, gang: Demand) -> Placement | None:
         return Placement(no_fit=cause, barred=True)
     for each in session.headroom(gang):
         if gang.total[each.resource] > each.ever:
-            return _refused("NeverFits", f"{_over(gang, each)}; an empty queue would not do either")
+            return _refused("NeverFits", f"{each.describe(gang)}; an empty queue would not do either")
         if gang.total[each.resource] > each.when_empty and not session.inputs.most_requests:
-            return refuse_if_never_fits(session, gang) or _refused(each.reason, _over(gang, each))
+            return refuse_if_never_fits(session, gang) or _refused(each.reason, each.describe(gang))
     if not gang.firm and lacks_claims(session.snapshot.storage, gang):
         return refuse_if_never_fits(session, gang) or _refused("NoRoom", why_not(session.placer(gang)))
     return None if gang.firm else _over_quota(session, gang, gang.uncreated, gang.total)
@@ -154,7 +155,7 @@ def refusal(session: Session, gang: Demand) -> Cause:
         return _NEVER if is_never else _NOT_NOW
     budget = f"; it may evict no more under {session.blocking_budget}" if session.blocking_budget else ""
     if not is_never and (short := session.shortage(gang)):
-        return Cause(reason=short.reason, message=_over(gang, short) + budget)
+        return Cause(reason=short.reason, message=short.describe(gang) + budget)
     message = why_not(session.placer(gang))
     if session.outcome == Outcome.UNDECIDED:
         message = f"the search budget ran out, so it may fit in a way that was not tried; so far {message}"
@@ -163,16 +164,11 @@ def refusal(session: Session, gang: Demand) -> Cause:
         return Cause(reason="NeverFits", message=f"{message}; an empty cluster would not do either")
     for drain in session.drains if gang.minimum.size else ():
         if (drain.eligible & session.eligible(gang)).any():
-            message += f"; room is kept for {drain.gang.key}, which is ahead of it"
+            message += f"; room is kept for {shown_to(gang.key.namespace, drain.gang.key)}, which is ahead of it"
     return Cause(reason="NoRoom", message=message + budget)
 
 
 _NEVER, _NOT_NOW = Cause(reason="NeverFits", message=""), Cause(reason="NoRoom", message="")
-
-
-def _over(gang: Demand, short: Headroom) -> str:
-    wanted = format_amount(short.resource, gang.total[short.resource])
-    return f"the queue {short.limit} {short.resource}, and the gang wants {wanted}"
 
 
 def _refused(reason: str, message: str) -> Placement:

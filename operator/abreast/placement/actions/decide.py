@@ -13,6 +13,7 @@ from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.flavors import Choice, name_of
+from abreast.placement.framework.queue_limits import BUDGET_SPENT
 from abreast.placement.plugins.device_usage import planned_allocations
 from abreast.placement.session import BackfillReservation, Session
 
@@ -38,6 +39,8 @@ def decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Decis
     session.blocking_budget = None
     if cause := session.flavors.refusal(gang):
         return Decision(_refuse(session, gang, cause))
+    if spent := session.spent_budget(gang):
+        gang = replace(gang, preempts=False)
     choices, refused, outcomes = session.flavors.choices(gang), dict[Choice, Placement](), dict[Choice, Outcome]()
     for keeps_outcome, actions in _passes(session):
         for choice in (each for each in choices if each not in refused):
@@ -66,6 +69,11 @@ def decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Decis
     hopeful = [session.flavors.tried(gang, each) for each in tried_in_vain if not refused[each].barred]
     askers = (session.flavors.tried(gang, each) for each in tried_in_vain)
     could_fit = bool(hopeful) and not gang.started
+    if spent:
+        if placement.no_fit and not placement.barred:
+            message = f"{spent}, so it takes only idle room; {placement.no_fit.message}"
+            placement = replace(placement, no_fit=Cause(reason=BUDGET_SPENT, message=message))
+        return Decision(placement, could_fit=could_fit)
     may_drain = could_fit and session.settings.drain and not gang.is_under_way
     if placement.no_fit and (wanted := next(filter(None, map(node_requests.wanted, askers)), ())):
         message = f"{placement.no_fit.message}; an autoscaler is asked for nodes"

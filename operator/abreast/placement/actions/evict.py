@@ -129,7 +129,9 @@ def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
         return any(is_within([name]) and all(is_over(queue, [name]) for queue in theirs) for name in selected)
 
     freed = unit.charged(session)
-    owed = any(map(is_owed, {resource_of(name) for name in shares.contested(gang.total & freed)}))
+    spent, since = session.inputs.history.spent(tree, account, freed), unit.admitted.running_since
+    is_beyond_budget = any(budget.queue in theirs and budget.has_lent_since(since) for budget, _ in spent)
+    owed = is_beyond_budget or any(map(is_owed, {resource_of(name) for name in shares.contested(gang.total & freed)}))
     guaranteed = any(
         freed[resource] and shares.allocated[name][resource] - freed[resource] < floor
         for name in theirs
@@ -139,7 +141,7 @@ def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
         return False
     # Two queues can each be owed a different resource. So that they don't evict each other for ever, a gang that itself
     # reclaimed its capacity is evicted only if the result is fairer.
-    if not (theirs and unit.admitted.reclaimed):
+    if is_beyond_budget or not (theirs and unit.admitted.reclaimed):
         return True
     return shares.share(ours[-1], gang.total) < shares.share_in(theirs[-1], gang.total)
 

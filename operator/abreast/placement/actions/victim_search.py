@@ -77,7 +77,8 @@ class VictimSearch:
         earlier = self._gang.preemption or Preemption(victims=[])
         everyone = [*victims.still_going(session, earlier), *new]
         across = earlier.across_queues or bool(self._may_take and new)
-        message = f"its room is reserved; waiting for {name_victims(everyone) or 'terminating pods'} to go"
+        whom = name_victims(self._gang.key.namespace, everyone) or "terminating pods"
+        message = f"its room is reserved; waiting for {whom} to go"
         preemption = Preemption(victims=everyone, across_queues=across)
         return Placement(nodes, Cause(reason="Preempting", message=message), preemption=preemption)
 
@@ -106,10 +107,15 @@ class VictimSearch:
         pods = tuple((pod.uid, pod.ready, pod.phase) for unit in (*units, *self._gone) for pod in unit.pods)
         nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
         budgets = tuple((each.uid, each.selector, each.allowed, each.frees_unready) for each in session.inputs.budgets)
-        shares = repr((session.headroom(gang), self._may_take and session.shares.deserved))
+        shares = repr(
+            (session.headroom(gang), self._may_take and (session.shares.deserved, session.inputs.history.spent_at))
+        )
         ties = None if self._signature else self._ties()
         used = session.snapshot.used.tobytes()
-        return hash((used, session.hours(gang), pods, nominees, budgets, shares, ties, *self._declared_inputs()))
+        reader = bool(budgets) and gang.key.namespace  # a failure may name a budget
+        return hash(
+            (used, reader, session.hours(gang), pods, nominees, budgets, shares, ties, *self._declared_inputs())
+        )
 
     def _declared_inputs(self) -> Iterator[Hashable]:
         """The further inputs that the plugins' and policies' hints name."""
@@ -153,7 +159,7 @@ class VictimSearch:
         taken, refused = [], []
         try:
             for unit in units:
-                objection = allowance.objection(unit)
+                objection = allowance.objection(unit, self._gang.key.namespace)
                 session.blocking_budget = session.blocking_budget or objection
                 if objection or (self._may_take and not self._may_take(unit)):
                     refused.append(unit)

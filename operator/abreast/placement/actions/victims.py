@@ -148,14 +148,13 @@ def _has_passed(admitted: AdmittedGang, gang: Demand) -> bool:
 
 
 def _claim_on(session: Session, unit: Candidate, gang: Demand) -> tuple[int, float]:
-    """Borrowers go first, those that lose least before the others. Those whose slice is over go last, longest first."""
+    """Borrowers go first, by how little they lose. Those whose slice is over go last, by how little they waited."""
     admitted, why = unit.admitted, unit.why(session, gang)
     if not (why and admitted and admitted.running_since):
         return 1, 0
-    seconds = (session.now - admitted.running_since).total_seconds()
     if why == "Borrowed":
-        return 0, seconds * len(unit.pods) * unit.is_core
-    return 2, -(admitted.ran_seconds + seconds)
+        return 0, (session.now - admitted.running_since).total_seconds() * len(unit.pods) * unit.is_core
+    return 2, admitted.waited_seconds
 
 
 def of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set[str]) -> list[Candidate]:
@@ -216,15 +215,17 @@ class Allowance:
         for unit in gone:
             self.take(unit)
 
-    def objection(self, unit: Candidate) -> str | None:
-        """Describes the budgets that forbid evicting the candidate, or returns `None` if it may go."""
+    def objection(self, unit: Candidate, reader: str = "") -> str | None:
+        """Describes the budgets that forbid evicting the candidate, if any, for the namespace `reader`."""
         budgets = self._of(unit)
+        hidden = "another tenant's PodDisruptionBudget" if budgets and reader not in ("", budgets[0].namespace) else ""
         for pod in filter(unit.evicts, unit.pods) if len(budgets) > 1 else ():
             if names := overlapping(budgets, pod):
-                return f"the PodDisruptionBudgets {' and '.join(names)} in {pod.namespace}, which overlap"
+                return hidden or f"the PodDisruptionBudgets {' and '.join(names)} in {pod.namespace}, which overlap"
         for budget in budgets:
             if (cost := unit.cost_to(budget)) and self._spent[budget.uid] + cost > budget.allowed:
-                return f"the PodDisruptionBudget {budget.key}, which allows {count(budget.allowed, 'disruption')}"
+                name = hidden or f"the PodDisruptionBudget {budget.key}"
+                return f"{name}, which allows {count(budget.allowed, 'disruption')}"
         return None
 
     def take(self, unit: Candidate) -> None:

@@ -49,7 +49,7 @@ class Share(BuiltInPolicy):
     """Dominant resource fairness: the queue or gang with the smallest share of its dominant resource goes first."""
 
     def queue_key(self, queue: str, context: Context) -> float:
-        return context.shares.share_where_waiting(queue)
+        return context.shares.share_over_time(queue)
 
     def gang_key(self, gang: Demand, context: Context) -> float:
         if not gang.placed or (admitted := context.tenancy.admitted_gangs.get(gang.key)) is None:
@@ -62,6 +62,13 @@ class Replacements(BuiltInPolicy):
 
     def gang_key(self, gang: Demand, context: Context) -> float:
         return not gang.replacing
+
+
+class Users(BuiltInPolicy):
+    """Lets users take turns among the gangs that the policies before this one find equal. `Line` does that."""
+
+    def gang_key(self, gang: Demand, context: Context) -> float:
+        return 0
 
 
 class Age(BuiltInPolicy):
@@ -188,6 +195,7 @@ BUILT_IN: dict[str, type[Policy]] = {"Namespaces": NamespaceRule} | {
         Priority,
         Share,
         Replacements,
+        Users,
         Age,
         QueueState,
         Capability,

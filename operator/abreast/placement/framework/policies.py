@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from numbers import Real
@@ -15,8 +15,9 @@ from abreast.api.config import Scheduling
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.demand import Demand
-from abreast.placement.framework.built_in_policies import BUILT_IN, BuiltInPolicy
+from abreast.placement.framework.built_in_policies import BUILT_IN, BuiltInPolicy, Users
 from abreast.placement.framework.profile import refuse_repeats
+from abreast.placement.framework.queue_limits import Budgets, PerUser
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.plugin import PluginError
 from abreast.placement.policy import Context, Headroom, Policy
@@ -40,6 +41,11 @@ class Policies:
     member_order: Sequence[Policy]
     admission: Sequence[Policy]
     victims: Sequence[Policy]
+
+    @cached_property
+    def before_users(self) -> int | None:
+        """How many of `gang_order` go before the users' turns, if users take turns."""
+        return next((at for at, each in enumerate(self.gang_order) if isinstance(each, Users)), None)
 
     @cached_property
     def deciding(self) -> Sequence[Policy]:
@@ -139,4 +145,5 @@ def build_policies(settings: Scheduling, extra: Iterable[tuple[str, type[Policy]
         for name in set(names) - able.keys():
             raise PluginError(f"scheduling.{key} names {name}; it can have {', '.join(sorted(able))}")
         lists.append([able[name]() if name in BUILT_IN else _Guarded(name, able[name]) for name in names])
-    return Policies(*lists)
+    policies = Policies(*lists)
+    return replace(policies, admission=[*policies.admission, PerUser(), Budgets()])

@@ -1,17 +1,21 @@
 """Decides the order in which gangs get their turn in a plan."""
 
 import math
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 from itertools import groupby
 
 from abreast.placement.actions.allocate import backfillable_drains
 from abreast.placement.demand import Demand
+from abreast.placement.pending.line import Line, Order
 from abreast.placement.plugin import PluginError
 from abreast.placement.queues.time_order import is_by_time, overdue_at, seconds_of, time_key
 from abreast.placement.queues.tree import ROOT
 from abreast.placement.session import Session
+
+_LARGE = 0.1  # of the cluster
 
 
 def in_turn(session: Session) -> Iterator[Demand]:
@@ -19,21 +23,33 @@ def in_turn(session: Session) -> Iterator[Demand]:
 
     The next queue is chosen after each turn, so that the queues' shares include what has just been assigned.
     """
-    early, promoted, draining = [], [], []
-    lines: dict[str, deque[Demand]] = {}
-    for gang in sorted(session.inputs.active, key=lambda gang: order_of(session, gang)):
+    early, promoted = [], []
+    within_budget: dict[str, list[Demand]] = {}
+    beyond_budget: dict[str, list[Demand]] = {}
+    for gang in session.inputs.active:
         if gang.is_under_way or gang.spec.queue not in session.tree.paths:
             early.append(gang)
-            continue
-        if gang.promoted_at:
+        elif gang.promoted_at:
             promoted.append(gang)
-            continue
-        lines.setdefault(gang.spec.queue, deque()).append(gang)
-        if gang.drains:
-            draining.append(gang)
-    yield from sorted(early, key=lambda gang: not gang.half_released)
-    yield from sorted(promoted, key=_promotion)
+        else:
+            (beyond_budget if session.spent_budget(gang) else within_budget).setdefault(gang.spec.queue, []).append(
+                gang
+            )
+    yield from sorted(early, key=lambda gang: (not gang.half_released, _without_user(session, gang)))
+    yield from sorted(promoted, key=partial(_without_user, session))
+    yield from _across_queues(session, within_budget)
+    yield from _across_queues(session, beyond_budget)
 
+
+def _across_queues(session: Session, gangs: dict[str, list[Demand]]) -> Iterator[Demand]:
+    lines = {
+        queue: Line(((gang, order_of(session, gang)) for gang in each), partial(session.users.turn, queue))
+        for queue, each in gangs.items()
+    }
+    draining = sorted(
+        (gang for each in gangs.values() for gang in each if gang.drains), key=partial(_without_user, session)
+    )
+    overdue = {queue: found for queue, each in gangs.items() if (found := _longest_overdue(session, queue, each))}
     served = set()
     drains = 0
     while lines:
@@ -41,38 +57,45 @@ def in_turn(session: Session) -> Iterator[Demand]:
             drains = len(session.drains)
             lines = {queue: _shortest_first(session, queue, line) for queue, line in lines.items()}
         queue = _next_queue(session, lines)
-        gang = lines[queue].popleft()
+        gang = lines[queue].pop()
         if not lines[queue]:
             del lines[queue]
-        # A draining gang keeps its turn while the queues' shares fluctuate, or it would never get its nodes.
-        for ahead in draining:
-            if ahead.key not in served and not _outranks(session, gang, ahead):
-                served.add(ahead.key)
-                yield ahead
-        if gang.key not in served:
-            served.add(gang.key)
-            yield gang
+        first = overdue.get(queue)
+        for each in (first, gang) if first and _must_let_in(session, gang, first) else (gang,):
+            # A draining gang keeps its turn while the shares fluctuate, or it would never get its nodes.
+            ahead = (other for other in draining if other.key not in served and not _outranks(session, each, other))
+            for chosen in (*ahead, each) if each.key not in served else ():
+                if chosen.key not in served:
+                    served.add(chosen.key)
+                    yield chosen
 
 
-def order_of(session: Session, gang: Demand) -> tuple[object, ...]:
-    """The gang's sort key within its queue."""
+def order_of(session: Session, gang: Demand) -> Order:
     if gang.key not in session.orders:
         session.orders[gang.key] = _order(session, gang)
-    return session.orders[gang.key]
+    order: Order = session.orders[gang.key]
+    return order
 
 
-def _order(session: Session, gang: Demand) -> tuple[object, ...]:
-    spec, first = session.tree.specs.get(gang.spec.queue), [_promotion(gang), -gang.priority, not gang.replacing]
+def _without_user(session: Session, gang: Demand) -> Order:
+    return order_of(session, gang)._replace(user="")
+
+
+def _order(session: Session, gang: Demand) -> Order:
+    spec, policies = session.tree.specs.get(gang.spec.queue), session.rules.policies
+    first, split = (False, _promotion(gang), -gang.priority, not gang.replacing), policies.before_users
     if spec and spec.ordering == "StrictFIFO":
-        return False, [*first, gang.since.timestamp()], gang.key
+        return Order(first, "", (gang.since.timestamp(),), gang.key)
     if spec and is_by_time(spec):
-        return False, [*first, *time_key(gang, spec, session.inputs.run_times, session.now)], gang.key
+        time, age = time_key(gang, spec, session.inputs.run_times, session.now)
+        takes_turns = spec.ordering == "Fair" and split is not None and time == 0
+        return Order((*first, time), gang.user if takes_turns else "", (age,), gang.key)
     try:
-        keys = [each.gang_key(gang, session.context) for each in session.rules.policies.gang_order]
-        return False, [first[0], *keys], gang.key
+        keys = tuple(each.gang_key(gang, session.context) for each in policies.gang_order)
     except PluginError as error:  # the gang goes last, and is refused when its turn comes
         session.unsortable[gang.key] = error
-        return True, [], gang.key
+        return Order((True,), "", (), gang.key)
+    return Order((*first[:2], *keys[: split or 0]), "" if split is None else gang.user, keys[split or 0 :], gang.key)
 
 
 def reorders_at(session: Session, gang: Demand) -> datetime | None:
@@ -94,7 +117,7 @@ def _queue_order(session: Session, queue: str) -> tuple[bool, list[float]]:
         return True, []
 
 
-def _shortest_first(session: Session, queue: str, line: deque[Demand]) -> deque[Demand]:
+def _shortest_first(session: Session, queue: str, line: Line) -> Line:
     """Within each priority, moves the gangs that can backfill to the front, shortest first, so that more of them do."""
     spec = session.tree.specs[queue]
 
@@ -109,17 +132,25 @@ def _shortest_first(session: Session, queue: str, line: deque[Demand]) -> deque[
         has_reason = spec.ordering != "StrictFIFO" and any(drain.needed_at for drain in session.drains)
     if not has_reason:
         return line
-    runs = (list(run) for _, run in groupby(line, lambda gang: (gang.priority, gang.replacing)))
-    return deque(gang for run in runs for gang in sorted(run, key=seconds))
+    ordered = sorted(line, key=lambda each: (each[1].rank, each[1].rest, each[1].key))
+    runs = groupby(ordered, lambda each: (each[0].priority, each[0].replacing))
+    return Line(
+        (
+            (gang, order._replace(rank=(number, seconds(gang), order.rank)))
+            for number, (_, run) in enumerate(runs)
+            for gang, order in run
+        ),
+        partial(session.users.turn, queue),
+    )
 
 
-def _next_queue(session: Session, lines: dict[str, deque[Demand]]) -> str:
+def _next_queue(session: Session, lines: dict[str, Line]) -> str:
     if len(lines) == 1:
         return next(iter(lines))
     oldest: dict[str, float] = {}
     for queue, line in lines.items():
         for name in session.tree.paths[queue]:
-            oldest[name] = min(line[0].since.timestamp(), oldest.get(name, float("inf")))
+            oldest[name] = min(line.first().since.timestamp(), oldest.get(name, float("inf")))
     name = ROOT
     while name not in lines:
         children = [child for child in session.tree.children[name] if child in oldest]
@@ -127,17 +158,64 @@ def _next_queue(session: Session, lines: dict[str, deque[Demand]]) -> str:
     return name
 
 
+def _longest_overdue(session: Session, queue: str, gangs: list[Demand]) -> Demand | None:
+    """Among users who take turns, a large gang of a busy user could otherwise wait for ever."""
+    spec = session.tree.specs[queue]
+    hopeful = (gang for gang in gangs if not (gang.started or gang.key in session.barred))
+    oldest = min(hopeful, key=lambda gang: (-gang.priority, gang.since), default=None)
+    return oldest if oldest and order_of(session, oldest).user and overdue_at(oldest, spec) <= session.now else None
+
+
+def _must_let_in(session: Session, gang: Demand, overdue: Demand) -> bool:
+    is_rival = order_of(session, gang).rank == order_of(session, overdue).rank
+    return is_rival and not _has_the_turn(session, gang, overdue)
+
+
+def _has_the_turn(session: Session, gang: Demand, other: Demand) -> bool:
+    """Whether the gang's user may pass a gang that drains or is overdue.
+
+    Each may once in a row, with a gang that is no smaller. A large gang is never passed: it may have drained for days.
+    """
+    ours, theirs, users = order_of(session, gang), order_of(session, other), session.users
+    if ours.user == theirs.user or ours.rank != theirs.rank:
+        return False
+    if users.share(other.total) > users.share(gang.total) or _is_large(session, other):
+        return False
+    turn, their_turn = (users.turn(gang.spec.queue, each.user) for each in (gang, other))
+    return turn < their_turn and turn[1] < max(their_turn[1], other.since.timestamp())
+
+
+def _is_large(session: Session, gang: Demand) -> bool:
+    return len(gang.members) > 1 and session.users.share(gang.total) > _LARGE
+
+
+def _outranks_in_queue(session: Session, gang: Demand, drainer: Demand) -> bool:
+    spec = session.tree.specs[gang.spec.queue]
+    if spec.ordering == "StrictFIFO" or gang.replacing or gang.priority > drainer.priority:
+        return True
+    if reorders_at(session, drainer):  # it is promised nothing yet
+        return True
+    if gang.since < drainer.since:
+        if gang.ran_seconds:  # it was stopped, and has kept its age
+            return True
+        is_overdue = order_of(session, gang).user and overdue_at(gang, spec) <= session.now
+        if is_overdue and _is_large(session, gang) and order_of(session, gang).rank == order_of(session, drainer).rank:
+            return True
+    return _has_the_turn(session, gang, drainer)
+
+
 def _outranks(session: Session, gang: Demand, drainer: Demand) -> bool:
     """Whether `gang` may take its turn before a gang that is already draining nodes."""
     tree, shares = session.tree, session.shares
     if gang.spec.queue == drainer.spec.queue:
-        strict = tree.specs[gang.spec.queue].ordering == "StrictFIFO"
-        is_patient = reorders_at(session, drainer) is not None  # it is promised nothing yet
-        is_back = gang.ran_seconds > 0 and gang.since < drainer.since  # it was stopped, and has kept its age
-        return strict or is_patient or is_back or gang.replacing or gang.priority > drainer.priority
+        return _outranks_in_queue(session, gang, drainer)
     ours, theirs = tree.branches(gang.spec.queue, drainer.spec.queue)
     if ours and theirs and tree.specs[ours[-1]].priority != tree.specs[theirs[-1]].priority:
         return tree.specs[ours[-1]].priority > tree.specs[theirs[-1]].priority
+    if ours and theirs and shares.history.recent_by_queue and shares.has_had_more(theirs[-1], ours[-1]):
+        is_owed = tree.stated[drainer.spec.queue] and shares.share(drainer.spec.queue, drainer.total) <= 1
+        if not is_owed:
+            return True
     # A queue's explicit `guarantee` or `deserved` comes before a drain by a queue that would exceed its share.
     promised = {**tree.guarantee[gang.spec.queue], **tree.stated[gang.spec.queue]}
 

@@ -1,7 +1,7 @@
 """Defines `Plan`, the result of one run of the planner."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,15 +9,17 @@ from abreast.api.objects import Key
 from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.demand import Placement
+from abreast.placement.pending.line import Order
 from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.queues.shares import Shares
+from abreast.placement.queues.users import Turn
 
 
 @dataclass(frozen=True)
 class Plan:
     placements: dict[Key, Placement]  # omits the gangs that were skipped because the effort budget ran out
     # The gangs that wait to start, in order, each with its sort key in its queue.
-    in_line: dict[Key, tuple[object, ...]]
+    in_line: dict[Key, Order]
     unschedulable: list[QueuedGang]  # the gangs that the next plans may leave out
     blockers: set[Hashable]  # what made gangs wait; when one of these disappears, those gangs are tried again
     revoked: dict[Key, Cause]  # running gangs that must stop, since they may no longer have their capacity
@@ -28,3 +30,4 @@ class Plan:
     errors: Sequence[Exception] = ()  # of plugins, policies and the planner itself, for the log
     # The added requests of each resized gang that may stay.
     accepted_growth: Mapping[Key, Counter[str]] = field(default_factory=dict)
+    turn_of: Callable[[str, str], Turn] = lambda queue, user: (0, 0)

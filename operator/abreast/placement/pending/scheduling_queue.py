@@ -12,12 +12,14 @@ A gang that has been assigned nodes, or that drains nodes, stays active: plannin
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from datetime import datetime
+from functools import partial
 
 from abreast.api.objects import Key
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import NodeTable
 from abreast.placement.pending.events import ClusterEvents
+from abreast.placement.pending.line import Order, places
 from abreast.placement.pending.plan import Plan
 from abreast.placement.pending.retries import Retries
 from abreast.placement.pending.unschedulable import UnschedulableGangs
@@ -52,8 +54,9 @@ class SchedulingQueue:
         queued = self._unschedulable.by_key.get(key)
         return queued.gang if queued else None
 
-    def unschedulable_in_line(self) -> list[Demand]:
-        return [each.gang for each in self._unschedulable.by_key.values() if each.order and not each.gang.started]
+    def left_out(self) -> list[tuple[Demand, bool]]:
+        """The unschedulable gangs that have not started, each with whether it has a place in line."""
+        return [(each.gang, bool(each.order)) for each in self._unschedulable.by_key.values() if not each.gang.started]
 
     def unschedulable_demand(self) -> defaultdict[str, Counter[str]]:
         """What the unschedulable gangs request, by queue.
@@ -62,8 +65,17 @@ class SchedulingQueue:
         """
         return defaultdict(Counter, {queue: total.copy() for queue, total in self._unschedulable.demand.items()})
 
-    def unschedulable_ahead_of(self, queue: str, order: object) -> int:
-        return self._unschedulable.ahead_of(queue, order)
+    def places(self, plan: Plan) -> dict[Key, int]:
+        """Each planned gang's position in its queue, counting the unschedulable gangs that the plan left out."""
+        by_queue: defaultdict[str, dict[Key, Order]] = defaultdict(dict)
+        for key, order in plan.in_line.items():
+            gang = self.active[key]
+            assert gang is not None
+            by_queue[gang.spec.queue][key] = order
+        found: dict[Key, int] = {}
+        for queue, orders in by_queue.items():
+            found |= places(orders, self._unschedulable.orders.get(queue, ()), partial(plan.turn_of, queue))
+        return found
 
     def outdate_messages(self, now: datetime) -> None:
         self._retries.outdate_messages(now)

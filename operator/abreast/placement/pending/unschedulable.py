@@ -7,12 +7,13 @@ from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from abreast.api.objects import Key
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import NodeTable
 from abreast.placement.pending.events import ClusterEvents, QueueingHint
+from abreast.placement.pending.line import Order
 
 
 class QueuedGang(NamedTuple):
@@ -20,7 +21,7 @@ class QueuedGang(NamedTuple):
 
     gang: Demand
     hint: QueueingHint
-    order: Any  # the gang's sort key within its queue, if it has a position there
+    order: Order | None  # the gang's sort key within its queue, if it has a position there
     demand: Counter[str]  # what it adds to its queue's demand
     retry_at: datetime | None = None
 
@@ -31,7 +32,7 @@ class UnschedulableGangs:
         self.demand: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue: the gangs' total requests
         self.retry_times: dict[Key, datetime] = {}
         self._by_hint: dict[Hashable, tuple[QueueingHint, set[Key]]] = {}
-        self._orders: defaultdict[str, list[Any]] = defaultdict(list)  # by queue, sorted
+        self.orders: defaultdict[str, list[Order]] = defaultdict(list)  # by queue, sorted
 
     def add(self, queued: QueuedGang) -> None:
         gang, hint, order, demand, retry_at = self.by_key[queued.gang.key] = queued
@@ -39,7 +40,7 @@ class UnschedulableGangs:
         if demand:
             self.demand[hint.queue].update(demand)
         if order:
-            insort(self._orders[hint.queue], order)
+            insort(self.orders[hint.queue], order)
         if retry_at:
             self.retry_times[gang.key] = retry_at
 
@@ -54,15 +55,11 @@ class UnschedulableGangs:
         if demand:
             self.demand[hint.queue] -= demand
         if order:
-            del self._orders[hint.queue][self.ahead_of(hint.queue, order)]
-        for by_queue in (self.demand, self._orders):
+            del self.orders[hint.queue][bisect_left(self.orders[hint.queue], order)]
+        for by_queue in (self.demand, self.orders):
             if not by_queue.get(hint.queue):
                 by_queue.pop(hint.queue, None)
         return gang
-
-    def ahead_of(self, queue: str, order: Any) -> int:
-        """How many unschedulable gangs of this queue come before a gang with this sort key."""
-        return bisect_left(self._orders.get(queue, ()), order)
 
     def grouped_by_hint(self) -> Iterator[Key]:
         """All the gangs, with equivalent ones next to each other, so that a batch of them can share one answer."""

@@ -8,6 +8,7 @@ from functools import cached_property
 from abreast.api.quantity import is_bytes
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.scope import is_by_selector, resource_of, scope_of, within
+from abreast.placement.queues.history import History
 from abreast.placement.queues.tree import ROOT, QueueTree
 from abreast.placement.queues.usage import QueueUsage
 
@@ -23,12 +24,14 @@ class Shares:
         in_use: Totals,
         waiting: Callable[[], Mapping[str, Totals]],
         unusable: Totals | None = None,
+        history: History | None = None,
     ) -> None:
         """`in_use` is what all pods request, in a gang or not. `waiting` returns each queue's pending requests.
 
         `unusable` is the part of `capacity` that is idle on nodes that are out of service.
         """
         self.usable = {name: amount - (unusable or {}).get(name, 0) for name, amount in capacity.items()}
+        self.history = history or History()
         self._measures: dict[tuple[str, str], bool] = {}
         self.tree, self.capacity, self._waiting, self._usage = tree, capacity, waiting, usage
         self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue, including its descendants
@@ -84,7 +87,24 @@ class Shares:
         for queue, total in self.pending.items():
             for name in self.tree.paths.get(queue, ()):
                 wanted[name].update(total)
-        return self._divide(lambda queue, name: wanted[queue][name])
+        return self._divide(lambda queue, name: wanted[queue][name], self._overuse)
+
+    @cached_property
+    def _overuse(self) -> dict[str, float]:
+        """Each queue's recent use, over its part by weight among the queues that have had or want something."""
+        tree, recent = self.tree, self.history.recent_by_queue
+        waiting = (queue for queue, total in self.pending.items() if total) if recent else ()
+        active = {*recent, *self._at_start, *(name for queue in waiting for name in tree.paths.get(queue, ()))}
+        found, parts = {}, [(ROOT, 1.0)] if recent else []
+        while parts:
+            parent, whole = parts.pop()
+            weights = {name: tree.specs[name].weight for name in tree.children[parent] if name in active}
+            total = sum(weights.values())
+            for name, weight in weights.items():
+                parts.append((name, whole * weight / total))
+                used = (n / self.capacity[each] for each, n in recent.get(name, {}).items() if self.capacity.get(each))
+                found[name] = max(used, default=0) / parts[-1][1]
+        return found
 
     @cached_property
     def pending(self) -> Mapping[str, Totals]:
@@ -121,6 +141,24 @@ class Shares:
     def share_where_waiting(self, queue: str) -> float:
         """Like `share`, in the flavors that the queue's gangs wait for."""
         return self.share_in(queue, self._waited_for[queue]) if self.tree.flavors else self.share(queue)
+
+    def share_over_time(self, queue: str) -> float:
+        """Adds the queue's recent use to its share, unless it is within what it is stated to deserve."""
+        share = self.share_where_waiting(queue)
+        if not self.history.recent_by_queue or (share < 1 and self.tree.stated[queue]):
+            return share
+        return share + self._overuse.get(queue, 0)
+
+    def has_had_more(self, queue: str, other: str) -> bool:
+        """Whether the queue's part of recent use is more than it deserves now, and more by weight than its sibling's."""
+        siblings, recent = self.tree.children[self.tree.specs[queue].parent or ROOT], self.history.recent_by_queue
+
+        def part(amounts: Mapping[str, Mapping[str, float]], name: str) -> float:
+            total = sum(amounts.get(each, {}).get(name, 0) for each in siblings)
+            return amounts.get(queue, {}).get(name, 0) / total if total else 1
+
+        is_over = any(part(recent, name) > part(self.deserved, name) for name, n in recent.get(queue, {}).items() if n)
+        return is_over and self._overuse.get(queue, 0) > self._overuse.get(other, 0)
 
     def fullness(self, queue: str, used: Totals) -> float:
         deserved, names = self.deserved[queue], self.measures(queue, self.contested(used))
@@ -207,7 +245,10 @@ class Shares:
         in_flavors = sum(self._committed(queue, name) - has[name] for name in tree.flavor_guarantees(queue, resource))
         return max(used, has[resource] + in_flavors, tree.guarantee[queue][resource])
 
-    def _divide(self, wanted: Callable[[str, str], float]) -> dict[str, dict[str, float]]:
+    def _divide(
+        self, wanted: Callable[[str, str], float], overuse: Mapping[str, float] = {}
+    ) -> dict[str, dict[str, float]]:
+        """A queue's weight is halved for each unit of its `overuse`."""
         tree = self.tree
         result: dict[str, dict[str, float]] = {name: {} for name in tree.paths}
         for resource in (name for name, amount in self.capacity.items() if amount or not scope_of(name)):
@@ -230,7 +271,7 @@ class Shares:
                     stated = tree.stated[name].get(resource)
                     most = min(max(wanted(name, resource) if stated is None else stated, floor), ceilings[name])
                     bounds[name] = (min(floor, most) if stated is None else most), most
-                weights = {name: tree.specs[name].weight for name in bounds}
+                weights = {name: tree.specs[name].weight / 2 ** min(overuse.get(name, 0), 30) for name in bounds}
                 for name, part in _by_weight(amount, bounds, weights).items():
                     result[name][resource] = part
                     pending += [(name, part, ceilings[name])] * bool(tree.children[name])
@@ -242,7 +283,7 @@ def _only(used: Totals, names: Container[str]) -> Totals:
 
 
 def _by_weight(
-    amount: float, bounds: Mapping[str, tuple[float, float]], weights: Mapping[str, int]
+    amount: float, bounds: Mapping[str, tuple[float, float]], weights: Mapping[str, float]
 ) -> dict[str, float]:
     """Divides `amount` by water-filling.
 

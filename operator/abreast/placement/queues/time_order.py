@@ -1,4 +1,4 @@
-"""Orders the gangs of a queue that goes by time: shortest first or, with time slices, the one that has had least."""
+"""Orders the gangs of a queue that goes by time: shortest first or, with time slices, the unserved first."""
 
 import math
 from datetime import datetime, timedelta
@@ -20,9 +20,14 @@ def overdue_at(gang: Demand, queue: QueueSpec) -> datetime:
 def seconds_of(gang: Demand, queue: QueueSpec, times: RunTimes) -> float:
     """The time by which it is ordered until then. A gang of which nothing is known goes last."""
     if queue.ordering != "ShortestFirst":
-        return gang.ran_seconds
+        return slice_key(gang, queue)
     # One that was stopped has shown that it is not as short as all that.
     return min(max(guess(times, gang.user) or math.inf, 2 * gang.ran_seconds), gang.limit or math.inf)
+
+
+def slice_key(gang: Demand, queue: QueueSpec) -> float:
+    """Gangs that have yet to have a slice are equal. After them comes the one that has waited longest in all."""
+    return 0 if gang.ran_seconds < queue.time_slice_seconds else gang.since.timestamp() + gang.ran_seconds
 
 
 def time_key(gang: Demand, queue: QueueSpec, times: RunTimes, now: datetime) -> list[float]:

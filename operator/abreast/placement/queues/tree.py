@@ -38,6 +38,9 @@ class QueueTree:
         self.capability = {name: stated_amounts(self.specs[name], "capability") for name in self.paths}
         # Each queue's `spec.deserved`, as opposed to a share that is computed from weights.
         self.stated = {name: stated_amounts(self.specs[name], "deserved") for name in self.paths}
+        limited = ((name, self.specs[name].per_user) for name in self.paths)
+        self.user_capability = {name: _parsed(each.capability) for name, each in limited if each}
+        self.budgeted = [name for name in self.paths if self.specs[name].budget]
         self._own_guarantee = {name: stated_amounts(self.specs[name], "guarantee") for name in self.paths}
         self.guarantee: dict[str, Counter[str]] = {}
         self._add_guarantees(ROOT)
@@ -115,6 +118,10 @@ class QueueTree:
     def lineage(self, name: str) -> list[tuple[str, QueueSpec]]:
         """The queue and its ancestors, nearest first, with their specs."""
         return [(each, self.specs[each]) for each in self.paths.get(name, ())]
+
+    def descendants(self, name: str) -> list[str]:
+        """The queue and all below it."""
+        return [name, *(each for child in self.children[name] for each in self.descendants(child))]
 
     def branches(self, first: str, second: str) -> tuple[list[str], list[str]]:
         """The parts of two queues' paths that they don't share."""

@@ -14,6 +14,8 @@ from abreast.gang.minimum import Minimum
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.scopes import Scopes
 
+GANGS = "number of gangs"  # counted for each user like a resource
+
 
 @dataclass(frozen=True)
 class AdmittedGang:
@@ -46,6 +48,7 @@ class AdmittedGang:
     stop_seconds: int = 0
     can_requeue: bool = False
     ran_seconds: int = 0
+    waited_seconds: float = 0  # in all, before its present run
     promoted_at: datetime | None = None
     lenders: tuple[Key, ...] = ()
 
@@ -69,6 +72,7 @@ class AdmittedGang:
             stop_seconds=gang.stop_seconds,
             can_requeue=gang.can_requeue,
             ran_seconds=gang.ran_seconds,
+            waited_seconds=(now - gang.since).total_seconds() - gang.ran_seconds,
             promoted_at=gang.promoted_at,
             lenders=placement.lenders,
         )
@@ -127,6 +131,8 @@ class QueueUsage:
         self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.priorities: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        self.by_user: dict[str, dict[str, Counter[str]]] = {}  # and by queue
+        self.last_starts: dict[str, dict[str, datetime]] = {}  # by queue and user, of gangs that have ended too
         self.lasting: dict[Key, AdmittedGang] = {}
         self.unsettled: dict[Key, AdmittedGang] = {}  # stopping, shrinking, starting or preempting
         self.revocable: dict[Key, AdmittedGang] = {}
@@ -179,6 +185,9 @@ class QueueUsage:
         if admitted.running_since and (old is None or old.as_victim != admitted.as_victim):
             nodes = self.new_victims.setdefault((admitted.spec.queue, admitted.priority), set())
             nodes.update(slot.node for slot in admitted.slots)
+        if since := admitted.running_since:
+            starts = self.last_starts.setdefault(admitted.spec.queue, {})
+            starts[admitted.user] = max(starts.get(admitted.user, since), since)
         if admitted.lasting:
             self.lasting[key] = admitted
         if admitted.stop or admitted.arriving or admitted.exposed or admitted.lapsing or admitted.preemption:
@@ -209,6 +218,13 @@ class QueueUsage:
             self.allocated[queue][name] += sign * amount
             if not admitted.spec.preemptible:
                 self.unpreemptible[queue][name] += sign * amount
+        own = self.by_user.setdefault(admitted.user, {}).setdefault(queue, Counter())
+        for name, amount in (*admitted.total.items(), (GANGS, 1)):
+            own[name] += sign * amount
+        if not own[GANGS]:
+            del self.by_user[admitted.user][queue]
+            if not self.by_user[admitted.user]:
+                del self.by_user[admitted.user]
         self.priorities[queue][admitted.priority] += sign
         if not self.priorities[queue][admitted.priority]:
             del self.priorities[queue][admitted.priority]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from abreast.api.objects import Key
 from abreast.api.podgroup import EstimateBasis
 from abreast.api.run_times import RunTimes, guess
+from abreast.api.tenants import shown_to
 from abreast.gang.minimum import Minimum
 from abreast.placement.demand import Demand
 from abreast.placement.queues.usage import AdmittedGang
@@ -42,7 +43,10 @@ class _End(NamedTuple):
 
 
 def expected_end(gang: AdmittedGang, times: RunTimes, now: datetime) -> _End | None:
-    """By its user's earlier gangs, at most its limit. A guess that has been outrun is doubled."""
+    """By its user's earlier gangs. A guess that has been outrun is doubled.
+
+    A start needs several ends, and so the latest of them. With a limit, the end is therefore put halfway to that.
+    """
     if gang.ends_at and now > gang.ends_at + timedelta(seconds=gang.stop_seconds) + _OVERDUE:
         return None
     if gang.stop:
@@ -52,10 +56,13 @@ def expected_end(gang: AdmittedGang, times: RunTimes, now: datetime) -> _End | N
     if seconds is None:
         return limit
     began = (gang.running_since or now) - timedelta(seconds=gang.ran_seconds)
+    if limit:
+        at = max(began + timedelta(seconds=seconds), now)
+        halfway = at + (limit.at - at) / 2
+        return limit if halfway >= limit.at else _End(halfway, gang.key, gang.running_since, True)
     while seconds <= (now - began).total_seconds():
         seconds *= 2
-    guessed = _End(began + timedelta(seconds=seconds), gang.key, gang.running_since, True)
-    return min(guessed, limit or guessed)
+    return _End(began + timedelta(seconds=seconds), gang.key, gang.running_since, True)
 
 
 class Forecast:
@@ -78,25 +85,31 @@ class Forecast:
             if number % _GANGS_A_STEP == 0:
                 yield {}
         self.outdated_at = self._ends[0].at if self._ends else None
-        if not (self._ends or self._world.reservations or self._has_slices()):
+        if not (self._ends or self._world.reservations or self._has_slices() or self._world.history.renews_at):
             return
         yield from self._load()
-        unknown, is_guess, cause = {gang.key for gang in self.waiting}, False, ""
+        unknown, is_guess, cause, ended = {gang.key for gang in self.waiting}, False, "", None
         for _ in range(_PLANS_A_GANG * len(unknown) + len(self._running)):
             for changes in timeline.settle(now):
                 for admitted in changes.started:
                     self._expect(admitted, now)
-                found = {each.key: Estimate(now, is_guess, cause) for each in changes.started if each.key in unknown}
+                found = {
+                    key: Estimate(
+                        now, is_guess, f"the end of {shown_to(key.namespace, ended, 'gang')}" if ended else cause
+                    )
+                    for key in (each.key for each in changes.started if each.key in unknown)
+                }
                 unknown -= found.keys()
                 yield found
             end, due = self._next_end(), timeline.look_again_at
             now = min(filter(None, (end and end.at, due)), default=datetime.max.replace(tzinfo=now.tzinfo))
             if unknown.isdisjoint(timeline.waiting.by_key) or now - self._world.now > _HORIZON:
                 return
-            cause = self._calendar_event(now)
+            cause, ended = self._calendar_event(now), None
+            timeline.pass_time(now)
             while (end := self._next_end()) and end.at <= now:
                 timeline.end(end.key)
-                is_guess, cause = is_guess or end.is_guess, f"the end of the gang {end.key}"
+                is_guess, ended = is_guess or end.is_guess, end.key
 
     def start_of(self, key: Key) -> Estimate | None:
         return next((step[key] for step in self.steps() if key in step), None)
@@ -130,6 +143,8 @@ class Forecast:
         return any(specs[name].time_slice_seconds for name in {gang.spec.queue for gang in self.waiting} & specs.keys())
 
     def _calendar_event(self, now: datetime) -> str:
+        if now == self._timeline.world.history.renews_at:
+            return "the renewal of a budget"
         for each in self._world.reservations:
             if now == each.spec.end:
                 return f"the end of the NodeReservation {each.name}"

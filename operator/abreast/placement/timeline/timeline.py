@@ -12,8 +12,9 @@ from abreast.api.podgroup import Cause
 from abreast.api.slot import Slot
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.planner import Planner
+from abreast.placement.queues.history import by_day
 from abreast.placement.queues.time_order import is_by_time, overdue_at
-from abreast.placement.queues.usage import AdmittedGang
+from abreast.placement.queues.usage import GANGS, AdmittedGang
 from abreast.placement.session import PlanInput, Rules
 from abreast.placement.timeline.waiting import WaitingGangs
 
@@ -32,13 +33,33 @@ class Timeline:
 
     def __init__(self, rules: Rules, world: PlanInput) -> None:
         """The timeline takes over the usage in `world`, both its snapshot's and its queues'."""
-        self.world, self._planner = replace(world, explaining=False), Planner(rules)
+        self.world, self._planner = replace(world, explaining=False, history=world.history.copy()), Planner(rules)
+        self._counted_until = world.now
+        self.world.history.review(world.tree, world.now)
         self.waiting = WaitingGangs(world.tree, by_limit=bool(world.reservations))
         self.running = world.usage.admitted_gangs
         self.look_again_at: datetime | None = None  # when time alone may start a waiting gang
         self._demands: dict[Key, Demand] = {}  # of the running gangs, in case they are requeued
         self._drained_until = 0.0
         self._draining: list[Key] = []
+
+    def pass_time(self, now: datetime) -> None:
+        """Counts what has run until now. Call it before anything starts or ends."""
+        history, tree = self.world.history, self.world.tree
+        if not history.matters_to(tree):
+            return
+        rates = {
+            (queue, user): total for user, each in self.world.usage.by_user.items() for queue, total in each.items()
+        }
+        for start, end in by_day(self._counted_until, now):
+            seconds = (end - start).total_seconds()
+            used = {
+                whose: {name: n * seconds for name, n in total.items() if n and name not in (GANGS, "pods")}
+                for whose, total in rates.items()
+            }
+            history.add(used, start, end)
+        self._counted_until = now
+        history.review(tree, now)
 
     def submit(self, gang: Demand, now: datetime) -> bool:
         """Returns whether a plan is needed. A gang behind an identical one can't start unless it can backfill."""

@@ -8,7 +8,7 @@ from datetime import datetime
 from abreast.api.objects import Key
 from abreast.api.queue import QueueSpec
 from abreast.placement.demand import Demand
-from abreast.placement.queues.time_order import is_by_time
+from abreast.placement.queues.time_order import is_by_time, slice_key
 from abreast.placement.queues.tree import QueueTree
 
 
@@ -48,7 +48,7 @@ class WaitingGangs:
             if not (rest := like[most + 1 :]):
                 continue
             if is_by_time(queue := self._queue(like[0])) and queue.time_slice_seconds:
-                yield from heapq.nsmallest(most + 1, rest, key=lambda gang: gang.ran_seconds)
+                yield from heapq.nsmallest(most + 1, rest, key=lambda gang: slice_key(gang, queue))
             if most and backfill_seconds > 0:
                 short = (gang for gang in rest if 0 < gang.limit <= backfill_seconds)
                 yield from heapq.nsmallest(most, short, key=lambda gang: gang.limit)
@@ -57,8 +57,9 @@ class WaitingGangs:
         return self._tree.specs.get(gang.spec.queue) or QueueSpec()
 
     def _likeness(self, gang: Demand) -> Hashable:
-        by_guess = self._queue(gang).ordering == "ShortestFirst"
-        times = by_guess and gang.user, (by_guess or self._by_limit) and gang.limit, gang.spec.min_runtime_seconds
+        ordering = self._queue(gang).ordering
+        user = gang.user if ordering != "StrictFIFO" or self._tree.user_capability else ""
+        times = user, (ordering == "ShortestFirst" or self._by_limit) and gang.limit, gang.spec.min_runtime_seconds
         return gang.signature or gang.key, gang.key.namespace, gang.can_requeue, gang.promoted_at, times
 
 

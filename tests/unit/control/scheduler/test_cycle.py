@@ -209,7 +209,7 @@ def test_a_quiet_cluster_costs_no_write(cluster, operator):
     cluster.own(queue("default"))
     for name in "abc":
         cluster.submit(gang(name, 2, gpu=8))
-    cluster.wait(10)
+    cluster.wait(20)  # by then the usage is stored
     operator.client.writes.clear()
     cluster.wait(700)
     assert operator.client.writes == []

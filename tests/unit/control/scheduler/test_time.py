@@ -179,6 +179,13 @@ class TestEstimates:
         assert estimate_of(c) == (near(895), "Limits", "the end of the gang test/b")
         assert "estimatedStart" not in d.status
 
+    def test_a_gang_with_a_limit_is_expected_to_end_halfway_between_its_guess_and_that(self, cluster):
+        first = running(cluster, "first")
+        cluster.wait(100)
+        first.finish()
+        running(cluster, "a", group={"maxRuntimeSeconds": 900})
+        assert estimate_of(submit(cluster, "b"))[:2] == (near(500), "Guesses")
+
     def test_a_guess_is_doubled_once_it_has_been_outrun_and_is_gone_at_the_start(self, cluster):
         earlier_run(cluster, 100)
         a, b = running(cluster, "a"), submit(cluster, "b")

@@ -1,0 +1,151 @@
+"""Notes when members are bound and end, and when room is reserved and given up.
+
+Every replica does so, so that a new leader can count the time since its predecessor last stored the usage.
+"""
+
+from collections import Counter, deque
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import lru_cache
+from typing import NamedTuple
+
+from abreast import clock
+from abreast.api.config_map import ConfigMap
+from abreast.api.objects import Key
+from abreast.api.pod import Member, Pod
+from abreast.api.podgroup import PodGroup
+from abreast.api.quantity import Amounts
+from abreast.api.queue import DEFAULT_QUEUE
+from abreast.cluster.store import either
+from abreast.cluster.stores import Stores
+from abreast.gang.reservation import slots
+
+_MOST_CHANGES = 500_000  # reached only if no usage can be stored
+_LATE = timedelta(seconds=2)
+_HALF_A_SECOND = timedelta(seconds=0.5)  # timestamps are rounded down
+
+
+class Charge(NamedTuple):
+    """One member's requests, and whose they are."""
+
+    queue: str
+    user: str
+    namespace: str
+    flavor: str
+    requests: Amounts
+    is_bound: bool  # if not, it is a part of a reservation, which a bound member may fill
+
+
+_charge = lru_cache(maxsize=4096)(Charge)  # equal pods share one object
+
+
+class Change(NamedTuple):
+    at: datetime
+    charge: Charge
+    step: int
+    late: float = 0  # how long before `at` it really happened
+
+
+class Meter:
+    def __init__(self, stores: Stores, flavor_on: Callable[[str], str]) -> None:
+        self._stores, self._flavor_on = stores, flavor_on
+        self.started_at: datetime | None = None
+        self.charges: Counter[Charge] = Counter()
+        self.changes: deque[Change] = deque(maxlen=_MOST_CHANGES)  # those not stored yet
+        self._of_pod: dict[str, Charge] = {}
+        self._of_gang: dict[Key, Counter[Charge]] = {}
+
+    def start(self) -> None:
+        """Call once the stores are filled. The past is taken from the pods that are still there."""
+        if self.started_at:
+            return
+        stores, now = self._stores, clock.now()
+        self.started_at = now
+        for key, group in stores.groups.records.items():
+            self._put_gang(key, group, min((group.status.attempt and group.status.attempt.running_since) or now, now))
+        for pod in stores.pods.by_uid.values():
+            self._pod_changed(None, pod)
+        self.backdate()
+        for stored in stores.config_maps.records.values():
+            self._forget_stored(None, stored)
+        stores.pods.on_change.append(self._pod_changed)
+        stores.groups.on_change.append(self._group_changed)
+        stores.config_maps.on_change.append(self._forget_stored)
+        stores.flavors.on_change.append(
+            lambda old, new: None if old and new and old.spec == new.spec else self._again()
+        )
+
+    def backdate(self) -> None:
+        """For a new leader, whose predecessor has counted on time what this process has seen late."""
+        changes = (Change(at - timedelta(seconds=late), charge, step) for at, charge, step, late in self.changes)
+        self.changes = deque(sorted(changes), _MOST_CHANGES)
+
+    def between(self, start: datetime, end: datetime) -> dict[Charge, float]:
+        """The seconds for which each was charged. `start` must not be before what was last stored."""
+        total = {charge: number * (end - start).total_seconds() for charge, number in self.charges.items()}
+        for at, charge, step, late in self.changes:
+            if at > start:
+                missed = (min(at, end) - start).total_seconds() - late * (at <= end)
+                total[charge] = total.get(charge, 0) - step * missed
+        return total
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        """A change that a stalled watch delivers late counts from its timestamp."""
+        known = self._of_pod.get(uid := either(old, new).uid)
+        if not (isinstance(new, Member) and new.node):
+            if known:
+                self._put_pod(uid, None, clock.now())
+            return
+        if not (old and old.node) and (not new.finished or (new.bound_at and new.finished_at)):
+            self._put_pod(uid, new, now := clock.now(), _lateness(new.bound_at, now))
+        elif known and known.requests != new.requests:
+            self._put_pod(uid, new, clock.now())
+        if new.finished and uid in self._of_pod:
+            self._put_pod(uid, None, now := clock.now(), _lateness(new.finished_at, now))
+
+    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        if (old and old.status.reservation) != (new and new.status.reservation):
+            self._put_gang(either(old, new).key, new, clock.now())
+
+    def _again(self) -> None:
+        now = clock.now()
+        for uid in list(self._of_pod):
+            self._put_pod(uid, self._stores.pods.by_uid[uid], now)
+        for key in list(self._of_gang):
+            self._put_gang(key, self._stores.groups.records[key], now)
+
+    def _put_pod(self, uid: str, pod: Pod | None, at: datetime, late: float = 0) -> None:
+        if known := self._of_pod.pop(uid, None):
+            self._change(at, known, -1, late)
+        if isinstance(pod, Member) and pod.node:
+            group = self._stores.groups.records.get(pod.group_key)
+            queue = pod.grant.queue if pod.grant else group.spec.queue if group else DEFAULT_QUEUE
+            user = (pod.grant and pod.grant.user) or (group and group.status.user) or pod.namespace
+            self._of_pod[uid] = _charge(queue, user, pod.namespace, self._flavor_on(pod.node), pod.requests, True)
+            self._change(at, self._of_pod[uid], 1, late)
+
+    def _put_gang(self, key: Key, group: PodGroup | None, at: datetime) -> None:
+        old, new = self._of_gang.pop(key, Counter()), Counter[Charge]()
+        if group and group.status.reservation:
+            whose = group.spec.queue, group.status.user or key.namespace, key.namespace
+            for slot, number in slots(group.status.reservation).items():
+                new[_charge(*whose, self._flavor_on(slot.node), slot.requests, False)] += number
+            self._of_gang[key] = new
+        for charge in {*old, *new}:
+            if step := new[charge] - old[charge]:
+                self._change(at, charge, step)
+
+    def _change(self, at: datetime, charge: Charge, step: int, late: float = 0) -> None:
+        self.changes.append(Change(at, charge, step, late))
+        self.charges[charge] += step
+        if not self.charges[charge]:
+            del self.charges[charge]
+
+    def _forget_stored(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
+        if new and (stored := new.usage):
+            self.changes = deque((each for each in self.changes if each.at > stored.through), _MOST_CHANGES)
+
+
+def _lateness(stamp: str | None, now: datetime) -> float:
+    late = now - datetime.fromisoformat(stamp) if stamp else timedelta()
+    return (late - _HALF_A_SECOND).total_seconds() if late > _LATE else 0

@@ -1,0 +1,138 @@
+"""Stores the usage, keeps the planner's history and the metrics up to date, and logs each gang that ends."""
+
+import json
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, datetime, timedelta
+from functools import partial
+from typing import Any
+
+from abreast import clock, metrics
+from abreast.api import names
+from abreast.api.objects import Key, Raw, Record, timestamp
+from abreast.api.podgroup import PodGroup
+from abreast.api.usage import DAYS_KEPT, Account, Use, in_hours, key_of
+from abreast.cluster.cache import Cache
+from abreast.cluster.store import Store
+from abreast.cluster.usage import STORED_WITHIN
+from abreast.control.runtime.controller import Controller, KeysOf
+from abreast.control.runtime.workqueue import Step
+from abreast.gang.run_time import with_run_so_far
+from abreast.kube.client import Client
+from abreast.kube.resources import CONFIG_MAPS
+from abreast.placement.hints import ClusterEvent
+
+gang_log = logging.getLogger(names.GANG_LOG)
+
+_STORED_AT_REST = timedelta(hours=1)
+_COUNTED_EVERY = timedelta(seconds=5)  # unless the planner goes by it
+_NOTABLE = 0.05  # of all recent use
+_KEY = Key("", "usage")
+
+
+class UsageController(Controller[Key]):
+    pause, polls = 1, True
+
+    def __init__(self, client: Client, cache: Cache, on_budgets: Callable[[], None]) -> None:
+        super().__init__()
+        self._client, self._cache, self._log, self._on_budgets = client, cache, cache.usage, on_budgets
+        self._log.resume(now := clock.now())  # before the first plan, which goes by the budgets
+        self._log.history.review(cache.queue_tree, now)
+        self._recent = self._log.history.recent_by_queue
+        self._spent_at: Mapping[str, datetime] | None = None  # as last stored by this leader
+
+    def watches(self) -> Iterable[tuple[Store[Any], KeysOf[Key]]]:
+        yield self._cache.groups, _log_end
+
+    def keys_to_reconcile(self, due: list[Key]) -> Iterable[Key]:
+        log, now = self._log, clock.now()
+        if log.history.matters_to(self._cache.queue_tree) or now >= (log.through or now) + _COUNTED_EVERY:
+            self._count(now)
+        return [_KEY]
+
+    def reconcile(self, key: Key, now: datetime) -> Step | None:
+        log, stored = self._log, self._log.stored()
+        first_change = log.meter.changes[0].at if log.meter.changes else now
+        for day, usage in sorted(log.open_days.items()):
+            through = stored[day].through if day in stored else None
+            if day != max(log.open_days) and through == usage.through:
+                del log.open_days[day]
+            elif through != usage.through and (
+                day != now.date()
+                or now >= first_change + STORED_WITHIN
+                or log.history.spent_at != self._spent_at
+                or (through and log.meter.charges and now >= through + _STORED_AT_REST)
+                or through is None
+            ):
+                self._count(now)
+                self._spent_at = log.history.spent_at
+                return partial(self._store, day, log.to_store(day).to_data())
+        for day in stored:
+            if day <= now.date() - timedelta(days=DAYS_KEPT):
+                return partial(self._delete, self._cache.config_maps.records[key_of(day, self._cache.home)])
+        return None
+
+    def _count(self, now: datetime) -> None:
+        history, tree, before = self._log.history, self._cache.queue_tree, self._log.history.budgets
+        for added in self._log.advance(now):
+            self._publish(added)
+        history.review(tree, now)
+        if changed := [name for name, each in history.budgets.items() if each != before.get(name)]:
+            self._on_budgets()
+        if any(each[name].spent_at for each in (before, history.budgets) for name in changed if name in each):
+            self._cache.note(ClusterEvent.QUEUE)
+        if _has_moved(self._recent, history.recent_by_queue):
+            self._recent = history.recent_by_queue
+            self._cache.note(ClusterEvent.TURN)
+
+    def _publish(self, added: Mapping[Account, Use]) -> None:
+        for account, use in added.items():
+            queue = account.queue if account.queue in self._cache.queue_tree.specs else ""
+            for counter, seconds in ((metrics.RAN_HOURS, use.ran), (metrics.HELD_HOURS, use.held)):
+                counter.labels(queue, account.flavor, account.resource).inc(in_hours(account.resource, max(seconds, 0)))
+
+    async def _store(self, day: date, data: Raw) -> None:
+        store, key = self._cache.config_maps, key_of(day, self._cache.home)
+        if stored := store.records.get(key):
+            store.update(await self._client.patch(CONFIG_MAPS, stored, {"data": data}))
+        else:
+            meta = {**key._asdict(), "labels": {names.USAGE_LABEL: str(day)}}
+            store.put(await self._client.create(CONFIG_MAPS, {"metadata": meta, "data": data}))
+
+    async def _delete(self, stored: Record) -> None:
+        await self._client.delete(CONFIG_MAPS, stored)
+        self._cache.config_maps.remove(stored)
+
+
+def _has_moved(before: Mapping[str, Mapping[str, float]], after: Mapping[str, Mapping[str, float]]) -> bool:
+    """Whether the queues' recent use has changed enough to change their shares."""
+    for name in {name for each in (*before.values(), *after.values()) for name in each}:
+        old, new = ([each.get(queue, {}).get(name, 0) for queue in {*before, *after}] for each in (before, after))
+        if max(abs(one - other) for one, other in zip(old, new, strict=True)) > _NOTABLE * max(sum(old), sum(new)):
+            return True
+    return False
+
+
+def _log_end(old: PodGroup | None, new: PodGroup | None) -> list[Key]:
+    """Logs a gang whose attempt ends, or that is deleted after it has run."""
+    group = new or old
+    if old and group and old.status.attempt and not old.status.attempt.ended_at:
+        status, now = group.status, clock.now()
+        usage = status.usage if new else with_run_so_far(status, now)
+        if (attempt := status.attempt) and (attempt.ended_at if new else usage):
+            line = {
+                "event": "GangEnded",
+                "time": timestamp(now),
+                **group.key._asdict(),
+                "uid": group.uid,
+                "attempt": attempt.number,
+                "phase": status.phase if new else "Deleted",
+                "queue": group.spec.queue,
+                "user": status.user or group.namespace,
+                "flavor": status.flavor,
+                "submittedAt": timestamp(attempt.started_at),
+                "startedAt": attempt.ran_at and timestamp(attempt.ran_at),
+                "hours": usage.hours if usage else {},
+            }
+            gang_log.info("%s", json.dumps(line))
+    return []

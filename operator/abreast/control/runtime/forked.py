@@ -1,0 +1,68 @@
+"""Runs a function in a fork of this process, at the lowest priority.
+
+The child has the cache as it was at that moment, at no cost until it changes a page. So it may change the cache freely
+and take its time, while the parent goes on scheduling.
+"""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import resource
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+logger = logging.getLogger(__name__)
+
+_MORE_MEMORY = 2**30
+
+
+async def in_fork(work: Callable[[], bytes], seconds: int) -> bytes | None:
+    """Returns `None` if the work has failed or has run out of time."""
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        _work_and_exit(work, writing, seconds)
+    os.close(writing)
+
+    def collect() -> bytes | None:
+        with os.fdopen(reading, "rb") as pipe:
+            result = pipe.read()
+        return None if os.waitpid(child, 0)[1] else result
+
+    collecting = asyncio.ensure_future(asyncio.to_thread(collect))
+    try:
+        return await asyncio.shield(collecting)
+    finally:
+        if not collecting.done():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(child, signal.SIGKILL)
+
+
+def _work_and_exit(work: Callable[[], bytes], pipe: int, seconds: int) -> None:
+    """Only the forking thread lives on here. Should it meet a lock that another thread held, the alarm ends it."""
+    status = 1
+    try:
+        gc.freeze()  # a collection would copy every page
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGALRM):
+            signal.signal(number, signal.SIG_DFL)
+        signal.alarm(seconds)
+        os.nice(19)
+        # The parent's ports must be free for its successor, even if this process outlives it.
+        os.closerange(3, pipe)
+        os.closerange(pipe + 1, 2**16)
+        if sys.platform == "linux":
+            limit = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + _MORE_MEMORY
+            resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        with os.fdopen(pipe, "wb") as result:
+            result.write(work())
+        status = 0
+    except MemoryError:
+        pass
+    except Exception:
+        logger.exception("The work in a fork has failed")
+    finally:
+        os._exit(status)
