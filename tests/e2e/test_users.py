@@ -35,7 +35,7 @@ def test_a_gangs_user_is_whoever_created_it_whatever_the_manifest_says(cluster):
         claiming("bob", replicated("Deployment", "web", 1, template(labels={"a": "b"})), **{QUEUE: "default"})
     )
     eventually(lambda: [each["status"]["user"] for each in cluster.list("PodGroup")] == ["edit"] * 4)
-    assert [user_of(each) for each in cluster.list("Pod") if each["metadata"]["name"] != "bare"] == [None] * 3
+    eventually(lambda: sorted(user_of(each) or "" for each in cluster.list("Pod")) == ["", "", "", "edit"])
 
     for value in ("bob", None):
         patch = {"metadata": {"annotations": {USER: value}}}
@@ -91,7 +91,7 @@ def test_a_user_of_one_namespace_gets_every_answer_and_no_name_of_another_tenant
 
     try:
         other_submits("old", 2, group={"maxRuntimeSeconds": 3600}, **slow_to_stop(60)).wait_until("Running")
-        other_submits("wide", 4).wait_until("Waiting", "2 of 4")
+        other_submits("wide", 4, group={"maxRuntimeSeconds": 3600}).wait_until("Waiting", "2 of 4")
         borrower = running(cluster, "borrower")
         borrower.wait_until("Running", "borrowed room that is kept for another tenant's work")
         behind = submit(cluster, "behind", 2)
