@@ -123,7 +123,6 @@ spec:
     - name: not-trusted
       expression: >-
         !request.userInfo.username.startsWith("system:serviceaccount:kube-system:") &&
-        !("system:masters" in request.userInfo.groups) &&
         !(request.userInfo.username in ["system:kube-controller-manager","system:serviceaccount:abreast-system:abreast"])
   variables:
     - name: users
@@ -134,9 +133,22 @@ spec:
   validations:
     - expression: >-
         [0, 1].all(at, variables.users[1][at] == variables.users[0][at] ||
-        variables.users[1][at] == (variables.users[0][0] == "" ? request.userInfo.username : variables.users[0][0]))
+        variables.users[1][at] == (variables.users[0][0] == "" ? request.userInfo.username : variables.users[0][0])) ||
+        authorizer.group("abreast.dev").resource("podgroups").subresource("status").check("patch").allowed()
       message: the annotation abreast.dev/user names whoever created this, and can't name another user or be changed
       reason: Forbidden
+---
+# Whoever may only view a namespace must not be able to keep it from being deleted.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: abreast-questions}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [abreast.dev], apiVersions: ["*"], resources: [questions], operations: [CREATE]}
+  validations:
+    - expression: "!has(object.metadata.finalizers) && !has(object.metadata.ownerReferences)"
+      message: a Question can have no finalizers and no owners
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -157,3 +169,8 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: abreast-user}
 spec: {policyName: abreast-user, validationActions: [Deny]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: abreast-questions}
+spec: {policyName: abreast-questions, validationActions: [Deny]}

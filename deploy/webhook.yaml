@@ -191,3 +191,19 @@ webhooks:
     sideEffects: None
     failurePolicy: Ignore
     timeoutSeconds: 5
+  # A ReplicaSet is not handed over, but one that no Deployment has made needs a user too.
+  - name: user.abreast.dev
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "abreast-system"]}
+    matchConditions:
+      - name: not-kubernetes
+        expression: '!request.userInfo.username.startsWith("system:serviceaccount:kube-system:")'
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [replicasets], operations: [CREATE]}
+    clientConfig:
+      service: {namespace: "abreast-system", name: abreast, path: /user}
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5

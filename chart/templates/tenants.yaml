@@ -117,7 +117,6 @@ spec:
     - name: not-trusted
       expression: >-
         !request.userInfo.username.startsWith("system:serviceaccount:kube-system:") &&
-        !("system:masters" in request.userInfo.groups) &&
         !(request.userInfo.username in {{ concat (list "system:kube-controller-manager" (printf "system:serviceaccount:%s:abreast" .Release.Namespace)) (.Values.config.trustedSubmitters | default list) | toJson }})
   variables:
     - name: users
@@ -128,7 +127,8 @@ spec:
   validations:
     - expression: >-
         [0, 1].all(at, variables.users[1][at] == variables.users[0][at] ||
-        variables.users[1][at] == (variables.users[0][0] == "" ? request.userInfo.username : variables.users[0][0]))
+        variables.users[1][at] == (variables.users[0][0] == "" ? request.userInfo.username : variables.users[0][0])) ||
+        authorizer.group("abreast.dev").resource("podgroups").subresource("status").check("patch").allowed()
       message: the annotation abreast.dev/user names whoever created this, and can't name another user or be changed
       reason: Forbidden
 ---
@@ -136,4 +136,21 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: abreast-user}
 spec: {policyName: abreast-user, validationActions: [Deny]}
+---
+# Whoever may only view a namespace must not be able to keep it from being deleted.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: abreast-questions}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [abreast.dev], apiVersions: ["*"], resources: [questions], operations: [CREATE]}
+  validations:
+    - expression: "!has(object.metadata.finalizers) && !has(object.metadata.ownerReferences)"
+      message: a Question can have no finalizers and no owners
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: abreast-questions}
+spec: {policyName: abreast-questions, validationActions: [Deny]}
 {{- end }}

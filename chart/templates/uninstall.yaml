@@ -23,7 +23,7 @@ rules:
       - mutatingadmissionpolicybindings
       - validatingadmissionpolicies
       - validatingadmissionpolicybindings
-    resourceNames: [abreast, abreast-members, abreast-queued, abreast-new-pods, abreast-user]
+    resourceNames: [abreast, abreast-members, abreast-queued, abreast-new-pods, abreast-user, abreast-questions]
     verbs: [get, delete]
   - {apiGroups: [apps], resources: [deployments/scale], resourceNames: [abreast], verbs: [patch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}

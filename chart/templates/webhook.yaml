@@ -120,4 +120,16 @@ webhooks:
     {{- include "abreast.call" (list . "warn") | nindent 4 }}
     failurePolicy: Ignore
     timeoutSeconds: 5
+  # A ReplicaSet is not handed over, but one that no Deployment has made needs a user too.
+  - name: user.abreast.dev
+    namespaceSelector:
+      {{- include "abreast.namespaces" (list .) | nindent 6 }}
+    matchConditions:
+      - name: not-kubernetes
+        expression: '!request.userInfo.username.startsWith("system:serviceaccount:kube-system:")'
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [replicasets], operations: [CREATE]}
+    {{- include "abreast.call" (list . "user") | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 5
 {{- end }}

@@ -42,8 +42,7 @@ def test_a_gangs_user_is_whoever_created_it_whatever_the_manifest_says(cluster):
         assert user_of(tenant.patch("Job", "queued", patch)) == "edit"
         with pytest.raises(ApiError, match="can't name another user or be changed"):
             tenant.patch("Pod", "bare", patch)
-    with pytest.raises(ApiError, match="can't name another user"):
-        tenant.create(claiming("bob", replicated("ReplicaSet", "sly", 1, in_template)))
+    assert user_of(tenant.create(claiming("bob", replicated("ReplicaSet", "sly", 0, in_template)))) == "edit"
 
     spec = {"schedule": "0 0 1 1 *", "jobTemplate": claiming("bob", job("", 1, in_template))}
     del spec["jobTemplate"]["kind"]
@@ -145,9 +144,16 @@ def test_a_question_cannot_reach_into_another_namespace_and_a_flood_is_refused(c
 
     ask("sly", "Why", json.dumps({"subject": "secret", "namespace": other.namespace}))
     ask("odd", "Usage", "[")
+    ask("nosy", "Usage", json.dumps({"namespace": other.namespace}))
+    assert "can't single out another" in eventually(lambda: outcome("nosy"))
     assert eventually(lambda: outcome("sly")) == f"there is no gang secret in the namespace {cluster.namespace}"
     assert "can't read these arguments" in eventually(lambda: outcome("odd"))
     other.clean_up()
+
+    with pytest.raises(ApiError, match="no finalizers"):
+        viewer.create(
+            {"kind": "Question", "metadata": {"name": "a", "finalizers": ["a.b/c"]}, "spec": {"command": "Top"}}
+        )
 
     for number in range(80):
         ask(f"q{number}", "Queues", "{}")

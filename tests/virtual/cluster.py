@@ -37,7 +37,7 @@ class Operator:
     def start(self, config=None, **setup):
         """`config` is added to the tests' usual one, and `setup` replaces fields of the operator's Setup."""
         self.stop()
-        config = Config.model_validate(QUICK | {"gateTemplates": False} | (config or {}))
+        config = Config.model_validate(QUICK | {"webhook": {"hosts": ["unserved"]}} | (config or {}))
         adapters = Adapters(config)
         self._server.webhook = partial(_admit, adapters, self._server)
         self._server.workload_webhook = partial(_review, adapters, self._server)

@@ -39,7 +39,7 @@ class Adapters:
         self.kinds = [kind for adapter in self._enabled for kind in adapter.kinds]
         self.workloads = Registry(config.workloads)
         self._trusted = config.trusted_submitters
-        self.knows_users = not config.gates_templates  # with no webhook, anyone could have written the annotation
+        self.knows_users = config.webhook is not None  # with no webhook, anyone could have written the annotation
 
     def record_user(self, raw: Raw, old: Raw | None, user_info: Raw) -> list[str]:
         return record_user(self.workloads, raw, old, user_info, self._trusted) if user_info.get("username") else []

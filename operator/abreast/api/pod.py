@@ -259,7 +259,7 @@ def parse_pod(
         spec_error=spec_error,
         controller_kind=sys.intern(owner.kind) if owner else "",
         user=user_in(annotations),
-        bound_at=sys.intern(at) if node and (at := scheduled.get("lastTransitionTime")) else None,
+        bound_at=sys.intern(scheduled.get("lastTransitionTime") or meta["creationTimestamp"]) if node else None,
         finished_at=_finished_at(status) if common["phase"] in ("Succeeded", "Failed") else None,
         declared_spec=declared_spec,
         created=datetime.fromisoformat(meta["creationTimestamp"]),
@@ -287,7 +287,7 @@ def _finished_at(status: Raw) -> str | None:
     ends = (
         each.get("state", {}).get("terminated", {}).get("finishedAt") for each in status.get("containerStatuses") or ()
     )
-    return max(filter(None, ends), default=None)
+    return max(found) if (found := list(ends)) and all(found) else None
 
 
 def _rejection(pod: Raw) -> Rejection | None:

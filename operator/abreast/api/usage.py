@@ -16,7 +16,7 @@ OTHERS = "(others)"
 DATA_KEY, THROUGH_KEY = "usage.json", "through"
 _PREFIX = "abreast-usage-"
 # A ConfigMap holds 1 MiB.
-_BYTES_WITH_USERS, _BYTES_WITH_QUEUES, _BYTES_OF_RECENT = 600_000, 700_000, 200_000
+_BYTES_WITH_USERS, _BYTES_WITH_QUEUES, _BYTES_WITH_RESOURCES, _BYTES_OF_RECENT = 600_000, 700_000, 750_000, 200_000
 _BYTES_OF_NUMBERS = 100
 
 
@@ -57,6 +57,8 @@ class DayUsage:
             account = account._replace(user=OTHERS, namespace=OTHERS)
         if account not in self.uses and self._bytes > _BYTES_WITH_QUEUES:
             account = account._replace(queue=OTHERS, flavor=OTHERS)
+        if account not in self.uses and self._bytes > _BYTES_WITH_RESOURCES:
+            account = account._replace(resource=OTHERS)
         if account not in self.uses:
             self.uses[account] = Use()
             self._bytes += len(orjson.dumps(list(account))) + _BYTES_OF_NUMBERS

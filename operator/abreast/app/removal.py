@@ -33,7 +33,7 @@ _ADMISSION = (
     *(
         (kind, name)
         for kind in (kinds.VALIDATING_BINDINGS, kinds.VALIDATING_POLICIES)
-        for name in ("abreast-members", "abreast-queued", "abreast-new-pods", "abreast-user")
+        for name in ("abreast-members", "abreast-queued", "abreast-new-pods", "abreast-user", "abreast-questions")
     ),
     *((kind, _NAME) for kind in (*kinds.MUTATING_BINDINGS, *kinds.MUTATING_POLICIES, kinds.WEBHOOKS)),
 )

@@ -55,12 +55,12 @@ class Cache(Stores):
         super().__init__(parse, adapters)
         self._default_ordering: Ordering = default_ordering
         self.home, self.run_times_key = home, Key(home, run_times.CONFIG_MAP)
-        self.usage = UsageLog(self, Meter(self, self.flavor_on), usage_half_life)
         self.queue_tree = QueueTree({}, default_ordering)
         self.gangs = Gangs(self, Workloads(self, parse), self._rules_of)
         storage = Storage(**{name: store.records for name, store in self.of_storage.items()})
         self.occupancy = Occupancy(self.pods.by_uid, storage)
         self.ledger = self.occupancy.ledger
+        self.usage = UsageLog(self, Meter(self, self.gangs, self.occupancy, lambda: self.queue_tree), usage_half_life)
         self.daemons = Daemons(self, self.occupancy, self.pods_on)
         self.devices = Devices(self, self.occupancy.devices.catalog, self._put_nodes, self._complete_pods)
         self.pod_claims = ResourceClaims(self, self.occupancy, partial(self.note, ClusterEvent.DEVICE), home)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 
+from abreast.api.grant import Grant
 from abreast.api.objects import Key, Record
 from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
 from abreast.api.podgroup import Cause, Phase, PodGroup, Preemption, Victim
@@ -62,6 +63,10 @@ class Gangs:
 
     def _members_among(self, uids: Iterable[str]) -> list[Member]:
         return [pod for pod in map(self._stores.pods.by_uid.__getitem__, uids) if isinstance(pod, Member)]
+
+    def grant_of(self, gang: Key) -> Grant | None:
+        """The terms on which its running members were released, whatever its PodGroup says now."""
+        return next((pod.grant for pod in self.pods_of(gang) if pod.grant and not pod.finished), None)
 
     def placeholders_of(self, gang: Key) -> list[Pod]:
         return [self._stores.pods.by_uid[uid] for uid in self._placeholders.of(gang)]

@@ -11,14 +11,21 @@ from typing import NamedTuple
 
 from abreast import clock
 from abreast.api.config_map import ConfigMap
+from abreast.api.flavor import flavor_of
+from abreast.api.grant import Grant
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import PodGroup
-from abreast.api.quantity import Amounts
+from abreast.api.quantity import Amounts, amounts
 from abreast.api.queue import DEFAULT_QUEUE
+from abreast.api.slot import Slot
+from abreast.api.usage import OTHERS
+from abreast.cluster.gangs import Gangs
+from abreast.cluster.occupancy import Occupancy
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
 from abreast.gang.reservation import slots
+from abreast.placement.queues.tree import QueueTree
 
 _MOST_CHANGES = 500_000  # reached only if no usage can be stored
 _LATE = timedelta(seconds=2)
@@ -36,7 +43,7 @@ class Charge(NamedTuple):
     is_bound: bool  # if not, it is a part of a reservation, which a bound member may fill
 
 
-_charge = lru_cache(maxsize=4096)(Charge)  # equal pods share one object
+_shared = lru_cache(maxsize=4096)(Charge)  # equal pods share one object
 
 
 class Change(NamedTuple):
@@ -47,8 +54,8 @@ class Change(NamedTuple):
 
 
 class Meter:
-    def __init__(self, stores: Stores, flavor_on: Callable[[str], str]) -> None:
-        self._stores, self._flavor_on = stores, flavor_on
+    def __init__(self, stores: Stores, gangs: Gangs, occupancy: Occupancy, tree: Callable[[], QueueTree]) -> None:
+        self._stores, self._gangs, self._occupancy, self._tree = stores, gangs, occupancy, tree
         self.started_at: datetime | None = None
         self.charges: Counter[Charge] = Counter()
         self.changes: deque[Change] = deque(maxlen=_MOST_CHANGES)  # those not stored yet
@@ -81,7 +88,10 @@ class Meter:
         self.changes = deque(sorted(changes), _MOST_CHANGES)
 
     def between(self, start: datetime, end: datetime) -> dict[Charge, float]:
-        """The seconds for which each was charged. `start` must not be before what was last stored."""
+        """The seconds for which each was charged. `start` must not be before what was last stored.
+
+        It takes the present charges for the whole time, less the part of that time before each change.
+        """
         total = {charge: number * (end - start).total_seconds() for charge, number in self.charges.items()}
         for at, charge, step, late in self.changes:
             if at > start:
@@ -98,7 +108,7 @@ class Meter:
             return
         if not (old and old.node) and (not new.finished or (new.bound_at and new.finished_at)):
             self._put_pod(uid, new, now := clock.now(), _lateness(new.bound_at, now))
-        elif known and known.requests != new.requests:
+        elif known and old and old.requests != new.requests:
             self._put_pod(uid, new, clock.now())
         if new.finished and uid in self._of_pod:
             self._put_pod(uid, None, now := clock.now(), _lateness(new.finished_at, now))
@@ -118,18 +128,34 @@ class Meter:
         if known := self._of_pod.pop(uid, None):
             self._change(at, known, -1, late)
         if isinstance(pod, Member) and pod.node:
-            group = self._stores.groups.records.get(pod.group_key)
-            queue = pod.grant.queue if pod.grant else group.spec.queue if group else DEFAULT_QUEUE
-            user = (pod.grant and pod.grant.user) or (group and group.status.user) or pod.namespace
-            self._of_pod[uid] = _charge(queue, user, pod.namespace, self._flavor_on(pod.node), pod.requests, True)
-            self._change(at, self._of_pod[uid], 1, late)
+            whose = self._whose(pod.group_key, self._stores.groups.records.get(pod.group_key), pod.grant)
+            if charge := self._charge(whose, Slot(pod.node, pod.requests), is_bound=True):
+                self._of_pod[uid] = charge
+                self._change(at, charge, 1, late)
+
+    def _whose(self, gang: Key, group: PodGroup | None, grant: Grant | None) -> tuple[str, str, str]:
+        """A pod that names its node passes no admission, so it may name a queue that is not for its namespace."""
+        queue = grant.queue if grant else group.spec.queue if group else DEFAULT_QUEUE
+        is_refused = self._tree().refusing(queue, self._occupancy.namespaces.get(gang.namespace, {}))
+        user = (grant and grant.user) or (group and group.status.user) or gang.namespace
+        return OTHERS if is_refused else queue, user, gang.namespace
+
+    def _charge(self, whose: tuple[str, str, str], slot: Slot, *, is_bound: bool) -> Charge | None:
+        """Only what a node has is charged. Its kubelet refuses a pod that is too large, but not a reservation."""
+        if (node := self._occupancy.node(slot.node)) is None:
+            return None
+        requests, has = slot.requests, node.allocatable
+        if any(name not in has or (amount > has[name] and not is_bound) for name, amount in requests):
+            requests = amounts({name: n for name, n in requests if name in has and (is_bound or n <= has[name])})
+        return _shared(*whose, flavor_of(node.labels, self._tree().flavors), requests, is_bound)
 
     def _put_gang(self, key: Key, group: PodGroup | None, at: datetime) -> None:
         old, new = self._of_gang.pop(key, Counter()), Counter[Charge]()
         if group and group.status.reservation:
-            whose = group.spec.queue, group.status.user or key.namespace, key.namespace
+            whose = self._whose(key, group, self._gangs.grant_of(key))
             for slot, number in slots(group.status.reservation).items():
-                new[_charge(*whose, self._flavor_on(slot.node), slot.requests, False)] += number
+                if charge := self._charge(whose, slot, is_bound=False):
+                    new[charge] += number
             self._of_gang[key] = new
         for charge in {*old, *new}:
             if step := new[charge] - old[charge]:

@@ -59,6 +59,10 @@ class Occupancy:
         self._changed = True
         self._events.kinds |= event
 
+    def node(self, name: str) -> Node | None:
+        """As the planner sees it, with its devices."""
+        return self._nodes.get(name)
+
     def put_node(self, name: str, node: Node | None) -> None:
         if node:
             self._nodes[name] = node

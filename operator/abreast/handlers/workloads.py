@@ -18,17 +18,17 @@ logger = logging.getLogger(__name__)
 
 # By path: whether the workload is new, and whether its namespace sends every pod to a queue.
 PATHS = {"workload": (True, False), "queue-workload": (True, True), "warn": (False, False), "resume": (False, True)}
+PATHS["user"] = (False, False)  # this one only records the user
 
 
 def answer(adapters: Adapters, path: str, review: Raw) -> Raw:
     request, (hands_over, queued) = review["request"], PATHS[path]
     response: Raw = {"uid": request["uid"], "allowed": True}
-    raw = copy.deepcopy(request["object"])
+    raw, warnings = copy.deepcopy(request["object"]), list[str]()
     try:
         if hands_over:
             admit_workload(adapters, raw, queued=queued)
-            warnings = []
-        else:
+        elif path != "user":
             manager = (request.get("options") or {}).get("fieldManager", "")
             warnings = review_workload(adapters, raw, request.get("oldObject"), manager, queued=queued)
         warnings += record_submitter(adapters, raw, request.get("oldObject"), request["userInfo"])

@@ -43,12 +43,16 @@ def answer(world: WhatIf, command: Command, arguments: Arguments) -> Raw:
             return why(world, parse_subject(arguments.subject, namespace))
         case "Plan":
             manifests = [Manifest(each, file) for body, file in arguments.manifests for each in objects_in(body, file)]
-            return dry_run(world, manifests, namespace, arguments.user)
+            # Nothing vouches for the name, so a tenant must not learn by it what a stranger has.
+            here = (each.status.user for each in world.cache.groups.records.values() if each.namespace == world.reader)
+            return dry_run(world, manifests, namespace, arguments.user * (not world.reader or arguments.user in here))
         case "Queues":
             return {"queues": describe_queues(world.cache, world.reader)}
         case "Top":
             return node_map(world.cache, arguments.label, arguments.resource, namespace)
         case "Usage":
+            if world.reader and arguments.namespace not in ("", world.reader):
+                raise SetupError(f"you ask in the namespace {world.reader}, so you can't single out another")
             through = world.cache.usage.through
             rows = usage_report(world, arguments.since, arguments.until, arguments.by, arguments.namespace)
             return {"through": through and timestamp(through), "usage": rows}

@@ -11,7 +11,7 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.tenants import shown_to
-from abreast.placement.actions import allocate, drain, evict, lend
+from abreast.placement.actions import allocate, drain, evict, lend, time_slices
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.revoke import to_revoke
@@ -147,7 +147,13 @@ class _Turns:
             return None
         drains = len(allocate.backfillable_drains(session, gang)), len(lend.lendable_drains(session, gang))
         is_sliced = queue in session.tree.specs and session.tree.specs[queue].time_slice_seconds
-        return signature, gang.key.namespace, drains, queue in self._stalled, is_sliced and gang.ran_seconds
+        return (
+            signature,
+            gang.key.namespace,
+            drains,
+            queue in self._stalled,
+            is_sliced and time_slices.standing(session, gang),
+        )
 
     def take(self, gang: Demand) -> _Turn:
         session, queue = self._session, gang.spec.queue

@@ -14,7 +14,6 @@ from abreast.placement.demand import Demand
 from abreast.placement.hints import Hints
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
-from abreast.placement.queues.users import UserShares
 
 Holder, Tenancy = AdmittedGang, QueueUsage  # the first release's names, which plugins may import
 
@@ -28,7 +27,6 @@ class Context(NamedTuple):
     tenancy: QueueUsage  # the admitted gangs and what they use, by queue
     namespaces: Namespaces
     now: datetime
-    users: UserShares
 
 
 class Headroom(NamedTuple):

@@ -16,8 +16,10 @@ from abreast.api.config import Scheduling
 from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key, later
 from abreast.api.pod import Member, Pod, unsized_slots
+from abreast.api.podgroup import Cause
 from abreast.api.policy import Budget, Quota
 from abreast.api.quantity import sum_requests
+from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.run_times import RunTimes
 from abreast.api.scope import is_by_selector, resource_of
 from abreast.api.selectors import Requirement, equalities
@@ -39,6 +41,7 @@ from abreast.placement.plugins.node_rules import in_service
 from abreast.placement.policy import Context, Headroom
 from abreast.placement.queues import windows
 from abreast.placement.queues.history import History
+from abreast.placement.queues.line import Order
 from abreast.placement.queues.scopes import Scopes
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tree import ROOT, QueueTree
@@ -129,10 +132,11 @@ class Session:
         self.flavors = Flavors(self.nodes, self.tree, self.scopes, self.remembered, autoscaled=is_autoscaled)
         self.drains: list[BackfillReservation] = []
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
-        # By queue and resource: the waiting gang that has first claim on the queue's capability.
+        # By queue and resource: the waiting gang that has first claim on the queue's capability. Likewise by
+        # "user NAME" and queue, for that user's limits.
         self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
-        self.orders: dict[Key, Any] = {}
+        self.orders: dict[Key, Order] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a `gangOrder` policy raised
         self.errors: list[Exception] = []  # for the log
         self.policy_hints = CombinedHints(rules.policies.deciding, self.errors)
@@ -170,8 +174,8 @@ class Session:
             self.remembered["capacity"] = self._capacity()
         capacity, in_use = self.remembered["capacity"], self.scopes.totals(self.snapshot.all_used)
         self.shares = Shares(self.tree, self.usage, capacity, in_use, self._waiting, self._unusable(), inputs.history)
-        self.users = UserShares(self.tree, self.usage, capacity, inputs.history, inputs.run_times)
-        self.context = Context(self.shares, self.usage, self.snapshot.namespaces, self.now, self.users)
+        self.users = self.shares.users = UserShares(self.tree, self.usage, capacity, inputs.history, inputs.run_times)
+        self.context = Context(self.shares, self.usage, self.snapshot.namespaces, self.now)
         self.deadlines += filter(None, [inputs.history.renews_at])
 
     @contextmanager
@@ -224,6 +228,11 @@ class Session:
         if total:
             self.shares.add(gang.spec.queue, total, sign, preemptible=gang.spec.preemptible)
             self.users.add(gang, total, sign)
+
+    def queue_problem(self, gang: Demand) -> Cause | None:
+        if gang.spec.queue in self.tree.paths:
+            return None
+        return self.tree.problem(gang.spec.queue, self.snapshot.namespaces.keys() - {gang.key.namespace, DEFAULT_QUEUE})
 
     def spent_budget(self, gang: Demand) -> str | None:
         """Describes a spent budget that leaves the gang idle room at most, if there is one."""

@@ -28,7 +28,7 @@ _A_MINUTE = 60  # for each namespace
 _MOST_WAITING = 10  # likewise
 _SECONDS_TO_ANSWER = 30
 _ACCEPT_AFTER = 1
-_KEPT_SECONDS = 60
+_KEPT_SECONDS, _REFUSAL_KEPT_SECONDS = 60, 15
 
 
 @dataclass
@@ -65,17 +65,19 @@ class QuestionController:
 
     async def _serve(self, question: Question) -> None:
         """The asker deletes it, unless that has been interrupted."""
+        seconds = _KEPT_SECONDS
         try:
-            if not question.is_answered:
-                await self._reply(question)
+            if not question.is_answered and not await self._reply(question):
+                seconds = _REFUSAL_KEPT_SECONDS
         except ApiError as error:
             logger.debug("The Question %s has no answer: %r", question.key, str(error))
         while True:
-            await asyncio.sleep(_KEPT_SECONDS)
+            await asyncio.sleep(seconds)
             with contextlib.suppress(ApiError):
                 await self._client.delete(QUESTIONS, question, any_version=True)
 
-    async def _reply(self, question: Question) -> None:
+    async def _reply(self, question: Question) -> bool:
+        """Returns False if it is refused."""
         known = self._cache.occupancy.namespaces
         self._askers = {namespace: each for namespace, each in self._askers.items() if namespace in known}
         asker = self._askers.setdefault(question.namespace, _Asker())
@@ -85,14 +87,16 @@ class QuestionController:
             limits = f"{_A_MINUTE} questions a minute, and {_MOST_WAITING} at once"
             error = f"the namespace {question.namespace} may ask {limits}; try again in a moment"
             async with asker.turn:  # so that a flood holds up no other namespace
-                return await self._write(question, QuestionStatus(error=error))
+                await self._write(question, QuestionStatus(error=error))
+            return False
         await asker.limiter.acquire()
         asker.waiting += 1
         answering = asyncio.create_task(self._answer(question, asker))
         try:
             if not (await asyncio.wait([answering], timeout=_ACCEPT_AFTER))[0]:
                 await self._write(question, QuestionStatus(accepted=True))
-            return await self._write(question, await answering)
+            await self._write(question, await answering)
+            return True
         finally:
             asker.waiting -= 1
             answering.cancel()

@@ -23,7 +23,14 @@ _MORE_MEMORY = 2**30
 async def in_fork(work: Callable[[], bytes], seconds: int) -> bytes | None:
     """Returns `None` if the work has failed or has run out of time."""
     reading, writing = os.pipe()
-    if (child := os.fork()) == 0:
+    try:
+        child = os.fork()
+    except OSError as error:
+        logger.warning("Can't fork: %s", error)
+        os.close(reading)
+        os.close(writing)
+        return None
+    if child == 0:
         _work_and_exit(work, writing, seconds)
     os.close(writing)
 

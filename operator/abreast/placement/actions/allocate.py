@@ -12,14 +12,22 @@ from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.fit.gang_plan import place_gang, why_not
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.framework.profile import DEFAULT
+from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
 from abreast.placement.plugins.volumes import lacks_claims
+from abreast.placement.queues.time_order import overdue_at
 from abreast.placement.session import BackfillReservation, Session
 
 
 def enqueue(session: Session, gang: Demand) -> Placement | None:
     """Refuses a gang that may not start. A misconfigured queue never harms a gang that has already started."""
     if barred := refuse_if_barred(session, gang):
+        is_at_limit = barred.no_fit and barred.no_fit.reason == OVER_USER_LIMIT
+        if is_at_limit and overdue_at(gang, session.tree.specs[gang.spec.queue]) <= session.now:
+            session.earmarked[f"user {gang.user}"].setdefault(gang.spec.queue, gang.key)
         return barred
+    if not gang.firm and (first := session.earmarked.get(f"user {gang.user}", {}).get(gang.spec.queue)):
+        message = f"its user's limit is kept for {shown_to(gang.key.namespace, first)}, which has waited long"
+        return _refused(OVER_USER_LIMIT, message)
     for queue in () if gang.firm else session.tree.paths[gang.spec.queue]:
         for resource, first in session.earmarked[queue].items():
             if gang.total[resource]:
@@ -41,7 +49,7 @@ def refuse_if_barred(session: Session, gang: Demand) -> Placement | None:
     if gang.started:
         return None
     refusals = (policy.refusal(gang, session.context) for policy in session.rules.policies.admission)
-    if cause := session.tree.problem(gang.spec.queue) or next(filter(None, refusals), None):
+    if cause := session.queue_problem(gang) or next(filter(None, refusals), None):
         return Placement(no_fit=cause, barred=True)
     for each in session.headroom(gang):
         if gang.total[each.resource] > each.ever:

@@ -106,7 +106,7 @@ def refuse_in_any_case(session: Session, gang: Demand) -> Placement | None:
 
 
 def _refuse(session: Session, gang: Demand, cause: Cause) -> Placement:
-    return Placement(no_fit=session.tree.problem(gang.spec.queue) or cause, barred=True)
+    return Placement(no_fit=session.queue_problem(gang) or cause, barred=True)
 
 
 def _drain(session: Session, ways: list[Demand]) -> BackfillReservation | None:

@@ -1,5 +1,6 @@
 """Finds the gangs whose time slice is over, and that have had more time than a waiting gang of their queue."""
 
+from collections.abc import Hashable
 from datetime import datetime, timedelta
 
 from abreast.placement.calendar import can_make_way
@@ -28,6 +29,12 @@ def yielding_to(session: Session, gang: Demand) -> list[AdmittedGang]:
                 next_due = min(next_due, due)
     session.deadlines.append(next_due)
     return found
+
+
+def standing(session: Session, gang: Demand) -> Hashable:
+    """Equal for gangs to which the same gangs yield now."""
+    seconds, waited = session.tree.specs[gang.spec.queue].time_slice_seconds, (session.now - gang.since).total_seconds()
+    return gang.ran_seconds, gang.since if gang.ran_seconds else waited >= seconds * _BRIEFLY
 
 
 def _worth_a_stop_at(gang: Demand, running: AdmittedGang, seconds: int) -> datetime:

@@ -8,7 +8,6 @@ from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount, is_extended
 from abreast.api.scope import flavor_scope, scope_of, scoped, within
-from abreast.api.selectors import parse_selector, selects
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.policy import Context, Headroom, Policy
@@ -102,12 +101,8 @@ class NamespaceRule(BuiltInPolicy):
 
     def refusal(self, gang: Demand, context: Context) -> Cause | None:
         namespace = gang.key.namespace
-        for name, spec in context.shares.tree.lineage(gang.spec.queue):
-            labels = context.namespaces.get(namespace, {})
-            if spec.namespace_selector and not selects(parse_selector(spec.namespace_selector.to_raw()), labels):
-                return Cause(
-                    reason="NamespaceNotAllowed", message=f"the queue {name} is not for the namespace {namespace}"
-                )
+        if name := context.shares.tree.refusing(gang.spec.queue, context.namespaces.get(namespace, {})):
+            return Cause(reason="NamespaceNotAllowed", message=f"the queue {name} is not for the namespace {namespace}")
         return None
 
 

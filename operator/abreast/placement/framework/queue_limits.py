@@ -25,7 +25,7 @@ class PerUser(BuiltInPolicy):
             return None  # the headroom then says that it never fits
         for queue, spec in tree.lineage(gang.spec.queue):
             most = spec.per_user and spec.per_user.max_running
-            if most and (running := context.users.used(queue, gang.user)[GANGS]) >= most:
+            if most and (running := context.shares.users.used(queue, gang.user)[GANGS]) >= most:
                 message = f"the queue {queue} lets each user run {count(most, 'gang')}, and {gang.user} runs {running}"
                 return Cause(reason=OVER_USER_LIMIT, message=message)
         for each in (each for each in limits if gang.total[each.resource] > max(each.amount, 0)):
@@ -36,7 +36,7 @@ class PerUser(BuiltInPolicy):
         tree = context.shares.tree
         for queue in tree.paths[gang.spec.queue] if tree.user_capability else ():
             for name, most in tree.user_capability.get(queue, {}).items():
-                used = context.users.used(queue, gang.user)[name]
+                used = context.shares.users.used(queue, gang.user)[name]
                 limit = f"{queue} has given {gang.user} {format_amount(name, used)} of each user's limit of"
                 yield Headroom(name, most - used, OVER_USER_LIMIT, f"{limit} {format_amount(name, most)}", most)
 
@@ -55,3 +55,10 @@ class Budgets(BuiltInPolicy):
                 message = f"{budget.describe(resource)}; until then only preemptible gangs start"
                 return Cause(reason=BUDGET_SPENT, message=message)
         return None
+
+    def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
+        """A running gang may replace its members, but not grow."""
+        shares = context.shares
+        spent = shares.history.spent(shares.tree, gang.spec.queue, gang.appetite) if gang.running else ()
+        for budget, name in (each for each in spent if each[0].spec.when_spent == "Wait"):
+            yield Headroom(name, gang.total[name], BUDGET_SPENT, f"{budget.queue} has spent its budget of")

@@ -9,8 +9,8 @@ from itertools import groupby
 
 from abreast.placement.actions.allocate import backfillable_drains
 from abreast.placement.demand import Demand
-from abreast.placement.pending.line import Line, Order
 from abreast.placement.plugin import PluginError
+from abreast.placement.queues.line import Line, Order
 from abreast.placement.queues.time_order import is_by_time, overdue_at, seconds_of, time_key
 from abreast.placement.queues.tree import ROOT
 from abreast.placement.session import Session
@@ -73,8 +73,7 @@ def _across_queues(session: Session, gangs: dict[str, list[Demand]]) -> Iterator
 def order_of(session: Session, gang: Demand) -> Order:
     if gang.key not in session.orders:
         session.orders[gang.key] = _order(session, gang)
-    order: Order = session.orders[gang.key]
-    return order
+    return session.orders[gang.key]
 
 
 def _without_user(session: Session, gang: Demand) -> Order:

@@ -9,8 +9,8 @@ from abreast.api.objects import Key
 from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.demand import Placement
-from abreast.placement.pending.line import Order
 from abreast.placement.pending.unschedulable import QueuedGang
+from abreast.placement.queues.line import Order
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.users import Turn
 

@@ -19,10 +19,10 @@ from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.nodes import NodeTable
 from abreast.placement.pending.events import ClusterEvents
-from abreast.placement.pending.line import Order, places
 from abreast.placement.pending.plan import Plan
 from abreast.placement.pending.retries import Retries
 from abreast.placement.pending.unschedulable import UnschedulableGangs
+from abreast.placement.queues.line import Order, places
 
 
 class SchedulingQueue:

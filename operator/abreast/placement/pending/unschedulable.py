@@ -13,7 +13,7 @@ from abreast.api.objects import Key
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import NodeTable
 from abreast.placement.pending.events import ClusterEvents, QueueingHint
-from abreast.placement.pending.line import Order
+from abreast.placement.queues.line import Order
 
 
 class QueuedGang(NamedTuple):

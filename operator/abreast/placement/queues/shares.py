@@ -11,11 +11,14 @@ from abreast.api.scope import is_by_selector, resource_of, scope_of, within
 from abreast.placement.queues.history import History
 from abreast.placement.queues.tree import ROOT, QueueTree
 from abreast.placement.queues.usage import QueueUsage
+from abreast.placement.queues.users import UserShares
 
 Totals = Mapping[str, int]
 
 
 class Shares:
+    users: UserShares  # the session sets it
+
     def __init__(
         self,
         tree: QueueTree,
@@ -150,7 +153,7 @@ class Shares:
         return share + self._overuse.get(queue, 0)
 
     def has_had_more(self, queue: str, other: str) -> bool:
-        """Whether the queue's part of recent use is more than it deserves now, and more by weight than its sibling's."""
+        """Whether the queue's part of recent use is more than it deserves now, and by weight than its sibling's."""
         siblings, recent = self.tree.children[self.tree.specs[queue].parent or ROOT], self.history.recent_by_queue
 
         def part(amounts: Mapping[str, Mapping[str, float]], name: str) -> float:

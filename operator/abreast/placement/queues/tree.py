@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from abreast.api.flavor import FlavorSpec
 from abreast.api.podgroup import Cause
@@ -10,6 +10,7 @@ from abreast.api.quantity import parse_amount
 from abreast.api.queue import DEFAULT_QUEUE, Ordering, QueueSpec
 from abreast.api.queue_rules import QueueRules
 from abreast.api.scope import flavor_scope, into, resource_of, scope_of, scoped
+from abreast.api.selectors import parse_selector, selects
 from abreast.api.text import did_you_mean, first_few
 
 ROOT = ""
@@ -103,17 +104,25 @@ class QueueTree:
         """The labels that the queue and its ancestors demand of a node."""
         return frozenset(label for _, spec in self.lineage(name) for label in spec.node_selector.items())
 
-    def problem(self, name: str) -> Cause | None:
+    def problem(self, name: str, hidden: Container[str] = ()) -> Cause | None:
+        """A name that is `hidden` is not suggested."""
         if name not in self.specs:
-            return Cause(
-                reason="QueueMissing", message=f"the queue {name} does not exist{did_you_mean(name, self.specs)}"
-            )
+            hint = did_you_mean(name, (each for each in self.specs if each not in hidden))
+            return Cause(reason="QueueMissing", message=f"the queue {name} does not exist{hint}")
         return self._problems.get(name)
 
     def closure(self, name: str) -> Cause | None:
         """The reason to refuse gangs if the queue or one of its ancestors is closed."""
         closed = next((each for each, spec in self.lineage(name) if spec.state == "Closed"), None)
         return Cause(reason="QueueClosed", message=f"the queue {closed} is closed") if closed else None
+
+    def refusing(self, name: str, labels: Mapping[str, str]) -> str | None:
+        """The queue or an ancestor, if its namespaceSelector leaves out a namespace with these labels."""
+        selectors = ((each, spec.namespace_selector) for each, spec in self.lineage(name))
+        return next(
+            (each for each, stated in selectors if stated and not selects(parse_selector(stated.to_raw()), labels)),
+            None,
+        )
 
     def lineage(self, name: str) -> list[tuple[str, QueueSpec]]:
         """The queue and its ancestors, nearest first, with their specs."""

@@ -8,7 +8,7 @@ import pytest
 
 from abreast import clock, metrics
 from abreast.api.usage import stored_day
-from tests.builders import GPU, flavor, gang, job_gang, queue
+from tests.builders import GPU, flavor, gang, job_gang, pod, pod_group, queue
 from tests.e2e.api import eventually
 from tests.e2e.cluster import condition_of
 from tests.timed import running, seconds_until, submit
@@ -119,6 +119,36 @@ def test_a_run_is_cut_at_midnight_and_old_days_are_deleted(cluster, leap):
     assert [key[0] for key in stored(cluster)] == [START.date() + timedelta(days=2)]
 
 
+def test_nobody_is_charged_for_a_node_that_is_not_there_nor_a_queue_for_a_stranger(cluster):
+    cluster.add_nodes(2, gpu=8)
+    cluster.own(queue("theirs", namespaceSelector={"matchLabels": {"team": "other"}}))
+    cluster.submit(gang("ghost", 1, gpu=10**6, nodeName="nowhere"))
+    cluster.submit(gang("sly", 1, gpu=8, nodeName="n2", group={"queue": "theirs"}))
+    running(cluster, "a")
+    cluster.delete("PodGroup", "a")
+    cluster.create(pod_group("a", 1, queue="theirs"))
+    cluster.wait(100)
+    cluster.operator.start()
+    cluster.wait(2)
+    assert {key[1]: use for key, use in stored(cluster).items()} == {
+        "default": about(816, 0),
+        "(others)": about(816, 0),
+    }
+
+
+def test_a_helper_that_ended_early_does_not_date_the_end_of_its_pod(cluster):
+    cluster.add_nodes(1, gpu=8)
+    (name,) = running(cluster, "a").names
+    helper = {"name": "helper", "state": {"terminated": {"exitCode": 0, "finishedAt": clock.now().isoformat()}}}
+    cluster.wait(100)
+    cluster.patch("Job", "a", {"spec": {"completions": 0}})
+    cluster.patch(
+        "Pod", f"{name}/status", {"status": {"phase": "Failed", "containerStatuses": [helper, {"name": "main"}]}}
+    )
+    cluster.wait(20)
+    assert [ran for ran, _ in stored(cluster).values()] == about(800)
+
+
 def test_a_damaged_day_stops_nothing(cluster, operator):
     meta = {"name": f"abreast-usage-{START.date()}", "namespace": "abreast-system"}
     cluster.create({"kind": "ConfigMap", "metadata": meta, "data": {"through": START.isoformat(), "usage.json": "[1"}})
@@ -165,6 +195,13 @@ class TestBudgets:
         cluster.wait(5)
         assert a.nodes == []
         a.wait_until("Running", seconds=10)
+
+    def test_a_running_gang_cannot_grow_by_what_is_spent(self, cluster, spent):
+        spent()
+        a = cluster.submit(gang("a", 1, group={"queue": "team"}))
+        a.wait_until("Running")
+        cluster.create(pod("a-1", "a", gpu=8))
+        a.wait_until("Running", "1 more waits")
 
     def test_raising_it_starts_the_gangs(self, cluster, spent):
         spent()

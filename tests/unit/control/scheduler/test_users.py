@@ -74,7 +74,7 @@ def test_without_the_policy_users_go_by_age(cluster, operator, acting_as):
 
 
 def test_with_no_webhook_the_annotation_is_not_believed(cluster, operator):
-    operator.start({"gateTemplates": True})
+    operator.start({"webhook": None, "gateTemplates": False})
     cluster.add_nodes(1)
     assert "user" not in cluster.submit(gang("a", 1, annotations={USER: "ann"})).wait_until("Running")
 
@@ -113,6 +113,24 @@ def test_a_users_capability_bounds_an_elastic_gang_and_refuses_one_that_is_too_l
     cluster.wait(10)
     assert len(elastic.nodes) == 2
     submit(cluster, "b", 3).wait_until("Waiting", "an empty queue would not do either")
+
+
+def test_a_users_small_gangs_pass_that_users_large_one_only_until_it_is_overdue(cluster):
+    cluster.add_nodes(4, gpu=8)
+    cluster.own(queue("default", perUser={"capability": {GPU: 16}}, patienceSeconds=60))
+    first, large = running(cluster, "first"), submit(cluster, "large", 2)
+    second = running(cluster, "second")
+    cluster.wait(60)
+    first.finish()
+    submit(cluster, "third").wait_until("Waiting", "its user's limit is kept for test/large")
+    second.finish()
+    large.wait_until("Running")
+
+
+def test_no_queue_with_another_namespaces_name_is_suggested(cluster):
+    cluster.create({"kind": "Namespace", "metadata": {"name": "team-secret"}})
+    cluster.own(queue("team-secret"))
+    assert "secret" not in submit(cluster, "a", group={"queue": "team-sec"}).wait_until("Waiting")["message"]
 
 
 def test_deleting_its_podgroup_does_not_free_a_user_of_a_running_gang(cluster, acting_as):

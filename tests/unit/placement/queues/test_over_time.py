@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from abreast.api.objects import Key
 from abreast.api.queue import QueueSpec
-from abreast.placement.pending.line import Line, Order, places
+from abreast.placement.queues.line import Line, Order, places
 from abreast.replay.cluster import Cluster
 from abreast.replay.engine import Replay, Restarts
 from abreast.replay.job import TraceJob

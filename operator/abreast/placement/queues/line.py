@@ -20,43 +20,60 @@ class Order(NamedTuple):
     rest: tuple[Any, ...]
     key: Key
 
+    @property
+    def among_users(self) -> tuple[Any, ...]:
+        """Breaks a tie between two users' turns."""
+        return self.rest, self.key
+
+
+class _UsersGangs(NamedTuple):
+    turn: Turn  # as it was last seen
+    first: tuple[Any, ...]  # `among_users` of the next gang
+    user: str
+    gangs: deque[tuple[Demand, Order]]
+
 
 class Line:
     def __init__(self, gangs: Iterable[tuple[Demand, Order]], turn_of: Callable[[str], Turn]) -> None:
         self._turn_of = turn_of
         ordered = sorted(gangs, key=lambda each: each[1])
         self._ranks = deque(list(each) for _, each in groupby(ordered, lambda each: each[1].rank))
-        # Of the first rank: each user's turn as it was last seen, next gang and line.
-        self._heap: list[tuple[Turn, tuple[Any, ...], deque[tuple[Demand, Order]]]] = []
+        self._users: list[_UsersGangs] = []  # a heap, for the first rank
 
     def __bool__(self) -> bool:
-        return bool(self._heap or self._ranks)
+        return bool(self._users or self._ranks)
 
     def __iter__(self) -> Iterator[tuple[Demand, Order]]:
-        return (each for part in (*(line for _, _, line in self._heap), *self._ranks) for each in part)
+        return (each for part in (*(user.gangs for user in self._users), *self._ranks) for each in part)
 
     def first(self) -> Demand:
-        if not self._heap:
-            lines = [deque(each) for _, each in groupby(self._ranks.popleft(), lambda each: each[1].user)]
-            self._heap = sorted(((0, 0), line[0][1][2:], line) for line in lines)
+        users = self._users
+        for user, each in groupby(() if users else self._ranks.popleft(), lambda each: each[1].user):
+            self._put((0, 0), user, deque(each))
         # A user's turn only moves back, as that user's gangs start.
-        while len(self._heap) > 1 and (turn := self._turn_of(self._heap[0][2][0][1].user)) != self._heap[0][0]:
-            heapq.heapreplace(self._heap, (turn, *self._heap[0][1:]))
-        return self._heap[0][2][0][0]
+        while len(users) > 1 and (turn := self._turn_of(users[0].user)) != users[0].turn:
+            heapq.heapreplace(users, users[0]._replace(turn=turn))
+        gang, _ = users[0].gangs[0]
+        return gang
 
     def pop(self) -> Demand:
         gang = self.first()
-        turn, _, line = heapq.heappop(self._heap)
-        line.popleft()
-        if line:
-            heapq.heappush(self._heap, (turn, line[0][1][2:], line))
+        turn, _, user, gangs = heapq.heappop(self._users)
+        gangs.popleft()
+        if gangs:
+            self._put(turn, user, gangs)
         return gang
+
+    def _put(self, turn: Turn, user: str, gangs: deque[tuple[Demand, Order]]) -> None:
+        _, order = gangs[0]
+        heapq.heappush(self._users, _UsersGangs(turn, order.among_users, user, gangs))
 
 
 def places(planned: Mapping[Key, Order], left_out: Sequence[Order], turn_of: Callable[[str], Turn]) -> dict[Key, int]:
     """The place of each gang in `planned`, which is in the order of a plan. `left_out` has the others, sorted.
 
-    Users are taken to start one gang each in turn.
+    Users are taken to start one gang each in turn. So a user's third gang comes after three of each user who is earlier
+    in the round, and after two of each other.
     """
     lists, found = (sorted(planned.values()), left_out), {}
 
@@ -71,7 +88,7 @@ def places(planned: Mapping[Key, Order], left_out: Sequence[Order], turn_of: Cal
                 break
             user = f"{first.user}\0"
             counts[first] = before((rank, user)) - before(first)
-        ordered = sorted(counts, key=lambda first: (turn_of(first.user), first[2:]) if len(counts) > 1 else ())
+        ordered = sorted(counts, key=lambda first: (turn_of(first.user), first.among_users) if len(counts) > 1 else ())
         return {first.user: counts[first] for first in ordered}
 
     number = 0
