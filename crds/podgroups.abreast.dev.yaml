@@ -145,6 +145,26 @@ spec:
                 maximum: 2147483647
                 minimum: 1
                 type: integer
+              readyTimeoutSeconds:
+                default: 0
+                description: How long its minimum may be bound and not Ready, before it is stopped and requeued.
+                  0 is for ever.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              maxRequeues:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: 'How often it is requeued after a setback of its own. The next one makes it Failed.
+                  Preemptions and evictions don''t count. Absent: no limit.'
+              spares:
+                default: 0
+                description: It starts only with room for this many more of its largest member, within its required
+                  topology. A lost member is replaced there. Until then that room counts in its queue, and is lent.
+                maximum: 100
+                minimum: 0
+                type: integer
               suspend:
                 default: false
                 description: Keeps the gang from starting, and stops it if it runs. Its workloads are suspended;
@@ -351,7 +371,8 @@ spec:
                 type: object
                 description: The members, counted by state.
               conditions:
-                description: MembersPresent, Reserved, Scheduled, Ready and Degraded.
+                description: MembersPresent, Reserved, Scheduled, Ready and Degraded, and MembersHealthy while that
+                  is false.
                 items:
                   properties:
                     type:
@@ -559,6 +580,39 @@ spec:
                   setbacks:
                     description: Timeouts and rollbacks so far. Each doubles the next back-off.
                     type: integer
+                  requeues:
+                    type: integer
+                    description: Those of the setbacks that count toward maxRequeues, if it has that.
+                  disrupted:
+                    type: boolean
+                    description: Whether it is under its minimum because a member was evicted or preempted.
+                  notReadySince:
+                    format: date-time
+                    type: string
+                    description: What readyTimeoutSeconds counts from.
+                  destination:
+                    items:
+                      properties:
+                        role:
+                          type: string
+                          description: The role of the members that this room is for, or (spare).
+                        requests:
+                          additionalProperties:
+                            minimum: 0
+                            pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                            x-kubernetes-int-or-string: true
+                          description: What each of them requests.
+                          type: object
+                        nodes:
+                          description: The nodes, separated by commas. NAME*3 is room for three members.
+                          pattern: ^[^,*]+(\*[0-9]{1,6})?(,[^,*]+(\*[0-9]{1,6})?)*$
+                          type: string
+                      required: &id003
+                      - requests
+                      - nodes
+                      type: object
+                    type: array
+                    description: The room to which it is being moved.
                   repairs:
                     type: integer
                     description: Rounds of repairs since it last began to run. Each doubles the pause before the
@@ -584,7 +638,8 @@ spec:
                     items:
                       type: string
                     type: array
-                    description: Nodes on which a member failed to bind. They are used only if no others will do.
+                    description: Nodes on which a member failed, or failed to bind. They are used only if no others
+                      will do.
                   avoidUntil:
                     format: date-time
                     type: string
@@ -642,7 +697,7 @@ spec:
                   properties:
                     role:
                       type: string
-                      description: The role of the members that this room is for.
+                      description: The role of the members that this room is for, or (spare).
                     requests:
                       additionalProperties:
                         minimum: 0
@@ -654,12 +709,15 @@ spec:
                       description: The nodes, separated by commas. NAME*3 is room for three members.
                       pattern: ^[^,*]+(\*[0-9]{1,6})?(,[^,*]+(\*[0-9]{1,6})?)*$
                       type: string
-                  required:
-                  - requests
-                  - nodes
+                  required: *id003
                   type: object
                 type: array
                 description: The room that is promised to this gang. A new leader resumes from it.
+              spares:
+                items:
+                  type: string
+                type: array
+                description: The node of each spare that it has.
               flavor:
                 type: string
                 description: The Flavor of the nodes that it has, or had when it ended. If its roles have several,
@@ -709,9 +767,31 @@ spec:
                           enum:
                           - Borrowed
                           - TimeSlice
+                          - Moved
                           type: string
-                          description: '`Borrowed` if its room was lent, `TimeSlice` if its slice is over; absent
-                            if it goes for priority or share.'
+                          description: '`Borrowed` if its room was lent, `TimeSlice` if its slice is over, `Moved`
+                            if it fits elsewhere; absent if it goes for priority or share.'
+                        movesTo:
+                          items:
+                            properties:
+                              role:
+                                type: string
+                                description: The role of the members that this room is for, or (spare).
+                              requests:
+                                additionalProperties:
+                                  minimum: 0
+                                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,3})?$
+                                  x-kubernetes-int-or-string: true
+                                description: What each of them requests.
+                                type: object
+                              nodes:
+                                description: The nodes, separated by commas. NAME*3 is room for three members.
+                                pattern: ^[^,*]+(\*[0-9]{1,6})?(,[^,*]+(\*[0-9]{1,6})?)*$
+                                type: string
+                            required: *id003
+                            type: object
+                          type: array
+                          description: The room that is free for it, if it is moved.
                       required:
                       - kind
                       - namespace

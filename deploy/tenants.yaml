@@ -135,7 +135,7 @@ spec:
         [0, 1].all(at, variables.users[1][at] == variables.users[0][at] ||
         variables.users[1][at] == (variables.users[0][0] == "" ? request.userInfo.username : variables.users[0][0])) ||
         authorizer.group("abreast.dev").resource("podgroups").subresource("status").check("patch").allowed()
-      message: the annotation abreast.dev/user names whoever created this, and can't name another user or be changed
+      message: the annotation abreast.dev/user names whoever created this, and can't name another user or be changed (see trustedSubmitters)
       reason: Forbidden
 ---
 # Whoever may only view a namespace must not be able to keep it from being deleted.

@@ -207,3 +207,21 @@ webhooks:
     sideEffects: None
     failurePolicy: Ignore
     timeoutSeconds: 5
+  # Before a member is evicted from a cordoned node, its Job is kept from counting that as a failure. None is refused.
+  - name: evict.abreast.dev
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "abreast-system"]}
+    matchConditions:
+      - name: a-real-eviction-by-another
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:abreast-system:abreast" &&
+          !request.dryRun && !object.?deleteOptions.?dryRun.hasValue()
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
+    clientConfig:
+      service: {namespace: "abreast-system", name: abreast, path: /evict}
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: 5

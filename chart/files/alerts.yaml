@@ -36,3 +36,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Nodes offer no reclaimed capacity because their metrics or their agent's reports are stale.
+      - alert: AbreastNodesQuarantined
+        expr: sum by (scope) (abreast_quarantined_nodes) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Gangs keep failing on some nodes. `kubectl abreast nodes` has the evidence.

@@ -16,7 +16,7 @@ rules:
   # Direct binding.
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [patch]}
-  # Plan, taint reserved nodes, mirror reclaimed capacity, and keep autoscalers from held nodes.
+  # Plan, taint reserved nodes, label quarantined ones, mirror reclaimed capacity, and keep autoscalers from held nodes.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [metrics.k8s.io], resources: [nodes, pods], verbs: [list]}
@@ -31,8 +31,8 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules], verbs: [list, watch]}
   # Hold devices, by allocating the members' claims.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [patch]}
-  # Say why a gang waits.
-  - {apiGroups: [""], resources: [events], verbs: [get, create, patch]}
+  # Say why a gang waits, and why a member does not start.
+  - {apiGroups: [""], resources: [events], verbs: [get, list, create, patch]}
   - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   # Know what a template's pods will ask for.
   - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}

@@ -132,4 +132,20 @@ webhooks:
     {{- include "abreast.call" (list . "user") | nindent 4 }}
     failurePolicy: Ignore
     timeoutSeconds: 5
+  {{- if dig "health" "requeueOnDrain" true .Values.config }}
+  # Before a member is evicted from a cordoned node, its Job is kept from counting that as a failure. None is refused.
+  - name: evict.abreast.dev
+    namespaceSelector:
+      {{- include "abreast.namespaces" (list .) | nindent 6 }}
+    matchConditions:
+      - name: a-real-eviction-by-another
+        expression: >-
+          request.userInfo.username != "system:serviceaccount:{{ .Release.Namespace }}:abreast" &&
+          !request.dryRun && !object.?deleteOptions.?dryRun.hasValue()
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
+    {{- include "abreast.call" (list . "evict") | replace "None" "NoneOnDryRun" | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+  {{- end }}
 {{- end }}

@@ -36,6 +36,9 @@ QUEUE_FLAVOR_DESERVED = Gauge("abreast_queue_flavor_deserved", "What it is entit
 RAN_HOURS = Counter("abreast_usage_hours", "Hours of a device, a core or a GiB that bound members had.", _IN_FLAVOR)
 HELD_HOURS = Counter("abreast_held_hours", "The same for reserved room in which no member was bound.", _IN_FLAVOR)
 FLAVOR_CAPACITY = Gauge("abreast_flavor_capacity", "What a Flavor's nodes can give to pods now.", _IN_FLAVOR[1:])
+QUARANTINED = Gauge(
+    "abreast_quarantined_nodes", "Nodes that are kept from the cluster, or from a namespace.", ["scope"]
+)
 RECLAIMED_OFFERED = Gauge(
     "abreast_reclaimed_offered", "Reclaimed capacity on offer, by node pool.", ["pool", "resource"]
 )

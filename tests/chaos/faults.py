@@ -7,6 +7,7 @@ from tests.builders import GPU, GROUP, gang, offer
 from tests.chaos.checker import SERVICE
 from tests.chaos.workload import CAPABILITIES, insist
 from tests.e2e.api import eventually
+from tests.sick import break_node
 
 
 def _is_write(method, path):
@@ -31,7 +32,7 @@ class Faults:
             *(self.expired_token, self.bad_node, self.drained_node, self.evicting_taint, self.urgent_pod),
             *(self.deleted_group, self.cleared_holds, self.deleted_running_group, self.raised_minimum),
             *(self.scaled_service, self.rearranged_queue, self.odd_offer, self.huge_gangs),
-            *(self.deleted_flavor, self.republished_devices),
+            *(self.deleted_flavor, self.republished_devices, self.killing_node),
         ]
         slow = [self.stalled_watches, self.scheduler_restart, self.handover]
         slowest = [self.crash, self.api_server_restart, self.pause, self.partition]
@@ -116,6 +117,13 @@ class Faults:
     def bad_node(self):
         with self._node_with("calm", taints=[{"key": "bad", "effect": "NoSchedule"}]):
             pass
+
+    def killing_node(self):
+        """It may stay quarantined, which the gangs that remain must get by with."""
+        node = self._workload.nodes["rough"][0]
+        insist(break_node, self._cluster, node)
+        time.sleep(4)
+        insist(break_node, self._cluster, node, None)
 
     def evicting_taint(self):
         with self._node_with("rough", taints=[{"key": "bad", "effect": "NoExecute"}]):

@@ -1,7 +1,7 @@
 """The Jobs, queues, nodes and plain pods of a chaos run.
 
 No Job has a retry to spare. In the calm pool it has no podFailurePolicy either, and only Abreast could remove its
-pods. In the rough pool others do too, and the Job ignores pods that are marked as disrupted. Each pool
+pods. In the rough pool others do too, and the Job ignores pods that are disrupted or killed. Each pool
 is a flavor, and the third has its GPUs as DRA devices.
 """
 
@@ -22,6 +22,7 @@ CAPABILITIES = {"red": 40, "green": 56, "blue": 32}
 FLAVOR_CAPABILITIES = {"calm": 32, "rough": 32, "devices": 16}  # of each queue
 TIMEOUT_SECONDS = 20
 RUN_SECONDS = 0.3, 2
+_FORGIVING = {"rules": [*FREE_REPAIR["rules"], {"action": "Ignore", "onExitCodes": {"operator": "In", "values": [1]}}]}
 
 
 def insist(call, *arguments, **options):
@@ -91,6 +92,7 @@ class Workload:
             "memberLossPolicy": random.choice(["Replace", "Restart"]),
             "maxRuntimeSeconds": random.choice([0, 900]),
         }
+        group |= {"spares": 1} if pool == "rough" and size < 4 and self.submitted % 2 else {}
         fits = random.random() > 0.01
         count = random.choice([1, 2, 2, 4, 4] + [8] * (pool != "devices")) if fits else GPUS_PER_NODE + 1
         # A Job that can bear the rough pool can bear the calm one too.
@@ -100,7 +102,7 @@ class Workload:
             size,
             **_asking(pool, count),
             group=group | where,
-            job_spec={"backoffLimit": 0} | ({"podFailurePolicy": FREE_REPAIR} if pool == "rough" else {}),
+            job_spec={"backoffLimit": 0} | ({"podFailurePolicy": _FORGIVING} if pool == "rough" else {}),
             labels={SIZE: str(size), TEAM: team},
         )
         for_seconds(objects[1]["spec"]["template"], random.uniform(*RUN_SECONDS))

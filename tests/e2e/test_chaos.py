@@ -70,8 +70,8 @@ def slow_scheduler(scheduler):
 @pytest.mark.parametrize(
     ("way", "gangs", "faults"),
     [
-        ("gates", 60, 23),
-        pytest.param("direct", 60, 23, marks=pytest.mark.long),
+        ("gates", 60, 24),
+        pytest.param("direct", 60, 24, marks=pytest.mark.long),
         *(pytest.param(way, 1000, 200, marks=pytest.mark.chaos) for way in ("gates", "direct")),
     ],
 )

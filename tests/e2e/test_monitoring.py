@@ -87,7 +87,7 @@ def test_each_alert_rises_on_the_series_that_it_is_for(prometheus):
                 'cycle_seconds_bucket{le="+Inf"}',
             )
             series = dict.fromkeys(growing, next(scrapes) * 10) | {"leader": 0, "scheduler_silent": 1}
-            series |= {'cycle_seconds_bucket{le="2.5"}': 0, "reclaimed_stale_nodes": 1}
+            series |= {'cycle_seconds_bucket{le="2.5"}': 0, "reclaimed_stale_nodes": 1, "quarantined_nodes": 1}
             self.send_response(200)
             self.end_headers()
             self.wfile.write("".join(f"abreast_{name} {value}\n" for name, value in series.items()).encode())

@@ -146,6 +146,25 @@ def test_a_member_that_the_kubelet_rejects_is_named_and_its_replacement_goes_els
     assert cluster.failures_of("picky") == 1
 
 
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"image": "localhost/absent:1"}, "ImagePullBackOff"),
+        ({"volumeMounts": [{"name": "absent", "mountPath": "/absent"}]}, "FailedMount"),
+    ],
+)
+def test_a_member_that_cannot_start_is_named_and_its_gang_gives_up_its_room(cluster, gpus, change, reason):
+    volumes = [{"name": "absent", "configMap": {"name": "absent"}}] * ("volumeMounts" in change)
+    objects = job_gang("a", 2, gpu=1, volumes=volumes, job_spec={"backoffLimit": 0})
+    objects[-1]["spec"]["template"]["spec"]["containers"][0] |= change
+    a = cluster.submit(objects)
+    assert f"on {NODE} is not Ready" in a.wait_until("Running", reason)["message"]
+    a.edit(readyTimeoutSeconds=1, maxRequeues=0)
+    a.wait_until("Failed", "maxRequeues")
+    eventually(lambda: not cluster.list("Pod"))
+    assert cluster.failures_of("a") == 0
+
+
 def test_the_ranks_of_the_example_reach_each_other_and_agree(cluster):
     cluster.kubectl("apply", "-f", shipped("examples") / "all-reduce.yaml")
 

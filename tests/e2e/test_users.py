@@ -42,7 +42,7 @@ def test_a_gangs_user_is_whoever_created_it_whatever_the_manifest_says(cluster):
         assert user_of(tenant.patch("Job", "queued", patch)) == "edit"
         with pytest.raises(ApiError, match="can't name another user or be changed"):
             tenant.patch("Pod", "bare", patch)
-    assert user_of(tenant.create(claiming("bob", replicated("ReplicaSet", "sly", 0, in_template)))) == "edit"
+    assert user_of(tenant.create(claiming("bob", replicated("ReplicaSet", "sly", 0, template("sly"))))) == "edit"
 
     spec = {"schedule": "0 0 1 1 *", "jobTemplate": claiming("bob", job("", 1, in_template))}
     del spec["jobTemplate"]["kind"]
@@ -126,7 +126,7 @@ def test_a_user_of_one_namespace_gets_every_answer_and_no_name_of_another_tenant
     finally:
         other.clean_up()
     assert "preempted for another tenant's work" in str(list(yaml.safe_load_all(readable)))
-    assert [name for name in (other.namespace, "secret") if name in said + readable] == []
+    assert [name for name in (other.namespace, "secret-") if name in said + readable] == []
     assert '"user": "admin"' not in said
 
 

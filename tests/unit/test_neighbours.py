@@ -62,13 +62,13 @@ def test_a_rejected_member_is_named_and_its_replacement_goes_elsewhere(world, st
     assert world.nodes_of(world.plan()["a"]) == {"bad-1": "n2"}
 
 
-def test_a_member_that_failed_by_itself_or_was_evicted_condemns_no_node(world):
+def test_the_node_of_a_member_that_failed_is_avoided(world):
     world.add_nodes(2)
     world.add(*gang("a", 3))
     world.start("a")
     world.change("Pod", "a-0", status={"phase": "Failed"})
     world.change("Pod", "a-1", status={"phase": "Failed", "reason": "Evicted", "message": "low on memory"})
-    assert world.record("a").attempt.avoid_nodes is None
+    assert world.record("a").attempt.avoid_nodes == ["n1"]
 
 
 def test_the_replacement_of_a_rejected_gang_of_one_goes_elsewhere_too(world):

@@ -210,6 +210,25 @@ spec:
                     minimum: 1
                     type: integer
                     description: How long a running gang may stay under its minimum, before it is stopped and requeued.
+                  readyTimeoutSeconds:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: How long its minimum may be bound and not Ready, before it is stopped and requeued.
+                      0 is for ever.
+                  maxRequeues:
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                    description: 'How often it is requeued after a setback of its own. The next one makes it Failed.
+                      Preemptions and evictions don''t count. Absent: no limit.'
+                  spares:
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                    description: It starts only with room for this many more of its largest member, within its required
+                      topology. A lost member is replaced there. Until then that room counts in its queue, and is
+                      lent.
                   flavors:
                     items:
                       maxLength: 253

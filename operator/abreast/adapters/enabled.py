@@ -38,6 +38,7 @@ class Adapters:
         self._enabled = [ADAPTERS[name](config.adapter_settings) for name in dict.fromkeys(config.adapters)]
         self.kinds = [kind for adapter in self._enabled for kind in adapter.kinds]
         self.workloads = Registry(config.workloads)
+        self.requeues_on_drain = config.health.requeue_on_drain
         self._trusted = config.trusted_submitters
         self.knows_users = config.webhook is not None  # with no webhook, anyone could have written the annotation
 

@@ -22,7 +22,7 @@ class Timing(Section):
     max_backoff_seconds: float = Field(300, gt=0, le=_DAY)
     """The longest such pause."""
     avoid_node_seconds: float = Field(600, ge=0, le=_DAY)
-    """How long a gang prefers other nodes to one on which a member failed to bind."""
+    """How long a gang prefers other nodes to one on which a member failed, or failed to bind."""
     unwatched_owner_seconds: float = Field(30, ge=0, le=_DAY)
     """How long an attempt outlives its last member under an owner of a kind that Abreast does not know."""
     loss_grace_seconds: float = Field(1, ge=0, le=_DAY)
@@ -85,7 +85,7 @@ class Placement(Section):
     """Pod labels that hold a member's rank, tried before a Job's index and a StatefulSet's ordinal."""
 
 
-Action = Literal["enqueue", "allocate", "backfill", "preempt", "reclaim"]
+Action = Literal["enqueue", "allocate", "backfill", "preempt", "reclaim", "consolidate"]
 _CLOCK = r"([01]?[0-9]|2[0-3]):[0-5][0-9]"
 
 
@@ -120,7 +120,7 @@ class SchedulerLease(Section):
 
 class Scheduling(Section):
     actions: list[Action] = ["enqueue", "allocate", "backfill", "preempt", "reclaim"]
-    """What is tried for each gang in line, in this order, until one decides."""
+    """What is tried for each gang in line, in this order, until one decides. Add consolidate to let gangs be moved."""
     drain: bool = True
     """Whether the first gang in line that could fit keeps others from the nodes that it waits for."""
     lend_drained_room: bool = True
@@ -185,6 +185,25 @@ class Reclaim(Section):
     """The node label by which the metrics are summed."""
 
 
+class Health(Section):
+    quarantine: bool = True
+    """Whether a node on which gangs keep failing first gets no new members."""
+    retry_after_seconds: float = Field(3600, gt=0, le=30 * _DAY)
+    """When a quarantined node is tried again. It doubles with each further quarantine, seven times at most."""
+    trial_seconds: float = Field(600, ge=0, le=_DAY)
+    """How long a member must run on a node that is tried again, unless it succeeds sooner."""
+    node_conditions: list[Annotated[str, Field(pattern=r"^[^\s=,]+(=(True|False|Unknown))?$")]] = []
+    """Conditions that keep members off a node while they are True, or have the status in TYPE=False."""
+    requeue_on_drain: bool = True
+    """Whether a member that is evicted from a cordoned node costs its Job no retry, and its gang is requeued if the Job
+    has none to spare."""
+
+    @property
+    def bad_conditions(self) -> dict[str, str]:
+        """By TYPE=STATUS: as it is listed."""
+        return {each if "=" in each else f"{each}=True": each for each in self.node_conditions}
+
+
 class Autoscaling(Section):
     provisioning_requests: bool = True
     """Whether a gang that lacks only nodes gets a ProvisioningRequest, where the cluster has that API."""
@@ -225,6 +244,8 @@ class Config(Section):
     """Who goes first, and who may be evicted."""
     reclaim: Reclaim = Reclaim()
     """Reclaimed capacity."""
+    health: Health = Health()
+    """Bad nodes, and nodes that are drained."""
     autoscaling: Autoscaling = Autoscaling()
     """Asking for more nodes."""
     workloads: list[KindDescription] = []

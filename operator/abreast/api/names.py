@@ -29,6 +29,7 @@ QOS_LABEL: Final = "abreast.dev/qos"
 QOS_RECLAIMED: Final = "reclaimed"
 QUEUE_LABEL: Final = "abreast.dev/queue"  # on a pod, or on a namespace for all of its pods
 REVOCABLE_LABEL: Final = "abreast.dev/revocable-zone"  # on a node
+QUARANTINED_LABEL: Final = "abreast.dev/quarantined"  # on a node that gets no new member
 # On the pod templates of a workload that has the queue label; the workload's kind.
 WORKLOAD_LABEL: Final = "abreast.dev/workload"
 HELPER_LABEL: Final = "abreast.dev/helper"  # on the pods that the operator creates; the value is their purpose
@@ -53,6 +54,7 @@ GRANT_ANNOTATION: Final = "abreast.dev/granted"
 HOLDS_FOR_ANNOTATION: Final = "abreast.dev/holds-for"
 HOLDS_ANNOTATION: Final = "abreast.dev/holds"  # on a placeholder pod; the requests that it reserves, as JSON
 HELD_ANNOTATION: Final = "abreast.dev/held"  # on a node; lists the autoscaler annotations that Abreast has added
+HEALTH_ANNOTATION: Final = "abreast.dev/health"  # on a node; its record of failures (see node_health.py)
 REMINDER_ANNOTATION: Final = "abreast.dev/reminder-of"  # on a ResourceClaim of the operator's; a device
 TOUCHED_ANNOTATION: Final = "abreast.dev/touched"  # changed only to give a pod a new resourceVersion
 SUSPENDED_BY_ANNOTATION: Final = "abreast.dev/suspended-by"  # on a workload; the value is the gang's name

@@ -4,8 +4,10 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 
 from abreast.api import names
+from abreast.api.node_health import Standing, parse_record, standing_of
 from abreast.api.objects import Raw, Record, conditions_of, identity
 from abreast.api.quantity import MAX_AMOUNT, parse_amount
 from abreast.api.selectors import Taint
@@ -16,6 +18,9 @@ KEEP_NODE = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/sc
 CORDON = Taint("node.kubernetes.io/unschedulable")
 NOT_READY = Taint("node.kubernetes.io/not-ready")
 UNREACHABLE = Taint("node.kubernetes.io/unreachable")
+# Besides a cordon, these say that a node's pods are about to be evicted.
+DRAIN_TAINTS = (CORDON.key, "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+_HEALTHY = Standing()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,11 +36,19 @@ class Node(Record):
     # The planner goes by the NodeReservations themselves, so their taint is not in `taints`.
     reserved_by: str | None = None  # that taint's value
     other_taints: tuple[Raw, ...] = field(default=(), compare=False)  # as stated, since a patch replaces the list
+    conditions: frozenset[str] = frozenset()  # as TYPE=STATUS, apart from Ready
+    standing: Standing = _HEALTHY
+    record: str = field(default="", compare=False)  # its record of failures, as stored
     served: frozenset[str] = frozenset()  # the resources in `allocatable` that are DRA devices
     # The remaining fields come from the node's QoSNodeResource.
     reclaimed_taints: frozenset[Taint] = frozenset()
     zones: tuple[dict[str, int], ...] = ()  # what each NUMA zone has free
     zones_at: datetime | None = None  # when `zones` was reported
+
+
+@lru_cache(maxsize=256)
+def _shared(conditions: frozenset[str]) -> frozenset[str]:
+    return conditions
 
 
 def parse_node(raw: Raw) -> Node:
@@ -51,6 +64,7 @@ def parse_node(raw: Raw) -> Node:
         taints.add(NOT_READY if readiness == "False" else UNREACHABLE)
     allocatable = raw.get("status", {}).get("allocatable") or {}
     annotations = raw["metadata"].get("annotations") or {}
+    is_labelled = names.QUARANTINED_LABEL in (raw["metadata"].get("labels") or {})
     return Node(
         **identity(raw),
         labels=raw["metadata"].get("labels") or {},
@@ -59,6 +73,11 @@ def parse_node(raw: Raw) -> Node:
         taints=frozenset(taints),
         reserved_by=next((each.get("value", "") for each in stated if each["key"] == names.RESERVED_TAINT), None),
         other_taints=others,
+        conditions=_shared(
+            frozenset(f"{kind}={each.get('status')}" for kind, each in conditions_of(raw).items() if kind != "Ready")
+        ),
+        record=(record := annotations.get(names.HEALTH_ANNOTATION, "")),
+        standing=standing_of(parse_record(record), is_labelled=is_labelled) if record or is_labelled else _HEALTHY,
         protection={key: annotations[key] for key in (*KEEP_NODE, names.HELD_ANNOTATION) if key in annotations},
         created=datetime.fromisoformat(created) if (created := raw["metadata"].get("creationTimestamp")) else None,
         images={

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from abreast.api import names
+from abreast.api import containers, names
 from abreast.api.footprint import Footprint, parse_footprint
 from abreast.api.grant import Grant, parse_grant
 from abreast.api.grouping import NO_RULES, Grouping, PodRules, former_lone_gang, group_of, is_ours
@@ -59,6 +59,7 @@ class Pod(Record):
     unschedulable: str | None  # kube-scheduler's message, once it has failed to schedule the pod
     deletion_deadline: datetime | None = None  # the end of the grace period, while the pod is terminating
     resource_claims: tuple[ClaimReference, ...] = ()
+    is_bare: bool = False  # it has no controller, so nothing would make it again
     stated_requests: Amounts | None = None  # what its spec says, if `requests` has the devices of its claims too
 
     @property
@@ -141,6 +142,11 @@ class Member(Pod):
     # Timestamps, which are seldom read and so are not parsed.
     bound_at: str | None = None
     finished_at: str | None = None
+    restarted_at: str | None = None
+    trouble: containers.Trouble | None = None
+    failure: containers.Failure | None = None
+    has_succeeded: bool = False  # all its containers have, though its phase does not say so yet
+    is_spare: bool = False  # a stand-in for one of `spec.spares`
     # Set on a stand-in, which is a pod that exists only in memory, for a member that has yet to be created.
     is_stand_in: bool = False
     limits: Amounts = ()  # of a stand-in, since no ResourceQuota counts them yet
@@ -213,6 +219,7 @@ def parse_pod(
         resource_claims=claim_references(raw),
         priority_class=spec.get("priorityClassName"),
         lasting=owner is not None and spec.get("restartPolicy", "Always") == "Always",
+        is_bare=owner is None,
         tied_by=owner.uid if owner and owner.kind in ("DaemonSet", "Node") else None,
         unschedulable=scheduled.get("message", "") if scheduled.get("reason") in _REFUSALS else None,
     )
@@ -260,7 +267,8 @@ def parse_pod(
         controller_kind=sys.intern(owner.kind) if owner else "",
         user=user_in(annotations),
         bound_at=sys.intern(scheduled.get("lastTransitionTime") or meta["creationTimestamp"]) if node else None,
-        finished_at=_finished_at(status) if common["phase"] in ("Succeeded", "Failed") else None,
+        finished_at=containers.finished_at(status) if common["phase"] in ("Succeeded", "Failed") else None,
+        **(_health(spec, status, is_ready=common["ready"]) if node and common["phase"] != "Succeeded" else {}),
         declared_spec=declared_spec,
         created=datetime.fromisoformat(meta["creationTimestamp"]),
         # The replacement of a single-pod gang's pod forms a new gang, so this gang treats its pod as having no owner.
@@ -283,11 +291,15 @@ def parse_pod(
     )
 
 
-def _finished_at(status: Raw) -> str | None:
-    ends = (
-        each.get("state", {}).get("terminated", {}).get("finishedAt") for each in status.get("containerStatuses") or ()
-    )
-    return max(found) if (found := list(ends)) and all(found) else None
+def _health(spec: Raw, status: Raw, *, is_ready: bool) -> Raw:
+    if is_ready and status.get("phase") != "Failed":
+        return {"restarted_at": containers.restarted_at(status)}
+    policy = spec.get("restartPolicy", "Always")
+    return {
+        "trouble": containers.trouble_of(status),
+        "failure": containers.failure_of(status, restarts=policy != "Never"),
+        "has_succeeded": policy != "Always" and containers.has_succeeded(status),
+    }
 
 
 def _rejection(pod: Raw) -> Rejection | None:

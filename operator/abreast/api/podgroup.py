@@ -15,6 +15,7 @@ from abreast.api.objects import Raw, Record, identity, owner_uids
 MAX_MEMBERS = 20_000
 MAX_SHAPES = 2_000  # the most distinct pod shapes (see shape.py) in a gang; each needs arrays with an entry per node
 MAX_ROLES = 100
+MAX_SPARES = 100
 MAX_SECONDS = 2**31 - 1
 
 
@@ -88,6 +89,14 @@ class PodGroupSpec(Model):
     waits for replacements. Restart stops and requeues them all."""
     recovery_timeout_seconds: int = Field(300, ge=1, le=MAX_SECONDS)
     """How long a running gang may stay under its minimum, before it is stopped and requeued."""
+    ready_timeout_seconds: int = Field(0, ge=0, le=MAX_SECONDS)
+    """How long its minimum may be bound and not Ready, before it is stopped and requeued. 0 is for ever."""
+    max_requeues: int | None = Field(None, ge=0, le=MAX_SECONDS)
+    """How often it is requeued after a setback of its own. The next one makes it Failed. Preemptions and evictions
+    don't count. Absent: no limit."""
+    spares: int = Field(0, ge=0, le=MAX_SPARES)
+    """It starts only with room for this many more of its largest member, within its required topology. A lost member is
+    replaced there. Until then that room counts in its queue, and is lent."""
     suspend: bool = False
     """Keeps the gang from starting, and stops it if it runs. Its workloads are suspended; other members
     are evicted."""
@@ -203,6 +212,15 @@ class ObservedPod(Expected):
     """A checksum of the template that they were made from."""
 
 
+class ReservedRoom(Model):
+    role: str | None = None
+    """The role of the members that this room is for, or (spare)."""
+    requests: dict[str, Quantity]
+    """What each of them requests."""
+    nodes: str = Field(pattern=r"^[^,*]+(\*[0-9]{1,6})?(,[^,*]+(\*[0-9]{1,6})?)*$")
+    """The nodes, separated by commas. NAME*3 is room for three members."""
+
+
 class Attempt(Model):
     number: int
     """Counts from 1."""
@@ -253,6 +271,14 @@ class Attempt(Model):
     # Zeros are left out, since each field adds to the API server's work for a status write.
     setbacks: int = Field(0, exclude_if=not_)
     """Timeouts and rollbacks so far. Each doubles the next back-off."""
+    requeues: int | None = None
+    """Those of the setbacks that count toward maxRequeues, if it has that."""
+    disrupted: bool | None = None
+    """Whether it is under its minimum because a member was evicted or preempted."""
+    not_ready_since: AwareDatetime | None = None
+    """What readyTimeoutSeconds counts from."""
+    destination: list[ReservedRoom] | None = None
+    """The room to which it is being moved."""
     repairs: int | None = None
     """Rounds of repairs since it last began to run. Each doubles the pause before the next."""
     not_before: AwareDatetime | None = None
@@ -260,22 +286,13 @@ class Attempt(Model):
     cause: Cause | None = None
     """The last setback, or how the attempt ended."""
     avoid_nodes: list[str] | None = None
-    """Nodes on which a member failed to bind. They are used only if no others will do."""
+    """Nodes on which a member failed, or failed to bind. They are used only if no others will do."""
     avoid_until: AwareDatetime | None = None
     """When those nodes are forgiven."""
     owners: list[AttemptOwner] = Field([], exclude_if=not_)
     """The members' controllers. The attempt lasts while one of them has more to run."""
     tally: Tally = Field(Tally(), exclude_if=lambda tally: tally == Tally())
     """The members that have finished."""
-
-
-class ReservedRoom(Model):
-    role: str | None = None
-    """The role of the members that this room is for."""
-    requests: dict[str, Quantity]
-    """What each of them requests."""
-    nodes: str = Field(pattern=r"^[^,*]+(\*[0-9]{1,6})?(,[^,*]+(\*[0-9]{1,6})?)*$")
-    """The nodes, separated by commas. NAME*3 is room for three members."""
 
 
 class Victim(Model):
@@ -289,8 +306,11 @@ class Victim(Model):
     """Its UID."""
     running_since: AwareDatetime | None = None
     """Which run of a gang is meant, so that a later one is left alone."""
-    why: Literal["Borrowed", "TimeSlice"] | None = None
-    """`Borrowed` if its room was lent, `TimeSlice` if its slice is over; absent if it goes for priority or share."""
+    why: Literal["Borrowed", "TimeSlice", "Moved"] | None = None
+    """`Borrowed` if its room was lent, `TimeSlice` if its slice is over, `Moved` if it fits elsewhere; absent if it
+    goes for priority or share."""
+    moves_to: list[ReservedRoom] | None = None
+    """The room that is free for it, if it is moved."""
 
 
 class Preemption(Model):
@@ -320,11 +340,13 @@ class PodGroupStatus(Model):
     members: MemberCounts = MemberCounts()
     """The members, counted by state."""
     conditions: list[Condition] = []
-    """MembersPresent, Reserved, Scheduled, Ready and Degraded."""
+    """MembersPresent, Reserved, Scheduled, Ready and Degraded, and MembersHealthy while that is false."""
     attempt: Attempt | None = None
     """The present or last run of the gang."""
     reservation: list[ReservedRoom] | None = None
     """The room that is promised to this gang. A new leader resumes from it."""
+    spares: list[str] | None = None
+    """The node of each spare that it has."""
     flavor: str | None = None
     """The Flavor of the nodes that it has, or had when it ended. If its roles have several, all, with commas."""
     stop: Stop | None = None

@@ -33,7 +33,10 @@ def sift(value: Any, sieve: Sieve | None) -> Any:
 
 def conditions(listed: list[Raw]) -> list[Raw]:
     """Trim conditions, keeping only kube-scheduler's message: other messages may quote a container's output."""
-    return [sift(each, keep("type status reason" + " message" * (each["type"] == "PodScheduled"))) for each in listed]
+    return [
+        sift(each, keep("type status reason" + " message lastTransitionTime" * (each["type"] == "PodScheduled")))
+        for each in listed
+    ]
 
 
 def _scheduling_annotations(annotations: Raw) -> Raw:

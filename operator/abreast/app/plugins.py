@@ -27,6 +27,7 @@ def load_rules(config: Config) -> Rules:
             config.scheduling,
             build_profiles(config.placement, installed_plugins("abreast.plugins", Plugin, plugins)),
             build_policies(config.scheduling, installed_plugins("abreast.policies", Policy, policies)),
+            config.health,
         )
     except PluginError as error:
         raise SetupError(str(error)) from error

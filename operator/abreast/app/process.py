@@ -14,7 +14,7 @@ from abreast import metrics
 from abreast.adapters.enabled import Adapters
 from abreast.api import names
 from abreast.api.config import Config, Webhook
-from abreast.api.objects import Raw
+from abreast.api.objects import Key, Raw
 from abreast.app.endpoints import cannot_listen, serving_endpoints
 from abreast.app.setup import load_setup
 from abreast.app.side_loop import SideLoop
@@ -24,6 +24,7 @@ from abreast.control.controllers.questions import Answerer
 from abreast.control.manager import Manager, Setup
 from abreast.gang.admission import admit
 from abreast.handlers.custom_resources import watching
+from abreast.handlers.evictions import before_eviction
 from abreast.handlers.runner import run_kopf
 from abreast.handlers.watch_health import WatchHealth
 from abreast.handlers.webhook import Tls, serve_webhook
@@ -190,11 +191,19 @@ class _Operator:
         except OSError as error:
             raise SetupError("the webhook needs a folder for its certificate; make /tmp writable") from error
 
+        loop = asyncio.get_running_loop()
+
+        def on_main_loop(pod: Key) -> asyncio.Future[None]:
+            work = before_eviction(self._client, self._cache, pod)
+            return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+
         async def serve() -> None:
             # No replica becomes leader before its webhook is up, so any replica may issue the first certificate.
             issuing = [maintain_certificate(self._client, config, 1)] if config.issuer == "Self" else []
             await _until_one_ends(loaded.wait(), *issuing)
-            await serve_webhook(config, tls, self._admit, self._adapters, self._kubeconfig, self._webhook_serving)
+            await serve_webhook(
+                config, tls, self._admit, self._adapters, on_main_loop, self._kubeconfig, self._webhook_serving
+            )
 
         with folder as path:
             tls, loaded, seconds = Tls(Path(path)), asyncio.Event(), self._config.timing.certificate_check_seconds

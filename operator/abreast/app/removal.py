@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from abreast.api import names, run_times
 from abreast.api.node import parse_node
+from abreast.api.node_health import NodeRecord
 from abreast.api.objects import Key, Raw, Record, containers_of, controller_of, identity, owner_uids
 from abreast.api.pod import Member, parse_pod
 from abreast.api.text import count
@@ -15,7 +16,7 @@ from abreast.app.sources import IN_OUR_NAMESPACE
 from abreast.control.controllers.reclaimed import show_offer
 from abreast.control.release.executor import patch_workload
 from abreast.gang import patches
-from abreast.gang.attempt import OUT_OF_TIME
+from abreast.gang.attempt import GIVING_UP
 from abreast.kube import resources as kinds
 from abreast.kube.batch import for_each
 from abreast.kube.client import Client
@@ -137,6 +138,7 @@ class Removal:
         )
         unprotect = _Chore("let autoscalers remove {} again", "node", [])
         untaint = _Chore("remove the taint of a NodeReservation from {}", "node", [])
+        forgive = _Chore("remove the record of failures from {}", "node", [])
         async for raw in client.items(kinds.PODS):
             if isinstance(pod := parse_pod(raw), Member) and names.GATE in pod.gates:
                 ungate.writes.append(partial(self._ungate, pod))
@@ -155,9 +157,15 @@ class Removal:
             if names.HELD_ANNOTATION in node.protection:
                 patch = patches.unprotect_node(node)
                 unprotect.writes.append(partial(client.patch_latest, kinds.NODES, node.key, patch, "status"))
+            if node.record:
+                forgive.writes.append(
+                    partial(client.patch, kinds.NODES, node, patches.record_health(node, NodeRecord()))
+                )
             if node.reserved_by is not None:
                 untaint.writes.append(partial(client.patch, kinds.NODES, node, patches.reserve_node(node, None)))
-        return [chore for chore in (*of_workloads, ungate, delete, unmirror, unprotect, untaint) if chore.writes]
+        return [
+            chore for chore in (*of_workloads, ungate, delete, unmirror, unprotect, untaint, forgive) if chore.writes
+        ]
 
     async def _suspensions(self, kind: WorkloadKind) -> tuple[_Chore, _Chore]:
         resumed: list[str] = []
@@ -190,7 +198,7 @@ class Removal:
         await patch_workload(self._client, workload, [*first, last])
 
     async def _stays_suspended(self, gang: Key, workload: Workload) -> bool:
-        """Whether a user holds the queued workload back, or its gang was stopped at its maxRuntimeSeconds.
+        """Whether a user holds the queued workload back, or its gang has used up its time or its requeues.
 
         The operator removes its suspended-by annotation from the latter, but may not have done so yet.
         """
@@ -199,7 +207,7 @@ class Removal:
             return True
         status = group.get("status", {})
         causes = (status.get("stop"), status.get("attempt", {}).get("cause"))
-        return any(cause and cause["reason"] == OUT_OF_TIME for cause in causes)
+        return any(cause and cause["reason"] in GIVING_UP for cause in causes)
 
     async def _ungate(self, pod: Member) -> None:
         unheld = await self._client.patch(kinds.PODS, pod, patches.hold(None), "status")

@@ -11,6 +11,7 @@ from abreast.cli import (
     init,
     interventions,
     listing,
+    nodes,
     plan,
     queues,
     reserve,
@@ -48,7 +49,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(listing.list_gangs, why.why, plan.plan, suspend.suspend, suspend.resume, queues.queues, top.top, usage.usage),
-        *(interventions.promote, interventions.extend, reserve.reserve, dump.dump, doctor.doctor),
+        *(interventions.promote, interventions.extend, reserve.reserve, nodes.nodes, dump.dump, doctor.doctor),
         *(
             init.init,
             run.run,

@@ -46,8 +46,9 @@ def _limits(found: list[dict[str, Any]]) -> Iterator[str]:
         if (budget := queue["budget"]) and "renewsAt" in budget:
             for name, used in budget["used"].items():
                 hours = number(budget_hours(name, budget["hours"].get(name, 0)))
-                period = f"this {budget['period'].lower()}, which ends {when(budget['renewsAt'], datetime.now(UTC))}"
-                lines.append(f"{queue['name']}: {number(used)} of {hours} {name} hours are used {period}")
+                period = f"in this {budget['period'].lower()}, which ends {when(budget['renewsAt'], datetime.now(UTC))}"
+                unit = "GiB of memory" if name == "memory" else name
+                lines.append(f"{queue['name']}: {number(used)} of {hours} {unit} hours are used {period}")
     yield from ["", *lines] if lines else ()
 
 

@@ -1,5 +1,6 @@
 """Implements `abreast simulate`, which replays a job trace through the planner."""
 
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -15,6 +16,17 @@ from abreast.kube.errors import SetupError
 if TYPE_CHECKING:
     from abreast.replay.cluster import Cluster
     from abreast.replay.job import TraceJob
+
+
+class _Share(click.ParamType[float]):
+    name = "share"
+
+    def convert(self, value: object, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).strip().replace(",", ".")
+        with contextlib.suppress(ValueError):
+            if 0 <= (share := float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)) <= 1:
+                return share
+        raise click.BadParameter(f"{value!r} is not a share from 0 to 1, such as 0.1 or 10%", ctx, param)
 
 
 @click.command()
@@ -38,6 +50,15 @@ if TYPE_CHECKING:
     "--checkpoint-seconds", type=click.IntRange(0), default=0, help="How often jobs save their work. 0 means never."
 )
 @click.option("--restart-seconds", type=click.IntRange(0), default=0, help="How long a stopped job takes to restart.")
+@click.option("--bad-nodes", metavar="COUNT|SHARE", help="How many nodes kill runs, as 3, 5% or 0.05.")
+@click.option(
+    "--failure-rate", type=_Share(), default=0.5, show_default=True, help="The part of its runs that each kills."
+)
+@click.option(
+    "--failures-per-node-day", type=click.FloatRange(0, 1000), default=0, help="How often any node kills a run."
+)
+@click.option("--job-failure-rate", type=_Share(), default=0, help="The part of the jobs that fail by themselves.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Decides which nodes and runs fail.")
 @click.option(
     "--estimates", type=click.IntRange(0), default=500, show_default=True, help="How many jobs' starts to estimate."
 )
@@ -57,6 +78,11 @@ def simulate(
     known_runtimes: bool,
     checkpoint_seconds: int,
     restart_seconds: int,
+    bad_nodes: str | None,
+    failure_rate: float,
+    failures_per_node_day: float,
+    job_failure_rate: float,
+    seed: int,
     estimates: int,
     configs: tuple[Path, ...],
     versus_fifo: bool,
@@ -78,6 +104,7 @@ def simulate(
     from abreast.replay import report
     from abreast.replay.cluster import Cluster
     from abreast.replay.engine import Replay, Restarts
+    from abreast.replay.failures import FailureRates
     from abreast.replay.job import with_limits
     from abreast.replay.trace import read_trace
 
@@ -99,6 +126,8 @@ def simulate(
     jobs = list(map(cluster.within_limit, jobs))
     if cut := [job.line for job, whole in zip(jobs, recorded, strict=True) if job.duration < whole.duration]:
         echo([f"Warning: jobs that a time limit cuts short: {len(cut)}, the first at line {min(cut)}"], err=True)
+    bad = _count_of(bad_nodes or "0", len(cluster.nodes))
+    rates = FailureRates(bad, failure_rate, failures_per_node_day, job_failure_rate, seed)
     chosen = {str(path): load_config(path) for path in configs} or {"default": Config()}
     if versus_fifo:
         chosen["strict FIFO"] = Config(scheduling=Scheduling(default_ordering="StrictFIFO", drain=False))
@@ -110,7 +139,7 @@ def simulate(
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
         for name, each in rules.items():
             task = progress.add_task("Replaying", total=len(jobs))
-            replay = Replay(jobs, cluster, each, Restarts(checkpoint_seconds, restart_seconds), estimates)
+            replay = Replay(jobs, cluster, each, Restarts(checkpoint_seconds, restart_seconds), estimates, rates)
             outcome = replay.run(lambda done: progress.advance(task, done))  # noqa: B023
             results[name] = report.summarise(jobs, outcome, cluster)
             notes += report.never_started(jobs, outcome, cluster)
@@ -128,6 +157,15 @@ def simulate(
         Console().print(report.table(results))
     if plot_file:
         report.plot(results, plot_file)
+
+
+def _count_of(bad_nodes: str, total: int) -> int:
+    if not bad_nodes.isdecimal():
+        share = _Share().convert(bad_nodes, None, None)
+        return max(round(share * total), share > 0)
+    if int(bad_nodes) > total:
+        raise click.UsageError(f"--bad-nodes is {bad_nodes}, and the cluster has only {total}")
+    return int(bad_nodes)
 
 
 def _read_cluster(files: list[Path], equal_nodes: "Cluster", trace: Path, jobs: list["TraceJob"]) -> "Cluster":

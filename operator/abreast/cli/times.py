@@ -25,7 +25,9 @@ def when(moment: str, now: datetime) -> str:
 
 def start_lines(gang: dict[str, Any], now: datetime) -> Iterator[str]:
     if gang["estimatedStart"] and (basis := gang["estimate"]):
-        yield f"  Estimated start: {when(gang['estimatedStart'], now)}, {_RESTS_ON[basis['restsOn']]}."
+        is_overdue = datetime.fromisoformat(gang["estimatedStart"]) < now and basis["restsOn"] == "Guesses"
+        moment = "any time now" if is_overdue else when(gang["estimatedStart"], now)
+        yield f"  Estimated start: {moment}, {_RESTS_ON[basis['restsOn']]}."
         yield f"  It waits for {basis['waitsFor']}."
     elif gang["reason"] in ("NoRoom", "BehindInQueue", "OverCapability"):
         yield "  No estimated start: a gang that will go before it has no time limit and no guess, or the line is long."

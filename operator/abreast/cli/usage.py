@@ -11,8 +11,10 @@ import click
 from abreast.api.text import did_you_mean, number
 from abreast.cli.options import Source, source_options
 from abreast.cli.output import columns, echo, show
+from abreast.cli.times import when
 
 _COLUMNS = ("day", "queue", "user", "namespace", "flavor")
+_FRESH_SECONDS, _WIDEST = 20, 63
 _FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
@@ -34,7 +36,9 @@ def _columns(context: click.Context, parameter: click.Parameter, given: tuple[st
     metavar="COLUMNS",
     help=f"Some of {', '.join(_COLUMNS)}, with commas.  [default: queue,user]",
 )
-@click.option("--all-namespaces", "-A", is_flag=True, help="All namespaces, which is the default without -n.")
+@click.option(
+    "--all-namespaces", "-A", is_flag=True, help="Count all namespaces, even with -n. Without -n it does so anyway."
+)
 @click.option("--output", "-o", type=click.Choice(["json", "yaml", "csv", "wide"]), help="The format.")
 @source_options
 def usage(
@@ -45,14 +49,17 @@ def usage(
     HOURS is for members that were bound, and HELD for room that was reserved with no member in it. The table leaves
     out CPU and memory if there are GPUs; the other formats have all. Memory counts in hours of a GiB.
     """
-    from abreast.inquiry.typed_times import read_past_day
+    from abreast.inquiry.typed_times import read_days
 
-    today = datetime.now(UTC).date()
-    days = {name: read_past_day(text, today) for name, text in (("since", since), ("until", until)) if text is not None}
+    today = (now := datetime.now(UTC)).date()
+    days = read_days(since, until, today)
     if since and days["since"] > days.get("until", today):
         raise click.UsageError(f"--since is {days['since']}, which is after {days.get('until', 'today')}")
     only = "" if all_namespaces else source.namespace or ""
     answer = source.answer("Usage", {"by": by, "namespace": only} | days)
+    through = None if source.dump_file else answer["through"]
+    if through and (now - datetime.fromisoformat(through)).total_seconds() > _FRESH_SECONDS:
+        echo([f"Warning: usage is counted only up to {when(through, now)}."], err=True)
     if output == "csv":
         _write_csv(answer["usage"], by)
     elif answer["usage"] or output in ("json", "yaml"):
@@ -66,10 +73,18 @@ def _as_table(rows: list[dict[str, Any]], by: list[str], wide: bool) -> Iterator
 
     shown = rows if wide else [row for row in rows if is_extended(row["resource"])] or rows
     cells = [
-        [*(row[each] or None for each in (*by, "resource")), number(row["hours"]), number(round(row["heldHours"], 4))]
+        [
+            *(_cut(row[each], wide) or None for each in (*by, "resource")),
+            number(row["hours"]),
+            number(round(row["heldHours"], 4)),
+        ]
         for row in shown
     ]
     return columns([[*map(str.upper, by), "RESOURCE", "HOURS", "HELD"], *cells])
+
+
+def _cut(name: str, wide: bool) -> str:
+    return name if wide or len(name) <= _WIDEST else f"{name[: _WIDEST - 3]}..."
 
 
 def _write_csv(rows: list[dict[str, Any]], by: list[str]) -> None:

@@ -19,13 +19,13 @@ Answer = dict[str, Any]
 
 @click.command()
 @click.argument("subject", required=False, metavar="[GANG | KIND/NAME]", shell_complete=gang_names)
-@click.option("--all-namespaces", "-A", is_flag=True, help="With no name: the waiting gangs of every namespace.")
+@click.option("--all-namespaces", "-A", is_flag=True, help="With no name: such gangs of every namespace.")
 @output_option
 @source_options
 def why(subject: str | None, all_namespaces: bool, output: str | None, source: Source) -> None:
     """Say why a gang waits, and what would let it start.
 
-    With no name, list the gangs that have not started.
+    With no name, list the gangs that have not started, and those with a member that is not Ready.
     """
     if subject and all_namespaces:
         raise click.UsageError("a name needs its namespace, so use -n and not -A")
@@ -120,7 +120,7 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
             "  ",
         )
 
-    if queue := answer.get("queue"):
+    if (queue := answer.get("queue")) and (queue["place"] or queue["limits"]):
         yield from _heading(f"Queue {queue['name']}")
         if queue["place"]:
             ahead, others = (

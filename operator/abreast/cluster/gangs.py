@@ -1,5 +1,6 @@
 """Indexes the cached objects by gang, to assemble a `Gang` on demand and to report which gangs a change affects."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
@@ -10,6 +11,7 @@ from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
 from abreast.api.podgroup import Cause, Phase, PodGroup, Preemption, Victim
 from abreast.api.policy import Budget, Quota
 from abreast.api.queue_rules import QueueRules
+from abreast.api.slot import Slot
 from abreast.cluster.index import Index
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
@@ -18,6 +20,7 @@ from abreast.gang.attempt import is_counted
 from abreast.gang.declaration import named_queue
 from abreast.gang.membership import Gang
 from abreast.gang.messages import why_preempted
+from abreast.gang.reservation import slots
 from abreast.gang.stand_ins import StandIns
 from abreast.workloads.workload import Workload
 
@@ -92,6 +95,8 @@ class Gangs:
         attempt = group.status.attempt
         run = attempt.running_since if attempt else None
         preemptor = min(self._preemptors.of((group.uid, run)), default=None) if run else None
+        preemption = stores.groups.records[preemptor].status.preemption if preemptor else None
+        victim = next((each for each in preemption.victims if each.uid == group.uid), None) if preemption else None
         pods = self.pods_of(key)
         # Without an attempt, the PodGroup may have been made again while its members ran.
         lenders = attempt.lent_by or () if attempt else next((pod.grant.lent_by for pod in pods if pod.grant), ())
@@ -105,9 +110,13 @@ class Gangs:
             templates=templates,
             held=self._hold(key.namespace, workload, pods) if stores.queue_aliases.records else None,
             rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
-            eviction=self._preemption(group, preemptor) if preemptor else None,
+            eviction=why_preempted(victim, key.namespace, preemptor) if victim and preemptor else None,
+            destination=victim.moves_to if victim else None,
+            pod_warning=stores.pod_warnings.get(key),
+            is_draining=stores.is_draining,
+            borrowed=self._borrowed_from(group) if group.status.spares else {},
             preemptor=preemptor,
-            lenders=self.lenders_among(lenders),
+            lenders=self.lenders_among(lenders, key),
             knows_users=stores.adapters.knows_users,
             rules=self._rules_of(group.spec.queue),
             serving_elsewhere=self._serving_elsewhere(pods),
@@ -123,10 +132,26 @@ class Gangs:
             return replace(gang, finished=[pod for pod in gang.finished if not gang.is_foreign(pod)])
         return gang
 
-    def lenders_among(self, uids: Iterable[str]) -> dict[str, Key]:
-        """A loan ends when the lender no longer waits."""
-        groups = self._stores.groups.by_uid
-        return {uid: groups[uid].key for uid in uids if _waits(groups.get(uid))}
+    def lenders_among(self, uids: Iterable[str], borrower: Key) -> dict[str, Key]:
+        """A loan ends when the lender no longer waits, nor has a spare where the borrower is."""
+        lenders = filter(None, map(self._stores.groups.by_uid.get, uids))
+        return {
+            each.uid: each.key
+            for each in lenders
+            if _waits(each) or not {slot.node for slot in self._room_of(borrower)}.isdisjoint(each.status.spares or ())
+        }
+
+    def _room_of(self, gang: Key) -> Counter[Slot]:
+        group, pods = self._stores.groups.records.get(gang), self.pods_of(gang)
+        bound = Counter(Slot(pod.node, pod.requests) for pod in pods if pod.node and not pod.finished)
+        return bound | slots(group.status.reservation if group else None)
+
+    def _borrowed_from(self, lender: PodGroup) -> dict[str, Counter[str]]:
+        borrowed: dict[str, Counter[str]] = {}
+        for slot in (slot for each in self._borrowers.of(lender.uid) for slot in self._room_of(each).elements()):
+            if slot.node in (lender.status.spares or ()):
+                borrowed.setdefault(slot.node, Counter()).update(dict(slot.requests))
+        return borrowed
 
     def with_names(self, preemption: Preemption | None) -> Preemption | None:
         """Fills in the names of the victims that still exist, which a status leaves out for other tenants."""
@@ -136,12 +161,6 @@ class Gangs:
             return victim.model_copy(update=found.key._asdict()) if found and not victim.name else victim
 
         return preemption and preemption.model_copy(update={"victims": list(map(named, preemption.victims))})
-
-    def _preemption(self, victim: PodGroup, preemptor: Key) -> Cause:
-        preemption = self._stores.groups.records[preemptor].status.preemption
-        assert preemption is not None
-        named = next(each for each in preemption.victims if each.uid == victim.uid)
-        return why_preempted(named, victim.namespace, preemptor)
 
     def _hold(self, namespace: str, workload: Workload | None, pods: list[Member]) -> Cause | None:
         name = (workload and workload.queue) or named_queue(pods) or ""
@@ -241,7 +260,9 @@ class Gangs:
                     self._of_owner.count(owner.uid, key, step)
                 for lender in (group.status.attempt and group.status.attempt.lent_by) or ():
                     self._borrowers.count(lender, key, step)
-        if _waits(old) != _waits(new):
+                    if (found := self._stores.groups.by_uid.get(lender)) and found.status.spares:
+                        self._wake(found.key)
+        if _waits(old) != _waits(new) or (old and old.status.spares) != (new and new.status.spares):
             self._wake(*self._borrowers.of(either(old, new).uid))
         self._forget_finished(key, list(self._finished.get(key, {}).values()))
         self._wake(key)

@@ -72,6 +72,8 @@ class Meter:
             self._put_gang(key, group, min((group.status.attempt and group.status.attempt.running_since) or now, now))
         for pod in stores.pods.by_uid.values():
             self._pod_changed(None, pod)
+        for key in self._of_gang:
+            self._end_vacant(stores.groups.records[key])
         self.backdate()
         for stored in stores.config_maps.records.values():
             self._forget_stored(None, stored)
@@ -114,8 +116,24 @@ class Meter:
             self._put_pod(uid, None, now := clock.now(), _lateness(new.finished_at, now))
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        for pod in self._gangs.pods_of(new.key) if new and not old else ():  # they may be seen before their PodGroup
+            if pod.uid in self._of_pod and not pod.grant:
+                self._put_pod(pod.uid, pod, clock.now())
         if (old and old.status.reservation) != (new and new.status.reservation):
             self._put_gang(either(old, new).key, new, clock.now())
+
+    def _end_vacant(self, group: PodGroup) -> None:
+        """The room of members that ended while no operator ran is still recorded, though nobody was keeping it."""
+        pods = [pod for pod in self._gangs.pods_of(group.key) if pod.node]
+        live = Counter(Slot(pod.node or "", pod.requests) for pod in pods if not pod.finished)
+        vacant, charges = slots(group.status.reservation) - live, self._of_gang[group.key]
+        whose = self._whose(group.key, group, self._gangs.grant_of(group.key))
+        for pod in sorted(pods, key=lambda pod: pod.finished_at or "", reverse=True):
+            charge = self._charge(whose, slot := Slot(pod.node or "", pod.requests), is_bound=False)
+            if pod.finished_at and (pod.phase == "Succeeded" or not live) and vacant[slot] and charge:
+                vacant[slot] -= 1
+                charges[charge] -= 1
+                self._change(now := clock.now(), charge, -1, _lateness(pod.finished_at, now))
 
     def _again(self) -> None:
         now = clock.now()

@@ -11,9 +11,9 @@ from abreast.api.daemons import parse_daemon_set
 from abreast.api.devices import parse_device_class, parse_resource_slice, parse_taint_rule
 from abreast.api.flavor import parse_flavor
 from abreast.api.foreign import parse_foreign
-from abreast.api.node import parse_node
+from abreast.api.node import DRAIN_TAINTS, parse_node
 from abreast.api.node_reservation import parse_node_reservation
-from abreast.api.objects import Raw, Record, controller_of
+from abreast.api.objects import Key, Raw, Record, controller_of
 from abreast.api.pod import Pod
 from abreast.api.pod_defaults import parse_limit_range, parse_runtime_class
 from abreast.api.podgroup import parse_podgroup
@@ -73,6 +73,7 @@ class Stores:
         self.provisioning_requests = Store("ProvisioningRequest", parse_foreign)
         self.pod_templates = Store("PodTemplate", parse_foreign)
 
+        self.pod_warnings: dict[Key, tuple[str, str]] = {}  # by gang: a member's UID, and its last warning event
         self.owners: dict[str, Workload] = {}  # the workloads of all kinds, by UID
         for store in self.workloads.values():
             store.mirror = self.owners
@@ -102,6 +103,10 @@ class Stores:
     def has_device_api(self) -> bool:
         """Whether the cluster serves resource.k8s.io/v1."""
         return self.resource_claims.is_listed or bool(self.device_classes.records)
+
+    def is_draining(self, name: str) -> bool:
+        node = self.nodes.records.get(Key("", name)) if self.adapters.requeues_on_drain else None
+        return node is not None and any(taint.key in DRAIN_TAINTS for taint in node.taints)
 
     def _parse_workload(self, kind: WorkloadKind, raw: Raw) -> Workload:
         return kind.parse(self.adapters.read_workload(kind, raw))

@@ -22,6 +22,8 @@ from abreast.control.controllers.estimates import Estimator
 from abreast.control.controllers.flavors import FlavorController
 from abreast.control.controllers.held_nodes import HeldNodesController
 from abreast.control.controllers.node_reservations import NodeReservationController
+from abreast.control.controllers.pod_warnings import PodWarningController
+from abreast.control.controllers.quarantine import QuarantineController
 from abreast.control.controllers.questions import Answerer, QuestionController
 from abreast.control.controllers.queue import QueueController
 from abreast.control.controllers.reclaimed import ReclaimedController
@@ -49,6 +51,7 @@ from abreast.workloads.workload import Workload
 logger = logging.getLogger(__name__)
 
 _EFFORT_A_PLAN = 20  # the search steps that one plan may use: enough for a dozen gangs, or one hard or huge gang
+_FOR_EVENTS = ClientLimits(requests_per_second=1, burst=5)
 _FOR_QUESTIONS = ClientLimits(requests_per_second=30, burst=100)
 
 
@@ -112,6 +115,8 @@ class Manager(Listener):
             estimator,
             RunTimesController(client, cache),
             UsageController(client, cache, queues.queue.wake),
+            QuarantineController(client, cache, gang_cache, recorder, config.health),
+            PodWarningController(client.limited(_FOR_EVENTS), cache),
             ReminderController(client, cache),
             Cycle(cache, gang_cache, releaser, orphans, recorder, queue, on_plan),
             AutoscalingController(client, cache, gang_cache, executor, recorder, config, has_provisioning_api),

@@ -10,16 +10,18 @@ from datetime import datetime, timedelta
 from abreast.api.config import Timing
 from abreast.api.pod import Member
 from abreast.api.podgroup import Attempt, AttemptOwner, Cause, Phase, PodGroupStatus, Tally
+from abreast.gang.health import describe_failure, first_failures
 from abreast.gang.membership import Gang
 from abreast.gang.minimum import Minimum
-from abreast.gang.run_time import close_run
+from abreast.gang.run_time import close_run, ended_at
 from abreast.workloads.registry import is_watched
 from abreast.workloads.workload import Workload
 
 # Keeps the status small when each member has its own owner. Owners that have no member left are dropped first.
 _MAX_OWNERS = 100
 
-OUT_OF_TIME = "MaxRuntimeExceeded"
+OUT_OF_TIME, OUT_OF_REQUEUES = "MaxRuntimeExceeded", "MaxRequeuesExceeded"
+GIVING_UP = (OUT_OF_TIME, OUT_OF_REQUEUES)  # after these stops its workload stays suspended
 
 
 def begin(gang: Gang, status: PodGroupStatus, now: datetime, *, edited: bool) -> None:
@@ -27,7 +29,7 @@ def begin(gang: Gang, status: PodGroupStatus, now: datetime, *, edited: bool) ->
     last = status.attempt
     leftovers = _counted(last) if last else set()
     fresh = [pod for pod in gang.members if _short_uid(pod) not in leftovers]
-    if last and not edited and ran_out_of_time(last):
+    if last and not edited and was_given_up(last):
         # A workload that can't be suspended replaces its pods at once. Those replacements must not start a new attempt.
         replacing = {owner.uid for owner in last.owners} - {
             each.uid for each in gang.workloads if each.kind.can_suspend
@@ -90,12 +92,17 @@ def end(gang: Gang, status: PodGroupStatus, attempt: Attempt, now: datetime) -> 
         attempt.tally.counted = _joined(_counted(attempt) | {_short_uid(pod) for pod in gang.members})
     if status.phase != Phase.TIMED_OUT:
         status.phase, attempt.cause = _verdict(gang, status, attempt)
+    is_blamed = attempt.cause and attempt.cause.reason in ("JobFailed", "MembersFailed")
+    if attempt.cause and is_blamed and (failed := first_failures(gang.finished)):
+        attempt.cause = Cause(
+            reason=attempt.cause.reason, message=f"{attempt.cause.message}; {describe_failure(failed[-1])}"
+        )
     attempt.tally.succeeded = succeeded(gang, attempt)[0]
     attempt.ended_at = now
-    close_run(attempt, now)
+    close_run(attempt, ended_at(gang, now))
     attempt.waiting_since = attempt.incomplete_since = attempt.stranded_since = attempt.shortfall = None
     attempt.idle_since = attempt.not_before = attempt.promoted_at = attempt.running_minimum = None
-    attempt.resumed_at = attempt.stages_since = attempt.observed_pods = None
+    attempt.resumed_at = attempt.stages_since = attempt.observed_pods = attempt.destination = attempt.disrupted = None
     status.stop = None
 
 
@@ -105,8 +112,8 @@ def forget_successes(gang: Gang, attempt: Attempt) -> None:
         attempt.tally.succeeded, attempt.tally.succeeded_by_role = 0, None
 
 
-def ran_out_of_time(attempt: Attempt | None) -> bool:
-    return bool(attempt and attempt.ended_at and attempt.cause and attempt.cause.reason == OUT_OF_TIME)
+def was_given_up(attempt: Attempt | None) -> bool:
+    return bool(attempt and attempt.ended_at and attempt.cause and attempt.cause.reason in GIVING_UP)
 
 
 def owners_of(gang: Gang, attempt: Attempt) -> list[Workload]:

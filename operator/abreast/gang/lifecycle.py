@@ -16,7 +16,7 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import MAX_MEMBERS, Attempt, Cause, Phase, PodGroupStatus, Stop
 from abreast.api.text import count
 from abreast.gang import attempt as attempts
-from abreast.gang import disruption, loss, run_time, scaling
+from abreast.gang import disruption, health, loss, run_time, scaling, spares
 from abreast.gang.expected import Expectation, expect
 from abreast.gang.membership import Gang
 from abreast.gang.messages import place_in_line
@@ -29,7 +29,17 @@ _MAX_AVOIDED_NODES = 100
 _MAX_ROLLBACKS = 3  # after these, the pods of a queued workload that keep not fitting are left to wait at the gate
 _PROVISIONING_FACTOR = 5  # multiplies the bind timeout while volumes are being provisioned
 # These stops cause no back-off.
-_BLAMELESS = ("Suspended", "Preempted", "Revoked", "OfferShrank", "Resized", "DeviceConflict", "NodesReserved")
+_BLAMELESS = (
+    "Suspended",
+    "Preempted",
+    "Revoked",
+    "OfferShrank",
+    "Resized",
+    "DeviceConflict",
+    "NodesReserved",
+    "NodeDrained",
+    "Moved",
+)
 
 
 @dataclass
@@ -46,6 +56,8 @@ class Assessment:
     blocked: Cause | None = None  # why the gang must not be given capacity, although it is active
     repairs: list[Member] = field(default_factory=list)  # released members that can't bind, to be deleted and replaced
     expectation: Expectation = field(default_factory=Expectation)
+    sick: list[Member] = field(default_factory=list)  # bound, and not Ready for a reason or for long
+    spares: list[Member] = field(default_factory=list)  # a stand-in for each of `spec.spares`
     deadlines: list[datetime] = field(default_factory=list)  # when the gang must be assessed again
 
     @property
@@ -130,6 +142,8 @@ class _Progress:
     def follow(self, refusal: str | None, *, edited: bool) -> None:
         gang, status, attempt, result = self.gang, self.status, self.attempt, self.result
         rejected = [pod for pod in gang.rejected if not attempts.is_counted(pod, attempt)]
+        recorded = gang.group.status.attempt
+        failed = [pod for pod in gang.finished if pod.failure and not attempts.is_counted(pod, recorded)]
         if attempts.is_over(gang, attempt, self.now, self.timing):
             return attempts.end(gang, status, attempt, self.now)
         if attempt.idle_since:
@@ -143,14 +157,17 @@ class _Progress:
         rejected += [
             pod for pod in gang.rejected_before if pod.rejection and pod.rejection.at > recently and not attempt.ran_at
         ]
-        self._avoid({pod.node for pod in rejected if pod.node})
+        first = {pod.uid for pod in health.first_failures(gang.finished)} if failed else ()
+        self._avoid({pod.node for pod in (*rejected, *(pod for pod in failed if pod.uid in first)) if pod.node})
 
         if status.stop and self._has_stopped():
             if status.stop.final:
                 return attempts.end(gang, status, attempt, self.now)
-            if status.stop.reason not in _BLAMELESS:
-                self._back_off(status.stop.reason, f"stopped: {status.stop.message}")
-            status.stop = None
+            stop, status.stop = status.stop, None
+            if stop.reason not in _BLAMELESS:
+                self._back_off(stop.reason, f"stopped: {stop.message}")
+            attempt.disrupted = None
+        self._follow_move()
         if status.stop or self._is_paused():
             return self._deactivate()
         if status.phase == Phase.TIMED_OUT and (attempt.not_before or self._stays_timed_out()):
@@ -163,6 +180,7 @@ class _Progress:
         self._follow_binding()
         scaling.remember(gang, attempt, result.minimum)
         self._follow_run()
+        self._follow_readiness()
         if refusal:
             self._take_refusal(refusal)
         self._follow_stranded()
@@ -171,7 +189,38 @@ class _Progress:
         if status.stop:
             return self._deactivate()
         self._follow_kept_room()
-        return self._follow_timeout()
+        result.spares = spares.stand_ins(gang)
+        if result.spares and not result.started:
+            result.expectation = replace(result.expectation, absent=[*result.expectation.absent, *result.spares])
+        self._follow_timeout()
+        return self._deactivate() if status.stop else None
+
+    def _follow_move(self) -> None:
+        """The room to which a gang is moved is kept until it is planned there, but not for pods that don't come."""
+        if self.attempt.destination:
+            stops, seconds = self.status.stops, self.gang.stop_seconds + self.spec.bind_timeout_seconds
+            is_late = not stops or self._due(stops[-1].at, min(seconds, self.timing.keep_room_seconds))
+            if is_late or self.spec.suspend or (self.gang.group.status.stop is None and self.gang.placed):
+                self.attempt.destination = None
+
+    def _follow_readiness(self) -> None:
+        """Finds the members to name, and stops a gang whose minimum is not Ready for too long."""
+        gang, attempt, seconds = self.gang, self.attempt, self.spec.ready_timeout_seconds
+        down = [pod for pod in gang.bound if not health.is_up(pod)]
+        self.result.sick = [pod for pod in down if (at := health.named_from(gang, pod)) and self._due(at)]
+        if not (seconds and attempt.running_since):
+            attempt.not_ready_since = None
+        elif down and not self.result.minimum.after([pod for pod in gang.bound if health.is_up(pod)]).met:
+            attempt.not_ready_since = attempt.not_ready_since or self.now
+            message = f"after {seconds}s, {health.describe_sick(gang, down)}"
+            if (
+                self._due(attempt.not_ready_since, seconds)
+                and not self.status.stop
+                and self._stop("ReadyTimeout", message)
+            ):
+                self._avoid({pod.node for pod in down if pod.node})
+        elif attempt.not_ready_since and ((at := health.settled_at(gang)) is None or self._due(at)):
+            attempt.not_ready_since = None
 
     def _follow_resume(self) -> None:
         """Suspends a queued workload again if it has been resumed and its pods have not come, or have no room."""
@@ -248,7 +297,7 @@ class _Progress:
     def _deactivate(self) -> None:
         """Marks a stopping or suspended gang inactive, and clears the record and timers of its run."""
         self.result.active = False
-        self.result.repairs = []
+        self.result.repairs, self.result.sick = [], []
         run_time.close_run(self.attempt, self.now)
         self.attempt.reclaimed = self.attempt.running_minimum = self.attempt.shortfall = None
         self.attempt.waiting_since = self.attempt.incomplete_since = self.attempt.stranded_since = None
@@ -272,11 +321,13 @@ class _Progress:
                 # limit keeps its original start.
                 attempt.running_since = (not status.reservation and gang.limited_since) or self.now
             status.phase, attempt.incomplete_since, attempt.shortfall = Phase.RUNNING, None, None
+            attempt.disrupted = None
             attempt.ran_at = attempt.ran_at or self.now
             loss.forget_rollouts(gang, attempt)
         elif status.phase == Phase.RUNNING:
             attempt.incomplete_since = attempt.incomplete_since or self.now
             loss.follow_shortfall(gang, attempt, minimum, self.now)
+            self._follow_drain()
             if self.spec.member_loss_policy == "Restart" and loss.is_loss(gang, attempt):
                 message = f"only {of_minimum} are left, and memberLossPolicy is Restart"
                 if self._due(attempt.incomplete_since, self.timing.loss_grace_seconds):
@@ -304,15 +355,27 @@ class _Progress:
             if self._due(attempt.incomplete_since, seconds):
                 self._stop("BindTimeout", f"only {of_minimum} were bound after {seconds}s{self._hindrance()}")
 
+    def _follow_drain(self) -> None:
+        """Members that lose a peer tend to fail, which a workload with no retry to spare would not survive."""
+        gang = self.gang
+        if self.attempt.shortfall == "Rollout" or not (node := loss.drained_node(gang)):
+            return
+        self.attempt.disrupted = True
+        has_spares = len(gang.group.status.spares or ()) >= self.result.minimum.after(gang.placed).size
+        has_spares &= self.spec.member_loss_policy == "Replace"
+        going = [pod for pod in gang.pods if pod.terminating] or gang.bound[:1]
+        if gang.can_requeue and not has_spares and disruption.short_of_retries(gang, going[:1]):
+            self._stop("NodeDrained", f"the node {node} is being drained")
+
     def _follow_run(self) -> None:
         """Stops a running gang that has reached its time limit or must give up its capacity."""
         attempt, seconds = self.attempt, run_time.enforced_limit(self.gang, self.attempt)
-        if attempt.running_since is None:
+        if attempt.running_since is None or self.gang.is_finishing:
             return
         if seconds and self._due(attempt.running_since, seconds):
             self._stop(attempts.OUT_OF_TIME, f"it has run for its maxRuntimeSeconds of {seconds}", final=True)
-        elif self.gang.eviction:
-            self._stop(self.gang.eviction.reason, self.gang.eviction.message)
+        elif self.gang.eviction and self._stop(self.gang.eviction.reason, self.gang.eviction.message):
+            attempt.destination = self.gang.destination
 
     def _take_refusal(self, refusal: str) -> None:
         """Handles a write that the API server refused: rolls back a partly released gang if possible, or backs off."""
@@ -366,7 +429,8 @@ class _Progress:
             attempt.cause, attempt.not_before = Cause(reason="TimedOut", message=message), None
             if self.spec.timeout_policy == "Retry" and not too_late:
                 self._back_off("TimedOut", message)
-            self.status.phase, attempt.waiting_since, self.result.active = Phase.TIMED_OUT, None, False
+            if not self.status.stop:
+                self.status.phase, attempt.waiting_since, self.result.active = Phase.TIMED_OUT, None, False
 
     def _stop(self, reason: str, message: str, *, final: bool = False) -> bool:
         """Records in the status that the gang must stop. Returns False if a PodDisruptionBudget forbids that.
@@ -396,12 +460,20 @@ class _Progress:
 
     def _back_off(self, reason: str, message: str) -> None:
         attempt, timing = self.attempt, self.timing
+        if (most := self.spec.max_requeues) is not None and not attempt.disrupted:
+            if (attempt.requeues or 0) >= most:
+                message = f"it has been requeued {count(most, 'time')}, as its maxRequeues allows, and then {message}"
+                return run_time.record_stop(
+                    self.gang, self.status, Stop(reason=attempts.OUT_OF_REQUEUES, message=message, final=True), self.now
+                )
+            attempt.requeues = (attempt.requeues or 0) + 1
         attempt.setbacks += 1
         jitter = zlib.crc32(f"{self.gang.group.uid}/{attempt.setbacks}".encode()) / 2**33
         seconds = timing.backoff_seconds * 2 ** min(attempt.setbacks - 1, 30) * (1 + jitter)
         attempt.not_before = self.now + timedelta(seconds=min(seconds, timing.max_backoff_seconds))
         attempt.cause = Cause(reason=reason, message=message)
         self._due(attempt.not_before)
+        return None
 
     def _expire_penalties(self) -> None:
         attempt = self.attempt

@@ -6,16 +6,32 @@ It may have lost a member, but a rollout, a scale-down or a scale-up can look th
 from collections import Counter
 from datetime import datetime
 
+from abreast.api.pod import Member
 from abreast.api.podgroup import Attempt
 from abreast.gang.attempt import is_counted, owners_of
 from abreast.gang.membership import Gang
 from abreast.gang.minimum import Minimum
-from abreast.gang.reservation import slots
+from abreast.gang.reservation import for_members, slots
 
 
 def is_loss(gang: Gang, attempt: Attempt) -> bool:
     """Whether a running gang that is under its minimum has lost a member, as opposed to being rolled out or scaled."""
-    return attempt.shortfall != "Rollout" and slots(gang.group.status.reservation).total() > len(gang.placed)
+    return attempt.shortfall != "Rollout" and slots(for_members(gang.group.status.reservation)).total() > len(
+        gang.placed
+    )
+
+
+def drained_node(gang: Gang) -> str | None:
+    """A node that is being drained, and from which a member has gone."""
+    vacant = Counter(slot.node for slot in slots(for_members(gang.group.status.reservation)).elements())
+    vacant -= Counter(pod.site or "" for pod in gang.placed)
+    return min(filter(gang.is_draining, vacant), default=None)
+
+
+def drained_members(gang: Gang) -> list[Member]:
+    """The pods that are evicted from such nodes, and that their Job would count as failed."""
+    going = (pod for pod in gang.pods if pod.terminating and pod.job_tracked_at is not None and pod.disrupted)
+    return [pod for pod in going if pod.pin and pod.node and pod.phase != "Succeeded" and gang.is_draining(pod.node)]
 
 
 def follow_shortfall(gang: Gang, attempt: Attempt, minimum: Minimum, now: datetime) -> None:
@@ -25,7 +41,7 @@ def follow_shortfall(gang: Gang, attempt: Attempt, minimum: Minimum, now: dateti
     if is_disrupted or any(pod.phase == "Failed" and not is_counted(pod, recorded) for pod in gang.finished):
         if attempt.shortfall == "Rollout":
             attempt.incomplete_since = now
-        attempt.shortfall = "Loss"
+        attempt.shortfall, attempt.disrupted = "Loss", is_disrupted or attempt.disrupted
     elif attempt.shortfall is None and _is_rollout(gang, attempt):
         attempt.shortfall = "Rollout"
     elif attempt.shortfall == "Rollout" and not minimum.after(gang.members).met and _has_rolled_out(gang, attempt):

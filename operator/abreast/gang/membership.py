@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, lru_cache
@@ -12,7 +12,7 @@ from itertools import filterfalse
 from abreast.api import names
 from abreast.api.objects import Key
 from abreast.api.pod import Member
-from abreast.api.podgroup import MAX_MEMBERS, MAX_SECONDS, Cause, PodGroup, PodGroupSpec
+from abreast.api.podgroup import MAX_MEMBERS, MAX_SECONDS, Cause, PodGroup, PodGroupSpec, ReservedRoom
 from abreast.api.policy import Budget, Quota
 from abreast.api.queue_rules import QueueRules
 from abreast.api.slot import Slot
@@ -87,6 +87,10 @@ class Gang:
     preemptor: Key | None = None  # the gang for which it is being preempted
     lenders: Mapping[str, Key] = field(default_factory=dict)  # by UID: those whose room it has borrowed, and that wait
     knows_users: bool = True
+    pod_warning: tuple[str, str] | None = None  # a member's UID, and its last warning event
+    is_draining: Callable[[str], bool] = lambda node: False
+    destination: list[ReservedRoom] | None = None  # if `eviction` moves it
+    borrowed: Mapping[str, Counter[str]] = field(default_factory=dict)  # by node of a spare: what is lent there
     rules: QueueRules = field(default_factory=QueueRules)
 
     @property
@@ -238,6 +242,11 @@ class Gang:
     @cached_property
     def bound(self) -> list[Member]:
         return [pod for pod in self.placed if pod.node]
+
+    @property
+    def is_finishing(self) -> bool:
+        """Whether the containers of all its members have ended well, and only the pods' phases lag."""
+        return bool(self.members) and all(pod.has_succeeded for pod in self.members)
 
     @cached_property
     def occupied(self) -> Counter[Slot]:

@@ -65,6 +65,10 @@ def _noun(victim: Victim) -> str:
 
 def why_preempted(victim: Victim, namespace: str, preemptor: Key) -> Cause:
     """`namespace` is the victim's."""
+    if victim.why == "Moved":
+        return Cause(
+            reason="Moved", message=f"moved to other nodes, so that {shown_to(namespace, preemptor, 'gang')} fits"
+        )
     why = {"Borrowed": ", whose room it had borrowed", "TimeSlice": ", since its time slice is over", None: ""}
     return Cause(reason="Preempted", message=f"preempted for {shown_to(namespace, preemptor, 'gang')}{why[victim.why]}")
 

@@ -8,6 +8,7 @@ from abreast.api import names
 from abreast.api.affinity import REQUIRED
 from abreast.api.grant import Grant, spell_grant
 from abreast.api.node import KEEP_NODE, Node
+from abreast.api.node_health import NodeRecord, parse_record, spell_record
 from abreast.api.objects import Raw, timestamp
 from abreast.api.pod import Member, Pod
 from abreast.api.selectors import NodeTerm, Requirement, Selector, requirements_to_raw
@@ -111,6 +112,15 @@ def protect_node(node: Node) -> Raw:
 def unprotect_node(node: Node) -> Raw:
     ours = [key for key in KEEP_NODE if key in node.protection[names.HELD_ANNOTATION].split(",")]
     return {"metadata": {"annotations": dict.fromkeys([*ours, names.HELD_ANNOTATION])}}
+
+
+def record_health(node: Node, record: NodeRecord) -> Raw:
+    """Returns a merge patch with the node's record and its label. A label that someone else has set stays."""
+    was, is_now = (
+        bool(each.quarantine and not each.quarantine.namespaces) for each in (parse_record(node.record), record)
+    )
+    labels = {names.QUARANTINED_LABEL: "true" if is_now else None} if was != is_now else {}
+    return {"metadata": {"labels": labels, "annotations": {names.HEALTH_ANNOTATION: spell_record(record) or None}}}
 
 
 def reserve_node(node: Node, reservation: str | None) -> Raw:

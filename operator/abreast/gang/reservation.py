@@ -14,6 +14,7 @@ from abreast.api.quantity import Amounts, format_amount, parse_amounts
 from abreast.api.slot import Slot
 
 Room = Slot  # the name in Abreast's first release, which plugins may import
+SPARE = "(spare)"  # in place of a role; no label can have this value
 
 
 class RoleSlot(NamedTuple):
@@ -33,12 +34,16 @@ def slots(reservation: list[ReservedRoom] | None) -> Counter[Slot]:
     return Counter(counts)
 
 
+def for_members(reservation: list[ReservedRoom] | None) -> list[ReservedRoom]:
+    return [each for each in reservation or () if each.role != SPARE]
+
+
 def reserved_roles(reservation: list[ReservedRoom] | None) -> Counter[str]:
-    return Counter(slot.role for slot in decode(reservation).elements())
+    return Counter(slot.role for slot in decode(for_members(reservation)).elements())
 
 
 def slot_of(pod: Member, node: str | None = None) -> RoleSlot:
-    return RoleSlot(pod.role, pod.requests, node or pod.node or pod.pin or "")
+    return RoleSlot(SPARE if pod.is_spare else pod.role, pod.requests, node or pod.node or pod.pin or "")
 
 
 def vacant_for(pods: Sequence[Member], reserved: Counter[RoleSlot], taken: Counter[RoleSlot]) -> Counter[RoleSlot]:

@@ -10,6 +10,7 @@ from abreast.gang.membership import Gang
 from abreast.gang.reservation import slots
 
 _STOPS_KEPT = 5
+_SEEN_WITHIN = timedelta(seconds=5)
 
 
 def enforced_limit(gang: Gang, attempt: Attempt | None) -> int:
@@ -35,6 +36,13 @@ def waited_seconds(attempt: Attempt) -> float:
     return (since - attempt.started_at).total_seconds() - (attempt.ran_seconds or 0) if since else 0
 
 
+def ended_at(gang: Gang, now: datetime) -> datetime:
+    """When the run of a gang that is over did end, which may have been while no operator ran."""
+    ends = [pod.finished_at for pod in gang.finished]
+    last = datetime.fromisoformat(max(filter(None, ends))) if ends and all(ends) and not gang.members else now
+    return last if now - last > _SEEN_WITHIN else now
+
+
 def close_run(attempt: Attempt, now: datetime) -> None:
     """Adds the present run to the attempt's total, and clears what held only for that run."""
     if attempt.running_since:
@@ -42,6 +50,7 @@ def close_run(attempt: Attempt, now: datetime) -> None:
         attempt.ran_seconds = min((attempt.ran_seconds or 0) + seconds, MAX_SECONDS)
         attempt.promoted_at = None
     attempt.running_since = attempt.extended_by_seconds = attempt.lent_by = attempt.backfilled = None
+    attempt.not_ready_since = None
 
 
 def with_run_so_far(status: PodGroupStatus, now: datetime) -> GangUsage | None:
@@ -61,7 +70,9 @@ def with_run_so_far(status: PodGroupStatus, now: datetime) -> GangUsage | None:
 
 
 def record_stop(gang: Gang, status: PodGroupStatus, stop: Stop, now: datetime) -> None:
-    is_named = gang.preemptor and gang.preemptor.namespace == gang.key.namespace and stop.reason == "Preempted"
+    is_named = (
+        gang.preemptor and gang.preemptor.namespace == gang.key.namespace and stop.reason in ("Preempted", "Moved")
+    )
     whom = str(gang.preemptor) if is_named else None
     past = PastStop(at=now.replace(microsecond=0), reason=stop.reason, message=one_line(stop.message), for_gang=whom)
     status.stop, status.stops = stop, [*(status.stops or ()), past][-_STOPS_KEPT:]

@@ -18,12 +18,12 @@ _PUBLIC = {
     ("Pod", "label"): (names.GROUP_LABEL, names.QUEUE_LABEL, names.ROLE_LABEL, names.QOS_LABEL),
     ("Pod", "annotation"): (names.MIN_MEMBER_ANNOTATION, names.SPEC_ANNOTATION, names.NUMA_ANNOTATION),
     ("Namespace", "label"): (names.QUEUE_LABEL,),
-    ("Node", "label"): (names.REVOCABLE_LABEL,),
+    ("Node", "label"): (names.REVOCABLE_LABEL, names.QUARANTINED_LABEL),
 }
 _STATED = (("annotation", names.SPEC_ANNOTATION), ("annotation", names.MIN_MEMBER_ANNOTATION))
 _ON_WORKLOADS = (("label", names.QUEUE_LABEL), *_STATED)
 _OUR_OWN = {
-    *(names.WORKLOAD_LABEL, names.CREATED_SUSPENDED_ANNOTATION, names.USER_ANNOTATION),
+    *(names.WORKLOAD_LABEL, names.CREATED_SUSPENDED_ANNOTATION, names.USER_ANNOTATION, names.HEALTH_ANNOTATION),
     *(names.HELPER_LABEL, names.REQUEST_LABEL, names.ADAPTED_LABEL, names.IMPLICIT_LABEL),
     *(names.RESERVED_NODE_ANNOTATION, names.GRANT_ANNOTATION, names.TOUCHED_ANNOTATION, names.SUSPENDED_BY_ANNOTATION),
     *(names.HOLDS_FOR_ANNOTATION, names.HOLDS_ANNOTATION, names.HELD_ANNOTATION, "abreast.dev/config-checksum"),

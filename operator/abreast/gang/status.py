@@ -12,7 +12,7 @@ from abreast.api.objects import Key
 from abreast.api.podgroup import Cause, EstimateBasis, MemberCounts, Phase, PodGroupStatus, Preemption, ReservedRoom
 from abreast.api.text import agree, count, one_line
 from abreast.gang import attempt as attempts
-from abreast.gang import disruption, reservation, run_time
+from abreast.gang import disruption, health, reservation, run_time, spares
 from abreast.gang.attempt import owners_of
 from abreast.gang.lifecycle import NEXT_STAGE_WAITS, Assessment
 from abreast.gang.membership import Gang
@@ -20,7 +20,7 @@ from abreast.gang.messages import borrowing, explain_absence, name_victims, plac
 from abreast.gang.minimum import Minimum
 from abreast.gang.reservation import slots
 
-_ROUTINE_STOPS = ("Suspended", NEXT_STAGE_WAITS)
+_ROUTINE_STOPS = ("Suspended", "Moved", NEXT_STAGE_WAITS)
 
 
 @dataclass
@@ -38,18 +38,22 @@ class PlanResult:
     backfills: bool = False  # `assigned` has drained room that the gang will leave in time
     priority: int = 0
     estimate: tuple[datetime, EstimateBasis] | None = None
+    spares: list[str] | None = None  # the nodes of a running gang's spares, if they should change
 
 
 def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> PodGroupStatus:
     """Returns the complete status to write to the PodGroup."""
     gang, minimum = assessment.gang, assessment.minimum
     status = assessment.status.model_copy()
-    status.reservation = reserve(assessment, result.assigned)
+    status.reservation, status.spares = reserve(assessment, result.assigned, result.spares)
+    if status.attempt and status.attempt.destination and assessment.wants_room:
+        status.attempt = status.attempt.model_copy(update={"destination": None})
     _note_times(assessment, result, status)
     attempt = status.attempt
     recorded = gang.group.status
     if recorded.attempt and recorded.attempt.running_since and recorded.reservation != status.reservation:
-        status.usage = run_time.with_run_so_far(recorded, now)
+        until = run_time.ended_at(gang, now) if attempt and attempt.ended_at else now
+        status.usage = run_time.with_run_so_far(recorded, until)
     status.preemption = result.preemption and _without_other_tenants(result.preemption, gang.key.namespace)
     status.place_in_line = result.place_in_line
     ready = [pod for pod in gang.bound if pod.ready]
@@ -72,6 +76,16 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
             message += "; flavors are tried one by one, unless it names the right one"
     if gang.rejected and status.phase != Phase.SUCCEEDED and not minimum.after(ready).met:
         message += f"; {rejection(gang.rejected[-1])}"
+    elif status.phase == Phase.RUNNING and not minimum.after(gang.bound).met:
+        message += "".join(
+            f"; {health.describe_failure(pod)}"
+            for pod in health.first_failures(gang.finished)[-1:]
+            if not pod.rejection
+        )
+    if sick := assessment.sick and health.describe_sick(gang, assessment.sick):
+        message += f"; {sick}"
+    if assessment.started and (lacking := gang.spec.spares - len(status.spares or ())):
+        message += f"; room is sought for {count(lacking, 'spare')}"
     if gang.spec is not gang.asked and gang.placed:
         terms = f"{'' if gang.spec.preemptible else 'not '}preemptible, in the queue {gang.spec.queue}"
         if gang.spec.max_runtime_seconds:
@@ -111,6 +125,8 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
         "Ready": (all_ready, "MembersReady" if all_ready else "MembersNotReady", f"{len(ready)} ready"),
         "Degraded": (True, "UnderMinimum", message) if degraded else (False, "NoLoss", ""),
     }
+    if sick:
+        states["MembersHealthy"] = False, "MemberNotReady", sick
     status.conditions = [
         condition(status.conditions, kind, holds, why, one_line(text), gang.group.generation, now)
         for kind, (holds, why, text) in states.items()
@@ -144,20 +160,33 @@ def _presence(gang: Gang, minimum: Minimum) -> str:
     return f"{len(gang.present)} exist, {minimum.size} needed"
 
 
-def reserve(assessment: Assessment, assigned: Mapping[str, str]) -> list[ReservedRoom] | None:
-    """Returns the reservation to record in the status.
-
-    It covers the released and bound members, the members in `assigned` (UID to node), and any capacity that is kept for
-    lost or expected members.
-    """
-    gang = assessment.gang
+def reserve(
+    assessment: Assessment, assigned: Mapping[str, str], spare_nodes: list[str] | None = None
+) -> tuple[list[ReservedRoom] | None, list[str] | None]:
+    """Returns the reservation to record in the status, and the nodes of the spares in it."""
+    gang, attempt = assessment.gang, assessment.status.attempt
     if not assessment.started and not assigned:
-        return None
+        return attempt.destination if attempt and not assessment.wants_room else None, None
+    slots = _for_members(assessment, assigned)
+    if not assessment.started:
+        return reservation.encode(slots), sorted(
+            assigned[pod.uid] for pod in assessment.spares if pod.uid in assigned
+        ) or None
+    if not (assessment.spares and assessment.keeps_room):
+        return reservation.encode(slots), None
+    recorded = reservation.decode(gang.group.status.reservation)
+    nodes = spares.kept_nodes(gang, slots, recorded) if spare_nodes is None else spare_nodes
+    return reservation.encode(slots + spares.slots_of(assessment.spares[0], nodes, gang.borrowed)), nodes or None
+
+
+def _for_members(assessment: Assessment, assigned: Mapping[str, str]) -> Counter[reservation.RoleSlot]:
+    """The room of released and bound members, of those in `assigned`, and what is kept for lost or expected ones."""
+    gang = assessment.gang
     chosen = [pod for pod in assessment.candidates if pod.uid in assigned]
     slots = Counter(reservation.slot_of(pod, assigned.get(pod.uid)) for pod in gang.placed + chosen)
     if not assessment.keeps_room:
-        return reservation.encode(slots)
-    recorded, later = reservation.decode(gang.group.status.reservation), assessment.expectation
+        return slots
+    recorded, later = reservation.decode(reservation.for_members(gang.group.status.reservation)), assessment.expectation
     if not assigned:  # an assignment covers the minimum
         # A member that succeeded needs no replacement, so its slot is the first to be given up.
         done = {reservation.slot_of(pod) for pod in gang.finished if pod.phase == "Succeeded"}
@@ -167,7 +196,7 @@ def reserve(assessment: Assessment, assigned: Mapping[str, str]) -> list[Reserve
         slots.update(slot for slot, keep in zip(vacant, needed, strict=True) if keep)
     # A later member's room may not be free yet, while the pod that it replaces terminates.
     unplaced = [pod for pod in (*later.absent, *later.arrived) if pod.gated and pod.uid not in assigned]
-    return reservation.encode(slots + reservation.vacant_for(unplaced if gang.templates else (), recorded, slots))
+    return slots + reservation.vacant_for(unplaced if gang.templates else (), recorded, slots)
 
 
 def events(namespace: str, before: PodGroupStatus, after: PodGroupStatus) -> list[Event]:
@@ -186,6 +215,8 @@ def events(namespace: str, before: PodGroupStatus, after: PodGroupStatus) -> lis
         posted.append(Event("Preempting", f"evicting {name_victims(namespace, victims)}"))
     if after.attempt and after.attempt.lent_by and not (before.attempt and before.attempt.lent_by):
         posted.append(Event("Borrowed", borrowing(namespace, ())))
+    if (sick := sickness(after)) and not sickness(before):
+        posted.append(Event("MemberNotReady", sick, warning=True))
     if is_degraded(after) and not is_degraded(before):
         posted.append(Event("Degraded", after.message, warning=True))
     return posted
@@ -200,6 +231,11 @@ def phase_event(status: PodGroupStatus) -> Event:
     if status.phase == Phase.FAILED and cause and cause.reason == "MembersDeleted":
         return Event("MembersDeleted", status.message)
     return Event(str(status.phase), status.message, warning=status.phase in (Phase.TIMED_OUT, Phase.FAILED))
+
+
+def sickness(status: PodGroupStatus) -> str | None:
+    """Which member is bound and not Ready, and why."""
+    return next((each.message for each in status.conditions if each.type == "MembersHealthy"), None)
 
 
 def is_degraded(status: PodGroupStatus) -> bool:

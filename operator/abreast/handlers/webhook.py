@@ -5,7 +5,7 @@ import copy
 import ssl
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -15,10 +15,10 @@ from aiohttp import web
 
 from abreast.adapters.enabled import Adapters
 from abreast.api.config import Webhook
-from abreast.api.objects import Raw
+from abreast.api.objects import Key, Raw
 from abreast.api.text import one_line
 from abreast.gang.admission import PodRefusedError
-from abreast.handlers import workloads
+from abreast.handlers import evictions, workloads
 from abreast.handlers.runner import run_kopf
 
 # kopf picks the handler by the URL's path, and admits a pod unchanged if no handler has that name.
@@ -75,6 +75,7 @@ async def serve_webhook(
     tls: Tls,
     admit: Callable[[Raw, bool], list[str]],
     adapters: Adapters,
+    before_eviction: Callable[[Key], Awaitable[None]],
     kubeconfig: Path | None,
     serving: threading.Event,
 ) -> None:
@@ -107,6 +108,10 @@ async def serve_webhook(
         async def route(request: Any, *, webhook: Any = None, **rest: Any) -> Any:
             if webhook in workloads.PATHS:
                 return workloads.answer(adapters, webhook, request)
+            if webhook == evictions.PATH:
+                asked = request["request"]
+                await before_eviction(Key(asked["namespace"], asked["name"]))
+                return request | {"request": None, "response": {"uid": asked["uid"], "allowed": True}}
             return await review(request, webhook=webhook, **rest)
 
         listener = _Server(

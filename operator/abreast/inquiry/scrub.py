@@ -29,7 +29,8 @@ _ANNOTATIONS = (
     "volume.kubernetes.io/selected-node",
 )
 
-_STATUSES = keep("name resources allocatedResources")
+_STATE = keep(waiting=keep("reason"), running=keep("startedAt"), terminated=keep("exitCode reason finishedAt"))
+_STATUSES = keep("name resources allocatedResources ready restartCount", state=_STATE, lastState=_STATE)
 _STORAGE_TERMS = "storageClassName volumeMode volumeAttributesClassName accessModes"
 _CLAIM = keep(devices=keep("requests constraints"))
 _BY_KIND: dict[str, Fields] = {

@@ -105,14 +105,19 @@ def parse_subject(text: str, namespace: str) -> Subject:
 
 
 def summary(key: Key, status: PodGroupStatus) -> Raw:
-    reason = next((each.reason for each in status.conditions if each.type == "Scheduled"), "")
+    reason = _sickness(status) or next((each.reason for each in status.conditions if each.type == "Scheduled"), "")
     return {**key._asdict(), "phase": str(status.phase or ""), "reason": reason, "message": status.message}
 
 
 def waiting_gangs(cache: Cache, namespace: str) -> list[Raw]:
-    """Summarize the gangs that are neither running nor finished. An empty `namespace` means all namespaces."""
+    """Summarize the gangs that have yet to run, or have a member that is not Ready. No `namespace` means all."""
     return [
         summary(key, group.status) | {"queue": group.spec.queue, "place": group.status.place_in_line}
         for key, group in sorted(cache.groups.records.items())
-        if namespace in ("", key.namespace) and group.status.phase not in (Phase.RUNNING, Phase.SUCCEEDED, Phase.FAILED)
+        if namespace in ("", key.namespace)
+        and (group.status.phase not in (Phase.RUNNING, Phase.SUCCEEDED, Phase.FAILED) or _sickness(group.status))
     ]
+
+
+def _sickness(status: PodGroupStatus) -> str:
+    return next((each.reason for each in status.conditions if each.type == "MembersHealthy"), "")

@@ -13,6 +13,7 @@ import numpy as np
 
 from abreast import clock
 from abreast.api.node import CORDON, HOSTNAME_LABEL
+from abreast.api.node_health import Standing
 from abreast.api.objects import Key, Raw
 from abreast.api.podgroup import MAX_SECONDS, PodGroupSpec
 from abreast.api.quantity import format_amount
@@ -20,7 +21,7 @@ from abreast.api.queue import Queue, QueueSpec, QueueStatus
 from abreast.api.scope import flavor_scope, resource_of, scope_of
 from abreast.api.selectors import parse_toleration
 from abreast.api.shape import Shape
-from abreast.api.text import agree, count
+from abreast.api.text import agree, count, first_few
 from abreast.inquiry.what_if import Change, WhatIf
 from abreast.placement.calendar import must_stop_at
 from abreast.placement.demand import Demand
@@ -48,12 +49,13 @@ class Suggestions:
             *self._of_members(session),
             *self._of_group(),
             *self._of_calendar(session),
+            *self._of_quarantine(session),
         ]
 
     def find(self) -> list[str]:
         self._until = clock.monotonic() + _SECONDS
         found = [words for words, change in dict(self._single).items() if self._starts(change)]
-        return [*self._more_nodes(), *self._fewer_members(), *found]
+        return [*self._more_nodes(), *self._fewer_members(), *found, *self._consolidation()]
 
     def _starts(self, change: Sequence[Change] | Callable[[Shape], Shape]) -> bool:
         self.is_out_of_time = clock.monotonic() > self._until
@@ -64,6 +66,15 @@ class Suggestions:
         with trial:
             placement = world.plan().placements.get(key)
             return bool(placement and placement.assigned)
+
+    def _consolidation(self) -> Iterator[str]:
+        if "consolidate" in self._world.rules.settings.actions or self.is_out_of_time:
+            return
+        with self._world.consolidating():
+            placement = self._world.plan().placements.get(self._gang.key)
+        victims = placement.preemption.victims if placement and placement.preemption else []
+        if moved := sum(each.why == "Moved" for each in victims):
+            yield f"add consolidate to scheduling.actions, which would move {count(moved, 'gang')} to other nodes"
 
     def _more_nodes(self) -> Iterator[str]:
         for name in self._models:
@@ -104,7 +115,8 @@ class Suggestions:
             if spec.state == "Closed":
                 yield f"open the queue {name}", [self._queue_with(name, {"state": "Open"})]
             if spec.per_user:
-                yield f"raise the limits for each user of the queue {name}", [self._queue_with(name, {"perUser": None})]
+                words = f"end one of your gangs, or have the limits for each user of the queue {name} raised"
+                yield words, [self._queue_with(name, {"perUser": None})]
             if spec.budget:
                 yield f"raise the budget of the queue {name}", [self._queue_with(name, {"budget": None})]
         for way in self._ways:
@@ -160,6 +172,8 @@ class Suggestions:
             yield "set preemptible: true, so that it may borrow", [self._group_with(preemptible=True)]
         if not spec.revocable and self._world.rules.settings.revocable_zones:
             yield "set revocable: true", [self._group_with(revocable=True)]
+        if spec.spares:
+            yield "do without spares", [self._group_with(spares=0)]
         if spec.min_resources:
             yield "drop minResources", [self._group_with(minResources={})]
 
@@ -169,6 +183,14 @@ class Suggestions:
             if (limit := min(int(seconds) // 60 * 60, MAX_SECONDS)) > 0:
                 words = f"set maxRuntimeSeconds under {limit}, so that it ends before the NodeReservation {each.name}"
                 yield words, [self._group_with(maxRuntimeSeconds=limit)]
+
+    def _of_quarantine(self, session: Session) -> Iterator[_Remedy]:
+        if names := session.health.quarantined(self._gang):
+            nodes = self._world.cache.nodes
+            forgiven: list[Change] = [
+                (nodes, replace(nodes.records[Key("", each)], standing=Standing())) for each in names
+            ]
+            yield f"forgive {first_few(names)}, once repaired; `kubectl abreast nodes` has the evidence", forgiven
 
     def _group_with(self, **spec: object) -> Change:
         group = (groups := self._world.cache.groups).records[self._gang.key]

@@ -52,10 +52,16 @@ def from_status(cache: Cache, subject: Subject) -> Raw:
 
 
 def hidden_queues(cache: Cache, namespace: str) -> set[str]:
-    """The queues whose names would tell a reader in this namespace of another, as when each team has one of both."""
+    """The queues whose names may tell of another tenant: named after one, below such, or not for the reader."""
     if not namespace:
         return set()
     tree, labels = cache.queue_tree, cache.occupancy.namespaces
     used = {group.spec.queue for key, group in cache.groups.records.items() if key.namespace == namespace}
     own = {DEFAULT_QUEUE, namespace, labels.get(namespace, {}).get(names.QUEUE_LABEL, ""), *used}
-    return (tree.specs.keys() & labels.keys()) - {name for queue in own for name in tree.paths.get(queue, [queue])}
+    shown = {name for queue in own for name in tree.paths.get(queue, [queue])}
+    named = (tree.specs.keys() & labels.keys()) - shown
+    return {
+        name
+        for name in tree.specs.keys() - shown
+        if not named.isdisjoint(tree.paths.get(name, [name])) or tree.refusing(name, labels.get(namespace, {}))
+    }

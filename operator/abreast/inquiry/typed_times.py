@@ -1,5 +1,6 @@
 """Reads dates and lengths of time as people type them. What could mean two things is an error."""
 
+import contextlib
 import re
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
@@ -68,24 +69,53 @@ def read_moment(text: str, zone: tzinfo, now: datetime, after: datetime | None =
     return moment
 
 
-def read_past_day(text: str, today: date) -> date:
-    """Reads a date, or how long ago it was. A date with parts left out is the latest such one."""
-    plain = text.strip().lower()
+def read_days(since: str | None, until: str | None, today: date) -> dict[str, date]:
+    """Reads the first and the last day of a report. A last day with parts left out is not before the first."""
+    days = {} if since is None else {"since": _read_span(since, today)[0]}
+    if until is not None:
+        days["until"] = _read_span(until, today, days.get("since", date.min))[1]
+    return days
+
+
+def _read_span(text: str, today: date, earliest: date = date.min) -> tuple[date, date]:
+    """Returns what the text means as a first day and as a last day."""
+    plain = " ".join(text.lower().split())
     if plain in ("now", "today", "yesterday"):
-        return today - timedelta(days=plain == "yesterday")
-    if ago := re.fullmatch(rf"-?(({_PART}[\s,]*)+)(ago)?", plain):
-        return today - timedelta(days=read_duration(ago[1]) // _UNITS["d"])
+        return (day := today - timedelta(days=plain == "yesterday")), day
+    if ago := re.fullmatch(rf"-?(({_PART}[\s,]*)+)(?P<ago>ago)?", plain):
+        seconds = 0 if re.fullmatch(r"0+ ?d(ays?)?", ago[1].strip()) else read_duration(ago[1])
+        if seconds % _UNITS["d"]:
+            raise SetupError(f"usage is kept by whole days in UTC, and {text[:60]!r} is no number of days")
+        day = today - timedelta(seconds=seconds)
+        return min(day + timedelta(days=not ago["ago"]), today), day  # the last seven days include today
+    if which := re.fullmatch(r"(this|last) (week|month)", plain):
+        step = relativedelta(weeks=1) if which[2] == "week" else relativedelta(months=1)
+        first = today - timedelta(days=today.weekday() if which[2] == "week" else today.day - 1)
+        first -= step * (which[1] == "last")
+        return first, first + step - timedelta(days=1)
+    for spelling in ("%Y-%m", "%B %Y", "%b %Y", "%B", "%b"):
+        with contextlib.suppress(ValueError):
+            first = datetime.strptime(plain, spelling).date()  # noqa: DTZ007
+            if "%Y" not in spelling:
+                first = first.replace(year=today.year - (first.month > today.month))
+            return first, first + relativedelta(day=31)
+    return (day := _read_day(text, today, earliest)), day
+
+
+def _read_day(text: str, today: date, earliest: date) -> date:
+    """A date with parts left out is the latest such one, unless that is before `earliest`."""
+    plain = text.strip().lower()
     if re.search(r"[0-9]:[0-9]|[0-9]\s*[ap]m\b", plain):
         raise SetupError(f"usage is kept by whole days in UTC, so leave the time out of {text[:60]!r}")
     try:
         if plain.isdecimal() and len(plain) != 8:
             raise ValueError("it may be a day, a year or a number of days")
-        day = _parse(text, UTC, midnight(today)).date()
+        day = _parse(re.sub(r"(?i)^\s*last ", "", text), UTC, midnight(today)).date()
     except (ValueError, OverflowError) as error:
         raise SetupError(f"{text[:60]!r} is not a day; write it as in 2027-01-08, 8 Jan, yesterday or 7d") from error
-    if day > today and str(day.year) not in plain:
-        day -= relativedelta(years=1) if re.search("[0-9]", plain) else timedelta(days=7)
-    return day
+    before = day - (relativedelta(years=1) if re.search("[0-9]", plain) else relativedelta(days=7))
+    is_past = plain.startswith("last ") or (day > today and before >= earliest)
+    return before if is_past and str(day.year) not in plain else day
 
 
 def _parse(text: str, zone: tzinfo, after: datetime) -> datetime:

@@ -122,6 +122,16 @@ class WhatIf(Listener):
         finally:
             use(complete)
 
+    @contextmanager
+    def consolidating(self) -> Iterator[None]:
+        planner, settings = self.gang_cache.planner, self.rules.settings
+        settings = settings.model_copy(update={"actions": [*settings.actions, "consolidate"]})
+        self.gang_cache.planner = Planner(replace(self.rules, settings=settings))
+        try:
+            yield
+        finally:
+            self.gang_cache.planner = planner
+
     def plan(self) -> Plan:
         self.gang_cache.forget_plans(self.now)
         changed, self._changed = self._changed, set()

@@ -13,7 +13,7 @@ from abreast.api.quantity import format_amount
 from abreast.api.slot import Slot
 from abreast.api.tenants import shown_to
 from abreast.control.release.state import GangState
-from abreast.gang.attempt import ran_out_of_time
+from abreast.gang.attempt import was_given_up
 from abreast.gang.status import PlanResult, build_status
 from abreast.inquiry.funnel import funnels
 from abreast.inquiry.subject import Subject, summary
@@ -43,7 +43,7 @@ def why(world: WhatIf, subject: Subject) -> Raw:
         status = build_status(state.assessment, PlanResult(placement.assigned, placement.no_fit), world.now)
         answer |= summary(key, status) | {"note": "no operator has looked at it yet; `abreast doctor` may say why"}
 
-    if ran_out_of_time(recorded.attempt) and state.assessment.gang.queued:
+    if was_given_up(recorded.attempt) and state.assessment.gang.queued:
         answer["note"] = f"`abreast resume {key.name}` queues it again"
 
     # A gang that has timed out, is suspended or is backing off is explained as if it were queued.

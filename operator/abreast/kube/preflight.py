@@ -76,7 +76,7 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("get", kinds.LEASES, name=config.scheduling.scheduler_lease.name),
         *rights("list watch patch", kinds.NODES),
         *rights("patch", kinds.NODES, "status"),
-        *rights("get create patch", kinds.EVENTS),
+        *rights("get list create patch", kinds.EVENTS),
         *(right for kind in _ONLY_WATCHED for right in rights("list watch", kind)),
         *workload_rights(Registry(config.workloads)),
         *rights("list watch create patch delete", kinds.POD_GROUPS),

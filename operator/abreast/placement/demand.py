@@ -47,7 +47,7 @@ class Demand:
     own: Counter[Slot] = field(default_factory=Counter)
     # Pod UID to node, from an earlier plan and in that plan's order.
     kept: Mapping[str, str] = field(default_factory=dict)
-    avoid: Collection[str] = ()  # nodes on which a member failed to bind; used only as a last resort
+    avoid: Collection[str] = ()  # nodes on which a member failed, or failed to bind; used only as a last resort
     reserved: bool = False  # `own` is reserved for the gang; otherwise the gang is only waiting for it (see `drains`)
     preempts: bool = True  # whether the gang may evict other pods
     preemption: Preemption | None = None  # the preemption recorded in the PodGroup's status
@@ -64,6 +64,7 @@ class Demand:
     # The terms on which it has been given drained room, as in `Placement`.
     lenders: tuple[Key, ...] = ()
     backfills: bool = False
+    spare_nodes: Sequence[str] = ()
 
     @property
     def limit(self) -> int:
@@ -181,7 +182,9 @@ class Demand:
     @cached_property
     def uncreated(self) -> Counter[str]:
         """What a ResourceQuota will count for the pods that don't exist yet."""
-        return quota_usage([*(pod for pod in self.members if pod.is_stand_in), *self.stand_ins])
+        return quota_usage(
+            [*(pod for pod in self.members if pod.is_stand_in), *(pod for pod in self.stand_ins if not pod.is_spare)]
+        )
 
     @property
     def unmet(self) -> Counter[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.tenants import shown_to
-from abreast.placement.actions import allocate, drain, evict, lend, time_slices
+from abreast.placement.actions import allocate, drain, evict, lend, spares, time_slices
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.revoke import to_revoke
@@ -82,6 +82,7 @@ class Planner:
                     )
                     retry_at = min(filter(None, times), default=None)
                     unschedulable.append(QueuedGang(gang, turn.hint, order, demand, retry_at))
+        new_spares = spares.review(session)
         for each in session.drains:
             session.snapshot.charge(each.slots, -1)
         drain.make_way(session, placements)
@@ -100,6 +101,7 @@ class Planner:
             session.errors,
             revoked.accepted_growth,
             session.users.turn,
+            new_spares,
         )
         return plan, session.barred if misjudged else None
 
@@ -151,6 +153,7 @@ class _Turns:
             signature,
             gang.key.namespace,
             drains,
+            bool(session.usage.with_spares) and lend.may_borrow(session, gang),
             queue in self._stalled,
             is_sliced and time_slices.standing(session, gang),
         )
@@ -163,6 +166,8 @@ class _Turns:
         is_head = could_fit and session.tree.specs[queue].ordering == "StrictFIFO"
         if placement.assigned:
             session.promise(gang, placement.assigned)
+            while session.destinations:
+                session.snapshot.charge(session.destinations.pop())
             if placement.preemption:
                 evict.record_double_charge(session, gang, placement)
         elif drained:
@@ -204,9 +209,10 @@ class _Turns:
         signature = session.signature_when_empty(gang)
         ways = list(session.flavors.every_way(gang)) if signature and reason == "NoRoom" else []
         lacks_nodes = ways and not (gang.spec.min_resources or any(map(session.shortage, ways)))
-        nodes = reduce(np.logical_or, map(session.eligible, ways)) if lacks_nodes else None
+        moves = "consolidate" in session.settings.actions  # room on any node may take a gang that is in the way
+        nodes = reduce(np.logical_or, map(session.eligible, ways)) if lacks_nodes and not moves else None
         identity = signature or gang.key, events, nodes is None
-        return QueueingHint(identity, gang.spec.queue, gang.priority, events, nodes)
+        return QueueingHint(identity, gang.spec.queue, gang.priority, events, nodes, takes_peers=moves)
 
     def _decide(self, gang: Demand) -> Decision:
         session = self._session

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from abreast.api import names
-from abreast.api.config import Scheduling
+from abreast.api.config import Health, Scheduling
 from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key, later
 from abreast.api.pod import Member, Pod, unsized_slots
@@ -34,6 +34,7 @@ from abreast.placement.flavors import Flavors
 from abreast.placement.framework.combined_hints import CombinedHints
 from abreast.placement.framework.policies import Policies
 from abreast.placement.framework.profile import DEFAULT, Profile
+from abreast.placement.health import NodeHealth
 from abreast.placement.hints import ClusterEvent, Hints
 from abreast.placement.nodes import Floats, Mask
 from abreast.placement.plugin import Limit
@@ -62,6 +63,7 @@ class Rules:
     settings: Scheduling
     profiles: Mapping[str, Profile]
     policies: Policies
+    health: Health = field(default_factory=Health)
 
 
 @dataclass
@@ -130,6 +132,9 @@ class Session:
         self.usage.count_in(self.scopes)
         is_autoscaled = bool(inputs.most_requests)
         self.flavors = Flavors(self.nodes, self.tree, self.scopes, self.remembered, autoscaled=is_autoscaled)
+        self.health = NodeHealth(self.nodes, rules.health.bad_conditions, self.usage, self.remembered)
+        self.lent_spares: set[Key] = set()  # the gangs whose spares this plan has lent
+        self.destinations: list[Counter[Slot]] = []  # of the gangs that the present turn moves
         self.drains: list[BackfillReservation] = []
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
         # By queue and resource: the waiting gang that has first claim on the queue's capability. Likewise by
@@ -147,7 +152,8 @@ class Session:
         self.barred = set(inputs.barred)
         self._starting: list[tuple[Demand, Mapping[str, str]]] = []  # with a limit, and assigned in this plan
         # The gangs that have lent room, and whose turn in this plan is yet to come.
-        self.later_lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers} - self.barred
+        lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers and not gang.started}
+        self.later_lenders = lenders - self.barred
         self._answers: dict[Hashable, tuple[Demand, Any]] = {}
         # By queue and resource: capacity reserved for preemptors that victims still occupy.
         self.awaited: Counter[tuple[str, str]] = Counter()
@@ -204,6 +210,7 @@ class Session:
         slots = gang.slots(assigned) - gang.own if gang.firm else gang.slots(assigned)
         self.snapshot.charge(slots)
         self.promised.append(slots)
+        self.health.start(gang, assigned)
         if gang.limit and not gang.firm:
             self._starting.append((gang, assigned))
         if gang.uncreated and not gang.firm:
@@ -282,8 +289,12 @@ class Session:
         caps = self._caps(gang, allowance if snapshot is None else None)
         snapshot = snapshot or self.snapshot
         limits = self._limits(gang, any_window=snapshot.hypothetical)
-        limits += map(self.calendar.limit, () if snapshot.hypothetical else self.barring(gang))
-        bounds = Bounds(limits, allowance, cost, self.scopes.flavors, caps, self.calendar.last_choice(gang))
+        if not snapshot.hypothetical:
+            limits += (*map(self.calendar.limit, self.barring(gang)), *self.health.limits(gang))
+        masks = [each for each in (self.calendar.last_choice(gang), self.health.last_choice(gang)) if each is not None]
+        bounds = Bounds(
+            limits, allowance, cost, self.scopes.flavors, caps, reduce(np.logical_or, masks) if masks else None
+        )
         self.spend(1 + len(gang.members) / 50)
         return Placer(snapshot, self.rules.profiles[gang.spec.profile or DEFAULT], gang, bounds, self.spend)
 
@@ -377,15 +388,20 @@ class Session:
         of_filters = self.filter_hints(gang).signature(gang, self.snapshot)
         of_policies = of_filters and self.policy_hints.signature(gang, self.snapshot)
         user = gang.user if self.tree.user_capability else ""
-        return of_policies and (of_filters, of_policies, user, *(each.name for each in self.barring(gang)))
+        barring = (each.name for each in self.barring(gang))
+        return of_policies and (of_filters, of_policies, user, self.health.quarantined(gang), *barring)
 
     def barring(self, gang: Demand) -> list[NodeReservation]:
         """The NodeReservations whose nodes the gang may not take."""
         return self.calendar.barring(gang, self.usage.admitted_gangs.get(gang.key))
 
     def hours(self, gang: Demand) -> Hashable:
-        """What the time of day, and the calendar, decide about the gang's nodes."""
-        return self.open_zones, *((each.uid, each.version) for each in self.barring(gang))
+        """What the time of day, the calendar and quarantines decide about the gang's nodes."""
+        return (
+            self.open_zones,
+            self.health.quarantined(gang),
+            *((each.uid, each.version) for each in self.barring(gang)),
+        )
 
     def signature_when_empty(self, gang: Demand) -> Hashable | None:
         """Like `signature`, for questions about an empty cluster, in which policies play no part."""

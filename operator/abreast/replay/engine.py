@@ -26,6 +26,7 @@ from abreast.placement.snapshot import Snapshot
 from abreast.placement.timeline.forecast import Forecast
 from abreast.placement.timeline.timeline import Changes, Timeline
 from abreast.replay.cluster import Cluster
+from abreast.replay.failures import Death, FailureRates, Failures
 from abreast.replay.job import TraceJob
 
 _JOB = OwnerRef("batch/v1", "Job", "job", "job")
@@ -42,6 +43,10 @@ class Outcome:
     evictions: int = 0
     ended: float = 0
     lost: float = 0  # GPU-seconds that were spent on work which had to be done again, or on restarting
+    failed_runs: int = 0
+    failed_jobs: set[int] = field(default_factory=set)  # those that failed by themselves
+    given: float = 0  # GPU-seconds, to all runs
+    quarantined: float = 0  # node-seconds
     flavors: dict[int, str] = field(default_factory=dict)  # by job: the flavor in which it last started
     causes: dict[int, Cause] = field(default_factory=dict)  # by job: why it last had to wait
     starts: dict[int, float] = field(default_factory=dict)  # by job: when it first started
@@ -59,7 +64,13 @@ class Restarts(NamedTuple):
 
 class Replay:
     def __init__(
-        self, jobs: Sequence[TraceJob], cluster: Cluster, rules: Rules, restarts: Restarts, estimates: int = 0
+        self,
+        jobs: Sequence[TraceJob],
+        cluster: Cluster,
+        rules: Rules,
+        restarts: Restarts,
+        estimates: int = 0,
+        rates: FailureRates | None = None,
     ) -> None:
         """A job's `limit` becomes its maxRuntimeSeconds, and its `duration` must be within that.
 
@@ -75,6 +86,10 @@ class Replay:
         history = History(rules.settings.usage_half_life_seconds)
         world = PlanInput(snapshot, (), QueueUsage(), tree, _EPOCH, run_times=self._run_times, history=history)
         self._timeline = Timeline(rules, world)
+        self._failures = Failures(rates, cluster.nodes, rules.health) if rates else None
+        self._deaths: dict[Key, tuple[float, Death]] = {}  # by running gang that will fail: when
+        self._runs: Counter[int] = Counter()
+        self._reviewed_at = 0.0
         self._end_of: dict[Key, float] = {}  # by running gang
         self._ends: list[tuple[float, Key]] = []
         self._models: dict[tuple[int, int], Member] = {}
@@ -82,9 +97,10 @@ class Replay:
 
     def run(self, on_progress: Callable[[int], None]) -> Outcome:
         arrivals, timeline = deque(enumerate(self._jobs)), self._timeline
-        while arrivals or self._end_of or (timeline.look_again_at and timeline.world.history.renews_at):
+        while arrivals or self._end_of or self._may_yet_start():
             now = min(arrivals[0][1].submitted if arrivals else math.inf, self._ends[0][0] if self._ends else math.inf)
-            due = _seconds(timeline.look_again_at) if timeline.look_again_at else math.inf
+            times = timeline.look_again_at, self._failures.review_at if self._failures else None
+            due = min(map(_seconds, filter(None, times)), default=math.inf)
             now, changed, sampled = min(now, due), due <= now, []
             if now > _LONGEST:
                 raise SetupError("the trace would take over 7,000 years to run; are its durations in seconds?")
@@ -92,10 +108,10 @@ class Replay:
             timeline.pass_time(moment)
             while self._ends and self._ends[0][0] <= now:
                 end, key = heapq.heappop(self._ends)
-                if self._end_of.get(key) == end:
-                    self._finish(key, now)
+                if key in self._end_of and self._deaths.get(key, (self._end_of[key],))[0] == end:
                     changed = True
-                    on_progress(1)
+                    on_progress(self._end_run(key, now))
+            changed |= self._review_nodes(now)
             while arrivals and arrivals[0][1].submitted <= now:
                 index, job = arrivals.popleft()
                 if not job.gpus:  # a job without GPUs starts at once
@@ -110,6 +126,43 @@ class Replay:
                 self._estimate(key, moment)
         return self._outcome
 
+    def _may_yet_start(self) -> bool:
+        """Whether time alone may start a waiting job: a budget is renewed, or a node is tried again."""
+        timeline = self._timeline
+        is_renewed = timeline.look_again_at and timeline.world.history.renews_at
+        return bool(is_renewed or (timeline.waiting.by_key and self._failures and self._failures.review_at))
+
+    def _review_nodes(self, now: float) -> bool:
+        if (failures := self._failures) is None:
+            return False
+        self._outcome.quarantined += failures.quarantined * (now - self._reviewed_at)
+        self._reviewed_at = now
+        if changed := failures.review(_EPOCH + timedelta(seconds=now), self._timeline.running.values):
+            self._timeline.change_nodes(changed)
+        return bool(changed)
+
+    def _end_run(self, key: Key, now: float) -> bool:
+        """Returns whether the job is over."""
+        moment, death = _EPOCH + timedelta(seconds=now), self._deaths[key][1] if key in self._deaths else None
+        if self._failures:
+            self._failures.note(self._timeline.running[key], moment, death.node if death else None)
+        self._outcome.failed_runs += death is not None
+        if death and not death.is_its_own:
+            self._lose_work(self._timeline.fail(key, moment, death.node), now)
+            return False
+        self._outcome.failed_jobs.update([int(key.name)] if death else ())
+        self._finish(key, now)
+        return True
+
+    def _close_run(self, admitted: AdmittedGang, now: float) -> float:
+        """Returns the run's GPU-seconds."""
+        assert admitted.running_since is not None
+        self._deaths.pop(admitted.key, None)
+        self._outcome.given += (
+            given := self._jobs[int(admitted.key.name)].gpus * (now - _seconds(admitted.running_since))
+        )
+        return given
+
     def _follow(self, changes: Changes, now: float) -> None:
         for key, cause in changes.refused.items():
             if cause.reason in ("PluginFailed", "PlannerFailed"):
@@ -117,10 +170,17 @@ class Replay:
             self._outcome.causes[int(key.name)] = cause
         for admitted in changes.stopped:
             self._lose_work(admitted, now)
+            self._outcome.evictions += 1
         for admitted in changes.started:
             job = self._jobs[index := int(admitted.key.name)]
             extra = self._restarts.restart_seconds - self._saved[index] if index in self._saved else 0
             end = self._end_of[admitted.key] = now + extra + job.duration
+            if self._failures:
+                self._runs[index] += 1
+                nodes = sorted({slot.node for slot in admitted.slots})
+                left = 1 - self._saved.get(index, 0) / (job.duration or 1)
+                if death := self._failures.death_of(index, self._runs[index], nodes, end - now, left):
+                    self._deaths[admitted.key] = (end := now + death.after), death
             heapq.heappush(self._ends, (end, admitted.key))
             self._outcome.waits[index] = now + extra - job.submitted
             self._outcome.starts.setdefault(index, now)
@@ -129,6 +189,7 @@ class Replay:
     def _finish(self, key: Key, now: float) -> None:
         admitted, job = self._timeline.end(key), self._jobs[index := int(key.name)]
         del self._end_of[key]
+        self._close_run(admitted, now)
         self._outcome.ended = now
         self._outcome.lost += job.gpus * self._restarts.restart_seconds * (index in self._saved)
         if job.user and admitted.running_since:
@@ -138,16 +199,19 @@ class Replay:
     def _lose_work(self, admitted: AdmittedGang, now: float) -> None:
         index, every = int(admitted.key.name), self._restarts.checkpoint_seconds
         job, saved = self._jobs[index], self._saved.get(index, 0)
-        assert admitted.running_since is not None
         done = max(job.duration - (self._end_of.pop(admitted.key) - now), saved)
         self._saved[index] = kept = max(done // every * every, saved) if every else 0
-        self._outcome.lost += job.gpus * (now - _seconds(admitted.running_since) - (kept - saved))
-        self._outcome.evictions += 1
+        self._outcome.lost += self._close_run(admitted, now) - job.gpus * (kept - saved)
         self._vain_runs[index] = (self._vain_runs[index] + 1) * (kept == saved)
-        if self._vain_runs[index] == _MOST_VAIN_RUNS and self._timeline.world.tree.specs[job.queue].time_slice_seconds:
+        is_sliced = self._timeline.world.tree.specs[job.queue].time_slice_seconds
+        if self._vain_runs[index] == _MOST_VAIN_RUNS and (is_sliced or self._failures):
             raise SetupError(
                 f"the job at line {job.line} was stopped {_MOST_VAIN_RUNS} times with no progress, and may never end; "
-                "time slices need --checkpoint-seconds, with a checkpoint and a restart that fit into one slice"
+                + (
+                    "time slices need --checkpoint-seconds, with a checkpoint and a restart that fit into one slice"
+                    if is_sliced
+                    else "give --checkpoint-seconds, or fewer failures"
+                )
             )
 
     def _estimate(self, key: Key, now: datetime) -> None:

@@ -18,6 +18,8 @@ _HOUR = 3600
 _SHORTEST = 10  # seconds; a shorter job counts as this long, or it would outweigh all others in the mean slowdown
 # In a replay the planner gives no details.
 _NEVER_FITS = "it needs more GPUs than its queue may have, or than any one flavor gives it"
+_SHARES = {"utilisation": ".1%", "lost_work": ".1%", "goodput": ".1%", "quarantined_node_time": ".2%"}
+_OF_FAILURES = ("failed_runs", "failed_jobs", "quarantined_node_time")
 _HEADLINES = {
     "jobs": "Jobs",
     "never_started": "Never started",
@@ -27,7 +29,11 @@ _HEADLINES = {
     "mean_bounded_slowdown": "Mean bounded slowdown",
     "utilisation": "Utilisation",
     "lost_work": "Lost work",
+    "goodput": "Goodput",
     "evictions": "Evictions",
+    "failed_runs": "Failed runs",
+    "failed_jobs": "Jobs that failed by themselves",
+    "quarantined_node_time": "Node time in quarantine",
     "mean_estimate_error_hours": "Mean error of the estimated start, hours",
     "mean_estimate_error_by_limits_hours": "The same from limits alone",
 }
@@ -45,6 +51,8 @@ def summarise(jobs: Sequence[TraceJob], outcome: Outcome, cluster: Cluster) -> R
     multi_node = [wait for job, wait in started if job.gpus > cluster.pod_size(job)]
     slowdowns = [max((wait * _HOUR + job.duration) / max(job.duration, _SHORTEST), 1) for job, wait in started]
     work = sum(job.gpus * job.duration for job, _ in started)
+    finished = [job for at, job in enumerate(jobs) if outcome.waits[at] is not None and at not in outcome.failed_jobs]
+    node_time = len(cluster.nodes) * (outcome.ended - jobs[0].submitted)
 
     def utilisation(done: Iterable[TraceJob], gpus: int) -> float:
         offered = gpus * (outcome.ended - jobs[0].submitted)
@@ -52,17 +60,27 @@ def summarise(jobs: Sequence[TraceJob], outcome: Outcome, cluster: Cluster) -> R
 
     by_flavor = []
     for flavor, gpus in sorted(cluster.gpus.items()):
-        there = [jobs[index] for index, each in outcome.flavors.items() if each == flavor]
+        there = [
+            jobs[index]
+            for index, each in outcome.flavors.items()
+            if each == flavor and index not in outcome.failed_jobs
+        ]
         by_flavor.append({"flavor": flavor, "gpus": gpus, "jobs": len(there), "utilisation": utilisation(there, gpus)})
     return {
         "jobs": len(jobs),
         "never_started": len(jobs) - len(started),
         **_waits([wait for _, wait in started]),
         "worst_multi_node_wait_hours": round(max(multi_node, default=0), 4),
-        "utilisation": utilisation((job for job, _ in started), cluster.gpus.total()),
+        "utilisation": utilisation(finished, cluster.gpus.total()),
         "evictions": outcome.evictions,
         "mean_bounded_slowdown": round(fmean(slowdowns), 2) if slowdowns else 0,
         "lost_work": round(outcome.lost / work, 4) if work else 0,
+        "goodput": round(sum(job.gpus * job.duration for job in finished) / outcome.given, 4)
+        if outcome.given
+        else None,
+        "failed_runs": outcome.failed_runs,
+        "failed_jobs": len(outcome.failed_jobs),
+        "quarantined_node_time": round(outcome.quarantined / node_time, 5) if node_time > 0 else 0,
         "mean_estimate_error_hours": _mean_error(outcome.estimates, outcome),
         "mean_estimate_error_by_limits_hours": _mean_error(outcome.estimates_by_limits, outcome),
         "by_size": [{"gpus": gpus, "jobs": len(waits), **_waits(waits)} for gpus, waits in by_size.items()],
@@ -88,7 +106,9 @@ def table(results: Mapping[str, Raw]) -> Table:
     for name in results:
         grid.add_column(Text(name), justify="right")
     for key, title in _HEADLINES.items():
-        spec = ".1%" if key in ("utilisation", "lost_work") else ".2f" if key.endswith(("hours", "slowdown")) else ","
+        if key in _OF_FAILURES and not any(result["failed_runs"] for result in results.values()):
+            continue
+        spec = _SHARES.get(key, ".2f" if key.endswith(("hours", "slowdown")) else ",")
         grid.add_row(title, *("-" if result[key] is None else format(result[key], spec) for result in results.values()))
     if flavors := list(zip(*(result.get("by_flavor", ()) for result in results.values()), strict=True)):
         grid.add_row()

@@ -31,6 +31,8 @@ from abreast.sandbox.metrics_api import UNMETERED_LABEL, USAGE_ANNOTATION, Readi
 
 PEERS_ANNOTATION = "sandbox.abreast.dev/peers"
 SHUTDOWN_ANNOTATION = "sandbox.abreast.dev/shutdown-seconds"
+WAITING_ANNOTATION = "sandbox.abreast.dev/waiting"  # its containers wait for this reason, until it is removed
+KILLS_LABEL = "sandbox.abreast.dev/kills"  # on a node: every pod that starts there fails after this many seconds
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,6 +45,8 @@ class _Pod(Record):
     owner: str
     run_seconds: float | None
     peers: float  # run_seconds starts counting once this many pods of the same owner run, as at a rendezvous
+    waiting: str | None
+    is_reported: bool
     shutdown_seconds: float | None  # how long termination takes; set once the pod is being deleted
 
 
@@ -62,6 +66,8 @@ def _parse(raw: Raw) -> _Pod:
         owner=(meta.get("ownerReferences") or [meta])[0]["uid"],
         run_seconds=float(sleep[1]) if sleep else None,
         peers=float(notes.get(PEERS_ANNOTATION, 0)),
+        waiting=notes.get(WAITING_ANNOTATION),
+        is_reported=bool(raw["status"].get("containerStatuses")),
         shutdown_seconds=None if grace is None else min(grace, float(notes.get(SHUTDOWN_ANNOTATION, 0))),
     )
 
@@ -125,7 +131,17 @@ class Kubelets:
         if pod.phase == "Pending":
             if lacking := self._admit(pod, node):
                 return partial(self._report, pod, "Failed", reason=f"OutOf{lacking}")
+            if pod.waiting:
+                return None if pod.is_reported else partial(self._report, pod, "Pending")
+            if node.labels.get(KILLS_LABEL, "").isdecimal():
+                self._timers[pod.uid]["doom"] = float(node.labels[KILLS_LABEL])
             return partial(self._report, pod, "Running")
+        if pod.phase == "Running" and "doom" in (timers := self._timers[pod.uid]):
+            return (
+                partial(self._report, pod, "Failed", exit_code=1)
+                if self._is_past(pod, "kill", timers["doom"])
+                else None
+            )
         met = "run" in self._timers[pod.uid] or len(self._running[pod.owner]) >= pod.peers
         if pod.phase == "Running" and pod.run_seconds is not None and met:
             return (
@@ -157,9 +173,10 @@ class Kubelets:
 
     async def _report(self, pod: _Pod, phase: str, *, exit_code: int | None = None, reason: str | None = None) -> None:
         now, running = timestamp(clock.now()), phase == "Running"
-        state = (
-            {"running": {"startedAt": now}} if running else {"terminated": {"exitCode": exit_code, "finishedAt": now}}
-        )
+        state = {
+            "Running": {"running": {"startedAt": now}},
+            "Pending": {"waiting": {"reason": pod.waiting}},
+        }.get(phase, {"terminated": {"exitCode": exit_code, "finishedAt": now}})
         status = {
             "phase": phase,
             "reason": reason,

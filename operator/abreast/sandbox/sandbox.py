@@ -91,11 +91,12 @@ class Sandbox:
             return None
 
     def _own_manifests(self) -> str:
-        """Adapters and further kinds of workload need rights, CRDs and webhook rules that deploy/ lacks."""
-        adapters, workloads = self._config.get("adapters", []), self._config.get("workloads", [])
-        if not (adapters or workloads):
+        """These settings need rights, CRDs, webhook rules or policies that deploy/ lacks."""
+        adapters = self._config.get("adapters", [])
+        config = {key: self._config.get(key, []) for key in ("workloads", "trustedSubmitters")}
+        if not (adapters or any(config.values())):
             return self.kubectl("kustomize", shipped("deploy"))
-        values = {"adapters": adapters, "adapterCrds": True, "config": {"workloads": workloads}}
+        values = {"adapters": adapters, "adapterCrds": True, "config": config}
         return f"{(shipped('deploy') / 'namespace.yaml').read_text()}\n{render(values)}"
 
     def _install(self) -> None:

@@ -8,6 +8,7 @@ from abreast.workloads.fields import ensure, object_at
 from abreast.workloads.registry import Registry
 
 _KUBERNETES = ("system:serviceaccount:kube-system:", "system:kube-controller-manager")
+_RUN_BY_HAND = "cronjob.kubernetes.io/instantiate"  # by kubectl create job --from
 
 
 def record_user(kinds: Registry, raw: Raw, old: Raw | None, user_info: Raw, trusted: Collection[str]) -> list[str]:
@@ -28,7 +29,8 @@ def record_user(kinds: Registry, raw: Raw, old: Raw | None, user_info: Raw, trus
             ensure(each, "metadata.annotations")[names.USER_ANNOTATION] = user
         else:
             object_at(each, "metadata.annotations").pop(names.USER_ANNOTATION, None)
-    is_overruled = user and stated and stated != user
+    is_copy = _RUN_BY_HAND in object_at(raw, "metadata.annotations")
+    is_overruled = user and stated and stated != user and not is_copy
     return [f"the annotation {names.USER_ANNOTATION} is {user}, and not {stated}: {why}"] if is_overruled else []
 
 

@@ -12,7 +12,7 @@ from abreast.api.config import Config
 from abreast.api.usage import OTHERS, Account, DayUsage, key_of, midnight
 from abreast.cli import main
 from abreast.inquiry.dump import Dump
-from abreast.inquiry.typed_times import read_past_day
+from abreast.inquiry.typed_times import read_days
 from abreast.kube.errors import SetupError
 from tests.builders import GPU
 
@@ -71,7 +71,7 @@ def test_a_mistake_is_named(usage, words, cause):
 @pytest.mark.parametrize(
     ("text", "day"),
     [
-        *(("yesterday", "2027-01-07"), ("7d", "2027-01-01"), ("2 weeks ago", "2026-12-25"), ("Monday", "2027-01-04")),
+        *(("yesterday", "2027-01-07"), ("7d", "2027-01-02"), ("2 weeks ago", "2026-12-25"), ("Monday", "2027-01-04")),
         *(
             ("24 Dec", "2026-12-24"),
             ("8 Jan", "2027-01-08"),
@@ -81,13 +81,29 @@ def test_a_mistake_is_named(usage, words, cause):
     ],
 )
 def test_days_are_read_as_people_type_them(text, day):
-    assert str(read_past_day(text, date(2027, 1, 8))) == day
+    assert str(read_days(text, None, date(2027, 1, 8))["since"]) == day
 
 
-@pytest.mark.parametrize("text", ["01/02/2027", "7", "", "December", "2027-01-08 09:00"])
+@pytest.mark.parametrize(
+    ("since", "until", "days"),
+    [
+        ("monday", "sunday", "2027-01-04 2027-01-10"),
+        ("25 Dec", "15 Jan", "2026-12-25 2027-01-15"),
+        ("1 Dec", "24 Dec", "2026-12-01 2026-12-24"),
+        ("December", "2026-12", "2026-12-01 2026-12-31"),
+        ("last week", "Last Week", "2026-12-28 2027-01-03"),
+        ("this month", "0d", "2027-01-01 2027-01-08"),
+        ("last friday", "1d", "2027-01-01 2027-01-07"),
+    ],
+)
+def test_a_range_is_read_as_it_is_meant(since, until, days):
+    assert " ".join(map(str, read_days(since, until, date(2027, 1, 8)).values())) == days
+
+
+@pytest.mark.parametrize("text", ["01/02/2027", "7", "", "1h", "2027-01-08 09:00"])
 def test_a_day_that_could_be_another_is_refused(text):
     with pytest.raises(SetupError):
-        read_past_day(text, date(2027, 1, 8))
+        read_days(text, None, date(2027, 1, 8))
 
 
 def test_a_day_of_very_many_users_fits_a_config_map_and_keeps_its_total():

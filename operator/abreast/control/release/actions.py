@@ -191,6 +191,13 @@ class PatchWorkloads:
 
 
 @dataclass(frozen=True)
+class Untrack:
+    """Keeps a Job from counting these terminating pods as failures."""
+
+    members: Sequence[Member]
+
+
+@dataclass(frozen=True)
 class Evict:
     """Evicts the members of a gang that is being stopped."""
 
@@ -227,6 +234,7 @@ Write = (
     | MarkDisrupted
     | ShortenGrace
     | PatchWorkloads
+    | Untrack
     | Evict
     | Displace
 )

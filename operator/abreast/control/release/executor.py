@@ -97,6 +97,8 @@ class Executor:
                 await for_each(members, lambda pod: self._delete(pod, seconds))
             case actions.PatchWorkloads(changes):
                 await self._patch_workloads(changes)
+            case actions.Untrack(members):
+                await for_each(members, lambda pod: self._patch_pod(pod, patches.stop_tracking(pod)))
             case actions.Evict(pods, why):
                 await for_each(pods, lambda pod: self._evict(pod, why))
             case actions.Displace(victims):

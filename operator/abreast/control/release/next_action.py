@@ -35,13 +35,14 @@ from abreast.control.release.actions import (
     Repair,
     ShortenGrace,
     Touch,
+    Untrack,
     UpdateGrants,
     WriteStatus,
 )
 from abreast.control.release.state import GangState
 from abreast.control.release.view import View
-from abreast.gang import disruption, grants
-from abreast.gang.attempt import ran_out_of_time
+from abreast.gang import disruption, grants, loss
+from abreast.gang.attempt import was_given_up
 from abreast.gang.declaration import implicit_update
 from abreast.gang.messages import why_preempted
 from abreast.gang.status import PlanResult, build_status
@@ -62,6 +63,8 @@ class Decision(NamedTuple):
 def next_action(state: GangState, view: View, now: datetime) -> Decision:
     """Returns the gang's next write. `state` must have been assessed and planned against the current cache."""
     gang, placement = state.assessment.gang, state.placement
+    if (drained := loss.drained_members(gang)) and not state.failure:  # it must come before the Job counts them
+        return Decision(Untrack(drained))
     # These writes come before a reservation is given up, so that a delayed release or binding fails its precondition.
     first = _touch(state, view) or holds.lift_unwanted(state) or claims.free_unwanted(gang.pods, placement, view)
     if first and not state.failure:
@@ -102,7 +105,15 @@ def _without(model: M, fields: Collection[str]) -> M:
 
 def decisions(status: PodGroupStatus) -> tuple[object, ...]:
     """Returns the parts of a status that must be recorded before they are acted on."""
-    return status.phase, status.observed_generation, status.attempt, status.reservation, status.stop, status.preemption
+    return (
+        status.phase,
+        status.observed_generation,
+        status.attempt,
+        status.reservation,
+        status.spares,
+        status.stop,
+        status.preemption,
+    )
 
 
 def end_bindings(gang: Key, assigned: Mapping[str, str], view: View) -> EndBindings | None:
@@ -142,7 +153,7 @@ def _plan_result(state: GangState, view: View, ticket: int | None) -> PlanResult
     if preemption and not _is_verified(state, view, ticket):
         preemption = state.assessment.gang.group.status.preemption
     return PlanResult(
-        placement.assigned,
+        state.to_reserve,
         placement.no_fit,
         view.canary.trouble if ticket else None,
         state.failure,
@@ -153,6 +164,7 @@ def _plan_result(state: GangState, view: View, ticket: int | None) -> PlanResult
         placement.backfills,
         state.priority(view.cache)[0],
         state.estimate,
+        state.spare_nodes,
     )
 
 
@@ -173,7 +185,7 @@ def _stop_or_repair(state: GangState, view: View) -> Action | None:
         if running := [each for each in disruption.workloads_to_suspend(gang) if not each.suspended]:
             return PatchWorkloads([(each, each.suspend(gang.key.name)) for each in running])
         return Evict(pods, why) if (pods := disruption.pods_to_evict(gang)) else None
-    if suspended and ran_out_of_time(assessment.status.attempt):
+    if suspended and was_given_up(assessment.status.attempt):
         return PatchWorkloads([(each, each.disown()) for each in suspended])
     # If a user has resumed a workload, only remove Abreast's annotation, so that their next suspension is left alone.
     attempt = assessment.status.attempt

@@ -1,6 +1,7 @@
 """What the leader keeps in memory about a gang between turns of the cycle. A new leader needs none of it."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -45,6 +46,7 @@ class GangState:
     # The extra requests from resizing members that a plan has accepted.
     accepted_growth: Counter[str] = field(default_factory=Counter)
     estimate: tuple[datetime, EstimateBasis] | None = None  # when it is expected to start
+    spare_nodes: list[str] | None = None  # as the last plan wants them, until the status records that
     trace: Trace = field(default_factory=Trace)
 
     @property
@@ -66,8 +68,8 @@ class GangState:
     def slots(self) -> Counter[Slot]:
         """Returns the capacity to charge to the gang until its status and its pods show the placement."""
         gang, assigned = self.assessment.gang, self.placement.assigned
-        if not assigned:
-            return Counter()
+        if not assigned:  # a new spare is charged before it is recorded
+            return self._wanted() if self.spare_nodes else Counter()
         slots = Counter(Slot(pod.site or "", pod.requests) for pod in gang.placed)
         slots.update(Slot(assigned[pod.uid], pod.requests) for pod in self.assessment.candidates if pod.uid in assigned)
         return slots
@@ -98,6 +100,7 @@ class GangState:
             own=cache.ledger.charged(gang.key) - gang.occupied,
             kept={uid: node for uid, node in earlier.items() if uid in known},
             avoid=attempt.avoid_nodes or (),
+            spare_nodes=gang.group.status.spares or (),
             reserved=self.is_firm,
             preempts=preempts,
             preemption=cache.gangs.with_names(gang.group.status.preemption),
@@ -128,7 +131,7 @@ class GangState:
         if runs_on and not (since or self.is_firm or assessment.status.stop):
             # Their workload has ended, or the PodGroup was recreated with a higher minimum than they meet.
             return admitted_orphans(gang.key, cache, gang.spec)
-        starting = self.placement.arrivals(gang.waiting)
+        starting, recorded = self.placement.arrivals(gang.waiting), gang.group.status
         return AdmittedGang(
             key=gang.key,
             uid=gang.group.uid,
@@ -161,6 +164,15 @@ class GangState:
             ran_seconds=(attempt and attempt.ran_seconds) or 0,
             waited_seconds=run_time.waited_seconds(attempt) if attempt else 0,
             promoted_at=attempt.promoted_at if attempt else None,
+            is_finishing=gang.is_finishing,
+            moved_at=max((each.at for each in assessment.status.stops or () if each.reason == "Moved"), default=None),
+            destination=reservation.slots(attempt.destination if attempt else None),
+            spares=assessment.spares if since and assessment.keeps_room else (),
+            spare_nodes=(recorded.spares or ()) if self.spare_nodes is None else self.spare_nodes,
+            spare_slots=reservation.slots(
+                [each for each in recorded.reservation or () if each.role == reservation.SPARE]
+            ),
+            avoid=(attempt and attempt.avoid_nodes) or (),
             lenders=self._lenders(),
         )
 
@@ -173,13 +185,19 @@ class GangState:
         """Returns how much of the vacant reserved capacity is left once the waiting members have taken their part."""
         if not vacant:
             return Counter()
-        stand_ins = [pod for pod in self.assessment.candidates if pod.is_stand_in]
+        stand_ins = [pod for pod in self.assessment.candidates if pod.is_stand_in and not pod.is_spare]
         waiting = (pod.requests for pod in self.assessment.gang.waiting if not pod.is_stand_in)
         return (total_of(vacant) - sum_requests(waiting)) | quota_usage(stand_ins)
 
+    @property
+    def to_reserve(self) -> Mapping[str, str]:
+        """A spare that is being taken back stays recorded as a spare, since its loan ends with that record."""
+        is_taking_back = self.placement.preemption and self.assessment.status.phase == Phase.RUNNING
+        return {} if is_taking_back and self.assessment.gang.group.status.spares else self.placement.assigned
+
     def _wanted(self) -> Counter[Slot]:
         """Returns the slots that the gang's next status will reserve."""
-        return reservation.slots(reserve(self.assessment, self.placement.assigned))
+        return reservation.slots(reserve(self.assessment, self.placement.assigned, self.spare_nodes)[0])
 
     def priority(self, cache: Cache) -> tuple[int, bool]:
         """Returns the gang's priority, and whether it may preempt."""
@@ -209,7 +227,7 @@ def admitted_orphans(key: Key, cache: Cache, spec: PodGroupSpec | None = None) -
         key=key,
         uid="",
         spec=grant.imposed_on(spec) if grant else spec,
-        lenders=tuple(cache.gangs.lenders_among(grant.lent_by).values()) if grant else (),
+        lenders=tuple(cache.gangs.lenders_among(grant.lent_by, key).values()) if grant else (),
         user=(grant and grant.user) or key.namespace,
         priority=min(pod.priority for pod in released),
         slots=Counter(Slot(pod.site or "", pod.requests) for pod in released),

@@ -138,7 +138,7 @@ class Cycle:
         self._log(plan.errors)
         for key in changed:
             state = self._gang_cache.states.get(key)
-            if key in plan.revoked:
+            if key in plan.revoked or key in plan.spares:
                 self._queue.add(key)
             elif key in assessed or state is None:
                 continue

@@ -30,7 +30,7 @@ _LONGEST_YIELD = 2  # seconds; on a cluster that always starts something, other 
 
 class GangCache:
     def __init__(self, cache: Cache, planner: Planner, timing: Timing, effort: float = math.inf) -> None:
-        self._cache, self._planner, self._timing, self.effort = cache, planner, timing, effort
+        self._cache, self.planner, self._timing, self.effort = cache, planner, timing, effort
         self.rules = planner.rules
         self.states: dict[Key, GangState] = {}
         self.most_requests = 0  # how many gangs may ask an autoscaler for nodes
@@ -71,6 +71,10 @@ class GangCache:
             self.states[key] = state
         same_phase = assessment.status.phase == state.assessment.status.phase
         state.assessment, state.planned = assessment, True
+        if state.spare_nodes is not None and not (
+            assessment.missing.met and assessment.started and state.spare_nodes != (gang.group.status.spares or [])
+        ):
+            state.spare_nodes = None
         if state.accepted_growth and state.accepted_growth != growth(gang.placed):
             state.accepted_growth = Counter()
         if not assessment.wants_room:
@@ -101,9 +105,9 @@ class GangCache:
         events = occupancy.take_events()
         events.victims, self._usage.new_victims = self._usage.new_victims, {}
         self._queue.wake(events, occupancy.table, now)
-        plan = self._planner.plan(inputs := self.inputs(now, is_releasing))
+        plan = self.planner.plan(inputs := self.inputs(now, is_releasing))
         if self._queue.wake_if_turn_has_come(plan, self._usage.by_queue, occupancy.table):
-            plan = self._planner.plan(inputs := self.inputs(now, is_releasing))
+            plan = self.planner.plan(inputs := self.inputs(now, is_releasing))
         self.has_planned, self.unfinished = True, len(plan.placements) < len(inputs.active)
         changed = self._adopt_plan(plan, now)
         deadlines = filter(None, (self._queue.adopt(plan, now), daemons_due))
@@ -119,6 +123,10 @@ class GangCache:
             if key in self.states and self.states[key].accepted_growth != amounts:
                 self.states[key].accepted_growth = amounts
                 changed.append(key)
+        for key, nodes in plan.spares.items():
+            self.states[key].spare_nodes = nodes
+            self._adopt(key, self.states[key].placement, now)
+            changed.append(key)
         places = self._queue.places(plan)
         for key, placement in plan.placements.items():
             state, moved = self.states[key], placement != self.states[key].placement

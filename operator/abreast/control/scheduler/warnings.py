@@ -11,6 +11,7 @@ from abreast.api.stated_spec import declaration_error
 from abreast.api.text import did_you_mean
 from abreast.cluster.cache import Cache
 from abreast.gang.declaration import named_queue, queue_of
+from abreast.gang.health import describe_failure, first_failures
 from abreast.gang.membership import Gang
 from abreast.gang.messages import rejection
 
@@ -26,6 +27,9 @@ def warnings_of(gang: Gang, cache: Cache) -> Iterator[tuple[PodGroup | Member, E
         yield gang.group, Event("PriorityClassIgnored", f"its pods' priority counts, since {why}", warning=True)
     if gang.rejected:
         yield gang.group, Event("MemberRejected", rejection(gang.rejected[-1]), warning=True)
+    for pod in first_failures(gang.finished)[-1:]:
+        if not pod.rejection:
+            yield gang.group, Event("MemberFailed", describe_failure(pod), warning=True)
     for why in filter(None, (each.stop_hazard for each in gang.workloads)):
         yield gang.group, Event("StopWouldFailJob", why, warning=True)
     if why := _queue_label_ignored(gang, cache):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from abreast.api.config import Action
 from abreast.api.podgroup import Cause
 from abreast.api.text import first_few
-from abreast.placement.actions import allocate, drain, evict, lend
+from abreast.placement.actions import allocate, consolidate, drain, evict, lend, spares
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.fit.solve import Outcome
@@ -24,8 +24,9 @@ _ACTIONS: dict[Action, _Act] = {
     "backfill": allocate.backfill,
     "preempt": evict.preempt,
     "reclaim": evict.reclaim,
+    "consolidate": consolidate.consolidate,
 }
-_EVICTING = ("preempt", "reclaim")
+_EVICTING = ("preempt", "reclaim", "consolidate")
 
 
 class Decision(NamedTuple):
@@ -90,6 +91,8 @@ def _passes(session: Session) -> Iterator[tuple[bool, list[_Act]]]:
         yield not evicts, actions
         if allocate.allocate in actions and session.drains:
             yield False, [lend.borrow]
+        if allocate.allocate in actions and session.usage.with_spares:
+            yield False, [spares.borrow]
 
 
 def refuse_in_any_case(session: Session, gang: Demand) -> Placement | None:

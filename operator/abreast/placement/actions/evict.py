@@ -3,8 +3,9 @@ leaves the choice among them to `VictimSearch`.
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
+from abreast.api.objects import Key
 from abreast.api.scope import is_by_selector, resource_of
 from abreast.placement.actions import time_slices, victims
 from abreast.placement.actions.victim_search import VictimSearch, taken_out
@@ -18,22 +19,32 @@ def preempt(session: Session, gang: Demand) -> Placement | None:
     """Evicts the gangs that have borrowed the room that it waits for, and those of its queue that have a lower priority
     or whose time slice is over. If configured, also lower-priority pods outside any gang.
     """
+    borrowers = list(session.usage.borrowers_of(gang.key)) if gang.replacing else []  # of its spares
+    if borrowers or (gang.replacing and gang.preemption):
+        gone = victims.leaving(session)
+        return VictimSearch(session, gang, gone).plan(
+            victims.candidates(session, gang, borrowers, _uids(gone), plain=False)
+        )
     if gang.started or not gang.preempts:
         return None
-    queue, usage, plain = gang.spec.queue, session.usage, session.settings.preempt_plain_pods
-    admitted_gangs = {
-        each.key: each for each in (*session.borrowers_for(gang), *time_slices.yielding_to(session, gang))
-    }
-    if min(usage.priorities.get(queue, ()), default=gang.priority) < gang.priority:
-        # A gang with no member left has no known priority, so only another queue can take its room.
-        own = usage.by_queue[queue].items()
-        admitted_gangs |= {key: each for key, each in own if each.members and each.priority < gang.priority}
+    admitted_gangs, plain = _preemptible(session, gang), session.settings.preempt_plain_pods
     if not (plain or gang.firm) and not (admitted_gangs and _could_be_enough(session, gang, admitted_gangs.values())):
         return None
     gone = victims.leaving(session)
     return VictimSearch(session, gang, gone).plan(
         victims.candidates(session, gang, admitted_gangs.values(), _uids(gone), plain=plain)
     )
+
+
+def _preemptible(session: Session, gang: Demand) -> dict[Key, AdmittedGang]:
+    queue, usage = gang.spec.queue, session.usage
+    found = {each.key: each for each in (*session.borrowers_for(gang), *time_slices.yielding_to(session, gang))}
+    if min(usage.priorities.get(queue, ()), default=gang.priority) < gang.priority:
+        # A gang with no member left has no known priority, so only another queue can take its room.
+        found |= {
+            key: each for key, each in usage.by_queue[queue].items() if each.members and each.priority < gang.priority
+        }
+    return found
 
 
 def _could_be_enough(session: Session, gang: Demand, admitted_gangs: Collection[AdmittedGang]) -> bool:
@@ -60,8 +71,11 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue == queue)
     with taken_out(session, gone):
         units = list(filter(may_take, victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False)))
-    if (placement := VictimSearch(session, gang, gone, may_take).plan(units)) or not units:
+    placement = VictimSearch(session, gang, gone, may_take).plan(units)
+    if placement := placement or _with_preemption(session, gang, gone, admitted_gangs, may_take):
         return placement
+    if not units:
+        return None
     # A gang that would exceed its queue's share may drain nodes, but that must not keep another queue from reclaiming
     # its own share.
     borrowing = [each for each in session.drains if shares.share(each.gang.spec.queue, each.gang.total) > 1]
@@ -71,6 +85,29 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     placement = VictimSearch(session, gang, gone, may_take).plan(units, must_evict=True) if borrowing else None
     session.snapshot.undo(start)
     return placement
+
+
+def _with_preemption(
+    session: Session,
+    gang: Demand,
+    gone: list[Candidate],
+    others: list[AdmittedGang],
+    may_take: Callable[[Candidate], bool],
+) -> Placement | None:
+    """Takes victims of its own queue too. Those go first, since with them its queue may be within its share."""
+    own = _preemptible(session, gang) if "preempt" in session.settings.actions else {}
+    if not (own := {key: each for key, each in own.items() if each.spec.queue == gang.spec.queue}):
+        return None
+    ours = victims.candidates(session, gang, own.values(), _uids(gone), plain=False)
+    with taken_out(session, [*gone, *ours]):
+        rest = (each for each in others if each.key not in own)
+        theirs = list(filter(may_take, victims.candidates(session, gang, rest, _uids(gone), plain=False)))
+    if not (ours and theirs):
+        return None
+    search = VictimSearch(
+        session, gang, gone, lambda unit: bool(unit.admitted and unit.admitted.key in own) or may_take(unit)
+    )
+    return search.plan([*ours, *theirs])
 
 
 def await_victims(session: Session, gang: Demand) -> Placement | None:

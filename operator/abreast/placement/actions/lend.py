@@ -37,12 +37,23 @@ def _lendable_drains(session: Session, gang: Demand) -> list[BackfillReservation
     drains = [each for each in session.drains if each.gang.preempts and not each.gang.promoted_at]
     in_time = {each.gang.key for each in allocate.backfillable_drains(session, gang)}
     drains = [each for each in drains if each.gang.key not in in_time]
-    if not drains or "preempt" not in session.settings.actions or _is_service_or_budgeted(session, gang):
+    if not drains or (until := _protected_until(session, gang)) is None:
         return []
-    running = AdmittedGang.starting(gang, Placement(), session.now)
-    verdicts = victims.protections(session, gang.members, running)
+    return [each for each in drains if until <= each.needed_at]
+
+
+def may_borrow(session: Session, gang: Demand) -> bool:
+    """Whether it may have room that can be wanted back at any time."""
+    return session.settings.lend_drained_room and can_make_way(gang) and _protected_until(session, gang) == 0
+
+
+def _protected_until(session: Session, gang: Demand) -> float | None:
+    """The timestamp by which the gang could be gone if it started now, 0 for at any time, or `None` for never."""
+    if "preempt" not in session.settings.actions or _is_service_or_budgeted(session, gang):
+        return None
+    verdicts = victims.protections(session, gang.members, AdmittedGang.starting(gang, Placement(), session.now))
     ends = [each.timestamp() + gang.stop_seconds for each in verdicts if isinstance(each, datetime)]
-    return [each for each in drains if len(ends) == len(verdicts) and max(ends, default=0) <= each.needed_at]
+    return max(ends, default=0) if len(ends) == len(verdicts) else None
 
 
 def _is_service_or_budgeted(session: Session, gang: Demand) -> bool:

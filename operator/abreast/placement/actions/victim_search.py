@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abreast.api.podgroup import Cause, Preemption
+from abreast.api.podgroup import Cause, Preemption, Victim
 from abreast.gang.messages import name_victims
+from abreast.gang.reservation import slots
 from abreast.placement.actions import victims
 from abreast.placement.actions.victims import Allowance, Candidate
 from abreast.placement.demand import Demand, Placement
@@ -71,8 +72,9 @@ class VictimSearch:
 
     def _placement(self, chosen: list[Candidate], nodes: dict[str, str]) -> Placement:
         session = self._session
-        new = [unit.victim_of(session, self._gang) for unit in victims.as_evicted(chosen)]
+        new = [self._victim(unit) for unit in victims.as_evicted(chosen)]
         session.victim_uids.update(victim.uid for victim in new)
+        session.destinations += (slots(victim.moves_to) for victim in new if victim.moves_to)
         session.deadlines += filter(None, (session.overdue_at(pod) for unit in self._gone for pod in unit.pods))
         earlier = self._gang.preemption or Preemption(victims=[])
         everyone = [*victims.still_going(session, earlier), *new]
@@ -82,11 +84,14 @@ class VictimSearch:
         preemption = Preemption(victims=everyone, across_queues=across)
         return Placement(nodes, Cause(reason="Preempting", message=message), preemption=preemption)
 
+    def _victim(self, unit: Candidate) -> Victim:
+        return unit.victim_of(self._session, self._gang)
+
     def _search_once(self, units: list[Candidate]) -> Choice | None:
         """Searches, unless the same search has already failed with the same inputs."""
         session, basis = self._session, self._basis(units)
         failures: dict[int, _Failure] = session.remembered.setdefault(
-            ("no victims", self._signature or (self._gang.key, *(each.flavor for each in self._gang.shapes))), {}
+            (type(self).__name__, self._signature or (self._gang.key, *(each.flavor for each in self._gang.shapes))), {}
         )
         if (known := failures.pop(basis, None)) and (known.until is None or session.now < known.until):
             failures[basis], session.blocking_budget = known, known.budget or session.blocking_budget
@@ -96,7 +101,7 @@ class VictimSearch:
         finally:
             self._take_out(())
         if found is None:
-            if len(failures) > 3:  # keep one failure for each search that a gang's turn can make
+            if len(failures) > 4:  # keep one failure for each search that a gang's turn can make
                 del failures[next(iter(failures))]
             failures[basis] = _Failure(session.blocking_budget, session.retry_at(self._gang))
         return found

@@ -32,6 +32,11 @@ class Candidate:
     admitted: AdmittedGang | None
     is_core: bool = False
 
+    @property
+    def is_lost_for_good(self) -> bool:
+        """Whether nothing would make its pods again. It then goes last, though a gang's surplus members go as usual."""
+        return (self.is_core or self.admitted is None) and any(pod.is_bare for pod in self.pods)
+
     def charged(self, session: Session) -> Counter[str]:
         """What its queue is charged for it."""
         if self.admitted and self.slots is self.admitted.slots:
@@ -77,14 +82,9 @@ def leaving(session: Session) -> list[Candidate]:
     whole = {
         each.key: each
         for each in (admitted_gangs.values() if named or session.victim_uids else unsettled)
-        if each.stop or each.uid in doomed or (each.uid, each.running_since) in runs
+        if each.stop or each.is_finishing or each.uid in doomed or (each.uid, each.running_since) in runs
     }
-    units = [
-        Candidate(
-            each.members, each.slots - _stuck_slots(session, each) if session.stuck else each.slots, each, is_core=True
-        )
-        for each in whole.values()
-    ]
+    units = [Candidate(each.members, _freed_by(session, each), each, is_core=True) for each in whole.values()]
     units += [Candidate([], each.lapsing, each) for each in unsettled if each.lapsing and each.key not in whole]
     pods = {each.pod.uid: each.pod for each in residents.tagged("terminating")}
     pods |= {uid: residents.by_uid[uid].pod for uid in doomed if uid in residents.by_uid}
@@ -121,6 +121,12 @@ def still_going(session: Session, preemption: Preemption) -> list[Victim]:
     return list(filter(is_going, preemption.victims))
 
 
+def _freed_by(session: Session, admitted: AdmittedGang) -> Counter[Slot]:
+    if not (session.stuck or admitted.destination):
+        return admitted.slots
+    return admitted.slots - _stuck_slots(session, admitted) - admitted.destination
+
+
 def _stuck_slots(session: Session, admitted: AdmittedGang) -> Counter[Slot]:
     return _slots(pod for pod in session.stuck.values() if isinstance(pod, Member) and pod.group_key == admitted.key)
 
@@ -132,12 +138,16 @@ def candidates(
 
     `gone` has the UIDs of pods that are already leaving. `plain` adds lower-priority pods outside any gang.
     """
-    staying = (each for each in admitted_gangs if each.uid not in session.victim_uids and not _has_passed(each, gang))
+    staying = (
+        each
+        for each in admitted_gangs
+        if not (each.uid in session.victim_uids or each.is_finishing or _has_passed(each, gang))
+    )
     units = of_gangs(session, (each for each in staying if not _is_protected(session, each.members, each)), gone)
     if plain:
         units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
         units.sort(key=_preference)
-    return sorted(units, key=lambda unit: _claim_on(session, unit, gang))
+    return sorted(units, key=lambda unit: (unit.is_lost_for_good, _claim_on(session, unit, gang)))
 
 
 def _has_passed(admitted: AdmittedGang, gang: Demand) -> bool:

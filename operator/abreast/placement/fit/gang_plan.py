@@ -10,7 +10,7 @@ from abreast.api.slot import Slot
 from abreast.api.text import agree
 from abreast.placement.demand import Demand, Placement, VolumeChoice
 from abreast.placement.fit import explain, greedy
-from abreast.placement.fit.placer import Placer
+from abreast.placement.fit.placer import Mark, Placer
 from abreast.placement.fit.solve import Outcome, solve
 from abreast.placement.fit.waves import first_wave
 from abreast.placement.plugins.node_rules import in_service
@@ -20,9 +20,12 @@ from abreast.placement.snapshot import Snapshot
 
 def place_gang(placer: Placer) -> Placement | Outcome:
     """Places the minimum and any other members that fit. Returns an `Outcome` if the minimum could not be placed."""
-    demand, outcome = placer.demand, place_minimum(placer)
+    demand, start = placer.demand, placer.mark()
+    outcome = place_minimum(placer)
     if outcome != Outcome.PLACED:
         return outcome
+    if demand.spec.spares and not demand.firm:
+        _part_spares(placer, start)
     left = _place_rest(placer, demand.members)
     _place_rest(placer, demand.stand_ins)
     real = {pod.uid for pod in demand.members}
@@ -79,6 +82,21 @@ def place_minimum(placer: Placer, *, with_surplus: bool = True) -> Outcome:
         if Outcome.PLACED in outcomes:
             return Outcome.PLACED
     return Outcome.UNDECIDED if Outcome.UNDECIDED in outcomes else Outcome.NO_FIT
+
+
+def _part_spares(placer: Placer, start: Mark) -> None:
+    """Moves the spares off the members' nodes where there is room, since a node takes its spares with it."""
+    nodes, everyone, avoided = assignment(placer), [pod for pod, _ in placer.placed], placer.avoided
+    members, spares = ([pod for pod in everyone if pod.is_spare == which] for which in (False, True))
+    used = {nodes[pod.uid] for pod in members}
+    if used.isdisjoint(nodes[pod.uid] for pod in spares):
+        return
+    placer.undo(start)
+    placer.avoided = avoided | placer.nodes.named(used)
+    if greedy.keep(placer, members, nodes) or greedy.fill(placer, spares, placer.nodes.everywhere()):
+        placer.undo(start)
+        placer.put(everyone, [placer.nodes.rows[nodes[pod.uid]] for pod in everyone])
+    placer.avoided = avoided
 
 
 def _place_rest(placer: Placer, members: Sequence[Member]) -> list[Member]:
@@ -152,6 +170,9 @@ def why_not(placer: Placer) -> str:
     if short := short_total(placer.snapshot, demand):
         return short
     message = explain.shortfall(placer, demand.needed())
-    if demand.stand_ins and not demand.started:
-        message += f"; {agree(len(demand.stand_ins), 'of the members is', 'of the members are')} expected later"
+    spares = sum(pod.is_spare for pod in demand.stand_ins)
+    if (later := len(demand.stand_ins) - spares) and not demand.started:
+        message += f"; {agree(later, 'of the members is', 'of the members are')} expected later"
+    if spares and not demand.started:
+        message += f"; {agree(spares, 'of the members is a spare', 'of the members are spares')}"
     return message

@@ -29,12 +29,14 @@ class QueueingHint:
     priority: int
     wakes_on: ClusterEvent
     nodes: Mask | None = None  # if known: the only nodes on which free capacity is of use to the gang
+    takes_peers: bool = False  # gangs of its own queue and priority may have to make way for it too
 
     def is_met(self, kinds: ClusterEvent, freed: Mask | None, victims: list[tuple[str, int, Mask]]) -> bool:
         if kinds & self.wakes_on:
             return True
         if ClusterEvent.ROOM not in self.wakes_on:
             return False
-        evictable = [mask for queue, priority, mask in victims if queue != self.queue or priority < self.priority]
+        below = self.priority + self.takes_peers
+        evictable = [mask for queue, priority, mask in victims if queue != self.queue or priority < below]
         masks = evictable if freed is None else [freed, *evictable]
         return any(self.nodes is None or (self.nodes & mask).any() for mask in masks)

@@ -158,11 +158,18 @@ def _next_queue(session: Session, lines: dict[str, Line]) -> str:
 
 
 def _longest_overdue(session: Session, queue: str, gangs: list[Demand]) -> Demand | None:
-    """Among users who take turns, a large gang of a busy user could otherwise wait for ever."""
-    spec = session.tree.specs[queue]
+    """Among users who take turns, a large gang of a busy user could otherwise wait for ever.
+
+    One whose user has started nothing since it came need not be overdue, and nor need one that was stopped.
+    """
+
+    def is_due(gang: Demand) -> bool:
+        is_next = gang.ran_seconds or session.users.turn(queue, gang.user)[1] <= gang.since.timestamp()
+        return bool(is_next) or overdue_at(gang, session.tree.specs[queue]) <= session.now
+
     hopeful = (gang for gang in gangs if not (gang.started or gang.key in session.barred))
-    oldest = min(hopeful, key=lambda gang: (-gang.priority, gang.since), default=None)
-    return oldest if oldest and order_of(session, oldest).user and overdue_at(oldest, spec) <= session.now else None
+    due = (gang for gang in hopeful if order_of(session, gang).user and is_due(gang))
+    return min(due, key=lambda gang: (-gang.priority, gang.since), default=None)
 
 
 def _must_let_in(session: Session, gang: Demand, overdue: Demand) -> bool:

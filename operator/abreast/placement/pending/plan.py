@@ -31,3 +31,4 @@ class Plan:
     # The added requests of each resized gang that may stay.
     accepted_growth: Mapping[Key, Counter[str]] = field(default_factory=dict)
     turn_of: Callable[[str, str], Turn] = lambda queue, user: (0, 0)
+    spares: Mapping[Key, list[str]] = field(default_factory=dict)  # the nodes, for gangs whose spares should change

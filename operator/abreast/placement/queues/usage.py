@@ -51,6 +51,13 @@ class AdmittedGang:
     waited_seconds: float = 0  # in all, before its present run
     promoted_at: datetime | None = None
     lenders: tuple[Key, ...] = ()
+    avoid: Collection[str] = ()
+    is_finishing: bool = False  # its containers have all ended, so its room is about to be free
+    moved_at: datetime | None = None
+    destination: Counter[Slot] = field(default_factory=Counter)  # the part of `slots` to which it is being moved
+    spares: Sequence[Member] = ()  # a stand-in for each that it should have
+    spare_nodes: Sequence[str] = ()
+    spare_slots: Counter[Slot] = field(default_factory=Counter)  # the part of `slots` that is spare, and not lent
 
     @staticmethod
     def starting(gang: Demand, placement: Placement, now: datetime) -> "AdmittedGang":
@@ -99,7 +106,7 @@ class AdmittedGang:
     @property
     def as_victim(self) -> object:
         """The fields that decide whether the gang can be evicted, for detecting changes."""
-        return self.running_since, self.priority, self.minimum, len(self.members), self.spec
+        return self.running_since, self.priority, self.minimum, len(self.members), self.spec, self.spare_slots
 
     @cached_property
     def is_all_core(self) -> bool:
@@ -135,6 +142,7 @@ class QueueUsage:
         self.last_starts: dict[str, dict[str, datetime]] = {}  # by queue and user, of gangs that have ended too
         self.lasting: dict[Key, AdmittedGang] = {}
         self.unsettled: dict[Key, AdmittedGang] = {}  # stopping, shrinking, starting or preempting
+        self.with_spares: dict[Key, AdmittedGang] = {}
         self.revocable: dict[Key, AdmittedGang] = {}
         self.keeping: dict[Key, AdmittedGang] = {}  # those with capacity reserved for pods that don't exist yet
         self.deviating: dict[Key, AdmittedGang] = {}  # grown, unchecked, or orphaned with a time limit
@@ -162,6 +170,7 @@ class QueueUsage:
                 self.by_queue[queue],
                 self.lasting,
                 self.unsettled,
+                self.with_spares,
                 self.revocable,
                 self.keeping,
                 self.deviating,
@@ -183,15 +192,25 @@ class QueueUsage:
         self.admitted_gangs[key] = self.by_queue[admitted.spec.queue][key] = admitted
         self._count(admitted, 1)
         if admitted.running_since and (old is None or old.as_victim != admitted.as_victim):
-            nodes = self.new_victims.setdefault((admitted.spec.queue, admitted.priority), set())
+            queue = "" if admitted.spare_slots else admitted.spec.queue  # its own queue may borrow a spare too
+            nodes = self.new_victims.setdefault((queue, admitted.priority), set())
             nodes.update(slot.node for slot in admitted.slots)
         if since := admitted.running_since:
             starts = self.last_starts.setdefault(admitted.spec.queue, {})
             starts[admitted.user] = max(starts.get(admitted.user, since), since)
         if admitted.lasting:
             self.lasting[key] = admitted
-        if admitted.stop or admitted.arriving or admitted.exposed or admitted.lapsing or admitted.preemption:
+        if (
+            admitted.stop
+            or admitted.arriving
+            or admitted.exposed
+            or admitted.lapsing
+            or admitted.preemption
+            or admitted.is_finishing
+        ):
             self.unsettled[key] = admitted
+        if admitted.spares:
+            self.with_spares[key] = admitted
         if admitted.kept:
             self.keeping[key] = admitted
         if admitted.grown or admitted.unchecked or (admitted.is_orphaned and admitted.ends_at):

@@ -156,7 +156,7 @@ class Forecast:
 def _as_whole(gang: AdmittedGang) -> AdmittedGang:
     """A timeline stops only whole gangs, and has no writes under way."""
     is_plain = gang.is_all_core and not (gang.stop or gang.preemption or gang.grown or gang.unchecked)
-    if is_plain and not (gang.arriving or gang.exposed or gang.kept):
+    if is_plain and not (gang.spares or gang.is_finishing or gang.arriving or gang.exposed or gang.kept):
         return gang
     return replace(
         gang,
@@ -170,4 +170,6 @@ def _as_whole(gang: AdmittedGang) -> AdmittedGang:
         lapsing=Counter(),
         kept=Counter(),
         grown=Counter(),
+        spares=(),
+        is_finishing=False,
     )

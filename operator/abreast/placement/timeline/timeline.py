@@ -1,16 +1,18 @@
 """A cluster on virtual time, in which gangs start and stop at once, as the planner decides."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import numpy as np
 
+from abreast.api.node import Node
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.slot import Slot
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.nodes import NodeTable
 from abreast.placement.planner import Planner
 from abreast.placement.queues.history import by_day
 from abreast.placement.queues.time_order import is_by_time, overdue_at
@@ -42,6 +44,7 @@ class Timeline:
         self._demands: dict[Key, Demand] = {}  # of the running gangs, in case they are requeued
         self._drained_until = 0.0
         self._draining: list[Key] = []
+        self._moved_at: dict[Key, datetime] = {}
 
     def pass_time(self, now: datetime) -> None:
         """Counts what has run until now. Call it before anything starts or ends."""
@@ -72,6 +75,17 @@ class Timeline:
         self.charge(admitted.slots, -1)
         self._demands.pop(key, None)
         return admitted
+
+    def fail(self, key: Key, now: datetime, node: str) -> AdmittedGang:
+        """Requeues a gang whose member has failed on that node."""
+        self._demands[key] = replace(self._demands[key], avoid=(node,))
+        self._requeue(key, now, changes := Changes())
+        return changes.stopped[0]
+
+    def change_nodes(self, changed: Mapping[str, Node]) -> None:
+        """Their resources must stay as they are."""
+        table = NodeTable([changed.get(node.name, node) for node in self.world.snapshot.nodes.nodes])
+        self.world = replace(self.world, snapshot=replace(self.world.snapshot, nodes=table))
 
     def charge(self, slots: Counter[Slot], sign: int) -> None:
         nodes, used = self.world.snapshot.nodes, self.world.snapshot.used
@@ -132,10 +146,17 @@ class Timeline:
     def _start(self, gang: Demand, placement: Placement, now: datetime, changes: Changes) -> None:
         usage = self.world.usage
         for victim in placement.preemption.victims if placement.preemption else ():
-            self._requeue(Key(victim.namespace, victim.name), now, changes)
+            self._requeue(key := Key(victim.namespace, victim.name), now, changes)
+            if victim.why == "Moved" and key in self.waiting.by_key:  # being first in line stands for its kept room
+                self._moved_at[key] = now
+                moved = self.waiting.by_key[key]
+                self.waiting.remove(key)
+                self.waiting.add(replace(moved, promoted_at=now))
         for borrower in list(usage.borrowers_of(gang.key)):
             usage.put(borrower.key, replace(borrower, lenders=tuple(set(borrower.lenders) - {gang.key})))
         admitted = AdmittedGang.starting(gang, placement, now)
+        if gang.key in self._moved_at:
+            admitted = replace(admitted, moved_at=self._moved_at[gang.key], promoted_at=None)
         self.waiting.remove(gang.key)
         self._demands[gang.key] = gang
         usage.put(gang.key, admitted)

@@ -136,6 +136,20 @@ def test_nobody_is_charged_for_a_node_that_is_not_there_nor_a_queue_for_a_strang
     }
 
 
+def test_a_gang_that_ends_while_no_operator_runs_is_charged_until_its_end(cluster, operator):
+    cluster.add_nodes(1, gpu=8)
+    pod_group, workload = job_gang("a", 1, gpu=8)
+    workload["spec"]["template"]["spec"]["containers"][0]["command"] = ["sleep", "90"]
+    a = cluster.submit([pod_group, workload])
+    cluster.wait(20)
+    operator.stop()
+    cluster.wait(1000)
+    operator.start()
+    cluster.wait(20)
+    assert list(stored(cluster).values()) == [about(720, 0)]
+    assert (a.status["usage"]["hours"], a.status["attempt"]["ranSeconds"]) == ({GPU: pytest.approx(0.2, abs=0.01)}, 90)
+
+
 def test_a_helper_that_ended_early_does_not_date_the_end_of_its_pod(cluster):
     cluster.add_nodes(1, gpu=8)
     (name,) = running(cluster, "a").names

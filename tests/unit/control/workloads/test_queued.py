@@ -299,8 +299,8 @@ def test_in_a_namespace_with_a_queue_workloads_are_queued_and_a_suspended_one_is
 @pytest.mark.parametrize("way", ["gates", "direct"])
 def test_it_converges_if_the_operator_is_killed_after_every_write(cluster, operator, kind, way):
     def stop(request):
-        """A new leader first touches pods and sweeps up canaries, so those writes would never let it get further."""
-        is_routine = is_touch(request) or "canary" in request.name or request.resource == "events"
+        """A new leader first touches pods, sweeps up canaries and stores the usage, so it would never get further."""
+        is_routine = is_touch(request) or "canary" in request.name or request.resource in ("events", "configmaps")
         if request.method == "POST" and "placeholder" in request.name:
             is_routine = next(placeholders) > 2  # one that was never nominated is made again
         if request.method != "GET" and request.name and not is_routine:

@@ -1,0 +1,72 @@
+"""Applies the nodes' health in a plan: which a gang may not take, and which it should take last."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+from abreast.api.node_health import Standing
+from abreast.api.objects import Key
+from abreast.placement.demand import Demand
+from abreast.placement.nodes import Mask, NodeTable
+from abreast.placement.plugin import Limit
+from abreast.placement.queues.usage import QueueUsage
+
+
+class NodeHealth:
+    def __init__(
+        self, nodes: NodeTable, conditions: Mapping[str, str], usage: QueueUsage, memo: dict[Hashable, Any]
+    ) -> None:
+        self._nodes, self._usage = nodes, usage
+        if "health" not in memo:
+            found = (
+                (name, [node.name for node in nodes.nodes if key in node.conditions])
+                for key, name in conditions.items()
+            )
+            limits = [Limit(~nodes.named(some), f"have the condition {name}") for name, some in found if some]
+            memo["health"] = limits, {node.name: node.standing for node in nodes.nodes if any(node.standing)}
+        self._by_condition: list[Limit] = memo["health"][0]
+        self._standings: dict[str, Standing] = memo["health"][1]
+        self._users: dict[str, set[Key]] | None = None  # of the nodes on trial
+
+    def quarantined(self, gang: Demand) -> tuple[str, ...]:
+        """The nodes that are quarantined for the gang. One that is on trial is not, for one small gang."""
+        if not self._standings:
+            return ()
+        namespace, size = gang.key.namespace, len(gang.members) + len(gang.placed)
+        return tuple(
+            name
+            for name, each in self._standings.items()
+            if (each.is_quarantined or namespace in each.quarantined_for)
+            and (size > each.trial_size or self._on_trial()[name] - {gang.key})
+        )
+
+    def limits(self, gang: Demand) -> list[Limit]:
+        limits = list(self._by_condition)
+        if names := self.quarantined(gang):
+            limits.append(Limit(~self._nodes.named(names), "are quarantined"))
+        # It takes a spare back, if that is lent, before it tries a node that has failed it.
+        has_spares = sum(each not in gang.avoid for each in gang.spare_nodes) >= gang.minimum.size
+        if gang.replacing and gang.avoid and has_spares:
+            limits.append(Limit(~self._nodes.named(gang.avoid), "have failed one of its members"))
+        return limits
+
+    def last_choice(self, gang: Demand) -> Mask | None:
+        """A node on trial is taken as any other, or the trial would wait for a full cluster."""
+        standings = self._standings.items()
+        names = [name for name, each in standings if gang.key.namespace in each.suspected_by and not each.trial_size]
+        return self._nodes.named(names) if names else None
+
+    def start(self, gang: Demand, assigned: Mapping[str, str]) -> None:
+        for node in self._standings.keys() & assigned.values() if self._standings else ():
+            self._on_trial().get(node, set()).add(gang.key)
+
+    def _on_trial(self) -> dict[str, set[Key]]:
+        if self._users is None:
+            self._users = {name: set() for name, each in self._standings.items() if each.trial_size}
+            for admitted in self._usage.admitted_gangs.values() if self._users else ():
+                for node in self._users.keys() & (slot.node for slot in admitted.slots):
+                    standing = self._standings[node]
+                    is_concerned = standing.is_quarantined or admitted.key.namespace in standing.quarantined_for
+                    since, tried_from = admitted.running_since, standing.tried_from
+                    if is_concerned and not (since and tried_from and since < tried_from):
+                        self._users[node].add(admitted.key)
+        return self._users
