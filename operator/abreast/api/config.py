@@ -189,9 +189,9 @@ class Health(Section):
     quarantine: bool = True
     """Whether a node on which gangs keep failing first gets no new members."""
     retry_after_seconds: float = Field(3600, gt=0, le=30 * _DAY)
-    """When a quarantined node is tried again. It doubles with each further quarantine, seven times at most."""
+    """When a quarantined node is tried again. Each further quarantine is 4 times as long, up to 256 times this."""
     trial_seconds: float = Field(600, ge=0, le=_DAY)
-    """How long a member must run on a node that is tried again, unless it succeeds sooner."""
+    """How long a member must run on a node that is tried again, unless it succeeds sooner. It grows likewise."""
     node_conditions: list[Annotated[str, Field(pattern=r"^[^\s=,]+(=(True|False|Unknown))?$")]] = []
     """Conditions that keep members off a node while they are True, or have the status in TYPE=False."""
     requeue_on_drain: bool = True

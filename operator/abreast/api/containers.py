@@ -1,5 +1,6 @@
 """Reads from a bound pod's container statuses why it is not Ready, or how it has ended."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from abreast.api.objects import Raw
@@ -25,6 +26,8 @@ class Failure(NamedTuple):
 
 def trouble_of(status: Raw) -> Trouble | None:
     init, main = status.get("initContainerStatuses") or (), status.get("containerStatuses") or ()
+    if _have_ended_well(main):
+        return None
     named = [
         (f"{noun} {each['name']}", each)
         for noun, some in (("init container", init), ("container", main))
@@ -49,7 +52,9 @@ def trouble_of(status: Raw) -> Trouble | None:
 
 def failure_of(status: Raw, *, restarts: bool) -> Failure | None:
     """A pod's phase lags behind its containers, so one that does not restart them has failed once one has."""
-    statuses = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
+    statuses = status.get("containerStatuses") or ()
+    if all("waiting" in each.get("state", {}) for each in statuses):  # later, these are sidecars that are stopped
+        statuses = status.get("initContainerStatuses") or ()
     ends = [end for each in statuses if (end := each.get("state", {}).get("terminated")) and end.get("exitCode")]
     if status.get("phase") != "Failed" and (restarts or not ends):
         return None
@@ -61,8 +66,10 @@ def failure_of(status: Raw, *, restarts: bool) -> Failure | None:
 
 def has_succeeded(status: Raw) -> bool:
     """Whether all its containers have ended well, whatever its phase says so far."""
-    statuses = status.get("containerStatuses")
-    return bool(statuses and all(each.get("state", {}).get("terminated", {}).get("exitCode") == 0 for each in statuses))
+    sidecars = status.get("initContainerStatuses") or ()
+    return _have_ended_well(status.get("containerStatuses") or ()) and not any(
+        "running" in each.get("state", {}) for each in sidecars
+    )
 
 
 def finished_at(status: Raw) -> str | None:
@@ -79,6 +86,10 @@ def restarted_at(status: Raw) -> str | None:
     return max(
         filter(None, (each.get("state", {}).get("running", {}).get("startedAt") for each in again)), default=None
     )
+
+
+def _have_ended_well(statuses: Sequence[Raw]) -> bool:
+    return bool(statuses) and all(each.get("state", {}).get("terminated", {}).get("exitCode") == 0 for each in statuses)
 
 
 def _exit(terminated: Raw) -> str:

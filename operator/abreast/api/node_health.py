@@ -25,13 +25,17 @@ class Quarantine(Model):
     namespaces: list[str] = []  # whose gangs are kept off. Empty: everyone's
     on_trial: bool = False
     any_size: bool = False  # no small gang has come to try it
+    failed_by: list[str] = []  # a namespace that has failed the trial, and may not try again for now
+
+    def concerns(self, namespace: str) -> bool:
+        return not self.namespaces or namespace in self.namespaces
 
 
 class NodeRecord(Model):
     outcomes: list[Outcome] = []  # oldest first
     quarantine: Quarantine | None = None
     suspected_by: list[str] = []  # namespaces whose gangs go elsewhere if they can
-    quarantines: int = 0  # each doubles the next one's length
+    quarantines: int = 0  # each makes the next one longer
     released_at: AwareDatetime | None = None
     forgiven_at: AwareDatetime | None = None
 
@@ -44,6 +48,7 @@ class Standing(NamedTuple):
     suspected_by: frozenset[str] = frozenset()
     trial_size: int = 0  # how many members a gang may have that tries the node
     tried_from: datetime | None = None
+    failed_by: frozenset[str] = frozenset()
 
 
 _SMALL, _ANY_SIZE = 2, 2**31
@@ -60,6 +65,7 @@ def standing_of(record: NodeRecord, *, is_labelled: bool) -> Standing:
         frozenset(record.suspected_by),
         0 if not (quarantine and is_tried) else _ANY_SIZE if quarantine.any_size else _SMALL,
         quarantine.until if quarantine and is_tried else None,
+        frozenset(quarantine.failed_by if quarantine else ()),
     )
 
 

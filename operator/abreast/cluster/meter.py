@@ -28,7 +28,7 @@ from abreast.gang.reservation import slots
 from abreast.placement.queues.tree import QueueTree
 
 _MOST_CHANGES = 500_000  # reached only if no usage can be stored
-_LATE = timedelta(seconds=2)
+_LATE = timedelta(seconds=1)
 _HALF_A_SECOND = timedelta(seconds=0.5)  # timestamps are rounded down
 
 

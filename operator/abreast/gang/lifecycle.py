@@ -361,10 +361,9 @@ class _Progress:
         if self.attempt.shortfall == "Rollout" or not (node := loss.drained_node(gang)):
             return
         self.attempt.disrupted = True
-        has_spares = len(gang.group.status.spares or ()) >= self.result.minimum.after(gang.placed).size
-        has_spares &= self.spec.member_loss_policy == "Replace"
-        going = [pod for pod in gang.pods if pod.terminating] or gang.bound[:1]
-        if gang.can_requeue and not has_spares and disruption.short_of_retries(gang, going[:1]):
+        if gang.can_requeue and disruption.short_of_retries(
+            gang, [*gang.bound, *(pod for pod in gang.pods if pod.terminating)]
+        ):
             self._stop("NodeDrained", f"the node {node} is being drained")
 
     def _follow_run(self) -> None:
@@ -460,7 +459,9 @@ class _Progress:
 
     def _back_off(self, reason: str, message: str) -> None:
         attempt, timing = self.attempt, self.timing
-        if (most := self.spec.max_requeues) is not None and not attempt.disrupted:
+        is_requeue = self.status.phase != Phase.RUNNING or reason != "ReleaseRefused"  # not if a replacement is refused
+        is_own = not attempt.disrupted and reason != NEXT_STAGE_WAITS
+        if (most := self.spec.max_requeues) is not None and is_requeue and is_own:
             if (attempt.requeues or 0) >= most:
                 message = f"it has been requeued {count(most, 'time')}, as its maxRequeues allows, and then {message}"
                 return run_time.record_stop(

@@ -22,9 +22,9 @@ async def before_eviction(client: Client, cache: Cache, key: Key) -> None:
     pod = cache.pods.records.get(key)
     if not (isinstance(pod, Member) and pod.pin and pod.node and pod.job_tracked_at is not None) or pod.finished:
         return
-    if cache.is_draining(pod.node) and not (pod.failure or pod.has_succeeded):
+    is_budgeted = any(each.covers(pod) for each in cache.budgets.records.values())  # it may stay, so must stay tracked
+    if cache.is_draining(pod.node) and not (pod.failure or pod.has_succeeded or is_budgeted):
         try:
-            await client.evict(pod, dry_run=True)  # a pod that a budget keeps must stay tracked
             await client.patch(PODS, pod, patches.stop_tracking(pod))
         except ApiError as error:
             logger.debug("%s stays tracked by its Job: %r", key, str(error))

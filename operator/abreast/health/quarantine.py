@@ -18,8 +18,10 @@ _FOR_A_SUCCESS = 0.4
 _OF_OTHER_NAMESPACES = 2  # failures beside those of the namespace that has most, before a node is taken from all
 _SHARE_OF_NODES = 20
 _OUTCOMES_KEPT, _RECENT_KEPT, _RUNS_KEPT = 20, 200, 20_000
-_FORGOTTEN_AFTER = timedelta(days=7)
-_MOST_DOUBLINGS = 7
+_FORGOTTEN_AFTER, _QUARANTINES_FORGOTTEN_AFTER = timedelta(days=7), timedelta(days=30)
+_TIMES_LONGER, _MOST_TIMES_LONGER = 4, 256
+_MOST_TRIALS = 3
+_SWEPT_EVERY = timedelta(hours=1)
 _A_SECOND = timedelta(seconds=1)  # timestamps are rounded down
 
 
@@ -37,6 +39,8 @@ class Judge:
         # These two only sharpen the verdicts, so they are not stored.
         self._recent: defaultdict[str, deque[tuple[str, Outcome]]] = defaultdict(lambda: deque(maxlen=_RECENT_KEPT))
         self._failed_on: OrderedDict[str, str | None] = OrderedDict()  # by run: its one node, or `None` for several
+        self._open: set[str] = set()  # the nodes that have news, a quarantine, or evidence enough for one
+        self._swept_at: datetime | None = None
         for node, outcome in sorted(self._stored_failures(), key=lambda each: each[1].at):
             self._remember(node, outcome)
 
@@ -52,16 +56,23 @@ class Judge:
         ):
             outcomes = [*(each for each in record.outcomes if each.run != outcome.run), outcome]
             self.records[node] = record.model_copy(update={"outcomes": sorted(outcomes, key=lambda each: each.at)})
+            self._open.add(node)
 
     def forgive(self, node: str, now: datetime) -> None:
         self.records[node] = NodeRecord(forgiven_at=now)
 
-    def review(self, now: datetime, node_count: int, running: Callable[[], Iterable[Running]]) -> None:
-        """Brings all records up to date. `running` is called only if a verdict depends on it."""
+    def review(self, now: datetime, node_count: int, running: Callable[[], Iterable[Running]]) -> set[str]:
+        """Brings the records up to date, and returns the nodes whose record may have changed.
+
+        `running` is called only if a verdict depends on it.
+        """
+        if self._swept_at is None or now >= self._swept_at + _SWEPT_EVERY:
+            self._open, self._swept_at = set(self.records), now
         members, most = cache(lambda: list(running())), max(node_count // _SHARE_OF_NODES, 1)
-        taken = Counter(each for record in self.records.values() for each in _kept_off(record.quarantine))
-        for node, old in sorted(self.records.items(), key=lambda item: (-score(item[1].outcomes), item[0])):
-            record = self._tidied(node, old, now)
+        taken = Counter(name for each in self.quarantines() for name in _kept_off(each))
+        reviewed, self._open = self._open & self.records.keys(), set()
+        for node in sorted(reviewed, key=lambda name: (-score(self.records[name].outcomes), name)):
+            record = self.records[node] = self._tidied(node, self.records[node], now)
             taken.subtract(_kept_off(record.quarantine))
             self._follow_quarantine(node, record, now, members)
             if (kept_off := self._verdict(node, record, now, members)) is not None:
@@ -71,13 +82,18 @@ class Judge:
             taken.update(_kept_off(record.quarantine))
             if record == NodeRecord():
                 del self.records[node]
-            elif record != old:
-                self.records[node] = record
+            elif record.quarantine or score(record.outcomes) >= _ENOUGH:
+                self._open.add(node)
+        return reviewed
+
+    def quarantines(self) -> list[Quarantine]:
+        records = filter(None, map(self.records.get, self._open))
+        return [each.quarantine for each in records if each.quarantine]
 
     def next_review(self, now: datetime) -> datetime | None:
         """When the next trial begins, or opens to gangs of any size."""
         times = []
-        for each in (record.quarantine for record in self.records.values() if record.quarantine):
+        for each in self.quarantines():
             times += [each.until, each.until + (each.until - each.since)]
         return min((each for each in times if each > now), default=None)
 
@@ -90,7 +106,8 @@ class Judge:
             where == node and (each.run, each.failure) == (outcome.run, outcome.failure) for where, each in recent
         ):
             recent.append((node, outcome))
-        if outcome.failure and self._failed_on.setdefault(outcome.run, node) != node:
+        if outcome.failure and (first := self._failed_on.setdefault(outcome.run, node)) != node:
+            self._open.update(filter(None, [first]))
             self._failed_on[outcome.run] = None
         if len(self._failed_on) > _RUNS_KEPT:
             self._failed_on.popitem(last=False)
@@ -106,7 +123,7 @@ class Judge:
         ]
         kept = kept[max((at + 1 for at, total in enumerate(_scores(kept)) if total <= 0), default=0) :]
         record = record.model_copy(update={"outcomes": kept, "suspected_by": _condemning(kept)})
-        if not (record.quarantine or (record.released_at and record.released_at > oldest)):
+        if not (record.quarantine or (record.released_at and record.released_at > now - _QUARANTINES_FORGOTTEN_AFTER)):
             record.quarantines, record.released_at = 0, None
         if record.forgiven_at and record.forgiven_at <= oldest:
             record.forgiven_at = None
@@ -118,24 +135,25 @@ class Judge:
         """Ends one whose evidence has fallen away or whose trial is passed, and renews one whose trial has failed."""
         if (quarantine := record.quarantine) is None:
             return None
-        concerned = [
-            each for each in record.outcomes if each.namespace in quarantine.namespaces or not quarantine.namespaces
-        ]
-        tried = [each for each in concerned if each.at >= quarantine.until]
-        if any(each.failure for each in tried):
+        began, length = quarantine.until - _A_SECOND, quarantine.until - quarantine.since
+        concerned = [each for each in record.outcomes if quarantine.concerns(each.namespace)]
+        tried = [each for each in concerned if each.at - timedelta(seconds=each.seconds) >= began]
+        failed = sorted({each.namespace for each in tried if each.failure and each.at > now - length})
+        # One tenant's failure must not keep the node from all the others.
+        if len(failed) > (not quarantine.namespaces):
             return self._quarantine(record, quarantine.namespaces, now)
-        lasted = now - timedelta(seconds=self._settings.trial_seconds)
+        lasted = now - timedelta(seconds=self._settings.trial_seconds * _lengthening(record))
         is_due = now >= quarantine.until
-        starts = (each.since for each in (running() if is_due else ()) if each.node == node)
+        members = (each for each in (running() if is_due else ()) if each.node == node)
         if (
-            tried
-            or any(quarantine.until - _A_SECOND <= since <= lasted for since in starts)
+            sum(not each.failure for each in tried) >= min(record.quarantines, _MOST_TRIALS)
+            or any(began <= each.since <= lasted and quarantine.concerns(each.namespace) for each in members)
             or sum(bool(each.failure) for each in concerned) < _ENOUGH
         ):
             record.quarantine, record.released_at = None, now
         else:
-            any_size = now >= quarantine.until + (quarantine.until - quarantine.since)
-            record.quarantine = quarantine.model_copy(update={"on_trial": is_due, "any_size": any_size})
+            trial = {"on_trial": is_due, "any_size": now >= quarantine.until + length, "failed_by": failed}
+            record.quarantine = quarantine.model_copy(update=trial)
         return None
 
     def _verdict(
@@ -182,8 +200,12 @@ class Judge:
     def _quarantine(self, record: NodeRecord, namespaces: list[str], now: datetime) -> None:
         is_widened = record.quarantine and now < record.quarantine.until
         record.quarantines += not is_widened
-        seconds = self._settings.retry_after_seconds * 2 ** min(max(record.quarantines - 1, 0), _MOST_DOUBLINGS)
+        seconds = self._settings.retry_after_seconds * _lengthening(record)
         record.quarantine = Quarantine(since=now, until=now + timedelta(seconds=seconds), namespaces=namespaces)
+
+
+def _lengthening(record: NodeRecord) -> int:
+    return min(int(_TIMES_LONGER ** max(record.quarantines - 1, 0)), _MOST_TIMES_LONGER)
 
 
 def score(outcomes: Iterable[Outcome]) -> float:

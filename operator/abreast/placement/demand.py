@@ -82,6 +82,11 @@ class Demand:
         return self.running and not self.minimum.met
 
     @property
+    def prefers_spares(self) -> bool:
+        """Whether it would sooner take a spare back from its borrower than try a node that has failed it."""
+        return bool(self.replacing and self.avoid and self.spare_nodes)
+
+    @property
     def firm(self) -> bool:
         """Whether the gang has a reservation or has started, so that no other gang may take its capacity."""
         return self.reserved or self.started

@@ -8,6 +8,7 @@ from abreast.api.objects import Key
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import Mask, NodeTable
 from abreast.placement.plugin import Limit
+from abreast.placement.plugins.accelerators import is_accelerator
 from abreast.placement.queues.usage import QueueUsage
 
 
@@ -27,25 +28,22 @@ class NodeHealth:
         self._standings: dict[str, Standing] = memo["health"][1]
         self._users: dict[str, set[Key]] | None = None  # of the nodes on trial
 
-    def quarantined(self, gang: Demand) -> tuple[str, ...]:
+    def quarantined(self, gang: Demand, *, if_empty: bool = False) -> tuple[str, ...]:
         """The nodes that are quarantined for the gang. One that is on trial is not, for one small gang."""
         if not self._standings:
             return ()
-        namespace, size = gang.key.namespace, len(gang.members) + len(gang.placed)
         return tuple(
             name
             for name, each in self._standings.items()
-            if (each.is_quarantined or namespace in each.quarantined_for)
-            and (size > each.trial_size or self._on_trial()[name] - {gang.key})
+            if (each.is_quarantined or gang.key.namespace in each.quarantined_for)
+            and not (self._may_try(gang, name) and (if_empty or self._on_trial()[name] <= {gang.key}))
         )
 
-    def limits(self, gang: Demand) -> list[Limit]:
+    def limits(self, gang: Demand, *, if_empty: bool = False) -> list[Limit]:
         limits = list(self._by_condition)
-        if names := self.quarantined(gang):
+        if names := self.quarantined(gang, if_empty=if_empty):
             limits.append(Limit(~self._nodes.named(names), "are quarantined"))
-        # It takes a spare back, if that is lent, before it tries a node that has failed it.
-        has_spares = sum(each not in gang.avoid for each in gang.spare_nodes) >= gang.minimum.size
-        if gang.replacing and gang.avoid and has_spares:
+        if gang.prefers_spares and not if_empty:
             limits.append(Limit(~self._nodes.named(gang.avoid), "have failed one of its members"))
         return limits
 
@@ -58,6 +56,15 @@ class NodeHealth:
     def start(self, gang: Demand, assigned: Mapping[str, str]) -> None:
         for node in self._standings.keys() & assigned.values() if self._standings else ():
             self._on_trial().get(node, set()).add(gang.key)
+
+    def _may_try(self, gang: Demand, name: str) -> bool:
+        """A gang that uses none of the node's GPUs would prove nothing."""
+        standing, pods = self._standings[name], (*gang.members, *gang.placed)
+        if not 0 < len(pods) <= standing.trial_size or gang.key.namespace in standing.failed_by:
+            return False
+        has = self._nodes.nodes[self._nodes.rows[name]].allocatable
+        is_asked = gang.has_claims or any(is_accelerator(each) for pod in pods for each, _ in pod.requests)
+        return is_asked or not any(amount and is_accelerator(each) for each, amount in has.items())
 
     def _on_trial(self) -> dict[str, set[Key]]:
         if self._users is None:

@@ -11,7 +11,7 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.tenants import shown_to
-from abreast.placement.actions import allocate, drain, evict, lend, spares, time_slices
+from abreast.placement.actions import allocate, consolidate, drain, evict, lend, spares, time_slices
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.revoke import to_revoke
@@ -166,10 +166,9 @@ class _Turns:
         is_head = could_fit and session.tree.specs[queue].ordering == "StrictFIFO"
         if placement.assigned:
             session.promise(gang, placement.assigned)
-            while session.destinations:
-                session.snapshot.charge(session.destinations.pop())
             if placement.preemption:
                 evict.record_double_charge(session, gang, placement)
+                consolidate.keep_destinations(session, placement.preemption)
         elif drained:
             session.drains.append(drained)
             session.snapshot.charge(drained.slots)

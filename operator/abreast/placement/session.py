@@ -134,7 +134,6 @@ class Session:
         self.flavors = Flavors(self.nodes, self.tree, self.scopes, self.remembered, autoscaled=is_autoscaled)
         self.health = NodeHealth(self.nodes, rules.health.bad_conditions, self.usage, self.remembered)
         self.lent_spares: set[Key] = set()  # the gangs whose spares this plan has lent
-        self.destinations: list[Counter[Slot]] = []  # of the gangs that the present turn moves
         self.drains: list[BackfillReservation] = []
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
         # By queue and resource: the waiting gang that has first claim on the queue's capability. Likewise by
@@ -289,8 +288,8 @@ class Session:
         caps = self._caps(gang, allowance if snapshot is None else None)
         snapshot = snapshot or self.snapshot
         limits = self._limits(gang, any_window=snapshot.hypothetical)
-        if not snapshot.hypothetical:
-            limits += (*map(self.calendar.limit, self.barring(gang)), *self.health.limits(gang))
+        limits += map(self.calendar.limit, () if snapshot.hypothetical else self.barring(gang))
+        limits += self.health.limits(gang, if_empty=snapshot.hypothetical)
         masks = [each for each in (self.calendar.last_choice(gang), self.health.last_choice(gang)) if each is not None]
         bounds = Bounds(
             limits, allowance, cost, self.scopes.flavors, caps, reduce(np.logical_or, masks) if masks else None
@@ -405,7 +404,8 @@ class Session:
 
     def signature_when_empty(self, gang: Demand) -> Hashable | None:
         """Like `signature`, for questions about an empty cluster, in which policies play no part."""
-        return self.once("signature", gang, lambda: self.filter_hints(gang).signature(gang, self._empty))
+        found = self.once("signature", gang, lambda: self.filter_hints(gang).signature(gang, self._empty))
+        return (found, names) if found and (names := self.health.quarantined(gang, if_empty=True)) else found
 
     def once(self, question: Hashable, gang: Demand, work_out: Callable[[], T]) -> T:
         """Caches an answer about this very object for the rest of the plan."""

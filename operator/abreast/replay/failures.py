@@ -37,7 +37,6 @@ class Failures:
         self._rates, self._nodes, self._settings = rates, {node.name: node for node in nodes}, settings
         self._bad = set(Random(rates.seed).sample(sorted(self._nodes), rates.bad_nodes))
         self._judge = Judge(settings, {})
-        self._marked: set[str] = set()
         self._is_stale = False
         self.review_at: datetime | None = None
 
@@ -67,11 +66,11 @@ class Failures:
 
     @property
     def quarantined(self) -> int:
-        return sum(bool(each.quarantine) for each in self._judge.records.values())
+        return len(self._judge.quarantines())
 
     def review(self, now: datetime, gangs: Callable[[], Iterable[AdmittedGang]]) -> dict[str, Node]:
         """Returns the nodes whose standing has changed."""
-        is_open = any(each.quarantine and each.quarantine.on_trial for each in self._judge.records.values())
+        is_open = any(each.on_trial for each in self._judge.quarantines())
         if not (self._is_stale or is_open or (self.review_at and now >= self.review_at)):
             return {}
 
@@ -82,12 +81,11 @@ class Failures:
                 for slot in each.slots
             )
 
-        self._judge.review(now, len(self._nodes), running)
+        reviewed = self._judge.review(now, len(self._nodes), running)
         self._is_stale, self.review_at, changed = False, self._judge.next_review(now), {}
-        for name in {*self._marked, *self._judge.records}:
+        for name in reviewed:
             record = self._judge.records.get(name) or NodeRecord()
             standing = standing_of(record, is_labelled=bool(record.quarantine and not record.quarantine.namespaces))
             if standing != self._nodes[name].standing:
                 changed[name] = self._nodes[name] = replace(self._nodes[name], standing=standing)
-        self._marked = set(self._judge.records)
         return changed

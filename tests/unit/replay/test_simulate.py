@@ -209,3 +209,27 @@ def test_jobs_that_a_limit_cuts_short_are_counted(simulate, queue_file):
     assert "cuts short: 1, the first at line 2" in simulate(trace).stderr
     assert "cuts short: 2" in simulate(trace, *queue_file(gangDefaults={"maxRuntimeSeconds": 600})).stderr
     assert "cuts short" not in simulate(trace, "--limits", "none").stderr
+
+
+def test_quarantine_saves_runs_from_a_bad_node_and_takes_none_for_jobs_that_fail_by_themselves(simulate, tmp_path):
+    trace = "\n".join([HEADER, *(f"{280 * n},900,8" for n in range(300))])
+    (off := tmp_path / "off.yaml").write_text("health: {quarantine: false}")
+
+    def replay(*flags):
+        return figures(simulate(trace, "--nodes=4", "--json", "--estimates=0", *flags))
+
+    healthy, guarded, bare = replay(), replay("--bad-nodes=1"), replay("--bad-nodes=25%", "--config", off)
+    assert (healthy["goodput"], healthy["failed_runs"]) == (1, 0)
+    assert 0 < guarded["failed_runs"] < bare["failed_runs"] / 2
+    assert bare["goodput"] < guarded["goodput"] < 1
+    assert guarded == replay("--bad-nodes=1") != replay("--bad-nodes=1", "--seed=1")
+    own = replay("--job-failure-rate=0,1")
+    assert 15 < own["failed_jobs"] == own["failed_runs"] < 45
+    assert own["quarantined_node_time"] < 0.02
+    assert replay("--failures-per-node-day=5")["failed_runs"] > 5
+
+
+@pytest.mark.parametrize("flag", ["--bad-nodes=3", "--bad-nodes=some", "--failure-rate=2", "--job-failure-rate=nan"])
+def test_a_rate_that_cannot_be_is_refused(simulate, flag):
+    result = simulate("\n".join([HEADER, *ROWS]), flag)
+    assert (result.exit_code, flag.partition("=")[2] in result.output) == (2, True)

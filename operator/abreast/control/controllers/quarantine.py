@@ -29,6 +29,8 @@ from abreast.kube.resources import NODES
 
 _FOR_PEERS = timedelta(seconds=2)  # how long a failure waits for news of one that came before it
 _LOSSES_KEPT = timedelta(hours=1)
+_REVIEWED_EVERY = timedelta(seconds=5)
+_A_FAIL_OVER = timedelta(seconds=30)
 
 
 class QuarantineController(Controller[str]):
@@ -40,8 +42,8 @@ class QuarantineController(Controller[str]):
         super().__init__()
         self._client, self._cache, self._gang_cache, self._recorder = client, cache, gang_cache, recorder
         self._enabled = settings.quarantine
-        self._annotated: set[str] = set()  # the nodes whose stored record may have to go
-        self._failures: deque[tuple[datetime, Member, Outcome]] = deque()
+        self._review_at = clock.now()
+        self._ends: deque[tuple[datetime, Member, Outcome]] = deque()
         # By gang: when a member was lost, and on which node.
         self._losses: defaultdict[Key, list[tuple[datetime, str]]] = defaultdict(list)
         stored = (node for node in cache.nodes.records.values() if node.record and self._enabled)
@@ -54,42 +56,42 @@ class QuarantineController(Controller[str]):
 
     def keys_to_reconcile(self, due: list[str]) -> Iterable[str]:
         now, judge, nodes = clock.now(), self._judge, self._cache.nodes.records
-        while self._failures and self._failures[0][0] <= now:
-            _, pod, outcome = self._failures.popleft()
-            losses = self._losses.get(pod.group_key, ())
-            if pod.node and not any(
-                could_follow(pod, at) and (node != pod.node or at < outcome.at) for at, node in losses
-            ):
-                judge.note(pod.node, outcome)
+        for name in due:
+            if (node := nodes.get(Key("", name))) and name in judge.records and _is_forgiven(node, judge.records[name]):
+                judge.forgive(name, now)
+        has_news = self._note_ends(now)
+        if not (self._gang_cache.has_planned and (due or has_news or now >= self._review_at)):
+            return due
+        reviewed, self._review_at = judge.review(now, len(nodes), self._running), now + _REVIEWED_EVERY
+        metrics.QUARANTINED.labels("cluster").set(sum(not each.namespaces for each in judge.quarantines()))
+        metrics.QUARANTINED.labels("namespace").set(sum(bool(each.namespaces) for each in judge.quarantines()))
         for gang in [gang for gang, losses in self._losses.items() if losses[-1][0] < now - _LOSSES_KEPT]:
             del self._losses[gang]
-        for name in list(judge.records):
-            if (node := nodes.get(Key("", name))) is None:
-                del judge.records[name]
-            elif _is_forgiven(node, judge.records[name]):
-                judge.forgive(name, now)
-        if self._gang_cache.has_planned:
-            judge.review(now, len(nodes), self._running)
-        quarantines = [each.quarantine for each in judge.records.values() if each.quarantine]
-        metrics.QUARANTINED.labels("cluster").set(sum(not each.namespaces for each in quarantines))
-        metrics.QUARANTINED.labels("namespace").set(sum(bool(each.namespaces) for each in quarantines))
-        return {*judge.records, *self._annotated}
+        return {*due, *reviewed}
 
     def reconcile(self, key: str, now: datetime) -> Step | None:
         node, record = self._cache.nodes.records.get(Key("", key)), self._judge.records.get(key) or NodeRecord()
-        if not (node and node.record):
-            self._annotated.discard(key)
         return partial(self._write, node, record) if node and node.record != spell_record(record) else None
 
     def close(self) -> None:
         metrics.QUARANTINED.clear()
 
+    def _note_ends(self, now: datetime) -> bool:
+        ripe = []
+        while self._ends and self._ends[0][0] <= now:
+            ripe.append(self._ends.popleft())
+        for _, pod, outcome in sorted(ripe, key=lambda each: each[2].at):
+            losses = self._losses.get(pod.group_key, ()) if outcome.failure else ()
+            is_excused = any(could_follow(pod, at) and (node != pod.node or at < outcome.at) for at, node in losses)
+            node = self._cache.nodes.records.get(Key("", pod.node or ""))
+            if node and not (is_excused or _is_labelled_by_hand(node)):
+                self._judge.note(node.name, outcome)
+        return bool(ripe)
+
     def _node_changed(self, old: Node | None, new: Node | None) -> list[str]:
         if old and not (new and new.uid == old.uid):  # one that comes under its name is another machine
             self._judge.records.pop(old.name, None)
-        if new and new.record:
-            self._annotated.add(new.name)
-        return []
+        return [new.name] if new and (new.record or new.name in self._judge.records) else []
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> list[str]:
         now = clock.now()
@@ -98,15 +100,18 @@ class QuarantineController(Controller[str]):
             self._losses[old.group_key].append((now, old.node))
         if not (isinstance(new, Member) and new.node and new.pin) or new.terminating:
             return []
+        node, outcome = new.node, None
         if (at := failed_at(new)) and not (isinstance(old, Member) and old.failure):
             if new.failure and not new.failure.at and old:  # no container tells the time
                 at, new = now, replace(new, failure=new.failure._replace(at=now.isoformat()))
-            self._losses[new.group_key].append((at, new.node or ""))
+            self._losses[new.group_key].append((at, node))
             if new.failure and new.failure.may_be_the_node and not new.disrupted:
-                self._failures.append((now + _FOR_PEERS, new, self._outcome(new, at, new.failure.why)))
+                outcome = self._outcome(new, at, new.failure.why)
         elif new.phase == "Succeeded" and not (old and old.finished):
-            at = datetime.fromisoformat(new.finished_at) if new.finished_at else now
-            self._judge.note(new.node or "", self._outcome(new, at))
+            ended = datetime.fromisoformat(new.finished_at) if new.finished_at else now if old else new.created
+            outcome = self._outcome(new, ended)
+        if outcome and (old or outcome.at > now - _A_FAIL_OVER):  # what is older is in the records, or was outweighed
+            self._ends.append((now + _FOR_PEERS, new, outcome))
         return []
 
     def _outcome(self, pod: Member, at: datetime, failure: str | None = None) -> Outcome:
@@ -126,11 +131,15 @@ class QuarantineController(Controller[str]):
     async def _write(self, node: Node, record: NodeRecord) -> None:
         before, after = parse_record(node.record).quarantine, record.quarantine
         self._cache.nodes.update(await self._client.patch(NODES, node, patches.record_health(node, record)))
-        self._annotated.add(node.name)
         if after and not (before and before.since == after.since):
             self._recorder.post(NODES, node, Event("Quarantined", _evidence(node, record), warning=True))
         elif before and not after:
             self._recorder.post(NODES, node, Event("QuarantineEnded", "it takes members again"))
+
+
+def _is_labelled_by_hand(node: Node) -> bool:
+    quarantine = parse_record(node.record).quarantine if node.standing.is_quarantined else None
+    return node.standing.is_quarantined and not (quarantine and not quarantine.namespaces)
 
 
 def _is_forgiven(node: Node, known: NodeRecord) -> bool:

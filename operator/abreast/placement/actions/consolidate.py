@@ -7,7 +7,7 @@ from datetime import timedelta
 import numpy as np
 
 from abreast.api.objects import Key
-from abreast.api.podgroup import ReservedRoom, Victim
+from abreast.api.podgroup import Preemption, ReservedRoom, Victim
 from abreast.api.slot import Slot
 from abreast.gang import reservation
 from abreast.gang.minimum import Minimum
@@ -41,6 +41,14 @@ def consolidate(session: Session, gang: Demand) -> Placement | None:
     )
 
 
+def keep_destinations(session: Session, preemption: Preemption) -> None:
+    """Charges the room of each victim that has not yet recorded where it goes."""
+    for victim in (each for each in preemption.victims if each.moves_to):
+        admitted = session.usage.admitted_gangs.get(Key(victim.namespace, victim.name))
+        if admitted and not admitted.destination:
+            session.snapshot.charge(reservation.slots(victim.moves_to))
+
+
 def _exceeds_free_total(session: Session, gang: Demand) -> bool:
     eligible, needed = session.eligible(gang), Counter[str]()
     for pod in gang.needed():
@@ -53,6 +61,9 @@ def _may_move(session: Session, admitted: AdmittedGang, gang: Demand) -> bool:
     """A claim ties its pod to a node until it has ended, and stopping a service is an outage."""
     if admitted.moved_at and session.now < admitted.moved_at + _LEFT_ALONE:
         session.deadlines.append(admitted.moved_at + _LEFT_ALONE)
+        return False
+    queue = admitted.spec.queue
+    if queue != gang.spec.queue and not all(spec.reclaimable for _, spec in session.tree.lineage(queue)):
         return False
     is_plain = admitted.is_all_core and not (admitted.spares or admitted.key in session.usage.unsettled)
     is_tied = any(pod.lasting or pod.shape.claims or pod.shape.unmodelled for pod in admitted.members)

@@ -37,6 +37,15 @@ class Decision(NamedTuple):
 
 def decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Decision:
     """The gang takes the first flavor where it fits without evicting or, failing that, the first where it may evict."""
+    if gang.prefers_spares:
+        decision = _decide(session, gang, node_requests)
+        return (
+            decision if decision.placement.assigned else _decide(session, replace(gang, spare_nodes=()), node_requests)
+        )
+    return _decide(session, gang, node_requests)
+
+
+def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Decision:
     session.blocking_budget = None
     if cause := session.flavors.refusal(gang):
         return Decision(_refuse(session, gang, cause))

@@ -15,7 +15,12 @@ from abreast.placement.session import Session
 
 def borrow(session: Session, gang: Demand) -> Placement | None:
     """Places the gang with the spares taken as free. It starts once their gangs have let go of that room."""
-    lenders = [each for each in session.usage.with_spares.values() if _may_lend(session, each, gang)]
+    lenders, nodes_of_lenders = [], set[str]()
+    for each in session.usage.with_spares.values():
+        # A lender gives up all that the borrower takes on a node, so there can be only one for each node.
+        if _may_lend(session, each, gang) and nodes_of_lenders.isdisjoint(each.spare_nodes):
+            lenders.append(each)
+            nodes_of_lenders.update(each.spare_nodes)
     if not lenders or gang.started or (gang.firm and not gang.lenders) or not lend.may_borrow(session, gang):
         return None
     start = session.snapshot.checkpoint()

@@ -15,7 +15,6 @@ import numpy as np
 
 from abreast.api.podgroup import Cause, Preemption, Victim
 from abreast.gang.messages import name_victims
-from abreast.gang.reservation import slots
 from abreast.placement.actions import victims
 from abreast.placement.actions.victims import Allowance, Candidate
 from abreast.placement.demand import Demand, Placement
@@ -74,7 +73,6 @@ class VictimSearch:
         session = self._session
         new = [self._victim(unit) for unit in victims.as_evicted(chosen)]
         session.victim_uids.update(victim.uid for victim in new)
-        session.destinations += (slots(victim.moves_to) for victim in new if victim.moves_to)
         session.deadlines += filter(None, (session.overdue_at(pod) for unit in self._gone for pod in unit.pods))
         earlier = self._gang.preemption or Preemption(victims=[])
         everyone = [*victims.still_going(session, earlier), *new]

@@ -8,7 +8,7 @@ from abreast import metrics
 from abreast.api.node_health import parse_record
 from abreast.sandbox.kubelets import WAITING_ANNOTATION
 from abreast.sandbox.manifests import node
-from tests.builders import GPU, HOST, gang, queue
+from tests.builders import GPU, HOST, gang, job, queue, template
 from tests.e2e.api import eventually
 from tests.e2e.cluster import name_of
 from tests.sick import (
@@ -18,6 +18,7 @@ from tests.sick import (
     RECORD,
     break_node,
     fail_member,
+    liking,
     quarantined,
     scattered,
     stops_of,
@@ -147,7 +148,9 @@ def test_a_job_that_fails_everywhere_condemns_no_node(cluster):
             for kind in ("Job", "Pod", "PodGroup"):
                 cluster.delete(kind)
     cluster.wait(5)
-    assert [record_of(cluster, node).quarantine for node in ("n1", "n2")] == [None, None]
+    records = [record_of(cluster, name) for name in ("n1", "n2")]
+    assert max(len(each.outcomes) for each in records) >= 3
+    assert [each.quarantine for each in records] == [None, None]
 
 
 @pytest.mark.parametrize(
@@ -192,7 +195,62 @@ def test_a_node_is_tried_again_with_one_small_gang(cluster, operator, is_mended)
     assert two.nodes == []
     cluster.wait(100)
     assert (quarantined(cluster), two.nodes) == (([], ["n1"]) if is_mended else (["n1"], []))
-    assert record_of(cluster, "n1").quarantines == (1 if is_mended else 2)
+
+
+def test_a_fail_over_does_not_count_old_failures_again(cluster, operator):
+    cluster.add_nodes(3, gpu=8)
+    for number, namespace in enumerate("abab"):
+        with in_namespace(cluster, namespace):
+            break_node(cluster, "n1")
+            stumble(cluster, f"bad{number}")
+            break_node(cluster, "n1", None)
+            for run in range(3):
+                running(cluster, f"good{number}{run}", affinity=liking("n1")).finish()
+                cluster.wait(2)
+    cluster.wait(5)
+    operator.start()
+    cluster.wait(20)
+    assert record_of(cluster, "n1").quarantine is None
+
+
+def test_neither_an_old_gang_nor_one_without_a_gpu_nor_one_tenant_decides_a_trial(cluster, operator):
+    cluster.add_nodes(3, gpu=8)
+    operator.start({"health": {"retryAfterSeconds": 50}})
+    here = {"nodeSelector": {HOST: "n1"}}
+    old = running(cluster, "old", gpu=0, **here)
+    condemn(cluster)
+    break_node(cluster, "n1", None)
+    cluster.wait(60)
+    old.finish()
+    submit(cluster, "no-gpu", gpu=0, **here).wait_until("Waiting", "quarantined")
+    with in_namespace(cluster, "c"):
+        fail_member(cluster, running(cluster, "fails", **here), "n1")
+        cluster.wait(10)
+        for kind in ("Job", "Pod", "PodGroup"):
+            cluster.delete(kind)
+        submit(cluster, "again", **here).wait_until("Waiting", "quarantined")
+    assert (quarantined(cluster), record_of(cluster, "n1").quarantines) == (["n1"], 1)
+    running(cluster, "works", **here).finish()
+    eventually(lambda: not quarantined(cluster))
+
+
+def test_a_label_that_was_set_by_hand_stays_and_holds_up_no_strict_queue(cluster, operator):
+    cluster.add_nodes(3, gpu=8)
+    cluster.own(queue("strict", ordering="StrictFIFO"))
+    operator.start({"health": {"retryAfterSeconds": 50, "trialSeconds": 20}})
+    for number, namespace in enumerate("abab"):
+        with in_namespace(cluster, namespace):
+            running(cluster, f"j{number}", gpu=1, affinity=liking("n1"))
+    cluster.patch("Node", "n1", {"metadata": {"labels": {QUARANTINED: "true"}}})
+    for number, namespace in enumerate("abab"):
+        with in_namespace(cluster, namespace):
+            fail_member(cluster, each := cluster.gang(f"j{number}"), "n1")
+            each.wait_for_nodes("n2")
+            each.finish()
+    big = submit(cluster, "big", 3, group={"queue": "strict"})
+    running(cluster, "small", group={"queue": "strict"}, affinity=liking("n1"))
+    cluster.wait(200)
+    assert (quarantined(cluster), record_of(cluster, "n1").quarantine, big.nodes) == (["n1"], None, [])
 
 
 def test_a_listed_condition_keeps_members_off_at_once(cluster, operator):
@@ -255,6 +313,45 @@ def test_a_spare_is_lent_and_taken_back(cluster, operator, fails_over):
     assert stops_of(borrower) == ["Preempted"]
 
 
+def test_one_loan_takes_only_one_of_the_spares_on_a_node(cluster):
+    cluster.add_nodes(2, gpu=8)
+    for name in "ab":
+        running(cluster, name, gpu=4, group={"spares": 1, "preemptible": False}, affinity=liking("n1"))
+    running(cluster, "borrower", gpu=4)
+    firm = submit(cluster, "firm", gpu=4, group={"preemptible": False})
+    cluster.wait(30)
+    assert firm.nodes == []
+
+
+def test_a_replacement_that_no_spare_suits_returns_to_its_node(cluster):
+    cluster.add_nodes(2, gpu=8, labels={"kind": "worker"})
+    cluster.add_nodes(1, gpu=1, labels={"kind": "head"})
+    a = submit(cluster, "a", minimum=2, nodeSelector={"kind": "worker"}, group={"spares": 1})
+    cluster.create(job("head", 1, template("a", gpu=1, nodeSelector={"kind": "head"})))
+    a.wait_until("Running")
+    fail_member(cluster, a, "n3")
+    cluster.wait(10)
+    assert ("n3" in a.nodes, stops_of(a)) == (True, [])
+
+
+@pytest.mark.parametrize("hindrance", ["budget", "cordon"])
+def test_a_replacement_returns_to_its_node_if_the_spare_cannot_be_had_back(cluster, hindrance):
+    cluster.add_nodes(3, gpu=8)
+    a = running(cluster, "a", 2, group={"spares": 1})
+    nodes = a.nodes
+    with in_namespace(cluster, "other"):
+        (spare,) = running(cluster, "borrower", **slow_to_stop(5)).nodes
+        if hindrance == "budget":
+            spec = {"maxUnavailable": 0, "selector": {}}
+            cluster.create({"kind": "PodDisruptionBudget", "metadata": {"name": "all"}, "spec": spec})
+    cluster.wait(5)
+    fail_member(cluster, a, nodes[0])
+    cluster.wait(1)
+    cluster.patch("Node", spare, {"spec": {"unschedulable": hindrance == "cordon"}})
+    cluster.wait(30)
+    assert (a.nodes, stops_of(a)) == (nodes, [])
+
+
 def test_a_gang_waits_for_its_spare(cluster):
     cluster.add_nodes(2, gpu=8)
     a = submit(cluster, "a", 2, group={"spares": 1})
@@ -287,6 +384,26 @@ def test_nothing_is_moved_that_fits_nowhere_else_or_may_not_be_stopped(cluster, 
     big = submit(cluster, "big")
     cluster.wait(60)
     assert (big.nodes, [stop for each in small for stop in stops_of(each)]) == ([], [])
+
+
+def test_one_gang_is_moved_where_two_others_would_do_and_keeps_its_new_room(cluster, operator):
+    small = scattered(cluster, [1, 3, 4], **slow_to_stop(5))
+    running(cluster, "second", gpu=1, affinity=liking("n1"))
+    operator.start(CONSOLIDATING)
+    cluster.wait(3)
+    big = submit(cluster, "big")
+    submit(cluster, "rival", gpu=6, group={"preemptible": False})
+    cluster.wait(60)
+    assert (len(big.nodes), stops_of(small[0]), all(each.nodes for each in small)) == (1, [], True)
+
+
+def test_nothing_of_a_queue_that_is_not_reclaimable_is_moved_for_another(cluster, operator):
+    cluster.own(queue("theirs", reclaimable=False))
+    small = scattered(cluster, [2, 3], group={"queue": "theirs"})
+    operator.start(CONSOLIDATING)
+    submit(cluster, "big")
+    cluster.wait(60)
+    assert not any(map(stops_of, small))
 
 
 def test_a_gang_preempts_in_its_queue_and_reclaims_from_another_at_once(cluster):
@@ -322,12 +439,36 @@ def test_a_gang_whose_containers_have_finished_is_no_victim(cluster):
     assert "stops" not in a.wait_until("Succeeded")
 
 
-@pytest.mark.parametrize(("retries", "stops"), [(0, ["NodeDrained"]), (6, [])])
-def test_a_drain_requeues_only_a_gang_with_no_retry_to_spare(cluster, retries, stops):
+def test_a_sidecar_that_lingers_protects_no_gang_and_its_end_is_no_failure(cluster):
+    cluster.add_nodes(1, gpu=8)
+    main = {"containerStatuses": [{"name": "main", "state": {"terminated": {"exitCode": 0}}}]}
+
+    def end(gang, sidecar):
+        status = main | {"initContainerStatuses": [{"name": "side", "state": sidecar}], "conditions": []}
+        cluster.wait(2)
+        cluster.patch("Pod", f"{gang.names[0]}/status", {"status": status})
+
+    end(running(cluster, "a"), {"running": {}})
+    urgent = running(cluster, "urgent", priorityClassName=cluster.priority_class(10))
+    end(urgent, {"terminated": {"exitCode": 143}})
+    cluster.wait(10)
+    assert record_of(cluster, "n1").outcomes == []
+
+
+@pytest.mark.parametrize(("retries", "spares", "stops"), [(0, 0, 1), (0, 1, 1), (1, 0, 1), (6, 0, 0)])
+def test_a_drain_requeues_only_a_gang_with_no_retry_to_spare(cluster, retries, spares, stops):
     cluster.add_nodes(3, gpu=8)
-    a = running(cluster, "a", 2, job_spec={"backoffLimit": retries}, group={"maxRequeues": 0}, **slow_to_stop(3))
+    a = running(
+        cluster,
+        "a",
+        2,
+        job_spec={"backoffLimit": retries},
+        group={"maxRequeues": 0, "spares": spares},
+        **slow_to_stop(3),
+    )
     cluster.patch("Node", "n1", {"spec": {"unschedulable": True}})
     cluster.wait(1)
     cluster.evict(next(name_of(pod) for pod in a.pods if pod["spec"]["nodeName"] == "n1"))
-    a.wait_for_nodes("n2", "n3")
-    assert (stops_of(a), record_of(cluster, "n1").outcomes) == (stops, [])
+    cluster.add_nodes(spares, gpu=8)
+    eventually(lambda: len(a.nodes) == 2 and "n1" not in a.nodes)
+    assert (stops_of(a), record_of(cluster, "n1").outcomes) == (["NodeDrained"] * stops, [])
