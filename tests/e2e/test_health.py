@@ -24,7 +24,7 @@ def test_a_sick_gang_says_so_and_gives_up_its_room(cluster, abreast):
         assert "ImagePullBackOff" in said
 
     a.edit(readyTimeoutSeconds=1, maxRequeues=1)
-    a.wait_until("Failed", "as its maxRequeues allows")
+    a.wait_until("Failed", "its maxRequeues of 1 is used up")
     assert stops_of(a) == ["ReadyTimeout", "ReadyTimeout", "MaxRequeuesExceeded"]
     running(cluster, "b", 2)
     assert cluster.failures_of("a") == 0

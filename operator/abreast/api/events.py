@@ -46,7 +46,7 @@ EVENTS = {
     "MaxRuntimeExceeded": ("gang", "It was stopped at its maxRuntimeSeconds"),
     "Preempting": ("gang", "It evicts the victims that the message names"),
     "Preempted": ("gang, pod", "It, or a surplus member, had to give its room to the gang that the message names"),
-    "Borrowed": ("gang", "It starts in room that a waiting gang drains, and is stopped if that one then fits"),
+    "Borrowed": ("gang", "It starts in another gang's drained or spare room, and is stopped if that one needs it"),
     "NodesReserved": ("gang", "It was stopped, because a NodeReservation of its nodes is about to begin"),
     "ReservationNotReady": (
         "NodeReservation",

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 
 from abreast.api import names
-from abreast.api.node_health import Standing, parse_record, standing_of
+from abreast.api.node_health import NodeStanding, parse_record, standing_of
 from abreast.api.objects import Raw, Record, conditions_of, identity
 from abreast.api.quantity import MAX_AMOUNT, parse_amount
 from abreast.api.selectors import Taint
@@ -20,7 +20,7 @@ NOT_READY = Taint("node.kubernetes.io/not-ready")
 UNREACHABLE = Taint("node.kubernetes.io/unreachable")
 # Besides a cordon, these say that a node's pods are about to be evicted.
 DRAIN_TAINTS = (CORDON.key, "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
-_HEALTHY = Standing()
+_HEALTHY = NodeStanding()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,7 +37,7 @@ class Node(Record):
     reserved_by: str | None = None  # that taint's value
     other_taints: tuple[Raw, ...] = field(default=(), compare=False)  # as stated, since a patch replaces the list
     conditions: frozenset[str] = frozenset()  # as TYPE=STATUS, apart from Ready
-    standing: Standing = _HEALTHY
+    standing: NodeStanding = _HEALTHY
     record: str = field(default="", compare=False)  # its record of failures, as stored
     served: frozenset[str] = frozenset()  # the resources in `allocatable` that are DRA devices
     # The remaining fields come from the node's QoSNodeResource.

@@ -40,7 +40,7 @@ class NodeRecord(Model):
     forgiven_at: AwareDatetime | None = None
 
 
-class Standing(NamedTuple):
+class NodeStanding(NamedTuple):
     """All that the planner reads of a node's health."""
 
     is_quarantined: bool = False
@@ -54,12 +54,12 @@ class Standing(NamedTuple):
 _SMALL, _ANY_SIZE = 2, 2**31
 
 
-def standing_of(record: NodeRecord, *, is_labelled: bool) -> Standing:
+def standing_of(record: NodeRecord, *, is_labelled: bool) -> NodeStanding:
     quarantine = record.quarantine
     if quarantine and not (quarantine.namespaces or is_labelled):  # it has been forgiven
-        return Standing()
+        return NodeStanding()
     is_tried = quarantine and quarantine.on_trial and not (is_labelled and quarantine.namespaces)
-    return Standing(
+    return NodeStanding(
         is_labelled,
         frozenset(quarantine.namespaces if quarantine else ()),
         frozenset(record.suspected_by),

@@ -64,7 +64,8 @@ def _as_table(answer: Answer, everywhere: bool, wide: bool, now: datetime) -> It
     rows: list[list[object]] = [[*map(str.upper, fields), "AGE", "START", "END", "MESSAGE" if wide else "REASON"]]
     for gang in answer["gangs"]:
         age = gang["submittedAt"] and duration((now - datetime.fromisoformat(gang["submittedAt"])).total_seconds())
-        end, reason = gang["endsBy"] and relative(gang["endsBy"], now), None if gang["startedAt"] else gang["reason"]
+        end = gang["endsBy"] and relative(gang["endsBy"], now)
+        reason = None if gang["startedAt"] and gang["reason"] != "MemberNotReady" else gang["reason"]
         cells = [styled(gang[field]) if field == "phase" else gang[field] for field in fields]
         rows.append([*cells, age, _start(gang, now), end, gang["message"] if wide else reason])
     return columns(rows)

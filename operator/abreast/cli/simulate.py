@@ -113,6 +113,8 @@ def simulate(
         raise click.UsageError("--node-file takes the place of --nodes and --gpus-per-node")
     if not (node_file or nodes):
         raise click.UsageError("give the cluster with --nodes or with --node-file")
+    if not bad_nodes and click.get_current_context().get_parameter_source("failure_rate") != ParameterSource.DEFAULT:
+        raise click.UsageError("--failure-rate is that of the bad nodes, so it needs --bad-nodes")
     if known_runtimes and limits not in (None, "exact"):
         raise click.UsageError(f"--known-runtimes means --limits exact, and can't go with --limits {limits}")
     limits = "exact" if known_runtimes else limits or "requested"
@@ -161,7 +163,10 @@ def simulate(
 
 def _count_of(bad_nodes: str, total: int) -> int:
     if not bad_nodes.isdecimal():
-        share = _Share().convert(bad_nodes, None, None)
+        try:
+            share = _Share().convert(bad_nodes, None, None)
+        except click.BadParameter:
+            raise click.UsageError(f"--bad-nodes is {bad_nodes!r}; give a count or a share, as in 3 or 5%") from None
         return max(round(share * total), share > 0)
     if int(bad_nodes) > total:
         raise click.UsageError(f"--bad-nodes is {bad_nodes}, and the cluster has only {total}")

@@ -463,7 +463,7 @@ class _Progress:
         is_own = not attempt.disrupted and reason != NEXT_STAGE_WAITS
         if (most := self.spec.max_requeues) is not None and is_requeue and is_own:
             if (attempt.requeues or 0) >= most:
-                message = f"it has been requeued {count(most, 'time')}, as its maxRequeues allows, and then {message}"
+                message = f"its maxRequeues of {most} is used up; {message.removeprefix('stopped: ')}"
                 return run_time.record_stop(
                     self.gang, self.status, Stop(reason=attempts.OUT_OF_REQUEUES, message=message, final=True), self.now
                 )

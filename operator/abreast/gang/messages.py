@@ -74,7 +74,7 @@ def why_preempted(victim: Victim, namespace: str, preemptor: Key) -> Cause:
 
 
 def borrowing(namespace: str, lenders: Iterable[Key]) -> str:
-    whom = first_few(list(dict.fromkeys(shown_to(namespace, each) for each in lenders))) or "a waiting gang"
+    whom = first_few(list(dict.fromkeys(shown_to(namespace, each) for each in lenders))) or "another gang"
     return f"it has borrowed room that is kept for {whom}, and is requeued if that is needed"
 
 

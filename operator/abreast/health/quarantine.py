@@ -6,6 +6,7 @@ cumulative sum test, which tells a node that kills half of its members from jobs
 
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache
 from typing import NamedTuple
@@ -33,24 +34,46 @@ class Running(NamedTuple):
     since: datetime
 
 
+@dataclass
+class _Run:
+    """A gang's attempt that has had failures."""
+
+    failures: dict[str, Outcome] = field(default_factory=dict)  # by node
+    has_succeeded: bool = False  # on some other node
+
+    @property
+    def is_at_fault(self) -> bool:
+        return len(self.failures) > 1 and not self.has_succeeded
+
+
 class Judge:
     def __init__(self, settings: Health, records: Mapping[str, NodeRecord]) -> None:
         self._settings, self.records = settings, dict(records)
         # These two only sharpen the verdicts, so they are not stored.
         self._recent: defaultdict[str, deque[tuple[str, Outcome]]] = defaultdict(lambda: deque(maxlen=_RECENT_KEPT))
-        self._failed_on: OrderedDict[str, str | None] = OrderedDict()  # by run: its one node, or `None` for several
+        self._runs: OrderedDict[str, _Run] = OrderedDict()
         self._open: set[str] = set()  # the nodes that have news, a quarantine, or evidence enough for one
         self._swept_at: datetime | None = None
         for node, outcome in sorted(self._stored_failures(), key=lambda each: each[1].at):
             self._remember(node, outcome)
+        for run in self._runs.values():  # or its failures on several nodes would not have been stored
+            run.has_succeeded = len(run.failures) > 1
 
     def note(self, node: str, outcome: Outcome) -> None:
         """Noting an outcome twice changes nothing."""
+        self._remember(node, outcome)
+        self._record(node, outcome)
+        run = self._runs.get(outcome.run)
+        if run and not (outcome.failure or run.has_succeeded or node in run.failures):
+            run.has_succeeded = True  # so it was the nodes, and two bad ones don't excuse each other
+            for each in run.failures.items():
+                self._record(*each)
+
+    def _record(self, node: str, outcome: Outcome) -> None:
         record = self.records.get(node) or NodeRecord()
         if record.forgiven_at and outcome.at <= record.forgiven_at:
             return
-        self._remember(node, outcome)
-        is_evidence = self._failed_on.get(outcome.run) == node if outcome.failure else bool(record.outcomes)
+        is_evidence = not self._is_own_fault(outcome) if outcome.failure else bool(record.outcomes)
         if is_evidence and not any(
             each.run == outcome.run and (each.failure or not outcome.failure) for each in record.outcomes
         ):
@@ -106,11 +129,15 @@ class Judge:
             where == node and (each.run, each.failure) == (outcome.run, outcome.failure) for where, each in recent
         ):
             recent.append((node, outcome))
-        if outcome.failure and (first := self._failed_on.setdefault(outcome.run, node)) != node:
-            self._open.update(filter(None, [first]))
-            self._failed_on[outcome.run] = None
-        if len(self._failed_on) > _RUNS_KEPT:
-            self._failed_on.popitem(last=False)
+        if outcome.failure:
+            failures = self._runs.setdefault(outcome.run, _Run()).failures
+            self._open.update(failures)
+            failures.setdefault(node, outcome)
+        if len(self._runs) > _RUNS_KEPT:
+            self._runs.popitem(last=False)
+
+    def _is_own_fault(self, failure: Outcome) -> bool:
+        return failure.run in self._runs and self._runs[failure.run].is_at_fault
 
     def _tidied(self, node: str, record: NodeRecord, now: datetime) -> NodeRecord:
         """A copy without what is old, or is outweighed, or is of a gang that has failed elsewhere too."""
@@ -118,8 +145,7 @@ class Judge:
         kept = [
             each
             for each in record.outcomes[-_OUTCOMES_KEPT:]
-            if (record.quarantine or each.at > oldest)
-            and not (each.failure and each.run in self._failed_on and self._failed_on[each.run] != node)
+            if (record.quarantine or each.at > oldest) and not (each.failure and self._is_own_fault(each))
         ]
         kept = kept[max((at + 1 for at, total in enumerate(_scores(kept)) if total <= 0), default=0) :]
         record = record.model_copy(update={"outcomes": kept, "suspected_by": _condemning(kept)})
@@ -145,12 +171,12 @@ class Judge:
         lasted = now - timedelta(seconds=self._settings.trial_seconds * _lengthening(record))
         is_due = now >= quarantine.until
         members = (each for each in (running() if is_due else ()) if each.node == node)
-        if (
-            sum(not each.failure for each in tried) >= min(record.quarantines, _MOST_TRIALS)
-            or any(began <= each.since <= lasted and quarantine.concerns(each.namespace) for each in members)
-            or sum(bool(each.failure) for each in concerned) < _ENOUGH
+        if sum(not each.failure for each in tried) >= min(record.quarantines, _MOST_TRIALS) or any(
+            began <= each.since <= lasted and quarantine.concerns(each.namespace) for each in members
         ):
             record.quarantine, record.released_at = None, now
+        elif sum(bool(each.failure) for each in concerned) < _ENOUGH:
+            record.quarantine, record.quarantines = None, max(record.quarantines - 1, 0)
         else:
             trial = {"on_trial": is_due, "any_size": now >= quarantine.until + length, "failed_by": failed}
             record.quarantine = quarantine.model_copy(update=trial)
@@ -189,8 +215,9 @@ class Judge:
         own = [each for each in failures if each.namespace == namespace]
         began = min(each.at - timedelta(seconds=each.seconds) for each in own) - _A_SECOND
         others = [each for where, each in self._recent[namespace] if where != node and each.at >= began]
-        bad = sum(bool(each.failure) for each in others)
-        if (good := len(others) - bad) > 2 * bad:
+        runs = [self._runs.get(each.run) for each in others if each.failure]
+        bad = sum(not (run and run.has_succeeded) for run in runs)
+        if (good := len(others) - len(runs)) > 2 * bad:
             return True
         # A member does well once it has outlived those that failed.
         lasted = now - timedelta(seconds=2 * max(each.seconds for each in own)) - _A_SECOND

@@ -29,7 +29,7 @@ async def forgive(client: Client, wanted: Sequence[str]) -> list[str]:
         patch = patches.record_health(node, NodeRecord(forgiven_at=clock.now()))
         patch["metadata"]["labels"] = {names.QUARANTINED_LABEL: None}
         await client.patch_latest(NODES, node.key, patch)
-    return [f"{name} is forgiven." for name in wanted]
+    return [f"{name}'s record is cleared." for name in wanted]
 
 
 async def _nodes(client: Client, wanted: Sequence[str]) -> list[Node]:

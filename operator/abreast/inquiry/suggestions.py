@@ -13,7 +13,7 @@ import numpy as np
 
 from abreast import clock
 from abreast.api.node import CORDON, HOSTNAME_LABEL
-from abreast.api.node_health import Standing
+from abreast.api.node_health import NodeStanding
 from abreast.api.objects import Key, Raw
 from abreast.api.podgroup import MAX_SECONDS, PodGroupSpec
 from abreast.api.quantity import format_amount
@@ -173,7 +173,7 @@ class Suggestions:
         if not spec.revocable and self._world.rules.settings.revocable_zones:
             yield "set revocable: true", [self._group_with(revocable=True)]
         if spec.spares:
-            yield "do without spares", [self._group_with(spares=0)]
+            yield "do without its spares", [self._group_with(spares=0)]
         if spec.min_resources:
             yield "drop minResources", [self._group_with(minResources={})]
 
@@ -188,7 +188,7 @@ class Suggestions:
         if names := session.health.quarantined(self._gang):
             nodes = self._world.cache.nodes
             forgiven: list[Change] = [
-                (nodes, replace(nodes.records[Key("", each)], standing=Standing())) for each in names
+                (nodes, replace(nodes.records[Key("", each)], standing=NodeStanding())) for each in names
             ]
             yield f"forgive {first_few(names)}, once repaired; `kubectl abreast nodes` has the evidence", forgiven
 

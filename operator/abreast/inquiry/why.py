@@ -44,7 +44,7 @@ def why(world: WhatIf, subject: Subject) -> Raw:
         answer |= summary(key, status) | {"note": "no operator has looked at it yet; `abreast doctor` may say why"}
 
     if was_given_up(recorded.attempt) and state.assessment.gang.queued:
-        answer["note"] = f"`abreast resume {key.name}` queues it again"
+        answer["note"] = f"`kubectl abreast resume {key.name} -n {key.namespace}` queues it again"
 
     # A gang that has timed out, is suspended or is backing off is explained as if it were queued.
     resting = not state.assessment.wants_room and recorded.phase in (Phase.WAITING, Phase.TIMED_OUT)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from abreast.api.node_health import Standing
+from abreast.api.node_health import NodeStanding
 from abreast.api.objects import Key
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import Mask, NodeTable
@@ -25,7 +25,7 @@ class NodeHealth:
             limits = [Limit(~nodes.named(some), f"have the condition {name}") for name, some in found if some]
             memo["health"] = limits, {node.name: node.standing for node in nodes.nodes if any(node.standing)}
         self._by_condition: list[Limit] = memo["health"][0]
-        self._standings: dict[str, Standing] = memo["health"][1]
+        self._standings: dict[str, NodeStanding] = memo["health"][1]
         self._users: dict[str, set[Key]] | None = None  # of the nodes on trial
 
     def quarantined(self, gang: Demand, *, if_empty: bool = False) -> tuple[str, ...]:

@@ -61,7 +61,11 @@ class Planner:
         session = Session(inputs, self.rules, self._memory)
         turns, misjudged = _Turns(session), False
         placements, in_line, unschedulable = {}, {}, []
+        new_spares, waiting = dict[Key, list[str]](), [gang for gang in inputs.active if not gang.firm]
         for gang in in_turn(session):
+            if waiting and not gang.firm:
+                spares.review(session, new_spares, waiting)
+                waiting = []
             session.later_lenders.discard(gang.key)
             # A cached refusal costs no effort, so a long queue of equivalent gangs needs only a few plans.
             must_wait = turns.spent > inputs.effort and gang.holds_nothing
@@ -82,7 +86,7 @@ class Planner:
                     )
                     retry_at = min(filter(None, times), default=None)
                     unschedulable.append(QueuedGang(gang, turn.hint, order, demand, retry_at))
-        new_spares = spares.review(session)
+        spares.review(session, new_spares)
         for each in session.drains:
             session.snapshot.charge(each.slots, -1)
         drain.make_way(session, placements)

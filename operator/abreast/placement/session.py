@@ -394,7 +394,7 @@ class Session:
         """The NodeReservations whose nodes the gang may not take."""
         return self.calendar.barring(gang, self.usage.admitted_gangs.get(gang.key))
 
-    def hours(self, gang: Demand) -> Hashable:
+    def node_access(self, gang: Demand) -> Hashable:
         """What the time of day, the calendar and quarantines decide about the gang's nodes."""
         return (
             self.open_zones,

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from abreast.api.flavor import FlavorSpec, flavor_of
 from abreast.api.node import Node
-from abreast.api.node_health import Standing
+from abreast.api.node_health import NodeStanding
 from abreast.api.podgroup import PodGroupSpec
 from abreast.api.queue import DEFAULT_QUEUE, Ordering, QueueSpec
 from abreast.placement.queues.tree import QueueTree
@@ -94,5 +94,5 @@ class Cluster:
 def _plain(node: Node, resource: str) -> Node:
     gpus = node.allocatable[resource]
     allocatable = {resource: gpus, "pods": max(110, gpus)}
-    node = replace(node, conditions=frozenset(), standing=Standing())
+    node = replace(node, conditions=frozenset(), standing=NodeStanding())
     return replace(node, allocatable=allocatable, taints=frozenset(), served=frozenset(), images={})

@@ -48,3 +48,14 @@ def test_each_quarantine_is_four_times_as_long_as_the_last():
         tell(judge, "n", "A", quarantine.until)
         judge.review(quarantine.until + timedelta(seconds=5), 20, list)
     assert hours == [1, 4, 16, 64, 256, 256]
+
+
+@pytest.mark.parametrize(("ends_well", "quarantined"), [(False, []), (True, ["n1", "n2"])])
+def test_a_gang_that_fails_on_two_nodes_is_evidence_once_it_has_succeeded_on_a_third(ends_well, quarantined):
+    judge = Judge(Health(), {})
+    for run in range(3):
+        for step, node in enumerate(["n1", "n2", "n3"][: 2 + ends_well]):
+            whose = {"namespace": "a", "gang": "g", "run": str(run), "failure": None if node == "n3" else "x"}
+            judge.note(node, Outcome(at=(now := START + timedelta(seconds=10 * run + step)), **whose))
+            judge.review(now, 40, list)
+    assert sorted(name for name, each in judge.records.items() if each.quarantine) == quarantined

@@ -229,7 +229,7 @@ def test_quarantine_saves_runs_from_a_bad_node_and_takes_none_for_jobs_that_fail
     assert replay("--failures-per-node-day=5")["failed_runs"] > 5
 
 
-@pytest.mark.parametrize("flag", ["--bad-nodes=3", "--bad-nodes=some", "--failure-rate=2", "--job-failure-rate=nan"])
+@pytest.mark.parametrize("flag", ["--bad-nodes=3", "--bad-nodes=some", "--failure-rate=200%", "--job-failure-rate=nan"])
 def test_a_rate_that_cannot_be_is_refused(simulate, flag):
     result = simulate("\n".join([HEADER, *ROWS]), flag)
     assert (result.exit_code, flag.partition("=")[2] in result.output) == (2, True)

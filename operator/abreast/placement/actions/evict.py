@@ -20,6 +20,8 @@ def preempt(session: Session, gang: Demand) -> Placement | None:
     or whose time slice is over. If configured, also lower-priority pods outside any gang.
     """
     borrowers = list(session.usage.borrowers_of(gang.key)) if gang.replacing else []  # of its spares
+    # One that could preempt it in return stays.
+    borrowers = [each for each in borrowers if each.spec.queue != gang.spec.queue or each.priority <= gang.priority]
     if borrowers or (gang.replacing and gang.preemption):
         gone = victims.leaving(session)
         return VictimSearch(session, gang, gone).plan(

@@ -1,6 +1,8 @@
 """Lends the spares of running gangs, gives up those that are of no use any more, and finds new ones in idle room."""
 
+import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from abreast.api.objects import Key
@@ -8,7 +10,6 @@ from abreast.api.podgroup import Cause, Preemption
 from abreast.gang.minimum import Minimum
 from abreast.placement.actions import allocate, lend
 from abreast.placement.demand import Demand, Placement
-from abreast.placement.plugins.node_rules import in_service
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 
@@ -43,19 +44,27 @@ def _may_lend(session: Session, lender: AdmittedGang, gang: Demand) -> bool:
     return bool(lender.spare_slots and is_whole and (lender.key in gang.lenders if gang.firm else not is_busy))
 
 
-def review(session: Session) -> dict[Key, list[str]]:
-    """Returns the nodes of each gang whose spares should change. Call it after the waiting gangs' turns."""
-    changed = {}
+def review(session: Session, changed: dict[Key, list[str]], waiting: Sequence[Demand] = ()) -> None:
+    """Adds to `changed` the nodes of each gang whose spares should change.
+
+    A new spare goes before those of the `waiting` gangs that have no higher priority, since they may then borrow it.
+    It takes no node that one of them drains.
+    """
+    if not session.usage.with_spares:
+        return
+    highest = max((gang.priority for gang in waiting), default=-math.inf)
+    drained = {node for gang in waiting for node in gang.kept.values()}
     for admitted in session.usage.with_spares.values():
         if admitted.key in session.usage.unsettled or not admitted.minimum.after(admitted.members).met:
             continue
+        if admitted.key in changed or admitted.priority < highest:
+            continue
         gang = _demand(admitted)
-        nodes = [node for node in admitted.spare_nodes if _is_of_use(session, admitted, gang, node)]
+        nodes = [node for node in admitted.spare_nodes if _is_of_use(session, admitted, node)]
         if len(nodes) == len(admitted.spare_nodes) < len(admitted.spares):
-            nodes += _find(session, replace(gang, members=admitted.spares[len(nodes) :]))
+            nodes += _find(session, replace(gang, members=admitted.spares[len(nodes) :], avoid={*gang.avoid, *drained}))
         if nodes != list(admitted.spare_nodes):
             changed[admitted.key] = sorted(nodes)
-    return changed
 
 
 def _demand(admitted: AdmittedGang) -> Demand:
@@ -74,17 +83,16 @@ def _demand(admitted: AdmittedGang) -> Demand:
     )
 
 
-def _is_of_use(session: Session, admitted: AdmittedGang, gang: Demand, node: str) -> bool:
-    """Not if its node has gone bad, or a pod of higher priority has taken the room."""
+def _is_of_use(session: Session, admitted: AdmittedGang, node: str) -> bool:
+    """Not if a member could no longer go to its node, or a pod of higher priority has taken the room."""
     table = session.nodes
     if (row := table.rows.get(node)) is None or node in admitted.avoid:
         return False
-    if "in service" not in session.remembered:
-        session.remembered["in service"] = in_service(table)
     is_changing_hands = session.usage.unsettled or session.promised
-    is_taken = not is_changing_hands and (session.snapshot.used[row] > table.allocatable[row]).any()
-    limits = session.health.limits(gang)
-    return bool(session.remembered["in service"][row] and not is_taken and all(each.room[row] for each in limits))
+    if not is_changing_hands and (session.snapshot.used[row] > table.allocatable[row]).any():
+        return False
+    alone = Demand(admitted.key, admitted.spec, admitted.priority, session.now, admitted.spares[:1], Minimum(1))
+    return any(session.eligible(way)[row] for way in session.flavors.every_way(alone))
 
 
 def _find(session: Session, gang: Demand) -> list[str]:

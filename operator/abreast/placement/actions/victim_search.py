@@ -117,7 +117,7 @@ class VictimSearch:
         used = session.snapshot.used.tobytes()
         reader = bool(budgets) and gang.key.namespace  # a failure may name a budget
         return hash(
-            (used, reader, session.hours(gang), pods, nominees, budgets, shares, ties, *self._declared_inputs())
+            (used, reader, session.node_access(gang), pods, nominees, budgets, shares, ties, *self._declared_inputs())
         )
 
     def _declared_inputs(self) -> Iterator[Hashable]:

@@ -78,7 +78,7 @@ class Timeline:
 
     def fail(self, key: Key, now: datetime, node: str) -> AdmittedGang:
         """Requeues a gang whose member has failed on that node."""
-        self._demands[key] = replace(self._demands[key], avoid=(node,))
+        self._demands[key] = replace(gang := self._demands[key], avoid={*gang.avoid, node})
         self._requeue(key, now, changes := Changes())
         return changes.stopped[0]
 

@@ -73,7 +73,7 @@ def test_a_gang_that_stays_unready_gives_up_its_room_and_in_the_end_fails(cluste
     assert (stops_of(a), b.nodes) == ([], [])
     b.wait_until("Running")
     b.finish()
-    a.wait_until("Failed", "it has been requeued 2 times, as its maxRequeues allows", 400)
+    a.wait_until("Failed", "its maxRequeues of 2 is used up", 400)
     assert stops_of(a) == ["ReadyTimeout"] * 3 + ["MaxRequeuesExceeded"]
     cluster.wait(200)
     assert (a.pods, a.status["phase"]) == ([], "Failed")
@@ -350,6 +350,36 @@ def test_a_replacement_returns_to_its_node_if_the_spare_cannot_be_had_back(clust
     cluster.patch("Node", spare, {"spec": {"unschedulable": hindrance == "cordon"}})
     cluster.wait(30)
     assert (a.nodes, stops_of(a)) == (nodes, [])
+
+
+@pytest.mark.parametrize(
+    "change", [{"spec": {"taints": [{"key": "bad", "effect": "NoSchedule"}]}}, {"metadata": {"labels": {"pool": None}}}]
+)
+def test_a_spare_leaves_a_node_that_its_gang_can_no_longer_use(cluster, change):
+    cluster.add_nodes(3, gpu=8, labels={"pool": "x"})
+    a = running(cluster, "a", group={"spares": 1}, nodeSelector={"pool": "x"})
+    cluster.patch("Node", "n2", change)
+    eventually(lambda: a.status.get("spares") == ["n3"])
+
+
+def test_a_new_spare_goes_before_a_waiting_gang_which_then_borrows_it(cluster):
+    cluster.add_nodes(2, gpu=8)
+    a, other = running(cluster, "a"), running(cluster, "other")
+    a.edit(spares=1)
+    waiting = submit(cluster, "waiting", gpu=4)
+    cluster.wait(5)
+    (new,) = cluster.add_nodes(1, gpu=8)
+    waiting.wait_until("Running", "borrowed")
+    assert (a.status["spares"], waiting.nodes, stops_of(other)) == ([new], [new], [])
+
+
+def test_a_borrower_that_could_preempt_its_lender_is_left_alone(cluster):
+    cluster.add_nodes(2, gpu=8)
+    a = running(cluster, "a", group={"spares": 1})
+    urgent = running(cluster, "urgent", priorityClassName=cluster.priority_class(10))
+    fail_member(cluster, a, "n1")
+    cluster.wait(30)
+    assert (stops_of(urgent), stops_of(a), a.nodes) == ([], [], ["n1"])
 
 
 def test_a_gang_waits_for_its_spare(cluster):
