@@ -1,5 +1,6 @@
 """Fetches the warnings of members whose containers are not being created, since only those name a failing mount."""
 
+import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 from functools import partial
@@ -17,6 +18,7 @@ from abreast.kube.resources import EVENTS
 
 _FIRST_AFTER, _AGAIN_AFTER = timedelta(seconds=10), timedelta(seconds=30)
 _LONGEST = 300
+_IN_THE_WAY = re.compile("Failed(?!Scheduling)|NetworkNotReady")  # others, as about DNS, hold nothing up
 
 
 class PodWarningController(Controller[Key]):
@@ -49,7 +51,7 @@ class PodWarningController(Controller[Key]):
     async def _fetch(self, pod: Member) -> None:
         selector = f"involvedObject.uid={pod.uid},type=Warning"
         events = [each async for each in self._client.items(EVENTS, pod.namespace, fieldSelector=selector)]
-        events = [each for each in events if each.get("reason") != "FailedScheduling"]
+        events = [each for each in events if _IN_THE_WAY.match(each.get("reason") or "")]
         if last := max(events, key=lambda each: each.get("lastTimestamp") or "", default=None):
             self._cache.pod_warnings[pod.group_key] = (
                 pod.uid,

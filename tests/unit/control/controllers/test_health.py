@@ -61,6 +61,20 @@ def test_a_member_that_is_not_ready_is_named_until_it_is(cluster):
     eventually(lambda: "not Ready" not in a.status["message"] and not a.condition("MembersHealthy"))
 
 
+@pytest.mark.parametrize(("reason", "is_named"), [("FailedMount", True), ("MissingClusterDNS", False)])
+def test_a_member_that_is_not_being_created_is_named_early_only_for_a_warning_that_holds_it_up(
+    cluster, reason, is_named
+):
+    cluster.add_nodes(1, gpu=8)
+    a = running(cluster, "a", annotations={WAITING_ANNOTATION: "ContainerCreating"})
+    about = {"kind": "Pod", "name": a.names[0], "uid": a.pods[0]["metadata"]["uid"]}
+    event = {"type": "Warning", "reason": reason, "message": "alas", "involvedObject": about, "source": {}}
+    cluster.create({"kind": "Event", "metadata": {"name": "warning"}} | event)
+    cluster.wait(30)
+    assert (f"({reason}: alas)" in a.status["message"], bool(a.condition("MembersHealthy"))) == (is_named, is_named)
+    a.wait_until("Running", "its containers are still being created")
+
+
 @pytest.mark.parametrize("by_queue", [False, True])
 def test_a_gang_that_stays_unready_gives_up_its_room_and_in_the_end_fails(cluster, by_queue):
     cluster.add_nodes(2, gpu=8)
