@@ -162,14 +162,15 @@ def _longest_overdue(session: Session, queue: str, gangs: list[Demand]) -> Deman
 
     One whose user has started nothing since it came need not be overdue, and nor need one that was stopped.
     """
+    barred = {gang.user for gang in gangs if gang.key in session.barred}  # such a gang keeps its turn among its user's
 
     def is_due(gang: Demand) -> bool:
         is_next = gang.ran_seconds or session.users.turn(queue, gang.user)[1] <= gang.since.timestamp()
-        return bool(is_next) or overdue_at(gang, session.tree.specs[queue]) <= session.now
+        return bool(is_next and gang.user not in barred) or overdue_at(gang, session.tree.specs[queue]) <= session.now
 
     hopeful = (gang for gang in gangs if not (gang.started or gang.key in session.barred))
     due = (gang for gang in hopeful if order_of(session, gang).user and is_due(gang))
-    return min(due, key=lambda gang: (-gang.priority, gang.since), default=None)
+    return min(due, key=lambda gang: (-gang.priority, gang.since, gang.key), default=None)
 
 
 def _must_let_in(session: Session, gang: Demand, overdue: Demand) -> bool:
