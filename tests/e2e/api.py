@@ -147,6 +147,7 @@ class Api:
     def impersonating(self, user):
         other = copy.copy(self)
         other._session = copy.deepcopy(self._session)
+        other._session.headers.pop("Impersonate-Group", None)
         other._session.headers["Impersonate-User"] = user
         return other
 

@@ -47,6 +47,8 @@ class Cluster(Api):
     def __init__(self, kubectl, direct=False):
         self.direct, self.gate_in_templates = direct, False
         super().__init__(kubectl.kubeconfig, f"test-{uuid.uuid4().hex[:8]}")
+        # A user of its own, or the run times of other tests' gangs would give it estimates.
+        self._session.headers.update({"Impersonate-User": self.namespace, "Impersonate-Group": "system:masters"})
         self.admin_kubectl = kubectl
         self._made = []
         self._node_numbers = itertools.count(1)

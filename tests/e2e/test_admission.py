@@ -146,7 +146,7 @@ def test_release_waits_for_other_gates_and_changes_only_the_pin_our_gate_and_our
         term.setdefault("matchFields", []).append(pin)
     after = cluster.get("Pod", "a-1")
     assert after["spec"] == expected | {"nodeName": node}
-    assert after["metadata"]["annotations"].keys() == {"abreast.dev/granted"}
+    assert after["metadata"]["annotations"].keys() == {"abreast.dev/granted", *before["metadata"]["annotations"]}
     for part in ("labels", "finalizers"):
         assert after["metadata"].get(part) == before["metadata"].get(part)
 
