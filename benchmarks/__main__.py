@@ -87,10 +87,10 @@ class Run:
         """On the same nodes, before and after the pods have grown a hundredfold."""
         await rig.start_operator()
         await live.add_gang_to_ask_about(rig, "asked")
+        rig.processes.stop("kube-scheduler")
         existing = 0
         for name, pods in (("why among few", self._nodes // 10), ("why among many", self._nodes * 10)):
             rig.processes.stop("operator", gently=True)
-            rig.processes.stop("kube-scheduler")
             await live.add_bound_gangs(rig, pods, self._nodes, existing=existing)
             await rig.start_operator()
             for _ in range(self._rounds):
