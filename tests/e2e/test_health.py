@@ -85,6 +85,22 @@ def test_a_gang_preempts_and_reclaims_at_once_and_spares_a_bare_pod(cluster):
     assert stops_of(notebook) == []
 
 
+def test_a_gang_whose_containers_have_finished_is_waited_for(cluster):
+    cluster.add_nodes(1, gpu=8)
+    high, a = cluster.priority_class(10), running(cluster, "a")
+    eventually(lambda: a.condition("Ready").get("status") == "True")
+    (status,) = a.pods[0]["status"]["containerStatuses"]
+    ended = [status | {"ready": False, "state": {"terminated": {"exitCode": 0}}}]
+    unready = [{"type": "Ready", "status": "False"}]
+    cluster.patch("Pod", f"{a.names[0]}/status", {"status": {"containerStatuses": ended, "conditions": unready}})
+    eventually(lambda: a.condition("Ready")["status"] == "False")
+    urgent = submit(cluster, "urgent", priorityClassName=high)
+    urgent.wait_until("Waiting", "0 of 1 members fit")
+    a.finish()
+    urgent.wait_until("Running")
+    assert "stops" not in a.wait_until("Succeeded")
+
+
 @pytest.mark.both_ways
 def test_a_job_with_no_retry_survives_a_drain(cluster):
     cluster.add_nodes(3, gpu=8)
