@@ -39,6 +39,10 @@ class NodeRecord(Model):
     released_at: AwareDatetime | None = None
     forgiven_at: AwareDatetime | None = None
 
+    @property
+    def is_quarantined_for_all(self) -> bool:
+        return bool(self.quarantine and not self.quarantine.namespaces)
+
 
 class NodeStanding(NamedTuple):
     """All that the planner reads of a node's health."""

@@ -116,9 +116,7 @@ def unprotect_node(node: Node) -> Raw:
 
 def record_health(node: Node, record: NodeRecord) -> Raw:
     """Returns a merge patch with the node's record and its label. A label that someone else has set stays."""
-    was, is_now = (
-        bool(each.quarantine and not each.quarantine.namespaces) for each in (parse_record(node.record), record)
-    )
+    was, is_now = parse_record(node.record).is_quarantined_for_all, record.is_quarantined_for_all
     labels = {names.QUARANTINED_LABEL: "true" if is_now else None} if was != is_now else {}
     return {"metadata": {"labels": labels, "annotations": {names.HEALTH_ANNOTATION: spell_record(record) or None}}}
 

@@ -187,9 +187,8 @@ class Judge:
     ) -> list[str] | None:
         """The namespaces to keep off, an empty list for all, or `None` if there is nothing new."""
         failures = [each for each in record.outcomes if each.failure]
-        is_known = record.quarantine and not record.quarantine.namespaces
         if (
-            is_known
+            record.is_quarantined_for_all
             or score(record.outcomes) < _ENOUGH
             or (record.released_at and failures[-1].at < record.released_at)
         ):

@@ -85,7 +85,7 @@ class Failures:
         self._is_stale, self.review_at, changed = False, self._judge.next_review(now), {}
         for name in reviewed:
             record = self._judge.records.get(name) or NodeRecord()
-            standing = standing_of(record, is_labelled=bool(record.quarantine and not record.quarantine.namespaces))
+            standing = standing_of(record, is_labelled=record.is_quarantined_for_all)
             if standing != self._nodes[name].standing:
                 changed[name] = self._nodes[name] = replace(self._nodes[name], standing=standing)
         return changed

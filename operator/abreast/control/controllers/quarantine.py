@@ -138,8 +138,7 @@ class QuarantineController(Controller[str]):
 
 
 def _is_labelled_by_hand(node: Node) -> bool:
-    quarantine = parse_record(node.record).quarantine if node.standing.is_quarantined else None
-    return node.standing.is_quarantined and not (quarantine and not quarantine.namespaces)
+    return node.standing.is_quarantined and not parse_record(node.record).is_quarantined_for_all
 
 
 def _is_forgiven(node: Node, known: NodeRecord) -> bool:
@@ -147,8 +146,7 @@ def _is_forgiven(node: Node, known: NodeRecord) -> bool:
     stored = parse_record(node.record)
     if stored.forgiven_at and (known.forgiven_at is None or stored.forgiven_at > known.forgiven_at):
         return True
-    is_for_all = stored.quarantine and not stored.quarantine.namespaces
-    return bool(is_for_all and known.quarantine and not node.standing.is_quarantined)
+    return bool(stored.is_quarantined_for_all and known.quarantine and not node.standing.is_quarantined)
 
 
 def _evidence(node: Node, record: NodeRecord) -> str:
