@@ -28,8 +28,6 @@ from abreast.gang.reservation import slots
 from abreast.placement.queues.tree import QueueTree
 
 _MOST_CHANGES = 500_000  # reached only if no usage can be stored
-_LATE = timedelta(seconds=1)
-_HALF_A_SECOND = timedelta(seconds=0.5)  # timestamps are rounded down
 
 
 class Charge(NamedTuple):
@@ -106,7 +104,7 @@ class Meter:
         known = self._of_pod.get(uid := either(old, new).uid)
         if not (isinstance(new, Member) and new.node):
             if known:
-                self._put_pod(uid, None, clock.now())
+                self._put_pod(uid, None, now := clock.now(), self._lateness_of_deletion(old, now))
             return
         if not (old and old.node) and (not new.finished or (new.bound_at and new.finished_at)):
             self._put_pod(uid, new, now := clock.now(), _lateness(new.bound_at, now))
@@ -114,6 +112,13 @@ class Meter:
             self._put_pod(uid, new, clock.now())
         if new.finished and uid in self._of_pod:
             self._put_pod(uid, None, now := clock.now(), _lateness(new.finished_at, now))
+
+    def _lateness_of_deletion(self, pod: Pod | None, now: datetime) -> float:
+        """A pod that vanished while it was not watched leaves no timestamp, so it counts for half of that time."""
+        unwatched = self._stores.pods.unwatched_seconds
+        if unwatched and isinstance(pod, Member) and pod.bound_at:
+            unwatched = min(unwatched, _lateness(pod.bound_at, now))
+        return unwatched / 2
 
     def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         for pod in self._gangs.pods_of(new.key) if new and not old else ():  # they may be seen before their PodGroup
@@ -191,5 +196,6 @@ class Meter:
 
 
 def _lateness(stamp: str | None, now: datetime) -> float:
-    late = now - datetime.fromisoformat(stamp) if stamp else timedelta()
-    return (late - _HALF_A_SECOND).total_seconds() if late > _LATE else 0
+    """Timestamps are rounded down to seconds, so a change that is seen within its second counts from now."""
+    late = (now - datetime.fromisoformat(stamp)).total_seconds() if stamp else 0
+    return late - 0.5 if late > 2 else max(late - 1, 0)

@@ -35,6 +35,7 @@ class Store(Generic[T]):
         self.check: Callable[[Raw, T], Sequence[str]] | None = None  # finds mistakes that leave an object usable
         self.mistakes: dict[Key, Sequence[str]] = {}
         self.is_listed = False  # until this is true, an object that is missing here may still exist
+        self.unwatched_seconds = 0.0  # how long ago the deletion that `on_change` is told of may have happened
         self._deleted: OrderedDict[str, None] = OrderedDict()
 
     def put(self, raw: Raw) -> None:
@@ -95,7 +96,7 @@ class Store(Generic[T]):
             self.malformed.pop(gone.key, None)
             self._drop(gone.key)
 
-    def retain(self, uids: Collection[str], version: int | None) -> None:
+    def retain(self, uids: Collection[str], version: int | None, unwatched_seconds: float = 0) -> None:
         """After a list at `version`, removes the objects that it lacks, whose deletion the watch missed.
 
         `version` is `None` if the API server does not serve this kind.
@@ -104,9 +105,11 @@ class Store(Generic[T]):
         for tell in self.on_listed if was_listed != self.is_listed else ():
             tell()
         everything: list[Record] = [*self.records.values(), *(each for each, _ in self.malformed.values())]
+        self.unwatched_seconds = unwatched_seconds
         for known in everything:
             if known.uid not in uids and (version is None or known.version <= version):
                 self.remove(known)
+        self.unwatched_seconds = 0
 
     def _keep(self, record: T) -> None:
         key = record.key

@@ -18,13 +18,16 @@ _LOOK_FOR_CRD_EVERY = 5
 
 
 class Sink(Protocol):
-    """The store that an informer fills. After each list, `retain` drops the objects that the list lacked."""
+    """The store that an informer fills. After each list, `retain` drops the objects that the list lacked.
+
+    Those were deleted at some time in the last `unwatched_seconds`.
+    """
 
     def put(self, raw: Raw) -> None: ...
 
     def delete(self, raw: Raw) -> None: ...
 
-    def retain(self, uids: Collection[str], version: int | None) -> None: ...
+    def retain(self, uids: Collection[str], version: int | None, unwatched_seconds: float = 0) -> None: ...
 
 
 class Informer:
@@ -37,6 +40,7 @@ class Informer:
         self._namespace, self._optional = namespace, optional
         self._version: str | None = None
         self._failing_since: float | None = None
+        self._watched_until: float | None = None  # when the sink was last known to be up to date
         self.synced = asyncio.Event()
         self.is_served = False
 
@@ -58,7 +62,9 @@ class Informer:
             if not (self._optional and (error.code == 404 or (error.code == 403 and not self.is_served))):
                 raise
             version = ""
-        self._sink.retain(uids, int(version) if version else None)
+        now = clock.monotonic()
+        self._sink.retain(uids, int(version) if version else None, now - (self._watched_until or now))
+        self._watched_until = now
         self._version, self.is_served, self._failing_since = version or None, bool(version), None
         self.synced.set()
 
@@ -97,4 +103,5 @@ class Informer:
             elif event["type"] != "BOOKMARK":
                 self._sink.put(event["object"])
             self._version, self._failing_since = event["object"]["metadata"]["resourceVersion"], None
-        self._failing_since = None
+            self._watched_until = clock.monotonic()
+        self._failing_since, self._watched_until = None, clock.monotonic()

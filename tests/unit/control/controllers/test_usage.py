@@ -1,5 +1,6 @@
 """Usage, budgets and fair shares over time."""
 
+import asyncio
 import json
 import logging
 from datetime import timedelta
@@ -8,6 +9,7 @@ import pytest
 
 from abreast import clock, metrics
 from abreast.api.usage import stored_day
+from abreast.kube.errors import StaleError
 from tests.builders import GPU, flavor, gang, job_gang, pod, pod_group, queue
 from tests.e2e.api import eventually
 from tests.e2e.cluster import condition_of
@@ -148,6 +150,31 @@ def test_a_gang_that_ends_while_no_operator_runs_is_charged_until_its_end(cluste
     cluster.wait(20)
     assert list(stored(cluster).values()) == [about(720, 0)]
     assert (a.status["usage"]["hours"], a.status["attempt"]["ranSeconds"]) == ({GPU: pytest.approx(0.2, abs=0.01)}, 90)
+
+
+def test_a_pod_that_vanishes_while_pods_are_not_watched_counts_for_half_of_that_time(cluster, operator, monkeypatch):
+    cluster.add_nodes(1, gpu=8)
+    watch, is_broken = operator.client.watch, False
+
+    async def breaking(resource, *arguments):
+        async for event in watch(resource, *arguments):
+            if is_broken and resource.plural == "pods":
+                await asyncio.sleep(200)
+                raise StaleError(410, "too old")
+            yield event
+
+    monkeypatch.setattr(operator.client, "watch", breaking)
+    operator.start()
+    cluster.submit(gang("a", 1, gpu=8)).wait_until("Running")
+    cluster.wait(100)
+    cluster.create(pod("last-seen"))
+    cluster.wait(0.5)
+    is_broken = True
+    cluster.delete("Pod", "a-0")
+    cluster.wait(199)
+    is_broken = False
+    cluster.wait(30)
+    assert [ran for ran, _ in stored(cluster).values()] == about(8 * (100 + 200 / 2))
 
 
 def test_a_helper_that_ended_early_does_not_date_the_end_of_its_pod(cluster):
