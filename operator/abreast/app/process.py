@@ -148,11 +148,14 @@ class _Operator:
             await asyncio.sleep(1)
         client, webhook = self._client.fenced(self._lease.is_held, self._config.client), self._config.webhook
         check_seconds = self._config.timing.certificate_check_seconds
-        await _until_one_ends(
-            Manager(client, self._cache, self._setup, lambda: self._informers[PROVISIONING_REQUESTS].is_served).run(),
-            self._sweep(),
-            *([maintain_certificate(client, webhook, check_seconds)] if webhook and webhook.issuer == "Self" else []),
-        )
+        manager = Manager(client, self._cache, self._setup, lambda: self._informers[PROVISIONING_REQUESTS].is_served)
+        issuing = [maintain_certificate(client, webhook, check_seconds)] if webhook and webhook.issuer == "Self" else []
+        try:
+            await _until_one_ends(manager.run(), self._sweep(), *issuing)
+        finally:
+            with contextlib.suppress(ApiError, NotLeaderError, TimeoutError):
+                async with asyncio.timeout(1):
+                    await manager.usage.store_now()
 
     async def _sweep(self) -> None:
         """Relist the custom resources periodically: kopf never delivers a deletion from a gap in its watch."""

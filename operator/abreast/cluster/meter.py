@@ -100,13 +100,17 @@ class Meter:
         return total
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        """A change that a stalled watch delivers late counts from its timestamp."""
+        """A change that a stalled watch delivers late counts from its timestamp.
+
+        A binding counts once the watch shows it, though the leader knows of its own sooner, since the end comes by the
+        watch too and is just as late.
+        """
         known = self._of_pod.get(uid := either(old, new).uid)
-        if not (isinstance(new, Member) and new.node):
+        if not (isinstance(new, Member) and new.bound_at):
             if known:
                 self._put_pod(uid, None, now := clock.now(), self._lateness_of_deletion(old, now))
             return
-        if not (old and old.node) and (not new.finished or (new.bound_at and new.finished_at)):
+        if not (isinstance(old, Member) and old.bound_at) and (not new.finished or new.finished_at):
             self._put_pod(uid, new, now := clock.now(), _lateness(new.bound_at, now))
         elif known and old and old.requests != new.requests:
             self._put_pod(uid, new, clock.now())

@@ -104,6 +104,7 @@ class Manager(Listener):
         pace, gang_only_nodes = StatusPace(config.client), config.scheduling.gang_only_nodes
         releaser = Releaser(cache, executor, self._canary, pace, queue, gang_only_nodes, setup.tracer)
         orphans = OrphanController(cache, executor, recorder, queue)
+        self.usage = UsageController(client, cache, queues.queue.wake)
         self._parts: list[_Part] = [
             recorder,
             self._canary,
@@ -114,7 +115,7 @@ class Manager(Listener):
             calendar,
             estimator,
             RunTimesController(client, cache),
-            UsageController(client, cache, queues.queue.wake),
+            self.usage,
             QuarantineController(client, cache, gang_cache, recorder, config.health),
             PodWarningController(client.limited(_FOR_EVENTS), cache),
             ReminderController(client, cache),

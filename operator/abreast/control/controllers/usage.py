@@ -72,6 +72,12 @@ class UsageController(Controller[Key]):
                 return partial(self._delete, self._cache.config_maps.records[key_of(day, self._cache.home)])
         return None
 
+    async def store_now(self) -> None:
+        """For a leader that ends. Its successor may be too young to have seen the pods that have gone since."""
+        self._count(clock.now())
+        for day in sorted(self._log.open_days):
+            await self._store(day, self._log.to_store(day).to_data())
+
     def _count(self, now: datetime) -> None:
         history, tree, before = self._log.history, self._cache.queue_tree, self._log.history.budgets
         for added in self._log.advance(now):

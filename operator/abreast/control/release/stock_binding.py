@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from abreast import clock, metrics
+from abreast import metrics
 from abreast.api import names
 from abreast.api.grant import Grant, spell_grant
-from abreast.api.objects import Key, Record, identity, timestamp
+from abreast.api.objects import Key, Record, identity
 from abreast.api.storage import SELECTED_NODE
 from abreast.cluster.cache import Cache
 from abreast.control.bind_plugin import Binding, BindPlugin
@@ -54,9 +54,6 @@ class StockBinding(BindPlugin):
             pod = replace(pod, gates=(), version=Record(**identity(patched)).version)
         notes = {names.RESERVED_NODE_ANNOTATION: node, names.GRANT_ANNOTATION: spell_grant(grant)}
         await self.client.bind(pod, node, notes)
-        at = timestamp(clock.now())
-        self._cache.pods.assume(
-            pod, lambda: replace(pod, node=node, pin=node, annotated=True, grant=grant, bound_at=at)
-        )
+        self._cache.pods.assume(pod, lambda: replace(pod, node=node, pin=node, annotated=True, grant=grant))
         metrics.RELEASED.inc()
         return True
