@@ -6,6 +6,7 @@ for a scope than for a total.
 """
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import TypeVar
 
 N = TypeVar("N", int, float)
@@ -33,10 +34,12 @@ def scoped(resource: str, scope: str) -> str:
     return f"{resource} ({scope})" if scope else resource
 
 
+@lru_cache(maxsize=4096)
 def resource_of(name: str) -> str:
     return name.partition(" ")[0]
 
 
+@lru_cache(maxsize=4096)
 def scope_of(name: str) -> str:
     """Returns "" for a total."""
     return name.partition(" (")[2][:-1]

@@ -62,7 +62,7 @@ class Cache(Stores):
         self.ledger = self.occupancy.ledger
         self.usage = UsageLog(self, Meter(self, self.gangs, self.occupancy, lambda: self.queue_tree), usage_half_life)
         self.daemons = Daemons(self, self.occupancy, self.pods_on)
-        self.devices = Devices(self, self.occupancy.devices.catalog, self._put_nodes, self._complete_pods)
+        self.devices = Devices(self, self.occupancy.devices.catalog, self._devices_changed, self._complete_pods)
         self.pod_claims = ResourceClaims(self, self.occupancy, partial(self.note, ClusterEvent.DEVICE), home)
         self.resource_claims.on_listed.append(self._complete_pods)
         # By node whose offer is exceeded: the most of each reclaimed resource that its pods may keep.
@@ -161,11 +161,16 @@ class Cache(Stores):
             self._put_nodes([key])
         self.listener.offer_changed(key.name)
 
+    def _devices_changed(self, nodes: Iterable[Key]) -> None:
+        self._put_nodes(nodes)
+        self.note(ClusterEvent.NODE)
+
     def _put_nodes(self, keys: Iterable[Key]) -> None:
         for key in keys:
             node = self.nodes.records.get(key)
             self.occupancy.put_node(key.name, node and self.devices.on(_with_offer(node, self.offers.records.get(key))))
-        self.note(ClusterEvent.NODE)
+        if self.occupancy.has_changed:
+            self.listener.room_changed()
 
     def _complete_pods(self) -> None:
         self.pod_claims.catalog_changed()
@@ -198,7 +203,7 @@ class Cache(Stores):
     def _config_map_changed(self, old: ConfigMap | None, new: ConfigMap | None) -> None:
         is_by_guess = any(each.ordering == "ShortestFirst" for each in self.queue_tree.specs.values())
         if is_by_guess and either(old, new).key == self.run_times_key:
-            self.note(ClusterEvent.QUEUE)
+            self.note(ClusterEvent.TURN)
 
     def _flavor_changed(self, old: Flavor | None, new: Flavor | None) -> None:
         if not (old and new and old.spec == new.spec):

@@ -44,6 +44,7 @@ class Occupancy:
         self._lasting_used = self._used_in_claims = self._used
         self._changed = False
         self._events = ClusterEvents()
+        self.are_details_read = True  # whether a node's images, or any of its labels, may decide if a gang fits
 
     @property
     def has_changed(self) -> bool:
@@ -69,6 +70,8 @@ class Occupancy:
         else:
             self._nodes.pop(name, None)
         self._changed_nodes.add(name)
+        if node and not self.are_details_read and self._table and self._table.differs_in_details(node):
+            return
         self.note(ClusterEvent.NODE)
 
     def claims_changed(self) -> None:

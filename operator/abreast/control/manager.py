@@ -44,13 +44,12 @@ from abreast.kube.client import Client
 from abreast.kube.errors import NotLeaderError
 from abreast.kube.events import Recorder
 from abreast.kube.resources import Resource, resource_named
-from abreast.placement.planner import Planner
+from abreast.placement.planner import EFFORT_A_PLAN, Planner
 from abreast.placement.session import Rules
 from abreast.workloads.workload import Workload
 
 logger = logging.getLogger(__name__)
 
-_EFFORT_A_PLAN = 20  # the search steps that one plan may use: enough for a dozen gangs, or one hard or huge gang
 _FOR_EVENTS = ClientLimits(requests_per_second=1, burst=5)
 _FOR_QUESTIONS = ClientLimits(requests_per_second=30, burst=100)
 
@@ -93,7 +92,7 @@ class Manager(Listener):
         recorder = Recorder(client, self._workload_of)
         self._queue, self._recorder = queue, recorder
         self._canary = Canary(client, config, cache.priority_classes.records, queue.add, self._wake_holders)
-        self._gang_cache = gang_cache = GangCache(cache, Planner(setup.rules), config.timing, _EFFORT_A_PLAN)
+        self._gang_cache = gang_cache = GangCache(cache, Planner(setup.rules), config.timing, EFFORT_A_PLAN)
         self._reclaimed = ReclaimedController(client, cache, recorder, config.reclaim)
         queues = QueueController(client, cache, gang_cache, recorder)
         flavors = FlavorController(client, cache, recorder)

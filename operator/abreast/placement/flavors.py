@@ -100,7 +100,7 @@ class Flavors:
         scopes = self._scopes.of_queue.get(gang.spec.queue, ())
         if not (choice or scopes):
             return gang
-        added = tuple(self._tolerations(flavor) for _, flavor in choice)
+        added = tuple(self.tolerations(flavor) for _, flavor in choice)
         if (key := (choice, added, scopes)) not in gang.variants:
             of_group = {group: (flavor, more) for (group, flavor), more in zip(choice, added, strict=True)}
             shapes: dict[tuple[str, int], Shape] = {}
@@ -195,7 +195,7 @@ class Flavors:
             self._memory[key] = amounts[:, extended].any()
         return bool(self._memory[key])
 
-    def _tolerations(self, flavor: str) -> tuple[Toleration, ...]:
+    def tolerations(self, flavor: str) -> tuple[Toleration, ...]:
         spec = self._tree.flavors.get(flavor)
         return tuple(parse_toleration(each.to_raw()) for each in spec.tolerations) if spec else ()
 

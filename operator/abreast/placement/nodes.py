@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +34,16 @@ class NodeTable:
         self.allocatable: Ints = np.array(by_resource, dtype=np.int64).reshape(len(self.resources), len(self.nodes)).T
         self._images: dict[str, Ints] = {}
         self._labels: dict[str, tuple[dict[str | None, int], Ints]] = {}
+        self._keys_read: set[str] = set()  # the labels that this table, or one that it was copied from, was asked for
+        self.edition = object()  # shared by the copies that differ only in details
+
+    def differs_in_details(self, node: Node) -> bool:
+        """Whether the node differs from its row only in its images, or in labels that nothing has asked for."""
+        if node.name not in self.rows:
+            return False
+        old = self.nodes[self.rows[node.name]]
+        is_unread = self._keys_read.isdisjoint(key for key, _ in old.labels.items() ^ node.labels.items())
+        return is_unread and replace(old, labels=node.labels, images=node.images) == node
 
     def with_changes(self, changed: Mapping[str, Node | None]) -> "NodeTable | None":
         """A copy with these nodes updated, which shares the cached arrays that are still valid.
@@ -45,6 +56,8 @@ class NodeTable:
         for name, node in changed.items():
             if node is None or name not in self.rows or not node.allocatable.keys() <= self.columns.keys():
                 return None
+            if not self.differs_in_details(node):
+                table.edition = object()
             row = self.rows[name]
             old, table.nodes[row] = self.nodes[row], node
             table.allocatable[row] = self.vector(node.allocatable.items())
@@ -78,6 +91,7 @@ class NodeTable:
     def label(self, key: str) -> tuple[dict[str | None, int], Ints]:
         """An integer code for each value of the label, and each node's code. A node without the label has 0."""
         if key not in self._labels:
+            self._keys_read.add(key)
             codes: dict[str | None, int] = {None: 0}
             column = [codes.setdefault(node.labels.get(key), len(codes)) for node in self.nodes]
             self._labels[key] = codes, np.array(column, dtype=np.int64)

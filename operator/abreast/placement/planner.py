@@ -1,12 +1,9 @@
 """The planner's main loop. Gangs take turns, and each gets nodes for its whole minimum or gets nothing."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple
-
-import numpy as np
 
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
@@ -16,22 +13,30 @@ from abreast.placement.actions.decide import Decision, decide, refuse_in_any_cas
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.revoke import to_revoke
 from abreast.placement.actions.shed import shed
+from abreast.placement.backlog import need_of
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
 from abreast.placement.pending.order import in_turn, order_of, reorders_at
 from abreast.placement.pending.plan import Plan
+from abreast.placement.pending.prospects import Prospects
 from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.plugin import PluginError
+from abreast.placement.queues.line import Order
 from abreast.placement.session import PlanInput, PlanMemo, Rules, Session
+
+EFFORT_A_PLAN = 20  # the search steps that one plan may use: enough for a dozen gangs, or one hard or huge gang
 
 # Events that can help any gang, whatever its plugins and policies say.
 _ALWAYS = ClusterEvent.NODE | ClusterEvent.QUEUE | ClusterEvent.DISRUPTION_BUDGET
 # Events that can't help a gang that would not fit an empty cluster.
 _OF_OTHER_PODS = ClusterEvent.ROOM | ClusterEvent.POD | ClusterEvent.ANTI_AFFINITY | ClusterEvent.DEMAND
 _OF_OTHER_PODS |= ClusterEvent.DEVICE
+# Events that can change whether a gang may start at all.
+_OF_ITS_TERMS = ClusterEvent.QUEUE | ClusterEvent.NAMESPACE
 # Events for a gang behind the head of a StrictFIFO queue: it may get its turn, or prove unable to start.
-_BEHIND = _ALWAYS | ClusterEvent.TURN | ClusterEvent.NAMESPACE | ClusterEvent.STORAGE
+_BEHIND = _ALWAYS | ClusterEvent.NAMESPACE | ClusterEvent.STORAGE
+_LEAST_EFFORT = 0.5  # of a turn, even one that searches nothing
 
 
 class Planner:
@@ -60,36 +65,36 @@ class Planner:
         """
         session = Session(inputs, self.rules, self._memory)
         turns, misjudged = _Turns(session), False
+        prospects, planned = turns.prospects, list(inputs.active)
         placements, in_line, unschedulable = {}, {}, []
-        new_spares, waiting = dict[Key, list[str]](), [gang for gang in inputs.active if not gang.firm]
-        for gang in in_turn(session):
-            if waiting and not gang.firm:
-                spares.review(session, new_spares, waiting)
-                waiting = []
+        new_spares = dict[Key, list[str]]()
+        waiting: list[Demand] | None = [gang for gang in inputs.active if not gang.firm]
+        for gang in in_turn(session, prospects):
+            if (left_out := prospects.in_line.get(gang.key)) and not prospects.may_act(left_out):
+                continue
+            if waiting is not None and not gang.firm:
+                spares.review(session, new_spares, [gang, *waiting])
+                waiting = None
             session.later_lenders.discard(gang.key)
             # A cached refusal costs no effort, so a long queue of equivalent gangs needs only a few plans.
-            must_wait = turns.spent > inputs.effort and gang.holds_nothing
-            turn = turns.known(gang) or (None if must_wait else turns.take(gang))
+            turn = turns.known(gang) or (None if turns.must_wait(gang) else turns.take(gang))
+            if left_out and not turn:
+                prospects.cut_short()
+                continue
+            planned += [gang] * bool(left_out)
             if turn and turn.placement.barred != (gang.key in session.barred):
                 session.barred ^= {gang.key}
-                misjudged |= session.shares.has_divided
+                misjudged |= session.shares.has_divided and not left_out
             if not gang.started and (_is_in_line(turn.placement, inputs) if turn else gang.key not in session.barred):
                 in_line[gang.key] = order_of(session, gang)
             if turn:
                 placements[gang.key] = turn.placement
-                if turn.hint and gang.holds_nothing and inputs.explaining:
-                    order = in_line.get(gang.key)
-                    demand = Counter[str]() if turn.placement.barred else session.demand_of(gang)
-                    times = [session.retry_at(gang)]
-                    times += (
-                        (session.order_hints.retry_at(gang, inputs.now), reorders_at(session, gang)) if order else ()
-                    )
-                    retry_at = min(filter(None, times), default=None)
-                    unschedulable.append(QueuedGang(gang, turn.hint, order, demand, retry_at))
+            if queued := turns.to_leave_out(gang, turn, in_line.get(gang.key)):
+                unschedulable.append(queued)
         spares.review(session, new_spares)
         for each in session.drains:
             session.snapshot.charge(each.slots, -1)
-        drain.make_way(session, placements)
+        drain.make_way(session, planned, placements)
         shedding = shed(session)
         revoked = to_revoke(session)
         plan = Plan(
@@ -106,6 +111,7 @@ class Planner:
             revoked.accepted_growth,
             session.users.turn,
             new_spares,
+            not prospects.is_cut_short,
         )
         return plan, session.barred if misjudged else None
 
@@ -126,21 +132,24 @@ class _Turns:
 
     def __init__(self, session: Session) -> None:
         self._session, self._node_requests = session, NodeRequests(session)
-        self._stalled: dict[str, Demand] = {}  # by StrictFIFO queue: its head, behind which all others wait
+        self.prospects, self._stalled = Prospects(session, self._node_requests), session.stalled
         # Free capacity only shrinks during a plan, so equivalent gangs can share a refusal.
         self._refusals: dict[Hashable, _Turn] = {}
         # Counts only the effort spent on gangs that need no further turn, so that the next plan gets further.
-        self.spent = 0.0
+        self._spent = 0.0
 
-    def blockers(self) -> set[Hashable]:
+    def blockers(self) -> dict[Hashable, Iterable[str]]:
         """What makes other gangs wait: drains, earmarked queue capacity, StrictFIFO heads and autoscaler requests."""
         session = self._session
-        return {
-            *((each.gang.key, frozenset(each.slots.items()), each.needed_at) for each in session.drains),
+        others = (
             *((queue, *mark) for queue, marks in session.earmarked.items() for mark in marks.items()),
             *(("behind", head.key) for head in self._stalled.values()),
             *self._node_requests.gangs,
-        }
+        )
+        found: dict[Hashable, Iterable[str]] = dict.fromkeys(others, ())
+        for each in session.drains:
+            found[each.gang.key, frozenset(each.slots.items()), each.needed_at] = each.nodes.values()
+        return found
 
     def known(self, gang: Demand) -> _Turn | None:
         """The refusal that an equivalent gang got earlier in this plan, if any."""
@@ -182,9 +191,34 @@ class _Turns:
                 self._refusals[like] = turn
         if is_head:
             self._stalled[queue] = gang
-        if gang.holds_nothing and (turn.hint or placement.assigned):
-            self.spent += session.spent - before
+        if gang.holds_nothing and (turn.hint or placement.assigned) and gang.key not in session.inputs.retried:
+            self._spent += max(session.spent - before, _LEAST_EFFORT)
         return turn
+
+    def must_wait(self, gang: Demand) -> bool:
+        """Whether the gang is left to the next plan. One that is new has a budget of its own after the backlog's."""
+        prospects, effort = self.prospects, self._session.inputs.effort
+        if not gang.holds_nothing:
+            return False
+        return prospects.must_wait(gang) or self._spent > effort * (2 if prospects.is_cut_short else 1)
+
+    def to_leave_out(self, gang: Demand, turn: _Turn | None, order: Order | None) -> QueuedGang | None:
+        """Returns the gang's record among the unschedulable ones, unless it needs a turn in the next plan."""
+        session = self._session
+        if not gang.holds_nothing or gang.promoted_at or (turn and not turn.hint):
+            return None
+        if not (session.inputs.explaining or gang.key in self.prospects.in_line):  # a timeline keeps its own line
+            return None
+        demand = Counter[str]() if gang.key in session.barred else session.demand_of(gang)
+        need = None if gang.started else need_of(gang)
+        if not (turn and turn.hint):
+            hint = QueueingHint(session.signature_when_empty(gang) or gang.key, ClusterEvent.ALL)
+            is_needed = need is None or self._has_a_claim(gang) or gang.spec.queue not in session.tree.paths
+            return None if is_needed else QueuedGang(gang, hint, order, demand, need, is_planned=False)
+        times = [session.retry_at(gang)]
+        times += (session.order_hints.retry_at(gang, session.now), reorders_at(session, gang)) if order else ()
+        is_at_a_limit = not (turn.placement.no_fit and turn.placement.no_fit.reason == "NoRoom")
+        return QueuedGang(gang, turn.hint, order, demand, need, min(filter(None, times), default=None), is_at_a_limit)
 
     def _has_a_claim(self, gang: Demand) -> bool:
         """Whether it has lent room or earmarked its queue's capability. It must then have a turn in every plan."""
@@ -196,9 +230,12 @@ class _Turns:
     def _hint(self, gang: Demand, placement: Placement) -> QueueingHint:
         session, reason = self._session, placement.no_fit.reason if placement.no_fit else ""
         if not session.inputs.explaining:
-            return QueueingHint(gang.key, gang.spec.queue, gang.priority, ClusterEvent.ALL)
+            return QueueingHint(gang.key, ClusterEvent.ALL)
         if reason == "BehindInQueue" and (head := self._stalled.get(gang.spec.queue)):
-            return QueueingHint(("behind", head.key), head.spec.queue, head.priority, _BEHIND)
+            return QueueingHint(("behind", head.key), _BEHIND)
+        identity = session.signature_when_empty(gang) or gang.key
+        if session.rules.is_built_in and not (gang.started or placement.barred) and self._lacks_only_room(gang, reason):
+            return QueueingHint(identity, _OF_ITS_TERMS)
         events = _ALWAYS | session.policy_hints.wakes_on(gang)
         # A gang that may ask an autoscaler for nodes also depends on its queue's headroom and on the gangs that ask
         # before it.
@@ -209,13 +246,13 @@ class _Turns:
             events |= session.order_hints.wakes_on(gang)
         if reason == "OverQuota":
             events |= ClusterEvent.RESOURCE_QUOTA
-        signature = session.signature_when_empty(gang)
-        ways = list(session.flavors.every_way(gang)) if signature and reason == "NoRoom" else []
-        lacks_nodes = ways and not (gang.spec.min_resources or any(map(session.shortage, ways)))
-        moves = "consolidate" in session.settings.actions  # room on any node may take a gang that is in the way
-        nodes = reduce(np.logical_or, map(session.eligible, ways)) if lacks_nodes and not moves else None
-        identity = signature or gang.key, events, nodes is None
-        return QueueingHint(identity, gang.spec.queue, gang.priority, events, nodes, takes_peers=moves)
+        return QueueingHint(identity, events)
+
+    def _lacks_only_room(self, gang: Demand, reason: str) -> bool:
+        """Whether only free room, on the nodes or in its queue, can help the gang. The backlog looks out for that."""
+        if reason in ("OverCapability", "BehindInQueue"):
+            return True
+        return reason == "NoRoom" and not self.prospects.depends_on_other_pods(gang, need_of(gang))
 
     def _decide(self, gang: Demand) -> Decision:
         session = self._session

@@ -25,8 +25,10 @@ from abreast.api.scope import is_by_selector, resource_of
 from abreast.api.selectors import Requirement, equalities
 from abreast.api.slot import Slot
 from abreast.gang.minimum import Minimum
+from abreast.placement.backlog import Backlog
 from abreast.placement.calendar import Calendar
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.endings import Endings
 from abreast.placement.fit.gang_plan import assignment, place_minimum
 from abreast.placement.fit.placer import Bounds, Cap, Placer
 from abreast.placement.fit.solve import Outcome
@@ -65,6 +67,11 @@ class Rules:
     policies: Policies
     health: Health = field(default_factory=Health)
 
+    @cached_property
+    def is_built_in(self) -> bool:
+        """Whether no third party's filter or policy takes part, so that all that a plan reads is known."""
+        return self.policies.are_built_in and all(each.filters_are_built_in for each in self.profiles.values())
+
 
 @dataclass
 class PlanInput:
@@ -91,6 +98,8 @@ class PlanInput:
     reservations: Collection[NodeReservation] = ()
     run_times: RunTimes = field(default_factory=dict)
     history: History = field(default_factory=History)
+    backlog: Backlog = field(default_factory=Backlog)  # further gangs, which get a turn only if it could do something
+    retried: Collection[Key] = ()  # the gangs in `active` whose turn does not count against `effort`
 
 
 @dataclass
@@ -99,6 +108,8 @@ class PlanMemo:
 
     basis: tuple[object, ...] = ()
     answers: dict[Hashable, Any] = field(default_factory=dict)
+    endings: Endings | None = None  # it lasts until a node comes or goes
+    tree: QueueTree | None = None  # within reach of the nodes; it lasts until the queues or their nodes change
 
     def about(self, *basis: object) -> dict[Hashable, Any]:
         if self.basis != basis or len(self.answers) > _MAX_MEMORIES:
@@ -122,11 +133,18 @@ class Session:
     def __init__(self, inputs: PlanInput, rules: Rules, memory: PlanMemo) -> None:
         self.inputs, self.rules, self.settings = inputs, rules, rules.settings
         self.snapshot, self.usage, self.now = inputs.snapshot, inputs.usage, inputs.now
-        self.nodes = self.snapshot.nodes
-        self.remembered = memory.about(self.nodes, inputs.tree, self.snapshot.devices.catalog_version)
+        self.nodes, self._memory = self.snapshot.nodes, memory
+        self.remembered = memory.about(
+            self.nodes.edition if rules.is_built_in else self.nodes, inputs.tree, self.snapshot.devices.catalog_version
+        )
         if "scopes" not in self.remembered:
-            scopes = Scopes(self.nodes, inputs.tree, by_selector=self.settings.shares_follow_nodes)
-            self.remembered["scopes"] = scopes, inputs.tree.within_reach(scopes.reach()) if scopes else inputs.tree
+            scopes, tree = Scopes(self.nodes, inputs.tree, by_selector=self.settings.shares_follow_nodes), memory.tree
+            reach = scopes.reach()
+            if not (
+                scopes and tree and tree.declared is inputs.tree and tree is not inputs.tree and tree.reach == reach
+            ):
+                tree = memory.tree = inputs.tree.within_reach(reach) if scopes else inputs.tree
+            self.remembered["scopes"] = scopes, tree
         self.scopes: Scopes = self.remembered["scopes"][0]
         self.tree: QueueTree = self.remembered["scopes"][1]
         self.usage.count_in(self.scopes)
@@ -139,6 +157,7 @@ class Session:
         # By queue and resource: the waiting gang that has first claim on the queue's capability. Likewise by
         # "user NAME" and queue, for that user's limits.
         self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)
+        self.stalled: dict[str, Demand] = {}  # by StrictFIFO queue: its head, behind which all others wait
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.orders: dict[Key, Order] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a `gangOrder` policy raised
@@ -153,7 +172,7 @@ class Session:
         # The gangs that have lent room, and whose turn in this plan is yet to come.
         lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers and not gang.started}
         self.later_lenders = lenders - self.barred
-        self._answers: dict[Hashable, tuple[Demand, Any]] = {}
+        self._answers: dict[Hashable, tuple[object, Any]] = {}
         # By queue and resource: capacity reserved for preemptors that victims still occupy.
         self.awaited: Counter[tuple[str, str]] = Counter()
         # By namespace: resources reserved for pods that don't exist yet.
@@ -247,14 +266,17 @@ class Session:
         spent = self.inputs.history.spent(self.tree, gang.spec.queue, gang.total)
         return next((budget.describe(resource) for budget, resource in spent), None)
 
-    def ending(self) -> Mapping[str, Mapping[Key, AdmittedGang]]:
-        """By node: the gangs whose end is known, with those that this plan has started so far."""
+    def endings(self, gang: Demand) -> Endings:
+        """When room comes free for the gang. That counts the gangs that this plan has started so far."""
         found = dict(self.usage.ending) if self._starting else self.usage.ending
-        for gang, assigned in self._starting:
-            admitted = AdmittedGang.starting(gang, Placement(assigned), self.now)
-            for node in {slot.node for slot in admitted.slots}:
-                found[node] = {**found.get(node, {}), gang.key: admitted}
-        return found
+        for each, assigned in self._starting:
+            admitted = AdmittedGang.starting(each, Placement(assigned), self.now)
+            for node in admitted.slots_by_node:
+                found[node] = {**found.get(node, {}), each.key: admitted}
+        if self._memory.endings is None or self._memory.endings.nodes.rows is not self.nodes.rows:
+            self._memory.endings = Endings(self.nodes)
+        self._memory.endings.update(found, self.borrowers_for(gang))
+        return self._memory.endings
 
     def loans_of(self, gang: Demand) -> set[Key]:
         """The lenders whose room the gang may take back: itself, and those that it is ahead of.
@@ -354,6 +376,9 @@ class Session:
 
     def demand_of(self, gang: Demand) -> Counter[str]:
         """What the gang adds to its queue's demand. Surplus members that would fit no empty node add nothing."""
+        return self.once("demand", gang, lambda: self._demand_of(gang))
+
+    def _demand_of(self, gang: Demand) -> Counter[str]:
         if self.spent_budget(gang):
             return Counter()
         if len(gang.members) <= gang.minimum.size:
@@ -407,7 +432,7 @@ class Session:
         found = self.once("signature", gang, lambda: self.filter_hints(gang).signature(gang, self._empty))
         return (found, names) if found and (names := self.health.quarantined(gang, if_empty=True)) else found
 
-    def once(self, question: Hashable, gang: Demand, work_out: Callable[[], T]) -> T:
+    def once(self, question: Hashable, gang: object, work_out: Callable[[], T]) -> T:
         """Caches an answer about this very object for the rest of the plan."""
         if (key := (question, id(gang))) not in self._answers:
             self._answers[key] = gang, work_out()  # while the gang is held, no other object gets its ID
@@ -502,9 +527,9 @@ class Session:
 
     def _waiting(self) -> dict[str, Counter[str]]:
         wanted: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for queue, total in self.inputs.other_demand.items():
-            wanted[queue].update(total)
         for gang in (*self.inputs.active, *self.inputs.surplus):
             if gang.key not in self.barred:
                 wanted[gang.spec.queue].update(self.demand_of(gang))
-        return wanted
+        for queue, total in wanted.items():
+            total.update(self.inputs.other_demand.get(queue, ()))
+        return {**self.inputs.other_demand, **wanted}

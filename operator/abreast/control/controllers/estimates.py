@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from abreast import clock
 from abreast.api.objects import Key
@@ -13,6 +14,7 @@ from abreast.placement.timeline.forecast import Estimate
 
 _PAUSE = 1
 _REST_FACTOR = 9  # so estimates take at most a tenth of the time
+_LONGEST_FORECAST = 600  # seconds, after which the first gangs need a new one more than the last need any
 _LEAST_MOVE = 0.1
 _LEAST_TIME = timedelta(seconds=30)
 
@@ -43,7 +45,8 @@ class Estimator:
         began = clock.monotonic()
         forecast = self._gang_cache.forecast(clock.now()) if self._enabled else None
         unknown = {key for key, state in self._gang_cache.states.items() if state.estimate}
-        for found in forecast.steps() if forecast else ():
+        until = began + _LONGEST_FORECAST
+        for found in takewhile(lambda _: clock.monotonic() < until, forecast.steps() if forecast else ()):
             for key, estimate in found.items():
                 # If it fits now, then what keeps it waiting is something that a forecast does not see.
                 self._adopt(key, estimate if estimate.waits_for else None)

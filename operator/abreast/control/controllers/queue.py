@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from abreast import metrics
+from abreast import clock, metrics
 from abreast.api import names
 from abreast.api.devices import CLASS_PREFIX
 from abreast.api.events import Event
@@ -35,18 +35,22 @@ from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tree import ROOT, stated_amounts
 
 _NEARLY = 0.9
+_PAUSE = 0.5
+_QUEUES_A_BATCH = 40
 
 
 class QueueController(Controller[Key]):
-    """Reconciles every Queue in each batch, since a queue's share depends on all the others."""
+    """Looks at every Queue in each batch, since a queue's share depends on all the others."""
 
-    pause = 0.5
+    pause = _PAUSE
 
     def __init__(self, client: Client, cache: Cache, gang_cache: GangCache, recorder: Recorder) -> None:
         super().__init__()
         self._client, self._cache, self._gang_cache, self._recorder = client, cache, gang_cache, recorder
         self._shares: Shares | None = None
         self._counts: dict[str, GangCounts] = {}
+        self._seen: dict[Key, object] = {}  # all from which each status was made
+        self._looked_at: dict[Key, float] = {}
         self._warnings: dict[Key, Event | None] = {}  # each is posted once the status that it tells of is written
 
     def on_plan(self, shares: Shares) -> None:
@@ -66,8 +70,27 @@ class QueueController(Controller[Key]):
             return ()
         states = self._gang_cache.states.values() if queues.records else ()
         self._counts = _count_gangs(shares, (state.assessment for state in states))
+        self.pause = _PAUSE * max(len(queues.records) / _QUEUES_A_BATCH, 1)
         _publish(shares)
-        return queues.records
+        # Making a status takes long, so those of many queues are made only as they change, and a few at a time.
+        table, seen = self._cache.occupancy.table, self._seen
+        general = shares.tree, shares.capacity, table and table.edition, len(self._cache.priority_classes.records)
+        self._seen = {key: basis for key, basis in seen.items() if key in queues.records and key not in due}
+        current = ((key, (general, *self._basis(key.name, shares))) for key in queues.records)
+        changed = [(key, basis) for key, basis in current if self._seen.get(key) != basis]
+        changed.sort(key=lambda each: self._looked_at.get(each[0], 0))
+        self._seen.update(batch := dict(changed[:_QUEUES_A_BATCH]))
+        self._looked_at = {
+            key: clock.monotonic() if key in batch else self._looked_at.get(key, 0) for key in queues.records
+        }
+        if len(changed) > len(batch):
+            self.pause = _PAUSE
+            self.queue.wake()
+        return batch
+
+    def _basis(self, name: str, shares: Shares) -> tuple[object, ...]:
+        budget = self._cache.usage.history.budgets.get(name)
+        return self._counts[name], dict(shares.shown(name)), shares.deserved.get(name), budget
 
     def reconcile(self, key: Key, now: datetime) -> Step | None:
         assert self._shares is not None

@@ -23,7 +23,7 @@ class Controller(ABC, Generic[K]):
     An error in `reconcile`, or in the write that it returns, is logged. That key backs off, and the others go on.
     """
 
-    pause: ClassVar[float]
+    pause: float
     """The seconds to wait between batches, during which changes accumulate."""
     polls: ClassVar[bool] = False
     """Whether a batch follows each pause even if no key has been added."""

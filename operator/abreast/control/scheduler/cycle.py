@@ -33,6 +33,7 @@ _GANGS_A_TURN = 64
 _ASSESSING_SECONDS = 0.25
 _BRIEF_TURN = 0.01
 _GATHER_SECONDS = 0.1
+_LONGEST_DELAY = 0.3
 
 
 class Cycle:
@@ -49,6 +50,7 @@ class Cycle:
         self._cache, self._gang_cache, self._queue = cache, gang_cache, queue
         self._releaser, self._orphans, self._recorder, self._on_plan = releaser, orphans, recorder, on_plan
         self._logged: dict[str, float] = {}
+        self._put_off_until: float | None = None
 
     async def run(self) -> None:
         for phase in Phase:
@@ -96,15 +98,43 @@ class Cycle:
                 self._queue.add(key)
             elif self._assess(key, now):
                 assessed.append(key)
-        needs_plan = (
-            PLAN in keys or self._gang_cache.unfinished or not all(map(self._gang_cache.is_unschedulable, assessed))
+        given_room = (
+            self._plan(set(assessed), now, is_urgent=PLAN not in keys) if self._needs_plan(keys, assessed, now) else []
         )
-        if not needs_plan and self._cache.occupancy.has_changed:
-            # No write is waiting for this plan, so delay it to cover a burst of changes.
-            self._queue.add_after(PLAN, _GATHER_SECONDS)
-        given_room = self._plan(set(assessed), now) if needs_plan else []
         for key in (*assessed, *given_room):
             self._queue.serve(key, partial(self._next, key, now))
+
+    def _needs_plan(self, keys: list[Key], assessed: list[Key], now: datetime) -> bool:
+        """Whether to make a whole plan now. If not, it verifies the gangs that are under way and plans later."""
+        gangs = self._gang_cache
+        is_long = gangs.has_long_backlog
+        if (
+            gangs.unfinished
+            or (PLAN in keys and not self._gives_way())
+            or (gangs.has_freed_room and assessed and not is_long)
+        ):
+            return True
+        if (waiting := [key for key in assessed if gangs.needs_plan(key)]) and not gangs.verify(waiting, now):
+            return True
+        gangs.is_outdated |= not all(map(gangs.is_unschedulable, assessed))
+        if PLAN in keys:
+            self._queue.add_after(PLAN, _BRIEF_TURN)
+        elif gangs.is_outdated or self._cache.occupancy.has_changed:
+            # No write is waiting for this plan, so delay it to cover a burst of changes.
+            self._queue.add_after(PLAN, self._gather_seconds)
+        return False
+
+    def _gives_way(self) -> bool:
+        """A plan over a long backlog takes a while, so it waits briefly for the gangs that are starting."""
+        gangs = self._gang_cache
+        if not (gangs.has_long_backlog and gangs.is_starting_any):
+            return False
+        self._put_off_until = self._put_off_until or clock.monotonic() + _LONGEST_DELAY
+        return clock.monotonic() < self._put_off_until
+
+    @property
+    def _gather_seconds(self) -> float:
+        return _LONGEST_DELAY if self._gang_cache.has_long_backlog else _GATHER_SECONDS
 
     def _is_releasing(self, key: Key) -> bool:
         """Whether the gang has assigned nodes and is being written or is queued. Its placement is then left as is."""
@@ -126,14 +156,14 @@ class Cycle:
             self._queue.add_after(key, (min(state.assessment.deadlines) - now).total_seconds())
         return True
 
-    def _plan(self, assessed: set[Key], now: datetime) -> list[Key]:
+    def _plan(self, assessed: set[Key], now: datetime, *, is_urgent: bool) -> list[Key]:
         """Makes a plan, and queues the gangs that it affects.
 
         Returns the gangs outside `assessed` that were given nodes and have not changed since their last assessment.
         Their next write can start in this turn.
         """
-        given_room = []
-        plan, changed = self._gang_cache.plan(now, self._is_releasing)
+        given_room, self._put_off_until = [], None
+        plan, changed = self._gang_cache.plan(now, self._is_releasing, is_urgent=is_urgent)
         metrics.PLANNED.inc(len(plan.placements))
         self._log(plan.errors)
         for key in changed:
@@ -152,6 +182,8 @@ class Cycle:
             self._queue.start(PLAN, self._releaser.shed(plan.shed))
         if plan.look_again_at:
             self._queue.add_after(PLAN, (plan.look_again_at - now).total_seconds())
+        if self._gang_cache.has_retries:
+            self._queue.add_after(PLAN, _GATHER_SECONDS)
         if self._gang_cache.unfinished or self._cache.occupancy.has_changed:
             self._queue.wake()
         for tell in self._on_plan:

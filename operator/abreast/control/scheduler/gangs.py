@@ -15,10 +15,12 @@ from abreast.control.release.state import GangState, admitted_orphans
 from abreast.gang.grants import growth
 from abreast.gang.lifecycle import assess
 from abreast.gang.minimum import Minimum
+from abreast.placement.backlog import Backlog
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.framework.queue_limits import BUDGET_SPENT, OVER_USER_LIMIT
+from abreast.placement.pending.events import ClusterEvents
 from abreast.placement.pending.plan import Plan
-from abreast.placement.pending.scheduling_queue import SchedulingQueue
+from abreast.placement.pending.scheduling_queue import DELAY_A_PLACE, SchedulingQueue
 from abreast.placement.planner import Planner
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 from abreast.placement.session import PlanInput
@@ -39,9 +41,11 @@ class GangCache:
         self.has_planned = False
         self.asking: dict[Key, GangState] = {}  # the gangs that want nodes from an autoscaler
         self.unfinished = False  # the last plan did not get to every gang, so another is needed
+        self.is_outdated = False  # something has changed that no whole plan has seen
         self._queue = SchedulingQueue()
         self._usage = QueueUsage()
         self._revoked: dict[Key, Cause] = {}
+        cache.occupancy.are_details_read = not self.rules.is_built_in
 
     def assess(self, key: Key, now: datetime) -> GangState | None:
         """Assesses the gang from the cache, and returns its state, or `None` if it has no usable PodGroup."""
@@ -88,8 +92,8 @@ class GangCache:
 
     def _is_still_unschedulable(self, key: Key, state: GangState) -> bool:
         """Whether the gang was unschedulable and its demand is unchanged, as after a write of its own status."""
-        planned = self._queue.unschedulable(key)
-        return planned is not None and planned == state.demand(self._cache)
+        queued = self._queue.unschedulable(key)
+        return queued is not None and queued.is_planned and queued.gang == state.demand(self._cache)
 
     def _forget(self, key: Key, now: datetime) -> None:
         if state := self.states.pop(key, None):
@@ -99,19 +103,84 @@ class GangCache:
         self._cache.occupancy.promise_devices(key, {})
         self.asking.pop(key, None)
 
-    def plan(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> tuple[Plan, list[Key]]:
-        """Runs the planner and adopts the result. Returns the plan, and the gangs whose outcome is new or changed."""
-        occupancy, daemons_due = self._cache.occupancy, self._cache.daemons.keep_room(now)
-        events = occupancy.take_events()
-        events.victims, self._usage.new_victims = self._usage.new_victims, {}
-        self._queue.wake(events, occupancy.table, now)
-        plan = self.planner.plan(inputs := self.inputs(now, is_releasing))
-        if self._queue.wake_if_turn_has_come(plan, self._usage.by_queue, occupancy.table):
-            plan = self.planner.plan(inputs := self.inputs(now, is_releasing))
-        self.has_planned, self.unfinished = True, len(plan.placements) < len(inputs.active)
+    def plan(
+        self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False, *, is_urgent: bool = False
+    ) -> tuple[Plan, list[Key]]:
+        """Runs the planner and adopts the result. Returns the plan, and the gangs whose outcome is new or changed.
+
+        An urgent plan leaves the retries of a long backlog to a later one.
+        """
+        queue, daemons_due = self._queue, self._cache.daemons.keep_room(now)
+        queue.wake(self._take_events(now), now)
+        retried, self.is_outdated = set[Key](), False
+
+        def plan_once() -> Plan:
+            if not (queue.is_long and (is_urgent or retried)):
+                retried.update(queue.take_retries(now))
+            # The few retries that a long backlog gets must not use up a new gang's effort.
+            return self.planner.plan(replace(self.inputs(now, is_releasing), retried=retried if queue.is_long else ()))
+
+        if queue.wake_if_turn_has_come(plan := plan_once()):
+            plan = plan_once()
+        queue.move_to_active(plan.placements)
         changed = self._adopt_plan(plan, now)
-        deadlines = filter(None, (self._queue.adopt(plan, now), daemons_due))
+        queue.adopt(plan)
+        is_skipped = (key not in plan.placements and not is_releasing(key) for key in queue.active)
+        has_unplanned = not all(each.is_planned for each in plan.unschedulable)
+        self.has_planned, self.unfinished = True, has_unplanned or not plan.has_examined_backlog or any(is_skipped)
+        for key, place in queue.moved_up_or_down(plan, now):
+            if (shown := self.states[key].place_in_line) and shown != place:
+                queue.retry_at(key, now + DELAY_A_PLACE * (min(shown, place) - 1))
+        deadlines = filter(None, (queue.look_again_at(now), daemons_due))
         return replace(plan, look_again_at=min(deadlines, default=None)), changed
+
+    def verify(self, keys: Collection[Key], now: datetime) -> bool:
+        """Plans only these gangs, if they are under way, and adopts the result if the others' turns can't bear on it.
+
+        Such gangs go first in any plan. Returns `False` if a whole plan is needed.
+        """
+        cache, gangs = self._cache, [self.states[key].demand(self._cache) for key in keys]
+        if not all(gang.is_under_way and not (gang.preemption or gang.lenders or gang.backfills) for gang in gangs):
+            return False
+        self._cache.daemons.keep_room(now)
+        self.is_outdated, drained = True, {node for _, node in cache.ledger.drained}
+        placements = self.planner.plan(replace(self._inputs(now, gangs), backlog=Backlog())).placements
+        if not all(
+            each.assigned and not (each.no_fit or each.preemption) and drained.isdisjoint(each.assigned.values())
+            for each in (placements[key] for key in keys)
+        ):
+            return False
+        for key in keys:
+            self.states[key].planned = True
+            self._set_place(self.states[key], None, now)
+            if placements[key] != self.states[key].placement:
+                self._adopt(key, placements[key], now)
+        return True
+
+    def needs_plan(self, key: Key) -> bool:
+        """Whether the gang's next write depends on a plan."""
+        return key in self._queue.active or key in self._revoked
+
+    @property
+    def has_long_backlog(self) -> bool:
+        return self._queue.is_long
+
+    @property
+    def has_freed_room(self) -> bool:
+        return bool(self._cache.ledger.freed_nodes or self._usage.have_shrunk)
+
+    @property
+    def is_starting_any(self) -> bool:
+        placements = (self.states[key].placement for key in self._queue.active)
+        return any(each.assigned and not each.preemption for each in placements)
+
+    def _take_events(self, now: datetime) -> ClusterEvents:
+        events, usage = self._cache.occupancy.take_events(), self._usage
+        events.have_gangs_changed = bool(usage.new_victims or usage.have_shrunk)
+        for queue in usage.have_shrunk:  # its users' turns have changed
+            self._queue.reorder(queue, now)
+        usage.new_victims, usage.have_shrunk = {}, set()
+        return events
 
     def _adopt_plan(self, plan: Plan, now: datetime) -> list[Key]:
         self._cache.ledger.drained = {
@@ -142,6 +211,11 @@ class GangCache:
     def is_unschedulable(self, key: Key) -> bool:
         return self._queue.unschedulable(key) is not None
 
+    @property
+    def has_retries(self) -> bool:
+        """Whether some unschedulable gangs are due for another turn, which is not urgent."""
+        return self._queue.has_retries
+
     def forget_plans(self, now: datetime) -> None:
         """Discards the placements, so that the next plan starts from the cache alone, as a new leader's would."""
         self._queue.activate_all()
@@ -164,6 +238,10 @@ class GangCache:
             elif len((gang := state.assessment.gang).waiting) > len(state.placement.assigned):
                 left = [pod for pod in gang.waiting if pod.uid not in state.placement.assigned]
                 surplus.append(Demand(key, gang.spec, demand.priority if demand else 0, now, left, Minimum(0)))
+        return replace(self._inputs(now, active), surplus=surplus)
+
+    def _inputs(self, now: datetime, active: list[Demand]) -> PlanInput:
+        cache = self._cache
         return PlanInput(
             cache.snapshot(),
             active,
@@ -173,7 +251,6 @@ class GangCache:
             list(cache.budgets.records.values()),
             cache.overdrawn,
             other_demand=self._queue.unschedulable_demand(),
-            surplus=surplus,
             barred=[gang.key for gang in active if self.states[gang.key].placement.barred],
             quotas=cache.quotas.records.values(),
             effort=self.effort,
@@ -182,6 +259,7 @@ class GangCache:
             reservations=list(cache.node_reservations.records.values()),
             run_times=cache.run_times,
             history=cache.usage.history,
+            backlog=self._queue.backlog,
         )
 
     @property
@@ -191,8 +269,7 @@ class GangCache:
     async def give_way(self) -> None:
         """For work that can wait: returns once no gang is starting, and there has been a first plan."""
         for _ in range(round(_LONGEST_YIELD / _LOOK_EVERY)):
-            placements = (self.states[key].placement for key in self._queue.active)
-            if self.has_planned and not any(each.assigned and not each.preemption for each in placements):
+            if self.has_planned and not self.is_starting_any:
                 return
             await asyncio.sleep(_LOOK_EVERY)
 
@@ -204,13 +281,13 @@ class GangCache:
             state = self.states[key]
             if not state.is_firm and (not state.placement.barred or self._is_at_a_limit(key)):
                 waiting.append(demand if demand and not (demand.own or demand.kept) else state.demand(cache))
-        waiting += (gang for gang, is_in_line in self._queue.left_out() if is_in_line or self._is_at_a_limit(gang.key))
+        left_out = [each for each in self._queue.left_out() if each.order or self._is_at_a_limit(each.gang.key)]
         reservations = list(cache.node_reservations.records.values())
         world = PlanInput(
             snapshot, (), QueueUsage(), cache.queue_tree, now, reservations=reservations, run_times=cache.run_times
         )
         world.history = cache.usage.history
-        return Forecast(self.rules, world, list(self.admitted), waiting)
+        return Forecast(self.rules, world, list(self.admitted), waiting, left_out)
 
     def _is_at_a_limit(self, key: Key) -> bool:
         """Such a gang has no place in line, but time will give it one."""
@@ -219,7 +296,7 @@ class GangCache:
 
     def _set_place(self, state: GangState, place: int | None, now: datetime) -> None:
         if (place is None) != (state.place_in_line is None):  # the gangs behind this one change position
-            self._queue.outdate_messages(now)
+            self._queue.reorder(state.assessment.gang.spec.queue, now)
         state.place_in_line = place
 
     def _adopt(self, key: Key, placement: Placement, now: datetime) -> None:

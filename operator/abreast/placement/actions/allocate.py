@@ -8,6 +8,7 @@ from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount, sum_requests
 from abreast.api.tenants import shown_to
 from abreast.placement.actions import evict
+from abreast.placement.backlog import SHORT_BACKLOG
 from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.fit.gang_plan import place_gang, why_not
 from abreast.placement.fit.solve import Outcome
@@ -170,9 +171,14 @@ def refusal(session: Session, gang: Demand) -> Cause:
         return Cause(reason="SearchBudgetExhausted", message=message)
     if is_never:
         return Cause(reason="NeverFits", message=f"{message}; an empty cluster would not do either")
-    for drain in session.drains if gang.minimum.size else ():
-        if (drain.eligible & session.eligible(gang)).any():
-            message += f"; room is kept for {shown_to(gang.key.namespace, drain.gang.key)}, which is ahead of it"
+    drains = session.drains if gang.minimum.size else ()
+    ahead = [each.gang.key for each in drains if (each.eligible & session.eligible(gang)).any()]
+    if ahead and session.inputs.backlog.size > SHORT_BACKLOG:  # a name would soon be out of date
+        message += "; room is kept for a gang that is ahead of it"
+    else:
+        message += "".join(
+            f"; room is kept for {shown_to(gang.key.namespace, each)}, which is ahead of it" for each in ahead
+        )
     return Cause(reason="NoRoom", message=message + budget)
 
 

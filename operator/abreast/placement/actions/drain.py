@@ -2,10 +2,8 @@
 later gangs off them until enough running pods have ended. Unlike `kubectl drain`, this evicts nothing.
 """
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,20 +13,15 @@ from abreast.api.slot import Slot
 from abreast.placement.actions.victim_search import taken_out
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
-from abreast.placement.nodes import Floats, Mask
-from abreast.placement.queues.usage import AdmittedGang
+from abreast.placement.endings import Endings
+from abreast.placement.nodes import Floats, Ints, Mask
 from abreast.placement.residents import Standing
 from abreast.placement.session import BackfillReservation, Session
 from abreast.placement.snapshot import Snapshot
 
-_MAX_DRAINS = 8
+MAX_DRAINS = 8
 _UNKNOWN = 1e10  # later than any timestamp
 _SAME_NODE_DISCOUNT = 0.01  # a small discount, so that a node which the gang already drains wins a tie
-
-
-class _Ends(NamedTuple):
-    by_node: Mapping[str, Mapping[Key, AdmittedGang]]  # the gangs whose end is known
-    loans: set[Key]  # the borrowers of these lenders are not waited for
 
 
 def drain(session: Session, gang: Demand) -> BackfillReservation | None:
@@ -47,32 +40,33 @@ def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
     if short := session.shortage(gang):
         _earmark(session, gang, short.queue, short.resource, short.ever)
         return None
-    if len(session.drains) == _MAX_DRAINS:
+    if len(session.drains) == MAX_DRAINS:
         return None
     eligible = session.eligible(gang)
     if any((eligible & other.eligible).any() for other in session.drains):
         return None
-    ends = _Ends(session.ending(), session.loans_of(gang) & session.usage.borrowers.keys())
-    cost = _cost(session, ends, max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests)
+    endings = session.endings(gang)
+    cost = _cost(session, endings, max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests)
     nodes = _choose(session, gang, cost, eligible)
     if nodes is None:
         return None
     slots = gang.slots(nodes)
-    by_node: dict[str, list[Amounts]] = {}
-    for slot in (slot for slot in slots.elements() if slot.node in ends.by_node):
-        by_node.setdefault(slot.node, []).append(slot.requests)
-    times = (_free_at(session, ends, node, amounts(sum_requests(requests)))[0] for node, requests in by_node.items())
+    table, wanted = session.nodes, dict[str, Ints]()
+    for (node, requests), count in slots.items():
+        wanted[node] = wanted.get(node, 0) + table.vector(requests) * count
+    free = table.allocatable - session.snapshot.used
+    times = (endings.last_needed(node, (each - free[table.rows[node]]) * (each > 0)) for node, each in wanted.items())
     return BackfillReservation(gang, nodes, slots, eligible, max(times, default=0))
 
 
-def make_way(session: Session, placements: dict[Key, Placement]) -> None:
+def make_way(session: Session, planned: Sequence[Demand], placements: dict[Key, Placement]) -> None:
     """Lets other gangs start on drained nodes. Call this last, with no drain charged to the snapshot.
 
     The draining gang's holds would block the starting gang, but dropping them would let in pods outside any gang. So
     the starting gang first holds its own capacity, then the draining gang shrinks its holds to what is left, and only
     then is the starting gang released. Members that Abreast binds itself need none of this: no hold blocks them.
     """
-    gangs = {gang.key: gang for gang in session.inputs.active if gang.own or gang.key in placements}
+    gangs = {gang.key: gang for gang in planned if gang.own or gang.key in placements}
     holding = [gang for gang in session.inputs.active if gang.own and not gang.firm]
     if not holding and not session.drains:
         return
@@ -121,7 +115,7 @@ def _earmark(session: Session, gang: Demand, queue: str, resource: str, capabili
         session.earmarked[queue][resource] = gang.key
 
 
-def _cost(session: Session, ends: _Ends, requests: Amounts) -> Floats:
+def _cost(session: Session, endings: Endings, requests: Amounts) -> Floats:
     """Each node's cost: when it will have capacity for one member or, if that is now or unknown, how full it is."""
     table = session.nodes
     wanted = table.vector(requests)
@@ -131,35 +125,8 @@ def _cost(session: Session, ends: _Ends, requests: Amounts) -> Floats:
     fullness = (used / np.maximum(allocatable, 1)).max(axis=0)
     has_room = (used + wanted[asked, None] <= allocatable).min(axis=0)
     cost: Floats = np.where(has_room, fullness, _UNKNOWN + 100 * fullness)
-    for node in ends.by_node:
-        if (row := table.rows.get(node)) is not None and not has_room[row]:
-            at, known = _free_at(session, ends, node, requests)
-            if known:
-                cost[row] = at
-    return cost
-
-
-def _free_at(session: Session, ends: _Ends, node: str, requests: Amounts) -> tuple[float, bool]:
-    """When gangs with a known end time will have freed `requests` on the node, and whether they free enough."""
-    table, ending = session.nodes, ends.by_node.get(node)
-    used = session.snapshot.used[table.rows[node]]
-    key, state = ("free at", node, requests), (used.tobytes(), ends.loans)
-    earlier = session.remembered.get(key)
-    if earlier is None or earlier[0] is not ending or earlier[1] != state:
-        allocatable = table.nodes[table.rows[node]].allocatable
-        short = Counter({name: int(used[table.columns[name]]) + n - allocatable.get(name, 0) for name, n in requests})
-        at = 0.0
-        others = (each for each in (ending or {}).values() if ends.loans.isdisjoint(each.lenders))
-        for end, _, admitted in sorted((h.ends_at.timestamp() + h.stop_seconds, h.key, h) for h in others if h.ends_at):
-            if max(short.values()) <= 0:
-                break
-            at = end
-            for slot, count in admitted.slots.items():
-                for name, amount in slot.requests if slot.node == node else ():
-                    short[name] -= amount * count
-        earlier = session.remembered[key] = ending, state, (at, max(short.values()) <= 0)
-    answer: tuple[float, bool] = earlier[2]
-    return answer
+    times = endings.enough_at(session.snapshot.used.T[asked] + wanted[asked, None] - allocatable, asked)
+    return np.where(has_room | np.isinf(times), cost, times)
 
 
 def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Mapping[str, str] | None:
@@ -190,8 +157,13 @@ def _remove_ending_pods(settled: Snapshot, gang: Demand) -> None:
     """
     residents, shapes = settled.residents, gang.shapes
     own = [residents.by_uid[pod.uid] for pod in gang.members if pod.uid in residents.by_uid]
-    clashing = any(any(shape.footprint) for shape in shapes) or any(residents.values("repels"))
-    if clashing and not any(shape.attracts for shape in shapes):
-        bound = (each for each in residents.by_uid.values() if each.standing == Standing.BOUND)
-        own += [each for each in bound if not each.pod.lasting]
+    has_footprint = any(any(shape.footprint) for shape in shapes)
+    if (has_footprint or any(residents.values("repels"))) and not any(shape.attracts for shape in shapes):
+        tags = [(kind, value) for kind in ("repels", "port", "disk", "volumes") for value in residents.values(kind)]
+        terms = [term for shape in shapes for term in shape.footprint.repels]
+        for name in residents.values("namespace") if gang.is_social else ():
+            if name == gang.key.namespace or any(term.covers(name, settled.namespaces) for term in terms):
+                tags.append(("namespace", name))
+        found = {each.pod.uid: each for tag in tags for each in residents.tagged(*tag)}
+        own += [each for each in found.values() if each.standing == Standing.BOUND and not each.pod.lasting]
     settled.move(own, -1)

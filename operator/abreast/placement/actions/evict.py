@@ -4,15 +4,21 @@ leaves the choice among them to `VictimSearch`.
 
 from collections import Counter
 from collections.abc import Callable, Collection
+from functools import partial
+from itertools import islice
 
 from abreast.api.objects import Key
 from abreast.api.scope import is_by_selector, resource_of
 from abreast.placement.actions import time_slices, victims
+from abreast.placement.actions.owed import borrowers_of
 from abreast.placement.actions.victim_search import VictimSearch, taken_out
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
+
+_FIRST_CANDIDATES = 64
+_GANGS_A_STEP = 100
 
 
 def preempt(session: Session, gang: Demand) -> Placement | None:
@@ -61,20 +67,28 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     The gang's own queue must stay within its deserved share of at least one resource that the gang requests.
     """
     queue, shares = gang.spec.queue, session.shares
-    others = [name for name in session.usage.by_queue if name != queue]
-    if gang.started or not gang.preempts or not others or any(gang.total[name] for name in shares.overpromised()):
+    is_alone = all(name == queue for name in session.usage.by_queue)
+    if gang.started or not gang.preempts or is_alone or any(gang.total[name] for name in shares.overpromised()):
         return None
     gone = victims.leaving(session)
 
     def may_take(unit: Candidate) -> bool:
         return unit.why(session, gang) == "Borrowed" or _is_borrowed(session, gang, unit)
 
+    others = _queues_to_reclaim_from(session, gang, gone)
     admitted_gangs = [each for name in others for each in session.usage.by_queue[name].values()]
-    admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue == queue)
-    with taken_out(session, gone):
-        units = list(filter(may_take, victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False)))
-    placement = VictimSearch(session, gang, gone, may_take).plan(units)
-    if placement := placement or _with_preemption(session, gang, gone, admitted_gangs, may_take):
+    admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue not in others)
+    session.spend(len(admitted_gangs) / _GANGS_A_STEP)
+    # The first few are mostly enough, and asking about each of the others takes long.
+    left = filter(may_take, victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False))
+    units: list[Candidate] = []
+    for most in (max(_FIRST_CANDIDATES, 8 * len(gang.members)), None):
+        with taken_out(session, gone):
+            units += (more := list(islice(left, most)))
+        placement = VictimSearch(session, gang, gone, may_take).plan(units) if more or most else None
+        if placement:
+            return placement
+    if placement := _with_preemption(session, gang, gone, admitted_gangs, may_take):
         return placement
     if not units:
         return None
@@ -87,6 +101,27 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     placement = VictimSearch(session, gang, gone, may_take).plan(units, must_evict=True) if borrowing else None
     session.snapshot.undo(start)
     return placement
+
+
+def _queues_to_reclaim_from(session: Session, gang: Demand, gone: list[Candidate]) -> dict[str, None]:
+    """Leaves out the queues of which `_is_borrowed` would take nothing."""
+    queue, shares = gang.spec.queue, session.shares
+    names = shares.contested(gang.total)
+    if not _preemptible(session, gang):  # or its queue may be within its share only once those have gone
+        with taken_out(session, gone):
+            over = {
+                resource_of(name)
+                for name in shares.measures(queue, names)
+                if _excess(session, queue, name, gang.total) > 0
+            }
+        names = [name for name in names if resource_of(name) not in over]
+    return dict.fromkeys(name for name in borrowers_of(session, names) if name != queue)
+
+
+def _excess(session: Session, queue: str, resource: str, more: Counter[str]) -> float:
+    shares = session.shares
+    has = shares.allocated[queue][resource] + more[resource] - shares.rounding(queue, resource, more)
+    return has - shares.deserved[queue].get(resource, 0)
 
 
 def _with_preemption(
@@ -142,9 +177,7 @@ def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
     is_former_parent = account == gang.spec.queue
     ours, theirs = tree.branches(gang.spec.queue, unit.admitted.spec.queue if is_former_parent else account)
 
-    def excess(queue: str, resource: str, more: Counter[str]) -> float:
-        has = shares.allocated[queue][resource] + more[resource] - shares.rounding(queue, resource, more)
-        return has - shares.deserved[queue].get(resource, 0)
+    excess = partial(_excess, session)
 
     def is_within(names: list[str]) -> bool:
         return is_former_parent or all(excess(queue, name, gang.total) <= 0 for queue in ours for name in names)

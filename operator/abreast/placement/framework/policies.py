@@ -48,6 +48,10 @@ class Policies:
         return next((at for at, each in enumerate(self.gang_order) if isinstance(each, Users)), None)
 
     @cached_property
+    def are_built_in(self) -> bool:
+        return not any(isinstance(each, _Guarded) for each in (*self.queue_order, *self.gang_order, *self.deciding))
+
+    @cached_property
     def deciding(self) -> Sequence[Policy]:
         """The policies that affect whether a gang can start at its turn. The others only decide when that turn is."""
         return *self.member_order, *self.admission, *self.victims

@@ -48,6 +48,10 @@ class Profile:
         return own + self.reclaimed.filter_hints if self.reclaimed else own
 
     @property
+    def filters_are_built_in(self) -> bool:
+        return all(type(each) in BUILT_IN.values() for each in self.filter_hints)
+
+    @property
     def label_keys(self) -> set[str]:
         own = {key for plugin in self.plugins.values() for key in _label_keys_of(plugin)}
         return own | self.reclaimed.label_keys if self.reclaimed else own

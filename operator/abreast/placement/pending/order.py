@@ -9,17 +9,18 @@ from itertools import groupby
 
 from abreast.placement.actions.allocate import backfillable_drains
 from abreast.placement.demand import Demand
+from abreast.placement.pending.prospects import Prospects
+from abreast.placement.pending.queue_order import QueueOrder
 from abreast.placement.plugin import PluginError
 from abreast.placement.queues.line import Line, Order
 from abreast.placement.queues.time_order import is_by_time, overdue_at, seconds_of, time_key
-from abreast.placement.queues.tree import ROOT
 from abreast.placement.session import Session
 
 _LARGE = 0.1  # of the cluster
 
 
-def in_turn(session: Session) -> Iterator[Demand]:
-    """Yields the active gangs in planning order, starting with those that are under way.
+def in_turn(session: Session, prospects: Prospects) -> Iterator[Demand]:
+    """Yields the active gangs, and those of the backlog that may need a turn, starting with those that are under way.
 
     The next queue is chosen after each turn, so that the queues' shares include what has just been assigned.
     """
@@ -37,30 +38,82 @@ def in_turn(session: Session) -> Iterator[Demand]:
             )
     yield from sorted(early, key=lambda gang: (not gang.half_released, _without_user(session, gang)))
     yield from sorted(promoted, key=partial(_without_user, session))
-    yield from _across_queues(session, within_budget)
-    yield from _across_queues(session, beyond_budget)
+    yield from _across_queues(session, _Lines(session, within_budget, prospects, is_spent=False))
+    if session.inputs.history.spent_at:
+        yield from _across_queues(session, _Lines(session, beyond_budget, prospects, is_spent=True))
 
 
-def _across_queues(session: Session, gangs: dict[str, list[Demand]]) -> Iterator[Demand]:
-    lines = {
-        queue: Line(((gang, order_of(session, gang)) for gang in each), partial(session.users.turn, queue))
-        for queue, each in gangs.items()
-    }
+class _Lines:
+    """The line of each queue. One that has only a backlog is sorted when its turn comes, if it is still worth it."""
+
+    def __init__(
+        self, session: Session, active: dict[str, list[Demand]], prospects: Prospects, *, is_spent: bool
+    ) -> None:
+        self._session, self.active, self._prospects, self._is_spent = session, active, prospects, is_spent
+        self._since = prospects.queues()  # by queue: when the first in its line came
+        self._with_backlog = set(self._since)
+        self._lines: dict[str, Line] = {}
+        self.overdue: dict[str, Demand | None] = {}
+        self._order, self._drains = QueueOrder(session), 0
+        for queue in active:
+            self._open(queue)
+
+    def pop(self) -> Demand | None:
+        session, prospects = self._session, self._prospects
+        if self._drains != len(session.drains):
+            self._drains = len(session.drains)
+            for queue, line in list(self._lines.items()):
+                self._put(queue, _shortest_first(session, queue, line))
+        while self._since:
+            if (queue := self._order.first_of(self._since)) in self._with_backlog and not prospects.any_in(queue):
+                for each in [each for each in self._with_backlog if not prospects.any_in(each)]:
+                    self._drop_backlog(each)
+            elif queue not in self._lines:
+                self._open(queue)
+            else:
+                gang = (line := self._lines[queue]).pop()
+                self._put(queue, line)
+                return gang
+        return None
+
+    def note_turn(self, gang: Demand) -> None:
+        """The turn of the gang's user may have passed."""
+        if line := self._lines.get(gang.spec.queue):
+            self._put(gang.spec.queue, line)
+
+    def _open(self, queue: str) -> None:
+        session, gangs = self._session, self.active.get(queue, [])
+        if queue in self._with_backlog:
+            more = self._prospects.take(queue)
+            if session.inputs.history.spent_at:
+                more = [gang for gang in more if bool(session.spent_budget(gang)) == self._is_spent]
+            gangs = gangs + more
+        line = Line(((gang, order_of(session, gang)) for gang in gangs), partial(session.users.turn, queue))
+        self._put(queue, _shortest_first(session, queue, line) if self._drains else line)
+        self.overdue[queue] = _longest_overdue(session, queue, gangs)
+
+    def _drop_backlog(self, queue: str) -> None:
+        self._with_backlog.discard(queue)
+        line, backlog = self._lines.get(queue), self._prospects.in_line
+        rest = [each for each in line if each[0].key not in backlog] if line and queue in self.active else []
+        self._put(queue, Line(rest, partial(self._session.users.turn, queue)))
+
+    def _put(self, queue: str, line: Line) -> None:
+        if line:
+            self._lines[queue], self._since[queue] = line, line.first().since.timestamp()
+        else:
+            self._with_backlog.discard(queue)
+            self._lines.pop(queue, None)
+            self._since.pop(queue, None)
+
+
+def _across_queues(session: Session, lines: _Lines) -> Iterator[Demand]:
     draining = sorted(
-        (gang for each in gangs.values() for gang in each if gang.drains), key=partial(_without_user, session)
+        (gang for each in lines.active.values() for gang in each if gang.drains), key=partial(_without_user, session)
     )
-    overdue = {queue: found for queue, each in gangs.items() if (found := _longest_overdue(session, queue, each))}
     served = set()
-    drains = 0
-    while lines:
-        if len(session.drains) > drains:
-            drains = len(session.drains)
-            lines = {queue: _shortest_first(session, queue, line) for queue, line in lines.items()}
-        queue = _next_queue(session, lines)
-        gang = lines[queue].pop()
-        if not lines[queue]:
-            del lines[queue]
-        first = overdue.get(queue)
+    while gang := lines.pop():
+        first = lines.overdue[gang.spec.queue]
         for each in (first, gang) if first and _must_let_in(session, gang, first) else (gang,):
             # A draining gang keeps its turn while the shares fluctuate, or it would never get its nodes.
             ahead = (other for other in draining if other.key not in served and not _outranks(session, each, other))
@@ -68,6 +121,7 @@ def _across_queues(session: Session, gangs: dict[str, list[Demand]]) -> Iterator
                 if chosen.key not in served:
                     served.add(chosen.key)
                     yield chosen
+                    lines.note_turn(chosen)
 
 
 def order_of(session: Session, gang: Demand) -> Order:
@@ -108,14 +162,6 @@ def _promotion(gang: Demand) -> float:
     return -gang.promoted_at.timestamp() if gang.promoted_at else 0
 
 
-def _queue_order(session: Session, queue: str) -> tuple[bool, list[float]]:
-    try:
-        return False, [each.queue_key(queue, session.context) for each in session.rules.policies.queue_order]
-    except PluginError as error:
-        session.errors.append(error)
-        return True, []
-
-
 def _shortest_first(session: Session, queue: str, line: Line) -> Line:
     """Within each priority, moves the gangs that can backfill to the front, shortest first, so that more of them do."""
     spec = session.tree.specs[queue]
@@ -141,20 +187,6 @@ def _shortest_first(session: Session, queue: str, line: Line) -> Line:
         ),
         partial(session.users.turn, queue),
     )
-
-
-def _next_queue(session: Session, lines: dict[str, Line]) -> str:
-    if len(lines) == 1:
-        return next(iter(lines))
-    oldest: dict[str, float] = {}
-    for queue, line in lines.items():
-        for name in session.tree.paths[queue]:
-            oldest[name] = min(line.first().since.timestamp(), oldest.get(name, float("inf")))
-    name = ROOT
-    while name not in lines:
-        children = [child for child in session.tree.children[name] if child in oldest]
-        name = min(children, key=lambda child: (_queue_order(session, child), oldest[child]))
-    return name
 
 
 def _longest_overdue(session: Session, queue: str, gangs: list[Demand]) -> Demand | None:

@@ -1,7 +1,7 @@
 """Defines `Plan`, the result of one run of the planner."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -21,7 +21,8 @@ class Plan:
     # The gangs that wait to start, in order, each with its sort key in its queue.
     in_line: dict[Key, Order]
     unschedulable: list[QueuedGang]  # the gangs that the next plans may leave out
-    blockers: set[Hashable]  # what made gangs wait; when one of these disappears, those gangs are tried again
+    # What made gangs wait, with any nodes that it kept from them. When one disappears, those gangs are tried again.
+    blockers: Mapping[Hashable, Iterable[str]]
     revoked: dict[Key, Cause]  # running gangs that must stop, since they may no longer have their capacity
     shed: list[tuple[Pod, Cause]]  # single pods that must be evicted for the same reason
     shares: Shares
@@ -32,3 +33,4 @@ class Plan:
     accepted_growth: Mapping[Key, Counter[str]] = field(default_factory=dict)
     turn_of: Callable[[str, str], Turn] = lambda queue, user: (0, 0)
     spares: Mapping[Key, list[str]] = field(default_factory=dict)  # the nodes, for gangs whose spares should change
+    has_examined_backlog: bool = True  # false if the effort budget ran out before that

@@ -4,121 +4,177 @@
     --------> active (planned) ---------------------------------------> unschedulable (left out of plans)
                  ^                                                            |
                  +------------------------------------------------------------+
-                    an event that its hint names, a retry, or `activate`
+                    a plan finds it worth a turn, a retry, or `activate`
 
 A gang that has been assigned nodes, or that drains nodes, stays active: planning it again verifies those nodes.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
-from datetime import datetime
+from collections.abc import Hashable, Iterable, Mapping
+from datetime import datetime, timedelta
 from functools import partial
 
 from abreast.api.objects import Key
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent
-from abreast.placement.nodes import NodeTable
 from abreast.placement.pending.events import ClusterEvents
 from abreast.placement.pending.plan import Plan
 from abreast.placement.pending.retries import Retries
-from abreast.placement.pending.unschedulable import UnschedulableGangs
-from abreast.placement.queues.line import Order, places
+from abreast.placement.pending.unschedulable import QueuedGang, UnschedulableGangs
+from abreast.placement.queues.line import Order, all_places, places
+
+DELAY_A_PLACE = timedelta(seconds=0.5)
+"""A gang's place in line may be out of date for this long, times that place."""
+
+_OF_ANYTHING = ClusterEvent.NODE | ClusterEvent.QUEUE | ClusterEvent.NAMESPACE | ClusterEvent.STORAGE
+_OF_ANYTHING |= ClusterEvent.RESOURCE_QUOTA
 
 
 class SchedulingQueue:
     def __init__(self) -> None:
         self.active: dict[Key, Demand | None] = {}  # `None` until the gang's demand has been worked out
         self._unschedulable = UnschedulableGangs()
+        self.backlog = self._unschedulable.backlog
         self._retries = Retries(self._unschedulable)
         self._own_events = ClusterEvent.NONE
         self._wake_all_at: datetime | None = None
-        self._blockers: set[Hashable] = set()
-        self._division: tuple[object, object] | None = None  # the queues' demand and their shares, at the last plan
+        self._blockers: Mapping[Hashable, Iterable[str]] = {}
+        self._expects_turns = False  # whether the present plan looks at the backlog as if all blockers had moved
+        self._division: object = None  # the shares of the resources that were borrowed at the last plan
+        self._reordered: set[str] = set()  # the queues in which places may have changed
+        self._reordered_at: datetime | None = None
+
+    @property
+    def has_retries(self) -> bool:
+        return self._retries.has_due
+
+    @property
+    def is_long(self) -> bool:
+        return self._retries.is_long
 
     def activate(self, key: Key) -> None:
         """Includes a new or changed gang in the next plan."""
-        if self._unschedulable.pop(key) is None and key not in self.active:
+        if self._pop(key) is None and key not in self.active:
             self._own_events |= ClusterEvent.DEMAND
         self.active[key] = None
 
     def remove(self, key: Key) -> None:
-        if self._unschedulable.pop(key) or key in self.active:
+        if self._pop(key) or key in self.active:
             self._own_events |= ClusterEvent.DEMAND
         self.active.pop(key, None)
 
     def activate_all(self) -> None:
-        self._move_to_active(list(self._unschedulable.by_key))
+        self.move_to_active(list(self._unschedulable.by_key))
 
-    def unschedulable(self, key: Key) -> Demand | None:
-        """The gang's demand as it was last planned, if it is left out of the plans."""
-        queued = self._unschedulable.by_key.get(key)
-        return queued.gang if queued else None
+    def move_to_active(self, keys: Iterable[Key]) -> None:
+        self.active.update((key, gang) for key in keys if (gang := self._pop(key)))
 
-    def left_out(self) -> list[tuple[Demand, bool]]:
-        """The unschedulable gangs that have not started, each with whether it has a place in line."""
-        return [(each.gang, bool(each.order)) for each in self._unschedulable.by_key.values() if not each.gang.started]
+    def unschedulable(self, key: Key) -> QueuedGang | None:
+        return self._unschedulable.by_key.get(key)
 
-    def unschedulable_demand(self) -> defaultdict[str, Counter[str]]:
-        """What the unschedulable gangs request, by queue.
+    def left_out(self) -> list[QueuedGang]:
+        """The unschedulable gangs that have not started."""
+        return [each for each in self._unschedulable.by_key.values() if not each.gang.started]
 
-        Returns a copy, since a plan's shares may be read after these totals have changed.
-        """
-        return defaultdict(Counter, {queue: total.copy() for queue, total in self._unschedulable.demand.items()})
+    def unschedulable_demand(self) -> dict[str, Counter[str]]:
+        """What the unschedulable gangs request, by queue."""
+        return dict(self._unschedulable.demand)
 
     def places(self, plan: Plan) -> dict[Key, int]:
         """Each planned gang's position in its queue, counting the unschedulable gangs that the plan left out."""
-        by_queue: defaultdict[str, dict[Key, Order]] = defaultdict(dict)
-        for key, order in plan.in_line.items():
-            gang = self.active[key]
-            assert gang is not None
-            by_queue[gang.spec.queue][key] = order
         found: dict[Key, int] = {}
-        for queue, orders in by_queue.items():
+        for queue, orders in self._in_line(plan).items():
             found |= places(orders, self._unschedulable.orders.get(queue, ()), partial(plan.turn_of, queue))
         return found
 
-    def outdate_messages(self, now: datetime) -> None:
-        self._retries.outdate_messages(now)
+    def reorder(self, queue: str, now: datetime) -> None:
+        """Notes that places in this queue may have changed."""
+        if queue in self._unschedulable.orders:
+            self._reordered.add(queue)
+            self._reordered_at = self._reordered_at or now + DELAY_A_PLACE
 
-    def wake(self, events: ClusterEvents, nodes: NodeTable | None, now: datetime) -> None:
-        """Before a plan: activates the gangs that `events` could help, and those whose retry is due."""
-        events.kinds, self._own_events = events.kinds | self._own_events, ClusterEvent.NONE
+    def moved_up_or_down(self, plan: Plan, now: datetime) -> Iterable[tuple[Key, int]]:
+        """After `adopt`, now and then: the unschedulable gangs of the reordered queues, each with its true place."""
+        if self._reordered_at is None or now < self._reordered_at:
+            return
+        queues, self._reordered, self._reordered_at = self._reordered, set(), None
+        active = self._in_line(plan)
+        for queue in queues & self._unschedulable.orders.keys():
+            orders = [*self._unschedulable.orders[queue], *active.get(queue, {}).values()]
+            yield from (each for each in all_places(orders, partial(plan.turn_of, queue)) if each[0] not in self.active)
+
+    def retry_at(self, key: Key, at: datetime) -> None:
+        self._retries.add_at(key, at)
+
+    def wake(self, events: ClusterEvents, now: datetime) -> None:
+        """Before a plan: notes `events` for the gangs that they could help."""
+        kinds, self._own_events = events.kinds | self._own_events, ClusterEvent.NONE
         if self._wake_all_at and now >= self._wake_all_at:
-            events.kinds, self._wake_all_at = ClusterEvent.ALL, None
-        self._move_to_active(self._unschedulable.helped_by(events, nodes))
-        if ClusterEvent.POD in events.kinds or events.freed or events.victims:
+            kinds, self._wake_all_at = ClusterEvent.ALL & ~ClusterEvent.QUEUE | kinds, None
+        if events.freed:
+            kinds |= ClusterEvent.ROOM
+        of_gangs = events.have_gangs_changed or bool(kinds & (ClusterEvent.TURN | ClusterEvent.DISRUPTION_BUDGET))
+        of_anything = bool(kinds & _OF_ANYTHING)
+        # Drains often move then, and a second plan to find that out would take long.
+        self._expects_turns = (of_gangs or of_anything) and self.is_long
+        drained = (node for nodes in self._blockers.values() for node in nodes) if self._expects_turns else ()
+        self.backlog.note((*events.freed, *drained), gangs=of_gangs, anything=of_anything)
+        if ClusterEvent.NODE in kinds and not self.is_long:  # it may have become too large for the cluster
+            kinds = ClusterEvent.ALL
+        self._retries.add(self._unschedulable.woken_by(kinds))
+        if kinds & (ClusterEvent.POD | ClusterEvent.ROOM | ClusterEvent.NODE) or events.have_gangs_changed:
             self._retries.outdate_messages(now)
-        self._move_to_active(self._retries.take_due(now))
 
-    def wake_if_turn_has_come(self, plan: Plan, holders: Iterable[str], nodes: NodeTable | None) -> bool:
-        """After a plan: activates the gangs that it should not have left out. If this returns `True`, plan again.
+    def take_retries(self, now: datetime) -> list[Key]:
+        """Activates the next few gangs whose retry is due, and returns them."""
+        self.move_to_active(keys := self._retries.take_due(now))
+        return keys
 
-        `holders` are the queues that have admitted gangs.
-        """
-        if not self._shares_have_moved(plan, holders) and self._blockers <= plan.blockers:
+    def wake_if_turn_has_come(self, plan: Plan) -> bool:
+        """After a plan: whether it has left out gangs that it should not have. If so, plan again."""
+        gone = [nodes for each, nodes in self._blockers.items() if each not in plan.blockers]
+        if not (self._shares_have_moved(plan) or gone) or not self._unschedulable.by_key:
             return False
-        woken = self._unschedulable.helped_by(ClusterEvents(ClusterEvent.TURN), nodes)
-        self._move_to_active(woken)
-        return bool(woken)
+        self._retries.add(self._unschedulable.woken_by(ClusterEvent.TURN))
+        if not self._expects_turns:
+            self.backlog.note((node for nodes in gone for node in nodes), gangs=True)
+        return not self._expects_turns
 
-    def adopt(self, plan: Plan, now: datetime) -> datetime | None:
-        """Leaves the plan's unschedulable gangs out of later plans. Returns when to plan again if no event comes."""
+    def adopt(self, plan: Plan) -> None:
+        """Leaves the plan's unschedulable gangs out of later plans."""
         self._blockers = plan.blockers
+        if plan.has_examined_backlog:
+            self.backlog.mark_examined()
         for queued in plan.unschedulable:
-            del self.active[queued.gang.key]
+            del self.active[key := queued.gang.key]
             self._unschedulable.add(queued)
+            if queued.retry_at:
+                self._retries.add_at(key, queued.retry_at)
+            if not queued.is_planned:
+                self._retries.add([(queued.hint.identity, [key])])
         self._wake_all_at = min(filter(None, (self._wake_all_at, plan.look_again_at)), default=None)
-        return min(filter(None, (self._wake_all_at, self._retries.next_at(now))), default=None)
 
-    def _move_to_active(self, keys: Iterable[Key]) -> None:
-        self.active.update((key, gang) for key in keys if (gang := self._unschedulable.pop(key)))
+    def look_again_at(self, now: datetime) -> datetime | None:
+        """When to plan again if no event comes."""
+        return min(filter(None, (self._wake_all_at, self._reordered_at, self._retries.next_at(now))), default=None)
 
-    def _shares_have_moved(self, plan: Plan, holders: Iterable[str]) -> bool:
+    def _pop(self, key: Key) -> Demand | None:
+        self._retries.forget(key)
+        return self._unschedulable.pop(key)
+
+    def _in_line(self, plan: Plan) -> dict[str, dict[Key, Order]]:
+        """The active gangs that have a place, by queue."""
+        by_queue: defaultdict[str, dict[Key, Order]] = defaultdict(dict)
+        for key, order in plan.in_line.items():
+            if gang := self.active.get(key):
+                by_queue[gang.spec.queue][key] = order
+        return by_queue
+
+    def _shares_have_moved(self, plan: Plan) -> bool:
         """Whether a change in what the queues ask for may have given an unschedulable gang something to reclaim."""
         shares, before = plan.shares, self._division
         if len(shares.tree.paths) == 1 or not (self._unschedulable.by_key or plan.unschedulable):
             self._division = None
             return False
-        self._division = shares.pending, shares.deserved
-        moved = before is not None and before[0] != shares.pending and before[1] != shares.deserved
-        return moved and any(queue not in shares.tree.paths or shares.borrows(queue) for queue in holders)
+        self._division = division = shares.pending, shares.division_of_borrowed()
+        return isinstance(before, tuple) and bool(division[1]) and before[1] != division[1] and before[0] != division[0]

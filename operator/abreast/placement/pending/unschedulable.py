@@ -10,66 +10,66 @@ from datetime import datetime
 from typing import NamedTuple
 
 from abreast.api.objects import Key
+from abreast.placement.backlog import NEVER_PLANNED, Backlog, BacklogGang, Need
 from abreast.placement.demand import Demand
-from abreast.placement.nodes import NodeTable
-from abreast.placement.pending.events import ClusterEvents, QueueingHint
+from abreast.placement.hints import ClusterEvent
+from abreast.placement.pending.events import QueueingHint
 from abreast.placement.queues.line import Order
 
 
 class QueuedGang(NamedTuple):
-    """An unschedulable gang, with what is needed to decide when to try it again."""
+    """A gang that is left out, with what is needed to decide when to try it again."""
 
     gang: Demand
     hint: QueueingHint
     order: Order | None  # the gang's sort key within its queue, if it has a position there
     demand: Counter[str]  # what it adds to its queue's demand
+    need: Need | None  # if it has not started
     retry_at: datetime | None = None
+    is_at_a_limit: bool = False
+    is_planned: bool = True  # if not, the plan had spent its effort
 
 
 class UnschedulableGangs:
     def __init__(self) -> None:
         self.by_key: dict[Key, QueuedGang] = {}
-        self.demand: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue: the gangs' total requests
-        self.retry_times: dict[Key, datetime] = {}
-        self._by_hint: dict[Hashable, tuple[QueueingHint, set[Key]]] = {}
+        self.backlog = Backlog()
+        # By queue: the gangs' total requests. An entry is replaced and never changed, so a plan may keep it.
+        self.demand: dict[str, Counter[str]] = {}
+        self._by_hint: defaultdict[ClusterEvent, dict[Hashable, set[Key]]] = defaultdict(dict)
         self.orders: defaultdict[str, list[Order]] = defaultdict(list)  # by queue, sorted
 
     def add(self, queued: QueuedGang) -> None:
-        gang, hint, order, demand, retry_at = self.by_key[queued.gang.key] = queued
-        self._by_hint.setdefault(hint.identity, (hint, set()))[1].add(gang.key)
-        if demand:
-            self.demand[hint.queue].update(demand)
+        gang, hint, order, queue = queued.gang, queued.hint, queued.order, queued.gang.spec.queue
+        self.by_key[gang.key] = queued
+        self._by_hint[hint.wakes_on].setdefault(hint.identity, set()).add(gang.key)
+        if queued.demand:
+            self.demand[queue] = self.demand.get(queue, Counter()) + queued.demand
         if order:
-            insort(self.orders[hint.queue], order)
-        if retry_at:
-            self.retry_times[gang.key] = retry_at
+            insort(self.orders[queue], order)
+        if queued.need:
+            planned_at = self.backlog.generation if queued.is_planned else NEVER_PLANNED
+            self.backlog.add(BacklogGang(gang, queued.need, order, planned_at, queued.is_at_a_limit))
 
     def pop(self, key: Key) -> Demand | None:
-        if key not in self.by_key:
+        if (queued := self.by_key.pop(key, None)) is None:
             return None
-        gang, hint, order, demand, _ = self.by_key.pop(key)
-        self.retry_times.pop(key, None)
-        self._by_hint[hint.identity][1].remove(key)
-        if not self._by_hint[hint.identity][1]:
-            del self._by_hint[hint.identity]
-        if demand:
-            self.demand[hint.queue] -= demand
+        gang, hint, order, queue = queued.gang, queued.hint, queued.order, queued.gang.spec.queue
+        like = self._by_hint[hint.wakes_on]
+        like[hint.identity].remove(key)
+        if not like[hint.identity]:
+            del like[hint.identity]
+        if queued.demand:
+            self.demand[queue] = self.demand[queue] - queued.demand
         if order:
-            del self.orders[hint.queue][bisect_left(self.orders[hint.queue], order)]
+            del self.orders[queue][bisect_left(self.orders[queue], order)]
         for by_queue in (self.demand, self.orders):
-            if not by_queue.get(hint.queue):
-                by_queue.pop(hint.queue, None)
+            if not by_queue.get(queue):
+                by_queue.pop(queue, None)
+        if queued.need:
+            self.backlog.remove(gang, queued.need)
         return gang
 
-    def grouped_by_hint(self) -> Iterator[Key]:
-        """All the gangs, with equivalent ones next to each other, so that a batch of them can share one answer."""
-        return (key for _, keys in self._by_hint.values() for key in sorted(keys))
-
-    def helped_by(self, events: ClusterEvents, table: NodeTable | None) -> list[Key]:
-        if not self.by_key or table is None:
-            return []
-        freed = table.named(events.freed) if events.freed else None
-        victims = [(*whose, table.named(nodes)) for whose, nodes in events.victims.items()]
-        return [
-            key for hint, keys in self._by_hint.values() if hint.is_met(events.kinds, freed, victims) for key in keys
-        ]
+    def woken_by(self, kinds: ClusterEvent) -> Iterator[tuple[Hashable, set[Key]]]:
+        """Groups of equivalent gangs, each with its identity."""
+        return (each for wakes_on, groups in self._by_hint.items() if wakes_on & kinds for each in groups.items())

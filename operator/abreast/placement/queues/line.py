@@ -4,7 +4,8 @@ import heapq
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import count, groupby
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from abreast.api.objects import Key
@@ -36,7 +37,7 @@ class _UsersGangs(NamedTuple):
 class Line:
     def __init__(self, gangs: Iterable[tuple[Demand, Order]], turn_of: Callable[[str], Turn]) -> None:
         self._turn_of = turn_of
-        ordered = sorted(gangs, key=lambda each: each[1])
+        ordered = sorted(gangs, key=itemgetter(1))
         self._ranks = deque(list(each) for _, each in groupby(ordered, lambda each: each[1].rank))
         self._users: list[_UsersGangs] = []  # a heap, for the first rank
 
@@ -103,3 +104,15 @@ def places(planned: Mapping[Key, Order], left_out: Sequence[Order], turn_of: Cal
             own, position = before(order) - before((rank, order.user)), positions[order.user]
             found[key] = before((rank,)) + sum(min(size, own + (at <= position)) for at, size in enumerate(sizes))
     return found
+
+
+def all_places(orders: Iterable[Order], turn_of: Callable[[str], Turn]) -> Iterator[tuple[Key, int]]:
+    """Like `places`, for a whole queue at once."""
+    line: list[Key] = []
+    for _, rank in groupby(sorted(orders), attrgetter("rank")):
+        users = [list(each) for _, each in groupby(rank, attrgetter("user"))]
+        if len(users) > 1:
+            users.sort(key=lambda each: (turn_of(each[0].user), each[0].among_users))
+        rounds = ((own, position, order.key) for position, each in enumerate(users) for own, order in enumerate(each))
+        line += map(itemgetter(2), sorted(rounds))
+    return zip(line, count(1))

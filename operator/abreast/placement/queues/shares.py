@@ -8,6 +8,7 @@ from functools import cached_property
 from abreast.api.quantity import is_bytes
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.scope import is_by_selector, resource_of, scope_of, within
+from abreast.placement.queues.division import divide
 from abreast.placement.queues.history import History
 from abreast.placement.queues.tree import ROOT, QueueTree
 from abreast.placement.queues.usage import QueueUsage
@@ -35,7 +36,7 @@ class Shares:
         """
         self.usable = {name: amount - (unusable or {}).get(name, 0) for name, amount in capacity.items()}
         self.history = history or History()
-        self._measures: dict[tuple[str, str], bool] = {}
+        self._shares_over_time: dict[str, float] = {}
         self.tree, self.capacity, self._waiting, self._usage = tree, capacity, waiting, usage
         self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue, including its descendants
         self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -55,9 +56,14 @@ class Shares:
         """
         path = self.tree.paths.get(queue) or (queue, *self.tree.paths.get(self.charged_to(queue), ()))
         accounts = [self.allocated[name] for name in (*path, ROOT)]
+        for name in path if self._shares_over_time else ():
+            self._shares_over_time.pop(name, None)
         for account in accounts if preemptible else [*accounts, self.unpreemptible[queue]]:
+            if not account and sign > 0:
+                dict.update(account, total)
+                continue
             for name, amount in total.items():
-                account[name] += sign * amount
+                account[name] = account.get(name, 0) + sign * amount
 
     def charged_to(self, queue: str) -> str:
         """The queue itself or, if it is no longer in the tree, its nearest former ancestor that still is."""
@@ -86,11 +92,8 @@ class Shares:
 
         A share by weight is capped at what the queue asks for, so what one queue leaves goes to the others.
         """
-        wanted = defaultdict(Counter, {queue: Counter(total) for queue, total in self._at_start.items()})
-        for queue, total in self.pending.items():
-            for name in self.tree.paths.get(queue, ()):
-                wanted[name].update(total)
-        return self._divide(lambda queue, name: wanted[queue][name], self._overuse)
+        has, asks = defaultdict(dict, self._at_start), self._pending_below
+        return self._divide(lambda queue, name: has[queue].get(name, 0) + asks[queue].get(name, 0), self._overuse)
 
     @cached_property
     def _overuse(self) -> dict[str, float]:
@@ -143,14 +146,15 @@ class Shares:
 
     def share_where_waiting(self, queue: str) -> float:
         """Like `share`, in the flavors that the queue's gangs wait for."""
-        return self.share_in(queue, self._waited_for[queue]) if self.tree.flavors else self.share(queue)
+        return self.share_in(queue, self._pending_below[queue]) if self.tree.flavors else self.share(queue)
 
     def share_over_time(self, queue: str) -> float:
         """Adds the queue's recent use to its share, unless it is within what it is stated to deserve."""
-        share = self.share_where_waiting(queue)
-        if not self.history.recent_by_queue or (share < 1 and self.tree.stated[queue]):
-            return share
-        return share + self._overuse.get(queue, 0)
+        if queue not in self._shares_over_time:
+            share = self.share_where_waiting(queue)
+            is_owed = not self.history.recent_by_queue or (share < 1 and self.tree.stated[queue])
+            self._shares_over_time[queue] = share if is_owed else share + self._overuse.get(queue, 0)
+        return self._shares_over_time[queue]
 
     def has_had_more(self, queue: str, other: str) -> bool:
         """Whether the queue's part of recent use is more than it deserves now, and by weight than its sibling's."""
@@ -167,10 +171,18 @@ class Shares:
         deserved, names = self.deserved[queue], self.measures(queue, self.contested(used))
         return max((used[name] / deserved[name] if deserved.get(name) else math.inf for name in names), default=0)
 
-    def borrows(self, queue: str) -> bool:
-        """Whether the queue has more than it deserves of anything, in any scope."""
-        used, deserved = self.allocated[queue], self.deserved[queue]
-        return any(used[name] > deserved.get(name, 0) for name in self.contested(used))
+    @cached_property
+    def borrowed(self) -> list[str]:
+        """The resources, in any scope, of which some queue began the plan with more than it deserves."""
+        used = ((self._at_start.get(queue, {}), self.deserved.get(queue, {})) for queue in self._usage.by_queue)
+        over = {name: n for has, deserved in used for name, n in has.items() if n > deserved.get(name, 0)}
+        return self.contested(over)
+
+    def division_of_borrowed(self) -> dict[str, list[float]]:
+        """What the queues deserve of the resources that are borrowed, for detecting changes."""
+        resources = set(map(resource_of, self.borrowed))
+        names = (name for name in self.capacity if resource_of(name) in resources)
+        return {name: [each.get(name, 0) for each in self.deserved.values()] for name in names}
 
     def contested(self, total: Mapping[str, float]) -> list[str]:
         """The resources in `total` that count toward shares. `pods` counts only if some queue's `deserved` names it."""
@@ -178,10 +190,11 @@ class Shares:
 
     def measures(self, queue: str, names: Iterable[str]) -> list[str]:
         """Those of the names by which the queue's share is measured: each flavor's, unless a total is stated."""
+        known = self.tree.measures.setdefault(queue, {})
         for name in (names := list(names)):
-            if (queue, name) not in self._measures:
-                self._measures[queue, name] = self._is_measure(queue, name)
-        return [name for name in names if self._measures[queue, name]]
+            if name not in known:
+                known[name] = self._is_measure(queue, name)
+        return [name for name in names if known[name]]
 
     def shown_deserved(self, queue: str) -> dict[str, float]:
         """What the queue deserves in total, for display."""
@@ -201,17 +214,18 @@ class Shares:
             return True
         # A share by weight is what the siblings leave, so it is a total too if one of them states a total.
         by_flavor = any(resource_of(each) == resource and not is_by_selector(each) for each in stated)
-        siblings = () if by_flavor else tree.children[tree.specs[queue].parent or ROOT]
-        is_total = resource in stated or any(resource in tree.stated[each] for each in siblings)
+        siblings = tree.contenders(tree.specs[queue].parent or ROOT, resource)
+        is_total = resource in stated or (not by_flavor and siblings.does_any_state_it)
         return is_total == (name == resource)
 
     @cached_property
-    def _waited_for(self) -> defaultdict[str, set[str]]:
-        names: defaultdict[str, set[str]] = defaultdict(set)
+    def _pending_below(self) -> defaultdict[str, Totals]:
+        """`pending`, with each queue's descendants."""
+        found: defaultdict[str, Totals] = defaultdict(dict)
         for queue, total in self.pending.items():
             for each in self.tree.paths.get(queue, ()):
-                names[each].update(total)
-        return names
+                found[each] = Counter(found[each]) + Counter(total) if each in found else total
+        return found
 
     def guarantee_headroom(self, queue: str, resource: str) -> float:
         """How much more the queue can take without using another queue's unused guarantee."""
@@ -251,57 +265,12 @@ class Shares:
     def _divide(
         self, wanted: Callable[[str, str], float], overuse: Mapping[str, float] = {}
     ) -> dict[str, dict[str, float]]:
-        """A queue's weight is halved for each unit of its `overuse`."""
-        tree = self.tree
-        result: dict[str, dict[str, float]] = {name: {} for name in tree.paths}
+        result: dict[str, dict[str, float]] = {name: {} for name in self.tree.paths}
         for resource in (name for name, amount in self.capacity.items() if amount or not scope_of(name)):
-            total = float(self._for_queues(resource))
-            pending = [(ROOT, total, total)]
-            while pending:
-                parent, amount, ceiling = pending.pop()
-                floors = {name: float(tree.guarantee[name][resource]) for name in tree.contenders(parent, resource)}
-                spare = ceiling - sum(floors.values())
-                ceilings = {
-                    name: min(
-                        tree.capability[name].get(resource, math.inf),
-                        tree.reach.get(name, {}).get(resource, math.inf),
-                        max(spare, 0) + floor,
-                    )
-                    for name, floor in floors.items()
-                }
-                bounds = {}
-                for name, floor in floors.items():
-                    stated = tree.stated[name].get(resource)
-                    most = min(max(wanted(name, resource) if stated is None else stated, floor), ceilings[name])
-                    bounds[name] = (min(floor, most) if stated is None else most), most
-                weights = {name: tree.specs[name].weight / 2 ** min(overuse.get(name, 0), 30) for name in bounds}
-                for name, part in _by_weight(amount, bounds, weights).items():
-                    result[name][resource] = part
-                    pending += [(name, part, ceilings[name])] * bool(tree.children[name])
+            for name, part in divide(self.tree, resource, float(self._for_queues(resource)), wanted, overuse):
+                result[name][resource] = part
         return result
 
 
 def _only(used: Totals, names: Container[str]) -> Totals:
     return {name: amount for name, amount in used.items() if name in names or not scope_of(name)}
-
-
-def _by_weight(
-    amount: float, bounds: Mapping[str, tuple[float, float]], weights: Mapping[str, float]
-) -> dict[str, float]:
-    """Divides `amount` by water-filling.
-
-    Each queue gets its weight times a common level, clamped to its bounds. The level rises until `amount` is used up.
-    """
-
-    def at(level: float) -> dict[str, float]:
-        return {name: min(max(level * weights[name], low), high) for name, (low, high) in bounds.items()}
-
-    level = below = 0.0
-    for level in sorted({0.0, *(edge / weights[name] for name, edges in bounds.items() for edge in edges)}):
-        reached = sum(at(level).values())
-        if reached >= amount:
-            before = sum(at(below).values())  # between two bounds the sum is a straight line
-            level = below + (level - below) * (amount - before) / (reached - before) if reached > before else level
-            break
-        below = level
-    return {name: round(part, 6) for name, part in at(level).items()}

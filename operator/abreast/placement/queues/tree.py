@@ -1,8 +1,12 @@
 """Builds the hierarchy of queues, and detects the queues whose parents are misconfigured."""
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from abreast.api.flavor import FlavorSpec
 from abreast.api.podgroup import Cause
@@ -15,6 +19,27 @@ from abreast.api.text import did_you_mean, first_few
 
 ROOT = ""
 _MAX_DEPTH = 100
+
+
+class Terms(NamedTuple):
+    """A queue's terms for one resource."""
+
+    name: str
+    weight: float
+    floor: float
+    limit: float
+    stated: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Contenders:
+    names: list[str]
+    terms: list[Terms]
+    parents: list[int]  # the positions of those that have children
+
+    @cached_property
+    def does_any_state_it(self) -> bool:
+        return any(each.stated is not None for each in self.terms)
 
 
 class QueueTree:
@@ -47,6 +72,8 @@ class QueueTree:
         self._add_guarantees(ROOT)
         self.reach: Mapping[str, Mapping[str, int]] = {}  # for a queue that may use only some nodes: what those have
         self._known: dict[tuple[str, str, str], list[str]] = {}
+        self._contenders: dict[tuple[str, str], Contenders] = {}
+        self.measures: dict[str, dict[str, bool]] = {}  # a cache for `Shares.measures`
         self.declared = self  # the tree from which `within_reach` has made this one
 
     def within_reach(self, reach: Mapping[str, Mapping[str, int]]) -> "QueueTree":
@@ -60,21 +87,30 @@ class QueueTree:
             return amounts
 
         tree = copy.copy(self)
-        tree.reach, tree.guarantee, tree._known = reach, {}, {}
+        tree.reach, tree.guarantee, tree._known, tree._contenders, tree.measures = reach, {}, {}, {}, {}
         tree.stated = {queue: narrowed(queue, amounts) for queue, amounts in self.stated.items()}
         tree._own_guarantee = {queue: narrowed(queue, amounts) for queue, amounts in self._own_guarantee.items()}
         tree._add_guarantees(ROOT)
         return tree
 
-    def contenders(self, parent: str, name: str) -> list[str]:
+    def contenders(self, parent: str, name: str) -> Contenders:
         """The children that can have a share of this resource, which may be one of a scope."""
-        if (key := ("contenders", parent, name)) not in self._known:
-            self._known[key] = [
-                each
-                for each in self.children[parent]
-                if not scope_of(name) or self.reach.get(each, {}).get(name, 1) or self.guarantee[each][name]
+        if (parent, name) not in self._contenders:
+            reach = {each: self.reach.get(each, {}).get(name, math.inf) for each in self.children[parent]}
+            names = [each for each in reach if not scope_of(name) or reach[each] or self.guarantee[each][name]]
+            terms = [
+                Terms(
+                    each,
+                    self.specs[each].weight,
+                    float(self.guarantee[each][name]),
+                    min(self.capability[each].get(name, math.inf), reach[each]),
+                    self.stated[each].get(name),
+                )
+                for each in names
             ]
-        return self._known[key]
+            parents = [at for at, each in enumerate(names) if self.children[each]]
+            self._contenders[parent, name] = Contenders(names, terms, parents)
+        return self._contenders[parent, name]
 
     def guaranteed_children(self, parent: str, name: str) -> list[str]:
         if (key := ("guaranteed", parent, name)) not in self._known:

@@ -9,6 +9,7 @@ from functools import cached_property
 from abreast.api.objects import Key
 from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroupSpec, Preemption
+from abreast.api.quantity import Amounts
 from abreast.api.slot import Slot, total_of
 from abreast.gang.minimum import Minimum
 from abreast.placement.demand import Demand, Placement
@@ -88,6 +89,13 @@ class AdmittedGang:
     def total(self) -> Counter[str]:
         return total_of(self.all_slots)
 
+    @cached_property
+    def slots_by_node(self) -> dict[str, list[tuple[Amounts, int]]]:
+        found: dict[str, list[tuple[Amounts, int]]] = {}
+        for (node, requests), count in self.slots.items():
+            found.setdefault(node, []).append((requests, count))
+        return found
+
     @property
     def all_slots(self) -> Counter[Slot]:
         """All that its queue is charged for."""
@@ -150,6 +158,7 @@ class QueueUsage:
         self.ending: dict[str, dict[Key, AdmittedGang]] = {}  # by node: the gangs with a known end time
         # The nodes of gangs that may have become evictable, by queue and priority. The reader clears this.
         self.new_victims: dict[tuple[str, int], set[str]] = {}
+        self.have_shrunk: set[str] = set()  # the queues in which a gang has given up room. The reader clears this.
         self.charges: dict[Key, Counter[str]] = {}  # each gang's `total`, with its parts in each scope
         self._scopes: Scopes | None = None
 
@@ -166,6 +175,8 @@ class QueueUsage:
         if old := self.admitted_gangs.pop(key, None):
             self._count(old, -1)
             queue = old.spec.queue
+            if admitted is None or admitted.spec.queue != queue or not old.total <= admitted.total:
+                self.have_shrunk.add(queue)
             for index in (
                 self.by_queue[queue],
                 self.lasting,

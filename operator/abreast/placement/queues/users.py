@@ -1,6 +1,6 @@
 """Tracks what each user has of each queue during one plan, and so whose turn it is."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 
@@ -20,18 +20,19 @@ class UserShares:
         self, tree: QueueTree, usage: QueueUsage, capacity: Mapping[str, int], history: History, run_times: RunTimes
     ) -> None:
         self._tree, self._usage, self._capacity, self._history, self._times = tree, usage, capacity, history, run_times
-        self._used: dict[str, defaultdict[str, Counter[str]]] = {}
+        self._used: dict[tuple[str, str], Counter[str]] = {}
         self._turns: dict[tuple[str, str], Turn] = {}
         self._started: dict[tuple[str, str], datetime] = {}  # in this plan
 
     def used(self, queue: str, user: str) -> Counter[str]:
         """What the user has in the queue and below it, with the number of gangs under `GANGS`."""
-        if user not in self._used:
-            by_queue = self._used[user] = defaultdict(Counter)
-            for name, total in self._usage.by_user.get(user, {}).items():
-                for each in self._tree.paths.get(name, ()):
-                    by_queue[each].update(total)
-        return self._used[user][queue]
+        if (queue, user) not in self._used:
+            used, by_queue = Counter[str](), self._usage.by_user.get(user, {})
+            for name in by_queue if self._tree.children.get(queue) else by_queue.keys() & {queue}:
+                if queue in self._tree.paths.get(name, ()):
+                    used.update(by_queue[name])
+            self._used[queue, user] = used
+        return self._used[queue, user]
 
     def add(self, gang: Demand, total: Mapping[str, int], sign: int = 1) -> None:
         for queue in self._tree.paths.get(gang.spec.queue, ()):

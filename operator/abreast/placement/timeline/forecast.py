@@ -12,7 +12,9 @@ from abreast.api.podgroup import EstimateBasis
 from abreast.api.run_times import RunTimes, guess
 from abreast.api.tenants import shown_to
 from abreast.gang.minimum import Minimum
+from abreast.placement.backlog import SHORT_BACKLOG
 from abreast.placement.demand import Demand
+from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import PlanInput, Rules
 from abreast.placement.timeline.timeline import Timeline
@@ -69,11 +71,18 @@ class Forecast:
     """It counts resources, nodes' labels and taints, and topology, but not other pods' affinity or ports."""
 
     def __init__(
-        self, rules: Rules, world: PlanInput, running: Sequence[AdmittedGang], waiting: Sequence[Demand]
+        self,
+        rules: Rules,
+        world: PlanInput,
+        running: Sequence[AdmittedGang],
+        waiting: Sequence[Demand],
+        left_out: Sequence[QueuedGang] = (),
     ) -> None:
         """The snapshot of `world` is charged for `running` and for the holds of `waiting`. Its usage is empty."""
         self._timeline, self._world = Timeline(rules, world), world
-        self._running, self.waiting = running, waiting
+        self._running, self.waiting = running, [*waiting, *(each.gang for each in left_out)]
+        answers = {each.hint.identity for each in left_out}
+        self._left_out = {each.gang.key: each for each in left_out if each.order and len(answers) > SHORT_BACKLOG}
         self._ends: list[_End] = []
         self.outdated_at: datetime | None = None  # when the first gang is expected to end
 
@@ -121,7 +130,10 @@ class Forecast:
                 yield {}
         for number, gang in enumerate(self.waiting, 1):
             self._timeline.charge(gang.own, -1)
-            self._timeline.waiting.add(gang.afresh(gang.kept) if gang.own else gang)
+            if gang.key in self._left_out:
+                self._timeline.waiting.leave_out(self._left_out[gang.key])
+            else:
+                self._timeline.waiting.add(gang.afresh(gang.kept) if gang.own else gang)
             if number % _GANGS_A_STEP == 0:
                 yield {}
 

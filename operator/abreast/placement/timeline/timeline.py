@@ -13,7 +13,7 @@ from abreast.api.podgroup import Cause
 from abreast.api.slot import Slot
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.nodes import NodeTable
-from abreast.placement.planner import Planner
+from abreast.placement.planner import EFFORT_A_PLAN, Planner
 from abreast.placement.queues.history import by_day
 from abreast.placement.queues.time_order import is_by_time, overdue_at
 from abreast.placement.queues.usage import GANGS, AdmittedGang
@@ -73,6 +73,7 @@ class Timeline:
         admitted = self.running[key]
         self.world.usage.put(key, None)
         self.charge(admitted.slots, -1)
+        self.waiting.backlog.note(admitted.slots_by_node, gangs=True)
         self._demands.pop(key, None)
         return admitted
 
@@ -85,6 +86,7 @@ class Timeline:
     def change_nodes(self, changed: Mapping[str, Node]) -> None:
         """Their resources must stay as they are."""
         table = NodeTable([changed.get(node.name, node) for node in self.world.snapshot.nodes.nodes])
+        self.waiting.backlog.note(anything=True)
         self.world = replace(self.world, snapshot=replace(self.world.snapshot, nodes=table))
 
     def charge(self, slots: Counter[Slot], sign: int) -> None:
@@ -95,6 +97,8 @@ class Timeline:
 
     def settle(self, now: datetime) -> Iterator[Changes]:
         """Plans until nothing more happens at this time."""
+        is_due = self.look_again_at is not None and self.look_again_at <= now
+        self.waiting.backlog.note(anything=is_due)
         self.look_again_at, again = None, True
         while again and self.waiting.by_key:
             changes = Changes()
@@ -105,9 +109,20 @@ class Timeline:
         """Plans once and applies the result. Returns whether another plan is needed at once."""
         gangs, snapshot = self._line(now), self.world.snapshot
         snapshot = replace(snapshot, used=np.copy(snapshot.used))
-        plan = self._planner.plan(replace(self.world, snapshot=snapshot, active=list(gangs.values()), now=now))
+        inputs = replace(self.world, snapshot=snapshot, active=list(gangs.values()), now=now)
+        if is_long := bool(self.waiting.left_out.by_key):
+            self.waiting.backlog.note(
+                (node for key in self._draining if key in gangs for node in gangs[key].kept.values()), gangs=True
+            )
+            inputs.backlog, inputs.other_demand = self.waiting.backlog, dict(self.waiting.left_out.demand)
+            inputs.effort = EFFORT_A_PLAN
+        plan = self._planner.plan(inputs)
+        is_unfinished = not (plan.has_examined_backlog and plan.placements.keys() >= gangs.keys())
+        if is_long:
+            gangs |= self.waiting.follow(plan)
         drained_until, self._drained_until = self._drained_until, plan.drained_until
         again = self._drained_until > max(drained_until, now.timestamp()) and len(gangs) < len(self.waiting.by_key)
+        again |= is_unfinished
         self._draining = [key for key, each in plan.placements.items() if each.draining]
         for key, placement in plan.placements.items():
             gang = gangs[key]

@@ -8,6 +8,8 @@ from datetime import datetime
 from abreast.api.objects import Key
 from abreast.api.queue import QueueSpec
 from abreast.placement.demand import Demand
+from abreast.placement.pending.plan import Plan
+from abreast.placement.pending.unschedulable import QueuedGang, UnschedulableGangs
 from abreast.placement.queues.time_order import is_by_time, slice_key
 from abreast.placement.queues.tree import QueueTree
 
@@ -20,6 +22,27 @@ class WaitingGangs:
         self._tree, self._by_limit = tree, by_limit
         self._like: dict[Hashable, list[Demand]] = {}
         self.by_key: dict[Key, Demand] = {}
+        # Many gangs that are all different are kept as in the operator, and not in groups.
+        self.left_out = UnschedulableGangs()
+        self.backlog = self.left_out.backlog
+
+    def leave_out(self, queued: QueuedGang) -> None:
+        self.by_key[queued.gang.key] = queued.gang
+        self.left_out.add(queued)
+
+    def follow(self, plan: Plan) -> dict[Key, Demand]:
+        """Returns the gangs of the backlog that the plan gave a turn. Those that it refused stay there."""
+        if plan.has_examined_backlog:
+            self.backlog.mark_examined()
+        taken = {key: self.by_key[key] for key in plan.placements if key in self.left_out.by_key}
+        refused = {each.gang.key: each for each in plan.unschedulable if each.order}
+        for key, gang in taken.items():
+            self.remove(key)
+            if key in refused:
+                self.leave_out(refused[key])
+            else:
+                self.add(gang)
+        return taken
 
     def add(self, gang: Demand) -> None:
         """Adds the gang, replacing any earlier version of it."""
@@ -31,6 +54,8 @@ class WaitingGangs:
 
     def remove(self, key: Key) -> None:
         gang = self.by_key.pop(key)
+        if self.left_out.pop(key):
+            return
         like = self._like[likeness := self._likeness(gang)]
         del like[bisect_left(like, _age(gang), key=_age)]
         if not like:

@@ -86,9 +86,9 @@ def test_those_behind_a_deleted_gang_move_up(world):
     world.add(*gang("last", 1, gpu=8))
     leader.turn()
     world.delete("PodGroup", "next")
-    leader.turn()
-    world.wait(1)
-    leader.turn()
+    for _ in range(3):
+        leader.turn()
+        world.wait(0.5)
     assert leader.gang_cache.states[Key("test", "last")].place_in_line == 2
 
 

@@ -1,0 +1,81 @@
+"""Quick answers about what a queue could reclaim, so that victims are sought only where some may be found."""
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+from abreast.api.podgroup import MAX_MEMBERS
+from abreast.api.quantity import Amounts, is_bytes
+from abreast.api.scope import flavor_scope, is_by_selector, resource_of, scope_of
+from abreast.placement.actions import victims
+from abreast.placement.actions.victim_search import taken_out
+from abreast.placement.session import Session
+
+
+def yields_everything(session: Session, queue: str) -> bool:
+    """Whether shares may not protect its gangs: it was deleted or has children, or a budget is spent."""
+    tree, spent = session.tree, session.inputs.history.spent_at
+    return queue not in tree.paths or bool(tree.children[queue]) or any(each in spent for each in tree.paths[queue])
+
+
+def borrowers_of(session: Session, names: Collection[str]) -> list[str]:
+    """The queues that may have to give back some of these resources."""
+    allocated, deserved = session.shares.allocated, session.shares.deserved
+    return [
+        queue
+        for queue in session.usage.by_queue
+        if yields_everything(session, queue) or any(allocated[queue][n] > deserved[queue].get(n, 0) for n in names)
+    ]
+
+
+class Owed:
+    """Its answers hold until a gang starts. A yes may be wrong, and a no never is."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._may_reclaim = "reclaim" in session.settings.actions and len(session.tree.paths) > 1
+        self._is_unbounded = any(yields_everything(session, queue) for queue in session.usage.by_queue)
+        self._margins: dict[str, dict[str, float]] = {}
+
+    def anything(self, queue: str) -> bool:
+        return self._is_unbounded or (self._may_reclaim and bool(self._margins_of(queue)))
+
+    def covers(self, queue: str, total: Amounts, flavors: Iterable[str]) -> bool:
+        """Whether this much more in these flavors leaves the queue within its share of a borrowed resource."""
+        if self._is_unbounded or not self._may_reclaim:
+            return self._is_unbounded
+        scopes, owed = {"", *map(flavor_scope, flavors)}, dict[str, float]()
+        for name, margin in self._margins_of(queue).items():
+            if scope_of(name) in scopes:
+                owed[resource_of(name)] = owed.get(resource_of(name), 0) + margin
+        return any(amount <= owed.get(name, 0) for name, amount in total)
+
+    def _margins_of(self, queue: str) -> dict[str, float]:
+        """How far the queue is under its share of each borrowed resource, once what is leaving has gone."""
+        if queue not in self._margins:
+            shares, leaving = self._session.shares, self._leaving.get(queue, {})
+            margins = (
+                (name, shares.deserved[queue].get(name, 0) - shares.allocated[queue][name] + leaving.get(name, 0))
+                for name in shares.measures(queue, self._borrowed)
+            )
+            # The slack is for requests that are rounded up to whole bytes.
+            slack = shares.allocated[queue]["pods"] + MAX_MEMBERS
+            self._margins[queue] = {
+                name: margin + slack * is_bytes(resource_of(name)) for name, margin in margins if margin >= 1
+            }
+        return self._margins[queue]
+
+    @cached_property
+    def _borrowed(self) -> list[str]:
+        """Each resource of which some queue has more than its share, in total and in every flavor."""
+        shares = self._session.shares
+        resources = set(map(resource_of, shares.borrowed))
+        return [name for name in shares.capacity if resource_of(name) in resources and not is_by_selector(name)]
+
+    @cached_property
+    def _leaving(self) -> dict[str, dict[str, int]]:
+        session = self._session
+        gone = [each for each in victims.leaving(session) if each.admitted]
+        queues, allocated = {each.admitted.spec.queue for each in gone if each.admitted}, session.shares.allocated
+        with taken_out(session, gone):
+            after = {queue: allocated[queue].copy() for queue in queues}
+        return {queue: allocated[queue] - after[queue] for queue in queues}

@@ -1,0 +1,105 @@
+"""The waiting gangs that hold nothing, indexed so that a plan can find the few that a change may have helped."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from abreast.api.footprint import Footprint
+from abreast.api.objects import Key
+from abreast.api.quantity import Amounts, amounts
+from abreast.api.shape import Shape, interned
+from abreast.placement.demand import Demand
+from abreast.placement.queues.line import Order
+
+NEVER_PLANNED = -1
+SHORT_BACKLOG = 100  # so many gangs can all be planned again, and have their statuses rewritten, after any change
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Need:
+    """The least that a gang needs of the nodes. Many gangs share one, and so one answer."""
+
+    parts: tuple[tuple[Shape, int], ...]  # its members, with only their requests and their rules about nodes
+    size: int  # how many of them must fit
+    flavors: tuple[str, ...]
+    total: Amounts
+    priority: int
+    preempts: bool
+
+
+_shared = lru_cache(maxsize=16384)(Need)
+
+
+def need_of(gang: Demand) -> Need:
+    members, parts = Counter(id(pod.shape) for pod in gang.members), Counter[Shape]()
+    for shape in gang.shapes:
+        rules = {name: getattr(shape, name) for name in ("node_selector", "node_terms", "tolerations", "reclaimed")}
+        parts[interned(Shape(shape.requests, Footprint(), **rules))] += members[id(shape)]
+    total = amounts(gang.total)
+    return _shared(
+        tuple(parts.items()), gang.minimum.size, tuple(gang.spec.flavors), total, gang.priority, gang.preempts
+    )
+
+
+class BacklogGang(NamedTuple):
+    gang: Demand
+    need: Need
+    order: Order | None  # `None` if it is barred
+    planned_at: int  # the backlog's `generation` at its last turn, or NEVER_PLANNED
+    is_at_a_limit: bool  # its queue has refused it, and not the nodes
+
+
+class Backlog:
+    """Each batch of changes in the cluster raises `generation`, which tells what is news to which gang."""
+
+    def __init__(self) -> None:
+        self.by_queue: dict[str, dict[Need, dict[Key, BacklogGang]]] = {}
+        self.requests: Counter[Amounts] = Counter()
+        self.never_planned: set[Key] = set()
+        self.size = self.generation = 0
+        self.examined = 0  # no change until then helps any gang
+        self.freed_at: dict[str, int] = {}  # by node
+        self.gangs_changed_at = 0  # another gang has started, shrunk, or ceased to keep others waiting
+        self.anything_changed_at = 0
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self.by_queue and (self.generation > self.examined or self.never_planned))
+
+    def add(self, each: BacklogGang) -> None:
+        self.by_queue.setdefault(each.gang.spec.queue, {}).setdefault(each.need, {})[each.gang.key] = each
+        self.size += 1
+        self.requests.update(shape.requests for shape, _ in each.need.parts)
+        if each.planned_at == NEVER_PLANNED:
+            self.never_planned.add(each.gang.key)
+
+    def remove(self, gang: Demand, need: Need) -> None:
+        needs = self.by_queue[gang.spec.queue]
+        del needs[need][gang.key]
+        self.size -= 1
+        self.never_planned.discard(gang.key)
+        for shape, _ in need.parts:
+            self.requests[shape.requests] -= 1
+            if not self.requests[shape.requests]:
+                del self.requests[shape.requests]
+        if not needs[need]:
+            del needs[need]
+        if not needs:
+            del self.by_queue[gang.spec.queue]
+
+    def note(self, freed: Iterable[str] = (), *, gangs: bool = False, anything: bool = False) -> None:
+        nodes = dict.fromkeys(freed, self.generation + 1)
+        if nodes or gangs or anything:
+            self.generation += 1
+            self.freed_at |= nodes
+            self.gangs_changed_at = self.generation if gangs or anything else self.gangs_changed_at
+            self.anything_changed_at = self.generation if anything else self.anything_changed_at
+
+    def mark_examined(self) -> None:
+        self.examined, self.freed_at = self.generation, {}
+
+    def known_until(self, each: BacklogGang) -> int:
+        """The generation until which no change has helped the gang."""
+        return NEVER_PLANNED if each.planned_at == NEVER_PLANNED else max(each.planned_at, self.examined)

@@ -1,0 +1,224 @@
+"""Tells quickly whether a turn could do anything for a gang of the backlog: start it, let it evict, or give it a claim.
+
+A yes may be wrong and costs a turn. A no is never wrong about a start or an eviction. Free room only shrinks during a
+plan, so a no holds for the rest of it.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from abreast.api.objects import Key
+from abreast.api.quantity import is_extended
+from abreast.api.scope import resource_of
+from abreast.placement.actions import allocate
+from abreast.placement.actions.drain import MAX_DRAINS
+from abreast.placement.actions.owed import Owed
+from abreast.placement.actions.request_nodes import NodeRequests
+from abreast.placement.backlog import BacklogGang, Need
+from abreast.placement.calendar import can_make_way
+from abreast.placement.demand import Demand
+from abreast.placement.pending.vacancies import (
+    QueueNodes,
+    Vacancies,
+    flavors_of,
+    has_undrained_nodes,
+    nodes_of_queue,
+)
+from abreast.placement.queues.time_order import is_by_time
+from abreast.placement.session import Session
+
+
+class _Outlook(NamedTuple):
+    """What the nodes offer a need. The first two are as from `Vacancies.freed_at`."""
+
+    in_free_room: int | None
+    in_idle_room: int | None  # which includes drained room and spares
+    may_drain: bool
+
+
+class _Standing(NamedTuple):
+    """What a queue allows its gangs."""
+
+    lowest_priority: float  # of its admitted gangs
+    capability_left: dict[str, int]
+    is_owed: bool
+
+
+class _Now:
+    """The answers that hold until the next gang starts or drains."""
+
+    def __init__(self, session: Session, earlier: "_Now | None") -> None:
+        self.outlooks: dict[QueueNodes, dict[Need, _Outlook | None]] = {
+            within: {need: None for need, outlook in each.items() if outlook is None}
+            for within, each in (earlier.outlooks if earlier else {}).items()
+        }
+        self.queues: dict[str, bool] = {}
+        self.free = self.idle = Vacancies(session, session.snapshot.used)
+        kept = [each.slots for each in session.drains]
+        if kept := kept + [each.spare_slots for each in session.usage.with_spares.values()]:
+            start = session.snapshot.checkpoint()
+            for slots in kept:
+                session.snapshot.charge(slots, -1)
+            self.idle = Vacancies(session, session.snapshot.used)
+            session.snapshot.undo(start)
+
+
+class Prospects:
+    def __init__(self, session: Session, node_requests: NodeRequests) -> None:
+        self._session, self._node_requests, self._backlog = session, node_requests, session.inputs.backlog
+        self.in_line: dict[Key, BacklogGang] = {}  # those that have been given to a line
+        self.is_cut_short = False
+        self._contested: set[str] = set()
+        self._state: tuple[object, _Now] | None = None
+        self._standings: dict[str, _Standing | None] = {}
+        backlog = self._backlog
+        self._have_gangs_changed = backlog.gangs_changed_at > backlog.examined or bool(backlog.never_planned)
+
+    def queues(self) -> dict[str, float]:
+        """The queues in which a turn could do something, each with about the time since which its gangs wait."""
+        backlog = self._backlog
+        if not backlog.has_news:
+            return {}
+        if not (self._have_gangs_changed or self._now.idle.has_freed_room_for_any(list(backlog.requests))):
+            return {}
+        return {
+            queue: min(next(iter(gangs.values())).gang.since for gangs in needs.values()).timestamp()
+            for queue, needs in backlog.by_queue.items()
+            if queue in self._session.tree.paths and self.any_in(queue)
+        }
+
+    def any_in(self, queue: str) -> bool:
+        if self.is_cut_short or queue in self._session.stalled:
+            return False
+        if queue not in (known := self._now.queues):
+            known[queue] = any(map(self.may_act, self._hopeful(queue)))
+        return known[queue]
+
+    def take(self, queue: str) -> list[Demand]:
+        """All of the queue's gangs, since even those that can do nothing bear on the order of the others."""
+        session, gangs = self._session, dict[Key, BacklogGang]()
+        for each in self._backlog.by_queue[queue].values():
+            gangs |= each
+        if session.rules.is_built_in and not is_by_time(session.tree.specs[queue]):
+            session.orders |= {key: each.order for key, each in gangs.items() if each.order}
+        session.barred.update(key for key, each in gangs.items() if not (each.order or key in self.in_line))
+        self.in_line |= gangs
+        return [each.gang for each in gangs.values()]
+
+    def may_act(self, each: BacklogGang) -> bool:
+        session, backlog, gang, queue = self._session, self._backlog, each.gang, each.gang.spec.queue
+        if self.is_cut_short or queue in session.stalled or self._is_earmarked(queue, each.need):
+            return False
+        since, outlook = backlog.known_until(each), self._outlook(each.need, nodes_of_queue(session, queue))
+        has_news = backlog.gangs_changed_at > since
+        if has_news and ((outlook and outlook.may_drain) or self._may_evict_or_claim(queue, each.need)):
+            return True
+        if outlook is None:
+            return False
+        may_borrow = session.settings.lend_drained_room and can_make_way(gang)
+        at = outlook.in_idle_room if may_borrow or allocate.backfillable_drains(session, gang) else outlook.in_free_room
+        return at is not None and (max(at, backlog.anything_changed_at) > since or (has_news and each.is_at_a_limit))
+
+    def cut_short(self) -> None:
+        """Leaves the rest of the backlog to the next plan, and notes which resources those gangs could take now."""
+        for queue, needs in self._backlog.by_queue.items():
+            within = nodes_of_queue(self._session, queue)
+            for need in needs:
+                if (outlook := self._outlook(need, within)) and outlook.in_idle_room is not None:
+                    names = [name for name, _ in need.total]
+                    self._contested.update(list(filter(is_extended, names)) or names)
+        self.is_cut_short = True
+
+    def must_wait(self, gang: Demand) -> bool:
+        """Whether the gang could take room from one that is ahead of it and has been left to the next plan."""
+        return not self._contested.isdisjoint(gang.total)
+
+    def depends_on_other_pods(self, gang: Demand, need: Need) -> bool:
+        """For a gang that was just refused. If not, it lacks free resources, and only the backlog need wake it."""
+        within = nodes_of_queue(self._session, gang.spec.queue)
+        return self._now.free.freed_at(need, within) is not None or self._may_evict(gang.spec.queue, need)
+
+    @cached_property
+    def _owed(self) -> Owed:
+        """What a start in this plan changes about that is news for the next one."""
+        return Owed(self._session)
+
+    @property
+    def _now(self) -> _Now:
+        session = self._session
+        state = len(session.promised), len(session.drains), len(session.later_lenders), len(self._node_requests.gangs)
+        if self._state is None or self._state[0] != state:
+            self._state = state, _Now(session, self._state and self._state[1])
+        return self._state[1]
+
+    def _hopeful(self, queue: str) -> Iterator[BacklogGang]:
+        within = nodes_of_queue(self._session, queue)
+        has_standing = self._have_gangs_changed and (self._is_open_to_all(queue) or self._standing(queue))
+        known = self._now.outlooks.setdefault(within, {})
+        for need, gangs in self._backlog.by_queue[queue].items():
+            outlook = known[need] if need in known else self._outlook(need, within)
+            if outlook or (has_standing and self._may_evict_or_claim(queue, need)):
+                yield from () if self._is_earmarked(queue, need) else gangs.values()
+
+    def _is_earmarked(self, queue: str, need: Need) -> bool:
+        earmarked = self._session.earmarked
+        kept = [name for each in self._session.tree.paths[queue] if each in earmarked for name in earmarked[each]]
+        return bool(kept) and any(name in kept for name, _ in need.total)
+
+    def _outlook(self, need: Need, within: QueueNodes) -> _Outlook | None:
+        session, now = self._session, self._now
+        if need not in (known := now.outlooks.setdefault(within, {})):
+            in_idle_room = now.idle.freed_at(need, within)
+            may_drain = self._have_gangs_changed and session.settings.drain and len(session.drains) < MAX_DRAINS
+            may_drain = may_drain and has_undrained_nodes(session, need, within)
+            in_free_room = None if in_idle_room is None else now.free.freed_at(need, within)
+            is_hopeless = in_idle_room is None and not may_drain
+            known[need] = None if is_hopeless else _Outlook(in_free_room, in_idle_room, may_drain)
+        return known[need]
+
+    def _standing(self, queue: str) -> _Standing | None:
+        """Returns `None` if no priority, capability or share lets a gang of the backlog evict or claim anything."""
+        session = self._session
+        if queue not in self._standings:
+            left: dict[str, int] = {}
+            for each in session.tree.paths[queue]:
+                for name, most in session.tree.capability[each].items():
+                    rest = most - session.shares.allocated[each][name]
+                    left[resource_of(name)] = min(rest, left.get(resource_of(name), rest))
+            lowest = min(session.usage.priorities.get(queue, ()), default=np.inf)
+            may_preempt = lowest < max(map(attrgetter("priority"), self._backlog.by_queue[queue]))
+            standing = _Standing(lowest, left, self._owed.anything(queue))
+            self._standings[queue] = standing if may_preempt or left or standing.is_owed else None
+        return self._standings[queue]
+
+    def _is_open_to_all(self, queue: str) -> bool:
+        """Whether any of its gangs may evict, ask for nodes, or become the one that others wait behind."""
+        may_ask = len(self._node_requests.gangs) < self._session.inputs.most_requests
+        return may_ask or self._session.tree.specs[queue].ordering == "StrictFIFO" or self._may_all_evict(queue)
+
+    def _may_evict_or_claim(self, queue: str, need: Need) -> bool:
+        if self._is_open_to_all(queue):
+            return True
+        if (standing := self._standing(queue)) is None:
+            return False
+        left = standing.capability_left
+        if left and any(amount > left[name] for name, amount in need.total if name in left):
+            return True
+        return (standing.is_owed or standing.lowest_priority < need.priority) and self._may_evict(queue, need)
+
+    def _may_all_evict(self, queue: str) -> bool:
+        session, settings = self._session, self._session.settings
+        may_move = settings.preempt_plain_pods or "consolidate" in settings.actions
+        return bool(may_move or session.later_lenders or session.tree.specs[queue].time_slice_seconds)
+
+    def _may_evict(self, queue: str, need: Need) -> bool:
+        session = self._session
+        if not need.preempts:
+            return False
+        if self._may_all_evict(queue) or min(session.usage.priorities.get(queue, ()), default=np.inf) < need.priority:
+            return True
+        return self._owed.covers(queue, need.total, flavors_of(session, need, nodes_of_queue(session, queue)))

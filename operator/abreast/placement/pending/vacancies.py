@@ -1,0 +1,126 @@
+"""Quick counts of the room that a `Need` could use. They go by resources and nodes' rules, and never count too few."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from abreast.api.quantity import Amounts
+from abreast.api.selectors import Selector, equalities
+from abreast.api.shape import Shape
+from abreast.placement.backlog import Need
+from abreast.placement.nodes import Ints, Mask
+from abreast.placement.plugins.node_rules import untolerated
+from abreast.placement.session import Session
+
+
+class QueueNodes(NamedTuple):
+    """How a queue and its ancestors narrow the nodes."""
+
+    selector: Selector
+    flavors: tuple[str, ...] | None
+
+
+def nodes_of_queue(session: Session, queue: str) -> QueueNodes:
+    if (key := ("nodes of", queue)) not in session.remembered:
+        listed, lineage = session.tree.listed_flavors(queue), session.tree.lineage(queue)
+        selector = tuple(each for _, spec in lineage for each in equalities(spec.node_selector))
+        session.remembered[key] = QueueNodes(selector, None if listed is None else tuple(listed))
+    found: QueueNodes = session.remembered[key]
+    return found
+
+
+def flavors_of(session: Session, need: Need, within: QueueNodes) -> list[str]:
+    """Members without devices may also go to nodes of no flavor, so those are always included."""
+    lists = [each for each in (need.flavors or None, within.flavors) if each is not None]
+    return [name for name in session.scopes.flavors if not name or all(name in each for each in lists)]
+
+
+def usable_nodes(session: Session, shape: Shape, need: Need, within: QueueNodes) -> Mask:
+    if (key := ("usable", shape, need.flavors, within)) not in session.remembered:
+        nodes, flavors = session.nodes, flavors_of(session, need, within)
+        added = (each for name in flavors for each in session.flavors.tolerations(name))
+        tolerant = replace(shape, tolerations=(*shape.tolerations, *added))
+        mask = nodes.selected((*shape.node_selector, *within.selector)) & nodes.matching(shape.node_terms)
+        for _, carriers in untolerated(nodes, tolerant):
+            mask &= ~carriers
+        if flavors:
+            mask &= reduce(np.logical_or, (session.scopes.flavors[name] for name in flavors))
+        session.remembered[key] = mask & (nodes.allocatable >= nodes.vector(shape.requests)).all(axis=1)
+    found: Mask = session.remembered[key]
+    return found
+
+
+def has_undrained_nodes(session: Session, need: Need, within: QueueNodes) -> bool:
+    """Whether, in some flavor, none of the gang's nodes is one that a draining gang could use."""
+
+    def by_flavor() -> Iterator[Mask]:
+        usable = reduce(np.logical_or, (usable_nodes(session, shape, need, within) for shape, _ in need.parts))
+        flavors = flavors_of(session, need, within)
+        return (usable & session.scopes.flavors[name] for name in flavors) if flavors else iter([usable])
+
+    taken = session.once(("drained", len(session.drains)), session, lambda: _drained_nodes(session))
+    if (
+        key := ("undrained", *(shape for shape, _ in need.parts), need.flavors, within, taken.fingerprint)
+    ) not in session.remembered:
+        session.remembered[key] = any(each.any() and not (each & taken.mask).any() for each in by_flavor())
+    return bool(session.remembered[key])
+
+
+class _Nodes(NamedTuple):
+    mask: Mask
+    fingerprint: bytes
+
+
+def _drained_nodes(session: Session) -> _Nodes:
+    mask = reduce(np.logical_or, (each.eligible for each in session.drains), ~session.nodes.everywhere())
+    return _Nodes(mask, np.packbits(mask).tobytes())
+
+
+class Vacancies:
+    def __init__(self, session: Session, used: Ints) -> None:
+        self._session, self._free = session, session.nodes.allocatable - used
+        self._rows: dict[tuple[str, int], Ints] = {}
+        self._slots: dict[Amounts, tuple[Ints, Ints]] = {}
+        self._of_part: dict[Hashable, tuple[int, int]] = {}
+
+    def freed_at(self, need: Need, within: QueueNodes) -> int | None:
+        """The last generation in which room was freed that the gang could use, or `None` if there is too little."""
+        members = latest = 0
+        for shape, count in need.parts:
+            if (key := (id(shape), need.flavors, within)) not in self._of_part:
+                rows, slots = self._slots_for(shape.requests)
+                usable = usable_nodes(self._session, shape, need, within)[rows] if len(rows) else rows
+                self._of_part[key] = int(slots[usable].sum()), int(self._freed_at[rows[usable]].max(initial=0))
+            fitting, at = self._of_part[key]
+            members, latest = members + min(fitting, count), max(latest, at)
+        return latest if members >= need.size else None
+
+    def has_freed_room_for_any(self, requests: list[Amounts]) -> bool:
+        free = self._free[self._freed_at > 0]
+        return any((free >= self._session.nodes.vector(each)).all(axis=1).any() for each in requests)
+
+    @cached_property
+    def _freed_at(self) -> Ints:
+        nodes, freed = self._session.nodes, self._session.inputs.backlog.freed_at
+        generations = np.zeros(len(nodes), dtype=np.int64)
+        for name in freed.keys() & nodes.rows.keys():
+            generations[nodes.rows[name]] = freed[name]
+        return generations
+
+    def _slots_for(self, requests: Amounts) -> tuple[Ints, Ints]:
+        """The rows of the nodes that can take such a pod, and how many each can take."""
+        if requests not in self._slots:
+            columns, rows = self._session.nodes.columns, min(map(self._rows_with, requests), key=len)
+            counts = (self._free[rows, columns[name]] // amount for name, amount in requests)
+            slots = reduce(np.minimum, counts) if len(rows) else rows
+            self._slots[requests] = rows[slots > 0], slots[slots > 0]
+        return self._slots[requests]
+
+    def _rows_with(self, request: tuple[str, int]) -> Ints:
+        if request not in self._rows:
+            column = self._session.nodes.columns.get(request[0])
+            self._rows[request] = np.flatnonzero([] if column is None else self._free[:, column] >= request[1])
+        return self._rows[request]
