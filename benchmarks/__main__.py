@@ -10,13 +10,15 @@ from pathlib import Path
 
 import click
 
+from abreast.api.names import QUEUE_LABEL
 from abreast.app.memory import tune_collector
 from abreast.sandbox.binaries import find_binaries
-from benchmarks import live, offline, report
+from benchmarks import kueue, live, offline, report
+from benchmarks.busy import Busy
 from benchmarks.manifests import gpu_node
 from benchmarks.rig import Rig, started_rig
 
-PARTS = ("rates", "start", "crowd", "memory", "why", "jobs", "planner", "devices", "growth")
+PARTS = ("rates", "start", "crowd", "memory", "why", "jobs", "busy", "kueue", "planner", "devices", "growth")
 
 
 class Run:
@@ -97,16 +99,62 @@ class Run:
                 self.note(name, 1000 * await live.why_seconds(rig, "asked"))
             existing = pods
 
+    async def busy(self, binaries: Path) -> None:
+        starts = self._rounds * 20
+        async with started_rig(binaries) as rig:
+            await (busy := Busy(rig, self._nodes)).add_nodes_and_queues()
+            rig.plane.start_scheduler()
+            await busy.start_operator(estimates=True)
+            self.note("quiet start", *[1000 * await busy.start_seconds() for _ in range(starts)])
+            await busy.fill()
+            for name, gangs in (("node change among few", self._nodes // 10), ("node change among many", self._nodes)):
+                rig.processes.stop("operator", gently=True)
+                await busy.grow_backlog(gangs)
+                await busy.start_operator(estimates=False)
+                self.note(name, 1000 * await busy.node_change_seconds())
+            await busy.start_operator(estimates=True)
+            await busy.longest_block()
+            async with busy.churn():
+                self.note("writes for an end", await busy.writes_for_an_end(self._rounds * 8))
+                self.note("busy start", *[1000 * await busy.start_seconds() for _ in range(starts)])
+            self.note("longest block", 1000 * await busy.longest_block())
+            self.note("busy memory", rig.resident_mib("operator"))
+
     async def jobs(self, rig: Rig) -> None:
         rig.plane.start_controllers()
         await rig.start_operator()
         for number in range(self._rounds * 5):
-            self.note("plain Job", 1000 * await live.job_start_seconds(rig, f"plain{number}", queued=False))
-            self.note("queued Job", 1000 * await live.job_start_seconds(rig, f"queued{number}", queued=True))
+            self.note("plain Job", 1000 * await live.job_start_seconds(rig, f"plain{number}", None))
+            self.note("queued Job", 1000 * await live.job_start_seconds(rig, f"queued{number}", QUEUE_LABEL))
         started = time.perf_counter()
         self.note("waiting pods", await live.add_waiting_jobs(rig, self._nodes))
         self.note("intake", time.perf_counter() - started)
         self.note("memory with Jobs", rig.resident_mib("operator"))
+
+    async def side_by_side(self, binaries: Path, who: str, peer: kueue.Kueue | None) -> None:
+        """The same Jobs on a fresh control plane, at the default client limits. `who` may be "no queue"."""
+        count, label = self._nodes // 5, {"Abreast": QUEUE_LABEL, "Kueue": kueue.QUEUE_LABEL}.get(who)
+        async with started_rig(binaries) as rig:
+            linux = {"kubernetes.io/os": "linux"}
+            await rig.create(gpu_node(n, 8, pool="busy" if n < 8 else "free", **linux) for n in range(count))
+            rig.plane.start_scheduler()
+            rig.plane.start_controllers()
+            if label:
+                await (peer.start(rig) if peer and who == "Kueue" else rig.start_operator({}))
+            for number in range(9):
+                self.note(f"{who}: start", 1000 * await live.job_start_seconds(rig, f"one{number}", label))
+            for number in range(3):
+                self.note(f"{who}: rate", await live.jobs_rate(rig, f"many{number}", count // 8, label))
+        if label:
+            async with started_rig(binaries) as rig:
+                await rig.create(gpu_node(n, 8, pool="busy" if n < 8 else "free", **linux) for n in range(count))
+                rig.plane.start_scheduler()
+                rig.plane.start_controllers()
+                await (peer.start(rig) if peer and who == "Kueue" else rig.start_operator({}))
+                everything, own = await live.intake_seconds(rig, count, label)
+                self.note(f"{who}: intake", everything)
+                self.note(f"{who}: own intake", own)
+                self.note(f"{who}: memory", rig.resident_mib("operator"))
 
     def planner(self) -> None:
         self.note("racks", *(1000 * each for each in offline.rack_gang_seconds(self._nodes, self._rounds * 3)))
@@ -140,7 +188,19 @@ class Run:
 @click.option("--rounds", default=5, show_default=True)
 @click.option("--only", "parts", type=click.Choice(PARTS), multiple=True, help="Repeat for several.")
 @click.option("--plot", type=click.Path(path_type=Path), help="Draw the rates into this file.")
-def main(nodes: int, pods: int, rounds: int, parts: tuple[str, ...], plot: Path | None) -> None:
+@click.option("--kueue", "program", type=click.Path(exists=True, path_type=Path), help="Kueue's manager, to compare.")
+@click.option("--kueue-crds", "crds", type=click.Path(exists=True, path_type=Path), help="The folder of its CRDs.")
+def main(
+    nodes: int,
+    pods: int,
+    rounds: int,
+    parts: tuple[str, ...],
+    plot: Path | None,
+    program: Path | None,
+    crds: Path | None,
+) -> None:
+    if bool(program) != bool(crds):
+        raise click.UsageError("--kueue and --kueue-crds go together")
     tune_collector()
     run, chosen = Run(nodes, pods, rounds), [each for each in PARTS if each in (parts or PARTS)]
     if "planner" in chosen:
@@ -151,6 +211,11 @@ def main(nodes: int, pods: int, rounds: int, parts: tuple[str, ...], plot: Path 
     for together in (("rates", "start", "crowd"), ("memory",), ("why",), ("jobs",)):
         if wanted := [each for each in together if each in chosen]:
             asyncio.run(run.on_a_cluster(find_binaries(), wanted))
+    if "busy" in chosen:
+        asyncio.run(run.busy(find_binaries()))
+    peer = kueue.Kueue(program.resolve(), crds) if program and crds else None
+    for who in ("no queue", *["Kueue"] * bool(peer), "Abreast") if "kueue" in chosen else ():
+        asyncio.run(run.side_by_side(find_binaries(), who, peer))
     click.echo(report.table(run.samples))
     if "growth" in chosen:
         click.echo(f"\n{run.growth()}")

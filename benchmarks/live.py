@@ -69,13 +69,13 @@ async def backlog_rate(rig: Rig, count: int, size: int, *, direct: bool) -> floa
     pods = [pod(f"{name}-{rank}", name, direct=direct) for name in gangs for rank in range(size)]
     await rig.create([_QUEUE])
     await rig.create(body for n, each in enumerate(groups) for body in (*pods[n * size : (n + 1) * size], each))
-    await rig.until(lambda: _has(rig, "Waiting", len(gangs)))
+    await rig.until(lambda: has_gangs(rig, "Waiting", len(gangs)))
     await rig.settle()
     async with rig.bindings(len(pods)) as bound:
         started = time.perf_counter()
         await rig.call("PATCH", f"{QUEUES}/backlog", {"spec": {"state": "Open"}}, MERGE)
         times = await bound
-    await rig.until(lambda: _has(rig, "Running", len(gangs)))
+    await rig.until(lambda: has_gangs(rig, "Running", len(gangs)))
     await rig.delete([*groups, _QUEUE, *pods])
     return len(pods) / (times[-1] - started)
 
@@ -91,20 +91,39 @@ async def start_seconds(rig: Rig, name: str, *, as_gang: bool) -> float:
         return (await bound)[-1] - created
 
 
-async def job_start_seconds(rig: Rig, name: str, *, queued: bool) -> float:
+async def job_start_seconds(rig: Rig, name: str, queue_label: str | None) -> float:
     """For a Job of 8: from the answer to its creation until its pods are bound."""
     await rig.settle()
     async with rig.bindings(8) as bound:
-        await rig.create([job(name, 8, queued=queued)])
+        await rig.create([job(name, 8, queue_label=queue_label)])
         created = time.perf_counter()
         return (await bound)[-1] - created
+
+
+async def jobs_rate(rig: Rig, name: str, count: int, queue_label: str | None) -> float:
+    """For Jobs of 8: from the first one's creation to the last binding."""
+    await rig.settle()
+    async with rig.bindings(8 * count) as bound:
+        started = time.perf_counter()
+        await rig.create(job(f"{name}-{number}", 8, queue_label=queue_label) for number in range(count))
+        return 8 * count / ((await bound)[-1] - started)
+
+
+async def intake_seconds(rig: Rig, count: int, queue_label: str) -> tuple[float, float]:
+    """The CPU time of all processes, and of the controller alone, from the creation of waiting Jobs of 8 until rest."""
+    await rig.create(pod(f"filler-{number}", gpus=8, nodeName=f"node-{number:05}") for number in range(8))
+    await rig.settle()
+    everything, own = rig.cpu_seconds(), rig.cpu_seconds("operator")
+    await rig.create(job(f"wait{number}", 8, queue_label=queue_label, gpus=1) for number in range(count))
+    await rig.settle(3)
+    return rig.cpu_seconds() - everything, rig.cpu_seconds("operator") - own
 
 
 async def add_waiting_jobs(rig: Rig, count: int) -> int:
     """Queued Jobs of 64, which wait for 8 nodes that other pods fill. Returns how many pods they have created."""
     await rig.create(pod(f"filler-{number}", gpus=8, nodeName=f"node-{number:05}") for number in range(8))
-    await rig.create(job(f"wait{number}", 64, queued=True, gpus=1) for number in range(count))
-    await rig.until(lambda: _has(rig, "Waiting", count))
+    await rig.create(job(f"wait{number}", 64, queue_label=names.QUEUE_LABEL, gpus=1) for number in range(count))
+    await rig.until(lambda: has_gangs(rig, "Waiting", count))
     return len((await rig.get(f"{PODS}?labelSelector={names.GROUP_LABEL}&fieldSelector=spec.nodeName%3D"))["items"])
 
 
@@ -117,11 +136,11 @@ async def add_waiting_gangs(rig: Rig, count: int) -> None:
         return [*members, group(name, 2)]
 
     await rig.create(body for n in range(count) for body in gang(f"wait{n}", 1 + n % 8, 1 + n % 5))
-    await rig.until(lambda: _has(rig, "Waiting", count))
+    await rig.until(lambda: has_gangs(rig, "Waiting", count))
 
 
 async def writes_at_rest(rig: Rig, seconds: float) -> float:
-    await rig.until(lambda: _is_silent(rig))
+    await rig.until(lambda: is_silent(rig))
     before = await _writes(rig)
     await asyncio.sleep(seconds)
     return await _writes(rig) - before
@@ -153,10 +172,10 @@ async def add_gang_to_ask_about(rig: Rig, name: str) -> None:
     await rig.create(
         [*(pod(f"{name}-{n}", name, gpus=8, nodeSelector={"pool": "busy"}) for n in range(9)), group(name, 9)]
     )
-    await rig.until(lambda: _has(rig, "Waiting", 1))
+    await rig.until(lambda: has_gangs(rig, "Waiting", 1))
 
 
-async def _has(rig: Rig, phase: str, count: int) -> bool:
+async def has_gangs(rig: Rig, phase: str, count: int) -> bool:
     return await rig.metric(f'abreast_gangs{{phase="{phase}"}}') >= count
 
 
@@ -164,7 +183,7 @@ async def _writes(rig: Rig) -> float:
     return await rig.metric("abreast_api_writes_total", without="leases")
 
 
-async def _is_silent(rig: Rig) -> bool:
+async def is_silent(rig: Rig) -> bool:
     before = await _writes(rig)
     await rig.settle()
     await asyncio.sleep(2)

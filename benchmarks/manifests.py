@@ -97,9 +97,9 @@ def bound_member(name: str, gang: str, node_number: int, **options: object) -> R
     return body
 
 
-def job(name: str, size: int, *, queued: bool, gpus: int = 0) -> Raw:
+def job(name: str, size: int, *, queue_label: str | None, gpus: int = 0) -> Raw:
     """There is no webhook here, so a queued Job is created suspended."""
-    meta = {"namespace": NAMESPACE, "name": name, "labels": {names.QUEUE_LABEL: "default"} if queued else {}}
+    meta = {"namespace": NAMESPACE, "name": name, "labels": {queue_label: "default"} if queue_label else {}}
     pods = pod(name, gpus=gpus, **({"nodeSelector": {"pool": "busy"}} if gpus else {}))  # type: ignore[arg-type]
-    spec = {"parallelism": size, "completions": size, "suspend": queued, "template": {"spec": pods["spec"]}}
+    spec = {"parallelism": size, "completions": size, "suspend": bool(queue_label), "template": {"spec": pods["spec"]}}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": meta, "spec": spec}

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import re
 import sys
 import time
@@ -21,11 +22,20 @@ from abreast.sandbox.processes import Processes, free_ports
 from benchmarks.manifests import NAMESPACE
 
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
-GROUPS = f"/apis/abreast.dev/v1alpha1/namespaces/{NAMESPACE}/podgroups"
 QUEUES = "/apis/abreast.dev/v1alpha1/queues"
+UNLIMITED: Raw = {"client": {"requestsPerSecond": 0}}
 MERGE = "application/merge-patch+json"
-JOBS = f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs"
-_PATHS = {"Job": JOBS, "Pod": PODS, "PodGroup": GROUPS, "Queue": QUEUES, "Node": "/api/v1/nodes"}
+_APIS = {"v1": "/api/v1"}
+
+
+def collection_of(body: Raw) -> str:
+    api, namespace = body["apiVersion"], body["metadata"].get("namespace")
+    plural = re.sub("y$", "ie", body["kind"].lower()) + "s"
+    return _APIS.get(api, f"/apis/{api}") + (f"/namespaces/{namespace}" if namespace else "") + f"/{plural}"
+
+
+def path_of(body: Raw) -> str:
+    return f"{collection_of(body)}/{body['metadata']['name']}"
 
 
 class Rig:
@@ -45,32 +55,35 @@ class Rig:
         return orjson.loads(await self.call("GET", path))
 
     async def create(self, bodies: Iterable[Raw]) -> None:
-        await for_each(list(bodies), lambda body: self.call("POST", _PATHS[body["kind"]], body))
+        await for_each(list(bodies), lambda body: self.call("POST", collection_of(body), body))
 
     async def delete(self, bodies: Iterable[Raw]) -> None:
         await for_each(
             list(bodies),
-            lambda body: self.call("DELETE", f"{_PATHS[body['kind']]}/{body['metadata']['name']}?gracePeriodSeconds=0"),
+            lambda body: self.call("DELETE", f"{path_of(body)}?gracePeriodSeconds=0"),
         )
 
     @contextlib.asynccontextmanager
     async def bindings(self, count: int) -> AsyncIterator["asyncio.Task[list[float]]"]:
         """When the API server showed each of the next `count` pods bound."""
         version = (await self.get(f"{PODS}?limit=1"))["metadata"]["resourceVersion"]
-        path = f"{PODS}?watch=1&fieldSelector=spec.nodeName!%3D&resourceVersion={version}"
+        path = f"{PODS}?watch=1&fieldSelector=spec.nodeName!%3D&resourceVersion="
 
-        async def follow() -> list[float]:
-            times = []
+        async def follow(response: aiohttp.ClientResponse) -> list[float]:
+            times, line = [], b""
             async with asyncio.timeout(600):
-                async for line in response.content:
-                    if line.startswith(b'{"type":"ADDED"'):
-                        times.append(time.perf_counter())
-                        if len(times) == count:
-                            return times
-            raise RuntimeError(f"the watch ended after {len(times)} of {count} pods")
+                while True:
+                    async with response:
+                        async for line in response.content:
+                            if line.startswith(b'{"type":"ADDED"'):
+                                times.append(time.perf_counter())
+                                if len(times) == count:
+                                    return times
+                    # A starved API server ends a watch.
+                    last = orjson.loads(line)["object"]["metadata"]["resourceVersion"] if line else version
+                    response = await self._session.get(path + last)
 
-        async with self._session.get(path) as response:
-            yield asyncio.create_task(follow())
+        yield asyncio.create_task(follow(await self._session.get(path + version)))
 
     async def metric(self, name: str, *, without: str = "\0") -> float:
         """The sum of the operator's series that begin with `name`."""
@@ -81,11 +94,11 @@ class Rig:
             return 0
         return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(name) and without not in line)
 
-    async def start_operator(self) -> None:
+    async def start_operator(self, settings: Raw = UNLIMITED, module: str = "abreast") -> None:
         config = self.processes.folder / "bench.yaml"
-        config.write_text(yaml.safe_dump({"client": {"requestsPerSecond": 0}}))
+        config.write_text(yaml.safe_dump(settings))
         flags = [f"--kubeconfig={self.plane.kubectl.kubeconfig}", f"--config={config}", f"--http-port={self._port}"]
-        self.processes.start("operator", [sys.executable, "-m", "abreast", "run", *flags])
+        self.processes.start("operator", [sys.executable, "-m", module, "run", *flags])
         await self.until(lambda: self.metric("abreast_cycle_seconds_count"))
 
     async def until(self, check: Callable[[], Awaitable[object]]) -> None:
@@ -94,21 +107,20 @@ class Rig:
                 self.processes.check()
                 await asyncio.sleep(0.2)
 
-    async def settle(self) -> None:
+    async def settle(self, seconds: float = 0.3) -> None:
         """Until all its processes together use under a tenth of a core."""
         async with asyncio.timeout(600):
             while True:
-                before = self._cpu_ticks()
-                await asyncio.sleep(0.3)
-                if self._cpu_ticks() - before <= 3:
+                before = self.cpu_seconds()
+                await asyncio.sleep(seconds)
+                if self.cpu_seconds() - before < seconds / 10 + 0.005:
                     return
 
-    def _cpu_ticks(self) -> int:
-        stats = (
-            Path(f"/proc/{each.pid}/stat").read_text().rpartition(")")[2].split()
-            for each in self.processes.running.values()
-        )
-        return sum(int(fields[11]) + int(fields[12]) for fields in stats)
+    def cpu_seconds(self, *names: str) -> float:
+        """Of these processes, or of all."""
+        pids = (self.processes.running[name].pid for name in names or self.processes.running)
+        stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
+        return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
 
     def resident_mib(self, name: str) -> float:
         return resident_mib(self.processes.running[name].pid)
