@@ -13,7 +13,6 @@ from abreast.api.shape import Shape, interned
 from abreast.placement.demand import Demand
 from abreast.placement.queues.line import Order
 
-NEVER_PLANNED = -1
 SHORT_BACKLOG = 100  # so many gangs can all be planned again, and have their statuses rewritten, after any change
 
 
@@ -47,7 +46,7 @@ class BacklogGang(NamedTuple):
     gang: Demand
     need: Need
     order: Order | None  # `None` if it is barred
-    planned_at: int  # the backlog's `generation` at its last turn, or NEVER_PLANNED
+    planned_at: int | None  # the backlog's `generation` at its last turn, if it has had one
     is_at_a_limit: bool  # its queue has refused it, and not the nodes
 
 
@@ -57,7 +56,7 @@ class Backlog:
     def __init__(self) -> None:
         self.by_queue: dict[str, dict[Need, dict[Key, BacklogGang]]] = {}
         self.requests: Counter[Amounts] = Counter()
-        self.never_planned: set[Key] = set()
+        self.unexamined: set[Key] = set()  # to these, everything is news
         self.size = self.generation = 0
         self.examined = 0  # no change until then helps any gang
         self.freed_at: dict[str, int] = {}  # by node
@@ -66,20 +65,20 @@ class Backlog:
 
     @property
     def has_news(self) -> bool:
-        return bool(self.by_queue and (self.generation > self.examined or self.never_planned))
+        return bool(self.by_queue and (self.generation > self.examined or self.unexamined))
 
     def add(self, each: BacklogGang) -> None:
         self.by_queue.setdefault(each.gang.spec.queue, {}).setdefault(each.need, {})[each.gang.key] = each
         self.size += 1
         self.requests.update(shape.requests for shape, _ in each.need.parts)
-        if each.planned_at == NEVER_PLANNED:
-            self.never_planned.add(each.gang.key)
+        if each.planned_at is None:
+            self.unexamined.add(each.gang.key)
 
     def remove(self, gang: Demand, need: Need) -> None:
         needs = self.by_queue[gang.spec.queue]
         del needs[need][gang.key]
         self.size -= 1
-        self.never_planned.discard(gang.key)
+        self.unexamined.discard(gang.key)
         for shape, _ in need.parts:
             self.requests[shape.requests] -= 1
             if not self.requests[shape.requests]:
@@ -98,8 +97,8 @@ class Backlog:
             self.anything_changed_at = self.generation if anything else self.anything_changed_at
 
     def mark_examined(self) -> None:
-        self.examined, self.freed_at = self.generation, {}
+        self.examined, self.freed_at, self.unexamined = self.generation, {}, set()
 
     def known_until(self, each: BacklogGang) -> int:
         """The generation until which no change has helped the gang."""
-        return NEVER_PLANNED if each.planned_at == NEVER_PLANNED else max(each.planned_at, self.examined)
+        return -1 if each.gang.key in self.unexamined else max(each.planned_at or 0, self.examined)

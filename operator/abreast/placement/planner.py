@@ -112,6 +112,7 @@ class Planner:
             session.users.turn,
             new_spares,
             not prospects.is_cut_short,
+            not (prospects.is_cut_short or turns.has_skipped),
         )
         return plan, session.barred if misjudged else None
 
@@ -137,6 +138,7 @@ class _Turns:
         self._refusals: dict[Hashable, _Turn] = {}
         # Counts only the effort spent on gangs that need no further turn, so that the next plan gets further.
         self._spent = 0.0
+        self.has_skipped = False  # an active gang was left to the next plan, and so are all after it
 
     def blockers(self) -> dict[Hashable, Iterable[str]]:
         """What makes other gangs wait: drains, earmarked queue capacity, StrictFIFO heads and autoscaler requests."""
@@ -198,9 +200,11 @@ class _Turns:
     def must_wait(self, gang: Demand) -> bool:
         """Whether the gang is left to the next plan. One that is new has a budget of its own after the backlog's."""
         prospects, effort = self.prospects, self._session.inputs.effort
-        if not gang.holds_nothing:
-            return False
-        return prospects.must_wait(gang) or self._spent > effort * (2 if prospects.is_cut_short else 1)
+        if gang.key in prospects.in_line:
+            return self.has_skipped or self._spent > effort
+        if gang.holds_nothing:
+            self.has_skipped |= prospects.must_wait(gang) or self._spent > effort * (2 if prospects.is_cut_short else 1)
+        return gang.holds_nothing and self.has_skipped
 
     def to_leave_out(self, gang: Demand, turn: _Turn | None, order: Order | None) -> QueuedGang | None:
         """Returns the gang's record among the unschedulable ones, unless it needs a turn in the next plan."""

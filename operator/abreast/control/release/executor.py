@@ -205,12 +205,15 @@ class Executor:
         if unlock:
             return store.update(await patch_workload(self._client, workload, unlock))
         raw = await self._client.get(kind.resource, workload.key)  # the record has too little to write it back
+        # Its controller often writes its first status just now, which is no reason to start again.
+        fetched = Record(**identity(raw))
+        target = fetched if fetched.version == workload.version or kind.parse(raw) == workload else workload
         if workload is outermost:
             handover.adopt(kind, raw, gang, gated=self._gates_templates)
         else:
             handover.label_templates(kind, raw, gang, outermost.kind.name, gated=self._gates_templates)
         meta = {part: raw["metadata"].get(part) for part in ("labels", "annotations")}
-        answer = await self._client.patch(kind.resource, workload, {"metadata": meta, "spec": raw["spec"]})
+        answer = await self._client.patch(kind.resource, target, {"metadata": meta, "spec": raw["spec"]})
         store.update(answer)
         if not kind.parse(answer).labelled:  # without an error, the same write would be made again at once
             why = f"the labels that Abreast gives its pod templates are dropped; the CRD of {kind.name} must keep them"

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Hashable
 from itertools import chain, islice
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from abreast.kube.errors import ApiError, NotLeaderError, StaleError
 
@@ -16,6 +16,11 @@ Step = Callable[[], Coroutine[None, None, None]]  # a write, or a batch of write
 _MAX_PAUSE = 5
 
 
+class _Timer(NamedTuple):
+    due: float  # uvloop's handle for a timer that is due at once can't tell this
+    handle: asyncio.Handle
+
+
 class WorkQueue(Generic[K]):
     """Requeues a key when its task ends: at once after a success, and with exponential back-off after a failure."""
 
@@ -23,7 +28,7 @@ class WorkQueue(Generic[K]):
         self._due: dict[K, None] = {}
         self._wake = asyncio.Event()
         self._tasks: dict[K, asyncio.Task[None]] = {}
-        self._timers: dict[K, asyncio.TimerHandle] = {}
+        self._timers: dict[K, _Timer] = {}
         self._failures: dict[K, int] = {}
 
     def wake(self) -> None:
@@ -38,10 +43,10 @@ class WorkQueue(Generic[K]):
         """Queues the key after a delay. Only a key's earliest timer is kept, so each reconcile sets the next one."""
         loop = asyncio.get_running_loop()
         if timer := self._timers.get(key):
-            if timer.when() <= loop.time() + seconds:
+            if timer.due <= loop.time() + seconds:
                 return
-            timer.cancel()
-        self._timers[key] = loop.call_later(seconds, self._ring, key)
+            timer.handle.cancel()
+        self._timers[key] = _Timer(loop.time() + seconds, loop.call_later(seconds, self._ring, key))
 
     async def take(self, most: int | None = None, is_urgent: Callable[[K], bool] | None = None) -> list[K]:
         """Waits until woken, then removes and returns up to `most` keys, favouring those that `is_urgent` accepts."""
@@ -92,13 +97,13 @@ class WorkQueue(Generic[K]):
     def forget(self, key: K) -> None:
         """Cancels the timer of a deleted object, which might otherwise stay in memory for years."""
         if timer := self._timers.pop(key, None):
-            timer.cancel()
+            timer.handle.cancel()
 
     def close(self) -> None:
         for task in self._tasks.values():
             task.cancel()
         for timer in self._timers.values():
-            timer.cancel()
+            timer.handle.cancel()
         self._tasks, self._timers = {}, {}
 
     def _ring(self, key: K) -> None:

@@ -183,7 +183,7 @@ class Cycle:
         if plan.look_again_at:
             self._queue.add_after(PLAN, (plan.look_again_at - now).total_seconds())
         if self._gang_cache.has_retries:
-            self._queue.add_after(PLAN, _GATHER_SECONDS)
+            self._queue.add_after(PLAN, 0 if self._gang_cache.has_unplanned else _GATHER_SECONDS)
         if self._gang_cache.unfinished or self._cache.occupancy.has_changed:
             self._queue.wake()
         for tell in self._on_plan:

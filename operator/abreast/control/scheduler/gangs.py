@@ -68,12 +68,12 @@ class GangCache:
             gang = replace(gang, eviction=self._revoked[key])
         remembered = (state.refusal, state.began, state.assessment.expectation) if state else ()
         assessment = assess(gang, now, self._timing, *remembered)
+        same_phase = state is not None and assessment.status.phase == state.assessment.status.phase
         if state is None:
             state, status = GangState(assessment), gang.group.status
             if status.estimated_start and status.estimate:  # it stands until this leader has made its own
                 state.estimate = status.estimated_start, status.estimate
             self.states[key] = state
-        same_phase = assessment.status.phase == state.assessment.status.phase
         state.assessment, state.planned = assessment, True
         if state.spare_nodes is not None and not (
             assessment.missing.met and assessment.started and state.spare_nodes != (gang.group.status.spares or [])
@@ -125,9 +125,7 @@ class GangCache:
         queue.move_to_active(plan.placements)
         changed = self._adopt_plan(plan, now)
         queue.adopt(plan)
-        is_skipped = (key not in plan.placements and not is_releasing(key) for key in queue.active)
-        has_unplanned = not all(each.is_planned for each in plan.unschedulable)
-        self.has_planned, self.unfinished = True, has_unplanned or not plan.has_examined_backlog or any(is_skipped)
+        self.has_planned, self.unfinished = True, not plan.is_complete
         for key, place in queue.moved_up_or_down(plan, now):
             if (shown := self.states[key].place_in_line) and shown != place:
                 queue.retry_at(key, now + DELAY_A_PLACE * (min(shown, place) - 1))
@@ -215,6 +213,10 @@ class GangCache:
     def has_retries(self) -> bool:
         """Whether some unschedulable gangs are due for another turn, which is not urgent."""
         return self._queue.has_retries
+
+    @property
+    def has_unplanned(self) -> bool:
+        return self._queue.has_unplanned
 
     def forget_plans(self, now: datetime) -> None:
         """Discards the placements, so that the next plan starts from the cache alone, as a new leader's would."""

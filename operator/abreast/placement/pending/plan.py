@@ -34,3 +34,4 @@ class Plan:
     turn_of: Callable[[str, str], Turn] = lambda queue, user: (0, 0)
     spares: Mapping[Key, list[str]] = field(default_factory=dict)  # the nodes, for gangs whose spares should change
     has_examined_backlog: bool = True  # false if the effort budget ran out before that
+    is_complete: bool = True  # every gang that needed a turn has had one

@@ -76,7 +76,7 @@ class Prospects:
         self._state: tuple[object, _Now] | None = None
         self._standings: dict[str, _Standing | None] = {}
         backlog = self._backlog
-        self._have_gangs_changed = backlog.gangs_changed_at > backlog.examined or bool(backlog.never_planned)
+        self._have_gangs_changed = backlog.gangs_changed_at > backlog.examined or bool(backlog.unexamined)
 
     def queues(self) -> dict[str, float]:
         """The queues in which a turn could do something, each with about the time since which its gangs wait."""
@@ -134,8 +134,12 @@ class Prospects:
         self.is_cut_short = True
 
     def must_wait(self, gang: Demand) -> bool:
-        """Whether the gang could take room from one that is ahead of it and has been left to the next plan."""
-        return not self._contested.isdisjoint(gang.total)
+        """Whether the gang could take room or a turn from one ahead of it that is left to the next plan."""
+        tree, queue = self._session.tree, gang.spec.queue
+        if not self.is_cut_short or queue not in tree.paths:
+            return False
+        is_in_order = tree.specs[queue].ordering == "StrictFIFO" or any(tree.capability[q] for q in tree.paths[queue])
+        return is_in_order or not self._contested.isdisjoint(gang.total)
 
     def depends_on_other_pods(self, gang: Demand, need: Need) -> bool:
         """For a gang that was just refused. If not, it lacks free resources, and only the backlog need wake it."""

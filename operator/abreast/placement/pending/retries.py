@@ -21,7 +21,7 @@ _PAUSE = timedelta(seconds=0.5)
 _BATCH = 25
 _MEMBERS_A_BATCH = 4000
 # In a long backlog:
-_ANSWERS_A_BATCH, _GANGS_A_BATCH = 4, 100
+_ANSWERS_A_BATCH, _FIRST_ANSWERS_A_BATCH, _GANGS_A_BATCH = 4, 12, 100
 _PAUSE_OF_A_ROUND = timedelta(seconds=2)
 
 
@@ -76,7 +76,8 @@ class Retries:
             if queued := self._gangs.by_key.get(key):
                 self.add([(queued.hint.identity, [key])])
         batch: list[Key] = []
-        for _ in range(_ANSWERS_A_BATCH if self.is_long else len(self._due)):
+        answers = _FIRST_ANSWERS_A_BATCH if self._gangs.unplanned else _ANSWERS_A_BATCH
+        for _ in range(answers if self.is_long else len(self._due)):
             if not self._due or len(batch) >= _GANGS_A_BATCH:
                 break
             like = self._due.pop(identity := next(iter(self._due)))

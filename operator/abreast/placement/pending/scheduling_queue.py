@@ -49,6 +49,10 @@ class SchedulingQueue:
         return self._retries.has_due
 
     @property
+    def has_unplanned(self) -> bool:
+        return self._unschedulable.unplanned > 0
+
+    @property
     def is_long(self) -> bool:
         return self._retries.is_long
 
@@ -115,9 +119,9 @@ class SchedulingQueue:
             kinds |= ClusterEvent.ROOM
         of_gangs = events.have_gangs_changed or bool(kinds & (ClusterEvent.TURN | ClusterEvent.DISRUPTION_BUDGET))
         of_anything = bool(kinds & _OF_ANYTHING)
-        # Drains often move then, and a second plan to find that out would take long.
+        # A gang may then have come ahead of one that drains, or the drain may move.
+        drained = (node for nodes in self._blockers.values() for node in nodes) if of_gangs or of_anything else ()
         self._expects_turns = (of_gangs or of_anything) and self.is_long
-        drained = (node for nodes in self._blockers.values() for node in nodes) if self._expects_turns else ()
         self.backlog.note((*events.freed, *drained), gangs=of_gangs, anything=of_anything)
         if ClusterEvent.NODE in kinds and not self.is_long:  # it may have become too large for the cluster
             kinds = ClusterEvent.ALL
@@ -132,7 +136,8 @@ class SchedulingQueue:
 
     def wake_if_turn_has_come(self, plan: Plan) -> bool:
         """After a plan: whether it has left out gangs that it should not have. If so, plan again."""
-        gone = [nodes for each, nodes in self._blockers.items() if each not in plan.blockers]
+        gone = [nodes for each, nodes in self._blockers.items() if each not in plan.blockers and plan.is_complete]
+        self._blockers = plan.blockers if plan.is_complete else self._blockers
         if not (self._shares_have_moved(plan) or gone) or not self._unschedulable.by_key:
             return False
         self._retries.add(self._unschedulable.woken_by(ClusterEvent.TURN))
@@ -142,7 +147,8 @@ class SchedulingQueue:
 
     def adopt(self, plan: Plan) -> None:
         """Leaves the plan's unschedulable gangs out of later plans."""
-        self._blockers = plan.blockers
+        # A gang that had no turn blocks the others as before.
+        self._blockers = plan.blockers if plan.is_complete else {**self._blockers, **plan.blockers}
         if plan.has_examined_backlog:
             self.backlog.mark_examined()
         for queued in plan.unschedulable:

@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from abreast.api.objects import Key
-from abreast.placement.backlog import NEVER_PLANNED, Backlog, BacklogGang, Need
+from abreast.placement.backlog import Backlog, BacklogGang, Need
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
@@ -34,6 +34,7 @@ class UnschedulableGangs:
     def __init__(self) -> None:
         self.by_key: dict[Key, QueuedGang] = {}
         self.backlog = Backlog()
+        self.unplanned = 0  # how many have yet to have a turn, and so a message
         # By queue: the gangs' total requests. An entry is replaced and never changed, so a plan may keep it.
         self.demand: dict[str, Counter[str]] = {}
         self._by_hint: defaultdict[ClusterEvent, dict[Hashable, set[Key]]] = defaultdict(dict)
@@ -42,19 +43,21 @@ class UnschedulableGangs:
     def add(self, queued: QueuedGang) -> None:
         gang, hint, order, queue = queued.gang, queued.hint, queued.order, queued.gang.spec.queue
         self.by_key[gang.key] = queued
+        self.unplanned += not queued.is_planned
         self._by_hint[hint.wakes_on].setdefault(hint.identity, set()).add(gang.key)
         if queued.demand:
             self.demand[queue] = self.demand.get(queue, Counter()) + queued.demand
         if order:
             insort(self.orders[queue], order)
         if queued.need:
-            planned_at = self.backlog.generation if queued.is_planned else NEVER_PLANNED
+            planned_at = self.backlog.generation if queued.is_planned else None
             self.backlog.add(BacklogGang(gang, queued.need, order, planned_at, queued.is_at_a_limit))
 
     def pop(self, key: Key) -> Demand | None:
         if (queued := self.by_key.pop(key, None)) is None:
             return None
         gang, hint, order, queue = queued.gang, queued.hint, queued.order, queued.gang.spec.queue
+        self.unplanned -= not queued.is_planned
         like = self._by_hint[hint.wakes_on]
         like[hint.identity].remove(key)
         if not like[hint.identity]:

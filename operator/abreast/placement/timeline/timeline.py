@@ -117,12 +117,11 @@ class Timeline:
             inputs.backlog, inputs.other_demand = self.waiting.backlog, dict(self.waiting.left_out.demand)
             inputs.effort = EFFORT_A_PLAN
         plan = self._planner.plan(inputs)
-        is_unfinished = not (plan.has_examined_backlog and plan.placements.keys() >= gangs.keys())
         if is_long:
             gangs |= self.waiting.follow(plan)
         drained_until, self._drained_until = self._drained_until, plan.drained_until
         again = self._drained_until > max(drained_until, now.timestamp()) and len(gangs) < len(self.waiting.by_key)
-        again |= is_unfinished
+        again |= not plan.is_complete
         self._draining = [key for key, each in plan.placements.items() if each.draining]
         for key, placement in plan.placements.items():
             gang = gangs[key]

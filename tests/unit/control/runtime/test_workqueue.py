@@ -2,6 +2,8 @@
 
 import asyncio
 
+import uvloop
+
 from abreast.control.runtime.workqueue import WorkQueue
 
 
@@ -61,3 +63,13 @@ def test_a_step_that_turns_its_cancellation_into_an_error_ends_quietly_once_the_
         return queue.is_due("a")
 
     assert asyncio.run(run()) is False
+
+
+def test_a_timer_that_is_due_at_once_can_be_set_again_on_the_operators_own_loop():
+    async def set_twice():
+        queue = WorkQueue()
+        queue.add_after("a", 0)
+        queue.add_after("a", 0)
+        return await queue.take()
+
+    assert uvloop.run(set_twice()) == ["a"]

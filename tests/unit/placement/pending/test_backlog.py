@@ -1,0 +1,221 @@
+"""A long backlog gives a turn only to the gangs that could act, and misses none of those."""
+
+from random import Random
+
+import pytest
+
+from abreast.api.objects import Key
+from abreast.gang.status import PlanResult, build_status
+from abreast.placement.pending import retries
+from abreast.placement.queues.line import Order, all_places, places
+from tests.builders import GPU, apart, flavor, gang, pod, queue
+from tests.unit.world import Leader, World, victims_of
+
+MODELS, QUEUES = ("a", "b"), ("red", "green", "blue")
+
+
+@pytest.fixture(params=["short", "long"])
+def any_length(request, monkeypatch):
+    if request.param == "long":
+        monkeypatch.setattr(retries, "SHORT_BACKLOG", 0)
+
+
+def come_to_rest(leader):
+    for _ in range(60):
+        leader.turn()
+        if not (leader.gang_cache.unfinished or leader.gang_cache.has_retries):
+            break
+    leader.settle()
+    assert not leader.gang_cache.unfinished
+
+
+def starts(leader):
+    states = leader.gang_cache.states.items()
+    return {key.name: victims_of(each.placement) for key, each in states if each.placement.assigned}
+
+
+class Lab:
+    """Six nodes in two flavors, and three queues with random terms."""
+
+    def __init__(self, seed):
+        self.random, self.world, self._made = Random(seed), World(), 0
+        random, world = self.random, self.world
+        for model in MODELS:
+            world.add(flavor(model))
+            world.add_nodes(3, gpu=8, labels={"model": model, "zone": model})
+        terms = [{}, {}, {"capability": {GPU: 16}}, {"ordering": "StrictFIFO"}]
+        terms += [{"flavors": [{"name": "a"}]}, {"perUser": {"maxRunning": 2}}]
+        if seed % 2:  # whether a gang of such a queue passes one that drains depends on which others are planned
+            world.schedule(drain=False)
+            terms += [{"deserved": {GPU: 16}}, {"guarantee": {GPU: 8}}] * 2
+        world.add(*(queue(name, **random.choice(terms)) for name in QUEUES))
+        for _ in range(8):
+            name = self.submit(priority=0)
+            if (placement := world.plan()[name]).assigned and not placement.preemption:
+                world.start(name)
+            else:
+                self.remove(name)
+            world.wait(1)
+
+    def submit(self, **options):
+        random, name = self.random, f"g{self._made:02}"
+        self._made += 1
+        group = {"queue": random.choice(QUEUES), "flavors": random.choice([[], [], ["a"], ["b"]])}
+        group |= {"maxRuntimeSeconds": random.choice([0, 600, 7200])}
+        options = {"priority": random.choice([0, 0, 0, 5]), "gpu": random.choice([2, 4, 8])} | options
+        options |= {"affinity": apart("zone", {"app": "x"}), "labels": {"app": "x"}} if random.random() < 0.1 else {}
+        self.world.add(*gang(name, random.randint(1, 3), group=group, **options))
+        return name
+
+    def remove(self, name):
+        for kind, each in list(self.world.objects):
+            if kind in ("Pod", "PodGroup") and each.partition("-")[0] == name:
+                self.world.delete(kind, each)
+
+    def change(self):
+        random, world = self.random, self.world
+        node, gangs = f"n{random.randint(1, 6)}", sorted(name for kind, name in world.objects if kind == "PodGroup")
+        match random.choice(["submit"] * 4 + ["remove"] * 3 + ["plain", "cordon", "label", "queue"]):
+            case "submit":
+                self.submit()
+            case "remove" if gangs:
+                self.remove(random.choice(gangs))
+            case "plain" if ("Pod", node) in world.objects:
+                world.delete("Pod", node)
+            case "plain":
+                world.add(pod(node, cpu=64, nodeName=node))
+            case "cordon":
+                world.change("Node", node, spec={"unschedulable": random.random() < 0.5})
+            case "label":
+                world.change(
+                    "Node", node, metadata={"labels": {random.choice(["model", "other"]): random.choice(MODELS)}}
+                )
+            case "queue":
+                world.change("Queue", random.choice(QUEUES), spec={"capability": {GPU: random.choice([8, 48])}})
+
+    def play(self, leader):
+        """Plans, and carries out each start and eviction, until all is at rest. Returns the gangs that started."""
+        started = []
+        for _ in range(100):
+            leader.turn()
+            for name, victims in (found := starts(leader)).items():
+                self._carry_out(leader, name, victims)
+                started.append(name)
+            if not (found or leader.gang_cache.unfinished or leader.gang_cache.has_retries or leader.changed):
+                return started
+        raise AssertionError("it never comes to rest")
+
+    def _carry_out(self, leader, name, victims):
+        world, placement = self.world, leader.placement(name)
+        for victim in victims or ():
+            self.remove(victim.partition("-")[0])
+        for member, node in world.nodes_of(placement).items() if victims is None else ():
+            world.release(member, node)
+        if victims is None:
+            world.write_status(name, build_status(world.assess(name), PlanResult(), world.now))
+
+
+@pytest.mark.usefixtures("any_length")
+@pytest.mark.parametrize("seed", range(12))
+def test_at_rest_no_gang_of_the_backlog_would_start_or_evict_if_it_had_a_turn(seed):
+    lab = Lab(seed)
+    for _ in range(8):
+        lab.submit()
+    leader = Leader(lab.world, effort=4)
+    for _ in range(16):
+        lab.change()
+        lab.play(leader)
+        left_out = {key.name for key in leader.gang_cache.states if leader.gang_cache.is_unschedulable(key)}
+        leader.gang_cache._queue.activate_all()
+        assert left_out.isdisjoint(lab.play(leader)[:1])
+
+
+@pytest.fixture
+def crowded(world):
+    """One node of GPUs is taken, and 150 gangs that are all different wait for it in three queues."""
+    world.add_nodes(1, gpu=8, cpu=200, labels={"pool": "gpu"})
+    world.add_nodes(1, labels={"pool": "cpu"})
+    world.add(*map(queue, QUEUES), pod("busy", gpu=8, nodeName="n1"))
+    for number in range(150):
+        options = {"gpu": 8, "cpu": f"{number + 1}m", "nodeSelector": {"pool": "gpu"}}
+        options |= {"affinity": apart("pool", {"app": f"g{number}"})} if number % 10 == 5 else {}
+        world.add(*gang(f"g{number:03}", 1, group={"queue": QUEUES[number % 3]}, **options))
+        world.wait(1)
+    come_to_rest(leader := Leader(world, effort=20))
+    return leader
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda world: world.change("Node", "n1", metadata={"labels": {"checked": "yes"}}),
+        lambda world: world.change("Node", "n1", status={"images": [{"names": ["a:1"], "sizeBytes": 1}]}),
+    ],
+    ids=["label", "image"],
+)
+def test_a_change_of_a_node_that_no_filter_reads_calls_for_no_plan(world, crowded, change):
+    change(world)
+    assert not world.cache.occupancy.has_changed
+
+
+def test_changes_that_help_nobody_plan_only_the_gang_that_drains(world, crowded):
+    world.add(pod("plain", cpu=1, nodeName="n1", affinity=apart("pool", {"app": "other"})))
+    world.change("Node", "n2", spec={"unschedulable": True})
+    assert crowded.turn() == {"g000"}
+    world.delete("Pod", "plain")
+    assert crowded.turn() == {"g000"}
+
+
+def test_freed_room_plans_the_gang_that_takes_it_and_the_next_to_drain(world, crowded):
+    world.delete("Pod", "busy")
+    assert crowded.turn() == {"g000", "g001"}
+    assert crowded.placement("g000").assigned
+    assert crowded.placement("g001").draining
+
+
+def test_a_label_by_which_gangs_select_nodes_wakes_them(world, crowded):
+    world.add_nodes(1, gpu=8, labels={"pool": "other"})
+    come_to_rest(crowded)
+    world.change("Node", "n3", metadata={"labels": {"pool": "gpu"}})
+    crowded.turn()
+    assert list(starts(crowded)) == ["g000"]
+
+
+def test_a_new_gang_that_fits_waits_for_no_retry_of_the_others(world, crowded):
+    world.change("Queue", "red", spec={"weight": 2})
+    world.add(*gang("new", 1, cpu=1))
+    crowded.turn()
+    assert crowded.gang_cache.has_retries
+    assert crowded.placement("new").assigned
+
+
+def test_a_new_gang_takes_no_room_from_those_that_a_plan_had_no_effort_for(world, crowded):
+    world.add_nodes(100, gpu=8, labels={"pool": "gpu"})
+    world.add(*gang("new", 1, gpu=8, group={"queue": "blue"}))
+    come_to_rest(crowded)
+    assert sorted(starts(crowded)) == [f"g{number:03}" for number in range(100)]
+
+
+def test_a_place_is_corrected_within_half_a_second_for_each_place(world, crowded):
+    def place(name):
+        return crowded.gang_cache.states[Key("test", name)].place_in_line
+
+    assert (place("g004"), place("g148")) == (2, 50)
+    world.delete("PodGroup", "g001")
+    seen = []
+    for _ in range(50):
+        come_to_rest(crowded)
+        seen.append((place("g004"), place("g148")))
+        world.wait(0.5)
+    assert (seen[1], seen[-1]) == ((1, 50), (1, 49))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_places_of_a_whole_queue_are_those_that_a_plan_gives(seed):
+    random = Random(seed)
+    turns = {user: (random.randint(0, 1), 0) for user in "abc"}
+    orders = [Order((random.randint(0, 1),), random.choice("abc"), (n,), Key("", str(n))) for n in range(12)]
+    one_by_one = {
+        each.key: places({each.key: each}, sorted(set(orders) - {each}), turns.get)[each.key] for each in orders
+    }
+    assert dict(all_places(orders, turns.get)) == one_by_one
