@@ -113,11 +113,11 @@ class Run:
                 await busy.start_operator(estimates=False)
                 self.note(name, 1000 * await busy.node_change_seconds())
             await busy.start_operator(estimates=True)
-            await busy.longest_block()
+            earlier = len(busy.blocks())
             async with busy.churn():
                 self.note("writes for an end", await busy.writes_for_an_end(self._rounds * 8))
                 self.note("busy start", *[1000 * await busy.start_seconds() for _ in range(starts)])
-            self.note("longest block", 1000 * await busy.longest_block())
+            self.note("longest block", 1000 * max(busy.blocks()[earlier:], default=0))
             self.note("busy memory", rig.resident_mib("operator"))
 
     async def jobs(self, rig: Rig) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import re
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -79,8 +80,10 @@ class Busy:
         await asyncio.sleep(seconds)
         return (await self._status_writes() - writes) / (self._ended - ended)
 
-    async def longest_block(self) -> float:
-        return await self._rig.metric("benchmark_longest_block_seconds")
+    def blocks(self) -> list[float]:
+        """The seconds of each block of the operator's event loop so far."""
+        log = (self._rig.processes.folder / "operator.log").read_text()
+        return [float(each) for each in re.findall(r"^blocked ([0-9.]+)$", log, re.MULTILINE)]
 
     @contextlib.asynccontextmanager
     async def churn(self) -> AsyncIterator[None]:
@@ -128,8 +131,8 @@ class Busy:
         return sum([await self._rig.metric(_WRITES % each) for each in ("podgroups", "queues", "flavors")])
 
     async def _is_calm(self) -> bool:
-        """Estimates take a tenth of a core, and their writes go on."""
-        writes, seconds = await self._rig.metric("abreast_api_writes_total"), self._rig.cpu_seconds("operator")
+        """Estimates and messages go on being refreshed, a few a second."""
+        planned, writes = await self._rig.metric("abreast_planned_gangs_total"), await self._status_writes()
         await asyncio.sleep(3)
-        is_quiet = await self._rig.metric("abreast_api_writes_total") - writes < 30
-        return is_quiet and self._rig.cpu_seconds("operator") - seconds < 0.75
+        is_done = await self._rig.metric("abreast_planned_gangs_total") - planned < 30
+        return is_done and await self._status_writes() - writes < 30

@@ -103,9 +103,12 @@ class Rig:
 
     async def until(self, check: Callable[[], Awaitable[object]]) -> None:
         async with asyncio.timeout(600):
+            started = time.perf_counter()
             while not await check():
                 self.processes.check()
-                await asyncio.sleep(0.2)
+                # Reading the metrics of many queues takes the operator a while.
+                await asyncio.sleep(min(max(0.2, 10 * (time.perf_counter() - started)), 2))
+                started = time.perf_counter()
 
     async def settle(self, seconds: float = 0.3) -> None:
         """Until all its processes together use under a tenth of a core."""

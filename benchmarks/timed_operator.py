@@ -1,4 +1,4 @@
-"""The operator, with a metric for the longest time that its event loop has been blocked since the last scrape.
+"""The operator, which also logs each time that its event loop was blocked.
 
 Usage: as `python -m abreast`.
 """
@@ -7,25 +7,18 @@ import asyncio
 import time
 from typing import Any
 
-from prometheus_client import Gauge
-
 from abreast.__main__ import main
 from abreast.app import process
 
-_TICK = 0.005
-_blocks = [0.0]
+_TICK = 0.01
 
 
 async def _tick() -> None:
     while True:
         started = time.perf_counter()
         await asyncio.sleep(_TICK)
-        _blocks[0] = max(_blocks[0], time.perf_counter() - started - _TICK)
-
-
-def _take() -> float:
-    longest, _blocks[0] = _blocks[0], 0
-    return longest
+        if (late := time.perf_counter() - started - _TICK) > _TICK:
+            print(f"blocked {late}", flush=True)
 
 
 async def _timed(*arguments: Any, run: Any = process.run_operator) -> None:
@@ -35,6 +28,5 @@ async def _timed(*arguments: Any, run: Any = process.run_operator) -> None:
 
 
 if __name__ == "__main__":
-    Gauge("benchmark_longest_block_seconds", "Since the last scrape").set_function(_take)
     process.run_operator = _timed  # type: ignore[assignment]
     main()

@@ -8,6 +8,7 @@ def tune_collector() -> None:
     """Collect less often.
 
     By default the collector rescans the cache repeatedly while modules load or events are parsed, and frees nothing.
+    The young generations stay small enough that a collection of them holds up no start.
     """
-    gc.set_threshold(50_000, 20, 20)
+    gc.set_threshold(20_000, 4, 250)
     atexit.register(gc.freeze)  # skips the collection at exit

@@ -52,6 +52,11 @@ class Occupancy:
         return self._changed or self._table is None or bool(self.ledger.changed_nodes)
 
     @property
+    def has_events(self) -> bool:
+        """Whether something has happened that may help a gang which lacks only room."""
+        return bool(self._events.freed or self.ledger.freed_nodes or self._events.kinds & ~ClusterEvent.POD)
+
+    @property
     def table(self) -> NodeTable | None:
         """The table of nodes as of the last snapshot."""
         return self._table

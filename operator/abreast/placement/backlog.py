@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from abreast.api.footprint import Footprint
 from abreast.api.objects import Key
-from abreast.api.quantity import Amounts, amounts
+from abreast.api.quantity import Amounts, amounts, is_extended
 from abreast.api.shape import Shape, interned
 from abreast.placement.demand import Demand
 from abreast.placement.queues.line import Order
@@ -42,6 +42,11 @@ def need_of(gang: Demand) -> Need:
     )
 
 
+def scarcest(requests: Amounts) -> list[str]:
+    """The resources that such a gang is taken to wait for: its devices or, if it asks for none, all."""
+    return [name for name, _ in requests if is_extended(name)] or [name for name, _ in requests]
+
+
 class BacklogGang(NamedTuple):
     gang: Demand
     need: Need
@@ -66,6 +71,9 @@ class Backlog:
     @property
     def has_news(self) -> bool:
         return bool(self.by_queue and (self.generation > self.examined or self.unexamined))
+
+    def competes_with(self, gang: Demand) -> bool:
+        return any(name in gang.total for each in self.requests for name in scarcest(each))
 
     def add(self, each: BacklogGang) -> None:
         self.by_queue.setdefault(each.gang.spec.queue, {}).setdefault(each.need, {})[each.gang.key] = each

@@ -114,6 +114,7 @@ class Planner:
             not prospects.is_cut_short,
             not (prospects.is_cut_short or turns.has_skipped),
         )
+        session.close()
         return plan, session.barred if misjudged else None
 
 
@@ -233,7 +234,7 @@ class _Turns:
 
     def _hint(self, gang: Demand, placement: Placement) -> QueueingHint:
         session, reason = self._session, placement.no_fit.reason if placement.no_fit else ""
-        if not session.inputs.explaining:
+        if not session.inputs.explaining or session.inputs.only_free_room:
             return QueueingHint(gang.key, ClusterEvent.ALL)
         if reason == "BehindInQueue" and (head := self._stalled.get(gang.spec.queue)):
             return QueueingHint(("behind", head.key), _BEHIND)

@@ -100,6 +100,7 @@ class PlanInput:
     history: History = field(default_factory=History)
     backlog: Backlog = field(default_factory=Backlog)  # further gangs, which get a turn only if it could do something
     retried: Collection[Key] = ()  # the gangs in `active` whose turn does not count against `effort`
+    only_free_room: bool = False  # no gang evicts or drains, and nothing is said about one that does not fit
 
 
 @dataclass
@@ -219,6 +220,11 @@ class Session:
         finally:
             self._charge(gang, own)
             self.snapshot.undo(start)
+
+    def close(self) -> None:
+        """Breaks the reference cycles, so that the session's memory is freed at once."""
+        self.shares.detach(keep_pending=self.inputs.explaining)
+        self._answers.clear()
 
     def promise(self, gang: Demand, assigned: Mapping[str, str]) -> None:
         """Charges the gang's assignment to the snapshot and to its queue, so that later gangs see it.
@@ -360,7 +366,8 @@ class Session:
         def work_out() -> Mask:
             placer = self.placer(gang, self.snapshot.emptied())
             mask: Mask = np.max([placer.fit(batch[0]).room for batch in placer.batches(gang.needed())], axis=0) > 0
-            return mask
+            shared: Mask = self.remembered.setdefault(("mask", mask.tobytes()), mask)  # many gangs have the same
+            return shared
 
         return self._recall("eligible", gang, work_out)
 

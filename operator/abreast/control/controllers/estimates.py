@@ -2,19 +2,22 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+import pickle
+from collections.abc import AsyncIterator, Callable
 from datetime import datetime, timedelta
 from itertools import takewhile
 
 from abreast import clock
 from abreast.api.objects import Key
+from abreast.control.runtime.forked import in_fork
 from abreast.control.scheduler.gangs import GangCache
 from abreast.placement.queues.shares import Shares
-from abreast.placement.timeline.forecast import Estimate
+from abreast.placement.timeline.forecast import Estimate, Forecast
 
 _PAUSE = 1
 _REST_FACTOR = 9  # so estimates take at most a tenth of the time
-_LONGEST_FORECAST = 600  # seconds, after which the first gangs need a new one more than the last need any
+_LONGEST_FORECAST = 60  # seconds; the gangs that it has not reached by then get no estimate
+_BETWEEN_ESTIMATES = 0.2  # since each may be a write
 _LEAST_MOVE = 0.1
 _LEAST_TIME = timedelta(seconds=30)
 
@@ -42,22 +45,41 @@ class Estimator:
 
     async def _estimate(self) -> datetime | None:
         """Returns when the estimates are outdated even if nothing happens."""
-        began = clock.monotonic()
         forecast = self._gang_cache.forecast(clock.now()) if self._enabled else None
         unknown = {key for key, state in self._gang_cache.states.items() if state.estimate}
-        until = began + _LONGEST_FORECAST
-        for found in takewhile(lambda _: clock.monotonic() < until, forecast.steps() if forecast else ()):
+        async for found in self._apart(forecast) if forecast and forecast.is_long else self._in_steps(forecast):
             for key, estimate in found.items():
                 # If it fits now, then what keeps it waiting is something that a forecast does not see.
                 self._adopt(key, estimate if estimate.waits_for else None)
             unknown -= found.keys()
+        for key in unknown:
+            self._adopt(key, None)
+        return forecast.outdated_at if forecast else None
+
+    async def _in_steps(self, forecast: Forecast | None) -> AsyncIterator[dict[Key, Estimate]]:
+        began = clock.monotonic()
+        for found in forecast.steps() if forecast else ():
+            yield found
             await asyncio.sleep((clock.monotonic() - began) * _REST_FACTOR)
             await self._gang_cache.give_way()
             began = clock.monotonic()
-        for key in unknown:
-            self._adopt(key, None)
         await asyncio.sleep((clock.monotonic() - began) * _REST_FACTOR)
-        return forecast.outdated_at if forecast else None
+
+    async def _apart(self, forecast: Forecast) -> AsyncIterator[dict[Key, Estimate]]:
+        """Even one step over a long and varied backlog would hold up a start, so that forecast runs in a fork."""
+
+        def work() -> bytes:
+            until = clock.monotonic() + _LONGEST_FORECAST
+            steps = takewhile(lambda _: clock.monotonic() < until, forecast.steps())
+            return pickle.dumps(([each for step in steps for each in step.items()], forecast.outdated_at))
+
+        began, answer = clock.monotonic(), await in_fork(work, 2 * _LONGEST_FORECAST)
+        rest_until = clock.monotonic() + (clock.monotonic() - began) * _REST_FACTOR
+        estimates, forecast.outdated_at = pickle.loads(answer) if answer else ([], None)
+        for key, estimate in estimates:
+            yield {key: estimate}
+            await asyncio.sleep(_BETWEEN_ESTIMATES)
+        await asyncio.sleep(rest_until - clock.monotonic())
 
     def _adopt(self, key: Key, new: Estimate | None) -> None:
         if (state := self._gang_cache.states.get(key)) is None or not (new or state.estimate):

@@ -71,7 +71,6 @@ class QueueController(Controller[Key]):
         states = self._gang_cache.states.values() if queues.records else ()
         self._counts = _count_gangs(shares, (state.assessment for state in states))
         self.pause = _PAUSE * max(len(queues.records) / _QUEUES_A_BATCH, 1)
-        _publish(shares)
         # Making a status takes long, so those of many queues are made only as they change, and a few at a time.
         table, seen = self._cache.occupancy.table, self._seen
         general = shares.tree, shares.capacity, table and table.edition, len(self._cache.priority_classes.records)
@@ -83,6 +82,8 @@ class QueueController(Controller[Key]):
         self._looked_at = {
             key: clock.monotonic() if key in batch else self._looked_at.get(key, 0) for key in queues.records
         }
+        if changed or len(seen) != len(self._seen) or len(queues.records) < _QUEUES_A_BATCH:
+            _publish(shares)
         if len(changed) > len(batch):
             self.pause = _PAUSE
             self.queue.wake()

@@ -26,6 +26,7 @@ gang_log = logging.getLogger(names.GANG_LOG)
 
 _STORED_AT_REST = timedelta(hours=1)
 _COUNTED_EVERY = timedelta(seconds=5)  # unless the planner goes by it
+_A_CHARGE = timedelta(milliseconds=5)  # so that counting takes about a hundredth of the time
 _NOTABLE = 0.05  # of all recent use
 _KEY = Key("", "usage")
 
@@ -46,7 +47,8 @@ class UsageController(Controller[Key]):
 
     def keys_to_reconcile(self, due: list[Key]) -> Iterable[Key]:
         log, now = self._log, clock.now()
-        if log.history.matters_to(self._cache.queue_tree) or now >= (log.through or now) + _COUNTED_EVERY:
+        every = timedelta() if log.history.matters_to(self._cache.queue_tree) else _COUNTED_EVERY
+        if now >= (log.through or now) + max(every, _A_CHARGE * len(log.meter.charges)):
             self._count(now)
         return [_KEY]
 

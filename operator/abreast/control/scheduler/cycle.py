@@ -20,6 +20,7 @@ from abreast.control.release.state import GangState
 from abreast.control.runtime.workqueue import Step, WorkQueue
 from abreast.control.scheduler.gangs import GangCache
 from abreast.control.scheduler.orphans import OrphanController
+from abreast.control.scheduler.plan_pace import PlanPace
 from abreast.control.scheduler.warnings import warnings_of
 from abreast.kube.events import Recorder
 from abreast.kube.resources import POD_GROUPS, PODS
@@ -32,8 +33,6 @@ _RETRY_SECONDS = 5
 _GANGS_A_TURN = 64
 _ASSESSING_SECONDS = 0.25
 _BRIEF_TURN = 0.01
-_GATHER_SECONDS = 0.1
-_LONGEST_DELAY = 0.3
 
 
 class Cycle:
@@ -50,7 +49,8 @@ class Cycle:
         self._cache, self._gang_cache, self._queue = cache, gang_cache, queue
         self._releaser, self._orphans, self._recorder, self._on_plan = releaser, orphans, recorder, on_plan
         self._logged: dict[str, float] = {}
-        self._put_off_until: float | None = None
+        self._unplanned: set[Key] = set()  # assessed, and left to the next plan
+        self._pace = PlanPace(cache, gang_cache)
 
     async def run(self) -> None:
         for phase in Phase:
@@ -70,6 +70,7 @@ class Cycle:
                 metrics.CYCLE_SECONDS.observe(spent)
                 # Sleep as long as a slow turn took, so that watches, writes and Lease renewal get at least half of the
                 # time.
+                spent -= self._pace.take_rest_owed()
                 await asyncio.sleep(spent if spent > _BRIEF_TURN else 0)
         finally:
             self._gang_cache.states.clear()
@@ -98,43 +99,22 @@ class Cycle:
                 self._queue.add(key)
             elif self._assess(key, now):
                 assessed.append(key)
-        given_room = (
-            self._plan(set(assessed), now, is_urgent=PLAN not in keys) if self._needs_plan(keys, assessed, now) else []
-        )
+        gangs, given_room = self._gang_cache, []
+        gangs.is_outdated |= not all(map(gangs.is_unschedulable, assessed))
+        waiting = [key for key in assessed if gangs.needs_plan(key)]
+        if gangs.has_long_backlog or not (PLAN in keys or gangs.unfinished):
+            waiting = list(set(waiting) - gangs.plan_alone([key for key in waiting if key in gangs.states], now))
+        if (wait := self._pace.seconds_until_plan(waiting, is_due=PLAN in keys, has_assessed=bool(assessed))) == 0:
+            # Any change to one of these would have queued it, so their assessments still hold.
+            unchanged = (key for key in self._unplanned if key in gangs.states and not self._is_running_or_queued(key))
+            assessed, self._unplanned = list(dict.fromkeys([*assessed, *unchanged])), set()
+            with self._pace.planning():
+                given_room = self._plan(set(assessed), now, is_urgent=PLAN not in keys)
+        elif wait is not None:
+            self._unplanned.update(waiting)
+            self._queue.add_after(PLAN, wait)
         for key in (*assessed, *given_room):
             self._queue.serve(key, partial(self._next, key, now))
-
-    def _needs_plan(self, keys: list[Key], assessed: list[Key], now: datetime) -> bool:
-        """Whether to make a whole plan now. If not, it verifies the gangs that are under way and plans later."""
-        gangs = self._gang_cache
-        is_long = gangs.has_long_backlog
-        if (
-            gangs.unfinished
-            or (PLAN in keys and not self._gives_way())
-            or (gangs.has_freed_room and assessed and not is_long)
-        ):
-            return True
-        if (waiting := [key for key in assessed if gangs.needs_plan(key)]) and not gangs.verify(waiting, now):
-            return True
-        gangs.is_outdated |= not all(map(gangs.is_unschedulable, assessed))
-        if PLAN in keys:
-            self._queue.add_after(PLAN, _BRIEF_TURN)
-        elif gangs.is_outdated or self._cache.occupancy.has_changed:
-            # No write is waiting for this plan, so delay it to cover a burst of changes.
-            self._queue.add_after(PLAN, self._gather_seconds)
-        return False
-
-    def _gives_way(self) -> bool:
-        """A plan over a long backlog takes a while, so it waits briefly for the gangs that are starting."""
-        gangs = self._gang_cache
-        if not (gangs.has_long_backlog and gangs.is_starting_any):
-            return False
-        self._put_off_until = self._put_off_until or clock.monotonic() + _LONGEST_DELAY
-        return clock.monotonic() < self._put_off_until
-
-    @property
-    def _gather_seconds(self) -> float:
-        return _LONGEST_DELAY if self._gang_cache.has_long_backlog else _GATHER_SECONDS
 
     def _is_releasing(self, key: Key) -> bool:
         """Whether the gang has assigned nodes and is being written or is queued. Its placement is then left as is."""
@@ -162,7 +142,7 @@ class Cycle:
         Returns the gangs outside `assessed` that were given nodes and have not changed since their last assessment.
         Their next write can start in this turn.
         """
-        given_room, self._put_off_until = [], None
+        given_room = []
         plan, changed = self._gang_cache.plan(now, self._is_releasing, is_urgent=is_urgent)
         metrics.PLANNED.inc(len(plan.placements))
         self._log(plan.errors)
@@ -183,7 +163,7 @@ class Cycle:
         if plan.look_again_at:
             self._queue.add_after(PLAN, (plan.look_again_at - now).total_seconds())
         if self._gang_cache.has_retries:
-            self._queue.add_after(PLAN, 0 if self._gang_cache.has_unplanned else _GATHER_SECONDS)
+            self._queue.add_after(PLAN, self._pace.seconds_until_retries)
         if self._gang_cache.unfinished or self._cache.occupancy.has_changed:
             self._queue.wake()
         for tell in self._on_plan:

@@ -132,28 +132,44 @@ class GangCache:
         deadlines = filter(None, (queue.look_again_at(now), daemons_due))
         return replace(plan, look_again_at=min(deadlines, default=None)), changed
 
-    def verify(self, keys: Collection[Key], now: datetime) -> bool:
-        """Plans only these gangs, if they are under way, and adopts the result if the others' turns can't bear on it.
+    def plan_alone(self, keys: Collection[Key], now: datetime) -> set[Key]:
+        """Plans just those of these gangs on which the others' turns can't bear, and returns the ones that fit.
 
-        Such gangs go first in any plan. Returns `False` if a whole plan is needed.
+        That is quick. It verifies the gangs that are under way, and starts new ones past a long backlog.
         """
-        cache, gangs = self._cache, [self.states[key].demand(self._cache) for key in keys]
-        if not all(gang.is_under_way and not (gang.preemption or gang.lenders or gang.backfills) for gang in gangs):
-            return False
-        self._cache.daemons.keep_room(now)
-        self.is_outdated, drained = True, {node for _, node in cache.ledger.drained}
-        placements = self.planner.plan(replace(self._inputs(now, gangs), backlog=Backlog())).placements
-        if not all(
-            each.assigned and not (each.no_fit or each.preemption) and drained.isdisjoint(each.assigned.values())
-            for each in (placements[key] for key in keys)
-        ):
-            return False
-        for key in keys:
+        cache, drained = self._cache, {node for _, node in self._cache.ledger.drained}
+        gangs = [gang for key in keys if self._stands_alone(gang := self.states[key].demand(cache))]
+        if not gangs:
+            return set()
+        cache.daemons.keep_room(now)
+        gangs = [gang if gang.firm else replace(gang, avoid={*gang.avoid, *drained}) for gang in gangs]
+        inputs, self.is_outdated, done = replace(self._inputs(now, gangs), backlog=Backlog()), True, set()
+        for key, placement in self.planner.plan(replace(inputs, only_free_room=True)).placements.items():
+            if placement.no_fit or not placement.assigned or not drained.isdisjoint(placement.assigned.values()):
+                break  # those after it were planned as if that stood
+            done.add(key)
             self.states[key].planned = True
             self._set_place(self.states[key], None, now)
-            if placements[key] != self.states[key].placement:
-                self._adopt(key, placements[key], now)
-        return True
+            if placement != self.states[key].placement:
+                self._queue.activate(key)
+                self._adopt(key, placement, now)
+        return done
+
+    def _stands_alone(self, gang: Demand) -> bool:
+        if gang.is_under_way:  # it goes first in any plan
+            return not (gang.preemption or gang.lenders or gang.backfills)
+        tree, queue, backlog = self._cache.queue_tree, gang.spec.queue, self._queue.backlog
+        if not (self._queue.is_long and self.rules.is_built_in and gang.holds_nothing) or tree.is_in_order(queue):
+            return False
+        has_news = (
+            backlog.has_news or self.has_freed_room or self._cache.occupancy.has_events or self._usage.new_victims
+        )
+        return not gang.started and not (has_news and backlog.competes_with(gang))
+
+    def is_pressing(self, key: Key) -> bool:
+        """Whether the gang is new, or about to be started or stopped, so that its plan can't wait."""
+        placement = self.states[key].placement if key in self.states else Placement()
+        return key in self._revoked or not placement.no_fit or bool(placement.assigned and not placement.preemption)
 
     def needs_plan(self, key: Key) -> bool:
         """Whether the gang's next write depends on a plan."""

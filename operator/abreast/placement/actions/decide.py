@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from abreast.api.config import Action
@@ -52,7 +52,7 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
     if spent := session.spent_budget(gang):
         gang = replace(gang, preempts=False)
     choices, refused, outcomes = session.flavors.choices(gang), dict[Choice, Placement](), dict[Choice, Outcome]()
-    for keeps_outcome, actions in _passes(session):
+    for keeps_outcome, actions in islice(_passes(session), 1 if session.inputs.only_free_room else None):
         for choice in (each for each in choices if each not in refused):
             tried, session.outcome = session.flavors.tried(gang, choice), outcomes.get(choice, Outcome.NO_FIT)
             placement = next(filter(None, (action(session, tried) for action in actions)), None)
@@ -70,6 +70,8 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
                 refused[choice] = placement
             elif keeps_outcome:
                 outcomes[choice] = session.outcome
+    if session.inputs.only_free_room:
+        return Decision(Placement())
     tried_in_vain = [each for each in choices if each not in refused]
     for choice in tried_in_vain:
         session.outcome = outcomes.get(choice, Outcome.NO_FIT)

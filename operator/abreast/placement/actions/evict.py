@@ -115,6 +115,7 @@ def _queues_to_reclaim_from(session: Session, gang: Demand, gone: list[Candidate
                 if _excess(session, queue, name, gang.total) > 0
             }
         names = [name for name in names if resource_of(name) not in over]
+    names = [name for name in names if name in shares.borrowed]  # a start in this plan is news for the next
     return dict.fromkeys(name for name in borrowers_of(session, names) if name != queue)
 
 

@@ -11,19 +11,24 @@ from abreast.placement.actions.victim_search import taken_out
 from abreast.placement.session import Session
 
 
-def yields_everything(session: Session, queue: str) -> bool:
-    """Whether shares may not protect its gangs: it was deleted or has children, or a budget is spent."""
+def _unprotected(session: Session) -> list[str]:
+    """The queues whose gangs no share may protect: they were deleted or have children, or a budget is spent."""
     tree, spent = session.tree, session.inputs.history.spent_at
-    return queue not in tree.paths or bool(tree.children[queue]) or any(each in spent for each in tree.paths[queue])
+
+    def is_unprotected(queue: str) -> bool:
+        path = tree.paths.get(queue)
+        return not path or bool(tree.children[queue] or (spent and not spent.keys().isdisjoint(path)))
+
+    return session.once("unprotected", session, lambda: list(filter(is_unprotected, session.usage.by_queue)))
 
 
 def borrowers_of(session: Session, names: Collection[str]) -> list[str]:
     """The queues that may have to give back some of these resources."""
-    allocated, deserved = session.shares.allocated, session.shares.deserved
+    allocated, deserved, unprotected = session.shares.allocated, session.shares.deserved, _unprotected(session)
     return [
         queue
-        for queue in session.usage.by_queue
-        if yields_everything(session, queue) or any(allocated[queue][n] > deserved[queue].get(n, 0) for n in names)
+        for queue in (session.usage.by_queue if names else unprotected)
+        if queue in unprotected or any(allocated[queue][name] > deserved[queue].get(name, 0) for name in names)
     ]
 
 
@@ -33,7 +38,7 @@ class Owed:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._may_reclaim = "reclaim" in session.settings.actions and len(session.tree.paths) > 1
-        self._is_unbounded = any(yields_everything(session, queue) for queue in session.usage.by_queue)
+        self._is_unbounded = bool(_unprotected(session))
         self._margins: dict[str, dict[str, float]] = {}
 
     def anything(self, queue: str) -> bool:

@@ -12,13 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from abreast.api.objects import Key
-from abreast.api.quantity import is_extended
 from abreast.api.scope import resource_of
 from abreast.placement.actions import allocate
 from abreast.placement.actions.drain import MAX_DRAINS
 from abreast.placement.actions.owed import Owed
 from abreast.placement.actions.request_nodes import NodeRequests
-from abreast.placement.backlog import BacklogGang, Need
+from abreast.placement.backlog import BacklogGang, Need, scarcest
 from abreast.placement.calendar import can_make_way
 from abreast.placement.demand import Demand
 from abreast.placement.pending.vacancies import (
@@ -129,16 +128,12 @@ class Prospects:
             within = nodes_of_queue(self._session, queue)
             for need in needs:
                 if (outlook := self._outlook(need, within)) and outlook.in_idle_room is not None:
-                    names = [name for name, _ in need.total]
-                    self._contested.update(list(filter(is_extended, names)) or names)
+                    self._contested.update(scarcest(need.total))
         self.is_cut_short = True
 
     def must_wait(self, gang: Demand) -> bool:
         """Whether the gang could take room or a turn from one ahead of it that is left to the next plan."""
-        tree, queue = self._session.tree, gang.spec.queue
-        if not self.is_cut_short or queue not in tree.paths:
-            return False
-        is_in_order = tree.specs[queue].ordering == "StrictFIFO" or any(tree.capability[q] for q in tree.paths[queue])
+        is_in_order = self.is_cut_short and self._session.tree.is_in_order(gang.spec.queue)
         return is_in_order or not self._contested.isdisjoint(gang.total)
 
     def depends_on_other_pods(self, gang: Demand, need: Need) -> bool:

@@ -10,6 +10,7 @@ import heapq
 from collections import deque
 from collections.abc import Hashable, Iterable
 from datetime import datetime, timedelta
+from itertools import islice
 
 from abreast.api.objects import Key
 from abreast.placement.backlog import SHORT_BACKLOG
@@ -41,7 +42,7 @@ class Retries:
 
     @property
     def has_due(self) -> bool:
-        return bool(self._due)
+        return bool(self._due or self._gangs.unplanned)
 
     def add(self, groups: Iterable[tuple[Hashable, Iterable[Key]]]) -> None:
         for identity, keys in groups:
@@ -75,9 +76,8 @@ class Retries:
         for key in (*self._of_round(now), *self._at_their_time(now)):
             if queued := self._gangs.by_key.get(key):
                 self.add([(queued.hint.identity, [key])])
-        batch: list[Key] = []
-        answers = _FIRST_ANSWERS_A_BATCH if self._gangs.unplanned else _ANSWERS_A_BATCH
-        for _ in range(answers if self.is_long else len(self._due)):
+        batch = self._unplanned()
+        for _ in range(_ANSWERS_A_BATCH if self.is_long else len(self._due)):
             if not self._due or len(batch) >= _GANGS_A_BATCH:
                 break
             like = self._due.pop(identity := next(iter(self._due)))
@@ -85,6 +85,13 @@ class Retries:
             if rest := like.difference(taken):
                 self._due[identity] = rest
         return batch
+
+    def _unplanned(self) -> list[Key]:
+        batch: set[Key] = set()
+        for key in islice(self._gangs.unplanned, _FIRST_ANSWERS_A_BATCH if self.is_long else None):
+            if key not in batch and len(batch) < _GANGS_A_BATCH:
+                batch.update([key, *heapq.nsmallest(_GANGS_A_BATCH, self._gangs.like(key))])
+        return sorted(batch)
 
     def _of_round(self, now: datetime) -> list[Key]:
         if self._round_at is None or now < self._round_at:

@@ -50,7 +50,7 @@ class SchedulingQueue:
 
     @property
     def has_unplanned(self) -> bool:
-        return self._unschedulable.unplanned > 0
+        return bool(self._unschedulable.unplanned)
 
     @property
     def is_long(self) -> bool:
@@ -156,8 +156,6 @@ class SchedulingQueue:
             self._unschedulable.add(queued)
             if queued.retry_at:
                 self._retries.add_at(key, queued.retry_at)
-            if not queued.is_planned:
-                self._retries.add([(queued.hint.identity, [key])])
         self._wake_all_at = min(filter(None, (self._wake_all_at, plan.look_again_at)), default=None)
 
     def look_again_at(self, now: datetime) -> datetime | None:

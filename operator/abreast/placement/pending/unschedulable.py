@@ -10,7 +10,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from abreast.api.objects import Key
-from abreast.placement.backlog import Backlog, BacklogGang, Need
+from abreast.placement.backlog import SHORT_BACKLOG, Backlog, BacklogGang, Need
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
@@ -34,7 +34,7 @@ class UnschedulableGangs:
     def __init__(self) -> None:
         self.by_key: dict[Key, QueuedGang] = {}
         self.backlog = Backlog()
-        self.unplanned = 0  # how many have yet to have a turn, and so a message
+        self.unplanned: dict[Key, None] = {}  # those that have yet to have a turn, and so a message, in order
         # By queue: the gangs' total requests. An entry is replaced and never changed, so a plan may keep it.
         self.demand: dict[str, Counter[str]] = {}
         self._by_hint: defaultdict[ClusterEvent, dict[Hashable, set[Key]]] = defaultdict(dict)
@@ -43,7 +43,10 @@ class UnschedulableGangs:
     def add(self, queued: QueuedGang) -> None:
         gang, hint, order, queue = queued.gang, queued.hint, queued.order, queued.gang.spec.queue
         self.by_key[gang.key] = queued
-        self.unplanned += not queued.is_planned
+        if self.backlog.size > SHORT_BACKLOG:  # they are half of a gang's memory, and quick to make again
+            gang.variants.clear()
+        if not queued.is_planned:
+            self.unplanned[gang.key] = None
         self._by_hint[hint.wakes_on].setdefault(hint.identity, set()).add(gang.key)
         if queued.demand:
             self.demand[queue] = self.demand.get(queue, Counter()) + queued.demand
@@ -57,7 +60,7 @@ class UnschedulableGangs:
         if (queued := self.by_key.pop(key, None)) is None:
             return None
         gang, hint, order, queue = queued.gang, queued.hint, queued.order, queued.gang.spec.queue
-        self.unplanned -= not queued.is_planned
+        self.unplanned.pop(key, None)
         like = self._by_hint[hint.wakes_on]
         like[hint.identity].remove(key)
         if not like[hint.identity]:
@@ -72,6 +75,11 @@ class UnschedulableGangs:
         if queued.need:
             self.backlog.remove(gang, queued.need)
         return gang
+
+    def like(self, key: Key) -> set[Key]:
+        """The gang and those that are equivalent to it."""
+        hint = self.by_key[key].hint
+        return self._by_hint[hint.wakes_on][hint.identity]
 
     def woken_by(self, kinds: ClusterEvent) -> Iterator[tuple[Hashable, set[Key]]]:
         """Groups of equivalent gangs, each with its identity."""

@@ -65,6 +65,11 @@ class Shares:
             for name, amount in total.items():
                 account[name] = account.get(name, 0) + sign * amount
 
+    def detach(self, *, keep_pending: bool) -> None:
+        """Lets go of whatever `waiting` refers to."""
+        pending = self.pending if keep_pending else {}
+        self._waiting = lambda: pending
+
     def charged_to(self, queue: str) -> str:
         """The queue itself or, if it is no longer in the tree, its nearest former ancestor that still is."""
         if queue in self.tree.paths:

@@ -127,6 +127,11 @@ class QueueTree:
             self._known[key] = [name for name in names if self.guarantee[queue][name]]
         return self._known[key]
 
+    def is_in_order(self, name: str) -> bool:
+        """Whether one of its gangs may keep later ones waiting, even for other resources or nodes."""
+        lineage = self.lineage(name)
+        return any(spec.ordering == "StrictFIFO" or self.capability[each] or spec.per_user for each, spec in lineage)
+
     def listed_flavors(self, name: str) -> list[str] | None:
         """The flavors that the queue and its ancestors all allow, in the nearest one's order, if any lists some."""
         lists = [[each.name for each in spec.flavors] for _, spec in self.lineage(name) if spec.flavors]

@@ -83,6 +83,7 @@ class Forecast:
         self._running, self.waiting = running, [*waiting, *(each.gang for each in left_out)]
         answers = {each.hint.identity for each in left_out}
         self._left_out = {each.gang.key: each for each in left_out if each.order and len(answers) > SHORT_BACKLOG}
+        self.is_long = bool(self._left_out)
         self._ends: list[_End] = []
         self.outdated_at: datetime | None = None  # when the first gang is expected to end
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from abreast import metrics
 from abreast.placement.planner import Planner
 from tests.builders import GPU, gang, job_gang, pod, queue
 from tests.e2e.api import eventually
@@ -213,3 +214,21 @@ def test_a_quiet_cluster_costs_no_write(cluster, operator):
     operator.client.writes.clear()
     cluster.wait(700)
     assert operator.client.writes == []
+
+
+def test_beside_a_long_backlog_gangs_start_drain_and_preempt_and_then_all_comes_to_rest(cluster):
+    cluster.add_nodes(2, gpu=8)
+    low = cluster.submit(job_gang("low", 2, gpu=8))
+    low.wait_until("Running")
+    backlog = [cluster.submit(gang(f"g{number:03}", 1, gpu=8, cpu=f"{number + 1}m")) for number in range(110)]
+    backlog[-1].wait_until("Waiting", "room is kept for a gang that is ahead of it; number 110")
+    eventually(lambda: cluster.get("Pod", "g000-0")["status"].get("nominatedNodeName"))
+
+    cluster.submit(gang("small", 2, cpu=1)).wait_until("Running")
+    urgent = cluster.submit(job_gang("urgent", 2, gpu=8, priorityClassName=cluster.priority_class(9)))
+    urgent.wait_until("Running")
+
+    cluster.wait(120)
+    planned = metrics.PLANNED._value.get()
+    cluster.wait(60)
+    assert metrics.PLANNED._value.get() == planned

@@ -1,0 +1,55 @@
+"""Decides when the cycle makes a whole plan.
+
+That takes a millisecond in a small cluster, and is done at once. Over a long backlog it takes a tenth of a second, so
+there the plans that no gang waits for are spaced out, and give way to the gangs that are starting.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from abreast import clock
+from abreast.api.objects import Key
+from abreast.cluster.cache import Cache
+from abreast.control.scheduler.gangs import GangCache
+
+_GATHER_SECONDS = 0.1  # for a burst of changes
+_LONGEST_YIELD = 0.5
+_LOOK_EVERY = 0.02
+_REST_FACTOR = 4  # so that plans take a fifth of the time, unless there are gangs to start
+
+
+class PlanPace:
+    def __init__(self, cache: Cache, gang_cache: GangCache) -> None:
+        self._cache, self._gangs = cache, gang_cache
+        self._rest_until = self._rest_owed = 0.0
+
+    def seconds_until_plan(self, waiting: Collection[Key], *, is_due: bool, has_assessed: bool) -> float | None:
+        """`waiting` are the gangs whose next write needs a plan. Returns `None` if nothing calls for one."""
+        gangs, now = self._gangs, clock.monotonic()
+        if not gangs.has_long_backlog:
+            if waiting or is_due or gangs.unfinished or (has_assessed and gangs.has_freed_room):
+                return 0
+        elif any(map(gangs.is_pressing, waiting)):
+            return 0
+        elif is_due or gangs.unfinished:
+            if now < self._rest_until:
+                return self._rest_until - now
+            return _LOOK_EVERY if gangs.is_starting_any and now < self._rest_until + _LONGEST_YIELD else 0
+        return _GATHER_SECONDS if waiting or gangs.is_outdated or self._cache.occupancy.has_changed else None
+
+    @property
+    def seconds_until_retries(self) -> float:
+        return 0 if self._gangs.has_unplanned else _GATHER_SECONDS
+
+    @contextmanager
+    def planning(self) -> Iterator[None]:
+        gangs, started = self._gangs, clock.monotonic()
+        yield
+        spent = clock.monotonic() - started
+        self._rest_until = started + spent + spent * (1 if gangs.unfinished or gangs.has_unplanned else _REST_FACTOR)
+        self._rest_owed = spent if gangs.has_long_backlog else 0
+
+    def take_rest_owed(self) -> float:
+        """The time of the last plan if the next is put off to make up for it, so that the cycle need not sleep."""
+        owed, self._rest_owed = self._rest_owed, 0
+        return owed
