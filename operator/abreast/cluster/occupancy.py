@@ -58,7 +58,11 @@ class Occupancy:
 
     @property
     def table(self) -> NodeTable | None:
-        """The table of nodes as of the last snapshot."""
+        """The table of nodes as of the last snapshot, with any later changes that call for no plan."""
+        if self._table and self._changed_nodes and ClusterEvent.NODE not in self._events.kinds:
+            changed = {name: self._nodes.get(name) for name in self._changed_nodes}
+            if table := self._table.with_changes(changed):
+                self._table, self._changed_nodes = table, set()
         return self._table
 
     def note(self, event: ClusterEvent) -> None:

@@ -67,6 +67,7 @@ class Backlog:
         self.freed_at: dict[str, int] = {}  # by node
         self.gangs_changed_at = 0  # another gang has started, shrunk, or ceased to keep others waiting
         self.anything_changed_at = 0
+        self._sweep_from: int | None = None
 
     @property
     def has_news(self) -> bool:
@@ -104,8 +105,18 @@ class Backlog:
             self.gangs_changed_at = self.generation if gangs or anything else self.gangs_changed_at
             self.anything_changed_at = self.generation if anything else self.anything_changed_at
 
-    def mark_examined(self) -> None:
-        self.examined, self.freed_at, self.unexamined = self.generation, {}, set()
+    def end_plan(self, *, is_examined: bool) -> None:
+        """A plan whose effort ran out begins a sweep, which the next plans finish before they begin another."""
+        if not is_examined:
+            self._sweep_from = self.generation if self._sweep_from is None else self._sweep_from
+            return
+        self.examined = self.generation if self._sweep_from is None else self._sweep_from
+        self.freed_at = {node: at for node, at in self.freed_at.items() if at > self.examined}
+        self.unexamined, self._sweep_from = set(), None
+
+    def is_swept(self, each: BacklogGang) -> bool:
+        """Whether the gang has had its turn in the present sweep. Only freed room then gives it another."""
+        return self._sweep_from is not None and each.planned_at is not None and each.planned_at >= self._sweep_from
 
     def known_until(self, each: BacklogGang) -> int:
         """The generation until which no change has helped the gang."""

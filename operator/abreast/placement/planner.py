@@ -1,7 +1,7 @@
 """The planner's main loop. Gangs take turns, and each gets nodes for its whole minimum or gets nothing."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -141,7 +141,7 @@ class _Turns:
         self._spent = 0.0
         self.has_skipped = False  # an active gang was left to the next plan, and so are all after it
 
-    def blockers(self) -> dict[Hashable, Iterable[str]]:
+    def blockers(self) -> dict[Hashable, Collection[str]]:
         """What makes other gangs wait: drains, earmarked queue capacity, StrictFIFO heads and autoscaler requests."""
         session = self._session
         others = (
@@ -149,7 +149,7 @@ class _Turns:
             *(("behind", head.key) for head in self._stalled.values()),
             *self._node_requests.gangs,
         )
-        found: dict[Hashable, Iterable[str]] = dict.fromkeys(others, ())
+        found: dict[Hashable, Collection[str]] = dict.fromkeys(others, ())
         for each in session.drains:
             found[each.gang.key, frozenset(each.slots.items()), each.needed_at] = each.nodes.values()
         return found

@@ -77,8 +77,9 @@ class Estimator:
         rest_until = clock.monotonic() + (clock.monotonic() - began) * _REST_FACTOR
         estimates, forecast.outdated_at = pickle.loads(answer) if answer else ([], None)
         for key, estimate in estimates:
+            before = (state := self._gang_cache.states.get(key)) and state.estimate
             yield {key: estimate}
-            await asyncio.sleep(_BETWEEN_ESTIMATES)
+            await asyncio.sleep(_BETWEEN_ESTIMATES if state and state.estimate is not before else 0)
         await asyncio.sleep(rest_until - clock.monotonic())
 
     def _adopt(self, key: Key, new: Estimate | None) -> None:

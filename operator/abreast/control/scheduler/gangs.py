@@ -15,7 +15,7 @@ from abreast.control.release.state import GangState, admitted_orphans
 from abreast.gang.grants import growth
 from abreast.gang.lifecycle import assess
 from abreast.gang.minimum import Minimum
-from abreast.placement.backlog import Backlog
+from abreast.placement.backlog import Backlog, scarcest
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.framework.queue_limits import BUDGET_SPENT, OVER_USER_LIMIT
 from abreast.placement.pending.events import ClusterEvents
@@ -138,7 +138,7 @@ class GangCache:
         That is quick. It verifies the gangs that are under way, and starts new ones past a long backlog.
         """
         cache, drained = self._cache, {node for _, node in self._cache.ledger.drained}
-        gangs = [gang for key in keys if self._stands_alone(gang := self.states[key].demand(cache))]
+        gangs = [gang for key in keys if self._stands_alone(gang := self.states[key].demand(cache), keys)]
         if not gangs:
             return set()
         cache.daemons.keep_room(now)
@@ -155,16 +155,26 @@ class GangCache:
                 self._adopt(key, placement, now)
         return done
 
-    def _stands_alone(self, gang: Demand) -> bool:
+    def _stands_alone(self, gang: Demand, batch: Collection[Key]) -> bool:
         if gang.is_under_way:  # it goes first in any plan
-            return not (gang.preemption or gang.lenders or gang.backfills)
+            return not (gang.preemption or gang.lenders or gang.backfills or gang.spare_nodes)
         tree, queue, backlog = self._cache.queue_tree, gang.spec.queue, self._queue.backlog
         if not (self._queue.is_long and self.rules.is_built_in and gang.holds_nothing) or tree.is_in_order(queue):
             return False
         has_news = (
             backlog.has_news or self.has_freed_room or self._cache.occupancy.has_events or self._usage.new_victims
         )
-        return not gang.started and not (has_news and backlog.competes_with(gang))
+        # A claim that it shares may be one that a preemptor waits to be rid of.
+        if (
+            gang.started
+            or gang.has_claims
+            or (has_news and (backlog.competes_with(gang) or self._queue.has_started_gangs))
+        ):
+            return False
+        others = (self.states[key] for key in self._queue.active if key not in batch)
+        rivals = (each for each in others if not each.placement.assigned and (has_news or not each.planned))
+        wanted = (scarcest(pod.requests) for each in rivals for pod in each.assessment.gang.waiting[:1])
+        return not any(name in gang.total for names in wanted for name in names)
 
     def is_pressing(self, key: Key) -> bool:
         """Whether the gang is new, or about to be started or stopped, so that its plan can't wait."""

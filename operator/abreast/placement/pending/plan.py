@@ -1,7 +1,7 @@
 """Defines `Plan`, the result of one run of the planner."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -22,7 +22,7 @@ class Plan:
     in_line: dict[Key, Order]
     unschedulable: list[QueuedGang]  # the gangs that the next plans may leave out
     # What made gangs wait, with any nodes that it kept from them. When one disappears, those gangs are tried again.
-    blockers: Mapping[Hashable, Iterable[str]]
+    blockers: Mapping[Hashable, Collection[str]]
     revoked: dict[Key, Cause]  # running gangs that must stop, since they may no longer have their capacity
     shed: list[tuple[Pod, Cause]]  # single pods that must be evicted for the same reason
     shares: Shares

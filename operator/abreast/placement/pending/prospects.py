@@ -113,14 +113,16 @@ class Prospects:
         if self.is_cut_short or queue in session.stalled or self._is_earmarked(queue, each.need):
             return False
         since, outlook = backlog.known_until(each), self._outlook(each.need, nodes_of_queue(session, queue))
-        has_news = backlog.gangs_changed_at > since
+        has_news = backlog.gangs_changed_at > since and not backlog.is_swept(each)
         if has_news and ((outlook and outlook.may_drain) or self._may_evict_or_claim(queue, each.need)):
             return True
         if outlook is None:
             return False
         may_borrow = session.settings.lend_drained_room and can_make_way(gang)
         at = outlook.in_idle_room if may_borrow or allocate.backfillable_drains(session, gang) else outlook.in_free_room
-        return at is not None and (max(at, backlog.anything_changed_at) > since or (has_news and each.is_at_a_limit))
+        return at is not None and (
+            at > since or (has_news and (each.is_at_a_limit or backlog.anything_changed_at > since))
+        )
 
     def cut_short(self) -> None:
         """Leaves the rest of the backlog to the next plan, and notes which resources those gangs could take now."""

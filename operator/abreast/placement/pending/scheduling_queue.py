@@ -10,7 +10,7 @@ A gang that has been assigned nodes, or that drains nodes, stays active: plannin
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -38,7 +38,7 @@ class SchedulingQueue:
         self._retries = Retries(self._unschedulable)
         self._own_events = ClusterEvent.NONE
         self._wake_all_at: datetime | None = None
-        self._blockers: Mapping[Hashable, Iterable[str]] = {}
+        self._blockers: Mapping[Hashable, Collection[str]] = {}
         self._expects_turns = False  # whether the present plan looks at the backlog as if all blockers had moved
         self._division: object = None  # the shares of the resources that were borrowed at the last plan
         self._reordered: set[str] = set()  # the queues in which places may have changed
@@ -46,11 +46,15 @@ class SchedulingQueue:
 
     @property
     def has_retries(self) -> bool:
-        return self._retries.has_due
+        return self._retries.has_due or self.backlog.has_news
 
     @property
     def has_unplanned(self) -> bool:
         return bool(self._unschedulable.unplanned)
+
+    @property
+    def has_started_gangs(self) -> bool:
+        return bool(self._unschedulable.started)
 
     @property
     def is_long(self) -> bool:
@@ -126,6 +130,8 @@ class SchedulingQueue:
         if ClusterEvent.NODE in kinds and not self.is_long:  # it may have become too large for the cluster
             kinds = ClusterEvent.ALL
         self._retries.add(self._unschedulable.woken_by(kinds))
+        # These are not in the backlog, which must not take their room while they wait for a retry.
+        self.move_to_active(list(self._unschedulable.started) if events.freed or of_anything else ())
         if kinds & (ClusterEvent.POD | ClusterEvent.ROOM | ClusterEvent.NODE) or events.have_gangs_changed:
             self._retries.outdate_messages(now)
 
@@ -141,7 +147,9 @@ class SchedulingQueue:
         if not (self._shares_have_moved(plan) or gone) or not self._unschedulable.by_key:
             return False
         self._retries.add(self._unschedulable.woken_by(ClusterEvent.TURN))
-        if not self._expects_turns:
+        if not all(gone):  # the gangs behind it have passed over whatever room was freed meanwhile
+            self.backlog.note(anything=True)
+        elif not self._expects_turns:
             self.backlog.note((node for nodes in gone for node in nodes), gangs=True)
         return not self._expects_turns
 
@@ -149,8 +157,7 @@ class SchedulingQueue:
         """Leaves the plan's unschedulable gangs out of later plans."""
         # A gang that had no turn blocks the others as before.
         self._blockers = plan.blockers if plan.is_complete else {**self._blockers, **plan.blockers}
-        if plan.has_examined_backlog:
-            self.backlog.mark_examined()
+        self.backlog.end_plan(is_examined=plan.has_examined_backlog)
         for queued in plan.unschedulable:
             del self.active[key := queued.gang.key]
             self._unschedulable.add(queued)

@@ -34,6 +34,7 @@ class UnschedulableGangs:
     def __init__(self) -> None:
         self.by_key: dict[Key, QueuedGang] = {}
         self.backlog = Backlog()
+        self.started: set[Key] = set()  # those whose further members wait
         self.unplanned: dict[Key, None] = {}  # those that have yet to have a turn, and so a message, in order
         # By queue: the gangs' total requests. An entry is replaced and never changed, so a plan may keep it.
         self.demand: dict[str, Counter[str]] = {}
@@ -52,6 +53,8 @@ class UnschedulableGangs:
             self.demand[queue] = self.demand.get(queue, Counter()) + queued.demand
         if order:
             insort(self.orders[queue], order)
+        if gang.started:
+            self.started.add(gang.key)
         if queued.need:
             planned_at = self.backlog.generation if queued.is_planned else None
             self.backlog.add(BacklogGang(gang, queued.need, order, planned_at, queued.is_at_a_limit))
@@ -61,6 +64,7 @@ class UnschedulableGangs:
             return None
         gang, hint, order, queue = queued.gang, queued.hint, queued.order, queued.gang.spec.queue
         self.unplanned.pop(key, None)
+        self.started.discard(key)
         like = self._by_hint[hint.wakes_on]
         like[hint.identity].remove(key)
         if not like[hint.identity]:

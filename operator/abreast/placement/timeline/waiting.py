@@ -32,8 +32,7 @@ class WaitingGangs:
 
     def follow(self, plan: Plan) -> dict[Key, Demand]:
         """Returns the gangs of the backlog that the plan gave a turn. Those that it refused stay there."""
-        if plan.has_examined_backlog:
-            self.backlog.mark_examined()
+        self.backlog.end_plan(is_examined=plan.has_examined_backlog)
         taken = {key: self.by_key[key] for key in plan.placements if key in self.left_out.by_key}
         refused = {each.gang.key: each for each in plan.unschedulable if each.order}
         for key, gang in taken.items():

@@ -1,11 +1,13 @@
 """A long backlog gives a turn only to the gangs that could act, and misses none of those."""
 
+from itertools import islice
 from random import Random
 
 import pytest
 
 from abreast.api.objects import Key
 from abreast.gang.status import PlanResult, build_status
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending import retries
 from abreast.placement.queues.line import Order, all_places, places
 from tests.builders import GPU, apart, flavor, gang, pod, queue
@@ -219,3 +221,62 @@ def test_the_places_of_a_whole_queue_are_those_that_a_plan_gives(seed):
         each.key: places({each.key: each}, sorted(set(orders) - {each}), turns.get)[each.key] for each in orders
     }
     assert dict(all_places(orders, turns.get)) == one_by_one
+
+
+@pytest.fixture
+def hopeful(world):
+    """120 gangs wait for one node. Each might preempt, since gangs of a lower priority run, but only elsewhere."""
+    world.add_nodes(1, gpu=8, cpu=200, labels={"pool": "gpu"})
+    world.add_nodes(1, gpu=8, labels={"pool": "other"})
+    world.add(pod("busy", gpu=8, nodeName="n1"), pod("brief", gpu=8, nodeName="n2"))
+    world.run("low", 1, cpu=1, nodeSelector={"pool": "other"}, group={"maxRuntimeSeconds": 60})
+    world.schedule(drain=False)
+    for number in range(120):
+        world.add(*gang(f"g{number:03}", 1, gpu=8, cpu=f"{number + 1}m", priority=5, nodeSelector={"pool": "gpu"}))
+    world.add(*gang("late", 1, gpu=8, nodeSelector={"pool": "other"}))
+    come_to_rest(leader := Leader(world, effort=20))
+    return leader
+
+
+def test_the_end_of_the_backlog_is_reached_though_every_plan_has_news_for_those_before_it(world, hopeful):
+    world.delete("Pod", "brief")
+    for _ in range(30):
+        world.cache.note(ClusterEvent.TURN)
+        hopeful.turn()
+    assert list(starts(hopeful)) == ["late"]
+
+
+def test_a_forecast_of_such_a_backlog_ends(world, hopeful):
+    forecast = hopeful.gang_cache.forecast(world.now)
+    assert forecast.is_long
+    assert len(list(islice(forecast.steps(), 200))) < 200
+
+
+@pytest.mark.parametrize(("has_rival", "alone"), [(False, {Key("test", "new")}), (True, set())])
+def test_a_new_gang_is_planned_alone_only_if_no_other_waits_for_what_it_asks_for(world, crowded, has_rival, alone):
+    world.add(pod("full", cpu=64, nodeName="n2"))
+    world.add(*gang("ahead", 1, cpu=64, nodeSelector={"pool": "cpu"}) * has_rival)
+    come_to_rest(crowded)
+    world.add_nodes(1, labels={"pool": "cpu"})
+    world.add(*gang("new", 1, cpu=1))
+    crowded.gang_cache.assess(Key("test", "new"), world.now)
+    assert crowded.gang_cache.plan_alone([Key("test", "new")], world.now) == alone
+
+
+def test_the_surplus_of_a_running_gang_keeps_its_turn_in_a_plan_that_takes_no_retries(world, crowded):
+    world.add_nodes(2, gpu=8, labels={"pool": "gpu"})
+    world.add(pod("brief", gpu=8, nodeName="n4"))
+    world.add(*gang("elastic", 2, minimum=1, gpu=8, priority=9, group={"queue": "red"}))
+    world.change("Pod", "elastic-0", spec={"nodeName": "n3", "schedulingGates": None})
+    world.write_status("elastic", build_status(world.assess("elastic"), PlanResult(), world.now))
+    for name in ("green", "blue"):
+        world.change("Queue", name, spec={"priority": -1})
+    come_to_rest(crowded)
+    world.delete("Pod", "brief")
+    crowded.gang_cache.plan(world.now, is_urgent=True)
+    assert list(starts(crowded)) == ["elastic"]
+
+
+def test_a_label_that_called_for_no_plan_is_in_the_table_of_nodes(world, crowded):
+    world.change("Node", "n2", metadata={"labels": {"rack": "a"}})
+    assert world.cache.occupancy.table.domains("rack").tolist() == [0, 1]
