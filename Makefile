@@ -64,8 +64,8 @@ test-versions: $(READY) ## Run the end-to-end tests on Kubernetes 1.30 and 1.32
 chaos: $(READY) ## Run 1,000 gangs through 200 faults, both ways out, and break the operator on purpose
 	$(BIN)/pytest -q -s tests/e2e/test_chaos.py -m chaos --show-capture=no
 
-bench: $(READY) ## Compare with kube-scheduler on 5,000 nodes
-	$(BIN)/python -m benchmarks --plot docs/bench.png
+bench: $(READY) ## Compare with kube-scheduler on 5,000 nodes, and with Kueue if given KUEUE=PROGRAM KUEUE_CRDS=FOLDER
+	$(BIN)/python -m benchmarks --plot docs/bench.png $(if $(KUEUE),--kueue $(KUEUE) --kueue-crds $(KUEUE_CRDS))
 
 picture: $(READY) ## Draw the README's picture from a sandbox
 	$(BIN)/python -m tools.picture

@@ -16,7 +16,7 @@ from abreast.sandbox.binaries import find_binaries
 from benchmarks import kueue, live, offline, report
 from benchmarks.busy import Busy
 from benchmarks.manifests import gpu_node
-from benchmarks.rig import Rig, started_rig
+from benchmarks.rig import UNLIMITED, Rig, started_rig
 
 PARTS = ("rates", "start", "crowd", "memory", "why", "jobs", "busy", "kueue", "planner", "devices", "growth")
 
@@ -132,25 +132,28 @@ class Run:
         self.note("memory with Jobs", rig.resident_mib("operator"))
 
     async def side_by_side(self, binaries: Path, who: str, peer: kueue.Kueue | None) -> None:
-        """The same Jobs on a fresh control plane, at the default client limits. `who` may be "no queue"."""
-        count, label = self._nodes // 5, {"Abreast": QUEUE_LABEL, "Kueue": kueue.QUEUE_LABEL}.get(who)
-        async with started_rig(binaries) as rig:
+        """The same Jobs, each time on a fresh control plane. Only "unlimited" lacks the default client limit."""
+        count, label = self._nodes // 5, {"no queue": None, "Kueue": kueue.QUEUE_LABEL}.get(who, QUEUE_LABEL)
+
+        async def set_up(rig: Rig) -> None:
             linux = {"kubernetes.io/os": "linux"}
             await rig.create(gpu_node(n, 8, pool="busy" if n < 8 else "free", **linux) for n in range(count))
             rig.plane.start_scheduler()
             rig.plane.start_controllers()
-            if label:
-                await (peer.start(rig) if peer and who == "Kueue" else rig.start_operator({}))
+            if peer and who == "Kueue":
+                await peer.start(rig)
+            elif label:
+                await rig.start_operator(UNLIMITED if who == "unlimited" else {})
+
+        async with started_rig(binaries) as rig:
+            await set_up(rig)
             for number in range(9):
                 self.note(f"{who}: start", 1000 * await live.job_start_seconds(rig, f"one{number}", label))
-            for number in range(3):
+            for number in range(min(self._rounds, 3)):
                 self.note(f"{who}: rate", await live.jobs_rate(rig, f"many{number}", count // 8, label))
-        if label:
+        if label and who != "unlimited":
             async with started_rig(binaries) as rig:
-                await rig.create(gpu_node(n, 8, pool="busy" if n < 8 else "free", **linux) for n in range(count))
-                rig.plane.start_scheduler()
-                rig.plane.start_controllers()
-                await (peer.start(rig) if peer and who == "Kueue" else rig.start_operator({}))
+                await set_up(rig)
                 everything, own = await live.intake_seconds(rig, count, label)
                 self.note(f"{who}: intake", everything)
                 self.note(f"{who}: own intake", own)
@@ -212,9 +215,10 @@ def main(
         if wanted := [each for each in together if each in chosen]:
             asyncio.run(run.on_a_cluster(find_binaries(), wanted))
     if "busy" in chosen:
+        run.note("many victims", *(1000 * each for each in offline.preemption_seconds(nodes, 3, nodes * 2 // 5)))
         asyncio.run(run.busy(find_binaries()))
     peer = kueue.Kueue(program.resolve(), crds) if program and crds else None
-    for who in ("no queue", *["Kueue"] * bool(peer), "Abreast") if "kueue" in chosen else ():
+    for who in ("no queue", *["Kueue"] * bool(peer), "Abreast", "unlimited") if "kueue" in chosen else ():
         asyncio.run(run.side_by_side(find_binaries(), who, peer))
     click.echo(report.table(run.samples))
     if "growth" in chosen:

@@ -108,11 +108,11 @@ def rack_gang_seconds(nodes: int, rounds: int) -> list[float]:
     return [offline.plan(nodes // 5, topology={"preferred": [RACK]})[0] for _ in range(rounds)]
 
 
-def preemption_seconds(nodes: int, rounds: int) -> list[float]:
+def preemption_seconds(nodes: int, rounds: int, size: int = 64) -> list[float]:
     """On a cluster whose GPUs are all taken, by four gangs for every five nodes."""
     offline = Offline(nodes)
     offline.add_running(nodes * 4 // 5, 5, gpus=2)
-    plans = [offline.plan(64, priority=100) for _ in range(rounds)]
+    plans = [offline.plan(size, priority=100) for _ in range(rounds)]
     assert all(placement.preemption and placement.preemption.victims for _, placement in plans)
     return [seconds for seconds, _ in plans]
 

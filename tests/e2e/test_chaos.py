@@ -98,8 +98,8 @@ def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_schedule
     assert not checker.violations, stuck
     assert len(checker.completed) == gangs - len(workload.hopeless)
     assert not checker.started & workload.hopeless
-    if gangs >= 1000:  # in a short run, the pods that vanish during one stalled watch can be a tenth of all usage
-        assert reported == pytest.approx(checker.gpu_seconds, rel=0.01)
+    # A short run has too little usage to even out the pods that vanish while a watch is broken.
+    assert reported == pytest.approx(checker.gpu_seconds, rel=0.01 if gangs >= 1000 else 0.2)
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from abreast.api.config import Config
 from abreast.kube.errors import SetupError
 from abreast.placement.framework.policies import build_policies, named_policies
 from abreast.placement.framework.profile import build_profiles
+from abreast.placement.inputs import Rules
 from abreast.placement.plugin import Plugin, PluginError
 from abreast.placement.policy import Policy
-from abreast.placement.session import Rules
 
 T = TypeVar("T")
 

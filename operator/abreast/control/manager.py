@@ -44,8 +44,8 @@ from abreast.kube.client import Client
 from abreast.kube.errors import NotLeaderError
 from abreast.kube.events import Recorder
 from abreast.kube.resources import Resource, resource_named
+from abreast.placement.inputs import Rules
 from abreast.placement.planner import EFFORT_A_PLAN, Planner
-from abreast.placement.session import Rules
 from abreast.workloads.workload import Workload
 
 logger = logging.getLogger(__name__)

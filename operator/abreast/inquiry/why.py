@@ -23,8 +23,9 @@ from abreast.inquiry.what_if import WhatIf
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.flavors import name_of
 from abreast.placement.framework.profile import DEFAULT
+from abreast.placement.inputs import PlanMemo
 from abreast.placement.pending.plan import Plan
-from abreast.placement.session import PlanMemo, Session
+from abreast.placement.session import Session
 from abreast.placement.timeline.forecast import Estimate
 
 _FORECAST_SECONDS = 3

@@ -1,31 +1,26 @@
-"""The inputs of one plan, and the working state that its actions share."""
+"""The working state that the actions of one plan share."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from abreast.api import names
-from abreast.api.config import Health, Scheduling
 from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key, later
 from abreast.api.pod import Member, Pod, unsized_slots
 from abreast.api.podgroup import Cause
-from abreast.api.policy import Budget, Quota
+from abreast.api.policy import Budget
 from abreast.api.quantity import sum_requests
 from abreast.api.queue import DEFAULT_QUEUE
-from abreast.api.run_times import RunTimes
 from abreast.api.scope import is_by_selector, resource_of
 from abreast.api.selectors import Requirement, equalities
 from abreast.api.slot import Slot
 from abreast.gang.minimum import Minimum
-from abreast.placement.backlog import Backlog
 from abreast.placement.calendar import Calendar
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.endings import Endings
@@ -34,88 +29,25 @@ from abreast.placement.fit.placer import Bounds, Cap, Placer
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.flavors import Flavors
 from abreast.placement.framework.combined_hints import CombinedHints
-from abreast.placement.framework.policies import Policies
-from abreast.placement.framework.profile import DEFAULT, Profile
+from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.health import NodeHealth
 from abreast.placement.hints import ClusterEvent, Hints
+from abreast.placement.inputs import PlanInput, PlanMemo, Rules
 from abreast.placement.nodes import Floats, Mask
 from abreast.placement.plugin import Limit
 from abreast.placement.plugins.node_rules import in_service
 from abreast.placement.policy import Context, Headroom
 from abreast.placement.queues import windows
-from abreast.placement.queues.history import History
 from abreast.placement.queues.line import Order
 from abreast.placement.queues.scopes import Scopes
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tree import ROOT, QueueTree
-from abreast.placement.queues.usage import AdmittedGang, QueueUsage
+from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.queues.users import UserShares
 from abreast.placement.residents import Resident, Standing
 from abreast.placement.snapshot import Snapshot
 
 T = TypeVar("T")
-
-_MAX_MEMORIES = 20_000
-
-
-@dataclass(frozen=True)
-class Rules:
-    """The scheduling settings, with the plugin profiles and policies that were built from the configuration."""
-
-    settings: Scheduling
-    profiles: Mapping[str, Profile]
-    policies: Policies
-    health: Health = field(default_factory=Health)
-
-    @cached_property
-    def is_built_in(self) -> bool:
-        """Whether no third party's filter or policy takes part, so that all that a plan reads is known."""
-        return self.policies.are_built_in and all(each.filters_are_built_in for each in self.profiles.values())
-
-
-@dataclass
-class PlanInput:
-    """Everything that one plan depends on, apart from the configuration."""
-
-    snapshot: Snapshot
-    active: Sequence[Demand]  # the gangs to plan
-    usage: QueueUsage
-    tree: QueueTree
-    now: datetime
-    budgets: Sequence[Budget] = ()
-    # By node whose reclaimed capacity has shrunk: the most of each resource that may stay in use.
-    overdrawn: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
-    explaining: bool = True  # whether to give refusals their messages and queueing hints; a timeline needs neither
-    # By queue: what the waiting gangs outside `active` request.
-    other_demand: Mapping[str, Counter[str]] = field(default_factory=dict)
-    # The budget in search steps; once it is spent, gangs that hold nothing wait for the next plan.
-    effort: float = math.inf
-    most_requests: int = 0  # how many gangs may ask an autoscaler for nodes
-    drain_after: timedelta = timedelta()  # how long such a gang waits for new nodes before it drains existing ones
-    barred: Collection[Key] = ()  # gangs in `active` whose last placement was `barred`
-    quotas: Collection[Quota] = ()
-    surplus: Sequence[Demand] = ()  # the members without a node of gangs that are being released, and so not planned
-    reservations: Collection[NodeReservation] = ()
-    run_times: RunTimes = field(default_factory=dict)
-    history: History = field(default_factory=History)
-    backlog: Backlog = field(default_factory=Backlog)  # further gangs, which get a turn only if it could do something
-    retried: Collection[Key] = ()  # the gangs in `active` whose turn does not count against `effort`
-    only_free_room: bool = False  # no gang evicts or drains, and nothing is said about one that does not fit
-
-
-@dataclass
-class PlanMemo:
-    """Caches answers from plan to plan, for as long as the nodes, the devices and the queues stay the same."""
-
-    basis: tuple[object, ...] = ()
-    answers: dict[Hashable, Any] = field(default_factory=dict)
-    endings: Endings | None = None  # it lasts until a node comes or goes
-    tree: QueueTree | None = None  # within reach of the nodes; it lasts until the queues or their nodes change
-
-    def about(self, *basis: object) -> dict[Hashable, Any]:
-        if self.basis != basis or len(self.answers) > _MAX_MEMORIES:
-            self.basis, self.answers = basis, {}
-        return self.answers
 
 
 class BackfillReservation(NamedTuple):

@@ -18,10 +18,10 @@ from abreast.api.run_times import Run, with_runs
 from abreast.gang.minimum import Minimum
 from abreast.kube.errors import SetupError
 from abreast.placement.demand import Demand
+from abreast.placement.inputs import PlanInput, Rules
 from abreast.placement.nodes import NodeTable
 from abreast.placement.queues.history import History
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
-from abreast.placement.session import PlanInput, Rules
 from abreast.placement.snapshot import Snapshot
 from abreast.placement.timeline.forecast import Forecast
 from abreast.placement.timeline.timeline import Changes, Timeline

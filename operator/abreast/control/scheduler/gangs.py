@@ -18,12 +18,12 @@ from abreast.gang.minimum import Minimum
 from abreast.placement.backlog import Backlog, scarcest
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.framework.queue_limits import BUDGET_SPENT, OVER_USER_LIMIT
+from abreast.placement.inputs import PlanInput
 from abreast.placement.pending.events import ClusterEvents
 from abreast.placement.pending.plan import Plan
 from abreast.placement.pending.scheduling_queue import DELAY_A_PLACE, SchedulingQueue
 from abreast.placement.planner import Planner
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
-from abreast.placement.session import PlanInput
 from abreast.placement.timeline.forecast import Forecast
 
 _LOOK_EVERY = 0.05

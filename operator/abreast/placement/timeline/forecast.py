@@ -14,9 +14,9 @@ from abreast.api.tenants import shown_to
 from abreast.gang.minimum import Minimum
 from abreast.placement.backlog import SHORT_BACKLOG
 from abreast.placement.demand import Demand
+from abreast.placement.inputs import PlanInput, Rules
 from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.queues.usage import AdmittedGang
-from abreast.placement.session import PlanInput, Rules
 from abreast.placement.timeline.timeline import Timeline
 
 # Time slices and daily windows never stop making plans, though some gangs may never start.

@@ -12,12 +12,12 @@ from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.slot import Slot
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.inputs import PlanInput, Rules
 from abreast.placement.nodes import NodeTable
 from abreast.placement.planner import EFFORT_A_PLAN, Planner
 from abreast.placement.queues.history import by_day
 from abreast.placement.queues.time_order import is_by_time, overdue_at
 from abreast.placement.queues.usage import GANGS, AdmittedGang
-from abreast.placement.session import PlanInput, Rules
 from abreast.placement.timeline.waiting import WaitingGangs
 
 

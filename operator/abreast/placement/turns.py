@@ -1,0 +1,193 @@
+"""Gives gangs their turns in one plan, and says which of them the next plans may leave out."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable
+from dataclasses import replace
+from typing import NamedTuple
+
+from abreast.api.podgroup import Cause
+from abreast.api.tenants import shown_to
+from abreast.placement.actions import allocate, consolidate, evict, lend, time_slices
+from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
+from abreast.placement.actions.request_nodes import NodeRequests
+from abreast.placement.backlog import need_of
+from abreast.placement.demand import Demand, Placement
+from abreast.placement.hints import ClusterEvent
+from abreast.placement.pending.events import QueueingHint
+from abreast.placement.pending.order import reorders_at
+from abreast.placement.pending.prospects import Prospects
+from abreast.placement.pending.unschedulable import QueuedGang
+from abreast.placement.plugin import PluginError
+from abreast.placement.queues.line import Order
+from abreast.placement.session import Session
+
+# Events that can help any gang, whatever its plugins and policies say.
+_ALWAYS = ClusterEvent.NODE | ClusterEvent.QUEUE | ClusterEvent.DISRUPTION_BUDGET
+# Events that can't help a gang that would not fit an empty cluster.
+_OF_OTHER_PODS = ClusterEvent.ROOM | ClusterEvent.POD | ClusterEvent.ANTI_AFFINITY | ClusterEvent.DEMAND
+_OF_OTHER_PODS |= ClusterEvent.DEVICE
+# Events that can change whether a gang may start at all.
+_OF_ITS_TERMS = ClusterEvent.QUEUE | ClusterEvent.NAMESPACE
+# Events for a gang behind the head of a StrictFIFO queue: it may get its turn, or prove unable to start.
+_BEHIND = _ALWAYS | ClusterEvent.NAMESPACE | ClusterEvent.STORAGE
+_LEAST_EFFORT = 0.5  # of a turn, even one that searches nothing
+
+
+class Turn(NamedTuple):
+    placement: Placement
+    hint: QueueingHint | None = None  # set if the gang can be left out of the next plans
+
+
+class Turns:
+    """Runs each gang's turn in one plan, and records what the result means for the gangs after it."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._node_requests = session, NodeRequests(session)
+        self.prospects, self._stalled = Prospects(session, self._node_requests), session.stalled
+        # Free capacity only shrinks during a plan, so equivalent gangs can share a refusal.
+        self._refusals: dict[Hashable, Turn] = {}
+        # Counts only the effort spent on gangs that need no further turn, so that the next plan gets further.
+        self._spent = 0.0
+        self.has_skipped = False  # an active gang was left to the next plan, and so are all after it
+
+    def blockers(self) -> dict[Hashable, Collection[str]]:
+        """What makes other gangs wait: drains, earmarked queue capacity, StrictFIFO heads and autoscaler requests."""
+        session = self._session
+        others = (
+            *((queue, *mark) for queue, marks in session.earmarked.items() for mark in marks.items()),
+            *(("behind", head.key) for head in self._stalled.values()),
+            *self._node_requests.gangs,
+        )
+        found: dict[Hashable, Collection[str]] = dict.fromkeys(others, ())
+        for each in session.drains:
+            found[each.gang.key, frozenset(each.slots.items()), each.needed_at] = each.nodes.values()
+        return found
+
+    def known(self, gang: Demand) -> Turn | None:
+        """The refusal that an equivalent gang got earlier in this plan, if any."""
+        return self._refusals.get(self._likeness(gang)) if self._refusals else None
+
+    def _likeness(self, gang: Demand) -> Hashable:
+        session, queue = self._session, gang.spec.queue
+        is_special = gang.key in session.unsortable or gang.key in session.usage.borrowers
+        if is_special or not (signature := session.signature(gang)):
+            return None
+        drains = len(allocate.backfillable_drains(session, gang)), len(lend.lendable_drains(session, gang))
+        is_sliced = queue in session.tree.specs and session.tree.specs[queue].time_slice_seconds
+        return (
+            signature,
+            gang.key.namespace,
+            drains,
+            bool(session.usage.with_spares) and lend.may_borrow(session, gang),
+            queue in self._stalled,
+            is_sliced and time_slices.standing(session, gang),
+        )
+
+    def take(self, gang: Demand) -> Turn:
+        session, queue = self._session, gang.spec.queue
+        before = session.spent
+        placement, drained, could_fit = self._decide(gang)
+        turn = Turn(placement)
+        is_head = could_fit and session.tree.specs[queue].ordering == "StrictFIFO"
+        if placement.assigned:
+            session.promise(gang, placement.assigned)
+            if placement.preemption:
+                evict.record_double_charge(session, gang, placement)
+                consolidate.keep_destinations(session, placement.preemption)
+        elif drained:
+            session.drains.append(drained)
+            session.snapshot.charge(drained.slots)
+        elif not (is_head or placement.wanted or self._has_a_claim(gang)):
+            turn = Turn(placement, self._hint(gang, placement))
+            if like := self._likeness(gang):
+                self._refusals[like] = turn
+        if is_head:
+            self._stalled[queue] = gang
+        if gang.holds_nothing and (turn.hint or placement.assigned) and gang.key not in session.inputs.retried:
+            self._spent += max(session.spent - before, _LEAST_EFFORT)
+        return turn
+
+    def must_wait(self, gang: Demand) -> bool:
+        """Whether the gang is left to the next plan. One that is new has a budget of its own after the backlog's."""
+        prospects, effort = self.prospects, self._session.inputs.effort
+        if gang.key in prospects.in_line:
+            return self.has_skipped or self._spent > effort
+        if gang.holds_nothing:
+            self.has_skipped |= prospects.must_wait(gang) or self._spent > effort * (2 if prospects.is_cut_short else 1)
+        return gang.holds_nothing and self.has_skipped
+
+    def to_leave_out(self, gang: Demand, turn: Turn | None, order: Order | None) -> QueuedGang | None:
+        """Returns the gang's record among the unschedulable ones, unless it needs a turn in the next plan."""
+        session = self._session
+        if not gang.holds_nothing or gang.promoted_at or (turn and not turn.hint):
+            return None
+        if not (session.inputs.explaining or gang.key in self.prospects.in_line):  # a timeline keeps its own line
+            return None
+        demand = Counter[str]() if gang.key in session.barred else session.demand_of(gang)
+        need = None if gang.started else need_of(gang)
+        if not (turn and turn.hint):
+            hint = QueueingHint(session.signature_when_empty(gang) or gang.key, ClusterEvent.ALL)
+            is_needed = need is None or self._has_a_claim(gang) or gang.spec.queue not in session.tree.paths
+            return None if is_needed else QueuedGang(gang, hint, order, demand, need, is_planned=False)
+        times = [session.retry_at(gang)]
+        times += (session.order_hints.retry_at(gang, session.now), reorders_at(session, gang)) if order else ()
+        is_at_a_limit = not (turn.placement.no_fit and turn.placement.no_fit.reason == "NoRoom")
+        return QueuedGang(gang, turn.hint, order, demand, need, min(filter(None, times), default=None), is_at_a_limit)
+
+    def _has_a_claim(self, gang: Demand) -> bool:
+        """Whether it has lent room or earmarked its queue's capability. It must then have a turn in every plan."""
+        session = self._session
+        return gang.key in session.usage.borrowers or any(
+            gang.key in each.values() for each in session.earmarked.values()
+        )
+
+    def _hint(self, gang: Demand, placement: Placement) -> QueueingHint:
+        session, reason = self._session, placement.no_fit.reason if placement.no_fit else ""
+        if not session.inputs.explaining or session.inputs.only_free_room:
+            return QueueingHint(gang.key, ClusterEvent.ALL)
+        if reason == "BehindInQueue" and (head := self._stalled.get(gang.spec.queue)):
+            return QueueingHint(("behind", head.key), _BEHIND)
+        identity = session.signature_when_empty(gang) or gang.key
+        if session.rules.is_built_in and not (gang.started or placement.barred) and self._lacks_only_room(gang, reason):
+            return QueueingHint(identity, _OF_ITS_TERMS)
+        events = _ALWAYS | session.policy_hints.wakes_on(gang)
+        # A gang that may ask an autoscaler for nodes also depends on its queue's headroom and on the gangs that ask
+        # before it.
+        if reason == "NeverFits" and not session.inputs.most_requests:
+            events |= session.filter_hints(gang).wakes_on(gang) & ~(_OF_OTHER_PODS | ClusterEvent.TURN)
+        else:
+            events |= session.filter_hints(gang).wakes_on(gang) | ClusterEvent.ROOM | ClusterEvent.TURN
+            events |= session.order_hints.wakes_on(gang)
+        if reason == "OverQuota":
+            events |= ClusterEvent.RESOURCE_QUOTA
+        return QueueingHint(identity, events)
+
+    def _lacks_only_room(self, gang: Demand, reason: str) -> bool:
+        """Whether only free room, on the nodes or in its queue, can help the gang. The backlog looks out for that."""
+        if reason in ("OverCapability", "BehindInQueue"):
+            return True
+        return reason == "NoRoom" and not self.prospects.depends_on_other_pods(gang, need_of(gang))
+
+    def _decide(self, gang: Demand) -> Decision:
+        session = self._session
+        try:
+            if gang.key in session.unsortable and not gang.firm:
+                raise session.unsortable[gang.key]
+            if policies := session.rules.policies.member_order:
+                members = sorted(gang.members, key=lambda pod: [each.member_key(pod) for each in policies])
+                gang = replace(gang, members=members)
+            with session.turn_of(gang):
+                return self._act(allocate.within_quota(session, gang))
+        except Exception as error:  # a failure for one gang must not stop the others
+            session.errors.append(error)
+            reason = "PluginFailed" if isinstance(error, PluginError) else "PlannerFailed"
+            message = str(error) if isinstance(error, PluginError) else f"the planner failed: {error!r}"
+            return Decision(Placement(no_fit=Cause(reason=reason, message=message), barred=True))
+
+    def _act(self, gang: Demand) -> Decision:
+        if (head := self._stalled.get(gang.spec.queue)) and not gang.firm:
+            whom = shown_to(gang.key.namespace, head.key)
+            message = f"the queue {gang.spec.queue} is StrictFIFO, and {whom} is ahead of it"
+            behind = Placement(no_fit=Cause(reason="BehindInQueue", message=message))
+            return Decision(refuse_in_any_case(self._session, gang) or behind)
+        return decide(self._session, gang, self._node_requests)
