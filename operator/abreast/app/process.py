@@ -34,7 +34,7 @@ from abreast.kube.errors import ApiError, NotLeaderError, SetupError
 from abreast.kube.informer import Informer
 from abreast.kube.lease import Lease
 from abreast.kube.preflight import preflight
-from abreast.kube.resources import PROVISIONING_REQUESTS
+from abreast.kube.resources import PODS, PROVISIONING_REQUESTS
 
 logger = logging.getLogger(__name__)
 
@@ -148,14 +148,18 @@ class _Operator:
             await asyncio.sleep(1)
         client, webhook = self._client.fenced(self._lease.is_held, self._config.client), self._config.webhook
         check_seconds = self._config.timing.certificate_check_seconds
+        meter = self._cache.usage.meter
         manager = Manager(client, self._cache, self._setup, lambda: self._informers[PROVISIONING_REQUESTS].is_served)
         issuing = [maintain_certificate(client, webhook, check_seconds)] if webhook and webhook.issuer == "Self" else []
         try:
             await _until_one_ends(manager.run(), self._sweep(), *issuing)
         finally:
             with contextlib.suppress(ApiError, NotLeaderError, TimeoutError):
-                async with asyncio.timeout(1):
-                    await manager.usage.store_now()
+                async with asyncio.timeout(3):
+                    if self._lease.is_held() and (meter.charges or meter.changes):
+                        # With a stalled watch it has counted pods that have ended, which no successor could undo.
+                        await self._informers[PODS].catch_up()
+                        await manager.usage.store_now()
 
     async def _sweep(self) -> None:
         """Relist the custom resources periodically: kopf never delivers a deletion from a gap in its watch."""

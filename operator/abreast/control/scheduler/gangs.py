@@ -139,13 +139,17 @@ class GangCache:
         """
         cache, drained = self._cache, {node for _, node in self._cache.ledger.drained}
         gangs = [gang for key in keys if self._stands_alone(gang := self.states[key].demand(cache), keys)]
+        gangs = [gang for gang in gangs if drained.isdisjoint(slot.node for slot in gang.own)]
         if not gangs:
             return set()
         cache.daemons.keep_room(now)
+        sizes = {gang.key: len(gang.members) + len(gang.stand_ins) for gang in gangs}
         gangs = [gang if gang.firm else replace(gang, avoid={*gang.avoid, *drained}) for gang in gangs]
         inputs, self.is_outdated, done = replace(self._inputs(now, gangs), backlog=Backlog()), True, set()
         for key, placement in self.planner.plan(replace(inputs, only_free_room=True)).placements.items():
-            if placement.no_fit or not placement.assigned or not drained.isdisjoint(placement.assigned.values()):
+            # Other gangs' holds count as taken here, so a whole plan may place more.
+            is_whole = len(placement.assigned) == sizes[key] and not placement.no_fit
+            if not (is_whole and drained.isdisjoint(placement.assigned.values())):
                 break  # those after it were planned as if that stood
             done.add(key)
             self.states[key].planned = True

@@ -232,3 +232,16 @@ def test_beside_a_long_backlog_gangs_start_drain_and_preempt_and_then_all_comes_
     planned = metrics.PLANNED._value.get()
     cluster.wait(60)
     assert metrics.PLANNED._value.get() == planned
+
+
+def test_room_for_an_expected_member_is_kept_though_another_gang_drains_its_node(cluster):
+    cluster.add_nodes(2, gpu=8)
+    expected = [{"role": "executor", "count": 2, "requests": {GPU: 8}}]
+    a = cluster.submit(gang("a", 1, cpu=1, group={"expected": expected}))
+    a.wait_until("Running", "2 more are expected")
+    b = cluster.submit(gang("b", 1, gpu=8))
+    cluster.create(pod("executor", "a", gpu=8, labels={"abreast.dev/role": "executor"}))
+    eventually(lambda: cluster.node_of("executor"))
+    cluster.wait(5)
+    assert len(a.placeholders) == 1
+    b.assert_gated(1)
