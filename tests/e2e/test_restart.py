@@ -117,10 +117,10 @@ def test_a_quiet_cluster_costs_no_writes_but_the_lease(cluster, sandbox):
     cluster.add_nodes(2, gpu=8)
     cluster.own(queue("default"))
     a, b = cluster.submit_interleaved(gang("a", 2, gpu=8), gang("b", 2, gpu=8))
-    eventually(lambda: len(b.holds) == 2)
     settled = {"pending": 0, "waiting": 1, "running": 1}.items()
     eventually(lambda: cluster.get("Queue", "default").get("status", {}).get("counts", {}).items() >= settled)
     eventually(lambda: a.condition("Ready").get("status") == "True")
+    eventually(lambda: len(b.holds) == 2)  # any that it had before the other gang started were lifted for that
     b.wait_until("Waiting", "0 of 2 members fit")
 
     def versions():
