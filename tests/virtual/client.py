@@ -56,9 +56,10 @@ class VirtualClient(Client):
             if int(event["object"]["metadata"]["resourceVersion"]) > int(since):
                 events.put_nowait(event)
         self._api.watchers[name].append(events.put_nowait)
+        if seconds <= 1:  # longer watches stay open, since renewing them would only cost time
+            asyncio.get_running_loop().call_later(seconds, events.put_nowait, None)
         try:
-            while True:
-                event = await events.get()
+            while event := await events.get():
                 await asyncio.sleep(_LATENCY)
                 if _is_served(event["object"], resource.path()):
                     yield copy_of(event)

@@ -16,6 +16,7 @@ from abreast.app.setup import load_setup
 from abreast.app.sources import informers, new_cache
 from abreast.control.manager import Manager
 from abreast.gang.admission import PodRefusedError, admit
+from abreast.kube.resources import PODS
 from abreast.sandbox.kubelets import Kubelets
 from tests.builders import QUEUE
 from tests.e2e.api import ApiError
@@ -53,12 +54,13 @@ class Operator:
     async def _lead(self, setup):
         cache = new_cache(setup.config, HOME)
         cache.usage.led_until = self._led_until
-        watches = informers(self.client, cache).values()
+        by_kind = informers(self.client, cache)
+        watches, pods = by_kind.values(), by_kind[PODS]
         async with asyncio.TaskGroup() as tasks:
             await asyncio.gather(*(each.list() for each in watches))
             for each in watches:
                 tasks.create_task(each.run())
-            await Manager(self.client, cache, setup, lambda: self.has_provisioning_api).run()
+            await Manager(self.client, cache, setup, lambda: self.has_provisioning_api, pods.catch_up_if_silent).run()
 
 
 def _admit(adapters, server, pod):

@@ -149,17 +149,17 @@ class _Operator:
         client, webhook = self._client.fenced(self._lease.is_held, self._config.client), self._config.webhook
         check_seconds = self._config.timing.certificate_check_seconds
         meter = self._cache.usage.meter
-        manager = Manager(client, self._cache, self._setup, lambda: self._informers[PROVISIONING_REQUESTS].is_served)
+        pods, requests = self._informers[PODS], self._informers[PROVISIONING_REQUESTS]
+        manager = Manager(client, self._cache, self._setup, lambda: requests.is_served, pods.catch_up_if_silent)
         issuing = [maintain_certificate(client, webhook, check_seconds)] if webhook and webhook.issuer == "Self" else []
         try:
             await _until_one_ends(manager.run(), self._sweep(), *issuing)
         finally:
             with contextlib.suppress(ApiError, NotLeaderError, TimeoutError):
                 async with asyncio.timeout(3):
+                    # A successor may be too young to have seen the pods that have gone since the last store.
                     if self._lease.is_held() and (meter.charges or meter.changes):
-                        # With a stalled watch it has counted pods that have ended, which no successor could undo.
-                        await self._informers[PODS].catch_up()
-                        await manager.usage.store_now()
+                        await manager.usage.store()
 
     async def _sweep(self) -> None:
         """Relist the custom resources periodically: kopf never delivers a deletion from a gap in its watch."""

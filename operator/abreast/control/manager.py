@@ -5,7 +5,7 @@ They start from the cache alone, and keep no state in memory that the next leade
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from abreast.api.config import ClientLimits, Config
@@ -86,7 +86,14 @@ async def _keep_running(part: _Part) -> None:
 class Manager(Listener):
     """Builds and runs the leader's loops, and routes the cache's notifications to them."""
 
-    def __init__(self, client: Client, cache: Cache, setup: Setup, has_provisioning_api: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        cache: Cache,
+        setup: Setup,
+        has_provisioning_api: Callable[[], bool],
+        catch_up_pods: Callable[[], Awaitable[None]],
+    ) -> None:
         config, self._cache = setup.config, cache
         queue: WorkQueue[Key] = WorkQueue()
         recorder = Recorder(client, self._workload_of)
@@ -103,7 +110,7 @@ class Manager(Listener):
         pace, gang_only_nodes = StatusPace(config.client), config.scheduling.gang_only_nodes
         releaser = Releaser(cache, executor, self._canary, pace, queue, gang_only_nodes, setup.tracer)
         orphans = OrphanController(cache, executor, recorder, queue)
-        self.usage = UsageController(client, cache, queues.queue.wake)
+        self.usage = UsageController(client, cache, queues.queue.wake, catch_up_pods)
         self._parts: list[_Part] = [
             recorder,
             self._canary,

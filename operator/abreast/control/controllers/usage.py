@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -34,8 +34,11 @@ _KEY = Key("", "usage")
 class UsageController(Controller[Key]):
     pause, polls = 1, True
 
-    def __init__(self, client: Client, cache: Cache, on_budgets: Callable[[], None]) -> None:
+    def __init__(
+        self, client: Client, cache: Cache, on_budgets: Callable[[], None], catch_up_pods: Callable[[], Awaitable[None]]
+    ) -> None:
         super().__init__()
+        self._catch_up_pods = catch_up_pods
         self._client, self._cache, self._log, self._on_budgets = client, cache, cache.usage, on_budgets
         self._log.resume(now := clock.now())  # before the first plan, which goes by the budgets
         self._log.history.review(cache.queue_tree, now)
@@ -66,19 +69,23 @@ class UsageController(Controller[Key]):
                 or (through and log.meter.charges and now >= through + _STORED_AT_REST)
                 or through is None
             ):
-                self._count(now)
-                self._spent_at = log.history.spent_at
-                return partial(self._store, day, log.to_store(day).to_data())
+                return self.store
         for day in stored:
             if day <= now.date() - timedelta(days=DAYS_KEPT):
                 return partial(self._delete, self._cache.config_maps.records[key_of(day, self._cache.home)])
         return None
 
-    async def store_now(self) -> None:
-        """For a leader that ends. Its successor may be too young to have seen the pods that have gone since."""
+    async def store(self) -> None:
+        """Stores the usage until now, which no successor will count again.
+
+        Behind a stalled watch, pods that have ended would count as running, so it first catches up.
+        """
+        await self._catch_up_pods()
         self._count(clock.now())
-        for day in sorted(self._log.open_days):
-            await self._store(day, self._log.to_store(day).to_data())
+        log, spent_at = self._log, self._log.history.spent_at
+        for day, data in [(day, log.to_store(day).to_data()) for day in sorted(log.open_days)]:
+            await self._store(day, data)
+        self._spent_at = spent_at
 
     def _count(self, now: datetime) -> None:
         history, tree, before = self._log.history, self._cache.queue_tree, self._log.history.budgets

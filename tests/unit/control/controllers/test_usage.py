@@ -92,6 +92,22 @@ def test_restarts_and_an_outage_lose_nothing_and_count_nothing_twice(cluster, op
     assert list(stored(cluster).values()) == [about(8 * (3 * seconds + 51), 0)]
 
 
+def test_a_leader_that_crashes_behind_a_stalled_watch_has_stored_no_time_of_ended_pods(cluster, operator):
+    cluster.add_nodes(1, gpu=8)
+    operator.stop()
+    others = list(cluster.api.watchers["pods"])
+    operator.start()
+    running(cluster, "a")
+    cluster.wait(100)
+    cluster.api.watchers["pods"][:] = others
+    cluster.end_pod(cluster.list("Pod")[0]["metadata"]["name"])
+    cluster.wait(4000)  # usage is stored once an hour while nothing changes
+    operator.start()
+    cluster.wait(20)
+    ((ran, _),) = stored(cluster).values()
+    assert 8 * 100 <= ran < 8 * 115  # the pod has no end time, so it counts until it is seen
+
+
 def test_a_gang_that_vanishes_in_an_outage_counts_until_shortly_before_that(cluster, operator):
     cluster.add_nodes(1, gpu=8)
     running(cluster, "a")
