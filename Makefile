@@ -9,7 +9,7 @@ KIND_VERSION := v1.37.0
 KIND_CLUSTER := abreast-e2e
 KIND_CONFIG := build/kind.kubeconfig
 
-.PHONY: help demo sandbox test beside-e2e check lint unit e2e test-long test-versions chaos bench picture differential e2e-node e2e-kind dist generate constraints
+.PHONY: help demo sandbox test beside-e2e check lint docs unit browser e2e test-long test-versions chaos bench picture differential e2e-node e2e-kind dist generate constraints
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -29,8 +29,8 @@ $(READY): $(INSTALLED)
 demo: $(INSTALLED) ## Watch two Jobs deadlock without Abreast and take turns with it
 	@$(BIN)/abreast demo
 
-sandbox: $(INSTALLED) ## Run a local cluster with Abreast in it
-	@$(BIN)/abreast sandbox
+sandbox: $(INSTALLED) ## Run a local cluster with Abreast in it. LAB=1 fills it with a sample lab
+	@$(BIN)/abreast sandbox $(if $(LAB),--lab)
 
 test: $(READY) ## Run every check
 	@$(MAKE) --no-print-directory --jobs=2 e2e beside-e2e
@@ -39,7 +39,7 @@ test: $(READY) ## Run every check
 beside-e2e:
 	@nice $(MAKE) --no-print-directory --jobs=1 --keep-going check WORKERS=0
 
-check: lint unit ## Run the linters and the tests that need no cluster
+check: lint docs unit ## Run the linters, build the manual, and run the tests that need no cluster
 
 lint: $(READY) ## Run ruff, mypy, import-linter, hadolint and actionlint
 	$(BIN)/ruff check .
@@ -49,16 +49,22 @@ lint: $(READY) ## Run ruff, mypy, import-linter, hadolint and actionlint
 	$(BIN)/hadolint Dockerfile
 	$(BIN)/python -m tools.actionlint
 
+docs: $(READY) ## Build the manual as a site, in build/site
+	$(BIN)/mkdocs build --strict --quiet
+
+browser: $(READY)
+	@$(BIN)/python -m tools.browser
+
 unit: $(READY) ## Run the tests that need no cluster
 	$(BIN)/pytest -q tests/unit --numprocesses=$(WORKERS) --dist=worksteal
 
-e2e: $(READY) ## Run the end-to-end tests in a sandbox
+e2e: $(READY) browser ## Run the end-to-end tests in a sandbox
 	$(BIN)/pytest -q tests/e2e
 
-test-long: $(READY) ## Run the slow tests that `make test` leaves out
+test-long: $(READY) browser ## Run the slow tests that `make test` leaves out
 	$(BIN)/pytest -q -m long
 
-test-versions: $(READY) ## Run the end-to-end tests on Kubernetes 1.30 and 1.32
+test-versions: $(READY) browser ## Run the end-to-end tests on Kubernetes 1.30 and 1.32
 	for version in $(VERSIONS); do $(BIN)/pytest -q tests/e2e -k 'not pip_install' --kubernetes-version=$$version || exit; done
 
 chaos: $(READY) ## Run 1,000 gangs through 200 faults, both ways out, and break the operator on purpose
@@ -67,7 +73,7 @@ chaos: $(READY) ## Run 1,000 gangs through 200 faults, both ways out, and break 
 bench: $(READY) ## Compare with kube-scheduler on 5,000 nodes, and with Kueue if given KUEUE=PROGRAM KUEUE_CRDS=FOLDER
 	$(BIN)/python -m benchmarks --plot docs/bench.png $(if $(KUEUE),--kueue $(KUEUE) --kueue-crds $(KUEUE_CRDS))
 
-picture: $(READY) ## Draw the README's picture from a sandbox
+picture: $(READY) browser ## Draw the manual's pictures from a sandbox
 	$(BIN)/python -m tools.picture
 
 differential: $(READY) ## Compare the planner with kube-scheduler on 5,000 random cases

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import requests
 import yaml
 
 from abreast.api.question import unpack
@@ -11,6 +12,7 @@ from tests.e2e.api import ApiError, eventually
 from tests.e2e.cluster import Cluster
 from tests.e2e.test_plugin import as_list
 from tests.e2e.test_tenants import user_with
+from tests.e2e.ui import serving_ui
 from tests.timed import running, slow_to_stop, submit
 
 USER = "abreast.dev/user"
@@ -105,6 +107,10 @@ def test_a_user_of_one_namespace_gets_every_answer_and_no_name_of_another_tenant
         assert "evicts: 1 gang of other tenants" in plan
         said += ask("list") + ask("queues") + ask("top") + ask("usage", "--by=queue,user,namespace")
         assert f"{GPU}: 0 of 32 free" in said
+        with serving_ui("--kubeconfig", kubectl.kubeconfig, *here) as address:
+            for path in ("", "timeline", "queues", "gangs", f"gangs/{cluster.namespace}/behind"):
+                said += (page := requests.get(address + path).text)
+                assert f"as seen from the namespace {cluster.namespace}" in page or "It would start if you" in page
         assert "(others)" in abreast("usage", "--as=view", "-A", *here[:2])
         assert "admin" in abreast("usage", "-n", other.namespace)
         foreign = as_list(

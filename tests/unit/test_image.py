@@ -36,7 +36,7 @@ def test_the_build_context_has_all_that_the_dockerfile_copies_and_that_is_all_th
 def test_the_image_has_the_dependencies_without_those_of_the_sandbox_and_the_simulator():
     project = PROJECT["project"]
     everything = names([*project["dependencies"], *project["optional-dependencies"]["otel"]])
-    assert everything - IN_IMAGE == {"filelock", "platformdirs", "py-rattler", "python-dateutil", "rich"}
+    assert everything - IN_IMAGE == {"filelock", "jinja2", "platformdirs", "py-rattler", "python-dateutil", "rich"}
     assert everything >= IN_IMAGE
 
 

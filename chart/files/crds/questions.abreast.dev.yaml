@@ -46,6 +46,8 @@ spec:
                 - Queues
                 - Top
                 - Usage
+                - Overview
+                - Gang
                 type: string
               arguments:
                 default: '{}'

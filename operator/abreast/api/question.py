@@ -11,7 +11,7 @@ from pydantic import Field
 from abreast.api.model import Model
 from abreast.api.objects import Raw, Record, identity
 
-Command = Literal["Why", "Plan", "Queues", "Top", "Usage"]
+Command = Literal["Why", "Plan", "Queues", "Top", "Usage", "Overview", "Gang"]
 MAX_ARGUMENTS = 2**19
 MAX_ANSWER = 900_000  # with the arguments, it stays within what etcd takes
 

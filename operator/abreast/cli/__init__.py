@@ -20,6 +20,7 @@ from abreast.cli import (
     simulate,
     suspend,
     top,
+    ui,
     uninstall,
     usage,
     why,
@@ -49,7 +50,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(listing.list_gangs, why.why, plan.plan, suspend.suspend, suspend.resume, queues.queues, top.top, usage.usage),
-        *(interventions.promote, interventions.extend, reserve.reserve, nodes.nodes, dump.dump, doctor.doctor),
+        *(ui.ui, interventions.promote, interventions.extend, reserve.reserve, nodes.nodes, dump.dump, doctor.doctor),
         *(
             init.init,
             run.run,

@@ -9,7 +9,7 @@ import click
 from abreast.api.text import duration
 from abreast.cli.options import Source, output_option, source_options
 from abreast.cli.output import columns, echo, show, styled
-from abreast.cli.times import pop_now, relative
+from abreast.inquiry.time_words import pop_now, relative, start_in_short
 
 if TYPE_CHECKING:
     from abreast.kube.client import Client
@@ -67,13 +67,5 @@ def _as_table(answer: Answer, everywhere: bool, wide: bool, now: datetime) -> It
         end = gang["endsBy"] and relative(gang["endsBy"], now)
         reason = None if gang["startedAt"] and gang["reason"] != "MemberNotReady" else gang["reason"]
         cells = [styled(gang[field]) if field == "phase" else gang[field] for field in fields]
-        rows.append([*cells, age, _start(gang, now), end, gang["message"] if wide else reason])
+        rows.append([*cells, age, start_in_short(gang, now), end, gang["message"] if wide else reason])
     return columns(rows)
-
-
-def _start(gang: Answer, now: datetime) -> str | None:
-    if gang["startedAt"]:
-        return relative(gang["startedAt"], now)
-    if gang["estimatedStart"] and gang["estimate"]:
-        return ("~" if gang["estimate"]["restsOn"] == "Guesses" else "") + relative(gang["estimatedStart"], now)
-    return "now" if gang["isStarting"] else None

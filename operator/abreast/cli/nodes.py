@@ -8,7 +8,7 @@ import click
 
 from abreast.cli.options import Target, output_option, target_options
 from abreast.cli.output import columns, echo, show, styled
-from abreast.cli.times import relative, when
+from abreast.inquiry.time_words import relative, when
 
 if TYPE_CHECKING:
     from abreast.kube.client import Client

@@ -117,7 +117,14 @@ class Source:
             return self.target.run(lambda client: self.ask(client, command, arguments, asked_in))
         return _from_dump(*self.load(), command, arguments)
 
-    async def ask(self, client: "Client", command: "Command", arguments: "Raw", asked_in: str | None = None) -> "Raw":
+    async def ask(
+        self,
+        client: "Client",
+        command: "Command",
+        arguments: "Raw",
+        asked_in: str | None = None,
+        warn: Callable[[str], None] = lambda text: echo([text], err=True),
+    ) -> "Raw":
         """Asks the operator. Failing that, or with --config, a user who may read the whole cluster needs none."""
         from abreast.inquiry.asking import NoAnswerError, ask, who_am_i
         from abreast.kube.errors import RefusedError
@@ -135,7 +142,7 @@ class Source:
                 taken = await self.take(client)
             except RefusedError:
                 raise NoAnswerError(f"{error}, and you may not read the whole cluster to do without it") from None
-            echo([f"Warning: {error}, so the whole cluster was read."], err=True)
+            warn(f"Warning: {error}, so the whole cluster was read.")
             return _from_dump(*taken, command, arguments)
 
     async def take(self, client: "Client") -> tuple["Dump", str]:

@@ -11,7 +11,7 @@ import click
 
 from abreast.cli.options import FILE, Source, output_option, source_options
 from abreast.cli.output import columns, echo, line, show, some, styled
-from abreast.cli.times import pop_now, start_lines
+from abreast.inquiry.time_words import pop_now, start_lines
 
 
 @click.command(short_help="Say whether manifests would start now, and where.")

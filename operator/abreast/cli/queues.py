@@ -10,7 +10,7 @@ import click
 from abreast.api.text import count, number
 from abreast.cli.options import Source, output_option, source_options
 from abreast.cli.output import columns, show, styled
-from abreast.cli.times import when
+from abreast.inquiry.time_words import when
 
 if TYPE_CHECKING:
     from abreast.kube.client import Client

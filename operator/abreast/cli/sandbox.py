@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from abreast.cli.options import FILE
 from abreast.cli.sandbox_options import sandbox_options, started_sandbox
@@ -16,6 +17,7 @@ from abreast.kube.errors import SetupError
 
 if TYPE_CHECKING:
     from abreast.api.objects import Raw
+    from abreast.sandbox.lab import Lab
     from abreast.sandbox.sandbox import Sandbox
 
 _POOL = re.compile(r"([A-Za-z0-9](?:[-A-Za-z0-9.]{0,48}[A-Za-z0-9])?)=([0-9]{1,5})[xX]([0-9]{1,4})")
@@ -49,6 +51,9 @@ def _pools(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> li
     help="Nodes with one model of GPU, such as H100=4x8, in place of those above. Repeat it for each model.",
 )
 @click.option("--dra", is_flag=True, help="Publish the GPUs as DRA devices, and not as a device plugin does.")
+@click.option(
+    "--lab", is_flag=True, help="Fill it with a sample lab: 24 nodes, three teams, and Jobs that keep coming."
+)
 @click.option("--config", "config_file", type=FILE, metavar="FILE", help="The operator's configuration, in YAML.")
 @click.option(
     "--stand-ins/--no-stand-ins",
@@ -61,6 +66,7 @@ def sandbox(
     gpus_per_node: int,
     pools: list[tuple[str, int, int]],
     dra: bool,
+    lab: bool,
     config_file: Path | None,
     stand_ins: bool,
     kubernetes_version: str,
@@ -71,8 +77,14 @@ def sandbox(
     The control plane is real. The kubelets are simulated, and so are the controllers of JobSet, Kubeflow, Ray, Spark
     and LeaderWorkerSet. Your own kubeconfig is not touched.
     """
+    from abreast.sandbox.lab import Lab
     from abreast.sandbox.manifests import NodePool, node_pools, shipped
 
+    stated = (
+        click.get_current_context().get_parameter_source(name) for name in ("nodes", "gpus_per_node", "pools", "dra")
+    )
+    if lab and ParameterSource.COMMANDLINE in stated:
+        raise click.UsageError("--lab has nodes of its own, so leave out --nodes, --gpus-per-node, --pool and --dra")
     wanted = [NodePool(*each) for each in pools] or [NodePool("", nodes, gpus_per_node)]
     if dra and any(each.gpus > _MOST_DEVICES for each in wanted):
         raise click.UsageError(f"with --dra a node has at most {_MOST_DEVICES} GPUs")
@@ -83,7 +95,9 @@ def sandbox(
     ):
         if dra and box.control_plane.minor_version < 34:
             raise SetupError("--dra needs Kubernetes 1.34 or newer")
-        if objects := list(node_pools(wanted, as_devices=dra)):
+        if sample := Lab(box.kubectl) if lab else None:
+            sample.set_up()
+        elif objects := list(node_pools(wanted, as_devices=dra)):
             box.kubectl.apply(objects)
         kubectl_folder = shlex.quote(str(box.kubectl.program.parent))
         plugin_folder = shlex.quote(sysconfig.get_path("scripts"))
@@ -92,13 +106,14 @@ def sandbox(
             f"  export KUBECONFIG={shlex.quote(str(box.kubectl.kubeconfig))}\n"
             f'  export PATH={kubectl_folder}:"$PATH":{plugin_folder}\n'
             f"  kubectl apply -f {shlex.quote(str(shipped('examples') / 'training.yaml'))}\n"
-            "  kubectl get gangs\n\n"
+            "  kubectl get gangs\n"
+            "  kubectl abreast ui\n\n"
             f"Logs:    {box.processes.folder}\n"
             f"Metrics: http://127.0.0.1:{box.http_port}/metrics\n"
             f"The operator is process {box.processes.running['operator'].pid}, and the sandbox outlives it.\n"
             "Ctrl-C stops the sandbox and removes everything in it."
         )
-        _keep_running(box)
+        _keep_running(box, sample)
 
 
 def _read_config(path: Path) -> "Raw":
@@ -111,7 +126,7 @@ def _read_config(path: Path) -> "Raw":
     return config.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude={"webhook"})
 
 
-def _keep_running(box: "Sandbox") -> None:
+def _keep_running(box: "Sandbox", lab: "Lab | None") -> None:
     """Return only by an exception: Ctrl-C, or the end of any process but the operator."""
     processes = box.processes
     while True:
@@ -124,4 +139,7 @@ def _keep_running(box: "Sandbox") -> None:
                 "The sandbox goes on. To start an operator again, in another terminal:\n\n"
                 f"  {shlex.join(box.operator_command())}"
             )
+        if lab:
+            with contextlib.suppress(SetupError):  # Jobs are refused while the operator is away
+                lab.step()
         time.sleep(0.1)

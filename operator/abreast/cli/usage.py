@@ -11,7 +11,7 @@ import click
 from abreast.api.text import did_you_mean, number
 from abreast.cli.options import Source, source_options
 from abreast.cli.output import columns, echo, show
-from abreast.cli.times import when
+from abreast.inquiry.time_words import when
 
 _COLUMNS = ("day", "queue", "user", "namespace", "flavor")
 _FRESH_SECONDS, _WIDEST = 20, 63

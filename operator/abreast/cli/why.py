@@ -9,7 +9,7 @@ import click
 from abreast.cli.completion import gang_names
 from abreast.cli.options import Source, output_option, source_options
 from abreast.cli.output import columns, echo, line, show, some, styled
-from abreast.cli.times import pop_now, start_lines, when
+from abreast.inquiry.time_words import pop_now, start_lines, when
 
 if TYPE_CHECKING:
     from abreast.kube.client import Client

@@ -14,6 +14,7 @@ from abreast.control.scheduler.gangs import GangCache
 from abreast.inquiry.dry_run import dry_run
 from abreast.inquiry.manifests import Manifest, objects_in
 from abreast.inquiry.node_map import node_map
+from abreast.inquiry.overview import gang_details, overview
 from abreast.inquiry.queues import describe_queues
 from abreast.inquiry.subject import parse_subject
 from abreast.inquiry.usage import Grouping, usage_report
@@ -50,6 +51,10 @@ def answer(world: WhatIf, command: Command, arguments: Arguments) -> Raw:
             return {"queues": describe_queues(world.cache, world.reader)}
         case "Top":
             return node_map(world.cache, arguments.label, arguments.resource, namespace)
+        case "Overview":
+            return overview(world, arguments.label, arguments.resource)
+        case "Gang":
+            return gang_details(world, parse_subject(arguments.subject, namespace))
         case "Usage":
             if world.reader and arguments.namespace not in ("", world.reader):
                 raise SetupError(f"you ask in the namespace {world.reader}, so you can't single out another")

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from abreast.api.objects import Key, Raw, timestamp
-from abreast.api.podgroup import Phase, PodGroupStatus
+from abreast.api.objects import Raw, timestamp
+from abreast.api.podgroup import Phase, PodGroup, PodGroupStatus
 from abreast.cluster.cache import Cache
 from abreast.inquiry.subject import summary
 from abreast.placement.timeline.forecast import Estimate
@@ -30,30 +30,29 @@ def estimated(estimate: Estimate | None) -> Raw:
 def in_start_order(cache: Cache, namespace: str, queue: str | None) -> list[Raw]:
     """The gangs that run, by their start, and then those that wait. An empty `namespace` means all."""
     rows = [
-        _row(key, group.status)
-        | {"queue": group.spec.queue, "size": max(group.spec.min_member, group.status.members.bound)}
+        gang_row(group)
         for key, group in sorted(cache.groups.records.items())
         if namespace in ("", key.namespace) and queue in (None, group.spec.queue) and group.status.phase not in _ENDED
     ]
-
-    def order(row: Raw) -> tuple[object, ...]:
-        start = row["startedAt"] or row["estimatedStart"]
-        has_room = row["startedAt"] or row["isStarting"]
-        return (
-            not row["startedAt"],
-            not has_room,
-            not start,
-            start or "",
-            not row["place"],
-            row["place"] or 0,
-            row["submittedAt"] or "",
-        )
-
-    return sorted(rows, key=order)
+    return sorted(rows, key=start_order)
 
 
-def _row(key: Key, status: PodGroupStatus) -> Raw:
-    attempt = status.attempt
+def start_order(row: Raw) -> tuple[object, ...]:
+    start = row["startedAt"] or row["estimatedStart"]
+    has_room = row["startedAt"] or row["isStarting"]
+    return (
+        not row["startedAt"],
+        not has_room,
+        not start,
+        start or "",
+        not row["place"],
+        row["place"] or 0,
+        row["submittedAt"] or "",
+    )
+
+
+def gang_row(group: PodGroup) -> Raw:
+    key, status, attempt = group.key, group.status, group.status.attempt
     return (
         summary(key, status)
         | recorded_times(status)
@@ -64,6 +63,8 @@ def _row(key: Key, status: PodGroupStatus) -> Raw:
             "isStarting": bool(status.reservation) and status.phase != Phase.RUNNING,
             "submittedAt": _spelt(attempt.started_at if attempt else None),
             "startedAt": _spelt(attempt.running_since if attempt else None),
+            "queue": group.spec.queue,
+            "size": max(group.spec.min_member, status.members.bound),
         }
     )
 

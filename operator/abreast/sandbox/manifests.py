@@ -44,8 +44,8 @@ def gpu_nodes(count: int, gpus: int) -> list[Raw]:
     return list(node_pools([NodePool("", count, gpus)]))
 
 
-def node_pools(pools: Sequence[NodePool], *, as_devices: bool = False) -> Iterator[Raw]:
-    """Build Nodes that are all in one zone, two to a rack. With `as_devices`, their GPUs are in ResourceSlices."""
+def node_pools(pools: Sequence[NodePool], *, as_devices: bool = False, nodes_in_rack: int = 2) -> Iterator[Raw]:
+    """Build Nodes that are all in one zone, in racks. With `as_devices`, their GPUs are in ResourceSlices."""
     racks = 0
     if as_devices:
         is_gpu = f"device.driver == '{DRIVER}' && device.attributes['{DRIVER}'].type == 'gpu'"
@@ -53,7 +53,7 @@ def node_pools(pools: Sequence[NodePool], *, as_devices: bool = False) -> Iterat
         yield {"apiVersion": _DRA, "kind": "DeviceClass", "metadata": {"name": DRIVER}, "spec": spec}
     for model, count, gpus in pools:
         for number in range(count):
-            name, racks = f"{model.lower() or 'node'}-{number + 1}", racks + (number % 2 == 0)
+            name, racks = f"{model.lower() or 'node'}-{number + 1}", racks + (number % nodes_in_rack == 0)
             labels = {"topology.kubernetes.io/zone": "zone-1", "example.com/rack": f"rack-{racks}"}
             labels |= {MODEL_LABEL: model} if model and gpus else {}
             yield node(name, {GPU: str(gpus)} if gpus and not as_devices else {}, labels)

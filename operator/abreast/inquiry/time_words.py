@@ -31,3 +31,11 @@ def start_lines(gang: dict[str, Any], now: datetime) -> Iterator[str]:
         yield f"  It waits for {basis['waitsFor']}."
     elif gang["reason"] in ("NoRoom", "BehindInQueue", "OverCapability"):
         yield "  No estimated start: a gang that will go before it has no time limit and no guess, or the line is long."
+
+
+def start_in_short(gang: dict[str, Any], now: datetime) -> str | None:
+    if gang["startedAt"]:
+        return relative(gang["startedAt"], now)
+    if gang["estimatedStart"] and gang["estimate"]:
+        return ("~" if gang["estimate"]["restsOn"] == "Guesses" else "") + relative(gang["estimatedStart"], now)
+    return "now" if gang["isStarting"] else None

@@ -1,0 +1,125 @@
+"""Renders each page from the feed's answers. Jinja escapes every value, so users' text stays text."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from aiohttp import web
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from yarl import URL
+
+from abreast.api import text
+from abreast.api.objects import Raw
+from abreast.api.quantity import format_amount
+from abreast.api.tenants import OTHER_TENANT
+from abreast.inquiry import time_words
+from abreast.ui import cluster_map, gang_list, shares, timeline
+from abreast.ui.feed import Feed, Reading
+
+_ROWS_A_PAGE = 100
+
+
+class Slice(NamedTuple):
+    """The rows on one page of a long list."""
+
+    rows: Sequence[Raw]
+    total: int
+    page: int
+    pages: int
+
+
+def paged(rows: Sequence[Raw], query: Mapping[str, str]) -> Slice:
+    pages, asked = max(math.ceil(len(rows) / _ROWS_A_PAGE), 1), query.get("page", "")[:9]
+    page = min(max(int(asked), 1), pages) if asked.isdecimal() else 1
+    return Slice(rows[(page - 1) * _ROWS_A_PAGE : page * _ROWS_A_PAGE], len(rows), page, pages)
+
+
+class Pages:
+    def __init__(self, feed: Feed, source: str, label: str | None = None, dumped_at: datetime | None = None) -> None:
+        """`source` names the cluster or the dump. `label` is the node label that tells racks apart."""
+        self._feed, self._source, self._label, self._dumped_at = feed, source, label, dumped_at
+        self._templates = Environment(
+            loader=PackageLoader("abreast.ui"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._templates.globals |= {"text": text, "times": time_words, "paged": paged, "format_amount": format_amount}
+        self._templates.globals |= {"OTHER_TENANT": OTHER_TENANT}
+
+    def routes(self, root: str) -> list[web.RouteDef]:
+        return [
+            web.get(f"{root}/", self._map),
+            web.get(f"{root}/nodes/{{name}}", self._node),
+            web.get(f"{root}/timeline", self._timeline),
+            web.get(f"{root}/queues", self._queues),
+            web.get(f"{root}/gangs", self._gangs),
+            web.get(f"{root}/gangs/{{namespace}}/{{name}}", self._gang),
+        ]
+
+    async def overview(self, query: Mapping[str, str]) -> Reading:
+        return await self._feed.read("Overview", {"label": self._label, "resource": query.get("resource") or None})
+
+    async def _map(self, request: web.Request) -> web.Response:
+        reading = await self.overview(request.query)
+        return self._render(
+            request, "map", reading, map=reading.answer and cluster_map.draw(reading.answer, request.query)
+        )
+
+    async def _node(self, request: web.Request) -> web.Response:
+        reading, name = await self.overview(request.query), request.match_info["name"]
+        return self._render(
+            request, "node", reading, name=name, node=reading.answer and cluster_map.one(reading.answer, name)
+        )
+
+    async def _timeline(self, request: web.Request) -> web.Response:
+        reading = await self.overview({})
+        return self._render(
+            request, "timeline", reading, chart=reading.answer and timeline.draw(reading.answer, request.query)
+        )
+
+    async def _queues(self, request: web.Request) -> web.Response:
+        reading = await self.overview(request.query)
+        if not (cluster := reading.answer):
+            return self._render(request, "queues", reading)
+        today = datetime.fromisoformat(cluster["now"]).date()
+        days = [today - timedelta(days=back) for back in reversed(range(shares.DAYS))]
+        usage = await self._feed.read("Usage", {"since": days[0], "by": ["day", "queue"], "namespace": ""})
+        chart = usage.answer and shares.usage_by_day(usage.answer["usage"], cluster["resource"], days)
+        return self._render(request, "queues", reading, queues=shares.of_queues(cluster), usage=usage, chart=chart)
+
+    async def _gangs(self, request: web.Request) -> web.Response:
+        reading = await self.overview({})
+        return self._render(
+            request, "gangs", reading, gangs=reading.answer and gang_list.chosen(reading.answer["gangs"], request.query)
+        )
+
+    async def _gang(self, request: web.Request) -> web.Response:
+        namespace, name = request.match_info["namespace"], request.match_info["name"]
+        reading = await self._feed.read("Gang", {"namespace": namespace, "subject": name})
+        return self._render(request, "gang", reading, name=f"{namespace}/{name}")
+
+    def _render(self, request: web.Request, page: str, reading: Reading, **more: object) -> web.Response:
+        answer = reading.answer or {}
+
+        def here(**changes: object) -> URL:
+            query = dict(request.query) | {name: str(value) for name, value in changes.items()}
+            return request.rel_url.with_query({name: value for name, value in query.items() if value})
+
+        html = self._templates.get_template(f"{page}.html").render(
+            page=page,
+            root=f"/{request.match_info['token']}",
+            here=here,
+            query=request.query,
+            source=self._source,
+            is_dump=self._dumped_at is not None,
+            reading=reading,
+            answer=answer,
+            now=self._dumped_at or datetime.now(UTC),
+            colours=shares.colours(answer.get("queues", ())),
+            choices=gang_list.choices(answer.get("gangs", ())),
+            **more,
+        )
+        return web.Response(text=html, content_type="text/html")
