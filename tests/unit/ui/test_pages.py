@@ -141,9 +141,7 @@ def test_a_tenant_sees_no_name_of_another(world, get):
     theirs = [pod_group("secret-gang", 1, queue="secret"), pod("secret-pod", "secret-gang", gpu=8, nodeName="n1")]
     world.add(*(each | {"metadata": each["metadata"] | {"namespace": "secret"}} for each in theirs))
     spec = {"start": after(world, 1), "end": after(world, 2), "queues": ["secret"]}
-    world.add(
-        {"kind": "NodeReservation", "metadata": {"name": "demo"}, "spec": spec, "status": {"nodes": ["n1"]}}
-    )
+    world.add({"kind": "NodeReservation", "metadata": {"name": "demo"}, "spec": spec, "status": {"nodes": ["n1"]}})
 
     assert all(name in get(*PATHS) for name in ("secret/secret-gang", "for secret"))
     assert "secret" not in get(*PATHS, reader="test")
