@@ -129,7 +129,7 @@ def test_a_selector_that_only_kube_scheduler_can_evaluate_is_left_to_it_and_the_
     probe = pod("probe", "a", resourceClaims=own("odd"), schedulerName="abreast")
     eventually(lambda: cluster.admits(probe)["spec"]["schedulerName"] == "default-scheduler")
     a = cluster.submit(gang("a", 1, resourceClaims=own("odd")))
-    status = a.wait_until("Running", "only the rollback protects the gang")
+    status = a.wait_until("Running", "the gang is requeued if it only partly starts")
     assert "a device selector that Abreast can't evaluate" in status["message"]
 
 

@@ -80,7 +80,7 @@ def test_a_podgroup_that_is_made_again_cannot_change_its_running_members_terms(c
     cluster.add_nodes(1, cpu=4)
     cluster.submit(gang("a", 1, cpu=4)).wait_until("Running")
     cluster.delete("PodGroup", "a")
-    cluster.submit([pod_group("a", 1, preemptible=False)]).wait_until("Running", "the terms of its members' release")
+    cluster.submit([pod_group("a", 1, preemptible=False)]).wait_until("Running", "the settings with which it started")
 
 
 def resize(cluster, name, cpu):

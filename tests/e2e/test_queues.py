@@ -46,7 +46,7 @@ def test_a_head_that_never_fits_evicts_nothing_and_blocks_nobody(cluster):
     cluster.own(queue("q2"))
     borrower = running(cluster, job_gang("borrower", 1, gpu=8, group={"queue": "q2"}))
     four = cluster.submit(gang("four", 4, gpu=8, group={"queue": "q1"}))
-    four.wait_until("Waiting", "an empty cluster would not do either")
+    four.wait_until("Waiting", "it would not fit even if the cluster were idle")
     assert borrower.status["phase"] == "Running"
 
     three = running(cluster, gang("three", 3, gpu=8, group={"queue": "q1"}))

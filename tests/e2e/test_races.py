@@ -87,7 +87,7 @@ def test_nothing_is_released_while_the_scheduler_is_silent(cluster, scheduler):
     nodes = cluster.add_nodes(2, gpu=8)
     with scheduler.frozen():
         a = cluster.submit(gang("a", 2, gpu=8))
-        a.wait_until("Waiting", "kube-scheduler has not answered the canary")
+        a.wait_until("Waiting", "kube-scheduler has not looked at the canary")
         assert (a.gated, a.holds) == (2, nodes)
 
         cluster.patch("Pod", "a-0/status", {"status": {"nominatedNodeName": None}})

@@ -332,7 +332,7 @@ def test_a_search_that_a_budget_defeats_is_short_is_not_repeated_and_names_the_b
     work.clear()
     leader = Leader(world)
     leader.turn()
-    assert "under the PodDisruptionBudget test/steady, which allows 5" in leader.placement("high").no_fit.message
+    assert "forbidden by the PodDisruptionBudget test/steady, which allows 5" in leader.placement("high").no_fit.message
     assert len(work) < 15_000
 
     leader.settle()

@@ -9,12 +9,12 @@ from abreast.cli.options import FILE, Source, Target, config_option, target_opti
 from abreast.cli.output import echo
 
 
-@click.command(short_help="Save what the planner sees, for a bug report.")
+@click.command(short_help="Save the state of the cluster, for a bug report.")
 @click.argument("file", type=FILE, required=False)
 @config_option
 @target_options
 def dump(file: Path | None, config_file: Path | None, target: Target) -> None:
-    """Save what the planner sees, for `why --from` and `plan --from`.
+    """Save the state of the cluster in a file, from which the other commands can answer with --from.
 
     It has no environment values, commands or Secrets. It does have names, labels and images. Without FILE it goes
     to standard output. A name that ends in .gz is compressed.

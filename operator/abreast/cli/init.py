@@ -43,7 +43,7 @@ def _teams(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
     shell_complete=node_labels,
     help="The node label that tells the models apart. By default a well-known one, or else the instance type.",
 )
-@click.option("--from", "dump_file", type=FILE, metavar="FILE", help="Read this dump, and no cluster.")
+@click.option("--from", "dump_file", type=FILE, metavar="FILE", help="Read a file that `dump` wrote.")
 @target_options
 def init(teams: dict[str, int], label: str | None, dump_file: Path | None, target: Target) -> None:
     """Print a Flavor for each model of GPU, and a Queue for each team with its share of each. It changes nothing.

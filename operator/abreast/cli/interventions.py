@@ -21,7 +21,8 @@ _subject = click.argument("subject", metavar="GANG | KIND/NAME", shell_complete=
 def promote(subject: str, namespace: str | None, target: Target) -> None:
     """Move a waiting gang to the front of all queues.
 
-    No gang but a borrower is stopped for that, and its queue's limits still hold. It lasts for one run.
+    It stops only gangs that have borrowed the nodes that it waits for, and stays within its queue's limits.
+    The promotion lasts for one run.
     """
     from abreast.inquiry import interventions
     from abreast.inquiry.subject import parse_subject
@@ -39,7 +40,10 @@ def promote(subject: str, namespace: str | None, target: Target) -> None:
 @namespace_option
 @target_options
 def extend(subject: str, by: str, namespace: str | None, target: Target) -> None:
-    """Add to the time limit of a gang's present run, even beyond its queue's maximum."""
+    """Give a running gang more time.
+
+    This adds to the time limit of its present run, even beyond its queue's maximum.
+    """
     from abreast.inquiry import interventions
     from abreast.inquiry.subject import parse_subject
     from abreast.inquiry.typed_times import read_duration

@@ -162,7 +162,7 @@ def _from_dump(dump: "Dump", namespace: str, command: "Command", arguments: "Raw
 
 
 namespace_option = click.option(
-    "--namespace", "-n", metavar="NAME", help="By default that of the kubeconfig's context."
+    "--namespace", "-n", metavar="NAME", help="The namespace. By default the one in your kubeconfig."
 )
 output_option = click.option("--output", "-o", type=click.Choice(["json", "yaml", "wide"]), help="The format.")
 config_option = click.option(
@@ -170,7 +170,7 @@ config_option = click.option(
     "config_file",
     type=FILE,
     metavar="FILE",
-    help="The operator's configuration. By default that in its ConfigMap.",
+    help="The operator's configuration. By default the installed one.",
 )
 
 
@@ -178,7 +178,7 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the flags that choose a cluster or a dump. The command receives them as one argument, `source`."""
 
     @namespace_option
-    @click.option("--from", "dump_file", type=FILE, metavar="FILE", help="Read this dump, and no cluster.")
+    @click.option("--from", "dump_file", type=FILE, metavar="FILE", help="Read a file that `dump` wrote.")
     @config_option
     @target_options
     @functools.wraps(command)

@@ -23,7 +23,7 @@ _subjects = click.argument(
 def suspend(subjects: tuple[str, ...], namespace: str | None, target: Target) -> None:
     """Keep gangs from starting, and stop those that run.
 
-    This sets spec.suspend in their PodGroups. A workload loses no retry.
+    This sets spec.suspend in their PodGroups. The stop does not count as a failure of the workload.
     """
     _set(subjects, namespace, target, value=True)
 

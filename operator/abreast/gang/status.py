@@ -70,10 +70,10 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
     if unmodelled and assessment.active:
         message += (
             f"; {agree(len(unmodelled), 'member has', 'members have')} {unmodelled[0]}, which the planner can't "
-            "check: kube-scheduler chooses the node, and only the rollback protects the gang"
+            "check: kube-scheduler chooses the node, and the gang is requeued if it only partly starts"
         )
         if result.flavor_on and len(gang.spec.flavors) != 1 and status.phase != Phase.RUNNING:
-            message += "; flavors are tried one by one, unless it names the right one"
+            message += "; each requeue tries the next flavor, so name the right one in spec.flavors"
     if gang.rejected and status.phase != Phase.SUCCEEDED and not minimum.after(ready).met:
         message += f"; {rejection(gang.rejected[-1])}"
     elif status.phase == Phase.RUNNING and not minimum.after(gang.bound).met:
@@ -85,12 +85,12 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
     if sick := assessment.sick and health.describe_sick(gang, assessment.sick):
         message += f"; {sick}"
     if assessment.started and (lacking := gang.spec.spares - len(status.spares or ())):
-        message += f"; room is sought for {count(lacking, 'spare')}"
+        message += f"; it still needs room for {count(lacking, 'spare')}"
     if gang.spec is not gang.asked and gang.placed:
         terms = f"{'' if gang.spec.preemptible else 'not '}preemptible, in the queue {gang.spec.queue}"
         if gang.spec.max_runtime_seconds:
             terms += f", for {gang.spec.max_runtime_seconds}s at most"
-        message += f"; until it is stopped it keeps the terms of its members' release: {terms}"
+        message += f"; until it is stopped it keeps the settings with which it started: {terms}"
     if attempt and attempt.lent_by:
         message += f"; {borrowing(gang.key.namespace, (result.lenders or gang.lenders).values())}"
     message += place_in_line(result.place_in_line, gang.spec.queue)

@@ -15,7 +15,7 @@ def invalidity(gang: Gang) -> Cause | None:
     if (workload := gang.workload) and workload.problem:
         return Cause(reason="InvalidWorkload", message=f"the {workload.kind.name} can't start: {workload.problem}")
     if not gang.placed and is_outdated(gang):
-        return Cause(reason="WorkloadChanged", message="its workload has changed, and its spec is about to follow")
+        return Cause(reason="WorkloadChanged", message="its workload has changed, and its PodGroup is being updated")
     if workload and gang.queued and not gang.placed and (why := _too_few_pods(workload)):
         return Cause(reason="GangSpecInvalid", message=why)
     if gang.held and not gang.placed:
@@ -30,7 +30,7 @@ def invalidity(gang: Gang) -> Cause | None:
     if (expected := sum(each.count for each in gang.spec.expected)) > MAX_MEMBERS:
         return Cause(reason="GangTooComplex", message=f"it expects {expected} members, and the most is {MAX_MEMBERS}")
     if gang.spec is not gang.asked and not gang.placed:
-        return Cause(reason="Terminating", message="it waits for its earlier members, released on other terms, to go")
+        return Cause(reason="Terminating", message="it waits for its old pods, with other settings, to end")
     if not gang.workload and len(declared := {pod.declared_spec for pod in gang.members} - {""}) > 1:
         return Cause(reason="GangSpecInvalid", message=f"its members disagree: {' and '.join(sorted(declared)[:2])}")
     if pod := next((pod for pod in gang.waiting if pod.spec_error), None):

@@ -30,7 +30,7 @@ def start_lines(gang: dict[str, Any], now: datetime) -> Iterator[str]:
         yield f"  Estimated start: {moment}, {_RESTS_ON[basis['restsOn']]}."
         yield f"  It waits for {basis['waitsFor']}."
     elif gang["reason"] in ("NoRoom", "BehindInQueue", "OverCapability"):
-        yield "  No estimated start: a gang that will go before it has no time limit and no guess, or the line is long."
+        yield "  No estimated start: it is not known when the gangs before it will end, or too many gangs wait."
 
 
 def start_in_short(gang: dict[str, Any], now: datetime) -> str | None:

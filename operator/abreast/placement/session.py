@@ -425,7 +425,7 @@ class Session:
             listed = tuple(zone.name for zone in self.settings.revocable_zones)
             known = allowed | nodes.accepting(Requirement(names.REVOCABLE_LABEL, "In", listed))
             limits.append(Limit(known, "are in a revocable zone that scheduling.revocableZones does not list"))
-            limits.append(Limit(allowed | ~known, "are revocable and not lent at this hour"))
+            limits.append(Limit(allowed | ~known, "are revocable and outside their daily window"))
         return limits
 
     def _lift(self, gang: Demand) -> None:

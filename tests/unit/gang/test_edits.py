@@ -291,7 +291,7 @@ def test_the_pods_of_a_deleted_podgroup_stay_charged_and_keep_their_terms_under_
     world.delete("PodGroup", "a")
     assert world.plan()["second"].no_fit.reason == "OverCapability"
     world.add(pod_group("a", 1, queue="closed", preemptible=False))
-    assert world.record("a").message.endswith("the terms of its members' release: preemptible, in the queue q")
+    assert world.record("a").message.endswith("the settings with which it started: preemptible, in the queue q")
     assert world.plan()["second"].no_fit.reason == "OverCapability"
     world.add(*gang("high", 1, gpu=8, priority=1, group={"queue": "q"}))
     assert victims_of(world.plan()["high"]) == ["a"]

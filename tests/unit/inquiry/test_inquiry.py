@@ -226,7 +226,7 @@ def test_a_dump_in_the_first_format_is_still_read():
         (b"", "not a file that"),
         (b'{"kind": "AbreastDump", "format": 2}', "has the format 2"),
         (b'{"kind": "AbreastDump", "format": 1}', "is damaged"),
-        (gzip.compress(b"{}")[:-5], "can't read"),
+        (gzip.compress(b"{}", mtime=0)[:-5], "can't read"),
     ],
 )
 def test_a_wrong_dump_gives_one_line(tmp_path, content, cause):

@@ -227,7 +227,7 @@ def _mistake(queue: Queue, shares: Shares, classes: Collection[Key]) -> Cause | 
         if (kept := tree.guarantee[queue.name][name]) < amount:
             limit = "its nodes have" if kept == tree.reach.get(queue.name, {}).get(name) else "a capability lets it use"
             message = f"it is guaranteed {format_amount(name, amount)} {name}, but {limit} {format_amount(name, kept)}"
-            return Cause(reason="GuaranteesExceedQueue", message=f"{message}, so only that is kept")
+            return Cause(reason="GuaranteesExceedQueue", message=f"{message}, so only that much is guaranteed")
     for name, amount in sorted(stated_amounts(spec, "deserved").items()):
         if amount > capability.get(name, amount):
             limit = f"its capability is {format_amount(name, capability[name])}"

@@ -110,7 +110,7 @@ class Canary:
         self._answered.clear()
         pods = [await self._create_pod()]
         if not await _is_set_within(self._answered, _REPORT_AFTER):
-            self._report("SchedulerSilent", "kube-scheduler has not answered the canary pod; it is down or busy")
+            self._report("SchedulerSilent", "kube-scheduler has not looked at the canary pod; check that it runs")
             # The canary may have been deleted, or its verdict lost, and kube-scheduler won't write that again for
             # minutes. So create a spare. Keep the first canary too, since behind a long backlog it is answered sooner.
             patience = _REPORT_AFTER

@@ -27,13 +27,14 @@ def enqueue(session: Session, gang: Demand) -> Placement | None:
             session.earmarked[f"user {gang.user}"].setdefault(gang.spec.queue, gang.key)
         return barred
     if not gang.firm and (first := session.earmarked.get(f"user {gang.user}", {}).get(gang.spec.queue)):
-        message = f"its user's limit is kept for {shown_to(gang.key.namespace, first)}, which has waited long"
+        older = shown_to(gang.key.namespace, first)
+        message = f"its user is near the queue's perUser limit, and {older} has waited long and goes first"
         return _refused(OVER_USER_LIMIT, message)
     for queue in () if gang.firm else session.tree.paths[gang.spec.queue]:
         for resource, first in session.earmarked[queue].items():
             if gang.total[resource]:
                 whom = shown_to(gang.key.namespace, first)
-                message = f"the queue {queue} keeps its {resource} for {whom}, which is ahead of it"
+                message = f"{whom} is ahead of it, and gets the next {resource} that the queue {queue} may use"
                 return refuse_if_never_fits(session, gang) or Placement(
                     no_fit=Cause(reason="BehindInQueue", message=message)
                 )
@@ -54,7 +55,10 @@ def refuse_if_barred(session: Session, gang: Demand) -> Placement | None:
         return Placement(no_fit=cause, barred=True)
     for each in session.headroom(gang):
         if gang.total[each.resource] > each.ever:
-            return _refused("NeverFits", f"{each.describe(gang)}; an empty queue would not do either")
+            return _refused(
+                "NeverFits",
+                f"{each.describe(gang)}; that is more than it may ever have, so ask for less or use another queue",
+            )
         if gang.total[each.resource] > each.when_empty and not session.inputs.most_requests:
             return refuse_if_never_fits(session, gang) or _refused(each.reason, each.describe(gang))
     if not gang.firm and lacks_claims(session.snapshot.storage, gang):
@@ -162,15 +166,17 @@ def refusal(session: Session, gang: Demand) -> Cause:
     is_never = session.outcome == Outcome.NO_FIT and session.never_fits(gang)
     if not session.inputs.explaining:
         return _NEVER if is_never else _NOT_NOW
-    budget = f"; it may evict no more under {session.blocking_budget}" if session.blocking_budget else ""
+    budget = f"; evicting more pods for it is forbidden by {session.blocking_budget}" if session.blocking_budget else ""
     if not is_never and (short := session.shortage(gang)):
         return Cause(reason=short.reason, message=short.describe(gang) + budget)
     message = why_not(session.placer(gang))
     if session.outcome == Outcome.UNDECIDED:
-        message = f"the search budget ran out, so it may fit in a way that was not tried; so far {message}"
+        message = (
+            f"the search for nodes gave up after placement.searchSteps steps, so it may still fit; at best {message}"
+        )
         return Cause(reason="SearchBudgetExhausted", message=message)
     if is_never:
-        return Cause(reason="NeverFits", message=f"{message}; an empty cluster would not do either")
+        return Cause(reason="NeverFits", message=f"{message}; it would not fit even if the cluster were idle")
     drains = session.drains if gang.minimum.size else ()
     ahead = [each.gang.key for each in drains if (each.eligible & session.eligible(gang)).any()]
     if ahead and session.inputs.backlog.size > SHORT_BACKLOG:  # a name would soon be out of date

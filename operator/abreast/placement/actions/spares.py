@@ -33,7 +33,9 @@ def borrow(session: Session, gang: Demand) -> Placement | None:
     if not (nodes and used):
         return None
     session.lent_spares.update(used)
-    waiting = Cause(reason="Preempting", message="its room is reserved; waiting for another gang's spare to be lent")
+    waiting = Cause(
+        reason="Preempting", message="its room is reserved; it starts once a spare of another gang has been handed over"
+    )
     return Placement(nodes, waiting, preemption=Preemption(victims=[]), lenders=tuple(used))
 
 

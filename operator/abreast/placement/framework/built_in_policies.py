@@ -135,7 +135,8 @@ class Guarantee(BuiltInPolicy):
             is_in_reach = not scope_of(name) or shares.tree.reach.get(queue, {}).get(name, 1)
             if is_in_reach and promised > shares.tree.guarantee[queue][name]:
                 left = shares.guarantee_headroom(queue, name)
-                limit = f"{queue} can take {format_amount(name, int(left))} more before other queues' guarantees of"
+                more = format_amount(name, int(left))
+                limit = f"{queue} must leave other queues their guarantees, so it can take only {more} more"
                 ever = (
                     max(shares.capacity.get(name, 0) - promised, 0)
                     + shares.tree.guarantee[shares.tree.paths[queue][-1]][name]
@@ -154,7 +155,8 @@ class Preemptible(BuiltInPolicy):
         stated = (name for name in filter(scope_of, names) if any(name in shares.tree.stated[each] for each in others))
         for name in dict.fromkeys([*shares.measures(queue, names), *stated]):
             used, most = shares.unpreemptible[queue][name], int(shares.entitled_to(queue).get(name, 0))
-            limit = f"{queue} has gangs that are not preemptible on {format_amount(name, used)} of its deserved"
+            shown = format_amount(name, used)
+            limit = f"{queue} keeps gangs that are not preemptible within its deserved share: they use {shown} of"
             limit, slack = f"{limit} {format_amount(name, most)}", shares.rounding(queue, name, gang.appetite)
             yield Headroom(name, most + slack - used, "OverDeserved", limit, when_empty=most + slack)
 

@@ -37,7 +37,7 @@ class PerUser(BuiltInPolicy):
         for queue in tree.paths[gang.spec.queue] if tree.user_capability else ():
             for name, most in tree.user_capability.get(queue, {}).items():
                 used = context.shares.users.used(queue, gang.user)[name]
-                limit = f"{queue} has given {gang.user} {format_amount(name, used)} of each user's limit of"
+                limit = f"{queue} has a limit for each user: {gang.user} uses {format_amount(name, used)} of"
                 yield Headroom(name, most - used, OVER_USER_LIMIT, f"{limit} {format_amount(name, most)}", most)
 
 

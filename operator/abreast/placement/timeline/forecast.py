@@ -163,7 +163,7 @@ class Forecast:
                 return f"the end of the NodeReservation {each.name}"
             if now == each.spec.start:
                 return f"the start of the NodeReservation {each.name}"
-        return "the end of a time slice, of a protection or of its queue's patience"
+        return "a time slice, a minRuntimeSeconds or its queue's patienceSeconds to run out"
 
 
 def _as_whole(gang: AdmittedGang) -> AdmittedGang:

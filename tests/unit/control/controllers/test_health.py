@@ -295,7 +295,7 @@ def test_a_lost_member_is_replaced_in_its_spare_and_another_is_sought_in_the_sam
 
     fail_member(cluster, a, first)
     a.wait_for_nodes(second, spare)
-    a.wait_until("Running", "room is sought for 1 spare")
+    a.wait_until("Running", "it still needs room for 1 spare")
     waiting.wait_for_nodes(first)
     others.finish()
     assert eventually(lambda: a.status.get("spares")) == sorted({"n3", "n4", "n5", "n6"} - {first, second, spare})

@@ -70,7 +70,7 @@ def test_a_silent_scheduler_is_reported_and_a_lost_canary_is_replaced(cluster, s
     cluster.add_nodes(1, gpu=8)
     with scheduler.frozen():
         a = cluster.submit(gang("a", 1, gpu=8))
-        a.wait_until("Waiting", "kube-scheduler has not answered the canary")
+        a.wait_until("Waiting", "kube-scheduler has not looked at the canary")
         cluster.wait(600)
         assert (a.gated, len(cluster.list("Pod", namespace=HOME))) == (1, 2)
         cluster.delete("Pod", namespace=HOME)

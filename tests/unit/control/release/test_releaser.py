@@ -29,7 +29,7 @@ def test_a_failure_leaves_the_message_once_its_write_is_no_longer_needed(cluster
         a = cluster.submit(gang("a", 2, gpu=8))
         a.wait_until("Waiting", "a write failed")
         cluster.delete("Node", "n2")
-        assert "a write failed" not in a.wait_until("Waiting", "an empty cluster would not do")["message"]
+        assert "a write failed" not in a.wait_until("Waiting", "even if the cluster were idle")["message"]
 
 
 def test_a_release_that_may_still_land_is_fenced_off_before_anything_else_is_written(cluster, operator):

@@ -94,4 +94,4 @@ def test_revocable_nodes_are_lent_in_their_window_and_emptied_after_it(cluster, 
     cluster.wait(50)
     for guest in guests:
         assert "the window of the revocable zone night has closed" in guest.wait_for_event("Revoked")["message"]
-        guest.wait_until("Waiting", "2 nodes are revocable and not lent at this hour")
+        guest.wait_until("Waiting", "2 nodes are revocable and outside their daily window")

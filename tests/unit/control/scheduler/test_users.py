@@ -83,7 +83,7 @@ def test_with_no_webhook_the_annotation_is_not_believed(cluster, operator):
     ("limits", "words"),
     [
         ({"maxRunning": 1}, "the queue lab lets each user run 1 gang, and ann runs 1"),
-        ({"capability": {GPU: 12}}, f"the queue lab has given ann 8 of each user's limit of 12 {GPU}"),
+        ({"capability": {GPU: 12}}, f"the queue lab has a limit for each user: ann uses 8 of 12 {GPU}"),
     ],
 )
 def test_a_user_at_a_limit_waits_and_keeps_nobody_waiting(cluster, acting_as, limits, words):
@@ -112,7 +112,9 @@ def test_a_users_capability_bounds_an_elastic_gang_and_refuses_one_that_is_too_l
     elastic = running(cluster, "a", 4, minimum=1)
     cluster.wait(10)
     assert len(elastic.nodes) == 2
-    submit(cluster, "b", 3).wait_until("Waiting", "an empty queue would not do either")
+    submit(cluster, "b", 3).wait_until(
+        "Waiting", "that is more than it may ever have, so ask for less or use another queue"
+    )
 
 
 def test_a_users_small_gangs_pass_that_users_large_one_only_until_it_is_overdue(cluster):
@@ -122,7 +124,7 @@ def test_a_users_small_gangs_pass_that_users_large_one_only_until_it_is_overdue(
     second = running(cluster, "second")
     cluster.wait(60)
     first.finish()
-    submit(cluster, "third").wait_until("Waiting", "its user's limit is kept for test/large")
+    submit(cluster, "third").wait_until("Waiting", "test/large has waited long and goes first")
     second.finish()
     large.wait_until("Running")
 

@@ -99,7 +99,7 @@ def test_a_budget_that_runs_out_is_not_reported_as_no_room(world):
     world.configure(searchSteps=0)
     refusal = world.plan()["a"].no_fit
     assert refusal.reason == "SearchBudgetExhausted"
-    assert refusal.message.startswith("the search budget ran out, so it may fit")
+    assert refusal.message.startswith("the search for nodes gave up")
 
 
 def test_search_untangles_members_that_clash(world):

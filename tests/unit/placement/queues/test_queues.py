@@ -87,7 +87,7 @@ def test_an_idle_guarantee_is_not_lent_even_to_two_borrowers_together(world):
     world.add(queue("owner", guarantee={GPU: 4}), queue("a"), queue("b"))
     world.add(*in_queue("x", "a", 3, gpu=1), *in_queue("y", "b", 3, gpu=1))
     assert placed(world) == {"x": 3, "y": 0}
-    assert "can take 1 more before other queues' guarantees of nvidia.com/gpu" in world.plan()["y"].no_fit.message
+    assert "their guarantees, so it can take only 1 more nvidia.com/gpu" in world.plan()["y"].no_fit.message
 
 
 def test_a_gang_that_is_not_preemptible_does_not_borrow(world):
@@ -102,7 +102,7 @@ def test_small_gangs_do_not_keep_a_big_one_from_its_queues_capability(world):
     world.add(queue("q", capability={GPU: 4}), *in_queue("old", "q", 1, gpu=1))
     world.start("old")
     world.add(*in_queue("big", "q", 4, gpu=1), *in_queue("small", "q", 1, gpu=1))
-    assert "keeps its nvidia.com/gpu for test/big" in world.plan()["small"].no_fit.message
+    assert "test/big is ahead of it, and gets the next nvidia.com/gpu" in world.plan()["small"].no_fit.message
 
 
 @pytest.mark.parametrize(("ordering", "passes"), [("Fair", 1), ("StrictFIFO", 0)])
