@@ -50,7 +50,7 @@ lint: $(READY) ## Run ruff, mypy, import-linter, hadolint and actionlint
 	$(BIN)/python -m tools.actionlint
 
 docs: $(READY) ## Build the manual as a site, in build/site
-	$(BIN)/mkdocs build --strict --quiet
+	$(BIN)/mkdocs build --strict
 
 browser: $(READY)
 	@$(BIN)/python -m tools.browser
@@ -73,7 +73,7 @@ chaos: $(READY) ## Run 1,000 gangs through 200 faults, both ways out, and break 
 bench: $(READY) ## Compare with kube-scheduler on 5,000 nodes, and with Kueue if given KUEUE=PROGRAM KUEUE_CRDS=FOLDER
 	$(BIN)/python -m benchmarks --plot docs/bench.png $(if $(KUEUE),--kueue $(KUEUE) --kueue-crds $(KUEUE_CRDS))
 
-picture: $(READY) browser ## Draw the manual's pictures from a sandbox
+picture: $(READY) browser ## Draw the picture of the web page from a sandbox
 	$(BIN)/python -m tools.picture
 
 differential: $(READY) ## Compare the planner with kube-scheduler on 5,000 random cases

@@ -17,7 +17,9 @@ from tests.e2e.api import eventually
 from tools import dist
 from tools.generate import rendered
 
-EXAMPLES = sorted(each for each in shipped("examples").rglob("*.yaml") if each.parent.name != "workloads")
+EXAMPLES = sorted(
+    each for each in shipped("examples").rglob("*.yaml") if each.parent.name not in ("workloads", "manual")
+)
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,10 @@
 """The manual against the product."""
 
+import os
 import re
 import shlex
+import subprocess
+import sys
 
 import click
 import pytest
@@ -10,7 +13,7 @@ import yaml
 from abreast.api.config import Config
 from abreast.api.events import EVENTS
 from abreast.cli import main
-from tests.manual import PAGES, ROOT, code_blocks
+from tests.manual import PAGES, ROOT, code_block, code_blocks
 
 SOURCE = "".join(path.read_text() for path in (ROOT / "operator").rglob("*.py") if path.name != "events.py")
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -46,6 +49,20 @@ def test_its_commands_and_targets_exist_and_its_configuration_is_valid(page):
     for document in (each for block in code_blocks(page, "yaml") for each in yaml.safe_load_all(block)):
         if document.keys() & {field.alias for field in Config.model_fields.values()}:
             Config.model_validate(document, by_name=False)
+
+
+def test_the_example_of_a_checkpoint_goes_on_from_the_step_at_which_it_was_stopped(tmp_path):
+    def steps_of_one_run():
+        command, environment = [sys.executable, "-c", code_block("stops", "python")], {"CHECKPOINT": tmp_path / "step"}
+        with subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True) as process:
+            first = process.stdout.readline()
+            process.terminate()
+            lines = [first, *process.stdout]
+        assert process.returncode == 143
+        return [int(line.split()[-1]) for line in lines]
+
+    steps = steps_of_one_run() + steps_of_one_run()
+    assert steps == list(range(1, len(steps) + 1))
 
 
 def test_the_reference_lists_the_events_that_are_posted():

@@ -1,23 +1,18 @@
-# Two whole GPU nodes, for the tasks in the manual.
-apiVersion: abreast.dev/v1alpha1
-kind: PodGroup
-metadata:
-  name: alpha
-spec:
-  minMember: 2
----
+# Four nodes of 8 GPUs, for a day at most.
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: alpha
+  name: large
+  labels:
+    abreast.dev/queue: default
+  annotations:
+    abreast.dev/spec: |
+      maxRuntimeSeconds: 86400
 spec:
   completionMode: Indexed
-  completions: 2
-  parallelism: 2
+  completions: 4
+  parallelism: 4
   template:
-    metadata:
-      labels:
-        abreast.dev/pod-group: alpha
     spec:
       restartPolicy: Never
       containers:

@@ -1,23 +1,18 @@
-# Four whole GPU nodes. In the sandbox it has to wait for alpha.
-apiVersion: abreast.dev/v1alpha1
-kind: PodGroup
-metadata:
-  name: beta
-spec:
-  minMember: 4
----
+# Two nodes of 8 GPUs, for four hours at most.
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: beta
+  name: train
+  labels:
+    abreast.dev/queue: default
+  annotations:
+    abreast.dev/spec: |
+      maxRuntimeSeconds: 14400
 spec:
   completionMode: Indexed
-  completions: 4
-  parallelism: 4
+  completions: 2
+  parallelism: 2
   template:
-    metadata:
-      labels:
-        abreast.dev/pod-group: beta
     spec:
       restartPolicy: Never
       containers:
