@@ -151,7 +151,7 @@ def test_a_question_cannot_reach_into_another_namespace_and_a_flood_is_refused(c
     ask("sly", "Why", json.dumps({"subject": "secret", "namespace": other.namespace}))
     ask("odd", "Usage", "[")
     ask("nosy", "Usage", json.dumps({"namespace": other.namespace}))
-    assert "can't single out another" in eventually(lambda: outcome("nosy"))
+    assert "you may see only the usage of" in eventually(lambda: outcome("nosy"))
     assert eventually(lambda: outcome("sly")) == f"there is no gang secret in the namespace {cluster.namespace}"
     assert "can't read these arguments" in eventually(lambda: outcome("odd"))
     other.clean_up()

@@ -14,6 +14,7 @@ from abreast.api.objects import Raw, Record, identity
 Command = Literal["Why", "Plan", "Queues", "Top", "Usage", "Overview", "Gang"]
 MAX_ARGUMENTS = 2**19
 MAX_ANSWER = 900_000  # with the arguments, it stays within what etcd takes
+TOO_MUCH = "ask about less, or have an administrator answer from a dump, with --from"
 
 
 class QuestionSpec(Model):

@@ -126,6 +126,8 @@ class Source:
         warn: Callable[[str], None] = lambda text: echo([text], err=True),
     ) -> "Raw":
         """Asks the operator. Failing that, or with --config, a user who may read the whole cluster needs none."""
+        from asyncio import to_thread  # so that `ui` goes on serving
+
         from abreast.inquiry.asking import NoAnswerError, ask, who_am_i
         from abreast.kube.errors import RefusedError
 
@@ -134,7 +136,7 @@ class Source:
             {"namespace": namespace} | arguments | ({"user": await who_am_i(client)} if command == "Plan" else {})
         )
         if self.config_file:
-            return _from_dump(*await self.take(client), command, arguments)
+            return await to_thread(_from_dump, *await self.take(client), command, arguments)
         try:
             return await ask(client, self.target.operator_namespace, asked_in or namespace, command, arguments)
         except NoAnswerError as error:
@@ -143,7 +145,7 @@ class Source:
             except RefusedError:
                 raise NoAnswerError(f"{error}, and you may not read the whole cluster to do without it") from None
             warn(f"Warning: {error}, so the whole cluster was read.")
-            return _from_dump(*taken, command, arguments)
+            return await to_thread(_from_dump, *taken, command, arguments)
 
     async def take(self, client: "Client") -> tuple["Dump", str]:
         from abreast.app.config_file import load_config

@@ -33,7 +33,7 @@ def suspend(subjects: tuple[str, ...], namespace: str | None, target: Target) ->
 @namespace_option
 @target_options
 def resume(subjects: tuple[str, ...], namespace: str | None, target: Target) -> None:
-    """Put suspended gangs back into their queues."""
+    """Put gangs back in line that are suspended, or that have reached their time limit."""
     _set(subjects, namespace, target, value=False)
 
 

@@ -40,15 +40,17 @@ def ui(port: int, browser: bool, label: str | None, source: Source) -> None:
         await _serve(Pages(Feed(ask), str(client.credentials.server), label), port, browser)
 
     async def of_dump() -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
         from abreast.inquiry.answers import Arguments, answer
         from abreast.inquiry.what_if import WhatIf
 
-        world = WhatIf.of(source.load()[0])
+        world, worker = WhatIf.of(source.load()[0]), ThreadPoolExecutor(1)  # an answer changes the world for a while
 
         async def ask(command: "Command", arguments: "Raw", warn: Callable[[str], None]) -> "Raw":
-            return answer(world, command, Arguments.model_validate(arguments))
+            return await asyncio.wrap_future(worker.submit(answer, world, command, Arguments.model_validate(arguments)))
 
-        await _serve(Pages(Feed(ask), str(source.dump_file), label, world.now), port, browser)
+        await _serve(Pages(Feed(ask, is_live=False), str(source.dump_file), label, world.now), port, browser)
 
     with contextlib.suppress(KeyboardInterrupt):
         if source.dump_file:
@@ -59,6 +61,7 @@ def ui(port: int, browser: bool, label: str | None, source: Source) -> None:
 
 async def _serve(pages: "Pages", port: int, browser: bool) -> None:
     import asyncio
+    import threading
 
     from abreast.ui.server import serving
 
@@ -66,6 +69,6 @@ async def _serve(pages: "Pages", port: int, browser: bool) -> None:
         if trouble := (await pages.overview({})).trouble:
             raise SetupError(trouble)
         click.echo(f"The page is at {address}\nCtrl-C stops it.")
-        if browser:
-            click.launch(address)
+        if browser:  # for one that runs in the terminal, this returns only when it ends
+            threading.Thread(target=click.launch, args=(address,), daemon=True).start()
         await asyncio.Event().wait()

@@ -79,8 +79,8 @@ def _as_table(gangs: list[Answer], everywhere: bool, wide: bool) -> Iterator[str
 
 
 def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
-    from abreast.api.tenants import OTHER_TENANT
-    from abreast.api.text import count, number, singular
+    from abreast.api.text import number
+    from abreast.inquiry import why_words as words
 
     name, reason = f"{answer['namespace']}/{answer['name']}", f" ({answer['reason']})" if answer["reason"] else ""
     yield line(styled(name, bold=True), " is ", styled(answer["phase"] or "new"), reason)
@@ -102,36 +102,15 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
     yield from columns([["ROLE", *map(str.upper, fields)], *rows], "  ")
 
     for funnel in answer.get("funnels", ()):
-        where = f", on {funnel['flavor']}" if "flavor" in funnel else ""
-        yield from _heading(f"Nodes for {count(funnel['members'], 'member')} like {funnel['example']}{where}")
-        steps = [
-            [each["left"], f"{each['removed']} {singular(each['reason']) if each['removed'] == 1 else each['reason']}"]
-            for each in funnel["filters"]
-        ]
-        fitting = f"fit, with room for {funnel['room']}" + f": {some(funnel['fitting'], wide=wide)}" * bool(
-            funnel["fitting"]
-        )
-        yield from columns(
-            [
-                [funnel["nodes"], "in the cluster"],
-                *([left, f"after {words}"] for left, words in steps),
-                [len(funnel["fitting"]), fitting],
-            ],
-            "  ",
-        )
+        yield from _heading(words.funnel_title(funnel))
+        yield from columns(list(map(list, words.funnel_steps(funnel, some(funnel["fitting"], wide=wide)))), "  ")
 
     if (queue := answer.get("queue")) and (queue["place"] or queue["limits"]):
         yield from _heading(f"Queue {queue['name']}")
         if queue["place"]:
-            ahead, others = (
-                [each for each in queue["ahead"] if each != OTHER_TENANT],
-                queue["ahead"].count(OTHER_TENANT),
-            )
-            ahead = [f"{count(others, 'gang')} of other tenants"] * bool(others) + ahead
+            ahead = words.gangs_ahead(queue["ahead"])
             yield f"  number {queue['place']} in line" + f", behind {some(ahead, wide=wide)}" * bool(ahead)
-        yield from (
-            f"  {each['limit']} {each['resource']}, and the gang wants {each['wanted']}" for each in queue["limits"]
-        )
+        yield from (f"  {words.limit_line(each)}" for each in queue["limits"])
 
     if "waitsFor" in answer:
         yield from _heading("It starts once these pods have gone")
@@ -140,15 +119,9 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
         yield from columns([["POD", "NODE", "GRACE PERIOD ENDS"], *rows], "  ")
         if more := len(answer["waitsFor"]) - len(shown):
             yield f"  and {more} more; -o wide shows all"
-    elif answer.get("fitsNow"):
-        yield from _heading("It fits now")
-        resting = answer["reason"] in ("TimedOut", "Suspended", "BackingOff")
-        yield "  It would start if it were in line." if resting else "  If it stays so, run `abreast doctor`."
-    elif "suggestions" in answer:
-        yield from _heading(
-            "It would start if you" if answer["suggestions"] else "No single small change would start it"
-        )
-        yield from (line("  ", styled(each, "green")) for each in answer["suggestions"])
+    elif outlook := words.outlook(answer):
+        yield from _heading(outlook[0])
+        yield from (line("  ", styled(each, "green")) for each in outlook[1])
 
 
 def _heading(text: str) -> Iterator[str]:

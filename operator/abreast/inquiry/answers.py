@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from abreast import clock
 from abreast.api.model import Model, describe_error
 from abreast.api.objects import Raw, timestamp
-from abreast.api.question import MAX_ANSWER, Command, QuestionSpec, QuestionStatus, pack
+from abreast.api.question import MAX_ANSWER, TOO_MUCH, Command, QuestionSpec, QuestionStatus, pack
 from abreast.api.text import one_line
 from abreast.cluster.cache import Cache
 from abreast.control.scheduler.gangs import GangCache
@@ -57,7 +57,7 @@ def answer(world: WhatIf, command: Command, arguments: Arguments) -> Raw:
             return gang_details(world, parse_subject(arguments.subject, namespace))
         case "Usage":
             if world.reader and arguments.namespace not in ("", world.reader):
-                raise SetupError(f"you ask in the namespace {world.reader}, so you can't single out another")
+                raise SetupError(f"you may see only the usage of the namespace {world.reader}; leave out -n")
             through = world.cache.usage.through
             rows = usage_report(world, arguments.since, arguments.until, arguments.by, arguments.namespace)
             return {"through": through and timestamp(through), "usage": rows}
@@ -78,5 +78,5 @@ def answer_in_operator(
     except SetupError as error:
         return QuestionStatus(error=one_line(str(error)))
     if len(packed) > MAX_ANSWER:
-        return QuestionStatus(error="the answer is too large for the API server; ask for less")
+        return QuestionStatus(error=f"the answer is too large for the API server; {TOO_MUCH}")
     return QuestionStatus(answer=packed)

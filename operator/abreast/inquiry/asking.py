@@ -61,4 +61,4 @@ async def _wait(client: Client, question: Record) -> Raw:
             raise SetupError(status["error"])
         seconds = _SECONDS_TO_ANSWER if status.get("accepted") else _SECONDS_TO_ACCEPT
         if clock.monotonic() > began + seconds:
-            raise NoAnswerError(f"no operator answers within {seconds}s")
+            raise NoAnswerError(f"no operator answers within {seconds}s (`kubectl abreast doctor` checks it)")

@@ -38,7 +38,7 @@ def check(world: WhatIf, body: Raw) -> tuple[list[str], list[str]]:
     """Returns the nodes that it would get, and warnings. Raises SetupError if it can't be kept."""
     name, cache = body["metadata"]["name"], world.cache
     if not cache.node_reservations.is_listed:
-        raise SetupError("the cluster has no NodeReservation CRD, or you may not list them")
+        raise SetupError("the cluster has no NodeReservation CRD, or you may not list them; ask your administrator")
     if Key("", name) in cache.node_reservations.records:
         raise SetupError(f"the NodeReservation {name} exists; edit or delete it with kubectl, or choose another name")
     world.plan()

@@ -202,7 +202,7 @@ class _Submission:
     def _add_gang(self, key: Key) -> None:
         if key in self._live:
             raise SetupError(
-                f"the gang {key} has been submitted already; ask `abreast why {key.name} -n {key.namespace}`"
+                f"the gang {key} has been submitted already; ask `kubectl abreast why {key.name} -n {key.namespace}`"
             )
         self.gangs[key] = None
 

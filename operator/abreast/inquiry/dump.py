@@ -95,7 +95,7 @@ def read_dump(path: Path) -> Dump:
     except (OSError, EOFError, zlib.error) as error:
         raise SetupError(f"can't read {what}: {getattr(error, 'strerror', None) or error}") from error
     if len(documents) != 1 or not isinstance(raw := documents[0], dict) or raw.get("kind") != _KIND:
-        raise SetupError(f"{path} is not a file that `abreast dump` wrote")
+        raise SetupError(f"{path} is not a file that `kubectl abreast dump` wrote")
     if raw.get("format") != FORMAT:
         raise SetupError(f"{what} has the format {raw.get('format')!r}, and this version of Abreast reads {FORMAT}")
     try:

@@ -7,6 +7,7 @@ from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroup
 from abreast.api.usage import OTHERS
 from abreast.cluster.cache import Cache
+from abreast.gang.run_time import limit
 from abreast.inquiry.node_map import node_map
 from abreast.inquiry.queues import describe_queues
 from abreast.inquiry.subject import Subject
@@ -14,6 +15,7 @@ from abreast.inquiry.tenant_view import hidden_queues
 from abreast.inquiry.times import gang_row, start_order
 from abreast.inquiry.what_if import WhatIf
 from abreast.inquiry.why import why
+from abreast.kube.errors import SetupError
 from abreast.placement.plugins.accelerators import is_accelerator
 
 
@@ -21,7 +23,7 @@ def overview(world: WhatIf, label: str | None, resource: str | None) -> Raw:
     cache, reader = world.cache, world.reader
     found = node_map(cache, label, resource, reader)
     for each in (node for rack in found["racks"].values() for node in rack):
-        each["states"] = _states(cache, cache.nodes.records[Key("", each["name"])])
+        each["states"] = _states(cache, cache.nodes.records[Key("", each["name"])], reader)
     nodes = [cache.devices.on(node) for node in cache.nodes.records.values()]
     devices = {name for node in nodes for name in node.allocatable if is_accelerator(name) or name in node.served}
     gangs = [
@@ -42,7 +44,10 @@ def overview(world: WhatIf, label: str | None, resource: str | None) -> Raw:
 
 def gang_details(world: WhatIf, subject: Subject) -> Raw:
     cache = world.cache
-    group = cache.groups.records[subject.gang(cache)]
+    try:
+        group = cache.groups.records[subject.gang(cache)]
+    except SetupError as error:  # an answer, and not a failure, so that it replaces the last one
+        return {"missing": str(error)}
     members = sorted(cache.gangs.pods_of(group.key), key=lambda pod: (pod.role, pod.rank or 0, pod.name))
     pods = [
         {"name": pod.name, "role": pod.role, "node": pod.node, "state": _pod_state(pod)}
@@ -53,24 +58,24 @@ def gang_details(world: WhatIf, subject: Subject) -> Raw:
 
 
 def _gang(cache: Cache, group: PodGroup) -> Raw:
-    attempt, rules = group.status.attempt, cache.queue_tree.rules.get(group.spec.queue)
-    spec = rules.complete(group.spec, group.made_for_spec) if rules else group.spec
-    return gang_row(group) | {
+    attempt, gang, row = group.status.attempt, cache.gangs.get(group.key), gang_row(group)
+    del row["stops"], row["usage"]  # only a gang's own page shows them, and an answer's size is limited
+    return row | {
         "flavor": group.status.flavor,
-        "limitSeconds": spec.max_runtime_seconds,
+        "limitSeconds": limit(gang, attempt) if gang else 0,
         "borrows": bool(attempt and attempt.lent_by),
         "endedAt": attempt and attempt.ended_at and timestamp(attempt.ended_at),
     }
 
 
-def _states(cache: Cache, node: Node) -> list[str]:
+def _states(cache: Cache, node: Node, reader: str) -> list[str]:
     taints = {taint.key for taint in node.taints}
     booking = cache.node_reservations.records.get(Key("", node.reserved_by or ""))
     is_booked = bool(booking and booking.spec.queues)
     states = {
         "cordoned": CORDON.key in taints,
         "not ready": bool(taints & {NOT_READY.key, UNREACHABLE.key}),
-        "quarantined": node.standing.is_quarantined,
+        "quarantined": node.standing.is_quarantined or reader in node.standing.quarantined_for,
         "booked": is_booked,
         "maintenance": node.reserved_by is not None and not is_booked,
     }

@@ -6,6 +6,7 @@ from abreast.api import names
 from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member
 from abreast.api.podgroup import Phase, PodGroupStatus
+from abreast.api.text import did_you_mean
 from abreast.cluster.cache import Cache
 from abreast.gang.membership import lineage
 from abreast.kube.errors import SetupError
@@ -43,10 +44,14 @@ class Subject(NamedTuple):
         if key in cache.groups.records:
             return key
         if not key.name:
-            raise SetupError(f"it has the gate {names.GATE} but no label {names.GROUP_LABEL}")
+            raise SetupError(f"it has the gate {names.GATE} but no label {names.GROUP_LABEL}; create it again with one")
         if waiting := len(cache.gangs.pods_of(key)):
-            raise SetupError(f"the PodGroup {key} does not exist, and its pods ({waiting}) wait for it")
-        raise SetupError(f"there is no gang {key.name} in the namespace {key.namespace}")
+            raise SetupError(f"the PodGroup {key} does not exist, and its pods ({waiting}) wait for it; create it")
+        here = [each.name for each in cache.groups.records if each.namespace == key.namespace]
+        hint = did_you_mean(key.name, here) or next(
+            (f"; did you mean {each}?" for each in sorted(here) if each.partition("-")[2] == key.name), ""
+        )
+        raise SetupError(f"there is no gang {key.name} in the namespace {key.namespace}{hint}")
 
     def _gangs_of_pods(self, cache: Cache) -> list[Key]:
         uids = self._uids(cache)
@@ -81,7 +86,8 @@ class Subject(NamedTuple):
             uids = {each.uid for each in named if any(kind.resource.is_kind_of(each) for kind in kinds)}
             if not (uids or any(each.watched for each in kinds)):
                 raise SetupError(
-                    f"no {self.kind} {self.key.name} has made anything in the namespace {self.key.namespace}"
+                    f"no pod or Job in the namespace {self.key.namespace} belongs to a {self.kind} {self.key.name}; "
+                    "check the name, and that its controller runs"
                 )
         if not uids:
             raise SetupError(f"there is no {self.kind} {self.key.name} in the namespace {self.key.namespace}")

@@ -42,7 +42,9 @@ def why(world: WhatIf, subject: Subject) -> Raw:
     )
     if recorded.phase is None:
         status = build_status(state.assessment, PlanResult(placement.assigned, placement.no_fit), world.now)
-        answer |= summary(key, status) | {"note": "no operator has looked at it yet; `abreast doctor` may say why"}
+        answer |= summary(key, status) | {
+            "note": "no operator has looked at it yet; `kubectl abreast doctor` may say why"
+        }
 
     if was_given_up(recorded.attempt) and state.assessment.gang.queued:
         answer["note"] = f"`kubectl abreast resume {key.name} -n {key.namespace}` queues it again"

@@ -8,11 +8,19 @@ from typing import NamedTuple
 from abreast.api.objects import Raw
 from abreast.ui.gang_list import matches
 
+USES = {
+    "running": "in use",
+    "lent": "lent for now",
+    "others": "used by other pods",
+    "held": "held for a gang",
+    "unavailable": "idle and unavailable",
+    "free": "free",
+}
 _MOST_WITH_NAMES = 300
 
 
 class Part(NamedTuple):
-    kind: str  # running, lent, others, held, unavailable or free
+    kind: str  # a key of USES
     amount: int
     gang: str = ""
     queue: str = ""
@@ -40,7 +48,7 @@ def draw(cluster: Raw, query: Mapping[str, str]) -> Map:
             tile = _tile(node, gangs)
             used_by = {part.queue for part in tile.parts}
             queues |= used_by
-            words = (word for part in tile.parts for word in (part.kind, part.gang, part.queue))
+            words = (word for part in tile.parts for word in (part.kind, USES[part.kind], part.gang, part.queue))
             if (not queue or queue in used_by) and matches(
                 search, node["name"], rack, node.get("flavor"), *node["states"], *words
             ):

@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from yarl import URL
 
+from abreast import clock
 from abreast.api import text
 from abreast.api.objects import Raw
 from abreast.api.quantity import format_amount
-from abreast.api.tenants import OTHER_TENANT
-from abreast.inquiry import time_words
+from abreast.inquiry import time_words, why_words
 from abreast.ui import cluster_map, gang_list, shares, timeline
 from abreast.ui.feed import Feed, Reading
 
 _ROWS_A_PAGE = 100
+_OLD_AFTER = timedelta(seconds=30)
 
 
 class Slice(NamedTuple):
@@ -47,7 +48,7 @@ class Pages:
             lstrip_blocks=True,
         )
         self._templates.globals |= {"text": text, "times": time_words, "paged": paged, "format_amount": format_amount}
-        self._templates.globals |= {"OTHER_TENANT": OTHER_TENANT}
+        self._templates.globals |= {"why_words": why_words, "USES": cluster_map.USES}
 
     def routes(self, root: str) -> list[web.RouteDef]:
         return [
@@ -102,7 +103,7 @@ class Pages:
         return self._render(request, "gang", reading, name=f"{namespace}/{name}")
 
     def _render(self, request: web.Request, page: str, reading: Reading, **more: object) -> web.Response:
-        answer = reading.answer or {}
+        answer, now = reading.answer or {}, self._dumped_at or clock.now()
 
         def here(**changes: object) -> URL:
             query = dict(request.query) | {name: str(value) for name, value in changes.items()}
@@ -117,7 +118,8 @@ class Pages:
             is_dump=self._dumped_at is not None,
             reading=reading,
             answer=answer,
-            now=self._dumped_at or datetime.now(UTC),
+            now=now,
+            is_old=bool(reading.at and not self._dumped_at and now > reading.at + _OLD_AFTER),
             colours=shares.colours(answer.get("queues", ())),
             choices=gang_list.choices(answer.get("gangs", ())),
             **more,

@@ -33,10 +33,15 @@ class UsageChart(NamedTuple):
 
 
 def colours(queues: Sequence[Raw]) -> dict[str, str]:
-    """Each queue's CSS class. Only queues without children have gangs."""
+    """Each queue's CSS class. Only queues without children have gangs.
+
+    While there are colours enough, each keeps its own. After that, the queues in use choose first.
+    """
     skipped = {OTHERS, *(each["parent"] for each in queues)}
-    names = [each["name"] for each in queues if each["name"] not in skipped]
-    return {name: f"q{number % _COLOURS}" for number, name in enumerate(names)}
+    leaves = [each for each in queues if each["name"] not in skipped]
+    if len(leaves) > _COLOURS:
+        leaves.sort(key=lambda queue: all(each.get("used", "0") == "0" for each in queue["resources"].values()))
+    return {each["name"]: f"q{number % _COLOURS}" for number, each in enumerate(leaves)}
 
 
 def of_queues(cluster: Raw) -> list[Raw]:

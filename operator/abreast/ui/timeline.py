@@ -32,7 +32,9 @@ def draw(cluster: Raw, query: Mapping[str, str]) -> Timeline:
     now = datetime.fromisoformat(cluster["now"])
     live = [gang for gang in chosen(cluster["gangs"], query) if not gang["endedAt"]]
     timed = [(gang, *times) for gang in live if (times := _times(gang, now))]
-    last = max((end or start for _, start, end in timed), default=now)
+    starts = [datetime.fromisoformat(each["start"]) for each in cluster["reservations"]]
+    # A reservation that is far away would squeeze the gangs' bars to nothing.
+    last = max((end or start for _, start, end in timed), default=max(starts, default=now))
     fitting = (name for name, hours in SPANS.items() if last - now <= timedelta(hours=hours))
     span = query["span"] if query.get("span") in SPANS else next(fitting, "30d")
     width = timedelta(hours=SPANS[span]) / (1 - _PAST)
@@ -48,8 +50,11 @@ def draw(cluster: Raw, query: Mapping[str, str]) -> Timeline:
         each | {"bar": bar(datetime.fromisoformat(each["start"]), datetime.fromisoformat(each["end"]))}
         for each in cluster["reservations"]
     ]
+    unknown = sum(
+        gang["phase"] == "Waiting" and gang["reason"] != "Suspended" and not _times(gang, now) for gang in live
+    )
     gangs = [gang | {"bar": bar(start, end)} for gang, start, end in timed]
-    return Timeline(list(SPANS), span, ticks, 100 * _PAST, reservations, gangs, len(live) - len(timed))
+    return Timeline(list(SPANS), span, ticks, 100 * _PAST, reservations, gangs, unknown)
 
 
 def _times(gang: Raw, now: datetime) -> tuple[datetime, datetime | None] | None:

@@ -7,7 +7,7 @@ import pytest
 
 from abreast import clock
 from abreast.kube.errors import SetupError, UnavailableError
-from abreast.ui.feed import Feed
+from abreast.ui.feed import Feed, Reading
 
 
 class Cluster:
@@ -42,15 +42,22 @@ def cluster(monkeypatch):
         yield Cluster(runner.get_loop())
 
 
-def test_many_tabs_ask_a_quarter_of_what_a_namespace_may(cluster):
+def test_many_tabs_ask_a_sixth_of_what_a_namespace_may(cluster):
     assert cluster.watch(60, tabs=10).answer == {"number": cluster.asked}
-    assert 10 <= cluster.asked <= 15
+    assert 7 <= cluster.asked <= 10
 
 
-def test_slow_answers_are_asked_for_a_fifth_of_the_time(cluster):
-    cluster.seconds = 5
-    assert cluster.watch(250).trouble == ""
+@pytest.mark.parametrize("error", [None, SetupError("it ran out of time")])
+def test_slow_answers_and_slow_failures_are_asked_for_a_tenth_of_the_time(cluster, error):
+    cluster.seconds, cluster.error = 5, error
+    assert cluster.watch(500).trouble == str(error or "")
     assert cluster.asked == 10
+
+
+def test_a_dump_is_asked_once_however_long_that_takes(cluster):
+    cluster.seconds, cluster.feed = 40, Feed(cluster.ask, is_live=False)
+    assert cluster.watch(20) == Reading()
+    assert cluster.watch(1000).answer == {"number": 1}
 
 
 @pytest.mark.parametrize(
@@ -68,5 +75,5 @@ def test_the_last_answer_is_kept_with_the_trouble_until_a_new_one_comes(cluster,
     reading = cluster.watch(30)
     assert (reading.answer, reading.trouble) == (first, trouble)
     cluster.error, cluster.seconds = None, 0.1
-    reading = cluster.watch(30)
+    reading = cluster.watch(150)
     assert (reading.answer == first, reading.trouble) == (False, "")

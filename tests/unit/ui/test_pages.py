@@ -193,3 +193,44 @@ def test_gangs_are_filtered_and_paged_by_the_url(world, get, query, said):
     for number in range(130):
         add_gang(world, f"g{number}", "Waiting", user="ann" if number % 2 else "bob")
     assert said in words(get(f"gangs?{query}"))
+
+
+def test_the_time_limit_includes_an_extension(world, get):
+    add_gang(world, "a", "Running", attempt={"extendedBySeconds": 3600}, spec={"maxRuntimeSeconds": 3600})
+    assert "Time limit 2h" in words(get("gangs/test/a"))
+
+
+def test_with_no_gang_the_timeline_reaches_to_the_reservations(world, get):
+    spec = {"start": after(world, 48), "end": after(world, 50)}
+    world.add({"kind": "NodeReservation", "metadata": {"name": "repair"}, "spec": spec})
+    add_gang(world, "ended", "Succeeded", attempt={"endedAt": after(world, 0)})
+    chart = timeline.draw(overview(what_if(world), None, None), {})
+    assert (chart.span, bool(chart.reservations[0]["bar"])) == ("7d", True)
+    assert "No gang runs or waits" in words(get("timeline"))
+
+
+@pytest.mark.parametrize(("in_use", "is_shared"), [((0, 10), False), (range(11), True)])
+def test_queues_in_use_get_the_colours_and_the_map_says_when_they_run_out(world, get, in_use, is_shared):
+    world.add_nodes(2, gpu=8)
+    world.add(*(queue(f"q{n:02}") | {"status": {"allocated": {GPU: str(int(n in in_use))}}} for n in range(11)))
+    for number in in_use:
+        add_gang(world, f"g{number}", "Running", spec={"queue": f"q{number:02}"})
+        world.add(pod(f"g{number}-0", f"g{number}", gpu=1, nodeName=f"n{1 + number % 2}"))
+    assert ("share a colour" in get("?q=in+use")) == is_shared
+    assert "No node matches" not in get("?q=in+use")
+
+
+def test_a_suspended_gang_that_fits_is_told_what_it_lacks(world, get):
+    world.add_nodes(1, gpu=8)
+    condition = {"type": "Scheduled", "status": "False", "reason": "Suspended", "message": ""}
+    conditions = [condition | {"lastTransitionTime": after(world, 0)}]
+    add_gang(world, "a", "Waiting", conditions=conditions, spec={"suspend": True})
+    world.add(pod("a-0", "a", gpu=1))
+    assert "It would start if it were in line" in get("gangs/test/a")
+    assert "no estimated start" not in get("timeline")
+
+
+@pytest.mark.parametrize(("asked", "meant"), [("a", "job-a"), ("job-trian", "job-train")])
+def test_a_name_that_is_nearly_a_gangs_gets_a_hint(world, get, asked, meant):
+    add_gang(world, meant, "Waiting")
+    assert f"did you mean {meant}?" in get(f"gangs/test/{asked}")

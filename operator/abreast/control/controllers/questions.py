@@ -11,7 +11,7 @@ from aiolimiter import AsyncLimiter
 
 from abreast import metrics
 from abreast.api.objects import Raw
-from abreast.api.question import Question, QuestionSpec, QuestionStatus
+from abreast.api.question import TOO_MUCH, Question, QuestionSpec, QuestionStatus
 from abreast.cluster.cache import Cache
 from abreast.control.runtime.forked import in_fork
 from abreast.control.scheduler.gangs import GangCache
@@ -113,9 +113,7 @@ class QuestionController:
 
             if result := await in_fork(work, _SECONDS_TO_ANSWER):
                 return QuestionStatus.model_validate_json(result)
-        return QuestionStatus(
-            error=f"the operator found no answer within {_SECONDS_TO_ANSWER}s and 1 GiB; ask for less"
-        )
+        return QuestionStatus(error=f"the operator found no answer within {_SECONDS_TO_ANSWER}s and 1 GiB; {TOO_MUCH}")
 
     async def _references(self) -> dict[str, list[Raw]]:
         found = {}

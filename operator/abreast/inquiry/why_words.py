@@ -1,0 +1,43 @@
+"""Words the parts of an answer of `why` that the command and the web page share."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from abreast.api.tenants import OTHER_TENANT
+from abreast.api.text import agree, count, singular
+
+
+def funnel_title(funnel: dict[str, Any]) -> str:
+    where = f", on {funnel['flavor']}" if "flavor" in funnel else ""
+    return f"Nodes for {count(funnel['members'], 'member')} like {funnel['example']}{where}"
+
+
+def funnel_steps(funnel: dict[str, Any], fitting: str) -> Iterator[tuple[int, str]]:
+    """Yields how many nodes are left at each step. `fitting` names those that fit."""
+    yield funnel["nodes"], "in the cluster"
+    for each in funnel["filters"]:
+        yield each["left"], f"after {agree(each['removed'], singular(each['reason']), each['reason'])}"
+    yield len(funnel["fitting"]), f"fit, with room for {funnel['room']}" + f": {fitting}" * bool(funnel["fitting"])
+
+
+def gangs_ahead(ahead: Sequence[str]) -> list[str]:
+    others = ahead.count(OTHER_TENANT)
+    return [f"{count(others, 'gang')} of other tenants"] * bool(others) + [
+        each for each in ahead if each != OTHER_TENANT
+    ]
+
+
+def limit_line(limit: dict[str, Any]) -> str:
+    return f"{limit['limit']} {limit['resource']}, and the gang wants {limit['wanted']}"
+
+
+def outlook(answer: dict[str, Any]) -> tuple[str, list[str]] | None:
+    """A heading and its lines: what would let the gang start."""
+    if answer.get("fitsNow"):
+        if answer["reason"] in ("TimedOut", "Suspended", "BackingOff"):
+            return "It fits now", ["It would start if it were in line."]
+        return "It fits now", ["If it stays so, run `kubectl abreast doctor`."]
+    if "suggestions" in answer:
+        found = answer["suggestions"]
+        return "It would start if you" if found else "No single small change would start it", found
+    return None
