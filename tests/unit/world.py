@@ -17,6 +17,8 @@ from abreast.control.scheduler.gangs import GangCache
 from abreast.gang.grants import terms_of
 from abreast.gang.lifecycle import assess
 from abreast.gang.status import PlanResult, build_status
+from abreast.inquiry.dump import Dump
+from abreast.inquiry.what_if import WhatIf
 from abreast.placement.framework.profile import build_profiles
 from abreast.placement.planner import Planner
 from abreast.sandbox.manifests import node
@@ -204,3 +206,12 @@ class Leader(Listener):
         for _ in range(3):
             self.turn()
         return self
+
+
+def what_if(world, reader=""):
+    objects = {}
+    for (kind, _), body in world.objects.items():
+        objects.setdefault(kind, []).append(body)
+    found = WhatIf.of(Dump(world.now, "home", Config(), objects))
+    found.reader = reader
+    return found

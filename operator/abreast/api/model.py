@@ -111,6 +111,8 @@ def check_strictly(model: type[Model], fields: Raw, prefix: str = "") -> None:
             text = str(first["input"])
             hint = "; write it in lower case" * bool(re.fullmatch(first["ctx"]["pattern"], text.lower()))
             raise ValueError(f"{field}: {text[:80]!r} is not a valid name{hint}") from error
+        if first["type"].startswith(("datetime", "timezone")):
+            raise ValueError(f"{field}: write a time with its zone, as in 2027-01-08T09:00:00Z") from error
         if first["type"] == "list_type":
             raise ValueError(f"{field}: write a list, as in [a, b]") from error
         if first["type"] != "extra_forbidden":

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from abreast.api.text import duration
+from abreast.api.text import agree, duration, first_few
 from abreast.cli.options import Source, output_option, source_options
 from abreast.cli.output import columns, echo, show, styled
 from abreast.inquiry.time_words import pop_now, relative, start_in_short
 
 if TYPE_CHECKING:
+    from abreast.cluster.cache import Cache
     from abreast.kube.client import Client
 
 Answer = dict[str, Any]
@@ -28,7 +29,7 @@ def list_gangs(all_namespaces: bool, queue: str | None, output: str | None, sour
     A start with ~ is a guess from earlier gangs' run times. END is a running gang's time limit.
     """
     answer = _answer(source, all_namespaces, queue)
-    now = pop_now(answer)
+    now, failed = pop_now(answer), answer.pop("failed")
     if answer["gangs"] or output in ("json", "yaml"):
         show(answer, output, lambda wide: _as_table(answer, all_namespaces, wide, now))
     else:
@@ -40,23 +41,30 @@ def list_gangs(all_namespaces: bool, queue: str | None, output: str | None, sour
             ],
             err=True,
         )
+    if failed and output not in ("json", "yaml"):
+        echo(
+            [f"{agree(len(failed), 'gang has', 'gangs have')} failed: {first_few(failed)}. `why NAME` says why."],
+            err=True,
+        )
 
 
 def _answer(source: Source, everywhere: bool, queue: str | None) -> Answer:
     from abreast.api.objects import timestamp
     from abreast.inquiry.tenant_view import own_objects
-    from abreast.inquiry.times import in_start_order
+    from abreast.inquiry.times import failed, in_start_order
     from abreast.inquiry.what_if import WhatIf
+
+    def listed(cache: "Cache", namespace: str) -> Answer:
+        return {"gangs": in_start_order(cache, namespace, queue), "failed": failed(cache, namespace, queue)}
 
     async def live(client: "Client") -> Answer:
         namespace = "" if everywhere else source.namespace or client.credentials.namespace
-        return {"gangs": in_start_order(await own_objects(client, namespace, with_pods=False), namespace, queue)}
+        return listed(await own_objects(client, namespace, with_pods=False), namespace)
 
     if source.dump_file is None:
         return source.target.run(live)
     dump, namespace = source.load()
-    gangs = in_start_order(WhatIf.of(dump).cache, "" if everywhere else namespace, queue)
-    return {"gangs": gangs, "now": timestamp(dump.taken_at)}
+    return listed(WhatIf.of(dump).cache, "" if everywhere else namespace) | {"now": timestamp(dump.taken_at)}
 
 
 def _as_table(answer: Answer, everywhere: bool, wide: bool, now: datetime) -> Iterator[str]:

@@ -91,7 +91,7 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
     if answer["endsBy"]:
         yield f"  It reaches its time limit {when(answer['endsBy'], now)}."
     if answer["usage"]:
-        yield f"  It has used these hours: {', '.join(f'{number(n)} {name}' for name, n in answer['usage'].items())}."
+        yield f"  It has used {', '.join(f'{number(n)} hours of {name}' for name, n in answer['usage'].items())}."
     if answer["stops"]:
         yield from _heading("It was stopped")
         yield from columns([[when(each["at"], now), each["reason"], each["message"]] for each in answer["stops"]], "  ")
@@ -109,7 +109,8 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
         yield from _heading(f"Queue {queue['name']}")
         if queue["place"]:
             ahead = words.gangs_ahead(queue["ahead"])
-            yield f"  number {queue['place']} in line" + f", behind {some(ahead, wide=wide)}" * bool(ahead)
+            yield f"  number {queue['place']} in line"
+            yield from [f"  {words.FIRST_CLAIM}: {some(ahead, wide=wide)}"] * bool(ahead)
         yield from (f"  {words.limit_line(each)}" for each in queue["limits"])
 
     if "waitsFor" in answer:

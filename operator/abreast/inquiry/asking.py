@@ -38,7 +38,9 @@ async def ask(client: Client, home: str, namespace: str, command: Command, argum
         except (RefusedError, StaleError):
             question = await create(namespace)
     except (RefusedError, StaleError) as error:
-        raise NoAnswerError(f"the operator can't be asked in the namespace {namespace}: {error}") from error
+        raise NoAnswerError(
+            f"the operator can't be asked in the namespace {namespace} (-n names another): {error}"
+        ) from error
     try:
         return await _wait(client, question)
     finally:

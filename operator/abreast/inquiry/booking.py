@@ -63,6 +63,9 @@ def check(world: WhatIf, body: Raw) -> tuple[list[str], list[str]]:
     warnings = [problem.message] if problem else []
     if stopped:
         warnings.append(f"these gangs are stopped and requeued if they still run at the start: {first_few(stopped)}")
+    if not (reservation.spec.node_selector or reservation.spec.count):
+        warnings.append("it takes every node of the cluster, since it has neither --selector nor --count")
+    warnings += [closed.message for queue in reservation.spec.queues if (closed := cache.queue_tree.closure(queue))]
     if reservation.spec.start > world.now + _FAR_AHEAD:
         warnings.append("from now on, a gang that can't be requeued needs a time limit to start on these nodes")
     return nodes, warnings

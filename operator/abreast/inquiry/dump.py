@@ -104,5 +104,7 @@ def read_dump(path: Path) -> Dump:
         for each in (each for found in objects.values() for each in found):
             identity(each)
         return Dump(taken_at, raw["operatorNamespace"], Config.model_validate(raw["config"]), objects)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except KeyError as error:
+        raise SetupError(f"{what} is damaged: the field {error} is missing") from error
+    except (TypeError, ValueError, AttributeError) as error:
         raise SetupError(f"{what} is damaged: {describe_error(error)}") from error

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from abreast.api.scope import flavor_scope, resource_of, scope_of
 from abreast.api.selectors import parse_toleration
 from abreast.api.shape import Shape
 from abreast.api.text import agree, count, first_few
+from abreast.inquiry.tenant_view import hidden_queues
 from abreast.inquiry.what_if import Change, WhatIf
 from abreast.placement.calendar import must_stop_at
 from abreast.placement.demand import Demand
@@ -111,6 +113,11 @@ class Suggestions:
         gang, queue = self._gang, self._gang.spec.queue
         if queue not in session.tree.specs:
             yield f"create the Queue {queue}", [self._queue_with(queue, {})]
+        if session.tree.problem(queue) or session.tree.closure(queue) or self._is_refused(queue):
+            hidden = hidden_queues(self._world.cache, gang.key.namespace)
+            others = (name for name in session.tree.paths if name not in hidden and not session.tree.children[name])
+            for name in islice((name for name in others if not self._is_refused(name)), _MOST_TRIES):
+                yield f"submit it to the queue {name}", [self._group_with(queue=name)]
         for name, spec in session.tree.lineage(queue):
             if spec.state == "Closed":
                 yield f"open the queue {name}", [self._queue_with(name, {"state": "Open"})]
@@ -133,6 +140,10 @@ class Suggestions:
             if own and own.flavors and name not in (each.name for each in own.flavors):
                 listed = {"flavors": [*own.to_raw()["flavors"], {"name": name}]}
                 yield f"let the queue {queue} use the flavor {name}", [self._queue_with(queue, listed)]
+
+    def _is_refused(self, queue: str) -> bool:
+        cache = self._world.cache
+        return bool(cache.queue_tree.refusing(queue, cache.occupancy.namespaces.get(self._gang.key.namespace, {})))
 
     def _of_members(self, session: Session) -> Iterator[_Remedy]:
         shapes = list({pod.shape: None for way in self._ways for pod in way.members})[:_MOST_TRIES]

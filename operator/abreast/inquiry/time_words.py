@@ -37,5 +37,7 @@ def start_in_short(gang: dict[str, Any], now: datetime) -> str | None:
     if gang["startedAt"]:
         return relative(gang["startedAt"], now)
     if gang["estimatedStart"] and gang["estimate"]:
-        return ("~" if gang["estimate"]["restsOn"] == "Guesses" else "") + relative(gang["estimatedStart"], now)
+        seconds = (datetime.fromisoformat(gang["estimatedStart"]) - now).total_seconds()
+        mark = "~" if gang["estimate"]["restsOn"] == "Guesses" else ""
+        return f"in {mark}{duration(seconds)}" if seconds > 0 else f"{mark}now"
     return "now" if gang["isStarting"] else None

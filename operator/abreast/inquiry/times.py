@@ -37,6 +37,19 @@ def in_start_order(cache: Cache, namespace: str, queue: str | None) -> list[Raw]
     return sorted(rows, key=start_order)
 
 
+def failed(cache: Cache, namespace: str, queue: str | None) -> list[str]:
+    """The gangs that have failed, the latest first. One that ran out of time leaves a Job that seems to wait."""
+    ended = [
+        (
+            _spelt(group.status.attempt.ended_at if group.status.attempt else None) or "",
+            key.name if namespace else str(key),
+        )
+        for key, group in cache.groups.records.items()
+        if namespace in ("", key.namespace) and queue in (None, group.spec.queue) and group.status.phase == Phase.FAILED
+    ]
+    return [name for _, name in sorted(ended, reverse=True)]
+
+
 def start_order(row: Raw) -> tuple[object, ...]:
     start = row["startedAt"] or row["estimatedStart"]
     has_room = row["startedAt"] or row["isStarting"]

@@ -6,6 +6,9 @@ from typing import Any
 from abreast.api.tenants import OTHER_TENANT
 from abreast.api.text import agree, count, singular
 
+# Not only gangs with a lower number: one for which nodes are held keeps its turn, and may be of another queue.
+FIRST_CLAIM = "these have first claim on the nodes"
+
 
 def funnel_title(funnel: dict[str, Any]) -> str:
     where = f", on {funnel['flavor']}" if "flavor" in funnel else ""
@@ -17,7 +20,7 @@ def funnel_steps(funnel: dict[str, Any], fitting: str) -> Iterator[tuple[int, st
     yield funnel["nodes"], "in the cluster"
     for each in funnel["filters"]:
         yield each["left"], f"after {agree(each['removed'], singular(each['reason']), each['reason'])}"
-    yield len(funnel["fitting"]), f"fit, with room for {funnel['room']}" + f": {fitting}" * bool(funnel["fitting"])
+    yield len(funnel["fitting"]), "fit" + f", with room for {funnel['room']}: {fitting}" * bool(funnel["fitting"])
 
 
 def gangs_ahead(ahead: Sequence[str]) -> list[str]:

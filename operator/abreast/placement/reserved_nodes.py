@@ -98,7 +98,7 @@ def _lacks(reservation: NodeReservation, its: list[str], matching: list[str], ta
         yield Cause(reason="Overlaps" if shared else "TooFewNodes", message=", ".join(parts))
     elif shared and not wanted:
         message = f"it overlaps with the NodeReservation {rivals} on {first_few(shared)}"
-        yield Cause(reason="Overlaps", message=f"{message}; meanwhile only gangs that both allow run there")
+        yield Cause(reason="Overlaps", message=f"{message}; change its times or its nodes")
 
 
 def _in_use(its: list[str], gangs: list[AdmittedGang]) -> Iterator[Cause]:

@@ -92,7 +92,7 @@ def _queue(team: str) -> Raw:
         {"name": flavor, "deserved": {GPU: gpus}, "capability": {GPU: gpus + 32}}
         for flavor, gpus in _DESERVED[team].items()
     ]
-    budget = {"budget": {"period": "Day", "hours": {GPU: 40}, "whenSpent": "Borrow"}} if team == "robots" else {}
+    budget = {"budget": {"period": "Day", "hours": {GPU: 800}, "whenSpent": "Borrow"}} if team == "robots" else {}
     return _ours("Queue", team, {"flavors": flavors} | budget)
 
 

@@ -25,7 +25,9 @@ _HEADERS = {
 async def serving(pages: Pages, port: int) -> AsyncIterator[str]:
     """Yields the address. Its path has the token, since a cookie would be sent to every other port of this host."""
     token = secrets.token_urlsafe(24)
-    app = web.Application(middlewares=[_guard(token)])
+    app = web.Application(
+        middlewares=[_guard(token), web.normalize_path_middleware(append_slash=False, remove_slash=True)]
+    )
     app.add_routes([*pages.routes("/{token}"), web.static(f"/{token}/static", Path(__file__).with_name("static"))])
     app.on_response_prepare.append(_add_headers)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)

@@ -45,16 +45,14 @@ def colours(queues: Sequence[Raw]) -> dict[str, str]:
 
 
 def of_queues(cluster: Raw) -> list[Raw]:
-    """All bars of one flavor have one scale, so that queues can be compared."""
-    resource, largest = cluster["resource"], Counter[str]()
+    """All bars have one scale, so that they can be compared."""
+    resource = cluster["resource"]
     figures = [_figures(queue, resource) for queue in cluster["queues"]]
-    for flavor, each in (item for by_flavor in figures for item in by_flavor.items()):
-        largest[flavor] = max(largest[flavor], 1, *(parse_amount(resource, amount) for amount in each.values()))
+    amounts = (amount for by_flavor in figures for each in by_flavor.values() for amount in each.values())
+    largest = max([1, *(parse_amount(resource, amount) for amount in amounts)])
 
     def share(flavor: str, each: Raw) -> Share:
-        parts = {
-            name: round(100 * parse_amount(resource, amount) / largest[flavor], 1) for name, amount in each.items()
-        }
+        parts = {name: round(100 * parse_amount(resource, amount) / largest, 1) for name, amount in each.items()}
         return Share(flavor, each, parts)
 
     return [

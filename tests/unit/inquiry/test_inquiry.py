@@ -13,7 +13,9 @@ from click.testing import CliRunner
 
 from abreast.adapters.enabled import ADAPTERS
 from abreast.api.config import Config
+from abreast.api.objects import timestamp
 from abreast.cli import main
+from abreast.inquiry import booking
 from abreast.inquiry.doctor import judge_version
 from abreast.inquiry.dump import Dump
 from abreast.inquiry.scrub import scrubber
@@ -21,7 +23,7 @@ from abreast.sandbox.manifests import NodePool, node_pools, shipped
 from tests.builders import GPU, QUEUE, flavor, gang, job, pod, pod_group, queue, template
 from tests.devices import claim_template, device_class, gpus, own, request, resource_slice
 from tests.e2e.random_cases import Case, shared_objects
-from tests.unit.world import World
+from tests.unit.world import World, what_if
 from tests.workloads import manifests
 
 ROLE = "abreast.dev/role"
@@ -71,7 +73,16 @@ def test_more_nodes_are_counted_with_those_that_the_gangs_ahead_would_take(world
             [f"raise the capability of the queue default to 12 {GPU}"],
         ),
         ([queue("default", state="Closed"), *gang("a", 1)], ["open the queue default"]),
-        (gang("a", 1, group={"queue": "q"}), ["create the Queue q"]),
+        (gang("a", 1, group={"queue": "q"}), ["create the Queue q", "submit it to the queue default"]),
+        (
+            [
+                queue("default", state="Closed"),
+                queue("ours"),
+                *gang("a", 1),
+                queue("theirs", namespaceSelector={"matchLabels": {"team": "other"}}),
+            ],
+            ["submit it to the queue ours", "open the queue default"],
+        ),
         (gang("a", 1, nodeSelector={"pool": "none", "rack": "1"}), ["drop pool from the nodeSelector"]),
         (gang("a", 1, gpu=99, nodeSelector={"pool": "none"}), []),
         (gang("a", 1, group={"topology": {"required": "zone"}}), ["prefer zone, and don't require it"]),
@@ -81,6 +92,31 @@ def test_only_changes_that_would_start_it_are_suggested(world, abreast, objects,
     world.add_nodes(1, gpu=16, labels={"rack": "1"})
     world.add(*objects)
     assert suggestions(abreast) == expected
+
+
+def test_list_names_failed_gangs_and_puts_no_start_in_the_past(world, abreast):
+    estimate = {"restsOn": "Guesses", "waitsFor": "a"}
+    for name, hours in (("late", -1), ("soon", 1)):
+        start = timestamp(world.now + timedelta(hours=hours))
+        world.add(pod_group(name, 1) | {"status": {"phase": "Waiting", "estimatedStart": start, "estimate": estimate}})
+    world.add(pod_group("short", 1) | {"status": {"phase": "Failed"}})
+
+    _, late, soon, footer = abreast("list").splitlines()
+    assert ("~now" in late, "in ~1h" in soon) == (True, True)
+    assert footer.startswith("1 gang has failed: short.")
+    assert list(abreast("list", "-o", "json")) == ["gangs"]
+
+
+def test_a_reservation_warns_if_it_takes_every_node_or_is_for_a_closed_queue(world):
+    world.add_nodes(2)
+    world.add(queue("q", state="Closed"))
+    body = booking.manifest("all", world.now, world.now + timedelta(hours=1), "", None, ["q"])
+    cluster = what_if(world)
+    cluster.cache.node_reservations.is_listed = True
+    assert booking.check(cluster, body)[1] == [
+        "it takes every node of the cluster, since it has neither --selector nor --count",
+        "the queue q is closed",
+    ]
 
 
 def test_a_gang_that_has_timed_out_is_explained_as_if_it_were_in_line(world, abreast):

@@ -10,30 +10,19 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from abreast.api.config import Config
 from abreast.api.objects import timestamp
 from abreast.inquiry.answers import Arguments, answer
-from abreast.inquiry.dump import Dump
 from abreast.inquiry.overview import overview
-from abreast.inquiry.what_if import WhatIf
 from abreast.kube.errors import SetupError
 from abreast.ui import cluster_map, timeline
 from abreast.ui.feed import Feed
 from abreast.ui.pages import Pages
 from abreast.ui.server import serving
 from tests.builders import GPU, gang, pod, pod_group, queue
+from tests.unit.world import what_if
 
 PATHS = ("", "timeline", "queues", "gangs", "gangs/test/a", "nodes/n1")
 MARKUP = "<script>alert('&')</script>\"><b>"
-
-
-def what_if(world, reader=""):
-    objects = {}
-    for (kind, _), body in world.objects.items():
-        objects.setdefault(kind, []).append(body)
-    found = WhatIf.of(Dump(world.now, "home", Config(), objects))
-    found.reader = reader
-    return found
 
 
 @pytest.fixture
@@ -114,6 +103,7 @@ def test_a_port_that_is_taken_is_named(get):
         ("", "The cluster has no nodes"),
         ("timeline", "There are no gangs"),
         ("gangs", "There are no gangs"),
+        ("gangs/", "There are no gangs"),
         ("queues", "None has been used"),
         ("gangs/test/a", "there is no gang a in the namespace test"),
         ("nodes/n1", "No node of that name"),
@@ -185,6 +175,7 @@ def test_the_timeline_runs_from_a_start_or_an_estimate_to_the_limit(world):
         ("page=99", "130 gangs, page 2 of 2"),
         ("page=-1", "130 gangs, page 1 of 2"),
         ("q=+ANN+g12+", "5 gangs"),
+        ("q=test/g129", "1 gang"),
         ("user=bob&phase=Waiting", "65 gangs"),
         ("queue=none", "No gang matches"),
     ],
