@@ -58,7 +58,8 @@ def test_why_names_the_cause_and_its_suggestion_works_and_a_dump_gives_the_same_
     offline = abreast(
         "why", f"pod/{second.names[0]}", *here, "--from", tmp_path / "dump.json", "--kubeconfig=/nowhere", "-o", "yaml"
     )
-    assert yaml.safe_load(offline) == answer
+    timeless = {"estimatedStart": None, "estimate": None}  # a guess depends on the moment, and on earlier tests' gangs
+    assert yaml.safe_load(offline) | timeless == answer | timeless
 
     cluster.add_nodes(1, gpu=8)
     second.wait_until("Running")

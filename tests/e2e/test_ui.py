@@ -103,7 +103,7 @@ def test_the_timeline_and_the_queues(address, page):
     expect(page.locator(".track .reserved")).to_have_count(2)
     expect(page.locator(".track .running").first).to_be_visible()
     page.get_by_role("link", name="Queues").click()
-    expect(page.get_by_role("meter")).to_have_attribute("max", "40.0")
+    expect(page.get_by_role("meter")).to_have_attribute("max", "800.0")
     expect(page.locator(".days > div")).to_have_count(30)
     assert page.locator(".days i").first.bounding_box()["height"] > 5
 
