@@ -15,7 +15,7 @@ class Trouble(NamedTuple):
 
     why: str
     is_error: bool  # if not, it may only be slow
-    is_unstarted: bool = False  # only the pod's events can say more, as of a volume that does not mount
+    is_unstarted: bool = False  # only the pod's events can say more, such as that a volume does not mount
 
 
 class Failure(NamedTuple):

@@ -131,7 +131,7 @@ def parse_taint_rule(raw: Raw) -> DeviceTaintRule:
 
 def parse_resource_slice(raw: Raw) -> ResourceSlice:
     spec = raw["spec"]
-    if "pool" not in spec:  # an early dump has only the node
+    if "pool" not in spec:  # a dump from an older version of Abreast has only the node
         pool = {"name": raw["metadata"]["name"], "generation": 0, "resourceSliceCount": 1}
         spec = spec | {"driver": "", "pool": pool, "devices": [{"name": "", "attributes": {"": {}}}]}
     sets = spec.get("sharedCounters") or ()

@@ -55,7 +55,7 @@ HOLDS_FOR_ANNOTATION: Final = "abreast.dev/holds-for"
 HOLDS_ANNOTATION: Final = "abreast.dev/holds"  # on a placeholder pod; the requests that it reserves, as JSON
 HELD_ANNOTATION: Final = "abreast.dev/held"  # on a node; lists the autoscaler annotations that Abreast has added
 HEALTH_ANNOTATION: Final = "abreast.dev/health"  # on a node; its record of failures (see node_health.py)
-REMINDER_ANNOTATION: Final = "abreast.dev/reminder-of"  # on a ResourceClaim of the operator's; a device
+REMINDER_ANNOTATION: Final = "abreast.dev/reminder-of"  # on a ResourceClaim; a device (see reminders.py)
 TOUCHED_ANNOTATION: Final = "abreast.dev/touched"  # changed only to give a pod a new resourceVersion
 SUSPENDED_BY_ANNOTATION: Final = "abreast.dev/suspended-by"  # on a workload; the value is the gang's name
 

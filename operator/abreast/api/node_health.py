@@ -50,8 +50,8 @@ class NodeStanding(NamedTuple):
     is_quarantined: bool = False
     quarantined_for: frozenset[str] = frozenset()  # namespaces
     suspected_by: frozenset[str] = frozenset()
-    trial_size: int = 0  # how many members a gang may have that tries the node
-    tried_from: datetime | None = None
+    trial_size: int = 0  # the most members of a gang that may try the node; 0 if it is not on trial
+    tried_from: datetime | None = None  # when the trial began
     failed_by: frozenset[str] = frozenset()
 
 

@@ -155,7 +155,7 @@ def parse_resource_claim(raw: Raw) -> ResourceClaim:
 
 
 def _spec(raw: Raw | None) -> ClaimSpec:
-    if raw is None:  # an early dump has no specs
+    if raw is None:  # a dump from an older version of Abreast has no specs
         return ClaimSpec((), unread="no spec")
     devices, requests, unread = raw.get("devices", {}), [], None
     for each in devices.get("requests") or ():

@@ -75,6 +75,13 @@ def parse_node_term(raw: Raw) -> NodeTerm:
     return NodeTerm(parse_requirements(raw.get("matchExpressions")), parse_requirements(raw.get("matchFields")))
 
 
+def node_terms_to_raw(terms: Iterable[NodeTerm]) -> list[Raw]:
+    return [
+        {"matchExpressions": requirements_to_raw(each.labels), "matchFields": requirements_to_raw(each.fields)}
+        for each in terms
+    ]
+
+
 class Taint(NamedTuple):
     key: str
     value: str = ""

@@ -48,7 +48,7 @@ class DayUsage:
     through: datetime  # all use until then is counted, and none after
     uses: dict[Account, Use] = field(default_factory=dict)
     recent: Recent = field(default_factory=dict)
-    spent_at: dict[str, datetime] = field(default_factory=dict)  # by queue whose budget is spent
+    spent_at: dict[str, datetime] = field(default_factory=dict)  # by queue: when its budget ran out
     _bytes: int = 0
 
     def of(self, account: Account) -> Use:

@@ -143,7 +143,7 @@ class Removal:
             if isinstance(pod := parse_pod(raw), Member) and names.GATE in pod.gates:
                 ungate.writes.append(partial(self._ungate, pod))
         for kind in (kinds.PODS, kinds.RESOURCE_CLAIMS, *IN_OUR_NAMESPACE):
-            # The hook may list no ConfigMap but this one.
+            # The chart's uninstall hook has the right to list only this ConfigMap.
             only = {"fieldSelector": f"metadata.name={run_times.CONFIG_MAP}"} if kind is kinds.CONFIG_MAPS else {}
             with contextlib.suppress(StaleError):
                 async for raw in client.items(kind, self._home, labelSelector=names.HELPER_LABEL, **only):

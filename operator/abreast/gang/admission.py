@@ -14,9 +14,7 @@ from abreast.gang.spelling import key_mistakes
 
 
 class PodRefusedError(Exception):
-    """The webhook must reject the pod. The message tells the user why."""
-
-    pass
+    """The webhook must reject the pod or the workload. The message tells the user why."""
 
 
 def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = (), plans_claims: bool = True) -> list[str]:

@@ -7,7 +7,7 @@ from abreast.api.devices import DeviceClass
 from abreast.api.objects import Raw
 from abreast.api.quantity import format_amount
 from abreast.api.resource_claim import FINALIZER, WHOLE, Allocation, Consumer, DeviceUse, ResourceClaim
-from abreast.api.selectors import requirements_to_raw
+from abreast.api.selectors import node_terms_to_raw
 
 
 def protect(claim: ResourceClaim) -> Raw:
@@ -35,10 +35,7 @@ def allocate(claim: ResourceClaim, allocation: Allocation, classes: Mapping[str,
         "results": [_result(claim, at, each) for at, each in enumerate(allocation.uses)],
         "config": list(_config(claim, allocation, classes)),
     }
-    terms = [
-        {"matchExpressions": requirements_to_raw(each.labels), "matchFields": requirements_to_raw(each.fields)}
-        for each in allocation.node_terms
-    ]
+    terms = node_terms_to_raw(allocation.node_terms)
     return {"allocation": {"devices": devices} | ({"nodeSelector": {"nodeSelectorTerms": terms}} if terms else {})}
 
 

@@ -34,7 +34,7 @@ def describe_sick(gang: Gang, pods: list[Member]) -> str:
 
 
 def settled_at(gang: Gang) -> datetime | None:
-    """From when the members whose containers were restarted count as well again."""
+    """When the last restarted container will have stayed up long enough to count as recovered."""
     restarts = (datetime.fromisoformat(pod.restarted_at) for pod in gang.bound if pod.restarted_at)
     last = max(restarts, default=None)
     return last and last + timedelta(seconds=min(gang.spec.ready_timeout_seconds, _SETTLED_AFTER))

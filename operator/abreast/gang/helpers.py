@@ -13,7 +13,7 @@ from abreast.api.objects import Key, Raw
 from abreast.api.pod import Member
 from abreast.api.podgroup import PodGroup
 from abreast.api.quantity import Amounts, format_amount
-from abreast.api.selectors import NodeTerm, Requirement, requirements_to_raw
+from abreast.api.selectors import NodeTerm, Requirement, node_terms_to_raw
 from abreast.api.shape import Shape
 
 CANARY = "canary"
@@ -83,11 +83,7 @@ def _kind_of_node(shape: Shape, node_selector: Mapping[str, str]) -> Raw:
 
 
 def _node_affinity(terms: Sequence[NodeTerm]) -> Raw:
-    spelled = [
-        {"matchExpressions": requirements_to_raw(term.labels), "matchFields": requirements_to_raw(term.fields)}
-        for term in terms
-    ]
-    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": spelled}}}
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": node_terms_to_raw(terms)}}}
 
 
 def _asking_for(pod: Raw, requests: Amounts) -> Raw:
@@ -98,7 +94,7 @@ def _asking_for(pod: Raw, requests: Amounts) -> Raw:
     return pod
 
 
-def _helper(key: Key, job: str, image: str) -> Raw:
+def _helper(key: Key, purpose: str, image: str) -> Raw:
     restricted = {
         "runAsNonRoot": True,
         "allowPrivilegeEscalation": False,
@@ -106,9 +102,9 @@ def _helper(key: Key, job: str, image: str) -> Raw:
         "seccompProfile": {"type": "RuntimeDefault"},
     }
     return {
-        "metadata": key._asdict() | {"labels": {names.HELPER_LABEL: job}},
+        "metadata": key._asdict() | {"labels": {names.HELPER_LABEL: purpose}},
         "spec": {
             "automountServiceAccountToken": False,
-            "containers": [{"name": job, "image": image, "securityContext": restricted}],
+            "containers": [{"name": purpose, "image": image, "securityContext": restricted}],
         },
     }

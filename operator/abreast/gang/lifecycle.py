@@ -230,10 +230,10 @@ class _Progress:
             attempt.resumed_at = None
             return
         attempt.resumed_at = attempt.resumed_at or self.now
-        has_room, last_news = self.status.reservation, max(attempt.resumed_at, attempt.newest_member_at)
+        has_room, last_progress = self.status.reservation, max(attempt.resumed_at, attempt.newest_member_at)
         if attempt.stage and not has_room and self._due(attempt.resumed_at, self.timing.repair_after_seconds):
             self._roll_back("the pods of its next stage have no room yet", NEXT_STAGE_WAITS)
-        elif self._due(last_news, seconds) or self._due(attempt.resumed_at, self.timing.keep_room_seconds):
+        elif self._due(last_progress, seconds) or self._due(attempt.resumed_at, self.timing.keep_room_seconds):
             missing, kind = len(self.gang.stand_ins), workload.kind.name
             what = f"had yet to create {count(missing, 'pod')}" if missing else "had pods with no room"
             self._roll_back(f"{seconds}s after it was resumed, the {kind} {what}")
@@ -423,8 +423,8 @@ class _Progress:
             when = "at its scheduleDeadline" if too_late else f"after {seconds}s"
             recorded = self.gang.group.status
             lost_place = place_in_line(recorded.place_in_line, self.spec.queue)
-            last_words = "" if recorded.phase == Phase.TIMED_OUT else recorded.message.replace(lost_place, "")
-            message = f"timed out {when}: {last_words}".removesuffix(": ")
+            last_message = "" if recorded.phase == Phase.TIMED_OUT else recorded.message.replace(lost_place, "")
+            message = f"timed out {when}: {last_message}".removesuffix(": ")
             attempt.cause, attempt.not_before = Cause(reason="TimedOut", message=message), None
             if self.spec.timeout_policy == "Retry" and not too_late:
                 self._back_off("TimedOut", message)

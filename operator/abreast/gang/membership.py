@@ -85,8 +85,8 @@ class Gang:
     templates: Sequence[StandIns] = ()  # one for each of that workload's pod sets
     stand_ins: Sequence[Member] = ()  # for the members that the workload will create when it is resumed
     preemptor: Key | None = None  # the gang for which it is being preempted
-    lenders: Mapping[str, Key] = field(default_factory=dict)  # by UID: those whose room it has borrowed, and that wait
-    knows_users: bool = True
+    lenders: Mapping[str, Key] = field(default_factory=dict)  # by UID: the waiting gangs whose room it has borrowed
+    knows_users: bool = True  # false with no webhook, since anyone could then have written the user annotation
     pod_warning: tuple[str, str] | None = None  # a member's UID, and its last warning event
     is_draining: Callable[[str], bool] = lambda node: False
     destination: list[ReservedRoom] | None = None  # if `eviction` moves it

@@ -37,7 +37,7 @@ def waited_seconds(attempt: Attempt) -> float:
 
 
 def ended_at(gang: Gang, now: datetime) -> datetime:
-    """When the run of a gang that is over did end, which may have been while no operator ran."""
+    """When a finished gang's run ended. That is earlier than `now` if no operator was running then."""
     ends = [pod.finished_at for pod in gang.finished]
     last = datetime.fromisoformat(max(filter(None, ends))) if ends and all(ends) and not gang.members else now
     return last if now - last > _SEEN_WITHIN else now

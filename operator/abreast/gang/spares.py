@@ -39,7 +39,7 @@ def stand_ins(gang: Gang) -> list[Member]:
     if not (gang.spec.spares and (pods := gang.present or gang.pods)):
         return []
     model = unplaced(max({pod.requests: pod for pod in pods}.values(), key=_size))
-    # It holds room alone, so no volume of the member binds it to a node.
+    # A spare only holds room, so the member's volumes must not tie it to a node.
     footprint = model.footprint._replace(claims=(), disks=())
     model = replace(model, shape=interned(replace(model.shape, footprint=footprint)), footprint=footprint, rank=None)
     return [

@@ -32,7 +32,7 @@ class Stages:
             return whole
         if self.has_later or workload.idle_roles:
             whole = whole.at_most(self._first.total(), self._first)
-        # Even a Job that is past its first wave is resumed only when a pod fits.
+        # A Job whose minimum has already succeeded is still resumed only when one pod fits.
         return Minimum(1) if whole.met and workload.queued and not runs else whole
 
     def uncreated(self, minimum: Minimum) -> list[Member]:

@@ -1,1 +1,1 @@
-"""The kopf handlers, which only forward watch events and admission reviews to the rest of the operator."""
+"""Runs kopf, passes its watch events to the cache, and answers the webhook's reviews."""

@@ -14,6 +14,7 @@ from typing import Any
 import aiohttp
 import kopf
 
+from abreast.kube.client import STALLED_AFTER
 from abreast.kube.credentials import load_credentials
 
 logger = logging.getLogger(__name__)
@@ -84,7 +85,7 @@ def _settings(server: kopf.WebhookServerProtocol | None, watch_seconds: int) -> 
     settings.networking.error_backoffs = (0.2, 0.5, 1, *[2] * 30)
     settings.watching.chunk_size = 500
     settings.watching.server_timeout = watch_seconds
-    settings.watching.client_timeout = watch_seconds + 5
+    settings.watching.client_timeout = watch_seconds + STALLED_AFTER
     settings.watching.reconnect_backoff = 0.01
     settings.queueing.exit_timeout = 0.1
     settings.admission.server = server

@@ -1,6 +1,6 @@
 """Answers the webhook's reviews of workloads.
 
-kopf is not asked to, since it serves only the kinds that existed when it started.
+They bypass kopf, which serves only the kinds that existed when it started.
 """
 
 import base64

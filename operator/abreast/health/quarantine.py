@@ -14,14 +14,14 @@ from typing import NamedTuple
 from abreast.api.config import Health
 from abreast.api.node_health import NodeRecord, Outcome, Quarantine
 
-_ENOUGH = 3
-_FOR_A_SUCCESS = 0.4
+_ENOUGH = 3  # the score at which a node is quarantined
+_FOR_A_SUCCESS = 0.4  # what a success takes off the score
 _OF_OTHER_NAMESPACES = 2  # failures beside those of the namespace that has most, before a node is taken from all
-_SHARE_OF_NODES = 20
+_SHARE_OF_NODES = 20  # a namespace is kept off about one node in this many, at most
 _OUTCOMES_KEPT, _RECENT_KEPT, _RUNS_KEPT = 20, 200, 20_000
 _FORGOTTEN_AFTER, _QUARANTINES_FORGOTTEN_AFTER = timedelta(days=7), timedelta(days=30)
 _TIMES_LONGER, _MOST_TIMES_LONGER = 4, 256
-_MOST_TRIALS = 3
+_MOST_TRIALS = 3  # to pass its trial a node needs a success for each of its quarantines, up to this many
 _SWEPT_EVERY = timedelta(hours=1)
 _A_SECOND = timedelta(seconds=1)  # timestamps are rounded down
 
@@ -52,11 +52,11 @@ class Judge:
         # These two only sharpen the verdicts, so they are not stored.
         self._recent: defaultdict[str, deque[tuple[str, Outcome]]] = defaultdict(lambda: deque(maxlen=_RECENT_KEPT))
         self._runs: OrderedDict[str, _Run] = OrderedDict()
-        self._open: set[str] = set()  # the nodes that have news, a quarantine, or evidence enough for one
+        self._open: set[str] = set()  # the nodes to review: with a new outcome, a quarantine, or the score for one
         self._swept_at: datetime | None = None
         for node, outcome in sorted(self._stored_failures(), key=lambda each: each[1].at):
             self._remember(node, outcome)
-        for run in self._runs.values():  # or its failures on several nodes would not have been stored
+        for run in self._runs.values():  # failures on several nodes are stored only if the run succeeded on another
             run.has_succeeded = len(run.failures) > 1
 
     def note(self, node: str, outcome: Outcome) -> None:
@@ -65,7 +65,7 @@ class Judge:
         self._record(node, outcome)
         run = self._runs.get(outcome.run)
         if run and not (outcome.failure or run.has_succeeded or node in run.failures):
-            run.has_succeeded = True  # so it was the nodes, and two bad ones don't excuse each other
+            run.has_succeeded = True  # so its failures were the nodes' fault, even if there were several
             for each in run.failures.items():
                 self._record(*each)
 

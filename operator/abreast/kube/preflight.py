@@ -15,7 +15,7 @@ from abreast.kube.lease import LEASE_NAME
 from abreast.kube.resources import Resource
 from abreast.workloads.registry import Registry
 
-_ONLY_WATCHED = (
+_WATCHED = (
     kinds.NAMESPACES,
     kinds.QUOTAS,
     kinds.LIMIT_RANGES,
@@ -77,7 +77,7 @@ def needed_rights(config: Config, namespace: str) -> list[Right]:
         *rights("list watch patch", kinds.NODES),
         *rights("patch", kinds.NODES, "status"),
         *rights("get list create patch", kinds.EVENTS),
-        *(right for kind in _ONLY_WATCHED for right in rights("list watch", kind)),
+        *(right for kind in _WATCHED for right in rights("list watch", kind)),
         *workload_rights(Registry(config.workloads)),
         *rights("list watch create patch delete", kinds.POD_GROUPS),
         *rights("patch", kinds.POD_GROUPS, "status"),

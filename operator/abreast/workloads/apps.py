@@ -8,7 +8,7 @@ from abreast.api.objects import OwnerRef, Raw
 from abreast.api.sieve import POD_TEMPLATE, keep
 from abreast.api.workload_kind import KindDescription, PodSetDescription
 from abreast.workloads.kind import WorkloadKind
-from abreast.workloads.templates import checked_count, pods_of, role_of
+from abreast.workloads.templates import check_count, pods_of, role_of
 
 POD_INDEX = "apps.kubernetes.io/pod-index"
 STATEFUL_SET = KindDescription(
@@ -30,7 +30,7 @@ class _ReplicatedKind(WorkloadKind):
         return fields | {"role": role_of(raw), "size": replicas, "wanted": replicas, "outcome": outcome}
 
     def with_defaults(self, manifest: Raw) -> Raw:
-        checked_count(manifest["spec"], "replicas")
+        check_count(manifest["spec"], "replicas")
         return manifest
 
     def first_children(self, raw: Raw) -> Iterator[Raw]:

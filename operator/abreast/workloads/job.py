@@ -10,7 +10,7 @@ from abreast.api.sieve import POD_TEMPLATE, conditions, keep
 from abreast.api.workload_kind import KindDescription, PodSetDescription
 from abreast.workloads.fields import ensure, managers_of, object_at
 from abreast.workloads.kind import WorkloadKind, has_own_label
-from abreast.workloads.templates import checked_count, pods_of, role_of
+from abreast.workloads.templates import check_count, pods_of, role_of
 from abreast.workloads.workload import Patch, Workload
 
 INDEX = "batch.kubernetes.io/job-completion-index"
@@ -121,8 +121,8 @@ class JobKind(WorkloadKind):
 
     def with_defaults(self, manifest: Raw) -> Raw:
         is_queued = names.QUEUE_LABEL in object_at(manifest, "metadata.labels")  # then no pod is simulated
-        checked_count(manifest["spec"], "parallelism", bounded=not is_queued)
-        checked_count(manifest["spec"], "completions", bounded=False)
+        check_count(manifest["spec"], "parallelism", bounded=not is_queued)
+        check_count(manifest["spec"], "completions", bounded=False)
         return manifest
 
     def first_children(self, raw: Raw) -> Iterator[Raw]:

@@ -42,7 +42,7 @@ JOB_SET = KindDescription(
 
 
 class _Order(NamedTuple):
-    """The names of the replicatedJobs that are not created at the start."""
+    """The names of the replicatedJobs whose pods are not created as soon as the JobSet is resumed."""
 
     finished: set[str]  # others have waited for these to complete
     blocked: set[str]  # these wait for another to complete
@@ -95,7 +95,7 @@ def _order(raw: Raw) -> _Order:
 
 
 def _exclusive(raw: Raw, job: Raw, whole: PodSet) -> Iterator[PodSet]:
-    """Under exclusive topology, splits the set by Job: each has a domain to itself, and its first pod leads the way."""
+    """Under exclusive topology, splits the set by Job: each has a domain to itself, which its first pod chooses."""
     notes = object_at(raw, "metadata.annotations") | object_at(job, "template.metadata.annotations")
     if _EXCLUSIVE not in notes or _BY_NODE_SELECTOR in notes:
         yield whole

@@ -56,6 +56,7 @@ class WorkloadKind:
     references: Sequence[tuple[Resource, Fields]] = ()  # the kinds that `waiting_child` reads, which a dump keeps too
     grouping: Grouping = "workload"
     record: type[Workload] = Workload
+    known: frozenset[tuple[str, str]] = frozenset()  # every kind of the registry, which sets this
 
     # The keys that the kind's controller writes on each pod.
     failures_key: str | None = None  # the annotation with the number of failures of that index
@@ -127,7 +128,7 @@ class WorkloadKind:
             sets = list(self.pod_sets(raw))
         except ValueError as error:
             return {"podSets": [], "problem": str(error)}
-        # Only the labelled templates' pods are held.
+        # If a user has labelled only some templates, the others' pods are not gated and so are not members.
         sets = [each for each in sets if has_own_label(each.template["metadata"]["labels"])] or sets
         if (total := sum(each.count for each in sets)) > MAX_MEMBERS and "minMember" not in stated:
             problem = f"it has {total} pods, and a gang has at most {MAX_MEMBERS}"
@@ -230,8 +231,6 @@ class WorkloadKind:
     def is_part_of(self, parent: OwnerRef) -> bool:
         """Whether this parent is a workload, which is then queued in place of its child."""
         return (parent.api_version, parent.kind) in self.known and not self.is_run_by(parent)
-
-    known: frozenset[tuple[str, str]] = frozenset()  # every kind of the registry, which sets this
 
     # Its pods
 

@@ -1,4 +1,4 @@
-"""Helpers for the kinds of workload that create their pods from a single template."""
+"""Reads a workload's role and counts, and builds the pods that its controller would create from a template."""
 
 from collections.abc import Iterator
 
@@ -29,9 +29,8 @@ def child_metadata(owner: Raw, suffix: str) -> Raw:
     return {"namespace": meta["namespace"], "name": f"{meta['name']}-{suffix}", "ownerReferences": [reference]}
 
 
-def checked_count(spec: Raw, field: str, *, bounded: bool = True) -> int:
-    """Returns a count from a manifest that no API server has validated. Raises ValueError if it is invalid."""
+def check_count(spec: Raw, field: str, *, bounded: bool = True) -> None:
+    """Raises ValueError if a count is invalid, in a manifest that no API server has validated."""
     value = spec.get(field, 1)
     if type(value) is not int or value < 0 or (bounded and value > MAX_MEMBERS):
         raise ValueError(f"{field} must be a whole number from 0 to {MAX_MEMBERS}, not {value!r}")
-    return value

@@ -15,7 +15,8 @@ def record_user(kinds: Registry, raw: Raw, old: Raw | None, user_info: Raw, trus
     """Returns the warnings. `user_info` is of the request, and those who are `trusted` may state another user."""
     kind, stated, owner = kinds.find(raw["apiVersion"], raw["kind"]), _stated(raw), controller_of(raw)
     requester, is_master = user_info["username"], "system:masters" in (user_info.get("groups") or ())
-    is_kubernetes = requester.startswith(_KUBERNETES) or bool(owner and is_master)  # some run its controllers so
+    # Some clusters run Kubernetes' own controllers in the group system:masters.
+    is_kubernetes = requester.startswith(_KUBERNETES) or bool(owner and is_master)
     # What a workload's controller creates gets no user, since that workload has one.
     is_part = is_kubernetes or bool(owner and requester.startswith("system:") and kinds.find(*owner[:2]))
     if old and (user := _stated(old)):
