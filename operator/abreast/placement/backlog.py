@@ -56,12 +56,12 @@ class BacklogGang(NamedTuple):
 
 
 class Backlog:
-    """Each batch of changes in the cluster raises `generation`, which tells what is news to which gang."""
+    """Each batch of changes in the cluster raises `generation`, which tells which changes a gang has yet to see."""
 
     def __init__(self) -> None:
         self.by_queue: dict[str, dict[Need, dict[Key, BacklogGang]]] = {}
         self.requests: Counter[Amounts] = Counter()
-        self.unexamined: set[Key] = set()  # to these, everything is news
+        self.unexamined: set[Key] = set()  # these have had no turn, so every change is new to them
         self.size = self.generation = 0
         self.examined = 0  # no change until then helps any gang
         self.freed_at: dict[str, int] = {}  # by node
@@ -106,7 +106,7 @@ class Backlog:
             self.anything_changed_at = self.generation if anything else self.anything_changed_at
 
     def end_plan(self, *, is_examined: bool) -> None:
-        """A plan whose effort ran out begins a sweep, which the next plans finish before they begin another."""
+        """If a plan's effort ran out, the next plans finish its pass over the backlog, a sweep, before another."""
         if not is_examined:
             self._sweep_from = self.generation if self._sweep_from is None else self._sweep_from
             return

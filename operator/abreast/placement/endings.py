@@ -8,7 +8,7 @@ from abreast.api.objects import Key
 from abreast.placement.nodes import Floats, Ints, NodeTable
 from abreast.placement.queues.usage import AdmittedGang
 
-_ROW, _TIME, _FREED = 0, 1, 2  # the columns; from the last on there is one for each resource
+_ROW, _TIME, _FREED = 0, 1, 2  # the columns of a line; `_FREED` is the first of one for each resource
 
 
 class Endings:

@@ -29,7 +29,7 @@ class NodeHealth:
         self._users: dict[str, set[Key]] | None = None  # of the nodes on trial
 
     def quarantined(self, gang: Demand, *, if_empty: bool = False) -> tuple[str, ...]:
-        """The nodes that are quarantined for the gang. One that is on trial is not, for one small gang."""
+        """The nodes that are quarantined for the gang. A node on trial is open to one small gang at a time."""
         if not self._standings:
             return ()
         return tuple(

@@ -20,7 +20,7 @@ class ClusterEvent(Flag):
     NODE = auto()
     """A node was added, removed or changed."""
     ROOM = auto()
-    """Capacity was freed on a node, or a gang that could be evicted started there."""
+    """Capacity was freed on a node."""
     POD = auto()
     """A pod came to a node, left it, or changed its labels."""
     ANTI_AFFINITY = auto()

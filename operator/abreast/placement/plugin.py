@@ -87,8 +87,6 @@ class SpecFilter(Plugin):
 class PluginError(Exception):
     """A plugin or a policy is misconfigured, raised an exception or gave an unusable answer."""
 
-    pass
-
 
 def scaled(values: Ints | Floats, feasible: Mask) -> Floats:
     """Scales the values linearly, so that the lowest on a feasible node becomes 0 and the highest 100."""

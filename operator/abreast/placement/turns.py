@@ -51,7 +51,7 @@ class Turns:
         self.has_skipped = False  # an active gang was left to the next plan, and so are all after it
 
     def blockers(self) -> dict[Hashable, Collection[str]]:
-        """What makes other gangs wait: drains, earmarked queue capacity, StrictFIFO heads and autoscaler requests."""
+        """What makes other gangs wait: drains, earmarked capability, StrictFIFO heads and autoscaler requests."""
         session = self._session
         others = (
             *((queue, *mark) for queue, marks in session.earmarked.items() for mark in marks.items()),
@@ -97,7 +97,7 @@ class Turns:
         elif drained:
             session.drains.append(drained)
             session.snapshot.charge(drained.slots)
-        elif not (is_head or placement.wanted or self._has_a_claim(gang)):
+        elif not (is_head or placement.wanted or self._has_lent_or_earmarked(gang)):
             turn = Turn(placement, self._hint(gang, placement))
             if like := self._likeness(gang):
                 self._refusals[like] = turn
@@ -108,7 +108,7 @@ class Turns:
         return turn
 
     def must_wait(self, gang: Demand) -> bool:
-        """Whether the gang is left to the next plan. One that is new has a budget of its own after the backlog's."""
+        """Whether the gang is left to the next plan. A new gang gets more effort if the backlog used it up."""
         prospects, effort = self.prospects, self._session.inputs.effort
         if gang.key in prospects.in_line:
             return self.has_skipped or self._spent > effort
@@ -127,14 +127,14 @@ class Turns:
         need = None if gang.started else need_of(gang)
         if not (turn and turn.hint):
             hint = QueueingHint(session.signature_when_empty(gang) or gang.key, ClusterEvent.ALL)
-            is_needed = need is None or self._has_a_claim(gang) or gang.spec.queue not in session.tree.paths
+            is_needed = need is None or self._has_lent_or_earmarked(gang) or gang.spec.queue not in session.tree.paths
             return None if is_needed else QueuedGang(gang, hint, order, demand, need, is_planned=False)
         times = [session.retry_at(gang)]
         times += (session.order_hints.retry_at(gang, session.now), reorders_at(session, gang)) if order else ()
         is_at_a_limit = not (turn.placement.no_fit and turn.placement.no_fit.reason == "NoRoom")
         return QueuedGang(gang, turn.hint, order, demand, need, min(filter(None, times), default=None), is_at_a_limit)
 
-    def _has_a_claim(self, gang: Demand) -> bool:
+    def _has_lent_or_earmarked(self, gang: Demand) -> bool:
         """Whether it has lent room or earmarked its queue's capability. It must then have a turn in every plan."""
         session = self._session
         return gang.key in session.usage.borrowers or any(

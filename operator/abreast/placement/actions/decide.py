@@ -96,7 +96,7 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
 
 
 def _passes(session: Session) -> Iterator[tuple[bool, list[_Act]]]:
-    """Each pass tries every flavor. It comes with whether its failure is the one to report."""
+    """Groups the actions into passes that each try every flavor. The flag marks a pass whose failure is reported."""
     for evicts, run in groupby(session.settings.actions, lambda name: name in _EVICTING):
         actions = [_ACTIONS[name] for name in run]
         yield not evicts, actions

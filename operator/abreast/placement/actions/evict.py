@@ -56,7 +56,7 @@ def _preemptible(session: Session, gang: Demand) -> dict[Key, AdmittedGang]:
 
 
 def _could_be_enough(session: Session, gang: Demand, admitted_gangs: Collection[AdmittedGang]) -> bool:
-    """A quick check, since a lender asks in every plan. It passes whenever anything is leaving."""
+    """A quick check, since a gang that has lent room asks in every plan. It passes whenever anything is leaving."""
     is_leaving = session.usage.unsettled or session.victim_uids or any(session.snapshot.residents.tagged("terminating"))
     return bool(is_leaving) or not session.exceeds_idle(gang, admitted_gangs)
 
@@ -115,7 +115,7 @@ def _queues_to_reclaim_from(session: Session, gang: Demand, gone: list[Candidate
                 if _excess(session, queue, name, gang.total) > 0
             }
         names = [name for name in names if resource_of(name) not in over]
-    names = [name for name in names if name in shares.borrowed]  # a start in this plan is news for the next
+    names = [name for name in names if name in shares.borrowed]  # what this plan lends, the next may reclaim
     return dict.fromkeys(name for name in borrowers_of(session, names) if name != queue)
 
 

@@ -147,7 +147,7 @@ def candidates(
     if plain:
         units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
         units.sort(key=_preference)
-    return sorted(units, key=lambda unit: (unit.is_lost_for_good, _claim_on(session, unit, gang)))
+    return sorted(units, key=lambda unit: (unit.is_lost_for_good, _order_by_reason(session, unit, gang)))
 
 
 def _has_passed(admitted: AdmittedGang, gang: Demand) -> bool:
@@ -157,7 +157,7 @@ def _has_passed(admitted: AdmittedGang, gang: Demand) -> bool:
     return bool(admitted.promoted_at and was_waiting and not (is_peer or admitted.lenders))
 
 
-def _claim_on(session: Session, unit: Candidate, gang: Demand) -> tuple[int, float]:
+def _order_by_reason(session: Session, unit: Candidate, gang: Demand) -> tuple[int, float]:
     """Borrowers go first, by how little they lose. Those whose slice is over go last, by how little they waited."""
     admitted, why = unit.admitted, unit.why(session, gang)
     if not (why and admitted and admitted.running_since):

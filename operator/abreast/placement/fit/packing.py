@@ -24,8 +24,6 @@ Pattern = tuple[int, ...]
 class OutOfStepsError(Exception):
     """The search budget ran out, or the problem is too large, so whether the members fit is unknown."""
 
-    pass
-
 
 def pack(free: Ints, slots: Ints, requests: Ints, counts: list[int], spend: Callable[[float], bool]) -> Ints | None:
     """How many of each shape go on each node, or `None` if no way exists.

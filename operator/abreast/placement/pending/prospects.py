@@ -1,4 +1,4 @@
-"""Tells quickly whether a turn could do anything for a gang of the backlog: start it, let it evict, or give it a claim.
+"""Tells quickly whether a turn could do anything for a gang of the backlog: start it, or let it evict or block others.
 
 A yes may be wrong and costs a turn. A no is never wrong about a start or an eviction. Free room only shrinks during a
 plan, so a no holds for the rest of it.
@@ -114,7 +114,7 @@ class Prospects:
             return False
         since, outlook = backlog.known_until(each), self._outlook(each.need, nodes_of_queue(session, queue))
         has_news = backlog.gangs_changed_at > since and not backlog.is_swept(each)
-        if has_news and ((outlook and outlook.may_drain) or self._may_evict_or_claim(queue, each.need)):
+        if has_news and ((outlook and outlook.may_drain) or self._may_evict_or_block(queue, each.need)):
             return True
         if outlook is None:
             return False
@@ -139,13 +139,13 @@ class Prospects:
         return is_in_order or not self._contested.isdisjoint(gang.total)
 
     def depends_on_other_pods(self, gang: Demand, need: Need) -> bool:
-        """For a gang that was just refused. If not, it lacks free resources, and only the backlog need wake it."""
+        """Whether a gang that was just refused lacks more than free resources. If not, the backlog alone wakes it."""
         within = nodes_of_queue(self._session, gang.spec.queue)
         return self._now.free.freed_at(need, within) is not None or self._may_evict(gang.spec.queue, need)
 
     @cached_property
     def _owed(self) -> Owed:
-        """What a start in this plan changes about that is news for the next one."""
+        """Worked out once: if a start in this plan changes what a queue is owed, the next plan sees that."""
         return Owed(self._session)
 
     @property
@@ -162,7 +162,7 @@ class Prospects:
         known = self._now.outlooks.setdefault(within, {})
         for need, gangs in self._backlog.by_queue[queue].items():
             outlook = known[need] if need in known else self._outlook(need, within)
-            if outlook or (has_standing and self._may_evict_or_claim(queue, need)):
+            if outlook or (has_standing and self._may_evict_or_block(queue, need)):
                 yield from () if self._is_earmarked(queue, need) else gangs.values()
 
     def _is_earmarked(self, queue: str, need: Need) -> bool:
@@ -182,7 +182,7 @@ class Prospects:
         return known[need]
 
     def _standing(self, queue: str) -> _Standing | None:
-        """Returns `None` if no priority, capability or share lets a gang of the backlog evict or claim anything."""
+        """Returns `None` if no priority, capability or share lets a gang of the backlog evict or block others."""
         session = self._session
         if queue not in self._standings:
             left: dict[str, int] = {}
@@ -201,7 +201,7 @@ class Prospects:
         may_ask = len(self._node_requests.gangs) < self._session.inputs.most_requests
         return may_ask or self._session.tree.specs[queue].ordering == "StrictFIFO" or self._may_all_evict(queue)
 
-    def _may_evict_or_claim(self, queue: str, need: Need) -> bool:
+    def _may_evict_or_block(self, queue: str, need: Need) -> bool:
         if self._is_open_to_all(queue):
             return True
         if (standing := self._standing(queue)) is None:

@@ -42,7 +42,7 @@ class Room:
     failure: tuple[Mask, str] | None  # the nodes on which a selector fails, and that selector
     undecided: Mask
     is_coupled: bool  # placing one pod may take devices that other nodes reach
-    most: int  # then a bound on how many all nodes can take together
+    most: int  # if `is_coupled`, a bound on how many all nodes can take together
 
 
 class DeviceUsage:

@@ -30,7 +30,7 @@ class AdmittedGang:
     members: Sequence[Member]  # bound or released, and alive
     minimum: Minimum
     running_since: datetime | None = None
-    ends_at: datetime | None = None  # the latest that the gang can end, by its `maxRuntimeSeconds`
+    ends_at: datetime | None = None  # the latest that the gang can end, by its time limit
     stop: str | None = None  # the reason, if the gang is being stopped
     arriving: frozenset[str] = frozenset()  # nodes to which kube-scheduler is about to bind members
     exposed: Counter[Slot] = field(default_factory=Counter)  # the part of `slots` that no hold protects yet
@@ -44,7 +44,7 @@ class AdmittedGang:
     unchecked: bool = False
     parents: Sequence[str] = ()  # the recorded ancestors of its queue, nearest first, in case that is deleted
     unsized: Counter[Slot] = field(default_factory=Counter)  # devices that count in its queue and are in no slot
-    # These are as in `Demand`.
+    # Where `Demand` has a field of the same name, these mean the same.
     user: str = ""
     stop_seconds: int = 0
     can_requeue: bool = False

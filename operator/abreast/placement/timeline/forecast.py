@@ -45,9 +45,9 @@ class _End(NamedTuple):
 
 
 def expected_end(gang: AdmittedGang, times: RunTimes, now: datetime) -> _End | None:
-    """By its user's earlier gangs. A guess that has been outrun is doubled.
+    """Guesses when the gang ends from its user's earlier gangs, and doubles a guess that has been outrun.
 
-    A start needs several ends, and so the latest of them. With a limit, the end is therefore put halfway to that.
+    If it has a time limit, the end is put halfway from the guess to that, since a start waits for the last of several.
     """
     if gang.ends_at and now > gang.ends_at + timedelta(seconds=gang.stop_seconds) + _OVERDUE:
         return None
