@@ -20,7 +20,7 @@ _FILES_TOO, _NO_FILES = ":0", ":4"  # kubectl's completion directives
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print a shell's completion script for `abreast`. That of kubectl covers `kubectl abreast` already."""
+    """Print a shell's completion script for `abreast`. kubectl's own script covers `kubectl abreast`."""
     complete = get_completion_class(shell)
     assert complete
     click.echo(complete(context.find_root().command, {}, "abreast", _VARIABLE).source())

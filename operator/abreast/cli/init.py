@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from abreast.cli.completion import node_labels
-from abreast.cli.options import FILE, Source, Target, target_options
+from abreast.cli.options import Source, Target, dump_option, target_options
 from abreast.cli.output import echo
 
 if TYPE_CHECKING:
@@ -41,12 +41,12 @@ def _teams(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> di
     "--label",
     metavar="LABEL",
     shell_complete=node_labels,
-    help="The node label that tells the models apart. By default a well-known one, or else the instance type.",
+    help="The node label that names the GPU model. By default a well-known one, or else the instance type.",
 )
-@click.option("--from", "dump_file", type=FILE, metavar="FILE", help="Read a file that `dump` wrote.")
+@dump_option
 @target_options
 def init(teams: dict[str, int], label: str | None, dump_file: Path | None, target: Target) -> None:
-    """Print a Flavor for each model of GPU, and a Queue for each team with its share of each. It changes nothing.
+    """Print a Flavor for each model of GPU, and a Queue for each team with its share of them. It changes nothing.
 
     \b
     kubectl abreast init research=2 product | kubectl apply -f -

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from abreast.kube.client import Client
 
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
 FILE = click.Path(path_type=Path)
 
@@ -68,7 +67,7 @@ def target_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--kubeconfig", type=FILE, metavar="FILE", help="By default $KUBECONFIG, or ~/.kube/config.")
     @click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
     @click.option("--as", "as_user", metavar="USER", help="Act as this user.")
-    @click.option("--as-group", "as_groups", multiple=True, metavar="GROUP", help="And as a member of this group.")
+    @click.option("--as-group", "as_groups", multiple=True, metavar="GROUP", help="With --as: act in this group.")
     @click.option(
         "--operator-namespace",
         default=names.HOME,
@@ -125,7 +124,7 @@ class Source:
         asked_in: str | None = None,
         warn: Callable[[str], None] = lambda text: echo([text], err=True),
     ) -> "Raw":
-        """Asks the operator. Failing that, or with --config, a user who may read the whole cluster needs none."""
+        """Asks the operator. With --config, or if no operator answers, reads the whole cluster and answers here."""
         from asyncio import to_thread  # so that `ui` goes on serving
 
         from abreast.inquiry.asking import NoAnswerError, ask, who_am_i
@@ -167,6 +166,10 @@ namespace_option = click.option(
     "--namespace", "-n", metavar="NAME", help="The namespace. By default the one in your kubeconfig."
 )
 output_option = click.option("--output", "-o", type=click.Choice(["json", "yaml", "wide"]), help="The format.")
+dump_option = click.option("--from", "dump_file", type=FILE, metavar="FILE", help="Read a file that `dump` wrote.")
+rack_option = click.option(
+    "--by", "label", metavar="LABEL", help="The node label to group by. By default one that names a rack or a zone."
+)
 config_option = click.option(
     "--config",
     "config_file",
@@ -180,7 +183,7 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the flags that choose a cluster or a dump. The command receives them as one argument, `source`."""
 
     @namespace_option
-    @click.option("--from", "dump_file", type=FILE, metavar="FILE", help="Read a file that `dump` wrote.")
+    @dump_option
     @config_option
     @target_options
     @functools.wraps(command)

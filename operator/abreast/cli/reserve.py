@@ -22,13 +22,13 @@ _LONG_AGO = timedelta(hours=1)
 @click.option(
     "--start", default="now", show_default=True, metavar="TIME", help="Such as '2027-01-08 09:00' or 'fri 9am'."
 )
-@click.option("--end", metavar="TIME", help="Without a date: the next such time after the start.")
+@click.option("--end", metavar="TIME", help="Like --start. A time with no date is the next after the start.")
 @click.option("--duration", "--for", "length", metavar="LENGTH", help="In place of --end, such as 90m, 8h or 2d.")
 @click.option("--time-zone", "--timezone", "zone", metavar="ZONE", help="Such as Europe/Berlin. By default your own.")
 @click.option("--selector", "-l", multiple=True, metavar="KEY=VALUE", help="The nodes' labels. By default all nodes.")
 @click.option("--count", type=click.IntRange(1, 1_000_000), help="How many of those nodes. By default all.")
 @click.option("--queue", "queues", multiple=True, metavar="NAME", help="A queue that may use them. By default none.")
-@click.option("--dry-run", is_flag=True, help="Check it and print its manifest, and make nothing.")
+@click.option("--dry-run", is_flag=True, help="Only check the NodeReservation and print its manifest.")
 @target_options
 def reserve(
     name: str,

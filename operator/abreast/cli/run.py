@@ -11,7 +11,7 @@ from abreast.cli.options import FILE
 @click.option("--kubeconfig", type=FILE, metavar="FILE", help="The cluster. Without it, the pod's ServiceAccount.")
 @click.option("--config", "config_file", type=FILE, metavar="FILE", help="The configuration, in YAML.")
 @click.option("--http-port", type=click.IntRange(0, 65535), help="Serve health and metrics here; 0 picks a port.")
-@click.option("--http-address", help="The address for that.  [default: all in a pod, else 127.0.0.1]")
+@click.option("--http-address", help="The address for --http-port.  [default: all in a pod, else 127.0.0.1]")
 @click.option("--verbose", "-v", is_flag=True, help="Also log conflicts and lost events.")
 def run(
     kubeconfig: Path | None,

@@ -48,9 +48,9 @@ def _pools(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> li
     multiple=True,
     metavar="MODEL=NODESxGPUS",
     callback=_pools,
-    help="Nodes with one model of GPU, such as H100=4x8, in place of those above. Repeat it for each model.",
+    help="Nodes with one model of GPU, such as H100=4x8, in place of --nodes. Repeat it for each model.",
 )
-@click.option("--dra", is_flag=True, help="Publish the GPUs as DRA devices, and not as a device plugin does.")
+@click.option("--dra", is_flag=True, help="Publish the GPUs through DRA instead of a device plugin.")
 @click.option(
     "--lab", is_flag=True, help="Fill it with a sample lab: 24 nodes, three teams, and Jobs that keep coming."
 )

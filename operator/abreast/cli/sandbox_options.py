@@ -20,7 +20,9 @@ F = TypeVar("F", bound=Callable[..., None])
 
 
 def sandbox_options(command: F) -> F:
-    version = click.option("--kubernetes-version", default=DEFAULT_VERSION, show_default=True, help="The one to fetch.")
+    version = click.option(
+        "--kubernetes-version", default=DEFAULT_VERSION, show_default=True, help="The version to download."
+    )
     binaries = click.option(
         "--binaries",
         type=click.Path(path_type=Path),

@@ -37,7 +37,7 @@ class _Share(click.ParamType[float]):
     "--node-file",
     type=FILE,
     metavar="FILE",
-    help="Nodes in place of those, and any Flavors and Queues, in YAML or JSON.",
+    help="Nodes, and any Flavors and Queues, in YAML or JSON. In place of --nodes.",
 )
 @click.option("--queues", "queue_file", type=FILE, metavar="FILE", help="Queues and Flavors, in YAML or JSON.")
 @click.option(
@@ -52,15 +52,18 @@ class _Share(click.ParamType[float]):
 @click.option("--restart-seconds", type=click.IntRange(0), default=0, help="How long a stopped job takes to restart.")
 @click.option("--bad-nodes", metavar="COUNT|SHARE", help="How many nodes kill runs, as 3, 5% or 0.05.")
 @click.option(
-    "--failure-rate", type=_Share(), default=0.5, show_default=True, help="The part of its runs that each kills."
+    "--failure-rate", type=_Share(), default=0.5, show_default=True, help="The chance that a bad node kills a run."
 )
 @click.option(
-    "--failures-per-node-day", type=click.FloatRange(0, 1000), default=0, help="How often any node kills a run."
+    "--failures-per-node-day",
+    type=click.FloatRange(0, 1000),
+    default=0,
+    help="How many runs each node kills a day, bad or not.",
 )
-@click.option("--job-failure-rate", type=_Share(), default=0, help="The part of the jobs that fail by themselves.")
+@click.option("--job-failure-rate", type=_Share(), default=0, help="The share of jobs that fail by themselves.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Decides which nodes and runs fail.")
 @click.option(
-    "--estimates", type=click.IntRange(0), default=500, show_default=True, help="How many jobs' starts to estimate."
+    "--estimates", type=click.IntRange(0), default=500, show_default=True, help="How many jobs get an estimated start."
 )
 @click.option(
     "--config", "configs", type=FILE, multiple=True, metavar="FILE", help="A configuration; repeat to compare."
@@ -92,7 +95,7 @@ def simulate(
     """Replay a job trace through the planner, on virtual time.
 
     TRACE is the output of sacct --parsable2, a log in the Standard Workload Format, or a CSV file with the columns
-    submission_time and duration, in seconds, and num_gpu. That may also have user, time_limit, priority, queue and
+    submission_time and duration, in seconds, and num_gpu. A CSV may also have user, time_limit, priority, queue and
     flavors. Give the cluster with --nodes or with --node-file.
     """
     from rich.console import Console

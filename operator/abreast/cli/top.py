@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from abreast.cli.options import Target, output_option, target_options
+from abreast.cli.options import Target, output_option, rack_option, target_options
 from abreast.cli.output import Styled, columns, echo, line, show, styled
 
 if TYPE_CHECKING:
@@ -23,13 +23,11 @@ _REFRESH_SECONDS = 3
 
 
 @click.command(short_help="Show a live map of the nodes by rack.")
-@click.option(
-    "--by", "label", metavar="LABEL", help="The node label to group by. By default one that names a rack or a zone."
-)
-@click.option("--resource", metavar="NAME", help="By default the commonest accelerator, or cpu.")
+@rack_option
+@click.option("--resource", metavar="NAME", help="What to map. By default the commonest accelerator, or cpu.")
 @click.option("--namespace", "-n", default="", metavar="NAME", help="Name only this namespace's gangs.")
 @click.option("--all-namespaces", "-A", is_flag=True, help="Name all gangs that you may see, which is the default.")
-@click.option("--once", is_flag=True, help="Print one map and end, as it does in a pipe.")
+@click.option("--once", is_flag=True, help="Print one map and exit. In a pipe, that is the default.")
 @output_option
 @target_options
 def top(

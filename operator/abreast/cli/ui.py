@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from abreast.cli.options import Source, source_options
+from abreast.cli.options import Source, rack_option, source_options
 from abreast.kube.errors import SetupError
 
 if TYPE_CHECKING:
@@ -19,9 +19,7 @@ if TYPE_CHECKING:
 @click.command(short_help="Show the cluster, its queues and its gangs in a browser.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="PORT", help="By default any free port.")
 @click.option("--browser/--no-browser", default=True, help="Whether to open the page, or only print its address.")
-@click.option(
-    "--by", "label", metavar="LABEL", help="The node label to group by. By default one that names a rack or a zone."
-)
+@rack_option
 @source_options
 def ui(port: int, browser: bool, label: str | None, source: Source) -> None:
     """Serve a read-only page with a map of the nodes, a timeline, the queues and the gangs, until Ctrl-C.
@@ -45,7 +43,7 @@ def ui(port: int, browser: bool, label: str | None, source: Source) -> None:
         from abreast.inquiry.answers import Arguments, answer
         from abreast.inquiry.what_if import WhatIf
 
-        world, worker = WhatIf.of(source.load()[0]), ThreadPoolExecutor(1)  # an answer changes the world for a while
+        world, worker = WhatIf.of(source.load()[0]), ThreadPoolExecutor(1)  # one at a time: answers edit `world`
 
         async def ask(command: "Command", arguments: "Raw", warn: Callable[[str], None]) -> "Raw":
             return await asyncio.wrap_future(worker.submit(answer, world, command, Arguments.model_validate(arguments)))
@@ -69,6 +67,6 @@ async def _serve(pages: "Pages", port: int, browser: bool) -> None:
         if trouble := (await pages.overview({})).trouble:
             raise SetupError(trouble)
         click.echo(f"The page is at {address}\nCtrl-C stops it.")
-        if browser:  # for one that runs in the terminal, this returns only when it ends
+        if browser:  # in a thread, since launching a text-mode browser blocks until it exits
             threading.Thread(target=click.launch, args=(address,), daemon=True).start()
         await asyncio.Event().wait()

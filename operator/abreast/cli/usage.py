@@ -36,9 +36,7 @@ def _columns(context: click.Context, parameter: click.Parameter, given: tuple[st
     metavar="COLUMNS",
     help=f"Some of {', '.join(_COLUMNS)}, with commas.  [default: queue,user]",
 )
-@click.option(
-    "--all-namespaces", "-A", is_flag=True, help="Count all namespaces, even with -n. Without -n it does so anyway."
-)
+@click.option("--all-namespaces", "-A", is_flag=True, help="Count all namespaces, which is the default. Overrides -n.")
 @click.option("--output", "-o", type=click.Choice(["json", "yaml", "csv", "wide"]), help="The format.")
 @source_options
 def usage(

@@ -19,7 +19,7 @@ Answer = dict[str, Any]
 
 @click.command()
 @click.argument("subject", required=False, metavar="[GANG | KIND/NAME]", shell_complete=gang_names)
-@click.option("--all-namespaces", "-A", is_flag=True, help="With no name: such gangs of every namespace.")
+@click.option("--all-namespaces", "-A", is_flag=True, help="With no name: list the gangs of every namespace.")
 @output_option
 @source_options
 def why(subject: str | None, all_namespaces: bool, output: str | None, source: Source) -> None:

@@ -27,8 +27,8 @@ class Devices:
     def on(self, node: Node) -> Node:
         """Returns the node with a resource for each class that has devices there.
 
-        The amount is the most that pods could get, and the filter DynamicResources looks closer. A resource that the
-        node advertises itself stays as it is, as for kube-scheduler.
+        The amount is an upper bound; the DynamicResources filter makes the exact check. As in kube-scheduler, a
+        resource that the node advertises itself takes precedence.
         """
         catalog = self._catalog
         counts = +catalog.counts[node.name] if node.name in catalog.counts else {}

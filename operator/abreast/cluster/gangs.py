@@ -108,7 +108,7 @@ class Gangs:
         gang = Gang(
             workload=workload,
             templates=templates,
-            held=self._hold(key.namespace, workload, pods) if stores.queue_aliases.records else None,
+            held=self._stop_policy(key.namespace, workload, pods) if stores.queue_aliases.records else None,
             rejected_before=self._members_among(self._rejected.of(controller)) if controller else (),
             eviction=why_preempted(victim, key.namespace, preemptor) if victim and preemptor else None,
             destination=victim.moves_to if victim else None,
@@ -133,7 +133,7 @@ class Gangs:
         return gang
 
     def lenders_among(self, uids: Iterable[str], borrower: Key) -> dict[str, Key]:
-        """A loan ends when the lender no longer waits, nor has a spare where the borrower is."""
+        """Returns the lenders whose loan still stands: those that wait, or have a spare on a node of the borrower."""
         lenders = filter(None, map(self._stores.groups.by_uid.get, uids))
         return {
             each.uid: each.key
@@ -162,7 +162,7 @@ class Gangs:
 
         return preemption and preemption.model_copy(update={"victims": list(map(named, preemption.victims))})
 
-    def _hold(self, namespace: str, workload: Workload | None, pods: list[Member]) -> Cause | None:
+    def _stop_policy(self, namespace: str, workload: Workload | None, pods: list[Member]) -> Cause | None:
         name = (workload and workload.queue) or named_queue(pods) or ""
         alias = self._stores.queue_aliases.records.get(Key(namespace, name))
         if alias is None or (policy := alias.spec.get("stopPolicy")) in (None, "None"):

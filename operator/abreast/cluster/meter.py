@@ -79,16 +79,16 @@ class Meter:
         stores.groups.on_change.append(self._group_changed)
         stores.config_maps.on_change.append(self._forget_stored)
         stores.flavors.on_change.append(
-            lambda old, new: None if old and new and old.spec == new.spec else self._again()
+            lambda old, new: None if old and new and old.spec == new.spec else self._recharge_all()
         )
 
     def backdate(self) -> None:
-        """For a new leader, whose predecessor has counted on time what this process has seen late."""
+        """Moves changes that were seen late to when they happened, which is when the previous leader counted them."""
         changes = (Change(at - timedelta(seconds=late), charge, step) for at, charge, step, late in self.changes)
         self.changes = deque(sorted(changes), _MOST_CHANGES)
 
     def between(self, start: datetime, end: datetime) -> dict[Charge, float]:
-        """The seconds for which each was charged. `start` must not be before what was last stored.
+        """Returns the seconds for which each charge applied. `start` must not be before what was last stored.
 
         It takes the present charges for the whole time, less the part of that time before each change.
         """
@@ -102,8 +102,8 @@ class Meter:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         """A change that a stalled watch delivers late counts from its timestamp.
 
-        A binding counts once the watch shows it, though the leader knows of its own sooner, since the end comes by the
-        watch too and is just as late.
+        The leader knows of its own bindings sooner, but counts them only once the watch shows them. A pod's end comes
+        by the watch too, so the two delays cancel out.
         """
         known = self._of_pod.get(uid := either(old, new).uid)
         if not (isinstance(new, Member) and new.bound_at):
@@ -132,7 +132,7 @@ class Meter:
             self._put_gang(either(old, new).key, new, clock.now())
 
     def _end_vacant(self, group: PodGroup) -> None:
-        """The room of members that ended while no operator ran is still recorded, though nobody was keeping it."""
+        """Stops charging for the room of members that ended while no operator ran, which the status still lists."""
         pods = [pod for pod in self._gangs.pods_of(group.key) if pod.node]
         live = Counter(Slot(pod.node or "", pod.requests) for pod in pods if not pod.finished)
         vacant, charges = slots(group.status.reservation) - live, self._of_gang[group.key]
@@ -144,7 +144,7 @@ class Meter:
                 charges[charge] -= 1
                 self._change(now := clock.now(), charge, -1, _lateness(pod.finished_at, now))
 
-    def _again(self) -> None:
+    def _recharge_all(self) -> None:
         now = clock.now()
         for uid in list(self._of_pod):
             self._put_pod(uid, self._stores.pods.by_uid[uid], now)
@@ -161,14 +161,14 @@ class Meter:
                 self._change(at, charge, 1, late)
 
     def _whose(self, gang: Key, group: PodGroup | None, grant: Grant | None) -> tuple[str, str, str]:
-        """A pod that names its node passes no admission, so it may name a queue that is not for its namespace."""
+        """Returns the queue, user and namespace. A pod created with a nodeName may name a queue that it can't use."""
         queue = grant.queue if grant else group.spec.queue if group else DEFAULT_QUEUE
         is_refused = self._tree().refusing(queue, self._occupancy.namespaces.get(gang.namespace, {}))
         user = (grant and grant.user) or (group and group.status.user) or gang.namespace
         return OTHERS if is_refused else queue, user, gang.namespace
 
     def _charge(self, whose: tuple[str, str, str], slot: Slot, *, is_bound: bool) -> Charge | None:
-        """Only what a node has is charged. Its kubelet refuses a pod that is too large, but not a reservation."""
+        """Charges only what the node has: a kubelet refuses a pod that is too large, but never sees a reservation."""
         if (node := self._occupancy.node(slot.node)) is None:
             return None
         requests, has = slot.requests, node.allocatable

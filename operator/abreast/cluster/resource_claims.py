@@ -49,7 +49,7 @@ class ResourceClaims:
         return [self._stores.resource_claims.records[key] for key in self._reserved.of(pod.uid)]
 
     def can_allocate(self, pod: Raw) -> bool:
-        """Whether nothing is known against it for a new pod's claims. The webhook's thread calls this."""
+        """Whether Abreast can allocate a new pod's claims, as far as is known. The webhook's thread calls this."""
         entries, namespace = pod["spec"].get("resourceClaims") or (), pod["metadata"].get("namespace", "")
         named = (Key(namespace, each.get(field) or "") for each in entries for field in CLAIM_FIELDS.values())
         return self._stores.has_device_api and not any(key in self._unplanned for key in named)

@@ -73,7 +73,7 @@ class Store(Generic[T]):
                 self._keep(self.complete(self.by_uid[uid]))
 
     def suppose(self, key: Key, record: T | None) -> None:
-        """Adds, replaces or removes a record that the cluster does not have so, to see what would follow."""
+        """Adds, replaces or removes a record in the cache alone, to see what would follow."""
         if record:
             self._keep(record)
         else:

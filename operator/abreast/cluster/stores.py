@@ -64,7 +64,7 @@ class Stores:
         # By API version, since each has been served by only a few versions of Kubernetes.
         self.taint_rules = {each: Store("DeviceTaintRule", parse_taint_rule) for each in ("v1", "v1beta2", "v1alpha3")}
         self.device_resources: frozenset[str] = frozenset()  # the extended resources that pods may get through DRA
-        # Another scheduler's names for queues, by namespace, and its priorities that any gang may have.
+        # Kueue's LocalQueues, which are a namespace's names for queues, and its priorities, which any gang may use.
         self.queue_aliases = Store("LocalQueue", parse_foreign)
         self.workload_priorities = Store("WorkloadPriorityClass", parse_priority_class)
         read: dict[str, Store[Any]] = {"alias": self.queue_aliases, "priority": self.workload_priorities}

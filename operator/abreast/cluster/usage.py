@@ -52,7 +52,7 @@ class UsageLog:
             self.history.recent, self.history.spent_at = usage.recent, usage.spent_at
 
     def resume(self, now: datetime) -> None:
-        """For a new leader. Nothing is stored while nothing changes, so the stored rates held until its end."""
+        """For a new leader. Each change is stored soon, so the stored rates held until the last leader stopped."""
         self.meter.start()
         self.meter.backdate()
         self.load(now)

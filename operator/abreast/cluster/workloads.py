@@ -1,4 +1,4 @@
-"""Finds the workload from which a gang is made, and keeps the stand-ins for its pods."""
+"""Finds the workload from which a gang is made, and keeps the stand-ins: models of the pods that it will create."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,1 +1,1 @@
-"""Answers the kubectl plugin's questions with the operator's own planner. Nothing here writes to the cluster."""
+"""Does the work of the kubectl plugin's commands. Questions are answered with the operator's own planner."""

@@ -24,7 +24,7 @@ from abreast.kube.errors import SetupError
 
 
 class Arguments(Model):
-    """Those of all commands. Each reads its own."""
+    """The arguments of all commands. Each reads only its own."""
 
     namespace: str = ""
     subject: str = ""
@@ -44,7 +44,7 @@ def answer(world: WhatIf, command: Command, arguments: Arguments) -> Raw:
             return why(world, parse_subject(arguments.subject, namespace))
         case "Plan":
             manifests = [Manifest(each, file) for body, file in arguments.manifests for each in objects_in(body, file)]
-            # Nothing vouches for the name, so a tenant must not learn by it what a stranger has.
+            # The user's name is not authenticated, so a tenant may give only one that has gangs in their namespace.
             here = (each.status.user for each in world.cache.groups.records.values() if each.namespace == world.reader)
             return dry_run(world, manifests, namespace, arguments.user * (not world.reader or arguments.user in here))
         case "Queues":

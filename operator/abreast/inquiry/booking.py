@@ -45,7 +45,7 @@ def check(world: WhatIf, body: Raw) -> tuple[list[str], list[str]]:
     table, gangs = cache.occupancy.table, world.gang_cache.admitted
     assert table is not None
     before = choose_nodes(cache.node_reservations.records.values(), table, cache.queue_tree, gangs, world.now)
-    # As the youngest, it chooses after those of the same second.
+    # With a fraction of a second, it is younger than any made in the same second, and so chooses its nodes last.
     world.put(_KIND, body | {"metadata": body["metadata"] | {"creationTimestamp": world.now.isoformat()}})
     after = choose_nodes(cache.node_reservations.records.values(), table, cache.queue_tree, gangs, world.now)
     nodes, problem = after.pop(name)

@@ -1,6 +1,6 @@
 """Takes, saves and reads dumps: snapshots of every object that the planner reads.
 
-Questions about a live cluster are also answered from a dump, taken on the spot.
+If no operator answers a question about a live cluster, it is answered from a dump taken on the spot.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""What an administrator may do for one gang. Both go into its status, which tenants can't write."""
+"""Promotes or extends one gang, for an administrator. Both go into its status, which tenants can't write."""
 
 from collections.abc import Callable
 from datetime import timedelta

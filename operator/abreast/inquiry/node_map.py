@@ -9,6 +9,7 @@ from abreast.api.slot import Slot
 from abreast.app.sources import new_cache, sources
 from abreast.cluster.cache import Cache
 from abreast.gang.reservation import slots
+from abreast.inquiry.accelerators import nodes_of
 from abreast.inquiry.dump import installed_config
 from abreast.kube import resources as kinds
 from abreast.kube.client import Client
@@ -31,7 +32,7 @@ async def read_node_map(client: Client, home: str, label: str | None, resource: 
 
 def node_map(cache: Cache, label: str | None, resource: str | None, namespace: str) -> Raw:
     """Build the map. If `namespace` is given, gangs in other namespaces are counted as other pods and not named."""
-    nodes = sorted(map(cache.devices.on, cache.nodes.records.values()), key=lambda node: node.name)
+    nodes = nodes_of(cache)
     keys = sorted({key for node in nodes for key in node.labels})
     label = label or next((key for word in _RACK_WORDS for key in keys if word in key.rpartition("/")[2]), None)
     installed = Counter(

@@ -111,7 +111,9 @@ def parse_subject(text: str, namespace: str) -> Subject:
 
 
 def summary(key: Key, status: PodGroupStatus) -> Raw:
-    reason = _sickness(status) or next((each.reason for each in status.conditions if each.type == "Scheduled"), "")
+    reason = _unhealthy_reason(status) or next(
+        (each.reason for each in status.conditions if each.type == "Scheduled"), ""
+    )
     return {**key._asdict(), "phase": str(status.phase or ""), "reason": reason, "message": status.message}
 
 
@@ -121,9 +123,11 @@ def waiting_gangs(cache: Cache, namespace: str) -> list[Raw]:
         summary(key, group.status) | {"queue": group.spec.queue, "place": group.status.place_in_line}
         for key, group in sorted(cache.groups.records.items())
         if namespace in ("", key.namespace)
-        and (group.status.phase not in (Phase.RUNNING, Phase.SUCCEEDED, Phase.FAILED) or _sickness(group.status))
+        and (
+            group.status.phase not in (Phase.RUNNING, Phase.SUCCEEDED, Phase.FAILED) or _unhealthy_reason(group.status)
+        )
     ]
 
 
-def _sickness(status: PodGroupStatus) -> str:
+def _unhealthy_reason(status: PodGroupStatus) -> str:
     return next((each.reason for each in status.conditions if each.type == "MembersHealthy"), "")

@@ -1,4 +1,4 @@
-"""What a user who may read only one namespace finds without the operator, and is not told by it."""
+"""A tenant's view: what they can read without the operator, and which queues the operator hides from them."""
 
 from collections.abc import Sequence
 
@@ -52,7 +52,7 @@ def from_status(cache: Cache, subject: Subject) -> Raw:
 
 
 def hidden_queues(cache: Cache, namespace: str) -> set[str]:
-    """The queues whose names may tell of another tenant: named after one, below such, or not for the reader."""
+    """The queues that may reveal another tenant: named after another namespace, below one that is, or off limits."""
     if not namespace:
         return set()
     tree, labels = cache.queue_tree, cache.occupancy.namespaces

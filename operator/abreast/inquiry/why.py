@@ -133,7 +133,7 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
     session = Session(world.gang_cache.inputs(world.now), world.rules, PlanMemo())
     ways: dict[str, Demand] = {}
     for choice in () if session.flavors.refusal(demand) else session.flavors.choices(demand):
-        if "+" not in name_of(choice) or not ways:  # roles in different flavors would repeat what those lack
+        if "+" not in name_of(choice) or not ways:  # a mix of flavors would only repeat each one's funnel
             ways.setdefault(name_of(choice), session.flavors.tried(demand, choice))
     stated = [
         (each.resource, format_amount(each.resource, way.total[each.resource]), f"the queue {each.limit}")

@@ -18,6 +18,7 @@ _PAUSE = 1
 _REST_FACTOR = 9  # so estimates take at most a tenth of the time
 _LONGEST_FORECAST = 60  # seconds; the gangs that it has not reached by then get no estimate
 _BETWEEN_ESTIMATES = 0.2  # since each may be a write
+# An estimate is replaced only if it moves by this share of the remaining wait, and by this time.
 _LEAST_MOVE = 0.1
 _LEAST_TIME = timedelta(seconds=30)
 
@@ -47,7 +48,7 @@ class Estimator:
         """Returns when the estimates are outdated even if nothing happens."""
         forecast = self._gang_cache.forecast(clock.now()) if self._enabled else None
         unknown = {key for key, state in self._gang_cache.states.items() if state.estimate}
-        async for found in self._apart(forecast) if forecast and forecast.is_long else self._in_steps(forecast):
+        async for found in self._from_fork(forecast) if forecast and forecast.is_long else self._in_steps(forecast):
             for key, estimate in found.items():
                 # If it fits now, then what keeps it waiting is something that a forecast does not see.
                 self._adopt(key, estimate if estimate.waits_for else None)
@@ -65,7 +66,7 @@ class Estimator:
             began = clock.monotonic()
         await asyncio.sleep((clock.monotonic() - began) * _REST_FACTOR)
 
-    async def _apart(self, forecast: Forecast) -> AsyncIterator[dict[Key, Estimate]]:
+    async def _from_fork(self, forecast: Forecast) -> AsyncIterator[dict[Key, Estimate]]:
         """Even one step over a long and varied backlog would hold up a start, so that forecast runs in a fork."""
 
         def work() -> bytes:

@@ -1,4 +1,4 @@
-"""Tells the judge how members end, and writes its verdicts to the Nodes."""
+"""Tells `Judge` how members end, and writes its decisions on quarantine to the Nodes."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -27,7 +27,7 @@ from abreast.kube.client import Client
 from abreast.kube.events import Recorder
 from abreast.kube.resources import NODES
 
-_FOR_PEERS = timedelta(seconds=2)  # how long a failure waits for news of one that came before it
+_FOR_PEERS = timedelta(seconds=2)  # how long to wait for a peer's earlier failure, which may excuse this one
 _LOSSES_KEPT = timedelta(hours=1)
 _REVIEWED_EVERY = timedelta(seconds=5)
 _A_FAIL_OVER = timedelta(seconds=30)
@@ -89,7 +89,7 @@ class QuarantineController(Controller[str]):
         return bool(ripe)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> list[str]:
-        if old and not (new and new.uid == old.uid):  # one that comes under its name is another machine
+        if old and not (new and new.uid == old.uid):  # a new Node of the same name is another machine
             self._judge.records.pop(old.name, None)
         return [new.name] if new and (new.record or new.name in self._judge.records) else []
 
@@ -142,7 +142,7 @@ def _is_labelled_by_hand(node: Node) -> bool:
 
 
 def _is_forgiven(node: Node, known: NodeRecord) -> bool:
-    """By the removal of its label, or by `abreast nodes --forgive`, which the judge has yet to hear of."""
+    """Whether its label was removed, or `abreast nodes --forgive` was run, since the judge last saw the node."""
     stored = parse_record(node.record)
     if stored.forgiven_at and (known.forgiven_at is None or stored.forgiven_at > known.forgiven_at):
         return True

@@ -64,7 +64,7 @@ class QuestionController:
                 store.on_change.remove(changed)
 
     async def _serve(self, question: Question) -> None:
-        """The asker deletes it, unless that has been interrupted."""
+        """Answers the Question, and later deletes it in case the asker was interrupted before doing so."""
         seconds = _KEPT_SECONDS
         try:
             if not question.is_answered and not await self._reply(question):

@@ -49,7 +49,7 @@ class QueueController(Controller[Key]):
         self._client, self._cache, self._gang_cache, self._recorder = client, cache, gang_cache, recorder
         self._shares: Shares | None = None
         self._counts: dict[str, GangCounts] = {}
-        self._seen: dict[Key, object] = {}  # all from which each status was made
+        self._seen: dict[Key, object] = {}  # the inputs from which each status was last made
         self._looked_at: dict[Key, float] = {}
         self._warnings: dict[Key, Event | None] = {}  # each is posted once the status that it tells of is written
 
@@ -71,7 +71,7 @@ class QueueController(Controller[Key]):
         states = self._gang_cache.states.values() if queues.records else ()
         self._counts = _count_gangs(shares, (state.assessment for state in states))
         self.pause = _PAUSE * max(len(queues.records) / _QUEUES_A_BATCH, 1)
-        # Making a status takes long, so those of many queues are made only as they change, and a few at a time.
+        # Making a status is slow, so only the queues whose inputs have changed get one, a batch at a time.
         table, seen = self._cache.occupancy.table, self._seen
         general = shares.tree, shares.capacity, table and table.edition, len(self._cache.priority_classes.records)
         self._seen = {key: basis for key, basis in seen.items() if key in queues.records and key not in due}

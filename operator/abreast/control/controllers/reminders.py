@@ -33,7 +33,7 @@ class ReminderController(Controller[DeviceId]):
     def __init__(self, client: Client, cache: Cache) -> None:
         super().__init__()
         self._client, self._cache, self._inventory = client, cache, cache.occupancy.devices
-        self._doubled: set[DeviceId] = set()  # those that have been doubled, and have no reminder for it yet
+        self._doubled: set[DeviceId] = set()  # allocated to two claims at once, and with no reminder yet
         self._free_since: dict[DeviceId, datetime] = {}
 
     def watches(self) -> Iterable[tuple[Store[Any], KeysOf[DeviceId]]]:

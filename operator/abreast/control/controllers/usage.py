@@ -25,9 +25,9 @@ from abreast.placement.hints import ClusterEvent
 gang_log = logging.getLogger(names.GANG_LOG)
 
 _STORED_AT_REST = timedelta(hours=1)
-_COUNTED_EVERY = timedelta(seconds=5)  # unless the planner goes by it
-_A_CHARGE = timedelta(milliseconds=5)  # so that counting takes about a hundredth of the time
-_NOTABLE = 0.05  # of all recent use
+_COUNTED_EVERY = timedelta(seconds=5)  # or in every batch, if plans depend on past usage
+_A_CHARGE = timedelta(milliseconds=5)  # of pause for each charge, so that counting takes about 1% of the time
+_NOTABLE = 0.05  # the share of all recent use by which a queue's must change to call for a new plan
 _KEY = Key("", "usage")
 
 

@@ -34,14 +34,14 @@ class PatchGroup:
 
 @dataclass(frozen=True)
 class DeleteGroup:
-    """Deletes the PodGroup of a group that its workload no longer has."""
+    """Deletes the PodGroup of a replica that its workload, such as a LeaderWorkerSet, has scaled away."""
 
     group: PodGroup
 
 
 @dataclass(frozen=True)
 class AdoptWorkload:
-    """Labels the templates of a suspended workload that the webhook has not, so that its pods join the gang."""
+    """Labels a suspended workload's pod templates, if the webhook has not, so that its pods join the gang."""
 
     workload: Workload
     gang: str

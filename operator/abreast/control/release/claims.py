@@ -47,7 +47,7 @@ def allocate(pods: Sequence[Member], placement: Placement, view: View) -> Alloca
 def read_neighbours(state: GangState, pods: Sequence[Member], view: View) -> ReadClaims | None:
     """Returns a read of the claims of pods that are starting on the members' nodes and show no devices yet.
 
-    The watch of pods may be ahead of that of claims.
+    The pod watch may be ahead of the claim watch.
     """
     cache, known = view.cache, view.cache.resource_claims.records
     nodes = {state.placement.assigned[pod.uid] for pod, _, _ in _claims_of(pods, view)}

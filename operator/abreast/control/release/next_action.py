@@ -223,7 +223,7 @@ def _release(state: GangState, view: View, now: datetime) -> Action | None:
         return RemoveHelpers(in_the_way)
     if not _is_verified(state, view, state.ticket):
         return None if state.ticket else AskCanary()
-    # Allocate only now, when what kube-scheduler had already chosen shows. The write calls for another canary.
+    # Allocate only now that the cache shows kube-scheduler's earlier choices. This write needs another canary.
     if allocation := claims.allocate(gang.waiting, placement, view):
         return allocation
     if not wave or not claims.are_ready(wave, placement, view):

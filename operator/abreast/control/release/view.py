@@ -21,6 +21,4 @@ class View(NamedTuple):
     canary: CanaryProgress = CanaryProgress()
     reserved: Mapping[Key, Mapping[str, Binding]] = {}  # members reserved with the bind plugins: by gang, then UID
     gang_only: Selector | None = None  # selects the nodes that run only gang members, and so need no holds
-    dropped_fields: Collection[
-        str
-    ] = ()  # the fields of the status or its attempt that the installed CRD does not store
+    dropped_fields: Collection[str] = ()  # those of the status or its attempt that the installed CRD does not store

@@ -106,7 +106,7 @@ class Cycle:
             waiting = list(set(waiting) - gangs.plan_alone([key for key in waiting if key in gangs.states], now))
         if (wait := self._pace.seconds_until_plan(waiting, is_due=PLAN in keys, has_assessed=bool(assessed))) == 0:
             # Any change to one of these would have queued it, so their assessments still hold.
-            unchanged = (key for key in self._unplanned if key in gangs.states and not self._is_running_or_queued(key))
+            unchanged = (key for key in self._unplanned if key in gangs.states and not self._is_busy_or_due(key))
             assessed, self._unplanned = list(dict.fromkeys([*assessed, *unchanged])), set()
             with self._pace.planning():
                 given_room = self._plan(set(assessed), now, is_urgent=PLAN not in keys)
@@ -119,9 +119,9 @@ class Cycle:
     def _is_releasing(self, key: Key) -> bool:
         """Whether the gang has assigned nodes and is being written or is queued. Its placement is then left as is."""
         state = self._gang_cache.states.get(key)
-        return self._is_running_or_queued(key) and state is not None and bool(state.placement.assigned)
+        return self._is_busy_or_due(key) and state is not None and bool(state.placement.assigned)
 
-    def _is_running_or_queued(self, key: Key) -> bool:
+    def _is_busy_or_due(self, key: Key) -> bool:
         return self._queue.is_busy(key) or self._queue.is_due(key)
 
     def _assess(self, key: Key, now: datetime) -> bool:
@@ -152,7 +152,7 @@ class Cycle:
                 self._queue.add(key)
             elif key in assessed or state is None:
                 continue
-            elif _has_no_reservation(state) and state.placement.assigned and not self._is_running_or_queued(key):
+            elif _has_no_reservation(state) and state.placement.assigned and not self._is_busy_or_due(key):
                 given_room.append(key)
             elif self._holds_or_held(key, state):
                 self._queue.add(key)

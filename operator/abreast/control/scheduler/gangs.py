@@ -133,7 +133,7 @@ class GangCache:
         return replace(plan, look_again_at=min(deadlines, default=None)), changed
 
     def plan_alone(self, keys: Collection[Key], now: datetime) -> set[Key]:
-        """Plans just those of these gangs on which the others' turns can't bear, and returns the ones that fit.
+        """Plans only those of these gangs that no other waiting gang can affect, and returns the ones that fit.
 
         That is quick. It verifies the gangs that are under way, and starts new ones past a long backlog.
         """
@@ -150,7 +150,7 @@ class GangCache:
             # Other gangs' holds count as taken here, so a whole plan may place more.
             is_whole = len(placement.assigned) == sizes[key] and not placement.no_fit
             if not (is_whole and drained.isdisjoint(placement.assigned.values())):
-                break  # those after it were planned as if that stood
+                break  # the later placements assume this one
             done.add(key)
             self.states[key].planned = True
             self._set_place(self.states[key], None, now)

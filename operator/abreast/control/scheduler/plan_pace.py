@@ -50,6 +50,6 @@ class PlanPace:
         self._rest_owed = spent if gangs.has_long_backlog else 0
 
     def take_rest_owed(self) -> float:
-        """The time of the last plan if the next is put off to make up for it, so that the cycle need not sleep."""
+        """Returns the seconds of planning that the cycle need not sleep off, since the next plan is delayed instead."""
         owed, self._rest_owed = self._rest_owed, 0
         return owed

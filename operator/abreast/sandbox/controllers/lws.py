@@ -37,7 +37,7 @@ def reconcile(lws: Object, view: View) -> Writes:
 
 
 def _is_broken(group: Raw, leader: Object, workers: list[Object], placed: set[str]) -> bool:
-    """Whether a worker was deleted from its node. One that had no node is gone too soon for the real one to see."""
+    """Whether a worker was deleted from its node. The real controller misses an unbound one, which goes at once."""
     policy = group.get("restartPolicy", "RecreateGroupOnPodRestart")
     placed.update(pod.uid for pod in workers if pod.spec.get("nodeName"))
     lost = placed - {pod.uid for pod in workers if not pod.is_deleted}

@@ -24,7 +24,7 @@ def reconcile(job: Object, view: View) -> Writes:
             yield create(JOB_SETS, job, job.name, body)
         yield from report(job, {"Suspended": suspended})
         return
-    # The real one applies the whole JobSet on the server's side, which also keeps the labels that others have added.
+    # The real controller uses server-side apply, which also keeps the labels that others have added.
     if bool(jobset.spec.get("suspend")) != suspended:
         yield Patch(jobset, {"spec": {"suspend": suspended}})
     conditions = {"Suspended": suspended, "Complete": jobset.has("Completed"), "Failed": jobset.has("Failed")}
