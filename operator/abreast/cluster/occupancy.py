@@ -108,7 +108,7 @@ class Occupancy:
         self.ledger.assume(gang, slots)
         before = self._promises.pop(gang, {})
         after = {pod.uid: nodes[pod.uid] for pod in members if pod.uid in nodes}
-        if after:
+        if after or slots:  # a spare has room and no member
             self._promises[gang] = after
         for uid, _ in before.items() ^ after.items() if before else after.items():
             self._update_resident(uid)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from abreast.api.objects import Key
 from abreast.api.slot import Slot
 from abreast.cluster.cache import Cache
-from tests.builders import gang, job, pod, template
+from tests.builders import GPU, gang, job, pod, template
 from tests.unit.world import World, merged
 
 
@@ -92,3 +92,12 @@ def test_a_snapshot_that_was_kept_up_to_date_equals_a_fresh_one(history):
     for (kind, _), body in world.objects.items():
         {"Pod": fresh.pods, "Node": fresh.nodes, "PodGroup": fresh.groups}[kind].put(body)
     assert world.cache.snapshot().used.tolist() == fresh.snapshot().used.tolist()
+
+
+def test_room_that_was_promised_to_a_spare_is_forgotten_with_the_lead(world):
+    world.add_nodes(1, gpu=8)
+    occupancy, key = world.cache.occupancy, Key("test", "a")
+    occupancy.promise(key, (), {}, Counter({Slot("n1", ((GPU, 8),)): 1}))
+    assert occupancy.ledger.charged(key)
+    occupancy.forget_promises()
+    assert not occupancy.ledger.charged(key)
