@@ -9,7 +9,7 @@ from abreast.api.workload_kind import KindDescription, PodSetDescription
 from abreast.workloads.fields import ensure, object_at
 from abreast.workloads.kind import Template, WorkloadKind
 
-_MIB = {"b": 2**-20, "k": 2**-10, "m": 1, "": 1, "g": 2**10, "t": 2**20, "p": 2**30}
+_MIB = {"b": 2**-20, "k": 2**-10, "m": 1, "g": 2**10, "t": 2**20, "p": 2**30}
 _LEAST_OVERHEAD = 384  # in MiB
 
 SPARK_APPLICATION = KindDescription(
@@ -72,14 +72,15 @@ def _resources(own: Raw, app: Raw, role: str) -> Raw:
     if role == "executor" and app.get("type") == "Python":
         memory += _mebibytes(conf.get("spark.executor.pyspark.memory", "0"))
     if role == "executor" and conf.get("spark.memory.offHeap.enabled") == "true":
-        memory += _mebibytes(conf.get("spark.memory.offHeap.size", "0"))
+        memory += _mebibytes(conf.get("spark.memory.offHeap.size", "0"), unit="b")
     limits = {"memory": f"{memory}Mi"} | ({"cpu": own["coreLimit"]} if "coreLimit" in own else {})
     if gpu := object_at(own, "gpu"):
         limits[gpu.get("name", "")] = str(gpu.get("quantity", 0))
     return {"requests": {"cpu": own.get("coreRequest") or setting("cores", "cores") or "1"}, "limits": limits}
 
 
-def _mebibytes(text: str) -> int:
+def _mebibytes(text: str, unit: str = "m") -> int:
+    """`unit` is that of a bare number, which differs among Spark's settings."""
     if not (found := re.fullmatch(r"([0-9]{1,15})(?:([kmgtp])b?|(b))?", text.strip().lower())):
         raise ValueError(f"{text[:40]!r} is no amount of memory that Spark reads, such as 512m or 2g")
-    return int(int(found[1]) * _MIB[found[2] or found[3] or ""])
+    return int(int(found[1]) * _MIB[found[2] or found[3] or unit])

@@ -83,6 +83,14 @@ def test_a_spark_pod_asks_for_its_cores_and_its_memory_with_the_overhead(fields,
     assert resources["limits"] | resources["requests"] == requests
 
 
+@pytest.mark.parametrize("size", ["1g", "1073741824"])
+def test_sparks_off_heap_size_is_in_bytes_unless_it_has_a_unit(size):
+    kind, body = stored("sparkapplication")
+    conf = {"spark.memory.offHeap.enabled": "true", "spark.memory.offHeap.size": size}
+    body["spec"] |= {"type": "Scala", "executor": {"instances": 1}, "sparkConf": conf}
+    assert kind.pod_templates(body)[1]["spec"]["containers"][0]["resources"]["limits"] == {"memory": "2432Mi"}
+
+
 def test_a_configured_kind_with_a_built_in_name_gets_other_names_for_its_gangs_and_in_dumps():
     registry = Registry([KindDescription(api_version="batch.volcano.sh/v1alpha1", kind="Job")])
     theirs, ours = registry.named("Job")
