@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -102,14 +103,23 @@ class Source:
 
     def load(self) -> tuple["Dump", str]:
         """Return the dump, and the namespace that the command applies to."""
+        return (self._dump, self.namespace or "default") if self._dump else self.target.run(self.take)
+
+    @property
+    def now(self) -> datetime:
+        """A dump is read as of the time at which it was taken."""
+        return self._dump.taken_at if self._dump else datetime.now(UTC)
+
+    @functools.cached_property
+    def _dump(self) -> "Dump | None":
         if self.dump_file is None:
-            return self.target.run(self.take)
+            return None
         from abreast.app.config_file import load_config
         from abreast.inquiry.dump import read_dump
 
         dump = read_dump(self.dump_file)
         dump.config = load_config(self.config_file) if self.config_file else dump.config
-        return dump, self.namespace or "default"
+        return dump
 
     def answer(self, command: "Command", arguments: "Raw", asked_in: str | None = None) -> "Raw":
         if self.dump_file is None:
@@ -142,7 +152,7 @@ class Source:
             try:
                 taken = await self.take(client)
             except RefusedError:
-                raise NoAnswerError(f"{error}, and you may not read the whole cluster to do without it") from None
+                raise NoAnswerError(f"{error}, and you lack the rights to work it out from the cluster") from None
             warn(f"Warning: {error}, so the whole cluster was read.")
             return await to_thread(_from_dump, *taken, command, arguments)
 

@@ -1,7 +1,7 @@
 """Implements `abreast queues`, which shows the tree of queues and their usage."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -31,10 +31,10 @@ def queues(output: str | None, source: Source) -> None:
             return await source.ask(client, "Queues", {})
 
     answer = source.answer("Queues", {}) if source.dump_file else source.target.run(live)
-    show(answer, output, lambda wide: chain(_as_text(answer["queues"], wide), _limits(answer["queues"])))
+    show(answer, output, lambda wide: chain(_as_text(answer["queues"], wide), _limits(answer["queues"], source.now)))
 
 
-def _limits(found: list[dict[str, Any]]) -> Iterator[str]:
+def _limits(found: list[dict[str, Any]], now: datetime) -> Iterator[str]:
     from abreast.api.usage import budget_hours
 
     lines = []
@@ -46,7 +46,7 @@ def _limits(found: list[dict[str, Any]]) -> Iterator[str]:
         if (budget := queue["budget"]) and "renewsAt" in budget:
             for name, used in budget["used"].items():
                 hours = number(budget_hours(name, budget["hours"].get(name, 0)))
-                period = f"in this {budget['period'].lower()}, which ends {when(budget['renewsAt'], datetime.now(UTC))}"
+                period = f"in this {budget['period'].lower()}, which ends {when(budget['renewsAt'], now)}"
                 unit = "GiB of memory" if name == "memory" else name
                 lines.append(f"{queue['name']}: {number(used)} of {hours} {unit} hours are used {period}")
     yield from ["", *lines] if lines else ()

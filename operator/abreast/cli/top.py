@@ -60,7 +60,7 @@ def top(
                     client, home, label, resource, arguments["namespace"] or ""
                 ), f"Warning: {error}, so the whole cluster was read."
             except RefusedError:
-                raise NoAnswerError(f"{error}, and you may not read the whole cluster to do without it") from None
+                raise NoAnswerError(f"{error}, and you lack the rights to work it out from the cluster") from None
 
     async def follow(client: "Client") -> None:
         found, warning = await look(client)

@@ -3,7 +3,7 @@
 import csv
 import sys
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import click
@@ -49,7 +49,7 @@ def usage(
     """
     from abreast.inquiry.typed_times import read_days
 
-    today = (now := datetime.now(UTC)).date()
+    today = (now := source.now).date()
     days = read_days(since, until, today)
     if since and days["since"] > days.get("until", today):
         raise click.UsageError(f"--since is {days['since']}, which is after {days.get('until', 'today')}")

@@ -36,7 +36,7 @@ def why(subject: str | None, all_namespaces: bool, output: str | None, source: S
     elif (gangs := _waiting(source, all_namespaces)) or output in ("json", "yaml"):
         show({"gangs": gangs}, output, lambda wide: _as_table(gangs, all_namespaces, wide))
     else:
-        echo(["No gang is waiting."], err=True)
+        echo(["No gang is waiting" + ("." if all_namespaces else " here; try -A.")], err=True)
 
 
 def _explain(source: Source, text: str) -> Answer:

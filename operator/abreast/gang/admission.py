@@ -58,7 +58,7 @@ def admit(pod: Raw, *, queued: bool = False, devices: Collection[str] = (), plan
         warnings.append(f"Abreast can't bind a pod that has {unmodelled}, so this one goes through kube-scheduler")
     gates = spec.get("schedulingGates") or []
     if spec.get("nodeName"):
-        warnings.append("spec.nodeName is set, so Abreast can't hold this pod for its gang")
+        warnings.append("spec.nodeName is set, so Abreast can't make this pod wait for its gang")
     elif spec.get("schedulerName") != names.SCHEDULER and {"name": names.GATE} not in gates:
         spec["schedulingGates"] = [*gates, {"name": names.GATE}]
     return warnings

@@ -249,7 +249,8 @@ def _headline(assessment: Assessment, result: PlanResult, status: PodGroupStatus
         if status.phase in (Phase.SUCCEEDED, Phase.FAILED):
             return attempt.cause.reason, attempt.cause.message
         if status.phase == Phase.TIMED_OUT:
-            hint = "it will try again" if attempt.not_before else "edit the spec to try again"
+            edit = "move or remove its scheduleDeadline" if gang.spec.schedule_deadline else "edit the spec"
+            hint = "it will try again" if attempt.not_before else f"{edit} to try again"
             return "TimedOut", f"{attempt.cause.message}; {hint}"
     if status.stop:
         return status.stop.reason, f"stopping: {status.stop.message}"

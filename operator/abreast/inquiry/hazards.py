@@ -60,7 +60,9 @@ class Hazards:
             if objection := next(filter(None, (selector_of(text).objection for text in each.selectors)), None):
                 detail = f"Abreast can't evaluate a selector of the DeviceClass {each.name}, since {objection}"
                 return Finding(
-                    "warning", detail, "write it otherwise, or a gang that claims such devices may half start"
+                    "warning",
+                    detail,
+                    "keep to the CEL that docs/devices.md lists, or a gang that claims such devices may half start",
                 )
         return Finding("ok", "Abreast can read every DeviceClass")
 

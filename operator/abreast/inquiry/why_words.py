@@ -39,7 +39,7 @@ def outlook(answer: dict[str, Any]) -> tuple[str, list[str]] | None:
     if answer.get("fitsNow"):
         if answer["reason"] in ("TimedOut", "Suspended", "BackingOff"):
             return "It fits now", ["It would start if it were in line."]
-        return "It fits now", ["If it stays so, run `kubectl abreast doctor`."]
+        return "It fits now", ["If it still doesn't start, run `kubectl abreast doctor`."]
     if "suggestions" in answer:
         found = answer["suggestions"]
         return "It would start if you" if found else "No single small change would start it", found

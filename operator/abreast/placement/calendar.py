@@ -80,7 +80,11 @@ class Calendar:
 
     def limit(self, reservation: NodeReservation) -> Limit:
         start, end = (timestamp(each.astimezone(UTC)) for each in (reservation.spec.start, reservation.spec.end))
-        when = f"until {end}" if reservation.spec.start <= self._now else f"from {start}, and it may not end by then"
+        when = (
+            f"until {end}"
+            if reservation.spec.start <= self._now
+            else f"from {start}, when the gang might still be running"
+        )
         return Limit(~self._mask(reservation), f"are kept by the NodeReservation {reservation.name} {when}")
 
     def last_choice(self, gang: Demand) -> Mask | None:

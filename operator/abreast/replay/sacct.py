@@ -95,7 +95,7 @@ def _time(row: Mapping[str, str], column: str, line: int) -> float:
     text = row[column]
     try:
         moment = datetime.fromtimestamp(int(text), UTC) if text.isdecimal() else datetime.fromisoformat(text)
-    except (ValueError, OverflowError) as error:
+    except (ValueError, OverflowError, OSError) as error:
         wanted = "not a time such as 2026-03-01T09:30:00; unset SLURM_TIME_FORMAT"
         raise ValueError(f"line {line}: {column.title()} is {text[:40]!r}, {wanted}") from error
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

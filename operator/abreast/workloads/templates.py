@@ -33,4 +33,5 @@ def check_count(spec: Raw, field: str, *, bounded: bool = True) -> None:
     """Raises ValueError if a count is invalid, in a manifest that no API server has validated."""
     value = spec.get(field, 1)
     if type(value) is not int or value < 0 or (bounded and value > MAX_MEMBERS):
-        raise ValueError(f"{field} must be a whole number from 0 to {MAX_MEMBERS}, not {value!r}")
+        span = f"from 0 to {MAX_MEMBERS}" if bounded else "of 0 or more"
+        raise ValueError(f"{field} must be a whole number {span}, not {value!r}")

@@ -29,6 +29,7 @@ def test_a_time_need_not_be_in_quotes():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("scheduleDeadline: friday", "scheduleDeadline: write a time with its zone"),
         ("maxRuntimeSecond: 60", "unknown field maxRuntimeSecond; did you mean maxRuntimeSeconds?"),
         ("topology: {require: rack}", "unknown field topology.require"),
         ("maxRuntimeSeconds: 4h", "maxRuntimeSeconds: Input should be a valid integer"),

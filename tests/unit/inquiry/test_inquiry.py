@@ -107,6 +107,11 @@ def test_list_names_failed_gangs_and_puts_no_start_in_the_past(world, abreast):
     assert list(abreast("list", "-o", "json")) == ["gangs"]
 
 
+def test_a_dump_is_read_as_of_the_day_on_which_it_was_taken(world, abreast):
+    tomorrow = world.now.date() + timedelta(days=1)
+    assert "which is after today" in abreast("usage", "--since", tomorrow, status=2)
+
+
 def test_a_reservation_warns_if_it_takes_every_node_or_is_for_a_closed_queue(world):
     world.add_nodes(2)
     world.add(queue("q", state="Closed"))

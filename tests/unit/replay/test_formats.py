@@ -72,13 +72,14 @@ def test_the_jobs_that_are_left_out_are_counted_by_reason(read):
     [
         ("JobID|JobName|State\n1|a|COMPLETED", "the columns lack Submit; Start and End, or Elapsed; AllocTRES"),
         (SACCT.replace("2026-03-01T09:00:00", "03/01/26 09:00"), "line 2: Submit is '03/01/26 09:00'"),
+        (SACCT.replace("2026-03-01T09:00:00", "1772357400000000000"), "line 2: Submit is '1772357400000000000'"),
         (SACCT.replace("1-00:00:00", "1 day"), "line 2: Timelimit is '1 day'"),
         (SACCT.replace("3|", "3|a|b|", 1), "line 5: it has 8 values for 6 columns"),
         (SACCT.replace("gres/gpu", "cpu"), "none of its jobs can be replayed"),
         (SWF.replace("1820", "long"), "line 4: 'long' is not a number"),
         (SWF + "5 0 0", "line 8: it has 3 fields"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_log_that_would_be_misread_is_refused_with_the_cause(read, text, cause):
     with pytest.raises(SetupError, match=cause):

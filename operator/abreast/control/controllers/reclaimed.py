@@ -103,7 +103,9 @@ class ReclaimedController(Controller[str]):
                 self._short_since.pop((node, name), None)
                 continue
             deadline = self._short_since.setdefault((node, name), now) + timedelta(seconds=graces[native])
-            words.append(f"more {native} runs than is on offer, and is evicted if that lasts for {graces[native]:g}s")
+            words.append(
+                f"pods have more {native} than is on offer, and are evicted if that lasts for {graces[native]:g}s"
+            )
             if now >= deadline:
                 due[name] = offering.eviction_threshold[name]
             else:

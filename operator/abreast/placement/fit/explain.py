@@ -37,7 +37,7 @@ def causes(placer: Placer, pod: Member, within: Mask) -> str:
     if not len(placer.nodes):
         return "the cluster has no nodes"
     if not placer.nodes_for(pod).any():
-        return "it has no nodes"
+        return "that flavor has no nodes"
     within = within & placer.nodes_for(pod) if (within & placer.nodes_for(pod)).any() else within
     fit = placer.fit(pod, within)
     if fit.room.any() and (segment := placer.ties.topology.segment):
