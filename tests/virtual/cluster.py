@@ -60,7 +60,7 @@ class Operator:
             await asyncio.gather(*(each.list() for each in watches))
             for each in watches:
                 tasks.create_task(each.run())
-            await Manager(self.client, cache, setup, lambda: self.has_provisioning_api, pods.catch_up_if_silent).run()
+            await Manager(self.client, cache, setup, lambda: self.has_provisioning_api, pods.catch_up).run()
 
 
 def _admit(adapters, server, pod):

@@ -150,7 +150,7 @@ class _Operator:
         check_seconds = self._config.timing.certificate_check_seconds
         meter = self._cache.usage.meter
         pods, requests = self._informers[PODS], self._informers[PROVISIONING_REQUESTS]
-        manager = Manager(client, self._cache, self._setup, lambda: requests.is_served, pods.catch_up_if_silent)
+        manager = Manager(client, self._cache, self._setup, lambda: requests.is_served, pods.catch_up)
         issuing = [maintain_certificate(client, webhook, check_seconds)] if webhook and webhook.issuer == "Self" else []
         try:
             await _until_one_ends(manager.run(), self._sweep(), *issuing)

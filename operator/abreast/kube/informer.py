@@ -15,7 +15,6 @@ logger = logging.getLogger(__name__)
 
 BROKEN_AFTER = 10  # seconds of failure after which a watch counts as unhealthy
 _LOOK_FOR_CRD_EVERY = 5
-_SILENT_AFTER = 0.5
 
 
 class Sink(Protocol):
@@ -77,11 +76,6 @@ class Informer:
         except ApiError:
             pass
         return await self.list()
-
-    async def catch_up_if_silent(self) -> None:
-        """A watch that has delivered nothing for a while may be idle or may have stalled."""
-        if clock.monotonic() > (self._watched_until or 0) + _SILENT_AFTER:
-            await self.catch_up()
 
     async def run(self, watch_seconds: int = 30) -> None:
         pause = 0.0

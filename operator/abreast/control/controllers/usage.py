@@ -78,7 +78,7 @@ class UsageController(Controller[Key]):
     async def store(self) -> None:
         """Stores the usage until now, which no successor will count again.
 
-        Behind a stalled watch, pods that have ended would count as running, so it first catches up.
+        Behind a watch that has stalled or lags, pods that have ended would count as running, so it first catches up.
         """
         await self._catch_up_pods()
         self._count(clock.now())
