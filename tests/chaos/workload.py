@@ -50,8 +50,8 @@ def _asking(pool, count):
 
 
 class Workload:
-    def __init__(self, cluster, random):
-        self._cluster, self._random = cluster, random
+    def __init__(self, cluster, random, run_seconds=RUN_SECONDS):
+        self._cluster, self._random, self._run_seconds = cluster, random, run_seconds
         self._plain_random = Random(random.random())  # their number depends on timing, which must not change the gangs
         # kube-scheduler can't see a direct binding coming, so there its pods get nodes of their own.
         self.nodes = {
@@ -105,7 +105,7 @@ class Workload:
             job_spec={"backoffLimit": 0} | ({"podFailurePolicy": _FORGIVING} if pool == "rough" else {}),
             labels={SIZE: str(size), TEAM: team},
         )
-        for_seconds(objects[1]["spec"]["template"], random.uniform(*RUN_SECONDS))
+        for_seconds(objects[1]["spec"]["template"], random.uniform(*self._run_seconds))
         for body in [self._queued(*objects)] if self.submitted % 3 == 2 else random.sample(objects, 2):
             insist(self._cluster.create, body)
         self.submitted += 1

@@ -14,7 +14,14 @@ import pytest
 from tests.builders import GPU
 from tests.chaos.checker import Checker
 from tests.chaos.faults import Faults
-from tests.chaos.workload import CAPABILITIES, FLAVOR_CAPABILITIES, GPUS_PER_NODE, TIMEOUT_SECONDS, Workload
+from tests.chaos.workload import (
+    CAPABILITIES,
+    FLAVOR_CAPABILITIES,
+    GPUS_PER_NODE,
+    RUN_SECONDS,
+    TIMEOUT_SECONDS,
+    Workload,
+)
 from tests.e2e.api import eventually
 
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
@@ -68,16 +75,21 @@ def slow_scheduler(scheduler):
 
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize(
-    ("way", "gangs", "faults"),
+    ("way", "gangs", "faults", "run_seconds", "usage_within"),
     [
-        ("gates", 60, 24),
-        pytest.param("direct", 60, 24, marks=pytest.mark.long),
-        *(pytest.param(way, 1000, 200, marks=pytest.mark.chaos) for way in ("gates", "direct")),
+        # A short run has too little usage to even out the pods that vanish while a watch is broken.
+        ("gates", 60, 24, RUN_SECONDS, 0.2),
+        pytest.param("direct", 60, 24, RUN_SECONDS, 0.2, marks=pytest.mark.long),
+        # For pods that run for a second, each 10 ms by which two watches disagree is 1%.
+        *(pytest.param(way, 1000, 200, RUN_SECONDS, 0.05, marks=pytest.mark.chaos) for way in ("gates", "direct")),
+        pytest.param("gates", 200, 80, (5, 25), 0.01, marks=pytest.mark.chaos, id="usage"),
     ],
 )
-def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_scheduler, abreast, gangs, faults):
+def test_the_promises_hold_under_chaos(
+    replicas, cluster, sandbox, slow_scheduler, abreast, gangs, faults, run_seconds, usage_within
+):
     pair = [replicas(), replicas()]
-    workload = Workload(cluster, Random(SEED))
+    workload = Workload(cluster, Random(SEED), run_seconds)
     deck = Faults(cluster, sandbox, [each.ready() for each in pair], workload, Random(SEED)).deck(faults)
     workload.start_service()
     started, bound = time.monotonic(), TIMEOUT_SECONDS + OUTAGE_SECONDS
@@ -98,8 +110,7 @@ def test_the_promises_hold_under_chaos(replicas, cluster, sandbox, slow_schedule
     assert not checker.violations, stuck
     assert len(checker.completed) == gangs - len(workload.hopeless)
     assert not checker.started & workload.hopeless
-    # A short run has too little usage to even out the pods that vanish while a watch is broken.
-    assert reported == pytest.approx(checker.gpu_seconds, rel=0.01 if gangs >= 1000 else 0.2)
+    assert reported == pytest.approx(checker.gpu_seconds, rel=usage_within)
 
 
 @pytest.mark.parametrize(
