@@ -10,7 +10,7 @@ KIND_VERSION := v1.37.0
 KIND_CLUSTER := abreast-e2e
 KIND_CONFIG := build/kind.kubeconfig
 
-.PHONY: help demo sandbox test beside-e2e check lint docs unit browser e2e test-long test-versions chaos chaos-long bench picture differential e2e-node e2e-kind dist generate constraints
+.PHONY: help demo sandbox test in-shared-sandbox beside-it check lint docs unit browser e2e test-long test-versions chaos chaos-long bench picture differential e2e-node e2e-kind dist generate constraints
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -33,12 +33,15 @@ demo: $(INSTALLED) ## Watch two Jobs deadlock without Abreast and take turns wit
 sandbox: $(INSTALLED) ## Run a local cluster with Abreast in it. LAB=1 fills it with a sample lab
 	@$(BIN)/abreast sandbox $(if $(LAB),--lab)
 
-test: $(READY) ## Run every check
-	@$(MAKE) --no-print-directory --jobs=2 e2e beside-e2e
+test: $(READY) browser ## Run every check
+	@$(MAKE) --no-print-directory --jobs=2 in-shared-sandbox beside-it
 
-# The end-to-end tests mostly wait, and the rest can use that time.
-beside-e2e:
-	@nice $(MAKE) --no-print-directory --jobs=1 --keep-going check WORKERS=0 QUICK=
+in-shared-sandbox:
+	$(BIN)/pytest -q tests/e2e --sandbox=shared --durations=10
+
+# Those tests often wait, and the rest can use that time.
+beside-it:
+	@nice $(MAKE) --no-print-directory --jobs=1 --keep-going check e2e WORKERS=0 QUICK= E2E=--sandbox=own
 
 check: lint docs unit ## Run the linters, build the manual, and run the tests that need no cluster
 
@@ -60,7 +63,7 @@ unit: $(READY) ## Run the tests that need no cluster. QUICK= adds the heavy ones
 	$(BIN)/pytest -q tests/unit $(QUICK) --numprocesses=$(WORKERS) --dist=worksteal
 
 e2e: $(READY) browser ## Run the end-to-end tests in a sandbox
-	$(BIN)/pytest -q tests/e2e
+	$(BIN)/pytest -q tests/e2e $(E2E)
 
 test-long: $(READY) browser ## Run the slow tests that `make test` leaves out
 	$(BIN)/pytest -q -m long

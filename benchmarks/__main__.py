@@ -25,6 +25,7 @@ PARTS = (
     "memory",
     "why",
     "jobs",
+    "floors",
     "fairness",
     "busy",
     "kueue",
@@ -56,8 +57,6 @@ class Run:
         for _ in range(self._rounds):
             rig.processes.stop("kube-scheduler")  # each binder has the cores to itself, without the other's watches
             self.note("binding loop", await live.loop_rate(rig, self._pods, direct=True))
-            for size in (100, 8):
-                self.note(f"floor {size}", await floors.binding_rate(rig, self._pods, size))
             rate = await live.scheduler_rate(rig, self._pods)
             self.note("scheduler", rate)
             self.note("yardstick", 1000 * 1000 / rate)
@@ -68,6 +67,13 @@ class Run:
             self.note("gates 100", await live.backlog_rate(rig, gated, 100, direct=False))
             rig.processes.stop("operator", gently=True)
             self.note("loop", await live.loop_rate(rig, gated, direct=False))
+
+    async def floors(self, rig: Rig) -> None:
+        rig.processes.stop("kube-scheduler")
+        for _ in range(self._rounds):
+            self.note("loop beside floors", await live.loop_rate(rig, self._pods, direct=True))
+            for size in (100, 8):
+                self.note(f"floor {size}", await floors.binding_rate(rig, self._pods, size))
 
     async def start(self, rig: Rig) -> None:
         await rig.start_operator()
@@ -239,7 +245,7 @@ def main(
     if "devices" in chosen:
         run.devices()
     # The memory is measured on a cluster of its own, which has no waiting gangs. Only the Jobs need controllers.
-    for together in (("rates", "start", "crowd"), ("memory",), ("why",), ("jobs",), ("fairness",)):
+    for together in (("rates", "start", "crowd"), ("memory",), ("why",), ("jobs",), ("floors",), ("fairness",)):
         if wanted := [each for each in together if each in chosen]:
             asyncio.run(run.on_a_cluster(find_binaries(), wanted))
     if "busy" in chosen:

@@ -57,8 +57,8 @@ MEASURES = (
 _COMPARISONS = (
     ("The first plan with devices in a fresh cache ÷ an extended resource", "cold claims", "cold extended", "ms"),
     ("The floor: a bare loop of bindings ÷ kube-scheduler", "binding loop", "scheduler", "pods/s"),
-    ("Direct binding's floor, gangs of 100 ÷ a bare loop", "floor 100", "binding loop", "pods/s"),
-    ("Direct binding's floor, gangs of 8 ÷ a bare loop", "floor 8", "binding loop", "pods/s"),
+    ("Direct binding's floor, gangs of 100 ÷ a bare loop", "floor 100", "loop beside floors", "pods/s"),
+    ("Direct binding's floor, gangs of 8 ÷ a bare loop", "floor 8", "loop beside floors", "pods/s"),
     ("The floor of a start through gates ÷ kube-scheduler", "floor start", "plain start", "ms"),
     ("Direct binding with no client limit ÷ with the default", "no limit: rate", "default limit: rate", "pods/s"),
     ("The same in a priority level of its own", "priority level: rate", "default limit: rate", "pods/s"),

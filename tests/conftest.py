@@ -29,6 +29,11 @@ def pytest_addoption(parser):
         action="store_true",
         help="Try a tenth of the random examples, and leave out the heavy tests and the repeats under direct binding.",
     )
+    parser.addoption(
+        "--sandbox",
+        choices=("shared", "own"),
+        help="Run only the end-to-end tests that share one sandbox, or only the others.",
+    )
     parser.addoption("--kubernetes-version", default=DEFAULT_VERSION, help="The sandbox's.")
     parser.addoption(
         "--kubeconfig",

@@ -34,6 +34,9 @@ def pytest_collection_modifyitems(config, items):
         ]
         config.hook.pytest_deselected(items=unfit)
         items[:] = [item for item in items if item not in unfit]
+    if which := config.getoption("sandbox"):
+        shared = {item for item in items if {"sandbox", "kubectl"} & {*item.fixturenames}}
+        items[:] = [item for item in items if (item in shared) == (which == "shared")]
     # Tests that start a control plane of their own go first, so that only one runs at a time.
     # Those that upset the shared one go last.
     items.sort(key=lambda item: ("kubectl" in item.fixturenames, "no_operator" in item.fixturenames))

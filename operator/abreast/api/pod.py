@@ -8,7 +8,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
@@ -139,8 +139,9 @@ class Member(Pod):
     spec_error: str | None = None  # what is wrong with that annotation
     controller_kind: str = ""
     user: str = ""  # who created it, unless a workload's controller did
-    # Timestamps, which are seldom read and so are not parsed.
-    bound_at: str | None = None
+    # Timestamps, which are seldom read and so are not parsed. The first is not compared: the watch adds it to a
+    # binding that the cache already has, which is no reason to assess the gang again.
+    bound_at: str | None = field(default=None, compare=False)
     finished_at: str | None = None
     restarted_at: str | None = None
     trouble: containers.Trouble | None = None

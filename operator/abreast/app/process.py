@@ -142,6 +142,7 @@ class _Operator:
     async def _lead(self) -> None:
         # Refresh the cache first, since planning must see all of the previous leader's writes. The custom resources are
         # listed directly because kopf does not report when its initial list is complete.
+        kopf_lists = self._kopf_health.lists
         while not await self._refresh(
             self._list_custom_resources(), *(each.catch_up() for each in self._informers.values())
         ):
@@ -153,7 +154,7 @@ class _Operator:
         manager = Manager(client, self._cache, self._setup, lambda: requests.is_served, pods.catch_up)
         issuing = [maintain_certificate(client, webhook, check_seconds)] if webhook and webhook.issuer == "Self" else []
         try:
-            await _until_one_ends(manager.run(), self._sweep(), *issuing)
+            await _until_one_ends(manager.run(), self._list_after_gaps(kopf_lists), *issuing)
         finally:
             with contextlib.suppress(ApiError, NotLeaderError, TimeoutError):
                 async with asyncio.timeout(3):
@@ -161,11 +162,12 @@ class _Operator:
                     if self._lease.is_held() and (meter.charges or meter.changes):
                         await manager.usage.store()
 
-    async def _sweep(self) -> None:
-        """Relist the custom resources periodically: kopf never delivers a deletion from a gap in its watch."""
+    async def _list_after_gaps(self, kopf_lists: int) -> None:
+        """List the custom resources whenever kopf has: it never delivers a deletion from a gap in its watch."""
         while True:
-            await asyncio.sleep(self._watch_seconds)
-            await self._refresh(self._list_custom_resources())
+            await asyncio.sleep(1)
+            if (lists := self._kopf_health.lists) != kopf_lists and await self._refresh(self._list_custom_resources()):
+                kopf_lists = lists
 
     async def _list_custom_resources(self) -> None:
         for kind, sink in self._custom.items():

@@ -75,7 +75,7 @@ class Meter:
         self.backdate()
         for stored in stores.config_maps.records.values():
             self._forget_stored(None, stored)
-        stores.pods.on_change.append(self._pod_changed)
+        stores.pods.on_version.append(self._pod_changed)
         stores.groups.on_change.append(self._group_changed)
         stores.config_maps.on_change.append(self._forget_stored)
         stores.flavors.on_change.append(

@@ -25,6 +25,7 @@ class Store(Generic[T]):
     def __init__(self, kind: str, parse: Callable[[Raw], T]) -> None:
         self._kind, self._parse = kind, parse
         self.on_change: list[Callable[[T | None, T | None], None]] = []
+        self.on_version: list[Callable[[T | None, T | None], None]] = []  # as `on_change`, but for every version
         self.on_malformed: list[Callable[[Record], None]] = []
         self.on_listed: list[Callable[[], None]] = []  # called when `is_listed` changes
         self.complete: Callable[[T], T] = lambda record: record  # adds what a record takes from other objects
@@ -39,26 +40,26 @@ class Store(Generic[T]):
         self._deleted: OrderedDict[str, None] = OrderedDict()
 
     def put(self, raw: Raw) -> None:
-        seen = Record(**identity(raw))
-        known = self._known(seen.key)
-        if seen.uid in self._deleted or (known and known.version >= seen.version):
+        seen = identity(raw)
+        known = self._known(key := Key(seen["namespace"], seen["name"]))
+        if seen["uid"] in self._deleted or (known and known.version >= seen["version"]):
             return
-        if known and known.uid != seen.uid:
+        if known and known.uid != seen["uid"]:
             self.remove(known)
         try:
             record = self.complete(self._parse(raw))
             mistakes = self.check(raw, record) if self.check else ()
         except Exception as error:  # one malformed object must not block the others
-            self.malformed[seen.key] = seen, describe_error(error)
-            self._drop(seen.key)
-            logger.warning("Ignoring the %s %s: %r", self._kind, seen.key, describe_error(error))
+            self.malformed[key] = Record(**seen), describe_error(error)
+            self._drop(key)
+            logger.warning("Ignoring the %s %s: %r", self._kind, key, describe_error(error))
             for tell in self.on_malformed:
-                tell(seen)
+                tell(Record(**seen))
             return
-        self.malformed.pop(seen.key, None)
-        self.mistakes.pop(seen.key, None)
+        self.malformed.pop(key, None)
+        self.mistakes.pop(key, None)
         if mistakes:
-            self.mistakes[seen.key] = mistakes
+            self.mistakes[key] = mistakes
         self._keep(record)
 
     def assume(self, before: T, after: Callable[[], T]) -> None:
@@ -117,11 +118,10 @@ class Store(Generic[T]):
         self.records[key] = self.by_uid[record.uid] = record
         if self.mirror is not None:
             self.mirror[record.uid] = record
-        if old != record:
-            self._tell(old, record)
+        self._tell(old, record)
 
     def _tell(self, old: T | None, new: T | None) -> None:
-        for tell in self.on_change:
+        for tell in self.on_version if old == new else self.on_change + self.on_version:
             try:
                 tell(old, new)
             # Raising would end the watch and the process, and the next process would fail on the same object.

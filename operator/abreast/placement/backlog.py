@@ -68,6 +68,7 @@ class Backlog:
         self.gangs_changed_at = 0  # another gang has started, shrunk, or ceased to keep others waiting
         self.anything_changed_at = 0
         self._sweep_from: int | None = None
+        self._since: dict[str, float] = {}
 
     @property
     def has_news(self) -> bool:
@@ -76,7 +77,15 @@ class Backlog:
     def competes_with(self, gang: Demand) -> bool:
         return any(name in gang.total for each in self.requests for name in scarcest(each))
 
+    def waiting_since(self, queue: str) -> float:
+        """About the time since which the queue's gangs wait, as a timestamp."""
+        if queue not in self._since:
+            firsts = (next(iter(gangs.values())) for gangs in self.by_queue[queue].values())
+            self._since[queue] = min(each.gang.since for each in firsts).timestamp()
+        return self._since[queue]
+
     def add(self, each: BacklogGang) -> None:
+        self._since.pop(each.gang.spec.queue, None)
         self.by_queue.setdefault(each.gang.spec.queue, {}).setdefault(each.need, {})[each.gang.key] = each
         self.size += 1
         self.requests.update(shape.requests for shape, _ in each.need.parts)
@@ -84,6 +93,7 @@ class Backlog:
             self.unexamined.add(each.gang.key)
 
     def remove(self, gang: Demand, need: Need) -> None:
+        self._since.pop(gang.spec.queue, None)
         needs = self.by_queue[gang.spec.queue]
         del needs[need][gang.key]
         self.size -= 1

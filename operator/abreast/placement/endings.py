@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from itertools import compress
+from operator import is_not
 
 import numpy as np
 
@@ -30,7 +32,7 @@ class Endings:
             del known[node]
             self._lines.pop(node, None)
             self._table = None
-        for node in lent.union(node for node, gangs in by_node.items() if known.get(node) is not gangs):
+        for node in lent.union(compress(by_node, map(is_not, map(known.get, by_node), by_node.values()))):
             known[node], self._table = None if node in lent else by_node[node], None
             if node in self.nodes.rows:
                 self._lines[node] = self._lines_of(

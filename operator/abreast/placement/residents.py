@@ -55,22 +55,29 @@ def tags(resident: Resident) -> Collection[Tag]:
     return dict.fromkeys(found)
 
 
+def _fingerprint(resident: Resident) -> int:
+    return hash((resident.pod.uid, resident.pod.version, resident.node, resident.standing))
+
+
 class Residents:
     """The residents, by UID and by tag."""
 
     def __init__(self) -> None:
         self.by_uid: dict[str, Resident] = {}
+        self.fingerprint = 0  # of the pods' versions, nodes and standings
         self._tagged: defaultdict[str, dict[Any, dict[str, Resident]]] = defaultdict(lambda: defaultdict(dict))
 
     def put(self, resident: Resident) -> None:
         if (uid := resident.pod.uid) in self.by_uid:
             self.remove(uid)
         self.by_uid[uid] = resident
+        self.fingerprint ^= _fingerprint(resident)
         for kind, value in tags(resident):
             self._tagged[kind][value][uid] = resident
 
     def remove(self, uid: str) -> None:
         if resident := self.by_uid.pop(uid, None):
+            self.fingerprint ^= _fingerprint(resident)
             for kind, value in tags(resident):
                 del self._tagged[kind][value][uid]
                 if not self._tagged[kind][value]:

@@ -1,13 +1,15 @@
 from collections import Counter
+from dataclasses import replace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from abreast.api.names import RESERVED_NODE_ANNOTATION
 from abreast.api.objects import Key
 from abreast.api.slot import Slot
 from abreast.cluster.cache import Cache
 from tests.builders import GPU, gang, job, pod, template
-from tests.unit.world import World, merged
+from tests.unit.world import Leader, World, merged
 
 
 def test_an_older_version_does_not_replace_a_newer_one(world):
@@ -46,6 +48,21 @@ def test_a_gang_sees_its_owners_newest_version_even_if_nothing_that_we_read_chan
 
     seen = world.cache.gangs.get(Key("test", "a"))
     assert seen.workload_of(seen.members[0]).version == int(world.objects["Job", "a"]["metadata"]["resourceVersion"])
+
+
+def test_the_watch_confirms_a_binding_to_the_meter_and_wakes_no_gang(world):
+    world.add_nodes(1)
+    world.add(*gang("a", 1, cpu=1, schedulerName="abreast", schedulingGates=[]))
+    world.cache.usage.meter.start()
+    pods, meter = world.cache.pods, world.cache.usage.meter
+    member = pods.records[Key("test", "a-0")]
+    pods.assume(member, lambda: replace(member, node="n1", pin="n1", annotated=True))
+    leader = Leader(world).settle()
+    assert not meter.charges
+
+    notes = {RESERVED_NODE_ANNOTATION: "n1"}
+    world.change("Pod", "a-0", metadata={"annotations": notes}, spec={"nodeName": "n1"})
+    assert (meter.charges.total(), leader.changed) == (1, set())
 
 
 def test_a_malformed_object_is_set_aside_until_it_is_mended(world):

@@ -48,12 +48,8 @@ class HeldNodesController(Controller[str]):
 
     def _holds(self) -> set[tuple[Key, str]]:
         """Returns a (gang, node) pair for each node where capacity is kept for pods that are not yet bound."""
-        holds: set[tuple[Key, str]] = set()
-        for key, state in self._gang_cache.states.items():
-            placement = state.placement
-            if placement.assigned or placement.draining:
-                holds.update((key, node) for node in (placement.assigned or placement.draining).values())
-        return holds | {(key, pod.nominated) for key, pod in self._cache.gangs.placeholders() if pod.nominated}
+        placeholders = {(key, pod.nominated) for key, pod in self._cache.gangs.placeholders() if pod.nominated}
+        return self._gang_cache.held_nodes | placeholders
 
     async def _patch(self, node: Node, patch: Raw) -> None:
         # Through the status subresource, as the kubelet does for its annotations.

@@ -43,7 +43,7 @@ class MetricsPoller:
             pause = min(self._settings.poll_seconds, 1)
             await asyncio.sleep(pause)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), self._settings.poll_seconds - pause)
+                await asyncio.wait_for(self._wanted.wait(), self._settings.poll_seconds - pause if nodes else None)
 
     async def _poll(self, nodes: set[str]) -> None:
         try:

@@ -13,7 +13,7 @@ from abreast.api.devices import CLASS_PREFIX
 from abreast.api.events import Event
 from abreast.api.model import condition
 from abreast.api.objects import Key
-from abreast.api.podgroup import Cause
+from abreast.api.podgroup import Cause, Phase
 from abreast.api.quantity import format_amount
 from abreast.api.queue import BudgetStatus, FlavorUsage, GangCounts, Queue, QueueStatus
 from abreast.api.scope import flavor_scope, resource_of, within
@@ -24,7 +24,6 @@ from abreast.control.controllers.gauges import publish
 from abreast.control.runtime.controller import Controller, KeysOf
 from abreast.control.runtime.workqueue import Step
 from abreast.control.scheduler.gangs import GangCache
-from abreast.gang.assessment import Assessment
 from abreast.kube.client import Client
 from abreast.kube.events import Recorder
 from abreast.kube.resources import QUEUES
@@ -68,8 +67,7 @@ class QueueController(Controller[Key]):
         # The shares are missing or outdated, and the next plan brings new ones.
         if shares is None or shares.tree.declared is not self._cache.queue_tree:
             return ()
-        states = self._gang_cache.states.values() if queues.records else ()
-        self._counts = _count_gangs(shares, (state.assessment for state in states))
+        self._counts = _count_gangs(shares, self._gang_cache.counts)
         self.pause = _PAUSE * max(len(queues.records) / _QUEUES_A_BATCH, 1)
         # Making a status is slow, so only the queues whose inputs have changed get one, a batch at a time.
         table, seen = self._cache.occupancy.table, self._seen
@@ -172,11 +170,11 @@ def _status(queue: Queue, shares: Shares, counts: GangCounts, mistake: Cause | N
     )
 
 
-def _count_gangs(shares: Shares, gangs: Iterable[Assessment]) -> dict[str, GangCounts]:
+def _count_gangs(shares: Shares, gangs: Mapping[tuple[str, Phase | None], int]) -> dict[str, GangCounts]:
     counts: dict[str, Counter[str]] = {name: Counter() for name in shares.tree.specs}
-    for (queue, phase), number in Counter((each.gang.spec.queue, str(each.status.phase)) for each in gangs).items():
+    for (queue, phase), number in gangs.items():
         for name in shares.tree.paths.get(queue, [queue]):
-            counts.get(name, Counter())[phase] += number
+            counts.get(name, Counter())[str(phase)] += number
     return {name: GangCounts.of(each) for name, each in counts.items()}
 
 

@@ -50,6 +50,7 @@ class Cycle:
         self._releaser, self._orphans, self._recorder, self._on_plan = releaser, orphans, recorder, on_plan
         self._logged: dict[str, float] = {}
         self._unplanned: set[Key] = set()  # assessed, and left to the next plan
+        self._inherited: set[Key] = set()  # found when this leader began, and yet to have a turn
         self._pace = PlanPace(cache, gang_cache)
 
     async def run(self) -> None:
@@ -73,7 +74,7 @@ class Cycle:
                 spent -= self._pace.take_rest_owed()
                 await asyncio.sleep(spent if spent > _BRIEF_TURN else 0)
         finally:
-            self._gang_cache.states.clear()
+            self._gang_cache.clear()
 
     async def _assess_all(self) -> None:
         """Assesses every gang before the first plan, which must know what capacity each gang has."""
@@ -82,16 +83,20 @@ class Cycle:
         for number, key in enumerate(self._cache.gangs.keys()):
             self._assess(key, now)
             self._queue.add(key)
+            self._inherited.add(key)
             if number % _GANGS_A_TURN == 0:
                 await asyncio.sleep(_BRIEF_TURN)
 
     def _is_urgent(self, key: Key) -> bool:
-        """Whether to take the gang early: true unless it is known not to fit and holds no capacity."""
+        """Whether to take the gang early. A new one must not wait behind thousands that only need a look."""
         state = self._gang_cache.states.get(key)
-        return state is None or not state.placement.no_fit or bool(state.placement.assigned or state.placement.draining)
+        if state is None or state.placement.assigned or state.placement.draining or state.assessment.status.stop:
+            return True
+        return not (state.placement.no_fit or key in self._inherited)
 
     def _turn(self, keys: list[Key], now: datetime) -> None:
         assessed, until = [], clock.monotonic() + _ASSESSING_SECONDS
+        self._inherited.difference_update(keys)
         for key in keys:
             if key == PLAN or self._is_releasing(key):
                 continue
@@ -104,6 +109,7 @@ class Cycle:
         waiting = [key for key in assessed if gangs.needs_plan(key)]
         if gangs.has_long_backlog or not (PLAN in keys or gangs.unfinished):
             waiting = list(set(waiting) - gangs.plan_alone([key for key in waiting if key in gangs.states], now))
+        waiting += (key for key in self._unplanned if key in gangs.states and not gangs.states[key].planned)
         if (wait := self._pace.seconds_until_plan(waiting, is_due=PLAN in keys, has_assessed=bool(assessed))) == 0:
             # Any change to one of these would have queued it, so their assessments still hold.
             unchanged = (key for key in self._unplanned if key in gangs.states and not self._is_busy_or_due(key))
@@ -190,8 +196,8 @@ class Cycle:
                 logger.error("%s", error, exc_info=error)
 
     def _count(self, phase: Phase) -> int:
-        states = list(self._gang_cache.states.values())  # a copy, since the metrics are read on another thread
-        return sum(state.assessment.status.phase == phase for state in states)
+        counts = list(self._gang_cache.counts.items())  # a copy, since the metrics are read on another thread
+        return sum(number for (_, each), number in counts if each == phase)
 
 
 def _has_no_reservation(state: GangState) -> bool:

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 
 from abreast.api.config import Timing
 from abreast.api.objects import Key
-from abreast.api.podgroup import Cause
+from abreast.api.podgroup import Cause, Phase
 from abreast.cluster.cache import Cache
 from abreast.control.release.state import GangState, admitted_orphans
 from abreast.gang.grants import growth
@@ -35,6 +35,8 @@ class GangCache:
         self._cache, self.planner, self._timing, self.effort = cache, planner, timing, effort
         self.rules = planner.rules
         self.states: dict[Key, GangState] = {}
+        self.counts: Counter[tuple[str, Phase | None]] = Counter()  # of the gangs, by queue and phase
+        self._counted_as: dict[Key, tuple[str, Phase | None]] = {}
         self.most_requests = 0  # how many gangs may ask an autoscaler for nodes
         # How long such a gang waits for new nodes before it starts to hold capacity that frees up on existing ones.
         self.drain_after = timedelta()
@@ -55,6 +57,22 @@ class GangCache:
             self.states.pop(key, None)
             self._queue.remove(key)
             raise
+        finally:
+            self._count(key)
+
+    def clear(self) -> None:
+        self.states.clear()
+        self.counts.clear()
+        self._counted_as.clear()
+
+    def _count(self, key: Key) -> None:
+        if before := self._counted_as.pop(key, None):
+            self.counts[before] -= 1
+            if not self.counts[before]:
+                del self.counts[before]
+        if state := self.states.get(key):
+            after = self._counted_as[key] = state.assessment.gang.spec.queue, state.assessment.status.phase
+            self.counts[after] += 1
 
     def _assess(self, key: Key, now: datetime) -> GangState | None:
         gang, state = self._cache.gangs.get(key), self.states.get(key)
@@ -190,6 +208,12 @@ class GangCache:
         return key in self._queue.active or key in self._revoked
 
     @property
+    def held_nodes(self) -> set[tuple[Key, str]]:
+        """A pair for each node that is assigned to a gang's waiting members, or that the gang drains."""
+        placements = ((key, self.states[key].placement) for key in self._queue.active)
+        return {(key, node) for key, each in placements for node in (each.assigned or each.draining).values()}
+
+    @property
     def has_long_backlog(self) -> bool:
         return self._queue.is_long
 
@@ -201,6 +225,12 @@ class GangCache:
     def is_starting_any(self) -> bool:
         placements = (self.states[key].placement for key in self._queue.active)
         return any(each.assigned and not each.preemption for each in placements)
+
+    @property
+    def is_any_start_unhindered(self) -> bool:
+        """Whether a gang is starting and needs no plan for its next step."""
+        states = (self.states[key] for key in self._queue.active)
+        return any(each.planned and each.placement.assigned and not each.placement.preemption for each in states)
 
     def _take_events(self, now: datetime) -> ClusterEvents:
         events, usage = self._cache.occupancy.take_events(), self._usage

@@ -1,7 +1,9 @@
 """Decides when the cycle makes a whole plan.
 
 That takes a millisecond in a small cluster, and is done at once. Over a long backlog it takes a tenth of a second, so
-there the plans that no gang waits for are spaced out, and give way to the gangs that are starting.
+there the plans that no gang waits for are spaced out, and give way to the gangs that are starting. Even the others
+never follow one another at once: a request or a watch event takes several rounds of the event loop, and would wait for
+a whole plan in each.
 """
 
 from collections.abc import Collection, Iterator
@@ -16,12 +18,13 @@ _GATHER_SECONDS = 0.1  # for a burst of changes
 _LONGEST_YIELD = 0.5
 _LOOK_EVERY = 0.02
 _REST_FACTOR = 4  # so that plans take a fifth of the time, unless there are gangs to start
+_LEAST_REST_FACTOR = 0.5
 
 
 class PlanPace:
     def __init__(self, cache: Cache, gang_cache: GangCache) -> None:
         self._cache, self._gangs = cache, gang_cache
-        self._rest_until = self._rest_owed = 0.0
+        self._rest_until = self._rest_owed = self._last_plan_ended = self._last_plan_seconds = 0.0
 
     def seconds_until_plan(self, waiting: Collection[Key], *, is_due: bool, has_assessed: bool) -> float | None:
         """`waiting` are the gangs whose next write needs a plan. Returns `None` if nothing calls for one."""
@@ -30,7 +33,8 @@ class PlanPace:
             if waiting or is_due or gangs.unfinished or (has_assessed and gangs.has_freed_room):
                 return 0
         elif any(map(gangs.is_pressing, waiting)):
-            return 0
+            pause = self._last_plan_seconds * (_REST_FACTOR if gangs.is_any_start_unhindered else _LEAST_REST_FACTOR)
+            return max(self._last_plan_ended + min(pause, _LONGEST_YIELD) - now, 0)
         elif is_due or gangs.unfinished:
             if now < self._rest_until:
                 return self._rest_until - now
@@ -47,6 +51,7 @@ class PlanPace:
         yield
         spent = clock.monotonic() - started
         self._rest_until = started + spent + spent * (1 if gangs.unfinished or gangs.has_unplanned else _REST_FACTOR)
+        self._last_plan_ended, self._last_plan_seconds = started + spent, spent
         self._rest_owed = spent if gangs.has_long_backlog else 0
 
     def take_rest_owed(self) -> float:

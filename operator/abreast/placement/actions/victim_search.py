@@ -115,9 +115,10 @@ class VictimSearch:
         pods = tuple(unit.keys.fingerprint for unit in (*units, *self._gone))
         nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
         budgets = tuple((each.uid, each.selector, each.allowed, each.frees_unready) for each in session.inputs.budgets)
-        shares = repr(
-            (session.headroom(gang), self._may_take and (session.shares.deserved, session.inputs.history.spent_at))
+        division = self._may_take and session.once(
+            "division", session, lambda: repr((session.shares.deserved, session.inputs.history.spent_at))
         )
+        shares = repr(session.headroom(gang)), division
         ties = None if self._signature else self._ties()
         used = session.snapshot.used.tobytes()
         reader = bool(budgets) and gang.key.namespace  # a failure may name a budget
@@ -141,8 +142,7 @@ class VictimSearch:
         """The inputs that must be added to the fingerprint when the gang has no signature."""
         snapshot, gang = self._session.snapshot, self._gang
         own = tuple((pod.uid, pod.version) for pod in (*gang.members, *gang.placed, *gang.stand_ins))
-        others = frozenset((pod.uid, pod.version, *where) for pod, *where in snapshot.residents.by_uid.values())
-        return own, others, repr((gang.spec, gang.minimum, gang.avoid, gang.firm))
+        return own, snapshot.residents.fingerprint, repr((gang.spec, gang.minimum, gang.avoid, gang.firm))
 
     def _search(self, units: list[Candidate]) -> Choice | None:
         until, is_last = self._session.spent + _STEPS_FOR_ROUNDS, False

@@ -94,6 +94,10 @@ def leaving(session: Session) -> list[Candidate]:
     That covers terminating pods, gangs that are being stopped, victims chosen earlier, and reservations that are about
     to be given up.
     """
+    return list(session.once(("leaving", len(session.victim_uids)), session, lambda: _leaving(session)))
+
+
+def _leaving(session: Session) -> list[Candidate]:
     admitted_gangs, residents = session.usage.admitted_gangs, session.snapshot.residents
     unsettled = session.usage.unsettled.values()
     named = [victim for each in unsettled if each.preemption for victim in still_going(session, each.preemption)]

@@ -85,8 +85,8 @@ class Prospects:
         if not (self._have_gangs_changed or self._now.idle.has_freed_room_for_any(list(backlog.requests))):
             return {}
         return {
-            queue: min(next(iter(gangs.values())).gang.since for gangs in needs.values()).timestamp()
-            for queue, needs in backlog.by_queue.items()
+            queue: backlog.waiting_since(queue)
+            for queue in backlog.by_queue
             if queue in self._session.tree.paths and self.any_in(queue)
         }
 

@@ -62,9 +62,7 @@ def has_undrained_nodes(session: Session, need: Need, within: QueueNodes) -> boo
         return (usable & session.scopes.flavors[name] for name in flavors) if flavors else iter([usable])
 
     taken = session.once(("drained", len(session.drains)), session, lambda: _drained_nodes(session))
-    if (
-        key := ("undrained", *(shape for shape, _ in need.parts), need.flavors, within, taken.fingerprint)
-    ) not in session.remembered:
+    if (key := ("undrained", need, within, taken.fingerprint)) not in session.remembered:
         session.remembered[key] = any(each.any() and not (each & taken.mask).any() for each in by_flavor())
     return bool(session.remembered[key])
 

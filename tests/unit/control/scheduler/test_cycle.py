@@ -1,8 +1,13 @@
 """The cycle notices each change and each deadline that concerns a gang."""
 
+from itertools import pairwise
+
 import pytest
 
-from abreast import metrics
+from abreast import clock, metrics
+from abreast.control.scheduler import cycle
+from abreast.control.scheduler.gangs import GangCache
+from abreast.placement.pending import retries
 from abreast.placement.planner import Planner
 from tests.builders import GPU, gang, job_gang, pod, queue
 from tests.e2e.api import eventually
@@ -125,6 +130,62 @@ def test_more_gangs_than_one_plan_takes_on_all_start_with_no_other_event(cluster
     cluster.wait(5)
     cluster.add_nodes(1, cpu=100_000)
     eventually(lambda: len(cluster.list("Pod", fieldSelector="spec.nodeName=n1")) == 100, seconds=1)
+
+
+@pytest.fixture
+def slow_down(monkeypatch):
+    """Makes each call of a method of the cache of gangs take some of the operator's time. Returns the calls."""
+
+    def slow_down(method, seconds):
+        calls, real, monotonic = [], getattr(GangCache, method), clock.monotonic
+
+        def slowly(self, *arguments, **options):
+            calls.append((clock.now(), *arguments))
+            return real(self, *arguments, **options)
+
+        monkeypatch.setattr(GangCache, method, slowly)
+        monkeypatch.setattr(clock, "monotonic", lambda: monotonic() + len(calls) * seconds)
+        return calls
+
+    return slow_down
+
+
+def test_gangs_that_a_slow_turn_puts_off_start_with_no_other_event(cluster, slow_down):
+    cluster.add_nodes(1)
+    gangs = [cluster.submit(gang(name, 1, group={"queue": "late"})) for name in "abc"]
+    cluster.wait(5)
+    slow_down("assess", 1)
+    cluster.own(queue("late", maxRuntimeSeconds=600))  # which has them all assessed in one turn
+    for each in gangs:
+        each.wait_until("Running", seconds=30)
+
+
+def test_a_new_leader_takes_a_new_gang_before_the_running_ones_that_it_has_found(
+    cluster, operator, slow_down, monkeypatch
+):
+    monkeypatch.setattr(cycle, "_GANGS_A_TURN", 2)
+    cluster.add_nodes(1)
+    for number in range(20):
+        cluster.submit(gang(f"g{number}", 1, schedulerName="abreast"))
+    cluster.wait(1)
+    assessed = slow_down("assess", 0.1)
+    operator.start()
+    eventually(lambda: len(assessed) > 20)
+    cluster.submit(gang("new", 1, schedulerName="abreast"))
+    eventually(lambda: cluster.node_of("new-0"))
+    assert sum(key.name != "new" for _, key, _ in assessed) < 30
+
+
+def test_over_a_long_backlog_even_pressing_plans_leave_time_between_them(cluster, slow_down, monkeypatch):
+    monkeypatch.setattr(retries, "SHORT_BACKLOG", 0)
+    cluster.add_nodes(1, gpu=8)
+    cluster.submit(gang("huge", 1, gpu=9)).wait_until("Waiting", "fit")
+    plans = slow_down("plan", 0.4)
+    for number in range(50):
+        cluster.submit(gang(f"g{number}", 1, gpu=9))
+        cluster.wait(0.02)
+    assert len(plans) > 2
+    assert min((later[0] - earlier[0]).total_seconds() for earlier, later in pairwise(plans)) > 0.19
 
 
 def test_a_gang_is_reached_behind_many_whose_answer_stays_the_same(cluster):
