@@ -173,7 +173,6 @@ class GangCache:
             self.states[key].planned = True
             self._set_place(self.states[key], None, now)
             if placement != self.states[key].placement:
-                self._queue.activate(key)
                 self._adopt(key, placement, now)
         return done
 

@@ -188,6 +188,38 @@ def test_over_a_long_backlog_even_pressing_plans_leave_time_between_them(cluster
     assert min((later[0] - earlier[0]).total_seconds() for earlier, later in pairwise(plans)) > 0.19
 
 
+def test_a_new_leader_plans_though_there_is_no_gang(cluster, operator):
+    operator.stop()
+    cluster.own(queue("default"))
+    operator.start()
+    eventually(lambda: cluster.get("Queue", "default").get("status"), seconds=2)
+
+
+def test_an_unfinished_plan_is_followed_by_another_with_no_other_event(cluster, monkeypatch):
+    plans, real = [], GangCache.plan
+
+    def plan(self, *arguments, **options):
+        plans.append(real(self, *arguments, **options))
+        self.unfinished = len(plans) < 3
+        return plans[-1]
+
+    monkeypatch.setattr(GangCache, "plan", plan)
+    cluster.add_nodes(1)
+    cluster.wait(0.15)
+    assert len(plans) == 3
+
+
+def test_a_long_backlog_is_retried_batch_after_batch_with_no_other_event(cluster, monkeypatch):
+    monkeypatch.setattr(retries, "SHORT_BACKLOG", 0)
+    for number in range(20):
+        cluster.submit(gang(f"g{number}", 1, cpu=f"{100 + number}"))
+    cluster.wait(600)
+    planned = metrics.PLANNED._value.get()
+    cluster.create({"kind": "PodDisruptionBudget", "metadata": {"name": "any"}, "spec": {"selector": {}}})
+    cluster.wait(0.9)
+    assert metrics.PLANNED._value.get() - planned == 20
+
+
 def test_a_gang_is_reached_behind_many_whose_answer_stays_the_same(cluster):
     cluster.add_nodes(1)
     for number in range(40):

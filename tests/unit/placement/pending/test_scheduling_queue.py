@@ -58,6 +58,18 @@ def test_the_next_gang_drains_in_the_same_plan_in_which_the_first_has_gone(world
     assert list(leader.placement("next").draining.values()) == ["n1"]
 
 
+def test_the_surplus_of_a_running_gang_gets_drained_room_when_the_drain_ends(world):
+    world.add_nodes(1, gpu=8)
+    world.add(*gang("elastic", 1, gpu=4))
+    world.start("elastic")
+    world.add(*gang("head", 1, gpu=8, priority=1, preemptionPolicy="Never"))
+    leader = Leader(world).settle()
+    world.add(pod("elastic-more", "elastic", gpu=4))
+    assert not leader.settle().placement("elastic").assigned
+    world.delete("PodGroup", "head")
+    assert leader.settle().placement("elastic").assigned
+
+
 def test_a_message_that_other_pods_have_outdated_is_refreshed_later(world):
     leader = crowded(world)
     world.add(pod("more", cpu=1, nodeName="n2"))

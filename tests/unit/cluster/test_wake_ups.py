@@ -1,0 +1,120 @@
+"""A change of another object reaches the gangs that it concerns, and no others."""
+
+import pytest
+
+from abreast.api import names, run_times
+from abreast.api.objects import Key
+from tests.builders import claim, gang, job, mounting, pod, pod_group, queue, replicated, template
+from tests.devices import device_class, gpus, request, resource_claim, resource_slice, shared
+from tests.timed import reservation
+from tests.unit.world import Leader
+
+
+@pytest.fixture
+def woken(world):
+    """Makes a change, and returns the names of the gangs that are assessed again for it."""
+    world.add_nodes(1, gpu=8)
+    world.add(*gang("bystander", 1))
+    world.start("bystander")
+
+    def woken(change, *arguments, **options):
+        leader = Leader(world).settle()
+        change(*arguments, **options)
+        return {key.name for key in leader.changed}
+
+    return woken
+
+
+def test_a_priority_class_reaches_the_gangs_that_name_one(world, woken):
+    world.add(*gang("a", 1, group={"priorityClassName": "high"}))
+    assert woken(world.add, {"kind": "PriorityClass", "metadata": {"name": "high"}, "value": 9}) == {"a"}
+
+
+def test_a_queues_defaults_reach_a_gang_that_waits_in_it(world, woken):
+    world.add(queue("q"), *gang("a", 1, gpu=9, group={"queue": "q"}))
+    assert "a" in woken(world.change, "Queue", "q", spec={"maxRuntimeSeconds": 60})
+
+
+def test_a_volume_claim_reaches_the_gang_that_mounts_it(world, woken):
+    world.add(claim("data", "slow"), *gang("a", 1, volumes=mounting("data")))
+    meta = {"annotations": {"volume.kubernetes.io/selected-node": "n1"}}
+    assert woken(world.change, "PersistentVolumeClaim", "data", metadata=meta) == {"a"}
+
+
+def test_a_quota_reaches_a_gang_that_lacks_members_and_a_budget_one_that_runs(world, woken):
+    world.add(pod_group("a", 2))
+    world.record("a")
+    quota = {"kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": {"pods": "1"}}}
+    budget = {"kind": "PodDisruptionBudget", "metadata": {"name": "keep"}, "spec": {"selector": {}}}
+    assert "a" in woken(world.add, quota)
+    assert woken(world.add, budget) == {"bystander"}
+
+
+def test_a_job_with_no_pod_yet_reaches_the_gang_that_its_template_names(world, woken):
+    world.add(pod_group("a", 2))
+    assert woken(world.add, job("trainer", 2, template("a"))) == {"a"}
+
+
+def test_a_job_reaches_the_gang_that_its_pods_are_in(world, woken):
+    world.add(job("trainer", 1, template()), pod_group("a", 1))
+    world.add(pod("a-0", "a"), owner="trainer")
+    assert woken(world.change, "Job", "trainer", spec={"suspend": True}) == {"a"}
+
+
+def test_a_job_reaches_the_gang_for_which_it_was_suspended(world, woken):
+    world.add(job("trainer", 1, template(), suspend=True), pod_group("a", 1))
+    meta = {"annotations": {names.SUSPENDED_BY_ANNOTATION: "a"}}
+    assert woken(world.change, "Job", "trainer", metadata=meta) == {"a"}
+
+
+def test_the_end_of_an_old_pod_in_a_rollout_reaches_the_gang_of_the_new_version(world, woken):
+    pods = template(labels={names.QUEUE_LABEL: "default"}, annotations={names.MIN_MEMBER_ANNOTATION: "1"})
+    web = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web", "controller": True}
+    for version in ("old", "new"):
+        replica_set = replicated("ReplicaSet", version, 1, pods)
+        replica_set["metadata"]["ownerReferences"] = [web]
+        world.add(replica_set)
+        world.add(pod(version, **pods["metadata"], nodeName="n1"), owner=f"ReplicaSet/{version}")
+    assert world.cache.pods.records[Key("test", "new")].group in woken(world.delete, "Pod", "old")
+
+
+def test_a_lender_that_ceases_to_wait_reaches_its_borrower(world, woken):
+    world.add(*gang("lender", 2, gpu=8), *gang("borrower", 1))
+    status = world.start("borrower")
+    status.attempt.lent_by = [world.objects["PodGroup", "lender"]["metadata"]["uid"]]
+    world.write_status("borrower", status)
+    assert woken(world.change, "PodGroup", "lender", spec={"suspend": True}) == {"lender", "borrower"}
+
+
+def test_a_gang_starts_when_the_reservation_that_kept_it_out_is_deleted(world):
+    world.add_nodes(1, gpu=8)
+    times = {"start": world.now.isoformat(), "end": world.now.replace(year=2030).isoformat()}
+    world.add(reservation("repair", 0, 1) | {"spec": times, "status": {"nodes": ["n1"]}}, *gang("a", 1, gpu=8))
+    leader = Leader(world).settle()
+    assert not leader.placement("a").assigned
+    world.delete("NodeReservation", "repair")
+    assert leader.settle().placement("a").assigned
+
+
+def test_a_gang_starts_when_a_device_gets_the_attribute_that_it_selects(world):
+    world.add_nodes(1)
+    world.add(device_class(), resource_slice("n1", gpus(1, model="old")))
+    world.add(resource_claim("gpu", request(1, "device.attributes['gpu.example.com'].model == 'new'")))
+    world.add(*gang("a", 1, resourceClaims=shared("gpu")))
+    leader = Leader(world).settle()
+    assert not leader.placement("a").assigned
+    world.change("ResourceSlice", "n1", spec={"devices": gpus(1, model="new")})
+    assert leader.settle().placement("a").assigned
+
+
+def test_new_run_times_call_for_a_plan_only_if_a_queue_goes_by_them(world):
+    def store(seconds):
+        meta = {"name": run_times.CONFIG_MAP, "namespace": world.cache.home}
+        data = run_times.spell_run_times({"ann": (run_times.Run(1, seconds),)})
+        Leader(world).settle()
+        world.add({"kind": "ConfigMap", "metadata": meta, "data": data})
+        return world.cache.occupancy.has_events
+
+    assert not store(60)
+    world.add(queue("default", ordering="ShortestFirst"))
+    assert store(600)
