@@ -1,4 +1,4 @@
-"""The measurements on the real control plane. Each leaves the cluster as it found it, but the last two."""
+"""The measurements on the real control plane. Those of rates remove what they have created."""
 
 import asyncio
 import subprocess

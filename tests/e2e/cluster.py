@@ -126,6 +126,11 @@ class Cluster(Api):
             self.create(body)
         return self.gang(name_of(objects[0]))
 
+    def run(self, objects):
+        started = self.submit(objects)
+        started.wait_until("Running")
+        return started
+
     def submit_interleaved(self, *gangs):
         for body in itertools.chain(*zip(*gangs, strict=True)):
             self.create(body)

@@ -8,19 +8,13 @@ from tests.e2e.api import eventually
 pytestmark = pytest.mark.both_ways
 
 
-def running(cluster, objects):
-    started = cluster.submit(objects)
-    started.wait_until("Running")
-    return started
-
-
 def queue_status(cluster, name):
     return cluster.get("Queue", name).get("status", {})
 
 
 def test_a_stream_of_small_jobs_does_not_starve_a_big_gang(cluster):
     nodes = cluster.add_nodes(4, gpu=8)
-    small = [running(cluster, gang(f"small-{n}", 1, gpu=8)) for n in range(2)]
+    small = [cluster.run(gang(f"small-{n}", 1, gpu=8)) for n in range(2)]
     for number in range(2):
         cluster.create(pod(f"plain-{number}", gpu=8))
         eventually(lambda: cluster.node_of(f"plain-{number}"))  # noqa: B023
@@ -44,12 +38,12 @@ def test_a_head_that_never_fits_evicts_nothing_and_blocks_nobody(cluster):
     cluster.add_nodes(3, gpu=8)
     cluster.own(queue("q1", deserved={GPU: 24}, ordering="StrictFIFO"))
     cluster.own(queue("q2"))
-    borrower = running(cluster, job_gang("borrower", 1, gpu=8, group={"queue": "q2"}))
+    borrower = cluster.run(job_gang("borrower", 1, gpu=8, group={"queue": "q2"}))
     four = cluster.submit(gang("four", 4, gpu=8, group={"queue": "q1"}))
     four.wait_until("Waiting", "it would not fit even if the cluster were idle")
     assert borrower.status["phase"] == "Running"
 
-    three = running(cluster, gang("three", 3, gpu=8, group={"queue": "q1"}))
+    three = cluster.run(gang("three", 3, gpu=8, group={"queue": "q1"}))
     assert f"{cluster.namespace}/three" in borrower.wait_for_event("Preempted")["message"]
     assert f"{cluster.namespace}/borrower" in three.wait_for_event("Preempting")["message"]
     four.assert_untouched(4)
@@ -73,7 +67,7 @@ def test_one_surplus_member_goes_and_its_job_loses_no_retry(cluster):
     eventually(lambda: len(low.nodes) == 11)
     before = set(low.names)
 
-    high = running(cluster, gang("high", 1, cpu=1, priorityClassName=cluster.priority_class(100)))
+    high = cluster.run(gang("high", 1, cpu=1, priorityClassName=cluster.priority_class(100)))
     low.wait_until("Running", "10 of 11 members are bound")
     (evicted,) = before - set(low.names)
     assert evicted.startswith("low-10-")
@@ -86,10 +80,10 @@ def test_one_surplus_member_goes_and_its_job_loses_no_retry(cluster):
 
 def test_a_whole_victim_goes_has_not_failed_and_runs_again(cluster):
     nodes = cluster.add_nodes(8, gpu=8)
-    low = running(cluster, job_gang("low", 8, gpu=8, job_spec={"backoffLimit": 0}))
+    low = cluster.run(job_gang("low", 8, gpu=8, job_spec={"backoffLimit": 0}))
     since = low.status["attempt"]["startedAt"]
 
-    high = running(cluster, gang("high", 1, gpu=8, priorityClassName=cluster.priority_class(100)))
+    high = cluster.run(gang("high", 1, gpu=8, priorityClassName=cluster.priority_class(100)))
     low.wait_until("Waiting", "7 of 8 members fit")
     low.assert_gated(8)
 
@@ -103,7 +97,7 @@ def test_a_whole_victim_goes_has_not_failed_and_runs_again(cluster):
 def test_freed_room_belongs_to_the_preemptor_across_a_restart(cluster, operator):
     nodes = cluster.add_nodes(2, gpu=8)
     slow = {"annotations": {"sandbox.abreast.dev/shutdown-seconds": "600"}, "terminationGracePeriodSeconds": 600}
-    low = running(cluster, job_gang("low", 2, gpu=8, **slow))
+    low = cluster.run(job_gang("low", 2, gpu=8, **slow))
     victims = low.names
     high = cluster.submit(gang("high", 2, gpu=8, priorityClassName=cluster.priority_class(100)))
     high.wait_until("Waiting", f"waiting for the gang {cluster.namespace}/low to go")
@@ -127,7 +121,7 @@ def test_freed_room_belongs_to_the_preemptor_across_a_restart(cluster, operator)
 
 def test_a_short_gang_backfills_drained_room_and_the_big_one_starts_on_time(cluster):
     nodes = cluster.add_nodes(2, gpu=8)
-    old = running(cluster, gang("old", 1, gpu=8, group={"maxRuntimeSeconds": 600}))
+    old = cluster.run(gang("old", 1, gpu=8, group={"maxRuntimeSeconds": 600}))
     a = cluster.submit(gang("a", 2, gpu=8))
     eventually(lambda: a.holds == nodes)
     cluster.create(pod("plain", gpu=1))
@@ -136,7 +130,7 @@ def test_a_short_gang_backfills_drained_room_and_the_big_one_starts_on_time(clus
     helpers = {"namespace": "abreast-system", "labelSelector": "abreast.dev/helper=placeholder"}
     placeholders = cluster.list("Pod", **helpers)
 
-    b = running(cluster, gang("b", 1, gpu=4, group={"maxRuntimeSeconds": 300}))
+    b = cluster.run(gang("b", 1, gpu=4, group={"maxRuntimeSeconds": 300}))
     if cluster.direct:
         assert cluster.list("Pod", **helpers) == placeholders
     eventually(lambda: a.holds == nodes and (cluster.direct or not a.placeholders))
@@ -150,12 +144,12 @@ def test_a_short_gang_backfills_drained_room_and_the_big_one_starts_on_time(clus
 
 def test_a_gang_is_stopped_and_failed_at_its_maximum_run_time(cluster):
     cluster.add_nodes(2, gpu=8)
-    job = running(cluster, job_gang("job", 1, gpu=8, group={"maxRuntimeSeconds": 2}))
-    service = running(
-        cluster, [pod_group("s", 1, maxRuntimeSeconds=2), replicated("ReplicaSet", "s", 1, template("s", gpu=8))]
+    job = cluster.run(job_gang("job", 1, gpu=8, group={"maxRuntimeSeconds": 2}))
+    service = cluster.run(
+        [pod_group("s", 1, maxRuntimeSeconds=2), replicated("ReplicaSet", "s", 1, template("s", gpu=8))]
     )
 
-    running(cluster, gang("next", 2, gpu=8))
+    cluster.run(gang("next", 2, gpu=8))
     for each in (job, service):
         assert each.wait_until("Failed", "maxRuntimeSeconds of 2")["attempt"]["number"] == 1
     assert cluster.get("Job", "job")["spec"]["suspend"]
@@ -164,7 +158,7 @@ def test_a_gang_is_stopped_and_failed_at_its_maximum_run_time(cluster):
 
 def test_a_disruption_budget_is_checked_for_the_whole_victim(cluster):
     nodes = cluster.add_nodes(3, gpu=8)
-    low = running(cluster, [pod_group("low", 3), replicated("ReplicaSet", "low", 3, template("low", gpu=8))])
+    low = cluster.run([pod_group("low", 3), replicated("ReplicaSet", "low", 3, template("low", gpu=8))])
     budget = {"minAvailable": 2, "selector": {"matchLabels": {GROUP: "low"}}}
     cluster.create({"kind": "PodDisruptionBudget", "metadata": {"name": "keep"}, "spec": budget})
     eventually(lambda: cluster.get("PodDisruptionBudget", "keep")["status"]["disruptionsAllowed"] == 1)

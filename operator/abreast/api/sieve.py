@@ -39,17 +39,6 @@ def conditions(listed: list[Raw]) -> list[Raw]:
     ]
 
 
-def _scheduling_annotations(annotations: Raw) -> Raw:
-    return {key: text for key, text in annotations.items() if key.startswith(SCHEDULING_ANNOTATIONS)}
-
-
-SCHEDULING_ANNOTATIONS = (
-    "abreast.dev/",
-    "alpha.jobset.sigs.k8s.io/",
-    "kueue.x-k8s.io/pod",
-    "leaderworkerset.sigs.k8s.io/exclusive-topology",
-    "scheduling.volcano.sh/",
-)
 DISKS = keep(
     gcePersistentDisk=keep("pdName readOnly"),
     awsElasticBlockStore=keep("volumeID"),
@@ -68,4 +57,3 @@ POD_SPEC = keep(
     initContainers=_CONTAINERS,
     volumes=keep("name persistentVolumeClaim", ephemeral=keep()) | DISKS,
 )
-POD_TEMPLATE = keep(metadata=keep("labels", annotations=_scheduling_annotations), spec=POD_SPEC)

@@ -39,6 +39,7 @@ from abreast.kube.resources import PODS, PROVISIONING_REQUESTS
 logger = logging.getLogger(__name__)
 
 _HUNG_AFTER = 300
+_RESYNC_SECONDS = 600
 
 
 async def run_operator(
@@ -163,11 +164,17 @@ class _Operator:
                         await manager.usage.store()
 
     async def _list_after_gaps(self, kopf_lists: int) -> None:
-        """List the custom resources whenever kopf has: it never delivers a deletion from a gap in its watch."""
+        """List the custom resources whenever kopf has: it never delivers a deletion from a gap in its watch.
+
+        They are also listed now and then, in case a slow list has brought back an object that was deleted meanwhile.
+        """
+        listed_at = time.monotonic()
         while True:
             await asyncio.sleep(1)
-            if (lists := self._kopf_health.lists) != kopf_lists and await self._refresh(self._list_custom_resources()):
-                kopf_lists = lists
+            lists, now = self._kopf_health.lists, time.monotonic()
+            is_due = lists != kopf_lists or now > listed_at + _RESYNC_SECONDS
+            if is_due and await self._refresh(self._list_custom_resources()):
+                kopf_lists, listed_at = lists, now
 
     async def _list_custom_resources(self) -> None:
         for kind, sink in self._custom.items():

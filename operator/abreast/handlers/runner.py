@@ -83,6 +83,7 @@ def _settings(server: kopf.WebhookServerProtocol | None, watch_seconds: int) -> 
     settings.process.ultimate_exiting_timeout = None
     # kopf's default back-offs would last far longer than an outage.
     settings.networking.error_backoffs = (0.2, 0.5, 1, *[2] * 30)
+    settings.watching.initial_streaming = False  # its lists are how we learn of a gap in its watch
     settings.watching.chunk_size = 500
     settings.watching.server_timeout = watch_seconds
     settings.watching.client_timeout = watch_seconds + STALLED_AFTER

@@ -11,12 +11,13 @@ from abreast.api import run_times, usage
 from abreast.api.config import Config
 from abreast.api.objects import Raw
 from abreast.api.pod import REJECTED
-from abreast.api.sieve import DISKS, POD_SPEC, POD_TEMPLATE, Fields, conditions, keep, sift
+from abreast.api.sieve import DISKS, POD_SPEC, Fields, conditions, keep, sift
+from abreast.workloads.annotations import ON_OBJECTS, POD_TEMPLATE
 from abreast.workloads.kind import SUMMARY
 
 _ANNOTATIONS = (
     "abreast.dev/",
-    "batch.kubernetes.io/",
+    *ON_OBJECTS,
     "godel.bytedance.com/pod-group-name",
     "katalyst.kubewharf.io/qos_level",
     "kueue.x-k8s.io/pod",

@@ -71,7 +71,7 @@ class Backlog:
         self._since: dict[str, float] = {}
 
     @property
-    def has_news(self) -> bool:
+    def has_events(self) -> bool:
         return bool(self.by_queue and (self.generation > self.examined or self.unexamined))
 
     def competes_with(self, gang: Demand) -> bool:

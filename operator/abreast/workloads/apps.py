@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from abreast.api import names
 from abreast.api.grouping import Grouping
 from abreast.api.objects import OwnerRef, Raw
-from abreast.api.sieve import POD_TEMPLATE, keep
+from abreast.api.sieve import keep
 from abreast.api.workload_kind import KindDescription, PodSetDescription
+from abreast.workloads.annotations import POD_TEMPLATE
 from abreast.workloads.kind import WorkloadKind
 from abreast.workloads.templates import check_count, pods_of, role_of
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from abreast.api import names
 from abreast.api.objects import OwnerRef, Raw, conditions_of, is_true
 from abreast.api.pod import Member
-from abreast.api.sieve import POD_TEMPLATE, conditions, keep
+from abreast.api.sieve import conditions, keep
 from abreast.api.workload_kind import KindDescription, PodSetDescription
+from abreast.workloads.annotations import POD_TEMPLATE
 from abreast.workloads.fields import ensure, managers_of, object_at
 from abreast.workloads.kind import WorkloadKind, has_own_label
 from abreast.workloads.templates import check_count, pods_of, role_of

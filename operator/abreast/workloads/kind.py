@@ -9,10 +9,11 @@ from abreast.api.grouping import Grouping, gang_of_owner
 from abreast.api.objects import Key, OwnerRef, Raw, as_name, conditions_of, controller_of, identity
 from abreast.api.podgroup import MAX_MEMBERS
 from abreast.api.resource import Resource
-from abreast.api.sieve import POD_TEMPLATE, Fields, sift
+from abreast.api.sieve import Fields, sift
 from abreast.api.stated_spec import stated_spec
 from abreast.api.tenants import user_in
 from abreast.api.workload_kind import KindDescription, PodSetDescription
+from abreast.workloads.annotations import POD_TEMPLATE
 from abreast.workloads.fields import ensure, entries_at, evaluate, field_at, managers_of, object_at, set_field
 from abreast.workloads.templates import pods_of
 from abreast.workloads.workload import Outcome, PodSet, Workload

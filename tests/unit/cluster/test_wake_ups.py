@@ -1,11 +1,15 @@
 """A change of another object reaches the gangs that it concerns, and no others."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from abreast.api import names, run_times
 from abreast.api.objects import Key
-from tests.builders import claim, gang, job, mounting, pod, pod_group, queue, replicated, template
-from tests.devices import device_class, gpus, request, resource_claim, resource_slice, shared
+from abreast.cluster.listener import Listener
+from abreast.placement.hints import ClusterEvent
+from tests.builders import apart, claim, gang, job, mounting, offer, pod, pod_group, queue, replicated, template
+from tests.devices import DRIVER, device_class, gpus, request, resource_claim, resource_slice, shared
 from tests.timed import reservation
 from tests.unit.world import Leader
 
@@ -118,3 +122,54 @@ def test_new_run_times_call_for_a_plan_only_if_a_queue_goes_by_them(world):
     assert not store(60)
     world.add(queue("default", ordering="ShortestFirst"))
     assert store(600)
+
+
+@pytest.fixture
+def listen(world):
+    """Returns a mock that hears what the cache reports from now on."""
+
+    def listen():
+        Leader(world).settle()
+        world.cache.listener = Mock(Listener)
+        return world.cache.listener
+
+    return listen
+
+
+def test_a_reservation_that_is_given_up_calls_for_a_plan(world, listen):
+    world.add_nodes(1, gpu=8)
+    world.add(*gang("a", 1, gpu=8))
+    world.record("a")
+    listener = listen()
+    world.delete("PodGroup", "a")
+    listener.room_changed.assert_called()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda world: world.change("Node", "n1", metadata={"labels": {"pool": "other"}}),
+        lambda world: world.change("Pod", "plain", metadata={"deletionTimestamp": world.now.isoformat()}),
+        lambda world: world.record("a"),
+    ],
+    ids=["the node", "a pod that terminates", "a reservation"],
+)
+def test_an_offer_is_looked_at_again_after_a_change_on_its_node(world, listen, change):
+    world.add_nodes(1)
+    world.add(offer("n1", "4"), pod("plain", nodeName="n1"))
+    listener = listen()
+    world.add(*gang("a", 1, cpu=1))
+    change(world)
+    world.cache.snapshot()
+    listener.offer_changed.assert_called_with("n1")
+
+
+def test_plugins_that_ask_for_it_hear_of_a_repelling_pods_end_and_of_an_allocation(world, listen):
+    world.add_nodes(1)
+    world.add(device_class(), resource_slice("n1", gpus(1)), resource_claim("gpu"))
+    world.add(pod("loner", nodeName="n1", affinity=apart("zone", {"app": "x"})))
+    listen()
+    world.delete("Pod", "loner")
+    result = {"request": "gpu", "driver": DRIVER, "pool": "n1", "device": "gpu-0"}
+    world.change("ResourceClaim", "gpu", status={"allocation": {"devices": {"results": [result]}}})
+    assert ClusterEvent.ANTI_AFFINITY | ClusterEvent.DEVICE in world.cache.occupancy.take_events().kinds

@@ -41,6 +41,20 @@ def test_no_queue_is_over_a_flavors_capability_and_each_gang_has_one_flavor_that
         listed = [{"name": model} | {field: {GPU: n} for field, n in each.items()} for model, each in shares.items()]
         world.add(queue(name, flavors=listed, parent="lab" if name in "ab" else None))
 
+    def surely_fits(spec, model):
+        limits = [stated[each].get(model, None if stated[each] else {}) for each in PATHS[spec["queue"]]]
+        wanted, is_promised = (
+            spec["minimum"] * spec["gpu"],
+            any("guarantee" in q.get(model, {}) for q in stated.values()),
+        )
+        is_allowed = all(each is not None and wanted <= each.get("capability", wanted) for each in limits)
+        return (
+            is_allowed
+            and not is_promised
+            and model in (spec["flavors"] or [model])
+            and wanted <= 8 * models.count(model)
+        )
+
     for wave in waves:
         for spec in wave:
             specs[name := f"g{len(specs)}"] = spec
@@ -57,6 +71,7 @@ def test_no_queue_is_over_a_flavors_capability_and_each_gang_has_one_flavor_that
             world.record(name)
         world.wait(1)
 
+        assert running or not any(surely_fits(spec, model) for spec in wave for model in MODELS)
         used = Counter()
         for name, nodes in running.items():
             spec, (model,) = specs[name], {model_of[node] for node in nodes}

@@ -1,16 +1,15 @@
 import pytest
 
-from tests.builders import gang, offer, pod, pod_group
+from abreast.api.objects import Key
+from abreast.placement.framework.built_in_policies import Priority
+from tests.builders import gang, offer, on_label, pod, pod_group, queue
+from tests.unit.world import Leader
 
 TAINT = {"key": "k", "value": "v", "effect": "NoSchedule"}
 
 
 def required(*terms):
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": list(terms)}}}
-
-
-def on_label(key, operator, *values):
-    return {"matchExpressions": [{"key": key, "operator": operator, "values": list(values)}]}
 
 
 @pytest.mark.parametrize(
@@ -99,3 +98,14 @@ def test_reclaimed_room_needs_both_the_offer_and_its_mirror(world):
     assert len(world.plan()["a"].assigned) == 1
     world.change("QoSNodeResource", "n1", spec={"reclaimed": {"cpu": "3"}})
     assert len(world.plan()["a"].assigned) == 2
+
+
+@pytest.mark.parametrize("hook", ["gang_key", "queue_key"])
+def test_a_built_in_policy_that_raises_keeps_no_other_gang_waiting(world, monkeypatch, hook):
+    def answer(self, subject, context):
+        return 1 / (subject != "odd" and getattr(subject, "key", None) != Key("test", "odd"))
+
+    monkeypatch.setattr(Priority, hook, answer)
+    world.add_nodes(1)
+    world.add(queue("odd"), *gang("odd", 1, group={"queue": "odd"}), *gang("fine", 1))
+    assert Leader(world).settle().placement("fine").assigned

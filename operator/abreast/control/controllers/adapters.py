@@ -124,9 +124,9 @@ class AdapterController(Controller[Key]):
 
     def _tell(self, theirs: Foreign, ours: PodGroup) -> None:
         status = ours.status
-        story = theirs.uid, status.phase, [each.reason for each in status.conditions if each.type == "Scheduled"]
-        if status.phase and self._told.get(theirs.key) != story:
-            self._told[theirs.key] = story
+        reported = theirs.uid, status.phase, [each.reason for each in status.conditions if each.type == "Scheduled"]
+        if status.phase and self._told.get(theirs.key) != reported:
+            self._told[theirs.key] = reported
             self._recorder.post(self._their_resource, theirs, phase_event(status), once=True)
 
     async def _create(self, theirs: Foreign, key: Key, spec: Raw) -> None:

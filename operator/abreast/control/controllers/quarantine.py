@@ -59,8 +59,8 @@ class QuarantineController(Controller[str]):
         for name in due:
             if (node := nodes.get(Key("", name))) and name in judge.records and _is_forgiven(node, judge.records[name]):
                 judge.forgive(name, now)
-        has_news = self._note_ends(now)
-        if not (self._gang_cache.has_planned and (due or has_news or now >= self._review_at)):
+        has_new_ends = self._note_ends(now)
+        if not (self._gang_cache.has_planned and (due or has_new_ends or now >= self._review_at)):
             return due
         reviewed, self._review_at = judge.review(now, len(nodes), self._running), now + _REVIEWED_EVERY
         metrics.QUARANTINED.labels("cluster").set(sum(not each.namespaces for each in judge.quarantines()))

@@ -61,6 +61,8 @@ class GangCache:
             self._count(key)
 
     def clear(self) -> None:
+        for key in self.states:
+            self._queue.remove(key)
         self.states.clear()
         self.counts.clear()
         self._counted_as.clear()
@@ -182,18 +184,18 @@ class GangCache:
         tree, queue, backlog = self._cache.queue_tree, gang.spec.queue, self._queue.backlog
         if not (self._queue.is_long and self.rules.is_built_in and gang.holds_nothing) or tree.is_in_order(queue):
             return False
-        has_news = (
-            backlog.has_news or self.has_freed_room or self._cache.occupancy.has_events or self._usage.new_victims
+        has_events = (
+            backlog.has_events or self.has_freed_room or self._cache.occupancy.has_events or self._usage.new_victims
         )
         # A claim that it shares may be one that a preemptor waits to be rid of.
         if (
             gang.started
             or gang.has_claims
-            or (has_news and (backlog.competes_with(gang) or self._queue.has_started_gangs))
+            or (has_events and (backlog.competes_with(gang) or self._queue.has_started_gangs))
         ):
             return False
         others = (self.states[key] for key in self._queue.active if key not in batch)
-        rivals = (each for each in others if not each.placement.assigned and (has_news or not each.planned))
+        rivals = (each for each in others if not each.placement.assigned and (has_events or not each.planned))
         wanted = (scarcest(pod.requests) for each in rivals for pod in each.assessment.gang.waiting[:1])
         return not any(name in gang.total for names in wanted for name in names)
 

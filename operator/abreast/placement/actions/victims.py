@@ -14,7 +14,6 @@ from abreast.api.slot import Slot
 from abreast.api.text import count
 from abreast.placement.actions.time_slices import weighted_wait
 from abreast.placement.demand import Demand
-from abreast.placement.plugin import PluginError
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.residents import Standing
 from abreast.placement.session import Session
@@ -289,7 +288,7 @@ def protections(session: Session, pods: Sequence[Pod], admitted: AdmittedGang | 
     """The answers of the policies that protect these pods: for good, or until a time."""
     try:
         verdicts = [policy.protects(pods, admitted, session.context) for policy in session.rules.policies.victims]
-    except PluginError as error:  # when in doubt the pods stay, and other victims are tried
+    except Exception as error:  # when in doubt the pods stay, and other victims are tried
         session.errors.append(error)
         return [True]
     return list(filter(None, verdicts))

@@ -18,6 +18,7 @@ from abreast.placement.snapshot import Snapshot
 class BuiltInPolicy(Policy):
     """Hints for policies that depend only on the queues and their usage.
 
+    Whether `headroom` gives a preemptible gang any limit must depend on its queue alone, since that is remembered.
     `MinRuntime` depends on the time too, but needs no retry because its `protects` returns the deadline.
     """
 

@@ -11,7 +11,6 @@ from abreast.placement.actions.allocate import backfillable_drains
 from abreast.placement.demand import Demand
 from abreast.placement.pending.prospects import Prospects
 from abreast.placement.pending.queue_order import QueueOrder
-from abreast.placement.plugin import PluginError
 from abreast.placement.queues.line import Line, Order
 from abreast.placement.queues.time_order import is_by_time, key_until_overdue, overdue_at, time_key
 from abreast.placement.session import Session
@@ -145,7 +144,7 @@ def _order(session: Session, gang: Demand) -> Order:
         return Order((*first, time), gang.user if takes_turns else "", tuple(rest), gang.key)
     try:
         keys = tuple(each.gang_key(gang, session.context) for each in policies.gang_order)
-    except PluginError as error:  # the gang goes last, and is refused when its turn comes
+    except Exception as error:  # the gang goes last, and is refused when its turn comes
         session.unsortable[gang.key] = error
         return Order((True,), "", (), gang.key)
     return Order((*first[:2], *keys[: split or 0]), "" if split is None else gang.user, keys[split or 0 :], gang.key)

@@ -80,7 +80,7 @@ class Prospects:
     def queues(self) -> dict[str, float]:
         """The queues in which a turn could do something, each with about the time since which its gangs wait."""
         backlog = self._backlog
-        if not backlog.has_news:
+        if not backlog.has_events:
             return {}
         if not (self._have_gangs_changed or self._now.idle.has_freed_room_for_any(list(backlog.requests))):
             return {}
@@ -113,15 +113,15 @@ class Prospects:
         if self.is_cut_short or queue in session.stalled or self._is_earmarked(queue, each.need):
             return False
         since, outlook = backlog.known_until(each), self._outlook(each.need, nodes_of_queue(session, queue))
-        has_news = backlog.gangs_changed_at > since and not backlog.is_swept(each)
-        if has_news and ((outlook and outlook.may_drain) or self._may_evict_or_block(queue, each.need)):
+        has_events = backlog.gangs_changed_at > since and not backlog.is_swept(each)
+        if has_events and ((outlook and outlook.may_drain) or self._may_evict_or_block(queue, each.need)):
             return True
         if outlook is None:
             return False
         may_borrow = session.settings.lend_drained_room and can_make_way(gang)
         at = outlook.in_idle_room if may_borrow or allocate.backfillable_drains(session, gang) else outlook.in_free_room
         return at is not None and (
-            at > since or (has_news and (each.is_at_a_limit or backlog.anything_changed_at > since))
+            at > since or (has_events and (each.is_at_a_limit or backlog.anything_changed_at > since))
         )
 
     def cut_short(self) -> None:

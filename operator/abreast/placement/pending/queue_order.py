@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 
-from abreast.placement.plugin import PluginError
 from abreast.placement.queues.tree import ROOT
 from abreast.placement.session import Session
 
@@ -35,6 +34,6 @@ class QueueOrder:
         session = self._session
         try:
             return False, [each.queue_key(queue, session.context) for each in session.rules.policies.queue_order]
-        except PluginError as error:
+        except Exception as error:  # the queue goes last
             session.errors.append(error)
             return True, []

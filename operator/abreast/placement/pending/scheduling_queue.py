@@ -46,7 +46,7 @@ class SchedulingQueue:
 
     @property
     def has_retries(self) -> bool:
-        return self._retries.has_due or self.backlog.has_news
+        return self._retries.has_due or self.backlog.has_events
 
     @property
     def has_unplanned(self) -> bool:

@@ -35,7 +35,7 @@ class _Claim:
 
 
 @dataclass(frozen=True)
-class Room:
+class DeviceFit:
     """How many pods with some claims each node has the devices for."""
 
     counts: Ints
@@ -112,7 +112,7 @@ class DeviceUsage:
         attributes = dict.fromkeys(each.attribute for claim in claims for each in claim.spec.constraints)
         return f"the constraint on {' and '.join(attributes)}" if attributes else "all the requests"
 
-    def room(self, claims: Sequence[WantedClaim]) -> Room:
+    def room(self, claims: Sequence[WantedClaim]) -> DeviceFit:
         """A claim that members share is counted as if each needed its own, so one member is all that it shows."""
         layouts, size = self._layouts_for(claims), len(self._patterns.usages)
         codes, inverse = np.unique(layouts.class_of * size + self._by_row, return_inverse=True)
@@ -124,7 +124,7 @@ class DeviceUsage:
         failing = np.array([each.failure is not None for each in layouts.classes], dtype=np.bool_)[layouts.class_of]
         selector = next(filter(None, (each.failure for each in present)), None)
         is_coupled = any(each.shared for each in present)
-        return Room(
+        return DeviceFit(
             np.maximum(counts, 0)[inverse],
             (failing, selector) if selector else None,
             (counts < 0)[inverse],

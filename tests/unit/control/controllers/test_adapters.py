@@ -69,3 +69,10 @@ def test_a_new_leader_mirrors_what_came_while_nobody_led(cluster, operator):
 def test_a_group_that_has_no_pod_times_out_with_no_other_event(cluster):
     theirs = Theirs(cluster, GODEL, "a", minMember=2, scheduleTimeoutSeconds=30)
     theirs.wait_until(phase="Timeout")
+
+
+def test_a_group_whose_name_another_has_taken_is_told_with_no_other_event(cluster):
+    Theirs(cluster, COSCHEDULING, "a", minMember=1).wait_until(phase="Pending")
+    Theirs(cluster, VOLCANO, "a", minMember=1)
+    cluster.wait(12)
+    assert "NameTaken" in [each["reason"] for each in cluster.list("Event")]

@@ -50,3 +50,10 @@ def test_a_request_that_fails_is_shown_and_made_again_later(autoscaler, cluster)
     )
     assert "out of stock" in a.wait_for_event("NodesNotProvided")["message"]
     eventually(lambda: [each for each in autoscaler.requests if each["metadata"]["uid"] != request["metadata"]["uid"]])
+
+
+def test_a_gang_that_waits_asks_as_soon_as_the_api_is_installed(cluster, operator):
+    a = cluster.submit(gang("a", 1, gpu=8))
+    cluster.wait(20)
+    operator.has_provisioning_api = True
+    eventually(lambda: "NodesRequested" in a.events, seconds=5)

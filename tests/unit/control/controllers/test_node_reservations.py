@@ -123,3 +123,10 @@ def test_a_deadline_that_got_a_job_onto_a_reserved_node_can_not_be_raised(cluste
     short = running(cluster, "short", group={"preemptible": False}, job_spec={"activeDeadlineSeconds": 100})
     cluster.patch("Job", "short", {"spec": {"activeDeadlineSeconds": 9000}})
     short.wait_until("Failed", "maxRuntimeSeconds of 100", seconds=110)
+
+
+def test_one_that_has_no_node_begins_and_ends_with_no_other_event(cluster):
+    reserve(cluster, "repair", 100, 200, nodeSelector=R1)
+    for phase in ("Active", "Ended"):
+        cluster.wait(102)
+        assert cluster.get("NodeReservation", "repair")["status"]["phase"] == phase

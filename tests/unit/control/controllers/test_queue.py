@@ -48,3 +48,14 @@ def test_a_guarantee_past_the_capability_and_a_class_that_does_not_exist_are_mis
     cluster.wait(5)
     cluster.priority_class(5)
     eventually(lambda: reason("early") == "NoMistake")
+
+
+def test_a_new_leader_reaches_a_queue_behind_a_batch_whose_statuses_are_right(cluster, operator, monkeypatch):
+    monkeypatch.setattr("abreast.control.controllers.queue._QUEUES_A_BATCH", 1)
+    for name in "abcdefgh":
+        cluster.own(queue(name))
+    cluster.wait(30)
+    operator.stop()
+    cluster.patch("Queue", "h/status", {"status": {"counts": {"running": 9}}})
+    operator.start()
+    eventually(lambda: cluster.get("Queue", "h")["status"]["counts"]["running"] == 0, seconds=10)

@@ -5,6 +5,7 @@ import pytest
 from abreast import clock
 from tests.builders import gang, job_gang, offer, pod, pod_group, queue
 from tests.e2e.api import eventually
+from tests.e2e.cluster import condition_of
 from tests.e2e.offers import CPU, MEMORY, RECLAIMED, mirrored, reason_of
 from tests.unit.world import START
 
@@ -86,3 +87,18 @@ def test_a_pod_outside_any_gang_is_evicted_when_the_offer_shrinks(cluster):
     eventually(lambda: cluster.node_of("loose"))
     cluster.patch("QoSNodeResource", node, {"spec": {"reclaimed": {"memory": "2Gi"}}})
     eventually(lambda: cluster.get("Pod", "loose") is None)
+
+
+def test_a_new_leader_mirrors_an_offer_that_came_while_nobody_led(cluster, operator):
+    (node,) = cluster.add_nodes(1)
+    operator.stop()
+    cluster.own(offer(node, "4"))
+    operator.start()
+    eventually(lambda: mirrored(cluster, node).get(CPU) == "4000", seconds=1)
+
+
+def test_the_first_node_of_a_pool_is_polled_at_once_and_its_offer_says_that_it_has_no_sample(cluster):
+    cluster.wait(60)
+    (node,) = cluster.add_nodes(1, labels={"oversell": "yes"})
+    eventually(lambda: reason_of(cluster, node, "Fresh"), seconds=1)
+    assert condition_of(cluster.get("QoSNodeResource", node), "Fresh")["status"] == "False"

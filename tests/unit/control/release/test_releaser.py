@@ -68,6 +68,7 @@ def test_a_refused_release_is_rolled_back_and_tried_again_later(cluster, operato
 _FEWEST_WRITES = 12  # direct binding needs no more, and the gates need twice as many
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("writes", range(1, 25))
 def test_a_preemption_is_carried_through_after_a_crash_at_any_write(cluster, operator, writes):
     nodes = cluster.add_nodes(2, gpu=8)

@@ -9,7 +9,8 @@ from abreast.control.scheduler import cycle
 from abreast.control.scheduler.gangs import GangCache
 from abreast.placement.pending import retries
 from abreast.placement.planner import Planner
-from tests.builders import GPU, gang, job_gang, pod, queue
+from tests.builders import GPU, QUEUE, gang, job, job_gang, pod, queue, replicated, template
+from tests.devices import claim_template, device_class, gpus, own, resource_slice
 from tests.e2e.api import eventually
 
 
@@ -339,3 +340,36 @@ def test_room_for_an_expected_member_is_kept_though_another_gang_drains_its_node
     cluster.wait(5)
     assert len(a.placeholders) == 1
     b.assert_gated(1)
+
+
+def test_usage_that_shifts_the_shares_calls_for_a_plan_with_no_other_event(cluster, operator, slow_down):
+    operator.start({"scheduling": {"usageHalfLifeSeconds": 60}})
+    cluster.add_nodes(1, gpu=8)
+    cluster.submit(gang("a", 1, gpu=8)).wait_until("Running")
+    cluster.wait(30)
+    plans = slow_down("plan", 0)
+    cluster.wait(30)
+    assert plans
+
+
+def test_a_queued_job_starts_as_soon_as_the_template_of_its_claims_exists(cluster):
+    cluster.add_nodes(1)
+    cluster.own(device_class())
+    cluster.own(resource_slice("n1", gpus(1)))
+    workload = job("a", 1, template(resourceClaims=own("gpu")))
+    workload["metadata"]["labels"] = {QUEUE: "default"}
+    cluster.create(workload)
+    cluster.wait(20)
+    assert cluster.list("Pod") == []
+    cluster.create(claim_template("gpu"))
+    eventually(lambda: cluster.list("Pod"), seconds=2)
+
+
+def test_a_gang_gets_the_room_that_was_kept_for_a_daemon_set_as_soon_as_that_is_deleted(cluster):
+    cluster.create(replicated("DaemonSet", "agent", 1, template(cpu=2, labels={"app": "agent"})))
+    cluster.add_nodes(1, cpu=4)
+    a = cluster.submit(gang("a", 1, cpu=4))
+    cluster.wait(10)
+    a.assert_gated(1)
+    cluster.delete("DaemonSet", "agent")
+    a.wait_until("Running", seconds=1)

@@ -9,16 +9,10 @@ from tests.e2e.cluster import condition_of
 pytestmark = pytest.mark.both_ways
 
 
-def running(cluster, objects):
-    started = cluster.submit(objects)
-    started.wait_until("Running")
-    return started
-
-
 def test_a_gang_that_drains_lets_gangs_for_other_nodes_go_on(cluster):
     cluster.add_nodes(2, gpu=8, labels={"pool": "a"})
     cluster.add_nodes(1, gpu=8, labels={"pool": "b"})
-    running(cluster, gang("old", 1, gpu=8, nodeSelector={"pool": "a"}))
+    cluster.run(gang("old", 1, gpu=8, nodeSelector={"pool": "a"}))
     a = cluster.submit(gang("a", 2, gpu=8, nodeSelector={"pool": "a"}))
     eventually(lambda: a.holds == ["n1", "n2"])
 
@@ -27,8 +21,8 @@ def test_a_gang_that_drains_lets_gangs_for_other_nodes_go_on(cluster):
 
 def test_nothing_is_evicted_if_the_gang_would_still_not_fit(cluster):
     cluster.add_nodes(2, gpu=8)
-    low = running(cluster, job_gang("low", 1, gpu=8))
-    running(cluster, job_gang("fixed", 1, gpu=8, group={"preemptible": False}))
+    low = cluster.run(job_gang("low", 1, gpu=8))
+    cluster.run(job_gang("fixed", 1, gpu=8, group={"preemptible": False}))
     high = cluster.submit(gang("high", 2, gpu=8, priorityClassName=cluster.priority_class(100)))
 
     high.wait_until("Waiting", "0 of 2 members fit")
@@ -39,7 +33,7 @@ def test_nothing_is_evicted_if_the_gang_would_still_not_fit(cluster):
 def test_nothing_is_evicted_for_a_gang_that_fits_the_nodes_but_not_its_queue(cluster):
     cluster.add_nodes(2, gpu=8)
     cluster.own(queue("q", capability={GPU: 8}))
-    low = running(cluster, job_gang("low", 1, gpu=8, group={"queue": "q"}))
+    low = cluster.run(job_gang("low", 1, gpu=8, group={"queue": "q"}))
     high = cluster.submit(gang("high", 2, gpu=8, group={"queue": "q"}, priorityClassName=cluster.priority_class(100)))
 
     high.wait_until("Waiting", "the queue q uses 8 of its capability of 8 nvidia.com/gpu, and the gang wants 16")
@@ -50,7 +44,7 @@ def test_nothing_is_evicted_for_a_gang_that_fits_the_nodes_but_not_its_queue(clu
 def test_the_quota_of_a_gang_whose_pods_vanish_comes_back(cluster):
     cluster.add_nodes(2, gpu=8)
     cluster.own(queue("q", capability={GPU: 8}))
-    running(cluster, gang("a", 1, gpu=8, group={"queue": "q"}))
+    cluster.run(gang("a", 1, gpu=8, group={"queue": "q"}))
     b = cluster.submit(gang("b", 1, gpu=8, group={"queue": "q"}))
     assert b.wait_until("Waiting", "capability of 8")["placeInLine"] == 1
 
@@ -61,7 +55,7 @@ def test_the_quota_of_a_gang_whose_pods_vanish_comes_back(cluster):
 def test_a_broken_queue_names_the_cause_and_harms_no_running_gang(cluster):
     cluster.add_nodes(1, gpu=8)
     cluster.own(queue("q"))
-    old = running(cluster, gang("old", 1, gpu=4, group={"queue": "q"}))
+    old = cluster.run(gang("old", 1, gpu=4, group={"queue": "q"}))
     lost = cluster.submit(gang("lost", 1, gpu=1, group={"queue": "nowhere"}))
     lost.wait_until("Waiting", "the queue nowhere does not exist")
     assert lost.condition("Scheduled")["reason"] == "QueueMissing"

@@ -40,6 +40,7 @@ def test_a_member_that_is_not_being_created_is_named_early_only_for_a_warning_th
     a.wait_until("Running", "its containers are still being created")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("by_queue", [False, True])
 def test_a_gang_that_stays_unready_gives_up_its_room_and_in_the_end_fails(cluster, by_queue):
     cluster.add_nodes(2, gpu=8)

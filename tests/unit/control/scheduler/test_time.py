@@ -71,6 +71,7 @@ class TestTimeSlices:
         assert b.nodes == ["n1"]
         a.wait_until("Running", seconds=15)
 
+    @pytest.mark.heavy
     def test_a_single_pod_waits_eight_slices_at_most_even_across_a_fail_over(self, cluster, operator):
         cluster.own(queue("default", timeSliceSeconds=10))
         single = running(cluster, "single")

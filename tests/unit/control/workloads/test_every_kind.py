@@ -12,6 +12,7 @@ def test_two_that_each_need_the_whole_cluster_run_in_turn(cluster, kind):
     workloads.two_run_in_turn(cluster, kind, 10)
 
 
+@pytest.mark.heavy
 def test_one_is_preempted_and_comes_back(cluster, kind):
     workloads.one_is_preempted_and_comes_back(cluster, kind, 5)
 

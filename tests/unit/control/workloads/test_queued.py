@@ -295,6 +295,7 @@ def test_in_a_namespace_with_a_queue_workloads_are_queued_and_a_suspended_one_is
     cluster.gang("job-held").wait_until("Running")
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("kind", ["job", "trainjob", "rayjob"])
 @pytest.mark.parametrize("way", ["gates", "direct"])
 def test_it_converges_if_the_operator_is_killed_after_every_write(cluster, operator, kind, way):

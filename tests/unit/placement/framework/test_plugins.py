@@ -1,6 +1,5 @@
 """The framework, and the plugin in the manual."""
 
-import re
 import sys
 
 import numpy as np
@@ -13,13 +12,9 @@ from abreast.kube.errors import SetupError
 from abreast.placement.plugin import Plugin, PluginError
 from abreast.placement.plugins import BUILT_IN
 from tests.builders import gang
-from tests.manual import ROOT
+from tests.manual import ROOT, code_block
 
 PAGE = (ROOT / "docs" / "plugins.md").read_text()
-
-
-def block(language):
-    return re.search(f"```{language}\n(.*?)```", PAGE, re.DOTALL)[1]
 
 
 @pytest.fixture
@@ -38,10 +33,10 @@ def install(tmp_path, monkeypatch):
 
 
 def test_the_manuals_plugin_is_found_and_filters_and_scores(world, install):
-    heading, entry_point = block("toml").strip().splitlines()
+    heading, entry_point = code_block("plugins", "toml").strip().splitlines()
     assert heading == '[project.entry-points."abreast.plugins"]'
-    install(block("python"), entry_point.replace('"', ""))
-    world.rules = load_rules(Config.model_validate(yaml.safe_load(block("yaml"))))
+    install(code_block("plugins", "python"), entry_point.replace('"', ""))
+    world.rules = load_rules(Config.model_validate(yaml.safe_load(code_block("plugins", "yaml"))))
     for degrees in (40, 30, 20):
         world.add_nodes(1, gpu=8, labels={"example.com/celsius": str(degrees)})
     world.add(*gang("a", 1, gpu=8), *gang("b", 2, gpu=8))

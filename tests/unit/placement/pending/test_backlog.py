@@ -239,7 +239,7 @@ def hopeful(world):
     return leader
 
 
-def test_the_end_of_the_backlog_is_reached_though_every_plan_has_news_for_those_before_it(world, hopeful):
+def test_the_end_of_the_backlog_is_reached_though_every_plan_has_events_for_those_before_it(world, hopeful):
     world.delete("Pod", "brief")
     for _ in range(30):
         world.cache.note(ClusterEvent.TURN)

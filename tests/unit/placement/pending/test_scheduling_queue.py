@@ -11,6 +11,7 @@ from abreast.api.objects import Key
 from abreast.api.podgroup import MAX_SHAPES, Cause
 from abreast.placement.framework.policies import build_policies
 from abreast.placement.hints import ClusterEvent
+from abreast.placement.pending.retries import Retries
 from abreast.placement.plugin import Limit, Plugin
 from abreast.placement.plugins.node_rules import NodeAffinity
 from abreast.placement.policy import Policy
@@ -386,3 +387,33 @@ def test_a_label_on_its_namespace_wakes_a_gang_that_its_queue_refused(world):
     assert not leader.placement("a").assigned
     world.change("Namespace", "test", metadata={"labels": {"team": "a"}})
     assert leader.settle().placement("a").assigned
+
+
+def test_users_change_places_when_one_of_them_gives_up_room_that_helps_nobody(world, monkeypatch):
+    def of(user, objects):
+        return [each | {"metadata": each["metadata"] | {"namespace": user}} for each in objects]
+
+    monkeypatch.setattr(Retries, "outdate_messages", lambda *_: None)  # in a long backlog that round takes minutes
+    world.schedule(drain=False)
+    world.add_nodes(1, gpu=8)
+    world.add(
+        pod("busy", gpu=8, nodeName="n1"), *of("ann", gang("earlier", 1, cpu=1)), *of("bob", gang("bobs", 1, cpu=2))
+    )
+    leader = Leader(world).settle()
+    world.add(*of("ann", gang("a", 1, gpu=8)), *of("bob", gang("b", 1, gpu=8)))
+
+    def places():
+        for _ in range(4):
+            leader.turn()
+            world.wait(0.5)
+        return [leader.gang_cache.states[key].place_in_line for key in (Key("ann", "a"), Key("bob", "b"))]
+
+    assert places() == [1, 2]
+    world.delete("PodGroup", "bobs")
+    assert places() == [2, 1]
+
+
+def test_once_plans_are_forgotten_every_waiting_gang_has_a_turn(world):
+    leader = crowded(world).settle()
+    leader.gang_cache.forget_plans(world.now)
+    assert leader.turn() == {"head", "next", "huge"}

@@ -34,6 +34,7 @@ def hours(jobs, outcome, until, **whose):
     return sum(max(min(until - outcome.starts[at], jobs[at].duration), 0) * jobs[at].gpus for at in own) / HOUR
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("half_life", "weight", "ratio"), [(7 * DAY, 1, 1), (5 * DAY, 1, 1), (7 * DAY, 2, 2), (0, 1, 10)]
 )
