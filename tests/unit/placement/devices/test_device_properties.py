@@ -2,11 +2,14 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.device_rules import Rules, results_of
 from tests.e2e.random_claims import FEATURES, Case, shared_objects
 from tests.unit.placement.devices.claiming import add, claims_of, planned_claims
 from tests.unit.world import World
 
+pytestmark = pytest.mark.heavy
 CLASSES = [each for each in shared_objects() if each["kind"] == "DeviceClass"]
 
 
