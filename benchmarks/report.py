@@ -53,7 +53,7 @@ MEASURES = (
     Measure("Taking in 1,000 waiting Jobs ÷ Kueue", "Abreast: intake", "Kueue: intake", "CPU s", 0.8, 0.5),
     Measure("Memory with those waiting ÷ Kueue", "Abreast: memory", "Kueue: memory", "MiB", 1, 0.7),
 )
-# These have no target: a title, two samples and their unit.
+# These have no target. Each is a title, the names of two samples, and their unit.
 _COMPARISONS = (
     ("The first plan with devices in a fresh cache ÷ an extended resource", "cold claims", "cold extended", "ms"),
     ("The floor: a bare loop of bindings ÷ kube-scheduler", "binding loop", "scheduler", "pods/s"),
@@ -80,18 +80,16 @@ def _spread(values: Sequence[float], typical: Callable[[Sequence[float]], float]
     return f"{typical(values):,.0f}" + f" ({min(values):,.0f} to {max(values):,.0f})" * (len(values) > 1)
 
 
-def measured(samples: Samples) -> list[Measure]:
-    return [each for each in MEASURES if samples.get(each.ours) and samples.get(each.theirs)]
-
-
 def table(samples: Samples) -> str:
     rows = ["| Measure | Abreast | Against | Unit | Ratio | Required | Aim |", "|---|---|---|---|---|---|---|"]
-    for each in measured(samples):
+    for each in (each for each in MEASURES if samples.get(each.ours) and samples.get(each.theirs)):
         ratio = _ratio(each.ratio(samples)) + (" (missed)" if each.margin(samples) < 1 else "")
         both = (_spread(samples[name], each.typical) for name in (each.ours, each.theirs))
         cells = (each.title, *both, each.unit, ratio)
         rows.append(f"| {' | '.join(cells)} | {_ratio(each.required)} | {_ratio(each.aim)} |")
-    for title, ours, theirs, unit in (each for each in _COMPARISONS if each[1] in samples and each[2] in samples):
+    for title, ours, theirs, unit in _COMPARISONS:
+        if not {ours, theirs} <= samples.keys():
+            continue
         ratio = _ratio(median(samples[ours]) / median(samples[theirs]))
         rows.append(f"| {title} | {_spread(samples[ours])} | {_spread(samples[theirs])} | {unit} | {ratio} | | |")
     if "writes for an end" in samples:

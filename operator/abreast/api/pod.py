@@ -295,6 +295,8 @@ def parse_pod(
 
 
 def _health(spec: Raw, status: Raw, *, is_ready: bool) -> Raw:
+    if status.get("phase") != "Failed" and not status.keys() & {"containerStatuses", "initContainerStatuses"}:
+        return {}  # its kubelet has yet to report
     if is_ready and status.get("phase") != "Failed":
         return {"restarted_at": containers.restarted_at(status)}
     policy = spec.get("restartPolicy", "Always")
