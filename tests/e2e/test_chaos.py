@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -129,11 +130,14 @@ def run_and_judge(cluster, abreast, workload, gangs, deck, usage_within, meanwhi
 
     report = json.loads(abreast("usage", "-n", cluster.namespace, "--by", "namespace", "-o", "json"))["usage"]
     reported = sum(each["hours"] for each in report if each["resource"] == GPU) * 3600
-    reasons = Counter(each["reason"] for each in cluster.list("Event", fieldSelector="involvedObject.kind=PodGroup"))
+    events = cluster.list("Event", fieldSelector="involvedObject.kind=PodGroup")
+    reasons = Counter(each["reason"] for each in events)
+    timeouts = Counter(re.sub(r"\d+", "N", each["message"])[:100] for each in events if each["reason"] == "BindTimeout")
     print(
         f"\nchaos: seed {SEED}, {gangs} gangs ({len(workload.hopeless)} too big), {workload.plain_pods} plain pods, "
         f"{time.monotonic() - started:.0f} s; longest partly bound {checker.longest_partly_bound:.0f} s of {bound}\n"
         f"faults: {dict(Counter(each.__name__ for each in deck))}\nevents: {dict(reasons)}\n"
+        f"bind timeouts: {timeouts.most_common(5)}\n"
         f"GPU-seconds: {reported:.0f} reported, {checker.gpu_seconds:.0f} watched"
     )
     named = (name for names in checker.violations.values() for name in list(names)[:3] if "/" not in name)
