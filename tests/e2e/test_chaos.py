@@ -171,7 +171,8 @@ def test_the_checker_catches_an_operator_that_is_broken_on_purpose(replicas, clu
     path = os.pathsep.join([str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")])
     replica = replicas(module="tests.chaos.broken", environment=[f"BROKEN={promise}", f"PYTHONPATH={path}"]).ready()
 
-    workload, faults = Workload(cluster, Random(SEED)), []
+    # A device can be given twice only if its first holder still runs when the next gang is planned on its node.
+    workload, faults = Workload(cluster, Random(SEED), (8, 12) if promise == "device given twice" else RUN_SECONDS), []
     if promise == "healthy member stopped":
         workload.start_service()
         faults = [Faults(cluster, None, [replica], workload, Random(SEED)).scaled_service]
