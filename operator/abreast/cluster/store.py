@@ -50,11 +50,12 @@ class Store(Generic[T]):
             record = self.complete(self._parse(raw))
             mistakes = self.check(raw, record) if self.check else ()
         except Exception as error:  # one malformed object must not block the others
-            self.malformed[key] = Record(**seen), describe_error(error)
+            unparsed = Record(**seen)
+            self.malformed[key] = unparsed, describe_error(error)
             self._drop(key)
             logger.warning("Ignoring the %s %s: %r", self._kind, key, describe_error(error))
             for tell in self.on_malformed:
-                tell(Record(**seen))
+                tell(unparsed)
             return
         self.malformed.pop(key, None)
         self.mistakes.pop(key, None)

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -224,14 +224,16 @@ class GangCache:
 
     @property
     def is_starting_any(self) -> bool:
-        placements = (self.states[key].placement for key in self._queue.active)
-        return any(each.assigned and not each.preemption for each in placements)
+        return any(self._starting())
 
     @property
     def is_any_start_unhindered(self) -> bool:
         """Whether a gang is starting and needs no plan for its next step."""
+        return any(each.planned for each in self._starting())
+
+    def _starting(self) -> Iterator[GangState]:
         states = (self.states[key] for key in self._queue.active)
-        return any(each.planned and each.placement.assigned and not each.placement.preemption for each in states)
+        return (each for each in states if each.placement.assigned and not each.placement.preemption)
 
     def _take_events(self, now: datetime) -> ClusterEvents:
         events, usage = self._cache.occupancy.take_events(), self._usage
