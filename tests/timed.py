@@ -10,15 +10,17 @@ from tests.e2e.cluster import condition_of, name_of
 RESERVED = "abreast.dev/reserved"
 
 
-def submit(cluster, name, size=1, **options):
+def _job(name, size, **options):
     """A Job with a GPU node for each member."""
-    return cluster.submit(job_gang(name, size, **{"gpu": 8} | options))
+    return job_gang(name, size, **{"gpu": 8} | options)
+
+
+def submit(cluster, name, size=1, **options):
+    return cluster.submit(_job(name, size, **options))
 
 
 def running(cluster, name, size=1, **options):
-    started = submit(cluster, name, size, **options)
-    started.wait_until("Running")
-    return started
+    return cluster.run(_job(name, size, **options))
 
 
 def slow_to_stop(seconds):

@@ -180,7 +180,10 @@ class _Lifecycle(Progress):
             return
         attempt.resumed_at = attempt.resumed_at or self.now
         has_room, last_progress = self.status.reservation, max(attempt.resumed_at, attempt.newest_member_at)
-        if attempt.stage and not has_room and self.due(attempt.resumed_at, self.timing.repair_after_seconds):
+        if has_room and not self.gang.stand_ins:  # a release that is under way gets longer
+            if self.due(attempt.resumed_at, longest := self.timing.keep_room_seconds):
+                self._roll_back(f"{longest:.0f}s after it was resumed, its pods had yet to be released")
+        elif attempt.stage and not has_room and self.due(attempt.resumed_at, self.timing.repair_after_seconds):
             self._roll_back("the pods of its next stage have no room yet", NEXT_STAGE_WAITS)
         elif self.due(last_progress, seconds) or self.due(attempt.resumed_at, self.timing.keep_room_seconds):
             missing, kind = len(self.gang.stand_ins), workload.kind.name

@@ -92,6 +92,11 @@ class Session:
         # The gangs that have lent room, and whose turn in this plan is yet to come.
         lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers and not gang.started}
         self.later_lenders = lenders - self.barred
+        self._moved_from: dict[Key, tuple[Demand | AdmittedGang, Counter[str]]] = {
+            key: (each, self.scopes.charged(each.moved_from))
+            for key, each in self.usage.unsettled.items()
+            if each.moved_from
+        }
         self._answers: dict[Hashable, tuple[object, Any]] = {}
         # By queue and resource: capacity reserved for preemptors that victims still occupy.
         self.awaited: Counter[tuple[str, str]] = Counter()
@@ -134,11 +139,15 @@ class Session:
             on_their_way = [known[pod.uid] for pod in gang.placed if not pod.node and pod.uid in known]
             self.snapshot.move(on_their_way, -1)
             self.snapshot.move(each._replace(standing=Standing.PLANNED) for each in on_their_way)
-        self._charge(gang, own, -1)
+        # A reservation that moves is charged twice for a moment. That must not cost another gang its own.
+        moving = [each for key, each in self._moved_from.items() if gang.firm and key != gang.key]
+        for whose, total in ((gang, own), *moving):
+            self._charge(whose, total, -1)
         try:
             yield
         finally:
-            self._charge(gang, own)
+            for whose, total in ((gang, own), *moving):
+                self._charge(whose, total)
             self.snapshot.undo(start)
 
     def close(self) -> None:
@@ -154,6 +163,9 @@ class Session:
         slots = gang.slots(assigned) - gang.own if gang.firm else gang.slots(assigned)
         self.snapshot.charge(slots)
         self.promised.append(slots)
+        keeps_more = gang.started and (gang.stand_ins or gang.arrived or gang.spare_nodes)
+        if gang.firm and slots and not keeps_more:
+            self._moved_from[gang.key] = gang, self.scopes.charged(gang.own - gang.slots(assigned))
         self.health.start(gang, assigned)
         if gang.limit and not gang.firm:
             self._starting.append((gang, assigned))
@@ -176,7 +188,7 @@ class Session:
             if uid in pods and standing.get(uid) != node
         )
 
-    def _charge(self, gang: Demand, total: Mapping[str, int], sign: int = 1) -> None:
+    def _charge(self, gang: Demand | AdmittedGang, total: Mapping[str, int], sign: int = 1) -> None:
         if total:
             self.shares.add(gang.spec.queue, total, sign, preemptible=gang.spec.preemptible)
             self.users.add(gang, total, sign)

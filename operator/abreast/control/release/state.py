@@ -127,6 +127,8 @@ class GangState:
             return None
         # A shortcut for the usual case: if pods occupy all of the gang's capacity, none is about to be given up.
         may_lapse = (assessment.started or not assessment.wants_room) and not dict.__eq__(charged, occupied)
+        is_moving = 0 < len(self.placement.assigned) < charged.total() - occupied.total()
+        given_up = charged - (occupied | self._wanted()) if may_lapse or is_moving else Counter()
         since, limit = attempt.running_since if attempt else None, run_time.limit(gang, attempt)
         runs_on = gang.leftovers or any(pod.pin for pod in gang.placed)
         if runs_on and not (since or self.is_firm or assessment.status.stop):
@@ -142,7 +144,8 @@ class GangState:
             unsized=unsized_slots(
                 [*gang.pods, *gang.stand_ins, *assessment.expectation.absent], self.placement.assigned
             ),
-            lapsing=charged - (occupied | self._wanted()) if may_lapse else Counter(),
+            lapsing=given_up if may_lapse else Counter(),
+            moved_from=given_up if is_moving else Counter(),
             members=gang.placed + gang.leftovers,
             minimum=assessment.minimum,
             running_since=since,

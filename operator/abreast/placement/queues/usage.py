@@ -60,6 +60,7 @@ class AdmittedGang:
     spares: Sequence[Member] = ()  # a stand-in for each that it should have
     spare_nodes: Sequence[str] = ()
     spare_slots: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that is spare, and not lent
+    moved_from: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that another part replaces
 
     @staticmethod
     def starting(gang: Demand, placement: Placement, now: datetime) -> "AdmittedGang":
@@ -222,6 +223,7 @@ class QueueUsage:
             or admitted.arriving
             or admitted.exposed
             or admitted.lapsing
+            or admitted.moved_from
             or admitted.preemption
             or admitted.is_finishing
         ):

@@ -9,7 +9,7 @@ from abreast.api.scope import scope_of
 from abreast.placement.demand import Demand
 from abreast.placement.queues.history import History
 from abreast.placement.queues.tree import QueueTree
-from abreast.placement.queues.usage import GANGS, QueueUsage
+from abreast.placement.queues.usage import GANGS, AdmittedGang, QueueUsage
 
 Turn = tuple[float, float]
 """A user's share of the cluster, and when that user's last gang started. The lowest goes first."""
@@ -34,7 +34,7 @@ class UserShares:
             self._used[queue, user] = used
         return self._used[queue, user]
 
-    def add(self, gang: Demand, total: Mapping[str, int], sign: int = 1) -> None:
+    def add(self, gang: Demand | AdmittedGang, total: Mapping[str, int], sign: int = 1) -> None:
         for queue in self._tree.paths.get(gang.spec.queue, ()):
             self.used(queue, gang.user).update({name: sign * amount for name, amount in total.items()})
         self._turns.pop((gang.spec.queue, gang.user), None)

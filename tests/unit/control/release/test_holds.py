@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import gang, pod
+from tests.builders import GPU, gang, pod, queue
 from tests.e2e.api import eventually
 from tests.virtual.client import is_canary, is_hold
 
@@ -90,3 +90,22 @@ def test_a_gang_that_backfills_is_released_only_once_the_holds_in_its_way_are_go
         assert short.gated == 1
         assert not any(map(is_canary, operator.client.writes))  # its answer would say nothing while those holds stand
     short.wait_for_nodes("n2")
+
+
+@pytest.mark.parametrize("limit", [{"capability": {GPU: 16}}, {"perUser": {"capability": {GPU: 16}}}])
+@pytest.mark.parametrize("mover", [0, 1])
+def test_a_reservation_that_moves_costs_no_other_gang_of_a_full_queue_its_own(
+    cluster, operator, scheduler, limit, mover
+):
+    cluster.add_nodes(3, gpu=8)
+    cluster.own(queue("team", **limit))
+    with scheduler.frozen():
+        gangs = [cluster.submit(gang(name, 1, gpu=8, group={"queue": "team"})) for name in "ab"]
+        eventually(lambda: all(each.holds for each in gangs))
+        (taken,), kept = gangs[mover].holds, gangs[1 - mover].holds
+        del operator.client.writes[:]
+        cluster.taint(taken)
+        eventually(lambda: gangs[mover].holds not in ([], [taken]))
+        cluster.wait(1)
+        assert gangs[1 - mover].holds == kept
+        assert not [each for each in operator.client.writes if each.name in gangs[1 - mover].names]

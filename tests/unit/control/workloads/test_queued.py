@@ -411,3 +411,15 @@ def test_a_namespaces_queue_makes_the_same_gang_of_a_service_as_the_label(cluste
 )
 def test_a_minimum_that_the_workload_cannot_reach_is_named(cluster, stated, message):
     submit(cluster, "a", 2, stated).wait_until("Pending", message)
+
+
+def test_one_whose_pods_have_their_room_is_not_soon_rolled_back_for_a_slow_scheduler(cluster, operator, scheduler):
+    operator.start({"timing": {"keepRoomSeconds": 100}})
+    cluster.add_nodes(2, gpu=8)
+    with scheduler.frozen():
+        a = submit(cluster, "a", 2, "bindTimeoutSeconds: 10", gpu=8)
+        cluster.wait(60)
+        assert not is_suspended(cluster, "a")
+        cluster.wait(60)
+        assert "its pods had yet to be released" in a.wait_for_event("BindTimeout")["message"]
+    a.wait_until("Running")
