@@ -11,6 +11,7 @@ from random import Random
 
 from abreast.api.objects import Raw
 from abreast.kube.batch import for_each
+from benchmarks import floors
 from benchmarks.busy_cluster import USERS, BusyCluster
 from benchmarks.live import has_gangs
 from benchmarks.manifests import gpu_node, group, pod
@@ -57,11 +58,14 @@ class Busy:
         rig, name = self._rig, f"new{next(self._numbers)}"
         pods, pod_group = [pod(f"{name}-{rank}", name) for rank in range(8)], group(name, 8)
         await rig.create([pod_group])
-        await asyncio.sleep(_STARTS_EVERY * (0.5 + self._random.random()))
+        await self._pause()
         async with rig.bindings(8) as bound:
             await rig.create(pods)
             created = time.perf_counter()
             return (await bound)[-1] - created
+
+    async def floor_seconds(self) -> float:
+        return await floors.start_seconds(self._rig, f"floor{next(self._numbers)}", self._pause)
 
     async def node_change_seconds(self) -> float:
         """The operator's CPU time for an image, a label or a taint on one node, less what it uses at rest."""
@@ -97,6 +101,9 @@ class Busy:
             yield
             for each in repeating:
                 each.cancel()
+
+    async def _pause(self) -> None:
+        await asyncio.sleep(_STARTS_EVERY * (0.5 + self._random.random()))
 
     async def _end(self) -> None:
         """One gang succeeds, and another is submitted. The first may have been evicted already."""

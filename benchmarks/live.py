@@ -119,14 +119,14 @@ async def jobs_rate(rig: Rig, name: str, count: int, queue_label: str | None) ->
         return 8 * count / ((await bound)[-1] - started)
 
 
-async def intake_seconds(rig: Rig, count: int, queue_label: str) -> tuple[float, float]:
-    """The CPU time of all processes, and of the controller alone, from the creation of waiting Jobs of 8 until rest."""
+async def intake_seconds(rig: Rig, count: int, queue_label: str) -> dict[str, float]:
+    """The CPU time of each process, from the creation of waiting Jobs of 8 until rest."""
     await rig.create(pod(f"filler-{number}", gpus=8, nodeName=f"node-{number:05}") for number in range(8))
     await rig.settle()
-    everything, own = rig.cpu_seconds(), rig.cpu_seconds("operator")
+    before = {name: rig.cpu_seconds(name) for name in rig.processes.running}
     await rig.create(job(f"wait{number}", 8, queue_label=queue_label, gpus=1) for number in range(count))
     await rig.settle(3)
-    return rig.cpu_seconds() - everything, rig.cpu_seconds("operator") - own
+    return {name: rig.cpu_seconds(name) - seconds for name, seconds in before.items()}
 
 
 async def add_waiting_jobs(rig: Rig, count: int) -> int:

@@ -1,10 +1,12 @@
 """The parts of a benchmark run. Each adds its samples under the names that the report knows."""
 
+import contextlib
 import json
 import subprocess
 import sys
 import time
 from collections import defaultdict
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import click
@@ -63,7 +65,7 @@ class Run:
             self.note("gang start", 1000 * await live.start_seconds(rig, f"quiet{number}", as_gang=True))
         rig.processes.stop("operator", gently=True)
         for number in range(self._rounds * 5):
-            self.note("floor start", 1000 * await floors.start_seconds(rig, f"floor{number}"))
+            self.note("floor start", 1000 * await floors.start_seconds(rig, f"floor{number}", rig.settle))
 
     async def fairness(self, rig: Rig) -> None:
         rig.processes.stop("kube-scheduler")
@@ -134,6 +136,9 @@ class Run:
                 self.note("busy start", *[1000 * await busy.start_seconds() for _ in range(starts)])
             self.note("longest block", 1000 * max(busy.blocks()[earlier:], default=0))
             self.note("busy memory", rig.resident_mib("operator"))
+            rig.processes.stop("operator", gently=True)
+            async with busy.churn():
+                self.note("busy floor", *[1000 * await busy.floor_seconds() for _ in range(starts)])
 
     async def jobs(self, rig: Rig) -> None:
         rig.plane.start_controllers()
@@ -147,32 +152,36 @@ class Run:
         self.note("memory with Jobs", rig.resident_mib("operator"))
 
     async def side_by_side(self, binaries: Path, who: str, peer: kueue.Kueue | None) -> None:
-        """The same Jobs, each time on a fresh control plane. Only "unlimited" lacks the default client limit."""
+        """The same Jobs, each time on a fresh control plane. "Abreast" and "Kueue" have their default client limit."""
         count, label = self._nodes // 5, {"no queue": None, "Kueue": kueue.QUEUE_LABEL}.get(who, QUEUE_LABEL)
 
-        async def set_up(rig: Rig) -> None:
-            linux = {"kubernetes.io/os": "linux"}
-            await rig.create(gpu_node(n, 8, pool="busy" if n < 8 else "free", **linux) for n in range(count))
-            rig.plane.start_scheduler()
-            rig.plane.start_controllers()
-            if peer and who == "Kueue":
-                await peer.start(rig)
-            elif label:
-                await rig.start_operator(UNLIMITED if who == "unlimited" else {})
+        @contextlib.asynccontextmanager
+        async def fresh_rig() -> AsyncIterator[Rig]:
+            async with started_rig(binaries) as rig, contextlib.AsyncExitStack() as stack:
+                linux = {"kubernetes.io/os": "linux"}
+                await rig.create(gpu_node(n, 8, pool="busy" if n < 8 else "free", **linux) for n in range(count))
+                rig.plane.start_scheduler()
+                rig.plane.start_controllers()
+                if peer and who == "Kueue":
+                    await peer.start(rig)
+                elif who == "floor":
+                    await stack.enter_async_context(floors.serving_jobs(rig))
+                elif label:
+                    await rig.start_operator(UNLIMITED if who == "unlimited" else {})
+                yield rig
 
-        async with started_rig(binaries) as rig:
-            await set_up(rig)
+        async with fresh_rig() as rig:
             for number in range(9):
                 self.note(f"{who}: start", 1000 * await live.job_start_seconds(rig, f"one{number}", label))
             for number in range(min(self._rounds, 3)):
                 self.note(f"{who}: rate", await live.jobs_rate(rig, f"many{number}", count // 8, label))
         if label and who != "unlimited":
-            async with started_rig(binaries) as rig:
-                await set_up(rig)
-                everything, own = await live.intake_seconds(rig, count, label)
-                self.note(f"{who}: intake", everything)
-                self.note(f"{who}: own intake", own)
-                self.note(f"{who}: memory", rig.resident_mib("operator"))
+            async with fresh_rig() as rig:
+                seconds = await live.intake_seconds(rig, count, label)
+                self.note(f"{who}: intake", sum(seconds.values()))
+                if "operator" in seconds:
+                    self.note(f"{who}: own intake", seconds["operator"])
+                    self.note(f"{who}: memory", rig.resident_mib("operator"))
 
     def planner(self) -> None:
         self.note("racks", *(1000 * each for each in offline.rack_gang_seconds(self._nodes, self._rounds * 3)))

@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import aiohttp
 import orjson
@@ -25,6 +26,7 @@ PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 QUEUES = "/apis/abreast.dev/v1alpha1/queues"
 UNLIMITED: Raw = {"client": {"requestsPerSecond": 0}}
 MERGE = "application/merge-patch+json"
+ADDED = b'{"type":"ADDED"'
 _APIS = {"v1": "/api/v1"}
 
 
@@ -67,32 +69,40 @@ class Rig:
         )
 
     @contextlib.asynccontextmanager
-    async def watch(self, path: str) -> AsyncIterator[aiohttp.StreamReader]:
-        """`path` has a query already."""
-        async with self._session.get(f"{path}&watch=1&resourceVersion=0") as response:
-            yield response.content
+    async def watch(self, collection: str, fields: str = "") -> AsyncIterator[AsyncIterator[bytes]]:
+        """The events from now on, unparsed."""
+        version = (await self.get(f"{collection}?limit=1"))["metadata"]["resourceVersion"]
+        path = f"{collection}?watch=1&fieldSelector={quote(fields)}&resourceVersion="
+
+        async def follow() -> AsyncIterator[bytes]:
+            line = b""
+            while True:
+                async for line in responses[-1].content:
+                    yield line
+                # A starved API server ends a watch.
+                last = orjson.loads(line)["object"]["metadata"]["resourceVersion"] if line else version
+                responses.append(await self._session.get(path + last))
+
+        responses = [await self._session.get(path + version)]
+        try:
+            yield follow()
+        finally:
+            responses[-1].close()
 
     @contextlib.asynccontextmanager
     async def bindings(self, count: int) -> AsyncIterator["asyncio.Task[list[float]]"]:
         """When the API server showed each of the next `count` pods bound."""
-        version = (await self.get(f"{PODS}?limit=1"))["metadata"]["resourceVersion"]
-        path = f"{PODS}?watch=1&fieldSelector=spec.nodeName!%3D&resourceVersion="
 
-        async def follow(response: aiohttp.ClientResponse) -> list[float]:
-            times, line = [], b""
+        async def note(events: AsyncIterator[bytes]) -> list[float]:
+            times: list[float] = []
             async with asyncio.timeout(600):
-                while True:
-                    async with response:
-                        async for line in response.content:
-                            if line.startswith(b'{"type":"ADDED"'):
-                                times.append(time.perf_counter())
-                                if len(times) == count:
-                                    return times
-                    # A starved API server ends a watch.
-                    last = orjson.loads(line)["object"]["metadata"]["resourceVersion"] if line else version
-                    response = await self._session.get(path + last)
+                while len(times) < count:
+                    if (await anext(events)).startswith(ADDED):
+                        times.append(time.perf_counter())
+            return times
 
-        yield asyncio.create_task(follow(await self._session.get(path + version)))
+        async with self.watch(PODS, "spec.nodeName!=") as events:
+            yield asyncio.create_task(note(events))
 
     async def metric(self, name: str, *, without: str = "\0") -> float:
         """The sum of the operator's series that begin with `name`."""

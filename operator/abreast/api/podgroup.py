@@ -398,6 +398,8 @@ class PodGroup(Record):
 def parse_podgroup(raw: Raw) -> PodGroup:
     meta = raw["metadata"]
     body = PodGroupResource.model_validate(raw)
+    for part in filter(None, (body.status, body.status.members, body.status.attempt, *body.status.conditions)):
+        part.model_fields_set.clear()  # nothing reads it, and it is a third of a gang's record
     implicit = names.IMPLICIT_LABEL in (meta.get("labels") or {})
     return PodGroup(
         **identity(raw),

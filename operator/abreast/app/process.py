@@ -19,7 +19,6 @@ from abreast.app.endpoints import cannot_listen, serving_endpoints
 from abreast.app.setup import load_setup
 from abreast.app.side_loop import SideLoop
 from abreast.app.sources import informers, new_cache, sources
-from abreast.app.webhook_tls import follow_certificate, maintain_certificate
 from abreast.control.controllers.questions import Answerer
 from abreast.control.manager import Manager, Setup
 from abreast.gang.admission import admit
@@ -153,7 +152,7 @@ class _Operator:
         meter = self._cache.usage.meter
         pods, requests = self._informers[PODS], self._informers[PROVISIONING_REQUESTS]
         manager = Manager(client, self._cache, self._setup, lambda: requests.is_served, pods.catch_up)
-        issuing = [maintain_certificate(client, webhook, check_seconds)] if webhook and webhook.issuer == "Self" else []
+        issuing = _issuing(client, webhook, check_seconds) if webhook else []
         try:
             await _until_one_ends(manager.run(), self._list_after_gaps(kopf_lists), *issuing)
         finally:
@@ -195,6 +194,8 @@ class _Operator:
         return self._adapters.adapt(pod) + admit(pod, queued=queued, devices=devices, plans_claims=plans_claims)
 
     async def _serve_webhook(self, config: Webhook) -> None:
+        from abreast.app.webhook_tls import follow_certificate
+
         try:
             trial = await asyncio.get_running_loop().create_server(
                 asyncio.Protocol, config.address or None, config.port
@@ -215,8 +216,7 @@ class _Operator:
 
         async def serve() -> None:
             # No replica becomes leader before its webhook is up, so any replica may issue the first certificate.
-            issuing = [maintain_certificate(self._client, config, 1)] if config.issuer == "Self" else []
-            await _until_one_ends(loaded.wait(), *issuing)
+            await _until_one_ends(loaded.wait(), *_issuing(self._client, config, 1))
             await serve_webhook(
                 config, tls, self._admit, self._adapters, on_main_loop, self._kubeconfig, self._webhook_serving
             )
@@ -224,6 +224,12 @@ class _Operator:
         with folder as path:
             tls, loaded, seconds = Tls(Path(path)), asyncio.Event(), self._config.timing.certificate_check_seconds
             await _until_one_ends(follow_certificate(self._client, config, seconds, tls, loaded), serve())
+
+
+def _issuing(client: Client, config: Webhook, seconds: float) -> list[Coroutine[object, object, object]]:
+    from abreast.app.webhook_tls import maintain_certificate  # only a webhook needs the 8 MiB of `cryptography`
+
+    return [maintain_certificate(client, config, seconds)] if config.issuer == "Self" else []
 
 
 @contextlib.asynccontextmanager

@@ -207,14 +207,10 @@ class Session:
 
     def endings(self, gang: Demand) -> Endings:
         """When room comes free for the gang. That counts the gangs that this plan has started so far."""
-        found = dict(self.usage.ending) if self._starting else self.usage.ending
-        for each, assigned in self._starting:
-            admitted = AdmittedGang.starting(each, Placement(assigned), self.now)
-            for node in admitted.slots_by_node:
-                found[node] = {**found.get(node, {}), each.key: admitted}
-        if self._memory.endings is None or self._memory.endings.nodes.rows is not self.nodes.rows:
-            self._memory.endings = Endings(self.nodes)
-        self._memory.endings.update(found, self.borrowers_for(gang))
+        if self._memory.endings is None or not self._memory.endings.is_about(self.nodes, self.usage):
+            self._memory.endings = Endings(self.nodes, self.usage)
+        starting = (AdmittedGang.starting(each, Placement(assigned), self.now) for each, assigned in self._starting)
+        self._memory.endings.update(starting, self.borrowers_for(gang))
         return self._memory.endings
 
     def loans_of(self, gang: Demand) -> set[Key]:
@@ -319,9 +315,9 @@ class Session:
         """Whether the gang's minimum is proven not to fit even on an empty cluster."""
 
         def work_out() -> bool:
-            return (
-                place_minimum(self.placer(gang.afresh(), self.snapshot.emptied()), with_surplus=False) == Outcome.NO_FIT
-            )
+            any_node = np.zeros(len(self.nodes))  # a cost saves running the score plugins
+            placer = self.placer(gang.afresh(), self.snapshot.emptied(), any_node)
+            return place_minimum(placer, with_surplus=False) == Outcome.NO_FIT
 
         return not gang.placed and self._recall("never", gang, work_out)
 

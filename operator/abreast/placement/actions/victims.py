@@ -167,11 +167,15 @@ def candidates(
         if not (each.uid in session.victim_uids or each.is_finishing or (each.promoted_at and _has_passed(each, gang)))
         and not _is_gang_protected(session, each)
     )
-    units = of_gangs(session, staying, gone)
+    units = _of_gangs(session, staying, gone)
     if plain:
         units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
-        units.sort(key=lambda unit: unit.keys.preference)
-    return sorted(units, key=lambda unit: (unit.keys.is_lost_for_good, _order_by_reason(session, unit, gang)))
+
+    def order(unit: Candidate) -> tuple[object, ...]:
+        is_lost_for_good, preference, _ = unit.keys
+        return is_lost_for_good, *_order_by_reason(session, unit, gang), *preference
+
+    return sorted(units, key=order)
 
 
 def _has_passed(admitted: AdmittedGang, gang: Demand) -> bool:
@@ -184,7 +188,7 @@ def _has_passed(admitted: AdmittedGang, gang: Demand) -> bool:
 def _order_by_reason(session: Session, unit: Candidate, gang: Demand) -> tuple[int, float]:
     """Borrowers go first, by how little they lose. Those whose slice is over go last, by how little they waited."""
     admitted = unit.admitted
-    may_have_one = admitted and (admitted.lenders or admitted.priority == gang.priority)
+    may_have_one = admitted and (admitted.lenders or admitted.spec.queue == gang.spec.queue)
     if not (may_have_one and admitted and admitted.running_since and (why := unit.why(session, gang))):
         return 1, 0
     if why == "Borrowed":
@@ -194,6 +198,10 @@ def _order_by_reason(session: Session, unit: Candidate, gang: Demand) -> tuple[i
 
 def of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set[str]) -> list[Candidate]:
     """The candidates in each running gang: its surplus members, highest rank first, and its core."""
+    return sorted(_of_gangs(session, admitted_gangs, gone), key=lambda unit: unit.keys.preference)
+
+
+def _of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set[str]) -> list[Candidate]:
     residents, units = session.snapshot.residents.by_uid, []
     shrinking: dict[Key, list[Pod]] = {}
     for uid in gone.union(session.stuck):
@@ -213,7 +221,7 @@ def of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set
         if (core and admitted.stoppable) or (only_keeps_room and not admitted.stop):
             apart = _slots([*surplus, *shrinking.get(admitted.key, ())])
             units.append(Candidate(core, admitted.slots - admitted.lapsing - apart, admitted, is_core=True))
-    return sorted(units, key=lambda unit: unit.keys.preference)
+    return units
 
 
 def _preference(unit: Candidate) -> tuple[object, ...]:

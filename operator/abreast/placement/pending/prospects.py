@@ -4,8 +4,10 @@ A yes may be wrong and costs a turn. A no is never wrong about a start or an evi
 plan, so a no holds for the rest of it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import starmap
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -94,7 +96,7 @@ class Prospects:
         if self.is_cut_short or queue in self._session.stalled:
             return False
         if queue not in (known := self._now.queues):
-            known[queue] = any(map(self.may_act, self._hopeful(queue)))
+            known[queue] = any(starmap(self._may_act, self._hopeful(queue)))
         return known[queue]
 
     def take(self, queue: str) -> list[Demand]:
@@ -109,12 +111,17 @@ class Prospects:
         return [each.gang for each in gangs.values()]
 
     def may_act(self, each: BacklogGang) -> bool:
-        session, backlog, gang, queue = self._session, self._backlog, each.gang, each.gang.spec.queue
+        session, queue = self._session, each.gang.spec.queue
         if self.is_cut_short or queue in session.stalled or self._is_earmarked(queue, each.need):
             return False
-        since, outlook = backlog.known_until(each), self._outlook(each.need, nodes_of_queue(session, queue))
+        outlook = self._outlook(self._now, each.need, nodes_of_queue(session, queue))
+        return self._may_act(each, outlook, self._have_gangs_changed and self._may_evict_or_block(queue, each.need))
+
+    def _may_act(self, each: BacklogGang, outlook: _Outlook | None, may_evict_or_block: bool) -> bool:
+        session, backlog, gang = self._session, self._backlog, each.gang
+        since = backlog.known_until(each)
         has_events = backlog.gangs_changed_at > since and not backlog.is_swept(each)
-        if has_events and ((outlook and outlook.may_drain) or self._may_evict_or_block(queue, each.need)):
+        if has_events and (may_evict_or_block or (outlook and outlook.may_drain)):
             return True
         if outlook is None:
             return False
@@ -126,11 +133,14 @@ class Prospects:
 
     def cut_short(self) -> None:
         """Leaves the rest of the backlog to the next plan, and notes which resources those gangs could take now."""
+        now, by_nodes = self._now, defaultdict[QueueNodes, set[Need]](set)
         for queue, needs in self._backlog.by_queue.items():
-            within = nodes_of_queue(self._session, queue)
-            for need in needs:
-                if (outlook := self._outlook(need, within)) and outlook.in_idle_room is not None:
-                    self._contested.update(scarcest(need.total))
+            by_nodes[nodes_of_queue(self._session, queue)].update(needs)
+        for within, distinct in by_nodes.items():
+            for need in distinct:
+                names = scarcest(need.total)
+                if not self._contested.issuperset(names) and now.idle.freed_at(need, within) is not None:
+                    self._contested.update(names)
         self.is_cut_short = True
 
     def must_wait(self, gang: Demand) -> bool:
@@ -156,22 +166,25 @@ class Prospects:
             self._state = state, _Now(session, self._state and self._state[1])
         return self._state[1]
 
-    def _hopeful(self, queue: str) -> Iterator[BacklogGang]:
-        within = nodes_of_queue(self._session, queue)
+    def _hopeful(self, queue: str) -> Iterator[tuple[BacklogGang, _Outlook | None, bool]]:
+        """The arguments of `_may_act`, for the gangs whose need leaves any hope."""
+        now, within = self._now, nodes_of_queue(self._session, queue)
         has_standing = self._have_gangs_changed and (self._is_open_to_all(queue) or self._standing(queue))
-        known = self._now.outlooks.setdefault(within, {})
+        known, has_marks = now.outlooks.setdefault(within, {}), any(self._session.earmarked.values())
         for need, gangs in self._backlog.by_queue[queue].items():
-            outlook = known[need] if need in known else self._outlook(need, within)
-            if outlook or (has_standing and self._may_evict_or_block(queue, need)):
-                yield from () if self._is_earmarked(queue, need) else gangs.values()
+            outlook = known[need] if need in known else self._outlook(now, need, within)
+            may_evict = bool(has_standing) and self._may_evict_or_block(queue, need)
+            if (outlook or may_evict) and not (has_marks and self._is_earmarked(queue, need)):
+                for each in gangs.values():
+                    yield each, outlook, may_evict
 
     def _is_earmarked(self, queue: str, need: Need) -> bool:
         earmarked = self._session.earmarked
         kept = [name for each in self._session.tree.paths[queue] if each in earmarked for name in earmarked[each]]
         return bool(kept) and any(name in kept for name, _ in need.total)
 
-    def _outlook(self, need: Need, within: QueueNodes) -> _Outlook | None:
-        session, now = self._session, self._now
+    def _outlook(self, now: _Now, need: Need, within: QueueNodes) -> _Outlook | None:
+        session = self._session
         if need not in (known := now.outlooks.setdefault(within, {})):
             in_idle_room = now.idle.freed_at(need, within)
             may_drain = self._have_gangs_changed and session.settings.drain and len(session.drains) < MAX_DRAINS

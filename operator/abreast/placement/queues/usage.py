@@ -163,6 +163,7 @@ class QueueUsage:
         self.deviating: dict[Key, AdmittedGang] = {}  # grown, unchecked, or orphaned with a time limit
         self.borrowers: dict[Key, dict[Key, AdmittedGang]] = {}  # by the gang whose drained room they have
         self.ending: dict[str, dict[Key, AdmittedGang]] = {}  # by node: the gangs with a known end time
+        self.stale_endings: set[str] = set()  # the nodes whose entry there has changed. The reader clears this.
         # The nodes of gangs that may have become evictable, by queue and priority. The reader clears this.
         self.new_victims: dict[tuple[str, int], set[str]] = {}
         self.have_shrunk: set[str] = set()  # the queues in which a gang has given up room. The reader clears this.
@@ -202,7 +203,8 @@ class QueueUsage:
                 if not self.borrowers[lender]:
                     del self.borrowers[lender]
             for node in {slot.node for slot in old.slots} if old.ends_at else ():
-                self.ending[node] = {other: each for other, each in self.ending[node].items() if other != key}
+                del self.ending[node][key]
+                self.stale_endings.add(node)
                 if not self.ending[node]:
                     del self.ending[node]
         if admitted is None:
@@ -238,9 +240,9 @@ class QueueUsage:
             self.borrowers.setdefault(lender, {})[key] = admitted
         if admitted.spec.revocable:
             self.revocable[key] = admitted
-        # A node's entry is replaced and never mutated, so that caches can detect a change by its identity.
         for node in {slot.node for slot in admitted.slots} if admitted.ends_at else ():
-            self.ending[node] = {**self.ending.get(node, {}), key: admitted}
+            self.ending.setdefault(node, {})[key] = admitted
+            self.stale_endings.add(node)
 
     def borrowers_of(self, lender: Key) -> Collection[AdmittedGang]:
         return self.borrowers.get(lender, {}).values()
