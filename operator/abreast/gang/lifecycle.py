@@ -7,6 +7,7 @@
 Every deadline is derived from a timestamp in the status, so timers carry on across a change of leader.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -47,16 +48,18 @@ def assess(
     refusal: str | None = None,
     began: datetime | None = None,
     earlier: Expectation | None = None,
+    timers: Mapping[str, datetime] = {},
 ) -> Assessment:
     """Works out the gang's next phase and what it needs, without changing `gang`.
 
     `refusal` is the API server's error if it has just refused to nominate or release a member. `began` is the start
     time of an attempt that an earlier assessment began and that is not yet in the recorded status. `earlier` is the
-    previous assessment's expectation.
+    previous assessment's expectation. `timers` are fields of the attempt that are likewise not recorded yet.
     """
     status = gang.group.status.model_copy()
     if last := status.attempt:  # the attempt is the only nested part that is changed in place, so it is copied too
-        status.attempt = last.model_copy(update={"owners": list(last.owners), "tally": last.tally.model_copy()})
+        copied = {"owners": list(last.owners), "tally": last.tally.model_copy()}
+        status.attempt = last.model_copy(update={**copied, **timers})
     edited = status.observed_generation != gang.group.generation
     status.observed_generation = gang.group.generation
     status.phase = status.phase or Phase.PENDING

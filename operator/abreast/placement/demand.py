@@ -6,6 +6,7 @@ until it is released to kube-scheduler. Meanwhile a hold keeps other pods off it
 """
 
 import copy
+import sys
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -239,7 +240,7 @@ class Demand:
         )
         rules += (spec.flavors, self.scopes)
         members = [(_spelled(shapes[shape]), *rest, count) for (shape, *rest), count in counts.items()]
-        return repr((members, self.minimum, self.priority, self.preempts, rules, self.uncreated))
+        return sys.intern(repr((members, self.minimum, self.priority, self.preempts, rules, self.uncreated)))
 
 
 _spelled = lru_cache(maxsize=4096)(repr)

@@ -39,6 +39,7 @@ from abreast.control.release.actions import (
     UpdateGrants,
     WriteStatus,
 )
+from abreast.control.release.start_timers import with_recorded_timers
 from abreast.control.release.state import GangState
 from abreast.control.release.view import View
 from abreast.gang import disruption, grants, loss
@@ -77,6 +78,9 @@ def next_action(state: GangState, view: View, now: datetime) -> Decision:
         status = _without(status, view.dropped_fields)
     write = WriteStatus(gang.group, status) if status != recorded else None
     is_decision = decisions(status) != decisions(recorded)
+    may_wait = state.timers and now < state.timers.due and not state.failure
+    if may_wait and decisions(with_recorded_timers(status, recorded)) == decisions(recorded):
+        write, is_decision = None, False
     if first:  # the status may report that this write keeps failing, but must record no decision until it succeeds
         return Decision(first, None if is_decision else write)
     if is_decision and _is_pressing(state, recorded, status):

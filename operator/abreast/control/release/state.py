@@ -13,6 +13,7 @@ from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.slot import Slot, total_of
 from abreast.cluster.cache import Cache
 from abreast.control.release.spans import Trace
+from abreast.control.release.start_timers import StartTimers
 from abreast.gang import reservation, run_time
 from abreast.gang.assessment import Assessment
 from abreast.gang.declaration import named_queue
@@ -47,6 +48,7 @@ class GangState:
     accepted_growth: Counter[str] = field(default_factory=Counter)
     estimate: tuple[datetime, EstimateBasis] | None = None  # when it is expected to start
     spare_nodes: list[str] | None = None  # as the last plan wants them, until the status records that
+    timers: StartTimers | None = None
     trace: Trace = field(default_factory=Trace)
 
     @property

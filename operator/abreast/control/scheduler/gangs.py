@@ -11,6 +11,7 @@ from abreast.api.config import Timing
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause, Phase
 from abreast.cluster.cache import Cache
+from abreast.control.release.start_timers import with_new_timers
 from abreast.control.release.state import GangState, admitted_orphans
 from abreast.gang.grants import growth
 from abreast.gang.lifecycle import assess
@@ -86,8 +87,11 @@ class GangCache:
             return None
         if key in self._revoked and not gang.eviction:
             gang = replace(gang, eviction=self._revoked[key])
-        remembered = (state.refusal, state.began, state.assessment.expectation) if state else ()
-        assessment = assess(gang, now, self._timing, *remembered)
+        remembered = (state.refusal, state.began, state.assessment.expectation) if state else (None, None, None)
+        timers = state.timers if state and state.timers and state.timers.version == gang.group.version else None
+        assessment = assess(gang, now, self._timing, *remembered, timers.values if timers else {})
+        if (timers := with_new_timers(timers, assessment, now)) and now < timers.due:
+            assessment.deadlines.append(timers.due)
         same_phase = state is not None and assessment.status.phase == state.assessment.status.phase
         if state is None:
             state, status = GangState(assessment), gang.group.status
@@ -95,6 +99,7 @@ class GangCache:
                 state.estimate = status.estimated_start, status.estimate
             self.states[key] = state
         state.assessment, state.planned = assessment, True
+        state.timers = timers
         if state.spare_nodes is not None and not (
             assessment.missing.met and assessment.started and state.spare_nodes != (gang.group.status.spares or [])
         ):
