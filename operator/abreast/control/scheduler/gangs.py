@@ -87,9 +87,11 @@ class GangCache:
             return None
         if key in self._revoked and not gang.eviction:
             gang = replace(gang, eviction=self._revoked[key])
-        remembered = (state.refusal, state.began, state.assessment.expectation) if state else (None, None, None)
+        refusal, began, earlier = (
+            (state.refusal, state.began, state.assessment.expectation) if state else (None, None, None)
+        )
         timers = state.timers if state and state.timers and state.timers.version == gang.group.version else None
-        assessment = assess(gang, now, self._timing, *remembered, timers.values if timers else {})
+        assessment = assess(gang, now, self._timing, refusal, began, earlier, timers.values if timers else {})
         if (timers := with_new_timers(timers, assessment, now)) and now < timers.due:
             assessment.deadlines.append(timers.due)
         same_phase = state is not None and assessment.status.phase == state.assessment.status.phase
