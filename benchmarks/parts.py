@@ -121,6 +121,7 @@ class Run:
         async with started_rig(binaries) as rig:
             await (busy := Busy(rig, self._nodes)).add_nodes_and_queues()
             rig.plane.start_scheduler()
+            self.note("quiet floor", *[1000 * await busy.floor_seconds() for _ in range(starts)])
             await busy.start_operator(estimates=True)
             self.note("quiet start", *[1000 * await busy.start_seconds() for _ in range(starts)])
             await busy.fill()

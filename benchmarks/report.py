@@ -60,7 +60,7 @@ _COMPARISONS = (
     ("Direct binding's floor, gangs of 100 ÷ a bare loop", "floor 100", "loop beside floors", "pods/s"),
     ("Direct binding's floor, gangs of 8 ÷ a bare loop", "floor 8", "loop beside floors", "pods/s"),
     ("The floor of a start through gates ÷ kube-scheduler", "floor start", "plain start", "ms"),
-    ("The floor of a start in the busy cluster ÷ a quiet start", "busy floor", "quiet start", "ms"),
+    ("The floor of a start in the busy cluster ÷ in a quiet one", "busy floor", "quiet floor", "ms"),
     ("The floor for Jobs of 8 ÷ Kueue", "floor: rate", "Kueue: rate", "pods/s"),
     ("The floor for taking in 1,000 waiting Jobs ÷ Kueue", "floor: intake", "Kueue: intake", "CPU s"),
     ("Direct binding with no client limit ÷ with the default", "no limit: rate", "default limit: rate", "pods/s"),

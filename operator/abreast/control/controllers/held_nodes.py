@@ -18,16 +18,18 @@ from abreast.gang import patches
 from abreast.kube.client import Client
 from abreast.kube.resources import NODES
 
+_LEAST_BATCHES = 5  # Karpenter, the quicker autoscaler, checks a node again 15 seconds after choosing it
+
 
 class HeldNodesController(Controller[str]):
-    """Annotates a node once the same gang has held it for two batches in a row, so a quick release costs no write."""
+    """Annotates a node once the same gang has held it for a few batches, so a hold that soon ends costs no write."""
 
     pause, polls = 1, True
 
     def __init__(self, client: Client, cache: Cache, gang_cache: GangCache, *, enabled: bool) -> None:
         super().__init__()
         self._client, self._cache, self._gang_cache, self._enabled = client, cache, gang_cache, enabled
-        self._last_holds: set[tuple[Key, str]] = set()
+        self._batches: dict[tuple[Key, str], int] = {}  # for how many in a row each hold has been seen
         self._to_protect: set[str] = set()
 
     def keys_to_reconcile(self, due: list[str]) -> Iterable[str]:
@@ -35,7 +37,8 @@ class HeldNodesController(Controller[str]):
         if not self._gang_cache.has_planned:  # before its first plan, a new leader would think that no node is held
             return ()
         holds = self._holds() if self._enabled else set()
-        lasting, self._last_holds = {node for _, node in holds & self._last_holds}, holds
+        self._batches = {each: self._batches.get(each, 0) + 1 for each in holds}
+        lasting = {node for (_, node), batches in self._batches.items() if batches >= _LEAST_BATCHES}
         nodes = self._cache.nodes.records
         protected = {node.name for node in nodes.values() if names.HELD_ANNOTATION in node.protection}
         self._to_protect = {name for name in lasting - protected if Key("", name) in nodes}
