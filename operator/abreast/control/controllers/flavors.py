@@ -20,7 +20,7 @@ from abreast.api.selectors import equalities
 from abreast.api.text import count, did_you_mean
 from abreast.cluster.cache import Cache
 from abreast.cluster.store import Store, either
-from abreast.control.controllers.gauges import publish
+from abreast.control.controllers.gauges import Gauges
 from abreast.control.runtime.controller import Controller, KeysOf
 from abreast.control.runtime.workqueue import Step
 from abreast.kube.client import Client
@@ -41,6 +41,10 @@ class FlavorController(Controller[Key]):
         self._client, self._cache, self._recorder = client, cache, recorder
         self._shares: Shares | None = None
         self._selected: dict[str, Mask] = {}
+        self._gauges = Gauges()
+
+    def close(self) -> None:
+        self._gauges.clear()
 
     def on_plan(self, shares: Shares) -> None:
         if shares.tree.flavors or (self._shares and self._shares.tree.flavors):
@@ -60,7 +64,7 @@ class FlavorController(Controller[Key]):
             name: nodes.selected(equalities(each.node_selector)) for name, each in shares.tree.flavors.items()
         }
         usable = {(name,): within(flavor_scope(name), shares.usable) for name in shares.tree.flavors}
-        publish(metrics.FLAVOR_CAPACITY, usable, shares)
+        self._gauges.publish(metrics.FLAVOR_CAPACITY, usable, shares)
         return self._cache.flavors.records
 
     def reconcile(self, key: Key, now: datetime) -> Step | None:

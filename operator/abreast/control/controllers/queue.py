@@ -20,7 +20,7 @@ from abreast.api.scope import flavor_scope, resource_of, within
 from abreast.api.text import did_you_mean, first_few
 from abreast.cluster.cache import Cache
 from abreast.cluster.store import Store, either
-from abreast.control.controllers.gauges import publish
+from abreast.control.controllers.gauges import Gauges
 from abreast.control.runtime.controller import Controller, KeysOf
 from abreast.control.runtime.workqueue import Step
 from abreast.control.scheduler.gangs import GangCache
@@ -51,6 +51,10 @@ class QueueController(Controller[Key]):
         self._seen: dict[Key, object] = {}  # the inputs from which each status was last made
         self._looked_at: dict[Key, float] = {}
         self._warnings: dict[Key, Event | None] = {}  # each is posted once the status that it tells of is written
+        self._gauges = Gauges()
+
+    def close(self) -> None:
+        self._gauges.clear()
 
     def on_plan(self, shares: Shares) -> None:
         self._shares = shares
@@ -81,7 +85,7 @@ class QueueController(Controller[Key]):
             key: clock.monotonic() if key in batch else self._looked_at.get(key, 0) for key in queues.records
         }
         if changed or len(seen) != len(self._seen) or len(queues.records) < _QUEUES_A_BATCH:
-            _publish(shares)
+            _publish(self._gauges, shares)
         if len(changed) > len(batch):
             self.pause = _PAUSE
             self.queue.wake()
@@ -120,17 +124,17 @@ class QueueController(Controller[Key]):
             self._recorder.post(QUEUES, queue, event)
 
 
-def _publish(shares: Shares) -> None:
+def _publish(gauges: Gauges, shares: Shares) -> None:
     queues, flavors = shares.tree.paths, shares.tree.flavors
     allocated = {queue: shares.shown(queue) for queue in queues}
-    publish(metrics.QUEUE_ALLOCATED, {(queue,): within("", allocated[queue]) for queue in queues}, shares)
-    publish(metrics.QUEUE_DESERVED, {(queue,): shares.shown_deserved(queue) for queue in queues}, shares)
+    gauges.publish(metrics.QUEUE_ALLOCATED, {(queue,): within("", allocated[queue]) for queue in queues}, shares)
+    gauges.publish(metrics.QUEUE_DESERVED, {(queue,): shares.shown_deserved(queue) for queue in queues}, shares)
     for gauge, amounts in (
         (metrics.QUEUE_FLAVOR_ALLOCATED, allocated),
         (metrics.QUEUE_FLAVOR_DESERVED, shares.deserved),
     ):
         parts = {(queue, name): within(flavor_scope(name), amounts[queue]) for queue in queues for name in flavors}
-        publish(gauge, parts, shares)
+        gauges.publish(gauge, parts, shares)
 
 
 def _by_flavor(queue: str, shares: Shares) -> list[FlavorUsage] | None:

@@ -1,5 +1,7 @@
 """A Queue's status."""
 
+from prometheus_client import REGISTRY
+
 from tests.builders import GPU, gang, queue
 from tests.e2e.api import eventually
 from tests.e2e.cluster import condition_of
@@ -59,3 +61,14 @@ def test_a_new_leader_reaches_a_queue_behind_a_batch_whose_statuses_are_right(cl
     cluster.patch("Queue", "h/status", {"status": {"counts": {"running": 9}}})
     operator.start()
     eventually(lambda: cluster.get("Queue", "h")["status"]["counts"]["running"] == 0, seconds=10)
+
+
+def test_only_the_leader_reports_what_a_queue_has(cluster, operator):
+    def allocated():
+        return REGISTRY.get_sample_value("abreast_queue_allocated", {"queue": "default", "resource": GPU})
+
+    cluster.add_nodes(1, gpu=8)
+    cluster.run(gang("a", 1, gpu=8))
+    eventually(lambda: allocated() == 8)
+    operator.stop()
+    assert allocated() is None
