@@ -68,15 +68,15 @@ async def start_seconds(rig: Rig, name: str, pause: Callable[[], Awaitable[None]
 
 
 @contextlib.asynccontextmanager
-async def serving_jobs(rig: Rig) -> AsyncIterator[None]:
+async def serving_jobs(rig: Rig, nodes: int) -> AsyncIterator[None]:
     """Stands in for the operator. Each queued Job of 8 gets a PodGroup and a status.
 
     One that needs no GPU is resumed, and its pods are held and released. There is no canary, event or client limit.
     """
-    pods, nodes = defaultdict[str, asyncio.Queue[str]](asyncio.Queue), itertools.count(_FREE_NODE)
+    pods, free = defaultdict[str, asyncio.Queue[str]](asyncio.Queue), itertools.cycle(range(8, nodes))
 
     async def serve(job: Raw) -> None:
-        name, pod_group, node = job["metadata"]["name"], group(job["metadata"]["name"], 8), next(nodes)
+        name, pod_group, node = job["metadata"]["name"], group(job["metadata"]["name"], 8), next(free)
         await rig.create([pod_group])
         await _record(rig, pod_group, "Waiting")
         if "nodeSelector" in job["spec"]["template"]["spec"]:

@@ -166,7 +166,7 @@ class Run:
                 if peer and who == "Kueue":
                     await peer.start(rig)
                 elif who == "floor":
-                    await stack.enter_async_context(floors.serving_jobs(rig))
+                    await stack.enter_async_context(floors.serving_jobs(rig, count))
                 elif label:
                     await rig.start_operator(UNLIMITED if who == "unlimited" else {})
                 yield rig

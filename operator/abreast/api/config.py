@@ -28,7 +28,7 @@ class Timing(Section):
     loss_grace_seconds: float = Field(1, ge=0, le=_DAY)
     """How long a gang under memberLossPolicy Restart waits to see whether a member went in a rollout."""
     keep_room_seconds: float = Field(3600, ge=1, le=365 * _DAY)
-    """The longest that room is kept for a member that does not exist, whatever its gang's own timeouts are."""
+    """The longest that room is kept for a missing member, or a resumed workload, whatever its gang's timeouts are."""
     watch_seconds: int = Field(30, ge=1, le=3600)
     """How often each watch is renewed. A stalled one is noticed five seconds after that."""
     certificate_check_seconds: float = Field(10, gt=0, le=_DAY)

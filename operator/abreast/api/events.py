@@ -36,7 +36,7 @@ EVENTS = {
     "RolledBack": ("gang", "It was stopped, because a repair would have used a Job's last retry"),
     "BindTimeout": (
         "gang",
-        "It was stopped, because it stayed partly bound, or resumed and not started, for bindTimeoutSeconds",
+        "It was stopped, because it stayed partly bound, or resumed without pods or room, for bindTimeoutSeconds",
     ),
     "RecoveryTimeout": ("gang", "It was stopped, because it stayed under its minimum for recoveryTimeoutSeconds"),
     "MemberLost": ("gang", "It was stopped, because it lost a member under memberLossPolicy Restart"),

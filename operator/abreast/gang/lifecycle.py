@@ -4,7 +4,8 @@
         \\        /  ^        |
          TimedOut   +- stop -+
 
-Every deadline is derived from a timestamp in the status, so timers carry on across a change of leader.
+Every deadline is derived from a timestamp in the status, so timers carry on across a change of leader. Those
+of a start may reach the status a few seconds late.
 """
 
 from collections.abc import Mapping

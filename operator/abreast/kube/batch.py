@@ -8,7 +8,7 @@ from abreast.kube.errors import RefusedError, StaleError
 
 T = TypeVar("T")
 
-_AT_ONCE = 32  # so that another gang's request never waits behind all of a huge gang's
+_AT_ONCE = 32  # so that a huge gang can't fill the client's request queue and delay other gangs
 
 
 async def for_each(items: Collection[T], write: Callable[[T], Awaitable[object]]) -> None:

@@ -25,7 +25,7 @@ _JSON = "application/json"
 _PAGE_SIZE = 500
 STALLED_AFTER = 5  # seconds past a watch's timeout after which it counts as stalled
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5)
-_CONCURRENT_REQUESTS = 32  # each takes a connection, and so a third of a MiB
+_CONCURRENT_REQUESTS = 40  # each takes a connection, and so a third of a MiB
 _requests, _writes = cache(metrics.API_REQUESTS.labels), cache(metrics.API_WRITES.labels)
 _backoff = tenacity.wait_random_exponential(multiplier=0.1, max=2)
 
@@ -56,7 +56,7 @@ class Client:
     def limited(self, limits: ClientLimits) -> "Client":
         """Return a copy with a request queue and a rate limit of its own."""
         client = copy.copy(self)
-        client._slots = asyncio.Semaphore(_CONCURRENT_REQUESTS * (1 if limits.requests_per_second else 2))
+        client._slots = asyncio.Semaphore(_CONCURRENT_REQUESTS)
         if limits.requests_per_second:
             client._limiter = AsyncLimiter(limits.burst, limits.burst / limits.requests_per_second)
         return client

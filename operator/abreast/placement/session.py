@@ -56,6 +56,13 @@ class BackfillReservation(NamedTuple):
     needed_at: float  # a timestamp: the earliest that the gang can start, going by the known run times
 
 
+class _Move(NamedTuple):
+    """A gang whose reservation moves to other nodes. Its queue is charged for both until the status is written."""
+
+    gang: Demand | AdmittedGang
+    charged_twice: Counter[str]
+
+
 class Session:
     """The working state of one plan, and the questions about a gang that several actions ask."""
 
@@ -92,11 +99,13 @@ class Session:
         # The gangs that have lent room, and whose turn in this plan is yet to come.
         lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers and not gang.started}
         self.later_lenders = lenders - self.barred
-        self._moved_from: dict[Key, tuple[Demand | AdmittedGang, Counter[str]]] = {
-            key: (each, self.scopes.charged(each.moved_from))
+        self._moves = {
+            key: _Move(each, self.scopes.charged(each.moved_from))
             for key, each in self.usage.unsettled.items()
             if each.moved_from
         }
+        # During a gang's turn: what it may keep, whatever its queue's headroom is.
+        self._assured: dict[Key, Counter[str]] = {}
         self._answers: dict[Hashable, tuple[object, Any]] = {}
         # By queue and resource: capacity reserved for preemptors that victims still occupy.
         self.awaited: Counter[tuple[str, str]] = Counter()
@@ -139,16 +148,28 @@ class Session:
             on_their_way = [known[pod.uid] for pod in gang.placed if not pod.node and pod.uid in known]
             self.snapshot.move(on_their_way, -1)
             self.snapshot.move(each._replace(standing=Standing.PLANNED) for each in on_their_way)
-        # A reservation that moves is charged twice for a moment. That must not cost another gang its own.
-        moving = [each for key, each in self._moved_from.items() if gang.firm and key != gang.key]
-        for whose, total in ((gang, own), *moving):
-            self._charge(whose, total, -1)
+        self._charge(gang, own, -1)
         try:
+            if own and self._moves:
+                self._assured[gang.key] = self._assured_despite_moves(gang, Counter(own))
             yield
         finally:
-            for whose, total in ((gang, own), *moving):
-                self._charge(whose, total)
+            self._assured.clear()
+            self._charge(gang, own)
             self.snapshot.undo(start)
+
+    def _assured_despite_moves(self, gang: Demand, own: Counter[str]) -> Counter[str]:
+        """What the gang has reserved, if its queue allows that once the other gangs that move are charged only once."""
+        others = [each for key, each in self._moves.items() if key != gang.key]
+        reserved = own - self._moves[gang.key].charged_twice if gang.key in self._moves else own
+        for each in others:
+            self._charge(each.gang, each.charged_twice, -1)
+        try:
+            is_allowed = all(reserved[each.resource] <= max(each.amount, 0) for each in self.headroom(gang))
+        finally:
+            for each in others:
+                self._charge(each.gang, each.charged_twice)
+        return reserved if is_allowed else no_counts()
 
     def close(self) -> None:
         """Breaks the reference cycles, so that the session's memory is freed at once."""
@@ -163,18 +184,20 @@ class Session:
         slots = gang.slots(assigned) - gang.own if gang.firm else gang.slots(assigned)
         self.snapshot.charge(slots)
         self.promised.append(slots)
-        keeps_more = gang.started and (gang.stand_ins or gang.arrived or gang.spare_nodes)
-        if gang.firm and slots and not keeps_more:
-            self._moved_from[gang.key] = gang, self.scopes.charged(gang.own - gang.slots(assigned))
         self.health.start(gang, assigned)
         if gang.limit and not gang.firm:
             self._starting.append((gang, assigned))
         if gang.uncreated and not gang.firm:
             self.kept[gang.key.namespace].update(gang.uncreated)
+        unsized, unsized_before = no_counts(), no_counts()
         if gang.has_claims:
-            unsized = unsized_slots([*gang.members, *gang.stand_ins], assigned, gang.placed) - self._unsized_own(gang)
-            slots = slots + unsized
-        self._charge(gang, self.scopes.charged(slots))
+            unsized = unsized_slots([*gang.members, *gang.stand_ins], assigned, gang.placed)
+            unsized_before = self._unsized_own(gang)
+        self._charge(gang, added := self.scopes.charged(slots + (unsized - unsized_before) if unsized else slots))
+        earlier = self._moves.get(gang.key)
+        if gang.firm and (added or earlier):
+            vacated = self.scopes.charged((gang.own + unsized_before) - (gang.slots(assigned) + unsized))
+            self._moves[gang.key] = _Move(gang, vacated & (added + earlier.charged_twice if earlier else added))
         if not gang.firm:
             self.users.start(gang, self.now)
         standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}
@@ -239,12 +262,17 @@ class Session:
         """An admission limit that keeps the gang from starting. A started gang may always fill its own capacity."""
         if gang.started:
             return None
-        return next((each for each in self.headroom(gang) if gang.total[each.resource] > max(each.amount, 0)), None)
+        limits, assured = self.headroom(gang), self._assured.get(gang.key) or no_counts()
+        return next(
+            (each for each in limits if gang.total[each.resource] > max(each.amount, assured[each.resource])), None
+        )
 
     def placer(self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None) -> Placer:
         """A `Placer` for the gang. If `snapshot` is given, the queue's current usage does not limit the gang."""
         allowance: dict[str, int] = {}
-        own = self.scopes.charged(gang.own + self._unsized_own(gang)) if gang.started else no_counts()
+        own = self._assured.get(gang.key) or no_counts()
+        if gang.started:
+            own = self.scopes.charged(gang.own + self._unsized_own(gang))
         for each in self.headroom(gang) if snapshot is None else ():
             amount = int(min(max(each.amount, own[each.resource]), 2**62))
             allowance[each.resource] = min(amount, allowance.get(each.resource, amount))

@@ -1,6 +1,7 @@
 """Keeps the timers of a starting gang in memory for a moment, since most gangs run before a write would be of use.
 
-That saves three of a Job's five status writes. A new leader starts the timers again, and so a few seconds late at most.
+That saves three of a Job's five status writes. A new leader starts them again, a few seconds late at most, and writes
+them at once.
 """
 
 from collections.abc import Mapping
@@ -16,8 +17,8 @@ _TIMERS = ("resumed_at", "newest_member_at", "incomplete_since")
 
 @dataclass(frozen=True, slots=True)
 class StartTimers:
-    version: int  # of the PodGroup, whose next status has them
-    due: datetime  # when that must be written
+    recorded: PodGroupStatus  # the status that lacks them
+    due: datetime  # when the next must be written
     values: Mapping[str, datetime]  # by field of the attempt
 
 
@@ -31,10 +32,11 @@ def with_new_timers(earlier: StartTimers | None, assessment: Assessment, now: da
     new = {name: at for name in _TIMERS if (at := getattr(attempt, name)) and at != getattr(before, name)}
     if earlier:
         return replace(earlier, values={**earlier.values, **new})
-    return StartTimers(group.version, now + _LONGEST, new) if new else None
+    return StartTimers(group.status, now + _LONGEST, new) if new else None
 
 
 def with_recorded_timers(status: PodGroupStatus, recorded: PodGroupStatus) -> PodGroupStatus:
+    """Undoes the timers in `status`, and so also their ending of the wait that `waitingSince` counts."""
     if not (status.attempt and recorded.attempt):
         return status
     timers = {name: getattr(recorded.attempt, name) for name in (*_TIMERS, "waiting_since")}

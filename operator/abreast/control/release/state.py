@@ -129,6 +129,7 @@ class GangState:
             return None
         # A shortcut for the usual case: if pods occupy all of the gang's capacity, none is about to be given up.
         may_lapse = (assessment.started or not assessment.wants_room) and not dict.__eq__(charged, occupied)
+        # It is charged for more slots than its plan has, so for the ones that it leaves too.
         is_moving = 0 < len(self.placement.assigned) < charged.total() - occupied.total()
         given_up = charged - (occupied | self._wanted()) if may_lapse or is_moving else Counter()
         since, limit = attempt.running_since if attempt else None, run_time.limit(gang, attempt)

@@ -90,9 +90,10 @@ class GangCache:
         refusal, began, earlier = (
             (state.refusal, state.began, state.assessment.expectation) if state else (None, None, None)
         )
-        timers = state.timers if state and state.timers and state.timers.version == gang.group.version else None
+        timers = state.timers if state and state.timers and state.timers.recorded == gang.group.status else None
         assessment = assess(gang, now, self._timing, refusal, began, earlier, timers.values if timers else {})
-        if (timers := with_new_timers(timers, assessment, now)) and now < timers.due:
+        timers = with_new_timers(timers, assessment, now) if state and state.status_written_at else None
+        if timers and now < timers.due:
             assessment.deadlines.append(timers.due)
         same_phase = state is not None and assessment.status.phase == state.assessment.status.phase
         if state is None:

@@ -17,6 +17,7 @@ from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.scopes import Scopes
 
 GANGS = "number of gangs"  # counted for each user like a resource
+_MOST_GONE_NODES = 1000
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,7 @@ class QueueUsage:
         self.deviating: dict[Key, AdmittedGang] = {}  # grown, unchecked, or orphaned with a time limit
         self.borrowers: dict[Key, dict[Key, AdmittedGang]] = {}  # by the gang whose drained room they have
         self.ending: dict[str, dict[Key, AdmittedGang]] = {}  # by node: the gangs with a known end time
-        self.stale_endings: set[str] = set()  # the nodes whose entry there has changed. The reader clears this.
+        self.stale_endings: set[str] = set()  # the nodes whose entry there has changed. `Endings` shares and clears it
         # The nodes of gangs that may have become evictable, by queue and priority. The reader clears this.
         self.new_victims: dict[tuple[str, int], set[str]] = {}
         self.have_shrunk: set[str] = set()  # the queues in which a gang has given up room. The reader clears this.
@@ -180,6 +181,8 @@ class QueueUsage:
     def put(self, key: Key, holder: AdmittedGang | None) -> None:
         """Adds or replaces the gang, or removes it if `holder` is `None`."""
         admitted = holder  # the argument's name is part of the public interface
+        if len(self.stale_endings) > len(self.ending) + _MOST_GONE_NODES:  # its reader then starts afresh
+            self.stale_endings = set()
         if old := self.admitted_gangs.pop(key, None):
             self._count(old, -1)
             queue = old.spec.queue
