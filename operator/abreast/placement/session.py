@@ -36,6 +36,7 @@ from abreast.placement.policy import Context, Headroom
 from abreast.placement.queues import windows
 from abreast.placement.queues.capacity import capacity_of, out_of_service
 from abreast.placement.queues.line import Order
+from abreast.placement.queues.moves import Moves
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tree import ROOT
 from abreast.placement.queues.usage import AdmittedGang
@@ -54,13 +55,6 @@ class BackfillReservation(NamedTuple):
     slots: Counter[Slot]
     eligible: Mask  # every node that the gang could use
     needed_at: float  # a timestamp: the earliest that the gang can start, going by the known run times
-
-
-class _Move(NamedTuple):
-    """A gang whose reservation moves to other nodes. Its queue is charged for both until the status is written."""
-
-    gang: Demand | AdmittedGang
-    charged_twice: Counter[str]
 
 
 class Session:
@@ -99,11 +93,7 @@ class Session:
         # The gangs that have lent room, and whose turn in this plan is yet to come.
         lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers and not gang.started}
         self.later_lenders = lenders - self.barred
-        self._moves = {
-            key: _Move(each, self.scopes.charged(each.moved_from))
-            for key, each in self.usage.unsettled.items()
-            if each.moved_from
-        }
+        self._moves = Moves(self.usage, self.scopes)
         # During a gang's turn: what it may keep, whatever its queue's headroom is.
         self._assured: dict[Key, Counter[str]] = {}
         self._answers: dict[Hashable, tuple[object, Any]] = {}
@@ -160,8 +150,7 @@ class Session:
 
     def _assured_despite_moves(self, gang: Demand, own: Counter[str]) -> Counter[str]:
         """What the gang has reserved, if its queue allows that once the other gangs that move are charged only once."""
-        others = [each for key, each in self._moves.items() if key != gang.key]
-        reserved = own - self._moves[gang.key].charged_twice if gang.key in self._moves else own
+        others, reserved = list(self._moves.of_others(gang.key)), own - self._moves.charged_twice(gang.key)
         for each in others:
             self._charge(each.gang, each.charged_twice, -1)
         try:
@@ -193,11 +182,10 @@ class Session:
         if gang.has_claims:
             unsized = unsized_slots([*gang.members, *gang.stand_ins], assigned, gang.placed)
             unsized_before = self._unsized_own(gang)
-        self._charge(gang, added := self.scopes.charged(slots + (unsized - unsized_before) if unsized else slots))
-        earlier = self._moves.get(gang.key)
-        if gang.firm and (added or earlier):
-            vacated = self.scopes.charged((gang.own + unsized_before) - (gang.slots(assigned) + unsized))
-            self._moves[gang.key] = _Move(gang, vacated & (added + earlier.charged_twice if earlier else added))
+            slots = slots + (unsized - unsized_before)
+        self._charge(gang, self.scopes.charged(slots))
+        if gang.firm and gang.own and (slots or self._moves):
+            self._moves.note(gang, gang.own + unsized_before, gang.slots(assigned) + unsized)
         if not gang.firm:
             self.users.start(gang, self.now)
         standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}
