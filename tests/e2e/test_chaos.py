@@ -9,6 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from random import Random
+from statistics import median
 
 import pytest
 
@@ -118,7 +119,8 @@ def test_the_promises_hold_and_memory_stays_level_in_a_large_cluster(
     run_and_judge(cluster, abreast, workload, 1000, deck, 0.05, note_memory)
 
     print(f"MiB of the larger replica, by gangs submitted: {memory}")
-    early, late = (max(mib for gangs, mib in memory.items() if gangs <= most) for most in (500, 1000))
+    # Medians, since a huge gang takes 50 MiB for a moment, which could both hide a leak and look like one.
+    early, late = (median(mib for gangs, mib in memory.items() if 0 <= last - gangs <= 250) for last in (500, 1000))
     assert late <= 1.1 * early
 
 
