@@ -146,7 +146,8 @@ def test_gangs_start_whatever_the_api_server_answers(replicas, cluster):
     link.fail(410, 2, lambda method, path: "/nodes?" in path and "continue=" in path)
     link.break_watches("expire")
     a_gang_runs_whole()
-    eventually(lambda: not link.has_faults_left)
+    # A watch that was being renewed at that moment did not expire.
+    eventually(lambda: not link.has_faults_left or link.break_watches("expire", "nodes"))
 
     link.break_watches("stall")
     a_gang_runs_whole()
