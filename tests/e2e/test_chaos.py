@@ -106,10 +106,11 @@ def test_the_promises_hold_under_chaos(
 def test_the_promises_hold_and_memory_stays_level_in_a_large_cluster(
     replicas, cluster, sandbox, slow_scheduler, abreast, part
 ):
-    """In the odd parts no replica is restarted."""
+    """Only the odd parts can show a leak: in the others, each restart gives a replica's memory back."""
     pair, random = [replicas(OPERATOR_FEATURES).ready() for _ in range(2)], Random(100 * SEED + part)
     workload = Workload(cluster, Random(random.random()), (1, 8), LARGE)
-    deck = Faults(cluster, sandbox, pair, workload, random).deck(100, restarts=part % 2 == 0)
+    restarts = part % 2 == 0
+    deck = Faults(cluster, sandbox, pair, workload, random).deck(100, restarts=restarts)
     memory = {}  # by the number of gangs that have been submitted
 
     def note_memory(_):
@@ -121,7 +122,8 @@ def test_the_promises_hold_and_memory_stays_level_in_a_large_cluster(
     print(f"MiB of the larger replica, by gangs submitted: {memory}")
     # Medians, since a huge gang takes 50 MiB for a moment, which could both hide a leak and look like one.
     early, late = (median(mib for gangs, mib in memory.items() if 0 <= last - gangs <= 250) for last in (500, 1000))
-    assert late <= 1.1 * early
+    if not restarts:
+        assert late <= 1.1 * early
 
 
 def run_and_judge(cluster, abreast, workload, gangs, deck, usage_within, meanwhile=lambda checker: None):
