@@ -296,7 +296,11 @@ class _Lifecycle(Progress):
         else:
             # With direct binding, a gang has started once its volumes are being provisioned, before any pod is bound.
             binding = gang.provisioning or (attempt.incomplete_since and any(pod.direct for pod in gang.waiting))
-            if not status.reservation or not (binding or any(pod.pin for pod in gang.placed)):
+            # Members that succeed before the others are released leave the gang partly started.
+            has_succeeded = attempt.tally.succeeded > status.members.succeeded or (
+                attempt.incomplete_since and attempt.tally.succeeded
+            )
+            if not status.reservation or not (binding or has_succeeded or any(pod.pin for pod in gang.placed)):
                 status.phase = self._phase_before_running()
                 if attempt.incomplete_since:
                     self.back_off("ReleaseUndone", "every released member was deleted before the gang ran")

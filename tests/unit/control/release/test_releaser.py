@@ -9,6 +9,7 @@ from tests.builders import (
     job_gang,
 )
 from tests.e2e.api import ApiError, eventually
+from tests.e2e.cluster import name_of
 from tests.virtual.client import HOME, is_release, is_touch
 
 pytestmark = pytest.mark.both_ways
@@ -92,3 +93,22 @@ def test_a_preemption_is_carried_through_after_a_crash_at_any_write(cluster, ope
     high.finish()
     low.wait_for_nodes(*nodes)
     eventually(lambda: not cluster.list("Pod", namespace=HOME))
+
+
+def half_released(cluster, operator):
+    """One of its two members is bound, and the other's node has gone bad."""
+    cluster.add_nodes(2, gpu=8)
+    with operator.client.failing(409, lambda request: is_release(request) and request.name.startswith("a-1")):
+        a = cluster.submit(job_gang("a", 2, gpu=8, group={"bindTimeoutSeconds": 20}))
+        (node,) = eventually(lambda: a.nodes)
+        for each in ("n1", "n2"):
+            cluster.taint(each)
+        cluster.wait(1)
+    return a, next(name_of(pod) for pod in a.pods if pod["spec"].get("nodeName") == node)
+
+
+def test_a_gang_whose_released_members_succeed_before_the_rest_start_is_rolled_back_in_time(cluster, operator):
+    a, first = half_released(cluster, operator)
+    cluster.end_pod(first)
+    cluster.wait(25)
+    assert [each["reason"] for each in a.status.get("stops", ())] == ["BindTimeout"]
