@@ -53,6 +53,7 @@ class Canary:
         self._asked = asyncio.Event()
         self._answered = asyncio.Event()
         self._round_pods: set[Key] = set()  # the canary pods of the current round
+        self._has_seen_canary = False  # since the last sweep
         self._last_ticket = self._passed = 0  # the last ticket issued, and the highest one answered
         self._waiting: dict[Key, int] = {}  # each waiting gang's ticket
         self._doing = ""  # the current operation, for the message if it fails
@@ -70,6 +71,7 @@ class Canary:
         return CanaryProgress(self._epoch, self._passed, self._trouble)
 
     def observe(self, pod: Pod) -> None:
+        self._has_seen_canary |= pod.labels[names.HELPER_LABEL] == helpers.CANARY
         if pod.key in self._round_pods and pod.unschedulable is not None:
             self._answered.set()
 
@@ -80,21 +82,14 @@ class Canary:
             metrics.SCHEDULER_SILENT.set(0)
 
     async def _serve(self) -> None:
-        tidy = False
         while True:
             try:
-                if not tidy:
-                    await self._sweep()
+                await self._sweep()
                 if self._scheduler is None:
                     self._scheduler = await self._scheduler_identity()
-                # A restart also starts a round. Otherwise the pods might be touched before the new scheduler has listed
-                # them.
-                while not await _is_set_within(self._asked, _LOOK_EVERY):
-                    if await self._scheduler_identity() != self._scheduler:
-                        break
-                tidy = False
-                await self._run_round()
-                tidy = True
+                while True:
+                    await self._wait_for_work()
+                    await self._run_round()
             except StaleError:  # a canary was created, but the response was lost
                 await asyncio.sleep(0.1)
             except ApiError as error:
@@ -102,6 +97,14 @@ class Canary:
                 if self._waiting:
                     self._report("CanaryRefused", f"can't {self._doing}: {error}")
                 await asyncio.sleep(_PAUSE_AFTER_ERROR)
+
+    async def _wait_for_work(self) -> None:
+        while not await _is_set_within(self._asked, _LOOK_EVERY):
+            # A restart also starts a round. Otherwise pods might be touched before the new scheduler has listed them.
+            if await self._scheduler_identity() != self._scheduler:
+                return
+            if self._has_seen_canary:  # a request that was given up on may create one at any later time
+                await self._sweep()
 
     async def _run_round(self) -> None:
         """Runs one round: creates a canary, waits for kube-scheduler's verdict, and wakes the waiting gangs."""
@@ -167,6 +170,7 @@ class Canary:
     async def _sweep(self) -> None:
         """Deletes the canary pods that a crash or an error left behind."""
         self._doing = f"remove the old canary pods in {self._namespace}"
+        self._has_seen_canary = False
         for pod in await self._list():
             await self._delete(pod)
 

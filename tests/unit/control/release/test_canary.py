@@ -2,6 +2,8 @@
 
 from itertools import groupby
 
+from abreast.api.objects import Key
+from abreast.gang import helpers
 from tests.builders import (
     gang,
     job_gang,
@@ -24,6 +26,14 @@ def test_the_canary_comes_between_the_holds_and_the_release_and_is_removed(clust
     cluster.add_nodes(2, gpu=8)
     cluster.submit(gang("a", 2, gpu=8)).wait_until("Running")
     assert steps(operator) == ["hold", "canary", "release"]
+    eventually(lambda: not cluster.list("Pod", namespace=HOME))
+
+
+def test_a_canary_whose_creation_lands_long_after_it_was_asked_for_is_removed(cluster, operator):
+    cluster.wait(60)
+    late = helpers.canary(Key(HOME, "abreast-canary-late"), "pause")
+    cluster.create({"apiVersion": "v1", "kind": "Pod", **late})
+    assert cluster.list("Pod", namespace=HOME)
     eventually(lambda: not cluster.list("Pod", namespace=HOME))
 
 
