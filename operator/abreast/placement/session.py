@@ -170,7 +170,8 @@ class Session:
 
         Reserved capacity that the gang has moved away from stays charged: its holds and its status still claim it.
         """
-        slots = gang.slots(assigned) - gang.own if gang.firm else gang.slots(assigned)
+        whole = gang.slots(assigned)
+        slots = whole - gang.own if gang.firm else whole
         self.snapshot.charge(slots)
         self.promised.append(slots)
         self.health.start(gang, assigned)
@@ -185,7 +186,7 @@ class Session:
             slots = slots + (unsized - unsized_before)
         self._charge(gang, self.scopes.charged(slots))
         if gang.firm and gang.own and (slots or self._moves):
-            self._moves.note(gang, gang.own + unsized_before, gang.slots(assigned) + unsized)
+            self._moves.note(gang, gang.own + unsized_before, whole + unsized)
         if not gang.firm:
             self.users.start(gang, self.now)
         standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}

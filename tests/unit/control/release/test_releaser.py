@@ -107,6 +107,15 @@ def half_released(cluster, operator):
     return a, next(name_of(pod) for pod in a.pods if pod["spec"].get("nodeName") == node)
 
 
+def test_a_gang_whose_released_members_are_all_deleted_backs_off(cluster, operator, way):
+    a, first = half_released(cluster, operator)
+    cluster.delete("Pod", first)
+    if way == "direct":  # it counts as started from its first binding on
+        a.wait_for_event("BindTimeout")
+    else:
+        a.wait_until("Waiting", "every released member was deleted before the gang ran")
+
+
 def test_a_gang_whose_released_members_succeed_before_the_rest_start_is_rolled_back_in_time(cluster, operator):
     a, first = half_released(cluster, operator)
     cluster.end_pod(first)
