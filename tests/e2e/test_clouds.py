@@ -188,7 +188,10 @@ def test_the_doctor_finds_what_would_keep_gangs_from_running_well(cluster, sandb
     kueues["metadata"]["finalizers"] = ["kueue.x-k8s.io/managed"]
     cluster.create(kueues)
     cluster.serve("karpenter.sh/v1", "NodePool")
-    (config := tmp_path / "config.yaml").write_text("{adapters: [kueue], autoscaling: {protectHeldNodes: false}}")
+    (config := tmp_path / "config.yaml").write_text(
+        "{adapters: [kueue], autoscaling: {protectHeldNodes: false},"
+        " trustedSubmitters: [pipeline, 'system:kube-controller-manager']}"
+    )
     eventually(lambda: a.condition("Ready").get("status") == "True")
 
     found = doctor(sandbox.kubectl.kubeconfig, f"--config={config}")
@@ -198,5 +201,6 @@ def test_the_doctor_finds_what_would_keep_gangs_from_running_well(cluster, sandb
     assert found["finalizers"]["detail"].endswith(f"{cluster.namespace}/left")
     assert found["Jobs"]["detail"] == f"a stop would fail {cluster.namespace}/a"
     assert found["budgets"]["detail"].startswith(f"{cluster.namespace}/{name_of(a.pods[0])} can't be evicted")
+    assert found["submitters"]["detail"] == "the policy abreast-user does not let pipeline state a user"
     assert "an autoscaler may remove" in found["autoscalers"]["detail"]
     assert "the Job a matches a pod that is stopped" in a.wait_for_event("StopWouldFailJob")["message"]

@@ -10,6 +10,7 @@ from abreast.api import names
 from abreast.api.config import Config
 from abreast.api.crds import definitions
 from abreast.api.objects import Key, Raw, conditions_of
+from abreast.api.text import first_few
 from abreast.gang import helpers
 from abreast.inquiry.finding import REINSTALL, Finding
 from abreast.inquiry.hazards import Hazards
@@ -20,6 +21,7 @@ from abreast.kube.lease import LEASE_NAME, RENEW_EVERY
 from abreast.kube.preflight import missing_rights, needed_rights
 
 _OLDEST, _NEWEST_TRIED = 30, 36
+_USER_POLICY = "abreast-user"
 _OPENSHIFT_LEASE = Key("openshift-kube-scheduler", "kube-scheduler")
 
 
@@ -35,6 +37,7 @@ class Doctor:
         checks = {"server": self._server, "CRDs": self._crds, "rights": self._rights, "webhook": self._gate}
         checks |= {"leader": self._leader, "scheduler": self._scheduler, "adapters": self._adapters}
         checks |= {"pods": self._pods, "network": self._network, "canary": self._canary, "upgrades": self._upgrades}
+        checks |= {"submitters": self._submitters}
         checks |= Hazards(self._client, self._config).checks()
         findings = []
         for name, check in checks.items():
@@ -165,6 +168,16 @@ class Doctor:
                 "warning", detail, "upgrade once with --force-conflicts; this version's chart turns that off"
             )
         return Finding("ok", "nothing else rewrites the webhook")
+
+    async def _submitters(self) -> Finding:
+        """The chart copies the trustedSubmitters into a policy, so an edit of the ConfigMap alone is not enough."""
+        trusted = self._config.trusted_submitters
+        if trusted and (policy := await self._client.find(kinds.VALIDATING_POLICIES, Key("", _USER_POLICY))):
+            exempting = " ".join(each["expression"] for each in policy["spec"].get("matchConditions", ()))
+            if refused := [name for name in trusted if f'"{name}"' not in exempting]:
+                detail = f"the policy {_USER_POLICY} does not let {first_few(refused)} state a user"
+                return Finding("warning", detail, "set config.trustedSubmitters in the chart's values, and upgrade")
+        return Finding("ok", "the trustedSubmitters may state a user" if trusted else "none is trusted to state a user")
 
     async def _adapters(self) -> Finding:
         for kind in map(kinds.resource_of, Adapters(self._config).kinds):
