@@ -9,7 +9,7 @@ import click
 from abreast.cli.completion import gang_names
 from abreast.cli.options import Source, output_option, source_options
 from abreast.cli.output import columns, echo, line, show, some, styled
-from abreast.inquiry.time_words import pop_now, start_lines, when
+from abreast.inquiry.time_words import end_lines, pop_now, start_lines, when
 
 if TYPE_CHECKING:
     from abreast.kube.client import Client
@@ -88,8 +88,7 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
     if "note" in answer:
         yield f"  Note: {answer['note']}."
     yield from start_lines(answer, now)
-    if answer["endsBy"]:
-        yield f"  It reaches its time limit {when(answer['endsBy'], now)}."
+    yield from end_lines(answer, now)
     if answer["usage"]:
         yield f"  It has used {', '.join(f'{number(n)} hours of {name}' for name, n in answer['usage'].items())}."
     if answer["stops"]:

@@ -33,6 +33,13 @@ def start_lines(gang: dict[str, Any], now: datetime) -> Iterator[str]:
         yield "  No estimated start: it is not known when the gangs before it will end, or too many gangs wait."
 
 
+def end_lines(gang: dict[str, Any], now: datetime) -> Iterator[str]:
+    if gang["endsBy"]:
+        yield f"  It reaches its time limit {when(gang['endsBy'], now)}."
+    if ends := gang.get("timeSliceEnds"):
+        yield f"  From {when(ends, now)} its time slice is over, and it may be stopped for a gang that has run less."
+
+
 def start_in_short(gang: dict[str, Any], now: datetime) -> str | None:
     if gang["startedAt"]:
         return relative(gang["startedAt"], now)

@@ -2,10 +2,12 @@
 
 from datetime import UTC, datetime
 
-from abreast.api.objects import Raw, timestamp
+from abreast.api.objects import Raw, later, timestamp
 from abreast.api.podgroup import Phase, PodGroup, PodGroupStatus
 from abreast.cluster.cache import Cache
 from abreast.inquiry.subject import summary
+from abreast.placement.calendar import can_make_way
+from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.timeline.forecast import Estimate
 
 _ENDED = (Phase.SUCCEEDED, Phase.FAILED)
@@ -19,6 +21,14 @@ def recorded_times(status: PodGroupStatus) -> Raw:
         "usage": status.usage.hours if status.usage and not (status.attempt and status.attempt.running_since) else None,
         "stops": [each.to_raw() for each in status.stops or ()],
     }
+
+
+def time_slice(gang: AdmittedGang | None, cache: Cache) -> Raw:
+    """Empty unless the gang runs, and may have to yield at the end of a time slice."""
+    queue = gang and cache.queue_tree.specs.get(gang.spec.queue)
+    if not (gang and gang.running_since and queue and queue.time_slice_seconds and can_make_way(gang)):
+        return {}
+    return {"timeSliceEnds": _spelt(later(gang.running_since, queue.time_slice_seconds))}
 
 
 def estimated(estimate: Estimate | None) -> Raw:

@@ -18,7 +18,7 @@ from abreast.gang.status import PlanResult, build_status
 from abreast.inquiry.funnel import funnels
 from abreast.inquiry.subject import Subject, summary
 from abreast.inquiry.suggestions import Suggestions
-from abreast.inquiry.times import estimated, recorded_times
+from abreast.inquiry.times import estimated, recorded_times, time_slice
 from abreast.inquiry.what_if import WhatIf
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.flavors import name_of
@@ -40,6 +40,7 @@ def why(world: WhatIf, subject: Subject) -> Raw:
     answer = (
         summary(key, recorded) | recorded_times(recorded) | {"members": _members(state), "now": timestamp(world.now)}
     )
+    answer |= time_slice(state.admitted(world.cache, world.now), world.cache)
     if recorded.phase is None:
         status = build_status(state.assessment, PlanResult(placement.assigned, placement.no_fit), world.now)
         answer |= summary(key, status) | {

@@ -392,3 +392,15 @@ def test_a_gang_that_a_reservation_keeps_off_is_told_to_set_a_limit(world, abrea
     assert suggestions(abreast) == [
         "set maxRuntimeSeconds under 3540, so that it ends before the NodeReservation repair"
     ]
+
+
+@pytest.mark.parametrize("preemptible", [True, False])
+def test_a_running_gang_is_told_when_its_time_slice_is_over(world, abreast, preemptible):
+    world.add_nodes(1, gpu=8)
+    world.add(queue("default", timeSliceSeconds=600, deserved={GPU: 8}))
+    group, member = gang("a", 1, gpu=8, group={"preemptible": preemptible})
+    world.add(group, job("a", 1, template()))
+    world.add(member, owner="a")
+    world.start("a")
+    world.wait(60)
+    assert ("(in 9m) its time slice is over" in abreast("why", "a")) == preemptible
