@@ -135,7 +135,7 @@ def test_katalyst_pods_run_on_what_its_agent_reports(cluster):
     eventually(
         lambda: (
             len(bound()) == 2
-            and any("best free 0" in each.get("status", {}).get("message", "") for each in cluster.list("PodGroup"))
+            and any("at most 0 free" in each.get("status", {}).get("message", "") for each in cluster.list("PodGroup"))
         )
     )
     assert bound()[0]["spec"]["containers"][0]["resources"]["limits"] == {

@@ -19,7 +19,7 @@ def test_interleaved_gangs_do_not_deadlock(cluster):
     first, second = cluster.submit_interleaved(gang("a", 4, gpu=8), gang("b", 4, gpu=8))
 
     first.wait_until("Running")
-    second.wait_until("Waiting", "0 of 4 members fit: 4 nodes lack nvidia.com/gpu (want 8, best free 0)")
+    second.wait_until("Waiting", "0 of 4 members fit: 4 nodes lack nvidia.com/gpu (want 8, at most 0 free)")
     second.assert_gated(4)
 
     first.finish()
@@ -31,7 +31,7 @@ def test_fragments_that_add_up_to_enough_are_not_room(cluster):
     cluster.add_nodes(10, cpu=6)
     a = cluster.submit(gang("a", 12, cpu=4))
 
-    a.wait_until("Waiting", "10 of 12 members fit: 10 nodes lack cpu (want 4, best free 2)")
+    a.wait_until("Waiting", "10 of 12 members fit: after those, 10 nodes lack cpu (want 4, at most 2 free)")
     a.assert_untouched(12)
 
 
@@ -205,7 +205,7 @@ def test_every_pod_on_a_node_counts_whoever_placed_it(cluster):
     cluster.create(pod("static", cpu=1, nodeName=node))
     eventually(lambda: cluster.node_of("plain"))
     a = cluster.submit(gang("a", 2, cpu=1))
-    a.wait_until("Waiting", "1 of 2 members fit: 1 node lacks cpu (want 1, best free 0)")
+    a.wait_until("Waiting", "1 of 2 members fit: after those, 1 node lacks cpu (want 1, at most 0 free)")
 
     cluster.end_pod("static")
     a.wait_until("Running")
@@ -224,7 +224,7 @@ def test_the_message_counts_each_reason_why_a_node_is_no_good(cluster):
     a = cluster.submit(gang("a", 2, gpu=8, nodeSelector=pool))
     a.wait_until(
         "Waiting",
-        "1 of 2 members fit: 4 nodes lack nvidia.com/gpu (want 8, best free 4), "
+        "1 of 2 members fit: after those, 4 nodes lack nvidia.com/gpu (want 8, at most 4 free), "
         "2 have the taint maintenance, 1 lacks the label pool=gpu, 1 is not ready, "
         "1 is cordoned, 1 lacks a pod slot",
     )
@@ -241,7 +241,7 @@ def test_a_role_minimum_is_not_met_by_members_of_another_role(cluster):
     a.wait_until("Pending", "3 of 4 members exist; role worker has 3 of 4")
 
     cluster.create(workers[3])
-    a.wait_until("Waiting", "3 of 4 members fit: for role worker, 3 nodes lack nvidia.com/gpu")
+    a.wait_until("Waiting", "3 of 4 members fit: after those, for role worker, 3 nodes lack nvidia.com/gpu")
     a.assert_untouched(5)
 
     cluster.add_nodes(1, gpu=8)

@@ -57,7 +57,7 @@ def test_a_new_node_keeps_room_for_the_daemonsets_that_have_yet_to_land(cluster)
     cluster.add_nodes(1, cpu=4)
     (agent,) = eventually(lambda: cluster.list("Pod"))
 
-    cluster.submit(gang("a", 1, cpu=4)).wait_until("Waiting", "best free 3")
+    cluster.submit(gang("a", 1, cpu=4)).wait_until("Waiting", "at most 3 free")
     cluster.patch("Pod", name_of(agent), {"spec": {"schedulingGates": None}})
     eventually(lambda: cluster.node_of(name_of(agent)))
     cluster.delete("PodGroup", "a")

@@ -120,7 +120,7 @@ def test_a_gang_whose_claim_can_get_no_volume_is_not_released_until_it_can(clust
     a = cluster.submit([pod_group("a", 2), pod("a-0", "a"), pod("a-1", "a", volumes=mounting("data"))])
     a.wait_until("Waiting", "can't use the claim data, which does not exist")
     cluster.create(claim("data", cluster.namespace))
-    a.wait_until("Waiting", "1 of 2 members fit: 2 nodes can't get a volume for the claim data")
+    a.wait_until("Waiting", "1 of 2 members fit: after those, 2 nodes can't get a volume for the claim data")
     a.assert_untouched(2)
 
     cluster.own(volume(cluster.namespace, cluster.namespace, on=on_label(HOST, "In", "n2")))

@@ -18,7 +18,7 @@ def test_a_full_node_is_oversold_up_to_its_offer(cluster):
     cluster.create(pod("service", cpu=8, limits={"memory": "8Gi"}))
     eventually(lambda: cluster.node_of("service"))
     a = cluster.submit(gang("a", 2, cpu=2, limits={"memory": "1Gi"}, labels=RECLAIMED))
-    a.wait_until("Waiting", f"1 node lacks {MEMORY} (want 1Gi, best free 0)")
+    a.wait_until("Waiting", f"1 node lacks {MEMORY} (want 1Gi, at most 0 free)")
 
     cluster.own(offer(node, "4", "3Gi"))
     a.wait_for_nodes(node, node)
@@ -27,7 +27,7 @@ def test_a_full_node_is_oversold_up_to_its_offer(cluster):
         "limits": {"cpu": "2", "memory": "1Gi", CPU: "2k", MEMORY: "1Gi"},
     }
     fifth = cluster.submit(gang("fifth", 1, limits={CPU: 1000}))
-    fifth.wait_until("Waiting", f"1 node lacks {CPU} (want 1000, best free 0)")
+    fifth.wait_until("Waiting", f"1 node lacks {CPU} (want 1000, at most 0 free)")
     available = {"cpu": "0", "memory": "1Gi"}
     eventually(lambda: cluster.get("QoSNodeResource", node)["status"]["available"] == available)
     assert cluster.kubectl("get", "qnr", "--no-headers").split()[:7] == [

@@ -148,8 +148,8 @@ spec:
                 type: string
               patienceSeconds:
                 default: 86400
-                description: Under ShortestFirst or time slices, a gang that has waited this long is promised the
-                  next start.
+                description: 'A gang that has waited this long goes first: under ShortestFirst, under time slices,
+                  where users take turns, and among its user''s gangs at a perUser limit.'
                 maximum: 2147483647
                 minimum: 0
                 type: integer

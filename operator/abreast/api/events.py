@@ -15,7 +15,7 @@ class Event(NamedTuple):
 
 EVENTS = {
     "Pending": ("gang", "Too few members exist"),
-    "Waiting": ("gang", "Enough members exist, and it waits for room or is being released"),
+    "Waiting": ("gang", "It waits for room, or is being released"),
     "Running": ("gang", "Its minimum is bound"),
     "TimedOut": ("gang", "Its timeout passed before its release"),
     "Succeeded": ("gang", "Its attempt has ended well"),

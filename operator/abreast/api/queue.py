@@ -100,7 +100,8 @@ class QueueSpec(Model):
     Under StrictFIFO none passes a gang that could fit.
     ShortestFirst goes by the run time that each user's earlier gangs suggest, at most the gang's limit."""
     patience_seconds: int = Field(86_400, ge=0, le=MAX_SECONDS)
-    """Under ShortestFirst or time slices, a gang that has waited this long is promised the next start."""
+    """A gang that has waited this long goes first: under ShortestFirst, under time slices, where users take turns, and
+    among its user's gangs at a perUser limit."""
     time_slice_seconds: int = Field(0, ge=0, le=MAX_SECONDS)
     """A preemptible gang that has run this long yields to one of this queue that has had less. 0 is never."""
     gang_defaults: GangDefaults | None = None

@@ -16,7 +16,7 @@ _VARIABLE = "_ABREAST_COMPLETE"
 _FILES_TOO, _NO_FILES = ":0", ":4"  # kubectl's completion directives
 
 
-@click.command()
+@click.command(short_help="Print a shell's completion script.")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:

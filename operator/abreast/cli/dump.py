@@ -14,10 +14,10 @@ from abreast.cli.output import echo
 @config_option
 @target_options
 def dump(file: Path | None, config_file: Path | None, target: Target) -> None:
-    """Save the state of the cluster in a file, from which the other commands can answer with --from.
+    """Save the state of the cluster in a file, which commands such as why, plan and ui can read with --from.
 
-    It has no environment values, commands or Secrets. It does have names, labels and images. Without FILE it goes
-    to standard output. A name that ends in .gz is compressed.
+    It has no environment values, commands or Secrets. It does have names, users, labels, images and the stored usage.
+    Without FILE it goes to standard output. A name that ends in .gz is compressed.
     """
     import gzip
 

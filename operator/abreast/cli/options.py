@@ -173,7 +173,7 @@ def _from_dump(dump: "Dump", namespace: str, command: "Command", arguments: "Raw
 
 
 namespace_option = click.option(
-    "--namespace", "-n", metavar="NAME", help="The namespace. By default the one in your kubeconfig."
+    "--namespace", "-n", metavar="NAME", help="The namespace. Where one is needed, your kubeconfig's is the default."
 )
 output_option = click.option("--output", "-o", type=click.Choice(["json", "yaml", "wide"]), help="The format.")
 dump_option = click.option("--from", "dump_file", type=FILE, metavar="FILE", help="Read a file that `dump` wrote.")

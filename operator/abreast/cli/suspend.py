@@ -28,12 +28,12 @@ def suspend(subjects: tuple[str, ...], namespace: str | None, target: Target) ->
     _set(subjects, namespace, target, value=True)
 
 
-@click.command()
+@click.command(short_help="Put suspended or failed gangs back in line.")
 @_subjects
 @namespace_option
 @target_options
 def resume(subjects: tuple[str, ...], namespace: str | None, target: Target) -> None:
-    """Put gangs back in line that are suspended, or that have reached their time limit."""
+    """Put gangs back in line that are suspended, or that failed at their time limit or their maxRequeues."""
     _set(subjects, namespace, target, value=False)
 
 

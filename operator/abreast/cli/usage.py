@@ -46,6 +46,8 @@ def usage(
 
     HOURS is for members that were bound, and HELD for room that was reserved with no member in it. The table leaves
     out CPU and memory if there are GPUs; the other formats have all. Memory counts in hours of a GiB.
+
+    Unlike the other commands, it counts all namespaces unless -n names one.
     """
     from abreast.inquiry.typed_times import read_days
 

@@ -118,9 +118,9 @@ def _on_left_out(
         lacking = f"the label {label}" if label else "a known label for the model"
         effect = "These Queues neither count nor use those accelerators" if has_flavors else f"So {by_weight}"
         yield (
-            f"{agree(len(left), 'node with accelerators gets', 'nodes with accelerators get')} no Flavor, for want of "
-            f"{lacking} that no other Flavor's nodes share: {first_few([node.name for node in left])}. "
-            f"{effect}. Label the nodes, or name another label with --label"
+            f"{agree(len(left), 'node with accelerators gets', 'nodes with accelerators get')} no Flavor, since "
+            f"{lacking} is missing, or has the same value on another Flavor's nodes: "
+            f"{first_few([node.name for node in left])}. {effect}. Label the nodes, or name another label with --label"
         )
 
 

@@ -131,8 +131,8 @@ def test_a_refusal_lists_each_short_resource_with_its_use_and_capacity(world):
     offering(world, 1)
     world.add(pod("old", limits={CPU: 5000, MEMORY: 5}, nodeName="n1"), *gang("a", 1, limits={CPU: 5000, MEMORY: 8}))
     message = world.plan()["a"].no_fit.message
-    assert f"{CPU} (want 5000, best free 4000) with 5000 of 9000 used" in message
-    assert f"{MEMORY} (want 8, best free 7) with 5 of 12 used" in message
+    assert f"{CPU} (want 5000, at most 4000 free) with 5000 of 9000 used" in message
+    assert f"{MEMORY} (want 8, at most 7 free) with 5 of 12 used" in message
 
 
 def test_an_offers_taints_apply_to_reclaimed_pods_only(world):

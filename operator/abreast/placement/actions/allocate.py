@@ -28,7 +28,7 @@ def enqueue(session: Session, gang: Demand) -> Placement | None:
         return barred
     if not gang.firm and (first := session.earmarked.get(f"user {gang.user}", {}).get(gang.spec.queue)):
         older = shown_to(gang.key.namespace, first)
-        message = f"its user is near the queue's perUser limit, and {older} has waited long and goes first"
+        message = f"its user is near the queue's perUser limit, and what is left is kept for their older gang {older}"
         return _refused(OVER_USER_LIMIT, message)
     for queue in () if gang.firm else session.tree.paths[gang.spec.queue]:
         for resource, first in session.earmarked[queue].items():

@@ -29,7 +29,9 @@ def shortfall(placer: Placer, members: Sequence[Member]) -> str:
         whose = f"for role {pod.role}, " if pod.role else ""
         reasons.append(whose + causes(placer, pod, within))
     placer.undo(mark)
-    return f"{len(members) - len(left)} of {len(members)} members fit{where}: {'; '.join(dict.fromkeys(reasons))}"
+    fitting = len(members) - len(left)
+    then = "after those, " if fitting else ""
+    return f"{fitting} of {len(members)} members fit{where}: {then}{'; '.join(dict.fromkeys(reasons))}"
 
 
 def causes(placer: Placer, pod: Member, within: Mask) -> str:

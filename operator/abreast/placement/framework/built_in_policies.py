@@ -158,9 +158,7 @@ class Preemptible(BuiltInPolicy):
         for name in dict.fromkeys([*shares.measures(queue, names), *stated]):
             used, most = shares.unpreemptible[queue][name], int(shares.entitled_to(queue).get(name, 0))
             shown = format_amount(name, used)
-            limit = (
-                f"{queue} lets only preemptible gangs borrow, and its other gangs already use {shown} of its deserved"
-            )
+            limit = f"{queue} lets only preemptible gangs borrow; non-preemptible ones use {shown} of its deserved"
             limit, slack = f"{limit} {format_amount(name, most)}", shares.rounding(queue, name, gang.appetite)
             yield Headroom(name, most + slack - used, "OverDeserved", limit, when_empty=most + slack)
 

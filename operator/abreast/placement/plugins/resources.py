@@ -36,7 +36,7 @@ class NodeResources(SpecFilter):
 
 def _unknown(name: str, wanted: int, table: NodeTable, _: Mask) -> str:
     hint = did_you_mean(name, table.resources)
-    return f"lack {name} (want {format_amount(name, wanted)}, best free 0{hint})"
+    return f"lack {name} (want {format_amount(name, wanted)}, at most 0 free{hint})"
 
 
 def _lack(name: str, wanted: int, free: Ints, table: NodeTable | None, nodes: Mask) -> str:
@@ -47,7 +47,7 @@ def _lack(name: str, wanted: int, free: Ints, table: NodeTable | None, nodes: Ma
     if name == "pods":
         return "lack a pod slot"
     best = int(np.where(nodes, free, -1).argmax())
-    words = f"lack {name} (want {format_amount(name, wanted)}, best free {format_amount(name, int(free[best]))})"
+    words = f"lack {name} (want {format_amount(name, wanted)}, at most {format_amount(name, int(free[best]))} free)"
     if table is None:
         return words
     capacity = table.nodes[best].allocatable.get(name, 0)

@@ -172,7 +172,7 @@ class Forecast:
                 return f"the end of the NodeReservation {each.name}"
             if now == each.spec.start:
                 return f"the start of the NodeReservation {each.name}"
-        return "a time slice, a minRuntimeSeconds or its queue's patienceSeconds to run out"
+        return "time to pass: the end of a time slice, of a gang's minRuntimeSeconds or of its queue's patienceSeconds"
 
 
 def _as_whole(gang: AdmittedGang) -> AdmittedGang:

@@ -64,7 +64,7 @@ def test_a_single_zone_gang_goes_where_the_zones_have_room(cluster):
         cluster.own(offer(node, "0", numa=zones, reportedAt=START.isoformat(), ttlSeconds=600))
     options = {"cpu": 4, "limits": {"memory": "1Gi"}, "annotations": {"abreast.dev/numa-policy": "single-numa-node"}}
     a = cluster.submit(gang("a", 4, **options))
-    a.wait_until("Waiting", "3 of 4 members fit: 2 nodes have no NUMA zone with room")
+    a.wait_until("Waiting", "3 of 4 members fit: after those, 2 nodes have no NUMA zone with room")
 
     a.edit(minMember=3)
     cluster.wait(10)

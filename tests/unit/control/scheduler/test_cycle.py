@@ -268,10 +268,10 @@ def test_a_gang_is_stopped_at_once_though_it_changed_in_the_turn_that_revoked_it
 def test_a_waiting_gangs_message_follows_the_room_that_is_free(cluster):
     cluster.add_nodes(1, gpu=8)
     a = cluster.submit(gang("a", 1, gpu=9))
-    a.wait_until("Waiting", "best free 8")
+    a.wait_until("Waiting", "at most 8 free")
     cluster.wait(10)
     cluster.create(pod("plain", gpu=1, nodeName="n1"))
-    a.wait_until("Waiting", "best free 7", seconds=2)
+    a.wait_until("Waiting", "at most 7 free", seconds=2)
 
 
 def test_a_new_leader_knows_every_gangs_room_before_it_gives_any_out(cluster, operator):

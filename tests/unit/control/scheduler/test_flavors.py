@@ -128,7 +128,7 @@ def test_a_gang_is_never_split_over_models_and_its_message_says_what_each_lacks(
     assert cluster.gang("big").gated == 3
 
     cluster.add_nodes(1, gpu=8, labels={"model": "h100"})
-    cluster.gang("big").wait_until("Waiting", "best free 0) | it can never start on a100")
+    cluster.gang("big").wait_until("Waiting", "at most 0 free) | it can never start on a100")
 
 
 @pytest.mark.both_ways

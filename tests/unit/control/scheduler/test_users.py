@@ -124,7 +124,7 @@ def test_a_users_small_gangs_pass_that_users_large_one_only_until_it_is_overdue(
     second = running(cluster, "second")
     cluster.wait(60)
     first.finish()
-    submit(cluster, "third").wait_until("Waiting", "test/large has waited long and goes first")
+    submit(cluster, "third").wait_until("Waiting", "kept for their older gang test/large")
     second.finish()
     large.wait_until("Running")
 

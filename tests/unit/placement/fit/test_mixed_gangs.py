@@ -130,4 +130,6 @@ def test_too_few_domains_are_a_proof_and_not_a_spent_budget(world):
 
     refusal = world.plan()["a"].no_fit
     assert refusal.reason == "NeverFits"
-    assert refusal.message.startswith("3 of 4 members fit: 150 nodes have a pod that its anti-affinity avoids;")
+    assert refusal.message.startswith(
+        "3 of 4 members fit: after those, 150 nodes have a pod that its anti-affinity avoids;"
+    )

@@ -42,7 +42,9 @@ def test_required_is_not_met_by_room_in_several_domains(world):
     add_gang(world, 4, required="id")
     refusal = world.plan()["a"].no_fit
     assert refusal.reason == "NeverFits"
-    assert refusal.message.startswith("3 of 4 members fit in the best domain, id=a2: 3 nodes lack nvidia.com/gpu")
+    assert refusal.message.startswith(
+        "3 of 4 members fit in the best domain, id=a2: after those, 3 nodes lack nvidia.com/gpu"
+    )
 
 
 def test_a_required_label_that_no_node_has_is_named(world):
@@ -119,7 +121,9 @@ def test_room_that_makes_no_whole_segment_is_no_room(world):
     add_gang(world, 8, segment={"size": 4, "key": "id"})
     refusal = world.plan()["a"].no_fit
     assert refusal.reason == "NeverFits"
-    assert refusal.message.startswith("4 of 8 members fit: no domain of id has room for a whole segment of 4")
+    assert refusal.message.startswith(
+        "4 of 8 members fit: after those, no domain of id has room for a whole segment of 4"
+    )
 
 
 racks = st.lists(st.integers(1, 6), min_size=1, max_size=6)

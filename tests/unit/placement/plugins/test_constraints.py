@@ -69,7 +69,9 @@ def test_members_claims_add_up_against_a_storage_pool(world):
     world.add({"kind": "CSIDriver", "metadata": {"name": "csi"}, "spec": {"storageCapacity": True}}, pod_group("a", 2))
     for name in "xy":
         world.add(claim(name, "fast", "2Gi"), pod(name, "a", volumes=mounting(name)))
-    assert "1 of 2 members fit: 1 node can't get a volume for the claim y" in world.plan()["a"].no_fit.message
+    assert (
+        "1 of 2 members fit: after those, 1 node can't get a volume for the claim y" in world.plan()["a"].no_fit.message
+    )
 
 
 def test_a_pod_that_waits_for_its_volume_keeps_the_node_that_its_claim_names(world):
@@ -125,7 +127,7 @@ def test_a_driver_starts_only_with_room_for_its_executors(world):
     world.add_nodes(2, cpu=5)
     world.add(pod_group("a", 1, **EXECUTORS), pod("driver", "a", cpu=1))
     message = world.plan()["a"].no_fit.message
-    assert "3 of 4 members fit: for role executor, 2 nodes lack cpu" in message
+    assert "3 of 4 members fit: after those, for role executor, 2 nodes lack cpu" in message
     assert "3 of the members are expected later" in message
 
 

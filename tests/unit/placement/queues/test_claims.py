@@ -251,7 +251,7 @@ def test_no_room_is_kept_for_longer_than_an_hour(world, lost):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"group": {"queue": "a", "preemptible": False}}, "already use 0 of its deserved 4"),
+        ({"group": {"queue": "a", "preemptible": False}}, "non-preemptible ones use 0 of its deserved 4"),
         ({"group": {"queue": "a"}, "volumes": mounting("nope")}, "the claim nope, which does not exist"),
     ],
 )
