@@ -1,13 +1,16 @@
 """The manual's commands and manifests, on the nodes that `abreast sandbox` makes."""
 
 import re
+from datetime import datetime, timedelta
 from functools import partial
 
 import pytest
+import yaml
 
 from abreast.sandbox.manifests import NodePool, node_pools
+from tests.builders import gang
 from tests.e2e.api import eventually
-from tests.manual import PAGES, code_blocks
+from tests.manual import PAGES, code_block, code_blocks
 
 POOLS = {"teams.md": [NodePool("H100", 4, 8), NodePool("A100", 2, 8)], "kubectl.md": [NodePool("H100", 4, 8)]}
 # Dates, lengths of time and fractions differ from run to run. An estimate is a guess once other tests have run gangs.
@@ -46,3 +49,25 @@ def manifests_in(page):
 @pytest.mark.parametrize("page", list(filter(manifests_in, PAGES)), ids=lambda page: page.name)
 def test_the_api_server_accepts_its_manifests(cluster, page):
     assert "server dry run" in cluster.kubectl("apply", "--dry-run=server", "-f", "-", stdin=manifests_in(page))
+
+
+def test_the_job_that_stands_for_a_batch_script_runs_with_its_time_limit(cluster):
+    cluster.add_nodes(2, gpu=8)
+    cluster.kubectl("apply", "-f", "-", stdin=code_block("slurm", "yaml"))
+    train = cluster.gang("job-train")
+    train.wait_until("Running")
+    assert (len(set(train.nodes)), minutes_allowed(train)) == (2, 240)
+
+
+def test_the_queue_with_a_default_time_limit_gives_it_to_a_gang(cluster):
+    cluster.add_nodes(1, gpu=8)
+    cluster.own(yaml.safe_load(code_block("time", "yaml")))
+    a = cluster.submit(gang("a", 1, gpu=8, group={"queue": "research"}))
+    a.wait_until("Running")
+    assert minutes_allowed(a) == 240
+
+
+def minutes_allowed(running):
+    status = running.status
+    limit = datetime.fromisoformat(status["endsBy"]) - datetime.fromisoformat(status["attempt"]["runningSince"])
+    return round(limit / timedelta(minutes=1))

@@ -9,6 +9,7 @@ import sys
 import click
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from abreast.api.config import Config
 from abreast.api.events import EVENTS
@@ -16,6 +17,7 @@ from abreast.cli import main
 from tests.manual import PAGES, ROOT, code_block, code_blocks
 
 SOURCE = "".join(path.read_text() for path in (ROOT / "operator").rglob("*.py") if path.name != "events.py")
+CHART_VALUES = yaml.safe_load((ROOT / "chart/values.yaml").read_text()).keys()
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -46,9 +48,18 @@ def test_its_commands_and_targets_exist_and_its_configuration_is_valid(page):
         if found := re.match(r"(?:kubectl )?abreast (\w+)([^|>#]*)", line):
             main.commands[found[1]].make_context(found[1], shlex.split(found[2]), click.Context(main))
     assert set(re.findall(r"(?:^|`)make ([\w-]+)", page.read_text(), re.MULTILINE)) <= set(targets)
+    settings = {field.alias for field in Config.model_fields.values()}
     for document in (each for block in code_blocks(page, "yaml") for each in yaml.safe_load_all(block)):
-        if document.keys() & {field.alias for field in Config.model_fields.values()}:
-            Config.model_validate(document, by_name=False)
+        assert document.keys().isdisjoint(settings - CHART_VALUES), "the chart takes these only under `config`"
+        Config.model_validate(
+            document.get("config") or {key: document[key] for key in settings & document.keys()}, by_name=False
+        )
+
+
+def test_no_summary_in_the_list_of_commands_is_cut_off():
+    assert not re.search(
+        r"\w\.\.\.$", CliRunner().invoke(main, "--help").output.partition("Commands:")[2], re.MULTILINE
+    )
 
 
 def test_the_metadata_that_a_first_job_is_given_is_that_of_the_example_that_is_run():

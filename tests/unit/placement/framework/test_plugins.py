@@ -36,13 +36,24 @@ def test_the_manuals_plugin_is_found_and_filters_and_scores(world, install):
     heading, entry_point = code_block("plugins", "toml").strip().splitlines()
     assert heading == '[project.entry-points."abreast.plugins"]'
     install(code_block("plugins", "python"), entry_point.replace('"', ""))
-    world.rules = load_rules(Config.model_validate(yaml.safe_load(code_block("plugins", "yaml"))))
+    world.rules = load_rules(Config.model_validate(yaml.safe_load(code_block("plugins", "yaml"))["config"]))
     for degrees in (40, 30, 20):
         world.add_nodes(1, gpu=8, labels={"example.com/celsius": str(degrees)})
     world.add(*gang("a", 1, gpu=8), *gang("b", 2, gpu=8))
 
     assert list(world.plan()["a"].assigned.values()) == ["n3"]
     assert "1 is too hot" in world.plan()["b"].no_fit.message
+
+
+def test_the_manuals_policy_puts_small_gangs_first(world, install):
+    install(code_block("queues", "python"), "SmallFirst = cool_racks:SmallFirst", "abreast.policies")
+    world.rules = load_rules(Config.model_validate({"scheduling": {"gangOrder": ["Priority", "SmallFirst", "Age"]}}))
+    world.add_nodes(1, gpu=8)
+    world.add(*gang("a", 1, gpu=8))
+    world.wait(1)
+    world.add(*gang("small", 1, gpu=4))
+
+    assert {name for name, placement in world.plan().items() if placement.assigned} == {"small"}
 
 
 def test_an_installed_policy_orders_the_gangs(world, install):
