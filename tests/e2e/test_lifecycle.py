@@ -10,7 +10,7 @@ MIN_MEMBER = "abreast.dev/min-member"
 
 
 @pytest.mark.any_cluster
-def test_a_job_runs_to_its_end_and_kubectl_tells_the_story(cluster):
+def test_a_job_runs_to_its_end_and_kubectl_tells_the_story(cluster, request):
     if not cluster.list("Node"):
         cluster.add_nodes(1)
     cluster.create(pod_group("a", 2))
@@ -24,9 +24,10 @@ def test_a_job_runs_to_its_end_and_kubectl_tells_the_story(cluster):
     status = a.wait_until("Succeeded", "2 succeeded, 0 failed")
     a.wait_for_event("Succeeded")
 
-    assert {reason: each["count"] for reason, each in a.events.items()} == dict.fromkeys(
-        ("Pending", "Waiting", "Running", "Succeeded"), 1
-    )
+    counts = {reason: each["count"] for reason, each in a.events.items()}
+    if request.config.getoption("kubeconfig"):  # a real node may take over a minute to start a pod, which is reported
+        counts.pop("MemberNotReady", None)
+    assert counts == dict.fromkeys(("Pending", "Waiting", "Running", "Succeeded"), 1)
     assert {each["type"]: (each["status"], each["observedGeneration"]) for each in status["conditions"]} == {
         "MembersPresent": ("False", 1),
         "Reserved": ("False", 1),
