@@ -2,14 +2,13 @@
 
 import os
 
-from abreast.api.quantity import sum_requests
+from abreast.api.scope import scope_of
 from abreast.cli import main
 from abreast.cluster.ledger import Ledger
 from abreast.control.release.executor import Executor
 from abreast.gang import scaling
 from abreast.gang.minimum import Minimum
 from abreast.kube.resources import PODS
-from abreast.placement.demand import Demand
 from abreast.placement.devices.inventory import Inventory
 from abreast.placement.framework.built_in_policies import Capability
 from abreast.placement.session import Session
@@ -29,7 +28,11 @@ async def delete_instead(self, pods, *_):
         await self._client.delete(PODS, pod)
 
 
-release = Executor._release
+def in_total_only(self, gang, context):
+    return [each for each in headroom(self, gang, context) if not scope_of(each.resource)]
+
+
+release, headroom = Executor._release, Capability.headroom
 BREAKAGES = {
     "partly bound": [
         (Executor, "_release", lambda self, pods, *rest: release(self, [p for p in pods if not p.rank], *rest)),
@@ -37,7 +40,7 @@ BREAKAGES = {
     ],
     "node overfilled": [(Ledger, "_charge", lambda *_, **__: None)],
     "queue over capability": [(Capability, "headroom", lambda *_: ())],
-    "flavor over capability": [(Demand, "charge", lambda self, pods, *_: sum_requests(each.requests for each in pods))],
+    "flavor over capability": [(Capability, "headroom", in_total_only)],
     "device given twice": [(Inventory, "put_claim", lambda *_: None)],
     "Job failed": [(Executor, "_release", delete_instead)],
     "healthy member stopped": [(scaling, "in_force", lambda gang, attempt, needed, **_: needed)],

@@ -21,6 +21,7 @@ from tests.chaos.workload import (
     LARGE,
     OPERATOR_FEATURES,
     RUN_SECONDS,
+    SMALL,
     TIMEOUT_SECONDS,
     Workload,
 )
@@ -176,7 +177,10 @@ def test_the_checker_catches_an_operator_that_is_broken_on_purpose(replicas, clu
     replica = replicas(module="tests.chaos.broken", environment=[f"BROKEN={promise}", f"PYTHONPATH={path}"]).ready()
 
     # A device can be given twice only if its first holder still runs when the next gang is planned on its node.
-    workload, faults = Workload(cluster, Random(SEED), (8, 12) if promise == "device given twice" else RUN_SECONDS), []
+    seconds, size = (8, 12) if promise == "device given twice" else RUN_SECONDS, SMALL
+    if promise == "flavor over capability":  # one of three queues seldom gets four fifths of a flavor by chance
+        size = SMALL._replace(flavor_capabilities={pool: n // 2 for pool, n in SMALL.flavor_capabilities.items()})
+    workload, faults = Workload(cluster, Random(SEED), seconds, size), []
     if promise == "healthy member stopped":
         workload.start_service()
         faults = [Faults(cluster, None, [replica], workload, Random(SEED)).scaled_service]
