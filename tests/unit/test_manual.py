@@ -51,9 +51,8 @@ def test_its_commands_and_targets_exist_and_its_configuration_is_valid(page):
     settings = {field.alias for field in Config.model_fields.values()}
     for document in (each for block in code_blocks(page, "yaml") for each in yaml.safe_load_all(block)):
         assert document.keys().isdisjoint(settings - CHART_VALUES), "the chart takes these only under `config`"
-        Config.model_validate(
-            document.get("config") or {key: document[key] for key in settings & document.keys()}, by_name=False
-        )
+        if document.keys() & {"config", *settings}:
+            Config.model_validate(document.get("config", document), by_name=False)
 
 
 def test_no_summary_in_the_list_of_commands_is_cut_off():
