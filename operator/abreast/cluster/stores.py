@@ -109,7 +109,7 @@ class Stores:
         return node is not None and any(taint.key in DRAIN_TAINTS for taint in node.taints)
 
     def _parse_workload(self, kind: WorkloadKind, raw: Raw) -> Workload:
-        return kind.parse(self.adapters.read_workload(kind, raw))
+        return kind.parse(self.adapters.read_workload(kind, raw), stored=raw)
 
     def _check_workload(self, kind: WorkloadKind, raw: Raw, record: Workload) -> Sequence[str]:
         adapted = self.adapters.read_workload(kind, raw)

@@ -64,10 +64,12 @@ def on_update(kind: WorkloadKind, raw: Raw, old: Raw, request: Raw | None, manag
         on_create(kind, raw, request)
 
 
-def adopt(kind: WorkloadKind, raw: Raw, gang: str, *, gated: bool = False) -> None:
-    """Marks a suspended workload as waiting for its gang."""
-    ensure(raw, "metadata.annotations")[names.SUSPENDED_BY_ANNOTATION] = gang
+def adopt(kind: WorkloadKind, raw: Raw, gang: str, *, gated: bool = False, resume: bool = False) -> None:
+    """Marks a suspended workload as waiting for its gang or, if that has room already, resumes it."""
+    ensure(raw, "metadata.annotations")[names.SUSPENDED_BY_ANNOTATION] = None if resume else gang
     label_templates(kind, raw, gang, kind.name, gated=gated)
+    if resume:
+        set_field(raw, kind.description.suspend or "", False)
 
 
 def label_templates(kind: WorkloadKind, raw: Raw, gang: str, outermost: str, *, gated: bool = False) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
+import orjson
+
 from abreast.api import names
 from abreast.api.grouping import Grouping, gang_of_owner
 from abreast.api.objects import Key, OwnerRef, Raw, as_name, conditions_of, controller_of, identity
@@ -140,8 +142,14 @@ class WorkloadKind:
         fields = [{name: getattr(each, name) for name in PodSet.__slots__} for each in sets]
         return {"podSets": fields, "statedSpec": stated} | self.stages(raw)
 
-    def parse(self, raw: Raw) -> Workload:
-        return self.record(**self.fields(raw))
+    def parse(self, raw: Raw, stored: Raw | None = None) -> Workload:
+        """`stored` is the object as the API server has it, if an adapter has translated it into `raw`."""
+        fields, stored = self.fields(raw), stored or raw
+        is_part = fields["parent"] and not fields["queued"] and fields["pod_sets"]
+        if fields["suspended"] and (is_part or (fields["queued"] and not fields["labelled"])):
+            slim = stored | {"metadata": stored["metadata"] | {"managedFields": []}}
+            fields["manifest"] = orjson.dumps(slim, option=orjson.OPT_NON_STR_KEYS)
+        return self.record(**fields)
 
     def fields(self, raw: Raw) -> Raw:
         """Returns the fields of the workload's record."""

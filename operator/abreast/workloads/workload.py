@@ -92,6 +92,8 @@ class Workload(Record):
     suspension_is_ours: bool = True  # false if a user has since resumed and suspended it
     fails_on_disruption: bool = False  # it would fail if pods with the condition DisruptionTarget were stopped
     stop_hazard: str | None = None  # a message that says why stopping its pods in any way would fail it
+    # The whole object as JSON, while Abreast may have to label its templates.
+    manifest: bytes = field(default=b"", compare=False, repr=False)
 
     @property
     def reference(self) -> OwnerRef:

@@ -46,6 +46,7 @@ class AdoptWorkload:
     workload: Workload
     gang: str
     outermost: Workload  # the workload that is queued: this one, or its parent
+    resume: bool = False  # in the same write
 
 
 @dataclass(frozen=True)

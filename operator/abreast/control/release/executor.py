@@ -7,8 +7,9 @@ import contextlib
 import logging
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import assert_never
+
+import orjson
 
 from abreast import clock, metrics
 from abreast.api.config import Config
@@ -61,8 +62,8 @@ class Executor:
             case actions.DeleteGroup(group):
                 await self._client.delete(POD_GROUPS, group)
                 self._cache.groups.remove(group)
-            case actions.AdoptWorkload(workload, name, outermost):
-                await self._adopt(workload, name, outermost)
+            case actions.AdoptWorkload():
+                await self._adopt(action)
             case actions.Touch(pods):
                 await self._touch(pods)
             case actions.Hold(members, nodes):
@@ -200,25 +201,20 @@ class Executor:
 
         await for_each(changes, patch_one)
 
-    async def _adopt(self, workload: Workload, gang: str, outermost: Workload) -> None:
-        kind, unlock = self._kind_of(workload), workload.unlock()
+    async def _adopt(self, action: actions.AdoptWorkload) -> None:
+        workload, kind = action.workload, self._kind_of(action.workload)
         store = self._cache.workloads[kind]
-        if unlock:
+        if unlock := workload.unlock():
             return store.update(await patch_workload(self._client, workload, unlock))
-        raw = await self._client.get(kind.resource, workload.key)  # the record has too little to write it back
-        target = Record(**identity(raw))
-        # Its controller often records the suspension just now, which is no reason to start again.
-        is_same = target.version == workload.version
-        if not (is_same or replace(kind.parse(raw), suspension_done=workload.suspension_done) == workload):
-            return store.update(raw)
-        if workload is outermost:
-            handover.adopt(kind, raw, gang, gated=self._gates_templates)
+        raw, gated = orjson.loads(workload.manifest), self._gates_templates
+        if workload is action.outermost:
+            handover.adopt(kind, raw, action.gang, gated=gated, resume=action.resume)
         else:
-            handover.label_templates(kind, raw, gang, outermost.kind.name, gated=self._gates_templates)
-        meta = {part: raw["metadata"].get(part) for part in ("labels", "annotations")}
-        answer = await self._client.patch(kind.resource, target, {"metadata": meta, "spec": raw["spec"]})
-        store.update(answer)
-        if not kind.parse(answer).labelled:  # without an error, the same write would be made again at once
+            handover.label_templates(kind, raw, action.gang, action.outermost.kind.name, gated=gated)
+        meta = {part: raw["metadata"][part] for part in ("labels", "annotations") if part in raw["metadata"]}
+        store.update(await self._client.patch(kind.resource, workload, {"metadata": meta, "spec": raw["spec"]}))
+        # Without an error, the same write would be made again at once.
+        if (stored := store.by_uid.get(workload.uid)) and not stored.labelled:
             why = f"the labels that Abreast gives its pod templates are dropped; the CRD of {kind.name} must keep them"
             self._recorder.post(kind.resource, workload, Event("InvalidWorkload", why, warning=True), once=True)
             raise RefusedError(422, why)

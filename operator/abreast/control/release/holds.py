@@ -30,6 +30,12 @@ def needs_canary(state: GangState, view: View) -> bool:
     )
 
 
+def is_canary_next(state: GangState, view: View) -> bool:
+    """After a hold: whether to ask for the canary without planning first. Any further change of holds voids it."""
+    gang, placement = state.assessment.gang, state.placement
+    return bool(placement.wave) and not (gang.stand_ins or placement.obstructed) and needs_canary(state, view)
+
+
 def to_touch(state: GangState, view: View) -> list[Pod]:
     """Returns the pods whose resourceVersion must be changed: the gang's nominated members and its placeholders.
 

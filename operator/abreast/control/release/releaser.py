@@ -11,6 +11,7 @@ from abreast.api.podgroup import Cause, Phase
 from abreast.api.selectors import equalities
 from abreast.cluster.cache import Cache
 from abreast.control.release.actions import (
+    AdoptWorkload,
     AllocateClaims,
     AskCanary,
     Bind,
@@ -28,6 +29,7 @@ from abreast.control.release.actions import (
 )
 from abreast.control.release.canary import Canary
 from abreast.control.release.executor import Executor
+from abreast.control.release.holds import is_canary_next
 from abreast.control.release.next_action import decisions, next_action
 from abreast.control.release.spans import Span, Tracer
 from abreast.control.release.state import GangState
@@ -74,8 +76,8 @@ class Releaser:
             state.touched, state.ticket = action.epoch, None
             return self.next(state, now)
         if isinstance(action, AskCanary):
-            state.ticket, action = self._canary.ask(key), None
-            state.trace.begin("verify")
+            self._ask_canary(state)
+            action = None
         if action is None and state.failure:  # the write that failed is no longer needed
             state.failure = None
             return self.next(state, now)
@@ -97,6 +99,10 @@ class Releaser:
             state.further_canaries, state.read_claims = 1, frozenset()
         return partial(self._write, state, action) if action else None
 
+    def _ask_canary(self, state: GangState) -> None:
+        state.ticket = self._canary.ask(state.assessment.gang.key)
+        state.trace.begin("verify")
+
     def shed(self, pods: list[tuple[Pod, Cause]]) -> Step:
         """Returns a step that evicts pods whose reclaimed capacity is no longer offered. It belongs to no gang."""
         newest = self._cache.pods.by_uid  # the plan's records may have outdated resourceVersions
@@ -111,16 +117,17 @@ class Releaser:
         except StaleError:
             raise
         except ApiError as error:
-            if not (isinstance(error, RefusedError) and isinstance(action, Hold | Release | Bind | AllocateClaims)):
+            if not (isinstance(error, RefusedError) and (refused := _step_to_start(action))):
                 if starts_members:
                     state.touched = None  # the write may yet take effect, so the members must be touched again
                 state.failure = Cause(reason="WriteFailed", message=f"a write failed and is retried: {error}")
                 raise
-            verb = "allocate the devices of" if isinstance(action, AllocateClaims) else type(action).__name__.lower()
-            state.refusal = f"the API server refused to {verb} a member: {error}" if error.code else str(error)
+            state.refusal = f"the API server refused to {refused}: {error}" if error.code else str(error)
         state.failure = None
         if isinstance(action, Touch):
             state.touched = action.epoch
+        if isinstance(action, Hold) and is_canary_next(state, self.view()):
+            self._ask_canary(state)
         if isinstance(action, ReadClaims):
             state.read_claims = state.read_claims.union(action.keys)
         if starts_members:
@@ -144,3 +151,12 @@ class Releaser:
                 about: dict[str, str | int] = {"gang": str(group.key), "members": status.members.bound}
                 self._tracer(about | {"queue": group.spec.queue}, [whole, *trace.spans])
             trace.spans = []
+
+
+def _step_to_start(action: Write) -> str | None:
+    """Describes a write without which the gang can't start, so that a refusal must make it give up its room."""
+    if isinstance(action, AdoptWorkload) and action.resume:
+        return f"resume its {action.workload.kind.name}"
+    if isinstance(action, AllocateClaims):
+        return "allocate the devices of a member"
+    return f"{type(action).__name__.lower()} a member" if isinstance(action, Hold | Release | Bind) else None

@@ -44,7 +44,11 @@ class OrphanController:
         """Returns the next write, if any, for a gang that has no usable PodGroup."""
         pods = self._cache.gangs.pods_of(key)
         workload = self._cache.gangs.workloads.of(key, pods)
-        if action := _give_back(key, view) or adopt_workload(workload, view):
+        # A Job gets its PodGroup first, since it may then be resumed in the write that adopts it.
+        is_ready = (
+            workload and workload.kind.owns_pods and workload.pod_sets and key not in self._cache.groups.malformed
+        )
+        if action := _give_back(key, view) or (None if is_ready else adopt_workload(workload, view, now=True)):
             return partial(self._executor.execute, action)
 
         members = [pod for pod in pods if is_live(pod, self._cache.owners)]

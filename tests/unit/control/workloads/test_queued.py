@@ -268,6 +268,53 @@ def test_with_no_webhook_it_is_enough_to_create_it_suspended(cluster, operator, 
     assert all("abreast.dev/granted" in pod["metadata"]["annotations"] for pod in example.pods if not is_gated(pod))
 
 
+@pytest.fixture
+def unhooked(cluster, operator):
+    """No webhook is installed."""
+    operator.start({"gateTemplates": True})
+    cluster.api.workload_webhook, cluster.api.webhook = (lambda body, old: None), (lambda pod: None)
+    return cluster
+
+
+def requests_for_jobs(operator):
+    seen = []
+    operator.client.before.append(
+        lambda each: seen.append(each) if each.resource == "jobs.batch" and each.name else None
+    )
+    return seen
+
+
+def test_with_no_webhook_a_job_that_fits_is_adopted_and_resumed_in_one_request(unhooked, operator):
+    unhooked.add_nodes(2, gpu=8)
+    requests = requests_for_jobs(operator)
+    submit(unhooked, "a", 2, gpu=8, spec={"suspend": True}).wait_until("Running")
+    assert [each.method for each in requests] == ["PATCH"]
+    stored = unhooked.get("Job", "a")
+    assert stored["spec"]["template"]["spec"]["schedulingGates"] == [{"name": GATE}]
+    assert "abreast.dev/suspended-by" not in stored["metadata"].get("annotations", {})
+
+
+def test_with_no_webhook_a_job_that_waits_gets_its_gate_in_one_request(unhooked, operator):
+    full_without_gates(unhooked)
+    requests = requests_for_jobs(operator)
+    a = submit(unhooked, "a", 2, gpu=8, spec={"suspend": True})
+    a.wait_until("Waiting", "0 of 2 members fit")
+    unhooked.wait(10)
+    assert [each.method for each in requests] == ["PATCH"]
+    unhooked.patch("Job", "a", {"spec": {"suspend": False}})
+    eventually(lambda: a.gated == 2)
+
+
+def test_with_no_webhook_a_job_that_may_not_be_changed_gives_its_room_to_the_next(unhooked, operator):
+    unhooked.add_nodes(1, gpu=8)
+    with operator.client.failing(403, lambda each: (each.resource, each.name) == ("jobs.batch", "a")):
+        a = submit(unhooked, "a", 1, gpu=8, spec={"suspend": True})
+        a.wait_until("Waiting", "refused to resume its Job: not today")
+        submit(unhooked, "b", 1, gpu=8, spec={"suspend": True}).wait_until("Running")
+    unhooked.delete("Job", "b")
+    a.wait_until("Running", seconds=120)
+
+
 def full_without_gates(cluster):
     cluster.gate_in_templates = True
     blocker = full(cluster)
