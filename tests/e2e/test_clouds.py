@@ -7,6 +7,8 @@ import sys
 import pytest
 import yaml
 
+from abreast.api.objects import Key
+from abreast.gang import helpers
 from abreast.sandbox.control_plane import ControlPlane
 from abreast.sandbox.processes import Processes
 from tests.builders import GPU, GROUP, gang, job_gang, pod, pod_group
@@ -165,6 +167,12 @@ def test_a_restart_is_seen_through_a_scheduler_lease_that_is_elsewhere(replicas,
 
     cluster.patch("Lease", "kube-scheduler", {"spec": {"holderIdentity": "second"}})
     eventually(lambda: "kube-scheduler has restarted" in operator.log)
+
+
+def test_kube_scheduler_refuses_a_canary_without_looking_at_the_nodes(cluster):
+    cluster.add_nodes(1)
+    cluster.create({"apiVersion": "v1", "kind": "Pod"} | helpers.canary(Key(cluster.namespace, "canary"), "pause"))
+    assert "pod affinity terms conflict" in eventually(lambda: cluster.refusal_of("canary"))
 
 
 def test_the_canary_goes_ahead_of_every_users_pod_and_preempts_none(cluster, scheduler):

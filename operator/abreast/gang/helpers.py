@@ -24,11 +24,13 @@ AUTOSCALER_PLACEHOLDER = "scout"
 def canary(key: Key, image: str, priority_class: str | None = None) -> Raw:
     """Returns a canary: a pod that fits no node, whose rejection shows that kube-scheduler has caught up.
 
-    Its contradictory node affinity uses a well-known label, since GKE Autopilot refuses any other.
+    It asks for two node names at once, which kube-scheduler refuses without looking at any node. An autoscaler may read
+    only labels, so those contradict each other too. That label is a well-known one, as GKE Autopilot demands.
     """
-    nowhere = tuple(Requirement("kubernetes.io/os", operator, ("linux",)) for operator in ("In", "NotIn"))
+    labels = tuple(Requirement("kubernetes.io/os", operator, ("linux",)) for operator in ("In", "NotIn"))
+    fields = tuple(Requirement("metadata.name", "In", (name,)) for name in ("no-node", "nor-this-one"))
     pod = _helper(key, CANARY, image)
-    pod["spec"] |= {"affinity": _node_affinity([NodeTerm(nowhere)]), "priorityClassName": priority_class}
+    pod["spec"] |= {"affinity": _node_affinity([NodeTerm(labels, fields)]), "priorityClassName": priority_class}
     return pod
 
 

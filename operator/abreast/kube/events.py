@@ -20,6 +20,7 @@ from abreast.kube.resources import EVENTS, POD_GROUPS, Resource
 logger = logging.getLogger(__name__)
 
 _BACKLOG = 50_000
+_PAUSE = 0.1  # seconds before the first of a run of events, so that it does not delay the start that it tells of
 # Event times have whole seconds, and kubectl sorts the events of one second by name. This digit goes into the name, so
 # that they are listed in the order in which they happen.
 _ORDER = {"Pending": 0, "Waiting": 1, "Preempting": 2, "Running": 3, "TimedOut": 9, "Succeeded": 9, "Failed": 9}
@@ -60,7 +61,9 @@ class Recorder:
 
     async def run(self) -> None:
         while True:
+            was_idle = self._queue.empty()
             once, _, resource, target, event = await self._queue.get()
+            await asyncio.sleep(_PAUSE if was_idle else 0)
             try:
                 await self._write(resource, target, event, once)
             except ApiError as error:
