@@ -9,7 +9,7 @@ import copy
 import sys
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -150,10 +150,12 @@ class Demand:
 
     def afresh(self, kept: Mapping[str, str] | None = None) -> "Demand":
         """A copy without the gang's own capacity, and with `kept` in place of its earlier choice of nodes."""
-        return replace(self, kept=kept or {}, own=Counter())
+        gang = self.waiting_for(kept or {})
+        vars(gang)["own"] = no_counts()
+        return gang
 
     def waiting_for(self, nodes: Mapping[str, str]) -> "Demand":
-        """A copy that drains these nodes. It keeps the cached values, none of which depends on them."""
+        """A copy that drains these nodes. It keeps the cached values, none of which depends on those or on `own`."""
         gang = copy.copy(self)
         vars(gang).update(kept=nodes, variants={})
         return gang

@@ -300,12 +300,16 @@ class Session:
             return False
         requests, priority = gang.alike
         fitting = reduce(np.minimum, [self.snapshot.free(name, priority) // amount for name, amount in requests])
+        return int(fitting[self.nodes_to_count(gang)].sum()) < gang.minimum.size
+
+    def nodes_to_count(self, gang: Demand) -> Mask:
+        """At least the nodes that the gang could use, as far as that is known without running a filter."""
         # A draining gang is in every plan, so its eligible nodes are already cached.
         if gang.drains and self.signature_when_empty(gang):
-            fitting = fitting[self.eligible(gang)]
-        elif len(gang.shapes) == 1 and (flavor := gang.shapes[0].flavor) is not None:
-            fitting = fitting[self.scopes.flavors[flavor]]
-        return int(fitting.sum()) < gang.minimum.size
+            return self.eligible(gang)
+        if len(gang.shapes) == 1 and (flavor := gang.shapes[0].flavor) is not None:
+            return self.scopes.flavors[flavor]
+        return self.nodes.everywhere()
 
     def exceeds_idle(self, gang: Demand, freed: Collection[AdmittedGang] = ()) -> bool:
         """A quicker proof, by totals: all idle room, drained or not, with that of `freed`, is too little."""

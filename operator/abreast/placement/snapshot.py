@@ -65,6 +65,8 @@ class Snapshot:
         self._moves: list[tuple[Resident, int, int]] = []
         self._views: dict[Hashable, tuple[Any, int]] = {}
         self._memos: dict[Hashable, Any] = {}
+        self._newcomers: dict[int, Pod] = {}
+        self._moves_seen = 0  # by `newcomers`
 
     def emptied(self) -> "Snapshot":
         """The same nodes and storage, with no pods."""
@@ -118,8 +120,14 @@ class Snapshot:
         return self.view((key, priority), lambda: _Census(len(self.nodes), matches, priority), tags).counts
 
     def newcomers(self) -> list[Pod]:
-        """The pods added since the snapshot was taken that have a footprint: host ports, volumes or affinity rules."""
-        return list(self.view("newcomers", _Newcomers, ()).pods.values())
+        """The pods added since the snapshot was taken that have a footprint: host ports, volumes or affinity rules.
+
+        It has one for each footprint, and keeps it after an undo. Extra pods are safe: they only cause extra checks.
+        """
+        moved = {id(each.pod.footprint): each.pod for each, _, _ in self._moves[self._moves_seen :]}
+        self._newcomers = {key: pod for key, pod in moved.items() if any(pod.footprint)} | self._newcomers
+        self._moves_seen = len(self._moves)
+        return list(self._newcomers.values())
 
     def move(self, residents: Iterable[Resident], sign: int = 1) -> None:
         """Adds residents, or removes them if `sign` is -1.
@@ -171,6 +179,7 @@ class Snapshot:
                     view.apply(resident, row, -sign)
                 self._views[key] = view, checkpoint.moves
         del self._moves[checkpoint.moves :]
+        self._moves_seen = min(self._moves_seen, checkpoint.moves)
 
     def _nominated(self, priority: int) -> Ints:
         taken = np.zeros_like(self.used)
@@ -188,14 +197,3 @@ class _Census:
     def apply(self, resident: Resident, row: int, sign: int) -> None:
         if resident.concerns(self._priority) and self._matches(resident.pod):
             self.counts[resident.standing, row] += sign
-
-
-class _Newcomers:
-    """Keeps one pod for each footprint seen, even after an undo. Extra pods are safe: they only cause extra checks."""
-
-    def __init__(self) -> None:
-        self.pods: dict[int, Pod] = {}
-
-    def apply(self, resident: Resident, row: int, sign: int) -> None:
-        if any(resident.pod.footprint):
-            self.pods.setdefault(id(resident.pod.footprint), resident.pod)

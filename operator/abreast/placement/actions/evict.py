@@ -3,7 +3,7 @@ leaves the choice among them to `VictimSearch`.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from itertools import islice
 
@@ -156,14 +156,14 @@ def await_victims(session: Session, gang: Demand) -> Placement | None:
 def record_double_charge(session: Session, gang: Demand, placement: Placement) -> None:
     """Records how much capacity a queue is charged for twice: for a preemptor, and for victims that are still there."""
 
-    def along_path(queue: str, total: Counter[str]) -> dict[tuple[str, str], int]:
+    def along_path(queue: str, total: Mapping[str, int]) -> dict[tuple[str, str], int]:
         path = session.tree.paths.get(session.shares.charged_to(queue), ())
         return {(each, name): amount for each in path for name, amount in total.items()}
 
     session.awaited.update(along_path(gang.spec.queue, session.scopes.charged(gang.slots(placement.assigned))))
     going: Counter[tuple[str, str]] = Counter()
-    for unit in victims.leaving(session):
-        going.update(along_path(unit.admitted.spec.queue, unit.charged(session)) if unit.admitted else {})
+    for (queue, _), total in victims.charges_by_queue(session, victims.leaving(session)).items():
+        going.update(along_path(queue, total))
     session.shares.counted_twice = session.awaited & going
 
 

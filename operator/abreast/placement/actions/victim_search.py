@@ -18,10 +18,10 @@ from abreast.api.quantity import no_counts
 from abreast.api.slot import Slot
 from abreast.gang.messages import name_victims
 from abreast.placement.actions import victims
+from abreast.placement.actions.victim_room import VictimRoom
 from abreast.placement.actions.victims import Allowance, Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.hints import ClusterEvent
-from abreast.placement.nodes import Ints
 from abreast.placement.plugins.device_usage import ended_claims_freed
 from abreast.placement.session import Session
 
@@ -53,8 +53,6 @@ class VictimSearch:
         self._out: set[Candidate] = set()
         self._rank: dict[Candidate, int] = {}
         self._cost = np.zeros(len(session.nodes), dtype=np.int64)
-        # Until a victim is moved: what is free of the members' resources, and how many members that is enough for.
-        self._free: tuple[dict[str, Ints], int] | None = None
 
     def plan(self, units: list[Candidate], *, must_evict: bool = False) -> Placement | None:
         """A placement with its victims, or `None`. `units` are the candidates, in eviction order.
@@ -99,10 +97,13 @@ class VictimSearch:
         if (known := failures.pop(basis, None)) and (known.until is None or session.now < known.until):
             failures[basis], session.blocking_budget = known, known.budget or session.blocking_budget
             return None
+        start = session.snapshot.checkpoint()
         try:
             found = self._search(units)
         finally:
-            self._take_out(())
+            _account(session, self._out, 1)
+            session.snapshot.undo(start)
+            self._out, self._cost = set(), np.zeros_like(self._cost)
         if found is None:
             if len(failures) > 4:  # keep one failure for each search that a gang's turn can make
                 del failures[next(iter(failures))]
@@ -146,11 +147,12 @@ class VictimSearch:
 
     def _search(self, units: list[Candidate]) -> Choice | None:
         until, is_last = self._session.spent + _STEPS_FOR_ROUNDS, False
-        while (length := self._shortest_prefix(units)) is not None:
-            chosen, nodes = self._spare(units[:length])
+        while first := self._shortest_prefix(units):
+            chosen, nodes = self._spare(*first)
+            if not (self._session.budgets or self._may_take):
+                return chosen, nodes
             self._take_out(())
-            refused = self._refused(victims.as_evicted(chosen))
-            if not refused:
+            if not (refused := self._refused(victims.as_evicted(chosen))):
                 return chosen, nodes
             if is_last:
                 break
@@ -180,21 +182,39 @@ class VictimSearch:
         session.spend(len(units) / _VICTIMS_A_STEP)
         return refused
 
-    def _shortest_prefix(self, units: list[Candidate]) -> int | None:
-        """The length of the shortest prefix of `units` whose eviction lets the gang fit, or `None`.
+    def _shortest_prefix(self, units: list[Candidate]) -> Choice | None:
+        """The shortest prefix of `units` whose eviction lets the gang fit, or `None`.
 
         Taking a prefix means that no candidate is skipped in favour of one later in the eviction order.
         """
-        too_few, enough = 0, min(len(units), len(self._gang.members))
-        while not enough or self._fits(units[:enough]) is None:
+        if (fewest := self._fewest(units)) is None:
+            return None
+        too_few, enough = max(fewest - 1, 0), min(fewest or len(self._gang.members), len(units))
+        found: dict[int, dict[str, str] | None] = {}
+
+        def is_enough(length: int) -> bool:
+            found[length] = self._fits(units[:length])
+            return found[length] is not None
+
+        while not (enough and is_enough(enough)):
             if enough == len(units):
                 return None
             too_few, enough = enough, min(enough * 4, len(units))
-        return bisect_left(range(enough), True, lo=too_few + 1, key=lambda n: self._fits(units[:n]) is not None)
+        length = bisect_left(range(enough), True, lo=too_few + 1, key=is_enough)
+        return units[:length], found[length] or {}
 
-    def _spare(self, units: list[Candidate]) -> Choice:
+    def _fewest(self, units: list[Candidate]) -> int | None:
+        """No shorter prefix frees enough resources. Returns `None` if none does, and 0 if that tells nothing."""
+        most = len(self._gang.members)
+        while self._gang.alike:
+            fewest = VictimRoom(self._session, self._gang, units[:most]).fewest()
+            if fewest is not None or most >= len(units):
+                return fewest
+            most *= 8
+        return 0
+
+    def _spare(self, units: list[Candidate], nodes: dict[str, str]) -> Choice:
         """Drops every victim that the gang can do without, starting with the one that we least want to evict."""
-        nodes = self._fits(units) or {}
         used = set(nodes.values())
         near = {unit for unit in units if any(slot.node in used for slot in unit.slots)}
         cores = {unit.admitted.key for unit in near if unit.is_core and unit.admitted}
@@ -218,11 +238,13 @@ class VictimSearch:
                 cores.discard(key)
             return found
 
+        room = VictimRoom(self._session, self._gang, units) if self._gang.alike else None
+        needed = room.surely_needed() if room else set()
         while untried and self._session.spent < until:
-            if self._is_surely_needed(untried[-1]):
+            if untried[-1] in needed:
                 untried.pop()
-            else:
-                nodes = try_last(lambda _: self._place(nodes)) or nodes  # noqa: B023
+            elif found := try_last(lambda _: self._place(nodes)):  # noqa: B023
+                nodes, needed = found, room.surely_needed() if room else needed
         certain = [unit for unit in units if unit in self._out]
         if not untried:
             return certain, nodes
@@ -232,26 +254,6 @@ class VictimSearch:
             try_last(lambda unit: nodes if leaves_room(unit) else None)
         found = self._place(nodes)
         return ([unit for unit in units if unit in self._out], found) if found else (certain, nodes)
-
-    def _is_surely_needed(self, unit: Candidate) -> bool:
-        """A quick proof that the gang would lack resources with this victim back. It looks at the victim's nodes."""
-        gang, table = self._gang, self._session.nodes
-        if gang.alike is None:
-            return False
-        requests, priority = gang.alike
-        if self._free is None:
-            free = {name: self._session.snapshot.free(name, priority) for name, _ in requests}
-            self._free = free, int(np.min([free[name] // amount for name, amount in requests], axis=0).sum())
-        (free, fitting), back = self._free, dict[int, Counter[str]]()
-        for (node, taken), count in unit.slots.items():
-            if node in table.rows:
-                back.setdefault(table.rows[node], no_counts()).update({name: n * count for name, n in taken})
-        for row, taken_there in back.items():
-            has = [(int(free[name][row]), taken_there[name], amount) for name, amount in requests]
-            fitting -= min(n // amount for n, _, amount in has) - min(
-                max(n - less, 0) // amount for n, less, amount in has
-            )
-        return fitting < gang.minimum.size
 
     def _room_check(self, nodes: dict[str, str]) -> Callable[[Candidate], bool]:
         session, table = self._session, self._session.nodes
@@ -285,15 +287,16 @@ class VictimSearch:
         self._move(new, -1)
 
     def _move(self, units: Collection[Candidate], sign: int) -> None:
+        if not units:
+            return
         rows, scale = self._session.nodes.rows, 1000 * len(self._rank)
-        self._free = None
         _charge(self._session, units, sign)
         self._session.spend(len(units) / _VICTIMS_A_STEP)
-        for unit in units:
-            (self._out.discard if sign > 0 else self._out.add)(unit)
-            for slot, count in unit.slots.items():
-                if slot.node in rows:
-                    self._cost[rows[slot.node]] -= sign * (count * scale + self._rank[unit])
+        (self._out.difference_update if sign > 0 else self._out.update)(units)
+        ranked = ((self._rank[unit], unit.slots.items()) for unit in units)
+        costs = [(rows[at], n * scale + rank) for rank, slots in ranked for (at, _), n in slots if at in rows]
+        where, amounts = np.array(costs, dtype=np.int64).reshape(len(costs), 2).T
+        np.subtract.at(self._cost, where, sign * amounts)
 
 
 def _is_part_of(unit: Candidate, eviction: Candidate) -> bool:
@@ -333,16 +336,10 @@ def _charge(session: Session, units: Collection[Candidate], sign: int) -> None:
         for slot, count in unit.slots.items():
             slots[slot] = slots.get(slot, 0) + count
     snapshot.charge(slots, sign)
-    snapshot.move((known[pod.uid] for unit in units for pod in unit.pods if pod.uid in known), sign)
+    snapshot.move(filter(None, map(known.get, [pod.uid for unit in units for pod in unit.pods])), sign)
     _account(session, units, sign)
 
 
 def _account(session: Session, units: Collection[Candidate], sign: int) -> None:
-    totals: dict[tuple[str, bool], dict[str, int]] = {}
-    for unit in units:
-        if unit.admitted:
-            total = totals.setdefault((unit.admitted.spec.queue, unit.admitted.spec.preemptible), {})
-            for name, amount in unit.charged(session).items():
-                total[name] = total.get(name, 0) + amount
-    for (queue, preemptible), total in totals.items():
+    for (queue, preemptible), total in victims.charges_by_queue(session, units).items():
         session.shares.add(queue, total, sign, preemptible=preemptible)

@@ -19,7 +19,7 @@ from abreast.placement.residents import Standing
 from abreast.placement.session import Session
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # a frozen one takes twice as long to make, and a search makes thousands
 class Candidate:
     """Pods that would be evicted as a unit, and the capacity that this frees.
 
@@ -31,15 +31,12 @@ class Candidate:
     slots: Counter[Slot]
     admitted: AdmittedGang | None
     is_core: bool = False
+    _keys: "EvictionKeys | None" = None
 
     @property
     def keys(self) -> "EvictionKeys":
-        if not (self.admitted and self.is_core and self.pods is self.admitted.members):
-            return _keys_of(self)
-        if "keys" not in (memo := self.admitted.memo):
-            memo["keys"] = _keys_of(self)
-        keys: EvictionKeys = memo["keys"]
-        return keys
+        self._keys = self._keys or _keys_of(self)
+        return self._keys
 
     def charged(self, session: Session) -> Counter[str]:
         """What its queue is charged for it."""
@@ -67,8 +64,8 @@ class Candidate:
     def victim_of(self, session: Session, gang: Demand) -> Victim:
         why = self.why(session, gang)
         if self.admitted and self.is_core:
-            key, since = self.admitted.key, self.admitted.running_since
-            return Victim(kind="PodGroup", **key._asdict(), uid=self.admitted.uid, running_since=since, why=why)
+            (namespace, name), uid, since = self.admitted.key, self.admitted.uid, self.admitted.running_since
+            return Victim(kind="PodGroup", namespace=namespace, name=name, uid=uid, running_since=since, why=why)
         return Victim(kind="Pod", **self.pods[0].key._asdict(), uid=self.pods[0].uid, why=why)
 
 
@@ -85,6 +82,19 @@ def _keys_of(unit: Candidate) -> EvictionKeys:
     is_lost = (unit.is_core or unit.admitted is None) and any(pod.is_bare for pod in unit.pods)
     fingerprint = hash(tuple((pod.uid, pod.ready, pod.phase) for pod in unit.pods))
     return EvictionKeys(is_lost, _preference(unit), fingerprint)
+
+
+def charges_by_queue(session: Session, units: Iterable[Candidate]) -> dict[tuple[str, bool], dict[str, int]]:
+    """What each queue is charged for these candidates, apart for those that are preemptible and those that are not."""
+    charges: dict[tuple[str, bool], list[Counter[str]]] = {}
+    for unit in units:
+        if unit.admitted:
+            spec = unit.admitted.spec
+            charges.setdefault((spec.queue, spec.preemptible), []).append(unit.charged(session))
+    return {
+        key: {name: sum([one.get(name, 0) for one in each]) for name in sorted(set[str]().union(*each))}
+        for key, each in charges.items()
+    }
 
 
 def leaving(session: Session) -> list[Candidate]:
@@ -188,7 +198,9 @@ def _has_passed(admitted: AdmittedGang, gang: Demand) -> bool:
 def _order_by_reason(session: Session, unit: Candidate, gang: Demand) -> tuple[int, float]:
     """Borrowers go first, by how little they lose. Those whose slice is over go last, by how little they waited."""
     admitted = unit.admitted
-    may_have_one = admitted and (admitted.lenders or admitted.spec.queue == gang.spec.queue)
+    may_have_one = admitted and (
+        admitted.lenders or (admitted.priority == gang.priority and admitted.spec.queue == gang.spec.queue)
+    )
     if not (may_have_one and admitted and admitted.running_since and (why := unit.why(session, gang))):
         return 1, 0
     if why == "Borrowed":
@@ -209,7 +221,7 @@ def _of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: se
             shrinking.setdefault(pod.group_key, []).append(pod)
     for admitted in admitted_gangs:
         if admitted.is_all_core and admitted.key not in shrinking:
-            units.append(Candidate(admitted.members, admitted.slots, admitted, is_core=True))
+            units.append(admitted.memo.get("core") or _keep_core(admitted))
             continue
         members = [pod for pod in admitted.members if pod.uid not in gone] if admitted.running_since else []
         needed = admitted.minimum.choose(pod.role for pod in members)
@@ -224,6 +236,11 @@ def _of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: se
     return units
 
 
+def _keep_core(admitted: AdmittedGang) -> Candidate:
+    core = admitted.memo["core"] = Candidate(admitted.members, admitted.slots, admitted, is_core=True)
+    return core
+
+
 def _preference(unit: Candidate) -> tuple[object, ...]:
     """The eviction order: surplus members first, then the lowest priority, the fewest pods and the latest start."""
     admitted = unit.admitted
@@ -235,6 +252,8 @@ def _preference(unit: Candidate) -> tuple[object, ...]:
 
 def as_evicted(units: Sequence[Candidate]) -> list[Candidate]:
     """Merges each gang's core with its surplus members, since they are evicted together."""
+    if all(unit.is_core for unit in units):
+        return list(units)
     parts: dict[Key, list[Candidate]] = {unit.admitted.key: [] for unit in units if unit.is_core and unit.admitted}
     for unit in units:
         if unit.admitted and unit.admitted.key in parts:
@@ -308,11 +327,12 @@ def is_protection_fixed(session: Session, spec: PodGroupSpec) -> bool:
 
 
 def _is_gang_protected(session: Session, admitted: AdmittedGang) -> bool:
-    if not is_protection_fixed(session, admitted.spec):
-        return _is_protected(session, admitted.members, admitted)
-    if "protected" not in (memo := admitted.memo):
-        memo["protected"] = _is_protected(session, admitted.members, admitted)
-    return bool(memo["protected"])
+    answer: bool | None = admitted.memo.get("protected") if session.rules.is_built_in else None
+    if answer is None:
+        answer = _is_protected(session, admitted.members, admitted)
+        if is_protection_fixed(session, admitted.spec):
+            admitted.memo["protected"] = answer
+    return answer
 
 
 def _is_protected(session: Session, pods: Sequence[Pod], admitted: AdmittedGang | None) -> bool:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from abreast.placement.actions.allocate import backfillable_drains
 from abreast.placement.demand import Demand
@@ -65,7 +65,9 @@ class _Lines:
                 self._put(queue, _shortest_first(session, queue, line))
         while self._since:
             if (queue := self._order.first_of(self._since)) in self._with_backlog and not prospects.any_in(queue):
-                for each in [each for each in self._with_backlog if not prospects.any_in(each)]:
+                # Those further back are asked when their turn is near, since the next start may change their answer.
+                in_order = self._order.roughly_sorted(self._with_backlog - {queue}, self._since)
+                for each in [queue, *takewhile(lambda each: not prospects.any_in(each), in_order)]:
                     self._drop_backlog(each)
             elif queue not in self._lines:
                 self._open(queue)
@@ -200,8 +202,8 @@ def _longest_overdue(session: Session, queue: str, gangs: list[Demand]) -> Deman
         return bool(is_next and gang.user not in barred) or overdue_at(gang, session.tree.specs[queue]) <= session.now
 
     hopeful = (gang for gang in gangs if not (gang.started or gang.key in session.barred))
-    due = (gang for gang in hopeful if order_of(session, gang).user and is_due(gang))
-    return min(due, key=lambda gang: (-gang.priority, gang.since, gang.key), default=None)
+    oldest_first = sorted(hopeful, key=lambda gang: (-gang.priority, gang.since, gang.key))
+    return next((gang for gang in oldest_first if order_of(session, gang).user and is_due(gang)), None)
 
 
 def _must_let_in(session: Session, gang: Demand, overdue: Demand) -> bool:

@@ -7,7 +7,7 @@ plan, so a no holds for the rest of it.
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import starmap
+from itertools import filterfalse, starmap
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -22,13 +22,7 @@ from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.backlog import BacklogGang, Need, scarcest
 from abreast.placement.calendar import can_make_way
 from abreast.placement.demand import Demand
-from abreast.placement.pending.vacancies import (
-    QueueNodes,
-    Vacancies,
-    flavors_of,
-    has_undrained_nodes,
-    nodes_of_queue,
-)
+from abreast.placement.pending.vacancies import QueueNodes, Undrained, Vacancies, flavors_of, nodes_of_queue
 from abreast.placement.queues.time_order import is_by_time
 from abreast.placement.session import Session
 
@@ -52,12 +46,11 @@ class _Standing(NamedTuple):
 class _Now:
     """The answers that hold until the next gang starts or drains."""
 
-    def __init__(self, session: Session, earlier: "_Now | None") -> None:
-        self.outlooks: dict[QueueNodes, dict[Need, _Outlook | None]] = {
-            within: {need: None for need, outlook in each.items() if outlook is None}
-            for within, each in (earlier.outlooks if earlier else {}).items()
-        }
+    def __init__(self, session: Session) -> None:
+        self.outlooks: dict[tuple[Need, QueueNodes], _Outlook] = {}
         self.queues: dict[str, bool] = {}
+        may_drain = session.settings.drain and len(session.drains) < MAX_DRAINS
+        self.undrained = Undrained(session) if may_drain else None
         self.free = self.idle = Vacancies(session, session.snapshot.used)
         kept = [each.slots for each in session.drains]
         if kept := kept + [each.spare_slots for each in session.usage.with_spares.values()]:
@@ -75,6 +68,7 @@ class Prospects:
         self.is_cut_short = False
         self._contested: set[str] = set()
         self._state: tuple[object, _Now] | None = None
+        self._hopeless: defaultdict[QueueNodes, set[Need]] = defaultdict(set)  # for the rest of the plan
         self._standings: dict[str, _Standing | None] = {}
         backlog = self._backlog
         self._have_gangs_changed = backlog.gangs_changed_at > backlog.examined or bool(backlog.unexamined)
@@ -123,13 +117,14 @@ class Prospects:
         has_events = backlog.gangs_changed_at > since and not backlog.is_swept(each)
         if has_events and (may_evict_or_block or (outlook and outlook.may_drain)):
             return True
-        if outlook is None:
+        if has_events and (each.is_at_a_limit or backlog.anything_changed_at > since):
+            since = -1  # any room will do
+        if outlook is None or outlook.in_idle_room is None or outlook.in_idle_room <= since:
             return False
+        if outlook.in_free_room is not None and outlook.in_free_room > since:
+            return True
         may_borrow = session.settings.lend_drained_room and can_make_way(gang)
-        at = outlook.in_idle_room if may_borrow or allocate.backfillable_drains(session, gang) else outlook.in_free_room
-        return at is not None and (
-            at > since or (has_events and (each.is_at_a_limit or backlog.anything_changed_at > since))
-        )
+        return bool(may_borrow or allocate.backfillable_drains(session, gang))
 
     def cut_short(self) -> None:
         """Leaves the rest of the backlog to the next plan, and notes which resources those gangs could take now."""
@@ -163,19 +158,19 @@ class Prospects:
         session = self._session
         state = len(session.promised), len(session.drains), len(session.later_lenders), len(self._node_requests.gangs)
         if self._state is None or self._state[0] != state:
-            self._state = state, _Now(session, self._state and self._state[1])
+            self._state = state, _Now(session)
         return self._state[1]
 
     def _hopeful(self, queue: str) -> Iterator[tuple[BacklogGang, _Outlook | None, bool]]:
         """The arguments of `_may_act`, for the gangs whose need leaves any hope."""
         now, within = self._now, nodes_of_queue(self._session, queue)
         has_standing = self._have_gangs_changed and (self._is_open_to_all(queue) or self._standing(queue))
-        known, has_marks = now.outlooks.setdefault(within, {}), any(self._session.earmarked.values())
-        for need, gangs in self._backlog.by_queue[queue].items():
-            outlook = known[need] if need in known else self._outlook(now, need, within)
+        needs, has_marks = self._backlog.by_queue[queue], any(self._session.earmarked.values())
+        for need in needs if has_standing else filterfalse(self._hopeless[within].__contains__, needs):
+            outlook = self._outlook(now, need, within)
             may_evict = bool(has_standing) and self._may_evict_or_block(queue, need)
             if (outlook or may_evict) and not (has_marks and self._is_earmarked(queue, need)):
-                for each in gangs.values():
+                for each in needs[need].values():
                     yield each, outlook, may_evict
 
     def _is_earmarked(self, queue: str, need: Need) -> bool:
@@ -184,15 +179,16 @@ class Prospects:
         return bool(kept) and any(name in kept for name, _ in need.total)
 
     def _outlook(self, now: _Now, need: Need, within: QueueNodes) -> _Outlook | None:
-        session = self._session
-        if need not in (known := now.outlooks.setdefault(within, {})):
-            in_idle_room = now.idle.freed_at(need, within)
-            may_drain = self._have_gangs_changed and session.settings.drain and len(session.drains) < MAX_DRAINS
-            may_drain = may_drain and has_undrained_nodes(session, need, within)
-            in_free_room = None if in_idle_room is None else now.free.freed_at(need, within)
-            is_hopeless = in_idle_room is None and not may_drain
-            known[need] = None if is_hopeless else _Outlook(in_free_room, in_idle_room, may_drain)
-        return known[need]
+        if (outlook := now.outlooks.get((need, within))) or need in self._hopeless[within]:
+            return outlook
+        in_idle_room = now.idle.freed_at(need, within)
+        may_drain = self._have_gangs_changed and now.undrained is not None and now.undrained.has_nodes(need, within)
+        if in_idle_room is None and not may_drain:
+            self._hopeless[within].add(need)
+            return None
+        in_free_room = None if in_idle_room is None else now.free.freed_at(need, within)
+        outlook = now.outlooks[need, within] = _Outlook(in_free_room, in_idle_room, may_drain)
+        return outlook
 
     def _standing(self, queue: str) -> _Standing | None:
         """Returns `None` if no priority, capability or share lets a gang of the backlog evict or block others."""

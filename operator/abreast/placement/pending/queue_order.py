@@ -1,7 +1,7 @@
 """Decides which queue's gang has the next turn, by the `queueOrder` policies at each level of the tree."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from abreast.placement.queues.tree import ROOT
 from abreast.placement.session import Session
@@ -20,7 +20,7 @@ class QueueOrder:
         if self._starts != len(session.promised):
             self._starts, self._keys = len(session.promised), {}
         oldest = dict(waiting_since)
-        for queue, since in waiting_since.items():
+        for queue, since in waiting_since.items() if len(tree.children[ROOT]) < len(tree.paths) else ():
             for name in tree.paths[queue][1:]:
                 oldest[name] = min(since, oldest.get(name, math.inf))
         name, keys = ROOT, self._keys
@@ -29,6 +29,10 @@ class QueueOrder:
             keys.update((child, self._key(child)) for child in children if child not in keys)
             name = min(children, key=lambda child: (keys[child], oldest[child]))
         return name
+
+    def roughly_sorted(self, queues: Iterable[str], waiting_since: Mapping[str, float]) -> list[str]:
+        """By what the last call of `first_of` found. In a tree of one level that is the true order."""
+        return sorted(queues, key=lambda queue: (self._keys.get(queue, (True, [])), waiting_since[queue], queue))
 
     def _key(self, queue: str) -> tuple[bool, list[float]]:
         session = self._session

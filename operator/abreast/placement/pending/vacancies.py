@@ -1,6 +1,6 @@
 """Quick counts of the room that a `Need` could use. They go by resources and nodes' rules, and never count too few."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -14,6 +14,8 @@ from abreast.placement.backlog import Need
 from abreast.placement.nodes import Ints, Mask
 from abreast.placement.plugins.node_rules import untolerated
 from abreast.placement.session import Session
+
+_MOST_DRAINED_SETS = 16
 
 
 class QueueNodes(NamedTuple):
@@ -53,28 +55,25 @@ def usable_nodes(session: Session, shape: Shape, need: Need, within: QueueNodes)
     return found
 
 
-def has_undrained_nodes(session: Session, need: Need, within: QueueNodes) -> bool:
-    """Whether, in some flavor, none of the gang's nodes is one that a draining gang could use."""
+class Undrained:
+    """The nodes that no draining gang could use. The answers are kept from plan to plan while those stay the same."""
 
-    def by_flavor() -> Iterator[Mask]:
-        usable = reduce(np.logical_or, (usable_nodes(session, shape, need, within) for shape, _ in need.parts))
-        flavors = flavors_of(session, need, within)
-        return (usable & session.scopes.flavors[name] for name in flavors) if flavors else iter([usable])
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._taken = reduce(np.logical_or, (each.eligible for each in session.drains), ~session.nodes.everywhere())
+        known: dict[bytes, dict[Hashable, bool]] = session.remembered.setdefault("undrained", {})
+        if (nodes := np.packbits(self._taken).tobytes()) not in known and len(known) > _MOST_DRAINED_SETS:
+            known.clear()
+        self._answers = known.setdefault(nodes, {})
 
-    taken = session.once(("drained", len(session.drains)), session, lambda: _drained_nodes(session))
-    if (key := ("undrained", need, within, taken.fingerprint)) not in session.remembered:
-        session.remembered[key] = any(each.any() and not (each & taken.mask).any() for each in by_flavor())
-    return bool(session.remembered[key])
-
-
-class _Nodes(NamedTuple):
-    mask: Mask
-    fingerprint: bytes
-
-
-def _drained_nodes(session: Session) -> _Nodes:
-    mask = reduce(np.logical_or, (each.eligible for each in session.drains), ~session.nodes.everywhere())
-    return _Nodes(mask, np.packbits(mask).tobytes())
+    def has_nodes(self, need: Need, within: QueueNodes) -> bool:
+        """Whether, in some flavor, all of the gang's nodes are among them."""
+        if (answer := self._answers.get((need, within))) is None:
+            session = self._session
+            usable = reduce(np.logical_or, (usable_nodes(session, shape, need, within) for shape, _ in need.parts))
+            masks = [usable & session.scopes.flavors[name] for name in flavors_of(session, need, within)] or [usable]
+            answer = self._answers[need, within] = any(each.any() and not (each & self._taken).any() for each in masks)
+        return answer
 
 
 class Vacancies:
@@ -90,7 +89,9 @@ class Vacancies:
         for shape, count in need.parts:
             if (key := (id(shape), need.flavors, within)) not in self._of_part:
                 rows, slots = self._slots_for(shape.requests)
-                usable = usable_nodes(self._session, shape, need, within)[rows] if len(rows) else rows
+                if not len(rows):
+                    continue
+                usable = usable_nodes(self._session, shape, need, within)[rows]
                 self._of_part[key] = int(slots[usable].sum()), int(self._freed_at[rows[usable]].max(initial=0))
             fitting, at = self._of_part[key]
             members, latest = members + min(fitting, count), max(latest, at)

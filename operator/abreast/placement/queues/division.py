@@ -4,18 +4,26 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
+import numpy as np
+
 from abreast.placement.queues.tree import ROOT, Contenders, QueueTree
+
+Wanted = Callable[[list[str], str], list[float]]
+"""How much each of these queues wants of a resource."""
 
 
 def divide(
-    tree: QueueTree, resource: str, total: float, wanted: Callable[[str, str], float], overuse: Mapping[str, float]
+    tree: QueueTree, resource: str, total: float, wanted: Wanted, overuse: Mapping[str, float]
 ) -> Iterator[tuple[str, float]]:
     """Yields each queue with its part. A queue's weight is halved for each unit of its `overuse`."""
     pending = [(ROOT, total, total)]
     while pending:
         parent, amount, ceiling = pending.pop()
         children = tree.contenders(parent, resource)
-        asked = tuple(wanted(each.name, resource) if each.stated is None else each.stated for each in children.terms)
+        asked = tuple(wanted(children.names, resource))
+        if children.does_any_state_it:
+            pairs = zip(children.terms, asked, strict=True)
+            asked = tuple(wish if each.stated is None else each.stated for each, wish in pairs)
         halvings = tuple(min(overuse.get(name, 0), 30) for name in children.names) if overuse else ()
         parts, ceilings = _among(children, amount, ceiling, asked, halvings)
         yield from zip(children.names, parts, strict=True)
@@ -28,11 +36,11 @@ def _among(
 ) -> tuple[list[float], list[float]]:
     """Each child's part, and the most that it could have."""
     terms = children.terms
-    spare = max(ceiling - sum(each.floor for each in terms), 0)
-    ceilings = [min(each.limit, spare + each.floor) for each in terms]
-    highs = [min(max(wish, each.floor), most) for each, wish, most in zip(terms, asked, ceilings, strict=True)]
+    floors, limits = children.bounds
+    most = np.minimum(limits, max(ceiling - floors.sum(), 0) + floors)
+    ceilings, highs = most.tolist(), np.minimum(np.maximum(np.array(asked, dtype=np.float64), floors), most).tolist()
     if sum(highs) <= amount:
-        return [round(float(each), 6) for each in highs], ceilings
+        return [each if each.is_integer() else round(each, 6) for each in highs], ceilings
     lows = [min(each.floor, high) if each.stated is None else high for each, high in zip(terms, highs, strict=True)]
     weights = [each.weight / 2**times for each, times in zip(terms, halvings or [0] * len(terms), strict=True)]
     return _by_weight(amount, list(zip(weights, lows, highs, strict=True))), ceilings

@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property
 
-from abreast.api.quantity import is_bytes
+from abreast.api.quantity import is_bytes, no_counts
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.scope import is_by_selector, resource_of, scope_of, within
-from abreast.placement.queues.division import divide
+from abreast.placement.queues.division import Wanted, divide
 from abreast.placement.queues.history import History
 from abreast.placement.queues.tree import ROOT, QueueTree
 from abreast.placement.queues.usage import QueueUsage
@@ -38,10 +38,13 @@ class Shares:
         self.history = history or History()
         self._shares_over_time: dict[str, float] = {}
         self.tree, self.capacity, self._waiting, self._usage = tree, capacity, waiting, usage
-        self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue, including its descendants
+        self.allocated: defaultdict[str, Counter[str]] = defaultdict(no_counts)  # by queue, including its descendants
         self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for queue, total in usage.allocated.items():
-            self.add(queue, total)
+            for name in self._path(queue):
+                _add(self.allocated[name], total, 1)
+        if usage.allocated:
+            self.allocated[ROOT].update(usage.total)
         for queue, total in usage.unpreemptible.items():
             self.unpreemptible[queue].update(total)
         self._at_start = {queue: dict(total) for queue, total in self.allocated.items()}
@@ -54,16 +57,14 @@ class Shares:
 
         Usage in a queue that is no longer in the tree still counts as capacity to share out, so it can be reclaimed.
         """
-        path = self.tree.paths.get(queue) or (queue, *self.tree.paths.get(self.charged_to(queue), ()))
-        accounts = [self.allocated[name] for name in (*path, ROOT)]
-        for name in path if self._shares_over_time else ():
+        for name in (*self._path(queue), ROOT):
             self._shares_over_time.pop(name, None)
-        for account in accounts if preemptible else [*accounts, self.unpreemptible[queue]]:
-            if not account and sign > 0:
-                dict.update(account, total)
-                continue
-            for name, amount in total.items():
-                account[name] = account.get(name, 0) + sign * amount
+            _add(self.allocated[name], total, sign)
+        if not preemptible:
+            _add(self.unpreemptible[queue], total, sign)
+
+    def _path(self, queue: str) -> Sequence[str]:
+        return self.tree.paths.get(queue) or (queue, *self.tree.paths.get(self.charged_to(queue), ()))
 
     def detach(self, *, keep_pending: bool) -> None:
         """Lets go of whatever `waiting` refers to."""
@@ -98,7 +99,11 @@ class Shares:
         A share by weight is capped at what the queue asks for, so what one queue leaves goes to the others.
         """
         has, asks = defaultdict(dict, self._at_start), self._pending_below
-        return self._divide(lambda queue, name: has[queue].get(name, 0) + asks[queue].get(name, 0), self._overuse)
+
+        def wanted(queues: list[str], name: str) -> list[float]:
+            return [has[each].get(name, 0) + asks[each].get(name, 0) for each in queues]
+
+        return self._divide(wanted, self._overuse)
 
     @cached_property
     def _overuse(self) -> dict[str, float]:
@@ -127,7 +132,7 @@ class Shares:
         unused = self.tree.implicit_default and not any(self.deserved[DEFAULT_QUEUE].values())
         if not unused:
             return self._entitled_with_default
-        return self._divide(lambda queue, _: 0 if queue == DEFAULT_QUEUE else math.inf)
+        return self._divide(lambda queues, _: [0 if each == DEFAULT_QUEUE else math.inf for each in queues])
 
     def entitled_to(self, queue: str) -> dict[str, float]:
         """`entitled` for a queue that has a gang. If that is the default queue, it therefore counts as in use."""
@@ -135,7 +140,7 @@ class Shares:
 
     @cached_property
     def _entitled_with_default(self) -> dict[str, dict[str, float]]:
-        return self._divide(lambda *_: math.inf)
+        return self._divide(lambda queues, _: [math.inf] * len(queues))
 
     def share(self, queue: str, extra: Totals | None = None) -> float:
         """The queue's usage plus `extra`, over what it deserves, for the resource where that ratio is highest.
@@ -267,14 +272,20 @@ class Shares:
         in_flavors = sum(self._committed(queue, name) - has[name] for name in tree.flavor_guarantees(queue, resource))
         return max(used, has[resource] + in_flavors, tree.guarantee[queue][resource])
 
-    def _divide(
-        self, wanted: Callable[[str, str], float], overuse: Mapping[str, float] = {}
-    ) -> dict[str, dict[str, float]]:
+    def _divide(self, wanted: Wanted, overuse: Mapping[str, float] = {}) -> dict[str, dict[str, float]]:
         result: dict[str, dict[str, float]] = {name: {} for name in self.tree.paths}
         for resource in (name for name, amount in self.capacity.items() if amount or not scope_of(name)):
             for name, part in divide(self.tree, resource, float(self._for_queues(resource)), wanted, overuse):
                 result[name][resource] = part
         return result
+
+
+def _add(account: Counter[str], total: Totals, sign: int) -> None:
+    if not account and sign > 0:
+        return dict.update(account, total)
+    for name, amount in total.items():
+        account[name] = account.get(name, 0) + sign * amount
+    return None
 
 
 def _only(used: Totals, names: Container[str]) -> Totals:

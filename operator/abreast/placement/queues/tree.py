@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from abreast.api.flavor import FlavorSpec
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import parse_amount
@@ -16,6 +18,7 @@ from abreast.api.queue_rules import QueueRules
 from abreast.api.scope import flavor_scope, into, resource_of, scope_of, scoped
 from abreast.api.selectors import parse_selector, selects
 from abreast.api.text import did_you_mean, first_few
+from abreast.placement.nodes import Floats
 
 ROOT = ""
 _MAX_DEPTH = 100
@@ -36,6 +39,12 @@ class Contenders:
     names: list[str]
     terms: list[Terms]
     parents: list[int]  # the positions of those that have children
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Their floors and their limits."""
+        floors, limits = [each.floor for each in self.terms], [each.limit for each in self.terms]
+        return np.array(floors, dtype=np.float64), np.array(limits, dtype=np.float64)
 
     @cached_property
     def does_any_state_it(self) -> bool:

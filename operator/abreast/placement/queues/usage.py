@@ -152,6 +152,7 @@ class QueueUsage:
         self.holders = self.admitted_gangs  # an alias, for policies that use the older name
         self.by_queue: defaultdict[str, dict[Key, AdmittedGang]] = defaultdict(dict)
         self.allocated: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.total: Counter[str] = Counter()  # of all queues
         self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.priorities: defaultdict[str, Counter[int]] = defaultdict(Counter)
         self.by_user: dict[str, dict[str, Counter[str]]] = {}  # and by queue
@@ -185,6 +186,7 @@ class QueueUsage:
             self.stale_endings = set()
         if old := self.admitted_gangs.pop(key, None):
             self._count(old, -1)
+            old.memo.clear()  # it may refer back to the record, which then only a full garbage collection would free
             queue = old.spec.queue
             if admitted is None or admitted.spec.queue != queue or not old.total <= admitted.total:
                 self.have_shrunk.add(queue)
@@ -259,6 +261,7 @@ class QueueUsage:
             self.charges[key] = self._scopes.charged(admitted.all_slots) if self._scopes else admitted.total
         for name, amount in (self.charges[key] if sign > 0 else self.charges.pop(key)).items():
             self.allocated[queue][name] += sign * amount
+            self.total[name] += sign * amount
             if not admitted.spec.preemptible:
                 self.unpreemptible[queue][name] += sign * amount
         own = self.by_user.setdefault(admitted.user, {}).setdefault(queue, Counter())

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 
+from abreast.api.quantity import no_counts
 from abreast.api.run_times import RunTimes
 from abreast.api.scope import scope_of
 from abreast.placement.demand import Demand
@@ -27,7 +28,7 @@ class UserShares:
     def used(self, queue: str, user: str) -> Counter[str]:
         """What the user has in the queue and below it, with the number of gangs under `GANGS`."""
         if (queue, user) not in self._used:
-            used, by_queue = Counter[str](), self._usage.by_user.get(user, {})
+            used, by_queue = no_counts(), self._usage.by_user.get(user, {})
             for name in by_queue if self._tree.children.get(queue) else by_queue.keys() & {queue}:
                 if queue in self._tree.paths.get(name, ()):
                     used.update(by_queue[name])
@@ -45,9 +46,10 @@ class UserShares:
 
     def turn(self, queue: str, user: str) -> Turn:
         if (queue, user) not in self._turns:
-            used = Counter(self._history.recent.get((queue, user)))
-            used.update(self.used(queue, user))
-            self._turns[queue, user] = self.share(used), self._last_start(queue, user)
+            used = self.used(queue, user)
+            if recent := self._history.recent.get((queue, user)):
+                (used := used.copy()).update(recent)
+            self._turns[queue, user] = self.share(used) if used else 0, self._last_start(queue, user)
         return self._turns[queue, user]
 
     def share(self, total: Mapping[str, float]) -> float:

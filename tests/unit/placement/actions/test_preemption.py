@@ -4,6 +4,7 @@ import pytest
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
+from abreast.placement.actions.victim_room import VictimRoom
 from tests.builders import GPU, HOST, apart, gang, pod, queue
 from tests.settings import examples
 from tests.unit.world import World, victims_of
@@ -270,3 +271,29 @@ def test_capabilities_and_guarantees_hold_and_every_eviction_is_needed(nodes, qu
             world.delete("PodGroup", name)
         for member in {f"{name}-{index}" for index in range(spec["size"])} - starting.keys():
             world.delete("Pod", member)
+
+
+_low = st.tuples(st.integers(1, 3), st.integers(0, 1), st.sampled_from([1, 2, 3, 4]), st.integers(0, 2))
+
+
+@settings(max_examples=examples(60))
+@given(st.lists(_low, min_size=3, max_size=10), st.integers(1, 4), st.integers(1, 4), st.booleans())
+def test_counting_resources_saves_tries_and_changes_no_victim(low_gangs, size, gpu, is_apart):
+    world = World()
+    world.add_nodes(4, gpu=4)
+    for number, (minimum, surplus, each, priority) in enumerate(low_gangs):
+        world.add(*gang(name := f"g{number}", minimum + surplus, minimum=minimum, gpu=each, priority=priority))
+        placement = world.plan()[name]
+        if placement.assigned and not (placement.preemption or placement.no_fit):
+            world.start(name)
+        else:
+            world.delete("PodGroup", name)
+    rules = {"labels": {"is": "high"}, "affinity": apart(HOST, {"is": "high"})} if is_apart else {}
+    world.add(*gang("high", size, gpu=gpu, priority=9, **rules))
+
+    counted = victims(world)
+    event("evicts" if counted else "evicts nothing")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(VictimRoom, "fewest", lambda _: 0)
+        patch.setattr(VictimRoom, "surely_needed", lambda _: set())
+        assert victims(world) == counted
