@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime, timedelta
 
 from abreast.api.model import describe_error
+from abreast.api.quantity import no_counts
 from abreast.api.usage import DAYS_KEPT, Account, DayUsage, StoredDay, Use
 from abreast.cluster.meter import Charge, Meter
 from abreast.cluster.stores import Stores
@@ -92,13 +93,13 @@ class UsageLog:
             added.append(uses := measure(start, end))
             if uses and start.date() not in self.open_days:
                 self.open_days[start.date()] = DayUsage(start.date(), start)
-            by_user: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+            by_user: defaultdict[tuple[str, str], Counter[str]] = defaultdict(no_counts)
             if usage := self.open_days.get(start.date()):
                 usage.through = end
                 for account, new in uses.items():
                     use = usage.of(account)
                     use.ran, use.held = use.ran + new.ran, use.held + new.held
-                    by_user[account.queue, account.user].update({account.resource: new.ran + new.held})
+                    by_user[account.queue, account.user][account.resource] += new.ran + new.held  # type: ignore[assignment]
             self.history.add(by_user, start, end)
             self.through = end
         return added

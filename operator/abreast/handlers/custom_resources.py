@@ -23,4 +23,9 @@ def watching(sinks: Mapping[Resource, Sink]) -> kopf.OperatorRegistry:
 def _forward(registry: kopf.OperatorRegistry, resource: Resource, sink: Sink, loop: asyncio.AbstractEventLoop) -> None:
     @kopf.on.event(resource.api_version, resource.plural, id=resource.plural, registry=registry)
     async def forward(event: kopf.RawEvent, **_: Any) -> None:
-        loop.call_soon_threadsafe(sink.delete if event["type"] == "DELETED" else sink.put, dict(event["object"]))
+        body: Any = event["object"]
+        body["metadata"].pop("managedFields", None)
+        loop.call_soon_threadsafe(sink.delete if event["type"] == "DELETED" else sink.put, dict(body))
+        # kopf keeps each event in a reference cycle, which may be freed much later, and has no use for these.
+        for part in ("spec", "status"):
+            body.pop(part, None)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import date, datetime, timedelta
 from functools import partial
@@ -101,10 +102,12 @@ class UsageController(Controller[Key]):
             self._cache.note(ClusterEvent.TURN)
 
     def _publish(self, added: Mapping[Account, Use]) -> None:
+        known, series = self._cache.queue_tree.specs, defaultdict[tuple[str, str, str], list[Use]](list)
         for account, use in added.items():
-            queue = account.queue if account.queue in self._cache.queue_tree.specs else ""
-            for counter, seconds in ((metrics.RAN_HOURS, use.ran), (metrics.HELD_HOURS, use.held)):
-                counter.labels(queue, account.flavor, account.resource).inc(in_hours(account.resource, max(seconds, 0)))
+            series[account.queue if account.queue in known else "", account.flavor, account.resource].append(use)
+        for labels, uses in series.items():
+            metrics.RAN_HOURS.labels(*labels).inc(in_hours(labels[-1], sum(max(use.ran, 0) for use in uses)))
+            metrics.HELD_HOURS.labels(*labels).inc(in_hours(labels[-1], sum(max(use.held, 0) for use in uses)))
 
     async def _store(self, day: date, data: Raw) -> None:
         store, key = self._cache.config_maps, key_of(day, self._cache.home)

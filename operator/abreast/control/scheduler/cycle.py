@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 PLAN = Key("", "")  # a work queue key that asks for a new plan, and runs the writes that belong to no gang
 _RETRY_SECONDS = 5
 _GANGS_A_TURN = 64
-_ASSESSING_SECONDS = 0.25
+_ASSESSING_SECONDS = 0.05
 _BRIEF_TURN = 0.01
 
 
