@@ -60,7 +60,8 @@ def main(
         run.note("many victims", *(1000 * each for each in offline.preemption_seconds(nodes, 3, nodes * 2 // 5)))
         asyncio.run(run.busy(find_binaries()))
     peer = kueue.Kueue(program.resolve(), crds) if program and crds else None
-    for who in ("no queue", *["Kueue"] * bool(peer), "Abreast", "floor", "unlimited") if "kueue" in chosen else ():
+    contenders = ("no queue", "floor", "documented floor", *["Kueue"] * bool(peer), "Abreast", "unlimited")
+    for who in contenders if "kueue" in chosen else ():
         asyncio.run(run.side_by_side(find_binaries(), who, peer))
     click.echo(report.table(run.samples))
     if "growth" in chosen:

@@ -14,8 +14,11 @@ import click
 from abreast.api.names import QUEUE_LABEL
 from benchmarks import fairness, floors, kueue, live, offline
 from benchmarks.busy import Busy
+from benchmarks.job_floors import DocumentedWrites, LeastWrites
 from benchmarks.manifests import gpu_node
 from benchmarks.rig import UNLIMITED, Rig, started_rig
+
+_JOB_FLOORS = {"floor": LeastWrites, "documented floor": DocumentedWrites}
 
 
 class Run:
@@ -165,8 +168,8 @@ class Run:
                 rig.plane.start_controllers()
                 if peer and who == "Kueue":
                     await peer.start(rig)
-                elif who == "floor":
-                    await stack.enter_async_context(floors.serving_jobs(rig, count))
+                elif who in _JOB_FLOORS:
+                    await stack.enter_async_context(_JOB_FLOORS[who](rig, count).serving())
                 elif label:
                     await rig.start_operator(UNLIMITED if who == "unlimited" else {})
                 yield rig
