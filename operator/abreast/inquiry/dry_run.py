@@ -27,7 +27,6 @@ from abreast.inquiry.times import estimated
 from abreast.inquiry.what_if import WhatIf
 from abreast.kube.errors import SetupError
 from abreast.kube.schema import check_fields
-from abreast.placement.timeline.forecast import Estimate
 from abreast.workloads.kind import WorkloadKind
 from abreast.workloads.workload import Workload
 
@@ -69,21 +68,12 @@ def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str, user: 
         submission.warnings += [
             event.message for _, event in warnings_of(world.state(key).assessment.gang, world.cache)
         ]
-    estimates = _estimates(world, {key for key in submission.gangs if world.state(key).place_in_line})
+    estimates = world.estimates({key for key in submission.gangs if world.state(key).place_in_line})
     return {
         "gangs": [_verdict(world, key) | estimated(estimates.get(key)) for key in submission.gangs],
         "now": timestamp(world.now),
         "warnings": list(dict.fromkeys(submission.warnings)),
     }
-
-
-def _estimates(world: WhatIf, gangs: set[Key]) -> dict[Key, Estimate]:
-    found: dict[Key, Estimate] = {}
-    for step in world.gang_cache.forecast(world.now).steps() if gangs else ():
-        found |= step
-        if gangs <= found.keys():
-            break
-    return found
 
 
 class _Submission:

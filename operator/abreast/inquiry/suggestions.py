@@ -91,7 +91,8 @@ class Suggestions:
 
             guess = self._new_nodes_taken(name) if self._ahead >= _LONG_LINE else 1
             if guess and (fewest := least(enough, guess, _MOST_NEW_NODES)):
-                yield f"add {agree(fewest, 'more node', 'more nodes')} like {name}"
+                others = ", for it and the gangs that go before it" * (self._ahead >= _LONG_LINE)
+                yield f"add {agree(fewest, 'more node', 'more nodes')} like {name}{others}"
 
     def _new_nodes_taken(self, model: str) -> int | None:
         """How many of plenty of new nodes are in use once the gang has started, or `None` if it does not start.

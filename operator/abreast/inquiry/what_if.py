@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypeVar
 
+from abreast import clock
 from abreast.api.objects import Key, Raw, Record, timestamp
 from abreast.api.pod import Member, Pod
 from abreast.api.shape import Shape, interned
@@ -22,11 +23,14 @@ from abreast.inquiry.dump import Dump
 from abreast.placement.demand import Placement
 from abreast.placement.pending.plan import Plan
 from abreast.placement.planner import Planner
+from abreast.placement.timeline.forecast import Estimate
 
 R = TypeVar("R", bound=Record)
 
 Change = tuple[Store[Any], Record]
 """A record that is added to a store, or replaces the one with its name."""
+
+_FORECAST_SECONDS = 3
 
 
 class WhatIf(Listener):
@@ -132,6 +136,15 @@ class WhatIf(Listener):
             yield
         finally:
             self.gang_cache.planner = planner
+
+    def estimates(self, gangs: set[Key]) -> dict[Key, Estimate]:
+        """Gives up in a long line, where the operator's own estimates will come."""
+        found, until = dict[Key, Estimate](), clock.monotonic() + _FORECAST_SECONDS
+        for step in self.gang_cache.forecast(self.now).steps() if gangs else ():
+            found |= step
+            if gangs <= found.keys() or clock.monotonic() > until:
+                break
+        return found
 
     def plan(self) -> Plan:
         self._start_afresh()

@@ -3,9 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from dataclasses import replace
-from itertools import takewhile
 
-from abreast import clock
 from abreast.api.objects import Key, Raw, timestamp
 from abreast.api.pod import Member, Pod
 from abreast.api.podgroup import Phase
@@ -26,9 +24,6 @@ from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.inputs import PlanMemo
 from abreast.placement.pending.plan import Plan
 from abreast.placement.session import Session
-from abreast.placement.timeline.forecast import Estimate
-
-_FORECAST_SECONDS = 3
 
 
 def why(world: WhatIf, subject: Subject) -> Raw:
@@ -59,16 +54,9 @@ def why(world: WhatIf, subject: Subject) -> Raw:
             plan = world.plan()
         if key in plan.placements:
             if key in plan.in_line and not (resting or recorded.estimated_start):
-                answer |= estimated(_forecast(world, key))
+                answer |= estimated(world.estimates({key}).get(key))
             answer |= _prospects(world, plan, key)
     return answer
-
-
-def _forecast(world: WhatIf, key: Key) -> Estimate | None:
-    """Gives up in a long line, where the operator's own estimate will come."""
-    until = clock.monotonic() + _FORECAST_SECONDS
-    steps = takewhile(lambda _: clock.monotonic() < until, world.gang_cache.forecast(world.now).steps())
-    return next((step[key] for step in steps if key in step), None)
 
 
 def _members(state: GangState) -> list[Raw]:

@@ -1,7 +1,11 @@
 """How `why` words a lower minimum, and how many plans its suggestions cost."""
 
+import itertools
+
 import pytest
 
+from abreast import clock
+from abreast.api.objects import Key
 from abreast.inquiry.least import least
 from abreast.inquiry.subject import parse_subject
 from abreast.inquiry.why import why
@@ -43,7 +47,7 @@ def test_new_nodes_are_counted_in_few_plans_behind_a_long_line(world, monkeypatc
     plans, plan = [], Planner.plan
     monkeypatch.setattr(Planner, "plan", lambda self, inputs: plans.append(1) or plan(self, inputs))
 
-    assert suggestions(world, "g140") == ["add 141 more nodes like n1"]
+    assert suggestions(world, "g140") == ["add 141 more nodes like n1, for it and the gangs that go before it"]
     assert len(plans) <= 7
 
 
@@ -51,3 +55,14 @@ def test_new_nodes_are_counted_in_few_plans_behind_a_long_line(world, monkeypatc
 def test_the_least_number_is_found_from_any_guess(guess):
     found = [least(lambda number, needed=needed: number >= needed, guess, 20) for needed in range(1, 22)]
     assert found == [*range(1, 21), None]
+
+
+def test_an_estimate_that_takes_too_long_is_given_up(world, monkeypatch):
+    world.add_nodes(1, gpu=8)
+    world.run("old", 1, gpu=8, group={"maxRuntimeSeconds": 60})
+    world.add(*gang("new", 1, gpu=8))
+    cluster, key = what_if(world), Key("test", "new")
+    cluster.plan()
+    assert key in cluster.estimates({key})
+    monkeypatch.setattr(clock, "monotonic", itertools.count(step=4).__next__)
+    assert cluster.estimates({key}) == {}
