@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
 import orjson
@@ -22,6 +22,7 @@ from benchmarks.rig import ADDED, MERGE, PODS, Rig, collection_of, path_of
 
 _JOBS = f"/apis/batch/v1/namespaces/{NAMESPACE}/jobs"
 _CONDITIONS = ("MembersPresent", "Reserved", "Scheduled", "Ready", "Degraded")
+_MESSAGES = {"Waiting": "0 of 8 members fit: 8 nodes lack nvidia.com/gpu", "Running": "8 members are bound"}
 
 
 class LeastWrites:
@@ -49,14 +50,17 @@ class LeastWrites:
         await self._turn()
         pod_group = orjson.loads(await self._rig.call("POST", collection_of(body), body))
         await self._report(job, pod_group, "Waiting")
-        if "nodeSelector" in job["spec"]["template"]["spec"]:
+        if _has_no_room(job):
             return await self._keep_waiting(job)
         await self._adopt(job, suspend=False)
         members = [await self._pods[name].get() for _ in range(8)]
         for step in (hold, release):
-            await self._turn(len(members))
-            await for_each(members, partial(step, self._rig, node=node))
+            await for_each(members, partial(self._write_pod, step, node))
         return await self._report(job, pod_group, "Running")
+
+    async def _write_pod(self, step: Callable[[Rig, str, int], Awaitable[None]], node: int, name: str) -> None:
+        await self._turn()
+        await step(self._rig, name, node)
 
     async def _adopt(self, job: Raw, *, suspend: bool) -> None:
         labels, gates = {GROUP_LABEL: job["metadata"]["name"]}, [{"name": GATE}]
@@ -70,8 +74,8 @@ class LeastWrites:
     async def _keep_waiting(self, job: Raw) -> None:
         """What a Job gets that has no room."""
 
-    async def _turn(self, requests: int = 1) -> None:
-        """Returns once so many may be sent."""
+    async def _turn(self) -> None:
+        """Returns once a request may be sent."""
 
     async def _meanwhile(self) -> None:
         """Makes the writes that nothing waits for."""
@@ -98,9 +102,10 @@ class DocumentedWrites(LeastWrites):
         self._events = asyncio.Queue[Raw]()
 
     async def _report(self, job: Raw, pod_group: Raw, phase: str) -> None:
-        said = {"reason": phase, "message": "0 of 8 members fit: 8 nodes lack nvidia.com/gpu (want 1, at most 0 free)"}
-        condition = said | {"status": "False", "lastTransitionTime": timestamp(clock.now())}
-        status = {"message": said["message"], "conditions": [condition | {"type": each} for each in _CONDITIONS]}
+        said = {"reason": phase, "message": _MESSAGES[phase]}
+        condition = {"reason": phase, "status": "False", "lastTransitionTime": timestamp(clock.now())}
+        status: Raw = {"message": said["message"], "conditions": [condition | {"type": each} for each in _CONDITIONS]}
+        status |= {"reservation": None} if _has_no_room(job) else {}
         await self._turn()
         await record(self._rig, pod_group, phase, status)
         for each in (pod_group, job):
@@ -113,11 +118,15 @@ class DocumentedWrites(LeastWrites):
     async def _keep_waiting(self, job: Raw) -> None:
         await self._adopt(job, suspend=True)
 
-    async def _turn(self, requests: int = 1) -> None:
-        await self._limiter.acquire(requests)
+    async def _turn(self) -> None:
+        await self._limiter.acquire()
 
     async def _meanwhile(self) -> None:
         while True:
             event = await self._events.get()
             await self._turn()
             await self._rig.create([event])
+
+
+def _has_no_room(job: Raw) -> bool:
+    return "nodeSelector" in job["spec"]["template"]["spec"]

@@ -54,7 +54,6 @@ class Canary:
         self._asked = asyncio.Event()
         self._answered = asyncio.Event()
         self._round_pods: set[Key] = set()  # the canary pods of the current round
-        self._spent: list[Record] = []  # the last round's, which are yet to be deleted
         self._has_seen_canary = False  # since the last sweep
         self._last_ticket = self._passed = 0  # the last ticket issued, and the highest one answered
         self._waiting: dict[Key, int] = {}  # each waiting gang's ticket
@@ -101,8 +100,6 @@ class Canary:
                 await asyncio.sleep(_PAUSE_AFTER_ERROR)
 
     async def _wait_for_work(self) -> None:
-        if self._spent and not await _is_set_within(self._asked, _DELETE_AFTER):
-            await self._delete_spent()
         while not await _is_set_within(self._asked, _LOOK_EVERY):
             # A restart also starts a round. Otherwise pods might be touched before the new scheduler has listed them.
             if await self._scheduler_identity() != self._scheduler:
@@ -116,7 +113,6 @@ class Canary:
         self._round_pods.clear()
         self._answered.clear()
         pods = [await self._create_pod()]
-        await self._delete_spent()
         if not await _is_set_within(self._answered, _REPORT_AFTER):
             self._report("SchedulerSilent", "kube-scheduler has not looked at the canary pod; check that it runs")
             # The canary may have been deleted, or its verdict lost, and kube-scheduler won't write that again for
@@ -139,11 +135,9 @@ class Canary:
         self._waiting = {gang: theirs for gang, theirs in self._waiting.items() if theirs > ticket}
         if not self._waiting:
             self._asked.clear()
-        self._spent = pods
-
-    async def _delete_spent(self) -> None:
-        while self._spent:
-            await self._delete(self._spent.pop())
+        await _is_set_within(self._asked, _DELETE_AFTER)
+        for pod in pods:
+            await self._delete(pod)
 
     async def _create_pod(self) -> Record:
         key = Key(self._namespace, f"abreast-canary-{uuid.uuid4().hex[:10]}")

@@ -88,7 +88,7 @@ def next_action(state: GangState, view: View, now: datetime) -> Decision:
 
     action = (
         end_bindings(gang.key, placement.assigned, view)
-        or (None if _resumes_as_adopted(state) else adopt_workload(gang.queued, view, now=bool(placement.assigned)))
+        or (None if _resumes_as_adopted(state) else adopt_workload(gang.queued, view))
         or _stop_or_repair(state, view)
         or holds.hold_members(state, view)
         or holds.sync_placeholders(state, status, view)
@@ -126,23 +126,22 @@ def end_bindings(gang: Key, assigned: Mapping[str, str], view: View) -> EndBindi
     return EndBindings(gang, ended) if ended else None
 
 
-def adopt_workload(workload: Workload | None, view: View, *, now: bool = False) -> AdoptWorkload | None:
-    """Returns the write that a queued workload needs, if any, before it may be resumed.
-
-    Unless it is needed `now`, that waits until the workload's controller has recorded the suspension, with which it
-    would conflict.
-    """
+def adopt_workload(workload: Workload | None, view: View) -> AdoptWorkload | None:
+    """Returns the write that a queued workload needs, if any, before it may be resumed."""
     if not (workload and workload.queued and workload.gang and workload.suspended) or workload.outcome:
         return None
     if not workload.labelled:
-        return AdoptWorkload(workload, workload.gang, workload) if now or workload.suspension_done else None
+        return AdoptWorkload(workload, workload.gang, workload)
     child = view.cache.gangs.workloads.child_of(workload)
     is_due = child and child.suspended and child.pod_sets and child.joins != workload.gang
     return AdoptWorkload(child, workload.gang, workload) if child and is_due else None
 
 
 def _resumes_as_adopted(state: GangState) -> bool:
-    """Whether one write will do both. Not for a custom resource, whose CRD might drop the labels and keep the rest."""
+    """Whether one write will do both. Not for a custom resource, whose CRD might drop the labels and keep the rest.
+
+    A webhook that sees this write suspends the Job again, and the usual resumption follows.
+    """
     workload, placement = state.assessment.gang.queued, state.placement
     is_plain = workload and workload.kind.owns_pods and not (workload.labelled or workload.suspended_by)
     return bool(is_plain and placement.assigned and not placement.preemption)

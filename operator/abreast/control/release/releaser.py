@@ -126,7 +126,7 @@ class Releaser:
         state.failure = None
         if isinstance(action, Touch):
             state.touched = action.epoch
-        if isinstance(action, Hold) and is_canary_next(state, self.view()):
+        if isinstance(action, Hold) and not state.refusal and is_canary_next(state, self.view()):
             self._ask_canary(state)
         if isinstance(action, ReadClaims):
             state.read_claims = state.read_claims.union(action.keys)
@@ -155,7 +155,8 @@ class Releaser:
 
 def _step_to_start(action: Write) -> str | None:
     """Describes a write without which the gang can't start, so that a refusal must make it give up its room."""
-    if isinstance(action, AdoptWorkload) and action.resume:
+    # Early releases of 1.36 refuse a change of a Job's template until the Job controller has recorded the suspension.
+    if isinstance(action, AdoptWorkload) and action.resume and action.workload.suspension_done:
         return f"resume its {action.workload.kind.name}"
     if isinstance(action, AllocateClaims):
         return "allocate the devices of a member"

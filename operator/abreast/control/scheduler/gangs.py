@@ -96,6 +96,7 @@ class GangCache:
         if timers and now < timers.due:
             assessment.deadlines.append(timers.due)
         same_phase = state is not None and assessment.status.phase == state.assessment.status.phase
+        before = (state.assessment if state else assessment).gang.spec
         if state is None:
             state, status = GangState(assessment), gang.group.status
             if status.estimated_start and status.estimate:  # it stands until this leader has made its own
@@ -113,6 +114,9 @@ class GangCache:
             self._queue.remove(key)
             self._set_place(state, None, now)
         elif not (same_phase and self._is_still_unschedulable(key, state)):
+            if state.place_in_line and (self.is_unschedulable(key) or before != gang.spec):  # it may pass others
+                for queue in {before.queue, gang.spec.queue}:
+                    self._queue.reorder(queue, now)
             self._queue.activate(key)
             state.planned = False
         self._adopt(key, state.placement if assessment.wants_room else Placement(), now)

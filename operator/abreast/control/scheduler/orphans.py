@@ -23,7 +23,7 @@ from abreast.control.runtime.workqueue import Step, WorkQueue
 from abreast.control.scheduler.warnings import missing_gates
 from abreast.gang.declaration import implicit_group, named_queue, queue_of
 from abreast.gang.membership import is_live
-from abreast.kube.errors import RefusedError
+from abreast.kube.errors import ApiError, RefusedError
 from abreast.kube.events import Recorder
 from abreast.kube.resources import POD_GROUPS, PODS
 from abreast.placement.demand import Placement
@@ -45,10 +45,8 @@ class OrphanController:
         pods = self._cache.gangs.pods_of(key)
         workload = self._cache.gangs.workloads.of(key, pods)
         # A Job gets its PodGroup first, since it may then be resumed in the write that adopts it.
-        is_ready = (
-            workload and workload.kind.owns_pods and workload.pod_sets and key not in self._cache.groups.malformed
-        )
-        if action := _give_back(key, view) or (None if is_ready else adopt_workload(workload, view, now=True)):
+        adoption, is_job = adopt_workload(workload, view), workload and workload.kind.owns_pods
+        if action := _give_back(key, view) or (None if is_job else adoption):
             return partial(self._executor.execute, action)
 
         members = [pod for pod in pods if is_live(pod, self._cache.owners)]
@@ -62,7 +60,7 @@ class OrphanController:
             for pod in members:
                 self._warn(pod, "InvalidPodGroup", f"its PodGroup {key.name} is malformed: {error}")
         elif body := implicit_group(key, members, self._cache.owners, self._queue_of(key, members, workload), workload):
-            return partial(self._create_group, body, members, workload)
+            return partial(self._create_group, body, members, workload, adoption)
         elif workload:
             self._explain(key, workload, now)
         else:
@@ -71,7 +69,7 @@ class OrphanController:
                     self._queue.add_after(key, (pod.created + _GRACE - now).total_seconds())
                 else:
                     self._warn(pod, *_why_it_waits(pod, self._cache.owners.get(pod.controller or "")))
-        return None
+        return partial(self._executor.execute, adoption) if adoption else None
 
     def _explain(self, key: Key, workload: Workload, now: datetime) -> None:
         if workload.kind.description.child and not workload.problem and now < workload.created + _CHILD_GRACE:
@@ -92,14 +90,19 @@ class OrphanController:
             self._warn(members[0], "FieldIgnored", message)
         return queue
 
-    async def _create_group(self, body: dict[str, object], members: list[Member], workload: Workload | None) -> None:
+    async def _create_group(
+        self, body: dict[str, object], members: list[Member], workload: Workload | None, adoption: Write | None
+    ) -> None:
         try:
             await self._executor.execute(CreateGroup(body))
-        except RefusedError as error:
-            for pod in members:
-                self._warn(pod, "PodGroupMissing", f"its PodGroup could not be created: {error}")
-            if workload:
-                self._warn_workload(workload, f"its PodGroup could not be created: {error}")
+        except ApiError as error:
+            if isinstance(error, RefusedError):
+                for pod in members:
+                    self._warn(pod, "PodGroupMissing", f"its PodGroup could not be created: {error}")
+                if workload:
+                    self._warn_workload(workload, f"its PodGroup could not be created: {error}")
+            if adoption:  # or its pods would have no gate, should its user resume it
+                await self._executor.execute(adoption)
             raise
 
     def _warn(self, pod: Member, reason: str, message: str) -> None:

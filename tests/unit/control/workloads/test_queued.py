@@ -294,13 +294,14 @@ def test_with_no_webhook_a_job_that_fits_is_adopted_and_resumed_in_one_request(u
     assert "abreast.dev/suspended-by" not in stored["metadata"].get("annotations", {})
 
 
-def test_with_no_webhook_a_job_that_waits_gets_its_gate_in_one_request(unhooked, operator):
+def test_with_no_webhook_a_job_that_waits_gets_its_gate_in_one_write(unhooked, operator):
     full_without_gates(unhooked)
     requests = requests_for_jobs(operator)
     a = submit(unhooked, "a", 2, gpu=8, spec={"suspend": True})
     a.wait_until("Waiting", "0 of 2 members fit")
     unhooked.wait(10)
-    assert [each.method for each in requests] == ["PATCH"]
+    assert {each.method for each in requests} == {"PATCH"}
+    assert len([each for each in operator.client.writes if each.resource == "jobs.batch"]) == 1
     unhooked.patch("Job", "a", {"spec": {"suspend": False}})
     eventually(lambda: a.gated == 2)
 
@@ -313,6 +314,43 @@ def test_with_no_webhook_a_job_that_may_not_be_changed_gives_its_room_to_the_nex
         submit(unhooked, "b", 1, gpu=8, spec={"suspend": True}).wait_until("Running")
     unhooked.delete("Job", "b")
     a.wait_until("Running", seconds=120)
+
+
+def test_with_no_webhook_a_job_whose_pod_group_is_refused_gets_its_gate_all_the_same(unhooked, operator):
+    unhooked.add_nodes(1, gpu=8)
+    with operator.client.failing(403, lambda each: each.method == "POST" and "podgroups" in each.resource):
+        a = submit(unhooked, "a", 2, gpu=8, spec={"suspend": True})
+        unhooked.wait_for_event("Job", "a", "InvalidWorkload")
+        unhooked.patch("Job", "a", {"spec": {"suspend": False}})
+        eventually(lambda: a.gated == 2)
+
+
+def test_a_job_that_the_webhook_sees_only_as_it_is_resumed_starts(cluster):
+    cluster.add_nodes(1, gpu=8)
+    webhook = cluster.api.workload_webhook
+    cluster.api.workload_webhook = lambda body, old: old and webhook(body, old)
+    submit(cluster, "a", 1, gpu=8, spec={"suspend": True}).wait_until("Running")
+
+
+def test_in_a_long_backlog_a_job_that_moves_to_another_queue_changes_the_places_in_both(cluster):
+    cluster.create(queue("default", reclaimable=False))
+    full(cluster)
+    for name in "ab":
+        cluster.create(queue(name))
+    for name in ["a0", "a1", "a2", *(f"b{number}" for number in range(100))]:
+        body = queued(name, 1, gpu=8)
+        body["metadata"]["labels"][QUEUE] = name[0]
+        cluster.create(body)
+        cluster.wait(1.1 if len(name) == 2 else 0)
+
+    def places(*jobs):
+        return [cluster.gang(f"job-{name}").status.get("placeInLine") for name in jobs]
+
+    cluster.wait(10)
+    assert places("a1", "a2", "b0", "b1") == [2, 3, 1, 2]
+    cluster.patch("Job", "a1", {"metadata": {"labels": {QUEUE: "b"}}})
+    cluster.wait(4)
+    assert places("a2", "b0", "b1") == [2, 2, 3]
 
 
 def full_without_gates(cluster):
