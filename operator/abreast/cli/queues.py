@@ -31,14 +31,16 @@ def queues(output: str | None, source: Source) -> None:
             return await source.ask(client, "Queues", {})
 
     answer = source.answer("Queues", {}) if source.dump_file else source.target.run(live)
-    show(answer, output, lambda wide: chain(_as_text(answer["queues"], wide), _limits(answer["queues"], source.now)))
+    show(answer, output, lambda wide: chain(_as_text(answer["queues"], wide), _notes(answer["queues"], source.now)))
 
 
-def _limits(found: list[dict[str, Any]], now: datetime) -> Iterator[str]:
+def _notes(found: list[dict[str, Any]], now: datetime) -> Iterator[str]:
     from abreast.api.usage import budget_hours
 
     lines = []
     for queue in found:
+        if queue["name"] == "default" and queue["share"] is None and len(found) > 1 and queue["resources"]:
+            lines.append("default: it has a share by weight too; create a Queue of that name to see it")
         if limits := queue["perUser"]:
             parts = [f"{amount} {name}" for name, amount in limits["capability"].items()]
             parts += [count(limits["maxRunning"], "running gang")] if "maxRunning" in limits else []

@@ -115,6 +115,9 @@ def _as_text(found: dict[str, Any], wide: bool) -> Iterator[Styled]:
             styled(flavor, bold=True),
             f": {free([each for each in nodes if each.get('flavor') == flavor])}",
         )
+    for taint in sorted({key for node in nodes for key in node.get("taints", ())}):
+        tainted = [each for each in nodes if taint in each.get("taints", ())]
+        yield line("  taint ", styled(taint, bold=True), f": {free(tainted)}, for pods that tolerate it")
     name_width = max((len(node["name"]) for node in nodes), default=0)
     cells = min(max((node["total"] for node in nodes), default=1), _MOST_CELLS)
     across = 1 if wide else max(shutil.get_terminal_size().columns // (name_width + cells + 4), 1)

@@ -83,6 +83,8 @@ def node_map(cache: Cache, label: str | None, resource: str | None, namespace: s
         is_out |= node.standing.is_quarantined_for(namespace)
         free = min(idle, _unblocked(cache, node.name, resource)) if resource in node.served else idle
         figures |= {"free": 0 if is_out else free, "unavailable": idle if is_out else idle - free}
+        barring = sorted({taint.key for taint in node.taints if taint.effect != "PreferNoSchedule"} - {resource})
+        figures |= {"taints": barring} if barring and not is_out else {}
         figures |= {"flavor": flavor} if (flavor := cache.flavor_on(node.name)) else {}
         racks.setdefault(node.labels.get(label or "", ""), []).append({"name": node.name, **figures})
     return {"label": label, "resource": resource, "racks": dict(sorted(racks.items()))}

@@ -404,3 +404,11 @@ def test_a_running_gang_is_told_when_its_time_slice_is_over(world, abreast, pree
     world.start("a")
     world.wait(60)
     assert ("(in 9m) its time slice is over" in abreast("why", "a")) == preemptible
+
+
+def test_queues_says_why_the_default_queue_shows_no_share(world, abreast):
+    world.add_nodes(1)
+    world.run("a", 1, cpu=1)
+    assert "create a Queue" not in abreast("queues")
+    world.add(queue("other"))
+    assert "default: it has a share by weight too; create a Queue" in abreast("queues")

@@ -1,10 +1,12 @@
-"""What `top` shows of DRA devices and of quarantined nodes."""
+"""What `top` shows of DRA devices, and of tainted and quarantined nodes."""
 
+import click
 import pytest
 
 from abreast.api.node_health import NodeStanding
+from abreast.cli import top
 from abreast.inquiry.node_map import node_map
-from tests.builders import gang
+from tests.builders import GPU, gang
 from tests.devices import DEVICES, DRIVER, device, device_class, gpus, request, resource_claim, resource_slice, shared
 
 PIN = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["n1"]}]}]}
@@ -50,3 +52,10 @@ def test_a_gpu_of_which_a_part_is_in_use_is_not_free(world):
 )
 def test_a_node_is_quarantined_for_everyone_or_for_some_namespaces(standing, kept_off):
     assert [each for each in ("", "a", "b") if standing.is_quarantined_for(each)] == kept_off
+
+
+def test_free_room_behind_a_taint_is_marked_unless_the_taint_is_soft_or_that_of_the_resource(world):
+    for key, effect in (("repair", "NoSchedule"), ("slow", "PreferNoSchedule"), (GPU, "NoSchedule")):
+        world.add_nodes(1, gpu=8, taints=[{"key": key, "effect": effect}])
+    lines = [click.unstyle(each) for each in top._as_text(node_map(world.cache, None, None, ""), wide=False)]
+    assert [each for each in lines if "taint" in each] == ["  taint repair: 8 of 8 free, for pods that tolerate it"]
