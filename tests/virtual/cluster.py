@@ -24,7 +24,7 @@ from tests.e2e.cluster import Cluster
 from tests.settings import QUICK
 from tests.virtual.api_server import ApiServer, Request
 from tests.virtual.client import HOME, VirtualClient
-from tests.virtual.components import BUILT_IN, Scheduler
+from tests.virtual.components import BUILT_IN, JobController, Scheduler
 
 
 class Operator:
@@ -99,6 +99,7 @@ class VirtualCluster(Cluster):
         self.api = ApiServer()
         self.scheduler, self.operator = Scheduler(self.api), Operator(self.api, loop)
         self._controllers = [each(self.api) for each in BUILT_IN]
+        (self.job_controller,) = (each for each in self._controllers if isinstance(each, JobController))
         parts = (self.scheduler, *self._controllers, Kubelets(VirtualClient(self.api)))
         self._tasks = [loop.create_task(each.run()) for each in parts]
         labels = {"kubernetes.io/metadata.name": self.namespace}

@@ -127,3 +127,10 @@ def test_a_victim_is_named_only_after_the_canary(cluster, scheduler):
         cluster.wait(30)
         assert (high.holds, high.status.get("preemption"), low.nodes) == (["n1"], None, ["n1"])
     high.wait_until("Running")
+
+
+def test_no_canary_follows_a_hold_that_was_refused(cluster, operator):
+    cluster.add_nodes(1)
+    with operator.client.failing(403, is_hold):
+        cluster.submit(gang("a", 1)).wait_until("Waiting", "refused to hold a member")
+        assert "canary" not in steps(operator)

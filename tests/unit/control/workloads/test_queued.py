@@ -316,6 +316,14 @@ def test_with_no_webhook_a_job_that_may_not_be_changed_gives_its_room_to_the_nex
     a.wait_until("Running", seconds=120)
 
 
+def test_a_refusal_before_the_job_controller_has_seen_a_job_costs_it_no_attempt(unhooked, operator):
+    unhooked.add_nodes(1, gpu=8)
+    with unhooked.job_controller.frozen(), operator.client.failing(422, lambda each: each.name == "a"):
+        a = submit(unhooked, "a", 1, gpu=8, spec={"suspend": True})
+        a.wait_until("Waiting", "a write failed and is retried")
+    assert a.wait_until("Running")["attempt"]["number"] == 1
+
+
 def test_with_no_webhook_a_job_whose_pod_group_is_refused_gets_its_gate_all_the_same(unhooked, operator):
     unhooked.add_nodes(1, gpu=8)
     with operator.client.failing(403, lambda each: each.method == "POST" and "podgroups" in each.resource):
