@@ -44,6 +44,10 @@ class Footprint(NamedTuple):
     disks: tuple[Disk, ...] = ()
     inline: tuple[Attachable, ...] = ()  # inline volumes that count against the node's attach limit
 
+    @property
+    def has_volumes(self) -> bool:
+        return bool(self.claims or self.disks or self.inline)
+
 
 _NONE = Footprint()
 

@@ -129,7 +129,7 @@ class Suggestions:
             return []
         sizes: dict[bytes, list[str]] = {}
         for number, way in enumerate(self._ways):
-            for row in np.flatnonzero(session.eligible(way)):
+            for row in np.flatnonzero(session.if_empty.eligible(way)):
                 size = number.to_bytes(2) + session.nodes.allocatable[row].tobytes()
                 sizes.setdefault(size, []).append(session.nodes.names[row])
         return [names[0] for names in sorted(sizes.values(), key=len, reverse=True)[:2]]

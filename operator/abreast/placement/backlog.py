@@ -53,6 +53,9 @@ class BacklogGang(NamedTuple):
     order: Order | None  # `None` if it is barred
     planned_at: int | None  # the backlog's `generation` at its last turn, if it has had one
     is_at_a_limit: bool  # its queue has refused it, and not the nodes
+    # Copied from the gang, since a search reads them for thousands.
+    can_make_way: bool
+    seconds_to_leave: float
 
 
 class Backlog:
@@ -69,6 +72,10 @@ class Backlog:
         self.anything_changed_at = 0
         self._sweep_from: int | None = None
         self._since: dict[str, float] = {}
+
+    @property
+    def is_long(self) -> bool:
+        return self.size > SHORT_BACKLOG
 
     @property
     def has_events(self) -> bool:
@@ -130,4 +137,5 @@ class Backlog:
 
     def known_until(self, each: BacklogGang) -> int:
         """The generation until which no change has helped the gang."""
-        return -1 if each.gang.key in self.unexamined else max(each.planned_at or 0, self.examined)
+        is_new = each.planned_at is None and each.gang.key in self.unexamined
+        return -1 if is_new else max(each.planned_at or 0, self.examined)

@@ -6,6 +6,7 @@ until it is released to kube-scheduler. Meanwhile a hold keeps other pods off it
 """
 
 import copy
+import math
 import sys
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -67,12 +68,18 @@ class Demand:
     backfills: bool = False
     spare_nodes: Sequence[str] = ()
     sliced_at: datetime | None = None  # when it was last stopped after a whole time slice
+    chosen_victims: tuple[Key, ...] = ()  # the gangs that its last placement would evict, recorded or not
 
     @property
     def limit(self) -> int:
         """The longest that it can run, in seconds, or 0."""
         seconds = self.spec.max_runtime_seconds
         return min(seconds, self.deadline) if seconds and self.deadline else seconds or self.deadline
+
+    @property
+    def seconds_to_leave(self) -> float:
+        """The longest from its start until its room is free again."""
+        return limit + self.stop_seconds if (limit := self.limit) else math.inf
 
     @property
     def has_several_members(self) -> bool:

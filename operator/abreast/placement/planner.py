@@ -10,6 +10,7 @@ from abreast.placement.demand import Demand, Placement
 from abreast.placement.inputs import PlanInput, PlanMemo, Rules
 from abreast.placement.pending.order import in_turn, order_of
 from abreast.placement.pending.plan import Plan
+from abreast.placement.queues.line import Order
 from abreast.placement.session import Session
 from abreast.placement.turns import Turns
 
@@ -43,10 +44,10 @@ class Planner:
         session = Session(inputs, self.rules, self._memory)
         turns, misjudged = Turns(session), False
         prospects, planned = turns.prospects, list(inputs.active)
-        placements, in_line, unschedulable = {}, {}, []
+        placements, in_line, unschedulable = dict[Key, Placement](), dict[Key, Order](), []
         new_spares = dict[Key, list[str]]()
         waiting: list[Demand] | None = [gang for gang in inputs.active if not gang.firm]
-        for gang in in_turn(session, prospects):
+        for gang, passes in in_turn(session, prospects):
             if (left_out := prospects.in_line.get(gang.key)) and not prospects.may_act(left_out):
                 continue
             if waiting is not None and not gang.firm:
@@ -54,7 +55,13 @@ class Planner:
                 waiting = None
             session.later_lenders.discard(gang.key)
             # A cached refusal costs no effort, so a long queue of equivalent gangs needs only a few plans.
-            turn = turns.known(gang) or (None if turns.must_wait(gang) else turns.take(gang))
+            if not ((turn := turns.known(gang)) or turns.must_wait(gang)):
+                passed = turns.withdraw_drains(passes) if passes else ()
+                turn = turns.take(gang)
+                for other in passed:
+                    placements[other.key] = turns.take(other).placement
+                    if not _is_in_line(placements[other.key], inputs):
+                        in_line.pop(other.key, None)
             if left_out and not turn:
                 prospects.cut_short()
                 continue

@@ -1,7 +1,7 @@
 """The working state that the actions of one plan share."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property, reduce
@@ -11,17 +11,16 @@ import numpy as np
 
 from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key, later
-from abreast.api.pod import Member, Pod, unsized_slots
+from abreast.api.pod import Pod, unsized_slots
 from abreast.api.podgroup import Cause
 from abreast.api.policy import Budget
-from abreast.api.quantity import no_counts, sum_requests
+from abreast.api.quantity import no_counts
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.slot import Slot
-from abreast.gang.minimum import Minimum
 from abreast.placement.calendar import Calendar
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.empty_cluster import EmptyCluster
 from abreast.placement.endings import Endings
-from abreast.placement.fit.gang_plan import assignment, place_minimum
 from abreast.placement.fit.placer import Bounds, Placer
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.flavors import Flavors
@@ -58,7 +57,7 @@ class BackfillReservation(NamedTuple):
 
 
 class Session:
-    """The working state of one plan, and the questions about a gang that several actions ask."""
+    """The working state of one plan, and what it allows each gang."""
 
     def __init__(self, inputs: PlanInput, rules: Rules, memory: PlanMemo) -> None:
         self.inputs, self.rules, self.settings = inputs, rules, rules.settings
@@ -72,6 +71,7 @@ class Session:
         is_autoscaled = bool(inputs.most_requests)
         self.flavors = Flavors(self.nodes, self.tree, self.scopes, self.remembered, autoscaled=is_autoscaled)
         self.health = NodeHealth(self.nodes, rules.health.bad_conditions, self.usage, self.remembered)
+        self.if_empty = EmptyCluster(self.snapshot, self.flavors, self.remembered, self.placer, self._key_when_empty)
         self.lent_spares: set[Key] = set()  # the gangs whose spares this plan has lent
         self.drains: list[BackfillReservation] = []
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
@@ -117,7 +117,7 @@ class Session:
             if gang.own and not gang.firm:
                 self._lift(gang)
         idle = np.maximum(self.nodes.allocatable - self.snapshot.used, 0).sum(axis=0, dtype=np.float64)
-        self._idle = dict(zip(self.nodes.resources, idle.tolist(), strict=True))
+        self.idle = dict(zip(self.nodes.resources, idle.tolist(), strict=True))
         if "capacity" not in self.remembered:
             self.remembered["capacity"] = capacity_of(self.snapshot, self.scopes)
         capacity, in_use = self.remembered["capacity"], self.scopes.totals(self.snapshot.all_used)
@@ -164,6 +164,7 @@ class Session:
         """Breaks the reference cycles, so that the session's memory is freed at once."""
         self.shares.detach(keep_pending=self.inputs.explaining)
         self._answers.clear()
+        del self.if_empty
 
     def promise(self, gang: Demand, assigned: Mapping[str, str]) -> None:
         """Charges the gang's assignment to the snapshot and to its queue, so that later gangs see it.
@@ -282,88 +283,11 @@ class Session:
         self.spend(1 + len(gang.members) / 50)
         return Placer(snapshot, self.rules.profiles[gang.spec.profile or DEFAULT], gang, bounds, self.spend)
 
-    def minimum_fits(
-        self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None
-    ) -> dict[str, str] | None:
-        """Pod UID to node for the gang's minimum, or `None` if no fit is found. The snapshot is left unchanged."""
-        if snapshot is None and (self.shortage(gang) or self.lacks_resources(gang)):
-            return None
-        placer = self.placer(gang, snapshot, cost)
-        mark = placer.mark()
-        found = assignment(placer) if place_minimum(placer, with_surplus=False) == Outcome.PLACED else None
-        placer.undo(mark)
-        return found
-
-    def lacks_resources(self, gang: Demand) -> bool:
-        """A quick proof that the gang does not fit, for the common case in which all members have equal requests."""
-        if gang.alike is None:
-            return False
-        requests, priority = gang.alike
-        fitting = reduce(np.minimum, [self.snapshot.free(name, priority) // amount for name, amount in requests])
-        return int(fitting[self.nodes_to_count(gang)].sum()) < gang.minimum.size
-
-    def nodes_to_count(self, gang: Demand) -> Mask:
-        """At least the nodes that the gang could use, as far as that is known without running a filter."""
-        # A draining gang is in every plan, so its eligible nodes are already cached.
-        if gang.drains and self.signature_when_empty(gang):
-            return self.eligible(gang)
-        if len(gang.shapes) == 1 and (flavor := gang.shapes[0].flavor) is not None:
-            return self.scopes.flavors[flavor]
-        return self.nodes.everywhere()
-
-    def exceeds_idle(self, gang: Demand, freed: Collection[AdmittedGang] = ()) -> bool:
-        """A quicker proof, by totals: all idle room, drained or not, with that of `freed`, is too little."""
-        if gang.firm or gang.alike is None:
-            return False
-        for name, amount in gang.alike[0]:
-            lacking = amount * gang.minimum.size - self._idle.get(name, 0)
-            if lacking > 0 and lacking > sum(each.total[name] for each in freed):
-                return True
-        return False
-
-    def eligible(self, gang: Demand) -> Mask:
-        """The nodes on which some member could run if they were empty."""
-
-        def work_out() -> Mask:
-            placer = self.placer(gang, self.snapshot.emptied())
-            mask: Mask = np.max([placer.fit(batch[0]).room for batch in placer.batches(gang.needed())], axis=0) > 0
-            shared: Mask = self.remembered.setdefault(("mask", mask.tobytes()), mask)  # many gangs have the same
-            return shared
-
-        return self._recall("eligible", gang, work_out)
-
-    def never_fits(self, gang: Demand) -> bool:
-        """Whether the gang's minimum is proven not to fit even on an empty cluster."""
-
-        def work_out() -> bool:
-            any_node = np.zeros(len(self.nodes))  # a cost saves running the score plugins
-            placer = self.placer(gang.afresh(), self.snapshot.emptied(), any_node)
-            return place_minimum(placer, with_surplus=False) == Outcome.NO_FIT
-
-        return not gang.placed and self._recall("never", gang, work_out)
-
     def demand_of(self, gang: Demand) -> Counter[str]:
         """What the gang adds to its queue's demand. Surplus members that would fit no empty node add nothing."""
-        return self.once("demand", gang, lambda: self._demand_of(gang))
-
-    def _demand_of(self, gang: Demand) -> Counter[str]:
-        if self.spent_budget(gang):
-            return Counter()
-        if len(gang.members) <= gang.minimum.size:
-            return self.flavors.demand(gang, gang.unmet)
-        samples = {id(pod.shape): pod for pod in gang.members}
-        hopeless = {shape for shape, pod in samples.items() if self._never_fits_alone(gang, pod)}
-        unmet = gang.unmet - sum_requests(pod.requests for pod in gang.members if id(pod.shape) in hopeless)
-        return self.flavors.demand(gang, unmet)
-
-    def _never_fits_alone(self, gang: Demand, pod: Member) -> bool:
-        if pod.shape.attracts:  # it may need its peers
-            return False
-        try:
-            alone = Demand(gang.key, gang.spec, gang.priority, gang.since, [pod], Minimum(1))
-            return all(map(self.never_fits, self.flavors.every_way(alone)))
-        except Exception:  # the gang's own turn reports the failure, which must not reach another gang's turn
-            return False
+        return self.once(
+            "demand", gang, lambda: Counter() if self.spent_budget(gang) else self.if_empty.usable_demand(gang)
+        )
 
     def filter_hints(self, gang: Demand) -> Hints:
         return self._filter_hints.get(gang.spec.profile or DEFAULT, self._filter_hints[DEFAULT])
@@ -400,6 +324,17 @@ class Session:
         found = self.once("signature", gang, lambda: self.filter_hints(gang).signature(gang, self._empty))
         return (found, names) if found and (names := self.health.quarantined(gang, if_empty=True)) else found
 
+    def _key_when_empty(self, gang: Demand) -> Hashable | None:
+        """A gang that drains is in every plan, so without a signature its answers are kept under its own pods."""
+        if (signature := self.signature_when_empty(gang)) or not (gang.drains and self.rules.is_built_in):
+            return signature
+        pods = (*gang.members, *gang.stand_ins)
+        if any(pod.shape.claims or pod.footprint.has_volumes for pod in pods):
+            return None
+        own = tuple((pod.uid, pod.version, pod.shape, pod.role, *pod.labels.items()) for pod in pods)
+        terms = repr((gang.spec, gang.minimum, self.snapshot.namespaces.get(gang.key.namespace)))
+        return own, terms, frozenset(gang.arrived), self.health.quarantined(gang, if_empty=True)
+
     def once(self, question: Hashable, gang: object, work_out: Callable[[], T]) -> T:
         """Caches an answer about this very object for the rest of the plan."""
         if (key := (question, id(gang))) not in self._answers:
@@ -409,14 +344,6 @@ class Session:
 
     def spend(self, steps: float) -> None:
         self.spent += steps
-
-    def _recall(self, question: str, gang: Demand, work_out: Callable[[], T]) -> T:
-        if (signature := self.signature_when_empty(gang)) is None:
-            return work_out()
-        if (question, signature) not in self.remembered:
-            self.remembered[question, signature] = work_out()
-        answer: T = self.remembered[question, signature]
-        return answer
 
     @cached_property
     def _empty(self) -> Snapshot:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
+from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.tenants import shown_to
 from abreast.placement.actions import allocate, consolidate, evict, lend, time_slices
@@ -47,6 +48,7 @@ class Turns:
         # Free capacity only shrinks during a plan, so equivalent gangs can share a refusal.
         self._refusals: dict[Hashable, Turn] = {}
         self._last_asked: tuple[Demand, Hashable] | None = None  # a refusal leaves a gang's likeness as it was
+        self._drainers: dict[Key, Demand] = {}  # as they asked; a drain has its gang confined to one flavor
         # Counts only the effort spent on gangs that need no further turn, so that the next plan gets further.
         self._spent = 0.0
         self.has_skipped = False  # an active gang was left to the next plan, and so are all after it
@@ -63,6 +65,15 @@ class Turns:
         for each in session.drains:
             found[each.gang.key, frozenset(each.slots.items()), each.needed_at] = each.nodes.values()
         return found
+
+    def withdraw_drains(self, keys: Collection[Key]) -> list[Demand]:
+        """Lets a gang pass these gangs of its queue. Returns those that drained, which then need another turn."""
+        session, withdrawn = self._session, [each for each in self._session.drains if each.gang.key in keys]
+        session.drains = [each for each in session.drains if each.gang.key not in keys]
+        for each in withdrawn:
+            session.snapshot.charge(each.slots, -1)
+            self._stalled.pop(each.gang.spec.queue, None)
+        return [self._drainers[each.gang.key] for each in withdrawn]
 
     def known(self, gang: Demand) -> Turn | None:
         """The refusal that an equivalent gang got earlier in this plan, if any."""
@@ -97,6 +108,7 @@ class Turns:
                 evict.record_double_charge(session, gang, placement)
                 consolidate.keep_destinations(session, placement.preemption)
         elif drained:
+            self._drainers[gang.key] = gang
             session.drains.append(drained)
             session.snapshot.charge(drained.slots)
         elif not (is_head or placement.wanted or self._has_lent_or_earmarked(gang)):
@@ -115,7 +127,8 @@ class Turns:
         if gang.key in prospects.in_line:
             return self.has_skipped or self._spent > effort
         if gang.holds_nothing:
-            self.has_skipped |= prospects.must_wait(gang) or self._spent > effort * (2 if prospects.is_cut_short else 1)
+            is_spent = self._spent > effort * (2 if prospects.is_cut_short else 1)
+            self.has_skipped |= prospects.must_wait(gang) or (is_spent and gang.key not in self._session.inputs.retried)
         return gang.holds_nothing and self.has_skipped
 
     def to_leave_out(self, gang: Demand, turn: Turn | None, order: Order | None) -> QueuedGang | None:

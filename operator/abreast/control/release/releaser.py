@@ -55,7 +55,7 @@ class Releaser:
         self._cache, self._executor, self._canary = cache, executor, canary
         self._pace, self._queue, self._tracer = pace, queue, tracer
         self._gang_only = None if gang_only_nodes is None else equalities(gang_only_nodes)
-        self.message_due = pace.message_due
+        self.message_due, self.place_due = pace.message_due, pace.place_due
 
     def view(self) -> View:
         executor = self._executor

@@ -39,6 +39,7 @@ class GangState:
     failure: Cause | None = None  # why the last write failed, for the status message
     status_written_at: float = 0
     status_turn: float | None = None  # when the next rate-limited status update may be written
+    place_turn: float = 0  # likewise, for a change of its place in line alone
     planned: bool = True  # false from an assessment that needs a new plan until that plan is made
     # The count of kube-scheduler restarts when the pods were last touched; `None` if earlier writes may still be in
     # flight.
@@ -87,6 +88,7 @@ class GangState:
         known = {pod.uid for pod in assessment.candidates}
         running = assessment.status.phase == Phase.RUNNING
         priority, preempts = self.priority(cache)
+        victims = self.placement.preemption.victims if self.placement.preemption else ()
         return Demand(
             key=gang.key,
             spec=gang.spec,
@@ -118,6 +120,7 @@ class GangState:
             lenders=self._lenders(),
             backfills=self.placement.backfills or bool(attempt.backfilled),
             sliced_at=self._sliced_at(cache),
+            chosen_victims=tuple(Key(each.namespace, each.name) for each in victims if each.kind == "PodGroup"),
         )
 
     def admitted(self, cache: Cache, now: datetime) -> AdmittedGang | None:

@@ -8,12 +8,15 @@ _MESSAGE_EVERY = 0.5  # seconds between updates of a gang's message, which can c
 _MOST_A_SECOND = 100
 _BURST_SECONDS = 0.2
 _MORE_MAY_COME = 0.1  # seconds to wait for more members to appear, whose release this write would delay
+_BETWEEN_PLACES = 0.25
+_NEAR_THE_FRONT = 3
 
 
 class StatusPace:
     def __init__(self, limits: ClientLimits) -> None:
         self._gap = 1 / min(limits.requests_per_second / 4 or _MOST_A_SECOND, _MOST_A_SECOND)
         self._last_turn = 0.0
+        self._last_place_turn = {True: 0.0, False: 0.0}  # by whether the gang is near the front
 
     def message_due(self, state: GangState) -> float:
         """Returns the seconds until the gang's message may change again.
@@ -22,6 +25,19 @@ class StatusPace:
         """
         pause = _MESSAGE_EVERY * (1 + (state.place_in_line or 0) // 10)
         return state.status_written_at + pause - clock.monotonic()
+
+    def place_due(self, state: GangState) -> float:
+        """Returns the seconds until the gang may write a new place in line, since one start moves all behind it.
+
+        The first in line need not wait. Those near the front take turns, and so do the others.
+        """
+        places, now = (state.assessment.gang.group.status.place_in_line, state.place_in_line), clock.monotonic()
+        if (place := min(filter(None, places), default=1)) == 1:
+            return 0
+        last = self._last_place_turn[is_near := place <= _NEAR_THE_FRONT]
+        if not now <= state.place_turn <= last:
+            state.place_turn = self._last_place_turn[is_near] = max(last + _BETWEEN_PLACES, now)
+        return state.place_turn - now
 
     def wait(self, state: GangState, *, only_message: bool, same_phase: bool) -> float:
         """Returns the seconds until the gang may write its status. Zero or less means now, and uses up its turn."""

@@ -162,8 +162,10 @@ class Cycle:
                 given_room.append(key)
             elif self._holds_or_held(key, state):
                 self._queue.add(key)
-            else:
+            elif key in plan.placements:
                 self._queue.add_after(key, self._releaser.message_due(state))
+            else:  # only its place in line has changed
+                self._queue.add_after(key, self._releaser.place_due(state))
         if plan.shed and not self._queue.is_busy(PLAN):
             self._queue.start(PLAN, self._releaser.shed(plan.shed))
         if plan.look_again_at:

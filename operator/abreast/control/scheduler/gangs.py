@@ -22,7 +22,7 @@ from abreast.placement.framework.queue_limits import BUDGET_SPENT, OVER_USER_LIM
 from abreast.placement.inputs import PlanInput
 from abreast.placement.pending.events import ClusterEvents
 from abreast.placement.pending.plan import Plan
-from abreast.placement.pending.scheduling_queue import DELAY_A_PLACE, SchedulingQueue
+from abreast.placement.pending.scheduling_queue import SchedulingQueue
 from abreast.placement.planner import Planner
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 from abreast.placement.timeline.forecast import Forecast
@@ -143,24 +143,28 @@ class GangCache:
         An urgent plan leaves the retries of a long backlog to a later one.
         """
         queue, daemons_due = self._queue, self._cache.daemons.keep_room(now)
-        queue.wake(self._take_events(now), now)
+        has_newcomers = any(not (self.states[key].planned or self.states[key].is_firm) for key in queue.active)
+        queue.wake(self._take_events(now), now, has_newcomers=has_newcomers)
         retried, self.is_outdated = set[Key](), False
 
-        def plan_once() -> Plan:
+        def plan_once(again: Collection[Key] = ()) -> Plan:
             if not (queue.is_long and (is_urgent or retried)):
                 retried.update(queue.take_retries(now))
             # The few retries that a long backlog gets must not use up a new gang's effort.
-            return self.planner.plan(replace(self.inputs(now, is_releasing), retried=retried if queue.is_long else ()))
+            effortless = {*again, *(retried if queue.is_long else ())}
+            return self.planner.plan(replace(self.inputs(now, is_releasing), retried=effortless))
 
-        if queue.wake_if_turn_has_come(plan := plan_once()):
-            plan = plan_once()
+        if queue.wake_if_turn_has_come(plan := plan_once(), now, has_newcomers=has_newcomers):
+            # Were one of these gangs skipped now, the next plan could be made twice too, and so on for ever.
+            plan = plan_once(plan.placements.keys() & queue.active.keys())
         queue.move_to_active(plan.placements)
         changed = self._adopt_plan(plan, now)
         queue.adopt(plan)
         self.has_planned, self.unfinished = True, not plan.is_complete
         for key, place in queue.moved_up_or_down(plan, now):
             if (shown := self.states[key].place_in_line) and shown != place:
-                queue.retry_at(key, now + DELAY_A_PLACE * (min(shown, place) - 1))
+                self.states[key].place_in_line = place
+                changed.append(key)
         deadlines = filter(None, (queue.look_again_at(now), daemons_due))
         return replace(plan, look_again_at=min(deadlines, default=None)), changed
 
@@ -192,13 +196,12 @@ class GangCache:
 
     def _stands_alone(self, gang: Demand, batch: Collection[Key]) -> bool:
         if gang.is_under_way:  # it goes first in any plan
-            return not (gang.preemption or gang.lenders or gang.backfills or gang.spare_nodes)
+            return not (gang.preemption or gang.chosen_victims or gang.lenders or gang.backfills or gang.spare_nodes)
         tree, queue, backlog = self._cache.queue_tree, gang.spec.queue, self._queue.backlog
         if not (self._queue.is_long and self.rules.is_built_in and gang.holds_nothing) or tree.is_in_order(queue):
             return False
-        has_events = (
-            backlog.has_events or self.has_freed_room or self._cache.occupancy.has_events or self._usage.new_victims
-        )
+        has_events = backlog.has_events or self.has_freed_room or self._cache.occupancy.has_events
+        has_events = has_events or bool(self._usage.new_victims or self._queue.search_at)
         # A claim that it shares may be one that a preemptor waits to be rid of.
         if (
             gang.started
@@ -249,7 +252,7 @@ class GangCache:
 
     def _take_events(self, now: datetime) -> ClusterEvents:
         events, usage = self._cache.occupancy.take_events(), self._usage
-        events.have_gangs_changed = bool(usage.new_victims or usage.have_shrunk)
+        events.have_gangs_shrunk, events.has_new_victims = bool(usage.have_shrunk), bool(usage.new_victims)
         for queue in usage.have_shrunk:  # its users' turns have changed
             self._queue.reorder(queue, now)
         usage.new_victims, usage.have_shrunk = {}, set()

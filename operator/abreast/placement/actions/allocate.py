@@ -8,7 +8,7 @@ from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount, sum_requests
 from abreast.api.tenants import shown_to
 from abreast.placement.actions import evict
-from abreast.placement.backlog import SHORT_BACKLOG
+from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources
 from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.fit.gang_plan import place_gang, why_not
 from abreast.placement.fit.solve import Outcome
@@ -80,7 +80,7 @@ def refuse_if_never_fits(session: Session, gang: Demand) -> Placement | None:
 
     Used for gangs that are turned away before placement is tried, since waiting for their turn would not help them.
     """
-    if not session.never_fits(gang):
+    if not session.if_empty.never_fits(gang):
         return None
     session.outcome = Outcome.NO_FIT
     return Placement(no_fit=refusal(session, gang), barred=True)
@@ -113,7 +113,7 @@ def _over_quota(session: Session, gang: Demand, more_kept: Counter[str], wanted:
 def allocate(session: Session, gang: Demand) -> Placement | None:
     """Places the gang in capacity that is free now."""
     session.outcome = Outcome.NO_FIT
-    if session.exceeds_idle(gang) or session.shortage(gang) or session.lacks_resources(gang):
+    if exceeds_idle(session, gang) or session.shortage(gang) or lacks_resources(session, gang):
         return None
     placer = session.placer(gang)
     mark, result = placer.mark(), place_gang(placer)
@@ -140,7 +140,7 @@ def _domains(session: Session, gang: Demand, nodes: Mapping[str, str]) -> list[i
 def backfill(session: Session, gang: Demand) -> Placement | None:
     """Lets the gang use capacity that a draining gang waits for, if it will end before that capacity is needed."""
     drains = backfillable_drains(session, gang)
-    placement = in_drained_room(session, gang, drains) if drains and not session.exceeds_idle(gang) else None
+    placement = in_drained_room(session, gang, drains) if drains and not exceeds_idle(session, gang) else None
     return placement and replace(placement, backfills=True)
 
 
@@ -155,15 +155,15 @@ def in_drained_room(session: Session, gang: Demand, drains: Sequence[BackfillRes
 
 def backfillable_drains(session: Session, gang: Demand) -> list[BackfillReservation]:
     """The drains that won't need their capacity until this gang has reached its time limit and stopped."""
-    if not session.drains or gang.running or not gang.limit:
+    if not session.drains or gang.running:
         return []
-    ends = session.now.timestamp() + gang.limit + gang.stop_seconds
+    ends = session.now.timestamp() + gang.seconds_to_leave
     return [drain for drain in session.drains if ends <= drain.needed_at]
 
 
 def refusal(session: Session, gang: Demand) -> Cause:
     """Why no action could start the gang."""
-    is_never = session.outcome == Outcome.NO_FIT and session.never_fits(gang)
+    is_never = session.outcome == Outcome.NO_FIT and session.if_empty.never_fits(gang)
     if not session.inputs.explaining:
         return _NEVER if is_never else _NOT_NOW
     budget = f"; evicting more pods for it is forbidden by {session.blocking_budget}" if session.blocking_budget else ""
@@ -178,8 +178,8 @@ def refusal(session: Session, gang: Demand) -> Cause:
     if is_never:
         return Cause(reason="NeverFits", message=f"{message}; it would not fit even if the cluster were idle")
     drains = session.drains if gang.minimum.size else ()
-    ahead = [each.gang.key for each in drains if (each.eligible & session.eligible(gang)).any()]
-    if ahead and session.inputs.backlog.size > SHORT_BACKLOG:  # a name would soon be out of date
+    ahead = [each.gang.key for each in drains if (each.eligible & session.if_empty.eligible(gang)).any()]
+    if ahead and session.inputs.backlog.is_long:  # a name would soon be out of date
         message += "; room is kept for a gang that is ahead of it"
     else:
         message += "".join(

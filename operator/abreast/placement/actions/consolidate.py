@@ -13,6 +13,7 @@ from abreast.gang import reservation
 from abreast.gang.minimum import Minimum
 from abreast.gang.spares import unplaced
 from abreast.placement.actions import allocate, victims
+from abreast.placement.actions.fit_checks import minimum_fits
 from abreast.placement.actions.victim_search import Choice, VictimSearch, taken_out
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.calendar import can_make_way
@@ -50,7 +51,7 @@ def keep_destinations(session: Session, preemption: Preemption) -> None:
 
 
 def _exceeds_free_total(session: Session, gang: Demand) -> bool:
-    eligible, needed = session.eligible(gang), Counter[str]()
+    eligible, needed = session.if_empty.eligible(gang), Counter[str]()
     for pod in gang.needed():
         needed.update(dict(pod.requests))
     free = {name: session.snapshot.free(name, gang.priority) for name in needed}
@@ -72,7 +73,7 @@ def _may_move(session: Session, admitted: AdmittedGang, gang: Demand) -> bool:
 
 def _by_cheapest_node(session: Session, gang: Demand, units: list[Candidate]) -> list[Candidate]:
     """First come the gangs of the node on which the fewest must move for one member to fit."""
-    table, eligible = session.nodes, session.eligible(gang)
+    table, eligible = session.nodes, session.if_empty.eligible(gang)
     wanted = table.vector(max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests)
     on_node: dict[int, list[tuple[Candidate, Slot, int]]] = {}
     for unit in units:
@@ -128,7 +129,7 @@ class _MoveSearch(VictimSearch):
         with taken_out(session, [unit]):
             session.snapshot.charge(unit.slots)  # only its queue and its pods' rules count it as gone
             ways = (way for way in session.flavors.every_way(gang) if not allocate.refuse_if_barred(session, way))
-            nodes = next(filter(None, map(session.minimum_fits, ways)), None)
+            nodes = next(filter(None, (minimum_fits(session, way) for way in ways)), None)
         if nodes:
             session.snapshot.charge(gang.slots(nodes))
             slots = Counter(reservation.slot_of(pod, nodes[pod.uid]) for pod in members)

@@ -10,6 +10,7 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.quantity import Amounts, amounts, sum_requests
 from abreast.api.slot import Slot
+from abreast.placement.actions.fit_checks import minimum_fits
 from abreast.placement.actions.victim_search import taken_out
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
@@ -42,7 +43,7 @@ def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
         return None
     if len(session.drains) == MAX_DRAINS:
         return None
-    eligible = session.eligible(gang)
+    eligible = session.if_empty.eligible(gang)
     if any((eligible & other.eligible).any() for other in session.drains):
         return None
     endings = session.endings(gang)
@@ -140,7 +141,7 @@ def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Map
     if cheapest and signature and session.remembered.get(key) == basis:
         return gang.kept
     _remove_ending_pods(settled, gang)
-    nodes = session.minimum_fits(gang.afresh(), settled, cost)
+    nodes = minimum_fits(session, gang.afresh(), settled, cost)
     if nodes and gang.slots(nodes) == gang.slots(gang.kept):
         nodes = dict(gang.kept)  # the same slots, so no hold has to move
     session.remembered[key] = (*basis[:-1], nodes)

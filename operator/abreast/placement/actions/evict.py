@@ -10,6 +10,7 @@ from itertools import islice
 from abreast.api.objects import Key
 from abreast.api.scope import is_by_selector, resource_of
 from abreast.placement.actions import time_slices, victims
+from abreast.placement.actions.fit_checks import exceeds_idle
 from abreast.placement.actions.owed import borrowers_of
 from abreast.placement.actions.victim_search import VictimSearch, taken_out
 from abreast.placement.actions.victims import Candidate
@@ -17,7 +18,7 @@ from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 
-_FIRST_CANDIDATES = 64
+_FIRST_CANDIDATES = 16
 _GANGS_A_STEP = 100
 
 
@@ -58,7 +59,7 @@ def _preemptible(session: Session, gang: Demand) -> dict[Key, AdmittedGang]:
 def _could_be_enough(session: Session, gang: Demand, admitted_gangs: Collection[AdmittedGang]) -> bool:
     """A quick check, since a gang that has lent room asks in every plan. It passes whenever anything is leaving."""
     is_leaving = session.usage.unsettled or session.victim_uids or any(session.snapshot.residents.tagged("terminating"))
-    return bool(is_leaving) or not session.exceeds_idle(gang, admitted_gangs)
+    return bool(is_leaving) or not exceeds_idle(session, gang, admitted_gangs)
 
 
 def reclaim(session: Session, gang: Demand) -> Placement | None:
@@ -75,6 +76,14 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     def may_take(unit: Candidate) -> bool:
         return unit.why(session, gang) == "Borrowed" or _is_borrowed(session, gang, unit)
 
+    # It is planned again at each step before its victims are recorded, and those mostly still do.
+    if chosen := list(filter(None, map(session.usage.admitted_gangs.get, gang.chosen_victims))):
+        others_only = (each for each in chosen if each.spec.queue != queue)
+        with taken_out(session, gone):
+            same = list(filter(may_take, victims.candidates(session, gang, others_only, _uids(gone), plain=False)))
+        if placement := VictimSearch(session, gang, gone, may_take).plan(same):
+            return placement
+
     others = _queues_to_reclaim_from(session, gang, gone)
     admitted_gangs = [each for name in others for each in session.usage.by_queue[name].values()]
     admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue not in others)
@@ -82,10 +91,11 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     # The first few are mostly enough, and asking about each of the others takes long.
     left = filter(may_take, victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False))
     units: list[Candidate] = []
-    for most in (max(_FIRST_CANDIDATES, 8 * len(gang.members)), None):
+    first = max(_FIRST_CANDIDATES, 8 * len(gang.members))
+    for most in (first, 8 * first, None):
         with taken_out(session, gone):
             units += (more := list(islice(left, most)))
-        placement = VictimSearch(session, gang, gone, may_take).plan(units) if more or most else None
+        placement = VictimSearch(session, gang, gone, may_take).plan(units) if more or most == first else None
         if placement:
             return placement
     if placement := _with_preemption(session, gang, gone, admitted_gangs, may_take):

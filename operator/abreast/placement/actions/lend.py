@@ -5,6 +5,7 @@ from datetime import datetime
 
 from abreast.api.selectors import selects
 from abreast.placement.actions import allocate, victims
+from abreast.placement.actions.fit_checks import exceeds_idle
 from abreast.placement.calendar import can_make_way
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.usage import AdmittedGang
@@ -27,7 +28,7 @@ def lendable_drains(session: Session, gang: Demand) -> list[BackfillReservation]
     """The drains whose room the gang may borrow, and can't backfill."""
     if not (session.drains and session.settings.lend_drained_room and can_make_way(gang)) or gang.firm:
         return []
-    if session.exceeds_idle(gang):
+    if exceeds_idle(session, gang):
         return []
     return session.once(("lendable", len(session.drains)), gang, lambda: _lendable_drains(session, gang))
 

@@ -7,6 +7,7 @@ from abreast.api.objects import Key
 from abreast.api.quantity import amounts, sum_requests
 from abreast.api.selectors import equalities
 from abreast.api.shape import Shape
+from abreast.placement.actions.fit_checks import lacks_resources
 from abreast.placement.demand import Demand
 from abreast.placement.session import Session
 
@@ -26,7 +27,7 @@ class NodeRequests:
             return ()
         if any(pod.shape.reclaimed for pod in needed):  # a new node has no reclaimed capacity to offer
             return ()
-        if session.shortage(gang) and not session.lacks_resources(gang):
+        if session.shortage(gang) and not lacks_resources(session, gang):
             return ()
         for each in () if gang.started else session.headroom(gang):
             if each.queue and gang.total[each.resource] > max(each.amount - self._asked[each.queue][each.resource], 0):

@@ -9,6 +9,7 @@ from abreast.api.objects import Key
 from abreast.api.podgroup import Cause, Preemption
 from abreast.gang.minimum import Minimum
 from abreast.placement.actions import allocate, lend
+from abreast.placement.actions.fit_checks import lacks_resources, minimum_fits
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
@@ -27,7 +28,7 @@ def borrow(session: Session, gang: Demand) -> Placement | None:
     start = session.snapshot.checkpoint()
     for each in lenders:
         session.snapshot.charge(each.spare_slots, -1)
-    nodes = session.minimum_fits(gang)
+    nodes = minimum_fits(session, gang)
     session.snapshot.undo(start)
     used = [each.key for each in lenders if nodes and not set(each.spare_nodes).isdisjoint(nodes.values())]
     if not (nodes and used):
@@ -94,11 +95,11 @@ def _is_of_use(session: Session, admitted: AdmittedGang, node: str) -> bool:
     if not is_changing_hands and (session.snapshot.used[row] > table.allocatable[row]).any():
         return False
     alone = Demand(admitted.key, admitted.spec, admitted.priority, session.now, admitted.spares[:1], Minimum(1))
-    return any(session.eligible(way)[row] for way in session.flavors.every_way(alone))
+    return any(session.if_empty.eligible(way)[row] for way in session.flavors.every_way(alone))
 
 
 def _find(session: Session, gang: Demand) -> list[str]:
-    if session.lacks_resources(replace(gang, minimum=Minimum(1))) or allocate.refuse_if_barred(session, gang):
+    if lacks_resources(session, replace(gang, minimum=Minimum(1))) or allocate.refuse_if_barred(session, gang):
         return []
     apart = replace(gang, avoid={*gang.avoid, *(pod.site or "" for pod in gang.placed)})
     for way in session.flavors.every_way(apart):

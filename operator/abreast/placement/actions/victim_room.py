@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from abreast.api.quantity import Amounts
+from abreast.placement.actions.fit_checks import nodes_to_count
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import Ints
@@ -22,7 +23,7 @@ class VictimRoom:
         requests, self._priority = gang.alike
         self._session, self._units, self._size = session, units, gang.minimum.size
         self._names, self._wanted = [name for name, _ in requests], np.array([amount for _, amount in requests])
-        self._usable, rows = session.nodes_to_count(gang), session.nodes.rows
+        self._usable, rows = nodes_to_count(session, gang), session.nodes.rows
         kinds: dict[Amounts, int] = {}
         slots = [
             (number, rows[node], kinds.setdefault(taken, len(kinds)), count)

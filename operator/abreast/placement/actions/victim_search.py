@@ -18,6 +18,7 @@ from abreast.api.quantity import no_counts
 from abreast.api.slot import Slot
 from abreast.gang.messages import name_victims
 from abreast.placement.actions import victims
+from abreast.placement.actions.fit_checks import lacks_resources, minimum_fits
 from abreast.placement.actions.victim_room import VictimRoom
 from abreast.placement.actions.victims import Allowance, Candidate
 from abreast.placement.demand import Demand, Placement
@@ -116,9 +117,7 @@ class VictimSearch:
         pods = tuple(unit.keys.fingerprint for unit in (*units, *self._gone))
         nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
         budgets = tuple((each.uid, each.selector, each.allowed, each.frees_unready) for each in session.inputs.budgets)
-        division = self._may_take and session.once(
-            "division", session, lambda: repr((session.shares.deserved, session.inputs.history.spent_at))
-        )
+        division = self._may_take and session.once("division", session, self._division)
         shares = repr(session.headroom(gang)), division
         ties = None if self._signature else self._ties()
         used = session.snapshot.used.tobytes()
@@ -126,6 +125,10 @@ class VictimSearch:
         return hash(
             (used, reader, session.node_access(gang), pods, nominees, budgets, shares, ties, *self._declared_inputs())
         )
+
+    def _division(self) -> int:
+        deserved, spent = self._session.shares.deserved, self._session.inputs.history.spent_at
+        return hash((*(tuple(each.values()) for each in deserved.values()), *spent.items()))
 
     def _declared_inputs(self) -> Iterator[Hashable]:
         """The further inputs that the plugins' and policies' hints name."""
@@ -275,9 +278,9 @@ class VictimSearch:
     def _place(self, tried: Mapping[str, str]) -> dict[str, str] | None:
         """Places the gang's minimum, preferring free capacity and then the nodes with the fewest victims."""
         session, gang = self._session, self._gang
-        if session.shortage(gang) or session.lacks_resources(gang):
+        if session.shortage(gang) or lacks_resources(session, gang):
             return None
-        return session.minimum_fits(gang.afresh(tried), cost=self._cost.astype(np.float64))
+        return minimum_fits(session, gang.afresh(tried), cost=self._cost.astype(np.float64))
 
     def _take_out(self, units: Collection[Candidate]) -> None:
         """Makes exactly these candidates absent from the snapshot, putting back any others."""

@@ -13,7 +13,8 @@ class ClusterEvents:
 
     kinds: ClusterEvent = ClusterEvent.NONE
     freed: set[str] = field(default_factory=set)  # the nodes on which capacity was freed
-    have_gangs_changed: bool = False  # one has given up room, or may have become a victim
+    have_gangs_shrunk: bool = False
+    has_new_victims: bool = False  # a gang has started or changed, so that others may now be able to evict it
 
 
 class QueueingHint(NamedTuple):

@@ -2,11 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import partial
 from itertools import groupby, takewhile
+from typing import NamedTuple
 
+from abreast.api.objects import Key
 from abreast.placement.actions.allocate import backfillable_drains
 from abreast.placement.demand import Demand
 from abreast.placement.pending.prospects import Prospects
@@ -18,7 +20,13 @@ from abreast.placement.session import Session
 _LARGE = 0.1  # of the cluster
 
 
-def in_turn(session: Session, prospects: Prospects) -> Iterator[Demand]:
+class NextGang(NamedTuple):
+    gang: Demand
+    # The draining gangs of its queue that it outranks. They went first only to keep their nodes from other queues.
+    passes: Collection[Key] = ()
+
+
+def in_turn(session: Session, prospects: Prospects) -> Iterator[NextGang]:
     """Yields the active gangs, and those of the backlog that may need a turn, starting with those that are under way.
 
     The next queue is chosen after each turn, so that the queues' shares include what has just been assigned.
@@ -35,8 +43,8 @@ def in_turn(session: Session, prospects: Prospects) -> Iterator[Demand]:
             (beyond_budget if session.spent_budget(gang) else within_budget).setdefault(gang.spec.queue, []).append(
                 gang
             )
-    yield from sorted(early, key=lambda gang: (not gang.half_released, _without_user(session, gang)))
-    yield from sorted(promoted, key=partial(_without_user, session))
+    yield from map(NextGang, sorted(early, key=lambda gang: (not gang.half_released, _without_user(session, gang))))
+    yield from map(NextGang, sorted(promoted, key=partial(_without_user, session)))
     yield from _across_queues(session, _Lines(session, within_budget, prospects, is_spent=False))
     if session.inputs.history.spent_at:
         yield from _across_queues(session, _Lines(session, beyond_budget, prospects, is_spent=True))
@@ -69,13 +77,19 @@ class _Lines:
                 in_order = self._order.roughly_sorted(self._with_backlog - {queue}, self._since)
                 for each in [queue, *takewhile(lambda each: not prospects.any_in(each), in_order)]:
                     self._drop_backlog(each)
-            elif queue not in self._lines:
-                self._open(queue)
-            else:
+            elif queue in self._lines or self._open_in_turn(queue):
                 gang = (line := self._lines[queue]).pop()
                 self._put(queue, line)
                 return gang
         return None
+
+    def _open_in_turn(self, queue: str) -> bool:
+        """Returns whether the queue keeps the turn that its oldest gang has won, whichever gang is first.
+
+        It does in a long backlog, where the line of every equal queue would otherwise be sorted to find the oldest.
+        """
+        self._open(queue)
+        return queue in self._lines and self._session.inputs.backlog.is_long
 
     def note_turn(self, gang: Demand) -> None:
         """The turn of the gang's user may have passed."""
@@ -108,20 +122,28 @@ class _Lines:
             self._since.pop(queue, None)
 
 
-def _across_queues(session: Session, lines: _Lines) -> Iterator[Demand]:
+def _across_queues(session: Session, lines: _Lines) -> Iterator[NextGang]:
     draining = sorted(
         (gang for each in lines.active.values() for gang in each if gang.drains), key=partial(_without_user, session)
     )
-    served = set()
+    served, early = set[Key](), dict[Key, Demand]()
     while gang := lines.pop():
         first = lines.overdue[gang.spec.queue]
         for each in (first, gang) if first and _must_let_in(session, gang, first) else (gang,):
+            early.pop(each.key, None)
+            if each.key in served:
+                continue
             # A draining gang keeps its turn while the shares fluctuate, or it would never get its nodes.
-            ahead = (other for other in draining if other.key not in served and not _outranks(session, each, other))
-            for chosen in (*ahead, each) if each.key not in served else ():
+            ahead = [other for other in draining if other.key not in served and not _outranks(session, each, other)]
+            early |= {other.key: other for other in ahead if other.spec.queue != each.spec.queue}
+            own = [key for key, other in early.items() if other.spec.queue == each.spec.queue]
+            passes = [key for key in own if _outranks_in_queue(session, each, early[key])]
+            for key in set(own).difference(passes):  # its turn in its own line has come
+                del early[key]
+            for chosen in (*ahead, each):
                 if chosen.key not in served:
                     served.add(chosen.key)
-                    yield chosen
+                    yield NextGang(chosen, passes if chosen is each else ())
                     lines.note_turn(chosen)
 
 

@@ -15,12 +15,10 @@ import numpy as np
 
 from abreast.api.objects import Key
 from abreast.api.scope import resource_of
-from abreast.placement.actions import allocate
 from abreast.placement.actions.drain import MAX_DRAINS
 from abreast.placement.actions.owed import Owed
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.backlog import BacklogGang, Need, scarcest
-from abreast.placement.calendar import can_make_way
 from abreast.placement.demand import Demand
 from abreast.placement.pending.vacancies import QueueNodes, Undrained, Vacancies, flavors_of, nodes_of_queue
 from abreast.placement.queues.time_order import is_by_time
@@ -33,6 +31,7 @@ class _Outlook(NamedTuple):
     in_free_room: int | None
     in_idle_room: int | None  # which includes drained room and spares
     may_drain: bool
+    backfill_seconds: float  # until the last drained room is needed
 
 
 class _Standing(NamedTuple):
@@ -49,6 +48,7 @@ class _Now:
     def __init__(self, session: Session) -> None:
         self.outlooks: dict[tuple[Need, QueueNodes], _Outlook] = {}
         self.queues: dict[str, bool] = {}
+        self.backfill_seconds = max((each.needed_at for each in session.drains), default=0) - session.now.timestamp()
         may_drain = session.settings.drain and len(session.drains) < MAX_DRAINS
         self.undrained = Undrained(session) if may_drain else None
         self.free = self.idle = Vacancies(session, session.snapshot.used)
@@ -71,6 +71,11 @@ class Prospects:
         self._hopeless: defaultdict[QueueNodes, set[Need]] = defaultdict(set)  # for the rest of the plan
         self._standings: dict[str, _Standing | None] = {}
         backlog = self._backlog
+        self._with_outranked_drains = {
+            gang.spec.queue
+            for gang in session.inputs.active
+            if gang.drains and any(need.priority > gang.priority for need in backlog.by_queue.get(gang.spec.queue, ()))
+        }
         self._have_gangs_changed = backlog.gangs_changed_at > backlog.examined or bool(backlog.unexamined)
 
     def queues(self) -> dict[str, float]:
@@ -94,10 +99,14 @@ class Prospects:
         return known[queue]
 
     def take(self, queue: str) -> list[Demand]:
-        """All of the queue's gangs, since even those that can do nothing bear on the order of the others."""
-        session, gangs = self._session, dict[Key, BacklogGang]()
-        for each in self._backlog.by_queue[queue].values():
-            gangs |= each
+        """The gangs for the queue's line. Those that can do nothing bear only on ties, so a long backlog omits them."""
+        session, everyone = (
+            self._session,
+            (each for need in self._backlog.by_queue[queue].values() for each in need.values()),
+        )
+        if self._backlog.is_long:
+            everyone = (each[0] for each in self._hopeful(queue) if self._may_act(*each))
+        gangs = {each.gang.key: each for each in everyone}
         if session.rules.is_built_in and not is_by_time(session.tree.specs[queue]):
             session.orders |= {key: each.order for key, each in gangs.items() if each.order}
         session.barred.update(key for key, each in gangs.items() if not (each.order or key in self.in_line))
@@ -112,7 +121,7 @@ class Prospects:
         return self._may_act(each, outlook, self._have_gangs_changed and self._may_evict_or_block(queue, each.need))
 
     def _may_act(self, each: BacklogGang, outlook: _Outlook | None, may_evict_or_block: bool) -> bool:
-        session, backlog, gang = self._session, self._backlog, each.gang
+        session, backlog = self._session, self._backlog
         since = backlog.known_until(each)
         has_events = backlog.gangs_changed_at > since and not backlog.is_swept(each)
         if has_events and (may_evict_or_block or (outlook and outlook.may_drain)):
@@ -123,8 +132,8 @@ class Prospects:
             return False
         if outlook.in_free_room is not None and outlook.in_free_room > since:
             return True
-        may_borrow = session.settings.lend_drained_room and can_make_way(gang)
-        return bool(may_borrow or allocate.backfillable_drains(session, gang))
+        may_borrow = each.can_make_way and session.settings.lend_drained_room
+        return may_borrow or each.seconds_to_leave <= outlook.backfill_seconds
 
     def cut_short(self) -> None:
         """Leaves the rest of the backlog to the next plan, and notes which resources those gangs could take now."""
@@ -156,7 +165,8 @@ class Prospects:
     @property
     def _now(self) -> _Now:
         session = self._session
-        state = len(session.promised), len(session.drains), len(session.later_lenders), len(self._node_requests.gangs)
+        drains = [each.nodes for each in session.drains]
+        state = len(session.promised), drains, len(session.later_lenders), len(self._node_requests.gangs)
         if self._state is None or self._state[0] != state:
             self._state = state, _Now(session)
         return self._state[1]
@@ -187,7 +197,7 @@ class Prospects:
             self._hopeless[within].add(need)
             return None
         in_free_room = None if in_idle_room is None else now.free.freed_at(need, within)
-        outlook = now.outlooks[need, within] = _Outlook(in_free_room, in_idle_room, may_drain)
+        outlook = now.outlooks[need, within] = _Outlook(in_free_room, in_idle_room, may_drain, now.backfill_seconds)
         return outlook
 
     def _standing(self, queue: str) -> _Standing | None:
@@ -208,7 +218,8 @@ class Prospects:
     def _is_open_to_all(self, queue: str) -> bool:
         """Whether any of its gangs may evict, ask for nodes, or become the one that others wait behind."""
         may_ask = len(self._node_requests.gangs) < self._session.inputs.most_requests
-        return may_ask or self._session.tree.specs[queue].ordering == "StrictFIFO" or self._may_all_evict(queue)
+        may_lead = self._session.tree.specs[queue].ordering == "StrictFIFO" or queue in self._with_outranked_drains
+        return may_ask or may_lead or self._may_all_evict(queue)
 
     def _may_evict_or_block(self, queue: str, need: Need) -> bool:
         if self._is_open_to_all(queue):

@@ -23,8 +23,9 @@ from abreast.placement.pending.retries import Retries
 from abreast.placement.pending.unschedulable import QueuedGang, UnschedulableGangs
 from abreast.placement.queues.line import Order, all_places, places
 
-DELAY_A_PLACE = timedelta(seconds=0.5)
-"""A gang's place in line may be out of date for this long, times that place."""
+_RENUMBER_AFTER = timedelta(seconds=0.5)
+# A start or an arrival seldom lets another gang evict, so a long backlog is searched for that only this often.
+_SEARCH_AFTER = timedelta(seconds=2)
 
 _OF_ANYTHING = ClusterEvent.NODE | ClusterEvent.QUEUE | ClusterEvent.NAMESPACE | ClusterEvent.STORAGE
 _OF_ANYTHING |= ClusterEvent.RESOURCE_QUOTA
@@ -43,6 +44,7 @@ class SchedulingQueue:
         self._division: object = None  # the shares of the resources that were borrowed at the last plan
         self._reordered: set[str] = set()  # the queues in which places may have changed
         self._reordered_at: datetime | None = None
+        self.search_at: datetime | None = None  # for what new victims and changed shares allow
 
     @property
     def has_retries(self) -> bool:
@@ -99,7 +101,7 @@ class SchedulingQueue:
         """Notes that places in this queue may have changed."""
         if queue in self._unschedulable.orders:
             self._reordered.add(queue)
-            self._reordered_at = self._reordered_at or now + DELAY_A_PLACE
+            self._reordered_at = self._reordered_at or now + _RENUMBER_AFTER
 
     def moved_up_or_down(self, plan: Plan, now: datetime) -> Iterable[tuple[Key, int]]:
         """After `adopt`, now and then: the unschedulable gangs of the reordered queues, each with its true place."""
@@ -111,18 +113,20 @@ class SchedulingQueue:
             orders = [*self._unschedulable.orders[queue], *active.get(queue, {}).values()]
             yield from (each for each in all_places(orders, partial(plan.turn_of, queue)) if each[0] not in self.active)
 
-    def retry_at(self, key: Key, at: datetime) -> None:
-        self._retries.add_at(key, at)
-
-    def wake(self, events: ClusterEvents, now: datetime) -> None:
-        """Before a plan: notes `events` for the gangs that they could help."""
+    def wake(self, events: ClusterEvents, now: datetime, *, has_newcomers: bool) -> None:
+        """Before a plan: notes `events` for the gangs that they could help. Newcomers must not get ahead of those."""
         kinds, self._own_events = events.kinds | self._own_events, ClusterEvent.NONE
         if self._wake_all_at and now >= self._wake_all_at:
             kinds, self._wake_all_at = ClusterEvent.ALL & ~ClusterEvent.QUEUE | kinds, None
         if events.freed:
             kinds |= ClusterEvent.ROOM
-        of_gangs = events.have_gangs_changed or bool(kinds & (ClusterEvent.TURN | ClusterEvent.DISRUPTION_BUDGET))
+        if events.has_new_victims:
+            self.search_at = self.search_at or now + _SEARCH_AFTER
+        is_due = self.search_at is not None and (has_newcomers or now >= self.search_at or not self.is_long)
+        have_gangs_changed = events.have_gangs_shrunk or is_due
+        of_gangs = have_gangs_changed or bool(kinds & (ClusterEvent.TURN | ClusterEvent.DISRUPTION_BUDGET))
         of_anything = bool(kinds & _OF_ANYTHING)
+        self.search_at = None if of_gangs or of_anything else self.search_at
         # A gang may then have come ahead of one that drains, or the drain may move.
         drained = (node for nodes in self._blockers.values() for node in nodes) if of_gangs or of_anything else ()
         self._expects_turns = (of_gangs or of_anything) and self.is_long
@@ -132,7 +136,7 @@ class SchedulingQueue:
         self._retries.add(self._unschedulable.woken_by(kinds))
         # These are not in the backlog, which must not take their room while they wait for a retry.
         self.move_to_active(list(self._unschedulable.started) if events.freed or of_anything else ())
-        if kinds & (ClusterEvent.POD | ClusterEvent.ROOM | ClusterEvent.NODE) or events.have_gangs_changed:
+        if kinds & (ClusterEvent.POD | ClusterEvent.ROOM | ClusterEvent.NODE) or have_gangs_changed:
             self._retries.outdate_messages(now)
 
     def take_retries(self, now: datetime) -> list[Key]:
@@ -140,13 +144,16 @@ class SchedulingQueue:
         self.move_to_active(keys := self._retries.take_due(now))
         return keys
 
-    def wake_if_turn_has_come(self, plan: Plan) -> bool:
+    def wake_if_turn_has_come(self, plan: Plan, now: datetime, *, has_newcomers: bool) -> bool:
         """After a plan: whether it has left out gangs that it should not have. If so, plan again."""
         gone = [nodes for each, nodes in self._blockers.items() if each not in plan.blockers and plan.is_complete]
         self._blockers = plan.blockers if plan.is_complete else self._blockers
         if not (self._shares_have_moved(plan) or gone) or not self._unschedulable.by_key:
             return False
         self._retries.add(self._unschedulable.woken_by(ClusterEvent.TURN))
+        if self.is_long and not (gone or has_newcomers or self._expects_turns):
+            self.search_at = self.search_at or now + _SEARCH_AFTER
+            return False
         if not all(gone):  # the gangs behind it have passed over whatever room was freed meanwhile
             self.backlog.note(anything=True)
         elif not self._expects_turns:
@@ -167,7 +174,8 @@ class SchedulingQueue:
 
     def look_again_at(self, now: datetime) -> datetime | None:
         """When to plan again if no event comes."""
-        return min(filter(None, (self._wake_all_at, self._reordered_at, self._retries.next_at(now))), default=None)
+        times = self._wake_all_at, self._reordered_at, self.search_at, self._retries.next_at(now)
+        return min(filter(None, times), default=None)
 
     def _pop(self, key: Key) -> Demand | None:
         self._retries.forget(key)

@@ -10,7 +10,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from abreast.api.objects import Key
-from abreast.placement.backlog import SHORT_BACKLOG, Backlog, BacklogGang, Need
+from abreast.placement.backlog import Backlog, BacklogGang, Need
+from abreast.placement.calendar import can_make_way
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
@@ -44,7 +45,7 @@ class UnschedulableGangs:
     def add(self, queued: QueuedGang) -> None:
         gang, hint, order, queue = queued.gang, queued.hint, queued.order, queued.gang.spec.queue
         self.by_key[gang.key] = queued
-        if self.backlog.size > SHORT_BACKLOG:  # they are half of a gang's memory, and quick to make again
+        if self.backlog.is_long:  # they are half of a gang's memory, and quick to make again
             gang.variants.clear()
         if not queued.is_planned:
             self.unplanned[gang.key] = None
@@ -57,7 +58,8 @@ class UnschedulableGangs:
             self.started.add(gang.key)
         if queued.need:
             planned_at = self.backlog.generation if queued.is_planned else None
-            self.backlog.add(BacklogGang(gang, queued.need, order, planned_at, queued.is_at_a_limit))
+            terms = queued.is_at_a_limit, can_make_way(gang), gang.seconds_to_leave
+            self.backlog.add(BacklogGang(gang, queued.need, order, planned_at, *terms))
 
     def pop(self, key: Key) -> Demand | None:
         if (queued := self.by_key.pop(key, None)) is None:

@@ -221,6 +221,24 @@ def test_a_long_backlog_is_retried_batch_after_batch_with_no_other_event(cluster
     assert metrics.PLANNED._value.get() - planned == 20
 
 
+def test_in_a_long_backlog_new_places_are_written_a_few_a_second_and_the_first_at_once(cluster, operator):
+    cluster.add_nodes(1, gpu=8)
+    cluster.create(pod("busy", gpu=8, nodeName="n1"))
+    gangs = [cluster.submit(gang(f"g{number:03}", 1, gpu=8)) for number in range(110)]
+    cluster.wait(120)
+
+    def corrected():
+        return [each.status["placeInLine"] == place for place, each in enumerate(gangs[1:], 1)]
+
+    cluster.delete("PodGroup", "g000")
+    cluster.wait(1.5)
+    assert all(corrected()[:3])
+    cluster.wait(8.5)
+    assert 30 < sum(corrected()) < 70
+    cluster.wait(20)
+    assert all(corrected())
+
+
 def test_a_gang_is_reached_behind_many_whose_answer_stays_the_same(cluster):
     cluster.add_nodes(1)
     for number in range(40):

@@ -7,8 +7,10 @@ import pytest
 
 from abreast.api.objects import Key
 from abreast.gang.status import PlanResult, build_status
+from abreast.placement import backlog
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending import retries
+from abreast.placement.pending.prospects import Prospects
 from abreast.placement.queues.line import Order, all_places, places
 from tests.builders import GPU, apart, flavor, gang, pod, queue
 from tests.settings import examples
@@ -21,6 +23,7 @@ MODELS, QUEUES = ("a", "b"), ("red", "green", "blue")
 def any_length(request, monkeypatch):
     if request.param == "long":
         monkeypatch.setattr(retries, "SHORT_BACKLOG", 0)
+        monkeypatch.setattr(backlog, "SHORT_BACKLOG", 0)
 
 
 def come_to_rest(leader):
@@ -35,6 +38,10 @@ def come_to_rest(leader):
 def starts(leader):
     states = leader.gang_cache.states.items()
     return {key.name: victims_of(each.placement) for key, each in states if each.placement.assigned}
+
+
+def drains(leader):
+    return {key: each.placement.draining for key, each in leader.gang_cache.states.items() if each.placement.draining}
 
 
 class Lab:
@@ -100,12 +107,16 @@ class Lab:
         """Plans, and carries out each start and eviction, until all is at rest. Returns the gangs that started."""
         started = []
         for _ in range(100):
+            before = drains(leader)
             leader.turn()
             for name, victims in (found := starts(leader)).items():
                 self._carry_out(leader, name, victims)
                 started.append(name)
+            found = found or drains(leader) != before  # in the operator, the new holds call for another plan
             if not (found or leader.gang_cache.unfinished or leader.gang_cache.has_retries or leader.changed):
-                return started
+                if not leader.gang_cache._queue.search_at:
+                    return started
+                self.world.wait(2)
         raise AssertionError("it never comes to rest")
 
     def _carry_out(self, leader, name, victims):
@@ -199,18 +210,87 @@ def test_a_new_gang_takes_no_room_from_those_that_a_plan_had_no_effort_for(world
     assert sorted(starts(crowded)) == [f"g{number:03}" for number in range(100)]
 
 
-def test_a_place_is_corrected_within_half_a_second_for_each_place(world, crowded):
-    def place(name):
-        return crowded.gang_cache.states[Key("test", name)].place_in_line
+def test_places_are_corrected_within_half_a_second_and_with_no_turn(world, crowded):
+    def places():
+        return [crowded.gang_cache.states[Key("test", name)].place_in_line for name in ("g004", "g148")]
 
-    assert (place("g004"), place("g148")) == (2, 50)
+    assert places() == [2, 50]
     world.delete("PodGroup", "g001")
-    seen = []
-    for _ in range(50):
-        come_to_rest(crowded)
-        seen.append((place("g004"), place("g148")))
-        world.wait(0.5)
-    assert (seen[1], seen[-1]) == ((1, 50), (1, 49))
+    crowded.turn()
+    world.wait(0.5)
+    assert crowded.turn().isdisjoint({"g004", "g148"})
+    assert places() == [1, 49]
+
+
+@pytest.fixture
+def with_new_victim(world, monkeypatch):
+    """An urgent gang came while the room that it needs was reserved for another, which has now begun to run."""
+    monkeypatch.setattr(retries, "SHORT_BACKLOG", 0)
+    monkeypatch.setattr(retries.Retries, "outdate_messages", lambda *_: None)
+    world.schedule(drain=False)
+    world.add_nodes(1, gpu=8)
+    world.add(*gang("low", 1, gpu=8))
+    come_to_rest(leader := Leader(world))
+    world.add(*gang("urgent", 1, gpu=8, priority=5))
+    come_to_rest(leader)
+    world.release("low-0", "n1")
+    world.write_status("low", build_status(world.assess("low"), PlanResult(), world.now))
+    return leader
+
+
+def test_a_long_backlog_is_searched_for_new_victims_after_two_seconds(world, with_new_victim):
+    assert "urgent" not in with_new_victim.turn()
+    world.wait(2)
+    with_new_victim.turn()
+    assert starts(with_new_victim) == {"urgent": ["low"]}
+
+
+def test_a_new_gang_does_not_get_a_new_victim_before_an_older_one(world, with_new_victim):
+    with_new_victim.turn()
+    world.wait(1)
+    world.add(*gang("late", 1, gpu=8, priority=5))
+    with_new_victim.turn()
+    assert starts(with_new_victim) == {"urgent": ["low"]}
+
+
+def test_of_many_equal_queues_that_with_the_oldest_gang_goes_first_and_few_lines_are_sorted(world, monkeypatch):
+    world.add_nodes(1, gpu=8, cpu=200)
+    world.add(pod("busy", gpu=8, nodeName="n1"), *(queue(f"q{number}") for number in range(60)))
+    world.schedule(drain=False)
+    for number in range(120):  # each queue's second gang is the first in its line
+        options = {"group": {"queue": f"q{59 - number % 60}"}, "priority": number // 60}
+        world.add(*gang(f"g{number:03}", 1, gpu=8, **options))
+        world.wait(1)
+    come_to_rest(leader := Leader(world))
+    opened, take = [], Prospects.take
+    monkeypatch.setattr(Prospects, "take", lambda self, name: opened.append(name) or take(self, name))
+    world.delete("Pod", "busy")
+    leader.turn()
+    assert (list(starts(leader)), opened) == (["g060"], ["q59"])
+
+
+def test_what_an_empty_cluster_offers_a_gang_with_anti_affinity_follows_the_nodes_while_it_drains(world):
+    world.add_nodes(1, gpu=8, labels={"zone": "a"})
+    world.add_nodes(1, gpu=8, labels={"zone": "b"})
+    world.add(pod("busy", gpu=8, nodeName="n1"))
+    world.add(*gang("a", 2, gpu=1, affinity=apart("zone", {"app": "x"}), labels={"app": "x"}))
+    leader = Leader(world).settle()
+    assert leader.placement("a").draining
+    world.change("Node", "n2", metadata={"labels": {"zone": "a"}})
+    assert leader.settle().placement("a").no_fit.reason == "NeverFits"
+
+
+def test_a_gang_that_reclaims_keeps_its_victim_until_it_is_recorded(world):
+    world.add_nodes(3, gpu=8)
+    world.add(queue("owed", deserved={GPU: 8}), queue("other", deserved={GPU: 0}), pod("busy", gpu=8, nodeName="n3"))
+    for name in ("old", "young"):
+        world.run(name, 1, gpu=8, group={"queue": "other"})
+    world.add(*gang("a", 1, gpu=8, group={"queue": "owed"}))
+    leader = Leader(world).settle()
+    assert starts(leader) == {"a": ["young"]}
+    assert leader.gang_cache.plan_alone([Key("test", "a")], world.now) == set()
+    world.change("PodGroup", "young", spec={"minRuntimeSeconds": 3600})
+    assert starts(leader.settle()) == {"a": ["old"]}
 
 
 @pytest.mark.parametrize("seed", range(examples(20)))
@@ -281,3 +361,38 @@ def test_the_surplus_of_a_running_gang_keeps_its_turn_in_a_plan_that_takes_no_re
 def test_a_label_that_called_for_no_plan_is_in_the_table_of_nodes(world, crowded):
     world.change("Node", "n2", metadata={"labels": {"rack": "a"}})
     assert world.cache.occupancy.table.domains("rack").tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("ordering", ["Fair", "StrictFIFO"])
+@pytest.mark.parametrize(("size", "result"), [(1, "assigned"), (2, "draining")])
+def test_a_higher_priority_passes_a_gang_that_drains_though_another_queue_is_first(world, ordering, size, result):
+    world.add_nodes(2, gpu=8)
+    world.add(queue("ours", ordering=ordering, reclaimable=False), queue("theirs"))
+    world.run("long", 1, gpu=8, priority=9, group={"queue": "ours"})
+    world.add(*gang("low", 2, gpu=8, group={"queue": "ours"}))
+    leader = Leader(world).settle()
+    world.add(*gang("other", 1, gpu=8, group={"queue": "theirs"}))
+    assert leader.settle().placement("low").draining
+
+    world.add(*gang("high", size, gpu=8, priority=5, group={"queue": "ours"}))
+    leader.gang_cache._queue.activate_all()
+    assert getattr(leader.settle().placement("high"), result)
+    assert bool(leader.placement("low").draining) == (size == 1)
+    assert not leader.placement("other").assigned
+
+
+@pytest.mark.usefixtures("any_length")
+def test_a_gang_of_the_backlog_passes_a_lower_priority_that_drains_once_it_may_drain_itself(world):
+    world.add_nodes(2, gpu=8)
+    world.add(queue("ours", reclaimable=False), queue("theirs"))
+    world.run("long", 1, gpu=8, priority=9, group={"queue": "ours"})
+    world.add(*gang("low", 2, gpu=8, group={"queue": "ours"}))
+    leader = Leader(world).settle()
+    world.add(*gang("other", 1, gpu=8, group={"queue": "theirs"}))
+    world.add(*gang("high", 2, gpu=8, priority=5, nodeSelector={"pool": "a"}, group={"queue": "ours"}))
+    come_to_rest(leader)
+    assert leader.gang_cache.is_unschedulable(Key("test", "high"))
+    for name in ("n1", "n2"):
+        world.change("Node", name, metadata={"labels": {"pool": "a"}})
+    leader.gang_cache.plan(world.now, is_urgent=True)
+    assert leader.placement("high").draining

@@ -1,0 +1,57 @@
+"""Tells whether a gang's minimum fits, without keeping the placement. The quick proofs run no filter."""
+
+from collections.abc import Collection
+from functools import reduce
+
+import numpy as np
+
+from abreast.placement.demand import Demand
+from abreast.placement.fit.gang_plan import assignment, place_minimum
+from abreast.placement.fit.solve import Outcome
+from abreast.placement.nodes import Floats, Mask
+from abreast.placement.queues.usage import AdmittedGang
+from abreast.placement.session import Session
+from abreast.placement.snapshot import Snapshot
+
+
+def minimum_fits(
+    session: Session, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None
+) -> dict[str, str] | None:
+    """Pod UID to node for the gang's minimum, or `None` if no fit is found. The snapshot is left unchanged."""
+    if snapshot is None and (session.shortage(gang) or lacks_resources(session, gang)):
+        return None
+    placer = session.placer(gang, snapshot, cost)
+    mark = placer.mark()
+    found = assignment(placer) if place_minimum(placer, with_surplus=False) == Outcome.PLACED else None
+    placer.undo(mark)
+    return found
+
+
+def lacks_resources(session: Session, gang: Demand) -> bool:
+    """A quick proof that the gang does not fit, for the common case in which all members have equal requests."""
+    if gang.alike is None:
+        return False
+    requests, priority = gang.alike
+    fitting = reduce(np.minimum, [session.snapshot.free(name, priority) // amount for name, amount in requests])
+    return int(fitting[nodes_to_count(session, gang)].sum()) < gang.minimum.size
+
+
+def nodes_to_count(session: Session, gang: Demand) -> Mask:
+    """At least the nodes that the gang could use, as far as that is known without running a filter."""
+    # A draining gang is in every plan, so its eligible nodes are already cached.
+    if gang.drains and session.signature_when_empty(gang):
+        return session.if_empty.eligible(gang)
+    if len(gang.shapes) == 1 and (flavor := gang.shapes[0].flavor) is not None:
+        return session.scopes.flavors[flavor]
+    return session.nodes.everywhere()
+
+
+def exceeds_idle(session: Session, gang: Demand, freed: Collection[AdmittedGang] = ()) -> bool:
+    """A quicker proof, by totals: all idle room, drained or not, with that of `freed`, is too little."""
+    if gang.firm or gang.alike is None:
+        return False
+    for name, amount in gang.alike[0]:
+        lacking = amount * gang.minimum.size - session.idle.get(name, 0)
+        if lacking > 0 and lacking > sum(each.total[name] for each in freed):
+            return True
+    return False
