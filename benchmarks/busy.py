@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from random import Random
+from typing import NamedTuple
 
 from abreast.api.objects import Raw
 from abreast.kube.batch import for_each
@@ -21,6 +22,11 @@ _ENDS_EVERY, _PULLS_EVERY, _PLAIN_PODS_EVERY, _STARTS_EVERY = 2, 0.5, 0.2, 0.3
 _PLAIN_PODS = 10
 _NODE_CHANGES = 60
 _WRITES = 'abreast_api_writes_total{resource="%s/status"}'
+
+
+class Block(NamedTuple):
+    seconds: float
+    cpu_seconds: float
 
 
 class Busy:
@@ -84,10 +90,10 @@ class Busy:
         await asyncio.sleep(seconds)
         return (await self._status_writes() - writes) / (self._ended - ended)
 
-    def blocks(self) -> list[float]:
-        """The seconds of each block of the operator's event loop so far."""
+    def blocks(self) -> list[Block]:
+        """Each block of the operator's event loop so far."""
         log = (self._rig.processes.folder / "operator.log").read_text()
-        return [float(each) for each in re.findall(r"^blocked ([0-9.]+)$", log, re.MULTILINE)]
+        return [Block(*map(float, each)) for each in re.findall(r"^blocked (\S+) (\S+)$", log, re.MULTILINE)]
 
     @contextlib.asynccontextmanager
     async def churn(self) -> AsyncIterator[None]:
@@ -135,7 +141,7 @@ class Busy:
         await self._rig.call("PATCH", path_of(node) + part, patch, MERGE)
 
     async def _status_writes(self) -> float:
-        return sum([await self._rig.metric(_WRITES % each) for each in ("podgroups", "queues", "flavors")])
+        return await self._rig.metric(tuple(_WRITES % each for each in ("podgroups", "queues", "flavors")))
 
     async def _is_calm(self) -> bool:
         """Estimates and messages go on being refreshed, a few a second."""

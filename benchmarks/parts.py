@@ -138,7 +138,9 @@ class Run:
             async with busy.churn():
                 self.note("writes for an end", await busy.writes_for_an_end(self._rounds * 8))
                 self.note("busy start", *[1000 * await busy.start_seconds() for _ in range(starts)])
-            self.note("longest block", 1000 * max(busy.blocks()[earlier:], default=0))
+            blocks = busy.blocks()[earlier:]
+            self.note("longest block", 1000 * max((each.seconds for each in blocks), default=0))
+            self.note("costliest block", 1000 * max((each.cpu_seconds for each in blocks), default=0))
             self.note("busy memory", rig.resident_mib("operator"))
             rig.processes.stop("operator", gently=True)
             async with busy.churn():

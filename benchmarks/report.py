@@ -61,6 +61,7 @@ _COMPARISONS = (
     ("Direct binding's floor, gangs of 8 ÷ a bare loop", "floor 8", "loop beside floors", "pods/s"),
     ("The floor of a start through gates ÷ kube-scheduler", "floor start", "plain start", "ms"),
     ("A bare loop's start in the busy cluster ÷ in a quiet one", "busy floor", "quiet floor", "ms"),
+    ("The most CPU time in one block ÷ a quiet start", "costliest block", "quiet start", "ms"),
     ("The floor for Jobs of 8 ÷ Kueue", "floor: rate", "Kueue: rate", "pods/s"),
     ("The same with the documented writes", "documented floor: rate", "Kueue: rate", "pods/s"),
     ("The floor for taking in, the control plane alone ÷ Kueue", "floor: intake", "Kueue: intake", "CPU s"),

@@ -104,7 +104,7 @@ class Rig:
         async with self.watch(PODS, "spec.nodeName!=") as events:
             yield asyncio.create_task(note(events))
 
-    async def metric(self, name: str, *, without: str = "\0") -> float:
+    async def metric(self, name: str | tuple[str, ...], *, without: str = "\0") -> float:
         """The sum of the operator's series that begin with `name`."""
         try:
             async with aiohttp.request("GET", f"http://127.0.0.1:{self._port}/metrics") as response:

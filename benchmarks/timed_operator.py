@@ -1,4 +1,4 @@
-"""The operator, which also logs each time that its event loop was blocked.
+"""The operator, which also logs each time that its event loop was blocked, and how much CPU time that took.
 
 Usage: as `python -m abreast`.
 """
@@ -15,10 +15,10 @@ _TICK = 0.01
 
 async def _tick() -> None:
     while True:
-        started = time.perf_counter()
+        started, cpu = time.perf_counter(), time.thread_time()
         await asyncio.sleep(_TICK)
         if (late := time.perf_counter() - started - _TICK) > _TICK:
-            print(f"blocked {late}", flush=True)
+            print(f"blocked {late} {time.thread_time() - cpu}", flush=True)
 
 
 async def _timed(*arguments: Any, run: Any = process.run_operator) -> None:
