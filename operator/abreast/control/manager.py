@@ -107,7 +107,7 @@ class Manager(Listener):
         estimator = Estimator(gang_cache, queue.add, enabled=config.scheduling.estimate_starts)
         on_plan = [queues.on_plan, flavors.on_plan, calendar.on_plan, estimator.on_plan]
         executor = Executor(client, cache, recorder, Binder(client, cache, setup.bind_plugins), config)
-        pace, gang_only_nodes = StatusPace(config.client), config.scheduling.gang_only_nodes
+        pace, gang_only_nodes = StatusPace(config.client, gang_cache.backlog), config.scheduling.gang_only_nodes
         releaser = Releaser(cache, executor, self._canary, pace, queue, gang_only_nodes, setup.tracer)
         orphans = OrphanController(cache, executor, recorder, queue)
         self.usage = UsageController(client, cache, queues.queue.wake, catch_up_pods)

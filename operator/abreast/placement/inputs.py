@@ -69,7 +69,7 @@ class PlanInput:
     run_times: RunTimes = field(default_factory=dict)
     history: History = field(default_factory=History)
     backlog: Backlog = field(default_factory=Backlog)  # further gangs, which get a turn only if it could do something
-    retried: Collection[Key] = ()  # the gangs in `active` whose turn neither uses nor needs `effort`
+    retried: Collection[Key] = ()  # the gangs in `active` whose turn `effort` neither counts nor limits
     only_free_room: bool = False  # no gang evicts or drains, and nothing is said about one that does not fit
 
 

@@ -55,13 +55,9 @@ class Planner:
                 waiting = None
             session.later_lenders.discard(gang.key)
             # A cached refusal costs no effort, so a long queue of equivalent gangs needs only a few plans.
-            if not ((turn := turns.known(gang)) or turns.must_wait(gang)):
-                passed = turns.withdraw_drains(passes) if passes else ()
-                turn = turns.take(gang)
-                for other in passed:
-                    placements[other.key] = turns.take(other).placement
-                    if not _is_in_line(placements[other.key], inputs):
-                        in_line.pop(other.key, None)
+            turn, passed = turns.known(gang), dict[Key, Placement]()
+            if not (turn or turns.must_wait(gang)):
+                turn, passed = turns.take_before(gang, passes) if passes else (turns.take(gang), passed)
             if left_out and not turn:
                 prospects.cut_short()
                 continue
@@ -73,6 +69,11 @@ class Planner:
                 in_line[gang.key] = order_of(session, gang)
             if turn:
                 placements[gang.key] = turn.placement
+            for key, placement in passed.items():  # both mappings are in the order of the turns
+                del placements[key]
+                placements[key] = placement
+                if (order := in_line.pop(key, None)) and _is_in_line(placement, inputs):
+                    in_line[key] = order
             if queued := turns.to_leave_out(gang, turn, in_line.get(gang.key)):
                 unschedulable.append(queued)
         spares.review(session, new_spares)

@@ -66,15 +66,6 @@ class Turns:
             found[each.gang.key, frozenset(each.slots.items()), each.needed_at] = each.nodes.values()
         return found
 
-    def withdraw_drains(self, keys: Collection[Key]) -> list[Demand]:
-        """Lets a gang pass these gangs of its queue. Returns those that drained, which then need another turn."""
-        session, withdrawn = self._session, [each for each in self._session.drains if each.gang.key in keys]
-        session.drains = [each for each in session.drains if each.gang.key not in keys]
-        for each in withdrawn:
-            session.snapshot.charge(each.slots, -1)
-            self._stalled.pop(each.gang.spec.queue, None)
-        return [self._drainers[each.gang.key] for each in withdrawn]
-
     def known(self, gang: Demand) -> Turn | None:
         """The refusal that an equivalent gang got earlier in this plan, if any."""
         self._last_asked = (gang, self._likeness(gang)) if self._refusals else None
@@ -120,6 +111,23 @@ class Turns:
         if gang.holds_nothing and (turn.hint or placement.assigned) and gang.key not in session.inputs.retried:
             self._spent += max(session.spent - before, _LEAST_EFFORT)
         return turn
+
+    def take_before(self, gang: Demand, drainers: Collection[Key]) -> tuple[Turn, dict[Key, Placement]]:
+        """Takes the gang's turn as if those of these gangs that drain had not had theirs, and then theirs again.
+
+        If that moves a drain, the next plan looks again at the gangs that it kept waiting.
+        """
+        session, withdrawn = self._session, [each for each in self._session.drains if each.gang.key in drainers]
+        session.drains = [each for each in session.drains if each.gang.key not in drainers]
+        for each in withdrawn:
+            session.snapshot.charge(each.slots, -1)
+            self._stalled.pop(each.gang.spec.queue, None)
+        session.later_lenders |= {each.gang.key for each in withdrawn} & session.usage.borrowers.keys()
+        turn, again = self.take(gang), {}
+        for key in (each.gang.key for each in withdrawn):
+            session.later_lenders.discard(key)
+            again[key] = self.take(self._drainers[key]).placement
+        return turn, again
 
     def must_wait(self, gang: Demand) -> bool:
         """Whether the gang is left to the next plan. A new gang gets more effort if the backlog used it up."""

@@ -46,6 +46,7 @@ class GangCache:
         self.unfinished = False  # the last plan did not get to every gang, so another is needed
         self.is_outdated = False  # something has changed that no whole plan has seen
         self._queue = SchedulingQueue()
+        self.backlog = self._queue.backlog
         self._usage = QueueUsage()
         self._revoked: dict[Key, Cause] = {}
         cache.occupancy.are_details_read = not self.rules.is_built_in
@@ -144,17 +145,20 @@ class GangCache:
         """
         queue, daemons_due = self._queue, self._cache.daemons.keep_room(now)
         has_newcomers = any(not (self.states[key].planned or self.states[key].is_firm) for key in queue.active)
-        queue.wake(self._take_events(now), now, has_newcomers=has_newcomers)
+        queue.wake(self._take_events(now), now)
         retried, self.is_outdated = set[Key](), False
 
         def plan_once(again: Collection[Key] = ()) -> Plan:
             if not (queue.is_long and (is_urgent or retried)):
                 retried.update(queue.take_retries(now))
+            if has_newcomers or retried:
+                queue.search_now()
             # The few retries that a long backlog gets must not use up a new gang's effort.
             effortless = {*again, *(retried if queue.is_long else ())}
             return self.planner.plan(replace(self.inputs(now, is_releasing), retried=effortless))
 
-        if queue.wake_if_turn_has_come(plan := plan_once(), now, has_newcomers=has_newcomers):
+        plan = plan_once()
+        if queue.wake_if_turn_has_come(plan, now, may_put_off=not (has_newcomers or retried)):
             # Were one of these gangs skipped now, the next plan could be made twice too, and so on for ever.
             plan = plan_once(plan.placements.keys() & queue.active.keys())
         queue.move_to_active(plan.placements)
@@ -197,7 +201,7 @@ class GangCache:
     def _stands_alone(self, gang: Demand, batch: Collection[Key]) -> bool:
         if gang.is_under_way:  # it goes first in any plan
             return not (gang.preemption or gang.chosen_victims or gang.lenders or gang.backfills or gang.spare_nodes)
-        tree, queue, backlog = self._cache.queue_tree, gang.spec.queue, self._queue.backlog
+        tree, queue, backlog = self._cache.queue_tree, gang.spec.queue, self.backlog
         if not (self._queue.is_long and self.rules.is_built_in and gang.holds_nothing) or tree.is_in_order(queue):
             return False
         has_events = backlog.has_events or self.has_freed_room or self._cache.occupancy.has_events
@@ -339,7 +343,7 @@ class GangCache:
             reservations=list(cache.node_reservations.records.values()),
             run_times=cache.run_times,
             history=cache.usage.history,
-            backlog=self._queue.backlog,
+            backlog=self.backlog,
         )
 
     @property

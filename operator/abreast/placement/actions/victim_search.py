@@ -106,7 +106,7 @@ class VictimSearch:
             session.snapshot.undo(start)
             self._out, self._cost = set(), np.zeros_like(self._cost)
         if found is None:
-            if len(failures) > 4:  # keep one failure for each search that a gang's turn can make
+            if len(failures) > 6:  # keep one failure for each search that a gang's turn can make
                 del failures[next(iter(failures))]
             failures[basis] = _Failure(session.blocking_budget, session.retry_at(self._gang))
         return found

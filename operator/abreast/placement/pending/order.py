@@ -77,19 +77,16 @@ class _Lines:
                 in_order = self._order.roughly_sorted(self._with_backlog - {queue}, self._since)
                 for each in [queue, *takewhile(lambda each: not prospects.any_in(each), in_order)]:
                     self._drop_backlog(each)
-            elif queue in self._lines or self._open_in_turn(queue):
+            elif queue not in self._lines:
+                self._open(queue)
+                # Going by its first gang, the line of every equal queue would have to be sorted.
+                if queue in self._lines and session.inputs.backlog.is_long:
+                    self._since[queue] = min(gang.since for gang, _ in self._lines[queue]).timestamp()
+            else:
                 gang = (line := self._lines[queue]).pop()
                 self._put(queue, line)
                 return gang
         return None
-
-    def _open_in_turn(self, queue: str) -> bool:
-        """Returns whether the queue keeps the turn that its oldest gang has won, whichever gang is first.
-
-        It does in a long backlog, where the line of every equal queue would otherwise be sorted to find the oldest.
-        """
-        self._open(queue)
-        return queue in self._lines and self._session.inputs.backlog.is_long
 
     def note_turn(self, gang: Demand) -> None:
         """The turn of the gang's user may have passed."""
@@ -137,7 +134,7 @@ def _across_queues(session: Session, lines: _Lines) -> Iterator[NextGang]:
             ahead = [other for other in draining if other.key not in served and not _outranks(session, each, other)]
             early |= {other.key: other for other in ahead if other.spec.queue != each.spec.queue}
             own = [key for key, other in early.items() if other.spec.queue == each.spec.queue]
-            passes = [key for key in own if _outranks_in_queue(session, each, early[key])]
+            passes = [key for key in own if _passes(session, each, early[key])]
             for key in set(own).difference(passes):  # its turn in its own line has come
                 del early[key]
             for chosen in (*ahead, each):
@@ -145,6 +142,12 @@ def _across_queues(session: Session, lines: _Lines) -> Iterator[NextGang]:
                     served.add(chosen.key)
                     yield NextGang(chosen, passes if chosen is each else ())
                     lines.note_turn(chosen)
+
+
+def _passes(session: Session, gang: Demand, drainer: Demand) -> bool:
+    """It must also come first among draining gangs, or the two could pass each other for ever."""
+    is_first = _without_user(session, gang) < _without_user(session, drainer)
+    return is_first and _outranks_in_queue(session, gang, drainer)
 
 
 def order_of(session: Session, gang: Demand) -> Order:
@@ -215,16 +218,18 @@ def _shortest_first(session: Session, queue: str, line: Line) -> Line:
 def _longest_overdue(session: Session, queue: str, gangs: list[Demand]) -> Demand | None:
     """Among users who take turns, a large gang of a busy user could otherwise wait for ever.
 
-    One whose user has started nothing since it came need not be overdue, and nor need one that was stopped.
+    A user's oldest need not be overdue if that user has started nothing since it came, nor need one that was stopped.
     """
     barred = {gang.user for gang in gangs if gang.key in session.barred}  # such a gang keeps its turn among its user's
 
     def is_due(gang: Demand) -> bool:
-        is_next = gang.ran_seconds or session.users.turn(queue, gang.user)[1] <= gang.since.timestamp()
+        has_waited = oldest[gang.user] is gang and session.users.turn(queue, gang.user)[1] <= gang.since.timestamp()
+        is_next = gang.ran_seconds or has_waited
         return bool(is_next and gang.user not in barred) or overdue_at(gang, session.tree.specs[queue]) <= session.now
 
     hopeful = (gang for gang in gangs if not (gang.started or gang.key in session.barred))
     oldest_first = sorted(hopeful, key=lambda gang: (-gang.priority, gang.since, gang.key))
+    oldest = {gang.user: gang for gang in reversed(oldest_first)}
     return next((gang for gang in oldest_first if order_of(session, gang).user and is_due(gang)), None)
 
 

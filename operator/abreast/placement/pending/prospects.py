@@ -71,11 +71,8 @@ class Prospects:
         self._hopeless: defaultdict[QueueNodes, set[Need]] = defaultdict(set)  # for the rest of the plan
         self._standings: dict[str, _Standing | None] = {}
         backlog = self._backlog
-        self._with_outranked_drains = {
-            gang.spec.queue
-            for gang in session.inputs.active
-            if gang.drains and any(need.priority > gang.priority for need in backlog.by_queue.get(gang.spec.queue, ()))
-        }
+        draining = sorted((gang for gang in session.inputs.active if gang.drains), key=lambda gang: -gang.priority)
+        self._drain_priorities = {gang.spec.queue: gang.priority for gang in draining}  # each queue's lowest
         self._have_gangs_changed = backlog.gangs_changed_at > backlog.examined or bool(backlog.unexamined)
 
     def queues(self) -> dict[str, float]:
@@ -99,7 +96,7 @@ class Prospects:
         return known[queue]
 
     def take(self, queue: str) -> list[Demand]:
-        """The gangs for the queue's line. Those that can do nothing bear only on ties, so a long backlog omits them."""
+        """The gangs for the queue's line. In a long backlog those that can do nothing are left out."""
         session, everyone = (
             self._session,
             (each for need in self._backlog.by_queue[queue].values() for each in need.values()),
@@ -210,19 +207,19 @@ class Prospects:
                     rest = most - session.shares.allocated[each][name]
                     left[resource_of(name)] = min(rest, left.get(resource_of(name), rest))
             lowest = min(session.usage.priorities.get(queue, ()), default=np.inf)
-            may_preempt = lowest < max(map(attrgetter("priority"), self._backlog.by_queue[queue]))
+            highest = max(map(attrgetter("priority"), self._backlog.by_queue[queue]))
+            may_pass = min(lowest, self._drain_priorities.get(queue, np.inf)) < highest
             standing = _Standing(lowest, left, self._owed.anything(queue))
-            self._standings[queue] = standing if may_preempt or left or standing.is_owed else None
+            self._standings[queue] = standing if may_pass or left or standing.is_owed else None
         return self._standings[queue]
 
     def _is_open_to_all(self, queue: str) -> bool:
         """Whether any of its gangs may evict, ask for nodes, or become the one that others wait behind."""
         may_ask = len(self._node_requests.gangs) < self._session.inputs.most_requests
-        may_lead = self._session.tree.specs[queue].ordering == "StrictFIFO" or queue in self._with_outranked_drains
-        return may_ask or may_lead or self._may_all_evict(queue)
+        return may_ask or self._session.tree.specs[queue].ordering == "StrictFIFO" or self._may_all_evict(queue)
 
     def _may_evict_or_block(self, queue: str, need: Need) -> bool:
-        if self._is_open_to_all(queue):
+        if self._is_open_to_all(queue) or self._drain_priorities.get(queue, np.inf) < need.priority:
             return True
         if (standing := self._standing(queue)) is None:
             return False

@@ -1,7 +1,7 @@
 """Decides when unschedulable gangs are planned again, apart from those that the backlog finds worth a turn.
 
-There are four reasons. An event has come that a gang's hint names. Its place in line has changed, or a plugin or a
-policy has asked for a retry at a given time. Its message has numbers that any pod can change. And after five quiet
+There are four reasons. An event has come that a gang's hint names. A plugin or a policy has asked for a retry at a
+given time, or time moves it up in line. Its message has numbers that any pod can change. And after five quiet
 minutes a round gives each gang a turn, as in kube-scheduler, in case a hint was wrong. Only a few gangs are retried
 at a time, so that a long backlog never delays a new gang.
 """

@@ -113,8 +113,8 @@ class SchedulingQueue:
             orders = [*self._unschedulable.orders[queue], *active.get(queue, {}).values()]
             yield from (each for each in all_places(orders, partial(plan.turn_of, queue)) if each[0] not in self.active)
 
-    def wake(self, events: ClusterEvents, now: datetime, *, has_newcomers: bool) -> None:
-        """Before a plan: notes `events` for the gangs that they could help. Newcomers must not get ahead of those."""
+    def wake(self, events: ClusterEvents, now: datetime) -> None:
+        """Before a plan: notes `events` for the gangs that they could help."""
         kinds, self._own_events = events.kinds | self._own_events, ClusterEvent.NONE
         if self._wake_all_at and now >= self._wake_all_at:
             kinds, self._wake_all_at = ClusterEvent.ALL & ~ClusterEvent.QUEUE | kinds, None
@@ -122,15 +122,15 @@ class SchedulingQueue:
             kinds |= ClusterEvent.ROOM
         if events.has_new_victims:
             self.search_at = self.search_at or now + _SEARCH_AFTER
-        is_due = self.search_at is not None and (has_newcomers or now >= self.search_at or not self.is_long)
+        is_due = self.search_at is not None and (now >= self.search_at or not self.is_long)
         have_gangs_changed = events.have_gangs_shrunk or is_due
         of_gangs = have_gangs_changed or bool(kinds & (ClusterEvent.TURN | ClusterEvent.DISRUPTION_BUDGET))
         of_anything = bool(kinds & _OF_ANYTHING)
-        self.search_at = None if of_gangs or of_anything else self.search_at
-        # A gang may then have come ahead of one that drains, or the drain may move.
-        drained = (node for nodes in self._blockers.values() for node in nodes) if of_gangs or of_anything else ()
-        self._expects_turns = (of_gangs or of_anything) and self.is_long
-        self.backlog.note((*events.freed, *drained), gangs=of_gangs, anything=of_anything)
+        self._expects_turns = False
+        if of_gangs or of_anything:
+            self._search(events.freed, anything=of_anything)
+        else:
+            self.backlog.note(events.freed)
         if ClusterEvent.NODE in kinds and not self.is_long:  # it may have become too large for the cluster
             kinds = ClusterEvent.ALL
         self._retries.add(self._unschedulable.woken_by(kinds))
@@ -139,19 +139,30 @@ class SchedulingQueue:
         if kinds & (ClusterEvent.POD | ClusterEvent.ROOM | ClusterEvent.NODE) or have_gangs_changed:
             self._retries.outdate_messages(now)
 
+    def search_now(self) -> None:
+        """Lets the next plan make a search that was put off, since other gangs will have turns that it might change."""
+        if self.search_at:
+            self._search((), anything=False)
+
+    def _search(self, freed: Iterable[str], *, anything: bool) -> None:
+        # A gang may have come ahead of one that drains, or the drain may move.
+        drained = (node for nodes in self._blockers.values() for node in nodes)
+        self.backlog.note((*freed, *drained), gangs=True, anything=anything)
+        self._expects_turns, self.search_at = self.is_long, None
+
     def take_retries(self, now: datetime) -> list[Key]:
         """Activates the next few gangs whose retry is due, and returns them."""
         self.move_to_active(keys := self._retries.take_due(now))
         return keys
 
-    def wake_if_turn_has_come(self, plan: Plan, now: datetime, *, has_newcomers: bool) -> bool:
+    def wake_if_turn_has_come(self, plan: Plan, now: datetime, *, may_put_off: bool) -> bool:
         """After a plan: whether it has left out gangs that it should not have. If so, plan again."""
         gone = [nodes for each, nodes in self._blockers.items() if each not in plan.blockers and plan.is_complete]
         self._blockers = plan.blockers if plan.is_complete else self._blockers
         if not (self._shares_have_moved(plan) or gone) or not self._unschedulable.by_key:
             return False
         self._retries.add(self._unschedulable.woken_by(ClusterEvent.TURN))
-        if self.is_long and not (gone or has_newcomers or self._expects_turns):
+        if self.is_long and may_put_off and not (gone or self._expects_turns):
             self.search_at = self.search_at or now + _SEARCH_AFTER
             return False
         if not all(gone):  # the gangs behind it have passed over whatever room was freed meanwhile

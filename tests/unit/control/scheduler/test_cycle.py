@@ -234,8 +234,8 @@ def test_in_a_long_backlog_new_places_are_written_a_few_a_second_and_the_first_a
     cluster.wait(1.5)
     assert all(corrected()[:3])
     cluster.wait(8.5)
-    assert 30 < sum(corrected()) < 70
-    cluster.wait(20)
+    assert 15 < sum(corrected()) < 50
+    cluster.wait(45)
     assert all(corrected())
 
 

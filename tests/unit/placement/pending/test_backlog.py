@@ -231,7 +231,9 @@ def with_new_victim(world, monkeypatch):
     world.add_nodes(1, gpu=8)
     world.add(*gang("low", 1, gpu=8))
     come_to_rest(leader := Leader(world))
-    world.add(*gang("urgent", 1, gpu=8, priority=5))
+    for name in ("urgent", "younger"):
+        world.add(*gang(name, 1, gpu=8, priority=5))
+        world.wait(1)
     come_to_rest(leader)
     world.release("low-0", "n1")
     world.write_status("low", build_status(world.assess("low"), PlanResult(), world.now))
@@ -253,10 +255,19 @@ def test_a_new_gang_does_not_get_a_new_victim_before_an_older_one(world, with_ne
     assert starts(with_new_victim) == {"urgent": ["low"]}
 
 
+def test_a_retry_does_not_get_a_new_victim_before_an_older_gang(world, with_new_victim):
+    with_new_victim.turn()
+    with_new_victim.gang_cache._queue._retries.add([("any", [Key("test", "younger")])])
+    with_new_victim.turn()
+    assert starts(with_new_victim) == {"urgent": ["low"]}
+
+
 def test_of_many_equal_queues_that_with_the_oldest_gang_goes_first_and_few_lines_are_sorted(world, monkeypatch):
     world.add_nodes(1, gpu=8, cpu=200)
     world.add(pod("busy", gpu=8, nodeName="n1"), *(queue(f"q{number}") for number in range(60)))
     world.schedule(drain=False)
+    world.add(*gang("hopeless", 1, gpu=9, group={"queue": "q0"}))
+    world.wait(1)
     for number in range(120):  # each queue's second gang is the first in its line
         options = {"group": {"queue": f"q{59 - number % 60}"}, "priority": number // 60}
         world.add(*gang(f"g{number:03}", 1, gpu=8, **options))
@@ -266,31 +277,33 @@ def test_of_many_equal_queues_that_with_the_oldest_gang_goes_first_and_few_lines
     monkeypatch.setattr(Prospects, "take", lambda self, name: opened.append(name) or take(self, name))
     world.delete("Pod", "busy")
     leader.turn()
-    assert (list(starts(leader)), opened) == (["g060"], ["q59"])
+    assert (list(starts(leader)), opened) == (["g060"], ["q0", "q59"])
 
 
-def test_what_an_empty_cluster_offers_a_gang_with_anti_affinity_follows_the_nodes_while_it_drains(world):
+def test_what_an_empty_cluster_offers_a_gang_with_anti_affinity_follows_its_spec_while_it_drains(world):
     world.add_nodes(1, gpu=8, labels={"zone": "a"})
     world.add_nodes(1, gpu=8, labels={"zone": "b"})
     world.add(pod("busy", gpu=8, nodeName="n1"))
-    world.add(*gang("a", 2, gpu=1, affinity=apart("zone", {"app": "x"}), labels={"app": "x"}))
+    world.add(*gang("a", 3, minimum=2, gpu=1, affinity=apart("zone", {"app": "x"}), labels={"app": "x"}))
     leader = Leader(world).settle()
     assert leader.placement("a").draining
-    world.change("Node", "n2", metadata={"labels": {"zone": "a"}})
-    assert leader.settle().placement("a").no_fit.reason == "NeverFits"
+    world.change("PodGroup", "a", spec={"minMember": 3})
+    leader.turn()
+    assert leader.placement("a").no_fit.reason == "NeverFits"
 
 
-def test_a_gang_that_reclaims_keeps_its_victim_until_it_is_recorded(world):
-    world.add_nodes(3, gpu=8)
-    world.add(queue("owed", deserved={GPU: 8}), queue("other", deserved={GPU: 0}), pod("busy", gpu=8, nodeName="n3"))
-    for name in ("old", "young"):
-        world.run(name, 1, gpu=8, group={"queue": "other"})
+def test_a_gang_that_reclaims_keeps_its_victim_while_that_will_do(world):
+    world.add_nodes(2, gpu=8)
+    world.add(queue("owed", deserved={GPU: 8}), queue("other", deserved={GPU: 0}))
+    world.run("old", 1, gpu=8, group={"queue": "other"})
+    world.run("young", 1, gpu=8, group={"queue": "other", "minRuntimeSeconds": 60})
     world.add(*gang("a", 1, gpu=8, group={"queue": "owed"}))
     leader = Leader(world).settle()
-    assert starts(leader) == {"a": ["young"]}
-    assert leader.gang_cache.plan_alone([Key("test", "a")], world.now) == set()
-    world.change("PodGroup", "young", spec={"minRuntimeSeconds": 3600})
+    assert starts(leader) == {"a": ["old"]}
+    world.wait(60)
     assert starts(leader.settle()) == {"a": ["old"]}
+    world.change("PodGroup", "old", spec={"minRuntimeSeconds": 3600})
+    assert starts(leader.settle()) == {"a": ["young"]}
 
 
 @pytest.mark.parametrize("seed", range(examples(20)))
@@ -379,6 +392,8 @@ def test_a_higher_priority_passes_a_gang_that_drains_though_another_queue_is_fir
     assert getattr(leader.settle().placement("high"), result)
     assert bool(leader.placement("low").draining) == (size == 1)
     assert not leader.placement("other").assigned
+    places = [leader.gang_cache.states[Key("test", name)].place_in_line for name in ("high", "low")]
+    assert places == ([None, 1] if size == 1 else [1, 2])
 
 
 @pytest.mark.usefixtures("any_length")

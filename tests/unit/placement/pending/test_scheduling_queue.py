@@ -417,3 +417,15 @@ def test_once_plans_are_forgotten_every_waiting_gang_has_a_turn(world):
     leader = crowded(world).settle()
     leader.gang_cache.forget_plans(world.now)
     assert leader.turn() == {"head", "next", "huge"}
+
+
+def test_a_users_gangs_keep_their_order_though_one_of_theirs_started_in_between(world):
+    world.add_nodes(1, gpu=8)
+    world.add(pod("busy", gpu=8, nodeName="n1"), *gang("older", 1, gpu=8))
+    world.schedule(drain=False)
+    world.record("older")
+    world.wait(5)
+    world.run("small", 1, cpu=1)
+    world.add(*gang("younger", 1, gpu=8))
+    world.delete("Pod", "busy")
+    assert [name for name, placement in world.plan().items() if placement.assigned] == ["older"]
