@@ -13,6 +13,7 @@ from abreast.placement.actions.decide import Decision, decide, refuse_in_any_cas
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.backlog import need_of
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
 from abreast.placement.pending.order import reorders_at
@@ -20,6 +21,7 @@ from abreast.placement.pending.prospects import Prospects
 from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.plugin import PluginError
 from abreast.placement.queues.line import Order
+from abreast.placement.queues.time_order import overdue_at
 from abreast.placement.session import Session
 
 # Events that can help any gang, whatever its plugins and policies say.
@@ -154,6 +156,9 @@ class Turns:
             return None if is_needed else QueuedGang(gang, hint, order, demand, need, is_planned=False)
         times = [session.retry_at(gang)]
         times += (session.order_hints.retry_at(gang, session.now), reorders_at(session, gang)) if order else ()
+        if turn.placement.no_fit and turn.placement.no_fit.reason == OVER_USER_LIMIT:  # once overdue, it earmarks
+            due = overdue_at(gang, session.tree.specs[gang.spec.queue])
+            times += [due] * (due > session.now)
         is_at_a_limit = not (turn.placement.no_fit and turn.placement.no_fit.reason == "NoRoom")
         return QueuedGang(gang, turn.hint, order, demand, need, min(filter(None, times), default=None), is_at_a_limit)
 

@@ -7,7 +7,8 @@ import pytest
 from abreast.api.config import RevocableZone
 from abreast.kube.errors import SetupError
 from abreast.placement.queues import windows
-from tests.builders import GPU, gang, pod, pod_group, queue
+from tests.builders import GPU, flavor, gang, pod, pod_group, queue
+from tests.unit.world import Leader
 
 
 def in_queue(name, queue_name, size, *, minimum=None, group=None, **options):
@@ -103,6 +104,39 @@ def test_small_gangs_do_not_keep_a_big_one_from_its_queues_capability(world):
     world.start("old")
     world.add(*in_queue("big", "q", 4, gpu=1), *in_queue("small", "q", 1, gpu=1))
     assert "test/big is ahead of it, and gets the next nvidia.com/gpu" in world.plan()["small"].no_fit.message
+
+
+@pytest.mark.parametrize(
+    ("terms", "told"),
+    [
+        ({"capability": {GPU: 4}}, "test/big is ahead of it"),
+        ({"flavors": [{"name": "a", "capability": {GPU: 4}}]}, "test/big is ahead of it"),
+        ({"perUser": {"capability": {GPU: 4}}, "patienceSeconds": 60}, "kept for their older gang test/big"),
+    ],
+    ids=["capability", "in a flavor", "for each user"],
+)
+def test_nor_does_a_short_gang_that_could_backfill_on_other_nodes(world, terms, told):
+    world.add_nodes(1, gpu=8, labels={"model": "a"})
+    world.add_nodes(1, cpu=4, labels={"model": "b"})
+    world.add(flavor("a"), flavor("b"), queue("q", **terms), queue("other", priority=1))
+    world.add(*in_queue("old", "q", 1, gpu=1))
+    whole_node = {"cpu": 4, "nodeSelector": {"model": "b"}, "group": {"maxRuntimeSeconds": 7200}}
+    world.add(*in_queue("running", "other", 1, **whole_node))
+    world.start("old")
+    world.start("running")
+    world.add(*in_queue("draining", "other", 1, **whole_node))
+    world.wait(1)
+    world.add(*in_queue("big", "q", 4, gpu=1))
+    world.record("big")
+    world.wait(1)
+    world.run("later", 1, cpu=1, group={"queue": "q"})  # so its user has had a turn
+    leader = Leader(world)
+    leader.settle()
+    world.wait(60)
+    world.add(*in_queue("small", "q", 1, gpu=1, group={"maxRuntimeSeconds": 600}))
+    leader.settle()
+    assert leader.placement("draining").draining
+    assert told in str(leader.placement("small").no_fit)
 
 
 @pytest.mark.parametrize(("ordering", "passes"), [("Fair", 1), ("StrictFIFO", 0)])
