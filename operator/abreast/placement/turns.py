@@ -54,6 +54,7 @@ class Turns:
         # Counts only the effort spent on gangs that need no further turn, so that the next plan gets further.
         self._spent = 0.0
         self.has_skipped = False  # an active gang was left to the next plan, and so are all after it
+        self.undrained: set[str] = set()
 
     def blockers(self) -> dict[Hashable, Collection[str]]:
         """What makes other gangs wait: drains, earmarked capability, StrictFIFO heads and autoscaler requests."""
@@ -129,6 +130,9 @@ class Turns:
         for key in (each.gang.key for each in withdrawn):
             session.later_lenders.discard(key)
             again[key] = self.take(self._drainers[key]).placement
+        self.undrained.update(
+            node for each in withdrawn if again[each.gang.key].draining != each.nodes for node in each.nodes.values()
+        )
         return turn, again
 
     def must_wait(self, gang: Demand) -> bool:

@@ -181,6 +181,7 @@ class SchedulingQueue:
             self._unschedulable.add(queued)
             if queued.retry_at:
                 self._retries.add_at(key, queued.retry_at)
+        self.backlog.note(plan.undrained, gangs=bool(plan.undrained))
         self._wake_all_at = min(filter(None, (self._wake_all_at, plan.look_again_at)), default=None)
 
     def look_again_at(self, now: datetime) -> datetime | None:
@@ -202,6 +203,8 @@ class SchedulingQueue:
 
     def _shares_have_moved(self, plan: Plan) -> bool:
         """Whether a change in what the queues ask for may have given an unschedulable gang something to reclaim."""
+        if not plan.is_complete:  # a gang that had no turn may be barred, so the shares could swing for ever
+            return False
         shares, before = plan.shares, self._division
         if len(shares.tree.paths) == 1 or not (self._unschedulable.by_key or plan.unschedulable):
             self._division = None

@@ -129,8 +129,12 @@ class Lab:
             world.write_status(name, build_status(world.assess(name), PlanResult(), world.now))
 
 
+# A short gang behind an earmark, a drain that gives way in mid-plan, and shares that swing in plans that are cut short.
+RARE_SEEDS = (70, 266, 339)
+
+
 @pytest.mark.usefixtures("any_length")
-@pytest.mark.parametrize("seed", range(examples(12)))
+@pytest.mark.parametrize("seed", [*range(examples(12)), *RARE_SEEDS])
 def test_at_rest_no_gang_of_the_backlog_would_start_or_evict_if_it_had_a_turn(seed):
     lab = Lab(seed)
     for _ in range(8):
