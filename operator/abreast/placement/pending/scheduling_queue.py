@@ -10,7 +10,7 @@ A gang that has been assigned nodes, or that drains nodes, stays active: plannin
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -41,6 +41,8 @@ class SchedulingQueue:
         self._wake_all_at: datetime | None = None
         self._blockers: Mapping[Hashable, Collection[str]] = {}
         self._expects_turns = False  # whether the present plan looks at the backlog as if all blockers had moved
+        self._has_dropped_plan = False  # one was made again, and no complete one has been adopted since
+        self._gone_after_plan: list[Collection[str]] | None = None  # for the next plan to look at, not a repeat
         self._division: object = None  # the shares of the resources that were borrowed at the last plan
         self._reordered: set[str] = set()  # the queues in which places may have changed
         self._reordered_at: datetime | None = None
@@ -165,11 +167,17 @@ class SchedulingQueue:
         if self.is_long and may_put_off and not (gone or self._expects_turns):
             self.search_at = self.search_at or now + _SEARCH_AFTER
             return False
-        if not all(gone):  # the gangs behind it have passed over whatever room was freed meanwhile
-            self.backlog.note(anything=True)
-        elif not self._expects_turns:
-            self.backlog.note((node for nodes in gone for node in nodes), gangs=True)
-        return not self._expects_turns
+        if self._has_dropped_plan:  # another would be cut short too, and none might ever be adopted whole
+            self._gone_after_plan = gone
+            return False
+        if not (self._expects_turns and all(gone)):
+            self._note_gone(gone)
+        self._has_dropped_plan = not self._expects_turns
+        return self._has_dropped_plan
+
+    def _note_gone(self, blockers: Sequence[Collection[str]]) -> None:
+        # The gangs behind a blocker with no nodes have passed over whatever room was freed meanwhile.
+        self.backlog.note((node for nodes in blockers for node in nodes), gangs=True, anything=not all(blockers))
 
     def adopt(self, plan: Plan) -> None:
         """Leaves the plan's unschedulable gangs out of later plans."""
@@ -181,7 +189,9 @@ class SchedulingQueue:
             self._unschedulable.add(queued)
             if queued.retry_at:
                 self._retries.add_at(key, queued.retry_at)
-        self.backlog.note(plan.undrained, gangs=bool(plan.undrained))
+        if self._gone_after_plan is not None or plan.undrained:
+            self._note_gone([*(self._gone_after_plan or ()), *[plan.undrained] * bool(plan.undrained)])
+        self._gone_after_plan, self._has_dropped_plan = None, self._has_dropped_plan and not plan.is_complete
         self._wake_all_at = min(filter(None, (self._wake_all_at, plan.look_again_at)), default=None)
 
     def look_again_at(self, now: datetime) -> datetime | None:
@@ -203,8 +213,6 @@ class SchedulingQueue:
 
     def _shares_have_moved(self, plan: Plan) -> bool:
         """Whether a change in what the queues ask for may have given an unschedulable gang something to reclaim."""
-        if not plan.is_complete:  # a gang that had no turn may be barred, so the shares could swing for ever
-            return False
         shares, before = plan.shares, self._division
         if len(shares.tree.paths) == 1 or not (self._unschedulable.by_key or plan.unschedulable):
             self._division = None

@@ -129,8 +129,8 @@ class Lab:
             world.write_status(name, build_status(world.assess(name), PlanResult(), world.now))
 
 
-# A short gang behind an earmark, a drain that gives way in mid-plan, and shares that swing in plans that are cut short.
-RARE_SEEDS = (70, 266, 339)
+# A short gang behind an earmark, a drain that gives way in mid-plan, and two repeated plans that are cut short.
+RARE_SEEDS = (70, 266, 339, 914)
 
 
 @pytest.mark.usefixtures("any_length")
