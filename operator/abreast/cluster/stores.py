@@ -1,9 +1,11 @@
 """Declares a store for each kind of object that the planner and the gangs depend on."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from abreast import clock
 from abreast.adapters.enabled import Adapters
 from abreast.api import storage
 from abreast.api.config_map import parse_config_map
@@ -109,7 +111,9 @@ class Stores:
         return node is not None and any(taint.key in DRAIN_TAINTS for taint in node.taints)
 
     def _parse_workload(self, kind: WorkloadKind, raw: Raw) -> Workload:
-        return kind.parse(self.adapters.read_workload(kind, raw), stored=raw)
+        known = self.workloads[kind].by_uid.get(raw["metadata"]["uid"])
+        workload = kind.parse(self.adapters.read_workload(kind, raw), stored=raw)
+        return replace(workload, seen_at=known.seen_at if known else clock.now())
 
     def _check_workload(self, kind: WorkloadKind, raw: Raw, record: Workload) -> Sequence[str]:
         adapted = self.adapters.read_workload(kind, raw)

@@ -38,6 +38,7 @@ def begin(gang: Gang, status: PodGroupStatus, now: datetime, *, edited: bool) ->
     times, queued = [pod.created for pod in fresh], gang.queued
     if queued and not queued.outcome and queued.uid not in {owner.uid for owner in (last.owners if last else ())}:
         times.append(queued.created)
+        now = min(now, queued.seen_at or now)  # the PodGroups of a burst of workloads appear in any order
     if times:
         _begin(gang, status, min(times), now)
 

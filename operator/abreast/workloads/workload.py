@@ -51,6 +51,7 @@ class Workload(Record):
 
     kind: Kind
     created: datetime
+    seen_at: datetime | None = field(default=None, compare=False)  # when this process first saw it
     size: int  # how many of its pods can exist before any has started
     wanted: int  # how many pods it would run now
     role: str = ""  # the role label in its pod template
