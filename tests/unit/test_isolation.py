@@ -406,7 +406,7 @@ def test_gangs_that_come_and_go_leave_nothing_behind(world):
             world.delete(kind, name)
         leader.settle()
     unschedulable = leader.gang_cache._queue._unschedulable
-    assert (unschedulable.demand, unschedulable.orders) == ({}, {})
+    assert (unschedulable.demand, unschedulable.backlog.orders) == ({}, {})
 
     async def timers():
         queue = WorkQueue()

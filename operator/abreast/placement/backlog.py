@@ -1,5 +1,6 @@
 """The waiting gangs that hold nothing, indexed so that a plan can find the few that a change may have helped."""
 
+from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -63,6 +64,7 @@ class Backlog:
 
     def __init__(self) -> None:
         self.by_queue: dict[str, dict[Need, dict[Key, BacklogGang]]] = {}
+        self.orders: dict[str, list[Order]] = {}  # by queue, sorted
         self.requests: Counter[Amounts] = Counter()
         self.unexamined: set[Key] = set()  # these have had no turn, so every change is new to them
         self.size = self.generation = 0
@@ -94,6 +96,8 @@ class Backlog:
     def add(self, each: BacklogGang) -> None:
         self._since.pop(each.gang.spec.queue, None)
         self.by_queue.setdefault(each.gang.spec.queue, {}).setdefault(each.need, {})[each.gang.key] = each
+        if each.order:
+            insort(self.orders.setdefault(each.gang.spec.queue, []), each.order)
         self.size += 1
         self.requests.update(shape.requests for shape, _ in each.need.parts)
         if each.planned_at is None:
@@ -102,7 +106,10 @@ class Backlog:
     def remove(self, gang: Demand, need: Need) -> None:
         self._since.pop(gang.spec.queue, None)
         needs = self.by_queue[gang.spec.queue]
-        del needs[need][gang.key]
+        if order := needs[need].pop(gang.key).order:
+            del (orders := self.orders[gang.spec.queue])[bisect_left(orders, order)]
+            if not orders:
+                del self.orders[gang.spec.queue]
         self.size -= 1
         self.unexamined.discard(gang.key)
         for shape, _ in need.parts:

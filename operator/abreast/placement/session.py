@@ -78,7 +78,7 @@ class Session:
         # By queue and resource: the waiting gang that has first claim on the queue's capability. Likewise by
         # "user NAME" and queue, for that user's limits.
         self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)
-        self.stalled: dict[str, Demand] = {}  # by StrictFIFO queue: its head, behind which all others wait
+        self.stalled: dict[str, Key] = {}  # by StrictFIFO queue: its head, behind which all others wait
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.orders: dict[Key, Order] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a `gangOrder` policy raised

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from abreast.api.objects import Key
@@ -16,7 +17,7 @@ from abreast.placement.demand import Demand, Placement
 from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
-from abreast.placement.pending.order import reorders_at
+from abreast.placement.pending.order import order_of, reorders_at
 from abreast.placement.pending.prospects import Prospects
 from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.plugin import PluginError
@@ -54,6 +55,7 @@ class Turns:
         # Counts only the effort spent on gangs that need no further turn, so that the next plan gets further.
         self._spent = 0.0
         self.has_skipped = False  # an active gang was left to the next plan, and so are all after it
+        self._had_turn: set[Key] = set()
         self.undrained: set[str] = set()
 
     def blockers(self) -> dict[Hashable, Collection[str]]:
@@ -61,7 +63,7 @@ class Turns:
         session = self._session
         others = (
             *((queue, *mark) for queue, marks in session.earmarked.items() for mark in marks.items()),
-            *(("behind", head.key) for head in self._stalled.values()),
+            *(("behind", head) for head in self._stalled.values()),
             *self._node_requests.gangs,
         )
         found: dict[Hashable, Collection[str]] = dict.fromkeys(others, ())
@@ -71,6 +73,7 @@ class Turns:
 
     def known(self, gang: Demand) -> Turn | None:
         """The refusal that an equivalent gang got earlier in this plan, if any."""
+        self._had_turn.add(gang.key)
         self._last_asked = (gang, self._likeness(gang)) if self._refusals else None
         return self._refusals.get(self._last_asked[1]) if self._last_asked else None
 
@@ -93,6 +96,8 @@ class Turns:
     def take(self, gang: Demand) -> Turn:
         session, queue = self._session, gang.spec.queue
         before = session.spent
+        if head := self._head_left_out(gang):
+            self._stalled[queue], self._last_asked = head, None
         placement, drained, could_fit = self._decide(gang)
         turn = Turn(placement)
         is_head = could_fit and session.tree.specs[queue].ordering == "StrictFIFO"
@@ -110,10 +115,27 @@ class Turns:
             if like := asked[1] if (asked := self._last_asked) and asked[0] is gang else self._likeness(gang):
                 self._refusals[like] = turn
         if is_head:
-            self._stalled[queue] = gang
+            self._stalled[queue] = gang.key
         if gang.holds_nothing and (turn.hint or placement.assigned) and gang.key not in session.inputs.retried:
             self._spent += max(session.spent - before, _LEAST_EFFORT)
         return turn
+
+    def _head_left_out(self, gang: Demand) -> Key | None:
+        """A gang of the backlog that is ahead of this one under StrictFIFO, and got no turn since it can't start."""
+        session, queue = self._session, gang.spec.queue
+        orders = session.inputs.backlog.orders.get(queue)
+        if not orders or queue in self._stalled or gang.is_under_way or gang.drains or gang.promoted_at:
+            return None
+        if queue not in session.tree.paths or session.tree.specs[queue].ordering != "StrictFIFO":
+            return None
+        ahead = (each.key for each in takewhile(order_of(session, gang).__gt__, orders))
+        later = self._beyond_budget(queue) if session.inputs.history.spent_at and not session.spent_budget(gang) else ()
+        return next((key for key in ahead if key not in self._had_turn and key not in later), None)
+
+    def _beyond_budget(self, queue: str) -> set[Key]:
+        """Those have their turns after all others."""
+        gangs = (each.gang for need in self._session.inputs.backlog.by_queue[queue].values() for each in need.values())
+        return {gang.key for gang in gangs if self._session.spent_budget(gang)}
 
     def take_before(self, gang: Demand, drainers: Collection[Key]) -> tuple[Turn, dict[Key, Placement]]:
         """Takes the gang's turn as if those of these gangs that drain had not had theirs, and then theirs again.
@@ -178,7 +200,7 @@ class Turns:
         if not session.inputs.explaining or session.inputs.only_free_room:
             return QueueingHint(gang.key, ClusterEvent.ALL)
         if reason == "BehindInQueue" and (head := self._stalled.get(gang.spec.queue)):
-            return QueueingHint(("behind", head.key), _BEHIND)
+            return QueueingHint(("behind", head), _BEHIND)
         identity = session.signature_when_empty(gang) or gang.key
         if session.rules.is_built_in and not (gang.started or placement.barred) and self._lacks_only_room(gang, reason):
             return QueueingHint(identity, _OF_ITS_TERMS)
@@ -218,7 +240,7 @@ class Turns:
 
     def _act(self, gang: Demand) -> Decision:
         if (head := self._stalled.get(gang.spec.queue)) and not gang.firm:
-            whom = shown_to(gang.key.namespace, head.key)
+            whom = shown_to(gang.key.namespace, head)
             message = f"the queue {gang.spec.queue} is StrictFIFO, and {whom} is ahead of it"
             behind = Placement(no_fit=Cause(reason="BehindInQueue", message=message))
             return Decision(refuse_in_any_case(self._session, gang) or behind)

@@ -389,6 +389,8 @@ class GangCache:
         moved = not placement.assigned.items() <= state.placement.assigned.items()
         if moved or placement.obstructed or not placement.assigned:
             state.ticket = None
+        if bool(placement.draining) != bool(state.placement.draining):
+            self._queue.reorder(state.assessment.gang.spec.queue, now)
         state.placement = placement
         state.asking_since = (state.asking_since or now) if placement.wanted else None
         if placement.wanted:

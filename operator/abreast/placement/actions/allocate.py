@@ -55,6 +55,8 @@ def refuse_if_barred(session: Session, gang: Demand) -> Placement | None:
         return Placement(no_fit=cause, barred=True)
     for each in session.headroom(gang):
         if gang.total[each.resource] > each.ever:
+            if each.reason == "Guaranteed" and (too_large := refuse_if_never_fits(session, gang)):
+                return too_large
             return _refused(
                 "NeverFits",
                 f"{each.describe(gang)}; that is more than it may ever have, so ask for less or use another queue",

@@ -9,6 +9,7 @@
 A gang that has been assigned nodes, or that drains nodes, stays active: planning it again verifies those nodes.
 """
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -96,12 +97,13 @@ class SchedulingQueue:
         """Each planned gang's position in its queue, counting the unschedulable gangs that the plan left out."""
         found: dict[Key, int] = {}
         for queue, orders in self._in_line(plan).items():
-            found |= places(orders, self._unschedulable.orders.get(queue, ()), partial(plan.turn_of, queue))
+            by_order = places(orders, self.backlog.orders.get(queue, ()), partial(plan.turn_of, queue))
+            found |= _draining_first(by_order, plan)
         return found
 
     def reorder(self, queue: str, now: datetime) -> None:
         """Notes that places in this queue may have changed."""
-        if queue in self._unschedulable.orders:
+        if queue in self.backlog.orders:
             self._reordered.add(queue)
             self._reordered_at = self._reordered_at or now + _RENUMBER_AFTER
 
@@ -111,9 +113,10 @@ class SchedulingQueue:
             return
         queues, self._reordered, self._reordered_at = self._reordered, set(), None
         active = self._in_line(plan)
-        for queue in queues & self._unschedulable.orders.keys():
-            orders = [*self._unschedulable.orders[queue], *active.get(queue, {}).values()]
-            yield from (each for each in all_places(orders, partial(plan.turn_of, queue)) if each[0] not in self.active)
+        for queue in queues & self.backlog.orders.keys():
+            orders = [*self.backlog.orders[queue], *active.get(queue, {}).values()]
+            found = _draining_first(dict(all_places(orders, partial(plan.turn_of, queue))), plan)
+            yield from (each for each in found.items() if each[0] not in self.active)
 
     def wake(self, events: ClusterEvents, now: datetime) -> None:
         """Before a plan: notes `events` for the gangs that they could help."""
@@ -219,3 +222,14 @@ class SchedulingQueue:
             return False
         self._division = division = shares.pending, shares.division_of_borrowed()
         return isinstance(before, tuple) and bool(division[1]) and before[1] != division[1] and before[0] != division[0]
+
+
+def _draining_first(by_order: dict[Key, int], plan: Plan) -> dict[Key, int]:
+    """Moves the draining gangs of one queue to its front, since they keep their turn."""
+    moved = sorted(by_order[key] for key in by_order.keys() & plan.placements.keys() if plan.placements[key].draining)
+
+    def renumbered(place: int) -> int:
+        ahead = bisect_left(moved, place)
+        return ahead + 1 if place in moved else place + len(moved) - ahead
+
+    return {key: renumbered(place) for key, place in by_order.items()} if moved else by_order

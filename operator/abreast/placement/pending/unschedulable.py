@@ -3,7 +3,6 @@
 Such a gang holds no capacity and blocks no other gang, so the others get the same answers without it.
 """
 
-from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from datetime import datetime
@@ -40,7 +39,6 @@ class UnschedulableGangs:
         # By queue: the gangs' total requests. An entry is replaced and never changed, so a plan may keep it.
         self.demand: dict[str, Counter[str]] = {}
         self._by_hint: defaultdict[ClusterEvent, dict[Hashable, set[Key]]] = defaultdict(dict)
-        self.orders: defaultdict[str, list[Order]] = defaultdict(list)  # by queue, sorted
 
     def add(self, queued: QueuedGang) -> None:
         gang, hint, order, queue = queued.gang, queued.hint, queued.order, queued.gang.spec.queue
@@ -52,8 +50,6 @@ class UnschedulableGangs:
         self._by_hint[hint.wakes_on].setdefault(hint.identity, set()).add(gang.key)
         if queued.demand:
             self.demand[queue] = self.demand.get(queue, Counter()) + queued.demand
-        if order:
-            insort(self.orders[queue], order)
         if gang.started:
             self.started.add(gang.key)
         if queued.need:
@@ -64,7 +60,7 @@ class UnschedulableGangs:
     def pop(self, key: Key) -> Demand | None:
         if (queued := self.by_key.pop(key, None)) is None:
             return None
-        gang, hint, order, queue = queued.gang, queued.hint, queued.order, queued.gang.spec.queue
+        gang, hint, queue = queued.gang, queued.hint, queued.gang.spec.queue
         self.unplanned.pop(key, None)
         self.started.discard(key)
         like = self._by_hint[hint.wakes_on]
@@ -73,11 +69,8 @@ class UnschedulableGangs:
             del like[hint.identity]
         if queued.demand:
             self.demand[queue] = self.demand[queue] - queued.demand
-        if order:
-            del self.orders[queue][bisect_left(self.orders[queue], order)]
-        for by_queue in (self.demand, self.orders):
-            if not by_queue.get(queue):
-                by_queue.pop(queue, None)
+        if not self.demand.get(queue):
+            self.demand.pop(queue, None)
         if queued.need:
             self.backlog.remove(gang, queued.need)
         return gang

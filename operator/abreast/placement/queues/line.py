@@ -71,7 +71,7 @@ class Line:
 
 
 def places(planned: Mapping[Key, Order], left_out: Sequence[Order], turn_of: Callable[[str], Turn]) -> dict[Key, int]:
-    """The place of each gang in `planned`, which is in the order of a plan. `left_out` has the others, sorted.
+    """The place of each gang in `planned`. `left_out` has the others, sorted.
 
     Users are taken to start one gang each in turn. So a user's third gang comes after three of each user who is earlier
     in the round, and after two of each other.
@@ -92,17 +92,13 @@ def places(planned: Mapping[Key, Order], left_out: Sequence[Order], turn_of: Cal
         ordered = sorted(counts, key=lambda first: (turn_of(first.user), first.among_users) if len(counts) > 1 else ())
         return {first.user: counts[first] for first in ordered}
 
-    number = 0
-    for rank, run in groupby(planned.items(), lambda item: item[1].rank):
+    for rank, run in groupby(lists[0], attrgetter("rank")):
         counts = users_of(rank)
         sizes, positions = list(counts.values()), {user: at for at, user in enumerate(counts)}
-        for key, order in run:
-            number += 1
-            if len(counts) == 1:
-                found[key] = number + bisect_left(left_out, order)
-                continue
+        ahead = before((rank,))
+        for order in run:
             own, position = before(order) - before((rank, order.user)), positions[order.user]
-            found[key] = before((rank,)) + sum(min(size, own + (at <= position)) for at, size in enumerate(sizes))
+            found[order.key] = ahead + sum(min(size, own + (at <= position)) for at, size in enumerate(sizes))
     return found
 
 

@@ -516,3 +516,25 @@ def test_one_whose_pods_have_their_room_is_not_soon_rolled_back_for_a_slow_sched
         cluster.wait(60)
         assert "its pods had yet to be released" in a.wait_for_event("BindTimeout")["message"]
     a.wait_until("Running")
+
+
+def test_jobs_of_one_second_keep_their_order_though_their_pod_groups_come_in_another(cluster, operator):
+    full(cluster)
+    submit(cluster, "draining", 2, gpu=8).wait_until("Waiting")
+    with operator.client.failing(403, lambda each: each.method == "POST" and "job-z" in str(each.body)):
+        first = submit(cluster, "z", 2, gpu=8)
+        cluster.wait(0.02)
+        second = submit(cluster, "a", 2, gpu=8)
+        cluster.wait(0.1)
+    cluster.wait(5)
+    assert (first.status["placeInLine"], second.status["placeInLine"]) == (2, 3)
+
+
+def test_a_gang_that_drains_is_first_in_line_even_before_an_older_one(cluster, operator):
+    full(cluster)
+    with operator.client.failing(403, lambda each: each.method == "POST" and "job-older" in str(each.body)):
+        older = submit(cluster, "older", 2, gpu=8)
+        cluster.wait(2)
+        (draining := submit(cluster, "draining", 2, gpu=8)).wait_until("Waiting")
+    cluster.wait(10)
+    assert (draining.status["placeInLine"], older.status["placeInLine"]) == (1, 2)

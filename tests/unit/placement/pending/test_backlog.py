@@ -109,6 +109,7 @@ class Lab:
         for _ in range(100):
             before = drains(leader)
             leader.turn()
+            assert not self._passed_in_strict_order(leader)
             for name, victims in (found := starts(leader)).items():
                 self._carry_out(leader, name, victims)
                 started.append(name)
@@ -118,6 +119,19 @@ class Lab:
                     return started
                 self.world.wait(2)
         raise AssertionError("it never comes to rest")
+
+    def _passed_in_strict_order(self, leader):
+        states, specs = leader.gang_cache.states, self.world.cache.queue_tree.specs
+        gangs = [each.demand(self.world.cache) for each in states.values() if each.assessment.wants_room]
+        strict = [each for each in gangs if specs[each.spec.queue].ordering == "StrictFIFO"]
+        passed, first_waiting = [], {}
+        for each in sorted(strict, key=lambda each: (-each.priority, each.since, each.key)):
+            placement = states[each.key].placement
+            if placement.assigned and each.spec.queue in first_waiting:
+                passed.append((each.key.name, first_waiting[each.spec.queue]))
+            elif placement.no_fit and not (placement.assigned or placement.barred):
+                first_waiting.setdefault(each.spec.queue, each.key.name)
+        return passed
 
     def _carry_out(self, leader, name, victims):
         world, placement = self.world, leader.placement(name)
@@ -415,3 +429,23 @@ def test_a_gang_of_the_backlog_passes_a_lower_priority_that_drains_once_it_may_d
         world.change("Node", name, metadata={"labels": {"pool": "a"}})
     leader.gang_cache.plan(world.now, is_urgent=True)
     assert leader.placement("high").draining
+
+
+@pytest.mark.usefixtures("any_length")
+@pytest.mark.parametrize("effort", [1, 20])
+@pytest.mark.parametrize("is_new", [False, True], ids=["left out", "new"])
+def test_under_strict_fifo_none_passes_a_gang_that_is_left_out_when_the_first_in_line_starts(world, effort, is_new):
+    world.add_nodes(1, gpu=8)
+    world.add(queue("default", ordering="StrictFIFO"), pod("plain", gpu=8, nodeName="n1"))
+    small = [(f"small{number}", 1) for number in range(6)]
+    for name, gpus in [("first", 2), ("large", 8), *small * (not is_new)]:
+        world.add(*gang(name, 1, gpu=gpus))
+        world.record(name)
+        world.wait(1)
+    come_to_rest(leader := Leader(world, effort=effort))
+    world.delete("Pod", "plain")
+    world.add(*(each for name, gpus in small * is_new for each in gang(name, 1, gpu=gpus)))
+    for _ in range(12):
+        leader.turn()
+        assert starts(leader).keys() == {"first"}
+    assert {key.name for key in drains(leader)} == {"large"}

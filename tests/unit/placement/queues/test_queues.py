@@ -91,6 +91,12 @@ def test_an_idle_guarantee_is_not_lent_even_to_two_borrowers_together(world):
     assert "their guarantees, so it can take only 1 more nvidia.com/gpu" in world.plan()["y"].no_fit.message
 
 
+def test_a_gang_larger_than_the_cluster_is_told_so_and_not_of_the_guarantees(world):
+    world.add_nodes(1, gpu=8)
+    world.add(queue("owner", guarantee={GPU: 4}), queue("a"), *in_queue("x", "a", 2, gpu=8))
+    assert "even if the cluster were idle" in world.plan()["x"].no_fit.message
+
+
 def test_a_gang_that_is_not_preemptible_does_not_borrow(world):
     world.add_nodes(1, gpu=8)
     world.add(queue("a"), queue("b"), *in_queue("big", "a", 5, gpu=1, group={"preemptible": False}))
