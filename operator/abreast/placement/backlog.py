@@ -54,6 +54,7 @@ class BacklogGang(NamedTuple):
     order: Order | None  # `None` if it is barred
     planned_at: int | None  # the backlog's `generation` at its last turn, if it has had one
     is_at_a_limit: bool  # its queue has refused it, and not the nodes
+    is_barred: bool  # it may still have a place, if an autoscaler could add its nodes
     # Copied from the gang, since a search reads them for thousands.
     can_make_way: bool
     seconds_to_leave: float
@@ -64,16 +65,21 @@ class Backlog:
 
     def __init__(self) -> None:
         self.by_queue: dict[str, dict[Need, dict[Key, BacklogGang]]] = {}
+        self.by_key: dict[Key, BacklogGang] = {}
         self.orders: dict[str, list[Order]] = {}  # by queue, sorted
         self.requests: Counter[Amounts] = Counter()
         self.unexamined: set[Key] = set()  # these have had no turn, so every change is new to them
-        self.size = self.generation = 0
+        self.generation = 0
         self.examined = 0  # no change until then helps any gang
         self.freed_at: dict[str, int] = {}  # by node
         self.gangs_changed_at = 0  # another gang has started, shrunk, or ceased to keep others waiting
         self.anything_changed_at = 0
         self._sweep_from: int | None = None
         self._since: dict[str, float] = {}
+
+    @property
+    def size(self) -> int:
+        return len(self.by_key)
 
     @property
     def is_long(self) -> bool:
@@ -98,7 +104,7 @@ class Backlog:
         self.by_queue.setdefault(each.gang.spec.queue, {}).setdefault(each.need, {})[each.gang.key] = each
         if each.order:
             insort(self.orders.setdefault(each.gang.spec.queue, []), each.order)
-        self.size += 1
+        self.by_key[each.gang.key] = each
         self.requests.update(shape.requests for shape, _ in each.need.parts)
         if each.planned_at is None:
             self.unexamined.add(each.gang.key)
@@ -106,11 +112,11 @@ class Backlog:
     def remove(self, gang: Demand, need: Need) -> None:
         self._since.pop(gang.spec.queue, None)
         needs = self.by_queue[gang.spec.queue]
-        if order := needs[need].pop(gang.key).order:
+        del needs[need][gang.key]
+        if order := self.by_key.pop(gang.key).order:
             del (orders := self.orders[gang.spec.queue])[bisect_left(orders, order)]
             if not orders:
                 del self.orders[gang.spec.queue]
-        self.size -= 1
         self.unexamined.discard(gang.key)
         for shape, _ in need.parts:
             self.requests[shape.requests] -= 1

@@ -99,6 +99,7 @@ class Planner:
             new_spares,
             not prospects.is_cut_short,
             not (prospects.is_cut_short or turns.has_skipped),
+            turns.earmarking,
             turns.undrained,
         )
         session.close()

@@ -56,6 +56,7 @@ class Turns:
         self._spent = 0.0
         self.has_skipped = False  # an active gang was left to the next plan, and so are all after it
         self._had_turn: set[Key] = set()
+        self.earmarking: set[str] = set()
         self.undrained: set[str] = set()
 
     def blockers(self) -> dict[Hashable, Collection[str]]:
@@ -99,6 +100,8 @@ class Turns:
         if head := self._head_left_out(gang):
             self._stalled[queue], self._last_asked = head, None
         placement, drained, could_fit = self._decide(gang)
+        if self._has_earmarked(gang):
+            self.earmarking.add(queue)
         turn = Turn(placement)
         is_head = could_fit and session.tree.specs[queue].ordering == "StrictFIFO"
         if placement.assigned:
@@ -122,20 +125,19 @@ class Turns:
 
     def _head_left_out(self, gang: Demand) -> Key | None:
         """A gang of the backlog that is ahead of this one under StrictFIFO, and got no turn since it can't start."""
-        session, queue = self._session, gang.spec.queue
-        orders = session.inputs.backlog.orders.get(queue)
-        if not orders or queue in self._stalled or gang.is_under_way or gang.drains or gang.promoted_at:
+        session, queue, backlog = self._session, gang.spec.queue, self._session.inputs.backlog
+        is_early = gang.is_under_way or gang.drains or gang.promoted_at
+        if is_early or queue not in backlog.orders or queue in self._stalled:
             return None
         if queue not in session.tree.paths or session.tree.specs[queue].ordering != "StrictFIFO":
             return None
-        ahead = (each.key for each in takewhile(order_of(session, gang).__gt__, orders))
-        later = self._beyond_budget(queue) if session.inputs.history.spent_at and not session.spent_budget(gang) else ()
-        return next((key for key in ahead if key not in self._had_turn and key not in later), None)
-
-    def _beyond_budget(self, queue: str) -> set[Key]:
-        """Those have their turns after all others."""
-        gangs = (each.gang for need in self._session.inputs.backlog.by_queue[queue].values() for each in need.values())
-        return {gang.key for gang in gangs if self._session.spent_budget(gang)}
+        for order in takewhile(order_of(session, gang).__gt__, backlog.orders[queue]):
+            each = backlog.by_key[order.key]
+            if order.key in self._had_turn or each.is_barred or self.prospects.is_earmarked(queue, each.need):
+                continue
+            if session.spent_budget(gang) or not session.spent_budget(each.gang):  # or its turn comes after all others
+                return order.key
+        return None
 
     def take_before(self, gang: Demand, drainers: Collection[Key]) -> tuple[Turn, dict[Key, Placement]]:
         """Takes the gang's turn as if those of these gangs that drain had not had theirs, and then theirs again.
@@ -174,26 +176,32 @@ class Turns:
             return None
         if not (session.inputs.explaining or gang.key in self.prospects.in_line):  # a timeline keeps its own line
             return None
-        demand = Counter[str]() if gang.key in session.barred else session.demand_of(gang)
+        is_barred = gang.key in session.barred
+        demand = Counter[str]() if is_barred else session.demand_of(gang)
         need = None if gang.started else need_of(gang)
         if not (turn and turn.hint):
             hint = QueueingHint(session.signature_when_empty(gang) or gang.key, ClusterEvent.ALL)
             is_needed = need is None or self._has_lent_or_earmarked(gang) or gang.spec.queue not in session.tree.paths
-            return None if is_needed else QueuedGang(gang, hint, order, demand, need, is_planned=False)
+            return (
+                None
+                if is_needed
+                else QueuedGang(gang, hint, order, demand, need, is_planned=False, is_barred=is_barred)
+            )
         times = [session.retry_at(gang)]
         times += (session.order_hints.retry_at(gang, session.now), reorders_at(session, gang)) if order else ()
         if turn.placement.no_fit and turn.placement.no_fit.reason == OVER_USER_LIMIT:  # once overdue, it earmarks
             due = overdue_at(gang, session.tree.specs[gang.spec.queue])
             times += [due] * (due > session.now)
         is_at_a_limit = not (turn.placement.no_fit and turn.placement.no_fit.reason == "NoRoom")
-        return QueuedGang(gang, turn.hint, order, demand, need, min(filter(None, times), default=None), is_at_a_limit)
+        retry_at = min(filter(None, times), default=None)
+        return QueuedGang(gang, turn.hint, order, demand, need, retry_at, is_at_a_limit, is_barred=is_barred)
 
     def _has_lent_or_earmarked(self, gang: Demand) -> bool:
         """Whether it has lent room or earmarked its queue's capability. It must then have a turn in every plan."""
-        session = self._session
-        return gang.key in session.usage.borrowers or any(
-            gang.key in each.values() for each in session.earmarked.values()
-        )
+        return gang.key in self._session.usage.borrowers or self._has_earmarked(gang)
+
+    def _has_earmarked(self, gang: Demand) -> bool:
+        return any(gang.key in each.values() for each in self._session.earmarked.values())
 
     def _hint(self, gang: Demand, placement: Placement) -> QueueingHint:
         session, reason = self._session, placement.no_fit.reason if placement.no_fit else ""

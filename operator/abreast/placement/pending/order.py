@@ -201,7 +201,8 @@ def _shortest_first(session: Session, queue: str, line: Line) -> Line:
         has_reason = any(drain.gang.spec.queue == queue for drain in session.drains)
     else:
         has_reason = spec.ordering != "StrictFIFO" and any(drain.needed_at for drain in session.drains)
-        has_reason = has_reason and not any(_may_earmark(session, gang) for gang, _ in line)
+        # An earmark keeps room only from the gangs whose turn comes later.
+        has_reason = has_reason and queue not in session.inputs.earmarking
     if not has_reason:
         return line
     ordered = sorted(line, key=lambda each: (each[1].rank, each[1].rest, each[1].key))
@@ -214,15 +215,6 @@ def _shortest_first(session: Session, queue: str, line: Line) -> Line:
         ),
         partial(session.users.turn, queue),
     )
-
-
-def _may_earmark(session: Session, gang: Demand) -> bool:
-    """Whether the gang may wait at a limit of its queue or user. Only its turn keeps later gangs from that room."""
-    tree, queue = session.tree, gang.spec.queue
-    if gang.key in session.barred:
-        has_limits = any(each in tree.user_capability for each in tree.paths[queue])
-        return has_limits and overdue_at(gang, tree.specs[queue]) <= session.now
-    return bool(session.headroom(gang)) and any(map(session.shortage, session.flavors.every_way(gang)))
 
 
 def _longest_overdue(session: Session, queue: str, gangs: list[Demand]) -> Demand | None:

@@ -35,4 +35,5 @@ class Plan:
     spares: Mapping[Key, list[str]] = field(default_factory=dict)  # the nodes, for gangs whose spares should change
     has_examined_backlog: bool = True  # false if the effort budget ran out before that
     is_complete: bool = True  # every gang that needed a turn has had one
+    earmarking: Collection[str] = ()  # the queues in which a gang has earmarked what a limit leaves
     undrained: Collection[str] = ()  # the nodes of drains that gave way after other gangs had had their turns

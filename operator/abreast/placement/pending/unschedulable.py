@@ -28,6 +28,7 @@ class QueuedGang(NamedTuple):
     retry_at: datetime | None = None
     is_at_a_limit: bool = False
     is_planned: bool = True  # if not, the plan had spent its effort
+    is_barred: bool = False
 
 
 class UnschedulableGangs:
@@ -54,7 +55,7 @@ class UnschedulableGangs:
             self.started.add(gang.key)
         if queued.need:
             planned_at = self.backlog.generation if queued.is_planned else None
-            terms = queued.is_at_a_limit, can_make_way(gang), gang.seconds_to_leave
+            terms = queued.is_at_a_limit, queued.is_barred, can_make_way(gang), gang.seconds_to_leave
             self.backlog.add(BacklogGang(gang, queued.need, order, planned_at, *terms))
 
     def pop(self, key: Key) -> Demand | None:

@@ -115,6 +115,7 @@ class Timeline:
             inputs.backlog, inputs.other_demand = self.waiting.backlog, dict(self.waiting.left_out.demand)
             inputs.effort = EFFORT_A_PLAN
         plan = self._planner.plan(inputs)
+        self.world.earmarking = plan.earmarking
         if is_long:
             gangs |= self.waiting.follow(plan)
         drained_until, self._drained_until = self._drained_until, plan.drained_until

@@ -449,3 +449,17 @@ def test_under_strict_fifo_none_passes_a_gang_that_is_left_out_when_the_first_in
         leader.turn()
         assert starts(leader).keys() == {"first"}
     assert {key.name for key in drains(leader)} == {"large"}
+
+
+@pytest.mark.usefixtures("any_length")
+def test_a_gang_behind_another_queues_earmark_does_not_stall_a_strict_queue_by_being_left_out(world):
+    world.add_nodes(1, gpu=8)
+    world.add(queue("p", capability={GPU: 4}), queue("a", parent="p", priority=1))
+    world.add(queue("strict", parent="p", ordering="StrictFIFO"))
+    world.run("old", 1, gpu=1, group={"queue": "a"})
+    world.add(*gang("big", 4, gpu=1, group={"queue": "a"}), *gang("behind", 1, gpu=1, group={"queue": "strict"}))
+    come_to_rest(leader := Leader(world))
+    assert leader.placement("behind").no_fit.reason == "BehindInQueue"
+    world.wait(1)
+    world.add(*gang("cpu", 1, cpu=1, group={"queue": "strict"}))
+    assert starts(leader.settle()).keys() == {"cpu"}

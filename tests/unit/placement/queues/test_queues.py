@@ -139,6 +139,7 @@ def test_nor_does_a_short_gang_that_could_backfill_on_other_nodes(world, terms, 
     leader = Leader(world)
     leader.settle()
     world.wait(60)
+    leader.settle()
     world.add(*in_queue("small", "q", 1, gpu=1, group={"maxRuntimeSeconds": 600}))
     leader.settle()
     assert leader.placement("draining").draining
