@@ -68,6 +68,7 @@ class Run:
             self.note("gang start", 1000 * await live.start_seconds(rig, f"quiet{number}", as_gang=True))
         rig.processes.stop("operator", gently=True)
         for number in range(self._rounds * 5):
+            self.note("plain beside floor", 1000 * await live.start_seconds(rig, f"beside{number}", as_gang=False))
             self.note("floor start", 1000 * await floors.start_seconds(rig, f"floor{number}", rig.settle))
 
     async def fairness(self, rig: Rig) -> None:

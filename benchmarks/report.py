@@ -59,7 +59,7 @@ _COMPARISONS = (
     ("The floor: a bare loop of bindings ÷ kube-scheduler", "binding loop", "scheduler", "pods/s"),
     ("Direct binding's floor, gangs of 100 ÷ a bare loop", "floor 100", "loop beside floors", "pods/s"),
     ("Direct binding's floor, gangs of 8 ÷ a bare loop", "floor 8", "loop beside floors", "pods/s"),
-    ("The floor of a start through gates ÷ kube-scheduler", "floor start", "plain start", "ms"),
+    ("The floor of a start through gates ÷ kube-scheduler", "floor start", "plain beside floor", "ms"),
     ("A bare loop's start in the busy cluster ÷ in a quiet one", "busy floor", "quiet floor", "ms"),
     ("The most CPU time in one block ÷ a quiet start", "costliest block", "quiet start", "ms"),
     ("The floor for Jobs of 8 ÷ Kueue", "floor: rate", "Kueue: rate", "pods/s"),
