@@ -206,6 +206,9 @@ class Session:
             self.shares.add(gang.spec.queue, total, sign, preemptible=gang.spec.preemptible)
             self.users.add(gang, total, sign)
 
+    def has_earmarked(self, gang: Demand) -> bool:
+        return any(gang.key in each.values() for each in self.earmarked.values())
+
     def queue_problem(self, gang: Demand) -> Cause | None:
         if gang.spec.queue in self.tree.paths:
             return None

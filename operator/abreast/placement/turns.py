@@ -100,7 +100,7 @@ class Turns:
         if head := self._head_left_out(gang):
             self._stalled[queue], self._last_asked = head, None
         placement, drained, could_fit = self._decide(gang)
-        if self._has_earmarked(gang):
+        if session.has_earmarked(gang):
             self.earmarking.add(queue)
         turn = Turn(placement)
         is_head = could_fit and session.tree.specs[queue].ordering == "StrictFIFO"
@@ -198,10 +198,7 @@ class Turns:
 
     def _has_lent_or_earmarked(self, gang: Demand) -> bool:
         """Whether it has lent room or earmarked its queue's capability. It must then have a turn in every plan."""
-        return gang.key in self._session.usage.borrowers or self._has_earmarked(gang)
-
-    def _has_earmarked(self, gang: Demand) -> bool:
-        return any(gang.key in each.values() for each in self._session.earmarked.values())
+        return gang.key in self._session.usage.borrowers or self._session.has_earmarked(gang)
 
     def _hint(self, gang: Demand, placement: Placement) -> QueueingHint:
         session, reason = self._session, placement.no_fit.reason if placement.no_fit else ""

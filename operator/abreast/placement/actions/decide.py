@@ -142,7 +142,7 @@ def _drain(session: Session, ways: list[Demand]) -> BackfillReservation | None:
     """The gang waits in one flavor only, be it for nodes or for its queue's capability."""
     for gang in ways:
         drained = drain.drain(session, gang)
-        if drained or any(gang.key in each.values() for each in session.earmarked.values()):
+        if drained or session.has_earmarked(gang):
             return drained
     return None
 
