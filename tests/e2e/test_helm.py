@@ -48,9 +48,12 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
     suspended.wait_until("Running")
     suspended.edit(suspend=True)
     suspended.wait_until("Pending", "suspended")
-    for name, stated in (("queued", ""), ("held", "suspend: true")):
-        Example(cluster, "job", name).stating(stated).submit().gang.wait_until("Waiting")
-    cluster.gang("job-queued").edit(queue="missing")  # so that it leaves the nodes to the next gang
+    queued = Example(cluster, "job", "queued", seconds=600)
+    queued.body["metadata"]["labels"][QUEUE] = "missing"
+    # Once Abreast is gone, it would race the next gang for the free GPUs.
+    del queued.spec["template"]["spec"]["containers"][0]["resources"]
+    queued.submit().gang.wait_until("Waiting", "missing")
+    Example(cluster, "job", "held").stating("suspend: true").submit().gang.wait_until("Waiting")
     waiting = cluster.submit(gang("waiting", 2, gpu=8))
     eventually(
         lambda: all("abreast.dev/held" in each["metadata"].get("annotations", {}) for each in cluster.list("Node"))
@@ -93,6 +96,7 @@ def test_install_upgrade_and_uninstall(plane, tmp_path):
         f"Pod {cluster.namespace}/direct",
     ]
     eventually(lambda: len(waiting.nodes) == len(suspended.nodes) == len(running.nodes) == 1)
+    eventually(lambda: [each["status"]["phase"] for each in queued.pods] == ["Running"] * 2)
     assert (waiting.gated, waiting.holds) == (0, [])
     assert "abreast.dev/reclaimed-millicpu" not in cluster.get("Node", "n1")["status"]["allocatable"]
     assert not any(each["metadata"].get("annotations") for each in cluster.list("Node"))
