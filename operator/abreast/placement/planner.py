@@ -42,7 +42,7 @@ class Planner:
         Barred gangs don't count toward their queue's demand, so shares computed from the wrong set are wrong too.
         """
         session = Session(inputs, self.rules, self._memory)
-        turns, misjudged = Turns(session), False
+        turns, misjudged, has_stale_shares = Turns(session), False, False
         prospects, planned = turns.prospects, list(inputs.active)
         placements, in_line, unschedulable = dict[Key, Placement](), dict[Key, Order](), []
         new_spares = dict[Key, list[str]]()
@@ -65,6 +65,7 @@ class Planner:
             if turn and turn.placement.barred != (gang.key in session.barred):
                 session.barred ^= {gang.key}
                 misjudged |= session.shares.has_divided and not left_out
+                has_stale_shares |= bool(left_out)
             if not gang.started and (_is_in_line(turn.placement, inputs) if turn else gang.key not in session.barred):
                 in_line[gang.key] = order_of(session, gang)
             if turn:
@@ -101,6 +102,8 @@ class Planner:
             not (prospects.is_cut_short or turns.has_skipped),
             turns.earmarking,
             turns.undrained,
+            turns.newly_barred(),
+            has_stale_shares,
         )
         session.close()
         return plan, session.barred if misjudged else None

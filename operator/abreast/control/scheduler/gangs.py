@@ -163,7 +163,7 @@ class GangCache:
             plan = plan_once(plan.placements.keys() & queue.active.keys())
         queue.move_to_active(plan.placements)
         changed = self._adopt_plan(plan, now)
-        queue.adopt(plan)
+        queue.adopt(plan, now)
         self.has_planned, self.unfinished = True, not plan.is_complete
         for key, place in queue.moved_up_or_down(plan, now):
             if (shown := self.states[key].place_in_line) and shown != place:

@@ -183,7 +183,7 @@ class SchedulingQueue:
         # The gangs behind a blocker with no nodes have passed over whatever room was freed meanwhile.
         self.backlog.note((node for nodes in blockers for node in nodes), gangs=True, anything=not all(blockers))
 
-    def adopt(self, plan: Plan) -> None:
+    def adopt(self, plan: Plan, now: datetime) -> None:
         """Leaves the plan's unschedulable gangs out of later plans."""
         # A gang that had no turn blocks the others as before.
         self._blockers = plan.blockers if plan.is_complete else {**self._blockers, **plan.blockers}
@@ -194,6 +194,10 @@ class SchedulingQueue:
             self._unschedulable.add(queued)
             if queued.retry_at:
                 self._retries.add_at(key, queued.retry_at)
+        for queued in filter(None, map(self.unschedulable, plan.newly_barred)):
+            self._retries.add([] if queued.is_barred else [(queued.hint.identity, [queued.gang.key])])
+        if plan.has_stale_shares:
+            self.search_at = self.search_at or now + _SEARCH_AFTER
         if self._gone_after_plan is not None or plan.undrained:
             self._note_gone([*(self._gone_after_plan or ()), *[plan.undrained] * bool(plan.undrained)])
         self._gone_after_plan, self._has_dropped_plan = None, self._has_dropped_plan and not plan.is_complete

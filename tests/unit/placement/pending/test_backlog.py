@@ -143,8 +143,9 @@ class Lab:
             world.write_status(name, build_status(world.assess(name), PlanResult(), world.now))
 
 
-# A short gang behind an earmark, a drain that gives way in mid-plan, and two repeated plans that are cut short.
-RARE_SEEDS = (70, 266, 339, 914)
+# A short gang behind an earmark, a drain that gives way in mid-plan, two repeated plans that are cut short, and
+# two left-out gangs that come to be barred, which changes the shares.
+RARE_SEEDS = (70, 266, 339, 914, 565, 1139)
 
 
 @pytest.mark.usefixtures("any_length")
