@@ -139,8 +139,12 @@ class Snapshot:
 
     def charge(self, rooms: Counter[Slot], sign: int = 1) -> None:
         """Adds the slots' requests to `used`, or subtracts them if `sign` is -1."""
+        self.charge_each(rooms.items(), sign)
+
+    def charge_each(self, counts: Iterable[tuple[Slot, int]], sign: int) -> None:
+        """Like `charge`, but a slot may come more than once."""
         rows = self.nodes.rows
-        if known := [(rows[node], requests, n * sign) for (node, requests), n in rooms.items() if node in rows]:
+        if known := [(rows[node], requests, n * sign) for (node, requests), n in counts if node in rows]:
             self.charge_rows(*zip(*known, strict=True))
 
     def charge_rows(self, rows: Sequence[int], requests: Sequence[Amounts], counts: Sequence[int] = (1,)) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import reduce
+from itertools import accumulate
 
 import numpy as np
 
@@ -52,6 +53,6 @@ def exceeds_idle(session: Session, gang: Demand, freed: Collection[AdmittedGang]
         return False
     for name, amount in gang.alike[0]:
         lacking = amount * gang.minimum.size - session.idle.get(name, 0)
-        if lacking > 0 and lacking > sum(each.total[name] for each in freed):
+        if lacking > 0 and all(lacking > so_far for so_far in accumulate(each.total[name] for each in freed)):
             return True
     return False

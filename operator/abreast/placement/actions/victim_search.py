@@ -5,7 +5,6 @@ the victims in which it differs from the last, so the work grows no faster than 
 """
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -14,8 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from abreast.api.podgroup import Cause, Preemption, Victim
-from abreast.api.quantity import no_counts
-from abreast.api.slot import Slot
 from abreast.gang.messages import name_victims
 from abreast.placement.actions import victims
 from abreast.placement.actions.fit_checks import lacks_resources, minimum_fits
@@ -334,11 +331,7 @@ def taken_out(session: Session, units: Sequence[Candidate]) -> Iterator[None]:
 
 def _charge(session: Session, units: Collection[Candidate], sign: int) -> None:
     snapshot, known = session.snapshot, session.snapshot.residents.by_uid
-    slots: Counter[Slot] = no_counts()
-    for unit in units:
-        for slot, count in unit.slots.items():
-            slots[slot] = slots.get(slot, 0) + count
-    snapshot.charge(slots, sign)
+    snapshot.charge_each([each for unit in units for each in unit.slots.items()], sign)
     snapshot.move(filter(None, map(known.get, [pod.uid for unit in units for pod in unit.pods])), sign)
     _account(session, units, sign)
 

@@ -1,6 +1,6 @@
 """Lists the gangs and pods that may be evicted to make way for a gang, and those that are already leaving."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,6 +17,8 @@ from abreast.placement.demand import Demand
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.residents import Standing
 from abreast.placement.session import Session
+
+_NO_REASON = 1, 0  # where a victim sorts that neither borrows nor has had its time slice
 
 
 @dataclass(eq=False, slots=True)  # a frozen one takes twice as long to make, and a search makes thousands
@@ -72,29 +74,32 @@ class Candidate:
 class EvictionKeys(NamedTuple):
     """What a candidate is sorted and recognised by. For a whole gang they are kept from plan to plan."""
 
-    # Nothing would make its pods again. It then goes last, though a gang's surplus members go as usual.
-    is_lost_for_good: bool
+    # Whether nothing would make its pods again, which makes it go last; `_NO_REASON`; and its preference.
+    order: tuple[object, ...]
     preference: tuple[object, ...]
     fingerprint: int  # of its pods
 
 
 def _keys_of(unit: Candidate) -> EvictionKeys:
-    is_lost = (unit.is_core or unit.admitted is None) and any(pod.is_bare for pod in unit.pods)
+    is_lost = (unit.is_core or unit.admitted is None) and any(pod.is_bare for pod in unit.pods)  # not a surplus member
     fingerprint = hash(tuple((pod.uid, pod.ready, pod.phase) for pod in unit.pods))
-    return EvictionKeys(is_lost, _preference(unit), fingerprint)
+    preference = _preference(unit)
+    return EvictionKeys((is_lost, *_NO_REASON, *preference), preference, fingerprint)
 
 
 def charges_by_queue(session: Session, units: Iterable[Candidate]) -> dict[tuple[str, bool], dict[str, int]]:
     """What each queue is charged for these candidates, apart for those that are preemptible and those that are not."""
-    charges: dict[tuple[str, bool], list[Counter[str]]] = {}
+    alike: defaultdict[tuple[str, bool, int], list[Counter[str]]] = defaultdict(list)
     for unit in units:
         if unit.admitted:
-            spec = unit.admitted.spec
-            charges.setdefault((spec.queue, spec.preemptible), []).append(unit.charged(session))
-    return {
-        key: {name: sum([one.get(name, 0) for one in each]) for name in sorted(set[str]().union(*each))}
-        for key, each in charges.items()
-    }
+            spec, charge = unit.admitted.spec, unit.charged(session)
+            alike[spec.queue, spec.preemptible, id(charge)].append(charge)
+    totals: dict[tuple[str, bool], dict[str, int]] = {}
+    for (queue, preemptible, _), charges in alike.items():
+        total = totals.setdefault((queue, preemptible), {})
+        for name, amount in charges[0].items():
+            total[name] = total.get(name, 0) + amount * len(charges)
+    return totals
 
 
 def leaving(session: Session) -> list[Candidate]:
@@ -115,7 +120,7 @@ def _leaving(session: Session) -> list[Candidate]:
     whole = {
         each.key: each
         for each in (admitted_gangs.values() if named or session.victim_uids else unsettled)
-        if each.stop or each.is_finishing or each.uid in doomed or (each.uid, each.running_since) in runs
+        if each.stop or each.is_finishing or each.uid in doomed or (runs and (each.uid, each.running_since) in runs)
     }
     units = [Candidate(each.members, _freed_by(session, each), each, is_core=True) for each in whole.values()]
     units += [Candidate([], each.lapsing, each) for each in unsettled if each.lapsing and each.key not in whole]
@@ -182,8 +187,10 @@ def candidates(
         units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
 
     def order(unit: Candidate) -> tuple[object, ...]:
-        is_lost_for_good, preference, _ = unit.keys
-        return is_lost_for_good, *_order_by_reason(session, unit, gang), *preference
+        keys, admitted = unit.keys, unit.admitted
+        if admitted and (admitted.lenders or admitted.priority == gang.priority):
+            return keys.order[0], *_order_by_reason(session, unit, gang), *keys.preference
+        return keys.order
 
     return sorted(units, key=order)
 
@@ -198,11 +205,8 @@ def _has_passed(admitted: AdmittedGang, gang: Demand) -> bool:
 def _order_by_reason(session: Session, unit: Candidate, gang: Demand) -> tuple[int, float]:
     """Borrowers go first, by how little they lose. Those whose slice is over go last, by how little they waited."""
     admitted = unit.admitted
-    may_have_one = admitted and (
-        admitted.lenders or (admitted.priority == gang.priority and admitted.spec.queue == gang.spec.queue)
-    )
-    if not (may_have_one and admitted and admitted.running_since and (why := unit.why(session, gang))):
-        return 1, 0
+    if not (admitted and admitted.running_since and (why := unit.why(session, gang))):
+        return _NO_REASON
     if why == "Borrowed":
         return 0, (session.now - admitted.running_since).total_seconds() * len(unit.pods) * unit.is_core
     return 2, weighted_wait(admitted)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from abreast.api.objects import Key
@@ -144,6 +144,12 @@ class AdmittedGang:
         return self.ends_at is None and self.stop is None and any(pod.lasting for pod in self.members)
 
 
+@lru_cache(maxsize=1024)
+def _shared(total: tuple[tuple[str, int], ...]) -> Counter[str]:
+    """Equal charges are one object, so that thousands can be summed by counting them. It must only be read."""
+    return Counter(dict(total))
+
+
 class QueueUsage:
     """The admitted gangs, with their totals by queue and indexes of those that need special handling."""
 
@@ -258,7 +264,8 @@ class QueueUsage:
     def _count(self, admitted: AdmittedGang, sign: int) -> None:
         queue, key = admitted.spec.queue, admitted.key
         if sign > 0:
-            self.charges[key] = self._scopes.charged(admitted.all_slots) if self._scopes else admitted.total
+            total = self._scopes.charged(admitted.all_slots) if self._scopes else admitted.total
+            self.charges[key] = _shared(tuple(total.items()))
         for name, amount in (self.charges[key] if sign > 0 else self.charges.pop(key)).items():
             self.allocated[queue][name] += sign * amount
             self.total[name] += sign * amount
