@@ -53,7 +53,9 @@ class DayUsage:
 
     def of(self, account: Account) -> Use:
         """Once the day is full, further users share one account, and in the end further queues do."""
-        if account not in self.uses and self._bytes > _BYTES_WITH_USERS:
+        if known := self.uses.get(account):
+            return known
+        if self._bytes > _BYTES_WITH_USERS:
             account = account._replace(user=OTHERS, namespace=OTHERS)
         if account not in self.uses and self._bytes > _BYTES_WITH_QUEUES:
             account = account._replace(queue=OTHERS, flavor=OTHERS)

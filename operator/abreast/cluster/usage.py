@@ -7,9 +7,10 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 
 from abreast.api.model import describe_error
-from abreast.api.quantity import no_counts
+from abreast.api.quantity import Amounts, no_counts
 from abreast.api.usage import DAYS_KEPT, Account, DayUsage, StoredDay, Use
 from abreast.cluster.meter import Charge, Meter
 from abreast.cluster.stores import Stores
@@ -107,9 +108,18 @@ class UsageLog:
 
 def _by_account(charges: Mapping[Charge, float]) -> dict[Account, Use]:
     """Held room is what is reserved beyond what is bound. An end that was seen late gives a negative time."""
-    totals: defaultdict[Account, list[float]] = defaultdict(lambda: [0, 0])
+    uses: defaultdict[Account, Use] = defaultdict(Use)
     for charge, number in charges.items():
-        for resource, amount in charge.requests if abs(number) > _NOISE else ():
-            if resource != "pods":
-                totals[Account(*charge[:4], resource)][charge.is_bound] += amount * number
-    return {account: Use(bound, max(reserved - max(bound, 0), 0)) for account, (reserved, bound) in totals.items()}
+        for account, amount in _accounts(charge[:4], charge.requests) if abs(number) > _NOISE else ():
+            if charge.is_bound:
+                uses[account].ran += amount * number
+            else:
+                uses[account].held += amount * number
+    for use in uses.values():
+        use.held = max(use.held - max(use.ran, 0), 0)
+    return uses
+
+
+@lru_cache(maxsize=4096)
+def _accounts(whose: tuple[str, str, str, str], requests: Amounts) -> list[tuple[Account, int]]:
+    return [(Account(*whose, resource), amount) for resource, amount in requests if resource != "pods"]

@@ -1,5 +1,6 @@
 """Stores the usage, keeps the planner's history and the metrics up to date, and logs each gang that ends."""
 
+import asyncio
 import json
 import logging
 from collections import defaultdict
@@ -83,6 +84,7 @@ class UsageController(Controller[Key]):
         """
         await self._catch_up_pods()
         self._count(clock.now())
+        await asyncio.sleep(0)  # with thousands of accounts, counting and encoding each take as long as a start
         log, spent_at = self._log, self._log.history.spent_at
         for day, data in [(day, log.to_store(day).to_data()) for day in sorted(log.open_days)]:
             await self._store(day, data)
@@ -102,12 +104,13 @@ class UsageController(Controller[Key]):
             self._cache.note(ClusterEvent.TURN)
 
     def _publish(self, added: Mapping[Account, Use]) -> None:
-        known, series = self._cache.queue_tree.specs, defaultdict[tuple[str, str, str], list[Use]](list)
-        for account, use in added.items():
-            series[account.queue if account.queue in known else "", account.flavor, account.resource].append(use)
-        for labels, uses in series.items():
-            metrics.RAN_HOURS.labels(*labels).inc(in_hours(labels[-1], sum(max(use.ran, 0) for use in uses)))
-            metrics.HELD_HOURS.labels(*labels).inc(in_hours(labels[-1], sum(max(use.held, 0) for use in uses)))
+        known, series = self._cache.queue_tree.specs, defaultdict[tuple[str, str, str], Use](Use)
+        for (queue, _, _, flavor, resource), use in added.items():
+            total = series[queue if queue in known else "", flavor, resource]
+            total.ran, total.held = total.ran + max(use.ran, 0), total.held + max(use.held, 0)
+        for labels, total in series.items():
+            metrics.RAN_HOURS.labels(*labels).inc(in_hours(labels[-1], total.ran))
+            metrics.HELD_HOURS.labels(*labels).inc(in_hours(labels[-1], total.held))
 
     async def _store(self, day: date, data: Raw) -> None:
         store, key = self._cache.config_maps, key_of(day, self._cache.home)
