@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from abreast.api.text import agree, duration, first_few
+from abreast.api.text import agree, did_you_mean, duration, first_few
 from abreast.cli.options import Source, output_option, source_options
 from abreast.cli.output import columns, echo, show, styled
 from abreast.inquiry.time_words import pop_now, relative, start_in_short
@@ -29,18 +29,13 @@ def list_gangs(all_namespaces: bool, queue: str | None, output: str | None, sour
     A start with ~ is a guess from earlier gangs' run times. END is a running gang's time limit.
     """
     answer = _answer(source, all_namespaces, queue)
-    now, failed = pop_now(answer), answer.pop("failed")
+    now, failed, queues = pop_now(answer), answer.pop("failed"), answer.pop("queues")
     if answer["gangs"] or output in ("json", "yaml"):
         show(answer, output, lambda wide: _as_table(answer, all_namespaces, wide, now))
     else:
-        echo(
-            [
-                "No gang runs or waits"
-                + f" in the queue {queue}" * bool(queue)
-                + ("." if all_namespaces else " here; try -A.")
-            ],
-            err=True,
-        )
+        where = f" in the queue {queue}" * bool(queue) + " here" * (not all_namespaces)
+        hint = did_you_mean(queue, queues) if queue and queue not in queues else ""
+        echo([f"No gang runs or waits{where}" + (hint or ("." if all_namespaces else "; try -A."))], err=True)
     if failed and output not in ("json", "yaml"):
         echo(
             [f"{agree(len(failed), 'gang has', 'gangs have')} failed: {first_few(failed)}. `why NAME` says why."],
@@ -55,7 +50,10 @@ def _answer(source: Source, everywhere: bool, queue: str | None) -> Answer:
     from abreast.inquiry.what_if import WhatIf
 
     def listed(cache: "Cache", namespace: str) -> Answer:
-        return {"gangs": in_start_order(cache, namespace, queue), "failed": failed(cache, namespace, queue)}
+        # A tenant may not read the Queues, so a misspelt name is compared with those that the gangs use.
+        used = {group.spec.queue for key, group in cache.groups.records.items() if namespace in ("", key.namespace)}
+        gangs = in_start_order(cache, namespace, queue)
+        return {"gangs": gangs, "failed": failed(cache, namespace, queue), "queues": used}
 
     async def live(client: "Client") -> Answer:
         namespace = "" if everywhere else source.namespace or client.credentials.namespace

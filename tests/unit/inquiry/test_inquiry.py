@@ -107,6 +107,13 @@ def test_list_names_failed_gangs_and_puts_no_start_in_the_past(world, abreast):
     assert list(abreast("list", "-o", "json")) == ["gangs"]
 
 
+def test_list_suggests_a_queue_for_a_misspelt_one(world, abreast):
+    world.add(pod_group("a", 1, queue="vision"))
+
+    assert abreast("list", "--queue", "vison").endswith("in the queue vison here; did you mean vision?\n")
+    assert abreast("list", "--queue", "speech").endswith("in the queue speech here; try -A.\n")
+
+
 def test_a_dump_is_read_as_of_the_day_on_which_it_was_taken(world, abreast):
     tomorrow = world.now.date() + timedelta(days=1)
     assert "which is after today" in abreast("usage", "--since", tomorrow, status=2)
