@@ -113,7 +113,8 @@ class QuestionController:
 
             if result := await in_fork(work, _SECONDS_TO_ANSWER):
                 return QuestionStatus.model_validate_json(result)
-        return QuestionStatus(error=f"the operator found no answer within {_SECONDS_TO_ANSWER}s and 1 GiB; {TOO_MUCH}")
+        limits = f"{_SECONDS_TO_ANSWER}s and 1 GiB"
+        return QuestionStatus(error=f"the operator found no answer within {limits}, or has logged an error; {TOO_MUCH}")
 
     async def _references(self) -> dict[str, list[Raw]]:
         found = {}
