@@ -31,10 +31,12 @@ class Planner:
         """
         start = inputs.snapshot.checkpoint()
         plan, barred = self._try(inputs)
-        if barred is None:
+        # Short gangs may have gone first, to backfill, in a queue in which an earmark has now turned up.
+        earmarking = {*inputs.earmarking, *(plan.earmarking if plan.drained_until else ())}
+        if barred is None and earmarking.issubset(inputs.earmarking):
             return plan
         inputs.snapshot.undo(start)
-        return self._try(replace(inputs, barred=barred))[0]
+        return self._try(replace(inputs, barred=inputs.barred if barred is None else barred, earmarking=earmarking))[0]
 
     def _try(self, inputs: PlanInput) -> tuple[Plan, set[Key] | None]:
         """Returns the plan and, if it must be made again, the corrected set of barred gangs.

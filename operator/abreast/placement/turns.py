@@ -12,7 +12,7 @@ from abreast.api.tenants import shown_to
 from abreast.placement.actions import allocate, consolidate, evict, lend, time_slices
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.request_nodes import NodeRequests
-from abreast.placement.backlog import need_of
+from abreast.placement.backlog import BacklogGang, need_of
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.framework.queue_limits import OVER_USER_LIMIT, PerUser
 from abreast.placement.hints import ClusterEvent
@@ -151,11 +151,26 @@ class Turns:
             return None
         for order in takewhile(order_of(session, gang).__gt__, backlog.orders[queue]):
             each = backlog.by_key[order.key]
-            if order.key in self._had_turn or each.is_barred or self.prospects.is_earmarked(queue, each.need):
+            if order.key in self._had_turn or each.is_barred or self._is_behind_earmark(each):
                 continue
             if session.spent_budget(gang) or not session.spent_budget(each.gang):  # or its turn comes after all others
                 return order.key
         return None
+
+    def _is_behind_earmark(self, each: BacklogGang) -> bool:
+        """Whether that is so in every flavor in which the gang could ever start."""
+        session, gang = self._session, each.gang
+        if not (marks := sum(len(session.earmarked[queue]) for queue in session.tree.paths[gang.spec.queue])):
+            return False
+
+        def in_every_flavor() -> bool:
+            ways = session.flavors.every_way(gang)
+            try:
+                return all(allocate.behind_earmark(session, way) or session.if_empty.never_fits(way) for way in ways)
+            except PluginError:  # its own turn reports that
+                return False
+
+        return session.once(("behind an earmark", gang.spec.queue, marks), each.need, in_every_flavor)
 
     def take_before(self, gang: Demand, drainers: Collection[Key]) -> tuple[Turn, dict[Key, Placement]]:
         """Takes the gang's turn as if those of these gangs that drain had not had theirs, and then theirs again.

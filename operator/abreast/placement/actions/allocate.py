@@ -30,14 +30,19 @@ def enqueue(session: Session, gang: Demand) -> Placement | None:
         older = shown_to(gang.key.namespace, first)
         message = f"its user is near the queue's perUser limit, and what is left is kept for their older gang {older}"
         return _refused(OVER_USER_LIMIT, message)
-    for queue in () if gang.firm else session.tree.paths[gang.spec.queue]:
+    if not gang.firm and (cause := behind_earmark(session, gang)):
+        return refuse_if_never_fits(session, gang) or Placement(no_fit=cause)
+    return None
+
+
+def behind_earmark(session: Session, gang: Demand) -> Cause | None:
+    """Whether a gang ahead has first claim on a capability that this one would use in its flavor."""
+    for queue in session.tree.paths[gang.spec.queue]:
         for resource, first in session.earmarked[queue].items():
             if gang.total[resource]:
                 whom = shown_to(gang.key.namespace, first)
                 message = f"{whom} is ahead of it, and gets the next {resource} that the queue {queue} may use"
-                return refuse_if_never_fits(session, gang) or Placement(
-                    no_fit=Cause(reason="BehindInQueue", message=message)
-                )
+                return Cause(reason="BehindInQueue", message=message)
     return None
 
 

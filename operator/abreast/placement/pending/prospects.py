@@ -112,7 +112,7 @@ class Prospects:
 
     def may_act(self, each: BacklogGang) -> bool:
         session, queue = self._session, each.gang.spec.queue
-        if self.is_cut_short or queue in session.stalled or self.is_earmarked(queue, each.need):
+        if self.is_cut_short or queue in session.stalled or self._is_earmarked(queue, each.need):
             return False
         outlook = self._outlook(self._now, each.need, nodes_of_queue(session, queue))
         return self._may_act(each, outlook, self._have_gangs_changed and self._may_evict_or_block(queue, each.need))
@@ -176,11 +176,11 @@ class Prospects:
         for need in needs if has_standing else filterfalse(self._hopeless[within].__contains__, needs):
             outlook = self._outlook(now, need, within)
             may_evict = bool(has_standing) and self._may_evict_or_block(queue, need)
-            if (outlook or may_evict) and not (has_marks and self.is_earmarked(queue, need)):
+            if (outlook or may_evict) and not (has_marks and self._is_earmarked(queue, need)):
                 for each in needs[need].values():
                     yield each, outlook, may_evict
 
-    def is_earmarked(self, queue: str, need: Need) -> bool:
+    def _is_earmarked(self, queue: str, need: Need) -> bool:
         earmarked = self._session.earmarked
         kept = [name for each in self._session.tree.paths[queue] if each in earmarked for name in earmarked[each]]
         return bool(kept) and any(name in kept for name, _ in need.total)

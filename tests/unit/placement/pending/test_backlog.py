@@ -453,14 +453,17 @@ def test_under_strict_fifo_none_passes_a_gang_that_is_left_out_when_the_first_in
 
 
 @pytest.mark.usefixtures("any_length")
-def test_a_gang_behind_another_queues_earmark_does_not_stall_a_strict_queue_by_being_left_out(world):
-    world.add_nodes(1, gpu=8)
-    world.add(queue("p", capability={GPU: 4}), queue("a", parent="p", priority=1))
+@pytest.mark.parametrize("terms", [{"capability": {GPU: 4}}, {"flavors": [{"name": "a", "capability": {GPU: 4}}]}])
+def test_a_gang_behind_another_queues_earmark_does_not_stall_a_strict_queue_by_being_left_out(world, terms):
+    world.add_nodes(1, gpu=8, labels={"model": "a"})
+    world.add(flavor("a"), queue("p", **terms), queue("a", parent="p", priority=1))
     world.add(queue("strict", parent="p", ordering="StrictFIFO"))
     world.run("old", 1, gpu=1, group={"queue": "a"})
-    world.add(*gang("big", 4, gpu=1, group={"queue": "a"}), *gang("behind", 1, gpu=1, group={"queue": "strict"}))
-    come_to_rest(leader := Leader(world))
-    assert leader.placement("behind").no_fit.reason == "BehindInQueue"
+    world.add(*gang("big", 4, gpu=1, group={"queue": "a"}))
+    for number in range(30):  # more than one plan has effort for
+        world.add(*gang(f"behind{number}", 1, gpu=1, cpu=f"{number + 1}m", group={"queue": "strict"}))
+    come_to_rest(leader := Leader(world, effort=4))
+    assert leader.placement("behind0").no_fit.reason == "BehindInQueue"
     world.wait(1)
     world.add(*gang("cpu", 1, cpu=1, group={"queue": "strict"}))
     assert starts(leader.settle()).keys() == {"cpu"}

@@ -144,6 +144,7 @@ def test_nor_does_a_short_gang_that_could_backfill_on_other_nodes(world, terms, 
     leader.settle()
     assert leader.placement("draining").draining
     assert told in str(leader.placement("small").no_fit)
+    assert told in str(world.plan()["small"].no_fit), "a new leader's first plan"
 
 
 @pytest.mark.parametrize(("ordering", "passes"), [("Fair", 1), ("StrictFIFO", 0)])
