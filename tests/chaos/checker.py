@@ -8,6 +8,7 @@ import json
 import threading
 import time
 from collections import Counter, defaultdict
+from datetime import datetime
 
 import requests
 
@@ -30,6 +31,12 @@ def _gang(labels):
     return labels.get(_GROUP, "").removeprefix("job-")
 
 
+def _when(stamps):
+    """Now, unless the second of a timestamp is over. On a busy machine, ends take longer to arrive than bindings."""
+    last = max(filter(None, stamps), default=None)
+    return min(time.time(), datetime.fromisoformat(last).timestamp() + 1) if last else time.time()
+
+
 class Checker:
     def __init__(self, api, gpus_per_node, capabilities, flavor_capabilities, partly_bound_seconds):
         self._api, self._gpus_per_node, self._capabilities = api, gpus_per_node, capabilities
@@ -43,7 +50,7 @@ class Checker:
         self.longest_partly_bound = 0
         self._pods, self._succeeded, self._partly_since = {}, defaultdict(set), {}
         self._sizes, self._stopped = {}, set()
-        self.gpu_seconds, self._gpus_in_use, self._counted_at = 0, 0, time.monotonic()
+        self.gpu_seconds, self._running = 0, {}  # by UID: since when, and with how many GPUs
         self._lock, self._done = threading.Lock(), threading.Event()
         looks = {"Pod": self._look_at_pods, "Job": self._look_at_jobs, "ResourceClaim": self._look_at_claims}
         for kind, look in looks.items():
@@ -109,6 +116,18 @@ class Checker:
     def _bound_gangs(self):
         return {_gang(pod["metadata"].get("labels", {})) for pod in self._pods.values()}
 
+    def _count_usage(self, pods):
+        seen = {pod["metadata"]["uid"]: pod for pod in pods}
+        for uid in self._running.keys() - self._pods.keys():
+            since, gpus = self._running.pop(uid)
+            states = (each["state"] for each in seen.get(uid, {}).get("status", {}).get("containerStatuses", ()))
+            ended = _when(each["terminated"].get("finishedAt") for each in states if "terminated" in each)
+            self.gpu_seconds += gpus * (ended - since)
+        for uid, pod in seen.items():
+            if uid in self._pods and uid not in self._running and SIZE in pod["metadata"].get("labels", {}):
+                bound = (each for each in pod["status"].get("conditions", ()) if each["type"] == "PodScheduled")
+                self._running[uid] = _when(each["lastTransitionTime"] for each in bound), _gpus(pod)
+
     def _look_at_pods(self, pods, change):
         if change is None:
             self._pods = {}
@@ -123,10 +142,7 @@ class Checker:
                 del self._pods[meta["uid"]]
             if phase == "Succeeded" and SIZE in meta.get("labels", {}):
                 self._succeeded[_gang(meta["labels"])].add(meta["labels"]["batch.kubernetes.io/job-completion-index"])
-
-        self.gpu_seconds += self._gpus_in_use * (time.monotonic() - self._counted_at)
-        members = (pod for pod in self._pods.values() if SIZE in pod["metadata"].get("labels", {}))
-        self._gpus_in_use, self._counted_at = sum(map(_gpus, members)), time.monotonic()
+        self._count_usage(pods)
 
         on_node, in_queue, in_flavor, bound, claims = Counter(), Counter(), Counter(), Counter(), defaultdict(set)
         for pod in self._pods.values():
