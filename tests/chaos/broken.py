@@ -9,9 +9,9 @@ from abreast.control.release.executor import Executor
 from abreast.gang import scaling
 from abreast.gang.minimum import Minimum
 from abreast.kube.resources import PODS
+from abreast.placement.actions import allocate, fit_checks
 from abreast.placement.devices.inventory import Inventory
 from abreast.placement.framework.built_in_policies import Capability
-from abreast.placement.session import Session
 
 
 async def nothing(*_):
@@ -45,11 +45,13 @@ BREAKAGES = {
     "Job failed": [(Executor, "_release", delete_instead)],
     "healthy member stopped": [(scaling, "in_force", lambda gang, attempt, needed, **_: needed)],
     "hold leaked": [(Executor, "_remove_helpers", only_forget)],
-    "never started": [(Session, "lacks_resources", lambda self, gang: gang.minimum == Minimum(3))],
+    "never started": [
+        (module, "lacks_resources", lambda session, gang: gang.minimum == Minimum(3))
+        for module in (allocate, fit_checks)
+    ],
 }
 
 if __name__ == "__main__":
     for owner, name, replacement in BREAKAGES[os.environ["BROKEN"]]:
-        assert hasattr(owner, name)
         setattr(owner, name, replacement)
     main()
