@@ -73,4 +73,4 @@ def _stand_ins(model: Member, index: int, entry: Expected) -> Iterator[Member]:
     )
     for number in range(entry.count):
         name = f"expected-{index}-{number}"
-        yield replace(blank, name=name, uid=f"{model.group_key}/{name}")
+        yield blank.with_fields(name=name, uid=f"{model.group_key}/{name}")

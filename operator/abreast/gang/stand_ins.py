@@ -51,7 +51,7 @@ class StandIns:
     def _at(self, rank: int) -> Member:
         if rank not in self._made:
             model = self.model
-            self._made[rank] = replace(model, name=f"{model.name}-{rank}", uid=f"{model.uid}/{rank}", rank=rank)
+            self._made[rank] = model.with_fields(name=f"{model.name}-{rank}", uid=f"{model.uid}/{rank}", rank=rank)
         return self._made[rank]
 
 

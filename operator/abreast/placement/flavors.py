@@ -5,7 +5,7 @@ can have a CPU node even if it has no role of its own.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice, product
@@ -103,14 +103,10 @@ class Flavors:
         added = tuple(self.tolerations(flavor) for _, flavor in choice)
         if (key := (choice, added, scopes)) not in gang.variants:
             of_group = {group: (flavor, more) for (group, flavor), more in zip(choice, added, strict=True)}
-            shapes: dict[tuple[str, int], Shape] = {}
-
-            def confined(pod: Member) -> Member:
-                if (kind := (pod.role, id(pod.shape))) not in shapes:
-                    shapes[kind] = _in_flavor(pod.shape, *of_group[group_of(pod)])
-                return replace(pod, shape=shapes[kind])
-
-            members, stand_ins = ([*map(confined, each)] if choice else each for each in (gang.members, gang.stand_ins))
+            members, stand_ins, others = gang.members, gang.stand_ins, gang.variants.values()
+            if choice:
+                members = _confined(members, of_group, [each.members for each in others])
+                stand_ins = _confined(stand_ins, of_group, [each.stand_ins for each in others])
             gang.variants[key] = replace(gang, members=members, stand_ins=stand_ins, scopes=scopes)
         return gang.variants[key]
 
@@ -202,6 +198,23 @@ class Flavors:
 
 def _has_devices(shape: Shape) -> bool:
     return bool(shape.claims) or any(is_extended(name) for name, _ in shape.requests)
+
+
+def _confined(
+    pods: Sequence[Member],
+    of_group: Mapping[Group, tuple[str, tuple[Toleration, ...]]],
+    earlier: Sequence[Sequence[Member]],
+) -> list[Member]:
+    """Copies of the pods in their groups' flavors. Those that an `earlier` choice has made are not made again."""
+    known: dict[tuple[str, int], tuple[Shape, Sequence[Member]]] = {}
+    found = []
+    for at, pod in enumerate(pods):
+        if (kind := (pod.role, id(pod.shape))) not in known:
+            shape = _in_flavor(pod.shape, *of_group[group_of(pod)])
+            known[kind] = shape, next((each for each in earlier if each[at].shape is shape), ())
+        shape, copies = known[kind]
+        found.append(copies[at] if copies else pod.with_fields(shape=shape))
+    return found
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,5 @@
 """The built-in bind plugin, which runs last. It binds volumes and pods in the way that kube-scheduler does."""
 
-from dataclasses import replace
-
 from abreast import metrics
 from abreast.api import names
 from abreast.api.grant import Grant, spell_grant
@@ -51,9 +49,9 @@ class StockBinding(BindPlugin):
         if patch:
             patched = await self.client.patch(PODS, pod, patch)
             self._cache.pods.update(patched)
-            pod = replace(pod, gates=(), version=Record(**identity(patched)).version)
+            pod = pod.with_fields(gates=(), version=Record(**identity(patched)).version)
         notes = {names.RESERVED_NODE_ANNOTATION: node, names.GRANT_ANNOTATION: spell_grant(grant)}
         await self.client.bind(pod, node, notes)
-        self._cache.pods.assume(pod, lambda: replace(pod, node=node, pin=node, annotated=True, grant=grant))
+        self._cache.pods.assume(pod, lambda: pod.with_fields(node=node, pin=node, annotated=True, grant=grant))
         metrics.RELEASED.inc()
         return True
