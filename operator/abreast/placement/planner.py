@@ -8,6 +8,7 @@ from abreast.placement.actions.revoke import to_revoke
 from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.inputs import PlanInput, PlanMemo, Rules
+from abreast.placement.pending.newly_barred import newly_barred
 from abreast.placement.pending.order import in_turn, order_of
 from abreast.placement.pending.plan import Plan
 from abreast.placement.queues.line import Order
@@ -104,7 +105,7 @@ class Planner:
             not (prospects.is_cut_short or turns.has_skipped),
             turns.earmarking,
             turns.undrained,
-            turns.newly_barred(),
+            newly_barred(session, turns.starters),
             has_stale_shares,
         )
         session.close()

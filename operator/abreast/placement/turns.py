@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import replace
-from itertools import product, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from abreast.api.objects import Key
@@ -14,7 +14,7 @@ from abreast.placement.actions.decide import Decision, decide, refuse_in_any_cas
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.backlog import BacklogGang, need_of
 from abreast.placement.demand import Demand, Placement
-from abreast.placement.framework.queue_limits import OVER_USER_LIMIT, PerUser
+from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
 from abreast.placement.pending.order import order_of, reorders_at
@@ -58,7 +58,7 @@ class Turns:
         self._had_turn: set[Key] = set()
         self.earmarking: set[str] = set()
         self.undrained: set[str] = set()
-        self._starters: set[tuple[str, str]] = set()  # the queue and the user of each gang that got nodes
+        self.starters: set[tuple[str, str]] = set()  # the queue and the user of each gang that got nodes
 
     def blockers(self) -> dict[Hashable, Collection[str]]:
         """What makes other gangs wait: drains, earmarked capability, StrictFIFO heads and autoscaler requests."""
@@ -71,21 +71,6 @@ class Turns:
         found: dict[Hashable, Collection[str]] = dict.fromkeys(others, ())
         for each in session.drains:
             found[each.gang.key, frozenset(each.slots.items()), each.needed_at] = each.nodes.values()
-        return found
-
-    def newly_barred(self) -> list[Key]:
-        """The left-out gangs that this plan's starts have put over a user's limit. They still count as demand."""
-        session, found = self._session, list[Key]()
-        paths, limits = session.tree.paths, session.tree.user_capability
-        if not (limits and session.inputs.explaining):
-            return found
-        started = {(each, user) for queue, user in self._starters for each in paths.get(queue, ()) if each in limits}
-        for queue, needs in session.inputs.backlog.by_queue.items():
-            users = {user for limited, user in started if limited in paths.get(queue, ())}
-            for user, alike in product(users, needs.values()):
-                own = [each.gang for each in alike.values() if each.gang.user == user and not each.is_barred]
-                if own and PerUser().refusal(own[0], session.context):
-                    found += (gang.key for gang in own)
         return found
 
     def known(self, gang: Demand) -> Turn | None:
@@ -123,7 +108,7 @@ class Turns:
         if placement.assigned:
             session.promise(gang, placement.assigned)
             if not gang.firm:
-                self._starters.add((queue, gang.user))
+                self.starters.add((queue, gang.user))
             if placement.preemption:
                 evict.record_double_charge(session, gang, placement)
                 consolidate.keep_destinations(session, placement.preemption)

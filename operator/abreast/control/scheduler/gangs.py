@@ -155,7 +155,8 @@ class GangCache:
                 queue.search_now()
             # The few retries that a long backlog gets must not use up a new gang's effort.
             effortless = {*again, *(retried if queue.is_long else ())}
-            return self.planner.plan(replace(self.inputs(now, is_releasing), retried=effortless))
+            inputs = self.inputs(now, is_releasing)
+            return self.planner.plan(replace(inputs, retried=effortless, checks_sizes=queue.must_check_sizes(now)))
 
         plan = plan_once()
         if queue.wake_if_turn_has_come(plan, now, may_put_off=not (has_newcomers or retried)):

@@ -37,5 +37,5 @@ class Plan:
     is_complete: bool = True  # every gang that needed a turn has had one
     earmarking: Collection[str] = ()  # the queues in which a gang has earmarked what a limit leaves
     undrained: Collection[str] = ()  # the nodes of drains that gave way after other gangs had had their turns
-    newly_barred: Collection[Key] = ()  # left-out gangs whose user has reached a limit by a start in this plan
+    newly_barred: Collection[Key] = ()  # left-out gangs that still count as demand, but could not start now
     has_stale_shares: bool = False  # a left-out gang has turned out to be barred, or to be so no longer

@@ -27,6 +27,7 @@ from abreast.placement.queues.line import Order, all_places, places
 _RENUMBER_AFTER = timedelta(seconds=0.5)
 # A start or an arrival seldom lets another gang evict, so a long backlog is searched for that only this often.
 _SEARCH_AFTER = timedelta(seconds=2)
+_CHECK_SIZES_AFTER = timedelta(seconds=10)  # of a change of the nodes, for which a gang may now be too large
 
 _OF_ANYTHING = ClusterEvent.NODE | ClusterEvent.QUEUE | ClusterEvent.NAMESPACE | ClusterEvent.STORAGE
 _OF_ANYTHING |= ClusterEvent.RESOURCE_QUOTA
@@ -49,6 +50,7 @@ class SchedulingQueue:
         self._reordered: set[str] = set()  # the queues in which places may have changed
         self._reordered_at: datetime | None = None
         self.search_at: datetime | None = None  # for what new victims and changed shares allow
+        self.check_sizes_at: datetime | None = None
 
     @property
     def has_retries(self) -> bool:
@@ -137,7 +139,9 @@ class SchedulingQueue:
             self._search(events.freed, anything=of_anything)
         else:
             self.backlog.note(events.freed)
-        if ClusterEvent.NODE in kinds and not self.is_long:  # it may have become too large for the cluster
+        if ClusterEvent.NODE in kinds and self.is_long:
+            self.check_sizes_at = self.check_sizes_at or now + _CHECK_SIZES_AFTER
+        elif ClusterEvent.NODE in kinds:  # any may have become too large for the cluster
             kinds = ClusterEvent.ALL
         self._retries.add(self._unschedulable.woken_by(kinds))
         # These are not in the backlog, which must not take their room while they wait for a retry.
@@ -155,6 +159,9 @@ class SchedulingQueue:
         drained = (node for nodes in self._blockers.values() for node in nodes)
         self.backlog.note((*freed, *drained), gangs=True, anything=anything)
         self._expects_turns, self.search_at = self.is_long, None
+
+    def must_check_sizes(self, now: datetime) -> bool:
+        return self.check_sizes_at is not None and now >= self.check_sizes_at
 
     def take_retries(self, now: datetime) -> list[Key]:
         """Activates the next few gangs whose retry is due, and returns them."""
@@ -196,6 +203,8 @@ class SchedulingQueue:
                 self._retries.add_at(key, queued.retry_at)
         for queued in filter(None, map(self.unschedulable, plan.newly_barred)):
             self._retries.add([] if queued.is_barred else [(queued.hint.identity, [queued.gang.key])])
+        if self.must_check_sizes(now):
+            self.check_sizes_at = None
         if plan.has_stale_shares:
             self.search_at = self.search_at or now + _SEARCH_AFTER
         if self._gone_after_plan is not None or plan.undrained:
@@ -205,7 +214,7 @@ class SchedulingQueue:
 
     def look_again_at(self, now: datetime) -> datetime | None:
         """When to plan again if no event comes."""
-        times = self._wake_all_at, self._reordered_at, self.search_at, self._retries.next_at(now)
+        times = self._wake_all_at, self._reordered_at, self.search_at, self.check_sizes_at, self._retries.next_at(now)
         return min(filter(None, times), default=None)
 
     def _pop(self, key: Key) -> Demand | None:
