@@ -71,14 +71,14 @@ class Suggestions:
         world, key = self._world, self._gang.key
         trial: AbstractContextManager[None] = world.reshaping(key, change) if callable(change) else world.trying(change)
         with trial:
-            placement = world.placements().get(key)
+            placement = world.placements(key).get(key)
             return bool(placement and placement.assigned)
 
     def _consolidation(self) -> Iterator[str]:
         if "consolidate" in self._world.rules.settings.actions or self.is_out_of_time:
             return
         with self._world.consolidating():
-            placement = self._world.placements().get(self._gang.key)
+            placement = self._world.placements(self._gang.key).get(self._gang.key)
         victims = placement.preemption.victims if placement and placement.preemption else []
         if moved := sum(each.why == "Moved" for each in victims):
             yield f"add consolidate to scheduling.actions, which would move {count(moved, 'gang')} to other nodes"
@@ -90,7 +90,7 @@ class Suggestions:
                 return self._starts(list(_copies(self._world, name, number)))
 
             guess = self._new_nodes_taken(name) if self._ahead >= _LONG_LINE else 1
-            if guess and (fewest := least(enough, guess, _MOST_NEW_NODES)):
+            if guess and (fewest := least(enough, guess, _MOST_NEW_NODES, step=max(guess // 10, 1))):
                 others = ", for it and the gangs that go before it" * (self._ahead >= _LONG_LINE)
                 yield f"add {agree(fewest, 'more node', 'more nodes')} like {name}{others}"
 
@@ -103,7 +103,7 @@ class Suggestions:
             return None
         world, taken = self._world, set[str]()
         with world.trying(list(_copies(world, model, _MOST_NEW_NODES))):
-            placements = world.placements()
+            placements = world.placements(self._gang.key)
         for key, placement in placements.items():
             taken.update(node for node in placement.assigned.values() if Key("", node) not in world.cache.nodes.records)
             if key == self._gang.key and placement.assigned:

@@ -150,11 +150,15 @@ class WhatIf(Listener):
         self._start_afresh()
         return self.gang_cache.plan(self.now)[0]
 
-    def placements(self) -> dict[Key, Placement]:
-        """In the order of the gangs' turns. Quicker than `plan`, since none is adopted and later taken back."""
+    def placements(self, about: Key | None = None) -> dict[Key, Placement]:
+        """In the order of the gangs' turns. Quicker than `plan`, since none is adopted and later taken back.
+
+        With `about`, refusals have no messages, and if that gang is refused the ones behind it are left out.
+        """
         self._start_afresh()
         self.cache.daemons.keep_room(self.now)
-        return self.gang_cache.planner.plan(self.gang_cache.inputs(self.now)).placements
+        inputs = replace(self.gang_cache.inputs(self.now), asks_about=about, explaining=about is None)
+        return self.gang_cache.planner.plan(inputs).placements
 
     def _start_afresh(self) -> None:
         self.gang_cache.forget_plans(self.now)

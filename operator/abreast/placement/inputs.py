@@ -72,6 +72,7 @@ class PlanInput:
     backlog: Backlog = field(default_factory=Backlog)  # further gangs, which get a turn only if it could do something
     retried: Collection[Key] = ()  # the gangs in `active` whose turn `effort` neither counts nor limits
     checks_sizes: bool = False  # whether to look for gangs of the backlog that the nodes can no longer hold
+    asks_about: Key | None = None  # the plan ends as soon as this gang is refused
     only_free_room: bool = False  # no gang evicts or drains, and nothing is said about one that does not fit
 
 

@@ -57,6 +57,22 @@ def test_the_least_number_is_found_from_any_guess(guess):
     assert found == [*range(1, 21), None]
 
 
+@pytest.mark.parametrize("guess", [1, 50, 95, 100])
+def test_a_larger_step_gives_a_number_that_is_enough_and_nearly_the_least(guess):
+    for needed in range(1, 101):
+        assert needed <= least(lambda number, needed=needed: number >= needed, guess, 100, step=10) < needed + 10
+    assert least(lambda _: False, guess, 100, step=10) is None
+
+
+def test_a_change_that_does_not_help_a_gang_is_not_tried_on_those_behind_it(world):
+    world.add_nodes(1, gpu=8)
+    for name in "abc":
+        world.add(*gang(name, 1, gpu=8))
+        world.wait(1)
+    planned = [[key.name for key in what_if(world).placements(Key("test", name))] for name in "ab"]
+    assert planned == [["a", "b", "c"], ["a", "b"]]
+
+
 def test_an_estimate_that_takes_too_long_is_given_up(world, monkeypatch):
     world.add_nodes(1, gpu=8)
     world.run("old", 1, gpu=8, group={"maxRuntimeSeconds": 60})

@@ -12,7 +12,7 @@ from abreast.api.scope import is_by_selector, resource_of
 from abreast.placement.actions import time_slices, victims
 from abreast.placement.actions.fit_checks import exceeds_idle
 from abreast.placement.actions.owed import borrowers_of
-from abreast.placement.actions.victim_search import VictimSearch, taken_out
+from abreast.placement.actions.victim_search import VictimSearch, uncharged
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.usage import AdmittedGang
@@ -79,7 +79,7 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     # It is planned again at each step before its victims are recorded, and those mostly still do.
     if chosen := list(filter(None, map(session.usage.admitted_gangs.get, gang.chosen_victims))):
         others_only = (each for each in chosen if each.spec.queue != queue)
-        with taken_out(session, gone):
+        with uncharged(session, gone):
             same = list(filter(may_take, victims.candidates(session, gang, others_only, _uids(gone), plain=False)))
         if placement := VictimSearch(session, gang, gone, may_take).plan(same):
             return placement
@@ -93,11 +93,13 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     units: list[Candidate] = []
     first = max(_FIRST_CANDIDATES, 8 * len(gang.members))
     for most in (first, 8 * first, None):
-        with taken_out(session, gone):
+        with uncharged(session, gone):
             units += (more := list(islice(left, most)))
         placement = VictimSearch(session, gang, gone, may_take).plan(units) if more or most == first else None
         if placement:
             return placement
+        if len(more) != most:
+            break
     if placement := _with_preemption(session, gang, gone, admitted_gangs, may_take):
         return placement
     if not units:
@@ -118,7 +120,7 @@ def _queues_to_reclaim_from(session: Session, gang: Demand, gone: list[Candidate
     queue, shares = gang.spec.queue, session.shares
     names = shares.contested(gang.total)
     if not _preemptible(session, gang):  # or its queue may be within its share only once those have gone
-        with taken_out(session, gone):
+        with uncharged(session, gone):
             over = {
                 resource_of(name)
                 for name in shares.measures(queue, names)
@@ -147,7 +149,7 @@ def _with_preemption(
     if not (own := {key: each for key, each in own.items() if each.spec.queue == gang.spec.queue}):
         return None
     ours = victims.candidates(session, gang, own.values(), _uids(gone), plain=False)
-    with taken_out(session, [*gone, *ours]):
+    with uncharged(session, [*gone, *ours]):
         rest = (each for each in others if each.key not in own)
         theirs = list(filter(may_take, victims.candidates(session, gang, rest, _uids(gone), plain=False)))
     if not (ours and theirs):

@@ -7,7 +7,7 @@ from abreast.api.podgroup import MAX_MEMBERS
 from abreast.api.quantity import Amounts, is_bytes
 from abreast.api.scope import flavor_scope, is_by_selector, resource_of, scope_of
 from abreast.placement.actions import victims
-from abreast.placement.actions.victim_search import taken_out
+from abreast.placement.actions.victim_search import uncharged
 from abreast.placement.session import Session
 
 
@@ -81,6 +81,6 @@ class Owed:
         session = self._session
         gone = [each for each in victims.leaving(session) if each.admitted]
         queues, allocated = {each.admitted.spec.queue for each in gone if each.admitted}, session.shares.allocated
-        with taken_out(session, gone):
+        with uncharged(session, gone):
             after = {queue: allocated[queue].copy() for queue in queues}
         return {queue: allocated[queue] - after[queue] for queue in queues}

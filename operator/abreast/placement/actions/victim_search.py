@@ -290,7 +290,8 @@ class VictimSearch:
         if not units:
             return
         rows, scale = self._session.nodes.rows, 1000 * len(self._rank)
-        _charge(self._session, units, sign)
+        _charge_nodes(self._session, units, sign)
+        _account(self._session, units, sign)
         self._session.spend(len(units) / _VICTIMS_A_STEP)
         (self._out.difference_update if sign > 0 else self._out.update)(units)
         ranked = ((self._rank[unit], unit.slots.items()) for unit in units)
@@ -321,21 +322,35 @@ def _without(units: list[Candidate], barred: set[Candidate]) -> list[Candidate]:
 def taken_out(session: Session, units: Sequence[Candidate]) -> Iterator[None]:
     """Removes the candidates from the snapshot and from their queues' usage inside the block."""
     start = session.snapshot.checkpoint()
-    _charge(session, units, -1)
+    _charge_nodes(session, units, -1)
     try:
-        yield
+        with uncharged(session, units):
+            yield
     finally:
-        _account(session, units, 1)
         session.snapshot.undo(start)
 
 
-def _charge(session: Session, units: Collection[Candidate], sign: int) -> None:
+@contextmanager
+def uncharged(session: Session, units: Sequence[Candidate]) -> Iterator[None]:
+    """Removes the candidates from their queues' usage inside the block, which is all that a share depends on."""
+    charges = victims.charges_by_queue(session, units)
+    _add(session, charges, -1)
+    try:
+        yield
+    finally:
+        _add(session, charges, 1)
+
+
+def _charge_nodes(session: Session, units: Collection[Candidate], sign: int) -> None:
     snapshot, known = session.snapshot, session.snapshot.residents.by_uid
     snapshot.charge_each([each for unit in units for each in unit.slots.items()], sign)
     snapshot.move(filter(None, map(known.get, [pod.uid for unit in units for pod in unit.pods])), sign)
-    _account(session, units, sign)
 
 
 def _account(session: Session, units: Collection[Candidate], sign: int) -> None:
-    for (queue, preemptible), total in victims.charges_by_queue(session, units).items():
+    _add(session, victims.charges_by_queue(session, units), sign)
+
+
+def _add(session: Session, charges: Mapping[tuple[str, bool], Mapping[str, int]], sign: int) -> None:
+    for (queue, preemptible), total in charges.items():
         session.shares.add(queue, total, sign, preemptible=preemptible)
