@@ -18,6 +18,7 @@ from abreast.inquiry.subject import Subject, summary
 from abreast.inquiry.suggestions import Suggestions
 from abreast.inquiry.times import estimated, recorded_times, time_slice
 from abreast.inquiry.what_if import WhatIf
+from abreast.placement.backlog import SHORT_BACKLOG
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.flavors import name_of
 from abreast.placement.framework.profile import DEFAULT
@@ -41,6 +42,10 @@ def why(world: WhatIf, subject: Subject) -> Raw:
         answer |= summary(key, status) | {
             "note": "no operator has looked at it yet; `kubectl abreast doctor` may say why"
         }
+    elif len(plan.placements) > SHORT_BACKLOG and recorded.phase == Phase.WAITING and _is_refused(state):
+        # In a long backlog the recorded message and place may be old.
+        result = PlanResult(no_fit=placement.no_fit, failure=state.failure, place_in_line=state.place_in_line)
+        answer |= summary(key, build_status(state.assessment, result, world.now))
 
     if was_given_up(recorded.attempt) and state.assessment.gang.queued:
         answer["note"] = f"`kubectl abreast resume {key.name} -n {key.namespace}` queues it again"
@@ -57,6 +62,11 @@ def why(world: WhatIf, subject: Subject) -> Raw:
                 answer |= estimated(world.estimates({key}).get(key))
             answer |= _prospects(world, plan, key)
     return answer
+
+
+def _is_refused(state: GangState) -> bool:
+    placement = state.placement
+    return bool(placement.no_fit) and not (placement.assigned or state.assessment.gang.group.status.reservation)
 
 
 def _members(state: GangState) -> list[Raw]:

@@ -1,4 +1,4 @@
-"""How `why` words a lower minimum, and how many plans its suggestions cost."""
+"""How `why` words its headline and a lower minimum, and how many plans its suggestions cost."""
 
 import itertools
 
@@ -49,6 +49,20 @@ def test_new_nodes_are_counted_in_few_plans_behind_a_long_line(world, monkeypatc
 
     assert suggestions(world, "g140") == ["add 141 more nodes like n1, for it and the gangs that go before it"]
     assert len(plans) <= 7
+
+
+def test_in_a_long_backlog_the_headline_is_not_the_recorded_one(world):
+    world.add_nodes(1, gpu=8)
+    world.add(pod("busy", gpu=8, nodeName="n1"))
+    for number in range(102):
+        world.add(*gang(f"g{number:03}", 1, gpu=8))
+    assert "room is kept for test/g000" in world.record("g101").message
+    world.change("PodGroup", "g000", spec={"suspend": True})
+
+    message = why(what_if(world), parse_subject("g101", "test"))["message"]
+
+    assert message.endswith("number 101 in the queue default")
+    assert "room is kept for test/g001" in message
 
 
 @pytest.mark.parametrize("guess", [0, 1, 2, 7, 19, 20, 99])
