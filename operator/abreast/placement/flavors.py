@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from abreast.api.flavor import NO_FLAVOR
 from abreast.api.pod import Member
-from abreast.api.podgroup import Cause
+from abreast.api.podgroup import MAX_MEMBERS, Cause
 from abreast.api.quantity import is_extended, sum_requests
 from abreast.api.scope import flavor_scope, into
 from abreast.api.selectors import Toleration, parse_toleration
@@ -26,6 +26,7 @@ from abreast.placement.queues.tree import QueueTree
 
 _MOST_MIXED = 16  # how many ways are tried in which the roles get different flavors
 _MOST_OTHERS = 4
+_HUGE = 1000  # members
 
 
 class Group(NamedTuple):
@@ -93,7 +94,28 @@ class Flavors:
             if flavor not in usable
         )
         found = list(dict.fromkeys(chain(even, mixed, hopeless)))
-        return list(dict.fromkeys([*self._held(gang, options), *found])) if gang.firm else found
+        if gang.firm:
+            return list(dict.fromkeys([*self._held(gang, options), *found]))
+        is_huge = len(gang.members) + len(gang.stand_ins) > _HUGE and not (self._autoscaled or gang.placed)
+        return self._large_enough(gang, found) if is_huge else found
+
+    def _large_enough(self, gang: Demand, choices: list[Choice]) -> list[Choice]:
+        """The choices whose nodes, if idle, have the resources for the gang. Failing that, the one that comes nearest.
+
+        A try takes time and memory for each member, even if it only says what is lacking.
+        """
+        everyone = (*gang.members, *gang.stand_ins)
+        counts = Counter((pod.role, id(pod.shape)) for pod in everyone)
+        samples = {(pod.role, id(pod.shape)): pod for pod in everyone}
+
+        def fitting(choice: Choice) -> int:
+            flavors = dict(choice)
+            return sum(
+                min(counts[kind], self._room(pod.shape, flavors[group_of(pod)])) for kind, pod in samples.items()
+            )
+
+        needed = len(gang.needed())
+        return [each for each in choices if fitting(each) >= needed] or [max(choices, key=fitting)]
 
     def tried(self, gang: Demand, choice: Choice) -> Demand:
         """The gang with each member confined to its flavor, and given that flavor's tolerations."""
@@ -176,13 +198,19 @@ class Flavors:
 
     def _suits(self, shape: Shape, flavor: str) -> bool:
         """A quick check of whether some node of the flavor could ever take such a pod."""
-        nodes, mask = self._nodes, self._scopes.flavors[flavor]
-        if (key := ("suits", shape, flavor)) not in self._memory:
-            wanted = nodes.vector(shape.requests)
-            able = mask & nodes.selected(shape.node_selector) & nodes.matching(shape.node_terms)
+        may_get_nodes = self._autoscaled and flavor != NO_FLAVOR and not self._scopes.flavors[flavor].any()
+        return may_get_nodes or self._room(shape, flavor) > 0
+
+    def _room(self, shape: Shape, flavor: str) -> int:
+        """No more such pods fit the flavor's nodes, even if those are idle."""
+        if (key := ("room", shape, flavor)) not in self._memory:
+            nodes, wanted = self._nodes, self._nodes.vector(shape.requests)
+            able = self._scopes.flavors[flavor] & nodes.selected(shape.node_selector) & nodes.matching(shape.node_terms)
             has_all = all(name in nodes.columns for name, _ in shape.requests)
-            self._memory[key] = has_all and bool((nodes.allocatable[able] >= wanted).all(axis=1).any())
-        return bool(self._memory[key]) or (self._autoscaled and flavor != NO_FLAVOR and not mask.any())
+            fitting = nodes.allocatable[able][:, wanted > 0] // wanted[wanted > 0]
+            self._memory[key] = int(fitting.min(axis=1, initial=MAX_MEMBERS).sum()) if has_all else 0
+        room: int = self._memory[key]
+        return room
 
     def _has_extended(self, flavor: str) -> bool:
         if (key := ("has devices", flavor)) not in self._memory:
