@@ -226,6 +226,14 @@ class Demand:
         return (first, max(pod.priority for pod in self.members)) if same else None
 
     @cached_property
+    def sizes(self) -> tuple[list[tuple[Member, int]], int]:
+        """A sample of each size of member in each flavor, with their number; and how many in all must fit."""
+        everyone = (*self.members, *self.stand_ins)
+        kinds = [(id(pod.requests), pod.priority, pod.shape.flavor) for pod in everyone]
+        samples = dict(zip(kinds, everyone, strict=True))
+        return [(samples[kind], count) for kind, count in Counter(kinds).items()], len(self.needed())
+
+    @cached_property
     def signature(self) -> str | None:
         """A key that is equal for gangs that would get the same answer, leaving pod labels aside.
 

@@ -77,7 +77,7 @@ class Flavors:
         def with_others(flavor: str) -> Iterator[Choice]:
             """The members without devices try their best few flavors, and then that of the rest."""
             others = (name for group, each in options.items() if group not in main for name in each[:_MOST_OTHERS])
-            for other in (*others, flavor):
+            for other in dict.fromkeys((*others, flavor)):
                 wanted = {group: flavor if group in main else other for group in options}
                 yield tuple((g, wanted[g] if wanted[g] in each else each[0]) for g, each in options.items())
 

@@ -1,6 +1,6 @@
 """Decides for one gang: tries the configured actions in each flavor that it accepts, or says why none would do."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
@@ -10,6 +10,7 @@ from abreast.api.config import Action
 from abreast.api.podgroup import Cause
 from abreast.api.text import first_few
 from abreast.placement.actions import allocate, consolidate, drain, evict, lend, spares
+from abreast.placement.actions.flavor_choices import with_devices, worth_trying
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.fit.solve import Outcome
@@ -52,7 +53,7 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
         return Decision(_refuse(session, gang, cause))
     if spent := session.spent_budget(gang):
         gang = replace(gang, preempts=False)
-    choices = session.flavors.choices(gang)
+    choices = worth_trying(session, gang, every_choice := session.flavors.choices(gang))
     refused: dict[Choice, Placement] = {}
     outcomes: dict[Choice, Outcome] = {}
     passes = _passes(tuple(session.settings.actions), bool(session.drains), bool(session.usage.with_spares))
@@ -84,7 +85,7 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
         cause = allocate.refusal(session, session.flavors.tried(gang, choice))
         refused[choice] = Placement(no_fit=cause, barred=cause.reason == "NeverFits")
     placement = _combined({choice: refused[choice] for choice in choices})
-    hopeful = [session.flavors.tried(gang, each) for each in tried_in_vain if not refused[each].barred]
+    hopeful = [each for each in tried_in_vain if not refused[each].barred]
     askers = (session.flavors.tried(gang, each) for each in tried_in_vain)
     could_fit = bool(hopeful) and not gang.started
     if spent:
@@ -97,7 +98,12 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
         message = f"{placement.no_fit.message}; an autoscaler is asked for nodes"
         placement = replace(placement, wanted=wanted, no_fit=Cause(reason=placement.no_fit.reason, message=message))
         may_drain = may_drain and node_requests.is_overdue(gang)
-    drained = _drain(session, hopeful) if may_drain else None
+    if may_drain and len(choices) < len(every_choice):
+        # Another gang may drain the launcher's flavor, so it may wait in that of its workers too.
+        mains = set(map(with_devices, hopeful))
+        alone = (each for each in every_choice if each not in refused and len({name for _, name in each}) == 1)
+        hopeful = sorted([*hopeful, *(each for each in alone if with_devices(each) in mains)], key=every_choice.index)
+    drained = _drain(session, (session.flavors.tried(gang, each) for each in hopeful)) if may_drain else None
     return Decision(replace(placement, draining=drained.nodes) if drained else placement, drained, could_fit)
 
 
@@ -126,7 +132,7 @@ def refuse_in_any_case(session: Session, gang: Demand) -> Placement | None:
     if cause := session.flavors.refusal(gang):
         return _refuse(session, gang, cause)
     refused = {}
-    for choice in session.flavors.choices(gang):
+    for choice in worth_trying(session, gang, session.flavors.choices(gang)):
         tried = session.flavors.tried(gang, choice)
         if not (found := allocate.refuse_if_barred(session, tried) or allocate.refuse_if_never_fits(session, tried)):
             return None
@@ -138,7 +144,7 @@ def _refuse(session: Session, gang: Demand, cause: Cause) -> Placement:
     return Placement(no_fit=session.queue_problem(gang) or cause, barred=True)
 
 
-def _drain(session: Session, ways: list[Demand]) -> BackfillReservation | None:
+def _drain(session: Session, ways: Iterable[Demand]) -> BackfillReservation | None:
     """The gang waits in one flavor only, be it for nodes or for its queue's capability."""
     for gang in ways:
         drained = drain.drain(session, gang)

@@ -4,18 +4,21 @@ leaves the choice among them to `VictimSearch`.
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from functools import partial
 from itertools import islice
 
+from abreast.api.flavor import NO_FLAVOR
 from abreast.api.objects import Key
-from abreast.api.scope import is_by_selector, resource_of
+from abreast.api.pod import Member
+from abreast.api.scope import flavor_scope, resource_of, scoped
 from abreast.placement.actions import time_slices, victims
 from abreast.placement.actions.fit_checks import exceeds_idle
 from abreast.placement.actions.owed import borrowers_of
+from abreast.placement.actions.reclaimable import Reclaimable
 from abreast.placement.actions.victim_search import VictimSearch, uncharged
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.usage import AdmittedGang
+from abreast.placement.residents import Residents
 from abreast.placement.session import Session
 
 _FIRST_CANDIDATES = 16
@@ -71,10 +74,7 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     is_alone = all(name == queue for name in session.usage.by_queue)
     if gang.started or not gang.preempts or is_alone or any(gang.total[name] for name in shares.overpromised()):
         return None
-    gone = victims.leaving(session)
-
-    def may_take(unit: Candidate) -> bool:
-        return unit.why(session, gang) == "Borrowed" or _is_borrowed(session, gang, unit)
+    gone, may_take = victims.leaving(session), Reclaimable(session, gang).includes
 
     # It is planned again at each step before its victims are recorded, and those mostly still do.
     if chosen := list(filter(None, map(session.usage.admitted_gangs.get, gang.chosen_victims))):
@@ -88,6 +88,7 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     admitted_gangs = [each for name in others for each in session.usage.by_queue[name].values()]
     admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue not in others)
     session.spend(len(admitted_gangs) / _GANGS_A_STEP)
+    admitted_gangs = _in_the_way(session, gang, admitted_gangs)
     # The first few are mostly enough, and asking about each of the others takes long.
     left = filter(may_take, victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False))
     units: list[Candidate] = []
@@ -115,8 +116,25 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     return placement
 
 
+def _in_the_way(session: Session, gang: Demand, admitted_gangs: list[AdmittedGang]) -> list[AdmittedGang]:
+    """Leaves out the gangs in other flavors, unless they could hinder this one by more than their room."""
+    flavors = {pod.shape.flavor for pod, _ in gang.sizes[0]}
+    is_tied = gang.is_social or gang.has_claims or gang.spec.min_resources or not session.rules.is_built_in
+    if None in flavors or is_tied or not admitted_gangs or session.shortage(gang):
+        return admitted_gangs
+    names = {scoped("pods", flavor_scope(each or NO_FLAVOR)) for each in flavors}
+    residents, charges = session.snapshot.residents, session.usage.charges
+    repelling = session.once("repelling", session, lambda: _repelling(residents))
+    return [each for each in admitted_gangs if not names.isdisjoint(charges[each.key]) or each.key in repelling]
+
+
+def _repelling(residents: Residents) -> set[Key]:
+    pods = (each.pod for term in residents.values("repels") for each in residents.tagged("repels", term))
+    return {pod.group_key for pod in pods if isinstance(pod, Member)}
+
+
 def _queues_to_reclaim_from(session: Session, gang: Demand, gone: list[Candidate]) -> dict[str, None]:
-    """Leaves out the queues of which `_is_borrowed` would take nothing."""
+    """Leaves out the queues that have nothing `Reclaimable`."""
     queue, shares = gang.spec.queue, session.shares
     names = shares.contested(gang.total)
     if not _preemptible(session, gang):  # or its queue may be within its share only once those have gone
@@ -124,17 +142,11 @@ def _queues_to_reclaim_from(session: Session, gang: Demand, gone: list[Candidate
             over = {
                 resource_of(name)
                 for name in shares.measures(queue, names)
-                if _excess(session, queue, name, gang.total) > 0
+                if shares.excess(queue, name, gang.total) > 0
             }
         names = [name for name in names if resource_of(name) not in over]
     names = [name for name in names if name in shares.borrowed]  # what this plan lends, the next may reclaim
     return dict.fromkeys(name for name in borrowers_of(session, names) if name != queue)
-
-
-def _excess(session: Session, queue: str, resource: str, more: Counter[str]) -> float:
-    shares = session.shares
-    has = shares.allocated[queue][resource] + more[resource] - shares.rounding(queue, resource, more)
-    return has - shares.deserved[queue].get(resource, 0)
 
 
 def _with_preemption(
@@ -177,58 +189,6 @@ def record_double_charge(session: Session, gang: Demand, placement: Placement) -
     for (queue, _), total in victims.charges_by_queue(session, victims.leaving(session)).items():
         going.update(along_path(queue, total))
     session.shares.counted_twice = session.awaited & going
-
-
-def _is_borrowed(session: Session, gang: Demand, unit: Candidate) -> bool:
-    """Whether the gang may reclaim this candidate from another queue. Call with the earlier victims removed.
-
-    A queue that was deleted, or that has children, deserves nothing for gangs of its own.
-    """
-    assert unit.admitted
-    tree, shares = session.tree, session.shares
-    account = shares.charged_to(unit.admitted.spec.queue)
-    is_former_parent = account == gang.spec.queue
-    ours, theirs = tree.branches(gang.spec.queue, unit.admitted.spec.queue if is_former_parent else account)
-
-    excess = partial(_excess, session)
-
-    def is_within(names: list[str]) -> bool:
-        return is_former_parent or all(excess(queue, name, gang.total) <= 0 for queue in ours for name in names)
-
-    def is_over(queue: str, names: list[str]) -> bool:
-        return any(freed[name] and excess(queue, name, Counter()) > 0 for name in names)
-
-    def is_owed(resource: str) -> bool:
-        names = [name for name in gang.total if resource_of(name) == resource]
-        if not is_former_parent and not all(
-            excess(queue, name, gang.total) <= 0 for queue in ours for name in shares.measures(queue, names)
-        ):
-            return False
-        # What the claimant states for some nodes counts even against a queue that is within its share of the total.
-        stated = [name for name in names if name != resource and any(name in tree.stated[queue] for queue in ours)]
-        in_flavors = [name for name in stated if not is_by_selector(name)]
-        if all(is_over(queue, shares.measures(queue, names) + in_flavors) for queue in theirs):
-            return True
-        is_by_weight = not any(resource_of(name) == resource for queue in theirs for name in tree.stated[queue])
-        selected = filter(is_by_selector, names if is_by_weight else stated)
-        return any(is_within([name]) and all(is_over(queue, [name]) for queue in theirs) for name in selected)
-
-    freed = unit.charged(session)
-    spent, since = session.inputs.history.spent(tree, account, freed), unit.admitted.running_since
-    is_beyond_budget = any(budget.queue in theirs and budget.has_lent_since(since) for budget, _ in spent)
-    owed = is_beyond_budget or any(map(is_owed, {resource_of(name) for name in shares.contested(gang.total & freed)}))
-    guaranteed = any(
-        freed[resource] and shares.allocated[name][resource] - freed[resource] < floor
-        for name in theirs
-        for resource, floor in tree.guarantee[name].items()
-    )
-    if not (ours and owed) or guaranteed or not all(tree.specs[name].reclaimable for name in theirs):
-        return False
-    # Two queues can each be owed a different resource. So that they don't evict each other for ever, a gang that itself
-    # reclaimed its capacity is evicted only if the result is fairer.
-    if is_beyond_budget or not (theirs and unit.admitted.reclaimed):
-        return True
-    return shares.share(ours[-1], gang.total) < shares.share_in(theirs[-1], gang.total)
 
 
 def _uids(units: list[Candidate]) -> set[str]:

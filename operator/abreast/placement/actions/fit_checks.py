@@ -6,6 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from abreast.api.quantity import Amounts
 from abreast.placement.demand import Demand
 from abreast.placement.fit.gang_plan import assignment, place_minimum
 from abreast.placement.fit.solve import Outcome
@@ -29,12 +30,21 @@ def minimum_fits(
 
 
 def lacks_resources(session: Session, gang: Demand) -> bool:
-    """A quick proof that the gang does not fit, for the common case in which all members have equal requests."""
-    if gang.alike is None:
-        return False
-    requests, priority = gang.alike
+    """A quick proof that the gang does not fit, even if each size of member had the nodes to itself."""
+    if gang.alike:
+        return _fitting(session, *gang.alike, nodes_to_count(session, gang)) < gang.minimum.size
+    sizes, needed = gang.sizes
+    slack = sum(count for _, count in sizes) - needed
+    for pod, count in sizes:
+        nodes = session.nodes.everywhere() if pod.shape.flavor is None else session.scopes.flavors[pod.shape.flavor]
+        if (slack := slack - max(count - _fitting(session, pod.requests, pod.priority, nodes), 0)) < 0:
+            return True
+    return False
+
+
+def _fitting(session: Session, requests: Amounts, priority: int, nodes: Mask) -> int:
     fitting = reduce(np.minimum, [session.snapshot.free(name, priority) // amount for name, amount in requests])
-    return int(fitting[nodes_to_count(session, gang)].sum()) < gang.minimum.size
+    return int(fitting[nodes].sum())
 
 
 def nodes_to_count(session: Session, gang: Demand) -> Mask:

@@ -49,6 +49,7 @@ class Shares:
             self.unpreemptible[queue].update(total)
         self._at_start = {queue: dict(total) for queue, total in self.allocated.items()}
         self.in_use = in_use
+        self.edition = 0  # raised whenever a queue's usage changes
         # By queue and resource: capacity that is charged to both a victim and its preemptor.
         self.counted_twice: Counter[tuple[str, str]] = Counter()
 
@@ -57,6 +58,7 @@ class Shares:
 
         Usage in a queue that is no longer in the tree still counts as capacity to share out, so it can be reclaimed.
         """
+        self.edition += 1
         for name in (*self._path(queue), ROOT):
             self._shares_over_time.pop(name, None)
             _add(self.allocated[name], total, sign)
@@ -86,6 +88,11 @@ class Shares:
         has = self.allocated[queue]
         is_odd = any(amount % 1000 and amount % 1024 for amount in (has[resource], more.get(resource, 0)))
         return has["pods"] + more.get("pods", 0) if is_odd and is_bytes(resource) else 0
+
+    def excess(self, queue: str, resource: str, more: Mapping[str, int] = {}) -> float:
+        """How far the queue is over its share, with `more` added to its usage."""
+        over = self.allocated[queue].get(resource, 0) + more.get(resource, 0) - self.deserved[queue].get(resource, 0)
+        return over - self.rounding(queue, resource, more) if over > 0 else over
 
     @property
     def has_divided(self) -> bool:

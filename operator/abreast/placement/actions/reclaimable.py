@@ -1,0 +1,109 @@
+"""Tells which gangs of other queues a gang may reclaim its queue's share from."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from abreast.api.scope import is_by_selector, resource_of
+from abreast.placement.actions.victims import Candidate
+from abreast.placement.demand import Demand
+from abreast.placement.session import Session
+
+_Debt = list[list[str]]
+"""For each queue on the victim's branch, the amounts in which it is over its share. A victim must free one of each."""
+
+
+class _Terms(NamedTuple):
+    """What holds for all the gangs of one other queue."""
+
+    account: str  # the queue that they are charged to
+    ours: Sequence[str]  # the two branches of the tree, below the queue that they have in common
+    theirs: Sequence[str]
+    debts: list[tuple[str, _Debt]]  # each with its resource
+
+
+class Reclaimable:
+    """A queue that was deleted, or that has children, deserves nothing for gangs of its own."""
+
+    def __init__(self, session: Session, gang: Demand) -> None:
+        self._session, self._gang, self._shares, self._tree = session, gang, session.shares, session.tree
+        self._names: dict[str, list[str]] = {}  # by resource: its name in each of the gang's scopes
+        for name in gang.total:
+            self._names.setdefault(resource_of(name), []).append(name)
+        # These hold until a queue's usage changes.
+        self._edition = self._shares.edition
+        self._terms: dict[str, _Terms | None] = {}
+        self._within: dict[tuple[str, str], bool] = {}
+
+    def includes(self, unit: Candidate) -> bool:
+        """Call with the earlier victims removed."""
+        session, gang, shares, admitted = self._session, self._gang, self._shares, unit.admitted
+        assert admitted
+        if admitted.lenders and unit.why(session, gang) == "Borrowed":
+            return True
+        if self._edition != shares.edition:
+            self._edition, self._terms, self._within = shares.edition, {}, {}
+        if (queue := admitted.spec.queue) not in self._terms:
+            self._terms[queue] = self._terms_with(queue)
+        if (terms := self._terms[queue]) is None:
+            return False
+        freed, (account, ours, theirs, debts) = unit.charged(session), terms
+        spent = session.inputs.history.spent(self._tree, account, freed)
+        is_beyond_budget = any(
+            each.queue in theirs and each.has_lent_since(admitted.running_since) for each, _ in spent
+        )
+        pays = (resource for resource, debt in debts if all(any(map(freed.get, names)) for names in debt))
+        if not (is_beyond_budget or any(map(freed.get, pays))):
+            return False
+        if any(
+            freed[resource] and shares.allocated[name][resource] - freed[resource] < floor
+            for name in theirs
+            for resource, floor in self._tree.guarantee[name].items()
+        ):
+            return False
+        # Two queues can each be owed a different resource. So that they don't evict each other for ever, a gang that
+        # itself reclaimed its capacity is evicted only if the result is fairer.
+        if is_beyond_budget or not (theirs and admitted.reclaimed):
+            return True
+        return shares.share(ours[-1], gang.total) < shares.share_in(theirs[-1], gang.total)
+
+    def _terms_with(self, queue: str) -> _Terms | None:
+        """Returns `None` if the queue owes nothing."""
+        gang, tree, account = self._gang, self._tree, self._shares.charged_to(queue)
+        is_former_parent = account == gang.spec.queue
+        ours, theirs = tree.branches(gang.spec.queue, queue if is_former_parent else account)
+        if not (ours and all(tree.specs[name].reclaimable for name in theirs)):
+            return None
+        debts = [
+            (resource, debt)
+            for resource in self._shares.contested({each: gang.total[each] for each in self._names})
+            for debt in self._debts(resource, ours, theirs, bounded=() if is_former_parent else ours)
+            if all(debt)
+        ]
+        return _Terms(account, ours, theirs, debts) if debts or self._session.inputs.history.spent_at else None
+
+    def _debts(
+        self, resource: str, ours: Sequence[str], theirs: Sequence[str], bounded: Sequence[str]
+    ) -> Iterator[_Debt]:
+        """The `bounded` queues must stay within their shares."""
+        tree, shares, names = self._tree, self._shares, self._names[resource]
+
+        def over(queue: str, names: list[str]) -> list[str]:
+            return [name for name in names if shares.excess(queue, name) > 0]
+
+        if not all(self._is_within(queue, name) for queue in bounded for name in shares.measures(queue, names)):
+            return
+        # What the claimant states for some nodes counts even against a queue that is within its share of the total.
+        stated = [name for name in names if name != resource and any(name in tree.stated[queue] for queue in ours)]
+        in_flavors = [name for name in stated if not is_by_selector(name)]
+        yield [over(queue, shares.measures(queue, names) + in_flavors) for queue in theirs]
+        if not any(map(is_by_selector, names)):
+            return
+        is_by_weight = not any(resource_of(name) == resource for queue in theirs for name in tree.stated[queue])
+        for name in filter(is_by_selector, names if is_by_weight else stated):
+            if all(self._is_within(queue, name) for queue in bounded):
+                yield [over(queue, [name]) for queue in theirs]
+
+    def _is_within(self, queue: str, name: str) -> bool:
+        if (queue, name) not in self._within:
+            self._within[queue, name] = self._shares.excess(queue, name, self._gang.total) <= 0
+        return self._within[queue, name]
