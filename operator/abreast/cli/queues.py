@@ -15,6 +15,8 @@ from abreast.inquiry.time_words import when
 if TYPE_CHECKING:
     from abreast.kube.client import Client
 
+_READABLE = 6  # characters
+
 
 @click.command(short_help="Show the tree of queues and their use.")
 @output_option
@@ -77,9 +79,20 @@ def _as_text(found: list[dict[str, Any]], wide: bool) -> Iterator[str]:
         ]
         for flavor, resource, figures in lines or [(None, None, {})]:
             cells = (figures.get(each, "0" if each == "used" and resource else None) for each in amounts)
+            cells = (_rounded(resource, each) if resource and each else each for each in cells)
             rows.append([*head, *[flavor] * flavored, resource, *cells])
             head = [""] * len(head)
     return columns(rows)
+
+
+def _rounded(resource: str, amount: str) -> str:
+    """A share by weight may be some odd number of bytes or thousandths of a CPU, which nobody can read."""
+    from abreast.api.quantity import format_amount, is_bytes, parse_amount
+
+    unit = 1000 if resource == "cpu" else 2**30 if is_bytes(resource) else 1
+    if len(str(amount)) <= _READABLE or unit == 1 or (exact := parse_amount(resource, amount)) < unit * 10:
+        return amount
+    return "~" * bool(exact % unit) + format_amount(resource, round(exact / unit) * unit)
 
 
 def _is_of_note(resource: str, figures: dict[str, str], *, is_total: bool) -> bool:
