@@ -60,7 +60,7 @@ def dry_run(world: WhatIf, manifests: Sequence[Manifest], namespace: str, user: 
         )
     for key in submission.gangs:
         submission.make_group(key)
-    world.plan()
+    world.plan(submission.gangs)
     for key in submission.gangs:
         if (workload := world.state(key).assessment.gang.workload) and workload.idle_roles:
             earlier = " and ".join(sorted(workload.idle_roles))

@@ -58,8 +58,16 @@ class Suggestions:
 
     def find(self) -> list[str]:
         self._until = clock.monotonic() + _SECONDS
-        found = [words for words, change in dict(self._single).items() if self._starts(change)]
-        return [*self._more_nodes(), *self._fewer_members(), *found, *self._consolidation()]
+        # A change of the gang alone is quick to try, since it wakes no other gang of a long backlog.
+        single, fewer = dict(self._single), list(self._fewer_members())
+        in_order = sorted(single.items(), key=lambda each: self._wakes_others(each[1]))
+        found = {words for words, change in in_order if self._starts(change)}
+        suggestions = [*self._more_nodes(), *fewer, *filter(found.__contains__, single), *self._consolidation()]
+        self._has_run_out()
+        return suggestions
+
+    def _wakes_others(self, change: Sequence[Change] | Callable[[Shape], Shape]) -> bool:
+        return not callable(change) and any(store is not self._world.cache.groups for store, _ in change)
 
     def _has_run_out(self) -> bool:
         self.is_out_of_time = clock.monotonic() > self._until
@@ -71,14 +79,15 @@ class Suggestions:
         world, key = self._world, self._gang.key
         trial: AbstractContextManager[None] = world.reshaping(key, change) if callable(change) else world.trying(change)
         with trial:
-            placement = world.placements(key).get(key)
+            placement = world.placements(key, self._until).get(key)
             return bool(placement and placement.assigned)
 
     def _consolidation(self) -> Iterator[str]:
-        if "consolidate" in self._world.rules.settings.actions or self.is_out_of_time:
+        # Behind a long line, moving gangs would make room for others first.
+        if "consolidate" in self._world.rules.settings.actions or self._ahead >= _LONG_LINE or self._has_run_out():
             return
         with self._world.consolidating():
-            placement = self._world.placements(self._gang.key).get(self._gang.key)
+            placement = self._world.placements(self._gang.key, self._until).get(self._gang.key)
         victims = placement.preemption.victims if placement and placement.preemption else []
         if moved := sum(each.why == "Moved" for each in victims):
             yield f"add consolidate to scheduling.actions, which would move {count(moved, 'gang')} to other nodes"
@@ -103,7 +112,7 @@ class Suggestions:
             return None
         world, taken = self._world, set[str]()
         with world.trying(list(_copies(world, model, _MOST_NEW_NODES))):
-            placements = world.placements(self._gang.key)
+            placements = world.placements(self._gang.key, self._until)
         for key, placement in placements.items():
             taken.update(node for node in placement.assigned.values() if Key("", node) not in world.cache.nodes.records)
             if key == self._gang.key and placement.assigned:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -146,25 +146,33 @@ class WhatIf(Listener):
                 break
         return found
 
-    def plan(self) -> Plan:
-        self._start_afresh()
+    def plan(self, about: Collection[Key] = ()) -> Plan:
+        """With `about`, a long backlog gets no more turns than the operator would give it, besides those gangs'."""
+        self._start_afresh(about)
         return self.gang_cache.plan(self.now)[0]
 
-    def placements(self, about: Key | None = None) -> dict[Key, Placement]:
+    def placements(self, about: Key | None = None, until: float = math.inf) -> dict[Key, Placement]:
         """In the order of the gangs' turns. Quicker than `plan`, since none is adopted and later taken back.
 
-        With `about`, refusals have no messages, and if that gang is refused the ones behind it are left out.
+        With `about`, refusals have no messages. The rest are left out once that gang is refused, or at `until`.
         """
-        self._start_afresh()
+
+        def ends_after(key: Key, has_nodes: bool) -> bool:
+            return (key == about and not has_nodes) or clock.monotonic() > until
+
+        self._start_afresh([about] if about else [])
         self.cache.daemons.keep_room(self.now)
-        inputs = replace(self.gang_cache.inputs(self.now), asks_about=about, explaining=about is None)
+        inputs = replace(self.gang_cache.inputs(self.now), ends_after=ends_after, explaining=about is None)
         return self.gang_cache.planner.plan(inputs).placements
 
-    def _start_afresh(self) -> None:
-        self.gang_cache.forget_plans(self.now)
+    def _start_afresh(self, about: Collection[Key]) -> None:
+        keep_backlog = bool(about) and self.gang_cache.has_long_backlog
+        self.gang_cache.forget_plans(self.now, keep_backlog=keep_backlog)
         changed, self._changed = self._changed, set()
         for key in changed:
             self.gang_cache.assess(key, self.now)
+        if keep_backlog:
+            self.gang_cache.catch_up(about, self.now)
 
     def state(self, key: Key) -> GangState:
         return self.gang_cache.states[key]

@@ -3,6 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 from abreast.api.objects import Key, Raw, timestamp
 from abreast.api.pod import Member, Pod
@@ -18,19 +20,19 @@ from abreast.inquiry.subject import Subject, summary
 from abreast.inquiry.suggestions import Suggestions
 from abreast.inquiry.times import estimated, recorded_times, time_slice
 from abreast.inquiry.what_if import WhatIf
-from abreast.placement.backlog import SHORT_BACKLOG
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.flavors import name_of
 from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.inputs import PlanMemo
 from abreast.placement.pending.plan import Plan
+from abreast.placement.queues.line import all_places
 from abreast.placement.session import Session
 
 
 def why(world: WhatIf, subject: Subject) -> Raw:
     key = subject.gang(world.cache)
     world.gang_changed(key)
-    plan = world.plan()
+    plan = world.plan([key])
     state, group = world.state(key), world.cache.groups.records[key]
     recorded, placement = state.assessment.gang.group.status, state.placement
     answer = (
@@ -42,7 +44,7 @@ def why(world: WhatIf, subject: Subject) -> Raw:
         answer |= summary(key, status) | {
             "note": "no operator has looked at it yet; `kubectl abreast doctor` may say why"
         }
-    elif len(plan.placements) > SHORT_BACKLOG and recorded.phase == Phase.WAITING and _is_refused(state):
+    elif world.gang_cache.has_long_backlog and recorded.phase == Phase.WAITING and _is_refused(state):
         # In a long backlog the recorded message and place may be old.
         result = PlanResult(no_fit=placement.no_fit, failure=state.failure, place_in_line=state.place_in_line)
         answer |= summary(key, build_status(state.assessment, result, world.now))
@@ -56,7 +58,7 @@ def why(world: WhatIf, subject: Subject) -> Raw:
     revived = replace(group, generation=group.generation + 1, spec=spec)
     with world.trying([(world.cache.groups, revived)] if resting else []):
         if resting:
-            plan = world.plan()
+            plan = world.plan([key])
         if key in plan.placements:
             if key in plan.in_line and not (resting or recorded.estimated_start):
                 answer |= estimated(world.estimates({key}).get(key))
@@ -118,6 +120,23 @@ def _in_the_way(world: WhatIf, placement: Placement) -> list[Raw]:
     ]
 
 
+def _first_claims(world: WhatIf, plan: Plan, ahead: list[Key], key: Key) -> list[Key]:
+    """The gangs that drain nodes before this one's turn, and those that are ahead of it in its queue."""
+    queue, backlog = world.state(key).assessment.gang.spec.queue, world.gang_cache.backlog
+    found = [
+        each
+        for each in ahead
+        if plan.placements[each].draining or world.state(each).assessment.gang.spec.queue == queue
+    ]
+    if key not in plan.in_line or plan.placements[key].draining:
+        return found
+    own = plan.in_line | {each.key: each for each in backlog.orders.get(queue, ())}
+    orders = [order for each, order in own.items() if world.state(each).assessment.gang.spec.queue == queue]
+    places = dict(all_places(orders, partial(plan.turn_of, queue)))
+    draining = (each for each in places if each in plan.placements and plan.placements[each].draining)
+    return list(dict.fromkeys([*found, *draining, *islice(places, places[key] - 1)]))
+
+
 def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
     placement, demand = plan.placements[key], world.state(key).demand(world.cache)
     if placement.preemption:
@@ -146,15 +165,12 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
         "name": demand.spec.queue,
         "place": world.state(key).place_in_line,
         "limits": limits,
-        "ahead": [
-            shown_to(world.reader, each)
-            for each in ahead
-            if plan.placements[each].draining or world.state(each).assessment.gang.spec.queue == demand.spec.queue
-        ],
+        "ahead": [shown_to(world.reader, each) for each in _first_claims(world, plan, ahead, key)],
     }
     if (demand.spec.profile or DEFAULT) not in world.rules.profiles:
         return {"fitsNow": False, "queue": queue}
-    suggestions = Suggestions(world, session, demand, list(ways.values()), len(ahead))
+    left_out = len(world.gang_cache.backlog.by_key.keys() - plan.placements.keys())  # any of them may be ahead
+    suggestions = Suggestions(world, session, demand, list(ways.values()), len(ahead) + left_out)
     return {
         "fitsNow": False,
         "queue": queue,

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -72,7 +72,8 @@ class PlanInput:
     backlog: Backlog = field(default_factory=Backlog)  # further gangs, which get a turn only if it could do something
     retried: Collection[Key] = ()  # the gangs in `active` whose turn `effort` neither counts nor limits
     checks_sizes: bool = False  # whether to look for gangs of the backlog that the nodes can no longer hold
-    asks_about: Key | None = None  # the plan ends as soon as this gang is refused
+    # For a plan that is not adopted: given a gang and whether its turn got it nodes, whether to leave out the rest.
+    ends_after: Callable[[Key, bool], bool] | None = None
     only_free_room: bool = False  # no gang evicts or drains, and nothing is said about one that does not fit
 
 

@@ -80,7 +80,7 @@ class Planner:
                     in_line[key] = order
             if queued := turns.to_leave_out(gang, turn, in_line.get(gang.key)):
                 unschedulable.append(queued)
-            if gang.key == inputs.asks_about and not (turn and turn.placement.assigned):
+            if inputs.ends_after and inputs.ends_after(gang.key, bool(turn and turn.placement.assigned)):
                 break
         spares.review(session, new_spares)
         for each in session.drains:

@@ -54,7 +54,7 @@ def test_new_nodes_are_counted_in_few_plans_behind_a_long_line(world, monkeypatc
 def test_in_a_long_backlog_the_headline_is_not_the_recorded_one(world):
     world.add_nodes(1, gpu=8)
     world.add(pod("busy", gpu=8, nodeName="n1"))
-    for number in range(102):
+    for number in range(110):
         world.add(*gang(f"g{number:03}", 1, gpu=8))
     assert "room is kept for test/g000" in world.record("g101").message
     world.change("PodGroup", "g000", spec={"suspend": True})

@@ -301,9 +301,16 @@ class GangCache:
     def has_unplanned(self) -> bool:
         return self._queue.has_unplanned
 
-    def forget_plans(self, now: datetime) -> None:
+    def catch_up(self, keys: Collection[Key], now: datetime) -> None:
+        """Gives these gangs a turn in the next plan, and all others that the changes so far may have helped."""
+        self._queue.wake(self._take_events(now), now)
+        self._queue.catch_up()
+        self._queue.move_to_active(keys)
+
+    def forget_plans(self, now: datetime, *, keep_backlog: bool = False) -> None:
         """Discards the placements, so that the next plan starts from the cache alone, as a new leader's would."""
-        self._queue.activate_all()
+        if not keep_backlog:
+            self._queue.activate_all()
         for key in list(self._queue.active):
             state = self.states[key]
             if state.placement.assigned or state.placement.draining or state.placement.wanted:

@@ -86,6 +86,9 @@ class Retries:
                 self._due[identity] = rest
         return batch
 
+    def all_due(self) -> list[Key]:
+        return sorted(key for keys in self._due.values() for key in keys)
+
     def _unplanned(self) -> list[Key]:
         batch: set[Key] = set()
         for key in islice(self._gangs.unplanned, _FIRST_ANSWERS_A_BATCH if self.is_long else None):

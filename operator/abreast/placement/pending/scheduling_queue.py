@@ -168,6 +168,11 @@ class SchedulingQueue:
         self.move_to_active(keys := self._retries.take_due(now))
         return keys
 
+    def catch_up(self) -> None:
+        """Puts nothing off: the next plan has every retry and search that is due."""
+        self.move_to_active(self._retries.all_due())
+        self.search_now()
+
     def wake_if_turn_has_come(self, plan: Plan, now: datetime, *, may_put_off: bool) -> bool:
         """After a plan: whether it has left out gangs that it should not have. If so, plan again."""
         gone = [nodes for each, nodes in self._blockers.items() if each not in plan.blockers and plan.is_complete]

@@ -1,0 +1,109 @@
+"""A small cluster that changes at random."""
+
+from random import Random
+
+from abreast.gang.status import PlanResult, build_status
+from tests.builders import GPU, apart, flavor, gang, pod, queue
+from tests.unit.placement.pending.leading import QUEUES, drains, starts
+from tests.unit.world import World
+
+MODELS = ("a", "b")
+
+
+class Lab:
+    """Six nodes in two flavors, and three queues with random terms."""
+
+    def __init__(self, seed):
+        self.random, self.world, self._made = Random(seed), World(), 0
+        random, world = self.random, self.world
+        for model in MODELS:
+            world.add(flavor(model))
+            world.add_nodes(3, gpu=8, labels={"model": model, "zone": model})
+        terms = [{}, {}, {"capability": {GPU: 16}}, {"ordering": "StrictFIFO"}]
+        terms += [{"flavors": [{"name": "a"}]}, {"perUser": {"maxRunning": 2}}]
+        if seed % 2:  # whether a gang of such a queue passes one that drains depends on which others are planned
+            world.schedule(drain=False)
+            terms += [{"deserved": {GPU: 16}}, {"guarantee": {GPU: 8}}] * 2
+        world.add(*(queue(name, **random.choice(terms)) for name in QUEUES))
+        for _ in range(8):
+            name = self.submit(priority=0)
+            if (placement := world.plan()[name]).assigned and not placement.preemption:
+                world.start(name)
+            else:
+                self.remove(name)
+            world.wait(1)
+
+    def submit(self, **options):
+        random, name = self.random, f"g{self._made:02}"
+        self._made += 1
+        group = {"queue": random.choice(QUEUES), "flavors": random.choice([[], [], ["a"], ["b"]])}
+        group |= {"maxRuntimeSeconds": random.choice([0, 600, 7200])}
+        options = {"priority": random.choice([0, 0, 0, 5]), "gpu": random.choice([2, 4, 8])} | options
+        options |= {"affinity": apart("zone", {"app": "x"}), "labels": {"app": "x"}} if random.random() < 0.1 else {}
+        self.world.add(*gang(name, random.randint(1, 3), group=group, **options))
+        return name
+
+    def remove(self, name):
+        for kind, each in list(self.world.objects):
+            if kind in ("Pod", "PodGroup") and each.partition("-")[0] == name:
+                self.world.delete(kind, each)
+
+    def change(self):
+        random, world = self.random, self.world
+        node, gangs = f"n{random.randint(1, 6)}", sorted(name for kind, name in world.objects if kind == "PodGroup")
+        match random.choice(["submit"] * 4 + ["remove"] * 3 + ["plain", "cordon", "label", "queue"]):
+            case "submit":
+                self.submit()
+            case "remove" if gangs:
+                self.remove(random.choice(gangs))
+            case "plain" if ("Pod", node) in world.objects:
+                world.delete("Pod", node)
+            case "plain":
+                world.add(pod(node, cpu=64, nodeName=node))
+            case "cordon":
+                world.change("Node", node, spec={"unschedulable": random.random() < 0.5})
+            case "label":
+                world.change(
+                    "Node", node, metadata={"labels": {random.choice(["model", "other"]): random.choice(MODELS)}}
+                )
+            case "queue":
+                world.change("Queue", random.choice(QUEUES), spec={"capability": {GPU: random.choice([8, 48])}})
+
+    def play(self, leader):
+        """Plans, and carries out each start and eviction, until all is at rest. Returns the gangs that started."""
+        started = []
+        for _ in range(100):
+            before = drains(leader)
+            leader.turn()
+            assert not self._passed_in_strict_order(leader)
+            for name, victims in (found := starts(leader)).items():
+                self._carry_out(leader, name, victims)
+                started.append(name)
+            found = found or drains(leader) != before  # in the operator, the new holds call for another plan
+            if not (found or leader.gang_cache.unfinished or leader.gang_cache.has_retries or leader.changed):
+                if not (leader.gang_cache._queue.search_at or leader.gang_cache._queue.check_sizes_at):
+                    return started
+                self.world.wait(2)
+        raise AssertionError("it never comes to rest")
+
+    def _passed_in_strict_order(self, leader):
+        states, specs = leader.gang_cache.states, self.world.cache.queue_tree.specs
+        gangs = [each.demand(self.world.cache) for each in states.values() if each.assessment.wants_room]
+        strict = [each for each in gangs if specs[each.spec.queue].ordering == "StrictFIFO"]
+        passed, first_waiting = [], {}
+        for each in sorted(strict, key=lambda each: (-each.priority, each.since, each.key)):
+            placement = states[each.key].placement
+            if placement.assigned and each.spec.queue in first_waiting:
+                passed.append((each.key.name, first_waiting[each.spec.queue]))
+            elif placement.no_fit and not (placement.assigned or placement.barred):
+                first_waiting.setdefault(each.spec.queue, each.key.name)
+        return passed
+
+    def _carry_out(self, leader, name, victims):
+        world, placement = self.world, leader.placement(name)
+        for victim in victims or ():
+            self.remove(victim.partition("-")[0])
+        for member, node in world.nodes_of(placement).items() if victims is None else ():
+            world.release(member, node)
+        if victims is None:
+            world.write_status(name, build_status(world.assess(name), PlanResult(), world.now))
