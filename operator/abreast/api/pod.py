@@ -10,8 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from itertools import repeat
-from operator import attrgetter, call
+from operator import attrgetter
 from typing import NamedTuple
 
 from abreast.api import containers, names
@@ -175,7 +174,8 @@ class Member(Pod):
     def with_fields(self, **changes: object) -> "Member":
         """Like `dataclasses.replace` in a third of the time, for code that copies every member of a gang."""
         copy = object.__new__(Member)
-        any(map(call, _SETTERS.values(), repeat(copy), _values_of(self)))
+        for setter, value in zip(_SETTERS.values(), _values_of(self), strict=True):
+            setter(copy, value)
         for name, value in changes.items():
             _SETTERS[name](copy, value)
         return copy

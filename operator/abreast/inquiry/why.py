@@ -161,16 +161,16 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
         if way.total[each.resource] and not math.isinf(each.amount)
     ]
     limits = [dict(zip(("resource", "wanted", "limit"), each, strict=True)) for each in dict.fromkeys(stated)]
+    first_claims = _first_claims(world, plan, ahead, key)
     queue = {
         "name": demand.spec.queue,
         "place": world.state(key).place_in_line,
         "limits": limits,
-        "ahead": [shown_to(world.reader, each) for each in _first_claims(world, plan, ahead, key)],
+        "ahead": [shown_to(world.reader, each) for each in first_claims],
     }
     if (demand.spec.profile or DEFAULT) not in world.rules.profiles:
         return {"fitsNow": False, "queue": queue}
-    left_out = len(world.gang_cache.backlog.by_key.keys() - plan.placements.keys())  # any of them may be ahead
-    suggestions = Suggestions(world, session, demand, list(ways.values()), len(ahead) + left_out)
+    suggestions = Suggestions(world, session, demand, list(ways.values()), len({*ahead, *first_claims}))
     return {
         "fitsNow": False,
         "queue": queue,

@@ -1,14 +1,14 @@
 """What the leader keeps in memory about a gang between turns of the cycle. A new leader needs none of it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from abreast.api.objects import Key
-from abreast.api.pod import unsized_slots
+from abreast.api.pod import Member, Pod, unsized_slots
 from abreast.api.podgroup import Cause, EstimateBasis, Phase, PodGroupSpec
-from abreast.api.quantity import sum_requests
+from abreast.api.quantity import Amounts, sum_requests
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.slot import Slot, total_of
 from abreast.cluster.cache import Cache
@@ -82,8 +82,10 @@ class GangState:
         assessment, gang = self.assessment, self.assessment.gang
         attempt = assessment.status.attempt
         assert attempt is not None
-        # After the operator restarts, the members' nominations show which node each was planned for.
+        # After the operator restarts, the members' nominations or the placeholders show the planned nodes.
         held = {pod.uid: pod.nominated for pod in gang.waiting if pod.nominated}
+        if not (held or self.placement.no_fit or self.is_firm):
+            held = _held_by(cache.gangs.placeholders_of(gang.key), assessment.candidates)
         earlier = self.placement.assigned or self.placement.draining or held
         known = {pod.uid for pod in assessment.candidates}
         running = assessment.status.phase == Phase.RUNNING
@@ -225,6 +227,15 @@ class GangState:
                 return known.value, known.preempts
         pods = [*gang.members, *gang.stand_ins] or gang.pods
         return min((pod.priority for pod in pods), default=0), all(pod.preempts for pod in pods)
+
+
+def _held_by(placeholders: Iterable[Pod], members: Iterable[Member]) -> dict[str, str]:
+    """Gives members the nodes of the placeholders that have their requests."""
+    nodes: dict[Amounts, list[str]] = {}
+    for each in placeholders:
+        if each.nominated:
+            nodes.setdefault(each.requests, []).append(each.nominated)
+    return {pod.uid: nodes[pod.requests].pop() for pod in members if nodes.get(pod.requests)} if nodes else {}
 
 
 def admitted_orphans(key: Key, cache: Cache, spec: PodGroupSpec | None = None) -> AdmittedGang | None:

@@ -308,13 +308,13 @@ class GangCache:
         self._queue.move_to_active(keys)
 
     def forget_plans(self, now: datetime, *, keep_backlog: bool = False) -> None:
-        """Discards the placements, so that the next plan starts from the cache alone, as a new leader's would."""
+        """Discards the placements but for the drains, so that the next plan starts as a new leader's would."""
         if not keep_backlog:
             self._queue.activate_all()
         for key in list(self._queue.active):
             state = self.states[key]
-            if state.placement.assigned or state.placement.draining or state.placement.wanted:
-                state.placement = Placement()
+            if state.placement.assigned or state.placement.wanted:
+                state.placement = Placement(draining=state.placement.draining)
                 self.assess(key, now)
 
     def inputs(self, now: datetime, is_releasing: Callable[[Key], bool] = lambda _: False) -> PlanInput:

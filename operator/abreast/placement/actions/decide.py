@@ -10,7 +10,7 @@ from abreast.api.config import Action
 from abreast.api.podgroup import Cause
 from abreast.api.text import first_few
 from abreast.placement.actions import allocate, consolidate, drain, evict, lend, spares
-from abreast.placement.actions.flavor_choices import with_devices, worth_trying
+from abreast.placement.actions.flavor_choices import ways_to_drain, worth_trying
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.fit.solve import Outcome
@@ -98,12 +98,7 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
         message = f"{placement.no_fit.message}; an autoscaler is asked for nodes"
         placement = replace(placement, wanted=wanted, no_fit=Cause(reason=placement.no_fit.reason, message=message))
         may_drain = may_drain and node_requests.is_overdue(gang)
-    if may_drain and len(choices) < len(every_choice):
-        # Another gang may drain the launcher's flavor, so it may wait in that of its workers too.
-        mains = set(map(with_devices, hopeful))
-        alone = (each for each in every_choice if each not in refused and len({name for _, name in each}) == 1)
-        hopeful = sorted([*hopeful, *(each for each in alone if with_devices(each) in mains)], key=every_choice.index)
-    drained = _drain(session, (session.flavors.tried(gang, each) for each in hopeful)) if may_drain else None
+    drained = _drain(session, ways_to_drain(session, gang, every_choice, choices, hopeful)) if may_drain else None
     return Decision(replace(placement, draining=drained.nodes) if drained else placement, drained, could_fit)
 
 

@@ -6,10 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from itertools import islice
 
-from abreast.api.flavor import NO_FLAVOR
 from abreast.api.objects import Key
-from abreast.api.pod import Member
-from abreast.api.scope import flavor_scope, resource_of, scoped
+from abreast.api.scope import resource_of
 from abreast.placement.actions import time_slices, victims
 from abreast.placement.actions.fit_checks import exceeds_idle
 from abreast.placement.actions.owed import borrowers_of
@@ -18,7 +16,6 @@ from abreast.placement.actions.victim_search import VictimSearch, uncharged
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.usage import AdmittedGang
-from abreast.placement.residents import Residents
 from abreast.placement.session import Session
 
 _FIRST_CANDIDATES = 16
@@ -88,7 +85,6 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     admitted_gangs = [each for name in others for each in session.usage.by_queue[name].values()]
     admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue not in others)
     session.spend(len(admitted_gangs) / _GANGS_A_STEP)
-    admitted_gangs = _in_the_way(session, gang, admitted_gangs)
     # The first few are mostly enough, and asking about each of the others takes long.
     left = filter(may_take, victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False))
     units: list[Candidate] = []
@@ -114,23 +110,6 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     placement = VictimSearch(session, gang, gone, may_take).plan(units, must_evict=True) if borrowing else None
     session.snapshot.undo(start)
     return placement
-
-
-def _in_the_way(session: Session, gang: Demand, admitted_gangs: list[AdmittedGang]) -> list[AdmittedGang]:
-    """Leaves out the gangs in other flavors, unless they could hinder this one by more than their room."""
-    flavors = {pod.shape.flavor for pod, _ in gang.sizes[0]}
-    is_tied = gang.is_social or gang.has_claims or gang.spec.min_resources or not session.rules.is_built_in
-    if None in flavors or is_tied or not admitted_gangs or session.shortage(gang):
-        return admitted_gangs
-    names = {scoped("pods", flavor_scope(each or NO_FLAVOR)) for each in flavors}
-    residents, charges = session.snapshot.residents, session.usage.charges
-    repelling = session.once("repelling", session, lambda: _repelling(residents))
-    return [each for each in admitted_gangs if not names.isdisjoint(charges[each.key]) or each.key in repelling]
-
-
-def _repelling(residents: Residents) -> set[Key]:
-    pods = (each.pod for term in residents.values("repels") for each in residents.tagged("repels", term))
-    return {pod.group_key for pod in pods if isinstance(pod, Member)}
 
 
 def _queues_to_reclaim_from(session: Session, gang: Demand, gone: list[Candidate]) -> dict[str, None]:

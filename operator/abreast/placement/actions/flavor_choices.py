@@ -4,10 +4,13 @@ A launcher may go to any of several flavors, whichever its workers get. Once it 
 flavor again with the launcher elsewhere would only repeat the answer.
 """
 
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from abreast.api.scope import scope_of
 from abreast.gang.minimum import Minimum
-from abreast.placement.actions.allocate import behind_earmark
+from abreast.placement.actions.allocate import behind_earmark, enqueue
+from abreast.placement.actions.drain import MAX_DRAINS
 from abreast.placement.actions.fit_checks import minimum_fits
 from abreast.placement.demand import Demand
 from abreast.placement.flavors import Choice, group_of
@@ -21,26 +24,51 @@ def worth_trying(session: Session, gang: Demand, choices: list[Choice]) -> list[
     has_room: dict[Choice, bool] = {}  # by the flavors of the members without devices
     settled, found = set[Choice](), []
     for choice in choices:
-        main, others = with_devices(choice), tuple(each for each in choice if not each[0].has_devices)
+        main, others = _with_devices(choice), tuple(each for each in choice if not each[0].has_devices)
         if main in settled:
             continue
         found.append(choice)
         if {flavor for _, flavor in main}.isdisjoint(flavor for _, flavor in others):
             if others not in has_room:
                 has_room[others] = _others_have_room(session, session.flavors.tried(gang, choice))
-            settled.update([main] * has_room[others])
+            if has_room[others]:
+                settled.add(main)
     return found
 
 
-def with_devices(choice: Choice) -> Choice:
+def ways_to_drain(
+    session: Session, gang: Demand, choices: list[Choice], tried: Collection[Choice], hopeful: Collection[Choice]
+) -> Iterator[Demand]:
+    """The `hopeful` ones of the `tried` choices and, since another gang may drain the launcher's nodes, the untried."""
+    is_open: dict[Choice, bool] = {}  # by the flavors of the members with devices
+    for choice in choices:
+        if choice in hopeful:
+            yield (way := session.flavors.tried(gang, choice))
+            if len(tried) < len(choices):
+                is_open[_with_devices(choice)] = _is_undrained(session, way, _with_devices(choice))
+        elif choice not in tried and is_open.get(_with_devices(choice)):
+            way = session.flavors.tried(gang, choice)
+            if not (enqueue(session, way) or session.if_empty.never_fits(way)):
+                yield way
+
+
+def _with_devices(choice: Choice) -> Choice:
     return tuple(each for each in choice if each[0].has_devices)
 
 
+def _is_undrained(session: Session, way: Demand, main: Choice) -> bool:
+    if len(session.drains) == MAX_DRAINS:
+        return False
+    nodes = [session.if_empty.eligible(way) & session.scopes.flavors[flavor] for _, flavor in main]
+    return not any((ours & other.eligible).any() for ours in nodes for other in session.drains)
+
+
 def _are_independent(session: Session, gang: Demand) -> bool:
-    """Whether the nodes of some members have no bearing on where the others may go."""
+    """Whether the nodes of some members have no bearing on where the others may go, or on which of them must fit."""
     topology = gang.spec.topology
     is_tied = gang.is_social or (topology and (topology.required or topology.segment))
-    return session.rules.is_built_in and not (is_tied or gang.firm or gang.placed)
+    has_surplus = len(gang.members) > gang.minimum.size
+    return session.rules.is_built_in and not (is_tied or has_surplus or gang.firm or gang.placed)
 
 
 def _others_have_room(session: Session, way: Demand) -> bool:
@@ -48,4 +76,16 @@ def _others_have_room(session: Session, way: Demand) -> bool:
         return False
     pods = [pod for pod in (*way.members, *way.stand_ins) if not group_of(pod).has_devices]
     others = replace(way, members=pods, stand_ins=(), arrived=(), minimum=Minimum(len(pods)), kept={})
-    return not behind_earmark(session, others) and minimum_fits(session, others) is not None
+    is_hindered = behind_earmark(session, others) or _hinders_reclaim(session, others)
+    return not is_hindered and minimum_fits(session, others) is not None
+
+
+def _hinders_reclaim(session: Session, others: Demand) -> bool:
+    """Whether these members would borrow in their flavor, or take what is overpromised there."""
+    shares, paths = session.shares, session.tree.paths
+    if "reclaim" not in session.settings.actions or all(name == others.spec.queue for name in session.usage.by_queue):
+        return False
+    names = [name for name in shares.contested(others.total) if scope_of(name)]
+    measured = ((queue, name) for queue in paths[others.spec.queue] for name in shares.measures(queue, names))
+    is_borrowing = any(shares.excess(queue, name, others.total) > 0 for queue, name in measured)
+    return is_borrowing or not set(names).isdisjoint(shares.overpromised())

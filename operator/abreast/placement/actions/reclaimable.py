@@ -22,7 +22,10 @@ class _Terms(NamedTuple):
 
 
 class Reclaimable:
-    """A queue that was deleted, or that has children, deserves nothing for gangs of its own."""
+    """The victims that one gang may reclaim.
+
+    A queue that was deleted, or that has children, deserves nothing for gangs of its own.
+    """
 
     def __init__(self, session: Session, gang: Demand) -> None:
         self._session, self._gang, self._shares, self._tree = session, gang, session.shares, session.tree
@@ -51,8 +54,10 @@ class Reclaimable:
         is_beyond_budget = any(
             each.queue in theirs and each.has_lent_since(admitted.running_since) for each, _ in spent
         )
-        pays = (resource for resource, debt in debts if all(any(map(freed.get, names)) for names in debt))
-        if not (is_beyond_budget or any(map(freed.get, pays))):
+        frees_a_debt = any(
+            freed[resource] and all(any(freed[name] for name in names) for names in debt) for resource, debt in debts
+        )
+        if not (is_beyond_budget or frees_a_debt):
             return False
         if any(
             freed[resource] and shares.allocated[name][resource] - freed[resource] < floor

@@ -6,36 +6,9 @@ import pytest
 
 from tests.builders import GATE, GPU, GROUP, QUEUE, gang, job, queue, template
 from tests.e2e.api import eventually
-from tests.e2e.cluster import is_gated
+from tests.unit.control.workloads.queued import full, is_suspended, queued, resumes, submit
 from tests.virtual.client import is_release, is_touch
-from tests.workloads import SPEC, SUSPENDABLE, Example
-
-
-def queued(name, size, stated=None, *, spec=None, **options):
-    body = job(name, size, template(**options), **(spec or {}))
-    body["metadata"] |= {"labels": {QUEUE: "default"}, "annotations": {SPEC: stated} if stated else {}}
-    return body
-
-
-def submit(cluster, *arguments, **options):
-    return cluster.gang(f"job-{cluster.create(queued(*arguments, **options))['metadata']['name']}")
-
-
-def is_suspended(cluster, name):
-    return cluster.get("Job", name)["spec"]["suspend"]
-
-
-def resumes(operator):
-    return [
-        each for each in operator.client.writes if each.resource == "jobs.batch" and "'suspend': False" in str(each)
-    ]
-
-
-def full(cluster):
-    cluster.add_nodes(2, gpu=8)
-    blocker = cluster.submit(gang("blocker", 2, gpu=8))
-    blocker.wait_until("Running")
-    return blocker
+from tests.workloads import SPEC, Example
 
 
 def test_it_waits_with_the_message_that_its_pods_would_get(cluster):
@@ -251,128 +224,11 @@ def test_a_job_that_is_past_its_first_wave_comes_back_after_a_stop(cluster):
     eventually(lambda: len(a.nodes) == 2)
 
 
-@pytest.mark.parametrize("kind", SUSPENDABLE)
-def test_with_no_webhook_it_is_enough_to_create_it_suspended(cluster, operator, kind):
-    operator.start({"gateTemplates": kind != "sparkapplication"})
-    cluster.api.workload_webhook = lambda body, old: None
-    if kind != "sparkapplication":  # it has no template to carry the gate
-        cluster.api.webhook = lambda pod: None
-    blocker = full_without_gates(cluster)
-    example = Example(cluster, kind, seconds=20)
-    (example.spec.setdefault("runPolicy", {}) if "ReplicaSpecs" in str(example.spec) else example.spec)["suspend"] = (
-        True
-    )
-    example.submit().wait_until_waiting()
-    blocker.finish()
-    example.wait_until_running()
-    assert all("abreast.dev/granted" in pod["metadata"]["annotations"] for pod in example.pods if not is_gated(pod))
-
-
-@pytest.fixture
-def unhooked(cluster, operator):
-    """No webhook is installed."""
-    operator.start({"gateTemplates": True})
-    cluster.api.workload_webhook, cluster.api.webhook = (lambda body, old: None), (lambda pod: None)
-    return cluster
-
-
-def requests_for_jobs(operator):
-    seen = []
-    operator.client.before.append(
-        lambda each: seen.append(each) if each.resource == "jobs.batch" and each.name else None
-    )
-    return seen
-
-
-def test_with_no_webhook_a_job_that_fits_is_adopted_and_resumed_in_one_request(unhooked, operator):
-    unhooked.add_nodes(2, gpu=8)
-    requests = requests_for_jobs(operator)
-    submit(unhooked, "a", 2, gpu=8, spec={"suspend": True}).wait_until("Running")
-    assert [each.method for each in requests] == ["PATCH"]
-    stored = unhooked.get("Job", "a")
-    assert stored["spec"]["template"]["spec"]["schedulingGates"] == [{"name": GATE}]
-    assert "abreast.dev/suspended-by" not in stored["metadata"].get("annotations", {})
-
-
-def test_with_no_webhook_a_job_that_waits_gets_its_gate_in_one_write(unhooked, operator):
-    full_without_gates(unhooked)
-    requests = requests_for_jobs(operator)
-    a = submit(unhooked, "a", 2, gpu=8, spec={"suspend": True})
-    a.wait_until("Waiting", "0 of 2 members fit")
-    unhooked.wait(10)
-    assert {each.method for each in requests} == {"PATCH"}
-    assert len([each for each in operator.client.writes if each.resource == "jobs.batch"]) == 1
-    unhooked.patch("Job", "a", {"spec": {"suspend": False}})
-    eventually(lambda: a.gated == 2)
-
-
-def test_with_no_webhook_a_job_that_may_not_be_changed_gives_its_room_to_the_next(unhooked, operator):
-    unhooked.add_nodes(1, gpu=8)
-    with operator.client.failing(403, lambda each: (each.resource, each.name) == ("jobs.batch", "a")):
-        a = submit(unhooked, "a", 1, gpu=8, spec={"suspend": True})
-        a.wait_until("Waiting", "refused to resume its Job: not today")
-        submit(unhooked, "b", 1, gpu=8, spec={"suspend": True}).wait_until("Running")
-    unhooked.delete("Job", "b")
-    a.wait_until("Running", seconds=120)
-
-
-def test_a_refusal_before_the_job_controller_has_seen_a_job_costs_it_no_attempt(unhooked, operator):
-    unhooked.add_nodes(1, gpu=8)
-    with unhooked.job_controller.frozen(), operator.client.failing(422, lambda each: each.name == "a"):
-        a = submit(unhooked, "a", 1, gpu=8, spec={"suspend": True})
-        a.wait_until("Waiting", "a write failed and is retried")
-    assert a.wait_until("Running")["attempt"]["number"] == 1
-
-
-def test_with_no_webhook_a_job_whose_pod_group_is_refused_gets_its_gate_all_the_same(unhooked, operator):
-    unhooked.add_nodes(1, gpu=8)
-    with operator.client.failing(403, lambda each: each.method == "POST" and "podgroups" in each.resource):
-        a = submit(unhooked, "a", 2, gpu=8, spec={"suspend": True})
-        unhooked.wait_for_event("Job", "a", "InvalidWorkload")
-        unhooked.patch("Job", "a", {"spec": {"suspend": False}})
-        eventually(lambda: a.gated == 2)
-
-
 def test_a_job_that_the_webhook_sees_only_as_it_is_resumed_starts(cluster):
     cluster.add_nodes(1, gpu=8)
     webhook = cluster.api.workload_webhook
     cluster.api.workload_webhook = lambda body, old: old and webhook(body, old)
     submit(cluster, "a", 1, gpu=8, spec={"suspend": True}).wait_until("Running")
-
-
-def test_in_a_long_backlog_a_job_that_moves_to_another_queue_changes_the_places_in_both(cluster):
-    cluster.create(queue("default", reclaimable=False))
-    full(cluster)
-    for name in "ab":
-        cluster.create(queue(name))
-    for name in ["a0", "a1", "a2", *(f"b{number}" for number in range(100))]:
-        body = queued(name, 1, gpu=8)
-        body["metadata"]["labels"][QUEUE] = name[0]
-        cluster.create(body)
-        cluster.wait(1.1 if len(name) == 2 else 0)
-
-    def places(*jobs):
-        return [cluster.gang(f"job-{name}").status.get("placeInLine") for name in jobs]
-
-    cluster.wait(10)
-    assert places("a1", "a2", "b0", "b1") == [2, 3, 1, 2]
-    cluster.patch("Job", "a1", {"metadata": {"labels": {QUEUE: "b"}}})
-    cluster.wait(4)
-    assert places("a2", "b0", "b1") == [2, 2, 3]
-
-
-def full_without_gates(cluster):
-    cluster.gate_in_templates = True
-    blocker = full(cluster)
-    cluster.gate_in_templates = False
-    return blocker
-
-
-def test_one_that_no_webhook_saw_and_that_was_not_suspended_is_told_so(cluster):
-    cluster.api.workload_webhook = lambda body, old: None
-    submit(cluster, "a", 1)
-    assert "create it with suspend: true" in cluster.wait_for_event("Job", "a", "KeyIgnored")["message"]
-    assert cluster.list("PodGroup") == []
 
 
 def test_in_a_namespace_with_a_queue_workloads_are_queued_and_a_suspended_one_is_left_alone(cluster):
@@ -516,25 +372,3 @@ def test_one_whose_pods_have_their_room_is_not_soon_rolled_back_for_a_slow_sched
         cluster.wait(60)
         assert "its pods had yet to be released" in a.wait_for_event("BindTimeout")["message"]
     a.wait_until("Running")
-
-
-def test_jobs_of_one_second_keep_their_order_though_their_pod_groups_come_in_another(cluster, operator):
-    full(cluster)
-    submit(cluster, "draining", 2, gpu=8).wait_until("Waiting")
-    with operator.client.failing(403, lambda each: each.method == "POST" and "job-z" in str(each.body)):
-        first = submit(cluster, "z", 2, gpu=8)
-        cluster.wait(0.02)
-        second = submit(cluster, "a", 2, gpu=8)
-        cluster.wait(0.1)
-    cluster.wait(5)
-    assert (first.status["placeInLine"], second.status["placeInLine"]) == (2, 3)
-
-
-def test_a_gang_that_drains_is_first_in_line_even_before_an_older_one(cluster, operator):
-    full(cluster)
-    with operator.client.failing(403, lambda each: each.method == "POST" and "job-older" in str(each.body)):
-        older = submit(cluster, "older", 2, gpu=8)
-        cluster.wait(2)
-        (draining := submit(cluster, "draining", 2, gpu=8)).wait_until("Waiting")
-    cluster.wait(10)
-    assert (draining.status["placeInLine"], older.status["placeInLine"]) == (1, 2)
