@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from abreast.api.flavor import NO_FLAVOR
 from abreast.api.pod import Member
 from abreast.api.podgroup import MAX_MEMBERS, Cause
-from abreast.api.quantity import is_extended, sum_requests
+from abreast.api.quantity import Amounts, is_extended, sum_requests
 from abreast.api.scope import flavor_scope, into
 from abreast.api.selectors import Toleration, parse_toleration
 from abreast.api.shape import Shape
@@ -143,10 +143,13 @@ class Flavors:
         for scope in self._scopes.of_queue.get(gang.spec.queue, ()):
             total.update(into(scope, unmet))
         options = self._options(gang) if self._scopes.flavors else {}
+        requests: dict[Group, list[Amounts]] = {}
+        for pod in (*gang.members, *gang.stand_ins) if len(options) > 1 else ():
+            requests.setdefault(group_of(pod), []).append(pod.requests)
+        of_group = {group: sum_requests(each) for group, each in requests.items()}
         for flavor in {flavor for each in options.values() for flavor in each}:
-            pods = (pod for pod in (*gang.members, *gang.stand_ins) if flavor in options[group_of(pod)])
-            others = sum_requests(pod.requests for pod in pods if len(options) > 1)
-            total.update(into(flavor_scope(flavor), unmet & others if len(options) > 1 else unmet))
+            possible = sum((each for group, each in of_group.items() if flavor in options[group]), Counter[str]())
+            total.update(into(flavor_scope(flavor), unmet & possible if of_group else unmet))
         return total
 
     def _listed(self, gang: Demand) -> list[str] | None:

@@ -115,7 +115,7 @@ def _nodes_to_hold(state: GangState, view: View) -> dict[str, str]:
     placement = state.placement
     wanted = (placement.assigned or placement.draining).items()
     held = {uid: node for uid, node in wanted if uid not in placement.unheld}
-    if view.gang_only is None:
+    if view.gang_only is None or not held:
         return held
     # Gang-only nodes need no holds, except for a member that can't be pinned: only its nomination leads it to its node.
     unpinned = {pod.uid for pod in state.assessment.gang.waiting if not (pod.direct or pod.shape.pinnable)}
