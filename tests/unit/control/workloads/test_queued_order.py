@@ -39,7 +39,8 @@ def test_jobs_of_one_second_keep_their_order_though_their_pod_groups_come_in_ano
     assert (first.status["placeInLine"], second.status["placeInLine"]) == (2, 3)
 
 
-def test_a_gang_that_drains_is_first_in_line_even_before_an_older_one(cluster, operator):
+@pytest.mark.both_ways
+def test_a_gang_that_drains_is_first_in_line_before_an_older_one_and_for_a_new_leader_too(cluster, operator):
     full(cluster)
     with operator.client.failing(403, lambda each: each.method == "POST" and "job-older" in str(each.body)):
         older = submit(cluster, "older", 2, gpu=8)
@@ -47,17 +48,6 @@ def test_a_gang_that_drains_is_first_in_line_even_before_an_older_one(cluster, o
         (draining := submit(cluster, "draining", 2, gpu=8)).wait_until("Waiting")
     cluster.wait(10)
     assert (draining.status["placeInLine"], older.status["placeInLine"]) == (1, 2)
-
-
-@pytest.mark.both_ways
-def test_a_new_leader_learns_from_the_placeholders_which_job_drains(cluster, operator):
-    full(cluster)
-    with operator.client.failing(403, lambda each: each.method == "POST" and "job-older" in str(each.body)):
-        older = submit(cluster, "older", 2, gpu=8)
-        cluster.wait(2)
-        (draining := submit(cluster, "draining", 2, gpu=8)).wait_until("Waiting")
-    cluster.wait(10)
-    operator.stop()
     operator.start()
     cluster.wait(30)
     assert (draining.status["placeInLine"], older.status["placeInLine"]) == (1, 2)
