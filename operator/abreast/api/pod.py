@@ -172,7 +172,7 @@ class Member(Pod):
         return Key(self.namespace, name) if name else Key(self.uid, claim.entry)
 
     def with_fields(self, **changes: object) -> "Member":
-        """Like `dataclasses.replace` in a third of the time, for code that copies every member of a gang."""
+        """Like `dataclasses.replace` in under half the time, for code that copies every member of a gang."""
         copy = object.__new__(Member)
         for setter, value in zip(_SETTERS.values(), _values_of(self), strict=True):
             setter(copy, value)

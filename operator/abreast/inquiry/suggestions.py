@@ -63,7 +63,7 @@ class Suggestions:
         in_order = sorted(single.items(), key=lambda each: self._wakes_others(each[1]))
         found = {words for words, change in in_order if self._starts(change)}
         suggestions = [*self._more_nodes(), *fewer, *filter(found.__contains__, single), *self._consolidation()]
-        self._has_run_out()
+        self._has_run_out()  # the last try may have been cut short
         return suggestions
 
     def _wakes_others(self, change: Sequence[Change] | Callable[[Shape], Shape]) -> bool:

@@ -71,10 +71,10 @@ class PlanInput:
     history: History = field(default_factory=History)
     backlog: Backlog = field(default_factory=Backlog)  # further gangs, which get a turn only if it could do something
     retried: Collection[Key] = ()  # the gangs in `active` whose turn `effort` neither counts nor limits
+    only_free_room: bool = False  # no gang evicts or drains, and nothing is said about one that does not fit
     checks_sizes: bool = False  # whether to look for gangs of the backlog that the nodes can no longer hold
     # For a plan that is not adopted: given a gang and whether its turn got it nodes, whether to leave out the rest.
     ends_after: Callable[[Key, bool], bool] | None = None
-    only_free_room: bool = False  # no gang evicts or drains, and nothing is said about one that does not fit
 
 
 @dataclass
