@@ -192,7 +192,7 @@ class Turns:
         session = self._session
         if not gang.holds_nothing or gang.promoted_at or (turn and not turn.hint):
             return None
-        if not (session.inputs.explaining or gang.key in self.prospects.in_line):  # a timeline keeps its own line
+        if not (session.inputs.explaining or session.inputs.backlog.size):  # a short timeline keeps its own line
             return None
         is_barred = gang.key in session.barred
         demand = Counter[str]() if is_barred else session.demand_of(gang)

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from abreast.api.objects import Key
@@ -23,8 +23,10 @@ from abreast.placement.timeline.timeline import Changes, Timeline
 _PLANS_A_GANG = 20
 _GANGS_A_STEP = 100
 _HORIZON = timedelta(days=3650)
+_NEVER = datetime.max.replace(tzinfo=UTC)
 # A gang that is still there this long after its limit and grace period can't be stopped, so its end is not known.
 _OVERDUE = timedelta(seconds=30)
+_SLACK = 0.05  # in a long line, the part of its run by which a gang's end may be put off to share a plan with others
 
 
 class Estimate(NamedTuple):
@@ -98,7 +100,7 @@ class Forecast:
         if not (self._ends or self._world.reservations or self._has_slices() or self._world.history.renews_at):
             return
         yield from self._load()
-        unknown, is_guess, cause, ended = {gang.key for gang in self.waiting}, False, "", None
+        unknown, is_guess, cause, ended = {gang.key for gang in self.waiting}, False, "", list[AdmittedGang]()
         for _ in range(_PLANS_A_GANG * len(unknown) + len(self._running)):
             for changes in timeline.settle(now):
                 for admitted in changes.started:
@@ -110,23 +112,22 @@ class Forecast:
                 }
                 unknown -= found.keys()
                 yield found
-            end, due = self._next_end(), timeline.look_again_at
-            now = min(filter(None, (end and end.at, due)), default=datetime.max.replace(tzinfo=now.tzinfo))
+            ends = self._take_ends(timeline.look_again_at or _NEVER)
+            now = ends[-1].at if ends else timeline.look_again_at or _NEVER
             if unknown.isdisjoint(timeline.waiting.by_key) or now - self._world.now > _HORIZON:
                 return
-            cause, ended = self._calendar_event(now), None
+            cause, is_guess = self._calendar_event(now), is_guess or any(end.is_guess for end in ends)
             timeline.pass_time(now)
-            while (end := self._next_end()) and end.at <= now:
-                timeline.end(end.key)
-                is_guess, ended = is_guess or end.is_guess, end.key
+            ended = [timeline.end(end.key) for end in ends]
 
     def start_of(self, key: Key) -> Estimate | None:
         return next((step[key] for step in self.steps() if key in step), None)
 
-    def _last_event(self, started: AdmittedGang, ended: Key | None, changes: Changes) -> str | None:
+    def _last_event(self, started: AdmittedGang, ended: Sequence[AdmittedGang], changes: Changes) -> str | None:
         namespace, queue = started.key.namespace, self._world.tree.specs.get(started.spec.queue)
         if ended:
-            return f"the end of {shown_to(namespace, ended, 'gang')}"
+            near = [each for each in ended if each.slots_by_node.keys() & started.slots_by_node.keys()]
+            return f"the end of {shown_to(namespace, (near or ended)[-1].key, 'gang')}"
         peers = (each for each in changes.stopped if each.spec.queue == started.spec.queue and not each.lenders)
         sliced = next((each for each in peers if each.priority == started.priority), None)
         if sliced and queue and queue.time_slice_seconds:
@@ -151,14 +152,16 @@ class Forecast:
         if end := expected_end(admitted, self._world.run_times, now):
             heapq.heappush(self._ends, end)
 
-    def _next_end(self) -> _End | None:
-        """Drops the ends of the runs that are over."""
-        running = self._timeline.running
-        while self._ends:
-            if (end := self._ends[0]).key in running and running[end.key].running_since == end.since:
-                return end
-            heapq.heappop(self._ends)
-        return None
+    def _take_ends(self, until: datetime) -> list[_End]:
+        """The ends that the next plan follows, in order. Drops those of the runs that are over."""
+        running, began, ends = self._timeline.running, self._world.now, dict[Key, _End]()
+        while self._ends and self._ends[0].at <= until:
+            end = heapq.heappop(self._ends)
+            if end.key in running and running[end.key].running_since == end.since:
+                ends[end.key] = end
+                left = min(end.at - max(end.since or began, began), _HORIZON)
+                until = min(until, end.at + left * _SLACK * self.is_long)
+        return list(ends.values())
 
     def _has_slices(self) -> bool:
         specs = self._world.tree.specs

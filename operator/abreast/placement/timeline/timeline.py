@@ -20,6 +20,8 @@ from abreast.placement.queues.time_order import is_by_time, overdue_at
 from abreast.placement.queues.usage import GANGS, AdmittedGang
 from abreast.placement.timeline.waiting import WaitingGangs
 
+_EFFORT_A_PLAN = 10 * EFFORT_A_PLAN  # no start waits for such a plan, but `why` must be able to give up
+
 
 @dataclass
 class Changes:
@@ -113,7 +115,8 @@ class Timeline:
                 (node for key in self._draining if key in gangs for node in gangs[key].kept.values()), gangs=True
             )
             inputs.backlog, inputs.other_demand = self.waiting.backlog, dict(self.waiting.left_out.demand)
-            inputs.effort = EFFORT_A_PLAN
+            # These are in every plan, and could otherwise leave the backlog no effort, time after time.
+            inputs.effort, inputs.retried = _EFFORT_A_PLAN, set(gangs)
         plan = self._planner.plan(inputs)
         self.world.earmarking = plan.earmarking
         if is_long:
@@ -126,8 +129,10 @@ class Timeline:
             gang = gangs[key]
             if placement.assigned:
                 self._start(gang, placement, now, changes)
-                if placement.preemption:  # its victims and their room change the line for those after it
+                # Its victims change the line for those after it, but a long line can't afford a plan for each.
+                if placement.preemption and not is_long:
                     return True
+                again |= bool(placement.preemption)
                 continue
             if placement.no_fit:
                 changes.refused[key] = placement.no_fit

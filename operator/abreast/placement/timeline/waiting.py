@@ -31,16 +31,16 @@ class WaitingGangs:
         self.left_out.add(queued)
 
     def follow(self, plan: Plan) -> dict[Key, Demand]:
-        """Returns the gangs of the backlog that the plan gave a turn. Those that it refused stay there."""
+        """Leaves out the gangs that the plan refused. Returns those of the backlog that it gave a turn."""
         self.backlog.end_plan(is_examined=plan.has_examined_backlog)
         taken = {key: self.by_key[key] for key in plan.placements if key in self.left_out.by_key}
         refused = {each.gang.key: each for each in plan.unschedulable if each.order}
-        for key, gang in taken.items():
+        for key in taken.keys() - refused.keys():
+            self.add(taken[key])
+        for key, queued in refused.items():
             self.remove(key)
-            if key in refused:
-                self.leave_out(refused[key])
-            else:
-                self.add(gang)
+            self.leave_out(queued)
+        self.backlog.note(plan.undrained)
         return taken
 
     def add(self, gang: Demand) -> None:

@@ -1,5 +1,7 @@
 """What the tests of the backlog ask of a `Leader`."""
 
+from abreast.gang.status import PlanResult, build_status
+from tests.builders import job_gang, pod
 from tests.unit.world import victims_of
 
 QUEUES = ("red", "green", "blue")
@@ -12,6 +14,24 @@ def come_to_rest(leader):
             break
     leader.settle()
     assert not leader.gang_cache.unfinished
+
+
+def add_job(world, name, size, *, launcher=None, group=None, **options):
+    """A PodGroup, its Job and the Job's pods. `launcher` has the options of one more pod."""
+    pods = [pod(f"{name}-{rank}", name, **options) for rank in range(size)]
+    pods += [pod(f"{name}-launcher", name, **launcher)] if launcher else []
+    world.add(*job_gang(name, len(pods), group=group, **options))
+    world.add(*pods, owner=name)
+
+
+def run_as_planned(leader, name):
+    world, placement = leader.world, leader.placement(name)
+    if lenders := {world.cache.groups.records[key].uid: key for key in placement.lenders}:
+        result = PlanResult(placement.assigned, lenders=lenders)
+        world.write_status(name, build_status(world.assess(name), result, world.now))
+    for member, node in world.nodes_of(placement).items():
+        world.release(member, node)
+    world.write_status(name, build_status(world.assess(name), PlanResult(), world.now))
 
 
 def starts(leader):

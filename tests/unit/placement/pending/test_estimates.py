@@ -1,0 +1,84 @@
+"""A forecast of a long and varied line reaches every gang in few plans, and stays close to an exact one."""
+
+from random import Random
+
+import pytest
+
+from abreast.api.objects import Key
+from abreast.placement.planner import Planner
+from abreast.placement.timeline import forecast
+from tests.builders import GPU, gang, queue
+from tests.unit.placement.pending.leading import add_job, come_to_rest, run_as_planned, starts
+from tests.unit.world import Leader
+
+
+def running(leader):
+    come_to_rest(leader)
+    for name in starts(leader):
+        run_as_planned(leader, name)
+    come_to_rest(leader)
+    return leader
+
+
+def estimates(leader, *, is_long):
+    """Each gang's wait in seconds, and the number of plans."""
+    plans, plan, now = [], Planner.plan, leader.world.now
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(forecast, "SHORT_BACKLOG", 0 if is_long else 1000)
+        patch.setattr(Planner, "plan", lambda self, inputs: plans.append(1) or plan(self, inputs))
+        steps = list(leader.gang_cache.forecast(now).steps())
+    return {key.name: (each.at - now).total_seconds() for step in steps for key, each in step.items()}, len(plans)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_ends_that_are_close_share_a_plan_and_no_estimate_is_later_by_more_than_a_twentieth(world, seed):
+    random = Random(seed)
+    world.add_nodes(20, gpu=8)
+    for number in range(60):
+        limit = random.randint(3000, 4000)
+        world.add(*gang(f"g{number:02}", 1, gpu=8, cpu=f"{number + 1}m", group={"maxRuntimeSeconds": limit}))
+    leader = running(Leader(world))
+
+    (exact, exact_plans), (quick, plans) = (estimates(leader, is_long=each) for each in (False, True))
+
+    assert len(exact) == 40
+    assert all(wait <= quick[name] <= wait * 1.05 for name, wait in exact.items())
+    assert plans < exact_plans * 2 / 3
+
+
+def test_gangs_at_their_users_limit_use_up_no_effort_of_a_forecast(world):
+    world.add_nodes(2, gpu=8)
+    world.add(queue("first", priority=1, perUser={"maxRunning": 1}))
+    world.run("endless", 1, cpu=1, group={"queue": "first"})
+    for number in range(45):
+        world.add(*gang(f"limited{number}", 1, cpu=f"{number + 1}m", group={"queue": "first"}))
+    for number in range(8):
+        world.add(*gang(f"g{number}", 1, gpu=8, group={"maxRuntimeSeconds": 100}))
+    waits, plans = estimates(running(Leader(world)), is_long=True)
+    assert waits == {f"g{number}": number // 2 * 100 for number in range(2, 8)}
+    assert plans < 10
+
+
+def test_the_reclaims_of_one_moment_share_a_plan(world):
+    world.add_nodes(10, gpu=8)
+    world.add(queue("owed", deserved={GPU: 80}), queue("other", deserved={GPU: 0}))
+    for number in range(10):
+        terms = {"queue": "other", "maxRuntimeSeconds": 5000, "minRuntimeSeconds": 100}
+        add_job(world, f"old{number}", 1, gpu=8, group=terms)
+    leader = running(Leader(world))
+    for number in range(10):
+        add_job(world, f"new{number}", 1, gpu=8, group={"queue": "owed"})
+    waits, plans = estimates(running(leader), is_long=True)
+    assert waits == {f"new{number}": 100 for number in range(10)}
+    assert plans < 5
+
+
+def test_of_gangs_that_end_together_an_estimate_names_the_one_whose_nodes_are_taken(world):
+    for pool in "ab":
+        world.add_nodes(1, gpu=8, labels={"pool": pool})
+        for name in ("first", "second"):
+            world.add(*gang(name + pool, 1, gpu=8, nodeSelector={"pool": pool}, group={"maxRuntimeSeconds": 100}))
+    steps = running(Leader(world)).gang_cache.forecast(world.now).steps()
+    assert {key: each.waits_for for step in steps for key, each in step.items()} == {
+        Key("test", f"second{pool}"): f"the end of the gang test/first{pool}" for pool in "ab"
+    }
