@@ -39,7 +39,7 @@ Choice = tuple[tuple[Group, str], ...]
 
 
 def group_of(pod: Member) -> Group:
-    return Group(pod.role, _has_devices(pod.shape))
+    return Group(pod.role, has_devices(pod.shape))
 
 
 def name_of(choice: Choice) -> str:
@@ -227,7 +227,7 @@ class Flavors:
         return tuple(parse_toleration(each.to_raw()) for each in spec.tolerations) if spec else ()
 
 
-def _has_devices(shape: Shape) -> bool:
+def has_devices(shape: Shape) -> bool:
     return bool(shape.claims) or any(is_extended(name) for name, _ in shape.requests)
 
 

@@ -8,6 +8,7 @@ from abreast.api.quantity import Amounts, is_bytes
 from abreast.api.scope import flavor_scope, is_by_selector, resource_of, scope_of
 from abreast.placement.actions import victims
 from abreast.placement.actions.victim_search import uncharged
+from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 
 
@@ -22,6 +23,13 @@ def _unprotected(session: Session) -> list[str]:
     return session.once("unprotected", session, lambda: list(filter(is_unprotected, session.usage.by_queue)))
 
 
+def unprotected_gangs(session: Session) -> list[AdmittedGang]:
+    """The gangs that even a queue which is owed nothing may evict, those in lent room included."""
+    usage = session.usage
+    gangs = [each for queue in _unprotected(session) for each in usage.by_queue[queue].values()]
+    return gangs + [each for lender in session.later_lenders for each in usage.borrowers_of(lender)]
+
+
 def borrowers_of(session: Session, names: Collection[str]) -> list[str]:
     """The queues that may have to give back some of these resources."""
     allocated, deserved, unprotected = session.shares.allocated, session.shares.deserved, _unprotected(session)
@@ -33,21 +41,23 @@ def borrowers_of(session: Session, names: Collection[str]) -> list[str]:
 
 
 class Owed:
-    """Its answers hold until a gang starts. A yes may be wrong, and a no never is."""
+    """What queues are owed, apart from the room of `unprotected_gangs`.
+
+    Its answers hold until a gang starts. A yes may be wrong, and a no never is.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session = session
         self._may_reclaim = "reclaim" in session.settings.actions and len(session.tree.paths) > 1
-        self._is_unbounded = bool(_unprotected(session))
         self._margins: dict[str, dict[str, float]] = {}
 
     def anything(self, queue: str) -> bool:
-        return self._is_unbounded or (self._may_reclaim and bool(self._margins_of(queue)))
+        return self._may_reclaim and bool(self._margins_of(queue))
 
     def covers(self, queue: str, total: Amounts, flavors: Iterable[str]) -> bool:
         """Whether this much more in these flavors leaves the queue within its share of a borrowed resource."""
-        if self._is_unbounded or not self._may_reclaim:
-            return self._is_unbounded
+        if not self._may_reclaim:
+            return False
         scopes, owed = {"", *map(flavor_scope, flavors)}, dict[str, float]()
         for name, margin in self._margins_of(queue).items():
             if scope_of(name) in scopes:
@@ -72,8 +82,11 @@ class Owed:
     @cached_property
     def _borrowed(self) -> list[str]:
         """Each resource of which some queue has more than its share, in total and in every flavor."""
-        shares = self._session.shares
-        resources = set(map(resource_of, shares.borrowed))
+        shares, unprotected = self._session.shares, _unprotected(self._session)
+        borrowed = (
+            shares.borrowed_by(self._session.usage.by_queue.keys() - unprotected) if unprotected else shares.borrowed
+        )
+        resources = set(map(resource_of, borrowed))
         return [name for name in shares.capacity if resource_of(name) in resources and not is_by_selector(name)]
 
     @cached_property

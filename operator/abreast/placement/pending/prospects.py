@@ -16,8 +16,9 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.scope import resource_of
 from abreast.placement.actions.drain import MAX_DRAINS
-from abreast.placement.actions.owed import Owed
+from abreast.placement.actions.owed import Owed, unprotected_gangs
 from abreast.placement.actions.request_nodes import NodeRequests
+from abreast.placement.actions.victims import leaving
 from abreast.placement.backlog import BacklogGang, Need, scarcest
 from abreast.placement.demand import Demand
 from abreast.placement.pending.vacancies import QueueNodes, Undrained, Vacancies, flavors_of, nodes_of_queue
@@ -26,10 +27,11 @@ from abreast.placement.session import Session
 
 
 class _Outlook(NamedTuple):
-    """What the nodes offer a need. The first two are as from `Vacancies.freed_at`."""
+    """What the nodes offer a need. The first three are as from `Vacancies.freed_at`."""
 
     in_free_room: int | None
     in_idle_room: int | None  # which includes drained room and spares
+    in_unprotected_room: int | None  # which includes that of `unprotected_gangs`; `None` too if there are none
     may_drain: bool
     backfill_seconds: float  # until the last drained room is needed
 
@@ -51,14 +53,14 @@ class _Now:
         self.backfill_seconds = max((each.needed_at for each in session.drains), default=0) - session.now.timestamp()
         may_drain = session.settings.drain and len(session.drains) < MAX_DRAINS
         self.undrained = Undrained(session) if may_drain else None
-        self.free = self.idle = Vacancies(session, session.snapshot.used)
+        self.free = Vacancies(session, session.snapshot.used)
         kept = [each.slots for each in session.drains]
-        if kept := kept + [each.spare_slots for each in session.usage.with_spares.values()]:
-            start = session.snapshot.checkpoint()
-            for slots in kept:
-                session.snapshot.charge(slots, -1)
-            self.idle = Vacancies(session, session.snapshot.used)
-            session.snapshot.undo(start)
+        kept += (each.spare_slots for each in session.usage.with_spares.values())
+        self.idle = Vacancies.without(session, kept) if kept else self.free
+        self.unprotected: Vacancies | None = None
+        if gangs := unprotected_gangs(session):
+            kept += (each.slots for each in gangs)
+            self.unprotected = Vacancies.without(session, kept + [each.slots for each in leaving(session)])
 
 
 class Prospects:
@@ -80,7 +82,8 @@ class Prospects:
         backlog = self._backlog
         if not backlog.has_events:
             return {}
-        if not (self._have_gangs_changed or self._now.idle.has_freed_room_for_any(list(backlog.requests))):
+        room = self._now.unprotected or self._now.idle
+        if not (self._have_gangs_changed or room.has_freed_room_for_any(list(backlog.requests))):
             return {}
         return {
             queue: backlog.waiting_since(queue)
@@ -123,6 +126,8 @@ class Prospects:
         has_events = backlog.gangs_changed_at > since and not backlog.is_swept(each)
         if has_events and (may_evict_or_block or (outlook and outlook.may_drain)):
             return True
+        if outlook and outlook.in_unprotected_room is not None and (has_events or outlook.in_unprotected_room > since):
+            return True
         if has_events and (each.is_at_a_limit or backlog.anything_changed_at > since):
             since = -1  # any room will do
         if outlook is None or outlook.in_idle_room is None or outlook.in_idle_room <= since:
@@ -151,8 +156,8 @@ class Prospects:
 
     def depends_on_other_pods(self, gang: Demand, need: Need) -> bool:
         """Whether a gang that was just refused lacks more than free resources. If not, the backlog alone wakes it."""
-        within = nodes_of_queue(self._session, gang.spec.queue)
-        return self._now.free.freed_at(need, within) is not None or self._may_evict(gang.spec.queue, need)
+        within, room = nodes_of_queue(self._session, gang.spec.queue), self._now.unprotected or self._now.free
+        return room.freed_at(need, within) is not None or self._may_evict(gang.spec.queue, need)
 
     @cached_property
     def _owed(self) -> Owed:
@@ -189,12 +194,14 @@ class Prospects:
         if (outlook := now.outlooks.get((need, within))) or need in self._hopeless[within]:
             return outlook
         in_idle_room = now.idle.freed_at(need, within)
+        in_unprotected_room = now.unprotected.freed_at(need, within) if now.unprotected and need.preempts else None
         may_drain = self._have_gangs_changed and now.undrained is not None and now.undrained.has_nodes(need, within)
-        if in_idle_room is None and not may_drain:
+        if in_idle_room is None and in_unprotected_room is None and not may_drain:
             self._hopeless[within].add(need)
             return None
         in_free_room = None if in_idle_room is None else now.free.freed_at(need, within)
-        outlook = now.outlooks[need, within] = _Outlook(in_free_room, in_idle_room, may_drain, now.backfill_seconds)
+        outlook = _Outlook(in_free_room, in_idle_room, in_unprotected_room, may_drain, now.backfill_seconds)
+        now.outlooks[need, within] = outlook
         return outlook
 
     def _standing(self, queue: str) -> _Standing | None:
@@ -231,7 +238,7 @@ class Prospects:
     def _may_all_evict(self, queue: str) -> bool:
         session, settings = self._session, self._session.settings
         may_move = settings.preempt_plain_pods or "consolidate" in settings.actions
-        return bool(may_move or session.later_lenders or session.tree.specs[queue].time_slice_seconds)
+        return bool(may_move or session.tree.specs[queue].time_slice_seconds)
 
     def _may_evict(self, queue: str, need: Need) -> bool:
         session = self._session

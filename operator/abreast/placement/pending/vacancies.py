@@ -1,6 +1,7 @@
 """Quick counts of the room that a `Need` could use. They go by resources and nodes' rules, and never count too few."""
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -10,7 +11,9 @@ import numpy as np
 from abreast.api.quantity import Amounts
 from abreast.api.selectors import Selector, equalities
 from abreast.api.shape import Shape
+from abreast.api.slot import Slot
 from abreast.placement.backlog import Need
+from abreast.placement.flavors import has_devices
 from abreast.placement.nodes import Ints, Mask
 from abreast.placement.plugins.node_rules import untolerated
 from abreast.placement.session import Session
@@ -34,22 +37,22 @@ def nodes_of_queue(session: Session, queue: str) -> QueueNodes:
     return found
 
 
-def flavors_of(session: Session, need: Need, within: QueueNodes) -> list[str]:
-    """Members without devices may also go to nodes of no flavor, so those are always included."""
+def flavors_of(session: Session, need: Need, within: QueueNodes, *, has_devices: bool = False) -> list[str]:
+    """Members without devices may also go to nodes of no flavor."""
     lists = [each for each in (need.flavors or None, within.flavors) if each is not None]
-    return [name for name in session.scopes.flavors if not name or all(name in each for each in lists)]
+    return [name for name in session.scopes.flavors if not (name or has_devices) or all(name in each for each in lists)]
 
 
 def usable_nodes(session: Session, shape: Shape, need: Need, within: QueueNodes) -> Mask:
     if (key := ("usable", shape, need.flavors, within)) not in session.remembered:
-        nodes, flavors = session.nodes, flavors_of(session, need, within)
+        nodes, flavors = session.nodes, flavors_of(session, need, within, has_devices=has_devices(shape))
         added = (each for name in flavors for each in session.flavors.tolerations(name))
         tolerant = replace(shape, tolerations=(*shape.tolerations, *added))
         mask = nodes.selected((*shape.node_selector, *within.selector)) & nodes.matching(shape.node_terms)
         for _, carriers in untolerated(nodes, tolerant):
             mask &= ~carriers
-        if flavors:
-            mask &= reduce(np.logical_or, (session.scopes.flavors[name] for name in flavors))
+        if session.scopes.flavors:
+            mask &= reduce(np.logical_or, (session.scopes.flavors[name] for name in flavors), ~nodes.everywhere())
         session.remembered[key] = mask & (nodes.allocatable >= nodes.vector(shape.requests)).all(axis=1)
     found: Mask = session.remembered[key]
     return found
@@ -67,13 +70,18 @@ class Undrained:
         self._answers = known.setdefault(nodes, {})
 
     def has_nodes(self, need: Need, within: QueueNodes) -> bool:
-        """Whether, in some flavor, all of the gang's nodes are among them."""
+        """Whether enough members have a flavor in which all of their nodes are among them."""
         if (answer := self._answers.get((need, within))) is None:
-            session = self._session
-            usable = reduce(np.logical_or, (usable_nodes(session, shape, need, within) for shape, _ in need.parts))
-            masks = [usable & session.scopes.flavors[name] for name in flavors_of(session, need, within)] or [usable]
-            answer = self._answers[need, within] = any(each.any() and not (each & self._taken).any() for each in masks)
+            members = sum(count for shape, count in need.parts if self._has_flavor(shape, need, within))
+            answer = self._answers[need, within] = members >= need.size
         return answer
+
+    def _has_flavor(self, shape: Shape, need: Need, within: QueueNodes) -> bool:
+        if (key := (shape, need.flavors, within)) not in self._answers:
+            usable = usable_nodes(self._session, shape, need, within)
+            masks = [usable & each for each in self._session.scopes.flavors.values()] or [usable]
+            self._answers[key] = any(each.any() and not (each & self._taken).any() for each in masks)
+        return self._answers[key]
 
 
 class Vacancies:
@@ -82,6 +90,15 @@ class Vacancies:
         self._rows: dict[tuple[str, int], Ints] = {}
         self._slots: dict[Amounts, tuple[Ints, Ints]] = {}
         self._of_part: dict[Hashable, tuple[int, int]] = {}
+
+    @staticmethod
+    def without(session: Session, taken: Iterable[Counter[Slot]]) -> "Vacancies":
+        """As if these slots were free too."""
+        snapshot, start = session.snapshot, session.snapshot.checkpoint()
+        snapshot.charge_each([each for slots in taken for each in slots.items()], -1)
+        found = Vacancies(session, snapshot.used)
+        snapshot.undo(start)
+        return found
 
     def freed_at(self, need: Need, within: QueueNodes) -> int | None:
         """The last generation in which room was freed that the gang could use, or `None` if there is too little."""

@@ -191,7 +191,10 @@ class Shares:
     @cached_property
     def borrowed(self) -> list[str]:
         """The resources, in any scope, of which some queue began the plan with more than it deserves."""
-        used = ((self._at_start.get(queue, {}), self.deserved.get(queue, {})) for queue in self._usage.by_queue)
+        return self.borrowed_by(self._usage.by_queue)
+
+    def borrowed_by(self, queues: Iterable[str]) -> list[str]:
+        used = ((self._at_start.get(queue, {}), self.deserved.get(queue, {})) for queue in queues)
         over = {name: n for has, deserved in used for name, n in has.items() if n > deserved.get(name, 0)}
         return self.contested(over)
 

@@ -2,9 +2,8 @@
 
 from random import Random
 
-from abreast.gang.status import PlanResult, build_status
 from tests.builders import GPU, apart, flavor, gang, pod, queue
-from tests.unit.placement.pending.leading import QUEUES, drains, starts
+from tests.unit.placement.pending.leading import QUEUES, add_job, drains, run_as_planned, starts
 from tests.unit.world import World
 
 MODELS = ("a", "b")
@@ -13,8 +12,9 @@ MODELS = ("a", "b")
 class Lab:
     """Six nodes in two flavors, and three queues with random terms."""
 
-    def __init__(self, seed):
-        self.random, self.world, self._made = Random(seed), World(), 0
+    def __init__(self, seed, *, with_jobs=False):
+        """Jobs can be requeued, and so borrow drained room. Some have a launcher, and their queues may be deleted."""
+        self.random, self.world, self._made, self._with_jobs = Random(seed), World(), 0, with_jobs
         random, world = self.random, self.world
         for model in MODELS:
             world.add(flavor(model))
@@ -40,12 +40,20 @@ class Lab:
         group |= {"maxRuntimeSeconds": random.choice([0, 600, 7200])}
         options = {"priority": random.choice([0, 0, 0, 5]), "gpu": random.choice([2, 4, 8])} | options
         options |= {"affinity": apart("zone", {"app": "x"}), "labels": {"app": "x"}} if random.random() < 0.1 else {}
-        self.world.add(*gang(name, random.randint(1, 3), group=group, **options))
+        size = random.randint(1, 3)
+        if not self._with_jobs:
+            self.world.add(*gang(name, size, group=group, **options))
+        elif random.random() < 0.3:
+            add_job(
+                self.world, name, size, launcher={"cpu": 1, "priority": options["priority"]}, group=group, **options
+            )
+        else:
+            add_job(self.world, name, size, group=group, **options)
         return name
 
     def remove(self, name):
         for kind, each in list(self.world.objects):
-            if kind in ("Pod", "PodGroup") and each.partition("-")[0] == name:
+            if kind in ("Pod", "PodGroup", "Job") and each.partition("-")[0] == name:
                 self.world.delete(kind, each)
 
     def change(self):
@@ -66,7 +74,12 @@ class Lab:
                 world.change(
                     "Node", node, metadata={"labels": {random.choice(["model", "other"]): random.choice(MODELS)}}
                 )
-            case "queue":
+            case "queue" if self._with_jobs and random.random() < 0.5:
+                if ("Queue", name := random.choice(QUEUES)) in world.objects:
+                    world.delete("Queue", name)
+                else:
+                    world.add(queue(name))
+            case "queue" if all(("Queue", name) in world.objects for name in QUEUES):
                 world.change("Queue", random.choice(QUEUES), spec={"capability": {GPU: random.choice([8, 48])}})
 
     def play(self, leader):
@@ -89,7 +102,8 @@ class Lab:
     def _passed_in_strict_order(self, leader):
         states, specs = leader.gang_cache.states, self.world.cache.queue_tree.specs
         gangs = [each.demand(self.world.cache) for each in states.values() if each.assessment.wants_room]
-        strict = [each for each in gangs if specs[each.spec.queue].ordering == "StrictFIFO"]
+        ordered = {name for name, spec in specs.items() if spec.ordering == "StrictFIFO"}
+        strict = [each for each in gangs if each.spec.queue in ordered]
         passed, first_waiting = [], {}
         for each in sorted(strict, key=lambda each: (-each.priority, each.since, each.key)):
             placement = states[each.key].placement
@@ -100,10 +114,7 @@ class Lab:
         return passed
 
     def _carry_out(self, leader, name, victims):
-        world, placement = self.world, leader.placement(name)
         for victim in victims or ():
             self.remove(victim.partition("-")[0])
-        for member, node in world.nodes_of(placement).items() if victims is None else ():
-            world.release(member, node)
         if victims is None:
-            world.write_status(name, build_status(world.assess(name), PlanResult(), world.now))
+            run_as_planned(leader, name)

@@ -14,7 +14,16 @@ RARE_SEEDS = (70, 266, 339, 914, 565, 1139, 1265)
 @pytest.mark.usefixtures("any_length")
 @pytest.mark.parametrize("seed", [*range(examples(12)), *RARE_SEEDS])
 def test_at_rest_no_gang_of_the_backlog_would_start_or_evict_if_it_had_a_turn(seed):
-    lab = Lab(seed)
+    check_through_changes(Lab(seed))
+
+
+@pytest.mark.usefixtures("any_length")
+@pytest.mark.parametrize("seed", range(examples(12)))
+def test_nor_would_one_among_loans_launchers_and_deleted_queues(seed):
+    check_through_changes(Lab(seed, with_jobs=True))
+
+
+def check_through_changes(lab):
     for _ in range(8):
         lab.submit()
     leader = Leader(lab.world, effort=4)
