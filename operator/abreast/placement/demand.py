@@ -13,7 +13,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 from abreast.api.objects import Key
@@ -21,7 +21,7 @@ from abreast.api.pod import Member, unsized_devices
 from abreast.api.podgroup import Cause, PodGroupSpec, Preemption
 from abreast.api.quantity import Amounts, no_counts, parse_amounts, sum_requests
 from abreast.api.resource_claim import Allocation
-from abreast.api.scope import flavor_scope, into
+from abreast.api.scope import flavor_scope, into, scoped
 from abreast.api.shape import Shape
 from abreast.api.slot import Slot, total_of
 from abreast.gang.minimum import Minimum
@@ -232,6 +232,18 @@ class Demand:
         kinds = [(id(pod.requests), pod.priority, pod.shape.flavor) for pod in everyone]
         samples = dict(zip(kinds, everyone, strict=True))
         return [(samples[kind], count) for kind, count in Counter(kinds).items()], len(self.needed())
+
+    @cached_property
+    def least(self) -> dict[str, int]:
+        """What the nodes must have free, in total and in each flavor, whichever members make up the minimum."""
+        sizes, needed = self.sizes
+        surplus, found = sum(count for _, count in sizes) - needed, dict[str, int]()
+        for pod, count in sizes:
+            scopes = ("",) if pod.shape.flavor is None else ("", flavor_scope(pod.shape.flavor))
+            for scope, (name, amount) in product(scopes, pod.requests):
+                key = scoped(name, scope)
+                found[key] = found.get(key, 0) + amount * max(count - surplus, 0)
+        return found
 
     @cached_property
     def signature(self) -> str | None:

@@ -116,8 +116,7 @@ class Session:
         for gang in inputs.active:
             if gang.own and not gang.firm:
                 self._lift(gang)
-        idle = np.maximum(self.nodes.allocatable - self.snapshot.used, 0).sum(axis=0, dtype=np.float64)
-        self.idle = dict(zip(self.nodes.resources, idle.tolist(), strict=True))
+        self.idle = self.scopes.totals(np.maximum(self.nodes.allocatable - self.snapshot.used, 0))
         if "capacity" not in self.remembered:
             self.remembered["capacity"] = capacity_of(self.snapshot, self.scopes)
         capacity, in_use = self.remembered["capacity"], self.scopes.totals(self.snapshot.all_used)

@@ -12,7 +12,7 @@ from abreast.placement.actions import time_slices, victims
 from abreast.placement.actions.fit_checks import exceeds_idle
 from abreast.placement.actions.owed import borrowers_of
 from abreast.placement.actions.reclaimable import Reclaimable
-from abreast.placement.actions.victim_search import VictimSearch, uncharged
+from abreast.placement.actions.victim_search import VictimSearch, could_be_enough, uncharged
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.usage import AdmittedGang
@@ -37,7 +37,7 @@ def preempt(session: Session, gang: Demand) -> Placement | None:
     if gang.started or not gang.preempts:
         return None
     admitted_gangs, plain = _preemptible(session, gang), session.settings.preempt_plain_pods
-    if not (plain or gang.firm) and not (admitted_gangs and _could_be_enough(session, gang, admitted_gangs.values())):
+    if not (plain or gang.firm or _are_worth_a_search(session, gang, admitted_gangs)):
         return None
     gone = victims.leaving(session)
     return VictimSearch(session, gang, gone).plan(
@@ -56,10 +56,12 @@ def _preemptible(session: Session, gang: Demand) -> dict[Key, AdmittedGang]:
     return found
 
 
-def _could_be_enough(session: Session, gang: Demand, admitted_gangs: Collection[AdmittedGang]) -> bool:
-    """A quick check, since a gang that has lent room asks in every plan. It passes whenever anything is leaving."""
-    is_leaving = session.usage.unsettled or session.victim_uids or any(session.snapshot.residents.tagged("terminating"))
-    return bool(is_leaving) or not exceeds_idle(session, gang, admitted_gangs)
+def _are_worth_a_search(session: Session, gang: Demand, keys: Collection[Key]) -> bool:
+    """Whether these gangs have enough room for it. A gang that has lent room asks in every plan, for each flavor."""
+    if not keys:
+        return False
+    gone = [unit.charged(session) for unit in victims.leaving(session)]
+    return not exceeds_idle(session, gang, [*gone, *map(session.usage.charges.__getitem__, keys)])
 
 
 def reclaim(session: Session, gang: Demand) -> Placement | None:
@@ -84,6 +86,9 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     others = _queues_to_reclaim_from(session, gang, gone)
     admitted_gangs = [each for name in others for each in session.usage.by_queue[name].values()]
     admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue not in others)
+    keys = [*(each.key for each in admitted_gangs), *_preemptible(session, gang)]
+    if not (gang.firm or _are_worth_a_search(session, gang, keys)):
+        return None
     session.spend(len(admitted_gangs) / _GANGS_A_STEP)
     # The first few are mostly enough, and asking about each of the others takes long.
     left = filter(may_take, victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False))
@@ -99,7 +104,7 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
             break
     if placement := _with_preemption(session, gang, gone, admitted_gangs, may_take):
         return placement
-    if not units:
+    if not (units and could_be_enough(session, gang, [*gone, *units])):
         return None
     # A gang that would exceed its queue's share may drain nodes, but that must not keep another queue from reclaiming
     # its own share.

@@ -1,5 +1,6 @@
 """Tells whether a gang's minimum fits, without keeping the placement. The quick proofs run no filter."""
 
+from collections import Counter
 from collections.abc import Collection
 from functools import reduce
 from itertools import accumulate
@@ -11,7 +12,6 @@ from abreast.placement.demand import Demand
 from abreast.placement.fit.gang_plan import assignment, place_minimum
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.nodes import Floats, Mask
-from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 from abreast.placement.snapshot import Snapshot
 
@@ -57,12 +57,12 @@ def nodes_to_count(session: Session, gang: Demand) -> Mask:
     return session.nodes.everywhere()
 
 
-def exceeds_idle(session: Session, gang: Demand, freed: Collection[AdmittedGang] = ()) -> bool:
-    """A quicker proof, by totals: all idle room, drained or not, with that of `freed`, is too little."""
-    if gang.firm or gang.alike is None:
+def exceeds_idle(session: Session, gang: Demand, freed: Collection[Counter[str]] = ()) -> bool:
+    """A quicker proof, by totals: all idle room in its flavors, drained or not, and the `freed` are too little."""
+    if gang.firm:
         return False
-    for name, amount in gang.alike[0]:
-        lacking = amount * gang.minimum.size - session.idle.get(name, 0)
-        if lacking > 0 and all(lacking > so_far for so_far in accumulate(each.total[name] for each in freed)):
+    for name, amount in gang.least.items():
+        lacking = amount - session.idle.get(name, 0)
+        if lacking > 0 and all(lacking > so_far for so_far in accumulate(each.get(name, 0) for each in freed)):
             return True
     return False

@@ -83,7 +83,8 @@ def _others_have_room(session: Session, way: Demand) -> bool:
 def _hinders_reclaim(session: Session, others: Demand) -> bool:
     """Whether these members would borrow in their flavor, or take what is overpromised there."""
     shares, paths = session.shares, session.tree.paths
-    if "reclaim" not in session.settings.actions or all(name == others.spec.queue for name in session.usage.by_queue):
+    may_reclaim = "reclaim" in session.settings.actions and not session.inputs.only_free_room
+    if not may_reclaim or all(name == others.spec.queue for name in session.usage.by_queue):
         return False
     names = [name for name in shares.contested(others.total) if scope_of(name)]
     measured = ((queue, name) for queue in paths[others.spec.queue] for name in shares.measures(queue, names))

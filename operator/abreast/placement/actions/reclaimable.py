@@ -32,6 +32,7 @@ class Reclaimable:
         self._names: dict[str, list[str]] = {}  # by resource: its name in each of the gang's scopes
         for name in gang.total:
             self._names.setdefault(resource_of(name), []).append(name)
+        self._resources = self._shares.contested({each: gang.total[each] for each in self._names})
         # These hold until a queue's usage changes.
         self._edition = self._shares.edition
         self._terms: dict[str, _Terms | None] = {}
@@ -43,11 +44,7 @@ class Reclaimable:
         assert admitted
         if admitted.lenders and unit.why(session, gang) == "Borrowed":
             return True
-        if self._edition != shares.edition:
-            self._edition, self._terms, self._within = shares.edition, {}, {}
-        if (queue := admitted.spec.queue) not in self._terms:
-            self._terms[queue] = self._terms_with(queue)
-        if (terms := self._terms[queue]) is None:
+        if (terms := self._terms_with(admitted.spec.queue)) is None:
             return False
         freed, (account, ours, theirs, debts) = unit.charged(session), terms
         spent = session.inputs.history.spent(self._tree, account, freed)
@@ -73,15 +70,24 @@ class Reclaimable:
 
     def _terms_with(self, queue: str) -> _Terms | None:
         """Returns `None` if the queue owes nothing."""
+        if self._edition != self._shares.edition:
+            self._edition, self._terms, self._within = self._shares.edition, {}, {}
+        if queue not in self._terms:
+            self._terms[queue] = self._find_terms(queue)
+        return self._terms[queue]
+
+    def _find_terms(self, queue: str) -> _Terms | None:
         gang, tree, account = self._gang, self._tree, self._shares.charged_to(queue)
         is_former_parent = account == gang.spec.queue
         ours, theirs = tree.branches(gang.spec.queue, queue if is_former_parent else account)
         if not (ours and all(tree.specs[name].reclaimable for name in theirs)):
             return None
+        bounded = () if is_former_parent else ours  # these must stay within their shares
         debts = [
             (resource, debt)
-            for resource in self._shares.contested({each: gang.total[each] for each in self._names})
-            for debt in self._debts(resource, ours, theirs, bounded=() if is_former_parent else ours)
+            for resource in self._resources
+            if all(self._is_within(name, resource) for name in bounded)
+            for debt in self._debts(resource, ours, theirs, bounded)
             if all(debt)
         ]
         return _Terms(account, ours, theirs, debts) if debts or self._session.inputs.history.spent_at else None
@@ -89,14 +95,11 @@ class Reclaimable:
     def _debts(
         self, resource: str, ours: Sequence[str], theirs: Sequence[str], bounded: Sequence[str]
     ) -> Iterator[_Debt]:
-        """The `bounded` queues must stay within their shares."""
         tree, shares, names = self._tree, self._shares, self._names[resource]
 
         def over(queue: str, names: list[str]) -> list[str]:
             return [name for name in names if shares.excess(queue, name) > 0]
 
-        if not all(self._is_within(queue, name) for queue in bounded for name in shares.measures(queue, names)):
-            return
         # What the claimant states for some nodes counts even against a queue that is within its share of the total.
         stated = [name for name in names if name != resource and any(name in tree.stated[queue] for queue in ours)]
         in_flavors = [name for name in stated if not is_by_selector(name)]
@@ -105,10 +108,13 @@ class Reclaimable:
             return
         is_by_weight = not any(resource_of(name) == resource for queue in theirs for name in tree.stated[queue])
         for name in filter(is_by_selector, names if is_by_weight else stated):
-            if all(self._is_within(queue, name) for queue in bounded):
+            if all(shares.excess(queue, name, self._gang.total) <= 0 for queue in bounded):
                 yield [over(queue, [name]) for queue in theirs]
 
-    def _is_within(self, queue: str, name: str) -> bool:
-        if (queue, name) not in self._within:
-            self._within[queue, name] = self._shares.excess(queue, name, self._gang.total) <= 0
-        return self._within[queue, name]
+    def _is_within(self, queue: str, resource: str) -> bool:
+        if (queue, resource) not in self._within:
+            names = self._shares.measures(queue, self._names[resource])
+            self._within[queue, resource] = all(
+                self._shares.excess(queue, each, self._gang.total) <= 0 for each in names
+            )
+        return self._within[queue, resource]

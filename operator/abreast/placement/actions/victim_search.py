@@ -5,9 +5,10 @@ the victims in which it differs from the last, so the work grows no faster than 
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import numpy as np
 from abreast.api.podgroup import Cause, Preemption, Victim
 from abreast.gang.messages import name_victims
 from abreast.placement.actions import victims
-from abreast.placement.actions.fit_checks import lacks_resources, minimum_fits
+from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources, minimum_fits
 from abreast.placement.actions.victim_room import VictimRoom
 from abreast.placement.actions.victims import Allowance, Candidate
 from abreast.placement.demand import Demand, Placement
@@ -46,8 +47,6 @@ class VictimSearch:
         `may_take` says whether a victim in another queue may be evicted. It is called with the earlier victims removed.
         """
         self._session, self._gang, self._gone, self._may_take = session, gang, gone, may_take
-        self._events = session.wakes_on(gang)
-        self._signature = None if ClusterEvent.POD in self._events else session.signature(gang)
         self._out: set[Candidate] = set()
         self._rank: dict[Candidate, int] = {}
         self._cost = np.zeros(len(session.nodes), dtype=np.int64)
@@ -58,7 +57,7 @@ class VictimSearch:
         With `must_evict`, a placement that needs no new victims is not returned.
         """
         session, gang = self._session, self._gang
-        if not units and not gang.firm:
+        if not (gang.firm or (units and could_be_enough(session, gang, [*self._gone, *units]))):
             return None
         self._rank = {unit: position for position, unit in enumerate(units)}
         with ended_claims_freed(session.snapshot), taken_out(session, self._gone):
@@ -69,6 +68,14 @@ class VictimSearch:
                 with session.calendar.starting_after(stops):
                     found = self._search_once(units)
         return self._placement(*found) if found else None
+
+    @cached_property
+    def _events(self) -> ClusterEvent:
+        return self._session.wakes_on(self._gang)
+
+    @cached_property
+    def _signature(self) -> Hashable | None:
+        return None if ClusterEvent.POD in self._events else self._session.signature(self._gang)
 
     def _placement(self, chosen: list[Candidate], nodes: dict[str, str]) -> Placement:
         session = self._session
@@ -298,6 +305,10 @@ class VictimSearch:
         costs = [(rows[at], n * scale + rank) for rank, slots in ranked for (at, _), n in slots if at in rows]
         where, amounts = np.array(costs, dtype=np.int64).reshape(len(costs), 2).T
         np.subtract.at(self._cost, where, sign * amounts)
+
+
+def could_be_enough(session: Session, gang: Demand, units: Iterable[Candidate]) -> bool:
+    return not exceeds_idle(session, gang, [unit.charged(session) for unit in units])
 
 
 def _is_part_of(unit: Candidate, eviction: Candidate) -> bool:

@@ -185,10 +185,11 @@ def candidates(
     units = _of_gangs(session, staying, gone)
     if plain:
         units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
+    queue = gang.spec.queue
 
     def order(unit: Candidate) -> tuple[object, ...]:
         keys, admitted = unit.keys, unit.admitted
-        if admitted and (admitted.lenders or admitted.priority == gang.priority):
+        if admitted and (admitted.lenders or admitted.spec.queue == queue):
             return keys.order[0], *_order_by_reason(session, unit, gang), *keys.preference
         return keys.order
 
