@@ -3,13 +3,12 @@ leaves the choice among them to `VictimSearch`.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 
 from abreast.api.objects import Key
 from abreast.api.scope import resource_of
 from abreast.placement.actions import time_slices, victims
-from abreast.placement.actions.fit_checks import exceeds_idle
 from abreast.placement.actions.owed import borrowers_of
 from abreast.placement.actions.reclaimable import Reclaimable
 from abreast.placement.actions.victim_search import VictimSearch, could_be_enough, uncharged
@@ -37,7 +36,7 @@ def preempt(session: Session, gang: Demand) -> Placement | None:
     if gang.started or not gang.preempts:
         return None
     admitted_gangs, plain = _preemptible(session, gang), session.settings.preempt_plain_pods
-    if not (plain or gang.firm or _are_worth_a_search(session, gang, admitted_gangs)):
+    if not (plain or could_be_enough(session, gang, [session.usage.charges[key] for key in admitted_gangs])):
         return None
     gone = victims.leaving(session)
     return VictimSearch(session, gang, gone).plan(
@@ -54,14 +53,6 @@ def _preemptible(session: Session, gang: Demand) -> dict[Key, AdmittedGang]:
             key: each for key, each in usage.by_queue[queue].items() if each.members and each.priority < gang.priority
         }
     return found
-
-
-def _are_worth_a_search(session: Session, gang: Demand, keys: Collection[Key]) -> bool:
-    """Whether these gangs have enough room for it. A gang that has lent room asks in every plan, for each flavor."""
-    if not keys:
-        return False
-    gone = [unit.charged(session) for unit in victims.leaving(session)]
-    return not exceeds_idle(session, gang, [*gone, *map(session.usage.charges.__getitem__, keys)])
 
 
 def reclaim(session: Session, gang: Demand) -> Placement | None:
@@ -87,7 +78,7 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     admitted_gangs = [each for name in others for each in session.usage.by_queue[name].values()]
     admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue not in others)
     keys = [*(each.key for each in admitted_gangs), *_preemptible(session, gang)]
-    if not (gang.firm or _are_worth_a_search(session, gang, keys)):
+    if not could_be_enough(session, gang, [session.usage.charges[key] for key in keys]):
         return None
     session.spend(len(admitted_gangs) / _GANGS_A_STEP)
     # The first few are mostly enough, and asking about each of the others takes long.
@@ -104,7 +95,7 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
             break
     if placement := _with_preemption(session, gang, gone, admitted_gangs, may_take):
         return placement
-    if not (units and could_be_enough(session, gang, [*gone, *units])):
+    if not (units and could_be_enough(session, gang, [unit.charged(session) for unit in units])):
         return None
     # A gang that would exceed its queue's share may drain nodes, but that must not keep another queue from reclaiming
     # its own share.

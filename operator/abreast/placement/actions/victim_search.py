@@ -5,7 +5,8 @@ the victims in which it differs from the last, so the work grows no faster than 
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
@@ -57,7 +58,7 @@ class VictimSearch:
         With `must_evict`, a placement that needs no new victims is not returned.
         """
         session, gang = self._session, self._gang
-        if not (gang.firm or (units and could_be_enough(session, gang, [*self._gone, *units]))):
+        if not could_be_enough(session, gang, [unit.charged(session) for unit in units]):
             return None
         self._rank = {unit: position for position, unit in enumerate(units)}
         with ended_claims_freed(session.snapshot), taken_out(session, self._gone):
@@ -307,8 +308,11 @@ class VictimSearch:
         np.subtract.at(self._cost, where, sign * amounts)
 
 
-def could_be_enough(session: Session, gang: Demand, units: Iterable[Candidate]) -> bool:
-    return not exceeds_idle(session, gang, [unit.charged(session) for unit in units])
+def could_be_enough(session: Session, gang: Demand, charges: Sequence[Counter[str]]) -> bool:
+    """Whether victims that are charged this much are worth a search. A gang that has lent room asks in every plan."""
+    if not charges:
+        return gang.firm
+    return not exceeds_idle(session, gang, [*(unit.charged(session) for unit in victims.leaving(session)), *charges])
 
 
 def _is_part_of(unit: Candidate, eviction: Candidate) -> bool:
