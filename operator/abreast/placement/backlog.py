@@ -75,6 +75,7 @@ class Backlog:
         self.gangs_changed_at = 0  # another gang has started, shrunk, or ceased to keep others waiting
         self.anything_changed_at = 0
         self._sweep_from: int | None = None
+        self._drained_in_sweep: set[str] = set()
         self._since: dict[str, float] = {}
 
     @property
@@ -135,6 +136,17 @@ class Backlog:
             self.gangs_changed_at = self.generation if gangs or anything else self.gangs_changed_at
             self.anything_changed_at = self.generation if anything else self.anything_changed_at
 
+    def note_drained(self, nodes: Iterable[str]) -> bool:
+        """A gang may have come ahead of one that drains, or the drain may move. Returns whether the next plan sees it.
+
+        A sweep must end first, or the gangs that hope in vain for that room would begin it again and again.
+        """
+        if self._sweep_from is not None:
+            self._drained_in_sweep.update(nodes)
+            return False
+        self.note(nodes)
+        return True
+
     def end_plan(self, *, is_examined: bool) -> None:
         """If a plan's effort ran out, the next plans finish its pass over the backlog, a sweep, before another."""
         if not is_examined:
@@ -142,7 +154,8 @@ class Backlog:
             return
         self.examined = self.generation if self._sweep_from is None else self._sweep_from
         self.freed_at = {node: at for node, at in self.freed_at.items() if at > self.examined}
-        self.unexamined, self._sweep_from = set(), None
+        self.note(self._drained_in_sweep, gangs=bool(self._drained_in_sweep))
+        self.unexamined, self._sweep_from, self._drained_in_sweep = set(), None, set()
 
     def is_swept(self, each: BacklogGang) -> bool:
         """Whether the gang has had its turn in the present sweep. Only freed room then gives it another."""

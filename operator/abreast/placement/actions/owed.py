@@ -25,9 +25,12 @@ def _unprotected(session: Session) -> list[str]:
 
 def unprotected_gangs(session: Session) -> list[AdmittedGang]:
     """The gangs that even a queue which is owed nothing may evict, those in lent room included."""
-    usage = session.usage
-    gangs = [each for queue in _unprotected(session) for each in usage.by_queue[queue].values()]
-    return gangs + [each for lender in session.later_lenders for each in usage.borrowers_of(lender)]
+    gangs = [each for queue in _unprotected(session) for each in session.usage.by_queue[queue].values()]
+    return gangs + _in_lent_room(session)
+
+
+def _in_lent_room(session: Session) -> list[AdmittedGang]:
+    return [each for lender in session.later_lenders for each in session.usage.borrowers_of(lender)]
 
 
 def borrowers_of(session: Session, names: Collection[str]) -> list[str]:
@@ -65,7 +68,7 @@ class Owed:
         return any(amount <= owed.get(name, 0) for name, amount in total)
 
     def _margins_of(self, queue: str) -> dict[str, float]:
-        """How far the queue is under its share of each borrowed resource, once what is leaving has gone."""
+        """How far the queue is under its share of each borrowed resource, once loans and what is leaving have gone."""
         if queue not in self._margins:
             shares, leaving = self._session.shares, self._leaving.get(queue, {})
             margins = (
@@ -93,6 +96,7 @@ class Owed:
     def _leaving(self) -> dict[str, dict[str, int]]:
         session = self._session
         gone = [each for each in victims.leaving(session) if each.admitted]
+        gone += (victims.Candidate([], each.slots, each, is_core=True) for each in _in_lent_room(session))
         queues, allocated = {each.admitted.spec.queue for each in gone if each.admitted}, session.shares.allocated
         with uncharged(session, gone):
             after = {queue: allocated[queue].copy() for queue in queues}

@@ -155,10 +155,9 @@ class SchedulingQueue:
             self._search((), anything=False)
 
     def _search(self, freed: Iterable[str], *, anything: bool) -> None:
-        # A gang may have come ahead of one that drains, or the drain may move.
-        drained = (node for nodes in self._blockers.values() for node in nodes)
-        self.backlog.note((*freed, *drained), gangs=True, anything=anything)
-        self._expects_turns, self.search_at = self.is_long, None
+        is_noted = self.backlog.note_drained(node for nodes in self._blockers.values() for node in nodes)
+        self.backlog.note(freed, gangs=True, anything=anything)
+        self._expects_turns, self.search_at = self.is_long and is_noted, None
 
     def must_check_sizes(self, now: datetime) -> bool:
         return self.check_sizes_at is not None and now >= self.check_sizes_at
@@ -235,12 +234,13 @@ class SchedulingQueue:
         return by_queue
 
     def _shares_have_moved(self, plan: Plan) -> bool:
-        """Whether a change in what the queues ask for may have given an unschedulable gang something to reclaim."""
+        """Whether a change in what the queues ask for, or other pods leave them, may have let a gang reclaim."""
         shares, before = plan.shares, self._division
         if len(shares.tree.paths) == 1 or not (self._unschedulable.by_key or plan.unschedulable):
             self._division = None
             return False
-        self._division = division = shares.pending, shares.division_of_borrowed()
+        parts = shares.division_of_borrowed()
+        self._division = division = (shares.pending, list(map(shares.for_queues, parts))), parts
         return isinstance(before, tuple) and bool(division[1]) and before[1] != division[1] and before[0] != division[0]
 
 

@@ -37,15 +37,15 @@ def nodes_of_queue(session: Session, queue: str) -> QueueNodes:
     return found
 
 
-def flavors_of(session: Session, need: Need, within: QueueNodes, *, has_devices: bool = False) -> list[str]:
+def flavors_of(session: Session, need: Need, within: QueueNodes, *, for_devices: bool = False) -> list[str]:
     """Members without devices may also go to nodes of no flavor."""
     lists = [each for each in (need.flavors or None, within.flavors) if each is not None]
-    return [name for name in session.scopes.flavors if not (name or has_devices) or all(name in each for each in lists)]
+    return [name for name in session.scopes.flavors if not (name or for_devices) or all(name in each for each in lists)]
 
 
 def usable_nodes(session: Session, shape: Shape, need: Need, within: QueueNodes) -> Mask:
     if (key := ("usable", shape, need.flavors, within)) not in session.remembered:
-        nodes, flavors = session.nodes, flavors_of(session, need, within, has_devices=has_devices(shape))
+        nodes, flavors = session.nodes, flavors_of(session, need, within, for_devices=has_devices(shape))
         added = (each for name in flavors for each in session.flavors.tolerations(name))
         tolerant = replace(shape, tolerations=(*shape.tolerations, *added))
         mask = nodes.selected((*shape.node_selector, *within.selector)) & nodes.matching(shape.node_terms)

@@ -252,7 +252,7 @@ class Shares:
         tree, own, room = self.tree, 0, math.inf
         for name in (*tree.paths[queue], ROOT):
             inside = self._committed(name, resource, with_own=False)
-            limit = tree.capability[name].get(resource, math.inf) if name else self._for_queues(resource)
+            limit = tree.capability[name].get(resource, math.inf) if name else self.for_queues(resource)
             room = min(room, own + max(limit - inside, 0))
             own += self._committed(name, resource) - inside
         return room
@@ -265,7 +265,7 @@ class Shares:
     def _slots_are_shared(self) -> bool:
         return any(resource_of(name) == "pods" for stated in self.tree.stated.values() for name in stated)
 
-    def _for_queues(self, resource: str) -> int:
+    def for_queues(self, resource: str) -> int:
         """The capacity to share among the queues: the cluster's, less what pods outside any queue use."""
         outside = self.in_use.get(resource, 0) - self._at_start.get(ROOT, {}).get(resource, 0)
         return self.usable.get(resource, 0) - max(outside, 0)
@@ -285,7 +285,7 @@ class Shares:
     def _divide(self, wanted: Wanted, overuse: Mapping[str, float] = {}) -> dict[str, dict[str, float]]:
         result: dict[str, dict[str, float]] = {name: {} for name in self.tree.paths}
         for resource in (name for name, amount in self.capacity.items() if amount or not scope_of(name)):
-            for name, part in divide(self.tree, resource, float(self._for_queues(resource)), wanted, overuse):
+            for name, part in divide(self.tree, resource, float(self.for_queues(resource)), wanted, overuse):
                 result[name][resource] = part
         return result
 

@@ -160,7 +160,7 @@ class Forecast:
             if end.key in running and running[end.key].running_since == end.since:
                 ends[end.key] = end
                 left = min(end.at - max(end.since or began, began), _HORIZON)
-                until = min(until, end.at + left * _SLACK * self.is_long)
+                until = min(until, end.at + left * _SLACK) if self.is_long else end.at
         return list(ends.values())
 
     def _has_slices(self) -> bool:

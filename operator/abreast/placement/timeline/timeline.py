@@ -20,7 +20,7 @@ from abreast.placement.queues.time_order import is_by_time, overdue_at
 from abreast.placement.queues.usage import GANGS, AdmittedGang
 from abreast.placement.timeline.waiting import WaitingGangs
 
-_EFFORT_A_PLAN = 10 * EFFORT_A_PLAN  # no start waits for such a plan, but `why` must be able to give up
+_EFFORT_FOR_BACKLOG = 10 * EFFORT_A_PLAN  # no start waits for such a plan, but `why` must be able to give up
 
 
 @dataclass
@@ -110,42 +110,45 @@ class Timeline:
         gangs, snapshot = self._line(now), self.world.snapshot
         snapshot = replace(snapshot, used=np.copy(snapshot.used))
         inputs = replace(self.world, snapshot=snapshot, active=list(gangs.values()), now=now)
-        if is_long := bool(self.waiting.left_out.by_key):
-            self.waiting.backlog.note(
-                (node for key in self._draining if key in gangs for node in gangs[key].kept.values()), gangs=True
-            )
-            inputs.backlog, inputs.other_demand = self.waiting.backlog, dict(self.waiting.left_out.demand)
-            # These are in every plan, and could otherwise leave the backlog no effort, time after time.
-            inputs.effort, inputs.retried = _EFFORT_A_PLAN, set(gangs)
+        if has_backlog := bool((backlog := self.waiting.backlog).size):
+            backlog.note_drained(node for key in self._draining if key in gangs for node in gangs[key].kept.values())
+            backlog.note(gangs=True)
+            inputs.backlog, inputs.other_demand = backlog, dict(self.waiting.left_out.demand)
+            # The effort is the backlog's alone, or gangs that are in every plan could use it up each time.
+            inputs.effort, inputs.retried = _EFFORT_FOR_BACKLOG, set(gangs)
         plan = self._planner.plan(inputs)
         self.world.earmarking = plan.earmarking
-        if is_long:
+        if has_backlog:
             gangs |= self.waiting.follow(plan)
         drained_until, self._drained_until = self._drained_until, plan.drained_until
         again = self._drained_until > max(drained_until, now.timestamp()) and len(gangs) < len(self.waiting.by_key)
         again |= not plan.is_complete
         self._draining = [key for key, each in plan.placements.items() if each.draining]
+        has_evicted = False
         for key, placement in plan.placements.items():
             gang = gangs[key]
             if placement.assigned:
                 self._start(gang, placement, now, changes)
-                # Its victims change the line for those after it, but a long line can't afford a plan for each.
-                if placement.preemption and not is_long:
+                # Its victims change the line for those after it, but a backlog can't afford a plan for each.
+                has_evicted |= bool(placement.preemption)
+                if has_evicted and not has_backlog:
                     return True
-                again |= bool(placement.preemption)
                 continue
             if placement.no_fit:
                 changes.refused[key] = placement.no_fit
             if placement.no_fit and placement.no_fit.reason == "NeverFits":
                 self.waiting.remove(key)
                 again = True
-            elif placement.draining != gang.kept:
+            elif placement.draining != gang.kept and not has_evicted:
                 self.waiting.add(gang.waiting_for(placement.draining))
         for key in plan.revoked.keys() & self.running.keys():
             self._requeue(key, now, changes)
             again = True
-        self.look_again_at = min(filter(None, (plan.look_again_at, *self._overdue_times(gangs, now))), default=None)
-        return again
+        times = [plan.look_again_at, *self._overdue_times(gangs, now)]
+        if has_backlog:  # the gang that set an earlier time may have had no turn in this plan
+            times.append(self.look_again_at)
+        self.look_again_at = min(filter(None, times), default=None)
+        return again or has_evicted
 
     def _line(self, now: datetime) -> dict[Key, Demand]:
         snapshot, waiting = self.world.snapshot, self.waiting

@@ -1,15 +1,22 @@
 """A forecast of a long and varied line reaches every gang in few plans, and stays close to an exact one."""
 
+from itertools import islice
 from random import Random
 
 import pytest
 
 from abreast.api.objects import Key
 from abreast.placement.planner import Planner
-from abreast.placement.timeline import forecast
-from tests.builders import GPU, gang, queue
+from abreast.placement.timeline import forecast, timeline
+from tests.builders import GPU, gang, pod, queue
 from tests.unit.placement.pending.leading import add_job, come_to_rest, run_as_planned, starts
 from tests.unit.world import Leader
+
+
+@pytest.fixture
+def little_effort(monkeypatch):
+    monkeypatch.setattr(timeline, "_EFFORT_FOR_BACKLOG", 10)
+    monkeypatch.setattr(forecast, "SHORT_BACKLOG", 0)
 
 
 def running(leader):
@@ -31,7 +38,7 @@ def estimates(leader, *, is_long):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_ends_that_are_close_share_a_plan_and_no_estimate_is_later_by_more_than_a_twentieth(world, seed):
+def test_ends_that_are_close_share_a_plan_which_puts_off_equal_gangs_by_a_twentieth_at_most(world, seed):
     random = Random(seed)
     world.add_nodes(20, gpu=8)
     for number in range(60):
@@ -82,3 +89,27 @@ def test_of_gangs_that_end_together_an_estimate_names_the_one_whose_nodes_are_ta
     assert {key: each.waits_for for step in steps for key, each in step.items()} == {
         Key("test", f"second{pool}"): f"the end of the gang test/first{pool}" for pool in "ab"
     }
+
+
+def test_a_sweep_of_several_plans_keeps_the_time_at_which_a_victim_loses_its_protection(world, little_effort):
+    world.schedule(drain=False)
+    world.add_nodes(1, gpu=8, labels={"pool": "a"})
+    world.add_nodes(1, gpu=8, labels={"pool": "b"})
+    world.add(pod("plain", gpu=8, nodeName="n2"))
+    add_job(world, "low", 1, gpu=8, group={"maxRuntimeSeconds": 50000, "minRuntimeSeconds": 100})
+    leader = running(Leader(world))
+    add_job(world, "high", 1, gpu=8, priority=9)
+    for number in range(50):
+        world.add(*gang(f"g{number}", 2, gpu=8, cpu=f"{number + 1}m", priority=5))
+    assert estimates(running(leader), is_long=True)[0]["high"] == 100
+
+
+def test_a_forecast_gets_past_many_gangs_that_hope_in_vain_for_drained_room(world, little_effort):
+    world.add_nodes(2, gpu=8)
+    world.run("first", 1, gpu=8, group={"maxRuntimeSeconds": 100})
+    world.add(*gang("large", 2, gpu=8, priority=5, preemptionPolicy="Never", group={"maxRuntimeSeconds": 1000}))
+    world.wait(1)
+    for number in range(50):
+        add_job(world, f"g{number}", 1, gpu=8, cpu=f"{number + 1}m")
+    steps = islice(running(Leader(world)).gang_cache.forecast(world.now).steps(), 60)
+    assert any(key.name == "large" for step in steps for key in step)

@@ -5,7 +5,7 @@ import pytest
 from abreast.placement.actions.victim_search import VictimSearch
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending import retries
-from tests.builders import flavor, gang, pod, queue
+from tests.builders import GPU, flavor, gang, pod, queue
 from tests.unit.placement.pending.leading import add_job, come_to_rest, run_as_planned, starts
 from tests.unit.world import Leader
 
@@ -101,3 +101,55 @@ def test_victims_are_sought_only_in_a_flavor_where_they_have_enough_room(world, 
     world.add(*gang("high", size, gpu=8, priority=5))
     (leader := Leader(world)).turn()
     assert (flavors, starts(leader).get("high")) == (searched, victims)
+
+
+def test_a_gang_is_woken_that_needs_both_a_loan_to_its_own_queue_and_a_reclaim(world):
+    world.add_nodes(3, gpu=8)
+    world.add(queue("ours", priority=1, deserved={GPU: 24}), queue("other", deserved={GPU: 0}), queue("late"))
+    world.add(pod("plain", gpu=8, nodeName="n1"))
+    world.run("over", 1, gpu=8, group={"queue": "other"})
+    world.add(*gang("lender", 3, gpu=8, group={"queue": "late"}))
+    leader = Leader(world).settle()
+    add_job(world, "borrower", 1, gpu=8, group={"queue": "ours"})
+    world.change("Queue", "late", spec={"priority": 2})
+    assert leader.settle().placement("borrower").lenders
+    run_as_planned(leader, "borrower")
+    world.change("Queue", "late", spec={"priority": 0})
+    world.schedule(drain=False)
+    world.add(*gang("large", 3, gpu=8, group={"queue": "ours"}))
+    come_to_rest(leader := Leader(world))
+    assert not starts(leader)
+
+    world.delete("Pod", "plain")
+    come_to_rest(leader)
+    world.wait(2)
+    come_to_rest(leader)
+
+    assert starts(leader) == {"large": ["borrower", "over"]}
+
+
+def test_a_sweep_ends_though_gangs_change_all_the_time_and_many_hope_in_vain_for_drained_room(world):
+    world.add_nodes(2, gpu=8)
+    world.add(pod("plain", gpu=8, nodeName="n1"), *gang("large", 2, gpu=8, priority=5, preemptionPolicy="Never"))
+    for number in range(20):
+        add_job(world, f"g{number}", 1, gpu=8, cpu=f"{number + 1}m")
+    come_to_rest(leader := Leader(world, effort=4))
+    had_turn = set()
+    for _ in range(10):
+        world.cache.note(ClusterEvent.TURN)
+        had_turn |= leader.turn()
+    assert len(had_turn) == 21
+
+
+def test_a_gang_reclaims_once_the_end_of_a_plain_pod_has_raised_its_queues_share(world):
+    world.schedule(drain=False)
+    world.add_nodes(2, gpu=8)
+    world.add(queue("ours", deserved={GPU: 16}), queue("other", deserved={GPU: 0}), pod("plain", gpu=8, nodeName="n1"))
+    world.run("over", 1, gpu=8, group={"queue": "other"})
+    world.add(*gang("large", 2, gpu=8, group={"queue": "ours"}))
+    come_to_rest(leader := Leader(world))
+    world.delete("Pod", "plain")
+    come_to_rest(leader)
+    world.wait(2)
+    come_to_rest(leader)
+    assert starts(leader) == {"large": ["over"]}
