@@ -23,6 +23,7 @@ from abreast.gang.run_time import with_run_so_far
 from abreast.kube.client import Client
 from abreast.kube.resources import CONFIG_MAPS
 from abreast.placement.hints import ClusterEvent
+from abreast.placement.queues.history import BudgetUse
 
 gang_log = logging.getLogger(names.GANG_LOG)
 
@@ -95,9 +96,9 @@ class UsageController(Controller[Key]):
         for added in self._log.advance(now):
             self._publish(added)
         history.review(tree, now)
-        if changed := [name for name, each in history.budgets.items() if each != before.get(name)]:
+        if history.budgets != before:
             self._on_budgets()
-        if any(each[name].spent_at for each in (before, history.budgets) for name in changed if name in each):
+        if _spent(history.budgets) != _spent(before):
             self._cache.note(ClusterEvent.QUEUE)
         if _has_moved(self._recent, history.recent_by_queue):
             self._recent = history.recent_by_queue
@@ -123,6 +124,11 @@ class UsageController(Controller[Key]):
     async def _delete(self, stored: Record) -> None:
         await self._client.delete(CONFIG_MAPS, stored)
         self._cache.config_maps.remove(stored)
+
+
+def _spent(budgets: Mapping[str, BudgetUse]) -> dict[str, tuple[list[str], datetime]]:
+    """What a plan goes by. Further use of a budget that is spent changes nothing for the gangs."""
+    return {name: (each.beyond(1), each.renews_at) for name, each in budgets.items() if each.spent_at}
 
 
 def _has_moved(before: Mapping[str, Mapping[str, float]], after: Mapping[str, Mapping[str, float]]) -> bool:

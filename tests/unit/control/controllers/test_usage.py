@@ -6,6 +6,7 @@ import logging
 from datetime import timedelta
 
 import pytest
+from prometheus_client import REGISTRY
 
 from abreast import clock, metrics
 from abreast.api.usage import stored_day
@@ -252,6 +253,14 @@ class TestBudgets:
         cluster.wait(5)
         assert a.nodes == []
         a.wait_until("Running", seconds=10)
+
+    def test_further_use_of_a_spent_one_calls_for_no_plans(self, cluster, spent):
+        spent()
+        submit(cluster, "a", group={"queue": "team"}).wait_until("Waiting", "budget renews")
+        cluster.wait(10)
+        before = REGISTRY.get_sample_value("abreast_planned_gangs_total")
+        cluster.wait(60)
+        assert REGISTRY.get_sample_value("abreast_planned_gangs_total") == before
 
     def test_a_running_gang_cannot_grow_by_what_is_spent(self, cluster, spent):
         spent()
