@@ -20,6 +20,7 @@ from abreast.inquiry.subject import Subject, summary
 from abreast.inquiry.suggestions import Suggestions
 from abreast.inquiry.times import estimated, recorded_times, time_slice
 from abreast.inquiry.what_if import WhatIf
+from abreast.inquiry.why_words import OUT_OF_TIME
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.flavors import name_of
 from abreast.placement.framework.profile import DEFAULT
@@ -180,4 +181,4 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
             for each in funnels(session, way, drained)
         ],
         "suggestions": suggestions.find(),
-    } | ({"note": "not every change could be tried in time"} if suggestions.is_out_of_time else {})
+    } | ({"note": OUT_OF_TIME} if suggestions.is_out_of_time else {})

@@ -8,6 +8,7 @@ from abreast.api.text import agree, count, singular
 
 # Not only gangs with a lower number: one for which nodes are held keeps its turn, and may be of another queue.
 FIRST_CLAIM = "these have first claim on the nodes"
+OUT_OF_TIME = "not every change could be tried in time"
 
 
 def funnel_title(funnel: dict[str, Any]) -> str:
@@ -41,6 +42,7 @@ def outlook(answer: dict[str, Any]) -> tuple[str, list[str]] | None:
             return "It fits now", ["It would start if it were in line."]
         return "It fits now", ["If it still doesn't start, run `kubectl abreast doctor`."]
     if "suggestions" in answer:
-        found = answer["suggestions"]
-        return "It would start if you" if found else "No single small change would start it", found
+        found, is_partial = answer["suggestions"], answer.get("note") == OUT_OF_TIME
+        nothing = "None of the changes that were tried" if is_partial else "No single small change"
+        return "It would start if you" if found else f"{nothing} would start it", found
     return None

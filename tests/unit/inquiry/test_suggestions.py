@@ -9,6 +9,7 @@ from abreast.api.objects import Key
 from abreast.inquiry.least import least
 from abreast.inquiry.subject import parse_subject
 from abreast.inquiry.why import why
+from abreast.inquiry.why_words import OUT_OF_TIME, outlook
 from abreast.placement.planner import Planner
 from tests.builders import gang, job_gang, pod, queue
 from tests.unit.world import what_if
@@ -96,3 +97,9 @@ def test_an_estimate_that_takes_too_long_is_given_up(world, monkeypatch):
     assert key in cluster.estimates({key})
     monkeypatch.setattr(clock, "monotonic", itertools.count(step=4).__next__)
     assert cluster.estimates({key}) == {}
+
+
+@pytest.mark.parametrize(("note", "subject"), [(None, "No single small change"), (OUT_OF_TIME, "None of the changes")])
+def test_it_claims_that_no_change_would_help_only_if_all_were_tried(note, subject):
+    heading, _ = outlook({"suggestions": [], "note": note})
+    assert heading.startswith(subject)
