@@ -32,6 +32,8 @@ class RunTimesController(Controller[Key]):
         attempt = new.status.attempt if new else None
         if not (new and attempt and attempt.ended_at and attempt.ran_seconds):
             return []
+        if attempt.cause and attempt.cause.reason == "MembersDeleted":  # mostly the PodGroup goes before this is seen
+            return []
         self._unrecorded.add(
             (new.status.user or new.namespace, Run(int(attempt.ended_at.timestamp()), attempt.ran_seconds))
         )
