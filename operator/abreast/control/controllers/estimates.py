@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import pickle
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from datetime import datetime, timedelta
 from itertools import takewhile
 
@@ -18,6 +18,9 @@ _PAUSE = 1
 _REST_FACTOR = 9  # so estimates take at most a tenth of the time
 _LONGEST_FORECAST = 60  # seconds; the gangs that it has not reached by then get no estimate
 _BETWEEN_ESTIMATES = 0.2  # since each may be a write
+# The rest after a long forecast is cut short once this share of the running or of the waiting gangs has changed.
+_MANY = 0.1
+_LOOK_EVERY = 5
 # An estimate is replaced only if it moves by this share of the remaining wait, and by this time.
 _LEAST_MOVE = 0.1
 _LEAST_TIME = timedelta(seconds=30)
@@ -74,14 +77,26 @@ class Estimator:
             steps = takewhile(lambda _: clock.monotonic() < until, forecast.steps())
             return pickle.dumps(([each for step in steps for each in step.items()], forecast.outdated_at))
 
-        began, answer = clock.monotonic(), await in_fork(work, 2 * _LONGEST_FORECAST)
-        rest_until = clock.monotonic() + (clock.monotonic() - began) * _REST_FACTOR
+        gangs, began = self._running_and_waiting(), clock.monotonic()
+        answer, ended = await in_fork(work, 2 * _LONGEST_FORECAST), clock.monotonic()
         estimates, forecast.outdated_at = pickle.loads(answer) if answer else ([], None)
         for key, estimate in estimates:
             before = (state := self._gang_cache.states.get(key)) and state.estimate
             yield {key: estimate}
             await asyncio.sleep(_BETWEEN_ESTIMATES if state and state.estimate is not before else 0)
-        await asyncio.sleep(rest_until - clock.monotonic())
+        await self._rest(ended, ended - began, gangs)
+
+    async def _rest(self, since: float, spent: float, before: Sequence[set[Key]]) -> None:
+        await asyncio.sleep(since + spent - clock.monotonic())
+        while (left := since + spent * _REST_FACTOR - clock.monotonic()) > 0:
+            pairs = zip(before, self._running_and_waiting(), strict=True)
+            if any(max(len(old - new), len(new - old)) > len(old) * _MANY for old, new in pairs):
+                return
+            await asyncio.sleep(min(left, _LOOK_EVERY))
+
+    def _running_and_waiting(self) -> Sequence[set[Key]]:
+        in_line = (key for key, state in self._gang_cache.states.items() if state.place_in_line)
+        return {each.key for each in self._gang_cache.admitted}, set(in_line)
 
     def _adopt(self, key: Key, new: Estimate | None) -> None:
         if (state := self._gang_cache.states.get(key)) is None or not (new or state.estimate):

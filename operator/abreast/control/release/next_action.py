@@ -177,7 +177,7 @@ def _plan_result(state: GangState, view: View, ticket: int | None) -> PlanResult
         {groups[key].uid: key for key in placement.lenders if key in groups},
         placement.backfills,
         state.priority(view.cache)[0],
-        state.estimate,
+        state.estimate if state.may_start_in_time else None,
         state.spare_nodes,
     )
 

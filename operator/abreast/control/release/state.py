@@ -22,6 +22,7 @@ from abreast.gang.membership import rank_order
 from abreast.gang.minimum import Minimum
 from abreast.gang.status import reserve
 from abreast.placement.demand import Demand, Placement, quota_usage
+from abreast.placement.framework.queue_limits import BUDGET_SPENT, OVER_USER_LIMIT
 from abreast.placement.queues.usage import AdmittedGang
 
 
@@ -60,6 +61,17 @@ class GangState:
         """
         gang = self.assessment.gang
         return bool(self.placement.assigned or gang.group.status.reservation or self.assessment.started)
+
+    @property
+    def is_at_a_limit(self) -> bool:
+        """Such a gang has no place in line, but time will give it one."""
+        cause = self.placement.no_fit
+        return cause is not None and cause.reason in (OVER_USER_LIMIT, BUDGET_SPENT)
+
+    @property
+    def may_start_in_time(self) -> bool:
+        """Whether waiting can help the gang, so that it may have an estimate."""
+        return not self.placement.barred or self.is_at_a_limit
 
     @property
     def began(self) -> datetime | None:

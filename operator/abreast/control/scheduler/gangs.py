@@ -18,7 +18,6 @@ from abreast.gang.lifecycle import assess
 from abreast.gang.minimum import Minimum
 from abreast.placement.backlog import Backlog, scarcest
 from abreast.placement.demand import Demand, Placement
-from abreast.placement.framework.queue_limits import BUDGET_SPENT, OVER_USER_LIMIT
 from abreast.placement.inputs import PlanInput
 from abreast.placement.pending.events import ClusterEvents
 from abreast.placement.pending.plan import Plan
@@ -372,20 +371,15 @@ class GangCache:
         snapshot = cache.occupancy.bare_snapshot()
         for key, demand in self._queue.active.items():
             state = self.states[key]
-            if not state.is_firm and (not state.placement.barred or self._is_at_a_limit(key)):
+            if not state.is_firm and state.may_start_in_time:
                 waiting.append(demand if demand and not (demand.own or demand.kept) else state.demand(cache))
-        left_out = [each for each in self._queue.left_out() if each.order or self._is_at_a_limit(each.gang.key)]
+        left_out = [each for each in self._queue.left_out() if each.order or self.states[each.gang.key].is_at_a_limit]
         reservations = list(cache.node_reservations.records.values())
         world = PlanInput(
             snapshot, (), QueueUsage(), cache.queue_tree, now, reservations=reservations, run_times=cache.run_times
         )
         world.history = cache.usage.history
         return Forecast(self.rules, world, list(self.admitted), waiting, left_out)
-
-    def _is_at_a_limit(self, key: Key) -> bool:
-        """Such a gang has no place in line, but time will give it one."""
-        cause = self.states[key].placement.no_fit
-        return cause is not None and cause.reason in (OVER_USER_LIMIT, BUDGET_SPENT)
 
     def _set_place(self, state: GangState, place: int | None, now: datetime) -> None:
         if (place is None) != (state.place_in_line is None):  # the gangs behind this one change position

@@ -1,8 +1,12 @@
 """Queues that go by time, their limits, and estimated starts, through the whole control loop."""
 
+import asyncio
+
 import pytest
 
 from abreast import clock
+from abreast.control.controllers import estimates
+from abreast.placement.timeline import forecast
 from tests.builders import GROUP, QUEUE, gang, job, queue, template
 from tests.e2e.api import eventually
 from tests.timed import disruptions, running, seconds_until, slow_to_stop, submit
@@ -227,6 +231,38 @@ class TestEstimates:
         estimate_of(b)
         operator.start({"scheduling": {"estimateStarts": False}})
         eventually(lambda: "estimatedStart" not in b.status)
+
+
+@pytest.mark.usefixtures("one_node")
+class TestEstimatesOfALongLine:
+    @pytest.fixture
+    def line(self, cluster, monkeypatch):
+        """Two gangs wait, and a forecast takes 20 seconds."""
+
+        async def slowly(work, _):
+            answer = work()
+            await asyncio.sleep(20)
+            return answer
+
+        monkeypatch.setattr(estimates, "in_fork", slowly)
+        monkeypatch.setattr(forecast, "SHORT_BACKLOG", 0)
+        cluster.own(queue("own"))
+        running(cluster, "a", group={"maxRuntimeSeconds": 1000, "queue": "own"})
+        b, c = (submit(cluster, name, group={"maxRuntimeSeconds": 5000, "queue": "own"}) for name in "bc")
+        cluster.wait(25)
+        assert estimate_of(c)[0] == near(5975)
+        return b, c
+
+    def test_they_are_renewed_early_after_many_gangs_have_gone(self, cluster, line):
+        b, c = line
+        b.edit(suspend=True)
+        cluster.wait(45)
+        assert estimate_of(c)[0] == near(930)
+
+    def test_one_is_withdrawn_at_once_if_the_gang_can_no_longer_start(self, cluster, line):
+        _, c = line
+        cluster.patch("Queue", "own", {"spec": {"state": "Closed"}})
+        assert "estimatedStart" not in c.wait_until("Waiting", "is closed", seconds=3)
 
 
 def test_there_is_no_estimate_behind_a_gang_that_can_not_be_stopped_at_its_limit(cluster):
