@@ -15,6 +15,7 @@ from abreast.placement.demand import Demand
 from abreast.placement.queues.line import Order
 
 SHORT_BACKLOG = 100  # so many gangs can all be planned again, and have their statuses rewritten, after any change
+_SHORT_SWEEP = 2  # plans
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -75,6 +76,7 @@ class Backlog:
         self.gangs_changed_at = 0  # another gang has started, shrunk, or ceased to keep others waiting
         self.anything_changed_at = 0
         self._sweep_from: int | None = None
+        self._plans_in_sweep = 0
         self._drained_in_sweep: set[str] = set()
         self._since: dict[str, float] = {}
 
@@ -89,6 +91,10 @@ class Backlog:
     @property
     def has_events(self) -> bool:
         return bool(self.by_queue and (self.generation > self.examined or self.unexamined))
+
+    @property
+    def is_in_long_sweep(self) -> bool:
+        return self._plans_in_sweep > _SHORT_SWEEP
 
     def competes_with(self, gang: Demand) -> bool:
         return any(name in gang.total for each in self.requests for name in scarcest(each))
@@ -136,19 +142,19 @@ class Backlog:
             self.gangs_changed_at = self.generation if gangs or anything else self.gangs_changed_at
             self.anything_changed_at = self.generation if anything else self.anything_changed_at
 
-    def note_drained(self, nodes: Iterable[str]) -> bool:
-        """A gang may have come ahead of one that drains, or the drain may move. Returns whether the next plan sees it.
+    def note_drained(self, nodes: Iterable[str]) -> None:
+        """A gang may have come ahead of one that drains, or the drain may move.
 
-        A sweep must end first, or the gangs that hope in vain for that room would begin it again and again.
+        A long sweep must end first, or the gangs that hope in vain for that room would begin it again and again.
         """
-        if self._sweep_from is not None:
+        if self.is_in_long_sweep:
             self._drained_in_sweep.update(nodes)
-            return False
-        self.note(nodes)
-        return True
+        else:
+            self.note(nodes)
 
     def end_plan(self, *, is_examined: bool) -> None:
         """If a plan's effort ran out, the next plans finish its pass over the backlog, a sweep, before another."""
+        self._plans_in_sweep = 0 if is_examined else self._plans_in_sweep + 1
         if not is_examined:
             self._sweep_from = self.generation if self._sweep_from is None else self._sweep_from
             return

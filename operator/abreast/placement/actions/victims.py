@@ -189,7 +189,7 @@ def candidates(
 
     def order(unit: Candidate) -> tuple[object, ...]:
         keys, admitted = unit.keys, unit.admitted
-        if admitted and (admitted.lenders or admitted.spec.queue == queue):
+        if admitted and (admitted.lenders or (admitted.priority == gang.priority and admitted.spec.queue == queue)):
             return keys.order[0], *_order_by_reason(session, unit, gang), *keys.preference
         return keys.order
 

@@ -155,9 +155,9 @@ class SchedulingQueue:
             self._search((), anything=False)
 
     def _search(self, freed: Iterable[str], *, anything: bool) -> None:
-        is_noted = self.backlog.note_drained(node for nodes in self._blockers.values() for node in nodes)
+        self.backlog.note_drained(node for nodes in self._blockers.values() for node in nodes)
         self.backlog.note(freed, gangs=True, anything=anything)
-        self._expects_turns, self.search_at = self.is_long and is_noted, None
+        self._expects_turns, self.search_at = self.is_long and not self.backlog.is_in_long_sweep, None
 
     def must_check_sizes(self, now: datetime) -> bool:
         return self.check_sizes_at is not None and now >= self.check_sizes_at
@@ -182,7 +182,8 @@ class SchedulingQueue:
         if self.is_long and may_put_off and not (gone or self._expects_turns):
             self.search_at = self.search_at or now + _SEARCH_AFTER
             return False
-        if self._has_dropped_plan:  # another would be cut short too, and none might ever be adopted whole
+        # Another would be cut short too, and none might ever be adopted whole.
+        if self._has_dropped_plan or self.backlog.is_in_long_sweep:
             self._gone_after_plan = gone
             return False
         if not (self._expects_turns and all(gone)):
