@@ -32,7 +32,8 @@ class RunTimesController(Controller[Key]):
         attempt = new.status.attempt if new else None
         if not (new and attempt and attempt.ended_at and attempt.ran_seconds):
             return []
-        if attempt.cause and attempt.cause.reason == "MembersDeleted":  # mostly the PodGroup goes before this is seen
+        # A deleted workload mostly takes its PodGroup with it, so only chance would decide which such runs count.
+        if attempt.cause and attempt.cause.reason == "MembersDeleted":
             return []
         self._unrecorded.add(
             (new.status.user or new.namespace, Run(int(attempt.ended_at.timestamp()), attempt.ran_seconds))

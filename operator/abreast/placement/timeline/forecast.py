@@ -159,8 +159,8 @@ class Forecast:
             end = heapq.heappop(self._ends)
             if end.key in running and running[end.key].running_since == end.since:
                 ends[end.key] = end
-                left = min(end.at - max(end.since or began, began), _HORIZON)
-                until = min(until, end.at + left * _SLACK) if self.is_long else end.at
+                rest_of_run = min(end.at - max(end.since or began, began), _HORIZON)
+                until = min(until, end.at + rest_of_run * _SLACK) if self.is_long else end.at
         return list(ends.values())
 
     def _has_slices(self) -> bool:

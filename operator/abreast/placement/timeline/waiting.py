@@ -35,8 +35,9 @@ class WaitingGangs:
         self.backlog.end_plan(is_examined=plan.has_examined_backlog)
         taken = {key: self.by_key[key] for key in plan.placements if key in self.left_out.by_key}
         refused = {each.gang.key: each for each in plan.unschedulable if each.order}
-        for key in taken.keys() - refused.keys():
-            self.add(taken[key])
+        for key, gang in taken.items():
+            if key not in refused:
+                self.add(gang)
         for key, queued in refused.items():
             self.remove(key)
             self.leave_out(queued)
