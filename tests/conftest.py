@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ settings.register_profile("quick", settings.get_profile("seeded"), max_examples=
 def pytest_configure(config):
     settings.load_profile("quick" if config.getoption("quick") else "seeded")
     tune_collector()
+    # A shell's background job ignores SIGINT, and so would the commands that tests stop with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
