@@ -36,7 +36,7 @@ def preempt(session: Session, gang: Demand) -> Placement | None:
     if gang.started or not gang.preempts:
         return None
     admitted_gangs, plain = _preemptible(session, gang), session.settings.preempt_plain_pods
-    if not (plain or could_be_enough(session, gang, [session.usage.charges[key] for key in admitted_gangs])):
+    if not (plain or could_be_enough(session, gang, (session.usage.charges[key] for key in admitted_gangs))):
         return None
     gone = victims.leaving(session)
     return VictimSearch(session, gang, gone).plan(
@@ -78,7 +78,7 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     admitted_gangs = [each for name in others for each in session.usage.by_queue[name].values()]
     admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue not in others)
     keys = [*(each.key for each in admitted_gangs), *_preemptible(session, gang)]
-    if not could_be_enough(session, gang, [session.usage.charges[key] for key in keys]):
+    if not could_be_enough(session, gang, (session.usage.charges[key] for key in keys)):
         return None
     session.spend(len(admitted_gangs) / _GANGS_A_STEP)
     # The first few are mostly enough, and asking about each of the others takes long.
@@ -95,7 +95,7 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
             break
     if placement := _with_preemption(session, gang, gone, admitted_gangs, may_take):
         return placement
-    if not (units and could_be_enough(session, gang, [unit.charged(session) for unit in units])):
+    if not (units and could_be_enough(session, gang, (unit.charged(session) for unit in units))):
         return None
     # A gang that would exceed its queue's share may drain nodes, but that must not keep another queue from reclaiming
     # its own share.

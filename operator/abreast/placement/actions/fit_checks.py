@@ -1,9 +1,8 @@
 """Tells whether a gang's minimum fits, without keeping the placement. The quick proofs run no filter."""
 
-from collections import Counter
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping
 from functools import reduce
-from itertools import accumulate
+from itertools import chain
 
 import numpy as np
 
@@ -57,12 +56,13 @@ def nodes_to_count(session: Session, gang: Demand) -> Mask:
     return session.nodes.everywhere()
 
 
-def exceeds_idle(session: Session, gang: Demand, freed: Collection[Counter[str]] = ()) -> bool:
+def exceeds_idle(session: Session, gang: Demand, freed: Iterable[Mapping[str, int]] = ()) -> bool:
     """A quicker proof, by totals: all idle room in its flavors, drained or not, and the `freed` are too little."""
     if gang.firm:
         return False
-    for name, amount in gang.least.items():
-        lacking = amount - session.idle.get(name, 0)
-        if lacking > 0 and all(lacking > so_far for so_far in accumulate(each.get(name, 0) for each in freed)):
-            return True
-    return False
+    lacking = gang.least
+    for each in chain([session.idle], freed):  # there may be thousands, of which the first few are mostly enough
+        lacking = {name: rest for name, amount in lacking.items() if (rest := amount - each.get(name, 0)) > 0}
+        if not lacking:
+            return False
+    return True

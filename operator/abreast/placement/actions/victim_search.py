@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ class VictimSearch:
         With `must_evict`, a placement that needs no new victims is not returned.
         """
         session, gang = self._session, self._gang
-        if not could_be_enough(session, gang, [unit.charged(session) for unit in units]):
+        if not could_be_enough(session, gang, (unit.charged(session) for unit in units)):
             return None
         self._rank = {unit: position for position, unit in enumerate(units)}
         with ended_claims_freed(session.snapshot), taken_out(session, self._gone):
@@ -308,11 +309,12 @@ class VictimSearch:
         np.subtract.at(self._cost, where, sign * amounts)
 
 
-def could_be_enough(session: Session, gang: Demand, charges: Sequence[Counter[str]]) -> bool:
+def could_be_enough(session: Session, gang: Demand, charges: Iterator[Counter[str]]) -> bool:
     """Whether victims that are charged this much are worth a search. A gang that has lent room asks in every plan."""
-    if not charges:
+    if (first := next(charges, None)) is None:
         return gang.firm
-    return not exceeds_idle(session, gang, [*(unit.charged(session) for unit in victims.leaving(session)), *charges])
+    leaving = (unit.charged(session) for unit in victims.leaving(session))
+    return not exceeds_idle(session, gang, chain([first], charges, leaving))
 
 
 def _is_part_of(unit: Candidate, eviction: Candidate) -> bool:
