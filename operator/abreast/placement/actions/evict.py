@@ -74,10 +74,11 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
         if placement := VictimSearch(session, gang, gone, may_take).plan(same):
             return placement
 
-    others = _queues_to_reclaim_from(session, gang, gone)
+    preemptible = _preemptible(session, gang)
+    others = _queues_to_reclaim_from(session, gang, gone, may_preempt=bool(preemptible))
     admitted_gangs = [each for name in others for each in session.usage.by_queue[name].values()]
     admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue not in others)
-    keys = [*(each.key for each in admitted_gangs), *_preemptible(session, gang)]
+    keys = [*(each.key for each in admitted_gangs), *preemptible]
     if not could_be_enough(session, gang, (session.usage.charges[key] for key in keys)):
         return None
     session.spend(len(admitted_gangs) / _GANGS_A_STEP)
@@ -93,7 +94,7 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
             return placement
         if len(more) != most:
             break
-    if placement := _with_preemption(session, gang, gone, admitted_gangs, may_take):
+    if placement := _with_preemption(session, gang, gone, preemptible, admitted_gangs, may_take):
         return placement
     if not (units and could_be_enough(session, gang, (unit.charged(session) for unit in units))):
         return None
@@ -108,11 +109,13 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     return placement
 
 
-def _queues_to_reclaim_from(session: Session, gang: Demand, gone: list[Candidate]) -> dict[str, None]:
+def _queues_to_reclaim_from(
+    session: Session, gang: Demand, gone: list[Candidate], *, may_preempt: bool
+) -> dict[str, None]:
     """Leaves out the queues that have nothing `Reclaimable`."""
     queue, shares = gang.spec.queue, session.shares
     names = shares.contested(gang.total)
-    if not _preemptible(session, gang):  # or its queue may be within its share only once those have gone
+    if not may_preempt:  # or its queue may be within its share only once those have gone
         with uncharged(session, gone):
             over = {
                 resource_of(name)
@@ -128,11 +131,12 @@ def _with_preemption(
     session: Session,
     gang: Demand,
     gone: list[Candidate],
+    preemptible: Mapping[Key, AdmittedGang],
     others: list[AdmittedGang],
     may_take: Callable[[Candidate], bool],
 ) -> Placement | None:
     """Takes victims of its own queue too. Those go first, since with them its queue may be within its share."""
-    own = _preemptible(session, gang) if "preempt" in session.settings.actions else {}
+    own = preemptible if "preempt" in session.settings.actions else {}
     if not (own := {key: each for key, each in own.items() if each.spec.queue == gang.spec.queue}):
         return None
     ours = victims.candidates(session, gang, own.values(), _uids(gone), plain=False)
