@@ -63,7 +63,7 @@ class GangState:
         return bool(self.placement.assigned or gang.group.status.reservation or self.assessment.started)
 
     @property
-    def is_at_a_limit(self) -> bool:
+    def is_barred_for_now(self) -> bool:
         """Such a gang has no place in line, but time will give it one."""
         cause = self.placement.no_fit
         return cause is not None and cause.reason in (OVER_USER_LIMIT, BUDGET_SPENT)
@@ -71,7 +71,7 @@ class GangState:
     @property
     def may_start_in_time(self) -> bool:
         """Whether waiting can help the gang, so that it may have an estimate."""
-        return not self.placement.barred or self.is_at_a_limit
+        return not self.placement.barred or self.is_barred_for_now
 
     @property
     def began(self) -> datetime | None:

@@ -373,7 +373,9 @@ class GangCache:
             state = self.states[key]
             if not state.is_firm and state.may_start_in_time:
                 waiting.append(demand if demand and not (demand.own or demand.kept) else state.demand(cache))
-        left_out = [each for each in self._queue.left_out() if each.order or self.states[each.gang.key].is_at_a_limit]
+        left_out = [
+            each for each in self._queue.left_out() if each.order or self.states[each.gang.key].is_barred_for_now
+        ]
         reservations = list(cache.node_reservations.records.values())
         world = PlanInput(
             snapshot, (), QueueUsage(), cache.queue_tree, now, reservations=reservations, run_times=cache.run_times

@@ -8,7 +8,7 @@ from tests.e2e.cluster import name_of
 
 
 @pytest.mark.parametrize("phase", ["Succeeded", "Failed"])
-def test_a_run_counts_for_as_long_as_it_held_its_nodes_however_it_ended(cluster, phase):
+def test_a_run_counts_for_as_long_as_it_held_its_nodes_whether_it_succeeded_or_failed(cluster, phase):
     cluster.add_nodes(1, gpu=8)
     a = cluster.submit(gang("a", 1, gpu=8))
     a.wait_until("Running")
