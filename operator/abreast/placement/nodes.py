@@ -83,6 +83,14 @@ class NodeTable:
                 row[self.columns[name]] = amount
         return row
 
+    def vectors(self, requests: Sequence[Amounts]) -> Ints:
+        """A `vector` for each or, if they are all the same, only one."""
+        if not requests or requests.count(requests[0]) == len(requests):
+            return self.vector(requests[0] if requests else ())[None, :]
+        numbers: dict[Amounts, int] = {}
+        choice = [numbers.setdefault(each, len(numbers)) for each in requests]
+        return np.array([self.vector(each) for each in numbers])[choice]
+
     def named(self, names: Iterable[str]) -> Mask:
         mask = np.zeros(len(self), dtype=np.bool_)
         if rows := [self.rows[name] for name in names if name in self.rows]:

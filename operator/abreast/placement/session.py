@@ -80,6 +80,7 @@ class Session:
         self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)
         self.stalled: dict[str, Key] = {}  # by StrictFIFO queue: its head, behind which all others wait
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
+        self.victim_gangs: list[Key] = []
         self.orders: dict[Key, Order] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a `gangOrder` policy raised
         self.errors: list[Exception] = []  # for the log
@@ -165,10 +166,11 @@ class Session:
         self._answers.clear()
         del self.if_empty
 
-    def promise(self, gang: Demand, assigned: Mapping[str, str]) -> None:
+    def promise(self, gang: Demand, assigned: Mapping[str, str]) -> Counter[Slot]:
         """Charges the gang's assignment to the snapshot and to its queue, so that later gangs see it.
 
-        Reserved capacity that the gang has moved away from stays charged: its holds and its status still claim it.
+        Returns its slots. Reserved capacity that the gang has moved away from stays charged: its holds and its status
+        still claim it.
         """
         whole = gang.slots(assigned)
         slots = whole - gang.own if gang.firm else whole
@@ -190,15 +192,11 @@ class Session:
         if not gang.firm:
             self.users.start(gang, self.now)
         standing = {each.pod.uid: each.node for each in self._promised(gang)} if gang.firm else {}
-        pods = {pod.uid: pod for pod in (*gang.members, *gang.stand_ins)}
         if gang.has_claims and standing:  # a member may keep its node and get other devices
             self.snapshot.move(self._promised(gang), -1)
             standing = {}
-        self.snapshot.move(
-            Resident(pods[uid], node, Standing.PROMISED)
-            for uid, node in assigned.items()
-            if uid in pods and standing.get(uid) != node
-        )
+        self.snapshot.move_lazily(_newly_promised(gang, assigned, standing), 1, are_new=True)
+        return whole
 
     def _charge(self, gang: Demand | AdmittedGang, total: Mapping[str, int], sign: int = 1) -> None:
         if total:
@@ -391,3 +389,10 @@ class Session:
         for queue, total in wanted.items():
             total.update(self.inputs.other_demand.get(queue, ()))
         return {**self.inputs.other_demand, **wanted}
+
+
+def _newly_promised(gang: Demand, assigned: Mapping[str, str], before: Mapping[str, str]) -> Iterator[Resident]:
+    pods = {pod.uid: pod for pod in (*gang.members, *gang.stand_ins)}
+    for uid, node in assigned.items():
+        if uid in pods and before.get(uid) != node:
+            yield Resident(pods[uid], node, Standing.PROMISED)

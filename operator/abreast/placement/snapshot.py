@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -62,7 +63,7 @@ class Snapshot:
 
     def __post_init__(self) -> None:
         self._charges: list[tuple[Ints | int, Ints]] = []
-        self._moves: list[tuple[Resident, int, int]] = []
+        self._moves: list[_Move] = []
         self._views: dict[Hashable, tuple[Any, int]] = {}
         self._memos: dict[Hashable, Any] = {}
         self._newcomers: dict[int, Pod] = {}
@@ -105,13 +106,11 @@ class Snapshot:
         """
         if key not in self._views:
             made = make()
-            for resident in {each.pod.uid: each for tag in tags for each in self.residents.tagged(*tag)}.values():
-                if resident.node in self.nodes.rows:
-                    made.apply(resident, self.nodes.rows[resident.node], 1)
+            self._apply(made, {each.pod.uid: each for tag in tags for each in self.residents.tagged(*tag)}.values(), 1)
             self._views[key] = made, 0
         view: V = self._views[key][0]
         for move in self._moves[self._views[key][1] :]:
-            view.apply(*move)
+            self._apply(view, move.residents, move.sign)
         self._views[key] = view, len(self._moves)
         return view
 
@@ -124,8 +123,9 @@ class Snapshot:
 
         It has one for each footprint, and keeps it after an undo. Extra pods are safe: they only cause extra checks.
         """
-        moved = {id(each.pod.footprint): each.pod for each, _, _ in self._moves[self._moves_seen :]}
-        self._newcomers = {key: pod for key, pod in moved.items() if any(pod.footprint)} | self._newcomers
+        moves = (each for each in self._moves[self._moves_seen :] if each.are_new)
+        added = {id(each.pod.footprint): each.pod for move in moves for each in move.residents}
+        self._newcomers = {key: pod for key, pod in added.items() if any(pod.footprint)} | self._newcomers
         self._moves_seen = len(self._moves)
         return list(self._newcomers.values())
 
@@ -134,8 +134,14 @@ class Snapshot:
 
         Their requests are charged separately, with `charge`, since a reservation may have no pod.
         """
-        rows = self.nodes.rows
-        self._moves += [(each, rows[each.node], sign) for each in residents if each.node in rows]
+        self.move_lazily(list(residents), sign, are_new=sign > 0)
+
+    def move_lazily(self, residents: Iterable[Resident], sign: int, *, are_new: bool) -> None:
+        """Like `move`, but reads `residents` only if a plugin asks, which for most gangs none does.
+
+        Unless they `are_new`, they are among the snapshot's own `residents`.
+        """
+        self._moves.append(_Move(residents, sign, are_new))
 
     def charge(self, rooms: Counter[Slot], sign: int = 1) -> None:
         """Adds the slots' requests to `used`, or subtracts them if `sign` is -1."""
@@ -148,20 +154,16 @@ class Snapshot:
             self.charge_rows(*zip(*known, strict=True))
 
     def charge_rows(self, rows: Sequence[int], requests: Sequence[Amounts], counts: Sequence[int] = (1,)) -> None:
-        if not rows:
-            return
         if len(rows) == 1:  # NumPy takes several times as long over a list of one
             self._charges.append((rows[0], change := self.nodes.vector(requests[0]) * counts[0]))
             self.used[rows[0]] += change
-            return
-        if requests.count(requests[0]) == len(requests):
-            vectors = self.nodes.vector(requests[0])
-        else:
-            numbers: dict[Amounts, int] = {}
-            choice = [numbers.setdefault(each, len(numbers)) for each in requests]
-            vectors = np.array([self.nodes.vector(each) for each in numbers])[choice]
-        self._charges.append((np.array(rows, dtype=np.int64), vectors * np.array(counts)[:, None]))
-        np.add.at(self.used, *self._charges[-1])
+        elif rows:
+            self.add(np.array(rows, dtype=np.int64), self.nodes.vectors(requests) * np.array(counts)[:, None])
+
+    def add(self, rows: Ints, amounts: Ints) -> None:
+        """Adds to these rows of `used`."""
+        self._charges.append((rows, amounts))
+        np.add.at(self.used, rows, amounts)
 
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(len(self._charges), len(self._moves))
@@ -179,11 +181,17 @@ class Snapshot:
                 self.used[rows] -= change
         for key, (view, seen) in self._views.items():
             if seen > checkpoint.moves:
-                for resident, row, sign in reversed(self._moves[checkpoint.moves : seen]):
-                    view.apply(resident, row, -sign)
+                for move in reversed(self._moves[checkpoint.moves : seen]):
+                    self._apply(view, reversed(move.residents), -move.sign)
                 self._views[key] = view, checkpoint.moves
         del self._moves[checkpoint.moves :]
         self._moves_seen = min(self._moves_seen, checkpoint.moves)
+
+    def _apply(self, view: View, residents: Iterable[Resident], sign: int) -> None:
+        rows = self.nodes.rows
+        for each in residents:
+            if each.node in rows:
+                view.apply(each, rows[each.node], sign)
 
     def _nominated(self, priority: int) -> Ints:
         taken = np.zeros_like(self.used)
@@ -191,6 +199,15 @@ class Snapshot:
             if resident.concerns(priority) and resident.node in self.nodes.rows:
                 taken[self.nodes.rows[resident.node]] += self.nodes.vector(resident.pod.requests)
         return taken
+
+
+class _Move:
+    def __init__(self, residents: Iterable[Resident], sign: int, are_new: bool) -> None:
+        self._unread, self.sign, self.are_new = residents, sign, are_new
+
+    @cached_property
+    def residents(self) -> list[Resident]:
+        return list(self._unread)
 
 
 class _Census:

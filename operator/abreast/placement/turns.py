@@ -106,11 +106,11 @@ class Turns:
         turn = Turn(placement)
         is_head = could_fit and session.tree.specs[queue].ordering == "StrictFIFO"
         if placement.assigned:
-            session.promise(gang, placement.assigned)
+            slots = session.promise(gang, placement.assigned)
             if not gang.firm:
                 self.starters.add((queue, gang.user))
             if placement.preemption:
-                evict.record_double_charge(session, gang, placement)
+                evict.record_double_charge(session, gang, slots)
                 consolidate.keep_destinations(session, placement.preemption)
         elif drained:
             self._drainers[gang.key] = gang

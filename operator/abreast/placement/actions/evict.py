@@ -8,6 +8,7 @@ from itertools import islice
 
 from abreast.api.objects import Key
 from abreast.api.scope import resource_of
+from abreast.api.slot import Slot
 from abreast.placement.actions import time_slices, victims
 from abreast.placement.actions.owed import borrowers_of
 from abreast.placement.actions.reclaimable import Reclaimable
@@ -49,9 +50,9 @@ def _preemptible(session: Session, gang: Demand) -> dict[Key, AdmittedGang]:
     found = {each.key: each for each in (*session.borrowers_for(gang), *time_slices.yielding_to(session, gang))}
     if min(usage.priorities.get(queue, ()), default=gang.priority) < gang.priority:
         # A gang with no member left has no known priority, so only another queue can take its room.
-        found |= {
-            key: each for key, each in usage.by_queue[queue].items() if each.members and each.priority < gang.priority
-        }
+        priority, in_queue = gang.priority, usage.by_queue[queue].items()
+        lower = {key: each for key, each in in_queue if each.priority < priority and each.members}
+        return found | lower if found else lower
     return found
 
 
@@ -156,14 +157,14 @@ def await_victims(session: Session, gang: Demand) -> Placement | None:
     return VictimSearch(session, gang, victims.leaving(session)).plan([])
 
 
-def record_double_charge(session: Session, gang: Demand, placement: Placement) -> None:
+def record_double_charge(session: Session, gang: Demand, slots: Counter[Slot]) -> None:
     """Records how much capacity a queue is charged for twice: for a preemptor, and for victims that are still there."""
 
     def along_path(queue: str, total: Mapping[str, int]) -> dict[tuple[str, str], int]:
         path = session.tree.paths.get(session.shares.charged_to(queue), ())
         return {(each, name): amount for each in path for name, amount in total.items()}
 
-    session.awaited.update(along_path(gang.spec.queue, session.scopes.charged(gang.slots(placement.assigned))))
+    session.awaited.update(along_path(gang.spec.queue, session.scopes.charged(slots)))
     going: Counter[tuple[str, str]] = Counter()
     for (queue, _), total in victims.charges_by_queue(session, victims.leaving(session)).items():
         going.update(along_path(queue, total))

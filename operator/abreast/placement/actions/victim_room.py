@@ -4,15 +4,16 @@ Each answer is a proof that saves tries with every filter, and takes one pass ho
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
-from abreast.api.quantity import Amounts
 from abreast.placement.actions.fit_checks import nodes_to_count
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import Ints
 from abreast.placement.session import Session
+from abreast.placement.slot_table import slot_table
 
 
 class VictimRoom:
@@ -23,17 +24,9 @@ class VictimRoom:
         requests, self._priority = gang.alike
         self._session, self._units, self._size = session, units, gang.minimum.size
         self._names, self._wanted = [name for name, _ in requests], np.array([amount for _, amount in requests])
-        self._usable, rows = nodes_to_count(session, gang), session.nodes.rows
-        kinds: dict[Amounts, int] = {}
-        slots = [
-            (number, rows[node], kinds.setdefault(taken, len(kinds)), count)
-            for number, unit in enumerate(units)
-            for (node, taken), count in unit.slots.items()
-            if node in rows
-        ]
-        numbers, nodes, kind, counts = np.array(slots, dtype=np.int64).reshape(len(slots), 4).T
-        of_kind = [[dict(each).get(name, 0) for name in self._names] for each in kinds]
-        amounts = np.array(of_kind, dtype=np.int64).reshape(len(kinds), len(requests))[kind] * counts[:, None]
+        self._usable, columns = nodes_to_count(session, gang), session.nodes.columns
+        numbers, nodes, _, freed = slot_table(session.nodes, [unit.slots for unit in units])
+        amounts = freed[:, [columns.get(name, 0) for name in self._names]] * [name in columns for name in self._names]
         # Sorted by node, and then in eviction order.
         entries, entry_of = np.unique(nodes * len(units) + numbers, return_inverse=True)
         self._rows, self._numbers = np.divmod(entries, max(len(units), 1))
@@ -62,7 +55,7 @@ class VictimRoom:
 
     def _members(self, free: Ints) -> Ints:
         """How many fit each row of amounts."""
-        fitting: Ints = np.minimum((free // self._wanted).min(axis=1), self._size)
+        fitting: Ints = np.minimum(reduce(np.minimum, map(np.floor_divide, free.T, self._wanted)), self._size)
         return fitting
 
     def _by_candidate(self, amounts: Ints) -> Ints:

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
 from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -20,16 +21,18 @@ from abreast.gang.messages import name_victims
 from abreast.placement.actions import victims
 from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources, minimum_fits
 from abreast.placement.actions.victim_room import VictimRoom
-from abreast.placement.actions.victims import Allowance, Candidate
+from abreast.placement.actions.victims import Allowance, Candidate, Charges
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.plugins.device_usage import ended_claims_freed
 from abreast.placement.session import Session
+from abreast.placement.slot_table import SlotTable, slot_table
 
 # Budgets in search steps. Once one is spent, a quicker method takes over that may miss the best choice.
 _STEPS_FOR_ROUNDS = 150
 _STEPS_FOR_SPARING = 200
 _VICTIMS_A_STEP = 50
+_NODE = attrgetter("node")
 
 Choice = tuple[list[Candidate], dict[str, str]]
 """The victims, and the node of each member."""
@@ -50,6 +53,7 @@ class VictimSearch:
         """
         self._session, self._gang, self._gone, self._may_take = session, gang, gone, may_take
         self._out: set[Candidate] = set()
+        self._accounted: list[tuple[Charges, int]] = []  # to take back after a search
         self._rank: dict[Candidate, int] = {}
         self._cost = np.zeros(len(session.nodes), dtype=np.int64)
 
@@ -81,7 +85,9 @@ class VictimSearch:
 
     def _placement(self, chosen: list[Candidate], nodes: dict[str, str]) -> Placement:
         session = self._session
-        new = [self._victim(unit) for unit in victims.as_evicted(chosen)]
+        evicted = victims.as_evicted(chosen)
+        new = [self._victim(unit) for unit in evicted]
+        session.victim_gangs += [unit.admitted.key for unit in evicted if unit.is_core and unit.admitted]
         session.victim_uids.update(victim.uid for victim in new)
         session.deadlines += filter(None, (session.overdue_at(pod) for unit in self._gone for pod in unit.pods))
         earlier = self._gang.preemption or Preemption(victims=[])
@@ -108,9 +114,10 @@ class VictimSearch:
         try:
             found = self._search(units)
         finally:
-            _account(session, self._out, 1)
+            for charges, sign in self._accounted:
+                _add(session, charges, -sign)
             session.snapshot.undo(start)
-            self._out, self._cost = set(), np.zeros_like(self._cost)
+            self._out, self._accounted, self._cost = set(), [], np.zeros_like(self._cost)
         if found is None:
             if len(failures) > 6:  # keep one failure for each search that a gang's turn can make
                 del failures[next(iter(failures))]
@@ -225,11 +232,11 @@ class VictimSearch:
     def _spare(self, units: list[Candidate], nodes: dict[str, str]) -> Choice:
         """Drops every victim that the gang can do without, starting with the one that we least want to evict."""
         used = set(nodes.values())
-        near = {unit for unit in units if any(slot.node in used for slot in unit.slots)}
-        cores = {unit.admitted.key for unit in near if unit.is_core and unit.admitted}
-        nearby = [unit for unit in units if unit in near or (unit.admitted and unit.admitted.key in cores)]
-        if len(nearby) < len(units) and (found := self._fits(nearby, nodes)):
-            units, nodes = nearby, found
+        if far := {unit for unit in units if used.isdisjoint(map(_NODE, unit.slots))}:
+            cores = {unit.admitted.key for unit in units if unit.is_core and unit.admitted and unit not in far}
+            nearby = [unit for unit in units if unit not in far or (unit.admitted and unit.admitted.key in cores)]
+            if len(nearby) < len(units) and (found := self._fits(nearby, nodes)):
+                units, nodes = nearby, found
         self._take_out(units)
 
         until, untried = self._session.spent + _STEPS_FOR_SPARING, units.copy()
@@ -298,15 +305,12 @@ class VictimSearch:
     def _move(self, units: Collection[Candidate], sign: int) -> None:
         if not units:
             return
-        rows, scale = self._session.nodes.rows, 1000 * len(self._rank)
-        _charge_nodes(self._session, units, sign)
-        _account(self._session, units, sign)
+        slots = _charge_nodes(self._session, units, sign)
+        self._accounted.append((_account(self._session, units, sign), sign))
         self._session.spend(len(units) / _VICTIMS_A_STEP)
         (self._out.difference_update if sign > 0 else self._out.update)(units)
-        ranked = ((self._rank[unit], unit.slots.items()) for unit in units)
-        costs = [(rows[at], n * scale + rank) for rank, slots in ranked for (at, _), n in slots if at in rows]
-        where, amounts = np.array(costs, dtype=np.int64).reshape(len(costs), 2).T
-        np.subtract.at(self._cost, where, sign * amounts)
+        ranks = np.array([self._rank[unit] for unit in units])
+        np.subtract.at(self._cost, slots.rows, sign * (slots.counts * 1000 * len(self._rank) + ranks[slots.groups]))
 
 
 def could_be_enough(session: Session, gang: Demand, charges: Iterator[Counter[str]]) -> bool:
@@ -339,7 +343,8 @@ def _without(units: list[Candidate], barred: set[Candidate]) -> list[Candidate]:
 def taken_out(session: Session, units: Sequence[Candidate]) -> Iterator[None]:
     """Removes the candidates from the snapshot and from their queues' usage inside the block."""
     start = session.snapshot.checkpoint()
-    _charge_nodes(session, units, -1)
+    if units:
+        _charge_nodes(session, units, -1)
     try:
         with uncharged(session, units):
             yield
@@ -358,16 +363,20 @@ def uncharged(session: Session, units: Sequence[Candidate]) -> Iterator[None]:
         _add(session, charges, 1)
 
 
-def _charge_nodes(session: Session, units: Collection[Candidate], sign: int) -> None:
+def _charge_nodes(session: Session, units: Collection[Candidate], sign: int) -> SlotTable:
     snapshot, known = session.snapshot, session.snapshot.residents.by_uid
-    snapshot.charge_each([each for unit in units for each in unit.slots.items()], sign)
-    snapshot.move(filter(None, map(known.get, [pod.uid for unit in units for pod in unit.pods])), sign)
+    slots = slot_table(snapshot.nodes, [unit.slots for unit in units])
+    snapshot.add(slots.rows, sign * slots.amounts)
+    pods = (known.get(pod.uid) for unit in list(units) for pod in unit.pods)
+    snapshot.move_lazily(filter(None, pods), sign, are_new=False)
+    return slots
 
 
-def _account(session: Session, units: Collection[Candidate], sign: int) -> None:
-    _add(session, victims.charges_by_queue(session, units), sign)
+def _account(session: Session, units: Collection[Candidate], sign: int) -> Charges:
+    _add(session, charges := victims.charges_by_queue(session, units), sign)
+    return charges
 
 
-def _add(session: Session, charges: Mapping[tuple[str, bool], Mapping[str, int]], sign: int) -> None:
+def _add(session: Session, charges: Charges, sign: int) -> None:
     for (queue, preemptible), total in charges.items():
         session.shares.add(queue, total, sign, preemptible=preemptible)

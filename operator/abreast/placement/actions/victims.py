@@ -20,6 +20,9 @@ from abreast.placement.session import Session
 
 _NO_REASON = 1, 0  # where a victim sorts that neither borrows nor has had its time slice
 
+Charges = dict[tuple[str, bool], dict[str, int]]
+"""What each queue is charged for some candidates, apart for those that are preemptible and those that are not."""
+
 
 @dataclass(eq=False, slots=True)  # a frozen one takes twice as long to make, and a search makes thousands
 class Candidate:
@@ -87,14 +90,13 @@ def _keys_of(unit: Candidate) -> EvictionKeys:
     return EvictionKeys((is_lost, *_NO_REASON, *preference), preference, fingerprint)
 
 
-def charges_by_queue(session: Session, units: Iterable[Candidate]) -> dict[tuple[str, bool], dict[str, int]]:
-    """What each queue is charged for these candidates, apart for those that are preemptible and those that are not."""
+def charges_by_queue(session: Session, units: Iterable[Candidate]) -> Charges:
     alike: defaultdict[tuple[str, bool, int], list[Counter[str]]] = defaultdict(list)
     for unit in units:
         if unit.admitted:
             spec, charge = unit.admitted.spec, unit.charged(session)
             alike[spec.queue, spec.preemptible, id(charge)].append(charge)
-    totals: dict[tuple[str, bool], dict[str, int]] = {}
+    totals: Charges = {}
     for (queue, preemptible, _), charges in alike.items():
         total = totals.setdefault((queue, preemptible), {})
         for name, amount in charges[0].items():
@@ -117,12 +119,11 @@ def _leaving(session: Session) -> list[Candidate]:
     named = [victim for each in unsettled if each.preemption for victim in still_going(session, each.preemption)]
     doomed = session.victim_uids | {victim.uid for victim in named if victim.kind == "Pod"}
     runs = {(victim.uid, victim.running_since) for victim in named}
-    whole = {
-        each.key: each
-        for each in (admitted_gangs.values() if named or session.victim_uids else unsettled)
-        if each.stop or each.is_finishing or each.uid in doomed or (runs and (each.uid, each.running_since) in runs)
-    }
-    units = [Candidate(each.members, _freed_by(session, each), each, is_core=True) for each in whole.values()]
+    whole = {each.key: each for each in unsettled if each.stop or each.is_finishing}
+    of_names = filter(None, (admitted_gangs.get(Key(victim.namespace, victim.name)) for victim in named))
+    whole |= {each.key: each for each in of_names if (each.uid, each.running_since) in runs}
+    whole |= {key: admitted_gangs[key] for key in session.victim_gangs}
+    units = [_as_leaving(session, each) for each in whole.values()]
     units += [Candidate([], each.lapsing, each) for each in unsettled if each.lapsing and each.key not in whole]
     pods = {each.pod.uid: each.pod for each in residents.tagged("terminating")}
     pods |= {uid: residents.by_uid[uid].pod for uid in doomed if uid in residents.by_uid}
@@ -159,10 +160,11 @@ def still_going(session: Session, preemption: Preemption) -> list[Victim]:
     return list(filter(is_going, preemption.victims))
 
 
-def _freed_by(session: Session, admitted: AdmittedGang) -> Counter[Slot]:
+def _as_leaving(session: Session, admitted: AdmittedGang) -> Candidate:
     if not (session.stuck or admitted.destination):
-        return admitted.slots
-    return admitted.slots - _stuck_slots(session, admitted) - admitted.destination
+        return admitted.memo.get("whole") or _whole(admitted)
+    freed = admitted.slots - _stuck_slots(session, admitted) - admitted.destination
+    return Candidate(admitted.members, freed, admitted, is_core=True)
 
 
 def _stuck_slots(session: Session, admitted: AdmittedGang) -> Counter[Slot]:
@@ -176,16 +178,16 @@ def candidates(
 
     `gone` has the UIDs of pods that are already leaving. `plain` adds lower-priority pods outside any gang.
     """
+    doomed, is_built_in, queue = session.victim_uids, session.rules.is_built_in, gang.spec.queue
     staying = (
         each
         for each in admitted_gangs
-        if not (each.uid in session.victim_uids or each.is_finishing or (each.promoted_at and _has_passed(each, gang)))
-        and not _is_gang_protected(session, each)
+        if not (each.uid in doomed or each.is_finishing or (each.promoted_at and _has_passed(each, gang)))
+        and ((is_built_in and "unprotected" in each.memo) or not _is_gang_protected(session, each))
     )
     units = _of_gangs(session, staying, gone)
     if plain:
         units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
-    queue = gang.spec.queue
 
     def order(unit: Candidate) -> tuple[object, ...]:
         keys, admitted = unit.keys, unit.admitted
@@ -226,7 +228,7 @@ def _of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: se
             shrinking.setdefault(pod.group_key, []).append(pod)
     for admitted in admitted_gangs:
         if admitted.is_all_core and admitted.key not in shrinking:
-            units.append(admitted.memo.get("core") or _keep_core(admitted))
+            units.append(admitted.memo.get("whole") or _whole(admitted))
             continue
         members = [pod for pod in admitted.members if pod.uid not in gone] if admitted.running_since else []
         needed = admitted.minimum.choose(pod.role for pod in members)
@@ -241,9 +243,9 @@ def _of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: se
     return units
 
 
-def _keep_core(admitted: AdmittedGang) -> Candidate:
-    core = admitted.memo["core"] = Candidate(admitted.members, admitted.slots, admitted, is_core=True)
-    return core
+def _whole(admitted: AdmittedGang) -> Candidate:
+    whole = admitted.memo["whole"] = Candidate(admitted.members, admitted.slots, admitted, is_core=True)
+    return whole
 
 
 def _preference(unit: Candidate) -> tuple[object, ...]:
@@ -332,11 +334,11 @@ def is_protection_fixed(session: Session, spec: PodGroupSpec) -> bool:
 
 
 def _is_gang_protected(session: Session, admitted: AdmittedGang) -> bool:
-    answer: bool | None = admitted.memo.get("protected") if session.rules.is_built_in else None
-    if answer is None:
-        answer = _is_protected(session, admitted.members, admitted)
-        if is_protection_fixed(session, admitted.spec):
-            admitted.memo["protected"] = answer
+    if session.rules.is_built_in and "protected" in admitted.memo:
+        return True
+    answer = _is_protected(session, admitted.members, admitted)
+    if is_protection_fixed(session, admitted.spec):
+        admitted.memo["protected" if answer else "unprotected"] = True
     return answer
 
 

@@ -1,7 +1,7 @@
 """Places members greedily: the most constrained first, and each batch of interchangeable members on the best nodes."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain, groupby, islice, repeat, starmap
+from itertools import chain, islice, repeat, starmap
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from abreast.placement.fit.placer import Placer
 from abreast.placement.fit.supply import Supply
 from abreast.placement.nodes import Floats, Ints, Mask
 
+_FEW = 16  # for more members, NumPy is quicker than a loop
+
 
 def keep(placer: Placer, members: Sequence[Member], nodes: Mapping[str, str]) -> list[Member]:
     """Puts each member on the node that `nodes` names, if it still fits there. Returns the others."""
@@ -19,8 +21,13 @@ def keep(placer: Placer, members: Sequence[Member], nodes: Mapping[str, str]) ->
     queue = [by_uid[uid] for uid, node in nodes.items() if uid in by_uid and node in rows]
     while queue:
         refused: list[Member] = []
-        for _, run in groupby(queue, lambda pod: (placer.kind_of[pod.uid], placer.ties.segment_of(pod))):
+        for run in placer.runs(queue):
             fit, accepted = None, []
+            if len(run) > _FEW:
+                fit, where = placer.fit(run[0]), [rows[nodes[pod.uid]] for pod in run]
+                if not fit.stepwise and (np.bincount(where, minlength=len(fit.room)) <= fit.room).all():
+                    placer.put(run, where)
+                    continue
             for pod in run:
                 fit = fit or placer.fit(pod)
                 row = rows[nodes[pod.uid]]
@@ -36,6 +43,8 @@ def keep(placer: Placer, members: Sequence[Member], nodes: Mapping[str, str]) ->
         if len(refused) == len(queue):
             break
         queue = refused  # a refused member may depend on a pod that was placed after it
+    if len(placer.placed) - start == len(members):
+        return []
     done = {pod.uid for pod, _ in placer.placed[start:]}
     return [pod for pod in members if pod.uid not in done]
 

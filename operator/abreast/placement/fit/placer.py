@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 import numpy as np
@@ -105,6 +106,13 @@ class Placer:
             groups.setdefault((self.kind_of[pod.uid], self.ties.segment_of(pod)), []).append(pod)
         return list(groups.values())
 
+    def runs(self, members: list[Member]) -> list[list[Member]]:
+        """Like `batches`, but keeps the order, so only neighbours are grouped."""
+        if self._all_alike:
+            return [members]
+        alike = groupby(members, lambda pod: (self.kind_of[pod.uid], self.ties.segment_of(pod)))
+        return [list(run) for _, run in alike]
+
     def fit(self, pod: Member, within: Mask | None = None) -> Fit:
         kind, limits = self.kind_of[pod.uid], [*self._of_bounds(pod), *self.ties.limits(pod)]
         for name, state in kind.filters.items():
@@ -133,8 +141,8 @@ class Placer:
         names = self.nodes.names
         pairs = list(zip(pods, rows, strict=False))
         self.snapshot.charge_rows([row for _, row in pairs], [pod.requests for pod, _ in pairs])
-        planned = Standing.PLANNED
-        self.snapshot.move([Resident(pod, names[row], planned) for pod, row in pairs])
+        residents = (Resident(pod, names[row], Standing.PLANNED) for pod, row in pairs)
+        self.snapshot.move_lazily(residents, 1, are_new=True)
         self.ties.note(pairs, len(self.placed))
         self.placed += pairs
 

@@ -20,8 +20,12 @@ GANGS = "number of gangs"  # counted for each user like a resource
 _MOST_GONE_NODES = 1000
 
 
-@dataclass(frozen=True)
-class AdmittedGang:
+class _Caching:
+    """Gives a class with slots the `__dict__` that `cached_property` needs."""
+
+
+@dataclass(frozen=True, slots=True)  # a search for victims reads thousands, and that is bound by memory
+class AdmittedGang(_Caching):
     """A gang that is charged for capacity, through its pods or through a reservation."""
 
     key: Key
@@ -62,6 +66,8 @@ class AdmittedGang:
     spare_nodes: Sequence[str] = ()
     spare_slots: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that is spare, and not lent
     moved_from: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that another part replaces
+    # For what the actions work out from this record alone.
+    memo: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @staticmethod
     def starting(gang: Demand, placement: Placement, now: datetime) -> "AdmittedGang":
@@ -124,11 +130,6 @@ class AdmittedGang:
         """Whether the gang is running and needs every member, so it can only be evicted whole. Most gangs are so."""
         needed = self.minimum.choose(pod.role for pod in self.members)
         return bool(self.running_since and needed and all(needed) and self.stoppable and not self.lapsing)
-
-    @cached_property
-    def memo(self) -> dict[str, Any]:
-        """For what the actions work out from this record alone. A search may ask about thousands in each plan."""
-        return {}
 
     @property
     def stoppable(self) -> bool:
