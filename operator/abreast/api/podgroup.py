@@ -321,6 +321,10 @@ class Preemption(Model):
     across_queues: bool = False
     """Whether it takes back room that other queues have borrowed."""
 
+    @property
+    def by_run(self) -> dict[tuple[str, datetime | None], Victim]:
+        return {(each.uid, each.running_since): each for each in self.victims}
+
 
 class GangUsage(Model):
     hours: dict[str, float]

@@ -1,7 +1,7 @@
 """Indexes the cached objects by gang, to assemble a `Gang` on demand and to report which gangs a change affects."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -42,6 +42,7 @@ class Gangs:
         self._rules_in: Index[str, str] = Index()  # namespace to the names of its quotas and disruption budgets
         # A victim's UID and running-since time to the gangs that preempt it.
         self._preemptors: Index[tuple[str, datetime | None], Key] = Index()
+        self._victims: dict[Key, Mapping[tuple[str, datetime | None], Victim]] = {}  # by preemptor, then likewise
         self._borrowers: Index[str, Key] = Index()  # a gang's UID to those that have borrowed its drained room
         stores.pods.on_change.append(self._pod_changed)
         stores.groups.on_change.append(self._group_changed)
@@ -95,8 +96,7 @@ class Gangs:
         attempt = group.status.attempt
         run = attempt.running_since if attempt else None
         preemptor = min(self._preemptors.of((group.uid, run)), default=None) if run else None
-        preemption = stores.groups.records[preemptor].status.preemption if preemptor else None
-        victim = next((each for each in preemption.victims if each.uid == group.uid), None) if preemption else None
+        victim = self._victims[preemptor][group.uid, run] if preemptor else None
         pods = self.pods_of(key)
         # Without an attempt, the PodGroup may have been made again while its members ran.
         lenders = attempt.lent_by or () if attempt else next((pod.grant.lent_by for pod in pods if pod.grant), ())
@@ -252,20 +252,27 @@ class Gangs:
         for group, step in ((old, -1), (new, 1)):
             if group:
                 self._in.count(key.namespace, key, step)
-                for victim in group.status.preemption.victims if group.status.preemption else ():
-                    if victim.kind == "PodGroup":
-                        self._preemptors.count((victim.uid, victim.running_since), key, step)
-                        self._wake(*(each.key for each in [self._stores.groups.by_uid.get(victim.uid)] if each))
                 for owner in group.status.attempt.owners if group.status.attempt else ():
                     self._of_owner.count(owner.uid, key, step)
                 for lender in (group.status.attempt and group.status.attempt.lent_by) or ():
                     self._borrowers.count(lender, key, step)
                     if (found := self._stores.groups.by_uid.get(lender)) and found.status.spares:
                         self._wake(found.key)
+        self._note_victims(key, new.status.preemption if new else None)
         if _waits(old) != _waits(new) or (old and old.status.spares) != (new and new.status.spares):
             self._wake(*self._borrowers.of(either(old, new).uid))
         self._forget_finished(key, list(self._finished.get(key, {}).values()))
         self._wake(key)
+
+    def _note_victims(self, preemptor: Key, preemption: Preemption | None) -> None:
+        """Wakes only the victims that have changed, since there may be thousands."""
+        before, after = self._victims.pop(preemptor, {}), preemption.by_run if preemption else {}
+        if after:
+            self._victims[preemptor] = after
+        for run in before.keys() | after.keys():
+            if before.get(run) != after.get(run):
+                self._preemptors.count(run, preemptor, (run in after) - (run in before))
+                self._wake(*(each.key for each in [self._stores.groups.by_uid.get(run[0])] if each))
 
     def _claim_changed(self, old: Record | None, new: Record | None) -> None:
         self._wake(*self._of_claim.of(either(old, new).key))

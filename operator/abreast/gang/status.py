@@ -212,8 +212,8 @@ def events(namespace: str, before: PodGroupStatus, after: PodGroupStatus) -> lis
             posted.append(Event("ReleaseRefused", after.attempt.cause.message, warning=True))
     if after.phase and after.phase != before.phase:
         posted.append(phase_event(after))
-    earlier = before.preemption.victims if before.preemption else []
-    if victims := [each for each in (after.preemption.victims if after.preemption else ()) if each not in earlier]:
+    earlier, now = (each.preemption.by_run if each.preemption else {} for each in (before, after))
+    if victims := [each for run, each in now.items() if run not in earlier]:
         posted.append(Event("Preempting", f"evicting {name_victims(namespace, victims)}"))
     if after.attempt and after.attempt.lent_by and not (before.attempt and before.attempt.lent_by):
         posted.append(Event("Borrowed", borrowing(namespace, ())))

@@ -11,7 +11,7 @@ import numpy as np
 
 from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key, later
-from abreast.api.pod import Pod, unsized_slots
+from abreast.api.pod import Member, Pod, unsized_slots
 from abreast.api.podgroup import Cause
 from abreast.api.policy import Budget
 from abreast.api.quantity import no_counts
@@ -362,6 +362,15 @@ class Session:
         """The pods that should have finished terminating by now, by UID. No plan relies on their capacity."""
         pods = (each.pod for each in self.snapshot.residents.tagged("terminating"))
         return {pod.uid: pod for pod in pods if (due := self.overdue_at(pod)) and due <= self.now}
+
+    @cached_property
+    def stuck_members(self) -> dict[Key, list[Pod]]:
+        """Those of `stuck` that are in a gang, by gang."""
+        found: dict[Key, list[Pod]] = {}
+        for pod in self.stuck.values():
+            if isinstance(pod, Member):
+                found.setdefault(pod.group_key, []).append(pod)
+        return found
 
     def overdue_at(self, pod: Pod) -> datetime | None:
         """When a terminating pod starts to count as stuck."""

@@ -36,6 +36,8 @@ def preempt(session: Session, gang: Demand) -> Placement | None:
         )
     if gang.started or not gang.preempts:
         return None
+    if gang.firm and gang.preemption and (placement := await_victims(session, gang)):  # it asks in every plan
+        return placement
     admitted_gangs, plain = _preemptible(session, gang), session.settings.preempt_plain_pods
     if not (plain or could_be_enough(session, gang, (session.usage.charges[key] for key in admitted_gangs))):
         return None

@@ -143,32 +143,28 @@ def still_going(session: Session, preemption: Preemption) -> list[Victim]:
     """
 
     def is_going(victim: Victim) -> bool:
-        if (
-            admitted := session.usage.admitted_gangs.get(Key(victim.namespace, victim.name))
-            if victim.kind != "Pod"
-            else None
-        ):
+        if victim.kind != "Pod" and (admitted := session.usage.admitted_gangs.get(Key(victim.namespace, victim.name))):
             if admitted.running_since != victim.running_since or admitted.stop:
                 runs_anew = admitted.running_since not in (None, victim.running_since)
-                return not runs_anew and bool(admitted.slots - _stuck_slots(session, admitted))
-            return not allowance.objection(Candidate(admitted.members, Counter(), admitted, is_core=True))
+                return not runs_anew and bool(_unstuck_slots(session, admitted))
+            return not allowance.objection(admitted.memo.get("whole") or _whole(admitted))
         resident = session.snapshot.residents.by_uid.get(victim.uid)
-        pods = [resident.pod] if resident else []
-        return victim.uid not in session.stuck and not allowance.objection(Candidate(pods, Counter(), None))
+        is_protected = resident and allowance.objection(Candidate([resident.pod], Counter(), None))
+        return victim.uid not in session.stuck and not is_protected
 
     allowance = Allowance(session)
     return list(filter(is_going, preemption.victims))
 
 
 def _as_leaving(session: Session, admitted: AdmittedGang) -> Candidate:
-    if not (session.stuck or admitted.destination):
+    if (slots := _unstuck_slots(session, admitted)) is admitted.slots and not admitted.destination:
         return admitted.memo.get("whole") or _whole(admitted)
-    freed = admitted.slots - _stuck_slots(session, admitted) - admitted.destination
-    return Candidate(admitted.members, freed, admitted, is_core=True)
+    return Candidate(admitted.members, slots - admitted.destination, admitted, is_core=True)
 
 
-def _stuck_slots(session: Session, admitted: AdmittedGang) -> Counter[Slot]:
-    return _slots(pod for pod in session.stuck.values() if isinstance(pod, Member) and pod.group_key == admitted.key)
+def _unstuck_slots(session: Session, admitted: AdmittedGang) -> Counter[Slot]:
+    stuck = session.stuck_members.get(admitted.key)
+    return admitted.slots - _slots(stuck) if stuck else admitted.slots
 
 
 def candidates(
