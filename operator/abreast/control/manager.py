@@ -104,7 +104,7 @@ class Manager(Listener):
         queues = QueueController(client, cache, gang_cache, recorder)
         flavors = FlavorController(client, cache, recorder)
         calendar = NodeReservationController(client, cache, gang_cache, recorder)
-        estimator = Estimator(gang_cache, queue.add, enabled=config.scheduling.estimate_starts)
+        estimator = Estimator(cache, gang_cache, queue.add, enabled=config.scheduling.estimate_starts)
         on_plan = [queues.on_plan, flavors.on_plan, calendar.on_plan, estimator.on_plan]
         executor = Executor(client, cache, recorder, Binder(client, cache, setup.bind_plugins), config)
         pace, gang_only_nodes = StatusPace(config.client, gang_cache.backlog), config.scheduling.gang_only_nodes

@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import pickle
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from itertools import takewhile
+from itertools import repeat, takewhile
 
 from abreast import clock
+from abreast.api.node import CORDON
 from abreast.api.objects import Key
+from abreast.cluster.cache import Cache
 from abreast.control.runtime.forked import in_fork
 from abreast.control.scheduler.gangs import GangCache
 from abreast.placement.queues.shares import Shares
@@ -18,7 +21,7 @@ _PAUSE = 1
 _REST_FACTOR = 9  # so estimates take at most a tenth of the time
 _LONGEST_FORECAST = 60  # seconds; the gangs that it has not reached by then get no estimate
 _BETWEEN_ESTIMATES = 0.2  # since each may be a write
-# The rest after a long forecast is cut short once this share of the running or of the waiting gangs has changed.
+# A long forecast is renewed early once this share of the running gangs, the waiting ones or the nodes has changed.
 _MANY = 0.1
 _LOOK_EVERY = 5
 # An estimate is replaced only if it moves by this share of the remaining wait, and by this time.
@@ -29,8 +32,8 @@ _LEAST_TIME = timedelta(seconds=30)
 class Estimator:
     """Makes a forecast after the cluster has changed, a short step at a time, and none while a gang is starting."""
 
-    def __init__(self, gang_cache: GangCache, on_change: Callable[[Key], None], *, enabled: bool) -> None:
-        self._gang_cache, self._on_change, self._enabled = gang_cache, on_change, enabled
+    def __init__(self, cache: Cache, gang_cache: GangCache, on_change: Callable[[Key], None], *, enabled: bool) -> None:
+        self._cache, self._gang_cache, self._on_change, self._enabled = cache, gang_cache, on_change, enabled
         self._outdated = asyncio.Event()
 
     def on_plan(self, shares: Shares) -> None:
@@ -50,60 +53,79 @@ class Estimator:
     async def _estimate(self) -> datetime | None:
         """Returns when the estimates are outdated even if nothing happens."""
         forecast = self._gang_cache.forecast(clock.now()) if self._enabled else None
-        unknown = {key for key, state in self._gang_cache.states.items() if state.estimate}
-        async for found in self._from_fork(forecast) if forecast and forecast.is_long else self._in_steps(forecast):
-            for key, estimate in found.items():
-                # If it fits now, then what keeps it waiting is something that a forecast does not see.
-                self._adopt(key, estimate if estimate.waits_for else None)
-            unknown -= found.keys()
-        for key in unknown:
-            self._adopt(key, None)
+        if forecast and forecast.is_long and forecast.may_foresee_anything:
+            await self._from_fork(forecast)
+        else:
+            await self._in_steps(forecast)
         return forecast.outdated_at if forecast else None
 
-    async def _in_steps(self, forecast: Forecast | None) -> AsyncIterator[dict[Key, Estimate]]:
-        began = clock.monotonic()
+    async def _in_steps(self, forecast: Forecast | None) -> None:
+        unknown, began = self._estimated(), clock.monotonic()
         for found in forecast.steps() if forecast else ():
-            yield found
+            for key, estimate in found.items():
+                self._adopt(key, estimate)
+            unknown -= found.keys()
             await asyncio.sleep((clock.monotonic() - began) * _REST_FACTOR)
             await self._gang_cache.give_way()
             began = clock.monotonic()
-        await asyncio.sleep((clock.monotonic() - began) * _REST_FACTOR)
+        spent = clock.monotonic() - began
+        for key in unknown:
+            self._adopt(key, None)
+        await asyncio.sleep(spent * _REST_FACTOR)
 
-    async def _from_fork(self, forecast: Forecast) -> AsyncIterator[dict[Key, Estimate]]:
-        """Even one step over a long and varied backlog would hold up a start, so that forecast runs in a fork."""
+    async def _from_fork(self, forecast: Forecast) -> None:
+        """In steps, a long line would be out of date before its end was reached, and a step could hold up a start."""
 
         def work() -> bytes:
             until = clock.monotonic() + _LONGEST_FORECAST
             steps = takewhile(lambda _: clock.monotonic() < until, forecast.steps())
             return pickle.dumps(([each for step in steps for each in step.items()], forecast.outdated_at))
 
-        gangs, began = self._running_and_waiting(), clock.monotonic()
+        before, queues, began = self._cluster(), self._cache.queue_tree, clock.monotonic()
         answer, ended = await in_fork(work, 2 * _LONGEST_FORECAST), clock.monotonic()
         estimates, forecast.outdated_at = pickle.loads(answer) if answer else ([], None)
-        for key, estimate in estimates:
-            before = (state := self._gang_cache.states.get(key)) and state.estimate
-            yield {key: estimate}
-            await asyncio.sleep(_BETWEEN_ESTIMATES if state and state.estimate is not before else 0)
-        await self._rest(ended, ended - began, gangs)
+        unknown = self._estimated().difference(key for key, _ in estimates)
+        unwritten = deque([*estimates, *zip(sorted(unknown), repeat(None))])
+        look_at, rest_until = ended + max(ended - began, _LOOK_EVERY), ended + (ended - began) * _REST_FACTOR
+        while unwritten or clock.monotonic() < rest_until:
+            if clock.monotonic() >= look_at:
+                if queues is not self._cache.queue_tree or any(map(_differ_much, before, self._cluster())):
+                    self._outdated.set()
+                    return
+                look_at = clock.monotonic() + _LOOK_EVERY
+            if unwritten:
+                await asyncio.sleep(_BETWEEN_ESTIMATES if self._adopt(*unwritten.popleft()) else 0)
+            else:
+                await asyncio.sleep(min(look_at, rest_until) - clock.monotonic())
 
-    async def _rest(self, since: float, spent: float, before: Sequence[set[Key]]) -> None:
-        await asyncio.sleep(since + spent - clock.monotonic())
-        while (left := since + spent * _REST_FACTOR - clock.monotonic()) > 0:
-            pairs = zip(before, self._running_and_waiting(), strict=True)
-            if any(max(len(old - new), len(new - old)) > len(old) * _MANY for old, new in pairs):
-                return
-            await asyncio.sleep(min(left, _LOOK_EVERY))
+    def _estimated(self) -> set[Key]:
+        return {key for key, state in self._gang_cache.states.items() if state.estimate}
 
-    def _running_and_waiting(self) -> Sequence[set[Key]]:
+    def _cluster(self) -> Sequence[set[Key]]:
+        """The gangs that run, those that are in line, and the nodes that take pods."""
         in_line = (key for key, state in self._gang_cache.states.items() if state.place_in_line)
-        return {each.key for each in self._gang_cache.admitted}, set(in_line)
+        nodes = (key for key, node in self._cache.nodes.records.items() if CORDON not in node.taints)
+        return {each.key for each in self._gang_cache.admitted}, set(in_line), set(nodes)
 
-    def _adopt(self, key: Key, new: Estimate | None) -> None:
+    def _adopt(self, key: Key, new: Estimate | None) -> bool:
+        """Returns whether the gang's status must be written."""
+        # If it fits now, then what keeps it waiting is something that a forecast does not see.
+        new = new if new and new.waits_for else None
         if (state := self._gang_cache.states.get(key)) is None or not (new or state.estimate):
-            return
-        if new and state.estimate:
+            return False
+        if new and state.estimate and (new.awaits == state.estimate_awaits or not self._is_gone(state.estimate_awaits)):
             at = state.estimate[0]
             if abs(new.at - at) < max((at - clock.now()) * _LEAST_MOVE, _LEAST_TIME):
-                return
+                return False
         state.estimate = (new.at.replace(microsecond=0), new.basis) if new else None
+        state.estimate_awaits = new.awaits if new else None
         self._on_change(key)
+        return True
+
+    def _is_gone(self, key: Key | None) -> bool:
+        state = self._gang_cache.states.get(key) if key else None
+        return key is not None and not (state and state.assessment.active)
+
+
+def _differ_much(old: set[Key], new: set[Key]) -> bool:
+    return max(len(old - new), len(new - old)) > len(old) * _MANY

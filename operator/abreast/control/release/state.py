@@ -49,6 +49,7 @@ class GangState:
     # The extra requests from resizing members that a plan has accepted.
     accepted_growth: Counter[str] = field(default_factory=Counter)
     estimate: tuple[datetime, EstimateBasis] | None = None  # when it is expected to start
+    estimate_awaits: Key | None = None  # the gang that the estimate names
     spare_nodes: list[str] | None = None  # as the last plan wants them, until the status records that
     timers: StartTimers | None = None
     trace: Trace = field(default_factory=Trace)

@@ -137,7 +137,7 @@ class AdmittedGang(_Caching):
 
         A stop leaves alone the members that were never gated, unless their workload can be suspended.
         """
-        return all(pod.pin or pod.controller in self.suspendable for pod in self.members)
+        return all(pod.pin or (pod.controller or "") in self.suspendable for pod in self.members)
 
     @property
     def lasting(self) -> bool:

@@ -22,6 +22,7 @@ from abreast.placement.timeline.timeline import Changes, Timeline
 # Time slices and daily windows never stop making plans, though some gangs may never start.
 _PLANS_A_GANG = 20
 _GANGS_A_STEP = 100
+_LONG_LINE = 500  # gangs, however alike
 _HORIZON = timedelta(days=3650)
 _NEVER = datetime.max.replace(tzinfo=UTC)
 # A gang that is still there this long after its limit and grace period can't be stopped, so its end is not known.
@@ -33,6 +34,7 @@ class Estimate(NamedTuple):
     at: datetime
     is_guess: bool
     waits_for: str  # empty if it fits now
+    awaits: Key | None = None  # the gang that this names
 
     @property
     def basis(self) -> EstimateBasis:
@@ -85,14 +87,22 @@ class Forecast:
         self._running, self.waiting = running, [*waiting, *(each.gang for each in left_out)]
         answers = {each.hint.identity for each in left_out}
         self._left_out = {each.gang.key: each for each in left_out if each.order and len(answers) > SHORT_BACKLOG}
-        self.is_long = bool(self._left_out)
+        self.is_long = bool(self._left_out) or len(self.waiting) > _LONG_LINE
         self._ends: list[_End] = []
         self.outdated_at: datetime | None = None  # when the first gang is expected to end
+
+    @property
+    def may_foresee_anything(self) -> bool:
+        """A quick check of whether any end or other event may have a known time."""
+        has_ends = self._world.run_times or any(each.ends_at or each.stop for each in self._running)
+        return bool(has_ends or self._world.reservations or self._world.history.renews_at or self._has_slices())
 
     def steps(self) -> Iterator[dict[Key, Estimate]]:
         """Yields the estimates in start order. Each step is short, so the caller can do other work in between."""
         timeline, now = self._timeline, self._world.now
-        for number, admitted in enumerate(self._running if self.waiting else (), 1):
+        if not (self.waiting and self.may_foresee_anything):
+            return
+        for number, admitted in enumerate(self._running, 1):
             self._expect(admitted, now)
             if number % _GANGS_A_STEP == 0:
                 yield {}
@@ -106,7 +116,7 @@ class Forecast:
                 for admitted in changes.started:
                     self._expect(admitted, now)
                 found = {
-                    each.key: Estimate(now, is_guess, self._last_event(each, ended, changes) or cause)
+                    each.key: Estimate(now, is_guess, *(self._last_event(each, ended, changes) or (cause, None)))
                     for each in changes.started
                     if each.key in unknown
                 }
@@ -123,15 +133,18 @@ class Forecast:
     def start_of(self, key: Key) -> Estimate | None:
         return next((step[key] for step in self.steps() if key in step), None)
 
-    def _last_event(self, started: AdmittedGang, ended: Sequence[AdmittedGang], changes: Changes) -> str | None:
+    def _last_event(
+        self, started: AdmittedGang, ended: Sequence[AdmittedGang], changes: Changes
+    ) -> tuple[str, Key] | None:
         namespace, queue = started.key.namespace, self._world.tree.specs.get(started.spec.queue)
         if ended:
             near = [each for each in ended if each.slots_by_node.keys() & started.slots_by_node.keys()]
-            return f"the end of {shown_to(namespace, (near or ended)[-1].key, 'gang')}"
+            last = (near or ended)[-1].key
+            return f"the end of {shown_to(namespace, last, 'gang')}", last
         peers = (each for each in changes.stopped if each.spec.queue == started.spec.queue and not each.lenders)
         sliced = next((each for each in peers if each.priority == started.priority), None)
         if sliced and queue and queue.time_slice_seconds:
-            return f"the end of the time slice of {shown_to(namespace, sliced.key, 'gang')}"
+            return f"the end of the time slice of {shown_to(namespace, sliced.key, 'gang')}", sliced.key
         return None
 
     def _load(self) -> Iterator[dict[Key, Estimate]]:

@@ -226,6 +226,13 @@ class TestEstimates:
         a.edit(maxRuntimeSeconds=850)
         eventually(lambda: estimate_of(b)[0] == near(835))
 
+    def test_it_names_no_gang_that_has_gone_though_its_time_stays(self, cluster):
+        running(cluster, "a", group={"maxRuntimeSeconds": 1000})
+        brief, c = submit(cluster, "brief", group={"maxRuntimeSeconds": 10}), submit(cluster, "c")
+        eventually(lambda: "brief" in c.status["estimate"]["waitsFor"])
+        brief.edit(suspend=True)
+        eventually(lambda: c.status["estimate"]["waitsFor"].endswith("/a"))
+
     def test_it_is_withdrawn_when_estimates_are_turned_off(self, cluster, operator):
         _, b = running(cluster, "a", group={"maxRuntimeSeconds": 1000}), submit(cluster, "b")
         estimate_of(b)
@@ -240,10 +247,11 @@ class TestEstimatesOfALongLine:
         """Two gangs wait, and a forecast takes 20 seconds."""
 
         async def slowly(work, _):
-            answer = work()
+            self.forecasts.append(answer := work())
             await asyncio.sleep(20)
             return answer
 
+        self.forecasts = []
         monkeypatch.setattr(estimates, "in_fork", slowly)
         monkeypatch.setattr(forecast, "SHORT_BACKLOG", 0)
         cluster.own(queue("own"))
@@ -258,6 +266,26 @@ class TestEstimatesOfALongLine:
         b.edit(suspend=True)
         cluster.wait(45)
         assert estimate_of(c)[0] == near(930)
+
+    def test_they_are_renewed_early_after_a_queue_is_edited(self, cluster, line):
+        _, c = line
+        cluster.patch("Queue", "own", {"spec": {"perUser": {"maxRunning": 5}}})
+        began = len(self.forecasts)
+        cluster.wait(25)
+        assert len(self.forecasts) == began + 1
+        assert estimate_of(c)[0] == near(5950)
+
+    def test_they_are_withdrawn_early_after_many_nodes_are_cordoned(self, cluster, line):
+        _, c = line
+        (node,) = cluster.list("Node")
+        cluster.patch("Node", node["metadata"]["name"], {"spec": {"unschedulable": True}})
+        eventually(lambda: "estimatedStart" not in c.status, seconds=45)
+
+    def test_one_that_a_forecast_leaves_out_is_withdrawn_before_the_rest(self, cluster, line):
+        b, c = line
+        cluster.wait(150)
+        b.edit(maxRuntimeSeconds=0)
+        eventually(lambda: "estimatedStart" not in c.status, seconds=60)
 
     def test_one_is_withdrawn_at_once_if_the_gang_can_no_longer_start(self, cluster, line):
         _, c = line

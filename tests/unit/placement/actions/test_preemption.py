@@ -4,10 +4,13 @@ import pytest
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
+from abreast.api.podgroup import Victim
+from abreast.gang.status import events
+from abreast.placement.actions import evict
 from abreast.placement.actions.victim_room import VictimRoom
 from tests.builders import GPU, HOST, apart, gang, pod, queue
 from tests.settings import examples
-from tests.unit.world import World, victims_of
+from tests.unit.world import Leader, World, victims_of
 
 
 def victims(world, name="high"):
@@ -297,3 +300,31 @@ def test_counting_resources_saves_tries_and_changes_no_victim(low_gangs, size, g
         patch.setattr(VictimRoom, "fewest", lambda _: 0)
         patch.setattr(VictimRoom, "surely_needed", lambda _: set())
         assert victims(world) == counted
+
+
+def test_a_gang_that_waits_for_its_victims_lists_no_candidates(world, monkeypatch):
+    world.add_nodes(2, gpu=8)
+    for name in ("other", "low"):
+        world.run(name, 1, gpu=8)
+    world.add(*gang("high", 1, gpu=8, priority=1))
+    world.record("high")
+    monkeypatch.setattr(evict.victims, "candidates", None)
+    assert victims(world) == ["low"]
+
+
+def test_the_work_for_a_status_does_not_grow_with_the_pairs_of_its_victims(world, monkeypatch):
+    world.add_nodes(5, gpu=8)
+    for number in range(40):
+        world.run(f"low{number}", 1, gpu=1)
+    world.add(*gang("high", 5, gpu=8, priority=1))
+    status, compared, is_equal = world.record("high"), [], Victim.__eq__
+    monkeypatch.setattr(Victim, "__eq__", lambda *pair: compared.append(1) or is_equal(*pair))
+    leader = Leader(world)
+    leader.changed.clear()
+
+    assert not events("test", status, status.model_copy(deep=True))
+    world.write_status("high", status.model_copy(update={"message": "another"}))
+
+    assert len(status.preemption.victims) == 40
+    assert len(compared) <= 3 * 40
+    assert [key.name for key in leader.changed] == ["high"]

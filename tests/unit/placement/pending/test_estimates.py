@@ -113,3 +113,23 @@ def test_a_forecast_gets_past_many_gangs_that_hope_in_vain_for_drained_room(worl
         add_job(world, f"g{number}", 1, gpu=8, cpu=f"{number + 1}m")
     steps = islice(running(Leader(world)).gang_cache.forecast(world.now).steps(), 60)
     assert any(key.name == "large" for step in steps for key in step)
+
+
+def test_a_long_line_of_equal_gangs_is_played_in_few_plans(world, monkeypatch):
+    monkeypatch.setattr(forecast, "_LONG_LINE", 30)
+    world.add_nodes(40, gpu=8)
+    for number in range(80):
+        world.add(*gang(f"g{number:02}", 1, gpu=8, group={"maxRuntimeSeconds": 3000 + number}))
+    waits, plans = estimates(running(Leader(world)), is_long=False)
+    assert len(waits) == 40
+    assert plans < 5
+
+
+def test_a_gang_of_bare_pods_that_starts_in_a_forecast_can_be_preempted_there(world):
+    world.schedule(drain=False)
+    world.add_nodes(2, gpu=8)
+    for name, limit in (("first", 100), ("second", 200)):
+        world.run(name, 1, gpu=8, priority=9, group={"maxRuntimeSeconds": limit})
+    world.add(*gang("low", 1, gpu=8, group={"maxRuntimeSeconds": 5000}))
+    world.add(*gang("high", 2, gpu=8, priority=5))
+    assert estimates(running(Leader(world)), is_long=False)[0] == {"low": 98, "high": 199}
