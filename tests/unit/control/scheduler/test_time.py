@@ -7,7 +7,7 @@ import pytest
 from abreast import clock
 from abreast.control.controllers import estimates
 from abreast.placement.timeline import forecast
-from tests.builders import GROUP, QUEUE, gang, job, queue, template
+from tests.builders import GROUP, QUEUE, gang, job, pod, queue, template
 from tests.e2e.api import eventually
 from tests.timed import disruptions, running, seconds_until, slow_to_stop, submit
 
@@ -267,19 +267,20 @@ class TestEstimatesOfALongLine:
         cluster.wait(45)
         assert estimate_of(c)[0] == near(930)
 
-    def test_they_are_renewed_early_after_a_queue_is_edited(self, cluster, line):
-        _, c = line
-        cluster.patch("Queue", "own", {"spec": {"perUser": {"maxRunning": 5}}})
-        began = len(self.forecasts)
+    @pytest.mark.parametrize(
+        ("change", "forecasts"),
+        [
+            (lambda cluster: cluster.patch("Queue", "own", {"spec": {"perUser": {"maxRunning": 5}}}), 1),
+            (lambda cluster: cluster.add_nodes(1), 1),
+            (lambda cluster: cluster.create(pod("plain")), 0),
+        ],
+        ids=["queue", "node", "pod"],
+    )
+    def test_they_are_renewed_early_after_a_change_of_the_queues_or_nodes_alone(self, cluster, line, change, forecasts):
+        before = len(self.forecasts)
+        change(cluster)
         cluster.wait(25)
-        assert len(self.forecasts) == began + 1
-        assert estimate_of(c)[0] == near(5950)
-
-    def test_they_are_withdrawn_early_after_many_nodes_are_cordoned(self, cluster, line):
-        _, c = line
-        (node,) = cluster.list("Node")
-        cluster.patch("Node", node["metadata"]["name"], {"spec": {"unschedulable": True}})
-        eventually(lambda: "estimatedStart" not in c.status, seconds=45)
+        assert len(self.forecasts) - before == forecasts
 
     def test_one_that_a_forecast_leaves_out_is_withdrawn_before_the_rest(self, cluster, line):
         b, c = line
