@@ -3,12 +3,15 @@
 from datetime import timedelta
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from abreast.adapters.enabled import Adapters
 from abreast.api.config import Config, Timing
 from abreast.api.names import RECLAIMED_CPU
 from abreast.api.objects import Key
-from abreast.api.selectors import Requirement, Taint, Toleration
+from abreast.api.policy import Budgets
+from abreast.api.selectors import Requirement, Taint, Toleration, selects
 from abreast.control.scheduler.gangs import GangCache
 from abreast.gang import disruption
 from abreast.placement.fit.bounds import bounds_of
@@ -34,6 +37,7 @@ from tests.builders import (
     volume,
 )
 from tests.devices import DEVICES, device_class, gpus, resource_slice
+from tests.unit.world import World
 
 REJECTED = {"phase": "Failed", "reason": "SysctlForbidden", "message": "Pod was rejected: forbidden sysctl"}
 
@@ -120,6 +124,30 @@ def test_members_are_marked_before_a_suspension_unless_that_would_fail_their_job
 
     members = world.assess("a").gang
     assert (bool(disruption.pods_to_mark(members)), bool(members.workloads[0].stop_hazard)) == (marked, fails)
+
+
+_labels = st.dictionaries(st.sampled_from("ab"), st.sampled_from("xy"))
+_requirement = st.fixed_dictionaries(
+    {
+        "key": st.sampled_from("ab"),
+        "operator": st.sampled_from(["In", "NotIn", "Exists", "DoesNotExist"]),
+        "values": st.lists(st.sampled_from("xy"), max_size=3),
+    }
+)
+_selector = st.none() | st.fixed_dictionaries(
+    {"matchLabels": _labels, "matchExpressions": st.lists(_requirement, max_size=2)}
+)
+
+
+@given(st.lists(_selector, max_size=5), st.lists(_labels, min_size=1, max_size=2))
+def test_the_index_of_budgets_finds_exactly_those_that_select_a_pod(selectors, labels):
+    world = World()
+    world.add(*(budget(f"b{number}", 0, selector=each) for number, each in enumerate(selectors)))
+    world.add(*(pod(f"p{number}", labels=each) for number, each in enumerate(labels)))
+    budgets, pods = world.cache.budgets.records.values(), list(world.cache.pods.records.values())
+    assert Budgets(budgets).of(pods) == [
+        each for each in budgets if any(selects(each.selector, p.labels) for p in pods)
+    ]
 
 
 def budget(name, allowed, *, healthy=0, desired=1, **spec):

@@ -1,6 +1,6 @@
 """The records of Namespaces, ResourceQuotas and PodDisruptionBudgets."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from abreast.api.objects import Raw, Record, identity
@@ -51,6 +51,34 @@ class Budget(Record):
         an unready pod may just be waiting for a peer.
         """
         return (pod.ready or (evicted and not self.frees_unready)) and self.covers(pod)
+
+
+class Budgets:
+    """Finds the PodDisruptionBudgets that select a pod. A namespace may have one for each of a thousand workloads."""
+
+    def __init__(self, budgets: Iterable[Budget]) -> None:
+        # By namespace, and by a label that their pods must have, if there is one.
+        self._by_label: dict[str, dict[tuple[str, str] | None, list[Budget]]] = {}
+        for budget in budgets:
+            among = next((each for each in budget.selector or () if each.operator == "In"), None)
+            for label in {(among.key, value) for value in among.values} if among else [None]:
+                self._by_label.setdefault(budget.namespace, {}).setdefault(label, []).append(budget)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_label)
+
+    def of(self, pods: Sequence[Pod]) -> list[Budget]:
+        """Those that select any of these pods of one namespace, by name."""
+        if not (by_label := self._by_label.get(pods[0].namespace) if pods else None):
+            return []
+        found = {
+            each.name: each
+            for pod in pods
+            for label in (None, *pod.labels.items())
+            for each in by_label.get(label, ())
+            if selects(each.selector, pod.labels)
+        }
+        return [found[name] for name in sorted(found)]
 
 
 def overlapping(budgets: Sequence[Budget], pod: Pod) -> list[str]:

@@ -9,10 +9,10 @@ from abreast.api.grant import Grant
 from abreast.api.objects import Key, Record
 from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
 from abreast.api.podgroup import Cause, Phase, PodGroup, Preemption, Victim
-from abreast.api.policy import Budget, Quota
 from abreast.api.queue_rules import QueueRules
 from abreast.api.slot import Slot
 from abreast.cluster.index import Index
+from abreast.cluster.namespace_rules import NamespaceRules
 from abreast.cluster.store import either
 from abreast.cluster.stores import Stores
 from abreast.cluster.workloads import Workloads
@@ -39,7 +39,8 @@ class Gangs:
         self._versions: Index[str, str] = Index()  # `Workload.version_of` to the UIDs of the workloads that have it
         self._of_claim: Index[Key, Key] = Index()
         self._in: Index[str, Key] = Index()  # namespace to its gangs
-        self._rules_in: Index[str, str] = Index()  # namespace to the names of its quotas and disruption budgets
+        self.quotas = NamespaceRules(stores.quotas, self._wake)
+        self.budgets = NamespaceRules(stores.budgets, self._wake)
         # A victim's UID and running-since time to the gangs that preempt it.
         self._preemptors: Index[tuple[str, datetime | None], Key] = Index()
         self._victims: dict[Key, Mapping[tuple[str, datetime | None], Victim]] = {}  # by preemptor, then likewise
@@ -49,8 +50,6 @@ class Gangs:
         stores.groups.on_malformed.append(lambda record: self._wake(record.key))
         stores.claims.on_change.append(self._claim_changed)
         stores.resource_claims.on_change.append(self._claim_changed)
-        stores.quotas.on_change.append(self._rule_changed)
-        stores.budgets.on_change.append(self._rule_changed)
         stores.priority_classes.on_change.append(lambda *_: self.priorities_changed())
         stores.workload_priorities.on_change.append(lambda *_: self.priorities_changed())
         stores.queue_aliases.on_change.append(lambda old, new: self._wake(*self._in.of(either(old, new).namespace)))
@@ -92,7 +91,6 @@ class Gangs:
         stores, group = self._stores, self._stores.groups.records.get(key)
         if group is None:
             return None
-        rules = [Key(key.namespace, name) for name in self._rules_in.of(key.namespace)]
         attempt = group.status.attempt
         run = attempt.running_since if attempt else None
         preemptor = min(self._preemptors.of((group.uid, run)), default=None) if run else None
@@ -125,8 +123,8 @@ class Gangs:
             finished=[pod for pod in self._finished.get(key, {}).values() if pod.role not in idle],
             owners=stores.owners,
             claims=stores.claims.records,
-            budgets=[stores.budgets.records[rule] for rule in rules if rule in stores.budgets.records],
-            quotas=[stores.quotas.records[rule] for rule in rules if rule in stores.quotas.records],
+            budgets=self.budgets.of(key.namespace),
+            quotas=self.quotas.of(key.namespace),
         )
         if any(map(gang.is_foreign, gang.finished)):
             return replace(gang, finished=[pod for pod in gang.finished if not gang.is_foreign(pod)])
@@ -289,18 +287,6 @@ class Gangs:
             self._wake(*self._of_owner.of(uid))
         if owner.joins:
             self._wake(Key(owner.namespace, owner.joins))
-
-    def _rule_changed(self, old: Quota | Budget | None, new: Quota | Budget | None) -> None:
-        """Wakes the namespace's gangs that a ResourceQuota or PodDisruptionBudget can affect.
-
-        A quota matters to a gang that lacks members, and a budget to a gang that has a reservation.
-        """
-        rule = either(old, new)
-        self._rules_in.count(rule.namespace, rule.name, bool(new) - bool(old))
-        for key in self._in.of(rule.namespace):
-            status = self._stores.groups.records[key].status
-            if status.reservation or (isinstance(rule, Quota) and status.phase in (Phase.PENDING, Phase.TIMED_OUT)):
-                self._wake(key)
 
 
 def _links(pod: Member) -> object:

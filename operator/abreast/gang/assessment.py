@@ -47,6 +47,18 @@ class Assessment:
         return self.gang.waiting + self.expectation.absent
 
     @property
+    def depends_on_quotas(self) -> bool:
+        """Whether a ResourceQuota may explain why it lacks members, or limit the room that is kept for them."""
+        if self.status.phase in (Phase.SUCCEEDED, Phase.FAILED):
+            return False
+        return not self.minimum.after(self.gang.present).met or (self.started and self.wants_room)
+
+    @property
+    def depends_on_budgets(self) -> bool:
+        """Whether a PodDisruptionBudget may hold up its own stop, or the eviction of its victims."""
+        return bool(self.stop_objection or self.status.stop or self.status.preemption)
+
+    @property
     def wants_room(self) -> bool:
         """Whether the gang should be planned: it may start members now, and has enough to reach its minimum."""
         attempt = self.status.attempt

@@ -13,7 +13,7 @@ from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key, later
 from abreast.api.pod import Member, Pod, unsized_slots
 from abreast.api.podgroup import Cause
-from abreast.api.policy import Budget
+from abreast.api.policy import Budgets
 from abreast.api.quantity import no_counts
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.slot import Slot
@@ -350,12 +350,8 @@ class Session:
         return self.snapshot.emptied()
 
     @cached_property
-    def budgets(self) -> dict[str, list[Budget]]:
-        """The PodDisruptionBudgets, by namespace."""
-        found: dict[str, list[Budget]] = {}
-        for budget in sorted(self.inputs.budgets, key=lambda each: each.name):
-            found.setdefault(budget.namespace, []).append(budget)
-        return found
+    def budgets(self) -> Budgets:
+        return Budgets(self.inputs.budgets)
 
     @cached_property
     def stuck(self) -> dict[str, Pod]:

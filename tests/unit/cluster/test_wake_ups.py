@@ -45,13 +45,24 @@ def test_a_volume_claim_reaches_the_gang_that_mounts_it(world, woken):
     assert woken(world.change, "PersistentVolumeClaim", "data", metadata=meta) == {"a"}
 
 
-def test_a_quota_reaches_a_gang_that_lacks_members_and_a_budget_one_that_runs(world, woken):
-    world.add(pod_group("a", 2))
-    world.record("a")
+def test_a_quota_reaches_only_the_gangs_that_lack_members(world, woken):
+    world.run("degraded", 2)
+    world.delete("Pod", "degraded-1")
+    world.add(pod_group("pending", 2), *gang("waiting", 1, gpu=9))
     quota = {"kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {"hard": {"pods": "1"}}}
-    budget = {"kind": "PodDisruptionBudget", "metadata": {"name": "keep"}, "spec": {"selector": {}}}
-    assert "a" in woken(world.add, quota)
-    assert woken(world.add, budget) == {"bystander"}
+    assert woken(world.add, quota) == {"degraded", "pending"}
+    assert woken(world.delete, "ResourceQuota", "team") == {"degraded", "pending"}
+
+
+def test_a_budget_reaches_only_the_gangs_that_are_to_be_stopped(world, woken):
+    world.run("suspended", 1)
+    world.change("Pod", "suspended-0", status={"conditions": [{"type": "Ready", "status": "True"}]})
+    world.add(pod_group("pending", 2))
+    world.add({"kind": "PodDisruptionBudget", "metadata": {"name": "keep"}, "spec": {"selector": {}}})
+    world.change("PodGroup", "suspended", spec={"suspend": True})
+    assert world.assess("suspended").stop_objection
+    allowing = {"disruptionsAllowed": 1, "observedGeneration": 1}
+    assert woken(world.change, "PodDisruptionBudget", "keep", status=allowing) == {"suspended"}
 
 
 def test_a_job_with_no_pod_yet_reaches_the_gang_that_its_template_names(world, woken):

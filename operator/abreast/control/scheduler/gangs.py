@@ -60,6 +60,9 @@ class GangCache:
             raise
         finally:
             self._count(key)
+            found = self.states[key].assessment if key in self.states else None
+            self._cache.gangs.quotas.concern(key, does=bool(found and found.depends_on_quotas))
+            self._cache.gangs.budgets.concern(key, does=bool(found and found.depends_on_budgets))
 
     def clear(self) -> None:
         for key in self.states:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from datetime import datetime
 
-from abreast.api.selectors import selects
 from abreast.placement.actions import allocate, victims
 from abreast.placement.actions.fit_checks import exceeds_idle
 from abreast.placement.calendar import can_make_way
@@ -67,5 +66,4 @@ def _ask_policies(session: Session, gang: Demand) -> float | None:
 
 def _is_service_or_budgeted(session: Session, gang: Demand) -> bool:
     """Stopping a service is an outage, and a PodDisruptionBudget could refuse the stop."""
-    budgets = session.budgets.get(gang.key.namespace, ())
-    return any(pod.lasting or any(selects(each.selector, pod.labels) for each in budgets) for pod in gang.members)
+    return any(pod.lasting for pod in gang.members) or bool(session.budgets.of(gang.members))

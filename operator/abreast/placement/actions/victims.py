@@ -282,7 +282,7 @@ class Allowance:
 
     def objection(self, unit: Candidate, reader: str = "") -> str | None:
         """Describes the budgets that forbid evicting the candidate, if any, for the namespace `reader`."""
-        budgets = self._of(unit)
+        budgets = self._budgets.of(unit.pods)
         hidden = "another tenant's PodDisruptionBudget" if budgets and reader not in ("", budgets[0].namespace) else ""
         for pod in filter(unit.evicts, unit.pods) if len(budgets) > 1 else ():
             if names := overlapping(budgets, pod):
@@ -294,11 +294,8 @@ class Allowance:
         return None
 
     def take(self, unit: Candidate) -> None:
-        for budget in self._of(unit):
+        for budget in self._budgets.of(unit.pods):
             self._spent[budget.uid] += unit.cost_to(budget)
-
-    def _of(self, unit: Candidate) -> list[Budget]:
-        return self._budgets.get(unit.pods[0].namespace, []) if unit.pods else []
 
 
 def _is_kept(admitted: AdmittedGang) -> bool:

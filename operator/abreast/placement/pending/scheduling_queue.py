@@ -126,6 +126,8 @@ class SchedulingQueue:
         kinds, self._own_events = events.kinds | self._own_events, ClusterEvent.NONE
         if self._wake_all_at and now >= self._wake_all_at:
             kinds, self._wake_all_at = ClusterEvent.ALL & ~ClusterEvent.QUEUE | kinds, None
+        if not (self._unschedulable.started or self._unschedulable.is_any_woken_by(ClusterEvent.RESOURCE_QUOTA)):
+            kinds &= ~ClusterEvent.RESOURCE_QUOTA  # it comes with every pod, and would call for a whole search
         if events.freed:
             kinds |= ClusterEvent.ROOM
         if events.has_new_victims:

@@ -81,6 +81,9 @@ class UnschedulableGangs:
         hint = self.by_key[key].hint
         return self._by_hint[hint.wakes_on][hint.identity]
 
+    def is_any_woken_by(self, kinds: ClusterEvent) -> bool:
+        return next(self.woken_by(kinds), None) is not None
+
     def woken_by(self, kinds: ClusterEvent) -> Iterator[tuple[Hashable, set[Key]]]:
         """Groups of equivalent gangs, each with its identity."""
         return (each for wakes_on, groups in self._by_hint.items() if wakes_on & kinds for each in groups.items())

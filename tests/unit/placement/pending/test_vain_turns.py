@@ -30,6 +30,17 @@ def add_large_gangs(world, **options):
         world.wait(1)
 
 
+def test_the_use_of_a_resource_quota_calls_for_no_search_while_it_keeps_no_gang_waiting(world):
+    world.add_nodes(2, gpu=8)
+    world.add(pod("plain", gpu=8, nodeName="n1"), {"kind": "ResourceQuota", "metadata": {"name": "team"}, "spec": {}})
+    add_large_gangs(world)
+    come_to_rest(leader := Leader(world))
+    before = leader.gang_cache.backlog.generation
+    world.change("ResourceQuota", "team", status={"hard": {"pods": "99"}, "used": {"pods": "11"}})
+    leader.turn()
+    assert leader.gang_cache.backlog.generation == before
+
+
 @pytest.fixture
 def with_loan(world):
     """A plain pod has one node of two. A gang waits for both and has lent the other, and others have come ahead."""
