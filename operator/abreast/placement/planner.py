@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from abreast.api.objects import Key
-from abreast.placement.actions import drain, spares
+from abreast.placement.actions import drain, drained_room, spares
 from abreast.placement.actions.revoke import to_revoke
 from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
@@ -83,8 +83,7 @@ class Planner:
             if inputs.ends_after and inputs.ends_after(gang.key, bool(turn and turn.placement.assigned)):
                 break
         spares.review(session, new_spares)
-        for each in session.drains:
-            session.snapshot.charge(each.slots, -1)
+        drained_room.let_go(session, session.drains)
         if inputs.explaining:  # on a timeline there are no holds
             drain.make_way(session, planned, placements)
         shedding = shed(session)

@@ -31,7 +31,7 @@ from abreast.placement.hints import ClusterEvent, Hints
 from abreast.placement.inputs import PlanInput, PlanMemo, Rules
 from abreast.placement.node_limits import guarantee_caps, queue_limits, zone_limits
 from abreast.placement.nodes import Floats, Mask
-from abreast.placement.policy import Context, Headroom
+from abreast.placement.policy import GUARANTEED, Context, Headroom
 from abreast.placement.queues import windows
 from abreast.placement.queues.capacity import capacity_of, out_of_service
 from abreast.placement.queues.line import Order
@@ -148,6 +148,16 @@ class Session:
             self._charge(gang, own)
             self.snapshot.undo(start)
 
+    @contextmanager
+    def assuring(self, gang: Demand) -> Iterator[None]:
+        """Lets the gang have its total inside the block, whatever its queue's headroom is."""
+        before = self._assured
+        self._assured = {gang.key: gang.total}
+        try:
+            yield
+        finally:
+            self._assured = before
+
     def _assured_despite_moves(self, gang: Demand, own: Counter[str]) -> Counter[str]:
         """What the gang has reserved, if its queue allows that once the other gangs that move are charged only once."""
         others, reserved = list(self._moves.of_others(gang.key)), own - self._moves.charged_twice(gang.key)
@@ -248,14 +258,21 @@ class Session:
             self.remembered[key] = not found
         return found
 
-    def shortage(self, gang: Demand) -> Headroom | None:
-        """An admission limit that keeps the gang from starting. A started gang may always fill its own capacity."""
+    def shortage(self, gang: Demand, *, of_its_queue: bool = False) -> Headroom | None:
+        """An admission limit that keeps the gang from starting. A started gang may always fill its own capacity.
+
+        `of_its_queue` leaves out a mere lack of idle room in the cluster beside that of other queues' guarantees.
+        """
         if gang.started:
             return None
         limits, assured = self.headroom(gang), self._assured.get(gang.key) or no_counts()
-        return next(
-            (each for each in limits if gang.total[each.resource] > max(each.amount, assured[each.resource])), None
-        )
+        for each in limits:
+            amount = each.amount
+            if of_its_queue and each.reason == GUARANTEED:
+                amount = self.shares.guarantee_headroom_in_queues(gang.spec.queue, each.resource)
+            if gang.total[each.resource] > max(amount, assured[each.resource]):
+                return each
+        return None
 
     def placer(self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None) -> Placer:
         """A `Placer` for the gang. If `snapshot` is given, the queue's current usage does not limit the gang."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.tenants import shown_to
-from abreast.placement.actions import allocate, consolidate, evict, lend, time_slices
+from abreast.placement.actions import allocate, consolidate, drained_room, evict, lend, time_slices
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.backlog import BacklogGang, need_of
@@ -114,8 +114,7 @@ class Turns:
                 consolidate.keep_destinations(session, placement.preemption)
         elif drained:
             self._drainers[gang.key] = gang
-            session.drains.append(drained)
-            session.snapshot.charge(drained.slots)
+            drained_room.keep(session, drained)
         elif not (is_head or placement.wanted or self._has_lent_or_earmarked(gang)):
             turn = Turn(placement, self._hint(gang, placement))
             if like := asked[1] if (asked := self._last_asked) and asked[0] is gang else self._likeness(gang):
@@ -164,8 +163,8 @@ class Turns:
         """
         session, withdrawn = self._session, [each for each in self._session.drains if each.gang.key in drainers]
         session.drains = [each for each in session.drains if each.gang.key not in drainers]
+        drained_room.let_go(session, withdrawn)
         for each in withdrawn:
-            session.snapshot.charge(each.slots, -1)
             self._stalled.pop(each.gang.spec.queue, None)
         session.later_lenders |= {each.gang.key for each in withdrawn} & session.usage.borrowers.keys()
         turn, again = self.take(gang), {}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount, sum_requests
 from abreast.api.tenants import shown_to
-from abreast.placement.actions import evict
+from abreast.placement.actions import drained_room, evict
 from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources
 from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.fit.gang_plan import place_gang, why_not
@@ -15,6 +15,7 @@ from abreast.placement.fit.solve import Outcome
 from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
 from abreast.placement.plugins.volumes import lacks_claims
+from abreast.placement.policy import GUARANTEED
 from abreast.placement.queues.time_order import overdue_at
 from abreast.placement.session import BackfillReservation, Session
 
@@ -60,7 +61,7 @@ def refuse_if_barred(session: Session, gang: Demand) -> Placement | None:
         return Placement(no_fit=cause, barred=True)
     for each in session.headroom(gang):
         if gang.total[each.resource] > each.ever:
-            if each.reason == "Guaranteed" and (too_large := refuse_if_never_fits(session, gang)):
+            if each.reason == GUARANTEED and (too_large := refuse_if_never_fits(session, gang)):
                 return too_large
             return _refused(
                 "NeverFits",
@@ -152,12 +153,12 @@ def backfill(session: Session, gang: Demand) -> Placement | None:
 
 
 def in_drained_room(session: Session, gang: Demand, drains: Sequence[BackfillReservation]) -> Placement | None:
-    start = session.snapshot.checkpoint()
-    for drain in drains:
-        session.snapshot.charge(drain.slots, -1)
-    placement = allocate(session, gang)
-    session.snapshot.undo(start)
-    return placement
+    with drained_room.as_if_free(session, drains, on_nodes_only=True):
+        placement = allocate(session, gang)
+    if placement or not any(each.gang.key in session.shares.drained for each in drains):
+        return placement
+    with drained_room.as_all_that_is_free(session, drains):
+        return allocate(session, gang)
 
 
 def backfillable_drains(session: Session, gang: Demand) -> list[BackfillReservation]:
@@ -174,7 +175,12 @@ def refusal(session: Session, gang: Demand) -> Cause:
     if not session.inputs.explaining:
         return _NEVER if is_never else _NOT_NOW
     budget = f"; evicting more pods for it is forbidden by {session.blocking_budget}" if session.blocking_budget else ""
-    if not is_never and (short := session.shortage(gang)):
+    # Where the nodes lack room too, that says more than the little that is guaranteed to others.
+    if (
+        not is_never
+        and session.shortage(gang)
+        and (short := session.shortage(gang, of_its_queue=lacks_resources(session, gang)))
+    ):
         return Cause(reason=short.reason, message=short.describe(gang) + budget)
     message = why_not(session.placer(gang))
     if session.outcome == Outcome.UNDECIDED:

@@ -16,6 +16,7 @@ from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.endings import Endings
 from abreast.placement.nodes import Floats, Mask
+from abreast.placement.policy import GUARANTEED
 from abreast.placement.residents import Standing
 from abreast.placement.session import BackfillReservation, Session
 from abreast.placement.snapshot import Snapshot
@@ -38,10 +39,10 @@ def drain(session: Session, gang: Demand) -> BackfillReservation | None:
 
 
 def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
-    if short := session.shortage(gang):
+    if short := session.shortage(gang, of_its_queue=True):
         _earmark(session, gang, short.queue, short.resource, short.ever)
         return None
-    if len(session.drains) == MAX_DRAINS:
+    if len(session.drains) == MAX_DRAINS or _is_short_for_good(session, gang):
         return None
     eligible = session.if_empty.eligible(gang)
     if any((eligible & other.eligible).any() for other in session.drains):
@@ -99,6 +100,23 @@ def make_way(session: Session, planned: Sequence[Demand], placements: dict[Key, 
         ):
             placements[key] = replace(placement, obstructed=True)
         snapshot.undo(start)
+
+
+def _is_short_for_good(session: Session, gang: Demand) -> bool:
+    """Whether services and other queues' guarantees leave too little for it, however many gangs end."""
+    usage = session.usage
+    return any(
+        gang.total[name] + sum(usage.charges[key][name] for key in usage.lasting) + _taken_for_good(session, name)
+        > ever
+        for name, amount, reason, _, ever, *_ in session.headroom(gang)
+        if reason == GUARANTEED and gang.total[name] > amount
+    )
+
+
+def _taken_for_good(session: Session, name: str) -> int:
+    """By pods outside any gang."""
+    lasting = session.snapshot.lasting
+    return 0 if lasting is None else session.scopes.totals(lasting).get(name, 0)
 
 
 def _earmark(session: Session, gang: Demand, queue: str, resource: str, capability: float) -> None:

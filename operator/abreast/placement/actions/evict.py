@@ -4,12 +4,13 @@ leaves the choice among them to `VictimSearch`.
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from itertools import islice
 
 from abreast.api.objects import Key
 from abreast.api.scope import resource_of
 from abreast.api.slot import Slot
-from abreast.placement.actions import time_slices, victims
+from abreast.placement.actions import drained_room, time_slices, victims
 from abreast.placement.actions.owed import borrowers_of
 from abreast.placement.actions.reclaimable import Reclaimable
 from abreast.placement.actions.victim_search import VictimSearch, could_be_enough, uncharged
@@ -36,7 +37,7 @@ def preempt(session: Session, gang: Demand) -> Placement | None:
         )
     if gang.started or not gang.preempts:
         return None
-    if gang.firm and gang.preemption and (placement := await_victims(session, gang)):  # it asks in every plan
+    if placement := _go_on_waiting(session, gang):
         return placement
     admitted_gangs, plain = _preemptible(session, gang), session.settings.preempt_plain_pods
     if not (plain or could_be_enough(session, gang, (session.usage.charges[key] for key in admitted_gangs))):
@@ -67,6 +68,8 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     is_alone = all(name == queue for name in session.usage.by_queue)
     if gang.started or not gang.preempts or is_alone or any(gang.total[name] for name in shares.overpromised()):
         return None
+    if "preempt" not in session.settings.actions and (placement := _go_on_waiting(session, gang)):
+        return placement
     gone, may_take = victims.leaving(session), Reclaimable(session, gang).includes
 
     # It is planned again at each step before its victims are recorded, and those mostly still do.
@@ -104,12 +107,8 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     # A gang that would exceed its queue's share may drain nodes, but that must not keep another queue from reclaiming
     # its own share.
     borrowing = [each for each in session.drains if shares.share(each.gang.spec.queue, each.gang.total) > 1]
-    start = session.snapshot.checkpoint()
-    for each in borrowing:
-        session.snapshot.charge(each.slots, -1)
-    placement = VictimSearch(session, gang, gone, may_take).plan(units, must_evict=True) if borrowing else None
-    session.snapshot.undo(start)
-    return placement
+    with drained_room.as_if_free(session, borrowing):
+        return VictimSearch(session, gang, gone, may_take).plan(units, must_evict=True) if borrowing else None
 
 
 def _queues_to_reclaim_from(
@@ -152,6 +151,18 @@ def _with_preemption(
         session, gang, gone, lambda unit: bool(unit.admitted and unit.admitted.key in own) or may_take(unit)
     )
     return search.plan([*ours, *theirs])
+
+
+def _go_on_waiting(session: Session, gang: Demand) -> Placement | None:
+    """Keeps a gang's recorded victims if their nodes will still do.
+
+    Its queue's limits are not checked again until they have gone. A queue is charged for a victim until that is
+    assessed, which among hundreds can be seconds after its pods have gone, and more victims would be chosen for it.
+    """
+    if not (gang.firm and gang.preemption):
+        return None
+    with session.assuring(gang) if victims.is_any_charged(session, gang.preemption) else nullcontext():
+        return await_victims(session, gang)
 
 
 def await_victims(session: Session, gang: Demand) -> Placement | None:

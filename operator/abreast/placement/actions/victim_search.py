@@ -20,6 +20,7 @@ from abreast.api.podgroup import Cause, Preemption, Victim
 from abreast.gang.messages import name_victims
 from abreast.placement.actions import victims
 from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources, minimum_fits
+from abreast.placement.actions.victim_nodes import node_by_node
 from abreast.placement.actions.victim_room import VictimRoom
 from abreast.placement.actions.victims import Allowance, Candidate, Charges
 from abreast.placement.demand import Demand, Placement
@@ -162,41 +163,65 @@ class VictimSearch:
         return own, snapshot.residents.fingerprint, repr((gang.spec, gang.minimum, gang.avoid, gang.firm))
 
     def _search(self, units: list[Candidate]) -> Choice | None:
-        until, is_last = self._session.spent + _STEPS_FOR_ROUNDS, False
-        while first := self._shortest_prefix(units):
-            chosen, nodes = self._spare(*first)
-            if not (self._session.budgets or self._may_take):
-                return chosen, nodes
-            self._take_out(())
-            if not (refused := self._refused(victims.as_evicted(chosen))):
-                return chosen, nodes
+        until, is_last, left = self._session.spent + _STEPS_FOR_ROUNDS, False, units
+        while found := self._choose(left):
+            if not (refused := self._refused_of(found)):
+                return found
             if is_last:
                 break
             if is_last := self._session.spent > until:
-                barred = self._refused(units)
+                barred = self._refused(left)
             else:
-                barred = [next(unit for unit in reversed(chosen) if _is_part_of(unit, refused[0]))]
-            units = _without(units, set(barred))
-        return None
+                barred = [next(unit for unit in reversed(found[0]) if _is_part_of(unit, refused[0]))]
+            left = _without(left, set(barred))
+        found = None if left is units else self._choose(self._node_by_node(units))
+        return None if found is None or self._refused_of(found) else found
+
+    def _choose(self, units: list[Candidate]) -> Choice | None:
+        first = self._shortest_prefix(units)
+        return first and self._spare(*first)
+
+    def _refused_of(self, choice: Choice) -> list[Candidate]:
+        if not (self._session.budgets or self._may_take):
+            return []
+        self._take_out(())
+        return self._refused(victims.as_evicted(choice[0]))
 
     def _refused(self, units: Sequence[Candidate]) -> list[Candidate]:
         """The candidates that a disruption budget or their queue's share protects once the earlier ones are evicted."""
-        session, allowance = self._session, Allowance(self._session, self._gone)
-        taken, refused = [], []
-        try:
-            for unit in units:
+        with self._taking() as take:
+            return [unit for unit in units if not take([unit])]
+
+    def _node_by_node(self, units: list[Candidate]) -> list[Candidate]:
+        self._take_out(())
+        allowed = set(units).difference(self._refused(units))
+        with self._taking() as take:
+            return node_by_node(self._session, self._gang, units, allowed, take)
+
+    @contextmanager
+    def _taking(self) -> Iterator[Callable[[list[Candidate]], bool]]:
+        """Gives a function that counts some candidates as evicted inside the block, if all of them may be."""
+        session, allowance, taken = self._session, Allowance(self._session, self._gone), list[Candidate]()
+
+        def take(units: list[Candidate]) -> bool:
+            session.spend(len(units) / _VICTIMS_A_STEP)
+            for number, unit in enumerate(units):
                 objection = allowance.objection(unit, self._gang.key.namespace)
                 session.blocking_budget = session.blocking_budget or objection
                 if objection or (self._may_take and not self._may_take(unit)):
-                    refused.append(unit)
-                else:
-                    allowance.take(unit)
-                    _account(session, [unit], -1)
-                    taken.append(unit)
+                    for each in (taken.pop() for _ in range(number)):
+                        allowance.take(each, -1)
+                        _account(session, [each], 1)
+                    return False
+                allowance.take(unit)
+                _account(session, [unit], -1)
+                taken.append(unit)
+            return True
+
+        try:
+            yield take
         finally:
             _account(session, taken, 1)
-        session.spend(len(units) / _VICTIMS_A_STEP)
-        return refused
 
     def _shortest_prefix(self, units: list[Candidate]) -> Choice | None:
         """The shortest prefix of `units` whose eviction lets the gang fit, or `None`.

@@ -153,7 +153,16 @@ def still_going(session: Session, preemption: Preemption) -> list[Victim]:
         return victim.uid not in session.stuck and not is_protected
 
     allowance = Allowance(session)
-    return list(filter(is_going, preemption.victims))
+    return session.once("still going", preemption, lambda: list(filter(is_going, preemption.victims)))
+
+
+def is_any_charged(session: Session, preemption: Preemption) -> bool:
+    """Whether a victim that is expected to leave still has room."""
+    gangs, residents = session.usage.admitted_gangs, session.snapshot.residents.by_uid
+    return any(
+        each.uid in residents if each.kind == "Pod" else Key(each.namespace, each.name) in gangs
+        for each in still_going(session, preemption)
+    )
 
 
 def _as_leaving(session: Session, admitted: AdmittedGang) -> Candidate:
@@ -293,9 +302,9 @@ class Allowance:
                 return f"{name}, which allows {count(budget.allowed, 'disruption')}"
         return None
 
-    def take(self, unit: Candidate) -> None:
+    def take(self, unit: Candidate, sign: int = 1) -> None:
         for budget in self._budgets.of(unit.pods):
-            self._spent[budget.uid] += unit.cost_to(budget)
+            self._spent[budget.uid] += sign * unit.cost_to(budget)
 
 
 def _is_kept(admitted: AdmittedGang) -> bool:

@@ -10,7 +10,7 @@ from abreast.api.quantity import format_amount, is_extended
 from abreast.api.scope import flavor_scope, scope_of, scoped, within
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent, reads_nothing_more
-from abreast.placement.policy import Context, Headroom, Policy
+from abreast.placement.policy import GUARANTEED, Context, Headroom, Policy
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.snapshot import Snapshot
 
@@ -141,7 +141,7 @@ class Guarantee(BuiltInPolicy):
                     max(shares.capacity.get(name, 0) - promised, 0)
                     + shares.tree.guarantee[shares.tree.paths[queue][-1]][name]
                 )
-                yield Headroom(name, left, "Guaranteed", limit, ever)
+                yield Headroom(name, left, GUARANTEED, limit, ever)
 
 
 class Preemptible(BuiltInPolicy):

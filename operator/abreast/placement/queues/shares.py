@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property
 
+from abreast.api.objects import Key
 from abreast.api.quantity import is_bytes, no_counts
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.scope import is_by_selector, resource_of, scope_of, within
@@ -52,6 +53,9 @@ class Shares:
         self.edition = 0  # raised whenever a queue's usage changes
         # By queue and resource: capacity that is charged to both a victim and its preemptor.
         self.counted_twice: Counter[tuple[str, str]] = Counter()
+        self.drained: dict[
+            Key, Mapping[str, float]
+        ] = {}  # by gang: the idle room that is kept for it, and no guarantee
 
     def add(self, queue: str, total: Totals, sign: int = 1, *, preemptible: bool = True) -> None:
         """Charges `total` to the queue and its ancestors, or subtracts it if `sign` is -1.
@@ -249,13 +253,27 @@ class Shares:
 
     def guarantee_headroom(self, queue: str, resource: str) -> float:
         """How much more the queue can take without using another queue's unused guarantee."""
-        tree, own, room = self.tree, 0, math.inf
+        return min(own + shared for own, shared in self._headroom_by_level(queue, resource))
+
+    def guarantee_headroom_in_queues(self, queue: str, resource: str) -> float:
+        """The same if the cluster had no end, so only within the capabilities of the queue and its ancestors."""
+        return min(own + shared for own, shared in self._headroom_by_level(queue, resource)[:-1])
+
+    def beyond_guarantee(self, queue: str, resource: str, amount: int) -> float:
+        """How much of the cluster's idle room that is guaranteed to nobody the queue would use for this amount."""
+        own, shared = self._headroom_by_level(queue, resource)[-1]
+        return min(max(amount - own, 0), shared)
+
+    def _headroom_by_level(self, queue: str, resource: str) -> list[tuple[int, float]]:
+        """From the queue up to the cluster: the unused guarantees on the way there, and what is free for all."""
+        tree, own, levels = self.tree, 0, []
+        in_cluster = self.for_queues(resource) - sum(each.get(resource, 0) for each in self.drained.values())
         for name in (*tree.paths[queue], ROOT):
             inside = self._committed(name, resource, with_own=False)
-            limit = tree.capability[name].get(resource, math.inf) if name else self.for_queues(resource)
-            room = min(room, own + max(limit - inside, 0))
+            limit = tree.capability[name].get(resource, math.inf) if name else in_cluster
+            levels.append((own, max(limit - inside, 0)))
             own += self._committed(name, resource) - inside
-        return room
+        return levels
 
     def overpromised(self) -> list[str]:
         """The resources whose guarantees add up to more than the cluster's capacity."""

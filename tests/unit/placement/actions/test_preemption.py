@@ -1,11 +1,12 @@
 from collections import Counter
+from random import Random
 
 import pytest
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
 from abreast.api.podgroup import Victim
-from abreast.gang.status import events
+from abreast.gang.status import PlanResult, build_status, events
 from abreast.placement.actions import evict
 from abreast.placement.actions.victim_room import VictimRoom
 from tests.builders import GPU, HOST, apart, gang, pod, queue
@@ -328,3 +329,31 @@ def test_the_work_for_a_status_does_not_grow_with_the_pairs_of_its_victims(world
     assert len(status.preemption.victims) == 40
     assert len(compared) <= 3 * 40
     assert [key.name for key in leader.changed] == ["high"]
+
+
+def fill_with_three_queues(world, nodes, seed, **deserved):
+    """Each node has 8 gangs of one GPU, whose queues and ages are mixed."""
+    random = Random(seed)
+    world.add_nodes(nodes, gpu=8)
+    world.add(*(queue(name, deserved={GPU: amount}) for name, amount in deserved.items()))
+    queues = random.sample("abc" * (nodes * 8 // 3), nodes * 8)
+    for number in random.sample(range(nodes * 8), nodes * 8):
+        world.add(*gang(name := f"{queues[number]}{number}", 1, gpu=1, group={"queue": queues[number]}))
+        world.release(f"{name}-0", f"n{number // 8 + 1}")
+        world.write_status(name, build_status(world.assess(name), PlanResult(), world.now))
+        world.wait(1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_whole_nodes_are_reclaimed_from_queues_that_can_each_give_up_only_some_gangs(world, seed):
+    fill_with_three_queues(world, 24, seed, a=48, b=32, c=32, owed=80)
+    world.add(*gang("high", 9, gpu=8, group={"queue": "owed"}))
+    taken = Counter(name[0] for name in victims(world))
+    assert taken.total() == 72
+    assert taken <= Counter(a=16, b=32, c=32)
+
+
+def test_nothing_is_reclaimed_if_every_choice_of_nodes_takes_a_queue_under_its_share(world):
+    fill_with_three_queues(world, 12, 0, a=32, b=0, c=0, owed=64)
+    world.add(*gang("high", 6, gpu=8, group={"queue": "owed"}))
+    assert world.plan()["high"].no_fit.reason == "NoRoom"

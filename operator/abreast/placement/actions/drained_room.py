@@ -1,0 +1,63 @@
+"""Keeps the room that gangs drain from the later gangs of a plan.
+
+On the nodes that is a charge. It must also count as taken where other queues' guarantees are summed up. If it could
+pass for their idle room, later gangs would take all other room, and the draining gang could never use its own.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from abreast.api.scope import resource_of
+from abreast.placement.queues.tree import ROOT
+from abreast.placement.session import BackfillReservation, Session
+
+
+def keep(session: Session, drain: BackfillReservation) -> None:
+    guaranteed, shares, queue = session.tree.guarantee[ROOT], session.shares, drain.gang.spec.queue
+    before = _idle(session) if guaranteed else {}
+    session.drains.append(drain)
+    session.snapshot.charge(drain.slots)
+    after = _idle(session) if guaranteed else {}
+    kept = {name: shares.beyond_guarantee(queue, name, before.get(name, 0) - after.get(name, 0)) for name in guaranteed}
+    if any(kept.values()):
+        shares.drained[drain.gang.key] = kept
+
+
+def let_go(session: Session, drains: Iterable[BackfillReservation]) -> None:
+    """They stay in `session.drains`."""
+    for each in drains:
+        session.snapshot.charge(each.slots, -1)
+        session.shares.drained.pop(each.gang.key, None)
+
+
+@contextmanager
+def as_if_free(
+    session: Session, drains: Iterable[BackfillReservation], *, on_nodes_only: bool = False
+) -> Iterator[None]:
+    start, shares = session.snapshot.checkpoint(), session.shares
+    kept = dict(shares.drained)
+    let_go(session, drains)
+    if on_nodes_only:
+        shares.drained = kept
+    try:
+        yield
+    finally:
+        shares.drained = kept
+        session.snapshot.undo(start)
+
+
+@contextmanager
+def as_all_that_is_free(session: Session, drains: Sequence[BackfillReservation]) -> Iterator[None]:
+    """Like `as_if_free`, and the other nodes have none of a guaranteed resource, which must stay idle there."""
+    nodes, kept = session.nodes, (session.shares.drained.get(each.gang.key, {}) for each in drains)
+    is_kept = nodes.vector((resource_of(name), 1) for each in kept for name, amount in each.items() if amount)
+    others = np.flatnonzero(~nodes.named(node for each in drains for node in each.nodes.values()))
+    with as_if_free(session, drains):
+        session.snapshot.add(others, nodes.allocatable[others] * is_kept)
+        yield
+
+
+def _idle(session: Session) -> dict[str, int]:
+    return session.scopes.totals(np.maximum(session.nodes.allocatable - session.snapshot.used, 0))
