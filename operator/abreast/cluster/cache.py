@@ -190,8 +190,10 @@ class Cache(Stores):
             self._build_tree()
             self.gangs.priorities_changed()
             # Each member's grant annotation lists its queue's ancestors, and each gang's spec has its queue's defaults.
-            if (old and new and old.spec.parent != new.spec.parent) or rules != self.queue_tree.rules:
+            if old and new and old.spec.parent != new.spec.parent:
                 self.gangs.wake_all()
+            elif rules != (now := self.queue_tree.rules):
+                self.gangs.wake_in({name for name in {*rules, *now} if rules.get(name) != now.get(name)})
 
     def _rules_of(self, queue: str) -> QueueRules:
         return self.queue_tree.rules.get(queue) or QueueRules()

@@ -1,7 +1,7 @@
 """Indexes the cached objects by gang, to assemble a `Gang` on demand and to report which gangs a change affects."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -191,6 +191,12 @@ class Gangs:
     def wake_all(self) -> None:
         self.workloads.forget_templates()
         self._wake(*self._stores.groups.records)
+
+    def wake_in(self, queues: Collection[str]) -> None:
+        for key, group in self._stores.groups.records.items():
+            if group.spec.queue in queues:
+                self.workloads.forget_templates(key)
+                self._wake(key)
 
     def priorities_changed(self) -> None:
         for key, group in self._stores.groups.records.items():

@@ -76,7 +76,7 @@ class Session:
         self.drains: list[BackfillReservation] = []
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
         # By queue and resource: the waiting gang that has first claim on the queue's capability. Likewise by
-        # "user NAME" and queue, for that user's limits.
+        # "user NAME" and queue, for that user's limits, and by "unpreemptible QUEUE" and resource, for its share.
         self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)
         self.stalled: dict[str, Key] = {}  # by StrictFIFO queue: its head, behind which all others wait
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.tenants import shown_to
-from abreast.placement.actions import allocate, consolidate, drained_room, evict, lend, time_slices
+from abreast.placement.actions import allocate, consolidate, drained_room, earmarks, evict, lend, time_slices
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.backlog import BacklogGang, need_of
@@ -150,7 +150,7 @@ class Turns:
         def in_every_flavor() -> bool:
             ways = session.flavors.every_way(gang)
             try:
-                return all(allocate.behind_earmark(session, way) or session.if_empty.never_fits(way) for way in ways)
+                return all(earmarks.behind_earmark(session, way) or session.if_empty.never_fits(way) for way in ways)
             except PluginError:  # its own turn reports that
                 return False
 

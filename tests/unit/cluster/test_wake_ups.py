@@ -36,7 +36,7 @@ def test_a_priority_class_reaches_the_gangs_that_name_one(world, woken):
 
 def test_a_queues_defaults_reach_a_gang_that_waits_in_it(world, woken):
     world.add(queue("q"), *gang("a", 1, gpu=9, group={"queue": "q"}))
-    assert "a" in woken(world.change, "Queue", "q", spec={"maxRuntimeSeconds": 60})
+    assert woken(world.change, "Queue", "q", spec={"maxRuntimeSeconds": 60}) == {"a"}
 
 
 def test_a_volume_claim_reaches_the_gang_that_mounts_it(world, woken):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from abreast.api.podgroup import Cause
 from abreast.api.quantity import format_amount, sum_requests
 from abreast.api.tenants import shown_to
-from abreast.placement.actions import drained_room, evict
+from abreast.placement.actions import drained_room, earmarks, evict
 from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources
 from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.fit.gang_plan import place_gang, why_not
@@ -16,34 +16,21 @@ from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
 from abreast.placement.plugins.volumes import lacks_claims
 from abreast.placement.policy import GUARANTEED
-from abreast.placement.queues.time_order import overdue_at
 from abreast.placement.session import BackfillReservation, Session
 
 
 def enqueue(session: Session, gang: Demand) -> Placement | None:
     """Refuses a gang that may not start. A misconfigured queue never harms a gang that has already started."""
     if barred := refuse_if_barred(session, gang):
-        is_at_limit = barred.no_fit and barred.no_fit.reason == OVER_USER_LIMIT
-        if is_at_limit and overdue_at(gang, session.tree.specs[gang.spec.queue]) <= session.now:
-            session.earmarked[f"user {gang.user}"].setdefault(gang.spec.queue, gang.key)
+        if barred.no_fit and barred.no_fit.reason == OVER_USER_LIMIT:
+            earmarks.earmark_for_user(session, gang)
         return barred
-    if not gang.firm and (first := session.earmarked.get(f"user {gang.user}", {}).get(gang.spec.queue)):
-        older = shown_to(gang.key.namespace, first)
-        message = f"its user is near the queue's perUser limit, and what is left is kept for their older gang {older}"
-        return _refused(OVER_USER_LIMIT, message)
-    if not gang.firm and (cause := behind_earmark(session, gang)):
+    if gang.firm:
+        return None
+    if cause := earmarks.behind_own_user(session, gang):
+        return Placement(no_fit=cause, barred=True)
+    if cause := earmarks.behind_earmark(session, gang) or earmarks.behind_unpreemptible(session, gang):
         return refuse_if_never_fits(session, gang) or Placement(no_fit=cause)
-    return None
-
-
-def behind_earmark(session: Session, gang: Demand) -> Cause | None:
-    """Whether a gang ahead has first claim on a capability that this one would use in its flavor."""
-    for queue in session.tree.paths[gang.spec.queue]:
-        for resource, first in session.earmarked[queue].items():
-            if gang.total[resource]:
-                whom = shown_to(gang.key.namespace, first)
-                message = f"{whom} is ahead of it, and gets the next {resource} that the queue {queue} may use"
-                return Cause(reason="BehindInQueue", message=message)
     return None
 
 

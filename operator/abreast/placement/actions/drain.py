@@ -10,13 +10,13 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.quantity import Amounts, amounts, sum_requests
 from abreast.api.slot import Slot
+from abreast.placement.actions import earmarks
 from abreast.placement.actions.fit_checks import minimum_fits
 from abreast.placement.actions.victim_search import taken_out
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.endings import Endings
 from abreast.placement.nodes import Floats, Mask
-from abreast.placement.policy import GUARANTEED
 from abreast.placement.residents import Standing
 from abreast.placement.session import BackfillReservation, Session
 from abreast.placement.snapshot import Snapshot
@@ -40,9 +40,11 @@ def drain(session: Session, gang: Demand) -> BackfillReservation | None:
 
 def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
     if short := session.shortage(gang, of_its_queue=True):
-        _earmark(session, gang, short.queue, short.resource, short.ever)
-        return None
-    if len(session.drains) == MAX_DRAINS or _is_short_for_good(session, gang):
+        # It keeps nodes that it has. Were it to wait for those and for the limit by turns, it might never have both.
+        has_nodes = gang.drains and session.if_empty.eligible(gang)[session.nodes.named(gang.kept.values())].any()
+        if not (earmarks.earmark(session, gang, short) and has_nodes):
+            return None
+    if len(session.drains) == MAX_DRAINS or earmarks.is_short_for_good(session, gang):
         return None
     eligible = session.if_empty.eligible(gang)
     if any((eligible & other.eligible).any() for other in session.drains):
@@ -100,33 +102,6 @@ def make_way(session: Session, planned: Sequence[Demand], placements: dict[Key, 
         ):
             placements[key] = replace(placement, obstructed=True)
         snapshot.undo(start)
-
-
-def _is_short_for_good(session: Session, gang: Demand) -> bool:
-    """Whether services and other queues' guarantees leave too little for it, however many gangs end."""
-    usage = session.usage
-    return any(
-        gang.total[name] + sum(usage.charges[key][name] for key in usage.lasting) + _taken_for_good(session, name)
-        > ever
-        for name, amount, reason, _, ever, *_ in session.headroom(gang)
-        if reason == GUARANTEED and gang.total[name] > amount
-    )
-
-
-def _taken_for_good(session: Session, name: str) -> int:
-    """By pods outside any gang."""
-    lasting = session.snapshot.lasting
-    return 0 if lasting is None else session.scopes.totals(lasting).get(name, 0)
-
-
-def _earmark(session: Session, gang: Demand, queue: str, resource: str, capability: float) -> None:
-    """Gives the gang first claim on a queue's capability, which a stream of small gangs could keep in use for ever."""
-    usage, paths = session.usage, session.tree.paths
-    lasting = sum(
-        usage.charges[key][resource] for key, each in usage.lasting.items() if queue in paths.get(each.spec.queue, ())
-    )
-    if queue and lasting + gang.total[resource] <= capability:
-        session.earmarked[queue][resource] = gang.key
 
 
 def _cost(session: Session, endings: Endings, requests: Amounts) -> Floats:

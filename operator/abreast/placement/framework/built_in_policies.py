@@ -10,7 +10,7 @@ from abreast.api.quantity import format_amount, is_extended
 from abreast.api.scope import flavor_scope, scope_of, scoped, within
 from abreast.placement.demand import Demand
 from abreast.placement.hints import ClusterEvent, reads_nothing_more
-from abreast.placement.policy import GUARANTEED, Context, Headroom, Policy
+from abreast.placement.policy import GUARANTEED, OVER_DESERVED, Context, Headroom, Policy
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.snapshot import Snapshot
 
@@ -160,7 +160,7 @@ class Preemptible(BuiltInPolicy):
             shown = format_amount(name, used)
             limit = f"{queue} lets only preemptible gangs borrow; non-preemptible ones use {shown} of its deserved"
             limit, slack = f"{limit} {format_amount(name, most)}", shares.rounding(queue, name, gang.appetite)
-            yield Headroom(name, most + slack - used, "OverDeserved", limit, when_empty=most + slack)
+            yield Headroom(name, most + slack - used, OVER_DESERVED, limit, when_empty=most + slack)
 
     def protects(self, pods: Sequence[Pod], admitted: AdmittedGang | None, context: Context) -> bool:
         return admitted is not None and not admitted.spec.preemptible

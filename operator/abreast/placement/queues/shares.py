@@ -259,6 +259,11 @@ class Shares:
         """The same if the cluster had no end, so only within the capabilities of the queue and its ancestors."""
         return min(own + shared for own, shared in self._headroom_by_level(queue, resource)[:-1])
 
+    def limiting_queue(self, queue: str, resource: str) -> str:
+        """The queue or ancestor that leaves it the least of that."""
+        levels = zip(self.tree.paths[queue], self._headroom_by_level(queue, resource), strict=False)
+        return min(levels, key=lambda level: sum(level[1]))[0]
+
     def beyond_guarantee(self, queue: str, resource: str, amount: int) -> float:
         """How much of the cluster's idle room that is guaranteed to nobody the queue would use for this amount."""
         own, shared = self._headroom_by_level(queue, resource)[-1]

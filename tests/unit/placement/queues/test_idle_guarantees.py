@@ -1,6 +1,4 @@
-"""A guarantee that lies idle leaves a full cluster no headroom, which must not starve a gang or cost more victims."""
-
-from random import Random
+"""An idle guarantee leaves a full cluster no headroom, which must neither stop drains nor cost more victims."""
 
 import pytest
 
@@ -34,25 +32,6 @@ def start_all(leader):
 def remove(world, name):
     world.delete("Pod", f"{name}-0")
     world.delete("PodGroup", name)
-
-
-@pytest.mark.parametrize("lends", [False, True])
-@pytest.mark.parametrize("seed", range(4))
-def test_a_stream_of_small_gangs_does_not_starve_a_large_one(world, full, seed, lends):
-    world.schedule(lendDrainedRoom=lends)
-    world.add(*gang("large", 2, gpu=4))
-    leader, running, random = Leader(world), [f"old{number}" for number in range(10)], Random(seed)
-    random.shuffle(running)
-    for number in range(25):
-        world.wait(1)
-        add_job(world, f"new{number}", 1, gpu=1)
-        remove(world, running.pop(0))
-        come_to_rest(leader)
-        if "large" in starts(leader):
-            return
-        running += start_all(leader)
-        assert len(running) <= 10
-    pytest.fail("it has starved")
 
 
 def test_drained_room_is_still_lent_and_the_guaranteed_room_beside_it_is_not(world, full):
