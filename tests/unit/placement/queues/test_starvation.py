@@ -61,6 +61,7 @@ def test_a_gang_that_waits_for_the_share_of_unpreemptible_gangs_keeps_no_other_k
     terms = {"queue": "a", "preemptible": False}
     world.run("first", 1, gpu=4, group=terms)
     world.add(*gang("large", 2, gpu=4, group=terms))
+    world.record("large")
     world.wait(1)
     world.add(*gang("alike", 1, gpu=1, group=terms), *gang("borrowing", 1, gpu=1, group={"queue": "a"}))
     plan = world.plan()
