@@ -10,7 +10,7 @@ from abreast.adapters.enabled import Adapters
 from abreast.api.config import Config, Timing
 from abreast.api.names import RECLAIMED_CPU
 from abreast.api.objects import Key
-from abreast.api.policy import Budgets
+from abreast.api.policy import BudgetIndex
 from abreast.api.selectors import Requirement, Taint, Toleration, selects
 from abreast.control.scheduler.gangs import GangCache
 from abreast.gang import disruption
@@ -145,7 +145,7 @@ def test_the_index_of_budgets_finds_exactly_those_that_select_a_pod(selectors, l
     world.add(*(budget(f"b{number}", 0, selector=each) for number, each in enumerate(selectors)))
     world.add(*(pod(f"p{number}", labels=each) for number, each in enumerate(labels)))
     budgets, pods = world.cache.budgets.records.values(), list(world.cache.pods.records.values())
-    assert Budgets(budgets).of(pods) == [
+    assert BudgetIndex(budgets).of(pods) == [
         each for each in budgets if any(selects(each.selector, p.labels) for p in pods)
     ]
 

@@ -53,7 +53,7 @@ class Budget(Record):
         return (pod.ready or (evicted and not self.frees_unready)) and self.covers(pod)
 
 
-class Budgets:
+class BudgetIndex:
     """Finds the PodDisruptionBudgets that select a pod. A namespace may have one for each of a thousand workloads."""
 
     def __init__(self, budgets: Iterable[Budget]) -> None:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 from abreast.api.objects import Key
 from abreast.api.pod import Member, unsized_devices
 from abreast.api.podgroup import Cause, PodGroupSpec, Preemption
-from abreast.api.quantity import Amounts, no_counts, parse_amounts, sum_requests
+from abreast.api.quantity import Amounts, is_extended, no_counts, parse_amounts, sum_requests
 from abreast.api.resource_claim import Allocation
 from abreast.api.scope import flavor_scope, into, scoped
 from abreast.api.shape import Shape
@@ -224,6 +224,14 @@ class Demand:
         first = self.members[0].requests
         same = all(pod.requests is first for pod in self.members)
         return (first, max(pod.priority for pod in self.members)) if same else None
+
+    @property
+    def largest_requests(self) -> Amounts:
+        """Those of the needed member with the most GPUs or other devices, and then with the most of the rest."""
+        distinct = {id(pod.requests): pod.requests for pod in self.needed()}.values()
+        return max(
+            distinct, key=lambda each: (sum(n for name, n in each if is_extended(name)), sum(n for _, n in each))
+        )
 
     @cached_property
     def sizes(self) -> tuple[list[tuple[Member, int]], int]:

@@ -13,12 +13,13 @@ from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key, later
 from abreast.api.pod import Member, Pod, unsized_slots
 from abreast.api.podgroup import Cause
-from abreast.api.policy import Budgets
+from abreast.api.policy import BudgetIndex
 from abreast.api.quantity import no_counts
 from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.slot import Slot
 from abreast.placement.calendar import Calendar
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.earmarks import Earmarks
 from abreast.placement.empty_cluster import EmptyCluster
 from abreast.placement.endings import Endings
 from abreast.placement.fit.placer import Bounds, Placer
@@ -75,9 +76,7 @@ class Session:
         self.lent_spares: set[Key] = set()  # the gangs whose spares this plan has lent
         self.drains: list[BackfillReservation] = []
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
-        # By queue and resource: the waiting gang that has first claim on the queue's capability. Likewise by
-        # "user NAME" and queue, for that user's limits, and by "unpreemptible QUEUE" and resource, for its share.
-        self.earmarked: defaultdict[str, dict[str, Key]] = defaultdict(dict)
+        self.earmarks = Earmarks()
         self.stalled: dict[str, Key] = {}  # by StrictFIFO queue: its head, behind which all others wait
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.victim_gangs: list[Key] = []
@@ -214,7 +213,7 @@ class Session:
             self.users.add(gang, total, sign)
 
     def has_earmarked(self, gang: Demand) -> bool:
-        return any(gang.key in each.values() for each in self.earmarked.values())
+        return gang.key in self.earmarks.gangs
 
     def queue_problem(self, gang: Demand) -> Cause | None:
         if gang.spec.queue in self.tree.paths:
@@ -367,8 +366,8 @@ class Session:
         return self.snapshot.emptied()
 
     @cached_property
-    def budgets(self) -> Budgets:
-        return Budgets(self.inputs.budgets)
+    def budgets(self) -> BudgetIndex:
+        return BudgetIndex(self.inputs.budgets)
 
     @cached_property
     def stuck(self) -> dict[str, Pod]:

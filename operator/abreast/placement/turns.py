@@ -9,11 +9,12 @@ from typing import NamedTuple
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.tenants import shown_to
-from abreast.placement.actions import allocate, consolidate, drained_room, earmarks, evict, lend, time_slices
+from abreast.placement.actions import allocate, consolidate, drained_room, earmarking, evict, lend, time_slices
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.backlog import BacklogGang, need_of
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.earmarks import LimitKind
 from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
@@ -61,10 +62,10 @@ class Turns:
         self.starters: set[tuple[str, str]] = set()  # the queue and the user of each gang that got nodes
 
     def blockers(self) -> dict[Hashable, Collection[str]]:
-        """What makes other gangs wait: drains, earmarked capability, StrictFIFO heads and autoscaler requests."""
+        """What makes other gangs wait: drains, earmarks, StrictFIFO heads and autoscaler requests."""
         session = self._session
         others = (
-            *((queue, *mark) for queue, marks in session.earmarked.items() for mark in marks.items()),
+            *session.earmarks,
             *(("behind", head) for head in self._stalled.values()),
             *self._node_requests.gangs,
         )
@@ -144,13 +145,13 @@ class Turns:
     def _is_behind_earmark(self, each: BacklogGang) -> bool:
         """Whether that is so in every flavor in which the gang could ever start."""
         session, gang = self._session, each.gang
-        if not (marks := sum(len(session.earmarked[queue]) for queue in session.tree.paths[gang.spec.queue])):
+        if not (marks := len(session.earmarks.of(LimitKind.CAPABILITY, session.tree.paths[gang.spec.queue]))):
             return False
 
         def in_every_flavor() -> bool:
             ways = session.flavors.every_way(gang)
             try:
-                return all(earmarks.behind_earmark(session, way) or session.if_empty.never_fits(way) for way in ways)
+                return all(earmarking.behind_earmark(session, way) or session.if_empty.never_fits(way) for way in ways)
             except PluginError:  # its own turn reports that
                 return False
 
@@ -164,6 +165,7 @@ class Turns:
         session, withdrawn = self._session, [each for each in self._session.drains if each.gang.key in drainers]
         session.drains = [each for each in session.drains if each.gang.key not in drainers]
         drained_room.let_go(session, withdrawn)
+        session.earmarks.withdraw([each.gang.key for each in withdrawn])
         for each in withdrawn:
             self._stalled.pop(each.gang.spec.queue, None)
         session.later_lenders |= {each.gang.key for each in withdrawn} & session.usage.borrowers.keys()
@@ -214,7 +216,7 @@ class Turns:
         return QueuedGang(gang, turn.hint, order, demand, need, retry_at, is_at_a_limit, is_barred=is_barred)
 
     def _has_lent_or_earmarked(self, gang: Demand) -> bool:
-        """Whether it has lent room or earmarked its queue's capability. It must then have a turn in every plan."""
+        """Whether it has lent room or earmarked what a limit leaves. It must then have a turn in every plan."""
         return gang.key in self._session.usage.borrowers or self._session.has_earmarked(gang)
 
     def _hint(self, gang: Demand, placement: Placement) -> QueueingHint:

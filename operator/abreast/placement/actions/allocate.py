@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from abreast.api.podgroup import Cause
-from abreast.api.quantity import format_amount, sum_requests
+from abreast.api.quantity import format_amount, is_extended, sum_requests
+from abreast.api.scope import resource_of
 from abreast.api.tenants import shown_to
-from abreast.placement.actions import drained_room, earmarks, evict
+from abreast.placement.actions import drained_room, earmarking, evict
 from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources
 from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.fit.gang_plan import place_gang, why_not
@@ -23,13 +24,13 @@ def enqueue(session: Session, gang: Demand) -> Placement | None:
     """Refuses a gang that may not start. A misconfigured queue never harms a gang that has already started."""
     if barred := refuse_if_barred(session, gang):
         if barred.no_fit and barred.no_fit.reason == OVER_USER_LIMIT:
-            earmarks.earmark_for_user(session, gang)
+            earmarking.earmark_for_user(session, gang)
         return barred
     if gang.firm:
         return None
-    if cause := earmarks.behind_own_user(session, gang):
+    if cause := earmarking.behind_own_user(session, gang):
         return Placement(no_fit=cause, barred=True)
-    if cause := earmarks.behind_earmark(session, gang) or earmarks.behind_unpreemptible(session, gang):
+    if cause := earmarking.behind_earmark(session, gang) or earmarking.behind_unpreemptible(session, gang):
         return refuse_if_never_fits(session, gang) or Placement(no_fit=cause)
     return None
 
@@ -139,6 +140,24 @@ def backfill(session: Session, gang: Demand) -> Placement | None:
     return placement and replace(placement, backfills=True)
 
 
+def use_guarantee(session: Session, gang: Demand) -> Placement | None:
+    """Lets a gang that its queue's guarantee covers take room that gangs of other queues drain."""
+    queue, shares = gang.spec.queue, session.shares
+    if not (path := session.tree.paths.get(queue)):
+        return None
+    guaranteed = [name for name in session.tree.guarantee[path[-1]] if gang.total[name]]
+    devices = {resource_of(name) for name, amount in gang.total.items() if amount and is_extended(resource_of(name))}
+    if not guaranteed or not devices <= set(map(resource_of, guaranteed)):
+        return None
+
+    def is_covered(drain: BackfillReservation) -> bool:
+        shared = session.tree.common_ancestor(queue, drain.gang.spec.queue)
+        return all(gang.total[name] <= shares.unused_guarantee(queue, name, below=shared) for name in guaranteed)
+
+    drains = list(filter(is_covered, session.drains))
+    return in_drained_room(session, gang, drains) if drains else None
+
+
 def in_drained_room(session: Session, gang: Demand, drains: Sequence[BackfillReservation]) -> Placement | None:
     with drained_room.as_if_free(session, drains, on_nodes_only=True):
         placement = allocate(session, gang)
@@ -162,12 +181,10 @@ def refusal(session: Session, gang: Demand) -> Cause:
     if not session.inputs.explaining:
         return _NEVER if is_never else _NOT_NOW
     budget = f"; evicting more pods for it is forbidden by {session.blocking_budget}" if session.blocking_budget else ""
-    # Where the nodes lack room too, that says more than the little that is guaranteed to others.
-    if (
-        not is_never
-        and session.shortage(gang)
-        and (short := session.shortage(gang, of_its_queue=lacks_resources(session, gang)))
-    ):
+    short = None if is_never else session.shortage(gang)
+    if short and short.reason == GUARANTEED and lacks_resources(session, gang):  # that says more than a small guarantee
+        short = session.shortage(gang, of_its_queue=True)
+    if short:
         return Cause(reason=short.reason, message=short.describe(gang) + budget)
     message = why_not(session.placer(gang))
     if session.outcome == Outcome.UNDECIDED:

@@ -109,7 +109,7 @@ def _passes(names: tuple[Action, ...], has_drains: bool, has_spares: bool) -> li
     for evicts, run in groupby(names, lambda name: name in _EVICTING):
         passes.append((not evicts, actions := [_ACTIONS[name] for name in run]))
         if allocate.allocate in actions and has_drains:
-            passes.append((False, [lend.borrow]))
+            passes.append((False, [allocate.use_guarantee, lend.borrow]))
         if allocate.allocate in actions and has_spares:
             passes.append((False, [spares.borrow]))
     return passes
@@ -140,7 +140,7 @@ def _refuse(session: Session, gang: Demand, cause: Cause) -> Placement:
 
 
 def _drain(session: Session, ways: Iterable[Demand]) -> BackfillReservation | None:
-    """The gang waits in one flavor only, be it for nodes or for its queue's capability."""
+    """The gang waits in one flavor only, be it for nodes, for a limit or for both."""
     for gang in ways:
         drained = drain.drain(session, gang)
         if drained or session.has_earmarked(gang):

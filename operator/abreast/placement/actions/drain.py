@@ -10,13 +10,14 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.quantity import Amounts, amounts, sum_requests
 from abreast.api.slot import Slot
-from abreast.placement.actions import earmarks
+from abreast.placement.actions import earmarking
 from abreast.placement.actions.fit_checks import minimum_fits
 from abreast.placement.actions.victim_search import taken_out
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.endings import Endings
 from abreast.placement.nodes import Floats, Mask
+from abreast.placement.policy import GUARANTEED
 from abreast.placement.residents import Standing
 from abreast.placement.session import BackfillReservation, Session
 from abreast.placement.snapshot import Snapshot
@@ -39,23 +40,38 @@ def drain(session: Session, gang: Demand) -> BackfillReservation | None:
 
 
 def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
+    limit = None
     if short := session.shortage(gang, of_its_queue=True):
-        # It keeps nodes that it has. Were it to wait for those and for the limit by turns, it might never have both.
-        has_nodes = gang.drains and session.if_empty.eligible(gang)[session.nodes.named(gang.kept.values())].any()
-        if not (earmarks.earmark(session, gang, short) and has_nodes):
+        if (limit := earmarking.worth_earmarking(session, gang, short)) is None:
             return None
-    if len(session.drains) == MAX_DRAINS or earmarks.is_short_for_good(session, gang):
+        session.earmarks.add(limit.mark)
+        # It keeps nodes that it has. Were it to wait for those and for the limit by turns, it might never have both.
+        if not (gang.drains and session.if_empty.eligible(gang)[session.nodes.named(gang.kept.values())].any()):
+            return None
+    if len(session.drains) == MAX_DRAINS or _is_short_for_good(session, gang):
         return None
     eligible = session.if_empty.eligible(gang)
     if any((eligible & other.eligible).any() for other in session.drains):
         return None
     endings = session.endings(gang)
-    cost = _cost(session, endings, max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests)
+    cost = _cost(session, endings, gang.largest_requests)
     nodes = _choose(session, gang, cost, eligible)
     if nodes is None:
         return None
     slots = gang.slots(nodes)
-    return BackfillReservation(gang, nodes, slots, eligible, endings.needed_at(slots, session.snapshot.used))
+    needed_at = max(endings.needed_at(slots, session.snapshot.used), limit.has_room_at(session) if limit else 0)
+    return BackfillReservation(gang, nodes, slots, eligible, needed_at)
+
+
+def _is_short_for_good(session: Session, gang: Demand) -> bool:
+    """Whether services and other queues' guarantees leave too little of the cluster, however many gangs end."""
+    usage, lasting = session.usage, session.snapshot.lasting
+    for name, amount, reason, _, ever, *_ in session.headroom(gang):
+        if reason == GUARANTEED and gang.total[name] > amount:
+            outside = 0 if lasting is None else session.scopes.totals(lasting).get(name, 0)
+            if gang.total[name] + outside + sum(usage.charges[key][name] for key in usage.lasting) > ever:
+                return True
+    return False
 
 
 def make_way(session: Session, planned: Sequence[Demand], placements: dict[Key, Placement]) -> None:

@@ -11,7 +11,7 @@ from abreast.api.scope import scope_of
 from abreast.gang.minimum import Minimum
 from abreast.placement.actions.allocate import enqueue
 from abreast.placement.actions.drain import MAX_DRAINS
-from abreast.placement.actions.earmarks import behind_earmark
+from abreast.placement.actions.earmarking import behind_earmark
 from abreast.placement.actions.fit_checks import minimum_fits
 from abreast.placement.demand import Demand
 from abreast.placement.flavors import Choice, group_of

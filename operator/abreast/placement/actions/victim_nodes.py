@@ -30,7 +30,7 @@ def node_by_node(
 
     `allowed` is one choice of as many as may go. `take` says whether all of some may go too, and then counts them.
     """
-    largest = max(gang.needed(), key=lambda pod: sum(dict(pod.requests).values())).requests
+    largest = gang.largest_requests
     wanted, slots = session.nodes.vector(largest), slot_table(session.nodes, [unit.slots for unit in units])
     scarce = session.nodes.vector(amounts(dict.fromkeys(scarcest(largest), 1))) * wanted
     worth = (slots.amounts[:, scarce > 0] / scarce[scarce > 0]).max(axis=1, initial=0)  # in members

@@ -21,6 +21,7 @@ from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.victims import leaving
 from abreast.placement.backlog import BacklogGang, Need, scarcest
 from abreast.placement.demand import Demand
+from abreast.placement.earmarks import LimitKind
 from abreast.placement.pending.vacancies import QueueNodes, Undrained, Vacancies, flavors_of, nodes_of_queue
 from abreast.placement.queues.time_order import is_by_time
 from abreast.placement.session import Session
@@ -72,6 +73,7 @@ class Prospects:
         self._state: tuple[object, _Now] | None = None
         self._hopeless: defaultdict[QueueNodes, set[Need]] = defaultdict(set)  # for the rest of the plan
         self._standings: dict[str, _Standing | None] = {}
+        self._unused_guarantees: dict[str, bool] = {}
         backlog = self._backlog
         draining = sorted((gang for gang in session.inputs.active if gang.drains), key=lambda gang: -gang.priority)
         self._drain_priorities = {gang.spec.queue: gang.priority for gang in draining}  # each queue's lowest
@@ -135,7 +137,8 @@ class Prospects:
         if outlook.in_free_room is not None and outlook.in_free_room > since:
             return True
         may_borrow = each.can_make_way and session.settings.lend_drained_room
-        return may_borrow or each.seconds_to_leave <= outlook.backfill_seconds
+        may_backfill = each.seconds_to_leave <= outlook.backfill_seconds
+        return may_borrow or may_backfill or self._has_unused_guarantee(each.gang.spec.queue)
 
     def cut_short(self) -> None:
         """Leaves the rest of the backlog to the next plan, and notes which resources those gangs could take now."""
@@ -177,7 +180,7 @@ class Prospects:
         """The arguments of `_may_act`, for the gangs whose need leaves any hope."""
         now, within = self._now, nodes_of_queue(self._session, queue)
         has_standing = self._have_gangs_changed and (self._is_open_to_all(queue) or self._standing(queue))
-        needs, has_marks = self._backlog.by_queue[queue], any(self._session.earmarked.values())
+        needs, has_marks = self._backlog.by_queue[queue], bool(self._session.earmarks.gangs)
         for need in needs if has_standing else filterfalse(self._hopeless[within].__contains__, needs):
             outlook = self._outlook(now, need, within)
             may_evict = bool(has_standing) and self._may_evict_or_block(queue, need)
@@ -186,9 +189,16 @@ class Prospects:
                     yield each, outlook, may_evict
 
     def _is_earmarked(self, queue: str, need: Need) -> bool:
-        earmarked = self._session.earmarked
-        kept = [name for each in self._session.tree.paths[queue] if each in earmarked for name in earmarked[each]]
+        marks = self._session.earmarks.of(LimitKind.CAPABILITY, self._session.tree.paths[queue])
+        kept = [each.what for each in marks if each.gang_queue == queue or not self._has_unused_guarantee(queue)]
         return bool(kept) and any(name in kept for name, _ in need.total)
+
+    def _has_unused_guarantee(self, queue: str) -> bool:
+        """As it was when first asked, since during a plan it can only be used up."""
+        if queue not in self._unused_guarantees:
+            shares, names = self._session.shares, self._session.tree.guarantee[self._session.tree.paths[queue][-1]]
+            self._unused_guarantees[queue] = any(shares.unused_guarantee(queue, name) for name in names)
+        return self._unused_guarantees[queue]
 
     def _outlook(self, now: _Now, need: Need, within: QueueNodes) -> _Outlook | None:
         if (outlook := now.outlooks.get((need, within))) or need in self._hopeless[within]:

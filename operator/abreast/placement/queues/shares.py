@@ -53,9 +53,8 @@ class Shares:
         self.edition = 0  # raised whenever a queue's usage changes
         # By queue and resource: capacity that is charged to both a victim and its preemptor.
         self.counted_twice: Counter[tuple[str, str]] = Counter()
-        self.drained: dict[
-            Key, Mapping[str, float]
-        ] = {}  # by gang: the idle room that is kept for it, and no guarantee
+        # By gang: how much of the idle room that it drains would otherwise be headroom for all queues.
+        self.drained: dict[Key, Mapping[str, float]] = {}
 
     def add(self, queue: str, total: Totals, sign: int = 1, *, preemptible: bool = True) -> None:
         """Charges `total` to the queue and its ancestors, or subtracts it if `sign` is -1.
@@ -263,6 +262,13 @@ class Shares:
         """The queue or ancestor that leaves it the least of that."""
         levels = zip(self.tree.paths[queue], self._headroom_by_level(queue, resource), strict=False)
         return min(levels, key=lambda level: sum(level[1]))[0]
+
+    def unused_guarantee(self, queue: str, resource: str, *, below: str = ROOT) -> int:
+        """What is guaranteed to the queue and to its ancestors below that one, and is not in use."""
+        path = self.tree.paths[queue]
+        if not self.tree.guarantee[path[-1]][resource]:
+            return 0
+        return self._headroom_by_level(queue, resource)[(*path, ROOT).index(below)][0]
 
     def beyond_guarantee(self, queue: str, resource: str, amount: int) -> float:
         """How much of the cluster's idle room that is guaranteed to nobody the queue would use for this amount."""

@@ -182,6 +182,10 @@ class QueueTree:
         """The queue and all below it."""
         return [name, *(each for child in self.children[name] for each in self.descendants(child))]
 
+    def common_ancestor(self, one: str, other: str) -> str:
+        """The lowest queue that is, or is above, both."""
+        return next((each for each in self.paths[one] if each in self.paths[other]), ROOT)
+
     def branches(self, first: str, second: str) -> tuple[list[str], list[str]]:
         """The parts of two queues' paths that they don't share."""
         paths = [self.paths.get(name, []) for name in (first, second)]
