@@ -64,12 +64,13 @@ def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
 
 
 def _is_short_for_good(session: Session, gang: Demand) -> bool:
-    """Whether services and other queues' guarantees leave too little of the cluster, however many gangs end."""
+    """Whether services and other queues' guarantees leave too little of the nodes in service, whatever ends."""
     usage, lasting = session.usage, session.snapshot.lasting
-    for name, amount, reason, _, ever, *_ in session.headroom(gang):
+    for name, amount, reason, *_ in session.headroom(gang):
         if reason == GUARANTEED and gang.total[name] > amount:
             outside = 0 if lasting is None else session.scopes.totals(lasting).get(name, 0)
-            if gang.total[name] + outside + sum(usage.charges[key][name] for key in usage.lasting) > ever:
+            most = session.shares.usable.get(name, 0) - session.tree.guaranteed_to_others(gang.spec.queue, name)
+            if gang.total[name] + outside + sum(usage.charges[key][name] for key in usage.lasting) > most:
                 return True
     return False
 

@@ -41,8 +41,7 @@ def worth_earmarking(session: Session, gang: Demand, short: Headroom) -> QueueLi
     kind, queue, most, amount = LimitKind.CAPABILITY, short.queue, short.ever, short.amount
     if short.reason == GUARANTEED:
         queue = session.shares.limiting_queue(own, name)
-        siblings = (each for each in tree.children[queue] if each not in tree.paths[own])
-        most = tree.capability[queue][name] - sum(tree.guarantee[each][name] for each in siblings)
+        most = tree.capability[queue][name] - tree.guaranteed_to_others(own, name, below=queue)
         amount = session.shares.guarantee_headroom_in_queues(own, name)
     elif short.reason == OVER_DESERVED:
         kind, queue, most = LimitKind.UNPREEMPTIBLE, own, short.when_empty

@@ -182,6 +182,12 @@ class QueueTree:
         """The queue and all below it."""
         return [name, *(each for child in self.children[name] for each in self.descendants(child))]
 
+    def guaranteed_to_others(self, queue: str, name: str, *, below: str = ROOT) -> int:
+        """What the queue can never have, since it is guaranteed to other branches below that ancestor."""
+        path = (*self.paths[queue], ROOT)
+        siblings = (each for parent in path[1 : path.index(below) + 1] for each in self.children[parent])
+        return sum(self.guarantee[each][name] for each in siblings if each not in path)
+
     def common_ancestor(self, one: str, other: str) -> str:
         """The lowest queue that is, or is above, both."""
         return next((each for each in self.paths[one] if each in self.paths[other]), ROOT)

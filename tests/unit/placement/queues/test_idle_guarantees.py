@@ -63,6 +63,20 @@ def test_no_node_is_drained_for_a_gang_that_services_and_guarantees_leave_too_li
     assert (placement.no_fit.reason, placement.draining) == ("Guaranteed", {})
 
 
+def test_nor_for_one_that_cordons_and_guarantees_leave_too_little(world):
+    world.add_nodes(3, gpu=4)
+    world.change("Node", "n3", spec={"unschedulable": True})
+    world.add(queue("quick", guarantee={GPU: 2}), *gang("large", 2, gpu=4))
+    assert not world.plan()["large"].draining
+
+
+def test_nor_for_one_that_a_sibling_under_the_same_parent_leaves_too_little(world):
+    world.add_nodes(2, gpu=4)
+    world.add(queue("parent"), queue("a", parent="parent"), queue("quick", parent="parent", guarantee={GPU: 2}))
+    world.add(*gang("large", 2, gpu=4, group={"queue": "a"}))
+    assert not world.plan()["large"].draining
+
+
 def test_the_guarantee_is_the_reason_only_for_a_gang_that_the_nodes_could_take(world, full):
     world.schedule(drain=False)
     world.add(*gang("large", 2, gpu=4), *gang("small", 1, gpu=1))
