@@ -116,7 +116,7 @@ class Session:
         for gang in inputs.active:
             if gang.own and not gang.firm:
                 self._lift(gang)
-        self.idle = self.scopes.totals(np.maximum(self.nodes.allocatable - self.snapshot.used, 0))
+        self.idle = self.idle_now()
         if "capacity" not in self.remembered:
             self.remembered["capacity"] = capacity_of(self.snapshot, self.scopes)
         capacity, in_use = self.remembered["capacity"], self.scopes.totals(self.snapshot.all_used)
@@ -211,6 +211,10 @@ class Session:
         if total:
             self.shares.add(gang.spec.queue, total, sign, preemptible=gang.spec.preemptible)
             self.users.add(gang, total, sign)
+
+    def idle_now(self) -> dict[str, int]:
+        """In total and in each scope. `idle` is this as the plan began."""
+        return self.scopes.totals(np.maximum(self.nodes.allocatable - self.snapshot.used, 0))
 
     def has_earmarked(self, gang: Demand) -> bool:
         return gang.key in self.earmarks.gangs

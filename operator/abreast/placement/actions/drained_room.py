@@ -16,10 +16,10 @@ from abreast.placement.session import BackfillReservation, Session
 
 def keep(session: Session, drain: BackfillReservation) -> None:
     guaranteed, shares, queue = session.tree.guarantee[ROOT], session.shares, drain.gang.spec.queue
-    before = _idle(session) if guaranteed else {}
+    before = session.idle_now() if guaranteed else {}
     session.drains.append(drain)
     session.snapshot.charge(drain.slots)
-    after = _idle(session) if guaranteed else {}
+    after = session.idle_now() if guaranteed else {}
     kept = {name: shares.beyond_guarantee(queue, name, before.get(name, 0) - after.get(name, 0)) for name in guaranteed}
     if any(kept.values()):
         shares.drained[drain.gang.key] = kept
@@ -57,7 +57,3 @@ def as_all_that_is_free(session: Session, drains: Sequence[BackfillReservation])
     with as_if_free(session, drains):
         session.snapshot.add(others, nodes.allocatable[others] * is_kept)
         yield
-
-
-def _idle(session: Session) -> dict[str, int]:
-    return session.scopes.totals(np.maximum(session.nodes.allocatable - session.snapshot.used, 0))
