@@ -9,7 +9,7 @@ import click
 from abreast.cli.completion import gang_names
 from abreast.cli.options import Source, output_option, source_options
 from abreast.cli.output import columns, echo, line, show, some, styled
-from abreast.inquiry.time_words import end_lines, pop_now, start_lines, when
+from abreast.inquiry.time_words import end_lines, pop_now, relative, start_lines, when
 
 if TYPE_CHECKING:
     from abreast.kube.client import Client
@@ -115,7 +115,10 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
     if "waitsFor" in answer:
         yield from _heading("It starts once these pods have gone")
         shown = answer["waitsFor"] if wide else answer["waitsFor"][:10]
-        rows = [[each["pod"], each["node"], each["until"] or "not begun"] for each in shown]
+        rows = [
+            [each["pod"], each["node"], relative(each["until"], now) if each["until"] else "not begun"]
+            for each in shown
+        ]
         yield from columns([["POD", "NODE", "GRACE PERIOD ENDS"], *rows], "  ")
         if more := len(answer["waitsFor"]) - len(shown):
             yield f"  and {more} more; -o wide shows all"

@@ -61,6 +61,13 @@ async def _wait(client: Client, question: Record) -> Raw:
             return unpack(status["answer"])
         if "error" in status:
             raise SetupError(status["error"])
-        seconds = _SECONDS_TO_ANSWER if status.get("accepted") else _SECONDS_TO_ACCEPT
-        if clock.monotonic() > began + seconds:
-            raise NoAnswerError(f"no operator answers within {seconds}s (`kubectl abreast doctor` checks it)")
+        waited = clock.monotonic() - began
+        if waited > _SECONDS_TO_ANSWER:
+            raise NoAnswerError(
+                f"the operator has the question, but is too busy to answer within {_SECONDS_TO_ANSWER}s"
+            )
+        if waited > _SECONDS_TO_ACCEPT and not status.get("accepted"):
+            raise NoAnswerError(
+                f"no operator answers within {_SECONDS_TO_ACCEPT}s: none leads, or it is very busy "
+                "(`kubectl abreast doctor` checks it)"
+            )

@@ -318,7 +318,7 @@ def test_why_names_the_pods_that_a_preemptor_waits_for_and_until_when(world, abr
 
     said = abreast("why", "high")
     assert "fits now" not in said
-    assert said.splitlines()[-1].split() == ["test/low-0", "n1", "2026-01-01T00:05:00Z"]
+    assert said.splitlines()[-1].split() == ["test/low-0", "n1", "in", "4m59s"]
 
 
 def test_plan_takes_the_cluster_of_a_ray_job_that_cannot_be_suspended_for_its_gang(world, abreast):
