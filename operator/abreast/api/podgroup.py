@@ -16,6 +16,7 @@ MAX_MEMBERS = 20_000
 MAX_SHAPES = 2_000  # the most distinct pod shapes (see shape.py) in a gang; each needs arrays with an entry per node
 MAX_ROLES = 100
 MAX_SPARES = 100
+MAX_VICTIMS = 4_000  # in one status, which etcd limits to 1.5 MiB
 MAX_SECONDS = 2**31 - 1
 
 

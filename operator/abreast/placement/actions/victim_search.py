@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from abreast.api.podgroup import Cause, Preemption, Victim
+from abreast.api.podgroup import MAX_VICTIMS, Cause, Preemption, Victim
 from abreast.gang.messages import name_victims
 from abreast.placement.actions import victims
 from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources, minimum_fits
@@ -92,7 +92,9 @@ class VictimSearch:
         session.victim_uids.update(victim.uid for victim in new)
         session.deadlines += filter(None, (session.overdue_at(pod) for unit in self._gone for pod in unit.pods))
         earlier = self._gang.preemption or Preemption(victims=[])
-        everyone = [*victims.still_going(session, earlier), *new]
+        going = victims.still_going(session, earlier)
+        if len(everyone := [*going, *new]) > MAX_VICTIMS:  # the others follow once these have gone
+            everyone = going if victims.is_any_charged(session, earlier) else new[:MAX_VICTIMS]
         across = earlier.across_queues or bool(self._may_take and new)
         whom = name_victims(self._gang.key.namespace, everyone) or "terminating pods"
         message = f"its room is reserved; waiting for {whom} to go"

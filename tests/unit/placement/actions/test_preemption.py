@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from random import Random
 
@@ -5,13 +6,13 @@ import pytest
 from hypothesis import event, given, settings
 from hypothesis import strategies as st
 
-from abreast.api.podgroup import Victim
+from abreast.api.podgroup import MAX_VICTIMS, Victim
 from abreast.gang.status import PlanResult, build_status, events
-from abreast.placement.actions import evict
+from abreast.placement.actions import evict, victim_search
 from abreast.placement.actions.victim_room import VictimRoom
 from tests.builders import GPU, HOST, apart, gang, pod, queue
 from tests.settings import examples
-from tests.unit.world import Leader, World, victims_of
+from tests.unit.world import START, Leader, World, victims_of
 
 
 def victims(world, name="high"):
@@ -329,6 +330,30 @@ def test_the_work_for_a_status_does_not_grow_with_the_pairs_of_its_victims(world
     assert len(status.preemption.victims) == 40
     assert len(compared) <= 3 * 40
     assert [key.name for key in leader.changed] == ["high"]
+
+
+def test_victims_that_one_status_has_no_room_for_follow_once_the_first_have_gone(world, monkeypatch):
+    monkeypatch.setattr(victim_search, "MAX_VICTIMS", 5)
+    world.add_nodes(4, gpu=4)
+    for number in range(16):
+        world.run(f"low{number}", 1, gpu=1)
+    world.add(*gang("high", 3, gpu=4, priority=1))
+    sizes = []
+    while preemption := world.record("high").preemption:
+        sizes.append(len(names := sorted(each.name for each in preemption.victims)))
+        for name in (each for each in names if ("PodGroup", each) in world.objects):
+            assert victims(world) == names
+            world.delete("Pod", f"{name}-0")
+            world.delete("PodGroup", name)
+    assert sizes == [5, 5, 2]
+    assert world.plan()["high"].assigned
+
+
+def test_the_most_victims_with_the_longest_names_leave_room_in_a_status():
+    victim = Victim(
+        kind="PodGroup", namespace="n" * 63, name="n" * 63, uid="u" * 36, running_since=START, why="Borrowed"
+    )
+    assert MAX_VICTIMS * len(json.dumps(victim.to_raw(), separators=(",", ":"))) < 1.1 * 2**20
 
 
 def fill_with_three_queues(world, nodes, seed, **deserved):
