@@ -75,9 +75,23 @@ def _behind(gang: Demand, mark: Earmark) -> Cause:
 
 def earmark_for_user(session: Session, gang: Demand) -> None:
     """For a gang whose user is at a limit. Until it is overdue, that user's other gangs go on."""
-    for queue in _over_user_limit(session, gang) if _is_overdue(session, gang) else ():
+    if not (_is_overdue(session, gang) and _do_services_leave_enough(session, gang)):
+        return
+    for queue in _over_user_limit(session, gang):
         if not any(each.what == gang.user for each in session.earmarks.of(LimitKind.USER, [queue])):
             session.earmarks.add(Earmark(gang.key, gang.spec.queue, LimitKind.USER, queue, gang.user))
+
+
+def _do_services_leave_enough(session: Session, gang: Demand) -> bool:
+    """Of its user's limits. If not, the gang would keep that user's others waiting in vain."""
+    tree, usage = session.tree, session.usage
+    services = [each for each in usage.lasting.values() if each.user == gang.user]
+    for queue in tree.paths[gang.spec.queue] if services else ():
+        charges = [usage.charges[each.key] for each in services if queue in tree.paths.get(each.spec.queue, ())]
+        for name, most in tree.user_capability.get(queue, {}).items():
+            if gang.total[name] > max(most - sum(each[name] for each in charges), 0):
+                return False
+    return True
 
 
 def behind_own_user(session: Session, gang: Demand) -> Cause | None:

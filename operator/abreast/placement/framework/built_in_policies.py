@@ -137,10 +137,7 @@ class Guarantee(BuiltInPolicy):
                 left = shares.guarantee_headroom(queue, name)
                 more = format_amount(name, int(left))
                 limit = f"{queue} must leave other queues their guarantees, so it can take only {more} more"
-                ever = (
-                    max(shares.capacity.get(name, 0) - promised, 0)
-                    + shares.tree.guarantee[shares.tree.paths[queue][-1]][name]
-                )
+                ever = shares.tree.most_beside_guarantees(queue, name, shares.capacity.get(name, 0))
                 yield Headroom(name, left, GUARANTEED, limit, ever)
 
 

@@ -188,6 +188,16 @@ class QueueTree:
         siblings = (each for parent in path[1 : path.index(below) + 1] for each in self.children[parent])
         return sum(self.guarantee[each][name] for each in siblings if each not in path)
 
+    def most_beside_guarantees(self, queue: str, name: str, capacity: int) -> int:
+        """The most that the queue could have of the cluster and its ancestors' capabilities, were all others idle."""
+        path, own, found = self.paths[queue], self.guarantee[queue][name], []
+        for parent in (*path[1:], ROOT):
+            promised = sum(self.guarantee[each][name] for each in self.guaranteed_children(parent, name))
+            if (limit := self.capability[parent].get(name) if parent else capacity) is not None:
+                found.append(own + max(limit - promised, 0))
+            own += self.guarantee[parent][name] - promised
+        return min(found)
+
     def common_ancestor(self, one: str, other: str) -> str:
         """The lowest queue that is, or is above, both."""
         return next((each for each in self.paths[one] if each in self.paths[other]), ROOT)

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from abreast.gang.status import PlanResult, build_status
-from tests.builders import GPU, gang, queue
+from tests.builders import GPU, gang, pod, pod_group, queue, replicated, template
 from tests.unit.placement.pending.leading import add_job, come_to_rest, run_as_planned, starts
 from tests.unit.world import Leader
 
@@ -143,3 +143,18 @@ def test_a_gang_that_is_passed_in_its_queue_does_not_wait_behind_its_own_earmark
     world.add(*gang("other", 1, gpu=1, group={"queue": "c"}))
     assert submit(short_again, "higher", 1, 1, "a", priority=1).assigned
     assert len(short_again.placement("large").draining) == 3
+
+
+@pytest.mark.parametrize(("size", "starts_small"), [(6, False), (7, True)])
+def test_a_user_s_gangs_wait_for_an_overdue_one_only_if_their_services_leave_it_enough(world, size, starts_small):
+    world.add_nodes(4, gpu=4)
+    world.add(*LIMITS["a user's capability"])
+    run_on(world, "job", "n1", 1, "a")
+    world.add(pod_group("service", 1, queue="a"), replicated("StatefulSet", "service", 1, template("service", gpu=4)))
+    world.add(pod("service-0", "service", gpu=4, restartPolicy="Always"), owner="StatefulSet/service")
+    world.start("service")
+    world.add(*gang("large", size, gpu=1, group={"queue": "a"}))
+    world.record("large")
+    world.wait(3001)
+    world.add(*gang("small", 1, gpu=1, group={"queue": "a"}))
+    assert bool(world.plan()["small"].assigned) == starts_small

@@ -70,11 +70,18 @@ def test_nor_for_one_that_cordons_and_guarantees_leave_too_little(world):
     assert not world.plan()["large"].draining
 
 
-def test_nor_for_one_that_a_sibling_under_the_same_parent_leaves_too_little(world):
-    world.add_nodes(2, gpu=4)
-    world.add(queue("parent"), queue("a", parent="parent"), queue("quick", parent="parent", guarantee={GPU: 2}))
-    world.add(*gang("large", 2, gpu=4, group={"queue": "a"}))
-    assert not world.plan()["large"].draining
+@pytest.mark.parametrize(
+    ("terms", "most"),
+    [({}, 10), ({"capability": {GPU: 8}}, 6), ({"guarantee": {GPU: 11}}, 10)],
+    ids=["of the cluster", "of a capability", "of a guarantee"],
+)
+def test_a_gang_never_fits_if_it_needs_what_a_sibling_is_guaranteed(world, terms, most):
+    world.add_nodes(3, gpu=4)
+    world.add(queue("parent", **terms), queue("a", parent="parent"), queue("b", parent="parent", guarantee={GPU: 2}))
+    world.add(*gang("large", most + 1, gpu=1, group={"queue": "a"}), *gang("less", most, gpu=1, group={"queue": "a"}))
+    plan = world.plan()
+    assert plan["large"].no_fit.reason == "NeverFits"
+    assert plan["less"].assigned
 
 
 def test_the_guarantee_is_the_reason_only_for_a_gang_that_the_nodes_could_take(world, full):
