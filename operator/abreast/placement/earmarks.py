@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from abreast.api.objects import Key
+from abreast.placement.demand import Demand
 
 
 class LimitKind(Enum):
@@ -22,21 +23,24 @@ class Earmark(NamedTuple):
 
 
 class Earmarks:
-    def __init__(self) -> None:
+    def __init__(self, before: Iterable[Earmark]) -> None:
+        self.before: dict[Key, list[Earmark]] = {}  # those of the last plan
+        for mark in before:
+            self.before.setdefault(mark.gang, []).append(mark)
         self._by_queue: dict[str, list[Earmark]] = {}
-        self.gangs: set[Key] = set()
+        self.gangs: dict[Key, Demand] = {}
 
     def __iter__(self) -> Iterator[Earmark]:
         return (each for marks in self._by_queue.values() for each in marks)
 
-    def add(self, mark: Earmark) -> None:
+    def add(self, mark: Earmark, gang: Demand) -> None:
         self._by_queue.setdefault(mark.queue, []).append(mark)
-        self.gangs.add(mark.gang)
+        self.gangs[mark.gang] = gang
 
     def withdraw(self, gangs: Collection[Key]) -> None:
         for marks in self._by_queue.values():
             marks[:] = [each for each in marks if each.gang not in gangs]
-        self.gangs.difference_update(gangs)
+        self.gangs = {key: gang for key, gang in self.gangs.items() if key not in gangs}
 
     def of(self, kind: LimitKind, queues: Iterable[str]) -> list[Earmark]:
         return [each for queue in queues for each in self._by_queue.get(queue, ()) if each.kind is kind]

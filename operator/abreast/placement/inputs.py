@@ -15,6 +15,7 @@ from abreast.api.policy import Budget, Quota
 from abreast.api.run_times import RunTimes
 from abreast.placement.backlog import Backlog
 from abreast.placement.demand import Demand
+from abreast.placement.earmarks import Earmark
 from abreast.placement.endings import Endings
 from abreast.placement.framework.policies import Policies
 from abreast.placement.framework.profile import Profile
@@ -63,7 +64,7 @@ class PlanInput:
     most_requests: int = 0  # how many gangs may ask an autoscaler for nodes
     drain_after: timedelta = timedelta()  # how long such a gang waits for new nodes before it drains existing ones
     barred: Collection[Key] = ()  # gangs in `active` whose last placement was `barred`
-    earmarking: Collection[str] = ()  # as in the last plan
+    earmarks: Collection[Earmark] = ()  # those of the last plan
     quotas: Collection[Quota] = ()
     surplus: Sequence[Demand] = ()  # the members without a node of gangs that are being released, and so not planned
     reservations: Collection[NodeReservation] = ()

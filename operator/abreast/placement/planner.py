@@ -33,11 +33,13 @@ class Planner:
         start = inputs.snapshot.checkpoint()
         plan, barred = self._try(inputs)
         # Short gangs may have gone first, to backfill, in a queue in which an earmark has now turned up.
-        earmarking = {*inputs.earmarking, *(plan.earmarking if plan.drained_until else ())}
-        if barred is None and earmarking.issubset(inputs.earmarking):
+        known = {each.gang_queue for each in inputs.earmarks}
+        new = [each for each in plan.earmarks if plan.drained_until and each.gang_queue not in known]
+        if barred is None and not new:
             return plan
         inputs.snapshot.undo(start)
-        return self._try(replace(inputs, barred=inputs.barred if barred is None else barred, earmarking=earmarking))[0]
+        inputs = replace(inputs, barred=inputs.barred if barred is None else barred, earmarks=[*inputs.earmarks, *new])
+        return self._try(inputs)[0]
 
     def _try(self, inputs: PlanInput) -> tuple[Plan, set[Key] | None]:
         """Returns the plan and, if it must be made again, the corrected set of barred gangs.
@@ -104,7 +106,7 @@ class Planner:
             new_spares,
             not prospects.is_cut_short,
             not (prospects.is_cut_short or turns.has_skipped),
-            turns.earmarking,
+            list(session.earmarks),
             turns.undrained,
             newly_barred(session, turns.starters),
             has_stale_shares,

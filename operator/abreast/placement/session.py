@@ -76,7 +76,7 @@ class Session:
         self.lent_spares: set[Key] = set()  # the gangs whose spares this plan has lent
         self.drains: list[BackfillReservation] = []
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
-        self.earmarks = Earmarks()
+        self.earmarks = Earmarks(inputs.earmarks)
         self.stalled: dict[str, Key] = {}  # by StrictFIFO queue: its head, behind which all others wait
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.victim_gangs: list[Key] = []
@@ -272,7 +272,7 @@ class Session:
         for each in limits:
             amount = each.amount
             if of_its_queue and each.reason == GUARANTEED:
-                amount = self.shares.guarantee_headroom_in_queues(gang.spec.queue, each.resource)
+                amount = self.shares.tightest_capability(gang.spec.queue, each.resource, gang.appetite)[0]
             if gang.total[each.resource] > max(amount, assured[each.resource]):
                 return each
         return None

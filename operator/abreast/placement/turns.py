@@ -52,12 +52,11 @@ class Turns:
         # Free capacity only shrinks during a plan, so equivalent gangs can share a refusal.
         self._refusals: dict[Hashable, Turn] = {}
         self._last_asked: tuple[Demand, Hashable] | None = None  # a refusal leaves a gang's likeness as it was
-        self._drainers: dict[Key, Demand] = {}  # as they asked; a drain has its gang confined to one flavor
+        self._keeping: dict[Key, Demand] = {}  # those that drain or earmark, before they were confined to a flavor
         # Counts only the effort spent on gangs that need no further turn, so that the next plan gets further.
         self._spent = 0.0
         self.has_skipped = False  # an active gang was left to the next plan, and so are all after it
         self._had_turn: set[Key] = set()
-        self.earmarking: set[str] = set()
         self.undrained: set[str] = set()
         self.starters: set[tuple[str, str]] = set()  # the queue and the user of each gang that got nodes
 
@@ -102,8 +101,8 @@ class Turns:
         if head := self._head_left_out(gang):
             self._stalled[queue], self._last_asked = head, None
         placement, drained, could_fit = self._decide(gang)
-        if session.has_earmarked(gang):
-            self.earmarking.add(queue)
+        if drained or session.has_earmarked(gang):
+            self._keeping[gang.key] = gang
         turn = Turn(placement)
         is_head = could_fit and session.tree.specs[queue].ordering == "StrictFIFO"
         if placement.assigned:
@@ -114,7 +113,6 @@ class Turns:
                 evict.record_double_charge(session, gang, slots)
                 consolidate.keep_destinations(session, placement.preemption)
         elif drained:
-            self._drainers[gang.key] = gang
             drained_room.keep(session, drained)
         elif not (is_head or placement.wanted or self._has_lent_or_earmarked(gang)):
             turn = Turn(placement, self._hint(gang, placement))
@@ -157,25 +155,28 @@ class Turns:
 
         return session.once(("behind an earmark", gang.spec.queue, marks), each.need, in_every_flavor)
 
-    def take_before(self, gang: Demand, drainers: Collection[Key]) -> tuple[Turn, dict[Key, Placement]]:
-        """Takes the gang's turn as if those of these gangs that drain had not had theirs, and then theirs again.
+    def take_before(self, gang: Demand, passed: Collection[Key]) -> tuple[Turn, dict[Key, Placement]]:
+        """Takes the gang's turn as if those of these that drain or earmark had not had theirs, and then theirs again.
 
         If that moves a drain, the next plan looks again at the gangs that it kept waiting.
         """
-        session, withdrawn = self._session, [each for each in self._session.drains if each.gang.key in drainers]
-        session.drains = [each for each in session.drains if each.gang.key not in drainers]
+        session, again = self._session, dict[Key, Placement]()
+        others = {key: self._keeping.pop(key) for key in list(self._keeping) if key in passed}
+        withdrawn = [each for each in session.drains if each.gang.key in others]
+        session.drains = [each for each in session.drains if each.gang.key not in others]
         drained_room.let_go(session, withdrawn)
-        session.earmarks.withdraw([each.gang.key for each in withdrawn])
-        for each in withdrawn:
-            self._stalled.pop(each.gang.spec.queue, None)
-        session.later_lenders |= {each.gang.key for each in withdrawn} & session.usage.borrowers.keys()
-        turn, again = self.take(gang), {}
-        for key in (each.gang.key for each in withdrawn):
+        session.earmarks.withdraw(others)
+        for each in others.values():
+            self._stalled.pop(each.spec.queue, None)
+        session.later_lenders |= others.keys() & session.usage.borrowers.keys()
+        turn = self.take(gang)
+        for key, each in others.items():
             session.later_lenders.discard(key)
-            again[key] = self.take(self._drainers[key]).placement
-        self.undrained.update(
-            node for each in withdrawn if again[each.gang.key].draining != each.nodes for node in each.nodes.values()
-        )
+            again[key] = self.take(each).placement
+        for drain in withdrawn:
+            # If it has ended up where it was after the last plan, the next one would only repeat this.
+            if again[drain.gang.key].draining not in (drain.nodes, drain.gang.kept):
+                self.undrained.update(drain.nodes.values())
         return turn, again
 
     def must_wait(self, gang: Demand) -> bool:

@@ -354,7 +354,7 @@ class GangCache:
             run_times=cache.run_times,
             history=cache.usage.history,
             backlog=self.backlog,
-            earmarking=self._queue.earmarking,
+            earmarks=self._queue.earmarks,
         )
 
     @property

@@ -24,6 +24,8 @@ def enqueue(session: Session, gang: Demand) -> Placement | None:
     """Refuses a gang that may not start. A misconfigured queue never harms a gang that has already started."""
     if barred := refuse_if_barred(session, gang):
         if barred.no_fit and barred.no_fit.reason == OVER_USER_LIMIT:
+            if not session.inputs.most_requests and (too_large := refuse_if_never_fits(session, gang)):
+                return too_large
             earmarking.earmark_for_user(session, gang)
         return barred
     if gang.firm:
@@ -45,7 +47,8 @@ def refuse_if_barred(session: Session, gang: Demand) -> Placement | None:
     if gang.started:
         return None
     refusals = (policy.refusal(gang, session.context) for policy in session.rules.policies.admission)
-    if cause := session.queue_problem(gang) or next(filter(None, refusals), None):
+    cause = session.queue_problem(gang) or next(filter(None, refusals), None)
+    if cause and not (cause.reason == OVER_USER_LIMIT and _exceeds_for_ever(session, gang)):
         return Placement(no_fit=cause, barred=True)
     for each in session.headroom(gang):
         if gang.total[each.resource] > each.ever:
@@ -60,6 +63,10 @@ def refuse_if_barred(session: Session, gang: Demand) -> Placement | None:
     if not gang.firm and lacks_claims(session.snapshot.storage, gang):
         return refuse_if_never_fits(session, gang) or _refused("NoRoom", why_not(session.placer(gang)))
     return None if gang.firm else _over_quota(session, gang, gang.uncreated, gang.total)
+
+
+def _exceeds_for_ever(session: Session, gang: Demand) -> bool:
+    return any(gang.total[each.resource] > each.ever for each in session.headroom(gang))
 
 
 def within_quota(session: Session, gang: Demand) -> Demand:
@@ -112,6 +119,8 @@ def allocate(session: Session, gang: Demand) -> Placement | None:
     if exceeds_idle(session, gang) or session.shortage(gang) or lacks_resources(session, gang):
         return None
     placer = session.placer(gang)
+    if len(gang.members) > gang.minimum.size and not gang.is_under_way and gang.spec.queue in session.tree.paths:
+        placer.allow_at_most(earmarking.limits_for_surplus(session, gang))
     mark, result = placer.mark(), place_gang(placer)
     placer.undo(mark)
     if isinstance(result, Outcome):
@@ -142,17 +151,17 @@ def backfill(session: Session, gang: Demand) -> Placement | None:
 
 def use_guarantee(session: Session, gang: Demand) -> Placement | None:
     """Lets a gang that its queue's guarantee covers take room that gangs of other queues drain."""
-    queue, shares = gang.spec.queue, session.shares
-    if not (path := session.tree.paths.get(queue)):
+    queue, total, shares = gang.spec.queue, gang.total, session.shares
+    if queue not in session.tree.paths:
         return None
-    guaranteed = [name for name in session.tree.guarantee[path[-1]] if gang.total[name]]
-    devices = {resource_of(name) for name, amount in gang.total.items() if amount and is_extended(resource_of(name))}
-    if not guaranteed or not devices <= set(map(resource_of, guaranteed)):
+    guaranteed = {name for name in session.tree.guaranteed_resources(queue) if total[name]}
+    devices = {resource_of(name) for name, amount in total.items() if amount and is_extended(resource_of(name))}
+    if not guaranteed or not devices <= guaranteed:
         return None
 
     def is_covered(drain: BackfillReservation) -> bool:
         shared = session.tree.common_ancestor(queue, drain.gang.spec.queue)
-        return all(gang.total[name] <= shares.unused_guarantee(queue, name, below=shared) for name in guaranteed)
+        return all(total[name] <= shares.unused_guarantee(queue, name, total, below=shared) for name in guaranteed)
 
     drains = list(filter(is_covered, session.drains))
     return in_drained_room(session, gang, drains) if drains else None

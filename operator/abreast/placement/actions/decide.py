@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from abreast.api.config import Action
 from abreast.api.podgroup import Cause
+from abreast.api.scope import scope_of
 from abreast.api.text import first_few
-from abreast.placement.actions import allocate, consolidate, drain, evict, lend, spares
+from abreast.placement.actions import allocate, consolidate, drain, earmarking, evict, lend, spares
 from abreast.placement.actions.flavor_choices import ways_to_drain, worth_trying
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.earmarks import LimitKind
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.flavors import Choice, name_of
 from abreast.placement.framework.queue_limits import BUDGET_SPENT
@@ -98,7 +100,8 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
         message = f"{placement.no_fit.message}; an autoscaler is asked for nodes"
         placement = replace(placement, wanted=wanted, no_fit=Cause(reason=placement.no_fit.reason, message=message))
         may_drain = may_drain and node_requests.is_overdue(gang)
-    drained = _drain(session, ways_to_drain(session, gang, every_choice, choices, hopeful)) if may_drain else None
+    ways = ways_to_drain(session, gang, every_choice, choices, hopeful)
+    drained = _drain(session, gang, ways) if may_drain else None
     return Decision(replace(placement, draining=drained.nodes) if drained else placement, drained, could_fit)
 
 
@@ -139,13 +142,31 @@ def _refuse(session: Session, gang: Demand, cause: Cause) -> Placement:
     return Placement(no_fit=session.queue_problem(gang) or cause, barred=True)
 
 
-def _drain(session: Session, ways: Iterable[Demand]) -> BackfillReservation | None:
+def _drain(session: Session, gang: Demand, ways: Iterable[Demand]) -> BackfillReservation | None:
     """The gang waits in one flavor only, be it for nodes, for a limit or for both."""
-    for gang in ways:
-        drained = drain.drain(session, gang)
-        if drained or session.has_earmarked(gang):
+    tried = []
+    for way in _staying_in_flavor(session, gang, ways):
+        drained = drain.drain(session, way)
+        if session.has_earmarked(way):
             return drained
+        if drained:
+            earmarking.keep_earmark(session, [way])
+            return drained
+        tried.append(way)
+    earmarking.keep_earmark(session, tried)
     return None
+
+
+def _staying_in_flavor(session: Session, gang: Demand, ways: Iterable[Demand]) -> Iterable[Demand]:
+    """If each waiting gang moved on to a better flavor as that is given up, one that needs it could starve."""
+    if gang.drains:
+        kept = session.nodes.named(gang.kept.values())
+        return sorted(ways, key=lambda way: not session.if_empty.eligible(way)[kept].all())
+    for mark in session.earmarks.before.get(gang.key, ()):
+        if mark.kind is LimitKind.CAPABILITY and scope_of(mark.what):
+            ways = list(ways)
+            return [way for way in ways if way.total[mark.what]] or ways
+    return ways
 
 
 def _with_devices(session: Session, gang: Demand, placement: Placement) -> Placement:

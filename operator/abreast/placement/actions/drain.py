@@ -10,17 +10,13 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.quantity import Amounts, amounts, sum_requests
 from abreast.api.slot import Slot
-from abreast.placement.actions import earmarking
-from abreast.placement.actions.fit_checks import minimum_fits
+from abreast.placement.actions import beside_services, earmarking
 from abreast.placement.actions.victim_search import taken_out
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.endings import Endings
 from abreast.placement.nodes import Floats, Mask
-from abreast.placement.policy import GUARANTEED
-from abreast.placement.residents import Standing
 from abreast.placement.session import BackfillReservation, Session
-from abreast.placement.snapshot import Snapshot
 
 MAX_DRAINS = 8
 _UNKNOWN = 1e10  # later than any timestamp
@@ -42,16 +38,17 @@ def drain(session: Session, gang: Demand) -> BackfillReservation | None:
 def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
     limit = None
     if short := session.shortage(gang, of_its_queue=True):
-        if (limit := earmarking.worth_earmarking(session, gang, short)) is None:
+        if (limit := earmarking.earmark(session, gang, short)) is None:
             return None
-        session.earmarks.add(limit.mark)
         # It keeps nodes that it has. Were it to wait for those and for the limit by turns, it might never have both.
         if not (gang.drains and session.if_empty.eligible(gang)[session.nodes.named(gang.kept.values())].any()):
             return None
-    if len(session.drains) == MAX_DRAINS or _is_short_for_good(session, gang):
+    if len(session.drains) == MAX_DRAINS:
         return None
     eligible = session.if_empty.eligible(gang)
     if any((eligible & other.eligible).any() for other in session.drains):
+        return None
+    if not beside_services.is_within_limits(session, gang):
         return None
     endings = session.endings(gang)
     cost = _cost(session, endings, gang.largest_requests)
@@ -61,18 +58,6 @@ def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
     slots = gang.slots(nodes)
     needed_at = max(endings.needed_at(slots, session.snapshot.used), limit.has_room_at(session) if limit else 0)
     return BackfillReservation(gang, nodes, slots, eligible, needed_at)
-
-
-def _is_short_for_good(session: Session, gang: Demand) -> bool:
-    """Whether services and other queues' guarantees leave too little of the nodes in service, whatever ends."""
-    usage, lasting = session.usage, session.snapshot.lasting
-    for name, amount, reason, *_ in session.headroom(gang):
-        if reason == GUARANTEED and gang.total[name] > amount:
-            outside = 0 if lasting is None else session.scopes.totals(lasting).get(name, 0)
-            most = session.shares.usable.get(name, 0) - session.tree.guaranteed_to_others(gang.spec.queue, name)
-            if gang.total[name] + outside + sum(usage.charges[key][name] for key in usage.lasting) > most:
-                return True
-    return False
 
 
 def make_way(session: Session, planned: Sequence[Demand], placements: dict[Key, Placement]) -> None:
@@ -139,9 +124,7 @@ def _cost(session: Session, endings: Endings, requests: Amounts) -> Floats:
 
 def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Mapping[str, str] | None:
     """The cheapest nodes on which the gang's minimum will fit once the pods that end by themselves have ended."""
-    settled = session.snapshot.settled()
-    for admitted in session.usage.lasting.values():
-        settled.charge(admitted.slots)
+    settled = beside_services.snapshot_of(session)
     habit = session.nodes.named(gang.kept.values())
     cost = cost - _SAME_NODE_DISCOUNT * habit
     # The earlier choice stands while its nodes are still the cheapest and the never-ending pods are the same.
@@ -150,28 +133,8 @@ def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Map
     cheapest = habit.any() and cost[habit].max() <= cost[eligible & ~habit].min(initial=np.inf)
     if cheapest and signature and session.remembered.get(key) == basis:
         return gang.kept
-    _remove_ending_pods(settled, gang)
-    nodes = minimum_fits(session, gang.afresh(), settled, cost)
+    nodes = beside_services.nodes_for(session, gang, settled, cost)
     if nodes and gang.slots(nodes) == gang.slots(gang.kept):
         nodes = dict(gang.kept)  # the same slots, so no hold has to move
     session.remembered[key] = (*basis[:-1], nodes)
     return nodes
-
-
-def _remove_ending_pods(settled: Snapshot, gang: Demand) -> None:
-    """Removes the pods that will end, so that their ports, disks and anti-affinity don't block the gang.
-
-    They all stay if the gang has required pod affinity, since it may need them.
-    """
-    residents, shapes = settled.residents, gang.shapes
-    own = [residents.by_uid[pod.uid] for pod in gang.members if pod.uid in residents.by_uid]
-    has_footprint = any(any(shape.footprint) for shape in shapes)
-    if (has_footprint or any(residents.values("repels"))) and not any(shape.attracts for shape in shapes):
-        tags = [(kind, value) for kind in ("repels", "port", "disk", "volumes") for value in residents.values(kind)]
-        terms = [term for shape in shapes for term in shape.footprint.repels]
-        for name in residents.values("namespace") if gang.is_social else ():
-            if name == gang.key.namespace or any(term.covers(name, settled.namespaces) for term in terms):
-                tags.append(("namespace", name))
-        found = {each.pod.uid: each for tag in tags for each in residents.tagged(*tag)}
-        own += [each for each in found.values() if each.standing == Standing.BOUND and not each.pod.lasting]
-    settled.move(own, -1)

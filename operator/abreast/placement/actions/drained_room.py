@@ -20,7 +20,8 @@ def keep(session: Session, drain: BackfillReservation) -> None:
     session.drains.append(drain)
     session.snapshot.charge(drain.slots)
     after = session.idle_now() if guaranteed else {}
-    kept = {name: shares.beyond_guarantee(queue, name, before.get(name, 0) - after.get(name, 0)) for name in guaranteed}
+    taken = {name: before.get(name, 0) - after.get(name, 0) for name in guaranteed}
+    kept = {name: shares.beyond_guarantee(queue, name, amount, drain.gang.total) for name, amount in taken.items()}
     if any(kept.values()):
         shares.drained[drain.gang.key] = kept
 

@@ -168,6 +168,12 @@ class Placer:
                 covered.append(pod)
         return covered
 
+    def allow_at_most(self, limits: Iterable[tuple[str, int]]) -> None:
+        allowance = dict(self.bounds.allowance)
+        for name, most in limits:
+            allowance[name] = min(most, allowance.get(name, most))
+        self.bounds = self.bounds._replace(allowance=allowance)
+
     def nodes_for(self, pod: Member) -> Mask:
         """The nodes of the member's flavor."""
         return self.nodes.everywhere() if pod.shape.flavor is None else self.bounds.flavors[pod.shape.flavor]

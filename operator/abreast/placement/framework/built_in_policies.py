@@ -131,13 +131,12 @@ class Guarantee(BuiltInPolicy):
 
     def headroom(self, gang: Demand, context: Context) -> Iterable[Headroom]:
         shares, queue = context.shares, gang.spec.queue
-        for name, promised in shares.tree.guarantee[""].items():
-            is_in_reach = not scope_of(name) or shares.tree.reach.get(queue, {}).get(name, 1)
-            if is_in_reach and promised > shares.tree.guarantee[queue][name]:
-                left = shares.guarantee_headroom(queue, name)
+        for name in shares.tree.limited_by_guarantees(queue):
+            if not scope_of(name) or shares.tree.reach.get(queue, {}).get(name, 1):
+                left = shares.guarantee_headroom(queue, name, gang.appetite)
+                ever = shares.when_empty.guarantee_headroom(queue, name, gang.appetite)
                 more = format_amount(name, int(left))
                 limit = f"{queue} must leave other queues their guarantees, so it can take only {more} more"
-                ever = shares.tree.most_beside_guarantees(queue, name, shares.capacity.get(name, 0))
                 yield Headroom(name, left, GUARANTEED, limit, ever)
 
 

@@ -1,7 +1,8 @@
 """Decides the order in which gangs get their turn in a plan."""
 
+import heapq
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import partial
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from abreast.api.objects import Key
 from abreast.placement.actions.allocate import backfillable_drains
 from abreast.placement.demand import Demand
+from abreast.placement.pending.earmarkers import Earmarkers
 from abreast.placement.pending.prospects import Prospects
 from abreast.placement.pending.queue_order import QueueOrder
 from abreast.placement.queues.line import Line, Order
@@ -22,7 +24,7 @@ _LARGE = 0.1  # of the cluster
 
 class NextGang(NamedTuple):
     gang: Demand
-    # The draining gangs of its queue that it outranks. They went first only to keep their nodes from other queues.
+    # The gangs of its queue that it outranks, and that went first only to keep nodes or a limit from other queues.
     passes: Collection[Key] = ()
 
 
@@ -120,28 +122,53 @@ class _Lines:
 
 
 def _across_queues(session: Session, lines: _Lines) -> Iterator[NextGang]:
-    draining = sorted(
-        (gang for each in lines.active.values() for gang in each if gang.drains), key=partial(_without_user, session)
-    )
-    served, early = set[Key](), dict[Key, Demand]()
+    draining = [gang for each in lines.active.values() for gang in each if gang.drains]
+    served, early, earmarkers = set[Key](), dict[Key, Demand](), Earmarkers(session, lines.active)
     while gang := lines.pop():
         first = lines.overdue[gang.spec.queue]
         for each in (first, gang) if first and _must_let_in(session, gang, first) else (gang,):
             early.pop(each.key, None)
             if each.key in served:
                 continue
-            # A draining gang keeps its turn while the shares fluctuate, or it would never get its nodes.
-            ahead = [other for other in draining if other.key not in served and not _outranks(session, each, other)]
-            early |= {other.key: other for other in ahead if other.spec.queue != each.spec.queue}
-            own = [key for key, other in early.items() if other.spec.queue == each.spec.queue]
-            passes = [key for key in own if _passes(session, each, early[key])]
-            for key in set(own).difference(passes):  # its turn in its own line has come
+            ahead = _going_first(session, each, draining, earmarkers, served)
+            early |= {other.key: other for other in ahead if _is_out_of_line(session, each, other)}
+            own = {key: other for key, other in early.items() if other.spec.queue == each.spec.queue}
+            passes = [key for key, other in own.items() if _passes(session, each, other)]
+            for key in own.keys() - passes:  # its turn in its own line has come
                 del early[key]
             for chosen in (*ahead, each):
                 if chosen.key not in served:
                     served.add(chosen.key)
                     yield NextGang(chosen, passes if chosen is each else ())
                     lines.note_turn(chosen)
+
+
+def _going_first(
+    session: Session, gang: Demand, draining: list[Demand], earmarkers: Earmarkers, served: set[Key]
+) -> list[Demand]:
+    """A draining gang keeps its turn while the shares fluctuate, or it would never get its nodes.
+
+    So does one that has earmarked a limit, but only against the gangs that would use it.
+    """
+    unserved = [other for other in draining if other.key not in served]
+    found = {other.key: other for other in unserved if not _outranks(session, gang, other)}
+    if gang.key in session.barred and any(other.spec.queue != gang.spec.queue for other in found.values()):
+        # It would let those slip past the draining gangs that it passes in its own queue, in plan after plan.
+        own = (other for other in unserved if other.spec.queue == gang.spec.queue)
+        found |= {other.key: other for other in own if _passes(session, gang, other)}
+    for one in (takers := [gang, *found.values()]):
+        for other in earmarkers.against(one, is_early=one.key in found):
+            if not (other.key in served or other.key in found or _outranks(session, one, other)):
+                found[other.key] = other
+                takers.append(other)
+    by_queue = defaultdict[str, list[Demand]](list)
+    for other in sorted(found.values(), key=partial(_without_user, session)):
+        by_queue[other.spec.queue].append(other)
+    return list(heapq.merge(*by_queue.values(), key=lambda other: (other.since, other.key)))
+
+
+def _is_out_of_line(session: Session, gang: Demand, other: Demand) -> bool:
+    return other.spec.queue != gang.spec.queue or _passes(session, gang, other)
 
 
 def _passes(session: Session, gang: Demand, drainer: Demand) -> bool:
@@ -202,7 +229,7 @@ def _shortest_first(session: Session, queue: str, line: Line) -> Line:
     else:
         has_reason = spec.ordering != "StrictFIFO" and any(drain.needed_at for drain in session.drains)
         # An earmark keeps room only from the gangs whose turn comes later.
-        has_reason = has_reason and queue not in session.inputs.earmarking
+        has_reason = has_reason and all(each.gang_queue != queue for each in session.inputs.earmarks)
     if not has_reason:
         return line
     ordered = sorted(line, key=lambda each: (each[1].rank, each[1].rest, each[1].key))
@@ -277,7 +304,7 @@ def _outranks(session: Session, gang: Demand, drainer: Demand) -> bool:
     """Whether `gang` may take its turn before a gang that is already draining nodes."""
     tree, shares = session.tree, session.shares
     if gang.spec.queue == drainer.spec.queue:
-        return _outranks_in_queue(session, gang, drainer)
+        return gang is not drainer and _outranks_in_queue(session, gang, drainer)
     ours, theirs = tree.branches(gang.spec.queue, drainer.spec.queue)
     if ours and theirs and tree.specs[ours[-1]].priority != tree.specs[theirs[-1]].priority:
         return tree.specs[ours[-1]].priority > tree.specs[theirs[-1]].priority

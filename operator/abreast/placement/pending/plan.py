@@ -9,6 +9,7 @@ from abreast.api.objects import Key
 from abreast.api.pod import Pod
 from abreast.api.podgroup import Cause
 from abreast.placement.demand import Placement
+from abreast.placement.earmarks import Earmark
 from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.queues.line import Order
 from abreast.placement.queues.shares import Shares
@@ -35,7 +36,7 @@ class Plan:
     spares: Mapping[Key, list[str]] = field(default_factory=dict)  # the nodes, for gangs whose spares should change
     has_examined_backlog: bool = True  # false if the effort budget ran out before that
     is_complete: bool = True  # every gang that needed a turn has had one
-    earmarking: Collection[str] = ()  # the queues in which a gang has earmarked what a limit leaves
+    earmarks: Collection[Earmark] = ()
     undrained: Collection[str] = ()  # the nodes of drains that gave way after other gangs had had their turns
     newly_barred: Collection[Key] = ()  # left-out gangs that still count as demand, but could not start now
     has_stale_shares: bool = False  # a left-out gang has turned out to be barred, or to be so no longer

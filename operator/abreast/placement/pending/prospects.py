@@ -16,12 +16,13 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.scope import resource_of
 from abreast.placement.actions.drain import MAX_DRAINS
+from abreast.placement.actions.earmarking import left_beside
 from abreast.placement.actions.owed import Owed, unprotected_gangs
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.victims import leaving
 from abreast.placement.backlog import BacklogGang, Need, scarcest
 from abreast.placement.demand import Demand
-from abreast.placement.earmarks import LimitKind
+from abreast.placement.earmarks import Earmark, LimitKind
 from abreast.placement.pending.vacancies import QueueNodes, Undrained, Vacancies, flavors_of, nodes_of_queue
 from abreast.placement.queues.time_order import is_by_time
 from abreast.placement.session import Session
@@ -74,6 +75,7 @@ class Prospects:
         self._hopeless: defaultdict[QueueNodes, set[Need]] = defaultdict(set)  # for the rest of the plan
         self._standings: dict[str, _Standing | None] = {}
         self._unused_guarantees: dict[str, bool] = {}
+        self._left_beside: dict[Earmark, float] = {}
         backlog = self._backlog
         draining = sorted((gang for gang in session.inputs.active if gang.drains), key=lambda gang: -gang.priority)
         self._drain_priorities = {gang.spec.queue: gang.priority for gang in draining}  # each queue's lowest
@@ -190,8 +192,14 @@ class Prospects:
 
     def _is_earmarked(self, queue: str, need: Need) -> bool:
         marks = self._session.earmarks.of(LimitKind.CAPABILITY, self._session.tree.paths[queue])
-        kept = [each.what for each in marks if each.gang_queue == queue or not self._has_unused_guarantee(queue)]
-        return bool(kept) and any(name in kept for name, _ in need.total)
+        kept = [each for each in marks if each.gang_queue == queue or not self._has_unused_guarantee(queue)]
+        return any(self._exceeds(mark, amount) for mark in kept for name, amount in need.total if name == mark.what)
+
+    def _exceeds(self, mark: Earmark, amount: int) -> bool:
+        """By what was left when first asked, since during a plan that can only shrink."""
+        if mark not in self._left_beside:
+            self._left_beside[mark] = left_beside(self._session, mark)
+        return amount > self._left_beside[mark]
 
     def _has_unused_guarantee(self, queue: str) -> bool:
         """As it was when first asked, since during a plan it can only be used up."""

@@ -17,6 +17,7 @@ from functools import partial
 
 from abreast.api.objects import Key
 from abreast.placement.demand import Demand
+from abreast.placement.earmarks import Earmark
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import ClusterEvents
 from abreast.placement.pending.plan import Plan
@@ -42,7 +43,7 @@ class SchedulingQueue:
         self._own_events = ClusterEvent.NONE
         self._wake_all_at: datetime | None = None
         self._blockers: Mapping[Hashable, Collection[str]] = {}
-        self.earmarking: set[str] = set()
+        self.earmarks: list[Earmark] = []
         self._expects_turns = False  # whether the present plan looks at the backlog as if all blockers had moved
         self._has_dropped_plan = False  # one was made again, and no complete one has been adopted since
         self._gone_after_plan: list[Collection[str]] | None = None  # for the next plan to look at, not a repeat
@@ -201,7 +202,8 @@ class SchedulingQueue:
         """Leaves the plan's unschedulable gangs out of later plans."""
         # A gang that had no turn blocks the others as before.
         self._blockers = plan.blockers if plan.is_complete else {**self._blockers, **plan.blockers}
-        self.earmarking = {*plan.earmarking, *(() if plan.is_complete else self.earmarking)}
+        skipped = (each for each in self.earmarks if each.gang in self.active and each.gang not in plan.placements)
+        self.earmarks = [*plan.earmarks, *skipped]
         self.backlog.end_plan(is_examined=plan.has_examined_backlog)
         for queued in plan.unschedulable:
             del self.active[key := queued.gang.key]

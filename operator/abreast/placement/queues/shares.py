@@ -4,11 +4,12 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property
+from operator import itemgetter
 
 from abreast.api.objects import Key
 from abreast.api.quantity import is_bytes, no_counts
 from abreast.api.queue import DEFAULT_QUEUE
-from abreast.api.scope import is_by_selector, resource_of, scope_of, within
+from abreast.api.scope import flavor_scope, is_by_selector, resource_of, scope_of, scoped, within
 from abreast.placement.queues.division import Wanted, divide
 from abreast.placement.queues.history import History
 from abreast.placement.queues.tree import ROOT, QueueTree
@@ -250,40 +251,49 @@ class Shares:
                 found[each] = Counter(found[each]) + Counter(total) if each in found else total
         return found
 
-    def guarantee_headroom(self, queue: str, resource: str) -> float:
-        """How much more the queue can take without using another queue's unused guarantee."""
-        return min(own + shared for own, shared in self._headroom_by_level(queue, resource))
+    def guarantee_headroom(self, queue: str, resource: str, wanted: Mapping[str, int] = {}) -> float:
+        """How much more the queue can take without using another queue's unused guarantee.
 
-    def guarantee_headroom_in_queues(self, queue: str, resource: str) -> float:
-        """The same if the cluster had no end, so only within the capabilities of the queue and its ancestors."""
-        return min(own + shared for own, shared in self._headroom_by_level(queue, resource)[:-1])
+        Here and below, what is `wanted` tells in which flavors. What is guaranteed in the others is then of no use.
+        """
+        return min(own + shared for own, shared in self._headroom_by_level(queue, resource, wanted))
 
-    def limiting_queue(self, queue: str, resource: str) -> str:
-        """The queue or ancestor that leaves it the least of that."""
-        levels = zip(self.tree.paths[queue], self._headroom_by_level(queue, resource), strict=False)
-        return min(levels, key=lambda level: sum(level[1]))[0]
+    def tightest_capability(self, queue: str, resource: str, wanted: Totals) -> tuple[float, str]:
+        """The same if the cluster had no end, with the queue or ancestor whose capability leaves that little."""
+        levels = map(sum, self._headroom_by_level(queue, resource, wanted))
+        return min(zip(levels, self.tree.paths[queue], strict=False), key=itemgetter(0))
 
-    def unused_guarantee(self, queue: str, resource: str, *, below: str = ROOT) -> int:
+    def unused_guarantee(self, queue: str, resource: str, wanted: Mapping[str, int] = {}, *, below: str = ROOT) -> int:
         """What is guaranteed to the queue and to its ancestors below that one, and is not in use."""
         path = self.tree.paths[queue]
-        if not self.tree.guarantee[path[-1]][resource]:
+        if not self.tree.is_guaranteed(path[-1], resource):
             return 0
-        return self._headroom_by_level(queue, resource)[(*path, ROOT).index(below)][0]
+        return self._headroom_by_level(queue, resource, wanted)[(*path, ROOT).index(below)][0]
 
-    def beyond_guarantee(self, queue: str, resource: str, amount: int) -> float:
+    def beyond_guarantee(self, queue: str, resource: str, amount: int, wanted: Totals) -> float:
         """How much of the cluster's idle room that is guaranteed to nobody the queue would use for this amount."""
-        own, shared = self._headroom_by_level(queue, resource)[-1]
+        own, shared = self._headroom_by_level(queue, resource, wanted)[-1]
         return min(max(amount - own, 0), shared)
 
-    def _headroom_by_level(self, queue: str, resource: str) -> list[tuple[int, float]]:
+    @cached_property
+    def when_empty(self) -> "Shares":
+        return Shares(self.tree, QueueUsage(), self.capacity, {}, dict)
+
+    def _headroom_by_level(self, queue: str, resource: str, wanted: Totals) -> list[tuple[int, float]]:
         """From the queue up to the cluster: the unused guarantees on the way there, and what is free for all."""
-        tree, own, levels = self.tree, 0, []
+        tree, levels = self.tree, []
         in_cluster = self.for_queues(resource) - sum(each.get(resource, 0) for each in self.drained.values())
+        in_flavors = tree.flavor_guarantees(tree.paths[queue][-1], resource)
+        is_confined = bool(in_flavors) and any(wanted.get(scoped(resource, flavor_scope(f))) for f in tree.flavors)
+        elsewhere = [name for name in in_flavors if is_confined and not wanted.get(name)]
+        own = 0
         for name in (*tree.paths[queue], ROOT):
             inside = self._committed(name, resource, with_own=False)
-            limit = tree.capability[name].get(resource, math.inf) if name else in_cluster
-            levels.append((own, max(limit - inside, 0)))
+            # Where only flavors are guaranteed, the cluster keeps that room under their names.
+            limits = tree.capability[name] if name else {resource: in_cluster} if tree.guarantee[ROOT][resource] else {}
+            levels.append((max(own, 0), max(limits.get(resource, math.inf) - inside, 0)))
             own += self._committed(name, resource) - inside
+            own -= sum(self._committed(name, each) - self._committed(name, each, with_own=False) for each in elsewhere)
         return levels
 
     def overpromised(self) -> list[str]:

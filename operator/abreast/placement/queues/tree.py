@@ -123,10 +123,7 @@ class QueueTree:
 
     def guaranteed_children(self, parent: str, name: str) -> list[str]:
         if (key := ("guaranteed", parent, name)) not in self._known:
-            children = self.children[parent]
-            self._known[key] = [
-                each for each in children if self.guarantee[each][name] or self.flavor_guarantees(each, name)
-            ]
+            self._known[key] = [each for each in self.children[parent] if self.is_guaranteed(each, name)]
         return self._known[key]
 
     def flavor_guarantees(self, queue: str, resource: str) -> list[str]:
@@ -182,21 +179,22 @@ class QueueTree:
         """The queue and all below it."""
         return [name, *(each for child in self.children[name] for each in self.descendants(child))]
 
-    def guaranteed_to_others(self, queue: str, name: str, *, below: str = ROOT) -> int:
-        """What the queue can never have, since it is guaranteed to other branches below that ancestor."""
-        path = (*self.paths[queue], ROOT)
-        siblings = (each for parent in path[1 : path.index(below) + 1] for each in self.children[parent])
-        return sum(self.guarantee[each][name] for each in siblings if each not in path)
+    def is_guaranteed(self, queue: str, name: str) -> bool:
+        """Whether the queue, or one below it, is guaranteed some of this. For a total, that may be in a flavor."""
+        return bool(self.guarantee[queue][name] or self.flavor_guarantees(queue, name))
 
-    def most_beside_guarantees(self, queue: str, name: str, capacity: int) -> int:
-        """The most that the queue could have of the cluster and its ancestors' capabilities, were all others idle."""
-        path, own, found = self.paths[queue], self.guarantee[queue][name], []
-        for parent in (*path[1:], ROOT):
-            promised = sum(self.guarantee[each][name] for each in self.guaranteed_children(parent, name))
-            if (limit := self.capability[parent].get(name) if parent else capacity) is not None:
-                found.append(own + max(limit - promised, 0))
-            own += self.guarantee[parent][name] - promised
-        return min(found)
+    def guaranteed_resources(self, queue: str) -> set[str]:
+        """Those that the queue or an ancestor names in a guarantee of its own."""
+        return {resource_of(name) for each in self.paths[queue] for name, n in self._own_guarantee[each].items() if n}
+
+    def limited_by_guarantees(self, queue: str) -> list[str]:
+        """The names under which others' guarantees limit the queue. One in a flavor is also part of a capability."""
+        if (key := ("limited", queue, "")) not in self._known:
+            path, everyone = self.paths[queue], self.guarantee[ROOT]
+            names = [name for name, amount in everyone.items() if amount > self.guarantee[queue][name]]
+            totals = (name for each in path[1:] for name in self.capability[each] if self.flavor_guarantees(each, name))
+            self._known[key] = list(dict.fromkeys([*names, *totals]))
+        return self._known[key]
 
     def common_ancestor(self, one: str, other: str) -> str:
         """The lowest queue that is, or is above, both."""

@@ -117,7 +117,7 @@ class Timeline:
             # The effort is the backlog's alone, or gangs that are in every plan could use it up each time.
             inputs.effort, inputs.retried = _EFFORT_FOR_BACKLOG, set(gangs)
         plan = self._planner.plan(inputs)
-        self.world.earmarking = plan.earmarking
+        self.world.earmarks = plan.earmarks
         if has_backlog:
             gangs |= self.waiting.follow(plan)
         drained_until, self._drained_until = self._drained_until, plan.drained_until
@@ -155,7 +155,8 @@ class Timeline:
         totals = np.maximum(snapshot.nodes.allocatable - snapshot.used, 0).sum(axis=0).tolist()
         free = dict(zip(snapshot.nodes.resources, totals, strict=True))
         gangs = {gang.key: gang for gang in waiting.candidates(free, self._drained_until - now.timestamp())}
-        others = (key for key in (*self._draining, *self.world.usage.borrowers) if key in waiting.by_key)
+        earmarking = (each.gang for each in self.world.earmarks)
+        others = (key for key in (*self._draining, *earmarking, *self.world.usage.borrowers) if key in waiting.by_key)
         return gangs | {key: waiting.by_key[key] for key in others}
 
     def _overdue_times(self, gangs: dict[Key, Demand], now: datetime) -> Iterator[datetime]:
