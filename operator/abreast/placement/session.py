@@ -5,13 +5,13 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from abreast.api.node_reservation import NodeReservation
-from abreast.api.objects import Key, later
-from abreast.api.pod import Member, Pod, unsized_slots
+from abreast.api.objects import Key
+from abreast.api.pod import unsized_slots
 from abreast.api.podgroup import Cause
 from abreast.api.policy import BudgetIndex
 from abreast.api.quantity import no_counts
@@ -19,6 +19,7 @@ from abreast.api.queue import DEFAULT_QUEUE
 from abreast.api.slot import Slot
 from abreast.placement.calendar import Calendar
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.drain import Drain
 from abreast.placement.earmarks import Earmarks
 from abreast.placement.empty_cluster import EmptyCluster
 from abreast.placement.endings import Endings
@@ -31,7 +32,7 @@ from abreast.placement.health import NodeHealth
 from abreast.placement.hints import ClusterEvent, Hints
 from abreast.placement.inputs import PlanInput, PlanMemo, Rules
 from abreast.placement.node_limits import guarantee_caps, queue_limits, zone_limits
-from abreast.placement.nodes import Floats, Mask
+from abreast.placement.nodes import Floats
 from abreast.placement.policy import GUARANTEED, Context, Headroom
 from abreast.placement.queues import windows
 from abreast.placement.queues.capacity import capacity_of, out_of_service
@@ -43,18 +44,9 @@ from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.queues.users import UserShares
 from abreast.placement.residents import Resident, Standing
 from abreast.placement.snapshot import Snapshot
+from abreast.placement.stuck_pods import StuckPods
 
 T = TypeVar("T")
-
-
-class BackfillReservation(NamedTuple):
-    """The capacity that a draining gang waits for. Later gangs may use it if they end by `needed_at`, or borrow it."""
-
-    gang: Demand
-    nodes: Mapping[str, str]  # pod UID to node
-    slots: Counter[Slot]
-    eligible: Mask  # every node that the gang could use
-    needed_at: float  # a timestamp: the earliest that the gang can start, going by the known run times
 
 
 class Session:
@@ -74,7 +66,7 @@ class Session:
         self.health = NodeHealth(self.nodes, rules.health.bad_conditions, self.usage, self.remembered)
         self.if_empty = EmptyCluster(self.snapshot, self.flavors, self.remembered, self.placer, self._key_when_empty)
         self.lent_spares: set[Key] = set()  # the gangs whose spares this plan has lent
-        self.drains: list[BackfillReservation] = []
+        self.drains: list[Drain] = []
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
         self.earmarks = Earmarks(inputs.earmarks)
         self.stalled: dict[str, Key] = {}  # by StrictFIFO queue: its head, behind which all others wait
@@ -374,23 +366,8 @@ class Session:
         return BudgetIndex(self.inputs.budgets)
 
     @cached_property
-    def stuck(self) -> dict[str, Pod]:
-        """The pods that should have finished terminating by now, by UID. No plan relies on their capacity."""
-        pods = (each.pod for each in self.snapshot.residents.tagged("terminating"))
-        return {pod.uid: pod for pod in pods if (due := self.overdue_at(pod)) and due <= self.now}
-
-    @cached_property
-    def stuck_members(self) -> dict[Key, list[Pod]]:
-        """Those of `stuck` that are in a gang, by gang."""
-        found: dict[Key, list[Pod]] = {}
-        for pod in self.stuck.values():
-            if isinstance(pod, Member):
-                found.setdefault(pod.group_key, []).append(pod)
-        return found
-
-    def overdue_at(self, pod: Pod) -> datetime | None:
-        """When a terminating pod starts to count as stuck."""
-        return pod.deletion_deadline and later(pod.deletion_deadline, self.settings.termination_slack_seconds)
+    def stuck(self) -> StuckPods:
+        return StuckPods(self.snapshot.residents, self.now, self.settings.termination_slack_seconds)
 
     def _lift(self, gang: Demand) -> None:
         """Removes the gang's own capacity and its waiting members from the snapshot."""

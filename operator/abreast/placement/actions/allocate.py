@@ -11,13 +11,14 @@ from abreast.api.tenants import shown_to
 from abreast.placement.actions import drained_room, earmarking, evict
 from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources
 from abreast.placement.demand import Demand, Placement, quota_usage
+from abreast.placement.drain import Drain
 from abreast.placement.fit.gang_plan import place_gang, why_not
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
 from abreast.placement.plugins.volumes import lacks_claims
 from abreast.placement.policy import GUARANTEED
-from abreast.placement.session import BackfillReservation, Session
+from abreast.placement.session import Session
 
 
 def enqueue(session: Session, gang: Demand) -> Placement | None:
@@ -159,7 +160,7 @@ def use_guarantee(session: Session, gang: Demand) -> Placement | None:
     if not guaranteed or not devices <= guaranteed:
         return None
 
-    def is_covered(drain: BackfillReservation) -> bool:
+    def is_covered(drain: Drain) -> bool:
         shared = session.tree.common_ancestor(queue, drain.gang.spec.queue)
         return all(total[name] <= shares.unused_guarantee(queue, name, total, below=shared) for name in guaranteed)
 
@@ -167,7 +168,7 @@ def use_guarantee(session: Session, gang: Demand) -> Placement | None:
     return in_drained_room(session, gang, drains) if drains else None
 
 
-def in_drained_room(session: Session, gang: Demand, drains: Sequence[BackfillReservation]) -> Placement | None:
+def in_drained_room(session: Session, gang: Demand, drains: Sequence[Drain]) -> Placement | None:
     with drained_room.as_if_free(session, drains, on_nodes_only=True):
         placement = allocate(session, gang)
     if placement or not any(each.gang.key in session.shares.drained for each in drains):
@@ -176,7 +177,7 @@ def in_drained_room(session: Session, gang: Demand, drains: Sequence[BackfillRes
         return allocate(session, gang)
 
 
-def backfillable_drains(session: Session, gang: Demand) -> list[BackfillReservation]:
+def backfillable_drains(session: Session, gang: Demand) -> list[Drain]:
     """The drains that won't need their capacity until this gang has reached its time limit and stopped."""
     if not session.drains or gang.running:
         return []

@@ -14,7 +14,8 @@ from abreast.gang.minimum import Minimum
 from abreast.gang.spares import unplaced
 from abreast.placement.actions import allocate, victims
 from abreast.placement.actions.fit_checks import minimum_fits
-from abreast.placement.actions.victim_search import Choice, VictimSearch, taken_out
+from abreast.placement.actions.victim_charges import taken_out
+from abreast.placement.actions.victim_search import Choice, VictimSearch
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.calendar import can_make_way
 from abreast.placement.demand import Demand, Placement

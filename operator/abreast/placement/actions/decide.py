@@ -14,12 +14,13 @@ from abreast.placement.actions import allocate, consolidate, drain, earmarking, 
 from abreast.placement.actions.flavor_choices import ways_to_drain, worth_trying
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.drain import Drain
 from abreast.placement.earmarks import LimitKind
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.flavors import Choice, name_of
 from abreast.placement.framework.queue_limits import BUDGET_SPENT
 from abreast.placement.plugins.device_usage import planned_allocations
-from abreast.placement.session import BackfillReservation, Session
+from abreast.placement.session import Session
 
 _Act = Callable[[Session, Demand], Placement | None]
 _ACTIONS: dict[Action, _Act] = {
@@ -35,7 +36,7 @@ _EVICTING = ("preempt", "reclaim", "consolidate")
 
 class Decision(NamedTuple):
     placement: Placement
-    drained: BackfillReservation | None = None
+    drained: Drain | None = None
     could_fit: bool = False  # the gang waits for capacity that may free up
 
 
@@ -142,7 +143,7 @@ def _refuse(session: Session, gang: Demand, cause: Cause) -> Placement:
     return Placement(no_fit=session.queue_problem(gang) or cause, barred=True)
 
 
-def _drain(session: Session, gang: Demand, ways: Iterable[Demand]) -> BackfillReservation | None:
+def _drain(session: Session, gang: Demand, ways: Iterable[Demand]) -> Drain | None:
     """The gang waits in one flavor only, be it for nodes, for a limit or for both."""
     tried = []
     for way in _staying_in_flavor(session, gang, ways):

@@ -11,19 +11,20 @@ from abreast.api.objects import Key
 from abreast.api.quantity import Amounts, amounts, sum_requests
 from abreast.api.slot import Slot
 from abreast.placement.actions import beside_services, earmarking
-from abreast.placement.actions.victim_search import taken_out
+from abreast.placement.actions.victim_charges import taken_out
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.drain import Drain
 from abreast.placement.endings import Endings
 from abreast.placement.nodes import Floats, Mask
-from abreast.placement.session import BackfillReservation, Session
+from abreast.placement.session import Session
 
 MAX_DRAINS = 8
 _UNKNOWN = 1e10  # later than any timestamp
 _SAME_NODE_DISCOUNT = 0.01  # a small discount, so that a node which the gang already drains wins a tie
 
 
-def drain(session: Session, gang: Demand) -> BackfillReservation | None:
+def drain(session: Session, gang: Demand) -> Drain | None:
     """Chooses the nodes that the gang will wait for.
 
     Several gangs may drain at once only if no node is eligible for more than one of them. The room that the gang
@@ -35,7 +36,7 @@ def drain(session: Session, gang: Demand) -> BackfillReservation | None:
         return _drain(session, gang)
 
 
-def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
+def _drain(session: Session, gang: Demand) -> Drain | None:
     limit = None
     if short := session.shortage(gang, of_its_queue=True):
         if (limit := earmarking.earmark(session, gang, short)) is None:
@@ -57,7 +58,7 @@ def _drain(session: Session, gang: Demand) -> BackfillReservation | None:
         return None
     slots = gang.slots(nodes)
     needed_at = max(endings.needed_at(slots, session.snapshot.used), limit.has_room_at(session) if limit else 0)
-    return BackfillReservation(gang, nodes, slots, eligible, needed_at)
+    return Drain(gang, nodes, slots, eligible, needed_at)
 
 
 def make_way(session: Session, planned: Sequence[Demand], placements: dict[Key, Placement]) -> None:

@@ -10,11 +10,12 @@ from contextlib import contextmanager
 import numpy as np
 
 from abreast.api.scope import resource_of
+from abreast.placement.drain import Drain
 from abreast.placement.queues.tree import ROOT
-from abreast.placement.session import BackfillReservation, Session
+from abreast.placement.session import Session
 
 
-def keep(session: Session, drain: BackfillReservation) -> None:
+def keep(session: Session, drain: Drain) -> None:
     guaranteed, shares, queue = session.tree.guarantee[ROOT], session.shares, drain.gang.spec.queue
     before = session.idle_now() if guaranteed else {}
     session.drains.append(drain)
@@ -26,7 +27,7 @@ def keep(session: Session, drain: BackfillReservation) -> None:
         shares.drained[drain.gang.key] = kept
 
 
-def let_go(session: Session, drains: Iterable[BackfillReservation]) -> None:
+def let_go(session: Session, drains: Iterable[Drain]) -> None:
     """They stay in `session.drains`."""
     for each in drains:
         session.snapshot.charge(each.slots, -1)
@@ -34,9 +35,7 @@ def let_go(session: Session, drains: Iterable[BackfillReservation]) -> None:
 
 
 @contextmanager
-def as_if_free(
-    session: Session, drains: Iterable[BackfillReservation], *, on_nodes_only: bool = False
-) -> Iterator[None]:
+def as_if_free(session: Session, drains: Iterable[Drain], *, on_nodes_only: bool = False) -> Iterator[None]:
     start, shares = session.snapshot.checkpoint(), session.shares
     kept = dict(shares.drained)
     let_go(session, drains)
@@ -50,7 +49,7 @@ def as_if_free(
 
 
 @contextmanager
-def as_all_that_is_free(session: Session, drains: Sequence[BackfillReservation]) -> Iterator[None]:
+def as_all_that_is_free(session: Session, drains: Sequence[Drain]) -> Iterator[None]:
     """Like `as_if_free`, and the other nodes have none of a guaranteed resource, which must stay idle there."""
     nodes, kept = session.nodes, (session.shares.drained.get(each.gang.key, {}) for each in drains)
     is_kept = nodes.vector((resource_of(name), 1) for each in kept for name, amount in each.items() if amount)

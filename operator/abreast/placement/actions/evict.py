@@ -13,7 +13,8 @@ from abreast.api.slot import Slot
 from abreast.placement.actions import drained_room, time_slices, victims
 from abreast.placement.actions.owed import borrowers_of
 from abreast.placement.actions.reclaimable import Reclaimable
-from abreast.placement.actions.victim_search import VictimSearch, could_be_enough, uncharged
+from abreast.placement.actions.victim_charges import uncharged
+from abreast.placement.actions.victim_search import VictimSearch, could_be_enough
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.usage import AdmittedGang

@@ -7,8 +7,9 @@ from abreast.placement.actions import allocate, victims
 from abreast.placement.actions.fit_checks import exceeds_idle
 from abreast.placement.calendar import can_make_way
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.drain import Drain
 from abreast.placement.queues.usage import AdmittedGang
-from abreast.placement.session import BackfillReservation, Session
+from abreast.placement.session import Session
 
 
 def borrow(session: Session, gang: Demand) -> Placement | None:
@@ -23,7 +24,7 @@ def borrow(session: Session, gang: Demand) -> Placement | None:
     return replace(placement, lenders=tuple(each.gang.key for each in used), backfills=bool(in_time))
 
 
-def lendable_drains(session: Session, gang: Demand) -> list[BackfillReservation]:
+def lendable_drains(session: Session, gang: Demand) -> list[Drain]:
     """The drains whose room the gang may borrow, and can't backfill."""
     if not (session.drains and session.settings.lend_drained_room and can_make_way(gang)) or gang.firm:
         return []
@@ -32,7 +33,7 @@ def lendable_drains(session: Session, gang: Demand) -> list[BackfillReservation]
     return session.once(("lendable", len(session.drains)), gang, lambda: _lendable_drains(session, gang))
 
 
-def _lendable_drains(session: Session, gang: Demand) -> list[BackfillReservation]:
+def _lendable_drains(session: Session, gang: Demand) -> list[Drain]:
     # A gang that may evict nothing could not take its room back, and nothing is to be stopped for a promotion.
     drains = [each for each in session.drains if each.gang.preempts and not each.gang.promoted_at]
     in_time = {each.gang.key for each in allocate.backfillable_drains(session, gang)}

@@ -7,7 +7,7 @@ from abreast.api.podgroup import MAX_MEMBERS
 from abreast.api.quantity import Amounts, is_bytes
 from abreast.api.scope import flavor_scope, is_by_selector, resource_of, scope_of
 from abreast.placement.actions import victims
-from abreast.placement.actions.victim_search import uncharged
+from abreast.placement.actions.victim_charges import uncharged
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 

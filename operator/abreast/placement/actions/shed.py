@@ -28,7 +28,7 @@ def shed(session: Session) -> Shedding:
     if not limits:
         return Shedding({}, [])
     gone = victims.leaving(session)
-    going = {pod.uid for unit in gone for pod in unit.pods}.union(session.stuck)
+    going = {pod.uid for unit in gone for pod in unit.pods}.union(session.stuck.uids)
     residents = session.snapshot.residents.by_uid.values()
     staying = [pod for pod, node, _ in residents if pod.node and node in limits and pod.uid not in going]
     excess = _use(staying, session) - Excess({(node, name): n for node in limits for name, n in limits[node].items()})

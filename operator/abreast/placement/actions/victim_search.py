@@ -6,28 +6,25 @@ the victims in which it differs from the last, so the work grows no faster than 
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
-from functools import cached_property
 from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 
 from abreast.api.podgroup import MAX_VICTIMS, Cause, Preemption, Victim
 from abreast.gang.messages import name_victims
 from abreast.placement.actions import victims
+from abreast.placement.actions.failed_searches import SearchInputs
 from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources, minimum_fits
+from abreast.placement.actions.victim_charges import add_charges, charge_nodes, charge_queues, taken_out
 from abreast.placement.actions.victim_nodes import node_by_node
 from abreast.placement.actions.victim_room import VictimRoom
 from abreast.placement.actions.victims import Allowance, Candidate, Charges
 from abreast.placement.demand import Demand, Placement
-from abreast.placement.hints import ClusterEvent
 from abreast.placement.plugins.device_usage import ended_claims_freed
 from abreast.placement.session import Session
-from abreast.placement.slot_table import SlotTable, slot_table
 
 # Budgets in search steps. Once one is spent, a quicker method takes over that may miss the best choice.
 _STEPS_FOR_ROUNDS = 150
@@ -37,11 +34,6 @@ _NODE = attrgetter("node")
 
 Choice = tuple[list[Candidate], dict[str, str]]
 """The victims, and the node of each member."""
-
-
-class _Failure(NamedTuple):
-    budget: str | None  # the PodDisruptionBudget that defeated the search
-    until: datetime | None  # when a plugin or a policy may answer otherwise
 
 
 class VictimSearch:
@@ -76,21 +68,13 @@ class VictimSearch:
                     found = self._search_once(units)
         return self._placement(*found) if found else None
 
-    @cached_property
-    def _events(self) -> ClusterEvent:
-        return self._session.wakes_on(self._gang)
-
-    @cached_property
-    def _signature(self) -> Hashable | None:
-        return None if ClusterEvent.POD in self._events else self._session.signature(self._gang)
-
     def _placement(self, chosen: list[Candidate], nodes: dict[str, str]) -> Placement:
         session = self._session
         evicted = victims.as_evicted(chosen)
         new = [self._victim(unit) for unit in evicted]
         session.victim_gangs += [unit.admitted.key for unit in evicted if unit.is_core and unit.admitted]
         session.victim_uids.update(victim.uid for victim in new)
-        session.deadlines += filter(None, (session.overdue_at(pod) for unit in self._gone for pod in unit.pods))
+        session.deadlines += filter(None, (session.stuck.due_at(pod) for unit in self._gone for pod in unit.pods))
         earlier = self._gang.preemption or Preemption(victims=[])
         going = victims.still_going(session, earlier)
         if len(everyone := [*going, *new]) > MAX_VICTIMS:  # the others follow once these have gone
@@ -106,63 +90,21 @@ class VictimSearch:
 
     def _search_once(self, units: list[Candidate]) -> Choice | None:
         """Searches, unless the same search has already failed with the same inputs."""
-        session, basis = self._session, self._basis(units)
-        failures: dict[int, _Failure] = session.remembered.setdefault(
-            (type(self).__name__, self._signature or (self._gang.key, *(each.flavor for each in self._gang.shapes))), {}
-        )
-        if (known := failures.pop(basis, None)) and (known.until is None or session.now < known.until):
-            failures[basis], session.blocking_budget = known, known.budget or session.blocking_budget
+        session = self._session
+        inputs = SearchInputs(session, self._gang, type(self).__name__, [*units, *self._gone], bool(self._may_take))
+        if inputs.has_failed_before():
             return None
         start = session.snapshot.checkpoint()
         try:
             found = self._search(units)
         finally:
             for charges, sign in self._accounted:
-                _add(session, charges, -sign)
+                add_charges(session, charges, -sign)
             session.snapshot.undo(start)
             self._out, self._accounted, self._cost = set(), [], np.zeros_like(self._cost)
         if found is None:
-            if len(failures) > 6:  # keep one failure for each search that a gang's turn can make
-                del failures[next(iter(failures))]
-            failures[basis] = _Failure(session.blocking_budget, session.retry_at(self._gang))
+            inputs.note_failure()
         return found
-
-    def _basis(self, units: list[Candidate]) -> int:
-        """A fingerprint of the search's inputs."""
-        session, gang = self._session, self._gang
-        pods = tuple(unit.keys.fingerprint for unit in (*units, *self._gone))
-        nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
-        budgets = tuple((each.uid, each.selector, each.allowed, each.frees_unready) for each in session.inputs.budgets)
-        division = self._may_take and session.once("division", session, self._division)
-        shares = repr(session.headroom(gang)), division
-        ties = None if self._signature else self._ties()
-        used = session.snapshot.used.tobytes()
-        reader = bool(budgets) and gang.key.namespace  # a failure may name a budget
-        return hash(
-            (used, reader, session.node_access(gang), pods, nominees, budgets, shares, ties, *self._declared_inputs())
-        )
-
-    def _division(self) -> int:
-        deserved, spent = self._session.shares.deserved, self._session.inputs.history.spent_at
-        return hash((*(tuple(each.values()) for each in deserved.values()), *spent.items()))
-
-    def _declared_inputs(self) -> Iterator[Hashable]:
-        """The further inputs that the plugins' and policies' hints name."""
-        session, snapshot = self._session, self._session.snapshot
-        if ClusterEvent.STORAGE in self._events:
-            yield snapshot.memo("storage versions", snapshot.storage.fingerprint)
-        if ClusterEvent.DEVICE in self._events:
-            yield snapshot.devices.version
-        if ClusterEvent.NAMESPACE in self._events:
-            yield snapshot.memo("namespace labels", lambda: hash(repr(snapshot.namespaces)))
-        if ClusterEvent.DEMAND in self._events:
-            yield repr(sorted((queue, sorted(total.items())) for queue, total in session.shares.pending.items()))
-
-    def _ties(self) -> Hashable:
-        """The inputs that must be added to the fingerprint when the gang has no signature."""
-        snapshot, gang = self._session.snapshot, self._gang
-        own = tuple((pod.uid, pod.version) for pod in (*gang.members, *gang.placed, *gang.stand_ins))
-        return own, snapshot.residents.fingerprint, repr((gang.spec, gang.minimum, gang.avoid, gang.firm))
 
     def _search(self, units: list[Candidate]) -> Choice | None:
         until, is_last, left = self._session.spent + _STEPS_FOR_ROUNDS, False, units
@@ -213,17 +155,17 @@ class VictimSearch:
                 if objection or (self._may_take and not self._may_take(unit)):
                     for each in (taken.pop() for _ in range(number)):
                         allowance.take(each, -1)
-                        _account(session, [each], 1)
+                        charge_queues(session, [each], 1)
                     return False
                 allowance.take(unit)
-                _account(session, [unit], -1)
+                charge_queues(session, [unit], -1)
                 taken.append(unit)
             return True
 
         try:
             yield take
         finally:
-            _account(session, taken, 1)
+            charge_queues(session, taken, 1)
 
     def _shortest_prefix(self, units: list[Candidate]) -> Choice | None:
         """The shortest prefix of `units` whose eviction lets the gang fit, or `None`.
@@ -332,8 +274,8 @@ class VictimSearch:
     def _move(self, units: Collection[Candidate], sign: int) -> None:
         if not units:
             return
-        slots = _charge_nodes(self._session, units, sign)
-        self._accounted.append((_account(self._session, units, sign), sign))
+        slots = charge_nodes(self._session, units, sign)
+        self._accounted.append((charge_queues(self._session, units, sign), sign))
         self._session.spend(len(units) / _VICTIMS_A_STEP)
         (self._out.difference_update if sign > 0 else self._out.update)(units)
         ranks = np.array([self._rank[unit] for unit in units])
@@ -364,46 +306,3 @@ def _without(units: list[Candidate], barred: set[Candidate]) -> list[Candidate]:
         if unit not in barred and id(unit.admitted) not in gangs:
             left.append(unit)
     return left
-
-
-@contextmanager
-def taken_out(session: Session, units: Sequence[Candidate]) -> Iterator[None]:
-    """Removes the candidates from the snapshot and from their queues' usage inside the block."""
-    start = session.snapshot.checkpoint()
-    if units:
-        _charge_nodes(session, units, -1)
-    try:
-        with uncharged(session, units):
-            yield
-    finally:
-        session.snapshot.undo(start)
-
-
-@contextmanager
-def uncharged(session: Session, units: Sequence[Candidate]) -> Iterator[None]:
-    """Removes the candidates from their queues' usage inside the block, which is all that a share depends on."""
-    charges = victims.charges_by_queue(session, units)
-    _add(session, charges, -1)
-    try:
-        yield
-    finally:
-        _add(session, charges, 1)
-
-
-def _charge_nodes(session: Session, units: Collection[Candidate], sign: int) -> SlotTable:
-    snapshot, known = session.snapshot, session.snapshot.residents.by_uid
-    slots = slot_table(snapshot.nodes, [unit.slots for unit in units])
-    snapshot.add(slots.rows, sign * slots.amounts)
-    pods = (known.get(pod.uid) for unit in list(units) for pod in unit.pods)
-    snapshot.move_lazily(filter(None, pods), sign, are_new=False)
-    return slots
-
-
-def _account(session: Session, units: Collection[Candidate], sign: int) -> Charges:
-    _add(session, charges := victims.charges_by_queue(session, units), sign)
-    return charges
-
-
-def _add(session: Session, charges: Charges, sign: int) -> None:
-    for (queue, preemptible), total in charges.items():
-        session.shares.add(queue, total, sign, preemptible=preemptible)

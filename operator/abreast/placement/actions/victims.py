@@ -127,7 +127,7 @@ def _leaving(session: Session) -> list[Candidate]:
     units += [Candidate([], each.lapsing, each) for each in unsettled if each.lapsing and each.key not in whole]
     pods = {each.pod.uid: each.pod for each in residents.tagged("terminating")}
     pods |= {uid: residents.by_uid[uid].pod for uid in doomed if uid in residents.by_uid}
-    for pod in (pod for pod in pods.values() if pod.uid not in session.stuck):
+    for pod in (pod for pod in pods.values() if pod.uid not in session.stuck.uids):
         admitted = admitted_gangs.get(pod.group_key) if isinstance(pod, Member) else None
         if admitted and admitted.key in whole:
             units.append(Candidate([pod] if pod.terminating else [], Counter(), admitted))
@@ -150,7 +150,7 @@ def still_going(session: Session, preemption: Preemption) -> list[Victim]:
             return not allowance.objection(admitted.memo.get("whole") or _whole(admitted))
         resident = session.snapshot.residents.by_uid.get(victim.uid)
         is_protected = resident and allowance.objection(Candidate([resident.pod], Counter(), None))
-        return victim.uid not in session.stuck and not is_protected
+        return victim.uid not in session.stuck.uids and not is_protected
 
     allowance = Allowance(session)
     return session.once("still going", preemption, lambda: list(filter(is_going, preemption.victims)))
@@ -172,7 +172,7 @@ def _as_leaving(session: Session, admitted: AdmittedGang) -> Candidate:
 
 
 def _unstuck_slots(session: Session, admitted: AdmittedGang) -> Counter[Slot]:
-    stuck = session.stuck_members.get(admitted.key)
+    stuck = session.stuck.by_gang.get(admitted.key)
     return admitted.slots - _slots(stuck) if stuck else admitted.slots
 
 
@@ -228,7 +228,7 @@ def of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set
 def _of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: set[str]) -> list[Candidate]:
     residents, units = session.snapshot.residents.by_uid, []
     shrinking: dict[Key, list[Pod]] = {}
-    for uid in gone.union(session.stuck):
+    for uid in gone.union(session.stuck.uids):
         if uid in residents and isinstance(pod := residents[uid].pod, Member):
             shrinking.setdefault(pod.group_key, []).append(pod)
     for admitted in admitted_gangs:
