@@ -1,11 +1,13 @@
 """Records which waiting gangs have first claim on what a limit leaves, for the rest of one plan."""
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
 from typing import NamedTuple
 
 from abreast.api.objects import Key
 from abreast.placement.demand import Demand
+from abreast.placement.queues.shares import Shares
 
 
 class LimitKind(Enum):
@@ -23,12 +25,20 @@ class Earmark(NamedTuple):
 
 
 class Earmarks:
-    def __init__(self, before: Iterable[Earmark]) -> None:
+    """An earmark keeps as much of a capability as was left at its gang's turn, as a drain keeps idle room on nodes.
+
+    So a later gang may still start on what its own victims give up.
+    """
+
+    def __init__(self, shares: Shares, before: Iterable[Earmark]) -> None:
+        self._shares = shares
         self.before: dict[Key, list[Earmark]] = {}  # those of the last plan
         for mark in before:
             self.before.setdefault(mark.gang, []).append(mark)
         self._by_queue: dict[str, list[Earmark]] = {}
         self.gangs: dict[Key, Demand] = {}
+        self._kept: dict[Earmark, float] = {}
+        self._lifted: Collection[Key] = ()
 
     def __iter__(self) -> Iterator[Earmark]:
         return (each for marks in self._by_queue.values() for each in marks)
@@ -36,11 +46,41 @@ class Earmarks:
     def add(self, mark: Earmark, gang: Demand) -> None:
         self._by_queue.setdefault(mark.queue, []).append(mark)
         self.gangs[mark.gang] = gang
+        if mark.kind is LimitKind.CAPABILITY:
+            self._kept[mark] = min(self._left(mark), gang.total[mark.what])
 
     def withdraw(self, gangs: Collection[Key]) -> None:
         for marks in self._by_queue.values():
             marks[:] = [each for each in marks if each.gang not in gangs]
         self.gangs = {key: gang for key, gang in self.gangs.items() if key not in gangs}
 
+    @contextmanager
+    def lifted(self, gangs: Collection[Key]) -> Iterator[None]:
+        """These gangs keep none of a capability inside the block."""
+        before, self._lifted = self._lifted, {*self._lifted, *gangs}
+        try:
+            yield
+        finally:
+            self._lifted = before
+
     def of(self, kind: LimitKind, queues: Iterable[str]) -> list[Earmark]:
         return [each for queue in queues for each in self._by_queue.get(queue, ()) if each.kind is kind]
+
+    def limits_on(self, gang: Demand) -> Iterator[tuple[Earmark, float]]:
+        """Each earmark of a capability that the gang is under, with how much it leaves the gang."""
+        shares, own = self._shares, gang.spec.queue
+        for mark in self.of(LimitKind.CAPABILITY, shares.tree.paths.get(own, ())) if self._kept else ():
+            if mark.gang not in self._lifted:
+                # What is guaranteed to its own branch, the other gang could never have.
+                shared = shares.tree.common_ancestor(own, mark.gang_queue)
+                assured = shares.unused_guarantee(own, mark.what, gang.total, below=shared)
+                yield mark, assured + self.left_beside(mark)
+
+    def in_the_way_of(self, gang: Demand) -> list[Earmark]:
+        return [mark for mark, left in self.limits_on(gang) if gang.total[mark.what] > left]
+
+    def left_beside(self, mark: Earmark) -> float:
+        return max(self._left(mark) - self._kept[mark], 0)
+
+    def _left(self, mark: Earmark) -> float:
+        return self._shares.left_under_capabilities(mark.gang_queue, mark.what, self.gangs[mark.gang].total)[mark.queue]

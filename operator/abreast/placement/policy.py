@@ -17,7 +17,7 @@ from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 
 Holder, Tenancy = AdmittedGang, QueueUsage  # the first release's names, which plugins may import
 
-GUARANTEED, OVER_DESERVED = "Guaranteed", "OverDeserved"  # reasons of a `Headroom`
+GUARANTEED, OVER_DESERVED, BEHIND = "Guaranteed", "OverDeserved", "BehindInQueue"  # reasons of a `Headroom`
 DEFAULT_RETRY = timedelta(seconds=10)
 
 

@@ -33,7 +33,7 @@ from abreast.placement.hints import ClusterEvent, Hints
 from abreast.placement.inputs import PlanInput, PlanMemo, Rules
 from abreast.placement.node_limits import guarantee_caps, queue_limits, zone_limits
 from abreast.placement.nodes import Floats
-from abreast.placement.policy import GUARANTEED, Context, Headroom
+from abreast.placement.policy import BEHIND, GUARANTEED, Context, Headroom
 from abreast.placement.queues import windows
 from abreast.placement.queues.capacity import capacity_of, out_of_service
 from abreast.placement.queues.line import Order
@@ -68,7 +68,6 @@ class Session:
         self.lent_spares: set[Key] = set()  # the gangs whose spares this plan has lent
         self.drains: list[Drain] = []
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
-        self.earmarks = Earmarks(inputs.earmarks)
         self.stalled: dict[str, Key] = {}  # by StrictFIFO queue: its head, behind which all others wait
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.victim_gangs: list[Key] = []
@@ -115,6 +114,7 @@ class Session:
         unusable = out_of_service(self.snapshot, self.scopes) if self.settings.shares_follow_nodes else {}
         self.shares = Shares(self.tree, self.usage, capacity, in_use, self._waiting, unusable, inputs.history)
         self.users = self.shares.users = UserShares(self.tree, self.usage, capacity, inputs.history, inputs.run_times)
+        self.earmarks = Earmarks(self.shares, inputs.earmarks)
         self.context = Context(self.shares, self.usage, self.snapshot.namespaces, self.now)
         self.deadlines += filter(None, [inputs.history.renews_at])
 
@@ -251,6 +251,8 @@ class Session:
         found = [each for policy in self.rules.policies.admission for each in policy.headroom(gang, self.context)]
         if is_ordinary:
             self.remembered[key] = not found
+        for mark, left in () if gang.firm else self.earmarks.limits_on(gang):
+            found.append(Headroom(mark.what, left, BEHIND, f"{mark.queue} keeps for a gang ahead what it has left of"))
         return found
 
     def shortage(self, gang: Demand, *, of_its_queue: bool = False) -> Headroom | None:
@@ -264,7 +266,7 @@ class Session:
         for each in limits:
             amount = each.amount
             if of_its_queue and each.reason == GUARANTEED:
-                amount = self.shares.tightest_capability(gang.spec.queue, each.resource, gang.appetite)[0]
+                amount = min(self.shares.left_under_capabilities(gang.spec.queue, each.resource, gang.total).values())
             if gang.total[each.resource] > max(amount, assured[each.resource]):
                 return each
         return None

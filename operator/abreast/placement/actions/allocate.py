@@ -33,9 +33,16 @@ def enqueue(session: Session, gang: Demand) -> Placement | None:
         return None
     if cause := earmarking.behind_own_user(session, gang):
         return Placement(no_fit=cause, barred=True)
-    if cause := earmarking.behind_earmark(session, gang) or earmarking.behind_unpreemptible(session, gang):
+    if cause := earmarking.behind_unpreemptible(session, gang):
         return refuse_if_never_fits(session, gang) or Placement(no_fit=cause)
     return None
+
+
+def refuse_if_earmarked(session: Session, gang: Demand) -> Placement | None:
+    """For a gang that no action could start. Behind an earmark it neither drains nor asks for nodes."""
+    if gang.firm or not (cause := earmarking.behind_earmark(session, gang)):
+        return None
+    return refuse_if_never_fits(session, gang) or Placement(no_fit=cause)
 
 
 def refuse_if_barred(session: Session, gang: Demand) -> Placement | None:

@@ -82,6 +82,9 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
                 outcomes[choice] = session.outcome
     if session.inputs.only_free_room:
         return Decision(Placement())
+    for choice in (each for each in choices if each not in refused and session.earmarks.gangs):
+        if behind := allocate.refuse_if_earmarked(session, session.flavors.tried(gang, choice)):
+            refused[choice] = behind
     tried_in_vain = [each for each in choices if each not in refused]
     for choice in tried_in_vain:
         session.outcome = outcomes.get(choice, Outcome.NO_FIT)
@@ -151,10 +154,12 @@ def _drain(session: Session, gang: Demand, ways: Iterable[Demand]) -> Drain | No
         if session.has_earmarked(way):
             return drained
         if drained:
-            earmarking.keep_earmark(session, [way])
+            earmarking.keep_earmarks(session, way)
             return drained
         tried.append(way)
-    earmarking.keep_earmark(session, tried)
+    for way in tried:
+        if not session.has_earmarked(way):
+            earmarking.keep_earmarks(session, way)
     return None
 
 

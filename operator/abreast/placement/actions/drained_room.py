@@ -35,14 +35,15 @@ def let_go(session: Session, drains: Iterable[Drain]) -> None:
 
 
 @contextmanager
-def as_if_free(session: Session, drains: Iterable[Drain], *, on_nodes_only: bool = False) -> Iterator[None]:
+def as_if_free(session: Session, drains: Sequence[Drain], *, on_nodes_only: bool = False) -> Iterator[None]:
     start, shares = session.snapshot.checkpoint(), session.shares
     kept = dict(shares.drained)
     let_go(session, drains)
     if on_nodes_only:
         shares.drained = kept
     try:
-        yield
+        with session.earmarks.lifted([each.gang.key for each in drains]):
+            yield
     finally:
         shares.drained = kept
         session.snapshot.undo(start)

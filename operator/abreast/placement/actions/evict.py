@@ -105,10 +105,13 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
         return placement
     if not (units and could_be_enough(session, gang, (unit.charged(session) for unit in units))):
         return None
-    # A gang that would exceed its queue's share may drain nodes, but that must not keep another queue from reclaiming
-    # its own share.
-    borrowing = [each for each in session.drains if shares.share(each.gang.spec.queue, each.gang.total) > 1]
-    with drained_room.as_if_free(session, borrowing):
+    # A gang that would exceed its queue's share may drain or earmark, but that must not keep another queue from
+    # reclaiming its own share.
+    earmarking = (session.earmarks.gangs[mark.gang] for mark, _ in session.earmarks.limits_on(gang))
+    keeping = (*(each.gang for each in session.drains), *earmarking)
+    borrowing = {each.key for each in keeping if shares.share(each.spec.queue, each.total) > 1}
+    drains = [each for each in session.drains if each.gang.key in borrowing]
+    with drained_room.as_if_free(session, drains), session.earmarks.lifted(borrowing):
         return VictimSearch(session, gang, gone, may_take).plan(units, must_evict=True) if borrowing else None
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from abreast.api.scope import scope_of
 from abreast.gang.minimum import Minimum
-from abreast.placement.actions.allocate import enqueue
+from abreast.placement.actions.allocate import enqueue, refuse_if_earmarked
 from abreast.placement.actions.drain import MAX_DRAINS
 from abreast.placement.actions.earmarking import behind_earmark
 from abreast.placement.actions.fit_checks import minimum_fits
@@ -49,7 +49,7 @@ def ways_to_drain(
                 is_open[_with_devices(choice)] = _is_undrained(session, way, _with_devices(choice))
         elif choice not in tried and is_open.get(_with_devices(choice)):
             way = session.flavors.tried(gang, choice)
-            if not (enqueue(session, way) or session.if_empty.never_fits(way)):
+            if not (enqueue(session, way) or refuse_if_earmarked(session, way) or session.if_empty.never_fits(way)):
                 yield way
 
 

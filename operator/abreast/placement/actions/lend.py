@@ -20,7 +20,8 @@ def borrow(session: Session, gang: Demand) -> Placement | None:
     if (placement := allocate.in_drained_room(session, gang, [*lent, *in_time])) is None:
         return None
     nodes = set(placement.assigned.values())
-    used = [each for each in lent if not nodes.isdisjoint(each.nodes.values())]
+    limits = {mark.gang for mark, left in session.earmarks.limits_on(gang) if gang.appetite[mark.what] > left}
+    used = [each for each in lent if each.gang.key in limits or not nodes.isdisjoint(each.nodes.values())]
     return replace(placement, lenders=tuple(each.gang.key for each in used), backfills=bool(in_time))
 
 

@@ -16,7 +16,6 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.scope import resource_of
 from abreast.placement.actions.drain import MAX_DRAINS
-from abreast.placement.actions.earmarking import left_beside
 from abreast.placement.actions.owed import Owed, unprotected_gangs
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.victims import leaving
@@ -191,14 +190,20 @@ class Prospects:
                     yield each, outlook, may_evict
 
     def _is_earmarked(self, queue: str, need: Need) -> bool:
-        marks = self._session.earmarks.of(LimitKind.CAPABILITY, self._session.tree.paths[queue])
+        """Whether an earmark leaves too little, and the gang can neither evict, backfill nor borrow."""
+        session = self._session
+        marks = session.earmarks.of(LimitKind.CAPABILITY, session.tree.paths[queue])
         kept = [each for each in marks if each.gang_queue == queue or not self._has_unused_guarantee(queue)]
-        return any(self._exceeds(mark, amount) for mark in kept for name, amount in need.total if name == mark.what)
+        if kept and session.drains:
+            kept = [each for each in kept if all(drain.gang.key != each.gang for drain in session.drains)]
+        if not any(self._exceeds(mark, amount) for mark in kept for name, amount in need.total if name == mark.what):
+            return False
+        return not (self._may_evict(queue, need) or (need.preempts and self._now.unprotected))
 
     def _exceeds(self, mark: Earmark, amount: int) -> bool:
         """By what was left when first asked, since during a plan that can only shrink."""
         if mark not in self._left_beside:
-            self._left_beside[mark] = left_beside(self._session, mark)
+            self._left_beside[mark] = self._session.earmarks.left_beside(mark)
         return amount > self._left_beside[mark]
 
     def _has_unused_guarantee(self, queue: str) -> bool:

@@ -4,7 +4,6 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property
-from operator import itemgetter
 
 from abreast.api.objects import Key
 from abreast.api.quantity import is_bytes, no_counts
@@ -39,6 +38,7 @@ class Shares:
         self.usable = {name: amount - (unusable or {}).get(name, 0) for name, amount in capacity.items()}
         self.history = history or History()
         self._shares_over_time: dict[str, float] = {}
+        self._commitments: defaultdict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
         self.tree, self.capacity, self._waiting, self._usage = tree, capacity, waiting, usage
         self.allocated: defaultdict[str, Counter[str]] = defaultdict(no_counts)  # by queue, including its descendants
         self.unpreemptible: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -65,6 +65,7 @@ class Shares:
         self.edition += 1
         for name in (*self._path(queue), ROOT):
             self._shares_over_time.pop(name, None)
+            self._commitments.pop(name, None)
             _add(self.allocated[name], total, sign)
         if not preemptible:
             _add(self.unpreemptible[queue], total, sign)
@@ -258,10 +259,10 @@ class Shares:
         """
         return min(own + shared for own, shared in self._headroom_by_level(queue, resource, wanted))
 
-    def tightest_capability(self, queue: str, resource: str, wanted: Totals) -> tuple[float, str]:
-        """The same if the cluster had no end, with the queue or ancestor whose capability leaves that little."""
-        levels = map(sum, self._headroom_by_level(queue, resource, wanted))
-        return min(zip(levels, self.tree.paths[queue], strict=False), key=itemgetter(0))
+    def left_under_capabilities(self, queue: str, resource: str, wanted: Totals) -> dict[str, float]:
+        """The same if the cluster had no end, by the queue or ancestor whose capability leaves that much."""
+        levels = self._headroom_by_level(queue, resource, wanted)
+        return {name: own + shared for name, (own, shared) in zip(self.tree.paths[queue], levels, strict=False)}
 
     def unused_guarantee(self, queue: str, resource: str, wanted: Mapping[str, int] = {}, *, below: str = ROOT) -> int:
         """What is guaranteed to the queue and to its ancestors below that one, and is not in use."""
@@ -311,15 +312,14 @@ class Shares:
 
     def _committed(self, queue: str, resource: str, *, with_own: bool = True) -> int:
         """The queue's usage plus the unused guarantees of its descendants and, if `with_own`, of itself."""
-        tree, has = self.tree, self.allocated[queue]
-        children = tree.guaranteed_children(queue, resource)
-        used = has[resource] + sum(
-            self._committed(each, resource) - self.allocated[each][resource] for each in children
-        )
-        if not with_own:
-            return used
-        in_flavors = sum(self._committed(queue, name) - has[name] for name in tree.flavor_guarantees(queue, resource))
-        return max(used, has[resource] + in_flavors, tree.guarantee[queue][resource])
+        if resource not in (known := self._commitments[queue]):
+            tree, has = self.tree, self.allocated[queue]
+            children, names = tree.guaranteed_children(queue, resource), tree.flavor_guarantees(queue, resource)
+            below = sum(self._committed(each, resource) - self.allocated[each][resource] for each in children)
+            in_flavors = sum(self._committed(queue, name) - has[name] for name in names)
+            whole = max(has[resource] + max(below, in_flavors), tree.guarantee[queue][resource])
+            known[resource] = has[resource] + below, whole
+        return known[resource][with_own]
 
     def _divide(self, wanted: Wanted, overuse: Mapping[str, float] = {}) -> dict[str, dict[str, float]]:
         result: dict[str, dict[str, float]] = {name: {} for name in self.tree.paths}

@@ -1,0 +1,122 @@
+"""An earmark keeps what a limit has left, and stands in the way of nothing else."""
+
+import pytest
+
+from abreast.gang.status import PlanResult, build_status
+from abreast.placement.queues.tree import QueueTree
+from tests.builders import GPU, gang, queue
+from tests.unit.placement.pending.leading import add_job, come_to_rest, run_as_planned, starts
+from tests.unit.placement.pending.streams import limited
+from tests.unit.world import Leader, victims_of
+
+pytestmark = pytest.mark.usefixtures("any_length")
+ON_X = {"nodeSelector": {"model": "x"}}
+ON_Y = {"nodeSelector": {"model": "y"}}
+
+
+class Lab:
+    def __init__(self, world, nodes, *queues):
+        for name in nodes:
+            world.add_nodes(1, gpu=4, labels={"model": name})
+        world.add(*queues)
+        self.world, self.leader, self.running = world, Leader(world), {}
+
+    def submit(self, name, queue, size=1, *, gpu=4, is_job=False, group=None, **options):
+        world, options = self.world, options | {"gpu": gpu, "group": {"queue": queue} | (group or {})}
+        add_job(world, name, size, **options) if is_job else world.add(*gang(name, size, **options))
+        world.write_status(name, build_status(world.assess(name), PlanResult(), world.now))
+        world.wait(1)
+        self.start_all()
+        return self.running.get(name) or self.leader.placement(name)
+
+    def end(self, name):
+        for rank in range(len(self.running.pop(name).assigned)):
+            self.world.delete("Pod", f"{name}-{rank}")
+        self.world.delete("PodGroup", name)
+        self.start_all()
+
+    def start_all(self):
+        come_to_rest(self.leader)
+        for name in [name for name, victims in starts(self.leader).items() if victims is None]:
+            self.running[name] = self.leader.placement(name)
+            run_as_planned(self.leader, name)
+        come_to_rest(self.leader)
+
+
+def family(world, capability=16):
+    return Lab(world, "xxxxxx", limited("p", capability=capability), limited("a", "p"), limited("b", "p"))
+
+
+def test_a_sibling_reclaims_its_share_of_a_capability_past_a_borrower_s_earmark(world):
+    lab = family(world)
+    for number in range(5):
+        lab.submit(f"a{number}", "a")
+    assert victims_of(lab.submit("owed", "b")) == ["a3"]
+
+
+def test_it_may_use_what_that_earmark_keeps_if_its_victims_are_too_few(world):
+    lab = family(world)
+    for number in range(3):
+        lab.submit(f"a{number}", "a")
+    lab.submit("large", "a", 2)
+    assert victims_of(lab.submit("owed", "b", 2)) == ["a2"]
+
+
+def test_a_gang_preempts_in_its_own_queue_past_a_sibling_s_earmark_and_leaves_it_what_it_has(world):
+    lab = family(world, capability=18)
+    for number in range(3):
+        lab.submit(f"a{number}", "a", group={"minRuntimeSeconds": 3000})
+    lab.submit("low", "b")
+    lab.submit("next", "a")
+    assert lab.submit("small", "b", gpu=2).no_fit.reason == "BehindInQueue"
+    assert victims_of(lab.submit("urgent", "b", priority=1)) == ["low"]
+
+
+@pytest.fixture
+def lacking_nodes(world):
+    """A gang has waited for its whole capability. Now it waits for a node, which will be free in ten hours."""
+    lab = Lab(world, "xxyy", limited("a", capability=8), limited("b"))
+    lab.submit("long", "b", group={"maxRuntimeSeconds": 36000, "minRuntimeSeconds": 3000}, **ON_X)
+    lab.submit("first", "a", **ON_Y)
+    lab.submit("large", "a", 2, **ON_X)
+    lab.end("first")
+    assert lab.leader.placement("large").draining
+    return lab
+
+
+def test_the_capability_of_a_draining_gang_is_kept_but_backfilled(lacking_nodes):
+    assert lacking_nodes.submit("endless", "a", gpu=1, **ON_Y).no_fit.reason == "BehindInQueue"
+    assert lacking_nodes.submit("brief", "a", gpu=1, group={"maxRuntimeSeconds": 60}, **ON_Y).backfills
+
+
+def test_it_is_lent_too_and_taken_back_wherever_the_borrower_runs(lacking_nodes):
+    assert [key.name for key in lacking_nodes.submit("job", "a", gpu=1, is_job=True, **ON_Y).lenders] == ["large"]
+    lacking_nodes.end("long")
+    assert victims_of(lacking_nodes.leader.placement("large")) == ["job"]
+
+
+def test_an_earmark_ends_with_its_capability(lacking_nodes):
+    lacking_nodes.world.change("Queue", "a", spec={"capability": None})
+    assert len(lacking_nodes.submit("elastic", "a", 2, gpu=1, minimum=1, **ON_Y).assigned) == 2
+
+
+def test_an_earmark_in_a_parent_leaves_a_sibling_what_the_gang_does_not_need(world):
+    queues = limited("p", capability=20), limited("a", "p", capability=8), limited("b", "p"), limited("other")
+    lab = Lab(world, "xxyyyy", *queues)
+    lab.submit("long", "other", **ON_X)
+    lab.submit("first", "b", 4, **ON_Y)
+    lab.submit("large", "a", 2, preemptionPolicy="Never", **ON_X)
+    lab.end("first")
+    assert lab.submit("fitting", "b", 3, **ON_Y).assigned
+    assert lab.submit("more", "b", gpu=1, **ON_Y).no_fit.reason == "BehindInQueue"
+
+
+def test_the_guarantees_of_siblings_are_not_summed_up_again_for_each_gang(world, monkeypatch):
+    world.add_nodes(1, gpu=100)
+    world.add(queue("p", capability={GPU: 80}))
+    for name in (f"q{number}" for number in range(40)):
+        world.add(limited(name, "p", guarantee=1, capability=2), *gang(name, 3, gpu=1, group={"queue": name}))
+    sums, children = [], QueueTree.guaranteed_children
+    monkeypatch.setattr(QueueTree, "guaranteed_children", lambda *given: sums.append(1) or children(*given))
+    assert {each.no_fit.reason for each in world.plan().values()} == {"NeverFits"}
+    assert len(sums) < 10 * 40
