@@ -14,6 +14,7 @@ from abreast.api.slot import Slot
 from abreast.api.tenants import shown_to
 from abreast.control.release.state import GangState
 from abreast.gang.attempt import was_given_up
+from abreast.gang.minimum import Minimum
 from abreast.gang.status import PlanResult, build_status
 from abreast.inquiry.funnel import funnels
 from abreast.inquiry.subject import Subject, summary
@@ -75,7 +76,7 @@ def _is_refused(state: GangState) -> bool:
 def _members(state: GangState) -> list[Raw]:
     assessment = state.assessment
     present: list[Member] = assessment.gang.present
-    missing = assessment.minimum.after(present)
+    missing = assessment.minimum.after(present) if assessment.status.phase != Phase.SUCCEEDED else Minimum(0)
     have, bound = (
         Counter(pod.role for pod in present if not pod.is_stand_in),
         Counter(pod.role for pod in assessment.gang.bound),

@@ -131,7 +131,7 @@ class Session:
             self.snapshot.move(each._replace(standing=Standing.PLANNED) for each in on_their_way)
         self._charge(gang, own, -1)
         try:
-            if own and self._moves:
+            if own and self._moves and self._exceeds_headroom(gang, own):
                 self._assured[gang.key] = self._assured_despite_moves(gang, Counter(own))
             yield
         finally:
@@ -150,16 +150,19 @@ class Session:
             self._assured = before
 
     def _assured_despite_moves(self, gang: Demand, own: Counter[str]) -> Counter[str]:
-        """What the gang has reserved, if its queue allows that once the other gangs that move are charged only once."""
+        """What the gang has reserved, if its queue allows that once no other gang's room is charged twice."""
         others, reserved = list(self._moves.of_others(gang.key)), own - self._moves.charged_twice(gang.key)
         for each in others:
             self._charge(each.gang, each.charged_twice, -1)
         try:
-            is_allowed = all(reserved[each.resource] <= max(each.amount, 0) for each in self.headroom(gang))
+            is_allowed = not self._exceeds_headroom(gang, reserved)
         finally:
             for each in others:
                 self._charge(each.gang, each.charged_twice)
         return reserved if is_allowed else no_counts()
+
+    def _exceeds_headroom(self, gang: Demand, total: Mapping[str, int]) -> bool:
+        return any(total.get(each.resource, 0) > max(each.amount, 0) for each in self.headroom(gang))
 
     def close(self) -> None:
         """Breaks the reference cycles, so that the session's memory is freed at once."""

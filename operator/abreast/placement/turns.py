@@ -92,6 +92,7 @@ class Turns:
             drains,
             bool(session.usage.with_spares) and lend.may_borrow(session, gang),
             queue in self._stalled,
+            gang.is_soon_preempted,
             is_sliced and time_slices.standing(session, gang),
         )
 

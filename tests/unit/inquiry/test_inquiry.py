@@ -141,6 +141,16 @@ def test_a_gang_that_has_timed_out_is_explained_as_if_it_were_in_line(world, abr
     assert suggestions(abreast) == ["uncordon n1"]
 
 
+def test_a_gang_that_has_succeeded_misses_no_member(world, abreast):
+    world.add_nodes(1, gpu=8)
+    world.run("done", 2, gpu=1)
+    for name in ("done-0", "done-1"):
+        world.change("Pod", name, status={"phase": "Succeeded"})
+    world.record("done")
+    answer = abreast("why", "done", "-o", "json")
+    assert (answer["phase"], answer["members"][0]["missing"]) == ("Succeeded", 0)
+
+
 def test_missing_members_are_listed_by_role(world, abreast):
     world.add(pod_group("a", 3, minRoleMember={"ps": 1, "worker": 2}), pod("w", "a", labels={ROLE: "worker"}))
     rows = [line.split() for line in abreast("why", "pod/w").splitlines()[-3:]]

@@ -135,6 +135,7 @@ class GangState:
             lenders=self._lenders(),
             backfills=self.placement.backfills or bool(attempt.backfilled),
             sliced_at=self._sliced_at(cache),
+            preempted_at=tuple(each.at for each in assessment.status.stops or () if each.reason == "Preempted"),
             chosen_victims=tuple(Key(each.namespace, each.name) for each in victims if each.kind == "PodGroup"),
         )
 
@@ -189,6 +190,7 @@ class GangState:
             ran_seconds=(attempt and attempt.ran_seconds) or 0,
             waited_seconds=run_time.waited_seconds(attempt) if attempt else 0,
             promoted_at=attempt.promoted_at if attempt else None,
+            awaits_room=bool(self.placement.preemption and not assessment.started),
             is_finishing=gang.is_finishing,
             moved_at=max((each.at for each in assessment.status.stops or () if each.reason == "Moved"), default=None),
             destination=reservation.slots(attempt.destination if attempt else None),

@@ -32,6 +32,10 @@ _ACTIONS: dict[Action, _Act] = {
     "consolidate": consolidate.consolidate,
 }
 _EVICTING = ("preempt", "reclaim", "consolidate")
+_NOTHING_IS_KEPT = (
+    "it is larger than its queue's share and has been preempted soon after each start, "
+    "so no room is kept for it unless it has minRuntimeSeconds"
+)
 
 
 class Decision(NamedTuple):
@@ -104,9 +108,20 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
         message = f"{placement.no_fit.message}; an autoscaler is asked for nodes"
         placement = replace(placement, wanted=wanted, no_fit=Cause(reason=placement.no_fit.reason, message=message))
         may_drain = may_drain and node_requests.is_overdue(gang)
+    if may_drain and placement.no_fit and _would_be_reclaimed(session, gang, hopeful):
+        message = f"{placement.no_fit.message}; {_NOTHING_IS_KEPT}"
+        placement, may_drain = replace(placement, no_fit=Cause(reason=placement.no_fit.reason, message=message)), False
     ways = ways_to_drain(session, gang, every_choice, choices, hopeful)
     drained = _drain(session, gang, ways) if may_drain else None
     return Decision(replace(placement, draining=drained.nodes) if drained else placement, drained, could_fit)
+
+
+def _would_be_reclaimed(session: Session, gang: Demand, choices: Iterable[Choice]) -> bool:
+    """To keep room for it again and again would only leave that room idle."""
+    if not gang.is_soon_preempted or gang.promoted_at or not session.usage.by_queue.keys() - {gang.spec.queue}:
+        return False
+    ways = (session.flavors.tried(gang, choice) for choice in choices)
+    return all(session.shares.fullness(gang.spec.queue, way.total) > 1 for way in ways)
 
 
 @cache

@@ -33,6 +33,7 @@ class Reclaimable:
         for name in gang.total:
             self._names.setdefault(resource_of(name), []).append(name)
         self._resources = self._shares.contested({each: gang.total[each] for each in self._names})
+        self._full = list(self._full_capabilities()) if self._tree.flavors else []
         # These hold until a queue's usage changes.
         self._edition = self._shares.edition
         self._terms: dict[str, _Terms | None] = {}
@@ -67,6 +68,15 @@ class Reclaimable:
         if is_beyond_budget or not (theirs and admitted.reclaimed):
             return True
         return shares.share(ours[-1], gang.total) < shares.share_in(theirs[-1], gang.total)
+
+    def _full_capabilities(self) -> Iterator[tuple[str, str]]:
+        """The ancestors whose capability over all flavors has too little left for the gang, each with the resource."""
+        shares, own, total = self._shares, self._gang.spec.queue, self._gang.total
+        for queue in self._tree.paths.get(own, ())[1:]:
+            for name in self._tree.capability[queue].keys() & self._resources:
+                left = self._tree.capability[queue][name] - shares.allocated[queue][name]
+                if total[name] > min(left, shares.left_under_capabilities(own, name, total)[queue]):
+                    yield queue, name
 
     def _terms_with(self, queue: str) -> _Terms | None:
         """Returns `None` if the queue owes nothing."""
@@ -104,6 +114,12 @@ class Reclaimable:
         stated = [name for name in names if name != resource and any(name in tree.stated[queue] for queue in ours)]
         in_flavors = [name for name in stated if not is_by_selector(name)]
         yield [over(queue, shares.measures(queue, names) + in_flavors) for queue in theirs]
+        # Shares in flavors may add up to more than such a capability, so the queues under it share it as a total.
+        if any(name == resource and each not in ours for each, name in self._full):
+            total = self._gang.total
+            is_covered = total[resource] <= shares.unused_guarantee(self._gang.spec.queue, resource, total)
+            if is_covered or all(shares.excess(queue, resource, total) <= 0 for queue in bounded):
+                yield [over(queue, [resource]) for queue in theirs]
         if not any(map(is_by_selector, names)):
             return
         is_by_weight = not any(resource_of(name) == resource for queue in theirs for name in tree.stated[queue])

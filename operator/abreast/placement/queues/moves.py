@@ -1,7 +1,7 @@
-"""Tracks the reservations that move to other nodes during one plan.
+"""Tracks the room that queues are charged for twice during one plan.
 
-Until its status is written, such a gang's queue is charged for both places. A new gang may wait for that moment, but
-one that has a reservation must not lose it.
+A reservation that moves is charged in both places until its status is written, and a preemptor's beside its victims.
+A new gang may wait until that is over, but one that has a reservation must not lose it.
 """
 
 from collections import Counter
@@ -25,9 +25,11 @@ class Moves:
         self._scopes = scopes
         moving = (each for each in usage.unsettled.values() if each.moved_from)
         self._by_key = {each.key: Move(each, scopes.charged(each.moved_from)) for each in moving}
+        waiting = (each for each in usage.unsettled.values() if each.awaits_room)
+        self._preemptors = {each.key: Move(each, usage.charges[each.key]) for each in waiting}
 
     def __bool__(self) -> bool:
-        return bool(self._by_key)
+        return bool(self._by_key or self._preemptors)
 
     def note(self, gang: Demand, before: Counter[Slot], after: Counter[Slot]) -> None:
         """`before` is what the gang is charged for, and `after` what this plan gives it."""
@@ -39,4 +41,6 @@ class Moves:
         return self._by_key[key].charged_twice if key in self._by_key else Counter()
 
     def of_others(self, key: Key) -> Iterator[Move]:
-        return (each for each in self._by_key.values() if each.gang.key != key)
+        """Preemptors must count one another, or two could start on what one's victims have given up."""
+        others = self._by_key if key in self._preemptors else self._by_key | self._preemptors
+        return (each for each in others.values() if each.gang.key != key)

@@ -227,6 +227,9 @@ class Shares:
         in_flavors: defaultdict[str, float] = defaultdict(float)
         for name in self.measures(queue, filter(scope_of, deserved)):
             in_flavors[resource_of(name)] += deserved[name]
+        for name in in_flavors:
+            capabilities = (self.tree.capability[each].get(name, math.inf) for each in self.tree.paths[queue])
+            in_flavors[name] = min(in_flavors[name], *capabilities)
         return {
             name: n if self.measures(queue, [name]) else in_flavors[name] for name, n in within("", deserved).items()
         }

@@ -232,7 +232,8 @@ class QueueTree:
         promised = sum(map(self._add_guarantees, self.children[name]), Counter[str]())
         own = Counter(self._own_guarantee.get(name))
         for each in self.paths.get(name, ()):  # cap at the capability: more would be kept from others but never used
-            own = Counter({resource: min(n, self.capability[each].get(resource, n)) for resource, n in own.items()})
+            most = self.capability[each]
+            own = Counter({key: min(n, most.get(key, n), most.get(resource_of(key), n)) for key, n in own.items()})
         self.guarantee[name] = promised | own
         return self.guarantee[name]
 

@@ -168,7 +168,9 @@ class Timeline:
     def _start(self, gang: Demand, placement: Placement, now: datetime, changes: Changes) -> None:
         usage = self.world.usage
         for victim in placement.preemption.victims if placement.preemption else ():
-            self._requeue(key := Key(victim.namespace, victim.name), now, changes)
+            if (stopped := self._demands.get(key := Key(victim.namespace, victim.name))) and victim.why != "Moved":
+                self._demands[key] = replace(stopped, preempted_at=(*stopped.preempted_at[-1:], now))
+            self._requeue(key, now, changes)
             if victim.why == "Moved" and key in self.waiting.by_key:  # being first in line stands for its kept room
                 self._moved_at[key] = now
                 moved = self.waiting.by_key[key]

@@ -2,9 +2,10 @@
 
 import pytest
 
+from abreast.api.podgroup import PastStop
 from abreast.gang.status import PlanResult, build_status
 from abreast.placement.queues.tree import QueueTree
-from tests.builders import GPU, gang, queue
+from tests.builders import GPU, flavor, gang, queue
 from tests.unit.placement.pending.leading import add_job, come_to_rest, run_as_planned, starts
 from tests.unit.placement.pending.streams import limited
 from tests.unit.world import Leader, victims_of
@@ -109,6 +110,57 @@ def test_an_earmark_in_a_parent_leaves_a_sibling_what_the_gang_does_not_need(wor
     lab.end("first")
     assert lab.submit("fitting", "b", 3, **ON_Y).assigned
     assert lab.submit("more", "b", gpu=1, **ON_Y).no_fit.reason == "BehindInQueue"
+
+
+def test_a_reservation_is_not_lost_to_gangs_that_reclaim_beside_it(world):
+    lab = family(world)
+    lab.submit("small", "a")
+    world.add(*gang("large", 3, gpu=4, group={"queue": "a"}))
+    come_to_rest(lab.leader)
+    world.add(*gang("owed", 1, gpu=4, group={"queue": "b"}))
+    come_to_rest(lab.leader)
+    assert starts(lab.leader) == {"large": None, "owed": ["small"]}
+
+
+@pytest.mark.parametrize("owed", [{}, {"x": {"guarantee": 4}}], ids=["by weight", "guaranteed"])
+def test_a_capability_over_all_flavors_is_reclaimed_from_a_queue_that_is_within_its_share_of_each(world, owed):
+    queues = limited("p"), limited("a", "p"), limited("b", "p", **owed)
+    lab = Lab(world, "xxxxyyyy", flavor("x"), flavor("y"), *queues)
+    for number, name in enumerate("xxyy"):
+        lab.submit(f"a{number}", "a", group={"flavors": [name]})
+    world.change("Queue", "p", spec={"capability": {GPU: 12}})
+    assert victims_of(lab.submit("owed", "b", group={"flavors": ["x"]})) == ["a2", "a3"]
+    assert lab.leader.gang_cache.plan(world.now)[0].shares.shown_deserved("p")[GPU] == 12
+
+
+def test_a_guarantee_in_a_flavor_is_cut_to_the_queue_s_total_capability(world):
+    lab = Lab(world, "xxx", flavor("x"), flavor("y"), limited("a", capability=4, x={"guarantee": 8}), limited("b"))
+    assert lab.submit("rest", "b", 2).assigned
+
+
+@pytest.mark.parametrize(
+    ("stops", "ran", "size", "terms", "drains"),
+    [
+        (2, 5, 3, {}, False),
+        (1, 5, 3, {}, True),
+        (2, 500, 3, {}, True),
+        (2, 5, 2, {}, True),
+        (2, 5, 3, {"minRuntimeSeconds": 60}, True),
+    ],
+    ids=["twice", "once", "after long runs", "within its share", "protected"],
+)
+def test_nothing_is_kept_for_a_gang_that_is_reclaimed_soon_after_each_start(world, stops, ran, size, terms, drains):
+    lab = Lab(world, "xxxx", limited("a"), limited("b"))
+    lab.submit("own", "a")
+    lab.submit("other", "b", 2)
+    world.add(*gang("large", size, gpu=4, group={"queue": "a"} | terms))
+    status = build_status(world.assess("large"), PlanResult(), world.now)
+    world.wait(1000)
+    status.stops, status.attempt.ran_seconds = [PastStop(at=world.now, reason="Preempted", message="")] * stops, ran
+    world.write_status("large", status)
+    small = lab.submit("small", "a")
+    assert (bool(lab.leader.placement("large").draining), bool(small.assigned)) == (drains, not drains)
+    assert ("minRuntimeSeconds" in lab.leader.placement("large").no_fit.message) != drains
 
 
 def test_the_guarantees_of_siblings_are_not_summed_up_again_for_each_gang(world, monkeypatch):
