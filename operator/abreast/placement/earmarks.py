@@ -1,6 +1,6 @@
 """Records which waiting gangs have first claim on what a limit leaves, for the rest of one plan."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import Enum, auto
 from typing import NamedTuple
@@ -30,8 +30,8 @@ class Earmarks:
     So a later gang may still start on what its own victims give up.
     """
 
-    def __init__(self, shares: Shares, before: Iterable[Earmark]) -> None:
-        self._shares = shares
+    def __init__(self, shares: Shares, before: Mapping[Earmark, float]) -> None:
+        self._shares, self._kept_before = shares, before
         self.before: dict[Key, list[Earmark]] = {}  # those of the last plan
         for mark in before:
             self.before.setdefault(mark.gang, []).append(mark)
@@ -68,19 +68,33 @@ class Earmarks:
 
     def limits_on(self, gang: Demand) -> Iterator[tuple[Earmark, float]]:
         """Each earmark of a capability that the gang is under, with how much it leaves the gang."""
-        shares, own = self._shares, gang.spec.queue
-        for mark in self.of(LimitKind.CAPABILITY, shares.tree.paths.get(own, ())) if self._kept else ():
+        for mark in self.of(LimitKind.CAPABILITY, self._shares.tree.paths.get(gang.spec.queue, ())):
             if mark.gang not in self._lifted:
-                # What is guaranteed to its own branch, the other gang could never have.
-                shared = shares.tree.common_ancestor(own, mark.gang_queue)
-                assured = shares.unused_guarantee(own, mark.what, gang.total, below=shared)
-                yield mark, assured + self.left_beside(mark)
+                yield mark, self._assured(gang, mark) + self.left_beside(mark)
+
+    def earlier_limits_on(self, gang: Demand) -> Iterator[tuple[Earmark, float]]:
+        """The same by the last plan, for a gang whose turn comes before those of the earmarking ones."""
+        paths = self._shares.tree.paths
+        for mark, kept in self._kept_before.items():
+            is_under_it = all(mark.queue in paths.get(each, ()) for each in (gang.spec.queue, mark.gang_queue))
+            if kept and is_under_it and mark.gang != gang.key:
+                left = self._shares.left_under_capabilities(mark.gang_queue, mark.what, {})[mark.queue]
+                yield mark, self._assured(gang, mark) + max(left - kept, 0)
+
+    def still_kept(self) -> dict[Earmark, float]:
+        """Each earmark, with how much it keeps of a capability after the gangs that it has had to let pass."""
+        return {mark: min(self._kept[mark], self._left(mark)) if mark in self._kept else 0 for mark in self}
 
     def in_the_way_of(self, gang: Demand) -> list[Earmark]:
         return [mark for mark, left in self.limits_on(gang) if gang.total[mark.what] > left]
 
     def left_beside(self, mark: Earmark) -> float:
         return max(self._left(mark) - self._kept[mark], 0)
+
+    def _assured(self, gang: Demand, mark: Earmark) -> int:
+        """What is guaranteed to the gang's own branch, the other gang could never have."""
+        shared = self._shares.tree.common_ancestor(gang.spec.queue, mark.gang_queue)
+        return self._shares.unused_guarantee(gang.spec.queue, mark.what, gang.total, below=shared)
 
     def _left(self, mark: Earmark) -> float:
         return self._shares.left_under_capabilities(mark.gang_queue, mark.what, self.gangs[mark.gang].total)[mark.queue]

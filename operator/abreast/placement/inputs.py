@@ -64,7 +64,7 @@ class PlanInput:
     most_requests: int = 0  # how many gangs may ask an autoscaler for nodes
     drain_after: timedelta = timedelta()  # how long such a gang waits for new nodes before it drains existing ones
     barred: Collection[Key] = ()  # gangs in `active` whose last placement was `barred`
-    earmarks: Collection[Earmark] = ()  # those of the last plan
+    earmarks: Mapping[Earmark, float] = field(default_factory=dict)  # as in the last plan
     quotas: Collection[Quota] = ()
     surplus: Sequence[Demand] = ()  # the members without a node of gangs that are being released, and so not planned
     reservations: Collection[NodeReservation] = ()

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from abreast.api.objects import Key
-from abreast.placement.actions import drain, drained_room, spares
+from abreast.placement.actions import drain, drained_room, earmarking, spares
 from abreast.placement.actions.revoke import to_revoke
 from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
@@ -34,12 +34,12 @@ class Planner:
         plan, barred = self._try(inputs)
         # Short gangs may have gone first, to backfill, in a queue in which an earmark has now turned up.
         known = {each.gang_queue for each in inputs.earmarks}
-        new = [each for each in plan.earmarks if plan.drained_until and each.gang_queue not in known]
+        new = {each: 0 for each in plan.earmarks if plan.drained_until and each.gang_queue not in known}
         if barred is None and not new:
             return plan
         inputs.snapshot.undo(start)
-        inputs = replace(inputs, barred=inputs.barred if barred is None else barred, earmarks=[*inputs.earmarks, *new])
-        return self._try(inputs)[0]
+        inputs = replace(inputs, barred=inputs.barred if barred is None else barred)
+        return self._try(replace(inputs, earmarks={**inputs.earmarks, **new}))[0]
 
     def _try(self, inputs: PlanInput) -> tuple[Plan, set[Key] | None]:
         """Returns the plan and, if it must be made again, the corrected set of barred gangs.
@@ -106,7 +106,7 @@ class Planner:
             new_spares,
             not prospects.is_cut_short,
             not (prospects.is_cut_short or turns.has_skipped),
-            list(session.earmarks),
+            earmarking.still_kept(session),
             turns.undrained,
             newly_barred(session, turns.starters),
             has_stale_shares,

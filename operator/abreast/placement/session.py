@@ -254,9 +254,15 @@ class Session:
         found = [each for policy in self.rules.policies.admission for each in policy.headroom(gang, self.context)]
         if is_ordinary:
             self.remembered[key] = not found
-        for mark, left in () if gang.firm else self.earmarks.limits_on(gang):
+        earlier = self.earmarks.earlier_limits_on(gang) if self.is_choosing_victims(gang) else ()
+        for mark, left in earlier if gang.firm else self.earmarks.limits_on(gang):
             found.append(Headroom(mark.what, left, BEHIND, f"{mark.queue} keeps for a gang ahead what it has left of"))
         return found
+
+    def is_choosing_victims(self, gang: Demand) -> bool:
+        """Its turn then comes before those of the gangs ahead of it. It must not take what they keep instead."""
+        admitted = self.usage.unsettled.get(gang.key)
+        return bool(admitted and admitted.awaits_room and not gang.preemption)
 
     def shortage(self, gang: Demand, *, of_its_queue: bool = False) -> Headroom | None:
         """An admission limit that keeps the gang from starting. A started gang may always fill its own capacity.

@@ -257,6 +257,8 @@ class Turns:
                 members = sorted(gang.members, key=lambda pod: [each.member_key(pod) for each in policies])
                 gang = replace(gang, members=members)
             with session.turn_of(gang):
+                if session.is_choosing_victims(gang):
+                    drained_room.keep_from(session, gang)
                 return self._act(allocate.within_quota(session, gang))
         except Exception as error:  # a failure for one gang must not stop the others
             session.errors.append(error)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from abreast.api.scope import resource_of
+from abreast.placement.demand import Demand
 from abreast.placement.drain import Drain
 from abreast.placement.queues.tree import ROOT
 from abreast.placement.session import Session
@@ -25,6 +26,13 @@ def keep(session: Session, drain: Drain) -> None:
     kept = {name: shares.beyond_guarantee(queue, name, amount, drain.gang.total) for name, amount in taken.items()}
     if any(kept.values()):
         shares.drained[drain.gang.key] = kept
+
+
+def keep_from(session: Session, gang: Demand) -> None:
+    """Charges what was drained in the last plan, apart from the gang's own nodes. Call it during the gang's turn."""
+    own = {slot.node for slot in gang.own}
+    for other in (each for each in session.inputs.active if each.drains):
+        session.snapshot.charge(other.slots({uid: node for uid, node in other.kept.items() if node not in own}))
 
 
 def let_go(session: Session, drains: Iterable[Drain]) -> None:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from abreast.api.podgroup import Cause
 from abreast.api.tenants import shown_to
-from abreast.placement.actions import beside_services
+from abreast.placement.actions import beside_services, victims
+from abreast.placement.actions.victim_charges import uncharged
 from abreast.placement.demand import Demand
 from abreast.placement.earmarks import Earmark, LimitKind
 from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
@@ -46,7 +47,7 @@ def earmark(session: Session, gang: Demand, short: Headroom) -> QueueLimit | Non
         kind, queue = LimitKind.UNPREEMPTIBLE, own
     if not (queue and _could_start(session, gang)):
         return None
-    session.earmarks.add(mark := Earmark(gang.key, own, kind, queue, name), gang)
+    _add(session, mark := Earmark(gang.key, own, kind, queue, name), gang)
     return QueueLimit(mark, gang.total[name] - amount)
 
 
@@ -59,7 +60,20 @@ def keep_earmarks(session: Session, gang: Demand) -> None:
         is_capability = mark.kind is LimitKind.CAPABILITY and mark.what in tree.capability[mark.queue]
         is_users = mark.kind is LimitKind.USER and mark.queue in tree.user_capability
         if (is_users or (is_capability and gang.total[mark.what])) and _could_start(session, gang):
-            session.earmarks.add(mark, gang)
+            _add(session, mark, gang)
+
+
+def _add(session: Session, mark: Earmark, gang: Demand) -> None:
+    """It keeps what is about to be given up too, or later gangs would reserve that as each gang ends."""
+    paths, leaving = session.tree.paths, victims.leaving(session)
+    under = [each for each in leaving if each.admitted and mark.queue in paths.get(each.admitted.spec.queue, ())]
+    with uncharged(session, under):
+        session.earmarks.add(mark, gang)
+
+
+def still_kept(session: Session) -> dict[Earmark, float]:
+    with uncharged(session, victims.leaving(session) if session.earmarks.gangs else ()):
+        return session.earmarks.still_kept()
 
 
 def _could_start(session: Session, gang: Demand) -> bool:

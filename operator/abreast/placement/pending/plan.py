@@ -36,7 +36,7 @@ class Plan:
     spares: Mapping[Key, list[str]] = field(default_factory=dict)  # the nodes, for gangs whose spares should change
     has_examined_backlog: bool = True  # false if the effort budget ran out before that
     is_complete: bool = True  # every gang that needed a turn has had one
-    earmarks: Collection[Earmark] = ()
+    earmarks: Mapping[Earmark, float] = field(default_factory=dict)  # each with how much it keeps of a capability
     undrained: Collection[str] = ()  # the nodes of drains that gave way after other gangs had had their turns
     newly_barred: Collection[Key] = ()  # left-out gangs that still count as demand, but could not start now
     has_stale_shares: bool = False  # a left-out gang has turned out to be barred, or to be so no longer

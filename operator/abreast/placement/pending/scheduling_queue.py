@@ -43,7 +43,7 @@ class SchedulingQueue:
         self._own_events = ClusterEvent.NONE
         self._wake_all_at: datetime | None = None
         self._blockers: Mapping[Hashable, Collection[str]] = {}
-        self.earmarks: list[Earmark] = []
+        self.earmarks: Mapping[Earmark, float] = {}
         self._expects_turns = False  # whether the present plan looks at the backlog as if all blockers had moved
         self._has_dropped_plan = False  # one was made again, and no complete one has been adopted since
         self._gone_after_plan: list[Collection[str]] | None = None  # for the next plan to look at, not a repeat
@@ -203,7 +203,7 @@ class SchedulingQueue:
         # A gang that had no turn blocks the others as before.
         self._blockers = plan.blockers if plan.is_complete else {**self._blockers, **plan.blockers}
         skipped = (each for each in self.earmarks if each.gang in self.active and each.gang not in plan.placements)
-        self.earmarks = [*plan.earmarks, *skipped]
+        self.earmarks = {**plan.earmarks, **{each: self.earmarks[each] for each in skipped}}
         self.backlog.end_plan(is_examined=plan.has_examined_backlog)
         for queued in plan.unschedulable:
             del self.active[key := queued.gang.key]

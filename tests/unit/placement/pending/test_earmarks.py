@@ -73,6 +73,26 @@ def test_a_gang_preempts_in_its_own_queue_past_a_sibling_s_earmark_and_leaves_it
     assert victims_of(lab.submit("urgent", "b", priority=1)) == ["low"]
 
 
+@pytest.mark.parametrize("limit", ["capability", "nodes"])
+def test_a_preemptor_does_not_spare_its_victims_at_the_cost_of_a_gang_ahead(world, limit):
+    lab = family(world) if limit == "capability" else Lab(world, "xxxx", limited("a"), limited("b"))
+    lab.submit("own", "a", group={"maxRuntimeSeconds": 100})
+    lab.submit("first", "b", group={"minRuntimeSeconds": 3000})
+    lab.submit("low", "b")
+    lab.submit("large", "a", 2, preemptionPolicy="Never")
+    assert victims_of(lab.submit("urgent", "b", priority=1)) == ["low"]
+
+
+def test_an_earmark_keeps_what_terminating_pods_are_giving_up(world):
+    lab = family(world)
+    for name in ("low", "ending", "other"):
+        lab.submit(name, "b")
+    lab.submit("own", "a")
+    lab.submit("large", "a", 3, preemptionPolicy="Never")
+    world.change("Pod", "ending-0", metadata={"deletionTimestamp": "2100-01-01T00:00:00Z"})
+    assert victims_of(lab.submit("urgent", "b", priority=1)) == ["other"]
+
+
 @pytest.fixture
 def lacking_nodes(world):
     """A gang has waited for its whole capability. Now it waits for a node, which will be free in ten hours."""
