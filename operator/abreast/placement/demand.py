@@ -69,7 +69,7 @@ class Demand:
     spare_nodes: Sequence[str] = ()
     sliced_at: datetime | None = None  # when it was last stopped after a whole time slice
     chosen_victims: tuple[Key, ...] = ()  # the gangs that its last placement would evict, recorded or not
-    preempted_at: tuple[datetime, ...] = ()
+    preempted_runs: tuple[tuple[datetime, int], ...] = ()  # its last few: when each ended, and how long it was
 
     @property
     def limit(self) -> int:
@@ -81,13 +81,6 @@ class Demand:
     def seconds_to_leave(self) -> float:
         """The longest from its start until its room is free again."""
         return limit + self.stop_seconds if (limit := self.limit) else math.inf
-
-    @property
-    def is_soon_preempted(self) -> bool:
-        """Whether it has been preempted repeatedly, and until then had run for under a tenth of the time."""
-        if len(self.preempted_at) < 2 or self.spec.min_runtime_seconds or not self.spec.preemptible:
-            return False
-        return self.ran_seconds * 10 < (self.preempted_at[-1] - self.since).total_seconds()
 
     @property
     def has_several_members(self) -> bool:

@@ -37,7 +37,7 @@ from abreast.placement.policy import BEHIND, GUARANTEED, Context, Headroom
 from abreast.placement.queues import windows
 from abreast.placement.queues.capacity import capacity_of, out_of_service
 from abreast.placement.queues.line import Order
-from abreast.placement.queues.moves import Moves
+from abreast.placement.queues.moves import Move, Moves
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tree import ROOT
 from abreast.placement.queues.usage import AdmittedGang
@@ -122,21 +122,24 @@ class Session:
     def turn_of(self, gang: Demand) -> Iterator[None]:
         """Treats the gang's own capacity as free inside the block, and undoes all changes to the snapshot on exit."""
         start = self.snapshot.checkpoint()
-        own = self.scopes.charged(gang.own + self._unsized_own(gang)) if gang.firm else {}
+        own = self.scopes.charged(gang.own + self._unsized_own(gang)) if gang.firm else no_counts()
         if gang.firm:
             self._lift(gang)
             known = self.snapshot.residents.by_uid
             on_their_way = [known[pod.uid] for pod in gang.placed if not pod.node and pod.uid in known]
             self.snapshot.move(on_their_way, -1)
             self.snapshot.move(each._replace(standing=Standing.PLANNED) for each in on_their_way)
-        self._charge(gang, own, -1)
+        uncounted = [Move(gang, own), *self._moves.begin_turn(gang.key)]
+        for each, total in uncounted:
+            self._charge(each, total, -1)
         try:
             if own and self._moves and self._exceeds_headroom(gang, own):
-                self._assured[gang.key] = self._assured_despite_moves(gang, Counter(own))
+                self._assured[gang.key] = self._assured_despite_moves(gang, own)
             yield
         finally:
             self._assured.clear()
-            self._charge(gang, own)
+            for each, total in uncounted:
+                self._charge(each, total)
             self.snapshot.undo(start)
 
     @contextmanager

@@ -12,6 +12,7 @@ from abreast.api.tenants import shown_to
 from abreast.placement.actions import allocate, consolidate, drained_room, earmarking, evict, lend, time_slices
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.request_nodes import NodeRequests
+from abreast.placement.actions.short_runs import had_short_runs
 from abreast.placement.backlog import BacklogGang, need_of
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.earmarks import LimitKind
@@ -92,7 +93,7 @@ class Turns:
             drains,
             bool(session.usage.with_spares) and lend.may_borrow(session, gang),
             queue in self._stalled,
-            gang.is_soon_preempted,
+            had_short_runs(session, gang),
             is_sliced and time_slices.standing(session, gang),
         )
 

@@ -104,6 +104,7 @@ class GangState:
         running = assessment.status.phase == Phase.RUNNING
         priority, preempts = self.priority(cache)
         victims = self.placement.preemption.victims if self.placement.preemption else ()
+        stops = assessment.status.stops or ()
         return Demand(
             key=gang.key,
             spec=gang.spec,
@@ -135,7 +136,7 @@ class GangState:
             lenders=self._lenders(),
             backfills=self.placement.backfills or bool(attempt.backfilled),
             sliced_at=self._sliced_at(cache),
-            preempted_at=tuple(each.at for each in assessment.status.stops or () if each.reason == "Preempted"),
+            preempted_runs=tuple((each.at, each.ran_seconds or 0) for each in stops if each.reason == "Preempted"),
             chosen_victims=tuple(Key(each.namespace, each.name) for each in victims if each.kind == "PodGroup"),
         )
 

@@ -10,7 +10,7 @@ from abreast.api.config import Action
 from abreast.api.podgroup import Cause
 from abreast.api.scope import scope_of
 from abreast.api.text import first_few
-from abreast.placement.actions import allocate, consolidate, drain, earmarking, evict, lend, spares
+from abreast.placement.actions import allocate, consolidate, drain, earmarking, evict, lend, short_runs, spares
 from abreast.placement.actions.flavor_choices import ways_to_drain, worth_trying
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.demand import Demand, Placement
@@ -32,10 +32,6 @@ _ACTIONS: dict[Action, _Act] = {
     "consolidate": consolidate.consolidate,
 }
 _EVICTING = ("preempt", "reclaim", "consolidate")
-_NOTHING_IS_KEPT = (
-    "it is larger than its queue's share and has been preempted soon after each start, "
-    "so no room is kept for it unless it has minRuntimeSeconds"
-)
 
 
 class Decision(NamedTuple):
@@ -108,20 +104,13 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
         message = f"{placement.no_fit.message}; an autoscaler is asked for nodes"
         placement = replace(placement, wanted=wanted, no_fit=Cause(reason=placement.no_fit.reason, message=message))
         may_drain = may_drain and node_requests.is_overdue(gang)
-    if may_drain and placement.no_fit and _would_be_reclaimed(session, gang, hopeful):
-        message = f"{placement.no_fit.message}; {_NOTHING_IS_KEPT}"
+    hopes = (session.flavors.tried(gang, each) for each in hopeful)
+    if may_drain and placement.no_fit and short_runs.would_be_reclaimed(session, gang, hopes):
+        message = f"{placement.no_fit.message}; {short_runs.MESSAGE}"
         placement, may_drain = replace(placement, no_fit=Cause(reason=placement.no_fit.reason, message=message)), False
     ways = ways_to_drain(session, gang, every_choice, choices, hopeful)
     drained = _drain(session, gang, ways) if may_drain else None
     return Decision(replace(placement, draining=drained.nodes) if drained else placement, drained, could_fit)
-
-
-def _would_be_reclaimed(session: Session, gang: Demand, choices: Iterable[Choice]) -> bool:
-    """To keep room for it again and again would only leave that room idle."""
-    if not gang.is_soon_preempted or gang.promoted_at or not session.usage.by_queue.keys() - {gang.spec.queue}:
-        return False
-    ways = (session.flavors.tried(gang, choice) for choice in choices)
-    return all(session.shares.fullness(gang.spec.queue, way.total) > 1 for way in ways)
 
 
 @cache

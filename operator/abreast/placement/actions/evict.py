@@ -71,14 +71,16 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
         return None
     if "preempt" not in session.settings.actions and (placement := _go_on_waiting(session, gang)):
         return placement
-    gone, may_take = victims.leaving(session), Reclaimable(session, gang).includes
+    gone, reclaimable = victims.leaving(session), Reclaimable(session, gang)
+    may_take = reclaimable.includes
 
     # It is planned again at each step before its victims are recorded, and those mostly still do.
     if chosen := list(filter(None, map(session.usage.admitted_gangs.get, gang.chosen_victims))):
         others_only = (each for each in chosen if each.spec.queue != queue)
+        may_keep = reclaimable.still_includes if session.is_choosing_victims(gang) else may_take
         with uncharged(session, gone):
-            same = list(filter(may_take, victims.candidates(session, gang, others_only, _uids(gone), plain=False)))
-        if placement := VictimSearch(session, gang, gone, may_take).plan(same):
+            same = list(filter(may_keep, victims.candidates(session, gang, others_only, _uids(gone), plain=False)))
+        if placement := VictimSearch(session, gang, gone, may_keep).plan(same):
             return placement
 
     preemptible = _preemptible(session, gang)

@@ -1,9 +1,10 @@
 """Tells which gangs of other queues a gang may reclaim its queue's share from."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from abreast.api.scope import is_by_selector, resource_of
+from abreast.api.scope import flavor_scope, is_by_selector, resource_of, scoped
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand
 from abreast.placement.session import Session
@@ -57,17 +58,29 @@ class Reclaimable:
         )
         if not (is_beyond_budget or frees_a_debt):
             return False
-        if any(
-            freed[resource] and shares.allocated[name][resource] - freed[resource] < floor
-            for name in theirs
-            for resource, floor in self._tree.guarantee[name].items()
-        ):
+        if not self._leaves_guarantees(freed, theirs):
             return False
         # Two queues can each be owed a different resource. So that they don't evict each other for ever, a gang that
         # itself reclaimed its capacity is evicted only if the result is fairer.
         if is_beyond_budget or not (theirs and admitted.reclaimed):
             return True
         return shares.share(ours[-1], gang.total) < shares.share_in(theirs[-1], gang.total)
+
+    def still_includes(self, unit: Candidate) -> bool:
+        """For a victim that was chosen a moment ago. The gang's own reservation may have moved the shares since."""
+        assert unit.admitted
+        if self.includes(unit):
+            return True
+        ours, theirs = self._tree.branches(self._gang.spec.queue, unit.admitted.spec.queue)
+        is_open = bool(ours and theirs) and all(self._tree.specs[name].reclaimable for name in theirs)
+        return is_open and self._leaves_guarantees(unit.charged(self._session), theirs)
+
+    def _leaves_guarantees(self, freed: Counter[str], theirs: Sequence[str]) -> bool:
+        return not any(
+            freed[resource] and self._shares.allocated[name][resource] - freed[resource] < floor
+            for name in theirs
+            for resource, floor in self._tree.guarantee[name].items()
+        )
 
     def _full_capabilities(self) -> Iterator[tuple[str, str]]:
         """The ancestors whose capability over all flavors has too little left for the gang, each with the resource."""
@@ -118,14 +131,21 @@ class Reclaimable:
         if any(name == resource and each not in ours for each, name in self._full):
             total = self._gang.total
             is_covered = total[resource] <= shares.unused_guarantee(self._gang.spec.queue, resource, total)
-            if is_covered or all(shares.excess(queue, resource, total) <= 0 for queue in bounded):
+            if is_covered:
                 yield [over(queue, [resource]) for queue in theirs]
+            elif all(shares.excess(queue, resource, total) <= 0 for queue in bounded):
+                yield [self._not_stated(queue, resource) if over(queue, [resource]) else [] for queue in theirs]
         if not any(map(is_by_selector, names)):
             return
         is_by_weight = not any(resource_of(name) == resource for queue in theirs for name in tree.stated[queue])
         for name in filter(is_by_selector, names if is_by_weight else stated):
             if all(shares.excess(queue, name, self._gang.total) <= 0 for queue in bounded):
                 yield [over(queue, [name]) for queue in theirs]
+
+    def _not_stated(self, queue: str, resource: str) -> list[str]:
+        """The resource in each flavor in which the queue is not within a stated share."""
+        names = (scoped(resource, flavor_scope(flavor)) for flavor in self._session.scopes.flavors)
+        return [name for name in names if self._shares.allocated[queue][name] > self._tree.stated[queue].get(name, 0)]
 
     def _is_within(self, queue: str, resource: str) -> bool:
         if (queue, resource) not in self._within:

@@ -27,6 +27,7 @@ class Moves:
         self._by_key = {each.key: Move(each, scopes.charged(each.moved_from)) for each in moving}
         waiting = (each for each in usage.unsettled.values() if each.awaits_room)
         self._preemptors = {each.key: Move(each, usage.charges[each.key]) for each in waiting}
+        self._choosing = {key for key in self._preemptors if not usage.unsettled[key].preemption}
 
     def __bool__(self) -> bool:
         return bool(self._by_key or self._preemptors)
@@ -40,7 +41,14 @@ class Moves:
     def charged_twice(self, key: Key) -> Counter[str]:
         return self._by_key[key].charged_twice if key in self._by_key else Counter()
 
+    def begin_turn(self, key: Key) -> list[Move]:
+        """Returns the preemptors that this one need not count: nobody knows their victims until they have a turn."""
+        self._choosing.discard(key)
+        return [self._preemptors[each] for each in self._choosing] if key in self._preemptors else []
+
     def of_others(self, key: Key) -> Iterator[Move]:
         """Preemptors must count one another, or two could start on what one's victims have given up."""
-        others = self._by_key if key in self._preemptors else self._by_key | self._preemptors
+        if key in self._preemptors:
+            return (each for other, each in self._by_key.items() if other != key and other not in self._choosing)
+        others = self._by_key | self._preemptors
         return (each for each in others.values() if each.gang.key != key)

@@ -169,7 +169,8 @@ class Timeline:
         usage = self.world.usage
         for victim in placement.preemption.victims if placement.preemption else ():
             if (stopped := self._demands.get(key := Key(victim.namespace, victim.name))) and victim.why != "Moved":
-                self._demands[key] = replace(stopped, preempted_at=(*stopped.preempted_at[-1:], now))
+                run = now, round((now - (self.running[key].running_since or now)).total_seconds())
+                self._demands[key] = replace(stopped, preempted_runs=(*stopped.preempted_runs[-1:], run))
             self._requeue(key, now, changes)
             if victim.why == "Moved" and key in self.waiting.by_key:  # being first in line stands for its kept room
                 self._moved_at[key] = now

@@ -85,8 +85,7 @@ class WaitingGangs:
         ordering = self.queue_of(gang).ordering
         user = gang.user if ordering != "StrictFIFO" or self._tree.user_capability else ""
         times = user, (ordering == "ShortestFirst" or self._by_limit) and gang.limit, gang.spec.min_runtime_seconds
-        terms = gang.can_requeue, gang.promoted_at, gang.is_soon_preempted
-        return gang.signature or gang.key, gang.key.namespace, terms, times
+        return gang.signature or gang.key, gang.key.namespace, gang.can_requeue, gang.promoted_at, times
 
 
 def _age(gang: Demand) -> tuple[datetime, Key]:

@@ -159,28 +159,66 @@ def test_a_guarantee_in_a_flavor_is_cut_to_the_queue_s_total_capability(world):
 
 
 @pytest.mark.parametrize(
-    ("stops", "ran", "size", "terms", "drains"),
+    ("changes", "drains"),
     [
-        (2, 5, 3, {}, False),
-        (1, 5, 3, {}, True),
-        (2, 500, 3, {}, True),
-        (2, 5, 2, {}, True),
-        (2, 5, 3, {"minRuntimeSeconds": 60}, True),
+        ({}, False),
+        ({"stops": 1}, True),
+        ({"ran": 500}, True),
+        ({"size": 2}, True),
+        ({"terms": {"minRuntimeSeconds": 60}}, True),
+        ({"queue": {"timeSliceSeconds": 5}}, True),
+        ({"ago": 1800}, True),
     ],
-    ids=["twice", "once", "after long runs", "within its share", "protected"],
+    ids=["twice", "once", "after long runs", "within its share", "protected", "after time slices", "long ago"],
 )
-def test_nothing_is_kept_for_a_gang_that_is_reclaimed_soon_after_each_start(world, stops, ran, size, terms, drains):
-    lab = Lab(world, "xxxx", limited("a"), limited("b"))
-    lab.submit("own", "a")
+def test_nothing_is_kept_for_a_gang_that_is_reclaimed_soon_after_each_start(world, changes, drains):
+    case = {"stops": 2, "ran": 5, "size": 3, "terms": {}, "queue": {}, "ago": 0} | changes
+    lab = Lab(world, "xxxx", limited("a", **case["queue"]), limited("b"))
+    lab.submit("own", "a", group={"preemptible": False})
     lab.submit("other", "b", 2)
-    world.add(*gang("large", size, gpu=4, group={"queue": "a"} | terms))
+    world.add(*gang("large", case["size"], gpu=4, group={"queue": "a"} | case["terms"]))
     status = build_status(world.assess("large"), PlanResult(), world.now)
-    world.wait(1000)
-    status.stops, status.attempt.ran_seconds = [PastStop(at=world.now, reason="Preempted", message="")] * stops, ran
+    for _ in range(case["stops"]):
+        world.wait(1000)
+        stop = PastStop(at=world.now, reason="Preempted", message="", ran_seconds=case["ran"])
+        status.stops = [*(status.stops or ()), stop]
+    world.wait(case["ago"])
     world.write_status("large", status)
     small = lab.submit("small", "a")
     assert (bool(lab.leader.placement("large").draining), bool(small.assigned)) == (drains, not drains)
     assert ("minRuntimeSeconds" in lab.leader.placement("large").no_fit.message) != drains
+
+
+def test_what_a_queue_is_stated_to_deserve_in_a_flavor_is_not_reclaimed_for_a_share_of_the_total(world):
+    queues = limited("p", capability=16), limited("a", "p", x={"deserved": {GPU: 12}}), limited("b", "p")
+    lab = Lab(world, "xxxxyyyy", flavor("x"), flavor("y"), *queues)
+    for number in range(3):
+        lab.submit(f"a{number}", "a", group={"flavors": ["x"]})
+    lab.submit("b0", "b", group={"flavors": ["y"]})
+    assert not lab.submit("b1", "b", group={"flavors": ["y"]}).assigned
+
+
+def test_gangs_that_preempt_under_one_capability_at_once_keep_their_victims_from_plan_to_plan(world):
+    queues = (limited(name, "p", reclaimable=False) for name in "abc")
+    lab = Lab(world, "xxxxxxxx", limited("p", capability=12), *queues)
+    for name in "abc":
+        lab.submit(f"low-{name}", name)
+    for name in "abc":
+        world.add(*gang(f"high-{name}", 1, gpu=4, priority=1, group={"queue": name}))
+    for _ in range(4):
+        lab.leader.turn()
+        assert starts(lab.leader) == {f"high-{name}": [f"low-{name}"] for name in "abc"}
+
+
+def test_a_gang_that_reclaims_keeps_its_victims_though_its_reservation_moves_the_shares(world):
+    lab = Lab(world, "xxx", limited("a", user=4), limited("b"))
+    for number in range(3):
+        lab.submit(f"b{number}", "b", gpu=3)
+    world.add(*gang("first", 1, gpu=2, group={"queue": "a"}), *gang("second", 1, gpu=4, group={"queue": "a"}))
+    come_to_rest(lab.leader)
+    for _ in range(4):
+        lab.leader.turn()
+        assert starts(lab.leader) == {"first": ["b2"]}
 
 
 def test_the_guarantees_of_siblings_are_not_summed_up_again_for_each_gang(world, monkeypatch):
