@@ -265,7 +265,7 @@ class Session:
     def is_choosing_victims(self, gang: Demand) -> bool:
         """Its turn then comes before those of the gangs ahead of it. It must not take what they keep instead."""
         admitted = self.usage.unsettled.get(gang.key)
-        return bool(admitted and admitted.awaits_room and not gang.preemption)
+        return bool(admitted and admitted.awaited is not None and not gang.preemption)
 
     def shortage(self, gang: Demand, *, of_its_queue: bool = False) -> Headroom | None:
         """An admission limit that keeps the gang from starting. A started gang may always fill its own capacity.

@@ -191,7 +191,7 @@ class GangState:
             ran_seconds=(attempt and attempt.ran_seconds) or 0,
             waited_seconds=run_time.waited_seconds(attempt) if attempt else 0,
             promoted_at=attempt.promoted_at if attempt else None,
-            awaits_room=bool(self.placement.preemption and not assessment.started),
+            awaited=charged - occupied if self.placement.preemption and not assessment.started else None,
             is_finishing=gang.is_finishing,
             moved_at=max((each.at for each in assessment.status.stops or () if each.reason == "Moved"), default=None),
             destination=reservation.slots(attempt.destination if attempt else None),

@@ -25,8 +25,8 @@ class Moves:
         self._scopes = scopes
         moving = (each for each in usage.unsettled.values() if each.moved_from)
         self._by_key = {each.key: Move(each, scopes.charged(each.moved_from)) for each in moving}
-        waiting = (each for each in usage.unsettled.values() if each.awaits_room)
-        self._preemptors = {each.key: Move(each, usage.charges[each.key]) for each in waiting}
+        waiting = ((each, each.awaited) for each in usage.unsettled.values() if each.awaited is not None)
+        self._preemptors = {each.key: Move(each, scopes.charged(slots)) for each, slots in waiting}
         self._choosing = {key for key in self._preemptors if not usage.unsettled[key].preemption}
 
     def __bool__(self) -> bool:

@@ -59,7 +59,8 @@ class AdmittedGang(_Caching):
     promoted_at: datetime | None = None
     lenders: tuple[Key, ...] = ()
     avoid: Collection[str] = ()
-    awaits_room: bool = False  # it has not started, and its room is free only once other pods have gone
+    # If it has not started, and its room is free only once other pods have gone: the part of `slots` with no pod yet.
+    awaited: Counter[Slot] | None = None
     is_finishing: bool = False  # its containers have all ended, so its room is about to be free
     moved_at: datetime | None = None
     destination: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` to which it is being moved
@@ -240,7 +241,7 @@ class QueueUsage:
             or admitted.lapsing
             or admitted.moved_from
             or admitted.preemption
-            or admitted.awaits_room
+            or admitted.awaited is not None
             or admitted.is_finishing
         ):
             self.unsettled[key] = admitted
