@@ -38,7 +38,7 @@ class Earmarks:
         self._by_queue: dict[str, list[Earmark]] = {}
         self.gangs: dict[Key, Demand] = {}
         self._kept: dict[Earmark, float] = {}
-        self._lifted: Collection[Key] = ()
+        self._lifted: Collection[Earmark] = ()
 
     def __iter__(self) -> Iterator[Earmark]:
         return (each for marks in self._by_queue.values() for each in marks)
@@ -55,9 +55,9 @@ class Earmarks:
         self.gangs = {key: gang for key, gang in self.gangs.items() if key not in gangs}
 
     @contextmanager
-    def lifted(self, gangs: Collection[Key]) -> Iterator[None]:
-        """These gangs keep none of a capability inside the block."""
-        before, self._lifted = self._lifted, {*self._lifted, *gangs}
+    def lifted(self, marks: Iterable[Earmark]) -> Iterator[None]:
+        """These keep none of a capability inside the block."""
+        before, self._lifted = self._lifted, {*self._lifted, *marks}
         try:
             yield
         finally:
@@ -66,10 +66,17 @@ class Earmarks:
     def of(self, kind: LimitKind, queues: Iterable[str]) -> list[Earmark]:
         return [each for queue in queues for each in self._by_queue.get(queue, ()) if each.kind is kind]
 
+    def lendable(self, gang: Demand) -> list[Earmark]:
+        """Those of a draining gang that others may backfill or borrow.
+
+        A parent's capability is not among them. The siblings would reclaim it from those gangs, and keep it.
+        """
+        return [each for each in self.of(LimitKind.CAPABILITY, [gang.spec.queue]) if each.gang == gang.key]
+
     def limits_on(self, gang: Demand) -> Iterator[tuple[Earmark, float]]:
         """Each earmark of a capability that the gang is under, with how much it leaves the gang."""
         for mark in self.of(LimitKind.CAPABILITY, self._shares.tree.paths.get(gang.spec.queue, ())):
-            if mark.gang not in self._lifted:
+            if mark not in self._lifted:
                 yield mark, self._assured(gang, mark) + self.left_beside(mark)
 
     def earlier_limits_on(self, gang: Demand) -> Iterator[tuple[Earmark, float]]:

@@ -50,7 +50,7 @@ def as_if_free(session: Session, drains: Sequence[Drain], *, on_nodes_only: bool
     if on_nodes_only:
         shares.drained = kept
     try:
-        with session.earmarks.lifted([each.gang.key for each in drains]):
+        with session.earmarks.lifted(mark for each in drains for mark in session.earmarks.lendable(each.gang)):
             yield
     finally:
         shares.drained = kept

@@ -109,12 +109,15 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
         return None
     # A gang that would exceed its queue's share may drain or earmark, but that must not keep another queue from
     # reclaiming its own share.
-    earmarking = (session.earmarks.gangs[mark.gang] for mark, _ in session.earmarks.limits_on(gang))
-    keeping = (*(each.gang for each in session.drains), *earmarking)
-    borrowing = {each.key for each in keeping if shares.share(each.spec.queue, each.total) > 1}
-    drains = [each for each in session.drains if each.gang.key in borrowing]
-    with drained_room.as_if_free(session, drains), session.earmarks.lifted(borrowing):
-        return VictimSearch(session, gang, gone, may_take).plan(units, must_evict=True) if borrowing else None
+    drains = [each for each in session.drains if _would_borrow(session, each.gang)]
+    of_others = (mark for mark, _ in session.earmarks.limits_on(gang) if mark.gang_queue != queue)
+    marks = [mark for mark in of_others if _would_borrow(session, session.earmarks.gangs[mark.gang])]
+    with drained_room.as_if_free(session, drains), session.earmarks.lifted(marks):
+        return VictimSearch(session, gang, gone, may_take).plan(units, must_evict=True) if drains or marks else None
+
+
+def _would_borrow(session: Session, gang: Demand) -> bool:
+    return session.shares.share(gang.spec.queue, gang.total) > 1
 
 
 def _queues_to_reclaim_from(

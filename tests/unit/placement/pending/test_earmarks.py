@@ -2,10 +2,10 @@
 
 import pytest
 
-from abreast.api.podgroup import PastStop
+from abreast.api.podgroup import PastStop, PodGroupStatus
 from abreast.gang.status import PlanResult, build_status
 from abreast.placement.queues.tree import QueueTree
-from tests.builders import GPU, flavor, gang, queue
+from tests.builders import GPU, flavor, gang, pod, queue
 from tests.unit.placement.pending.leading import add_job, come_to_rest, run_as_planned, starts
 from tests.unit.placement.pending.streams import limited
 from tests.unit.world import Leader, victims_of
@@ -114,6 +114,31 @@ def test_it_is_lent_too_and_taken_back_wherever_the_borrower_runs(lacking_nodes)
     assert [key.name for key in lacking_nodes.submit("job", "a", gpu=1, is_job=True, **ON_Y).lenders] == ["large"]
     lacking_nodes.end("long")
     assert victims_of(lacking_nodes.leader.placement("large")) == ["job"]
+
+
+def test_a_parent_s_capability_is_not_lent_since_siblings_would_reclaim_it_and_keep_it(world):
+    lab = Lab(world, "xxyy", limited("p", capability=8), limited("a", "p"), limited("b"))
+    lab.submit("long", "b", group={"maxRuntimeSeconds": 36000, "minRuntimeSeconds": 3000}, **ON_X)
+    lab.submit("first", "a", **ON_Y)
+    lab.submit("large", "a", 2, **ON_X)
+    lab.end("first")
+    assert lab.submit("job", "a", gpu=1, is_job=True, **ON_Y).no_fit.reason == "BehindInQueue"
+
+
+def test_a_victim_s_terminating_pods_count_against_the_capability_though_it_is_a_preemptor_itself(world):
+    queues = (limited(name, "p", reclaimable=False) for name in "ab")
+    lab = Lab(world, "xxxx", limited("p", capability=8), *queues)
+    lab.submit("low", "b")
+    lab.submit("middle", "a", priority=1, is_job=True)
+    world.add(*gang("high", 1, gpu=4, priority=2, group={"queue": "a"}))
+    world.record("high")
+    world.record("middle")
+    world.change("Pod", "middle-0", metadata={"deletionTimestamp": "2100-01-01T00:00:00Z"})
+    world.write_status("middle", PodGroupStatus())
+    world.change("PodGroup", "middle", spec={"queue": "b"})
+    world.add(pod("middle-1", "middle", gpu=4, priority=1), owner="middle")
+    come_to_rest(lab.leader)
+    assert None not in starts(lab.leader).values()
 
 
 def test_an_earmark_ends_with_its_capability(lacking_nodes):
