@@ -69,6 +69,8 @@ class Demand:
     spare_nodes: Sequence[str] = ()
     sliced_at: datetime | None = None  # when it was last stopped after a whole time slice
     chosen_victims: tuple[Key, ...] = ()  # the gangs that its last placement would evict, recorded or not
+    # Numbers the gangs that wait for pods to go, as they got their nodes. One may count on an earlier one's victims.
+    assigned_as: int = 0
     preempted_runs: tuple[tuple[datetime, int], ...] = ()  # its last few: when each ended, and how long it was
 
     @property

@@ -32,6 +32,7 @@ class GangState:
 
     assessment: Assessment
     placement: Placement = field(default_factory=Placement)
+    assigned_as: int = 0  # see `Demand.assigned_as`
     place_in_line: int | None = None  # the gang's position among those waiting in its queue
     ticket: int | None = None  # from `Canary.ask`; reset whenever the gang's holds change
     further_canaries: int = 0  # how many more must be answered before `ticket` counts
@@ -137,6 +138,7 @@ class GangState:
             backfills=self.placement.backfills or bool(attempt.backfilled),
             sliced_at=self._sliced_at(cache),
             preempted_runs=tuple((each.at, each.ran_seconds or 0) for each in stops if each.reason == "Preempted"),
+            assigned_as=self.assigned_as if self.placement.preemption else 0,
             chosen_victims=tuple(Key(each.namespace, each.name) for each in victims if each.kind == "PodGroup"),
         )
 

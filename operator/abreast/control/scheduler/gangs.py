@@ -1,6 +1,7 @@
 """Keeps each gang's latest assessment and placement, and runs the planner on them. It makes no API calls."""
 
 import asyncio
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -48,6 +49,7 @@ class GangCache:
         self.backlog = self._queue.backlog
         self._usage = QueueUsage()
         self._revoked: dict[Key, Cause] = {}
+        self._assignments = itertools.count(1)
         cache.occupancy.are_details_read = not self.rules.is_built_in
 
     def assess(self, key: Key, now: datetime) -> GangState | None:
@@ -399,6 +401,8 @@ class GangCache:
             state.ticket = None
         if bool(placement.draining) != bool(state.placement.draining):
             self._queue.reorder(state.assessment.gang.spec.queue, now)
+        if placement.assigned and not state.placement.assigned:
+            state.assigned_as = next(self._assignments)
         state.placement = placement
         state.asking_since = (state.asking_since or now) if placement.wanted else None
         if placement.wanted:

@@ -44,8 +44,13 @@ class Estimate(NamedTuple):
 class _End(NamedTuple):
     at: datetime
     key: Key
-    since: datetime | None  # tells this run from a later one
+    since: datetime  # tells this run from a later one
     is_guess: bool
+
+
+def _run(gang: AdmittedGang) -> datetime:
+    """Never `None`, since ends are compared by it."""
+    return gang.running_since or datetime.min.replace(tzinfo=UTC)
 
 
 def expected_end(gang: AdmittedGang, times: RunTimes, now: datetime) -> _End | None:
@@ -56,8 +61,8 @@ def expected_end(gang: AdmittedGang, times: RunTimes, now: datetime) -> _End | N
     if gang.ends_at and now > gang.ends_at + timedelta(seconds=gang.stop_seconds) + _OVERDUE:
         return None
     if gang.stop:
-        return _End(now + timedelta(seconds=gang.stop_seconds), gang.key, gang.running_since, False)
-    limit = _End(max(gang.ends_at, now), gang.key, gang.running_since, False) if gang.ends_at else None
+        return _End(now + timedelta(seconds=gang.stop_seconds), gang.key, _run(gang), False)
+    limit = _End(max(gang.ends_at, now), gang.key, _run(gang), False) if gang.ends_at else None
     seconds = None if any(pod.lasting for pod in gang.members) else guess(times, gang.user)
     if seconds is None:
         return limit
@@ -65,10 +70,10 @@ def expected_end(gang: AdmittedGang, times: RunTimes, now: datetime) -> _End | N
     if limit:
         at = max(began + timedelta(seconds=seconds), now)
         halfway = at + (limit.at - at) / 2
-        return limit if halfway >= limit.at else _End(halfway, gang.key, gang.running_since, True)
+        return limit if halfway >= limit.at else _End(halfway, gang.key, _run(gang), True)
     while seconds <= (now - began).total_seconds():
         seconds *= 2
-    return _End(began + timedelta(seconds=seconds), gang.key, gang.running_since, True)
+    return _End(began + timedelta(seconds=seconds), gang.key, _run(gang), True)
 
 
 class Forecast:
@@ -170,9 +175,9 @@ class Forecast:
         running, began, ends = self._timeline.running, self._world.now, dict[Key, _End]()
         while self._ends and self._ends[0].at <= until:
             end = heapq.heappop(self._ends)
-            if end.key in running and running[end.key].running_since == end.since:
+            if end.key in running and _run(running[end.key]) == end.since:
                 ends[end.key] = end
-                rest_of_run = min(end.at - max(end.since or began, began), _HORIZON)
+                rest_of_run = min(end.at - max(end.since, began), _HORIZON)
                 until = min(until, end.at + rest_of_run * _SLACK) if self.is_long else end.at
         return list(ends.values())
 

@@ -1,5 +1,6 @@
 """A forecast of a long and varied line reaches every gang in few plans, and stays close to an exact one."""
 
+from dataclasses import replace
 from itertools import islice
 from random import Random
 
@@ -8,6 +9,7 @@ import pytest
 from abreast.api.objects import Key
 from abreast.placement.planner import Planner
 from abreast.placement.timeline import forecast, timeline
+from abreast.placement.timeline.forecast import expected_end
 from tests.builders import GPU, gang, pod, queue
 from tests.unit.placement.pending.leading import add_job, come_to_rest, run_as_planned, starts
 from tests.unit.world import Leader
@@ -133,3 +135,11 @@ def test_a_gang_of_bare_pods_that_starts_in_a_forecast_can_be_preempted_there(wo
     world.add(*gang("low", 1, gpu=8, group={"maxRuntimeSeconds": 5000}))
     world.add(*gang("high", 2, gpu=8, priority=5))
     assert estimates(running(Leader(world)), is_long=False)[0] == {"low": 98, "high": 199}
+
+
+def test_the_ends_of_a_gang_s_runs_can_be_sorted_though_one_never_began(world):
+    world.add_nodes(1, gpu=8)
+    world.run("a", 1, gpu=8, group={"maxRuntimeSeconds": 60})
+    (running,) = Leader(world).settle().gang_cache.admitted
+    ends = [expected_end(each, {}, world.now) for each in (running, replace(running, running_since=None))]
+    assert sorted(ends) == ends[::-1]
