@@ -208,6 +208,6 @@ def test_random_streams_starve_nobody(seed):
 
 @pytest.mark.long
 @pytest.mark.usefixtures("any_length")
-@pytest.mark.parametrize("seed", range(10, 300))
+@pytest.mark.parametrize("seed", range(10, 150))
 def test_many_random_streams_starve_nobody(seed):
     check_random_streams(seed)

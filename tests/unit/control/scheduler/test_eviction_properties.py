@@ -1,0 +1,74 @@
+"""Random Jobs evict one another under a parent's limits. Bound pods stay within those, and nothing spins."""
+
+from collections import Counter
+from random import Random
+
+import pytest
+
+from abreast import clock
+from tests.builders import GPU, GROUP, flavor
+from tests.settings import examples
+from tests.timed import slow_to_stop, submit
+from tests.unit.placement.pending.streams import limited
+
+_MOST_WRITES_A_SECOND = 250
+_TERMS = [{}, {}, {"guarantee": 4}, {"deserved": {GPU: 4}}, {"x": {"deserved": {GPU: 4}}}, {"reclaimable": False}]
+
+
+class Watcher:
+    """Checks each binding and each status write as the API server takes it."""
+
+    def __init__(self, cluster, capability, user):
+        self._cluster, self._limits, self._writes = cluster, {"p": capability, "ann": user, "bob": user}, Counter()
+        self.users, self.faults = {}, []
+        cluster.api.watchers["pods"].append(self._on_pod)
+        cluster.api.watchers["podgroups.abreast.dev"].append(self._on_gang)
+
+    def _on_pod(self, event):
+        used = Counter()
+        for pod in self._cluster.api.objects["pods"].values() if event["object"]["spec"].get("nodeName") else ():
+            name = pod["metadata"].get("labels", {}).get(GROUP)
+            if name in self.users and pod["spec"].get("nodeName") and pod["status"]["phase"] in ("Pending", "Running"):
+                gpus = int(pod["spec"]["containers"][0]["resources"]["limits"][GPU])
+                used.update({"p": gpus, self.users[name]: gpus})
+        self.faults += [f"{who} uses {n}" for who, n in used.items() if n > (self._limits[who] or n)]
+
+    def _on_gang(self, event):
+        self._writes[second := int(clock.monotonic())] += 1
+        if self._writes[second] == _MOST_WRITES_A_SECOND:
+            self.faults.append(f"it does not come to rest: {event['object'].get('status', {}).get('message')}")
+            self._cluster.operator.task.cancel()  # virtual time would stand still
+
+
+def check(cluster, seed):
+    random = Random(seed)
+    for name in "xy":
+        cluster.own(flavor(name))
+        cluster.add_nodes(random.randint(2, 3), gpu=4, labels={"model": name})
+    capability, user = random.choice([8, 12, 16]), random.choice([None, None, 8])
+    cluster.own(limited("p", capability=capability, user=user))
+    for name in "abc":
+        cluster.own(limited(name, "p", **random.choice(_TERMS if name != "c" else [{}])))
+    classes = [{}, {}, *({"priorityClassName": cluster.priority_class(value)} for value in (1, 2))]
+    watcher = Watcher(cluster, capability, user)
+    for name in (f"job{number}" for number in range(14)):
+        cluster.api.user = watcher.users[name] = random.choice(["ann", "bob"])
+        spec = {"queue": random.choice("abc"), "flavors": random.choice([[], ["x"], ["y"]])}
+        spec |= random.choice([{}, {"maxRuntimeSeconds": 40}, {"maxRuntimeSeconds": 80, "minRuntimeSeconds": 20}])
+        options = random.choice(classes) | slow_to_stop(random.choice([1, 10, 25]))
+        size, gpu = random.choice([(1, 1), (1, 2), (1, 4), (1, 4), (2, 4)])
+        submit(cluster, name, size, gpu=gpu, group=spec, **options)
+        cluster.wait(random.choice([0, 1, 5, 15]))
+    cluster.wait(200)
+    assert not watcher.faults
+
+
+@pytest.mark.parametrize("seed", range(examples(4)))
+def test_limits_hold_and_nothing_spins(cluster, seed):
+    check(cluster, seed)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", range(4, 80))
+def test_the_same_with_many_seeds(cluster, seed):
+    check(cluster, seed)
