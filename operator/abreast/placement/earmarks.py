@@ -92,9 +92,6 @@ class Earmarks:
         """Each earmark, with how much it keeps of a capability after the gangs that it has had to let pass."""
         return {mark: min(self._kept[mark], self._left(mark)) if mark in self._kept else 0 for mark in self}
 
-    def in_the_way_of(self, gang: Demand) -> list[Earmark]:
-        return [mark for mark, left in self.limits_on(gang) if gang.total[mark.what] > left]
-
     def left_beside(self, mark: Earmark) -> float:
         return max(self._left(mark) - self._kept[mark], 0)
 

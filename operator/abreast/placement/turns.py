@@ -23,6 +23,7 @@ from abreast.placement.pending.order import order_of, reorders_at
 from abreast.placement.pending.prospects import Prospects
 from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.plugin import PluginError
+from abreast.placement.policy import BEHIND
 from abreast.placement.queues.line import Order
 from abreast.placement.queues.time_order import overdue_at
 from abreast.placement.session import Session
@@ -226,7 +227,7 @@ class Turns:
         session, reason = self._session, placement.no_fit.reason if placement.no_fit else ""
         if not session.inputs.explaining or session.inputs.only_free_room:
             return QueueingHint(gang.key, ClusterEvent.ALL)
-        if reason == "BehindInQueue" and (head := self._stalled.get(gang.spec.queue)):
+        if reason == BEHIND and (head := self._stalled.get(gang.spec.queue)):
             return QueueingHint(("behind", head), _BEHIND)
         identity = session.signature_when_empty(gang) or gang.key
         if session.rules.is_built_in and not (gang.started or placement.barred) and self._lacks_only_room(gang, reason):
@@ -245,7 +246,7 @@ class Turns:
 
     def _lacks_only_room(self, gang: Demand, reason: str) -> bool:
         """Whether only free room, on the nodes or in its queue, can help the gang. The backlog looks out for that."""
-        if reason in ("OverCapability", "BehindInQueue"):
+        if reason in ("OverCapability", BEHIND):
             return True
         return reason == "NoRoom" and not self.prospects.depends_on_other_pods(gang, need_of(gang))
 
@@ -271,6 +272,6 @@ class Turns:
         if (head := self._stalled.get(gang.spec.queue)) and not gang.firm:
             whom = shown_to(gang.key.namespace, head)
             message = f"the queue {gang.spec.queue} is StrictFIFO, and {whom} is ahead of it"
-            behind = Placement(no_fit=Cause(reason="BehindInQueue", message=message))
+            behind = Placement(no_fit=Cause(reason=BEHIND, message=message))
             return Decision(refuse_in_any_case(self._session, gang) or behind)
         return decide(self._session, gang, self._node_requests)

@@ -49,7 +49,7 @@ def _drain(session: Session, gang: Demand) -> Drain | None:
     eligible = session.if_empty.eligible(gang)
     if any((eligible & other.eligible).any() for other in session.drains):
         return None
-    if not beside_services.is_within_limits(session, gang):
+    if limit is None and not beside_services.is_within_limits(session, gang):  # an earmark has checked that
         return None
     endings = session.endings(gang)
     cost = _cost(session, endings, gang.largest_requests)

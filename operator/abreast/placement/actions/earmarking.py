@@ -84,7 +84,8 @@ def _could_start(session: Session, gang: Demand) -> bool:
 
 def behind_earmark(session: Session, gang: Demand) -> Cause | None:
     """Whether a gang ahead has first claim on a capability that this one would use in its flavor."""
-    return next((_behind(gang, mark) for mark in session.earmarks.in_the_way_of(gang)), None)
+    limits = session.earmarks.limits_on(gang)
+    return next((_behind(gang, mark) for mark, left in limits if gang.total[mark.what] > left), None)
 
 
 def limits_for_surplus(session: Session, gang: Demand) -> Iterator[tuple[str, int]]:
