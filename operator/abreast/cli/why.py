@@ -104,13 +104,15 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
         yield from _heading(words.funnel_title(funnel))
         yield from columns(list(map(list, words.funnel_steps(funnel, some(funnel["fitting"], wide=wide)))), "  ")
 
-    if (queue := answer.get("queue")) and (queue["place"] or queue["limits"]):
+    queue = answer.get("queue", {})
+    limits = queue.get("limits", ()) if wide else words.exceeded_limits(answer)
+    if queue.get("place") or limits:
         yield from _heading(f"Queue {queue['name']}")
         if queue["place"]:
             ahead = words.gangs_ahead(queue["ahead"])
             yield f"  number {queue['place']} in line"
             yield from [f"  {words.FIRST_CLAIM}: {some(ahead, wide=wide)}"] * bool(ahead)
-        yield from (f"  {words.limit_line(each)}" for each in queue["limits"])
+        yield from (f"  {words.limit_line(each)}" for each in limits)
 
     if "waitsFor" in answer:
         yield from _heading("It starts once these pods have gone")

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -139,6 +140,16 @@ def _first_claims(world: WhatIf, plan: Plan, ahead: list[Key], key: Key) -> list
     return list(dict.fromkeys([*found, *draining, *islice(places, places[key] - 1)]))
 
 
+def _limits(session: Session, ways: Iterable[Demand]) -> list[Raw]:
+    stated = (
+        (each.resource, format_amount(each.resource, wanted), f"the queue {each.limit}", wanted > each.amount)
+        for way in ways
+        for each in session.headroom(way)
+        if (wanted := way.total[each.resource]) and not math.isinf(each.amount)
+    )
+    return [dict(zip(("resource", "wanted", "limit", "exceeded"), each, strict=True)) for each in dict.fromkeys(stated)]
+
+
 def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
     placement, demand = plan.placements[key], world.state(key).demand(world.cache)
     if placement.preemption:
@@ -156,18 +167,11 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
     for choice in () if session.flavors.refusal(demand) else session.flavors.choices(demand):
         if "+" not in name_of(choice) or not ways:  # a mix of flavors would only repeat each one's funnel
             ways.setdefault(name_of(choice), session.flavors.tried(demand, choice))
-    stated = [
-        (each.resource, format_amount(each.resource, way.total[each.resource]), f"the queue {each.limit}")
-        for way in ways.values()
-        for each in session.headroom(way)
-        if way.total[each.resource] and not math.isinf(each.amount)
-    ]
-    limits = [dict(zip(("resource", "wanted", "limit"), each, strict=True)) for each in dict.fromkeys(stated)]
     first_claims = _first_claims(world, plan, ahead, key)
     queue = {
         "name": demand.spec.queue,
         "place": world.state(key).place_in_line,
-        "limits": limits,
+        "limits": _limits(session, ways.values()),
         "ahead": [shown_to(world.reader, each) for each in first_claims],
     }
     if (demand.spec.profile or DEFAULT) not in world.rules.profiles:

@@ -31,6 +31,11 @@ def gangs_ahead(ahead: Sequence[str]) -> list[str]:
     ]
 
 
+def exceeded_limits(answer: dict[str, Any]) -> list[dict[str, Any]]:
+    """An older operator does not say which they are."""
+    return [each for each in answer.get("queue", {}).get("limits", ()) if each.get("exceeded", True)]
+
+
 def limit_line(limit: dict[str, Any]) -> str:
     return f"{limit['limit']} {limit['resource']}, and the gang wants {limit['wanted']}"
 

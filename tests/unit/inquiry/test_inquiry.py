@@ -65,6 +65,16 @@ def test_more_nodes_are_counted_with_those_that_the_gangs_ahead_would_take(world
     }
 
 
+def test_why_names_only_the_limits_that_the_gang_exceeds_unless_asked_for_all(world, abreast):
+    world.add_nodes(2, gpu=16)
+    world.add(queue("default", capability={GPU: 8, "cpu": 100}), *gang("a", 1, gpu=12, cpu=1))
+
+    limits = abreast("why", "a", "-o", "json")["queue"]["limits"]
+    assert {each["resource"]: each["exceeded"] for each in limits} == {GPU: True, "cpu": False}
+    assert "capability of 100 cpu" not in abreast("why", "a")
+    assert "capability of 100 cpu" in abreast("why", "a", "-o", "wide")
+
+
 @pytest.mark.parametrize(
     ("objects", "expected"),
     [
