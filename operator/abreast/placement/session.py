@@ -168,7 +168,9 @@ class Session:
         return any(total.get(each.resource, 0) > max(each.amount, 0) for each in self.headroom(gang))
 
     def close(self) -> None:
-        """Breaks the reference cycles, so that the session's memory is freed at once."""
+        """Leaves the shares fit to be shown. Breaks the reference cycles, so that the memory is freed at once."""
+        for each, total in self._moves:
+            self.shares.count_once(each.spec.queue, total)
         self.shares.detach(keep_pending=self.inputs.explaining)
         self._answers.clear()
         del self.if_empty

@@ -32,6 +32,9 @@ class Moves:
     def __bool__(self) -> bool:
         return bool(self._by_key or self._preemptors)
 
+    def __iter__(self) -> Iterator[Move]:
+        return iter(self._by_key.values())
+
     def note(self, gang: Demand, before: Counter[Slot], after: Counter[Slot]) -> None:
         """`before` is what the gang is charged for, and `after` what this plan gives it."""
         twice = self._scopes.charged(after - before) + self.charged_twice(gang.key)

@@ -85,8 +85,12 @@ class Shares:
         return next((each for each in self._usage.former_parents(queue) if each in self.tree.paths), queue)
 
     def shown(self, queue: str) -> Counter[str]:
-        """The queue's usage for display. Capacity that passes from a victim to its preemptor counts once."""
+        """The queue's usage for display. What passes from a victim to its preemptor, or to other nodes, counts once."""
         return Counter({name: n - self.counted_twice[queue, name] for name, n in self.allocated[queue].items()})
+
+    def count_once(self, queue: str, total: Totals) -> None:
+        """Leaves this much out of the usage that is shown."""
+        self.counted_twice.update({(each, name): n for each in self._path(queue) for name, n in total.items()})
 
     def rounding(self, queue: str, resource: str, more: Totals) -> int:
         """The slack to allow on a limit: a request such as 0.1Gi is rounded up, by as much as a byte for each pod."""

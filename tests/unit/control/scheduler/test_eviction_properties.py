@@ -23,6 +23,7 @@ class Watcher:
         self.users, self.faults = {}, []
         cluster.api.watchers["pods"].append(self._on_pod)
         cluster.api.watchers["podgroups.abreast.dev"].append(self._on_gang)
+        cluster.api.watchers["queues.abreast.dev"].append(self._on_queue)
 
     def _on_pod(self, event):
         used = Counter()
@@ -32,6 +33,10 @@ class Watcher:
                 gpus = int(pod["spec"]["containers"][0]["resources"]["limits"][GPU])
                 used.update({"p": gpus, self.users[name]: gpus})
         self.faults += [f"{who} uses {n}" for who, n in used.items() if n > (self._limits[who] or n)]
+
+    def _on_queue(self, event):
+        if (shown := int(event["object"].get("status", {}).get("allocated", {}).get(GPU, 0))) > self._limits["p"]:
+            self.faults.append(f"a queue's status shows {shown}")
 
     def _on_gang(self, event):
         self._writes[second := int(clock.monotonic())] += 1
