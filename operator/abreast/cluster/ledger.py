@@ -6,6 +6,7 @@ reservation that has been planned but not yet seen in the status.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from abreast.api.objects import Key
@@ -35,9 +36,13 @@ class Ledger:
         # aside whether or not a pod is nominated for it, so clearing a nomination there frees nothing.
         self.drained: set[tuple[Key, str]] = set()
         self._accounts: defaultdict[Key, _Account] = defaultdict(_Account)
+        self._holds: defaultdict[Key, Counter[Slot]] = defaultdict(no_counts)  # the part of `pods` that is gated
 
     def move_pod(self, old: Pod | None, new: Pod | None) -> None:
         before, after = _entry(old), _entry(new)
+        for pod, entry, step in ((new, after, 1), (old, before, -1)):
+            if entry and entry[0] and _is_hold(pod):
+                self._count_hold(entry[0], entry[1], step)
         if before == after:
             return
         for entry, step in ((after, 1), (before, -1)):
@@ -52,11 +57,26 @@ class Ledger:
             account.pods[slot] += step
             if not account.pods[slot]:
                 del account.pods[slot]
-            is_hold = isinstance(old, Placeholder) or (isinstance(old, Member) and old.gated)
-            self._charge(
-                slot, account.charge(slot) - charged, frees=not (is_hold and (gang, slot.node) in self.drained)
-            )
+            is_still_kept = _is_hold(old) and (gang, slot.node) in self.drained
+            self._charge(slot, account.charge(slot) - charged, frees=not is_still_kept)
             self._close_if_empty(gang)
+
+    def _count_hold(self, gang: Key, slot: Slot, step: int) -> None:
+        holds = self._holds[gang]
+        holds[slot] += step
+        if not holds[slot]:
+            del holds[slot]
+        if not holds:
+            del self._holds[gang]
+
+    def unreserved_holds(self, but_for: Container[Key]) -> dict[Key, Counter[Slot]]:
+        """By gang: what it is charged for only because of its holds."""
+        found = {}
+        for gang, holds in self._holds.items():
+            account = self._accounts[gang]
+            if gang not in but_for and not account.pods.items() <= account.assumed.items():
+                found[gang] = holds & (account.pods - _larger(account.recorded, account.assumed))
+        return found
 
     def record(self, gang: Key, slots: Counter[Slot]) -> None:
         """Sets the gang's reservation as its status shows it."""
@@ -118,6 +138,10 @@ def _larger(one: Counter[Slot], other: Counter[Slot]) -> Counter[Slot]:
     The result may be one of the arguments and not a copy, since they are usually equal or one is empty.
     """
     return one if not other or dict.__eq__(one, other) else one | other if one else other
+
+
+def _is_hold(pod: Pod | None) -> bool:
+    return isinstance(pod, Placeholder) or (isinstance(pod, Member) and pod.gated)
 
 
 def _entry(pod: Pod | None) -> tuple[Key | None, Slot] | None:

@@ -311,7 +311,7 @@ class Placement:
     no_fit: Cause | None = None
     wave: frozenset[str] = frozenset()  # the UIDs to release now; the other members wait until these are bound
     unheld: frozenset[str] = frozenset()  # the UIDs whose capacity a placeholder pod must hold instead of the member
-    obstructed: bool = False  # a draining gang's holds still block the nodes of `wave`
+    obstructed: bool = False  # the holds of a gang that drains, or did, still block the nodes of `wave`
     preemption: Preemption | None = None  # `assigned` is free only once these victims and other departing pods are gone
     # If nothing is assigned: pod UID to the node that the gang waits for.
     draining: Mapping[str, str] = field(default_factory=dict)

@@ -13,6 +13,7 @@ from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key
 from abreast.api.policy import Budget, Quota
 from abreast.api.run_times import RunTimes
+from abreast.api.slot import Slot
 from abreast.placement.backlog import Backlog
 from abreast.placement.demand import Demand
 from abreast.placement.earmarks import Earmark
@@ -65,6 +66,8 @@ class PlanInput:
     drain_after: timedelta = timedelta()  # how long such a gang waits for new nodes before it drains existing ones
     barred: Collection[Key] = ()  # gangs in `active` whose last placement was `barred`
     earmarks: Mapping[Earmark, float] = field(default_factory=dict)  # as in the last plan
+    # By gang: holds that it has yet to lift, since it no longer drains those nodes.
+    stale_holds: Mapping[Key, Counter[Slot]] = field(default_factory=dict)
     quotas: Collection[Quota] = ()
     surplus: Sequence[Demand] = ()  # the members without a node of gangs that are being released, and so not planned
     reservations: Collection[NodeReservation] = ()

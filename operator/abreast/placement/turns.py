@@ -258,10 +258,15 @@ class Turns:
             if policies := session.rules.policies.member_order:
                 members = sorted(gang.members, key=lambda pod: [each.member_key(pod) for each in policies])
                 gang = replace(gang, members=members)
+            stale_holds = drained_room.stale_holds_on(session, gang)
             with session.turn_of(gang):
+                session.snapshot.charge(stale_holds, -1)
                 if session.is_choosing_victims(gang):
                     drained_room.keep_from(session, gang)
-                return self._act(allocate.within_quota(session, gang))
+                decision = self._act(allocate.within_quota(session, gang))
+            if stale_holds and decision.placement.assigned:
+                return Decision(replace(decision.placement, obstructed=True))
+            return decision
         except Exception as error:  # a failure for one gang must not stop the others
             session.errors.append(error)
             reason = "PluginFailed" if isinstance(error, PluginError) else "PlannerFailed"

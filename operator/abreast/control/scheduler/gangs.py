@@ -348,6 +348,7 @@ class GangCache:
             cache.overdrawn,
             other_demand=self._queue.unschedulable_demand(),
             barred=[gang.key for gang in active if self.states[gang.key].placement.barred],
+            stale_holds=cache.ledger.unreserved_holds(but_for={gang.key for gang in active if not gang.firm}),
             quotas=cache.quotas.records.values(),
             effort=self.effort,
             most_requests=self.most_requests,

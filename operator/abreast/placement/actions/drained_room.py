@@ -4,12 +4,15 @@ On the nodes that is a charge. It must also count as taken where other queues' g
 pass for their idle room, later gangs would take all other room, and the draining gang could never use its own.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 
+from abreast.api.quantity import no_counts
 from abreast.api.scope import resource_of
+from abreast.api.slot import Slot
 from abreast.placement.demand import Demand
 from abreast.placement.drain import Drain
 from abreast.placement.queues.tree import ROOT
@@ -33,6 +36,16 @@ def keep_from(session: Session, gang: Demand) -> None:
     own = {slot.node for slot in gang.own}
     for other in (each for each in session.inputs.active if each.drains):
         session.snapshot.charge(other.slots({uid: node for uid, node in other.kept.items() if node not in own}))
+
+
+def stale_holds_on(session: Session, gang: Demand) -> Counter[Slot]:
+    """Other gangs' stale holds that overfill its reserved nodes. They delay its release, and cost it nothing more."""
+    stale = [slots for key, slots in session.inputs.stale_holds.items() if slots and key != gang.key]
+    if not (stale and gang.firm):
+        return no_counts()
+    rows, over = session.nodes.rows, session.snapshot.used > session.nodes.allocatable
+    overfull = {node for node, _ in gang.own if node in rows and over[rows[node]].any()}
+    return Counter(slot for slots in stale for slot in slots.elements() if slot.node in overfull)
 
 
 def let_go(session: Session, drains: Iterable[Drain]) -> None:
