@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple
 
 from abreast.placement.actions.victims import Candidate
@@ -24,10 +25,10 @@ class SearchInputs:
         self._signature = None if ClusterEvent.POD in self._events else session.signature(gang)
         whose = self._signature or (gang.key, *(each.flavor for each in gang.shapes))
         self._failures: dict[int, _Failure] = session.remembered.setdefault((kind, whose), {})
-        self._key = self._fingerprint(units, is_reclaim)
+        self._units, self._is_reclaim = units, is_reclaim
 
     def has_failed_before(self) -> bool:
-        session, known = self._session, self._failures.pop(self._key, None)
+        session, known = self._session, self._failures.pop(self._key, None) if self._failures else None
         if known is None or (known.until and known.until <= session.now):
             return False
         self._failures[self._key], session.blocking_budget = known, known.budget or session.blocking_budget
@@ -38,8 +39,10 @@ class SearchInputs:
             del self._failures[next(iter(self._failures))]
         self._failures[self._key] = _Failure(self._session.blocking_budget, self._session.retry_at(self._gang))
 
-    def _fingerprint(self, units: list[Candidate], is_reclaim: bool) -> int:
-        session, gang = self._session, self._gang
+    @cached_property
+    def _key(self) -> int:
+        """A search leaves all of this as it was, and one that succeeds at once needs none of it."""
+        session, gang, units, is_reclaim = self._session, self._gang, self._units, self._is_reclaim
         pods = tuple(unit.keys.fingerprint for unit in units)
         nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
         budgets = tuple((each.uid, each.selector, each.allowed, each.frees_unready) for each in session.inputs.budgets)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import reduce
-from itertools import chain
+from itertools import accumulate, tee
 
 import numpy as np
 
@@ -60,9 +60,9 @@ def exceeds_idle(session: Session, gang: Demand, freed: Iterable[Mapping[str, in
     """A quicker proof, by totals: all idle room in its flavors, drained or not, and the `freed` are too little."""
     if gang.firm:
         return False
-    lacking = gang.least
-    for each in chain([session.idle], freed):  # there may be thousands, of which the first few are mostly enough
-        lacking = {name: rest for name, amount in lacking.items() if (rest := amount - each.get(name, 0)) > 0}
-        if not lacking:
-            return False
-    return True
+    lacking = {name: rest for name, amount in gang.least.items() if (rest := amount - session.idle.get(name, 0)) > 0}
+    for (name, rest), charges in zip(lacking.items(), tee(freed, len(lacking)), strict=True):
+        # There may be thousands, of which the first few are mostly enough.
+        if all(total < rest for total in accumulate(each.get(name, 0) for each in charges)):
+            return True
+    return False

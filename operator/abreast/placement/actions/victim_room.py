@@ -3,7 +3,7 @@
 Each answer is a proof that saves tries with every filter, and takes one pass however many victims there are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -43,8 +43,11 @@ class VictimRoom:
         count = int(np.searchsorted(np.cumsum(self._by_candidate(gains)), lacking)) + 1
         return 0 if lacking <= 0 else count if count <= len(self._units) else None
 
+    def has_all(self, units: Iterable[Candidate]) -> bool:
+        return set(self._units).issuperset(units)
+
     def surely_needed(self) -> set[Candidate]:
-        """Of the candidates that are out, those with any one of which back the gang would lack resources."""
+        """The candidates with any one of which back the gang would lack resources. Ignore those that are not out."""
         free = self._free()
         losses = self._members(free[self._rows]) - self._members(np.maximum(free[self._rows] - self._amounts, 0))
         slack = self._members(free)[self._usable].sum() - self._size

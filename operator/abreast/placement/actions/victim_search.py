@@ -49,6 +49,7 @@ class VictimSearch:
         self._accounted: list[tuple[Charges, int]] = []  # to take back after a search
         self._rank: dict[Candidate, int] = {}
         self._cost = np.zeros(len(session.nodes), dtype=np.int64)
+        self._room: VictimRoom | None = None
 
     def plan(self, units: list[Candidate], *, must_evict: bool = False) -> Placement | None:
         """A placement with its victims, or `None`. `units` are the candidates, in eviction order.
@@ -192,7 +193,8 @@ class VictimSearch:
         """No shorter prefix frees enough resources. Returns `None` if none does, and 0 if that tells nothing."""
         most = len(self._gang.members)
         while self._gang.alike:
-            fewest = VictimRoom(self._session, self._gang, units[:most]).fewest()
+            self._room = VictimRoom(self._session, self._gang, units[:most])
+            fewest = self._room.fewest()
             if fewest is not None or most >= len(units):
                 return fewest
             most *= 8
@@ -223,7 +225,8 @@ class VictimSearch:
                 cores.discard(key)
             return found
 
-        room = VictimRoom(self._session, self._gang, units) if self._gang.alike else None
+        if (room := self._room) and not room.has_all(units):
+            room = VictimRoom(self._session, self._gang, units)
         needed = room.surely_needed() if room else set()
         while untried and self._session.spent < until:
             if untried[-1] in needed:

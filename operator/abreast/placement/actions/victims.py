@@ -37,6 +37,7 @@ class Candidate:
     admitted: AdmittedGang | None
     is_core: bool = False
     _keys: "EvictionKeys | None" = None
+    _victim: Victim | None = None  # a preemptor is planned several times, mostly with the same victims
 
     @property
     def keys(self) -> "EvictionKeys":
@@ -68,6 +69,11 @@ class Candidate:
 
     def victim_of(self, session: Session, gang: Demand) -> Victim:
         why = self.why(session, gang)
+        if self._victim is None or self._victim.why != why:
+            self._victim = self._as_victim(why)
+        return self._victim
+
+    def _as_victim(self, why: Literal["Borrowed", "TimeSlice"] | None) -> Victim:
         if self.admitted and self.is_core:
             (namespace, name), uid, since = self.admitted.key, self.admitted.uid, self.admitted.running_since
             return Victim(kind="PodGroup", namespace=namespace, name=name, uid=uid, running_since=since, why=why)
