@@ -55,6 +55,7 @@ class Demand:
     preemption: Preemption | None = None  # the preemption recorded in the PodGroup's status
     asking: bool = False  # an autoscaler has been asked for its nodes
     asking_since: datetime | None = None
+    has_asked_in_vain: bool = False  # it once stopped asking, with no nodes, after the time allowed for them
     setbacks: int = 0  # how often it has timed out or been rolled back
     scopes: Sequence[str] = ()  # those of its queue's nodeSelector, which are charged for every member
     user: str = ""

@@ -47,6 +47,7 @@ class GangState:
     # flight.
     touched: int | None = None
     asking_since: datetime | None = None  # when the gang began to ask an autoscaler for nodes
+    has_asked_in_vain: bool = False
     # The extra requests from resizing members that a plan has accepted.
     accepted_growth: Counter[str] = field(default_factory=Counter)
     estimate: tuple[datetime, EstimateBasis] | None = None  # when it is expected to start
@@ -127,6 +128,7 @@ class GangState:
             preemption=cache.gangs.with_names(gang.group.status.preemption),
             asking=bool(self.placement.wanted),
             asking_since=self.asking_since,
+            has_asked_in_vain=self.has_asked_in_vain,
             setbacks=attempt.setbacks,
             user=assessment.status.user or gang.key.namespace,
             deadline=gang.deadline,
@@ -194,6 +196,7 @@ class GangState:
             waited_seconds=run_time.waited_seconds(attempt) if attempt else 0,
             promoted_at=attempt.promoted_at if attempt else None,
             awaited=charged - occupied if self.placement.preemption and not assessment.started else None,
+            replaced_on=set(self.placement.assigned.values()) if since and not self.placement.preemption else (),
             is_finishing=gang.is_finishing,
             moved_at=max((each.at for each in assessment.status.stops or () if each.reason == "Moved"), default=None),
             destination=reservation.slots(attempt.destination if attempt else None),

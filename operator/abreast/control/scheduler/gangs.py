@@ -405,6 +405,8 @@ class GangCache:
         if placement.assigned and not state.placement.assigned:
             state.assigned_as = next(self._assignments)
         state.placement = placement
+        has_given_up = state.asking_since and not placement.wanted and now >= state.asking_since + self.drain_after
+        state.has_asked_in_vain = not placement.assigned and (state.has_asked_in_vain or bool(has_given_up))
         state.asking_since = (state.asking_since or now) if placement.wanted else None
         if placement.wanted:
             self.asking[key] = state

@@ -92,25 +92,45 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
         refused[choice] = Placement(no_fit=cause, barred=cause.reason == "NeverFits")
     placement = _combined({choice: refused[choice] for choice in choices})
     hopeful = [each for each in tried_in_vain if not refused[each].barred]
-    askers = (session.flavors.tried(gang, each) for each in tried_in_vain)
     could_fit = bool(hopeful) and not gang.started
     if spent:
         if placement.no_fit and not placement.barred:
             message = f"{spent}, so it takes only idle room; {placement.no_fit.message}"
             placement = replace(placement, no_fit=Cause(reason=BUDGET_SPENT, message=message))
         return Decision(placement, could_fit=could_fit)
-    may_drain = could_fit and session.settings.drain and not gang.is_under_way
+    may_keep = session.settings.drain and not (gang.started or gang.is_under_way)
+    askers = [session.flavors.tried(gang, each) for each in tried_in_vain if session.inputs.most_requests]
     if placement.no_fit and (wanted := next(filter(None, map(node_requests.wanted, askers)), ())):
-        message = f"{placement.no_fit.message}; an autoscaler is asked for nodes"
-        placement = replace(placement, wanted=wanted, no_fit=Cause(reason=placement.no_fit.reason, message=message))
-        may_drain = may_drain and node_requests.is_overdue(gang)
+        placement = _saying(replace(placement, wanted=wanted), "an autoscaler is asked for nodes")
     hopes = (session.flavors.tried(gang, each) for each in hopeful)
-    if may_drain and placement.no_fit and short_runs.would_be_reclaimed(session, gang, hopes):
-        message = f"{placement.no_fit.message}; {short_runs.MESSAGE}"
-        placement, may_drain = replace(placement, no_fit=Cause(reason=placement.no_fit.reason, message=message)), False
-    ways = ways_to_drain(session, gang, every_choice, choices, hopeful)
-    drained = _drain(session, gang, ways) if may_drain else None
+    if may_keep and could_fit and placement.no_fit and short_runs.would_be_reclaimed(session, gang, hopes):
+        return Decision(_saying(placement, short_runs.MESSAGE), could_fit=True)
+    if not (may_keep and (could_fit or askers)):
+        return Decision(placement, could_fit=could_fit)
+    if placement.wanted and not node_requests.is_overdue(gang):
+        _keep_earmarks(session, _staying_in_flavor(session, gang, askers))
+        return Decision(placement, could_fit=could_fit)
+    if not could_fit:
+        return Decision(_await_limit_to_ask(session, gang, placement, askers, node_requests))
+    drained = _drain(session, gang, ways_to_drain(session, gang, every_choice, choices, hopeful))
     return Decision(replace(placement, draining=drained.nodes) if drained else placement, drained, could_fit)
+
+
+def _saying(placement: Placement, more: str) -> Placement:
+    cause = placement.no_fit
+    return replace(placement, no_fit=cause and Cause(reason=cause.reason, message=f"{cause.message}; {more}"))
+
+
+def _await_limit_to_ask(
+    session: Session, gang: Demand, placement: Placement, ways: list[Demand], node_requests: NodeRequests
+) -> Placement:
+    """For a gang that fits only on new nodes. They may never come, so it earmarks late, and until it asks in vain."""
+    for way in () if placement.wanted else _staying_in_flavor(session, gang, ways):
+        if (short := session.shortage(way, of_its_queue=True)) and short.queue:
+            if earmarking.is_overdue(session, gang) and not (gang.has_asked_in_vain or node_requests.is_full):
+                earmarking.earmark(session, way, short)
+            return _saying(placement, f"no autoscaler is asked while {short.describe(way)}")
+    return placement
 
 
 @cache
@@ -161,10 +181,14 @@ def _drain(session: Session, gang: Demand, ways: Iterable[Demand]) -> Drain | No
             earmarking.keep_earmarks(session, way)
             return drained
         tried.append(way)
-    for way in tried:
+    _keep_earmarks(session, tried)
+    return None
+
+
+def _keep_earmarks(session: Session, ways: Iterable[Demand]) -> None:
+    for way in ways:
         if not session.has_earmarked(way):
             earmarking.keep_earmarks(session, way)
-    return None
 
 
 def _staying_in_flavor(session: Session, gang: Demand, ways: Iterable[Demand]) -> Iterable[Demand]:

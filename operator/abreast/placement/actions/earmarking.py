@@ -92,7 +92,7 @@ def limits_for_surplus(session: Session, gang: Demand) -> Iterator[tuple[str, in
     """Members beyond the minimum take nothing that is earmarked either."""
     left = [(mark.what, int(amount)) for mark, amount in session.earmarks.limits_on(gang)]
     for queue, name, amount in _left_to_user(session, gang):
-        rivals = (each for each in _keeping_of_user(session, gang, queue) if _is_overdue(session, each))
+        rivals = (each for each in _keeping_of_user(session, gang, queue) if is_overdue(session, each))
         left += ((name, amount - each.total[name]) for each in rivals if name != GANGS)
     return ((name, max(amount, gang.total[name])) for name, amount in left)
 
@@ -111,7 +111,7 @@ def _behind(gang: Demand, mark: Earmark) -> Cause:
 
 def earmark_for_user(session: Session, gang: Demand) -> None:
     """For a gang whose user is at a limit. Until it is overdue, that user's other gangs go on."""
-    for queue, name, left in _left_to_user(session, gang) if _is_overdue(session, gang) else ():
+    for queue, name, left in _left_to_user(session, gang) if is_overdue(session, gang) else ():
         is_taken = any(each.what == gang.user for each in session.earmarks.of(LimitKind.USER, [queue]))
         if _asked(gang, name) > max(left, 0) and not is_taken and _could_start(session, gang):
             session.earmarks.add(Earmark(gang.key, gang.spec.queue, LimitKind.USER, queue, gang.user), gang)
@@ -121,7 +121,7 @@ def behind_own_user(session: Session, gang: Demand) -> Cause | None:
     """Whether an overdue gang of its user, which drains or earmarks, needs what their limit has left."""
     for queue, name, left in _left_to_user(session, gang):
         for other in _keeping_of_user(session, gang, queue) if (asked := _asked(gang, name)) else ():
-            if asked + _asked(other, name) > left and _is_overdue(session, other):
+            if asked + _asked(other, name) > left and is_overdue(session, other):
                 older = shown_to(gang.key.namespace, other.key)
                 kept = f"what is left is kept for their older gang {older}"
                 return Cause(reason=OVER_USER_LIMIT, message=f"its user is near the queue's perUser limit, and {kept}")
@@ -148,5 +148,5 @@ def _asked(gang: Demand, name: str) -> int:
     return 1 if name == GANGS else gang.total[name]
 
 
-def _is_overdue(session: Session, gang: Demand) -> bool:
+def is_overdue(session: Session, gang: Demand) -> bool:
     return overdue_at(gang, session.tree.specs[gang.spec.queue]) <= session.now

@@ -20,10 +20,14 @@ class NodeRequests:
         self._asked: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue
         self.gangs: list[Key] = []
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.gangs) >= self._session.inputs.most_requests
+
     def wanted(self, gang: Demand) -> tuple[tuple[Shape, int], ...]:
         """How many pods of each shape to request nodes for. Call for an admissible gang that no action could start."""
         session = self._session
-        if len(self.gangs) >= session.inputs.most_requests or not (needed := gang.needed()):
+        if self.is_full or not (needed := gang.needed()):
             return ()
         if any(pod.shape.reclaimed for pod in needed):  # a new node has no reclaimed capacity to offer
             return ()

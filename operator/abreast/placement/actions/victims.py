@@ -137,7 +137,7 @@ def _leaving(session: Session) -> list[Candidate]:
         admitted = admitted_gangs.get(pod.group_key) if isinstance(pod, Member) else None
         if admitted and admitted.key in whole:
             units.append(Candidate([pod] if pod.terminating else [], Counter(), admitted))
-        elif pod.node and not (admitted and _is_kept(admitted)):
+        elif pod.node and not (admitted and _is_kept(admitted, pod.node)):
             units.append(Candidate([pod], _slots([pod]), admitted))
     return units
 
@@ -313,8 +313,10 @@ class Allowance:
             self._spent[budget.uid] += sign * unit.cost_to(budget)
 
 
-def _is_kept(admitted: AdmittedGang) -> bool:
-    """Whether the gang is running below its minimum, in which case it keeps a lost member's capacity."""
+def _is_kept(admitted: AdmittedGang, node: str) -> bool:
+    """Whether the gang keeps a lost member's capacity: it runs below its minimum, and has no other nodes for that."""
+    if admitted.replaced_on and node not in admitted.replaced_on:
+        return False
     return admitted.running_since is not None and not admitted.minimum.after(admitted.members).met
 
 

@@ -61,6 +61,7 @@ class AdmittedGang(_Caching):
     avoid: Collection[str] = ()
     # If it has not started, and its room is free only once other pods have gone: the part of `slots` with no pod yet.
     awaited: Counter[Slot] | None = None
+    replaced_on: Collection[str] = ()  # the nodes that the plan has given to the replacements of its lost members
     is_finishing: bool = False  # its containers have all ended, so its room is about to be free
     moved_at: datetime | None = None
     destination: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` to which it is being moved

@@ -6,6 +6,7 @@ from tests.builders import GPU, gang, queue
 from tests.e2e.api import eventually
 from tests.e2e.autoscaler import POOL, Autoscaler
 from tests.e2e.cluster import name_of
+from tests.timed import running, submit
 from tests.virtual.client import HOME
 
 both_kinds = pytest.mark.parametrize("autoscaler", ["placeholders", "ProvisioningRequest"], indirect=True)
@@ -57,3 +58,46 @@ def test_a_gang_that_waits_asks_as_soon_as_the_api_is_installed(cluster, operato
     cluster.wait(20)
     operator.has_provisioning_api = True
     eventually(lambda: "NodesRequested" in a.events, seconds=5)
+
+
+def asks(large):
+    return "an autoscaler is asked" in large.status["message"]
+
+
+@both_kinds
+def test_a_gang_keeps_its_earmark_while_it_asks(autoscaler, cluster):
+    cluster.add_nodes(2, gpu=8)
+    cluster.own(queue("q", capability={GPU: 16}))
+    running(cluster, "other")
+    first, large = running(cluster, "first", group={"queue": "q"}), submit(cluster, "large", 2, group={"queue": "q"})
+    cluster.wait(5)
+    small = submit(cluster, "small", group={"queue": "q"})
+    first.finish()
+    cluster.wait(100)
+    assert asks(large)
+    small.wait_until("Waiting", "test/large is ahead of it")
+
+
+@both_kinds
+def test_a_gang_that_fits_only_on_new_nodes_earmarks_once_overdue_and_until_it_has_asked_in_vain(autoscaler, cluster):
+    def small(name):
+        return submit(cluster, name, gpu=2, group={"queue": "q"})
+
+    cluster.add_nodes(1, gpu=8)
+    cluster.own(queue("q", capability={GPU: 16}, patienceSeconds=100))
+    (first := small("first")).wait_until("Running")
+    large = submit(cluster, "large", 2, group={"queue": "q"})
+    large.wait_until("Waiting", "no autoscaler is asked while the queue q uses 2 of its capability of 16")
+    (second := small("second")).wait_until("Running")
+
+    cluster.wait(101)
+    first.finish()
+    (third := small("third")).wait_until("Waiting", "test/large is ahead of it")
+    second.finish()
+    cluster.wait(290)
+    assert asks(large)
+    assert third.nodes == []
+
+    cluster.wait(20)
+    third.wait_until("Running")
+    small("fourth").wait_until("Running")
