@@ -261,7 +261,7 @@ class Turns:
             stale_holds = drained_room.stale_holds_on(session, gang)
             with session.turn_of(gang):
                 session.snapshot.charge(stale_holds, -1)
-                if session.is_choosing_victims(gang):
+                if session.is_choosing_victims(gang) or (gang.preemption and not gang.started):
                     drained_room.keep_from(session, gang)
                 decision = self._act(allocate.within_quota(session, gang))
             if stale_holds and decision.placement.assigned:

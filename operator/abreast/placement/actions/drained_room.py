@@ -32,7 +32,7 @@ def keep(session: Session, drain: Drain) -> None:
 
 
 def keep_from(session: Session, gang: Demand) -> None:
-    """Charges what was drained in the last plan, apart from the gang's own nodes. Call it during the gang's turn."""
+    """For a preemptor, during its early turn: charges what was drained in the last plan, apart from its own nodes."""
     own = {slot.node for slot in gang.own}
     for other in (each for each in session.inputs.active if each.drains):
         session.snapshot.charge(other.slots({uid: node for uid, node in other.kept.items() if node not in own}))

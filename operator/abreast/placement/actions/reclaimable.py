@@ -72,8 +72,14 @@ class Reclaimable:
         if self.includes(unit):
             return True
         ours, theirs = self._tree.branches(self._gang.spec.queue, unit.admitted.spec.queue)
-        is_open = bool(ours and theirs) and all(self._tree.specs[name].reclaimable for name in theirs)
-        return is_open and self._leaves_guarantees(unit.charged(self._session), theirs)
+        freed = unit.charged(self._session)
+        is_open = all(self._tree.specs[name].reclaimable and self._may_be_borrowing(name, freed) for name in theirs)
+        return bool(ours and theirs) and is_open and self._leaves_guarantees(freed, theirs)
+
+    def _may_be_borrowing(self, queue: str, freed: Counter[str]) -> bool:
+        """By its stated shares, which no reservation moves."""
+        stated = {name: amount for name, amount in self._tree.stated[queue].items() if freed[name]}
+        return not stated or any(self._shares.allocated[queue][name] > amount for name, amount in stated.items())
 
     def _leaves_guarantees(self, freed: Counter[str], theirs: Sequence[str]) -> bool:
         return not any(
