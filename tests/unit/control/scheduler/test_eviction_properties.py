@@ -1,4 +1,6 @@
-"""Random Jobs evict one another under a parent's limits. Bound pods stay within those, and nothing spins."""
+"""Random Jobs evict one another under a parent's limits. Bound pods stay within those, no eviction is in vain, and
+nothing spins.
+"""
 
 from collections import Counter
 from random import Random
@@ -20,7 +22,7 @@ class Watcher:
 
     def __init__(self, cluster, capability, user):
         self._cluster, self._limits, self._writes = cluster, {"p": capability, "ann": user, "bob": user}, Counter()
-        self.users, self.faults = {}, []
+        self.users, self.faults, self._evicting = {}, [], set()
         cluster.api.watchers["pods"].append(self._on_pod)
         cluster.api.watchers["podgroups.abreast.dev"].append(self._on_gang)
         cluster.api.watchers["queues.abreast.dev"].append(self._on_queue)
@@ -39,6 +41,13 @@ class Watcher:
             self.faults.append(f"a queue's status shows {shown}")
 
     def _on_gang(self, event):
+        name, status = event["object"]["metadata"]["name"], event["object"].get("status", {})
+        if name in self._evicting and not status.get("reservation"):
+            self.faults.append(f"{name} lost the room for which it evicted: {status.get('message')}")
+        if status.get("phase") == "Running" or not status.get("reservation"):
+            self._evicting.discard(name)
+        elif status.get("preemption", {}).get("victims"):
+            self._evicting.add(name)
         self._writes[second := int(clock.monotonic())] += 1
         if self._writes[second] == _MOST_WRITES_A_SECOND:
             self.faults.append(f"it does not come to rest: {event['object'].get('status', {}).get('message')}")
