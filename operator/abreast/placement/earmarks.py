@@ -8,6 +8,7 @@ from typing import NamedTuple
 from abreast.api.objects import Key
 from abreast.placement.demand import Demand
 from abreast.placement.queues.shares import Shares
+from abreast.placement.queues.usage import AdmittedGang
 
 
 class LimitKind(Enum):
@@ -24,6 +25,13 @@ class Earmark(NamedTuple):
     what: str  # a resource, or the user
 
 
+class Shortfall(NamedTuple):
+    """How much a gang lacks of the limit that it has earmarked."""
+
+    mark: Earmark
+    amount: float
+
+
 class Earmarks:
     """An earmark keeps as much of a capability as was left at its gang's turn, as a drain keeps idle room on nodes.
 
@@ -37,6 +45,7 @@ class Earmarks:
             self.before.setdefault(mark.gang, []).append(mark)
         self._by_queue: dict[str, list[Earmark]] = {}
         self.gangs: dict[Key, Demand] = {}
+        self.shortfalls: dict[Key, Shortfall] = {}
         self._kept: dict[Earmark, float] = {}
         self._lifted: Collection[Earmark] = ()
 
@@ -47,12 +56,13 @@ class Earmarks:
         self._by_queue.setdefault(mark.queue, []).append(mark)
         self.gangs[mark.gang] = gang
         if mark.kind is LimitKind.CAPABILITY:
-            self._kept[mark] = min(self._left(mark), gang.total[mark.what])
+            self._kept[mark] = min(self.left(mark), gang.total[mark.what])
 
     def withdraw(self, gangs: Collection[Key]) -> None:
         for marks in self._by_queue.values():
             marks[:] = [each for each in marks if each.gang not in gangs]
         self.gangs = {key: gang for key, gang in self.gangs.items() if key not in gangs}
+        self.shortfalls = {key: each for key, each in self.shortfalls.items() if key not in gangs}
 
     @contextmanager
     def lifted(self, marks: Iterable[Earmark]) -> Iterator[None]:
@@ -67,11 +77,19 @@ class Earmarks:
         return [each for queue in queues for each in self._by_queue.get(queue, ()) if each.kind is kind]
 
     def lendable(self, gang: Demand) -> list[Earmark]:
-        """Those of a draining gang that others may backfill or borrow.
+        """Those of a draining gang that others may borrow.
 
         A parent's capability is not among them. The siblings would reclaim it from those gangs, and keep it.
         """
         return [each for each in self.of(LimitKind.CAPABILITY, [gang.spec.queue]) if each.gang == gang.key]
+
+    def is_backfilled_by(self, admitted: AdmittedGang, gang: Demand) -> bool:
+        """Whether it backfills an earmark that the gang is behind. By evicting it the gang would keep that room."""
+        paths = self._shares.tree.paths
+        marks = self.of(LimitKind.CAPABILITY, paths.get(gang.spec.queue, ()))
+        shared = (each for each in marks if each.queue in paths.get(admitted.spec.queue, ()))
+        since = admitted.running_since
+        return any(since is None or self.gangs[each.gang].since <= since for each in shared)
 
     def limits_on(self, gang: Demand) -> Iterator[tuple[Earmark, float]]:
         """Each earmark of a capability that the gang is under, with how much it leaves the gang."""
@@ -90,15 +108,15 @@ class Earmarks:
 
     def still_kept(self) -> dict[Earmark, float]:
         """Each earmark, with how much it keeps of a capability after the gangs that it has had to let pass."""
-        return {mark: min(self._kept[mark], self._left(mark)) if mark in self._kept else 0 for mark in self}
+        return {mark: min(self._kept[mark], self.left(mark)) if mark in self._kept else 0 for mark in self}
 
     def left_beside(self, mark: Earmark) -> float:
-        return max(self._left(mark) - self._kept[mark], 0)
+        return max(self.left(mark) - self._kept[mark], 0)
 
     def _assured(self, gang: Demand, mark: Earmark) -> int:
         """What is guaranteed to the gang's own branch, the other gang could never have."""
         shared = self._shares.tree.common_ancestor(gang.spec.queue, mark.gang_queue)
         return self._shares.unused_guarantee(gang.spec.queue, mark.what, gang.total, below=shared)
 
-    def _left(self, mark: Earmark) -> float:
+    def left(self, mark: Earmark) -> float:
         return self._shares.left_under_capabilities(mark.gang_queue, mark.what, self.gangs[mark.gang].total)[mark.queue]

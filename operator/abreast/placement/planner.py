@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from abreast.api.objects import Key
-from abreast.placement.actions import drain, drained_room, earmarking, spares
+from abreast.placement.actions import drain, drained_room, earmarking, limit_times, spares
 from abreast.placement.actions.revoke import to_revoke
 from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
@@ -34,7 +34,7 @@ class Planner:
         plan, barred = self._try(inputs)
         # Short gangs may have gone first, to backfill, in a queue in which an earmark has now turned up.
         known = {each.gang_queue for each in inputs.earmarks}
-        new = {each: 0 for each in plan.earmarks if plan.drained_until and each.gang_queue not in known}
+        new = {each: 0 for each in plan.earmarks if plan.backfills_until and each.gang_queue not in known}
         if barred is None and not new:
             return plan
         inputs.snapshot.undo(start)
@@ -98,7 +98,7 @@ class Planner:
             revoked.gangs | shedding.gangs,
             revoked.pods + shedding.pods,
             session.shares,
-            max((each.needed_at for each in session.drains), default=0),
+            _backfills_until(session),
             min(session.deadlines, default=None),
             session.errors,
             revoked.accepted_growth,
@@ -113,6 +113,13 @@ class Planner:
         )
         session.close()
         return plan, session.barred if misjudged else None
+
+
+def _backfills_until(session: Session) -> float:
+    """Only a timeline reads this of the earmarks, and it takes long for hundreds of them."""
+    waiting = () if session.inputs.explaining else session.earmarks.shortfalls
+    times = (limit_times.has_room_at(session, key) for key in waiting)
+    return max((*times, *(each.needed_at for each in session.drains)), default=0)
 
 
 def _is_in_line(placement: Placement, inputs: PlanInput) -> bool:

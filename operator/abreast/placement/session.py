@@ -80,7 +80,7 @@ class Session:
             name: CombinedHints(each.filter_hints, self.errors) for name, each in rules.profiles.items()
         }
         self.barred = set(inputs.barred)
-        self._starting: list[tuple[Demand, Mapping[str, str]]] = []  # with a limit, and assigned in this plan
+        self.starting: list[tuple[Demand, Mapping[str, str]]] = []  # with a limit, and assigned in this plan
         # The gangs that have lent room, and whose turn in this plan is yet to come.
         lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers and not gang.started}
         self.later_lenders = lenders - self.barred
@@ -187,7 +187,7 @@ class Session:
         self.promised.append(slots)
         self.health.start(gang, assigned)
         if gang.limit and not gang.firm:
-            self._starting.append((gang, assigned))
+            self.starting.append((gang, assigned))
         if gang.uncreated and not gang.firm:
             self.kept[gang.key.namespace].update(gang.uncreated)
         unsized, unsized_before = no_counts(), no_counts()
@@ -235,7 +235,7 @@ class Session:
         """When room comes free for the gang. That counts the gangs that this plan has started so far."""
         if self._memory.endings is None or not self._memory.endings.is_about(self.nodes, self.usage):
             self._memory.endings = Endings(self.nodes, self.usage)
-        starting = (AdmittedGang.starting(each, Placement(assigned), self.now) for each, assigned in self._starting)
+        starting = (AdmittedGang.starting(each, Placement(assigned), self.now) for each, assigned in self.starting)
         self._memory.endings.update(starting, self.borrowers_for(gang))
         return self._memory.endings
 

@@ -11,6 +11,7 @@ from abreast.api.podgroup import Cause
 from abreast.api.tenants import shown_to
 from abreast.placement.actions import allocate, consolidate, drained_room, earmarking, evict, lend, time_slices
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
+from abreast.placement.actions.limit_times import backfillable_earmarks
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.short_runs import had_short_runs
 from abreast.placement.backlog import BacklogGang, need_of
@@ -92,6 +93,7 @@ class Turns:
             signature,
             gang.key.namespace,
             drains,
+            len(backfillable_earmarks(session, gang)),
             bool(session.usage.with_spares) and lend.may_borrow(session, gang),
             queue in self._stalled,
             had_short_runs(session, gang),

@@ -207,6 +207,7 @@ class GangState:
             ),
             avoid=(attempt and attempt.avoid_nodes) or (),
             lenders=self._lenders(),
+            backfills=self.placement.backfills or bool(attempt and attempt.backfilled),
         )
 
     def _sliced_at(self, cache: Cache) -> datetime | None:

@@ -10,6 +10,7 @@ from abreast.api.scope import resource_of
 from abreast.api.tenants import shown_to
 from abreast.placement.actions import drained_room, earmarking, evict
 from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources
+from abreast.placement.actions.limit_times import backfillable_earmarks
 from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.drain import Drain
 from abreast.placement.fit.gang_plan import place_gang, why_not
@@ -151,9 +152,12 @@ def _domains(session: Session, gang: Demand, nodes: Mapping[str, str]) -> list[i
 
 
 def backfill(session: Session, gang: Demand) -> Placement | None:
-    """Lets the gang use capacity that a draining gang waits for, if it will end before that capacity is needed."""
-    drains = backfillable_drains(session, gang)
-    placement = in_drained_room(session, gang, drains) if drains and not exceeds_idle(session, gang) else None
+    """Lets the gang use what another one drains or has earmarked, if it will end before that is needed."""
+    drains, marks = backfillable_drains(session, gang), backfillable_earmarks(session, gang)
+    if not (drains or marks) or exceeds_idle(session, gang):
+        return None
+    with session.earmarks.lifted(marks):
+        placement = in_drained_room(session, gang, drains)
     return placement and replace(placement, backfills=True)
 
 

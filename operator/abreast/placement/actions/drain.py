@@ -10,7 +10,7 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.quantity import Amounts, amounts, sum_requests
 from abreast.api.slot import Slot
-from abreast.placement.actions import beside_services, earmarking
+from abreast.placement.actions import beside_services, earmarking, limit_times
 from abreast.placement.actions.victim_charges import taken_out
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.demand import Demand, Placement
@@ -37,9 +37,8 @@ def drain(session: Session, gang: Demand) -> Drain | None:
 
 
 def _drain(session: Session, gang: Demand) -> Drain | None:
-    limit = None
     if short := session.shortage(gang, of_its_queue=True):
-        if (limit := earmarking.earmark(session, gang, short)) is None:
+        if not earmarking.earmark(session, gang, short):
             return None
         # It keeps nodes that it has. Were it to wait for those and for the limit by turns, it might never have both.
         if not (gang.drains and session.if_empty.eligible(gang)[session.nodes.named(gang.kept.values())].any()):
@@ -49,7 +48,7 @@ def _drain(session: Session, gang: Demand) -> Drain | None:
     eligible = session.if_empty.eligible(gang)
     if any((eligible & other.eligible).any() for other in session.drains):
         return None
-    if limit is None and not beside_services.is_within_limits(session, gang):  # an earmark has checked that
+    if not (short or beside_services.is_within_limits(session, gang)):  # an earmark has checked that
         return None
     endings = session.endings(gang)
     cost = _cost(session, endings, gang.largest_requests)
@@ -57,7 +56,7 @@ def _drain(session: Session, gang: Demand) -> Drain | None:
     if nodes is None:
         return None
     slots = gang.slots(nodes)
-    needed_at = max(endings.needed_at(slots, session.snapshot.used), limit.has_room_at(session) if limit else 0)
+    needed_at = max(endings.needed_at(slots, session.snapshot.used), limit_times.has_room_at(session, gang.key))
     return Drain(gang, nodes, slots, eligible, needed_at)
 
 

@@ -2,43 +2,22 @@
 
 from collections.abc import Iterator
 from operator import itemgetter
-from typing import NamedTuple
 
 from abreast.api.podgroup import Cause
 from abreast.api.tenants import shown_to
 from abreast.placement.actions import beside_services, victims
 from abreast.placement.actions.victim_charges import uncharged
 from abreast.placement.demand import Demand
-from abreast.placement.earmarks import Earmark, LimitKind
+from abreast.placement.earmarks import Earmark, LimitKind, Shortfall
 from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
 from abreast.placement.policy import BEHIND, GUARANTEED, OVER_DESERVED, Headroom
 from abreast.placement.queues.time_order import overdue_at
-from abreast.placement.queues.usage import GANGS, AdmittedGang
+from abreast.placement.queues.usage import GANGS
 from abreast.placement.session import Session
 
 
-class QueueLimit(NamedTuple):
-    """A limit that a gang is short of."""
-
-    mark: Earmark
-    lacking: float
-
-    def counts(self, session: Session, admitted: AdmittedGang) -> bool:
-        is_under = self.mark.queue in session.tree.paths.get(admitted.spec.queue, ())
-        return is_under and not (self.mark.kind is LimitKind.UNPREEMPTIBLE and admitted.spec.preemptible)
-
-    def has_room_at(self, session: Session) -> float:
-        """A timestamp: when enough has ended by the time limits, or else all that is known to end."""
-        usage, lacking, at = session.usage, self.lacking, 0.0
-        gangs = (each for each in usage.admitted_gangs.values() if self.counts(session, each))
-        for end, key in sorted((g.ends_at.timestamp() + g.stop_seconds, g.key) for g in gangs if g.ends_at):
-            if lacking > 0 and (freed := usage.charges[key][self.mark.what]):
-                lacking, at = lacking - freed, end
-        return at
-
-
-def earmark(session: Session, gang: Demand, short: Headroom) -> QueueLimit | None:
-    """Returns `None` if no queue has the limit, or if the gang would keep others waiting in vain."""
+def earmark(session: Session, gang: Demand, short: Headroom) -> bool:
+    """Returns false if no queue has the limit, or if the gang would keep others waiting in vain."""
     own, name = gang.spec.queue, short.resource
     kind, queue, amount = LimitKind.CAPABILITY, short.queue, short.amount
     if short.reason == GUARANTEED:
@@ -46,9 +25,10 @@ def earmark(session: Session, gang: Demand, short: Headroom) -> QueueLimit | Non
     elif short.reason == OVER_DESERVED:
         kind, queue = LimitKind.UNPREEMPTIBLE, own
     if not (queue and _could_start(session, gang)):
-        return None
+        return False
     _add(session, mark := Earmark(gang.key, own, kind, queue, name), gang)
-    return QueueLimit(mark, gang.total[name] - amount)
+    session.earmarks.shortfalls[gang.key] = Shortfall(mark, gang.total[name] - amount)
+    return True
 
 
 def keep_earmarks(session: Session, gang: Demand) -> None:

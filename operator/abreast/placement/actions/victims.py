@@ -194,6 +194,7 @@ def candidates(
         each
         for each in admitted_gangs
         if not (each.uid in doomed or each.is_finishing or (each.promoted_at and _has_passed(each, gang)))
+        and not (each.backfills and session.earmarks.is_backfilled_by(each, gang))
         and ((is_built_in and "unprotected" in each.memo) or not _is_gang_protected(session, each))
     )
     units = _of_gangs(session, staying, gone)

@@ -27,7 +27,7 @@ class Plan:
     revoked: dict[Key, Cause]  # running gangs that must stop, since they may no longer have their capacity
     shed: list[tuple[Pod, Cause]]  # single pods that must be evicted for the same reason
     shares: Shares
-    drained_until: float  # a timestamp: a gang that would end later can't backfill any drained node
+    backfills_until: float  # a timestamp: a gang that would end later can't backfill
     look_again_at: datetime | None  # when time alone may change the plan
     errors: Sequence[Exception] = ()  # of plugins, policies and the planner itself, for the log
     # The added requests of each resized gang that may stay.

@@ -4,6 +4,7 @@ A yes may be wrong and costs a turn. A no is never wrong about a start or an evi
 plan, so a no holds for the rest of it.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,6 +17,7 @@ import numpy as np
 from abreast.api.objects import Key
 from abreast.api.scope import resource_of
 from abreast.placement.actions.drain import MAX_DRAINS
+from abreast.placement.actions.limit_times import backfillable_earmarks
 from abreast.placement.actions.owed import Owed, unprotected_gangs
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.victims import leaving
@@ -118,7 +120,9 @@ class Prospects:
 
     def may_act(self, each: BacklogGang) -> bool:
         session, queue = self._session, each.gang.spec.queue
-        if self.is_cut_short or queue in session.stalled or self._is_earmarked(queue, each.need):
+        if self.is_cut_short or queue in session.stalled:
+            return False
+        if self._is_earmarked(queue, each.need) and not self._may_backfill_earmarks(each):
             return False
         outlook = self._outlook(self._now, each.need, nodes_of_queue(session, queue))
         return self._may_act(each, outlook, self._have_gangs_changed and self._may_evict_or_block(queue, each.need))
@@ -185,12 +189,21 @@ class Prospects:
         for need in needs if has_standing else filterfalse(self._hopeless[within].__contains__, needs):
             outlook = self._outlook(now, need, within)
             may_evict = bool(has_standing) and self._may_evict_or_block(queue, need)
-            if (outlook or may_evict) and not (has_marks and self._is_earmarked(queue, need)):
-                for each in needs[need].values():
+            if outlook or may_evict:
+                is_earmarked, gangs = has_marks and self._is_earmarked(queue, need), needs[need].values()
+                for each in filter(self._may_backfill_earmarks, gangs) if is_earmarked else gangs:
                     yield each, outlook, may_evict
 
+    def _may_backfill_earmarks(self, each: BacklogGang) -> bool:
+        if math.isinf(each.seconds_to_leave):
+            return False
+        marks, left = backfillable_earmarks(self._session, each.gang), self._session.earmarks.left
+        return bool(marks) and all(
+            n <= left(mark) for mark in marks for name, n in each.need.total if name == mark.what
+        )
+
     def _is_earmarked(self, queue: str, need: Need) -> bool:
-        """Whether an earmark leaves too little, and the gang can neither evict, backfill nor borrow."""
+        """Whether an earmark leaves too little, and the gang can neither evict nor use drained room."""
         session = self._session
         marks = session.earmarks.of(LimitKind.CAPABILITY, session.tree.paths[queue])
         kept = [each for each in marks if each.gang_queue == queue or not self._has_unused_guarantee(queue)]

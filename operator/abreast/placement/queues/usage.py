@@ -58,6 +58,7 @@ class AdmittedGang(_Caching):
     waited_seconds: float = 0  # in all, before its present run
     promoted_at: datetime | None = None
     lenders: tuple[Key, ...] = ()
+    backfills: bool = False
     avoid: Collection[str] = ()
     # If it has not started, and its room is free only once other pods have gone: the part of `slots` with no pod yet.
     awaited: Counter[Slot] | None = None
@@ -95,6 +96,7 @@ class AdmittedGang(_Caching):
             waited_seconds=(now - gang.since).total_seconds() - gang.ran_seconds,
             promoted_at=gang.promoted_at,
             lenders=placement.lenders,
+            backfills=placement.backfills,
         )
 
     @cached_property

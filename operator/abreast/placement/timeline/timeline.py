@@ -44,7 +44,7 @@ class Timeline:
         self.running = world.usage.admitted_gangs
         self.look_again_at: datetime | None = None  # when time alone may start a waiting gang
         self._demands: dict[Key, Demand] = {}  # of the running gangs, in case they are requeued
-        self._drained_until = 0.0
+        self._backfills_until = 0.0
         self._draining: list[Key] = []
         self._moved_at: dict[Key, datetime] = {}
 
@@ -69,7 +69,7 @@ class Timeline:
     def submit(self, gang: Demand, now: datetime) -> bool:
         """Returns whether a plan is needed. A gang behind an identical one can't start unless it can backfill."""
         self.waiting.add(gang)
-        return self.waiting.is_first(gang) or 0 < gang.limit <= self._drained_until - now.timestamp()
+        return self.waiting.is_first(gang) or 0 < gang.limit <= self._backfills_until - now.timestamp()
 
     def end(self, key: Key) -> AdmittedGang:
         admitted = self.running[key]
@@ -120,8 +120,8 @@ class Timeline:
         self.world.earmarks = plan.earmarks
         if has_backlog:
             gangs |= self.waiting.follow(plan)
-        drained_until, self._drained_until = self._drained_until, plan.drained_until
-        again = self._drained_until > max(drained_until, now.timestamp()) and len(gangs) < len(self.waiting.by_key)
+        backfills_until, self._backfills_until = self._backfills_until, plan.backfills_until
+        again = self._backfills_until > max(backfills_until, now.timestamp()) and len(gangs) < len(self.waiting.by_key)
         again |= not plan.is_complete
         self._draining = [key for key, each in plan.placements.items() if each.draining]
         has_evicted = False
@@ -154,7 +154,7 @@ class Timeline:
         snapshot, waiting = self.world.snapshot, self.waiting
         totals = np.maximum(snapshot.nodes.allocatable - snapshot.used, 0).sum(axis=0).tolist()
         free = dict(zip(snapshot.nodes.resources, totals, strict=True))
-        gangs = {gang.key: gang for gang in waiting.candidates(free, self._drained_until - now.timestamp())}
+        gangs = {gang.key: gang for gang in waiting.candidates(free, self._backfills_until - now.timestamp())}
         earmarking = (each.gang for each in self.world.earmarks)
         others = (key for key in (*self._draining, *earmarking, *self.world.usage.borrowers) if key in waiting.by_key)
         return gangs | {key: waiting.by_key[key] for key in others}

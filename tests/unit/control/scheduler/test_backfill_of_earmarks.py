@@ -1,0 +1,98 @@
+"""Short gangs use the capability that a large one has earmarked, and don't delay it."""
+
+from datetime import datetime
+from random import Random
+
+import pytest
+
+from abreast import clock
+from tests.settings import examples
+from tests.sick import stops_of
+from tests.timed import running, slow_to_stop, submit
+from tests.unit.placement.pending.streams import limited
+
+pytestmark = pytest.mark.usefixtures("any_length")
+
+
+def terms(queue, seconds=0, **more):
+    return {"group": {"queue": queue} | ({"maxRuntimeSeconds": seconds} if seconds else {})} | slow_to_stop(1) | more
+
+
+@pytest.fixture
+def department(cluster):
+    cluster.add_nodes(8, gpu=8)
+    cluster.own(limited("p", capability=32))
+    for name in "abc":
+        cluster.own(limited(name, "p", reclaimable=name != "a"))
+
+
+@pytest.mark.usefixtures("department")
+@pytest.mark.parametrize("queue", ["a", "b"])
+def test_only_a_gang_that_ends_in_time_backfills(cluster, queue):
+    running(cluster, "first", **terms("a", 300))
+    running(cluster, "second", **terms("a", 600))
+    large = submit(cluster, "large", 3, **terms("a"))
+    cluster.wait(5)
+    late, endless = submit(cluster, "late", **terms(queue, 400)), submit(cluster, "endless", **terms(queue))
+    brief = running(cluster, "brief", **terms(queue, 200))
+    assert brief.status["attempt"]["backfilled"]
+    cluster.wait(290)
+    assert (late.nodes, endless.nodes) == ([], [])
+    cluster.wait(10)
+    large.wait_until("Running")
+
+
+@pytest.mark.usefixtures("department")
+def test_a_gang_that_is_being_stopped_counts_as_gone_whatever_its_limit(cluster):
+    running(cluster, "first", 2, **terms("a", 5000) | slow_to_stop(30))
+    large = submit(cluster, "large", 3, **terms("a"))
+    cluster.wait(5)
+    cluster.patch("PodGroup", "first", {"spec": {"suspend": True}})
+    cluster.wait(1)
+    submit(cluster, "small", 2, **terms("a", 1000))
+    cluster.wait(35)
+    large.wait_until("Running")
+
+
+@pytest.mark.usefixtures("department")
+def test_no_sibling_gets_the_earmarked_room_by_evicting_a_gang_that_backfills(cluster):
+    running(cluster, "first", **terms("a", 300))
+    large = submit(cluster, "large", 4, **terms("a"))
+    cluster.wait(5)
+    brief = running(cluster, "brief", **terms("b", 200))
+    submit(cluster, "urgent", **terms("b", priorityClassName=cluster.priority_class(1)))
+    cluster.wait(100)
+    assert not stops_of(brief)
+    cluster.wait(205)
+    large.wait_until("Running")
+
+
+def check(cluster, seed):
+    random = Random(seed)
+    cluster.operator.start({"scheduling": {"estimateStarts": False}})  # they would be most of the work
+    urgent = [{}, {}, {"priorityClassName": cluster.priority_class(1)}]
+    for number in range(3):
+        running(cluster, f"first{number}", gpu=random.choice([4, 8]), **terms("a", random.randint(100, 400)))
+    due = max(datetime.fromisoformat(each["status"]["endsBy"]) for each in cluster.list("PodGroup"))
+    large = submit(cluster, "large", random.choice([3, 4]), **terms("a", preemptionPolicy="Never"))
+    cluster.wait(2)
+    for number in range(20):
+        queue = random.choice("abbc")
+        options = terms(queue, random.choice([0, 20, 60, 150, 500]), **random.choice(urgent) if queue != "a" else {})
+        submit(cluster, f"small{number}", gpu=random.choice([2, 4, 8]), **options)
+        cluster.wait(random.choice([0, 5, 20]))
+    cluster.wait(max((due - clock.now()).total_seconds(), 0) + 10)
+    assert "Running" in large.events
+
+
+@pytest.mark.usefixtures("department")
+@pytest.mark.parametrize("seed", range(examples(3)))
+def test_it_starts_when_the_gangs_that_it_found_have_ended(cluster, seed):
+    check(cluster, seed)
+
+
+@pytest.mark.long
+@pytest.mark.usefixtures("department")
+@pytest.mark.parametrize("seed", range(3, 30))
+def test_the_same_with_many_seeds(cluster, seed):
+    check(cluster, seed)
