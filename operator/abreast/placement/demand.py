@@ -55,7 +55,7 @@ class Demand:
     preemption: Preemption | None = None  # the preemption recorded in the PodGroup's status
     asking: bool = False  # an autoscaler has been asked for its nodes
     asking_since: datetime | None = None
-    has_asked_in_vain: bool = False  # it once stopped asking, with no nodes, after the time allowed for them
+    has_earmarked_in_vain: bool = False  # it fits only on new nodes, and none came of its earmark
     setbacks: int = 0  # how often it has timed out or been rolled back
     scopes: Sequence[str] = ()  # those of its queue's nodeSelector, which are charged for every member
     user: str = ""
@@ -70,6 +70,7 @@ class Demand:
     spare_nodes: Sequence[str] = ()
     sliced_at: datetime | None = None  # when it was last stopped after a whole time slice
     chosen_victims: tuple[Key, ...] = ()  # the gangs that its last placement would evict, recorded or not
+    exceeded_shares: frozenset[tuple[str, str]] = frozenset()  # as in its last placement
     # Numbers the gangs that wait for pods to go, as they got their nodes. One may count on an earlier one's victims.
     assigned_as: int = 0
     preempted_runs: tuple[tuple[datetime, int], ...] = ()  # its last few: when each ended, and how long it was
@@ -314,6 +315,8 @@ class Placement:
     unheld: frozenset[str] = frozenset()  # the UIDs whose capacity a placeholder pod must hold instead of the member
     obstructed: bool = False  # the holds of a gang that drains, or did, still block the nodes of `wave`
     preemption: Preemption | None = None  # `assigned` is free only once these victims and other departing pods are gone
+    # By queue and resource: the stated shares that its victims' queues were over when it chose them.
+    exceeded_shares: frozenset[tuple[str, str]] = frozenset()
     # If nothing is assigned: pod UID to the node that the gang waits for.
     draining: Mapping[str, str] = field(default_factory=dict)
     # What a draining gang holds for its `unheld` members while other gangs start on those nodes.

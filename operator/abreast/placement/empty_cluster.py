@@ -63,6 +63,11 @@ class EmptyCluster:
         unmet = gang.unmet - sum_requests(pod.requests for pod in gang.members if id(pod.shape) in hopeless)
         return self._flavors.demand(gang, unmet)
 
+    def has_a_node_for_each(self, gang: Demand) -> bool:
+        """Whether each member would fit alone, so that more nodes of the same kinds could be enough."""
+        samples = {id(pod.shape): pod for pod in gang.needed()}
+        return not any(self._never_fits_alone(gang, pod) for pod in samples.values())
+
     def _never_fits_alone(self, gang: Demand, pod: Member) -> bool:
         if pod.shape.attracts:  # it may need its peers
             return False

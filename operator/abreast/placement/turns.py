@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import replace
-from itertools import takewhile
+from functools import partial
+from itertools import filterfalse, takewhile
 from typing import NamedTuple
 
 from abreast.api.objects import Key
@@ -20,7 +21,7 @@ from abreast.placement.earmarks import LimitKind
 from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
-from abreast.placement.pending.order import order_of, reorders_at
+from abreast.placement.pending.order import may_pass, order_of, reorders_at
 from abreast.placement.pending.prospects import Prospects
 from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.plugin import PluginError
@@ -214,12 +215,13 @@ class Turns:
             )
         times = [session.retry_at(gang)]
         times += (session.order_hints.retry_at(gang, session.now), reorders_at(session, gang)) if order else ()
-        if turn.placement.no_fit and turn.placement.no_fit.reason == OVER_USER_LIMIT:  # once overdue, it earmarks
+        reason = turn.placement.no_fit.reason if turn.placement.no_fit else ""
+        needs_new_nodes = order and reason == "NeverFits" and gang.spec.queue in session.tree.specs
+        if reason == OVER_USER_LIMIT or needs_new_nodes:  # once overdue, it earmarks
             due = overdue_at(gang, session.tree.specs[gang.spec.queue])
             times += [due] * (due > session.now)
-        is_at_a_limit = not (turn.placement.no_fit and turn.placement.no_fit.reason == "NoRoom")
         retry_at = min(filter(None, times), default=None)
-        return QueuedGang(gang, turn.hint, order, demand, need, retry_at, is_at_a_limit, is_barred=is_barred)
+        return QueuedGang(gang, turn.hint, order, demand, need, retry_at, reason != "NoRoom", is_barred=is_barred)
 
     def _has_lent_or_earmarked(self, gang: Demand) -> bool:
         """Whether it has lent room or earmarked what a limit leaves. It must then have a turn in every plan."""
@@ -264,7 +266,8 @@ class Turns:
             with session.turn_of(gang):
                 session.snapshot.charge(stale_holds, -1)
                 if session.is_choosing_victims(gang) or (gang.preemption and not gang.started):
-                    drained_room.keep_from(session, gang)
+                    draining = (each for each in session.inputs.active if each.drains)
+                    drained_room.keep_from(session, gang, filterfalse(partial(may_pass, session, gang), draining))
                 decision = self._act(allocate.within_quota(session, gang))
             if stale_holds and decision.placement.assigned:
                 return Decision(replace(decision.placement, obstructed=True))

@@ -47,7 +47,7 @@ class GangState:
     # flight.
     touched: int | None = None
     asking_since: datetime | None = None  # when the gang began to ask an autoscaler for nodes
-    has_asked_in_vain: bool = False
+    has_earmarked_in_vain: bool = False
     # The extra requests from resizing members that a plan has accepted.
     accepted_growth: Counter[str] = field(default_factory=Counter)
     estimate: tuple[datetime, EstimateBasis] | None = None  # when it is expected to start
@@ -128,7 +128,7 @@ class GangState:
             preemption=cache.gangs.with_names(gang.group.status.preemption),
             asking=bool(self.placement.wanted),
             asking_since=self.asking_since,
-            has_asked_in_vain=self.has_asked_in_vain,
+            has_earmarked_in_vain=self.has_earmarked_in_vain,
             setbacks=attempt.setbacks,
             user=assessment.status.user or gang.key.namespace,
             deadline=gang.deadline,
@@ -140,6 +140,7 @@ class GangState:
             backfills=self.placement.backfills or bool(attempt.backfilled),
             sliced_at=self._sliced_at(cache),
             preempted_runs=tuple((each.at, each.ran_seconds or 0) for each in stops if each.reason == "Preempted"),
+            exceeded_shares=self.placement.exceeded_shares,
             assigned_as=self.assigned_as if self.placement.preemption else 0,
             chosen_victims=tuple(Key(each.namespace, each.name) for each in victims if each.kind == "PodGroup"),
         )
@@ -171,7 +172,7 @@ class GangState:
             unsized=unsized_slots(
                 [*gang.pods, *gang.stand_ins, *assessment.expectation.absent], self.placement.assigned
             ),
-            lapsing=given_up if may_lapse else Counter(),
+            lapsing=self._without_holds(given_up) if may_lapse else Counter(),
             moved_from=given_up if is_moving else Counter(),
             members=gang.placed + gang.leftovers,
             minimum=assessment.minimum,
@@ -209,6 +210,11 @@ class GangState:
             lenders=self._lenders(),
             backfills=self.placement.backfills or bool(attempt and attempt.backfilled),
         )
+
+    def _without_holds(self, slots: Counter[Slot]) -> Counter[Slot]:
+        """Room that passes from a placeholder to a member is held twice for a moment, but none of it comes free."""
+        held = {Slot(pod.nominated, pod.requests) for pod in self.assessment.gang.waiting if pod.nominated}
+        return Counter({slot: n for slot, n in slots.items() if slot not in held}) if held else slots
 
     def _sliced_at(self, cache: Cache) -> datetime | None:
         queue, stops = cache.queue_tree.specs.get(self.assessment.gang.spec.queue), self.assessment.status.stops

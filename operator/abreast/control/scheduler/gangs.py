@@ -281,6 +281,7 @@ class GangCache:
             self.states[key].spare_nodes = nodes
             self._adopt(key, self.states[key].placement, now)
             changed.append(key)
+        self._note_vain_earmarks(plan)
         places = self._queue.places(plan)
         for key, placement in plan.placements.items():
             state, moved = self.states[key], placement != self.states[key].placement
@@ -292,6 +293,13 @@ class GangCache:
                 self._queue.activate(key)  # plan it again, since its last placement is an input to the next
                 self._adopt(key, placement, now)
         return changed
+
+    def _note_vain_earmarks(self, plan: Plan) -> None:
+        ended = {each.gang for each in self._queue.earmarks} - {each.gang for each in plan.earmarks}
+        for key in ended & plan.placements.keys():
+            if (cause := plan.placements[key].no_fit) and cause.reason == "NeverFits":
+                self.states[key].has_earmarked_in_vain = True
+                self._queue.activate(key)
 
     def is_unschedulable(self, key: Key) -> bool:
         return self._queue.unschedulable(key) is not None
@@ -405,8 +413,7 @@ class GangCache:
         if placement.assigned and not state.placement.assigned:
             state.assigned_as = next(self._assignments)
         state.placement = placement
-        has_given_up = state.asking_since and not placement.wanted and now >= state.asking_since + self.drain_after
-        state.has_asked_in_vain = not placement.assigned and (state.has_asked_in_vain or bool(has_given_up))
+        state.has_earmarked_in_vain &= not placement.assigned
         state.asking_since = (state.asking_since or now) if placement.wanted else None
         if placement.wanted:
             self.asking[key] = state

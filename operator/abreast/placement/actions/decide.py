@@ -54,7 +54,8 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
     session.blocking_budget = None
     if cause := session.flavors.refusal(gang):
         return Decision(_refuse(session, gang, cause))
-    if spent := session.spent_budget(gang):
+    spent, is_paused = session.spent_budget(gang), short_runs.would_evict_in_vain(session, gang)
+    if spent or is_paused:
         gang = replace(gang, preempts=False)
     choices = worth_trying(session, gang, every_choice := session.flavors.choices(gang))
     refused: dict[Choice, Placement] = {}
@@ -105,6 +106,8 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
     hopes = (session.flavors.tried(gang, each) for each in hopeful)
     if may_keep and could_fit and placement.no_fit and short_runs.would_be_reclaimed(session, gang, hopes):
         return Decision(_saying(placement, short_runs.MESSAGE), could_fit=True)
+    if is_paused and could_fit:
+        placement = _saying(placement, short_runs.EVICTS_NOTHING)
     if not (may_keep and (could_fit or askers)):
         return Decision(placement, could_fit=could_fit)
     if placement.wanted and not node_requests.is_overdue(gang):
@@ -124,10 +127,12 @@ def _saying(placement: Placement, more: str) -> Placement:
 def _await_limit_to_ask(
     session: Session, gang: Demand, placement: Placement, ways: list[Demand], node_requests: NodeRequests
 ) -> Placement:
-    """For a gang that fits only on new nodes. They may never come, so it earmarks late, and until it asks in vain."""
+    """For a gang that fits only on new nodes. They may never come, so it earmarks late and only once."""
+    may_earmark = not (gang.has_earmarked_in_vain or node_requests.is_full)
     for way in () if placement.wanted else _staying_in_flavor(session, gang, ways):
         if (short := session.shortage(way, of_its_queue=True)) and short.queue:
-            if earmarking.is_overdue(session, gang) and not (gang.has_asked_in_vain or node_requests.is_full):
+            is_due = gang.key in session.earmarks.before or earmarking.is_overdue(session, gang)
+            if may_earmark and is_due and session.if_empty.has_a_node_for_each(way):
                 earmarking.earmark(session, way, short)
             return _saying(placement, f"no autoscaler is asked while {short.describe(way)}")
     return placement

@@ -31,10 +31,10 @@ def keep(session: Session, drain: Drain) -> None:
         shares.drained[drain.gang.key] = kept
 
 
-def keep_from(session: Session, gang: Demand) -> None:
-    """For a preemptor, during its early turn: charges what was drained in the last plan, apart from its own nodes."""
+def keep_from(session: Session, gang: Demand, draining: Iterable[Demand]) -> None:
+    """For a preemptor, during its early turn: charges what these drained in the last plan, apart from its own nodes."""
     own = {slot.node for slot in gang.own}
-    for other in (each for each in session.inputs.active if each.drains):
+    for other in draining:
         session.snapshot.charge(other.slots({uid: node for uid, node in other.kept.items() if node not in own}))
 
 

@@ -5,6 +5,7 @@ leaves the choice among them to `VictimSearch`.
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import islice
 
 from abreast.api.objects import Key
@@ -65,6 +66,17 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
 
     The gang's own queue must stay within its deserved share of at least one resource that the gang requests.
     """
+    placement, tree, used = _reclaim(session, gang), session.tree, session.shares.allocated
+    if not (placement and placement.preemption) or gang.preemption:
+        return placement
+    keys = (Key(each.namespace, each.name) for each in placement.preemption.victims)
+    leaves = {each.spec.queue for each in map(session.usage.admitted_gangs.get, keys) if each}
+    queues = {queue for leaf in leaves for queue in tree.paths.get(leaf, ())}
+    exceeded = ((queue, name) for queue in queues for name, n in tree.stated[queue].items() if used[queue][name] > n)
+    return replace(placement, exceeded_shares=frozenset(exceeded))
+
+
+def _reclaim(session: Session, gang: Demand) -> Placement | None:
     queue, shares = gang.spec.queue, session.shares
     is_alone = all(name == queue for name in session.usage.by_queue)
     if gang.started or not gang.preempts or is_alone or any(gang.total[name] for name in shares.overpromised()):

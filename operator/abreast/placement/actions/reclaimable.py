@@ -73,13 +73,14 @@ class Reclaimable:
             return True
         ours, theirs = self._tree.branches(self._gang.spec.queue, unit.admitted.spec.queue)
         freed = unit.charged(self._session)
-        is_open = all(self._tree.specs[name].reclaimable and self._may_be_borrowing(name, freed) for name in theirs)
+        is_open = all(self._tree.specs[name].reclaimable and self._still_borrows(name, freed) for name in theirs)
         return bool(ours and theirs) and is_open and self._leaves_guarantees(freed, theirs)
 
-    def _may_be_borrowing(self, queue: str, freed: Counter[str]) -> bool:
-        """By its stated shares, which no reservation moves."""
-        stated = {name: amount for name, amount in self._tree.stated[queue].items() if freed[name]}
-        return not stated or any(self._shares.allocated[queue][name] > amount for name, amount in stated.items())
+    def _still_borrows(self, queue: str, freed: Counter[str]) -> bool:
+        """As far as the stated shares tell that it was over then. No reservation moves those."""
+        names = [name for each, name in self._gang.exceeded_shares if each == queue and freed[name]]
+        stated, used = self._tree.stated[queue], self._shares.allocated[queue]
+        return not names or any(used[name] > stated.get(name, 0) for name in names)
 
     def _leaves_guarantees(self, freed: Counter[str], theirs: Sequence[str]) -> bool:
         return not any(

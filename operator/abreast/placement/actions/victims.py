@@ -198,6 +198,8 @@ def candidates(
         and ((is_built_in and "unprotected" in each.memo) or not _is_gang_protected(session, each))
     )
     units = _of_gangs(session, staying, gone)
+    if session.usage.with_spares:
+        units = [each for unit in units if (each := _without_spares(session, unit, gang))]
     if plain:
         units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
 
@@ -208,6 +210,16 @@ def candidates(
         return keys.order
 
     return sorted(units, key=order)
+
+
+def _without_spares(session: Session, unit: Candidate, gang: Demand) -> Candidate | None:
+    """A borrowed spare goes back to its gang, so it is freed for no other."""
+    keys = (key for key in (unit.admitted.lenders if unit.admitted else ()) if key != gang.key)
+    lent = {node for each in filter(None, map(session.usage.with_spares.get, keys)) for node in each.spare_nodes}
+    if lent.isdisjoint(slot.node for slot in unit.slots):
+        return unit
+    slots = Counter({slot: n for slot, n in unit.slots.items() if slot.node not in lent})
+    return Candidate(unit.pods, slots, unit.admitted, unit.is_core) if slots else None
 
 
 def _has_passed(admitted: AdmittedGang, gang: Demand) -> bool:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from abreast.api.objects import Key
 from abreast.placement.actions.allocate import backfillable_drains
 from abreast.placement.demand import Demand
+from abreast.placement.earmarks import LimitKind
 from abreast.placement.pending.earmarkers import Earmarkers
 from abreast.placement.pending.prospects import Prospects
 from abreast.placement.pending.queue_order import QueueOrder
@@ -172,6 +173,10 @@ def _is_out_of_line(session: Session, gang: Demand, other: Demand) -> bool:
     return other.spec.queue != gang.spec.queue or _passes(session, gang, other)
 
 
+def may_pass(session: Session, gang: Demand, drainer: Demand) -> bool:
+    return (_passes if gang.spec.queue == drainer.spec.queue else _outranks)(session, gang, drainer)
+
+
 def _passes(session: Session, gang: Demand, drainer: Demand) -> bool:
     """It must also come first among draining gangs, or the two could pass each other for ever."""
     is_first = _without_user(session, gang) < _without_user(session, drainer)
@@ -257,7 +262,11 @@ def _longest_overdue(session: Session, queue: str, gangs: list[Demand]) -> Deman
         is_next = gang.ran_seconds or has_waited
         return bool(is_next and gang.user not in barred) or overdue_at(gang, session.tree.specs[queue]) <= session.now
 
-    hopeful = (gang for gang in gangs if not (gang.started or gang.key in session.barred))
+    def is_hopeful(gang: Demand) -> bool:
+        marks = session.earmarks.before.get(gang.key, ())
+        return gang.key not in session.barred or any(each.kind is LimitKind.CAPABILITY for each in marks)
+
+    hopeful = (gang for gang in gangs if not gang.started and is_hopeful(gang))
     oldest_first = sorted(hopeful, key=lambda gang: (-gang.priority, gang.since, gang.key))
     oldest = {gang.user: gang for gang in reversed(oldest_first)}
     return next((gang for gang in oldest_first if order_of(session, gang).user and is_due(gang)), None)

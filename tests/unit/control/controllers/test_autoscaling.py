@@ -91,8 +91,9 @@ def test_a_gang_that_fits_only_on_new_nodes_earmarks_once_overdue_and_until_it_h
     (second := small("second")).wait_until("Running")
 
     cluster.wait(101)
-    first.finish()
+    cluster.api.user = "another"
     (third := small("third")).wait_until("Waiting", "test/large is ahead of it")
+    first.finish()
     second.finish()
     cluster.wait(290)
     assert asks(large)
@@ -101,3 +102,28 @@ def test_a_gang_that_fits_only_on_new_nodes_earmarks_once_overdue_and_until_it_h
     cluster.wait(20)
     third.wait_until("Running")
     small("fourth").wait_until("Running")
+
+
+@both_kinds
+def test_a_gang_that_no_kind_of_node_would_take_earmarks_nothing(autoscaler, cluster):
+    cluster.add_nodes(1, gpu=8)
+    cluster.own(queue("q", capability={GPU: 16}, patienceSeconds=10))
+    running(cluster, "first", gpu=2, group={"queue": "q"})
+    submit(cluster, "mistyped", 2, group={"queue": "q"}, nodeSelector={"pool": "gup"})
+    cluster.wait(20)
+    running(cluster, "second", gpu=2, group={"queue": "q"})
+
+
+@both_kinds
+def test_a_gang_that_never_gets_to_ask_earmarks_only_once(autoscaler, cluster):
+    cluster.add_nodes(1, gpu=8)
+    cluster.own(queue("q", capability={GPU: 16}, patienceSeconds=10))
+    first = running(cluster, "first", gpu=2, group={"queue": "q"})
+    submit(cluster, "asks", gpu=1, group={"queue": "q"}, priorityClassName=cluster.priority_class(1), **POOL)
+    submit(cluster, "large", 2, group={"queue": "q"})
+    cluster.wait(20)
+    (second := submit(cluster, "second", gpu=2, group={"queue": "q"})).wait_until("Waiting", "test/large is ahead")
+    first.finish()
+    second.wait_until("Running")
+    cluster.wait(20)
+    running(cluster, "third", gpu=2, group={"queue": "q"})
