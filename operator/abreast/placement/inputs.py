@@ -66,7 +66,7 @@ class PlanInput:
     drain_after: timedelta = timedelta()  # how long such a gang waits for new nodes before it drains existing ones
     barred: Collection[Key] = ()  # gangs in `active` whose last placement was `barred`
     earmarks: Mapping[Earmark, float] = field(default_factory=dict)  # as in the last plan
-    # By gang: holds that it has yet to lift, since it no longer drains those nodes.
+    # By gang: holds that it has yet to lift, on nodes that it no longer drains or for room that a member now has.
     stale_holds: Mapping[Key, Counter[Slot]] = field(default_factory=dict)
     quotas: Collection[Quota] = ()
     surplus: Sequence[Demand] = ()  # the members without a node of gangs that are being released, and so not planned

@@ -290,7 +290,8 @@ class Session:
         allowance: dict[str, int] = {}
         own = self._assured.get(gang.key) or no_counts()
         if gang.started:
-            own = self.scopes.charged(gang.own + self._unsized_own(gang))
+            held_twice = self.inputs.stale_holds.get(gang.key) or no_counts()
+            own = self.scopes.charged(gang.own - held_twice + self._unsized_own(gang))
         for each in self.headroom(gang) if snapshot is None else ():
             amount = int(min(max(each.amount, own[each.resource]), 2**62))
             allowance[each.resource] = min(amount, allowance.get(each.resource, amount))

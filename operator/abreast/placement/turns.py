@@ -14,7 +14,7 @@ from abreast.placement.actions import allocate, consolidate, drained_room, earma
 from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
 from abreast.placement.actions.limit_times import backfillable_earmarks
 from abreast.placement.actions.request_nodes import NodeRequests
-from abreast.placement.actions.short_runs import had_short_runs
+from abreast.placement.actions.short_runs import had_short_runs, is_in_a_ring
 from abreast.placement.backlog import BacklogGang, need_of
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.earmarks import LimitKind
@@ -98,6 +98,7 @@ class Turns:
             bool(session.usage.with_spares) and lend.may_borrow(session, gang),
             queue in self._stalled,
             had_short_runs(session, gang),
+            is_in_a_ring(session, gang),
             is_sliced and time_slices.standing(session, gang),
         )
 

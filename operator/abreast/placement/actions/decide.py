@@ -54,7 +54,7 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
     session.blocking_budget = None
     if cause := session.flavors.refusal(gang):
         return Decision(_refuse(session, gang, cause))
-    spent, is_paused = session.spent_budget(gang), short_runs.would_evict_in_vain(session, gang)
+    spent, is_paused = session.spent_budget(gang), short_runs.is_in_a_ring(session, gang)
     if spent or is_paused:
         gang = replace(gang, preempts=False)
     choices = worth_trying(session, gang, every_choice := session.flavors.choices(gang))

@@ -134,14 +134,14 @@ def _across_queues(session: Session, lines: _Lines) -> Iterator[NextGang]:
                 continue
             ahead = _going_first(session, each, draining, earmarkers, served)
             early |= {other.key: other for other in ahead if _is_out_of_line(session, each, other)}
-            own = {key: other for key, other in early.items() if other.spec.queue == each.spec.queue}
-            passes = [key for key, other in own.items() if _passes(session, each, other)]
-            for key in own.keys() - passes:  # its turn in its own line has come
-                del early[key]
             for chosen in (*ahead, each):
+                own = {key: other for key, other in early.items() if other.spec.queue == chosen.spec.queue}
+                passes = [key for key, other in own.items() if key in served and _passes(session, chosen, other)]
+                for key in own.keys() - passes if chosen is each else ():  # its turn in its own line has come
+                    del early[key]
                 if chosen.key not in served:
                     served.add(chosen.key)
-                    yield NextGang(chosen, passes if chosen is each else ())
+                    yield NextGang(chosen, passes)
                     lines.note_turn(chosen)
 
 

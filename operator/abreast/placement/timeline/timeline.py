@@ -11,6 +11,7 @@ from abreast.api.node import Node
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.slot import Slot
+from abreast.placement.actions.short_runs import RUNS_KEPT
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.inputs import PlanInput, Rules
 from abreast.placement.nodes import NodeTable
@@ -170,7 +171,7 @@ class Timeline:
         for victim in placement.preemption.victims if placement.preemption else ():
             if (stopped := self._demands.get(key := Key(victim.namespace, victim.name))) and victim.why != "Moved":
                 run = now, round((now - (self.running[key].running_since or now)).total_seconds())
-                self._demands[key] = replace(stopped, preempted_runs=(*stopped.preempted_runs[-1:], run))
+                self._demands[key] = replace(stopped, preempted_runs=(*stopped.preempted_runs, run)[-RUNS_KEPT:])
             self._requeue(key, now, changes)
             if victim.why == "Moved" and key in self.waiting.by_key:  # being first in line stands for its kept room
                 self._moved_at[key] = now
