@@ -809,6 +809,22 @@ spec:
               placeInLine:
                 type: integer
                 description: Among the waiting gangs of its queue, from 1.
+              earmarks:
+                items:
+                  properties:
+                    queue:
+                      description: 'The queue that has the capability: the gang''s own, or an ancestor.'
+                      type: string
+                    resource:
+                      description: The resource, with its flavor if the capability is for one.
+                      type: string
+                  required:
+                  - queue
+                  - resource
+                  type: object
+                type: array
+                description: The capabilities of which later gangs get only what this one does not need. A new leader
+                  resumes from it.
               priority:
                 type: integer
                 description: Its priority, unless that is 0.

@@ -316,6 +316,13 @@ class Victim(Model):
     """The room that is free for it, if it is moved."""
 
 
+class EarmarkedCapability(Model):
+    queue: str
+    """The queue that has the capability: the gang's own, or an ancestor."""
+    resource: str
+    """The resource, with its flavor if the capability is for one."""
+
+
 class Preemption(Model):
     victims: list[Victim]
     """What is being evicted."""
@@ -362,6 +369,8 @@ class PodGroupStatus(Model):
     """Present while others are evicted for this gang. The room is in its reservation already."""
     place_in_line: int | None = None
     """Among the waiting gangs of its queue, from 1."""
+    earmarks: list[EarmarkedCapability] | None = None
+    """The capabilities of which later gangs get only what this one does not need. A new leader resumes from it."""
     priority: int | None = None
     """Its priority, unless that is 0."""
     estimated_start: AwareDatetime | None = None

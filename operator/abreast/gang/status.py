@@ -1,7 +1,7 @@
 """Builds a PodGroup's status and events: the reservation, member counts, one-line message and conditions."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,7 +9,16 @@ from abreast.api import names
 from abreast.api.events import Event
 from abreast.api.model import condition
 from abreast.api.objects import Key
-from abreast.api.podgroup import Cause, EstimateBasis, MemberCounts, Phase, PodGroupStatus, Preemption, ReservedRoom
+from abreast.api.podgroup import (
+    Cause,
+    EarmarkedCapability,
+    EstimateBasis,
+    MemberCounts,
+    Phase,
+    PodGroupStatus,
+    Preemption,
+    ReservedRoom,
+)
 from abreast.api.text import agree, count, one_line
 from abreast.gang import attempt as attempts
 from abreast.gang import disruption, health, reservation, run_time, spares
@@ -40,6 +49,7 @@ class PlanResult:
     priority: int = 0
     estimate: tuple[datetime, EstimateBasis] | None = None
     spares: list[str] | None = None  # the nodes of a running gang's spares, if they should change
+    earmarks: Sequence[EarmarkedCapability] = ()
 
 
 def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> PodGroupStatus:
@@ -56,7 +66,7 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
         until = run_time.ended_at(gang, now) if attempt and attempt.ended_at else now
         status.usage = run_time.with_run_so_far(recorded, until)
     status.preemption = result.preemption and _without_other_tenants(result.preemption, gang.key.namespace)
-    status.place_in_line = result.place_in_line
+    status.place_in_line, status.earmarks = result.place_in_line, list(result.earmarks) or None
     ready = [pod for pod in gang.bound if pod.ready]
     status.members = MemberCounts(
         present=len(gang.members),

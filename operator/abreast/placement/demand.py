@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from abreast.api.objects import Key
 from abreast.api.pod import Member, unsized_devices
-from abreast.api.podgroup import Cause, PodGroupSpec, Preemption
+from abreast.api.podgroup import Cause, EarmarkedCapability, PodGroupSpec, Preemption
 from abreast.api.quantity import Amounts, is_extended, no_counts, parse_amounts, sum_requests
 from abreast.api.resource_claim import Allocation
 from abreast.api.scope import flavor_scope, into, scoped
@@ -319,6 +319,7 @@ class Placement:
     exceeded_shares: frozenset[tuple[str, str]] = frozenset()
     # If nothing is assigned: pod UID to the node that the gang waits for.
     draining: Mapping[str, str] = field(default_factory=dict)
+    earmarks: tuple[EarmarkedCapability, ...] = ()
     # What a draining gang holds for its `unheld` members while other gangs start on those nodes.
     leftovers: tuple[Slot, ...] = ()
     volumes: tuple[VolumeChoice, ...] = ()  # to bind before any member that Abreast binds itself

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from abreast.api.objects import Key
+from abreast.api.podgroup import EarmarkedCapability, PodGroup
 from abreast.placement.demand import Demand
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.usage import AdmittedGang
@@ -23,6 +24,11 @@ class Earmark(NamedTuple):
     kind: LimitKind
     queue: str  # the one that has the limit: the gang's own, or an ancestor
     what: str  # a resource, or the user
+
+
+def recorded_earmarks(group: PodGroup) -> Iterator[Earmark]:
+    for each in group.status.earmarks or ():
+        yield Earmark(group.key, group.spec.queue, LimitKind.CAPABILITY, each.queue, each.resource)
 
 
 class Shortfall(NamedTuple):
@@ -75,6 +81,12 @@ class Earmarks:
 
     def of(self, kind: LimitKind, queues: Iterable[str]) -> list[Earmark]:
         return [each for queue in queues for each in self._by_queue.get(queue, ()) if each.kind is kind]
+
+    def capabilities_of(self, gang: Demand) -> tuple[EarmarkedCapability, ...]:
+        marks = self.of(LimitKind.CAPABILITY, self._shares.tree.paths[gang.spec.queue])
+        return tuple(
+            EarmarkedCapability(queue=each.queue, resource=each.what) for each in marks if each.gang == gang.key
+        )
 
     def lendable(self, gang: Demand) -> list[Earmark]:
         """Those of a draining gang that others may borrow.

@@ -71,6 +71,7 @@ class Session:
         self.stalled: dict[str, Key] = {}  # by StrictFIFO queue: its head, behind which all others wait
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.victim_gangs: list[Key] = []
+        self.moving: set[Key] = set()  # the victims that will start again elsewhere, and have no room there yet
         self.orders: dict[Key, Order] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a `gangOrder` policy raised
         self.errors: list[Exception] = []  # for the log

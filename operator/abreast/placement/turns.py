@@ -110,6 +110,8 @@ class Turns:
         placement, drained, could_fit = self._decide(gang)
         if drained or session.has_earmarked(gang):
             self._keeping[gang.key] = gang
+        if session.has_earmarked(gang) and session.inputs.explaining:
+            placement = replace(placement, earmarks=session.earmarks.capabilities_of(gang))
         turn = Turn(placement)
         is_head = could_fit and session.tree.specs[queue].ordering == "StrictFIFO"
         if placement.assigned:
@@ -173,6 +175,7 @@ class Turns:
         session.drains = [each for each in session.drains if each.gang.key not in others]
         drained_room.let_go(session, withdrawn)
         session.earmarks.withdraw(others)
+        self._node_requests.withdraw(others)
         for each in others.values():
             self._stalled.pop(each.spec.queue, None)
         session.later_lenders |= others.keys() & session.usage.borrowers.keys()

@@ -179,6 +179,7 @@ def _plan_result(state: GangState, view: View, ticket: int | None) -> PlanResult
         state.priority(view.cache)[0],
         state.estimate if state.may_start_in_time else None,
         state.spare_nodes,
+        placement.earmarks,
     )
 
 

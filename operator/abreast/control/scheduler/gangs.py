@@ -19,6 +19,7 @@ from abreast.gang.lifecycle import assess
 from abreast.gang.minimum import Minimum
 from abreast.placement.backlog import Backlog, scarcest
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.earmarks import recorded_earmarks
 from abreast.placement.inputs import PlanInput
 from abreast.placement.pending.events import ClusterEvents
 from abreast.placement.pending.plan import Plan
@@ -107,6 +108,8 @@ class GangCache:
             if status.estimated_start and status.estimate:  # it stands until this leader has made its own
                 state.estimate = status.estimated_start, status.estimate
             self.states[key] = state
+            if not self.has_planned:
+                self._queue.inherit(recorded_earmarks(gang.group))
         state.assessment, state.planned = assessment, True
         state.timers = timers
         if state.spare_nodes is not None and not (
@@ -281,7 +284,6 @@ class GangCache:
             self.states[key].spare_nodes = nodes
             self._adopt(key, self.states[key].placement, now)
             changed.append(key)
-        self._note_vain_earmarks(plan)
         places = self._queue.places(plan)
         for key, placement in plan.placements.items():
             state, moved = self.states[key], placement != self.states[key].placement
@@ -293,13 +295,6 @@ class GangCache:
                 self._queue.activate(key)  # plan it again, since its last placement is an input to the next
                 self._adopt(key, placement, now)
         return changed
-
-    def _note_vain_earmarks(self, plan: Plan) -> None:
-        ended = {each.gang for each in self._queue.earmarks} - {each.gang for each in plan.earmarks}
-        for key in ended & plan.placements.keys():
-            if (cause := plan.placements[key].no_fit) and cause.reason == "NeverFits":
-                self.states[key].has_earmarked_in_vain = True
-                self._queue.activate(key)
 
     def is_unschedulable(self, key: Key) -> bool:
         return self._queue.unschedulable(key) is not None
@@ -412,8 +407,11 @@ class GangCache:
             self._queue.reorder(state.assessment.gang.spec.queue, now)
         if placement.assigned and not state.placement.assigned:
             state.assigned_as = next(self._assignments)
+        if placement.assigned:
+            state.has_earmarked_in_vain = False
+        elif placement.barred and state.placement.earmarks and not placement.earmarks:
+            state.has_earmarked_in_vain = True
         state.placement = placement
-        state.has_earmarked_in_vain &= not placement.assigned
         state.asking_since = (state.asking_since or now) if placement.wanted else None
         if placement.wanted:
             self.asking[key] = state

@@ -49,6 +49,7 @@ def keep_destinations(session: Session, preemption: Preemption) -> None:
         admitted = session.usage.admitted_gangs.get(Key(victim.namespace, victim.name))
         if admitted and not admitted.destination:
             session.snapshot.charge(reservation.slots(victim.moves_to))
+            session.moving.add(admitted.key)
 
 
 def _exceeds_free_total(session: Session, gang: Demand) -> bool:

@@ -45,15 +45,19 @@ def keep_earmarks(session: Session, gang: Demand) -> None:
 
 def _add(session: Session, mark: Earmark, gang: Demand) -> None:
     """It keeps what is about to be given up too, or later gangs would reserve that as each gang ends."""
-    paths, leaving = session.tree.paths, victims.leaving(session)
+    paths, leaving = session.tree.paths, _leaving_their_queues(session)
     under = [each for each in leaving if each.admitted and mark.queue in paths.get(each.admitted.spec.queue, ())]
     with uncharged(session, under):
         session.earmarks.add(mark, gang)
 
 
 def still_kept(session: Session) -> dict[Earmark, float]:
-    with uncharged(session, victims.leaving(session) if session.earmarks.gangs else ()):
+    with uncharged(session, _leaving_their_queues(session) if session.earmarks.gangs else ()):
         return session.earmarks.still_kept()
+
+
+def _leaving_their_queues(session: Session) -> list[victims.Candidate]:
+    return [each for each in victims.leaving(session) if not (each.admitted and each.admitted.key in session.moving)]
 
 
 def _could_start(session: Session, gang: Demand) -> bool:

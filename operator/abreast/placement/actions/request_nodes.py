@@ -1,6 +1,7 @@
 """Decides which waiting gangs a node autoscaler should add nodes for."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 from abreast.api.objects import Key
@@ -18,7 +19,7 @@ class NodeRequests:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._asked: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by queue
-        self.gangs: list[Key] = []
+        self.gangs: dict[Key, Demand] = {}
 
     @property
     def is_full(self) -> bool:
@@ -38,8 +39,13 @@ class NodeRequests:
                 return ()
         for queue in session.tree.paths.get(gang.spec.queue, ()):
             self._asked[queue].update(gang.total)
-        self.gangs.append(gang.key)
+        self.gangs[gang.key] = gang
         return tuple((self._to_ask_for(shape, gang), n) for shape, n in Counter(pod.shape for pod in needed).items())
+
+    def withdraw(self, keys: Iterable[Key]) -> None:
+        for gang in filter(None, (self.gangs.pop(key, None) for key in keys)):
+            for queue in self._session.tree.paths.get(gang.spec.queue, ()):
+                self._asked[queue].subtract(gang.total)
 
     def _to_ask_for(self, shape: Shape, gang: Demand) -> Shape:
         """Leaves out claimed devices, and adds the flavor's labels unless the gang would take any flavor."""

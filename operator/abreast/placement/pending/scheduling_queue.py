@@ -43,7 +43,7 @@ class SchedulingQueue:
         self._own_events = ClusterEvent.NONE
         self._wake_all_at: datetime | None = None
         self._blockers: Mapping[Hashable, Collection[str]] = {}
-        self.earmarks: Mapping[Earmark, float] = {}
+        self.earmarks: dict[Earmark, float] = {}
         self._expects_turns = False  # whether the present plan looks at the backlog as if all blockers had moved
         self._has_dropped_plan = False  # one was made again, and no complete one has been adopted since
         self._gone_after_plan: list[Collection[str]] | None = None  # for the next plan to look at, not a repeat
@@ -79,6 +79,10 @@ class SchedulingQueue:
         if self._pop(key) or key in self.active:
             self._own_events |= ClusterEvent.DEMAND
         self.active.pop(key, None)
+
+    def inherit(self, earmarks: Iterable[Earmark]) -> None:
+        """Their gangs keep their turn in the first plan."""
+        self.earmarks.update(dict.fromkeys(earmarks, 0))
 
     def activate_all(self) -> None:
         self.move_to_active(list(self._unschedulable.by_key))

@@ -1,5 +1,7 @@
 """A capability holds while victims are still terminating."""
 
+import pytest
+
 from tests.builders import GPU, queue
 from tests.timed import running, slow_to_stop, submit
 
@@ -16,3 +18,16 @@ def test_a_victim_s_pods_count_against_the_capability_while_it_preempts_another(
     assert high.nodes == []
     cluster.wait(60)
     high.wait_until("Running")
+
+
+@pytest.mark.both_ways
+def test_a_placeholder_that_a_member_has_replaced_makes_no_room_for_a_surplus_member(cluster):
+    cluster.add_nodes(4, gpu=8)
+    cluster.own(queue("default", capability={GPU: 16}))
+    other = running(cluster, "other", group={"preemptible": False})
+    running(cluster, "victim", **slow_to_stop(60))
+    elastic = submit(cluster, "elastic", 2, minimum=1, priorityClassName=cluster.priority_class(1))
+    cluster.wait(5)
+    other.finish()
+    cluster.wait(5)
+    assert len(elastic.nodes) == 1

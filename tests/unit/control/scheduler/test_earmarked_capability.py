@@ -1,4 +1,4 @@
-"""Short gangs use the capability that a large one has earmarked, and don't delay it."""
+"""A large gang keeps the capability that it has earmarked. Short gangs use it meanwhile, and don't delay it."""
 
 from datetime import datetime
 from random import Random
@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from abreast import clock
+from tests.builders import GPU
 from tests.settings import examples
 from tests.sick import stops_of
 from tests.timed import running, slow_to_stop, submit
@@ -96,3 +97,18 @@ def test_it_starts_when_the_gangs_that_it_found_have_ended(cluster, seed):
 @pytest.mark.parametrize("seed", range(3, 30))
 def test_the_same_with_many_seeds(cluster, seed):
     check(cluster, seed)
+
+
+@pytest.mark.usefixtures("department")
+def test_a_new_leader_keeps_the_earmark(cluster, operator):
+    first, large = running(cluster, "first", 2, **terms("a")), submit(cluster, "large", 3, **terms("a"))
+    cluster.wait(5)
+    small = submit(cluster, "small", 2, **terms("b"))
+    cluster.wait(20)
+    assert large.status["earmarks"] == [{"queue": "p", "resource": GPU}]
+    operator.start()
+    cluster.wait(20)
+    small.wait_until("Waiting", "test/large is ahead of it")
+    first.finish()
+    large.wait_until("Running")
+    assert "earmarks" not in large.status
