@@ -33,7 +33,9 @@ def preempt(session: Session, gang: Demand) -> Placement | None:
     # One that could preempt it in return stays.
     borrowers = [each for each in borrowers if each.spec.queue != gang.spec.queue or each.priority <= gang.priority]
     if borrowers or (gang.replacing and gang.preemption):
-        gone = victims.leaving(session)
+        own = session.usage.admitted_gangs.get(gang.key)
+        # During its turn its own holds count as free already.
+        gone = [each for each in victims.leaving(session) if each.pods or each.admitted is not own]
         return VictimSearch(session, gang, gone).plan(
             victims.candidates(session, gang, borrowers, _uids(gone), plain=False)
         )

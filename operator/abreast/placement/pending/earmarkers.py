@@ -20,9 +20,6 @@ class Earmarkers:
             for queue in filter(session.tree.user_capability.__contains__, self._paths[gang.spec.queue]):
                 self._by_limit[queue, gang.user].append(gang)
 
-    def against(self, gang: Demand, *, is_early: bool) -> Iterator[Demand]:
-        """Within one queue the line decides, unless the gang has its turn early."""
+    def against(self, gang: Demand) -> Iterator[Demand]:
         for queue in self._paths[gang.spec.queue] if self._by_limit else ():
-            for other in (*self._by_limit.get((queue, None), ()), *self._by_limit.get((queue, gang.user), ())):
-                if is_early or other.spec.queue != gang.spec.queue:
-                    yield other
+            yield from (*self._by_limit.get((queue, None), ()), *self._by_limit.get((queue, gang.user), ()))

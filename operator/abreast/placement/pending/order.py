@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import partial
-from itertools import groupby, takewhile
+from itertools import filterfalse, groupby, takewhile
 from typing import NamedTuple
 
 from abreast.api.objects import Key
@@ -159,8 +159,8 @@ def _going_first(
         own = (other for other in unserved if other.spec.queue == gang.spec.queue)
         found |= {other.key: other for other in own if _passes(session, gang, other)}
     for one in (takers := [gang, *found.values()]):
-        for other in earmarkers.against(one, is_early=one.key in found):
-            if not (other.key in served or other.key in found or _outranks(session, one, other)):
+        for other in earmarkers.against(one):
+            if not (other is one or other.key in served or other.key in found or _outranks(session, one, other)):
                 found[other.key] = other
                 takers.append(other)
     by_queue = defaultdict[str, list[Demand]](list)
@@ -331,4 +331,8 @@ def _outranks(session: Session, gang: Demand, drainer: Demand) -> bool:
 
     if not (promised and any(is_promised(each.total) for each in session.flavors.every_way(gang))):
         return False
-    return shares.share(drainer.spec.queue, drainer.total | session.scopes.charged(drainer.slots(drainer.kept))) > 1
+    if drainer.kept:
+        return shares.share(drainer.spec.queue, drainer.total | session.scopes.charged(drainer.slots(drainer.kept))) > 1
+    # It only earmarks. Were it first now, and passed once it drains in some flavor, the two would swap for ever.
+    ways = filterfalse(session.if_empty.never_fits, session.flavors.every_way(drainer))
+    return any(shares.share(drainer.spec.queue, each.total) > 1 for each in (drainer, *ways))

@@ -147,3 +147,14 @@ def test_the_borrower_of_a_spare_is_not_evicted_for_room_that_would_go_back(clus
     submit(cluster, "wants", group={"queue": name, "minRuntimeSeconds": 500}, **middle)
     cluster.wait(40)
     assert not stops_of(borrower)
+
+
+def test_a_replacement_settles_on_its_lent_spare_while_the_lost_member_terminates(cluster):
+    add_nodes(cluster, "xx")
+    lender = running(cluster, "lender", group={"spares": 1}, **slow_to_stop(20))
+    running(cluster, "borrower", **slow_to_stop(5))
+    spares = lender.status["spares"]
+    with at_most_events(cluster, "pods", 100):
+        cluster.delete("Pod", lender.names[0])
+        cluster.wait(10)
+    assert spares[0] in lender.nodes
