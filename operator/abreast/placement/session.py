@@ -170,7 +170,7 @@ class Session:
 
     def close(self) -> None:
         """Leaves the shares fit to be shown. Breaks the reference cycles, so that the memory is freed at once."""
-        for each, total in self._moves:
+        for each, total in self._moves.not_to_show():
             self.shares.count_once(each.spec.queue, total)
         self.shares.detach(keep_pending=self.inputs.explaining)
         self._answers.clear()

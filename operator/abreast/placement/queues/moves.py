@@ -28,12 +28,14 @@ class Moves:
         waiting = ((each, each.awaited) for each in usage.unsettled.values() if each.awaited is not None)
         self._preemptors = {each.key: Move(each, scopes.charged(slots)) for each, slots in waiting}
         self._choosing = {key for key in self._preemptors if not usage.unsettled[key].preemption}
+        self._unplanned = set(self._preemptors)
 
     def __bool__(self) -> bool:
         return bool(self._by_key or self._preemptors)
 
-    def __iter__(self) -> Iterator[Move]:
-        return iter(self._by_key.values())
+    def not_to_show(self) -> list[Move]:
+        """The moves, and the preemptors that had no turn, so that no victim was set against them."""
+        return list((self._by_key | {key: self._preemptors[key] for key in self._unplanned}).values())
 
     def note(self, gang: Demand, before: Counter[Slot], after: Counter[Slot]) -> None:
         """`before` is what the gang is charged for, and `after` what this plan gives it."""
@@ -47,6 +49,7 @@ class Moves:
     def begin_turn(self, key: Key) -> list[Move]:
         """Returns the preemptors that this one need not count: nobody knows their victims until they have a turn."""
         self._choosing.discard(key)
+        self._unplanned.discard(key)
         return [self._preemptors[each] for each in self._choosing] if key in self._preemptors else []
 
     def of_others(self, key: Key) -> Iterator[Move]:
