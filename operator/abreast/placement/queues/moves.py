@@ -1,6 +1,7 @@
 """Tracks the room that queues are charged for twice during one plan.
 
 A reservation that moves is charged in both places until its status is written, and a preemptor's beside its victims.
+A member is charged beside its placeholder until that is deleted.
 A new gang may wait until that is over, but one that has a reservation must not lose it.
 """
 
@@ -23,8 +24,8 @@ class Move(NamedTuple):
 class Moves:
     def __init__(self, usage: QueueUsage, scopes: Scopes) -> None:
         self._scopes = scopes
-        moving = (each for each in usage.unsettled.values() if each.moved_from)
-        self._by_key = {each.key: Move(each, scopes.charged(each.moved_from)) for each in moving}
+        moving = ((each, each.moved_from or each.lapsing) for each in usage.unsettled.values())
+        self._by_key = {each.key: Move(each, scopes.charged(slots)) for each, slots in moving if slots}
         waiting = ((each, each.awaited) for each in usage.unsettled.values() if each.awaited is not None)
         self._preemptors = {each.key: Move(each, scopes.charged(slots)) for each, slots in waiting}
         self._choosing = {key for key in self._preemptors if not usage.unsettled[key].preemption}

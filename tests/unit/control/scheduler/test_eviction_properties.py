@@ -2,12 +2,15 @@
 nothing spins.
 """
 
+import asyncio
 from collections import Counter
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
 from abreast import clock
+from abreast.control.scheduler import cycle
 from abreast.control.scheduler.gangs import GangCache
 from tests.builders import GPU, GROUP, flavor
 from tests.settings import examples
@@ -18,7 +21,7 @@ from tests.unit.placement.pending.streams import limited
 pytestmark = pytest.mark.both_ways
 
 _MOST_WRITES_A_SECOND = 250
-_MOST_PLANS_A_SECOND = 1000
+_MOST_PLANS_A_SECOND = 500
 _TERMS = [{}, {}, {"guarantee": 4}, {"deserved": {GPU: 4}}, {"x": {"deserved": {GPU: 4}}}, {"reclaimable": False}]
 
 
@@ -82,6 +85,8 @@ def set_up(cluster, random):
 def check(cluster, monkeypatch, seed):
     random = Random(seed)
     config, watcher = set_up(cluster, random)
+    # A turn takes time, as on a real clock, so that the writes that are under way can end a loop of plans.
+    monkeypatch.setattr(cycle, "asyncio", SimpleNamespace(sleep=lambda seconds: asyncio.sleep(max(seconds, 0.001))))
     plan = GangCache.plan
     monkeypatch.setattr(GangCache, "plan", lambda *args, **options: watcher.on_plan() or plan(*args, **options))
     classes = [{}, {}, *({"priorityClassName": cluster.priority_class(value)} for value in (1, 2))]
