@@ -11,10 +11,11 @@ from abreast.api.objects import Key
 from abreast.api.podgroup import Cause
 from abreast.api.tenants import shown_to
 from abreast.placement.actions import allocate, consolidate, drained_room, earmarking, evict, lend, time_slices
-from abreast.placement.actions.decide import Decision, decide, refuse_in_any_case
+from abreast.placement.actions.decide import decide, refuse_in_any_case
 from abreast.placement.actions.limit_times import backfillable_earmarks
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.short_runs import had_short_runs, is_in_a_ring
+from abreast.placement.actions.waiting import Decision
 from abreast.placement.backlog import BacklogGang, need_of
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.earmarks import LimitKind

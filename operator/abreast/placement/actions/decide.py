@@ -1,21 +1,18 @@
 """Decides for one gang: tries the configured actions in each flavor that it accepts, or says why none would do."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
-from typing import NamedTuple
 
 from abreast.api.config import Action
 from abreast.api.podgroup import Cause
-from abreast.api.scope import scope_of
 from abreast.api.text import first_few
-from abreast.placement.actions import allocate, consolidate, drain, earmarking, evict, lend, short_runs, spares
+from abreast.placement.actions import allocate, consolidate, evict, lend, short_runs, spares
 from abreast.placement.actions.flavor_choices import ways_to_drain, worth_trying
 from abreast.placement.actions.request_nodes import NodeRequests
+from abreast.placement.actions.waiting import Decision, Ways, saying, wait
 from abreast.placement.demand import Demand, Placement
-from abreast.placement.drain import Drain
-from abreast.placement.earmarks import LimitKind
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.flavors import Choice, name_of
 from abreast.placement.framework.queue_limits import BUDGET_SPENT
@@ -32,12 +29,6 @@ _ACTIONS: dict[Action, _Act] = {
     "consolidate": consolidate.consolidate,
 }
 _EVICTING = ("preempt", "reclaim", "consolidate")
-
-
-class Decision(NamedTuple):
-    placement: Placement
-    drained: Drain | None = None
-    could_fit: bool = False  # the gang waits for capacity that may free up
 
 
 def decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Decision:
@@ -65,8 +56,8 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
         for choice in choices:
             if choice in refused:
                 continue
-            tried, session.outcome = session.flavors.tried(gang, choice), outcomes.get(choice, Outcome.NO_FIT)
-            placement = _first_answer(actions, session, tried)
+            way, session.outcome = session.flavors.tried(gang, choice), outcomes.get(choice, Outcome.NO_FIT)
+            placement = _first_answer(actions, session, way)
             if placement and placement.assigned:
                 if gang.firm:  # the plan that gave it drained room set the terms
                     placement = replace(placement, lenders=gang.lenders, backfills=gang.backfills)
@@ -99,43 +90,15 @@ def _decide(session: Session, gang: Demand, node_requests: NodeRequests) -> Deci
             message = f"{spent}, so it takes only idle room; {placement.no_fit.message}"
             placement = replace(placement, no_fit=Cause(reason=BUDGET_SPENT, message=message))
         return Decision(placement, could_fit=could_fit)
-    may_keep = session.settings.drain and not (gang.started or gang.is_under_way)
-    askers = [session.flavors.tried(gang, each) for each in tried_in_vain if session.inputs.most_requests]
-    if placement.no_fit and (wanted := next(filter(None, map(node_requests.wanted, askers)), ())):
-        placement = _saying(replace(placement, wanted=wanted), "an autoscaler is asked for nodes")
-    hopes = (session.flavors.tried(gang, each) for each in hopeful)
-    if may_keep and could_fit and placement.no_fit and short_runs.would_be_reclaimed(session, gang, hopes):
-        return Decision(_saying(placement, short_runs.MESSAGE), could_fit=True)
     if is_paused and could_fit:
-        placement = _saying(placement, short_runs.EVICTS_NOTHING)
-    if not (may_keep and (could_fit or askers)):
-        return Decision(placement, could_fit=could_fit)
-    if placement.wanted and not node_requests.is_overdue(gang):
-        _keep_earmarks(session, _staying_in_flavor(session, gang, askers))
-        return Decision(placement, could_fit=could_fit)
-    if not could_fit:
-        return Decision(_await_limit_to_ask(session, gang, placement, askers, node_requests))
-    drained = _drain(session, gang, ways_to_drain(session, gang, every_choice, choices, hopeful))
-    return Decision(replace(placement, draining=drained.nodes) if drained else placement, drained, could_fit)
-
-
-def _saying(placement: Placement, more: str) -> Placement:
-    cause = placement.no_fit
-    return replace(placement, no_fit=cause and Cause(reason=cause.reason, message=f"{cause.message}; {more}"))
-
-
-def _await_limit_to_ask(
-    session: Session, gang: Demand, placement: Placement, ways: list[Demand], node_requests: NodeRequests
-) -> Placement:
-    """For a gang that fits only on new nodes. They may never come, so it earmarks late and only once."""
-    may_earmark = not (gang.has_earmarked_in_vain or node_requests.is_full)
-    for way in () if placement.wanted else _staying_in_flavor(session, gang, ways):
-        if (short := session.shortage(way, of_its_queue=True)) and short.queue:
-            is_due = gang.key in session.earmarks.before or earmarking.is_overdue(session, gang)
-            if may_earmark and is_due and session.if_empty.has_a_node_for_each(way):
-                earmarking.earmark(session, way, short)
-            return _saying(placement, f"no autoscaler is asked while {short.describe(way)}")
-    return placement
+        placement = saying(placement, short_runs.EVICTS_NOTHING)
+    tried = {each: session.flavors.tried(gang, each) for each in tried_in_vain}
+    ways = Ways(
+        list(tried.values()),
+        [tried[each] for each in hopeful],
+        ways_to_drain(session, gang, every_choice, choices, hopeful),
+    )
+    return wait(session, gang, placement, ways, node_requests)
 
 
 @cache
@@ -173,39 +136,6 @@ def refuse_in_any_case(session: Session, gang: Demand) -> Placement | None:
 
 def _refuse(session: Session, gang: Demand, cause: Cause) -> Placement:
     return Placement(no_fit=session.queue_problem(gang) or cause, barred=True)
-
-
-def _drain(session: Session, gang: Demand, ways: Iterable[Demand]) -> Drain | None:
-    """The gang waits in one flavor only, be it for nodes, for a limit or for both."""
-    tried = []
-    for way in _staying_in_flavor(session, gang, ways):
-        drained = drain.drain(session, way)
-        if session.has_earmarked(way):
-            return drained
-        if drained:
-            earmarking.keep_earmarks(session, way)
-            return drained
-        tried.append(way)
-    _keep_earmarks(session, tried)
-    return None
-
-
-def _keep_earmarks(session: Session, ways: Iterable[Demand]) -> None:
-    for way in ways:
-        if not session.has_earmarked(way):
-            earmarking.keep_earmarks(session, way)
-
-
-def _staying_in_flavor(session: Session, gang: Demand, ways: Iterable[Demand]) -> Iterable[Demand]:
-    """If each waiting gang moved on to a better flavor as that is given up, one that needs it could starve."""
-    if gang.drains:
-        kept = session.nodes.named(gang.kept.values())
-        return sorted(ways, key=lambda way: not session.if_empty.eligible(way)[kept].all())
-    for mark in session.earmarks.before.get(gang.key, ()):
-        if mark.kind is LimitKind.CAPABILITY and scope_of(mark.what):
-            ways = list(ways)
-            return [way for way in ways if way.total[mark.what]] or ways
-    return ways
 
 
 def _with_devices(session: Session, gang: Demand, placement: Placement) -> Placement:

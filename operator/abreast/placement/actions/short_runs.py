@@ -14,7 +14,9 @@ MESSAGE = (
     "it is larger than its queue's share and was preempted soon after its last two starts, "
     "so for now no room is kept for it; give it minRuntimeSeconds"
 )
-EVICTS_NOTHING = "it was preempted soon after its last three starts, so for now it evicts nothing"
+EVICTS_NOTHING = (
+    "it was preempted soon after its last three starts, so for now it evicts nothing unless it has minRuntimeSeconds"
+)
 RUNS_KEPT = 3
 _AT_ONCE = 10  # seconds
 _SHORT = 0.1  # of the time between two stops
