@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 from abreast.api.objects import Key
@@ -143,14 +144,20 @@ class Forecast:
     ) -> tuple[str, Key] | None:
         namespace, queue = started.key.namespace, self._world.tree.specs.get(started.spec.queue)
         if ended:
-            near = [each for each in ended if each.slots_by_node.keys() & started.slots_by_node.keys()]
-            last = (near or ended)[-1].key
+            last = max(reversed(ended), key=partial(self._bearing_on, started)).key
             return f"the end of {shown_to(namespace, last, 'gang')}", last
         peers = (each for each in changes.stopped if each.spec.queue == started.spec.queue and not each.lenders)
         sliced = next((each for each in peers if each.priority == started.priority), None)
         if sliced and queue and queue.time_slice_seconds:
             return f"the end of the time slice of {shown_to(namespace, sliced.key, 'gang')}", sliced.key
         return None
+
+    def _bearing_on(self, started: AdmittedGang, ended: AdmittedGang) -> tuple[bool, bool]:
+        """Whether the two are under one capability, and whether they share a node."""
+        tree = self._world.tree
+        shared = set(tree.paths.get(started.spec.queue, ())).intersection(tree.paths.get(ended.spec.queue, ()))
+        is_near = not ended.slots_by_node.keys().isdisjoint(started.slots_by_node)
+        return any(tree.capability[each] for each in shared), is_near
 
     def _load(self) -> Iterator[dict[Key, Estimate]]:
         for number, admitted in enumerate(self._running, 1):

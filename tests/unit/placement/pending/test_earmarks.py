@@ -2,6 +2,7 @@
 
 import pytest
 
+from abreast.api.objects import Key
 from abreast.api.podgroup import PastStop
 from abreast.gang.status import PlanResult, build_status
 from abreast.placement.queues.tree import QueueTree
@@ -171,3 +172,13 @@ def test_the_guarantees_of_siblings_are_not_summed_up_again_for_each_gang(world,
     monkeypatch.setattr(QueueTree, "guaranteed_children", lambda *given: sums.append(1) or children(*given))
     assert {each.no_fit.reason for each in world.plan().values()} == {"NeverFits"}
     assert len(sums) < 10 * 40
+
+
+def test_an_estimate_names_the_gang_under_its_capability_among_those_that_end_at_once(world):
+    steps = Steps(world, "xxx", limited("a", capability=4), limited("b"))
+    steps.submit("ours", "a", group={"maxRuntimeSeconds": 301})
+    steps.submit("theirs", "b", group={"maxRuntimeSeconds": 300})
+    world.change("Node", "n1", spec={"unschedulable": True})
+    steps.submit("waits", "a")
+    estimate = steps.leader.gang_cache.forecast(world.now).start_of(Key("test", "waits"))
+    assert estimate.awaits.name == "ours"
