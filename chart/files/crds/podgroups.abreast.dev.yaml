@@ -561,7 +561,7 @@ spec:
                       if that lets one start.
                   backfilled:
                     type: boolean
-                    description: Whether it got drained or reserved room because of its time limit.
+                    description: Whether it got drained, earmarked or reserved room because of its time limit.
                   promotedAt:
                     format: date-time
                     type: string

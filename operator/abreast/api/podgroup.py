@@ -264,7 +264,7 @@ class Attempt(Model):
     lent_by: list[str] | None = None
     """The UIDs of the waiting gangs whose drained room it has borrowed. It is stopped if that lets one start."""
     backfilled: bool | None = None
-    """Whether it got drained or reserved room because of its time limit."""
+    """Whether it got drained, earmarked or reserved room because of its time limit."""
     promoted_at: AwareDatetime | None = None
     """When an administrator moved it to the front, with `abreast promote`. That lasts for one run."""
     extended_by_seconds: int | None = Field(None, ge=0, le=MAX_SECONDS)

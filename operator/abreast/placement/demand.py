@@ -328,7 +328,7 @@ class Placement:
     barred: bool = False
     devices: Mapping[Key, Allocation] = field(default_factory=dict)  # by ResourceClaim of the assigned members
     lenders: tuple[Key, ...] = ()  # the gangs whose drained room is in `assigned`, and for which it may be stopped
-    backfills: bool = False  # `assigned` has drained room that the gang will have left by the time it is needed
+    backfills: bool = False  # `assigned` has drained or earmarked room that the gang will leave in time
 
     def to_release(self, members: Iterable[Member]) -> Iterator[tuple[Member, str]]:
         """The members of `wave` that kube-scheduler will bind, each with its node."""

@@ -97,11 +97,14 @@ class Earmarks:
 
     def is_backfilled_by(self, admitted: AdmittedGang, gang: Demand) -> bool:
         """Whether it backfills an earmark that the gang is behind. By evicting it the gang would keep that room."""
-        paths = self._shares.tree.paths
-        marks = self.of(LimitKind.CAPABILITY, paths.get(gang.spec.queue, ()))
-        shared = (each for each in marks if each.queue in paths.get(admitted.spec.queue, ()))
-        since = admitted.running_since
-        return any(since is None or self.gangs[each.gang].since <= since for each in shared)
+        paths, since = self._shares.tree.paths, admitted.running_since
+        shared = [each for each in paths.get(gang.spec.queue, ()) if each in paths.get(admitted.spec.queue, ())]
+        # Its turn then comes before any earmark, so it keeps to the backfillers that it has been allowed.
+        if gang.firm and not gang.started:
+            marks = (each for each in self._kept_before if each.queue in shared and each.kind is LimitKind.CAPABILITY)
+            return admitted.key not in gang.chosen_victims and any(gang.total[each.what] for each in marks)
+        marks = (each for each in self.of(LimitKind.CAPABILITY, shared) if gang.total[each.what])
+        return any(since is None or self.gangs[each.gang].since <= since for each in marks)
 
     def limits_on(self, gang: Demand) -> Iterator[tuple[Earmark, float]]:
         """Each earmark of a capability that the gang is under, with how much it leaves the gang."""

@@ -35,6 +35,7 @@ class Reclaimable:
             self._names.setdefault(resource_of(name), []).append(name)
         self._resources = self._shares.contested({each: gang.total[each] for each in self._names})
         self._full = list(self._full_capabilities()) if self._tree.flavors else []
+        self._backfills: dict[str, Counter[str]] = {}
         # These hold until a queue's usage changes.
         self._edition = self._shares.edition
         self._terms: dict[str, _Terms | None] = {}
@@ -128,7 +129,7 @@ class Reclaimable:
         tree, shares, names = self._tree, self._shares, self._names[resource]
 
         def over(queue: str, names: list[str]) -> list[str]:
-            return [name for name in names if shares.excess(queue, name) > 0]
+            return [name for name in names if shares.excess(queue, name) > self._backfilled(queue)[name]]
 
         # What the claimant states for some nodes counts even against a queue that is within its share of the total.
         stated = [name for name in names if name != resource and any(name in tree.stated[queue] for queue in ours)]
@@ -148,6 +149,16 @@ class Reclaimable:
         for name in filter(is_by_selector, names if is_by_weight else stated):
             if all(shares.excess(queue, name, self._gang.total) <= 0 for queue in bounded):
                 yield [over(queue, [name]) for queue in theirs]
+
+    def _backfilled(self, queue: str) -> Counter[str]:
+        """What the queue uses of earmarks that the gang is behind. No other gang is evicted in those ones' place."""
+        earmarks, usage, paths = self._session.earmarks, self._session.usage, self._tree.paths
+        if queue not in self._backfills:
+            total = self._backfills[queue] = Counter()
+            for each in usage.backfillers.values():
+                if queue in paths.get(each.spec.queue, ()) and earmarks.is_backfilled_by(each, self._gang):
+                    total.update(usage.charges[each.key])
+        return self._backfills[queue]
 
     def _not_stated(self, queue: str, resource: str) -> list[str]:
         """The resource in each flavor in which the queue is not within a stated share."""

@@ -172,6 +172,7 @@ class QueueUsage:
         self.lasting: dict[Key, AdmittedGang] = {}
         self.unsettled: dict[Key, AdmittedGang] = {}  # stopping, shrinking, starting or preempting
         self.with_spares: dict[Key, AdmittedGang] = {}
+        self.backfillers: dict[Key, AdmittedGang] = {}
         self.revocable: dict[Key, AdmittedGang] = {}
         self.keeping: dict[Key, AdmittedGang] = {}  # those with capacity reserved for pods that don't exist yet
         self.deviating: dict[Key, AdmittedGang] = {}  # grown, unchecked, or orphaned with a time limit
@@ -207,6 +208,7 @@ class QueueUsage:
                 self.lasting,
                 self.unsettled,
                 self.with_spares,
+                self.backfillers,
                 self.revocable,
                 self.keeping,
                 self.deviating,
@@ -250,6 +252,8 @@ class QueueUsage:
             self.unsettled[key] = admitted
         if admitted.spares:
             self.with_spares[key] = admitted
+        if admitted.backfills:
+            self.backfillers[key] = admitted
         if admitted.kept:
             self.keeping[key] = admitted
         if admitted.grown or admitted.unchecked or (admitted.is_orphaned and admitted.ends_at):

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from abreast import clock
-from tests.builders import GPU
+from tests.builders import GPU, queue
 from tests.settings import examples
 from tests.sick import stops_of
 from tests.timed import running, slow_to_stop, submit
@@ -66,6 +66,80 @@ def test_no_sibling_gets_the_earmarked_room_by_evicting_a_gang_that_backfills(cl
     assert not stops_of(brief)
     cluster.wait(205)
     large.wait_until("Running")
+
+
+@pytest.mark.usefixtures("department")
+def test_a_preemptor_does_not_switch_to_a_gang_that_backfills(cluster):
+    running(cluster, "first", **terms("a", 300))
+    running(cluster, "old", **terms("b", priorityClassName=cluster.priority_class(1)))
+    large = submit(cluster, "large", 3, **terms("a", preemptionPolicy="Never"))
+    cluster.wait(5)
+    brief = running(cluster, "brief", **terms("b", 200))
+    submit(cluster, "urgent", **terms("b", priorityClassName=cluster.priority_class(2)))
+    cluster.wait(320)
+    assert "Preempted" not in stops_of(brief)
+    assert "Running" in large.events
+
+
+@pytest.mark.usefixtures("department")
+def test_a_gang_that_backfills_does_not_open_its_queue_to_reclaim(cluster):
+    cluster.patch("Queue", "b", {"spec": {"deserved": {GPU: 8}}})
+    running(cluster, "first", **terms("a", 300))
+    old = running(cluster, "old", **terms("b", 400))
+    large = submit(cluster, "large", 4, **terms("a", preemptionPolicy="Never"))
+    cluster.wait(5)
+    running(cluster, "brief", **terms("b", 200))
+    submit(cluster, "endless", **terms("c"))
+    cluster.wait(420)
+    assert "Preempted" not in stops_of(old)
+    assert "Running" in large.events
+
+
+@pytest.mark.usefixtures("department")
+def test_a_gang_that_needs_none_of_the_earmarked_resource_may_preempt_one_that_backfills(cluster):
+    cluster.own(queue("d", parent="p", capability={"cpu": 4}))
+    running(cluster, "first", **terms("a", 3000))
+    submit(cluster, "large", 4, **terms("a", preemptionPolicy="Never"))
+    cluster.wait(5)
+    running(cluster, "brief", cpu=4, **terms("d", 2000))
+    running(cluster, "urgent", gpu=0, cpu=4, **terms("d", priorityClassName=cluster.priority_class(1)))
+
+
+@pytest.mark.usefixtures("department")
+def test_one_victim_lets_only_one_preemptor_past_the_earmark(cluster):
+    urgent = {"priorityClassName": cluster.priority_class(1)}
+    running(cluster, "low", **terms("b", 300))
+    large = submit(cluster, "large", 4, **terms("a", preemptionPolicy="Never"))
+    cluster.wait(5)
+    running(cluster, "urgent", **terms("b", 400, **urgent))
+    for number in range(2):
+        submit(cluster, f"endless{number}", **terms("b", **urgent))
+        cluster.wait(5)
+    cluster.wait(450)
+    assert "Running" in large.events
+
+
+@pytest.mark.usefixtures("department")
+def test_gangs_backfill_one_after_another_while_there_is_time(cluster):
+    running(cluster, "first", 3, **terms("a", 500))
+    large = submit(cluster, "large", 4, **terms("a", preemptionPolicy="Never"))
+    cluster.wait(5)
+    briefs = [submit(cluster, f"brief{number}", **terms("b", 100)) for number in range(6)]
+    cluster.wait(510)
+    assert sum("Running" in each.events for each in briefs) == 4
+    assert "Running" in large.events
+
+
+@pytest.mark.usefixtures("department")
+@pytest.mark.parametrize("change", [{"suspend": True}, {"queue": "nowhere"}, {"queue": "default"}])
+def test_the_status_forgets_an_earmark_that_has_ended(cluster, change):
+    running(cluster, "first", 2, **terms("a"))
+    large = submit(cluster, "large", 3, **terms("a"))
+    cluster.wait(5)
+    assert large.status["earmarks"]
+    cluster.patch("PodGroup", "large", {"spec": change})
+    cluster.wait(20)
+    assert "earmarks" not in large.status
 
 
 def check(cluster, seed):
