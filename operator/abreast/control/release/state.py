@@ -9,7 +9,7 @@ from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod, unsized_slots
 from abreast.api.podgroup import Cause, EstimateBasis, Phase, PodGroupSpec
 from abreast.api.quantity import Amounts, sum_requests
-from abreast.api.queue import DEFAULT_QUEUE
+from abreast.api.queue import DEFAULT_QUEUE, QueueSpec
 from abreast.api.slot import Slot, total_of
 from abreast.cluster.cache import Cache
 from abreast.control.release.spans import Trace
@@ -47,7 +47,7 @@ class GangState:
     # flight.
     touched: int | None = None
     asking_since: datetime | None = None  # when the gang began to ask an autoscaler for nodes
-    has_earmarked_in_vain: bool = False
+    earmarked_in_vain_under: list[tuple[str, QueueSpec]] | None = None  # its queue and those above it, as they were
     # The extra requests from resizing members that a plan has accepted.
     accepted_growth: Counter[str] = field(default_factory=Counter)
     estimate: tuple[datetime, EstimateBasis] | None = None  # when it is expected to start
@@ -128,7 +128,8 @@ class GangState:
             preemption=cache.gangs.with_names(gang.group.status.preemption),
             asking=bool(self.placement.wanted),
             asking_since=self.asking_since,
-            has_earmarked_in_vain=self.has_earmarked_in_vain,
+            has_earmarked_in_vain=(then := self.earmarked_in_vain_under) is not None
+            and then == cache.queue_tree.lineage(gang.spec.queue),
             setbacks=attempt.setbacks,
             user=assessment.status.user or gang.key.namespace,
             deadline=gang.deadline,

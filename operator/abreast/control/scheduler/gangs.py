@@ -408,9 +408,9 @@ class GangCache:
         if placement.assigned and not state.placement.assigned:
             state.assigned_as = next(self._assignments)
         if placement.assigned:
-            state.has_earmarked_in_vain = False
+            state.earmarked_in_vain_under = None
         elif placement.barred and state.placement.earmarks and not placement.earmarks:
-            state.has_earmarked_in_vain = True
+            state.earmarked_in_vain_under = self._cache.queue_tree.lineage(state.assessment.gang.spec.queue)
         state.placement = placement
         state.asking_since = (state.asking_since or now) if placement.wanted else None
         if placement.wanted:

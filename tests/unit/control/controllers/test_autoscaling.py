@@ -115,6 +115,19 @@ def test_a_gang_that_no_kind_of_node_would_take_earmarks_nothing(autoscaler, clu
 
 
 @both_kinds
+def test_a_gang_earmarks_again_when_its_queue_has_changed(autoscaler, cluster):
+    cluster.add_nodes(1, gpu=8)
+    cluster.own(queue("q", capability={GPU: 16}, patienceSeconds=100))
+    running(cluster, "first", gpu=2, group={"queue": "q"})
+    submit(cluster, "large", 2, group={"queue": "q"})
+    cluster.wait(110)
+    for most in (15, 16):
+        cluster.patch("Queue", "q", {"spec": {"capability": {GPU: most}}})
+        cluster.wait(2)
+    submit(cluster, "small", gpu=2, group={"queue": "q"}).wait_until("Waiting", "test/large is ahead of it")
+
+
+@both_kinds
 def test_a_gang_that_never_gets_to_ask_earmarks_only_once(autoscaler, cluster):
     cluster.add_nodes(1, gpu=8)
     cluster.own(queue("q", capability={GPU: 16}, patienceSeconds=10))
