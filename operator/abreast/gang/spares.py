@@ -48,11 +48,14 @@ def stand_ins(gang: Gang) -> list[Member]:
     ]
 
 
-def kept_nodes(gang: Gang, taken: Counter[RoleSlot], recorded: Counter[RoleSlot]) -> list[str]:
-    """The recorded spares' nodes, less one for each member that has come to such a node. `taken` has the members."""
+def kept_nodes(
+    gang: Gang, taken: Counter[RoleSlot], recorded: Counter[RoleSlot], planned: list[str] | None
+) -> list[str]:
+    """The spares' nodes, less one for each member that has come to such a node. `taken` has the members."""
     before = Counter(slot.node for slot in recorded.elements() if slot.role != SPARE)
     arrived = Counter(slot.node for slot in taken.elements()) - before
-    return sorted((Counter(gang.group.status.spares) - arrived).elements())[: gang.spec.spares]
+    nodes = Counter(gang.group.status.spares if planned is None else planned)
+    return sorted((nodes - arrived).elements())[: gang.spec.spares]
 
 
 def slots_of(spare: Member, nodes: Sequence[str], borrowed: Mapping[str, Counter[str]]) -> Counter[RoleSlot]:

@@ -45,7 +45,7 @@ class PlanResult:
     place_in_line: int | None = None  # the gang's position among those waiting in its queue
     flavor_on: Callable[[str], str] | None = None  # a node's flavor, if the cluster has flavors
     lenders: Mapping[str, Key] = field(default_factory=dict)  # by UID: the gangs whose drained room is in `assigned`
-    backfills: bool = False  # `assigned` has drained room that the gang will leave in time
+    backfills: bool = False  # `assigned` has drained or earmarked room that the gang will leave in time
     priority: int = 0
     estimate: tuple[datetime, EstimateBasis] | None = None
     spares: list[str] | None = None  # the nodes of a running gang's spares, if they should change
@@ -186,7 +186,7 @@ def reserve(
     if not (assessment.spares and assessment.keeps_room):
         return reservation.encode(slots), None
     recorded = reservation.decode(gang.group.status.reservation)
-    nodes = spares.kept_nodes(gang, slots, recorded) if spare_nodes is None else spare_nodes
+    nodes = spares.kept_nodes(gang, slots, recorded, spare_nodes)
     return reservation.encode(slots + spares.slots_of(assessment.spares[0], nodes, gang.borrowed)), nodes or None
 
 

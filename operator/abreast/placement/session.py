@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from functools import cached_property, reduce
 from typing import Any, TypeVar
@@ -123,7 +123,7 @@ class Session:
     def turn_of(self, gang: Demand) -> Iterator[None]:
         """Treats the gang's own capacity as free inside the block, and undoes all changes to the snapshot on exit."""
         start = self.snapshot.checkpoint()
-        own = self.scopes.charged(gang.own + self._unsized_own(gang)) if gang.firm else no_counts()
+        own = self._charged_for(gang)
         if gang.firm:
             self._lift(gang)
             known = self.snapshot.residents.by_uid
@@ -134,20 +134,28 @@ class Session:
         for each, total in uncounted:
             self._charge(each, total, -1)
         try:
-            if own and self._moves and self._exceeds_headroom(gang, own):
-                self._assured[gang.key] = self._assured_despite_moves(gang, own)
-            yield
+            with self.despite_moves(gang):
+                yield
         finally:
-            self._assured.clear()
             for each, total in uncounted:
                 self._charge(each, total)
             self.snapshot.undo(start)
 
+    def _charged_for(self, gang: Demand) -> Counter[str]:
+        return self.scopes.charged(gang.own + self._unsized_own(gang)) if gang.firm else no_counts()
+
+    def despite_moves(self, gang: Demand) -> AbstractContextManager[None]:
+        """Lets the gang keep its reservation inside the block, if only others' double charges stand against that."""
+        own = self._charged_for(gang) if self._moves and not self._assured.get(gang.key) else None
+        if own and self._exceeds_headroom(gang, own):
+            return self.assuring(gang, self._assured_despite_moves(gang, own))
+        return nullcontext()
+
     @contextmanager
-    def assuring(self, gang: Demand) -> Iterator[None]:
-        """Lets the gang have its total inside the block, whatever its queue's headroom is."""
+    def assuring(self, gang: Demand, total: Counter[str]) -> Iterator[None]:
+        """Lets the gang have this much inside the block, whatever its queue's headroom is."""
         before = self._assured
-        self._assured = {gang.key: gang.total}
+        self._assured = {gang.key: total}
         try:
             yield
         finally:

@@ -184,7 +184,7 @@ def _go_on_waiting(session: Session, gang: Demand) -> Placement | None:
     """
     if not (gang.firm and gang.preemption):
         return None
-    with session.assuring(gang) if victims.is_any_charged(session, gang.preemption) else nullcontext():
+    with session.assuring(gang, gang.total) if victims.is_any_charged(session, gang.preemption) else nullcontext():
         return await_victims(session, gang)
 
 

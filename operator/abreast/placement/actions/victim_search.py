@@ -61,7 +61,9 @@ class VictimSearch:
             return None
         self._rank = {unit: position for position, unit in enumerate(units)}
         with ended_claims_freed(session.snapshot), taken_out(session, self._gone):
-            if nodes := self._place(gang.kept):
+            with session.despite_moves(gang):
+                nodes = self._place(gang.kept)
+            if nodes:
                 found = None if must_evict else (list[Candidate](), nodes)
             else:
                 stops = (unit.admitted.stop_seconds for unit in (*units, *self._gone) if unit.admitted)

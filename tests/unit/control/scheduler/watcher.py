@@ -1,0 +1,64 @@
+"""Notes where the control loop exceeds a limit, evicts in vain or spins, under a parent queue `p`."""
+
+import asyncio
+from collections import Counter
+from types import SimpleNamespace
+
+from abreast import clock
+from abreast.control.scheduler import cycle
+from abreast.control.scheduler.gangs import GangCache
+from tests.builders import GPU, GROUP
+
+_MOST_WRITES_A_SECOND = 250
+_MOST_PLANS_A_SECOND = 500
+
+
+class Watcher:
+    """Checks each binding and each status write as the API server takes it."""
+
+    def __init__(self, cluster, monkeypatch, capability, user):
+        self._cluster, self._limits, self._writes = cluster, {"p": capability, "ann": user, "bob": user}, Counter()
+        self.users, self.faults, self._evicting, self._plans = {}, [], set(), Counter()
+        cluster.api.watchers["pods"].append(self._on_pod)
+        cluster.api.watchers["podgroups.abreast.dev"].append(self._on_gang)
+        cluster.api.watchers["queues.abreast.dev"].append(self._on_queue)
+        # A turn takes time, as on a real clock, so that the writes that are under way can end a loop of plans.
+        monkeypatch.setattr(cycle, "asyncio", SimpleNamespace(sleep=lambda delay: asyncio.sleep(max(delay, 0.001))))
+        plan = GangCache.plan
+        monkeypatch.setattr(GangCache, "plan", lambda *args, **options: self._on_plan() or plan(*args, **options))
+
+    def _on_pod(self, event):
+        used = Counter()
+        for pod in self._cluster.api.objects["pods"].values() if event["object"]["spec"].get("nodeName") else ():
+            name = pod["metadata"].get("labels", {}).get(GROUP)
+            if name in self.users and pod["spec"].get("nodeName") and pod["status"]["phase"] in ("Pending", "Running"):
+                gpus = int(pod["spec"]["containers"][0]["resources"]["limits"][GPU])
+                used.update({"p": gpus, self.users[name]: gpus})
+        self.faults += [f"{who} uses {n}" for who, n in used.items() if n > (self._limits[who] or n)]
+
+    def _on_plan(self):
+        self._plans[second := int(clock.monotonic())] += 1
+        if self._plans[second] == _MOST_PLANS_A_SECOND:
+            self.faults.append("its plans do not come to rest")
+            self._cluster.operator.task.cancel()
+
+    def excuse(self, name):
+        """A gang that loses a member may lose its room too."""
+        self._evicting.discard(name)
+
+    def _on_queue(self, event):
+        if (shown := int(event["object"].get("status", {}).get("allocated", {}).get(GPU, 0))) > self._limits["p"]:
+            self.faults.append(f"a queue's status shows {shown}")
+
+    def _on_gang(self, event):
+        name, status = event["object"]["metadata"]["name"], event["object"].get("status", {})
+        if name in self._evicting and not status.get("reservation"):
+            self.faults.append(f"{name} lost the room for which it evicted: {status.get('message')}")
+        if status.get("phase") == "Running" or not status.get("reservation"):
+            self._evicting.discard(name)
+        elif status.get("preemption", {}).get("victims"):
+            self._evicting.add(name)
+        self._writes[second := int(clock.monotonic())] += 1
+        if self._writes[second] == _MOST_WRITES_A_SECOND:
+            self.faults.append(f"it does not come to rest: {event['object'].get('status', {}).get('message')}")
+            self._cluster.operator.task.cancel()  # virtual time would stand still
