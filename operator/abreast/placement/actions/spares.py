@@ -8,8 +8,9 @@ from dataclasses import replace
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause, Preemption
 from abreast.gang.minimum import Minimum
-from abreast.placement.actions import allocate, lend
+from abreast.placement.actions import allocate, lend, victims
 from abreast.placement.actions.fit_checks import lacks_resources, minimum_fits
+from abreast.placement.actions.victim_charges import taken_out
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
@@ -92,10 +93,16 @@ def _is_of_use(session: Session, admitted: AdmittedGang, node: str) -> bool:
     if (row := table.rows.get(node)) is None or node in admitted.avoid:
         return False
     is_changing_hands = session.usage.unsettled or session.promised
-    if not is_changing_hands and (session.snapshot.used[row] > table.allocatable[row]).any():
-        return False
+    if not is_changing_hands and _is_overfull(session, row):
+        with taken_out(session, victims.leaving(session)):  # a borrower that terminates is charged beside the spare
+            if _is_overfull(session, row):
+                return False
     alone = Demand(admitted.key, admitted.spec, admitted.priority, session.now, admitted.spares[:1], Minimum(1))
     return any(session.if_empty.eligible(way)[row] for way in session.flavors.every_way(alone))
+
+
+def _is_overfull(session: Session, row: int) -> bool:
+    return bool((session.snapshot.used[row] > session.nodes.allocatable[row]).any())
 
 
 def _find(session: Session, gang: Demand) -> list[str]:

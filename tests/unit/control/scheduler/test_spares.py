@@ -133,3 +133,14 @@ def test_a_gang_waits_for_its_spare(cluster):
     a.wait_until("Waiting", "1 of the members is a spare")
     a.edit(spares=0)
     a.wait_until("Running")
+
+
+def test_a_spare_is_kept_at_the_capability_while_its_borrower_terminates(cluster):
+    cluster.add_nodes(2, gpu=8)
+    cluster.own(queue("q", capability={GPU: 20}))
+    a = running(cluster, "a", group={"spares": 1, "queue": "q"})
+    borrower = running(cluster, "borrower", gpu=4, group={"queue": "q", "maxRuntimeSeconds": 40}, **slow_to_stop(25))
+    cluster.add_nodes(1, gpu=4)
+    running(cluster, "filler", gpu=4, group={"queue": "q", "preemptible": False})
+    cluster.wait(50)
+    assert (borrower.status["phase"], a.status.get("spares")) == ("Failed", ["n2"])
