@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from abreast.api.objects import Key
 from abreast.api.pod import Member, Pod, unsized_slots
-from abreast.api.podgroup import Cause, EstimateBasis, Phase, PodGroupSpec
+from abreast.api.podgroup import Cause, EstimateBasis, Phase, PodGroupSpec, PodGroupStatus
 from abreast.api.quantity import Amounts, sum_requests
 from abreast.api.queue import DEFAULT_QUEUE, QueueSpec
 from abreast.api.slot import Slot, total_of
@@ -82,6 +82,16 @@ class GangState:
         attempt, recorded = self.assessment.status.attempt, self.assessment.gang.group.status.attempt
         is_new = attempt and not attempt.ended_at and not (recorded and recorded.number == attempt.number)
         return attempt.started_at if attempt and is_new else None
+
+    def forget_outdated_spares(self, before: PodGroupStatus) -> None:
+        """The plan's spares end once they are recorded, or the reservation has changed: a member may have taken one."""
+        assessment, recorded = self.assessment, self.assessment.gang.group.status
+        if self.spare_nodes is not None and (
+            not (assessment.missing.met and assessment.started)
+            or self.spare_nodes == (recorded.spares or [])
+            or before.reservation != recorded.reservation
+        ):
+            self.spare_nodes = None
 
     def slots(self) -> Counter[Slot]:
         """Returns the capacity to charge to the gang until its status and its pods show the placement."""

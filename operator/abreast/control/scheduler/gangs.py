@@ -102,7 +102,7 @@ class GangCache:
         if timers and now < timers.due:
             assessment.deadlines.append(timers.due)
         same_phase = state is not None and assessment.status.phase == state.assessment.status.phase
-        before = (state.assessment if state else assessment).gang.spec
+        before = (state.assessment if state else assessment).gang
         if state is None:
             state, status = GangState(assessment), gang.group.status
             if status.estimated_start and status.estimate:  # it stands until this leader has made its own
@@ -112,18 +112,15 @@ class GangCache:
                 self._queue.inherit(recorded_earmarks(gang.group))
         state.assessment, state.planned = assessment, True
         state.timers = timers
-        if state.spare_nodes is not None and not (
-            assessment.missing.met and assessment.started and state.spare_nodes != (gang.group.status.spares or [])
-        ):
-            state.spare_nodes = None
+        state.forget_outdated_spares(before.group.status)
         if state.accepted_growth and state.accepted_growth != growth(gang.placed):
             state.accepted_growth = Counter()
         if not assessment.wants_room:
             self._queue.remove(key)
             self._set_place(state, None, now)
         elif not (same_phase and self._is_still_unschedulable(key, state)):
-            if state.place_in_line and (self.is_unschedulable(key) or before != gang.spec):  # it may pass others
-                for queue in {before.queue, gang.spec.queue}:
+            if state.place_in_line and (self.is_unschedulable(key) or before.spec != gang.spec):  # it may pass others
+                for queue in {before.spec.queue, gang.spec.queue}:
                     self._queue.reorder(queue, now)
             self._queue.activate(key)
             state.planned = False

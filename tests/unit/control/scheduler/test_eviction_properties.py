@@ -21,6 +21,8 @@ pytestmark = pytest.mark.both_ways
 _TERMS = [{}, {}, {"guarantee": 4}, {"deserved": {GPU: 4}}, {"x": {"deserved": {GPU: 4}}}, {"reclaimable": False}]
 _ORDERS = [{}, {}, {"timeSliceSeconds": 30}, {"ordering": "StrictFIFO"}]
 _LIMITS = [{}, {"maxRuntimeSeconds": 40}, {"maxRuntimeSeconds": 80, "minRuntimeSeconds": 20}]
+# 7: a plan's spares outlived the reservation that they were for. 203: a preemptor lost its room while another moved.
+_ONCE_FAILED = [7, 203]
 
 
 def set_up(cluster, monkeypatch, random):
@@ -71,10 +73,10 @@ def check(cluster, monkeypatch, seed):
         cluster.wait(random.choice([0, 1, 5, 15]))
         disturb(cluster, random, config, watcher)
     cluster.wait(200)
-    assert not watcher.faults
+    watcher.check_end()
 
 
-@pytest.mark.parametrize("seed", range(examples(3)))
+@pytest.mark.parametrize("seed", [*range(examples(3)), *_ONCE_FAILED])
 def test_limits_hold_and_nothing_spins(cluster, monkeypatch, seed):
     check(cluster, monkeypatch, seed)
 

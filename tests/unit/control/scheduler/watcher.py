@@ -7,8 +7,10 @@ from types import SimpleNamespace
 from abreast import clock
 from abreast.control.scheduler import cycle
 from abreast.control.scheduler.gangs import GangCache
+from abreast.gang.reservation import SPARE
 from tests.builders import GPU, GROUP
 
+_A_MOMENT = 1  # seconds
 _MOST_WRITES_A_SECOND = 250
 _MOST_PLANS_A_SECOND = 500
 
@@ -19,6 +21,7 @@ class Watcher:
     def __init__(self, cluster, monkeypatch, capability, user):
         self._cluster, self._limits, self._writes = cluster, {"p": capability, "ann": user, "bob": user}, Counter()
         self.users, self.faults, self._evicting, self._plans = {}, [], set(), Counter()
+        self._shown_over = None
         cluster.api.watchers["pods"].append(self._on_pod)
         cluster.api.watchers["podgroups.abreast.dev"].append(self._on_gang)
         cluster.api.watchers["queues.abreast.dev"].append(self._on_queue)
@@ -47,8 +50,25 @@ class Watcher:
         self._evicting.discard(name)
 
     def _on_queue(self, event):
-        if (shown := int(event["object"].get("status", {}).get("allocated", {}).get(GPU, 0))) > self._limits["p"]:
-            self.faults.append(f"a queue's status shows {shown}")
+        """A reservation that is about to be withdrawn may show for a moment, and a spare beside a terminating pod."""
+        if event["object"]["metadata"]["name"] != "p":
+            return
+        shown, now = int(event["object"].get("status", {}).get("allocated", {}).get(GPU, 0)), clock.monotonic()
+        if self._shown_over is not None and now - self._shown_over > _A_MOMENT:
+            self.faults.append(f"a queue's status was over its capability from {self._shown_over} to {now}")
+        is_over = shown > self._limits["p"] + self._spare_beside_terminating()
+        self._shown_over = (self._shown_over or now) if is_over else None
+
+    def _spare_beside_terminating(self):
+        objects = self._cluster.api.objects
+        if not any("deletionTimestamp" in pod["metadata"] for pod in objects["pods"].values()):
+            return 0
+        statuses = (each.get("status", {}) for each in objects["podgroups.abreast.dev"].values())
+        rooms = (room for status in statuses for room in status.get("reservation") or ())
+        return sum(int(room["requests"][GPU]) for room in rooms if room.get("role") == SPARE)
+
+    def check_end(self):
+        assert (self.faults, self._shown_over) == ([], None)
 
     def _on_gang(self, event):
         name, status = event["object"]["metadata"]["name"], event["object"].get("status", {})
