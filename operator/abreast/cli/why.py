@@ -106,13 +106,15 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
 
     queue = answer.get("queue", {})
     limits = queue.get("limits", ()) if wide else words.exceeded_limits(answer)
-    if queue.get("place") or limits:
+    earmarks = words.earmark_lines(answer)
+    if queue.get("place") or limits or earmarks:
         yield from _heading(f"Queue {queue['name']}")
         if queue["place"]:
             ahead = words.gangs_ahead(queue["ahead"])
             yield f"  number {queue['place']} in line"
             yield from [f"  {words.FIRST_CLAIM}: {some(ahead, wide=wide)}"] * bool(ahead)
         yield from (f"  {words.limit_line(each)}" for each in limits)
+        yield from (f"  {each}" for each in earmarks)
 
     if "waitsFor" in answer:
         yield from _heading("It starts once these pods have gone")

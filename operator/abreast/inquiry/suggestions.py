@@ -27,7 +27,7 @@ from abreast.inquiry.least import least
 from abreast.inquiry.tenant_view import hidden_queues
 from abreast.inquiry.what_if import Change, WhatIf
 from abreast.placement.calendar import must_stop_at
-from abreast.placement.demand import Demand
+from abreast.placement.demand import Demand, Placement
 from abreast.placement.plugins.node_rules import OUT_OF_SERVICE, untolerated
 from abreast.placement.session import Session
 
@@ -48,11 +48,13 @@ class Suggestions:
         self._world, self._gang, self._ways, self._ahead = world, gang, ways, ahead
         self._until, self.is_out_of_time = 0.0, False
         self._models = self._model_nodes(session)
+        self._is_any_room_kept = bool(world.cache.ledger.drained or session.inputs.earmarks)
+        self._before_reservations = list(self._of_calendar(session))
         self._single = [
             *self._of_queue(session),
             *self._of_members(session),
             *self._of_group(),
-            *self._of_calendar(session),
+            *self._before_reservations,
             *self._of_quarantine(session),
         ]
 
@@ -62,7 +64,10 @@ class Suggestions:
         single, fewer = dict(self._single), list(self._fewer_members())
         in_order = sorted(single.items(), key=lambda each: self._wakes_others(each[1]))
         found = {words for words, change in in_order if self._starts(change)}
-        suggestions = [*self._more_nodes(), *fewer, *filter(found.__contains__, single), *self._consolidation()]
+        is_limit_found = any(words in found for words, _ in self._before_reservations)
+        shorter = list(self._shorter_limit()) if self._is_any_room_kept and not is_limit_found else []
+        suggestions = [*shorter, *self._more_nodes(), *fewer, *filter(found.__contains__, single)]
+        suggestions += self._consolidation()
         self._has_run_out()  # the last try may have been cut short
         return suggestions
 
@@ -74,13 +79,24 @@ class Suggestions:
         return self.is_out_of_time
 
     def _starts(self, change: Sequence[Change] | Callable[[Shape], Shape]) -> bool:
+        return bool(self._placement_after(change).assigned)
+
+    def _placement_after(self, change: Sequence[Change] | Callable[[Shape], Shape]) -> Placement:
         if self._has_run_out():
-            return False
+            return Placement()
         world, key = self._world, self._gang.key
         trial: AbstractContextManager[None] = world.reshaping(key, change) if callable(change) else world.trying(change)
         with trial:
-            placement = world.placements(key, self._until).get(key)
-            return bool(placement and placement.assigned)
+            return world.placements(key, self._until).get(key) or Placement()
+
+    def _shorter_limit(self) -> Iterator[str]:
+        def is_too_long(minutes: int) -> bool:
+            placement = self._placement_after([self._group_with(maxRuntimeSeconds=minutes * 60)])
+            return not (placement.assigned and placement.backfills)
+
+        if not is_too_long(1) and (minutes := least(is_too_long, 2, MAX_SECONDS // 60)):
+            limit = (minutes - 1) * 60
+            yield f"set maxRuntimeSeconds under {limit}, so that it backfills room that is kept for another gang"
 
     def _consolidation(self) -> Iterator[str]:
         # Behind a long line, moving gangs would make room for others first.

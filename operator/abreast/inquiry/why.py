@@ -172,6 +172,7 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
         "name": demand.spec.queue,
         "place": world.state(key).place_in_line,
         "limits": _limits(session, ways.values()),
+        "earmarks": [each.to_raw() for each in placement.earmarks],
         "ahead": [shown_to(world.reader, each) for each in first_claims],
     }
     if (demand.spec.profile or DEFAULT) not in world.rules.profiles:

@@ -40,6 +40,11 @@ def limit_line(limit: dict[str, Any]) -> str:
     return f"{limit['limit']} {limit['resource']}, and the gang wants {limit['wanted']}"
 
 
+def earmark_lines(answer: dict[str, Any]) -> list[str]:
+    marks = answer.get("queue", {}).get("earmarks", ())
+    return [f"it has earmarked the next {each['resource']} that the queue {each['queue']} may use" for each in marks]
+
+
 def outlook(answer: dict[str, Any]) -> tuple[str, list[str]] | None:
     """A heading and its lines: what would let the gang start."""
     if answer.get("fitsNow"):

@@ -404,6 +404,15 @@ def test_why_suggests_a_change_to_the_template_of_a_workload_that_has_no_pods(wo
     assert suggestions(abreast, "job/a") == ["drop pool from the nodeSelector"]
 
 
+def test_why_names_the_capability_that_a_gang_has_earmarked(world, abreast):
+    world.add_nodes(4, gpu=8)
+    world.add(queue("default", capability={GPU: 16}))
+    world.run("old", 1, gpu=8)
+    world.add(*gang("large", 2, gpu=8))
+    assert abreast("why", "large", "-o", "json")["queue"]["earmarks"] == [{"queue": "default", "resource": GPU}]
+    assert f"it has earmarked the next {GPU} that the queue default may use" in abreast("why", "large")
+
+
 def test_plan_warns_of_a_claim_that_it_cannot_check(world, abreast):
     world.add_nodes(1)
     world.add(device_class(), resource_slice("n1", gpus(1)), claim_template("odd", request(1, "ip('::1') != null")))

@@ -11,7 +11,7 @@ from abreast.inquiry.subject import parse_subject
 from abreast.inquiry.why import why
 from abreast.inquiry.why_words import OUT_OF_TIME, outlook
 from abreast.placement.planner import Planner
-from tests.builders import gang, job_gang, pod, queue
+from tests.builders import GPU, gang, job_gang, pod, queue
 from tests.unit.world import what_if
 
 LOWER = "lower minMember to 2: 2 members would fit now"
@@ -103,3 +103,28 @@ def test_an_estimate_that_takes_too_long_is_given_up(world, monkeypatch):
 def test_it_claims_that_no_change_would_help_only_if_all_were_tried(note, subject):
     heading, _ = outlook({"suggestions": [], "note": note})
     assert heading.startswith(subject)
+
+
+def keep_room_for_an_hour(world, kept):
+    """`large` drains nodes, or earmarks a capability, until `old` has reached its limit and its 30 seconds of grace."""
+    world.add_nodes(2 if kept == "nodes" else 4, gpu=8)
+    world.add(queue("default", capability={} if kept == "nodes" else {GPU: 16}))
+    world.run("old", 1, gpu=8, group={"maxRuntimeSeconds": 3600})
+    world.add(*gang("large", 2, gpu=8))
+    world.wait(90)
+
+
+@pytest.mark.parametrize("kept", ["nodes", "capability"])
+@pytest.mark.parametrize(("grace", "longest"), [(30, 3480), (570, 2940), (3500, None)])
+def test_it_gives_the_longest_limit_with_which_a_gang_would_backfill(world, kept, grace, longest):
+    keep_room_for_an_hour(world, kept)
+    world.add(*gang("small", 1, gpu=8, group={"maxRuntimeSeconds": 7200}, terminationGracePeriodSeconds=grace))
+    limits = [each for each in suggestions(world, "small") if "maxRuntimeSeconds" in each]
+    words = f"set maxRuntimeSeconds under {longest}, so that it backfills room that is kept for another gang"
+    assert limits == [words] * bool(longest)
+
+
+def test_it_suggests_no_limit_to_a_gang_that_the_kept_room_is_too_small_for(world):
+    keep_room_for_an_hour(world, "nodes")
+    world.add(*gang("second", 2, gpu=8))
+    assert not [each for each in suggestions(world, "second") if "maxRuntimeSeconds" in each]
