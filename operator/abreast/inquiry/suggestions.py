@@ -64,10 +64,10 @@ class Suggestions:
         single, fewer = dict(self._single), list(self._fewer_members())
         in_order = sorted(single.items(), key=lambda each: self._wakes_others(each[1]))
         found = {words for words, change in in_order if self._starts(change)}
-        is_limit_found = any(words in found for words, _ in self._before_reservations)
-        shorter = list(self._shorter_limit()) if self._is_any_room_kept and not is_limit_found else []
-        suggestions = [*shorter, *self._more_nodes(), *fewer, *filter(found.__contains__, single)]
-        suggestions += self._consolidation()
+        suggestions = [*self._more_nodes(), *fewer, *filter(found.__contains__, single), *self._consolidation()]
+        # This takes a dozen plans, so it is tried last. It is shown first, since users can do it themselves.
+        if self._is_any_room_kept and not any(words in found for words, _ in self._before_reservations):
+            suggestions[:0] = self._shorter_limit()
         self._has_run_out()  # the last try may have been cut short
         return suggestions
 

@@ -124,6 +124,15 @@ def test_it_gives_the_longest_limit_with_which_a_gang_would_backfill(world, kept
     assert limits == [words] * bool(longest)
 
 
+def test_a_slow_search_for_the_limit_costs_no_other_suggestion(world, monkeypatch):
+    keep_room_for_an_hour(world, "nodes")
+    world.add(*gang("small", 1, gpu=8, group={"maxRuntimeSeconds": 7200, "preemptible": False}))
+    plans, plan = [], Planner.plan
+    monkeypatch.setattr(Planner, "plan", lambda self, inputs: plans.append(inputs) or plan(self, inputs))
+    monkeypatch.setattr(clock, "monotonic", plans.__len__)  # each plan takes a second
+    assert "add 2 more nodes like n1" in suggestions(world, "small")
+
+
 def test_it_suggests_no_limit_to_a_gang_that_the_kept_room_is_too_small_for(world):
     keep_room_for_an_hour(world, "nodes")
     world.add(*gang("second", 2, gpu=8))
