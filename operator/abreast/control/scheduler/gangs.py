@@ -124,7 +124,9 @@ class GangCache:
                     self._queue.reorder(queue, now)
             self._queue.activate(key)
             state.planned = False
-        self._adopt(key, state.placement if assessment.wants_room else Placement(), now)
+        # A stop that finds no pod to remove is over as soon as it is recorded.
+        was_stopped = gang.group.status.stop and not before.group.status.stop
+        self._adopt(key, state.placement if assessment.wants_room and not was_stopped else Placement(), now)
         return state
 
     def _is_still_unschedulable(self, key: Key, state: GangState) -> bool:
