@@ -53,6 +53,7 @@ class Earmarks:
         self.gangs: dict[Key, Demand] = {}
         self.shortfalls: dict[Key, Shortfall] = {}
         self._kept: dict[Earmark, float] = {}
+        self._kept_from: dict[Key, dict[Earmark, float]] = {}  # see `recall_for`
         self._lifted: Collection[Earmark] = ()
 
     def __iter__(self) -> Iterator[Earmark]:
@@ -112,14 +113,30 @@ class Earmarks:
             if mark not in self._lifted:
                 yield mark, self._assured(gang, mark) + self.left_beside(mark)
 
-    def earlier_limits_on(self, gang: Demand) -> Iterator[tuple[Earmark, float]]:
-        """The same by the last plan, for a gang whose turn comes before those of the earmarking ones."""
-        paths = self._shares.tree.paths
+    def recall_for(self, gang: Demand) -> None:
+        """Applies the last plan's earmarks to a gang whose turn comes before those of the earmarking ones.
+
+        They keep no more than is left now: that plan also counted on victims that later gangs have yet to choose.
+        """
+        paths, kept_from = self._shares.tree.paths, {}
         for mark, kept in self._kept_before.items():
             is_under_it = all(mark.queue in paths.get(each, ()) for each in (gang.spec.queue, mark.gang_queue))
             if kept and is_under_it and mark.gang != gang.key:
-                left = self._shares.left_under_capabilities(mark.gang_queue, mark.what, {})[mark.queue]
-                yield mark, self._assured(gang, mark) + max(left - kept, 0)
+                kept_from[mark] = min(kept, self._left_without_flavor(mark))
+        self._kept_from[gang.key] = kept_from
+
+    def earlier_limits_on(self, gang: Demand) -> Iterator[tuple[Earmark, float]]:
+        """Like `limits_on`, for the earmarks that were recalled for the gang."""
+        for mark, kept in self._kept_from.get(gang.key, {}).items():
+            yield mark, self._assured(gang, mark) + max(self._left_without_flavor(mark) - kept, 0)
+
+    def amounts_kept_from(self, gang: Demand) -> tuple[float, ...]:
+        """A limit of 0 does not tell how much victims must free before the gang gets any."""
+        marks = self.of(LimitKind.CAPABILITY, self._shares.tree.paths.get(gang.spec.queue, ()))
+        return *(self._kept[each] for each in marks), *self._kept_from.get(gang.key, {}).values()
+
+    def _left_without_flavor(self, mark: Earmark) -> float:
+        return self._shares.left_under_capabilities(mark.gang_queue, mark.what, {})[mark.queue]
 
     def still_kept(self) -> dict[Earmark, float]:
         """Each earmark, with how much it keeps of a capability after the gangs that it has had to let pass."""

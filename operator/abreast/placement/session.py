@@ -268,8 +268,7 @@ class Session:
         found = [each for policy in self.rules.policies.admission for each in policy.headroom(gang, self.context)]
         if is_ordinary:
             self.remembered[key] = not found
-        earlier = self.earmarks.earlier_limits_on(gang) if self.is_choosing_victims(gang) else ()
-        for mark, left in earlier if gang.firm else self.earmarks.limits_on(gang):
+        for mark, left in self.earmarks.earlier_limits_on(gang) if gang.firm else self.earmarks.limits_on(gang):
             found.append(Headroom(mark.what, left, BEHIND, f"{mark.queue} keeps for a gang ahead what it has left of"))
         return found
 

@@ -270,7 +270,9 @@ class Turns:
             stale_holds = drained_room.stale_holds_on(session, gang)
             with session.turn_of(gang):
                 session.snapshot.charge(stale_holds, -1)
-                if session.is_choosing_victims(gang) or (gang.preemption and not gang.started):
+                if is_choosing := session.is_choosing_victims(gang):
+                    earmarking.recall_for(session, gang)
+                if is_choosing or (gang.preemption and not gang.started):
                     draining = (each for each in session.inputs.active if each.drains)
                     drained_room.keep_from(session, gang, filterfalse(partial(may_pass, session, gang), draining))
                 decision = self._act(allocate.within_quota(session, gang))

@@ -51,6 +51,11 @@ def _add(session: Session, mark: Earmark, gang: Demand) -> None:
         session.earmarks.add(mark, gang)
 
 
+def recall_for(session: Session, gang: Demand) -> None:
+    with uncharged(session, _leaving_their_queues(session) if session.earmarks.before else ()):
+        session.earmarks.recall_for(gang)
+
+
 def still_kept(session: Session) -> dict[Earmark, float]:
     with uncharged(session, _leaving_their_queues(session) if session.earmarks.gangs else ()):
         return session.earmarks.still_kept()

@@ -47,7 +47,7 @@ class SearchInputs:
         nominees = tuple((each.pod.uid, each.node) for each in session.snapshot.residents.tagged("nominated"))
         budgets = tuple((each.uid, each.selector, each.allowed, each.frees_unready) for each in session.inputs.budgets)
         division = is_reclaim and session.once("division", session, self._division)
-        shares = repr(session.headroom(gang)), division
+        shares = repr(session.headroom(gang)), session.earmarks.amounts_kept_from(gang), division
         ties = None if self._signature else self._ties()
         used = session.snapshot.used.tobytes()
         reader = bool(budgets) and gang.key.namespace  # a failure may name a budget

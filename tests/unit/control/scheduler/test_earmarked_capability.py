@@ -120,6 +120,24 @@ def test_one_victim_lets_only_one_preemptor_past_the_earmark(cluster):
 
 
 @pytest.mark.usefixtures("department")
+def test_a_preemptor_keeps_its_room_while_a_later_one_chooses_a_larger_victim_than_it_needs(cluster, scheduler):
+    urgent = {"priorityClassName": cluster.priority_class(1)}
+    cluster.patch("Queue", "c", {"spec": {"reclaimable": False}})
+    for name, size in zip("abc", (1, 1, 2), strict=True):
+        running(cluster, f"old-{name}", size, **terms(name))
+    submit(cluster, "large", 4, **terms("a", preemptionPolicy="Never"))
+    cluster.wait(5)
+    with scheduler.frozen():  # no victim is recorded before the canary's answer
+        first = submit(cluster, "first", **terms("b", **urgent))
+        cluster.wait(1)
+        submit(cluster, "second", **terms("c", **urgent))
+        for _ in range(4):
+            cluster.add_nodes(1, gpu=8)
+            cluster.wait(1)
+            assert "old-b" in first.status["message"]
+
+
+@pytest.mark.usefixtures("department")
 def test_gangs_backfill_one_after_another_while_there_is_time(cluster):
     running(cluster, "first", 3, **terms("a", 500))
     large = submit(cluster, "large", 4, **terms("a", preemptionPolicy="Never"))

@@ -22,7 +22,8 @@ _TERMS = [{}, {}, {"guarantee": 4}, {"deserved": {GPU: 4}}, {"x": {"deserved": {
 _ORDERS = [{}, {}, {"timeSliceSeconds": 30}, {"ordering": "StrictFIFO"}]
 _LIMITS = [{}, {"maxRuntimeSeconds": 40}, {"maxRuntimeSeconds": 80, "minRuntimeSeconds": 20}]
 # 7: a plan's spares outlived the reservation that they were for. 203: a preemptor lost its room while another moved.
-_ONCE_FAILED = [7, 203]
+# 1004: a victim kept its place through a stop that found no pod. 1009: a search for victims failed for good.
+_ONCE_FAILED = [7, 203, 1004, 1009]
 
 
 def set_up(cluster, monkeypatch, random):

@@ -5,11 +5,12 @@ import pytest
 from abreast.api.objects import Key
 from abreast.api.podgroup import PastStop
 from abreast.gang.status import PlanResult, build_status
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.queues.tree import QueueTree
 from tests.builders import GPU, flavor, gang, queue
 from tests.unit.placement.pending.step_by_step import ON_X, ON_Y, Steps, family
 from tests.unit.placement.pending.streams import limited
-from tests.unit.world import victims_of
+from tests.unit.world import Leader, victims_of
 
 pytestmark = pytest.mark.usefixtures("any_length")
 
@@ -182,3 +183,21 @@ def test_an_estimate_names_the_gang_under_its_capability_among_those_that_end_at
     steps.submit("waits", "a")
     estimate = steps.leader.gang_cache.forecast(world.now).start_of(Key("test", "waits"))
     assert estimate.awaits.name == "ours"
+
+
+def test_a_gang_preempts_once_the_earmark_has_let_another_pass_in_the_same_plan(world):
+    """Its first search for victims fails, since they would refill the earmark. That failure must not stand."""
+    world.add_nodes(8, gpu=8)
+    world.add(limited("p", capability=24), *(limited(name, "p", reclaimable=False) for name in "abc"))
+    for name in "ab":
+        world.run(f"old-{name}", 1, gpu=8, group={"queue": name, "maxRuntimeSeconds": 3000})
+    world.add(*gang("large", 3, gpu=8, group={"queue": "a"}))
+    world.wait(5)
+    leader = Leader(world).settle()
+    world.add(*gang("brief", 1, gpu=8, group={"queue": "c", "maxRuntimeSeconds": 100}))
+    world.add(*gang("urgent", 1, gpu=8, priority=1, group={"queue": "b"}))
+    leader.turn()
+    assert leader.placement("brief").backfills
+    world.cache.note(ClusterEvent.TURN)
+    leader.turn()
+    assert victims_of(leader.placement("urgent")) == ["old-b"]
