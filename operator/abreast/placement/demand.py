@@ -70,6 +70,7 @@ class Demand:
     spare_nodes: Sequence[str] = ()
     sliced_at: datetime | None = None  # when it was last stopped after a whole time slice
     chosen_victims: tuple[Key, ...] = ()  # the gangs that its last placement would evict, recorded or not
+    chosen_pods: Collection[str] = ()  # the same for single pods, by UID
     exceeded_shares: frozenset[tuple[str, str]] = frozenset()  # as in its last placement
     # Numbers the gangs that wait for pods to go, as they got their nodes. One may count on an earlier one's victims.
     assigned_as: int = 0

@@ -103,7 +103,10 @@ class Earmarks:
         # Its turn then comes before any earmark, so it keeps to the backfillers that it has been allowed.
         if gang.firm and not gang.started:
             marks = (each for each in self._kept_before if each.queue in shared and each.kind is LimitKind.CAPABILITY)
-            return admitted.key not in gang.chosen_victims and any(gang.total[each.what] for each in marks)
+            is_chosen = admitted.key in gang.chosen_victims or any(
+                pod.uid in gang.chosen_pods for pod in admitted.members
+            )
+            return not is_chosen and any(gang.total[each.what] for each in marks)
         marks = (each for each in self.of(LimitKind.CAPABILITY, shared) if gang.total[each.what])
         return any(since is None or self.gangs[each.gang].since <= since for each in marks)
 

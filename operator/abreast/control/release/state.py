@@ -154,6 +154,7 @@ class GangState:
             exceeded_shares=self.placement.exceeded_shares,
             assigned_as=self.assigned_as if self.placement.preemption else 0,
             chosen_victims=tuple(Key(each.namespace, each.name) for each in victims if each.kind == "PodGroup"),
+            chosen_pods={each.uid for each in victims if each.kind == "Pod"},
         )
 
     def admitted(self, cache: Cache, now: datetime) -> AdmittedGang | None:
@@ -165,8 +166,9 @@ class GangState:
             return None
         # A shortcut for the usual case: if pods occupy all of the gang's capacity, none is about to be given up.
         may_lapse = (assessment.started or not assessment.wants_room) and not dict.__eq__(charged, occupied)
-        # It is charged for more slots than its plan has, so for the ones that it leaves too.
+        # It is charged for more slots than its plan has, if that has any, so for the ones that it leaves too.
         is_moving = 0 < len(self.placement.assigned) < charged.total() - occupied.total()
+        is_moving |= bool(self.placement.no_fit and not (self.placement.assigned or may_lapse or assessment.started))
         given_up = charged - (occupied | self._wanted()) if may_lapse or is_moving else Counter()
         since, limit = attempt.running_since if attempt else None, run_time.limit(gang, attempt)
         runs_on = gang.leftovers or any(pod.pin for pod in gang.placed)
@@ -208,7 +210,7 @@ class GangState:
             waited_seconds=run_time.waited_seconds(attempt) if attempt else 0,
             promoted_at=attempt.promoted_at if attempt else None,
             awaited=charged - occupied if self.placement.preemption and not assessment.started else None,
-            replaced_on=set(self.placement.assigned.values()) if since and not self.placement.preemption else (),
+            replaced_on=self._replaced_on() if since and attempt and attempt.incomplete_since else (),
             is_finishing=gang.is_finishing,
             moved_at=max((each.at for each in assessment.status.stops or () if each.reason == "Moved"), default=None),
             destination=reservation.slots(attempt.destination if attempt else None),
@@ -221,6 +223,10 @@ class GangState:
             lenders=self._lenders(),
             backfills=self.placement.backfills or bool(attempt and attempt.backfilled),
         )
+
+    def _replaced_on(self) -> set[str]:
+        planned = () if self.placement.preemption else self.placement.assigned.values()
+        return set(planned or (slot.node for slot in reservation.slots(self.assessment.gang.group.status.reservation)))
 
     def _without_holds(self, slots: Counter[Slot]) -> Counter[Slot]:
         """Room that passes from a placeholder to a member is held twice for a moment, but none of it comes free."""

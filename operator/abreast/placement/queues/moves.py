@@ -1,7 +1,7 @@
 """Tracks the room that queues are charged for twice during one plan.
 
 A reservation that moves is charged in both places until its status is written, and a preemptor's beside its victims.
-A member is charged beside its placeholder until that is deleted.
+A member is charged beside its placeholder until that is deleted, and a lost reservation until it is withdrawn.
 A new gang may wait until that is over, but one that has a reservation must not lose it.
 """
 

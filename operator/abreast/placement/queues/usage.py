@@ -62,14 +62,14 @@ class AdmittedGang(_Caching):
     avoid: Collection[str] = ()
     # If it has not started, and its room is free only once other pods have gone: the part of `slots` with no pod yet.
     awaited: Counter[Slot] | None = None
-    replaced_on: Collection[str] = ()  # the nodes that the plan has given to the replacements of its lost members
+    replaced_on: Collection[str] = ()  # the nodes that are planned, or else reserved, for its lost members
     is_finishing: bool = False  # its containers have all ended, so its room is about to be free
     moved_at: datetime | None = None
     destination: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` to which it is being moved
     spares: Sequence[Member] = ()  # a stand-in for each that it should have
     spare_nodes: Sequence[str] = ()
     spare_slots: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that is spare, and not lent
-    moved_from: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that another part replaces
+    moved_from: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that its plan no longer has
     # For what the actions work out from this record alone.
     memo: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 

@@ -21,9 +21,14 @@ pytestmark = pytest.mark.both_ways
 _TERMS = [{}, {}, {"guarantee": 4}, {"deserved": {GPU: 4}}, {"x": {"deserved": {GPU: 4}}}, {"reclaimable": False}]
 _ORDERS = [{}, {}, {"timeSliceSeconds": 30}, {"ordering": "StrictFIFO"}]
 _LIMITS = [{}, {"maxRuntimeSeconds": 40}, {"maxRuntimeSeconds": 80, "minRuntimeSeconds": 20}]
-# 7: a plan's spares outlived the reservation that they were for. 203: a preemptor lost its room while another moved.
-# 1004: a victim kept its place through a stop that found no pod. 1009: a search for victims failed for good.
-_ONCE_FAILED = [7, 203, 1004, 1009]
+_RARE_CASES = {
+    7: "a reservation changes under a plan's spares",
+    203: "a gang moves while a preemptor waits",
+    1004: "a victim's stop finds no pod",
+    1033: "a gang loses a member while an earlier one still terminates on a node that it has given up",
+    1036: "a preemptor chooses a surplus member of a gang that backfills",
+    1058: "a gang loses its reservation while another is being released",
+}
 
 
 def set_up(cluster, monkeypatch, random):
@@ -77,7 +82,7 @@ def check(cluster, monkeypatch, seed):
     watcher.check_end()
 
 
-@pytest.mark.parametrize("seed", [*range(examples(3)), *_ONCE_FAILED])
+@pytest.mark.parametrize("seed", [*range(examples(3)), *_RARE_CASES])
 def test_limits_hold_and_nothing_spins(cluster, monkeypatch, seed):
     check(cluster, monkeypatch, seed)
 
