@@ -24,7 +24,8 @@ class Move(NamedTuple):
 class Moves:
     def __init__(self, usage: QueueUsage, scopes: Scopes) -> None:
         self._scopes = scopes
-        moving = ((each, each.moved_from or each.lapsing) for each in usage.unsettled.values())
+        # A victim's room is its own until its stop is recorded: it would run on if its preemptor no longer named it.
+        moving = ((each, each.moved_from or each.lapsing) for each in usage.unsettled.values() if not each.stop)
         self._by_key = {each.key: Move(each, scopes.charged(slots)) for each, slots in moving if slots}
         waiting = ((each, each.awaited) for each in usage.unsettled.values() if each.awaited is not None)
         self._preemptors = {each.key: Move(each, scopes.charged(slots)) for each, slots in waiting}

@@ -28,6 +28,7 @@ _RARE_CASES = {
     1033: "a gang loses a member while an earlier one still terminates on a node that it has given up",
     1036: "a preemptor chooses a surplus member of a gang that backfills",
     1058: "a gang loses its reservation while another is being released",
+    1085: "a preemptor is planned before its victim's stop is recorded",
 }
 
 
