@@ -169,7 +169,7 @@ class GangState:
         # It is charged for more slots than its plan has, if that has any, so for the ones that it leaves too.
         is_moving = 0 < len(self.placement.assigned) < charged.total() - occupied.total()
         is_moving |= bool(self.placement.no_fit and not (self.placement.assigned or may_lapse or assessment.started))
-        given_up = charged - (occupied | self._wanted()) if may_lapse or is_moving else Counter()
+        given_up = charged - self._still_needed() if may_lapse or is_moving else Counter()
         since, limit = attempt.running_since if attempt else None, run_time.limit(gang, attempt)
         runs_on = gang.leftovers or any(pod.pin for pod in gang.placed)
         if runs_on and not (since or self.is_firm or assessment.status.stop):
@@ -210,6 +210,7 @@ class GangState:
             waited_seconds=run_time.waited_seconds(attempt) if attempt else 0,
             promoted_at=attempt.promoted_at if attempt else None,
             awaited=charged - occupied if self.placement.preemption and not assessment.started else None,
+            planned_victims=self.placement.preemption.victims if self.placement.preemption else (),
             replaced_on=self._replaced_on() if since and attempt and attempt.incomplete_since else (),
             is_finishing=gang.is_finishing,
             moved_at=max((each.at for each in assessment.status.stops or () if each.reason == "Moved"), default=None),
@@ -223,6 +224,13 @@ class GangState:
             lenders=self._lenders(),
             backfills=self.placement.backfills or bool(attempt and attempt.backfilled),
         )
+
+    def _still_needed(self) -> Counter[Slot]:
+        """A member that has been given a node starts at once, so a terminating pod does not pass its room on to it."""
+        gang = self.assessment.gang
+        pods = gang.pods if self.placement.assigned else ()
+        terminating = Counter(Slot(pod.node, pod.requests) for pod in pods if pod.terminating and pod.node)
+        return gang.occupied | (self._wanted() + terminating)
 
     def _replaced_on(self) -> set[str]:
         planned = () if self.placement.preemption else self.placement.assigned.values()
