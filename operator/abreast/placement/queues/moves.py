@@ -23,7 +23,7 @@ class Move(NamedTuple):
 
 class Moves:
     def __init__(self, usage: QueueUsage, scopes: Scopes) -> None:
-        self._scopes = scopes
+        self._usage, self._scopes = usage, scopes
         # A victim's room is its own until its stop is recorded: it would run on if its preemptor no longer named it.
         moving = ((each, each.moved_from or each.lapsing) for each in usage.unsettled.values() if not each.stop)
         self._by_key = {each.key: Move(each, scopes.charged(slots)) for each, slots in moving if slots}
@@ -49,10 +49,20 @@ class Moves:
         return self._by_key[key].charged_twice if key in self._by_key else Counter()
 
     def begin_turn(self, key: Key) -> list[Move]:
-        """Returns the preemptors that this one need not count: nobody knows their victims until they have a turn."""
+        """Returns what this preemptor need not count of those whose victims are not yet known to be leaving."""
         self._choosing.discard(key)
         self._unplanned.discard(key)
-        return [self._preemptors[each] for each in self._choosing] if key in self._preemptors else []
+        return [self._beside_victims(each) for each in self._choosing] if key in self._preemptors else []
+
+    def _beside_victims(self, key: Key) -> Move:
+        """The rest of a preemptor's room is free now. It may be recording its victims, and so relies on that."""
+        move, victims = self._preemptors[key], self._usage.unsettled[key].planned_victims
+        if not victims or any(each.kind == "Pod" for each in victims):  # what single pods free is not known here
+            return move
+        freed: Counter[str] = Counter()
+        for each in victims:
+            freed.update(self._usage.charges.get(Key(each.namespace, each.name), ()))
+        return Move(move.gang, move.charged_twice & freed)
 
     def of_others(self, key: Key) -> Iterator[Move]:
         """Preemptors must count one another, or two could start on what one's victims have given up."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from abreast.api.objects import Key
 from abreast.api.pod import Member
-from abreast.api.podgroup import PodGroupSpec, Preemption
+from abreast.api.podgroup import PodGroupSpec, Preemption, Victim
 from abreast.api.quantity import Amounts, no_counts
 from abreast.api.slot import Slot, total_of
 from abreast.gang.minimum import Minimum
@@ -70,6 +70,7 @@ class AdmittedGang(_Caching):
     spare_nodes: Sequence[str] = ()
     spare_slots: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that is spare, and not lent
     moved_from: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that its plan no longer has
+    planned_victims: Sequence[Victim] = ()  # as its last plan chose them; `preemption` has those that are recorded
     # For what the actions work out from this record alone.
     memo: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
