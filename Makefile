@@ -4,6 +4,8 @@ INSTALLED := .venv/installed
 READY := .venv/ready
 WORKERS ?= auto
 QUICK ?= --quick
+# A seeded test repeats only if sets keep their order. HASH_SEED=random tries other orders.
+HASH_SEED ?= 1
 IMAGE := abreast:0.1.0
 VERSIONS := 1.30.3 1.32.3
 KIND_VERSION := v1.37.0
@@ -60,7 +62,7 @@ browser: $(READY)
 	@$(BIN)/python -m tools.browser
 
 unit: $(READY) ## Run the tests that need no cluster. QUICK= adds the heavy ones, and tries every random example
-	$(BIN)/pytest -q tests/unit $(QUICK) --numprocesses=$(WORKERS) --dist=worksteal
+	PYTHONHASHSEED=$(HASH_SEED) $(BIN)/pytest -q tests/unit $(QUICK) --numprocesses=$(WORKERS) --dist=worksteal
 
 e2e: $(READY) browser ## Run the end-to-end tests in a sandbox
 	$(BIN)/pytest -q tests/e2e $(E2E)

@@ -29,6 +29,8 @@ _RARE_CASES = {
     1036: "a preemptor chooses a surplus member of a gang that backfills",
     1058: "a gang loses its reservation while another is being released",
     1085: "a preemptor is planned before its victim's stop is recorded",
+    1312: "a member starts beside the terminating pod that it replaces",
+    1313: "a preemptor is planned while another records its victims",
 }
 
 
