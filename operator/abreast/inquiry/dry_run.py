@@ -219,7 +219,7 @@ def _verdict(world: WhatIf, key: Key) -> Raw:
         ),
     )
     placed = {pod.name: placement.assigned[pod.uid] for pod in pods if pod.uid in placement.assigned}
-    victims = placement.preemption.victims if placement.preemption else ()
+    victims = placement.victims
     if suspended := next((each for each in state.assessment.gang.workloads if each.is_held_by_user), None):
         then = "it would start" if placed else f"it would wait: {told['message']}"
         message = f"the {suspended.kind.name} {suspended.name} is suspended; if it were resumed now, {then}"

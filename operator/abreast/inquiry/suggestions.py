@@ -104,7 +104,7 @@ class Suggestions:
             return
         with self._world.consolidating():
             placement = self._world.placements(self._gang.key, self._until).get(self._gang.key)
-        victims = placement.preemption.victims if placement and placement.preemption else []
+        victims = placement.victims if placement else ()
         if moved := sum(each.why == "Moved" for each in victims):
             yield f"add consolidate to scheduling.actions, which would move {count(moved, 'gang')} to other nodes"
 

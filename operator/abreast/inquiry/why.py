@@ -109,7 +109,7 @@ def _in_the_way(world: WhatIf, placement: Placement) -> list[Raw]:
     `until` is the end of a pod's grace period.
     """
     cache, pods = world.cache, list[Pod]()
-    for victim in placement.preemption.victims if placement.preemption else ():
+    for victim in placement.victims:
         single = cache.pods.by_uid.get(victim.uid)
         pods += [single] if single else cache.gangs.pods_of(Key(victim.namespace, victim.name))
     pods += [pod for node in set(placement.assigned.values()) for pod in cache.pods_on(node) if pod.terminating]

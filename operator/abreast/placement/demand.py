@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from abreast.api.objects import Key
 from abreast.api.pod import Member, unsized_devices
-from abreast.api.podgroup import Cause, EarmarkedCapability, PodGroupSpec, Preemption
+from abreast.api.podgroup import Cause, EarmarkedCapability, PodGroupSpec, Preemption, Victim
 from abreast.api.quantity import Amounts, is_extended, no_counts, parse_amounts, sum_requests
 from abreast.api.resource_claim import Allocation
 from abreast.api.scope import flavor_scope, into, scoped
@@ -330,6 +330,10 @@ class Placement:
     devices: Mapping[Key, Allocation] = field(default_factory=dict)  # by ResourceClaim of the assigned members
     lenders: tuple[Key, ...] = ()  # the gangs whose drained room is in `assigned`, and for which it may be stopped
     backfills: bool = False  # `assigned` has drained or earmarked room that the gang will leave in time
+
+    @property
+    def victims(self) -> Sequence[Victim]:
+        return self.preemption.victims if self.preemption else ()
 
     def to_release(self, members: Iterable[Member]) -> Iterator[tuple[Member, str]]:
         """The members of `wave` that kube-scheduler will bind, each with its node."""

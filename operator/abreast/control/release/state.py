@@ -115,7 +115,7 @@ class GangState:
         known = {pod.uid for pod in assessment.candidates}
         running = assessment.status.phase == Phase.RUNNING
         priority, preempts = self.priority(cache)
-        victims = self.placement.preemption.victims if self.placement.preemption else ()
+        victims = self.placement.victims
         stops = assessment.status.stops or ()
         return Demand(
             key=gang.key,
@@ -210,7 +210,7 @@ class GangState:
             waited_seconds=run_time.waited_seconds(attempt) if attempt else 0,
             promoted_at=attempt.promoted_at if attempt else None,
             awaited=charged - occupied if self.placement.preemption and not assessment.started else None,
-            planned_victims=self.placement.preemption.victims if self.placement.preemption else (),
+            planned_victims=self.placement.victims,
             replaced_on=self._replaced_on() if since and attempt and attempt.incomplete_since else (),
             is_finishing=gang.is_finishing,
             moved_at=max((each.at for each in assessment.status.stops or () if each.reason == "Moved"), default=None),

@@ -168,7 +168,7 @@ class Timeline:
 
     def _start(self, gang: Demand, placement: Placement, now: datetime, changes: Changes) -> None:
         usage = self.world.usage
-        for victim in placement.preemption.victims if placement.preemption else ():
+        for victim in placement.victims:
             if (stopped := self._demands.get(key := Key(victim.namespace, victim.name))) and victim.why != "Moved":
                 run = now, round((now - (self.running[key].running_since or now)).total_seconds())
                 self._demands[key] = replace(stopped, preempted_runs=(*stopped.preempted_runs, run)[-RUNS_KEPT:])
