@@ -68,7 +68,7 @@ e2e: $(READY) browser ## Run the end-to-end tests in a sandbox
 	$(BIN)/pytest -q tests/e2e $(E2E)
 
 test-long: $(READY) browser ## Run the slow tests that `make test` leaves out
-	$(BIN)/pytest -q -m long
+	PYTHONHASHSEED=$(HASH_SEED) $(BIN)/pytest -q -m long
 
 test-versions: $(READY) browser ## Run the end-to-end tests on Kubernetes 1.30 and 1.32
 	for version in $(VERSIONS); do $(BIN)/pytest -q tests/e2e -k 'not pip_install' --kubernetes-version=$$version || exit; done

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import replace
-from functools import partial
-from itertools import filterfalse, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from abreast.api.objects import Key
@@ -22,7 +21,7 @@ from abreast.placement.earmarks import LimitKind
 from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import QueueingHint
-from abreast.placement.pending.order import may_pass, order_of, reorders_at
+from abreast.placement.pending.order import draining_ahead, order_of, reorders_at
 from abreast.placement.pending.prospects import Prospects
 from abreast.placement.pending.unschedulable import QueuedGang
 from abreast.placement.plugin import PluginError
@@ -273,8 +272,7 @@ class Turns:
                 if is_choosing := session.is_choosing_victims(gang):
                     earmarking.recall_for(session, gang)
                 if is_choosing or (gang.preemption and not gang.started):
-                    draining = (each for each in session.inputs.active if each.drains)
-                    drained_room.keep_from(session, gang, filterfalse(partial(may_pass, session, gang), draining))
+                    drained_room.keep_from(session, gang, draining_ahead(session, gang))
                 decision = self._act(allocate.within_quota(session, gang))
             if stale_holds and decision.placement.assigned:
                 return Decision(replace(decision.placement, obstructed=True))

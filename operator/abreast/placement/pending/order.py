@@ -173,8 +173,13 @@ def _is_out_of_line(session: Session, gang: Demand, other: Demand) -> bool:
     return other.spec.queue != gang.spec.queue or _passes(session, gang, other)
 
 
-def may_pass(session: Session, gang: Demand, drainer: Demand) -> bool:
-    return (_passes if gang.spec.queue == drainer.spec.queue else _outranks)(session, gang, drainer)
+def draining_ahead(session: Session, gang: Demand) -> Iterator[Demand]:
+    """The draining gangs that it may not pass. A gang whose queue is missing or broken is ahead of none."""
+    queues = session.tree.paths
+    for other in (each for each in session.inputs.active if each.drains and each.spec.queue in queues):
+        may_pass = _passes if gang.spec.queue == other.spec.queue else _outranks
+        if not (gang.spec.queue in queues and may_pass(session, gang, other)):
+            yield other
 
 
 def _passes(session: Session, gang: Demand, drainer: Demand) -> bool:

@@ -6,21 +6,13 @@ from random import Random
 
 import pytest
 
-from abreast.placement import backlog
-from abreast.placement.pending import retries
-from tests.builders import GPU, GROUP, flavor
+from tests.builders import GROUP
 from tests.e2e.cluster import name_of
 from tests.settings import examples
-from tests.sick import CONSOLIDATING
-from tests.timed import slow_to_stop, submit
-from tests.unit.control.scheduler.watcher import Watcher
-from tests.unit.placement.pending.streams import limited
+from tests.unit.control.scheduler.random_jobs import set_up, submit_jobs
 
 pytestmark = pytest.mark.both_ways
 
-_TERMS = [{}, {}, {"guarantee": 4}, {"deserved": {GPU: 4}}, {"x": {"deserved": {GPU: 4}}}, {"reclaimable": False}]
-_ORDERS = [{}, {}, {"timeSliceSeconds": 30}, {"ordering": "StrictFIFO"}]
-_LIMITS = [{}, {"maxRuntimeSeconds": 40}, {"maxRuntimeSeconds": 80, "minRuntimeSeconds": 20}]
 _RARE_CASES = {
     7: "a reservation changes under a plan's spares",
     203: "a gang moves while a preemptor waits",
@@ -32,23 +24,6 @@ _RARE_CASES = {
     1312: "a member starts beside the terminating pod that it replaces",
     1313: "a preemptor is planned while another records its victims",
 }
-
-
-def set_up(cluster, monkeypatch, random):
-    if random.random() < 0.2:
-        monkeypatch.setattr(retries, "SHORT_BACKLOG", 0)
-        monkeypatch.setattr(backlog, "SHORT_BACKLOG", 0)
-    settings = {"estimateStarts": False} | random.choice([{}, CONSOLIDATING["scheduling"]])
-    autoscaling = {"placeholders": random.random() < 0.3, "drainAfterSeconds": 30}
-    cluster.operator.start(config := {"scheduling": settings, "autoscaling": autoscaling})
-    for name in "xy":
-        cluster.own(flavor(name))
-        cluster.add_nodes(random.randint(2, 3), gpu=4, labels={"model": name})
-    capability, user = random.choice([8, 12, 16]), random.choice([None, None, 8])
-    cluster.own(limited("p", capability=capability, user=user))
-    for name in "abc":
-        cluster.own(limited(name, "p", **random.choice(_TERMS if name != "c" else [{}]), **random.choice(_ORDERS)))
-    return config, Watcher(cluster, monkeypatch, capability, user)
 
 
 def disturb(cluster, random, config, watcher):
@@ -71,15 +46,7 @@ def disturb(cluster, random, config, watcher):
 def check(cluster, monkeypatch, seed):
     random = Random(seed)
     config, watcher = set_up(cluster, monkeypatch, random)
-    classes = [{}, {}, *({"priorityClassName": cluster.priority_class(value)} for value in (1, 2))]
-    for name in (f"job{number}" for number in range(14)):
-        cluster.api.user = watcher.users[name] = random.choice(["ann", "bob"])
-        spec = {"queue": random.choice("abc"), "flavors": random.choice([[], ["x"], ["y"]])}
-        spec |= random.choice(_LIMITS) | {"spares": int(random.random() < 0.1)}
-        options = random.choice(classes) | slow_to_stop(random.choice([1, 10, 25]))
-        size, gpu = random.choice([(1, 1), (1, 2), (1, 4), (1, 4), (2, 4)])
-        submit(cluster, name, size, gpu=gpu, group=spec, minimum=random.randint(1, size), **options)
-        cluster.wait(random.choice([0, 1, 5, 15]))
+    for _ in submit_jobs(cluster, random, watcher):
         disturb(cluster, random, config, watcher)
     cluster.wait(200)
     watcher.check_end()

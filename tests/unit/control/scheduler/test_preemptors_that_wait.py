@@ -48,6 +48,28 @@ def test_it_does_not_move_to_room_that_a_gang_ahead_drains(cluster):
     large.wait_until("Running")
 
 
+@pytest.mark.parametrize(("drains_in", "deleted"), [("ours", "ours"), ("theirs", "ours"), ("theirs", "theirs")])
+def test_its_queue_or_that_of_a_draining_gang_may_be_deleted(cluster, drains_in, deleted):
+    add_nodes(cluster, "xxy")
+    for name in ("ours", "theirs"):
+        cluster.own(queue(name, deserved={GPU: 24 if name == "ours" else 8}))
+    middle, top = ({"priorityClassName": cluster.priority_class(value)} for value in (1, 2))
+    running(cluster, "stays", group={"queue": drains_in, "preemptible": False}, **X, **top)
+    running(cluster, "low", group={"queue": "ours"}, **Y, **slow_to_stop(25))
+    gangs = {drains_in: submit(cluster, "large", 2, group={"queue": drains_in}, **X, **top)}
+    cluster.wait(10)
+    gangs["ours"] = submit(cluster, "preemptor", group={"queue": "ours"}, **Y, **middle)
+    cluster.wait(5)
+    assert cluster.gang("large").holds
+    assert gangs["ours"].status["preemption"]
+
+    cluster.delete("Queue", deleted)
+
+    gangs[deleted].wait_until("Waiting", f"the queue {deleted} does not exist")
+    if deleted == "theirs":
+        gangs["ours"].wait_until("Running")
+
+
 def test_another_gang_s_replacement_under_the_same_capability_costs_no_further_victim(cluster):
     add_nodes(cluster, "xxyy")
     cluster.own(queue("default", capability={GPU: 24}))

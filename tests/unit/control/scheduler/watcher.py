@@ -21,7 +21,7 @@ class Watcher:
     def __init__(self, cluster, monkeypatch, capability, user):
         self._cluster, self._limits, self._writes = cluster, {"p": capability, "ann": user, "bob": user}, Counter()
         self.users, self.faults, self._evicting, self._plans = {}, [], set(), Counter()
-        self._shown_over = None
+        self._shown_over, self.spins = None, []
         cluster.api.watchers["pods"].append(self._on_pod)
         cluster.api.watchers["podgroups.abreast.dev"].append(self._on_gang)
         cluster.api.watchers["queues.abreast.dev"].append(self._on_queue)
@@ -42,7 +42,7 @@ class Watcher:
     def _on_plan(self):
         self._plans[second := int(clock.monotonic())] += 1
         if self._plans[second] == _MOST_PLANS_A_SECOND:
-            self.faults.append("its plans do not come to rest")
+            self.spins.append("its plans do not come to rest")
             self._cluster.operator.task.cancel()
 
     def excuse(self, name):
@@ -68,7 +68,7 @@ class Watcher:
         return sum(int(room["requests"][GPU]) for room in rooms if room.get("role") == SPARE)
 
     def check_end(self):
-        assert (self.faults, self._shown_over) == ([], None)
+        assert (self.faults, self.spins, self._shown_over) == ([], [], None)
 
     def _on_gang(self, event):
         name, status = event["object"]["metadata"]["name"], event["object"].get("status", {})
@@ -80,5 +80,5 @@ class Watcher:
             self._evicting.add(name)
         self._writes[second := int(clock.monotonic())] += 1
         if self._writes[second] == _MOST_WRITES_A_SECOND:
-            self.faults.append(f"it does not come to rest: {event['object'].get('status', {}).get('message')}")
+            self.spins.append(f"it does not come to rest: {event['object'].get('status', {}).get('message')}")
             self._cluster.operator.task.cancel()  # virtual time would stand still
