@@ -15,6 +15,7 @@ from abreast.placement.fit.placer import Placer
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.flavors import Flavors
 from abreast.placement.nodes import Floats, Mask
+from abreast.placement.plugin import PluginError
 from abreast.placement.snapshot import Snapshot
 
 T = TypeVar("T")
@@ -53,6 +54,13 @@ class EmptyCluster:
             return place_minimum(placer, with_surplus=False) == Outcome.NO_FIT
 
         return not gang.placed and self._recall("never", gang, work_out)
+
+    def may_fit(self, gang: Demand) -> bool:
+        """For use outside the gang's own turn, which is where a failure of its plugins is reported."""
+        try:
+            return not self.never_fits(gang)
+        except PluginError:
+            return False
 
     def usable_demand(self, gang: Demand) -> Counter[str]:
         """What the gang still asks for, without the surplus members that would fit no node."""

@@ -19,8 +19,9 @@ from abreast.placement.demand import Demand
 from abreast.placement.earmarks import Earmark
 from abreast.placement.endings import Endings
 from abreast.placement.framework.policies import Policies
-from abreast.placement.framework.profile import Profile
+from abreast.placement.framework.profile import DEFAULT, Profile
 from abreast.placement.nodes import NodeTable
+from abreast.placement.plugin import PluginError
 from abreast.placement.queues.history import History
 from abreast.placement.queues.scopes import Scopes
 from abreast.placement.queues.tree import QueueTree
@@ -43,6 +44,11 @@ class Rules:
     def is_built_in(self) -> bool:
         """Whether no third party's filter or policy takes part, so that all that a plan reads is known."""
         return self.policies.are_built_in and all(each.filters_are_built_in for each in self.profiles.values())
+
+    def profile(self, name: str | None) -> Profile:
+        if (found := self.profiles.get(name or DEFAULT)) is None:
+            raise PluginError(f"the operator has no profile {name}; it has {', '.join(sorted(self.profiles))}")
+        return found
 
 
 @dataclass

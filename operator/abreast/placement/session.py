@@ -318,7 +318,7 @@ class Session:
             limits, allowance, cost, self.scopes.flavors, caps, reduce(np.logical_or, masks) if masks else None
         )
         self.spend(1 + len(gang.members) / 50)
-        return Placer(snapshot, self.rules.profiles[gang.spec.profile or DEFAULT], gang, bounds, self.spend)
+        return Placer(snapshot, self.rules.profile(gang.spec.profile), gang, bounds, self.spend)
 
     def demand_of(self, gang: Demand) -> Counter[str]:
         """What the gang adds to its queue's demand. Surplus members that would fit no empty node add nothing."""

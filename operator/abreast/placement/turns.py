@@ -157,10 +157,7 @@ class Turns:
 
         def in_every_flavor() -> bool:
             ways = session.flavors.every_way(gang)
-            try:
-                return all(earmarking.behind_earmark(session, way) or session.if_empty.never_fits(way) for way in ways)
-            except PluginError:  # its own turn reports that
-                return False
+            return all(earmarking.behind_earmark(session, way) or not session.if_empty.may_fit(way) for way in ways)
 
         return session.once(("behind an earmark", gang.spec.queue, marks), each.need, in_every_flavor)
 

@@ -15,8 +15,8 @@ from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.drain import Drain
 from abreast.placement.fit.gang_plan import place_gang, why_not
 from abreast.placement.fit.solve import Outcome
-from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.framework.queue_limits import OVER_USER_LIMIT
+from abreast.placement.plugin import PluginError
 from abreast.placement.plugins.volumes import lacks_claims
 from abreast.placement.policy import GUARANTEED
 from abreast.placement.session import Session
@@ -48,11 +48,10 @@ def refuse_if_earmarked(session: Session, gang: Demand) -> Placement | None:
 
 def refuse_if_barred(session: Session, gang: Demand) -> Placement | None:
     """A refusal if the gang may not start however much capacity is free, and otherwise `None`."""
-    profiles, profile = session.rules.profiles, gang.spec.profile or DEFAULT
-    if profile not in profiles:
-        return _refused(
-            "UnknownProfile", f"the operator has no profile {profile}; it has {', '.join(sorted(profiles))}"
-        )
+    try:
+        session.rules.profile(gang.spec.profile)
+    except PluginError as error:
+        return _refused("UnknownProfile", str(error))
     if gang.started:
         return None
     refusals = (policy.refusal(gang, session.context) for policy in session.rules.policies.admission)

@@ -19,6 +19,7 @@ from abreast.placement.actions.victim_search import Choice, VictimSearch
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.calendar import can_make_way
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.plugin import PluginError
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 
@@ -131,7 +132,11 @@ class _MoveSearch(VictimSearch):
         with taken_out(session, [unit]):
             session.snapshot.charge(unit.slots)  # only its queue and its pods' rules count it as gone
             ways = (way for way in session.flavors.every_way(gang) if not allocate.refuse_if_barred(session, way))
-            nodes = next(filter(None, (minimum_fits(session, way) for way in ways)), None)
+            try:
+                nodes = next(filter(None, (minimum_fits(session, way) for way in ways)), None)
+            except PluginError as error:  # this one stays, and others may move
+                session.errors.append(error)
+                return False
         if nodes:
             session.snapshot.charge(gang.slots(nodes))
             slots = Counter(reservation.slot_of(pod, nodes[pod.uid]) for pod in members)

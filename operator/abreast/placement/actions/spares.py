@@ -12,6 +12,7 @@ from abreast.placement.actions import allocate, lend, victims
 from abreast.placement.actions.fit_checks import lacks_resources, minimum_fits
 from abreast.placement.actions.victim_charges import taken_out
 from abreast.placement.demand import Demand, Placement
+from abreast.placement.plugin import PluginError
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 
@@ -63,12 +64,21 @@ def review(session: Session, changed: dict[Key, list[str]], waiting: Sequence[De
             continue
         if admitted.key in changed or admitted.priority < highest:
             continue
-        gang = _demand(admitted)
-        nodes = [node for node in admitted.spare_nodes if _is_of_use(session, admitted, node)]
-        if len(nodes) == len(admitted.spare_nodes) < len(admitted.spares):
-            nodes += _find(session, replace(gang, members=admitted.spares[len(nodes) :], avoid={*gang.avoid, *drained}))
-        if nodes != list(admitted.spare_nodes):
-            changed[admitted.key] = sorted(nodes)
+        start = session.snapshot.checkpoint()
+        try:
+            if (nodes := _nodes_for(session, admitted, drained)) != list(admitted.spare_nodes):
+                changed[admitted.key] = sorted(nodes)
+        except PluginError as error:  # it keeps the spares that it has, and the other gangs go on
+            session.errors.append(error)
+            session.snapshot.undo(start)
+
+
+def _nodes_for(session: Session, admitted: AdmittedGang, drained: set[str]) -> list[str]:
+    gang = _demand(admitted)
+    nodes = [node for node in admitted.spare_nodes if _is_of_use(session, admitted, node)]
+    if len(nodes) == len(admitted.spare_nodes) < len(admitted.spares):
+        nodes += _find(session, replace(gang, members=admitted.spares[len(nodes) :], avoid={*gang.avoid, *drained}))
+    return nodes
 
 
 def _demand(admitted: AdmittedGang) -> Demand:

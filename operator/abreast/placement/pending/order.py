@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from functools import partial
-from itertools import filterfalse, groupby, takewhile
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from abreast.api.objects import Key
@@ -339,5 +339,5 @@ def _outranks(session: Session, gang: Demand, drainer: Demand) -> bool:
     if drainer.kept:
         return shares.share(drainer.spec.queue, drainer.total | session.scopes.charged(drainer.slots(drainer.kept))) > 1
     # It only earmarks. Were it first now, and passed once it drains in some flavor, the two would swap for ever.
-    ways = filterfalse(session.if_empty.never_fits, session.flavors.every_way(drainer))
+    ways = filter(session.if_empty.may_fit, session.flavors.every_way(drainer))
     return any(shares.share(drainer.spec.queue, each.total) > 1 for each in (drainer, *ways))
