@@ -98,9 +98,16 @@ class GangState:
         gang, assigned = self.assessment.gang, self.placement.assigned
         if not assigned:  # a new spare is charged before it is recorded
             return self._wanted() if self.spare_nodes else Counter()
-        slots = Counter(Slot(pod.site or "", pod.requests) for pod in gang.placed)
+        slots = _slots_of(gang.placed)
         slots.update(Slot(assigned[pod.uid], pod.requests) for pod in self.assessment.candidates if pod.uid in assigned)
+        if not self.placement.preemption:
+            slots.update(self._beside_assigned())
         return slots
+
+    def _beside_assigned(self) -> Counter[Slot]:
+        """The room of pods that are no members, such as terminating ones. A member with a node does not wait for it."""
+        gang = self.assessment.gang
+        return gang.occupied - _slots_of(gang.placed) if self.placement.assigned else Counter()
 
     def demand(self, cache: Cache) -> Demand:
         """Returns what the gang asks of the planner."""
@@ -226,11 +233,7 @@ class GangState:
         )
 
     def _still_needed(self) -> Counter[Slot]:
-        """A member that has been given a node starts at once, so a terminating pod does not pass its room on to it."""
-        gang = self.assessment.gang
-        pods = gang.pods if self.placement.assigned else ()
-        terminating = Counter(Slot(pod.node, pod.requests) for pod in pods if pod.terminating and pod.node)
-        return gang.occupied | (self._wanted() + terminating)
+        return self.assessment.gang.occupied | (self._wanted() + self._beside_assigned())
 
     def _replaced_on(self) -> set[str]:
         planned = () if self.placement.preemption else self.placement.assigned.values()
@@ -282,6 +285,10 @@ class GangState:
         return min((pod.priority for pod in pods), default=0), all(pod.preempts for pod in pods)
 
 
+def _slots_of(pods: Iterable[Member]) -> Counter[Slot]:
+    return Counter(Slot(pod.site or "", pod.requests) for pod in pods)
+
+
 def _held_by(placeholders: Iterable[Pod], members: Iterable[Member]) -> dict[str, str]:
     """Gives members the nodes of the placeholders that have their requests."""
     nodes: dict[Amounts, list[str]] = {}
@@ -310,7 +317,7 @@ def admitted_orphans(key: Key, cache: Cache, spec: PodGroupSpec | None = None) -
         lenders=tuple(cache.gangs.lenders_among(grant.lent_by, key).values()) if grant else (),
         user=(grant and grant.user) or key.namespace,
         priority=min(pod.priority for pod in released),
-        slots=Counter(Slot(pod.site or "", pod.requests) for pod in released),
+        slots=_slots_of(released),
         unsized=unsized_slots(released),
         members=members,
         minimum=Minimum(0),

@@ -1,12 +1,11 @@
 """What happens between the choice of a gang's victims and its start."""
 
-from contextlib import contextmanager
-
 import pytest
 
 from tests.builders import GPU, queue
 from tests.sick import stops_of
 from tests.timed import running, slow_to_stop, submit
+from tests.unit.control.scheduler.watcher import at_most_events
 from tests.unit.placement.pending.streams import limited
 
 pytestmark = pytest.mark.both_ways
@@ -16,22 +15,6 @@ X, Y = {"nodeSelector": {"model": "x"}}, {"nodeSelector": {"model": "y"}}
 def add_nodes(cluster, models):
     for model in models:
         cluster.add_nodes(1, gpu=8, labels={"model": model})
-
-
-@contextmanager
-def at_most_events(cluster, resource, most):
-    """Stops an operator that spins, since virtual time would stand still."""
-    events = []
-
-    def note(event):
-        events.append(event)
-        if len(events) > most:
-            cluster.operator.task.cancel()
-
-    cluster.api.watchers[resource].append(note)
-    yield
-    cluster.api.watchers[resource].remove(note)
-    assert len(events) <= most
 
 
 def test_it_does_not_move_to_room_that_a_gang_ahead_drains(cluster):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 from abreast import clock
@@ -13,6 +14,22 @@ from tests.builders import GPU, GROUP
 _A_MOMENT = 1  # seconds
 _MOST_WRITES_A_SECOND = 250
 _MOST_PLANS_A_SECOND = 500
+
+
+@contextmanager
+def at_most_events(cluster, resource, most):
+    """Stops an operator that spins, since virtual time would stand still."""
+    events = []
+
+    def note(event):
+        events.append(event)
+        if len(events) > most:
+            cluster.operator.task.cancel()
+
+    cluster.api.watchers[resource].append(note)
+    yield
+    cluster.api.watchers[resource].remove(note)
+    assert len(events) <= most
 
 
 class Watcher:
