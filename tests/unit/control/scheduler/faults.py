@@ -1,9 +1,12 @@
 """What users, admins and nodes do to gangs at a bad moment. Each fault is a block, at whose end it is undone."""
 
+import asyncio
 from contextlib import contextmanager
+from random import Random
 
 from abreast.sandbox.manifests import node
 from tests.builders import GPU, pod
+from tests.e2e.api import ApiError
 from tests.e2e.cluster import is_gated, name_of
 from tests.timed import reservation
 
@@ -42,9 +45,15 @@ class Faults:
         faults = [
             *(self._edited_queue, self._edited_gang, self._missing_queue) * 3,
             *(self._missing_flavor, self._missing_group, self._missing_node, self._edited_node, self._shrunken_node),
+            *(self._refused_requests, self._lost_answers),
             *(self._drained_node, self._maintenance, self._plain_pod, self._lost_member, self._cleared_holds),
         ]
         return self._random.choice(faults)()
+
+    def slow_down_requests(self):
+        """For the rest of the run, so that plans are made while other gangs' writes are under way."""
+        random = Random(self._random.random())
+        self._cluster.operator.client.before.append(lambda _: asyncio.sleep(random.choice([0, 0, 0, 0.05, 1])))
 
     def _gang(self):
         """Mostly one that is between two states."""
@@ -74,6 +83,24 @@ class Faults:
         self._cluster.create(body)
         yield
         self._cluster.delete(body["kind"], name_of(body))
+
+    @contextmanager
+    def _failing(self, hooks, code):
+        random = Random(self._random.random())
+
+        def fail(request):
+            if request.method != "GET" and random.random() < 0.3:
+                raise ApiError(code, "not today")
+
+        hooks.append(fail)
+        yield
+        hooks.remove(fail)
+
+    def _refused_requests(self):
+        return self._failing(self._cluster.operator.client.before, self._random.choice([409, 429, 500]))
+
+    def _lost_answers(self):
+        return self._failing(self._cluster.operator.client.after, 504)
 
     def _edited_queue(self):
         return self._edited("Queue", self._random.choice("abcp"), self._random.choice(_QUEUE_EDITS))

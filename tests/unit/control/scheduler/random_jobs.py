@@ -5,7 +5,7 @@ from abreast.placement.pending import retries
 from tests.builders import GPU, flavor
 from tests.sick import CONSOLIDATING
 from tests.timed import slow_to_stop, submit
-from tests.unit.control.scheduler.watcher import Watcher
+from tests.unit.control.scheduler.watcher import GPUS_A_NODE, Watcher
 from tests.unit.placement.pending.streams import limited
 
 _TERMS = [{}, {}, {"guarantee": 4}, {"deserved": {GPU: 4}}, {"x": {"deserved": {GPU: 4}}}, {"reclaimable": False}]
@@ -22,7 +22,7 @@ def set_up(cluster, monkeypatch, random):
     cluster.operator.start(config := {"scheduling": settings, "autoscaling": autoscaling})
     for name in "xy":
         cluster.own(flavor(name))
-        cluster.add_nodes(random.randint(2, 3), gpu=4, labels={"model": name})
+        cluster.add_nodes(random.randint(2, 3), gpu=GPUS_A_NODE, labels={"model": name})
     capability, user = random.choice([8, 12, 16]), random.choice([None, None, 8])
     cluster.own(limited("p", capability=capability, user=user))
     for name in "abc":

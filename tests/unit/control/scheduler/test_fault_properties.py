@@ -1,4 +1,4 @@
-"""Faults meet random Jobs while they drain, earmark and evict. No plan fails, nothing spins, and every gang runs."""
+"""Faults meet random Jobs while they drain, earmark and evict. Nothing fails, spins or overfills, and all run."""
 
 from contextlib import ExitStack
 from random import Random
@@ -21,8 +21,10 @@ def has_ended(cluster, gang):
 def check(cluster, monkeypatch, caplog, seed):
     random, gangs = Random(seed), []
     config, watcher = set_up(cluster, monkeypatch, random)
-    config["scheduling"]["estimateStarts"] = seed % 3 == 0
+    config["scheduling"]["estimateStarts"] = seed % 20 == 3  # seldom, since on virtual time they never rest
     faults = Faults(cluster, random, gangs)
+    if seed % 2:
+        faults.slow_down_requests()
     with ExitStack() as lasting:
         for gang in submit_jobs(cluster, random, watcher):
             gangs.append(gang)
@@ -37,7 +39,7 @@ def check(cluster, monkeypatch, caplog, seed):
             gang.finish()
         cluster.wait(30)
 
-    assert watcher.spins == []
+    assert watcher.failures == []
     waiting = [
         gang for gang in gangs if gang.status["phase"] in ("Pending", "Waiting") and not has_ended(cluster, gang)
     ]

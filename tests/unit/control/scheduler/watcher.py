@@ -11,6 +11,7 @@ from abreast.control.scheduler.gangs import GangCache
 from abreast.gang.reservation import SPARE
 from tests.builders import GPU, GROUP
 
+GPUS_A_NODE = 4
 _A_MOMENT = 1  # seconds
 _MOST_WRITES_A_SECOND = 250
 _MOST_PLANS_A_SECOND = 500
@@ -38,7 +39,7 @@ class Watcher:
     def __init__(self, cluster, monkeypatch, capability, user):
         self._cluster, self._limits, self._writes = cluster, {"p": capability, "ann": user, "bob": user}, Counter()
         self.users, self.faults, self._evicting, self._plans = {}, [], set(), Counter()
-        self._shown_over, self.spins = None, []
+        self._shown_over, self.failures = None, []  # those are wrong whatever happens to the queues
         cluster.api.watchers["pods"].append(self._on_pod)
         cluster.api.watchers["podgroups.abreast.dev"].append(self._on_gang)
         cluster.api.watchers["queues.abreast.dev"].append(self._on_queue)
@@ -48,18 +49,20 @@ class Watcher:
         monkeypatch.setattr(GangCache, "plan", lambda *args, **options: self._on_plan() or plan(*args, **options))
 
     def _on_pod(self, event):
-        used = Counter()
+        used, on_node = Counter(), Counter()
         for pod in self._cluster.api.objects["pods"].values() if event["object"]["spec"].get("nodeName") else ():
             name = pod["metadata"].get("labels", {}).get(GROUP)
             if name in self.users and pod["spec"].get("nodeName") and pod["status"]["phase"] in ("Pending", "Running"):
                 gpus = int(pod["spec"]["containers"][0]["resources"]["limits"][GPU])
                 used.update({"p": gpus, self.users[name]: gpus})
+                on_node[pod["spec"]["nodeName"]] += gpus
+        self.failures += [f"members use {n} on {node}" for node, n in on_node.items() if n > GPUS_A_NODE]
         self.faults += [f"{who} uses {n}" for who, n in used.items() if n > (self._limits[who] or n)]
 
     def _on_plan(self):
         self._plans[second := int(clock.monotonic())] += 1
         if self._plans[second] == _MOST_PLANS_A_SECOND:
-            self.spins.append("its plans do not come to rest")
+            self.failures.append("its plans do not come to rest")
             self._cluster.operator.task.cancel()
 
     def excuse(self, name):
@@ -85,7 +88,7 @@ class Watcher:
         return sum(int(room["requests"][GPU]) for room in rooms if room.get("role") == SPARE)
 
     def check_end(self):
-        assert (self.faults, self.spins, self._shown_over) == ([], [], None)
+        assert (self.faults, self.failures, self._shown_over) == ([], [], None)
 
     def _on_gang(self, event):
         name, status = event["object"]["metadata"]["name"], event["object"].get("status", {})
@@ -97,5 +100,5 @@ class Watcher:
             self._evicting.add(name)
         self._writes[second := int(clock.monotonic())] += 1
         if self._writes[second] == _MOST_WRITES_A_SECOND:
-            self.spins.append(f"it does not come to rest: {event['object'].get('status', {}).get('message')}")
+            self.failures.append(f"it does not come to rest: {event['object'].get('status', {}).get('message')}")
             self._cluster.operator.task.cancel()  # virtual time would stand still
