@@ -3,12 +3,13 @@ leaves the choice among them to `VictimSearch`.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import islice
 
 from abreast.api.objects import Key
+from abreast.api.pod import Member
 from abreast.api.scope import resource_of
 from abreast.api.slot import Slot
 from abreast.placement.actions import drained_room, time_slices, victims
@@ -71,11 +72,19 @@ def reclaim(session: Session, gang: Demand) -> Placement | None:
     placement, tree, used = _reclaim(session, gang), session.tree, session.shares.allocated
     if not (placement and placement.preemption) or gang.preemption:
         return placement
-    keys = (Key(each.namespace, each.name) for each in placement.preemption.victims)
-    leaves = {each.spec.queue for each in map(session.usage.admitted_gangs.get, keys) if each}
+    keys = (Key(each.namespace, each.name) for each in placement.victims if each.kind == "PodGroup")
+    pods = (each.uid for each in placement.victims if each.kind == "Pod")
+    leaves = {each.spec.queue for each in _gangs_of(session, keys, pods)}
     queues = {queue for leaf in leaves for queue in tree.paths.get(leaf, ())}
     exceeded = ((queue, name) for queue in queues for name, n in tree.stated[queue].items() if used[queue][name] > n)
     return replace(placement, exceeded_shares=frozenset(exceeded))
+
+
+def _gangs_of(session: Session, keys: Iterable[Key], pod_uids: Iterable[str]) -> list[AdmittedGang]:
+    """Those with these keys, and those that these pods are members of."""
+    residents = filter(None, map(session.snapshot.residents.by_uid.get, pod_uids))
+    of_pods = sorted(each.pod.group_key for each in residents if isinstance(each.pod, Member))
+    return list(filter(None, map(session.usage.admitted_gangs.get, dict.fromkeys([*keys, *of_pods]))))
 
 
 def _reclaim(session: Session, gang: Demand) -> Placement | None:
@@ -89,11 +98,12 @@ def _reclaim(session: Session, gang: Demand) -> Placement | None:
     may_take = reclaimable.includes
 
     # It is planned again at each step before its victims are recorded, and those mostly still do.
-    if chosen := list(filter(None, map(session.usage.admitted_gangs.get, gang.chosen_victims))):
+    if chosen := _gangs_of(session, gang.chosen_victims, gang.chosen_pods):
         others_only = (each for each in chosen if each.spec.queue != queue)
         may_keep = reclaimable.still_includes if session.is_choosing_victims(gang) else may_take
         with uncharged(session, gone):
-            same = list(filter(may_keep, victims.candidates(session, gang, others_only, _uids(gone), plain=False)))
+            theirs = victims.candidates(session, gang, others_only, _uids(gone), plain=False)
+            same = list(filter(may_keep, _chosen_among(gang, theirs)))
         if placement := VictimSearch(session, gang, gone, may_keep).plan(same):
             return placement
 
@@ -128,6 +138,15 @@ def _reclaim(session: Session, gang: Demand) -> Placement | None:
     marks = [mark for mark in of_others if _would_borrow(session, session.earmarks.gangs[mark.gang])]
     with drained_room.as_if_free(session, drains), session.earmarks.lifted(marks):
         return VictimSearch(session, gang, gone, may_take).plan(units, must_evict=True) if drains or marks else None
+
+
+def _chosen_among(gang: Demand, units: Iterable[Candidate]) -> Iterator[Candidate]:
+    whole = set(gang.chosen_victims)
+    for unit in units:
+        if (unit.admitted and unit.admitted.key in whole) or (
+            not unit.is_core and unit.pods[0].uid in gang.chosen_pods
+        ):
+            yield unit
 
 
 def _would_borrow(session: Session, gang: Demand) -> bool:

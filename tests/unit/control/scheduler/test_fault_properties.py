@@ -12,6 +12,11 @@ from tests.unit.control.scheduler.random_jobs import set_up, submit_jobs
 
 pytestmark = pytest.mark.both_ways
 
+_RARE_CASES = {
+    266: "a gang reclaims a surplus member, and its own reservation moves the shares",
+    300: "a queue is over its capability while one of its gangs is about to borrow a spare",
+}
+
 
 def has_ended(cluster, gang):
     """A PodGroup that is made again after its Job's end waits for members."""
@@ -49,7 +54,7 @@ def check(cluster, monkeypatch, caplog, seed):
     caplog.records[:] = [each for each in caplog.records if not each.message.startswith("the operator has no profile")]
 
 
-@pytest.mark.parametrize("seed", range(examples(3)))
+@pytest.mark.parametrize("seed", [*range(examples(3)), *_RARE_CASES])
 def test_every_gang_that_can_fit_runs_in_the_end(cluster, monkeypatch, caplog, seed):
     check(cluster, monkeypatch, caplog, seed)
 
