@@ -25,9 +25,9 @@ from abreast.inquiry.what_if import WhatIf
 from abreast.inquiry.why_words import OUT_OF_TIME
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.flavors import name_of
-from abreast.placement.framework.profile import DEFAULT
 from abreast.placement.inputs import PlanMemo
 from abreast.placement.pending.plan import Plan
+from abreast.placement.plugin import PluginError
 from abreast.placement.queues.line import all_places
 from abreast.placement.session import Session
 
@@ -168,23 +168,24 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
         if "+" not in name_of(choice) or not ways:  # a mix of flavors would only repeat each one's funnel
             ways.setdefault(name_of(choice), session.flavors.tried(demand, choice))
     first_claims = _first_claims(world, plan, ahead, key)
-    queue = {
+    queue: Raw = {
         "name": demand.spec.queue,
         "place": world.state(key).place_in_line,
-        "limits": _limits(session, ways.values()),
+        "limits": [],
         "earmarks": [each.to_raw() for each in placement.earmarks],
         "ahead": [shown_to(world.reader, each) for each in first_claims],
     }
-    if (demand.spec.profile or DEFAULT) not in world.rules.profiles:
-        return {"fitsNow": False, "queue": queue}
-    suggestions = Suggestions(world, session, demand, list(ways.values()), len({*ahead, *first_claims}))
-    return {
-        "fitsNow": False,
-        "queue": queue,
-        "funnels": [
+    answer: Raw = {"fitsNow": False, "queue": queue}
+    try:
+        queue["limits"] = _limits(session, ways.values())
+        answer["funnels"] = [
             each | ({"flavor": name} if name else {})
             for name, way in ways.items()
             for each in funnels(session, way, drained)
-        ],
-        "suggestions": suggestions.find(),
-    } | ({"note": OUT_OF_TIME} if suggestions.is_out_of_time else {})
+        ]
+        suggestions = Suggestions(world, session, demand, list(ways.values()), len({*ahead, *first_claims}))
+        answer["suggestions"] = suggestions.find()
+    except PluginError as error:
+        is_known = placement.no_fit and placement.no_fit.message == str(error)
+        return answer if is_known else answer | {"note": str(error)}
+    return answer | ({"note": OUT_OF_TIME} if suggestions.is_out_of_time else {})

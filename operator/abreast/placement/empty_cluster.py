@@ -15,7 +15,6 @@ from abreast.placement.fit.placer import Placer
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.flavors import Flavors
 from abreast.placement.nodes import Floats, Mask
-from abreast.placement.plugin import PluginError
 from abreast.placement.snapshot import Snapshot
 
 T = TypeVar("T")
@@ -56,10 +55,10 @@ class EmptyCluster:
         return not gang.placed and self._recall("never", gang, work_out)
 
     def may_fit(self, gang: Demand) -> bool:
-        """For use outside the gang's own turn, which is where a failure of its plugins is reported."""
+        """For use outside the gang's own turn. It can't fit if its plugins fail, which that turn reports."""
         try:
             return not self.never_fits(gang)
-        except PluginError:
+        except Exception:
             return False
 
     def usable_demand(self, gang: Demand) -> Counter[str]:

@@ -19,7 +19,6 @@ from abreast.placement.actions.victim_search import Choice, VictimSearch
 from abreast.placement.actions.victims import Candidate
 from abreast.placement.calendar import can_make_way
 from abreast.placement.demand import Demand, Placement
-from abreast.placement.plugin import PluginError
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 
@@ -134,7 +133,7 @@ class _MoveSearch(VictimSearch):
             ways = (way for way in session.flavors.every_way(gang) if not allocate.refuse_if_barred(session, way))
             try:
                 nodes = next(filter(None, (minimum_fits(session, way) for way in ways)), None)
-            except PluginError as error:  # this one stays, and others may move
+            except Exception as error:  # its plugins have failed, so it stays and others may move
                 session.errors.append(error)
                 return False
         if nodes:

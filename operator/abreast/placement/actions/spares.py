@@ -8,11 +8,10 @@ from dataclasses import replace
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause, Preemption
 from abreast.gang.minimum import Minimum
-from abreast.placement.actions import allocate, lend, victims
+from abreast.placement.actions import allocate, drained_room, lend, victims
 from abreast.placement.actions.fit_checks import lacks_resources, minimum_fits
 from abreast.placement.actions.victim_charges import taken_out
 from abreast.placement.demand import Demand, Placement
-from abreast.placement.plugin import PluginError
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.session import Session
 
@@ -64,18 +63,21 @@ def review(session: Session, changed: dict[Key, list[str]], waiting: Sequence[De
             continue
         if admitted.key in changed or admitted.priority < highest:
             continue
+        nodes = [node for node in admitted.spare_nodes if _is_still_there(session, admitted, node)]
         start = session.snapshot.checkpoint()
         try:
-            if (nodes := _nodes_for(session, admitted, drained)) != list(admitted.spare_nodes):
-                changed[admitted.key] = sorted(nodes)
-        except PluginError as error:  # it keeps the spares that it has, and the other gangs go on
+            nodes = _reviewed(session, admitted, nodes, drained)
+        except Exception as error:  # its plugins may fail, which must not stop the other gangs
             session.errors.append(error)
             session.snapshot.undo(start)
+        if nodes != list(admitted.spare_nodes):
+            changed[admitted.key] = sorted(nodes)
 
 
-def _nodes_for(session: Session, admitted: AdmittedGang, drained: set[str]) -> list[str]:
+def _reviewed(session: Session, admitted: AdmittedGang, nodes: list[str], drained: set[str]) -> list[str]:
+    """The nodes to which a member could still go and, if no spare is lost, those for any that it lacks."""
     gang = _demand(admitted)
-    nodes = [node for node in admitted.spare_nodes if _is_of_use(session, admitted, node)]
+    nodes = [node for node in nodes if _is_eligible(session, admitted, node)]
     if len(nodes) == len(admitted.spare_nodes) < len(admitted.spares):
         nodes += _find(session, replace(gang, members=admitted.spares[len(nodes) :], avoid={*gang.avoid, *drained}))
     return nodes
@@ -97,16 +99,21 @@ def _demand(admitted: AdmittedGang) -> Demand:
     )
 
 
-def _is_of_use(session: Session, admitted: AdmittedGang, node: str) -> bool:
-    """Not if a member could no longer go to its node, or a pod of higher priority has taken the room."""
+def _is_still_there(session: Session, admitted: AdmittedGang, node: str) -> bool:
+    """Not if its node has gone or has failed the gang, or a pod of higher priority has taken the room."""
     table = session.nodes
     if (row := table.rows.get(node)) is None or node in admitted.avoid:
         return False
     is_changing_hands = session.usage.unsettled or session.promised
     if not is_changing_hands and _is_overfull(session, row):
-        with taken_out(session, victims.leaving(session)):  # a borrower that terminates is charged beside the spare
-            if _is_overfull(session, row):
-                return False
+        # A borrower that terminates is charged beside the spare, and so is a gang that drains its node.
+        with taken_out(session, victims.leaving(session)), drained_room.as_if_free(session, session.drains):
+            return not _is_overfull(session, row)
+    return True
+
+
+def _is_eligible(session: Session, admitted: AdmittedGang, node: str) -> bool:
+    row = session.nodes.rows[node]
     alone = Demand(admitted.key, admitted.spec, admitted.priority, session.now, admitted.spares[:1], Minimum(1))
     return any(session.if_empty.eligible(way)[row] for way in session.flavors.every_way(alone))
 

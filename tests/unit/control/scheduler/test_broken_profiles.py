@@ -2,18 +2,29 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from abreast.api.config import Config, Placement
 from abreast.app.setup import load_setup
+from abreast.inquiry.overview import gang_details
+from abreast.inquiry.subject import parse_subject
+from abreast.inquiry.what_if import WhatIf
+from abreast.inquiry.why import why
 from abreast.placement.framework.profile import build_profiles
-from abreast.placement.plugin import Plugin
-from tests.builders import GPU
+from abreast.placement.plugin import Limit, Plugin
+from tests.builders import GPU, gang
+from tests.e2e.api import eventually
 from tests.sick import CONSOLIDATING, scattered, stops_of
 from tests.timed import running, submit
 from tests.unit.placement.pending.streams import limited
+from tests.unit.world import Leader
 
-_LOGGED = {"missing": "the operator has no profile missing", "failing": "the plugin Failing failed"}
+_LOGGED = {
+    "missing": "the operator has no profile missing",
+    "failing": "the plugin Failing failed",
+    "unusable": "int() argument must be",
+}
 
 
 class Failing(Plugin):
@@ -21,10 +32,21 @@ class Failing(Plugin):
         raise ZeroDivisionError
 
 
+class Unusable(Plugin):
+    def filter(self, snapshot, pod, state):
+        yield Limit(np.array([node.labels.get("slots") for node in snapshot.nodes.nodes]), "lack slots")
+
+
+_PLUGINS = {"Failing": Failing, "Unusable": Unusable}
+_PROFILES = build_profiles(
+    Placement.model_validate({"profiles": [{"name": name.lower(), "plugins": [{"name": name}]} for name in _PLUGINS]}),
+    _PLUGINS.items(),
+)
+
+
 def start(operator, config):
-    settings = Placement.model_validate({"profiles": [{"name": "failing", "plugins": [{"name": "Failing"}]}]})
     rules = load_setup(Config.model_validate(config)).rules
-    operator.start(config, rules=replace(rules, profiles=build_profiles(settings, [("Failing", Failing)])))
+    operator.start(config, rules=replace(rules, profiles=_PROFILES))
 
 
 @pytest.fixture(params=_LOGGED)
@@ -37,7 +59,7 @@ def profile(request, cluster, caplog):
 
 
 @pytest.mark.parametrize("has_its_spare", [True, False])
-def test_a_running_gang_with_spares(cluster, profile, has_its_spare):
+def test_a_running_gang_with_spares(cluster, caplog, profile, has_its_spare):
     cluster.add_nodes(2, gpu=8)
     ours = running(cluster, "ours", group={"spares": 1})
     spares = ours.status["spares"]
@@ -46,6 +68,10 @@ def test_a_running_gang_with_spares(cluster, profile, has_its_spare):
 
     running(cluster, "other", group={"preemptible": False})
     assert (ours.status["phase"], ours.status["spares"]) == ("Running", spares)
+    assert _LOGGED[profile] in caplog.text
+
+    cluster.delete("Node", spares[0])
+    eventually(lambda: "spares" not in ours.status)
 
 
 def test_a_gang_that_could_be_moved(cluster, operator, profile):
@@ -73,3 +99,14 @@ def test_a_gang_that_has_earmarked_a_limit(cluster, profile):
     large.edit(profile=profile)
     other.edit(maxRuntimeSeconds=600)
     other.wait_until("Running")
+
+
+@pytest.mark.parametrize("ask", [why, gang_details])
+def test_why_names_the_failure(world, ask):
+    world.rules = replace(world.rules, profiles=_PROFILES)
+    world.add_nodes(1)
+    world.add(*gang("a", 1, group={"profile": "failing"}))
+    world.record("a")
+    live = WhatIf(world.cache, Leader(world).settle().gang_cache, world.now, {})
+
+    assert "the plugin Failing failed" in str(ask(live, parse_subject("a", "test")))
