@@ -95,17 +95,22 @@ class GangState:
 
     def slots(self) -> Counter[Slot]:
         """Returns the capacity to charge to the gang until its status and its pods show the placement."""
-        gang, assigned = self.assessment.gang, self.placement.assigned
-        if not assigned:  # a new spare is charged before it is recorded
-            return self._wanted() if self.spare_nodes else Counter()
-        slots = _slots_of(gang.placed)
-        slots.update(Slot(assigned[pod.uid], pod.requests) for pod in self.assessment.candidates if pod.uid in assigned)
-        if not self.placement.preemption:
-            slots.update(self._beside_assigned())
+        assessment, gang, assigned = self.assessment, self.assessment.gang, self.placement.assigned
+        recorded = gang.group.status
+        if not assigned and (self.spare_nodes or (recorded.spares and assessment.started)):
+            return self._wanted()  # a spare that is new, or has come back, is charged before it is recorded
+        slots = _slots_of(gang.placed if assigned else ())
+        slots.update(Slot(assigned[pod.uid], pod.requests) for pod in assessment.candidates if pod.uid in assigned)
+        if self.placement.preemption:  # it may be waiting for the very room of its terminating pods
+            return slots
+        if assessment.wants_room and not (assessment.started or recorded.preemption) and gang.occupied:
+            # The plan may not cover its reservation: a leader may be new, or a pod may have replaced its stand-in.
+            return (slots | reservation.slots(recorded.reservation)) + gang.occupied
+        slots.update(self._beside_assigned())
         return slots
 
     def _beside_assigned(self) -> Counter[Slot]:
-        """The room of pods that are no members, such as terminating ones. A member with a node does not wait for it."""
+        """What its other pods occupy, such as terminating ones. A member that has a node does not wait for that."""
         gang = self.assessment.gang
         return gang.occupied - _slots_of(gang.placed) if self.placement.assigned else Counter()
 

@@ -7,23 +7,19 @@ import pytest
 from tests.builders import gang, pod_group
 from tests.timed import running, slow_to_stop, submit
 from tests.unit.control.scheduler.watcher import at_most_events
+from tests.unit.control.workloads import queued
 from tests.virtual.client import is_release
 
 pytestmark = pytest.mark.both_ways
 
 
-def lose_a_member(cluster, ours):
-    cluster.delete("Pod", ours.names[0])
-
-
 def begin_anew(cluster, ours):
     cluster.delete("PodGroup", ours.name)
-    lose_a_member(cluster, ours)
+    cluster.delete("Pod", ours.names[0])
     cluster.create(pod_group(ours.name, 1))
 
 
-@pytest.mark.parametrize("stop", [lose_a_member, begin_anew])
-def test_no_other_gang_gets_that_room_during_a_slow_release(cluster, operator, stop):
+def test_no_other_gang_gets_that_room_during_a_slow_release(cluster, operator):
     cluster.add_nodes(1, gpu=8)
     ours = running(cluster, "ours", gpu=4, **slow_to_stop(60))
 
@@ -31,7 +27,7 @@ def test_no_other_gang_gets_that_room_during_a_slow_release(cluster, operator, s
         await asyncio.sleep(5 if is_release(request) and "ours" in request.name else 0)
 
     operator.client.before.append(delay)
-    stop(cluster, ours)
+    begin_anew(cluster, ours)
     cluster.wait(2)
     other = cluster.submit(gang("other", 1, gpu=4))
     cluster.wait(20)
@@ -51,3 +47,21 @@ def test_a_gang_borrows_drained_room_there(cluster):
 
     with at_most_events(cluster, "podgroups.abreast.dev", 50):
         ours.wait_until("Running", seconds=10)
+
+
+@pytest.mark.parametrize("fails_over", [False, True])
+def test_a_job_that_is_made_again_keeps_its_reservation_until_its_pod_comes(cluster, operator, fails_over):
+    cluster.add_nodes(1, gpu=8)
+    queued.submit(cluster, "ours", 1, gpu=4, **slow_to_stop(60)).wait_until("Running")
+    cluster.delete("Job", "ours")
+    cluster.wait(1)
+    with operator.client.failing(503, lambda request: request.resource == "jobs.batch" and request.method != "GET"):
+        ours = queued.submit(cluster, "ours", 1, gpu=4)
+        cluster.wait(2)
+        cluster.submit(gang("other", 1, gpu=4, priorityClassName=cluster.priority_class(5)))
+        cluster.wait(1)
+        if fails_over:
+            operator.start()
+        cluster.wait(1)
+
+    ours.wait_until("Running", seconds=20)

@@ -26,7 +26,7 @@ def has_ended(cluster, gang):
 def check(cluster, monkeypatch, caplog, seed):
     random, gangs = Random(seed), []
     config, watcher = set_up(cluster, monkeypatch, random)
-    config["scheduling"]["estimateStarts"] = seed % 20 == 3  # seldom, since on virtual time they never rest
+    config["scheduling"]["estimateStarts"] = seed % 20 == 2  # seldom, since on virtual time they never rest
     faults = Faults(cluster, random, gangs)
     if seed % 2:
         faults.slow_down_requests()

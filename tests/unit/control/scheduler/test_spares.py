@@ -1,5 +1,7 @@
 """Room that is kept for a lost member's replacement, through the whole control loop."""
 
+import asyncio
+
 import pytest
 
 from tests.builders import GPU, job, queue, template
@@ -144,3 +146,28 @@ def test_a_spare_is_kept_at_the_capability_while_its_borrower_terminates(cluster
     running(cluster, "filler", gpu=4, group={"queue": "q", "preemptible": False})
     cluster.wait(50)
     assert (borrower.status["phase"], a.status.get("spares")) == ("Failed", ["n2"])
+
+
+def test_a_spare_stays_while_another_gang_drains_its_node(cluster):
+    cluster.add_nodes(2, gpu=8)
+    a = running(cluster, "a", gpu=4, group={"spares": 1}, **slow_to_stop(60))
+    cluster.delete("Pod", a.names[0])
+    cluster.wait(10)
+    others = [submit(cluster, f"other{n}", gpu=4, group={"preemptible": False}) for n in range(3)]
+    cluster.wait(100)
+    assert (len(a.status["spares"]), [len(each.nodes) for each in others]) == (1, [1, 1, 0])
+
+
+def test_nothing_is_evicted_in_vain_for_a_borrower_whose_capability_drops_during_the_handover(cluster, operator):
+    cluster.add_nodes(3, gpu=8)
+    cluster.own(queue("default"))
+    running(cluster, "a", group={"spares": 1, "preemptible": False})
+    low = running(cluster, "low", affinity=liking("n3"), **slow_to_stop(5))
+    operator.client.before.append(lambda request: asyncio.sleep(3 if request.name == "a" else 0))
+    borrower = submit(cluster, "borrower", priorityClassName=cluster.priority_class(5))
+    borrower.wait_until("Waiting", "it has borrowed room")
+
+    cluster.patch("Queue", "default", {"spec": {"capability": {GPU: 16}}})
+    cluster.wait(100)
+
+    assert bool(stops_of(low)) == bool(borrower.nodes)
