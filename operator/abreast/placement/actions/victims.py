@@ -188,10 +188,7 @@ def candidates(
     """The candidates that no policy protects, in eviction order.
 
     `gone` has the UIDs of pods that are already leaving. `plain` adds lower-priority pods outside any gang.
-    A gang that is about to borrow a spare has none: it would move to its victims' nodes and back for ever.
     """
-    if gang.firm and not gang.started and not session.usage.with_spares.keys().isdisjoint(gang.lenders):
-        return []
     doomed, is_built_in, queue = session.victim_uids, session.rules.is_built_in, gang.spec.queue
     staying = (
         each
