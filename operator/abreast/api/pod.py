@@ -201,6 +201,11 @@ def unsized_devices(pods: Iterable[Member], beside: Iterable[Member] = ()) -> It
                 counted.add(claim.shared)
 
 
+def pod_slots(pods: Iterable[Pod]) -> Counter[Slot]:
+    """The capacity that these pods are counted against."""
+    return Counter(Slot(site, pod.requests) for pod in pods if (site := pod.site))
+
+
 def unsized_slots(
     pods: Iterable[Member], nodes: Mapping[str, str] = {}, beside: Iterable[Member] = ()
 ) -> Counter[Slot]:

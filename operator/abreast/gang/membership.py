@@ -11,7 +11,7 @@ from itertools import filterfalse
 
 from abreast.api import names
 from abreast.api.objects import Key
-from abreast.api.pod import Member
+from abreast.api.pod import Member, pod_slots
 from abreast.api.podgroup import MAX_MEMBERS, MAX_SECONDS, Cause, PodGroup, PodGroupSpec, ReservedRoom
 from abreast.api.policy import Budget, Quota
 from abreast.api.queue_rules import QueueRules
@@ -252,7 +252,7 @@ class Gang:
     def occupied(self) -> Counter[Slot]:
         """The capacity taken by the gang's pods that are past the gate, including terminating pods."""
         gone_on = (pod for pod in self.pods if (pod.node or pod.pin or pod.nominated) and not pod.gated)
-        return Counter(Slot(site, pod.requests) for pod in gone_on if (site := pod.site))
+        return pod_slots(gone_on)
 
     @cached_property
     def ungated(self) -> list[Member]:

@@ -8,7 +8,7 @@ creates.
 from collections import Counter
 
 from abreast.api.objects import Key
-from abreast.api.pod import Member, Pod
+from abreast.api.pod import Member, Pod, pod_slots
 from abreast.api.podgroup import PodGroupStatus
 from abreast.api.selectors import selects
 from abreast.api.slot import Slot
@@ -70,7 +70,7 @@ def sync_placeholders(state: GangState, status: PodGroupStatus, view: View) -> R
     gang, placement, nodes = state.assessment.gang, state.placement, _nodes_to_hold(state, view)
     holders = [pod for pod in gang.waiting if pod.uid in nodes and _can_hold(pod)]
     missing = slots(status.reservation)
-    missing -= Counter(Slot(pod.site or "", pod.requests) for pod in gang.placed + holders)
+    missing -= pod_slots(gang.placed + holders)
     missing.update(placement.leftovers)
     # The members that can't hold their own room need placeholders.
     others = [pod for pod in gang.waiting if pod.uid in nodes and not _can_hold(pod)]

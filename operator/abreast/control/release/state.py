@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from abreast.api.objects import Key
-from abreast.api.pod import Member, Pod, unsized_slots
+from abreast.api.pod import Member, Pod, pod_slots, unsized_slots
 from abreast.api.podgroup import Cause, EstimateBasis, Phase, PodGroupSpec, PodGroupStatus
 from abreast.api.quantity import Amounts, sum_requests
 from abreast.api.queue import DEFAULT_QUEUE, QueueSpec
@@ -99,7 +99,7 @@ class GangState:
         recorded = gang.group.status
         if not assigned and (self.spare_nodes or (recorded.spares and assessment.started)):
             return self._wanted()  # a spare that is new, or has come back, is charged before it is recorded
-        slots = _slots_of(gang.placed if assigned else ())
+        slots = pod_slots(gang.placed if assigned else ())
         slots.update(Slot(assigned[pod.uid], pod.requests) for pod in assessment.candidates if pod.uid in assigned)
         if self.placement.preemption:  # it may be waiting for the very room of its terminating pods
             return slots
@@ -112,7 +112,7 @@ class GangState:
     def _beside_assigned(self) -> Counter[Slot]:
         """What its other pods occupy, such as terminating ones. A member that has a node does not wait for that."""
         gang = self.assessment.gang
-        return gang.occupied - _slots_of(gang.placed) if self.placement.assigned else Counter()
+        return gang.occupied - pod_slots(gang.placed) if self.placement.assigned else Counter()
 
     def demand(self, cache: Cache) -> Demand:
         """Returns what the gang asks of the planner."""
@@ -290,10 +290,6 @@ class GangState:
         return min((pod.priority for pod in pods), default=0), all(pod.preempts for pod in pods)
 
 
-def _slots_of(pods: Iterable[Member]) -> Counter[Slot]:
-    return Counter(Slot(pod.site or "", pod.requests) for pod in pods)
-
-
 def _held_by(placeholders: Iterable[Pod], members: Iterable[Member]) -> dict[str, str]:
     """Gives members the nodes of the placeholders that have their requests."""
     nodes: dict[Amounts, list[str]] = {}
@@ -322,7 +318,7 @@ def admitted_orphans(key: Key, cache: Cache, spec: PodGroupSpec | None = None) -
         lenders=tuple(cache.gangs.lenders_among(grant.lent_by, key).values()) if grant else (),
         user=(grant and grant.user) or key.namespace,
         priority=min(pod.priority for pod in released),
-        slots=_slots_of(released),
+        slots=pod_slots(released),
         unsized=unsized_slots(released),
         members=members,
         minimum=Minimum(0),

@@ -143,9 +143,8 @@ def _reclaim(session: Session, gang: Demand) -> Placement | None:
 def _chosen_among(gang: Demand, units: Iterable[Candidate]) -> Iterator[Candidate]:
     whole = set(gang.chosen_victims)
     for unit in units:
-        if (unit.admitted and unit.admitted.key in whole) or (
-            not unit.is_core and unit.pods[0].uid in gang.chosen_pods
-        ):
+        is_chosen_pod = not unit.is_core and unit.pods[0].uid in gang.chosen_pods
+        if is_chosen_pod or (unit.admitted and unit.admitted.key in whole):
             yield unit
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from abreast.api.objects import Key
-from abreast.api.pod import Member, Pod
+from abreast.api.pod import Member, Pod, pod_slots
 from abreast.api.podgroup import PodGroupSpec, Preemption, Victim
 from abreast.api.policy import Budget, overlapping
 from abreast.api.slot import Slot
@@ -138,7 +138,7 @@ def _leaving(session: Session) -> list[Candidate]:
         if admitted and admitted.key in whole:
             units.append(Candidate([pod] if pod.terminating else [], Counter(), admitted))
         elif pod.node and not (admitted and _is_kept(admitted, pod.node)):
-            units.append(Candidate([pod], _slots([pod]), admitted))
+            units.append(Candidate([pod], pod_slots([pod]), admitted))
     return units
 
 
@@ -179,7 +179,7 @@ def _as_leaving(session: Session, admitted: AdmittedGang) -> Candidate:
 
 def _unstuck_slots(session: Session, admitted: AdmittedGang) -> Counter[Slot]:
     stuck = session.stuck.by_gang.get(admitted.key)
-    return admitted.slots - _slots(stuck) if stuck else admitted.slots
+    return admitted.slots - pod_slots(stuck) if stuck else admitted.slots
 
 
 def candidates(
@@ -201,7 +201,7 @@ def candidates(
     if session.usage.with_spares:
         units = [each for unit in units if (each := _without_spares(session, unit, gang))]
     if plain:
-        units += [Candidate([pod], _slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
+        units += [Candidate([pod], pod_slots([pod]), None) for pod in _plain_pods(session, gang, gone)]
 
     def order(unit: Candidate) -> tuple[object, ...]:
         keys, admitted = unit.keys, unit.admitted
@@ -258,11 +258,11 @@ def _of_gangs(session: Session, admitted_gangs: Iterable[AdmittedGang], gone: se
         needed = admitted.minimum.choose(pod.role for pod in members)
         surplus = [pod for pod, is_needed in zip(members, needed, strict=True) if not is_needed]
         # A member that Abreast did not release would come straight back if it were evicted.
-        units += [Candidate([pod], _slots([pod]), admitted) for pod in reversed(surplus) if pod.pin]
+        units += [Candidate([pod], pod_slots([pod]), admitted) for pod in reversed(surplus) if pod.pin]
         core = [pod for pod, is_needed in zip(members, needed, strict=True) if is_needed]
         only_keeps_room = admitted.running_since and not admitted.members and not admitted.is_orphaned
         if (core and admitted.stoppable) or (only_keeps_room and not admitted.stop):
-            apart = _slots([*surplus, *shrinking.get(admitted.key, ())])
+            apart = pod_slots([*surplus, *shrinking.get(admitted.key, ())])
             units.append(Candidate(core, admitted.slots - admitted.lapsing - apart, admitted, is_core=True))
     return units
 
@@ -369,7 +369,3 @@ def _is_protected(session: Session, pods: Sequence[Pod], admitted: AdmittedGang 
     verdicts = protections(session, pods, admitted)
     session.deadlines += [each for each in verdicts if isinstance(each, datetime)]
     return bool(verdicts)
-
-
-def _slots(pods: Iterable[Pod]) -> Counter[Slot]:
-    return Counter(Slot(pod.site, pod.requests) for pod in pods if pod.site)
