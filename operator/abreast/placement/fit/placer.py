@@ -212,13 +212,18 @@ class Placer:
         }
 
     def _filter(self, name: str, pod: Member, state: object) -> list[Limit]:
-        limits = []
-        for limit in self.profile.for_member(pod).plugins[name].filter(self.snapshot, pod, state):
-            if limit.room.shape != (len(self.nodes),):
-                raise ValueError("a Limit must have one entry for each node")
-            is_trusted = isinstance(limit.reason, str) or name in HARD_CONSTRAINTS
-            limits.append(limit if is_trusted else limit._replace(reason=partial(self._reason, name, limit)))
-        return limits
+        limits = self.profile.for_member(pod).plugins[name].filter(self.snapshot, pod, state)
+        return list(limits) if name in HARD_CONSTRAINTS else [self._checked(name, each) for each in limits]
+
+    def _checked(self, plugin: str, limit: Limit) -> Limit:
+        """Whatever is wrong with the limit must be raised here, where the error can name its plugin."""
+        domains = None if limit.one_in_each is None else limit.one_in_each.astype(np.int64)
+        at_most = limit.at_most and (limit.at_most[0].astype(np.bool_), int(limit.at_most[1]))
+        arrays = (limit.room, domains, at_most[0] if at_most else None)
+        if any(each is not None and each.shape != (len(self.nodes),) for each in arrays):
+            raise ValueError("a Limit must have one entry for each node")
+        reason = limit.reason if isinstance(limit.reason, str) else partial(self._reason, plugin, limit)
+        return limit._replace(room=limit.counts, reason=reason, one_in_each=domains, at_most=at_most)
 
     def _score(self, plugin: Plugin, pod: Member, state: object, feasible: Mask) -> tuple[Floats, bool]:
         return np.where(feasible, plugin.score(self.snapshot, pod, state, feasible), 0), bool(plugin.spreads(state))

@@ -23,7 +23,7 @@ from tests.unit.world import Leader
 _LOGGED = {
     "missing": "the operator has no profile missing",
     "failing": "the plugin Failing failed",
-    "unusable": "int() argument must be",
+    "unusable": "the plugin Unusable failed",
 }
 
 
@@ -37,7 +37,17 @@ class Unusable(Plugin):
         yield Limit(np.array([node.labels.get("slots") for node in snapshot.nodes.nodes]), "lack slots")
 
 
-_PLUGINS = {"Failing": Failing, "Unusable": Unusable}
+class WrongDomains(Plugin):
+    def filter(self, snapshot, pod, state):
+        yield Limit(snapshot.nodes.everywhere(), "are taken", one_in_each=np.array([1, 2, 3]))
+
+
+class WrongCap(Plugin):
+    def filter(self, snapshot, pod, state):
+        yield Limit(snapshot.nodes.everywhere(), "are full", at_most=(snapshot.nodes.everywhere(), None))
+
+
+_PLUGINS = {each.__name__: each for each in (Failing, Unusable, WrongDomains, WrongCap)}
 _PROFILES = build_profiles(
     Placement.model_validate({"profiles": [{"name": name.lower(), "plugins": [{"name": name}]} for name in _PLUGINS]}),
     _PLUGINS.items(),
@@ -101,12 +111,13 @@ def test_a_gang_that_has_earmarked_a_limit(cluster, profile):
     other.wait_until("Running")
 
 
+@pytest.mark.parametrize("plugin", _PLUGINS)
 @pytest.mark.parametrize("ask", [why, gang_details])
-def test_why_names_the_failure(world, ask):
+def test_why_names_the_failure(world, ask, plugin):
     world.rules = replace(world.rules, profiles=_PROFILES)
     world.add_nodes(1)
-    world.add(*gang("a", 1, group={"profile": "failing"}))
+    world.add(*gang("a", 1, group={"profile": plugin.lower()}))
     world.record("a")
     live = WhatIf(world.cache, Leader(world).settle().gang_cache, world.now, {})
 
-    assert "the plugin Failing failed" in str(ask(live, parse_subject("a", "test")))
+    assert f"the plugin {plugin} failed" in str(ask(live, parse_subject("a", "test")))
