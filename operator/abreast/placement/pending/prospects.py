@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import filterfalse, starmap
+from itertools import filterfalse
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -100,7 +100,7 @@ class Prospects:
         if self.is_cut_short or queue in self._session.stalled:
             return False
         if queue not in (known := self._now.queues):
-            known[queue] = any(starmap(self._may_act, self._hopeful(queue)))
+            known[queue] = any(self._may_act(queue, *each) for each in self._hopeful(queue))
         return known[queue]
 
     def take(self, queue: str) -> list[Demand]:
@@ -110,7 +110,7 @@ class Prospects:
             (each for need in self._backlog.by_queue[queue].values() for each in need.values()),
         )
         if self._backlog.is_long:
-            everyone = (each[0] for each in self._hopeful(queue) if self._may_act(*each))
+            everyone = (each[0] for each in self._hopeful(queue) if self._may_act(queue, *each))
         gangs = {each.gang.key: each for each in everyone}
         if session.rules.is_built_in and not is_by_time(session.tree.specs[queue]):
             session.orders |= {key: each.order for key, each in gangs.items() if each.order}
@@ -125,9 +125,10 @@ class Prospects:
         if self._is_earmarked(queue, each.need) and not self._may_backfill_earmarks(each):
             return False
         outlook = self._outlook(self._now, each.need, nodes_of_queue(session, queue))
-        return self._may_act(each, outlook, self._have_gangs_changed and self._may_evict_or_block(queue, each.need))
+        may_evict_or_block = self._have_gangs_changed and self._may_evict_or_block(queue, each.need)
+        return self._may_act(queue, each, outlook, may_evict_or_block)
 
-    def _may_act(self, each: BacklogGang, outlook: _Outlook | None, may_evict_or_block: bool) -> bool:
+    def _may_act(self, queue: str, each: BacklogGang, outlook: _Outlook | None, may_evict_or_block: bool) -> bool:
         session, backlog = self._session, self._backlog
         since = backlog.known_until(each)
         has_events = backlog.gangs_changed_at > since and not backlog.is_swept(each)
@@ -143,7 +144,7 @@ class Prospects:
             return True
         may_borrow = each.can_make_way and session.settings.lend_drained_room
         may_backfill = each.seconds_to_leave <= outlook.backfill_seconds
-        return may_borrow or may_backfill or self._has_unused_guarantee(each.gang.spec.queue)
+        return may_borrow or may_backfill or self._has_unused_guarantee(queue)
 
     def cut_short(self) -> None:
         """Leaves the rest of the backlog to the next plan, and notes which resources those gangs could take now."""
@@ -182,7 +183,7 @@ class Prospects:
         return self._state[1]
 
     def _hopeful(self, queue: str) -> Iterator[tuple[BacklogGang, _Outlook | None, bool]]:
-        """The arguments of `_may_act`, for the gangs whose need leaves any hope."""
+        """The further arguments of `_may_act`, for the gangs whose need leaves any hope."""
         now, within = self._now, nodes_of_queue(self._session, queue)
         has_standing = self._have_gangs_changed and (self._is_open_to_all(queue) or self._standing(queue))
         needs, has_marks = self._backlog.by_queue[queue], bool(self._session.earmarks.gangs)
