@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import math
 from datetime import timedelta
 
 import async_solipsism
@@ -10,6 +11,7 @@ import pytest
 
 from abreast import clock
 from abreast.app import plugins
+from abreast.control.release import status_pace
 from tests.e2e.api import Patience
 from tests.unit.world import START
 from tests.virtual.cluster import VirtualCluster
@@ -33,6 +35,7 @@ def loop(monkeypatch):
 @pytest.fixture
 def cluster(loop, way, monkeypatch, caplog):
     monkeypatch.setattr(plugins, "entry_points", lambda group: ())  # the search would be a tenth of a test's time
+    monkeypatch.setattr(status_pace, "_BURST_OF_A_GANG", math.inf)  # it would hide a loop of writes
     cluster = VirtualCluster(loop, direct=way == "direct")
     monkeypatch.setattr(Patience, "now", loop.time)
     monkeypatch.setattr(Patience, "sleep", cluster.wait)

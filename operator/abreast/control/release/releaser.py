@@ -1,5 +1,6 @@
 """Turns a gang's next action into a task for the work queue, and records the task's outcome in the gang's state."""
 
+import asyncio
 from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
@@ -33,7 +34,7 @@ from abreast.control.release.holds import is_canary_next
 from abreast.control.release.next_action import decisions, next_action
 from abreast.control.release.spans import Span, Tracer
 from abreast.control.release.state import GangState
-from abreast.control.release.status_pace import StatusPace
+from abreast.control.release.status_pace import StatusPace, pause_after_write
 from abreast.control.release.view import View
 from abreast.control.runtime.workqueue import Step, WorkQueue
 from abreast.kube.errors import ApiError, RefusedError, StaleError
@@ -151,6 +152,8 @@ class Releaser:
                 about: dict[str, str | int] = {"gang": str(group.key), "members": status.members.bound}
                 self._tracer(about | {"queue": group.spec.queue}, [whole, *trace.spans])
             trace.spans = []
+        if (pause := pause_after_write(state)) > 0:
+            await asyncio.sleep(pause)
 
 
 def _step_to_start(action: Write) -> str | None:

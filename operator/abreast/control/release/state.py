@@ -55,6 +55,7 @@ class GangState:
     spare_nodes: list[str] | None = None  # as the last plan wants them, until the status records that
     timers: StartTimers | None = None
     trace: Trace = field(default_factory=Trace)
+    writes_paid_at: float = 0  # when its status writes so far would have ended at the rate that a gang may keep up
 
     @property
     def is_firm(self) -> bool:

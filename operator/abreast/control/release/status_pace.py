@@ -1,4 +1,4 @@
-"""Rate-limits the status updates that nothing waits for, so that they never crowd out a release."""
+"""Rate-limits status updates, so that neither messages nor one restless gang crowd out a release."""
 
 from abreast import clock
 from abreast.api.config import ClientLimits
@@ -9,6 +9,7 @@ _MESSAGE_EVERY = 0.5  # seconds between updates of a gang's message, which can c
 _MOST_A_SECOND = 100
 _BURST_SECONDS = 0.2
 _MORE_MAY_COME = 0.1  # seconds to wait for more members to appear, whose release this write would delay
+_BURST_OF_A_GANG, _WRITES_A_SECOND_OF_A_GANG = 50, 5
 # In a long backlog:
 _WAITING_MESSAGE_EVERY = 5
 _BETWEEN_PLACES = 0.5
@@ -58,6 +59,13 @@ class StatusPace:
         if left <= 0:
             state.status_turn = None
         return left
+
+
+def pause_after_write(state: GangState) -> float:
+    """Returns the seconds for which the gang must rest. Only one whose plan changes without end has to."""
+    now = clock.monotonic()
+    state.writes_paid_at = max(state.writes_paid_at, now) + 1 / _WRITES_A_SECOND_OF_A_GANG
+    return state.writes_paid_at - now - _BURST_OF_A_GANG / _WRITES_A_SECOND_OF_A_GANG
 
 
 def _shown_place(state: GangState) -> int | None:

@@ -4,12 +4,18 @@ import asyncio
 
 import pytest
 
+from abreast.api.podgroup import Cause
+from abreast.control.release import status_pace
+from abreast.placement.actions.waiting import Decision
+from abreast.placement.demand import Placement
+from abreast.placement.turns import Turns
 from tests.builders import (
     gang,
     job_gang,
 )
 from tests.e2e.api import ApiError, eventually
 from tests.e2e.cluster import name_of
+from tests.unit.control.scheduler.watcher import at_most_events
 from tests.virtual.client import HOME, is_release, is_touch
 
 pytestmark = pytest.mark.both_ways
@@ -121,3 +127,19 @@ def test_a_gang_whose_released_members_succeed_before_the_rest_start_is_rolled_b
     cluster.end_pod(first)
     cluster.wait(25)
     assert [each["reason"] for each in a.status.get("stops", ())] == ["BindTimeout"]
+
+
+def test_a_gang_whose_plan_never_settles_writes_slowly_and_hinders_no_other(cluster, monkeypatch):
+    def act(turns, demand, act=Turns._act):
+        is_lost = demand.key.name == "restless" and demand.firm
+        return Decision(Placement(no_fit=Cause(reason="NoRoom", message="lost"))) if is_lost else act(turns, demand)
+
+    monkeypatch.setattr(status_pace, "_BURST_OF_A_GANG", 20)
+    cluster.add_nodes(2, gpu=8)
+    with monkeypatch.context() as patched, at_most_events(cluster, "podgroups.abreast.dev", 20 + 5 * 10 + 10):
+        patched.setattr(Turns, "_act", act)
+        restless = cluster.submit(gang("restless", 1, gpu=8))
+        cluster.wait(10)
+        cluster.submit(gang("other", 1, gpu=8)).wait_until("Running")
+        assert restless.status["phase"] == "Waiting"
+    restless.wait_until("Running")
