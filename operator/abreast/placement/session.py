@@ -12,7 +12,7 @@ import numpy as np
 from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key
 from abreast.api.pod import unsized_slots
-from abreast.api.podgroup import Cause
+from abreast.api.podgroup import Cause, Victim
 from abreast.api.policy import BudgetIndex
 from abreast.api.quantity import no_counts
 from abreast.api.queue import DEFAULT_QUEUE
@@ -71,6 +71,7 @@ class Session:
         self.stalled: dict[str, Key] = {}  # by StrictFIFO queue: its head, behind which all others wait
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.victim_gangs: list[Key] = []
+        self.planned_victims: list[Victim] = []  # chosen by earlier plans, for gangs that have no turn in this one
         self.moving: set[Key] = set()  # the victims that will start again elsewhere, and have no room there yet
         self.orders: dict[Key, Order] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a `gangOrder` policy raised
@@ -85,7 +86,7 @@ class Session:
         # The gangs that have lent room, and whose turn in this plan is yet to come.
         lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers and not gang.started}
         self.later_lenders = lenders - self.barred
-        self._moves = Moves(self.usage, self.scopes)
+        self._moves = Moves(self.usage, self.scopes, inputs.active)
         # During a gang's turn: what it may keep, whatever its queue's headroom is.
         self._assured: dict[Key, Counter[str]] = {}
         self._answers: dict[Hashable, tuple[object, Any]] = {}
@@ -130,6 +131,7 @@ class Session:
             on_their_way = [known[pod.uid] for pod in gang.placed if not pod.node and pod.uid in known]
             self.snapshot.move(on_their_way, -1)
             self.snapshot.move(each._replace(standing=Standing.PLANNED) for each in on_their_way)
+        self.planned_victims += self._moves.pass_those_before(gang)
         uncounted = [Move(gang, own), *self._moves.begin_turn(gang.key)]
         for each, total in uncounted:
             self._charge(each, total, -1)

@@ -223,6 +223,7 @@ class GangState:
             waited_seconds=run_time.waited_seconds(attempt) if attempt else 0,
             promoted_at=attempt.promoted_at if attempt else None,
             awaited=charged - occupied if self.placement.preemption and not assessment.started else None,
+            assigned_as=self.assigned_as,
             planned_victims=self.placement.victims,
             replaced_on=self._replaced_on() if since and attempt and attempt.incomplete_since else (),
             is_finishing=gang.is_finishing,

@@ -95,19 +95,12 @@ def _reclaim(session: Session, gang: Demand) -> Placement | None:
     if "preempt" not in session.settings.actions and (placement := _go_on_waiting(session, gang)):
         return placement
     gone, reclaimable = victims.leaving(session), Reclaimable(session, gang)
-    may_take = reclaimable.includes
+    may_take, preemptible = reclaimable.includes, _preemptible(session, gang)
+    own = {key: each for key, each in preemptible.items() if each.spec.queue == queue}
+    own = own if "preempt" in session.settings.actions else {}
+    if placement := _with_same_victims(session, gang, gone, own, reclaimable):
+        return placement
 
-    # It is planned again at each step before its victims are recorded, and those mostly still do.
-    if chosen := _gangs_of(session, gang.chosen_victims, gang.chosen_pods):
-        others_only = (each for each in chosen if each.spec.queue != queue)
-        may_keep = reclaimable.still_includes if session.is_choosing_victims(gang) else may_take
-        with uncharged(session, gone):
-            theirs = victims.candidates(session, gang, others_only, _uids(gone), plain=False)
-            same = list(filter(may_keep, _chosen_among(gang, theirs)))
-        if placement := VictimSearch(session, gang, gone, may_keep).plan(same):
-            return placement
-
-    preemptible = _preemptible(session, gang)
     others = _queues_to_reclaim_from(session, gang, gone, may_preempt=bool(preemptible))
     admitted_gangs = [each for name in others for each in session.usage.by_queue[name].values()]
     admitted_gangs += (each for each in session.borrowers_for(gang) if each.spec.queue not in others)
@@ -127,7 +120,7 @@ def _reclaim(session: Session, gang: Demand) -> Placement | None:
             return placement
         if len(more) != most:
             break
-    if placement := _with_preemption(session, gang, gone, preemptible, admitted_gangs, may_take):
+    if placement := _with_preemption(session, gang, gone, own, admitted_gangs, may_take):
         return placement
     if not (units and could_be_enough(session, gang, (unit.charged(session) for unit in units))):
         return None
@@ -140,9 +133,25 @@ def _reclaim(session: Session, gang: Demand) -> Placement | None:
         return VictimSearch(session, gang, gone, may_take).plan(units, must_evict=True) if drains or marks else None
 
 
-def _chosen_among(gang: Demand, units: Iterable[Candidate]) -> Iterator[Candidate]:
+def _with_same_victims(
+    session: Session, gang: Demand, gone: list[Candidate], own: Mapping[Key, AdmittedGang], reclaimable: Reclaimable
+) -> Placement | None:
+    """A gang is planned again at each step before its victims are recorded, and those mostly still do."""
+    if not (chosen := _gangs_of(session, gang.chosen_victims, gang.chosen_pods)):
+        return None
+    may_keep = reclaimable.still_includes if session.is_choosing_victims(gang) else reclaimable.includes
+    ours = list(_chosen_among(session, gang, gone, (each for each in chosen if each.key in own)))
+    with uncharged(session, [*gone, *ours]):
+        others = (each for each in chosen if each.spec.queue != gang.spec.queue)
+        theirs = list(filter(may_keep, _chosen_among(session, gang, gone, others)))
+    return VictimSearch(session, gang, gone, _or_of(own, may_keep)).plan([*ours, *theirs] if theirs else [])
+
+
+def _chosen_among(
+    session: Session, gang: Demand, gone: list[Candidate], admitted_gangs: Iterable[AdmittedGang]
+) -> Iterator[Candidate]:
     whole = set(gang.chosen_victims)
-    for unit in units:
+    for unit in victims.candidates(session, gang, admitted_gangs, _uids(gone), plain=False):
         is_chosen_pod = not unit.is_core and unit.pods[0].uid in gang.chosen_pods
         if is_chosen_pod or (unit.admitted and unit.admitted.key in whole):
             yield unit
@@ -174,24 +183,22 @@ def _with_preemption(
     session: Session,
     gang: Demand,
     gone: list[Candidate],
-    preemptible: Mapping[Key, AdmittedGang],
+    own: Mapping[Key, AdmittedGang],
     others: list[AdmittedGang],
     may_take: Callable[[Candidate], bool],
 ) -> Placement | None:
     """Takes victims of its own queue too. Those go first, since with them its queue may be within its share."""
-    own = preemptible if "preempt" in session.settings.actions else {}
-    if not (own := {key: each for key, each in own.items() if each.spec.queue == gang.spec.queue}):
+    if not own:
         return None
     ours = victims.candidates(session, gang, own.values(), _uids(gone), plain=False)
     with uncharged(session, [*gone, *ours]):
         rest = (each for each in others if each.key not in own)
         theirs = list(filter(may_take, victims.candidates(session, gang, rest, _uids(gone), plain=False)))
-    if not (ours and theirs):
-        return None
-    search = VictimSearch(
-        session, gang, gone, lambda unit: bool(unit.admitted and unit.admitted.key in own) or may_take(unit)
-    )
-    return search.plan([*ours, *theirs])
+    return VictimSearch(session, gang, gone, _or_of(own, may_take)).plan([*ours, *theirs]) if ours and theirs else None
+
+
+def _or_of(own: Mapping[Key, AdmittedGang], may_take: Callable[[Candidate], bool]) -> Callable[[Candidate], bool]:
+    return lambda unit: bool(unit.admitted and unit.admitted.key in own) or may_take(unit)
 
 
 def _go_on_waiting(session: Session, gang: Demand) -> Placement | None:

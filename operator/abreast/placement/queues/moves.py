@@ -6,10 +6,11 @@ A new gang may wait until that is over, but one that has a reservation must not 
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from abreast.api.objects import Key
+from abreast.api.podgroup import Victim
 from abreast.api.slot import Slot
 from abreast.placement.demand import Demand
 from abreast.placement.queues.scopes import Scopes
@@ -22,7 +23,7 @@ class Move(NamedTuple):
 
 
 class Moves:
-    def __init__(self, usage: QueueUsage, scopes: Scopes) -> None:
+    def __init__(self, usage: QueueUsage, scopes: Scopes, active: Iterable[Demand]) -> None:
         self._usage, self._scopes = usage, scopes
         # A victim's room is its own until its stop is recorded: it would run on if its preemptor no longer named it.
         moving = ((each, each.moved_from or each.lapsing) for each in usage.unsettled.values() if not each.stop)
@@ -31,6 +32,7 @@ class Moves:
         self._preemptors = {each.key: Move(each, scopes.charged(slots)) for each, slots in waiting}
         self._choosing = {key for key in self._preemptors if not usage.unsettled[key].preemption}
         self._unplanned = set(self._preemptors)
+        self._left_as_is = self._choosing.difference(each.key for each in active)
 
     def __bool__(self) -> bool:
         return bool(self._by_key or self._preemptors)
@@ -47,6 +49,19 @@ class Moves:
 
     def charged_twice(self, key: Key) -> Counter[str]:
         return self._by_key[key].charged_twice if key in self._by_key else Counter()
+
+    def pass_those_before(self, gang: Demand) -> list[Victim]:
+        """Returns the victims that the preemptors which have no turn would have chosen by the time of this gang's.
+
+        Such a preemptor is being written. The gang may have got its room by counting on those victims.
+        """
+        unsettled = self._usage.unsettled
+        passed = [
+            key for key in self._left_as_is if not gang.is_under_way or unsettled[key].assigned_as < gang.assigned_as
+        ]
+        self._left_as_is.difference_update(passed)
+        self._choosing.difference_update(passed)
+        return [victim for key in sorted(passed) for victim in unsettled[key].planned_victims]
 
     def begin_turn(self, key: Key) -> list[Move]:
         """Returns what this preemptor need not count of those whose victims are not yet known to be leaving."""

@@ -23,6 +23,8 @@ _RARE_CASES = {
     1085: "a preemptor is planned before its victim's stop is recorded",
     1312: "a member starts beside the terminating pod that it replaces",
     1313: "a preemptor is planned while another records its victims",
+    1624: "a preemptor counts on the victims of an earlier one that is being written",
+    1729: "a gang's victims are of its own queue and another, in which a gang backfills",
 }
 
 

@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from datetime import timedelta
 from random import Random
 
 import pytest
@@ -382,3 +383,32 @@ def test_nothing_is_reclaimed_if_every_choice_of_nodes_takes_a_queue_under_its_s
     fill_with_three_queues(world, 12, 0, a=32, b=0, c=0, owed=64)
     world.add(*gang("high", 6, gpu=8, group={"queue": "owed"}))
     assert world.plan()["high"].no_fit.reason == "NoRoom"
+
+
+def test_a_preemptor_counts_on_the_victims_of_an_earlier_one_that_is_being_written(world):
+    world.add_nodes(2, gpu=8)
+    world.run("low", 1, gpu=8)
+    world.run("middle", 1, gpu=8, priority=1)
+    world.add(*gang("first", 1, gpu=4, priority=3), *gang("second", 1, gpu=4, priority=2))
+    leader = Leader(world).settle()
+    before = leader.placement("second")
+    assert victims_of(leader.placement("first")) == ["low"]
+    assert before.assigned
+    assert not before.victims
+
+    leader.gang_cache.plan(world.now, is_releasing=lambda key: key.name == "first")
+    assert leader.placement("second") == before
+
+
+def test_a_gang_keeps_to_the_victims_that_it_chose_in_its_own_queue_and_another(world):
+    world.add_nodes(3, gpu=8)
+    world.add(queue("a", deserved={GPU: 16}), queue("b", deserved={GPU: 8}))
+    world.run("own", 1, gpu=8, group={"queue": "a"})
+    world.run("theirs", 1, gpu=8, priority=1, group={"queue": "b"})
+    world.run("cheaper", 1, gpu=8, group={"queue": "b", "minRuntimeSeconds": 100})
+    world.add(*gang("high", 2, gpu=8, priority=1, group={"queue": "a"}))
+    leader = Leader(world).settle()
+    assert victims_of(leader.placement("high")) == ["own", "theirs"]
+
+    world.now += timedelta(seconds=200)
+    assert victims_of(leader.settle().placement("high")) == ["own", "theirs"]
