@@ -192,12 +192,13 @@ class Leader(Listener):
     def gang_changed(self, key):
         self.changed.add(key)
 
-    def turn(self):
+    def turn(self, being_written=()):
         """The names of the gangs that were planned."""
         for key in sorted(self.changed):
             self.gang_cache.assess(key, self.world.now)
         self.changed = set()
-        return {key.name for key in self.gang_cache.plan(self.world.now)[0].placements}
+        plan, _ = self.gang_cache.plan(self.world.now, lambda key: key.name in being_written)
+        return {key.name for key in plan.placements}
 
     def placement(self, name):
         return self.gang_cache.states[Key("test", name)].placement

@@ -86,7 +86,7 @@ class Session:
         # The gangs that have lent room, and whose turn in this plan is yet to come.
         lenders = {gang.key for gang in inputs.active if gang.key in self.usage.borrowers and not gang.started}
         self.later_lenders = lenders - self.barred
-        self._moves = Moves(self.usage, self.scopes, inputs.active)
+        self._moves = Moves(self.usage, self.scopes, inputs.active, self.snapshot.residents)
         # During a gang's turn: what it may keep, whatever its queue's headroom is.
         self._assured: dict[Key, Counter[str]] = {}
         self._answers: dict[Hashable, tuple[object, Any]] = {}

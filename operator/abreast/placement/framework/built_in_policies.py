@@ -114,8 +114,10 @@ class Capability(BuiltInPolicy):
         for queue in shares.tree.paths[gang.spec.queue]:
             for name, most in shares.tree.capability[queue].items():
                 used, slack = shares.allocated[queue][name], shares.rounding(queue, name, gang.appetite)
-                shown = format_amount(name, max(used - shares.counted_twice[queue, name], 0))
-                limit = f"{queue} uses {shown} of its capability of {format_amount(name, most)}"
+                shown = max(used - shares.counted_twice[queue, name], 0)
+                if shown > most and _is_changing_hands(queue, context):
+                    shown = most
+                limit = f"{queue} uses {format_amount(name, shown)} of its capability of {format_amount(name, most)}"
                 yield Headroom(name, most + slack - used, "OverCapability", limit, most + slack, queue)
         # A gang that runs stays where it is when a list changes, but it must not grow there.
         listed = shares.tree.listed_flavors(gang.spec.queue) if gang.started and shares.tree.flavors else None
@@ -124,6 +126,12 @@ class Capability(BuiltInPolicy):
                 if flavor or is_extended(name):
                     limit = f"{gang.spec.queue} does not list the flavor of"
                     yield Headroom(scoped(name, flavor_scope(flavor)), 0, "OverCapability", limit)
+
+
+def _is_changing_hands(queue: str, context: Context) -> bool:
+    """Whether the queue may be charged twice for some room: for a preemptor and its victims, or a gang that moves."""
+    passing = (each for each in context.tenancy.unsettled.values() if each.awaited or each.moved_from)
+    return any(queue in context.shares.tree.paths.get(each.spec.queue, ()) for each in passing)
 
 
 class Guarantee(BuiltInPolicy):

@@ -396,7 +396,7 @@ def test_a_preemptor_counts_on_the_victims_of_an_earlier_one_that_is_being_writt
     assert before.assigned
     assert not before.victims
 
-    leader.gang_cache.plan(world.now, is_releasing=lambda key: key.name == "first")
+    leader.turn(being_written=["first"])
     assert leader.placement("second") == before
 
 
@@ -412,3 +412,30 @@ def test_a_gang_keeps_to_the_victims_that_it_chose_in_its_own_queue_and_another(
 
     world.now += timedelta(seconds=200)
     assert victims_of(leader.settle().placement("high")) == ["own", "theirs"]
+
+
+def choosing_under_a_capability(world):
+    """`second` counts on one surplus member, and on room that came free while `first` was being written."""
+    world.add_nodes(8, gpu=4)
+    world.add(queue("default", capability={GPU: 16}))
+    world.run("low", 3, minimum=1, gpu=4)
+    world.run("ending", 1, gpu=4, priority=1)
+    world.add(*gang("first", 1, gpu=4, priority=1))
+    leader = Leader(world).settle()
+    world.delete("Pod", "ending-0")
+    world.delete("PodGroup", "ending")
+    world.add(*gang("second", 2, gpu=4, priority=1))
+    leader.turn(being_written=["first"])
+    return leader
+
+
+def test_a_preemptor_of_single_pods_keeps_the_free_room_that_it_counts_on(world):
+    leader = choosing_under_a_capability(world).settle()
+    assert [victims_of(leader.placement(name)) for name in ("first", "second")] == [["low-2"], ["low-1"]]
+
+
+def test_a_message_counts_no_room_twice_that_passes_to_a_preemptor(world):
+    leader = choosing_under_a_capability(world)
+    world.add(*gang("late", 1, gpu=4))
+    leader.turn(being_written=["first", "second"])
+    assert "uses 16 of its capability of 16" in leader.placement("late").no_fit.message
