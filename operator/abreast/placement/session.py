@@ -297,15 +297,7 @@ class Session:
 
     def placer(self, gang: Demand, snapshot: Snapshot | None = None, cost: Floats | None = None) -> Placer:
         """A `Placer` for the gang. If `snapshot` is given, the queue's current usage does not limit the gang."""
-        allowance: dict[str, int] = {}
-        own = self._assured.get(gang.key) or no_counts()
-        if gang.started:
-            held_twice = self.inputs.stale_holds.get(gang.key) or no_counts()
-            own = self.scopes.charged(gang.own - held_twice + self._unsized_own(gang))
-        for each in self.headroom(gang) if snapshot is None else ():
-            amount = int(min(max(each.amount, own[each.resource]), 2**62))
-            allowance[each.resource] = min(amount, allowance.get(each.resource, amount))
-        at_most = allowance
+        at_most = allowance = self._allowance(gang) if snapshot is None else {}
         if snapshot is not None and self.tree.guarantee[ROOT]:  # as if all queues were empty
             at_most = {each.resource: int(min(each.ever, 2**62)) for each in self.headroom(gang)}
         caps = guarantee_caps(gang, self.tree, self.scopes, at_most)
@@ -321,6 +313,22 @@ class Session:
         )
         self.spend(1 + len(gang.members) / 50)
         return Placer(snapshot, self.rules.profile(gang.spec.profile), gang, bounds, self.spend)
+
+    def _allowance(self, gang: Demand) -> dict[str, int]:
+        """The most that its waiting members may take together. What its spares have is only for its minimum."""
+        allowance: dict[str, int] = {}
+        own, spare = self._assured.get(gang.key) or no_counts(), no_counts()
+        if gang.started:
+            held_twice = self.inputs.stale_holds.get(gang.key) or no_counts()
+            own = self.scopes.charged(gang.own - held_twice + self._unsized_own(gang))
+        if gang.started and gang.spec.spares and (admitted := self.usage.admitted_gangs.get(gang.key)):
+            planned = Counter(Slot(node, pod.requests) for pod in admitted.spares[:1] for node in admitted.spare_nodes)
+            spare = self.scopes.charged((planned | admitted.spare_slots) & gang.own)
+        for each in self.headroom(gang):
+            most = int(min(max(each.amount, own[each.resource]), 2**62))
+            amount = max(most - spare[each.resource], min(most, gang.total[each.resource]))
+            allowance[each.resource] = min(amount, allowance.get(each.resource, amount))
+        return allowance
 
     def demand_of(self, gang: Demand) -> Counter[str]:
         """What the gang adds to its queue's demand. Surplus members that would fit no empty node add nothing."""

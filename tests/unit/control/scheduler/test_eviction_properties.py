@@ -25,6 +25,7 @@ _RARE_CASES = {
     1313: "a preemptor is planned while another records its victims",
     1624: "a preemptor counts on the victims of an earlier one that is being written",
     1729: "a gang's victims are of its own queue and another, in which a gang backfills",
+    1815: "a gang with a spare has a surplus member at the capability",
 }
 
 

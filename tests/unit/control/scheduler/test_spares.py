@@ -171,3 +171,17 @@ def test_nothing_is_evicted_in_vain_for_a_borrower_whose_capability_drops_during
     cluster.wait(100)
 
     assert bool(stops_of(low)) == bool(borrower.nodes)
+
+
+def test_a_surplus_member_does_not_get_what_the_spare_has_of_a_capability(cluster):
+    cluster.add_nodes(5, gpu=8)
+    cluster.own(queue("q", capability={GPU: 16}))
+    a = submit(cluster, "a", 3, minimum=1, group={"spares": 1, "queue": "q"})
+    a.wait_until("Running")
+    cluster.wait(10)
+    assert (a.nodes, a.status["spares"]) == (["n1"], ["n2"])
+
+    fail_member(cluster, a, "n1")
+    cluster.wait(10)
+    assert "n2" in a.nodes
+    assert len(a.nodes) + len(a.status.get("spares", ())) == 2
