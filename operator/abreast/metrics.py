@@ -28,6 +28,7 @@ API_REQUESTS = Counter(
     "abreast_api_requests", "Requests to the API server; code 0 means no answer.", ["method", "code"]
 )
 API_WRITES = Counter("abreast_api_writes", "Writes that were sent to the API server.", ["resource"])
+PAUSES = Counter("abreast_gang_pauses", "Rests of gangs whose status keeps changing while their members do not.")
 QUEUE_ALLOCATED = Gauge("abreast_queue_allocated", "What a Queue's gangs use or have reserved.", ["queue", "resource"])
 QUEUE_DESERVED = Gauge("abreast_queue_deserved", "What a Queue is entitled to now.", ["queue", "resource"])
 _IN_FLAVOR = ["queue", "flavor", "resource"]

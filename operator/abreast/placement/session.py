@@ -12,7 +12,7 @@ import numpy as np
 from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key
 from abreast.api.pod import unsized_slots
-from abreast.api.podgroup import Cause, Victim
+from abreast.api.podgroup import Cause, Preemption
 from abreast.api.policy import BudgetIndex
 from abreast.api.quantity import no_counts
 from abreast.api.queue import DEFAULT_QUEUE
@@ -71,7 +71,7 @@ class Session:
         self.stalled: dict[str, Key] = {}  # by StrictFIFO queue: its head, behind which all others wait
         self.victim_uids: set[str] = set()  # the UIDs of gangs and pods that this plan has made victims
         self.victim_gangs: list[Key] = []
-        self.planned_victims: list[Victim] = []  # chosen by earlier plans, for gangs that have no turn in this one
+        self.standing_choices: list[Preemption] = []  # of earlier plans, for gangs that have no turn in this one
         self.moving: set[Key] = set()  # the victims that will start again elsewhere, and have no room there yet
         self.orders: dict[Key, Order] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a `gangOrder` policy raised
@@ -131,7 +131,8 @@ class Session:
             on_their_way = [known[pod.uid] for pod in gang.placed if not pod.node and pod.uid in known]
             self.snapshot.move(on_their_way, -1)
             self.snapshot.move(each._replace(standing=Standing.PLANNED) for each in on_their_way)
-        self.planned_victims += self._moves.pass_those_before(gang)
+        if chosen := self._moves.take_victims_ahead_of(gang):
+            self.standing_choices.append(Preemption.model_construct(victims=chosen))
         uncounted = [Move(gang, own), *self._moves.begin_turn(gang.key)]
         for each, total in uncounted:
             self._charge(each, total, -1)

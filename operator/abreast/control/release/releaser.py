@@ -152,7 +152,8 @@ class Releaser:
                 about: dict[str, str | int] = {"gang": str(group.key), "members": status.members.bound}
                 self._tracer(about | {"queue": group.spec.queue}, [whole, *trace.spans])
             trace.spans = []
-        if (pause := pause_after_write(state)) > 0:
+        if status.members == group.status.members and (pause := pause_after_write(state)) > 0:
+            metrics.PAUSES.inc()
             await asyncio.sleep(pause)
 
 

@@ -62,7 +62,7 @@ class StatusPace:
 
 
 def pause_after_write(state: GangState) -> float:
-    """Returns the seconds for which the gang must rest. Only one whose plan changes without end has to."""
+    """For a write that no change of its members caused: the seconds to rest, should its plan never settle."""
     now = clock.monotonic()
     state.writes_paid_at = max(state.writes_paid_at, now) + 1 / _WRITES_A_SECOND_OF_A_GANG
     return state.writes_paid_at - now - _BURST_OF_A_GANG / _WRITES_A_SECOND_OF_A_GANG

@@ -144,7 +144,7 @@ def _with_same_victims(
     with uncharged(session, [*gone, *ours]):
         others = (each for each in chosen if each.spec.queue != gang.spec.queue)
         theirs = list(filter(may_keep, _chosen_among(session, gang, gone, others)))
-    return VictimSearch(session, gang, gone, _or_of(own, may_keep)).plan([*ours, *theirs] if theirs else [])
+    return VictimSearch(session, gang, gone, _own_or(own, may_keep)).plan([*ours, *theirs] if theirs else [])
 
 
 def _chosen_among(
@@ -194,10 +194,10 @@ def _with_preemption(
     with uncharged(session, [*gone, *ours]):
         rest = (each for each in others if each.key not in own)
         theirs = list(filter(may_take, victims.candidates(session, gang, rest, _uids(gone), plain=False)))
-    return VictimSearch(session, gang, gone, _or_of(own, may_take)).plan([*ours, *theirs]) if ours and theirs else None
+    return VictimSearch(session, gang, gone, _own_or(own, may_take)).plan([*ours, *theirs]) if ours and theirs else None
 
 
-def _or_of(own: Mapping[Key, AdmittedGang], may_take: Callable[[Candidate], bool]) -> Callable[[Candidate], bool]:
+def _own_or(own: Mapping[Key, AdmittedGang], may_take: Callable[[Candidate], bool]) -> Callable[[Candidate], bool]:
     return lambda unit: bool(unit.admitted and unit.admitted.key in own) or may_take(unit)
 
 

@@ -24,7 +24,8 @@ def borrow(session: Session, gang: Demand) -> Placement | None:
         if _may_lend(session, each, gang) and nodes_of_lenders.isdisjoint(each.spare_nodes):
             lenders.append(each)
             nodes_of_lenders.update(each.spare_nodes)
-    if not lenders or gang.started or (gang.firm and not gang.lenders) or not lend.may_borrow(session, gang):
+    has_other_room = gang.started or gang.preemption or (gang.firm and not gang.lenders)
+    if not lenders or has_other_room or not lend.may_borrow(session, gang):
         return None
     start = session.snapshot.checkpoint()
     for each in lenders:

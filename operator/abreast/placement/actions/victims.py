@@ -116,15 +116,15 @@ def leaving(session: Session) -> list[Candidate]:
     That covers terminating pods, gangs that are being stopped, victims chosen earlier, and reservations that are about
     to be given up.
     """
-    question = "leaving", len(session.victim_uids), len(session.planned_victims)
+    question = "leaving", len(session.victim_uids), len(session.standing_choices)
     return list(session.once(question, session, lambda: _leaving(session)))
 
 
 def _leaving(session: Session) -> list[Candidate]:
     admitted_gangs, residents = session.usage.admitted_gangs, session.snapshot.residents
     unsettled = session.usage.unsettled.values()
-    named = [victim for each in unsettled if each.preemption for victim in still_going(session, each.preemption)]
-    named += session.planned_victims
+    choices = [*(each.preemption for each in unsettled if each.preemption), *session.standing_choices]
+    named = [victim for each in choices for victim in still_going(session, each)]
     doomed = session.victim_uids | {victim.uid for victim in named if victim.kind == "Pod"}
     runs = {(victim.uid, victim.running_since) for victim in named}
     whole = {each.key: each for each in unsettled if each.stop or each.is_finishing}

@@ -218,7 +218,7 @@ class Placer:
     def _checked(self, plugin: str, limit: Limit) -> Limit:
         """Whatever is wrong with the limit must be raised here, where the error can name its plugin."""
         domains = None if limit.one_in_each is None else limit.one_in_each.astype(np.int64)
-        at_most = limit.at_most and (limit.at_most[0].astype(np.bool_), int(limit.at_most[1]))
+        at_most = limit.at_most and (limit.at_most[0].astype(np.bool_), int(min(limit.at_most[1], UNLIMITED)))
         arrays = (limit.room, domains, at_most[0] if at_most else None)
         if any(each is not None and each.shape != (len(self.nodes),) for each in arrays):
             raise ValueError("a Limit must have one entry for each node")

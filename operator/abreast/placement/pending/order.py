@@ -46,7 +46,9 @@ def in_turn(session: Session, prospects: Prospects) -> Iterator[NextGang]:
             (beyond_budget if session.spent_budget(gang) else within_budget).setdefault(gang.spec.queue, []).append(
                 gang
             )
-    early.sort(key=lambda gang: (not gang.half_released, gang.assigned_as, _without_user(session, gang)))
+    early.sort(
+        key=lambda gang: (not gang.half_released, not gang.is_under_way, gang.assigned_as, _without_user(session, gang))
+    )
     yield from map(NextGang, early)
     yield from map(NextGang, sorted(promoted, key=partial(_without_user, session)))
     yield from _across_queues(session, _Lines(session, within_budget, prospects, is_spent=False))

@@ -34,7 +34,7 @@ class Moves:
         self._preemptors = {each.key: Move(each, scopes.charged(slots)) for each, slots in waiting}
         self._choosing = {key for key in self._preemptors if not usage.unsettled[key].preemption}
         self._unplanned = set(self._preemptors)
-        self._left_as_is = self._choosing.difference(each.key for each in active)
+        self._without_turn = set(self._preemptors).difference(each.key for each in active)
 
     def __bool__(self) -> bool:
         return bool(self._by_key or self._preemptors)
@@ -52,18 +52,16 @@ class Moves:
     def charged_twice(self, key: Key) -> Counter[str]:
         return self._by_key[key].charged_twice if key in self._by_key else Counter()
 
-    def pass_those_before(self, gang: Demand) -> list[Victim]:
-        """Returns the victims that the preemptors which have no turn would have chosen by the time of this gang's.
+    def take_victims_ahead_of(self, gang: Demand) -> list[Victim]:
+        """A preemptor that is being written has no turn, but a later gang may have counted on its victims.
 
-        Such a preemptor is being written. The gang may have got its room by counting on those victims.
+        So its last choice stands from where its turn would be. Each victim is returned once.
         """
-        unsettled = self._usage.unsettled
-        passed = [
-            key for key in self._left_as_is if not gang.is_under_way or unsettled[key].assigned_as < gang.assigned_as
-        ]
-        self._left_as_is.difference_update(passed)
-        self._choosing.difference_update(passed)
-        return [victim for key in sorted(passed) for victim in unsettled[key].planned_victims]
+        unsettled, is_last = self._usage.unsettled, not gang.is_under_way
+        ahead = sorted(key for key in self._without_turn if is_last or unsettled[key].assigned_as < gang.assigned_as)
+        self._without_turn.difference_update(ahead)
+        self._choosing.difference_update(ahead)
+        return [victim for key in ahead for victim in unsettled[key].planned_victims]
 
     def begin_turn(self, key: Key) -> list[Move]:
         """Returns what this preemptor need not count of those whose victims are not yet known to be leaving."""

@@ -71,7 +71,7 @@ class AdmittedGang(_Caching):
     spare_slots: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that is spare, and not lent
     moved_from: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that its plan no longer has
     planned_victims: Sequence[Victim] = ()  # as its last plan chose them; `preemption` has those that are recorded
-    assigned_as: int = 0
+    assigned_as: int = 0  # as in `Demand`, while it has `awaited` room
     # For what the actions work out from this record alone.
     memo: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from prometheus_client import REGISTRY
 
 from abreast.api.podgroup import Cause
 from abreast.control.release import status_pace
@@ -15,6 +16,7 @@ from tests.builders import (
 )
 from tests.e2e.api import ApiError, eventually
 from tests.e2e.cluster import name_of
+from tests.timed import running
 from tests.unit.control.scheduler.watcher import at_most_events
 from tests.virtual.client import HOME, is_release, is_touch
 
@@ -143,3 +145,14 @@ def test_a_gang_whose_plan_never_settles_writes_slowly_and_hinders_no_other(clus
         cluster.submit(gang("other", 1, gpu=8)).wait_until("Running")
         assert restless.status["phase"] == "Waiting"
     restless.wait_until("Running")
+
+
+def test_a_gang_whose_members_come_and_go_is_not_slowed_down(cluster, monkeypatch):
+    monkeypatch.setattr(status_pace, "_BURST_OF_A_GANG", 10)
+    cluster.add_nodes(1, gpu=8)
+    a = running(cluster, "a", 8, gpu=1, minimum=1, job_spec={"completions": 1000})
+    pauses = REGISTRY.get_sample_value("abreast_gang_pauses_total")
+    for _ in range(40):
+        cluster.end_pod(name_of(next(each for each in a.pods if each["status"]["phase"] == "Running")))
+        cluster.wait(0.1)
+    assert REGISTRY.get_sample_value("abreast_gang_pauses_total") == pauses

@@ -170,7 +170,7 @@ def test_nothing_is_evicted_in_vain_for_a_borrower_whose_capability_drops_during
     cluster.patch("Queue", "default", {"spec": {"capability": {GPU: 16}}})
     cluster.wait(100)
 
-    assert bool(stops_of(low)) == bool(borrower.nodes)
+    assert (stops_of(low), len(borrower.nodes)) == (["Preempted"], 1)
 
 
 def test_a_surplus_member_does_not_get_what_the_spare_has_of_a_capability(cluster):
@@ -185,3 +185,19 @@ def test_a_surplus_member_does_not_get_what_the_spare_has_of_a_capability(cluste
     cluster.wait(10)
     assert "n2" in a.nodes
     assert len(a.nodes) + len(a.status.get("spares", ())) == 2
+
+
+def test_a_borrower_that_has_evicted_for_other_room_does_not_return_to_the_spare(cluster, operator):
+    cluster.add_nodes(4, gpu=8)
+    a = running(cluster, "a", 2, group={"spares": 1, "preemptible": False})
+    low = running(cluster, "low", affinity=liking("n4"), **slow_to_stop(20))
+    operator.client.before.append(lambda request: asyncio.sleep(1 if request.name == "a" else 0))
+    borrower = submit(cluster, "borrower", priorityClassName=cluster.priority_class(5))
+    borrower.wait_until("Waiting", "it has borrowed room")
+
+    for is_cordoned in (True, False):
+        cluster.patch("Node", a.status["spares"][0], {"spec": {"unschedulable": is_cordoned}})
+        cluster.wait(0.5)
+    cluster.wait(60)
+
+    assert (stops_of(low), borrower.nodes) == (["Preempted"], ["n4"])

@@ -439,3 +439,35 @@ def test_a_message_counts_no_room_twice_that_passes_to_a_preemptor(world):
     world.add(*gang("late", 1, gpu=4))
     leader.turn(being_written=["first", "second"])
     assert "uses 16 of its capability of 16" in leader.placement("late").no_fit.message
+
+
+@pytest.mark.parametrize("has_stray", [False, True])
+def test_a_preemptor_does_not_count_on_the_victims_of_a_later_one(world, has_stray):
+    world.add_nodes(8, gpu=8)
+    world.add(queue("default", capability={GPU: 12}))
+    world.run("small", 1, gpu=4)
+    world.run("large", 1, gpu=8, priority=4)
+    world.add(*gang("first", 1, gpu=4, priority=3))
+    leader = Leader(world).settle()
+    world.add(*gang("second", 1, gpu=4, priority=5))
+    assert victims_of(leader.settle().placement("second")) == ["large"]
+
+    world.add(*gang("stray", 1, group={"queue": "missing"}) * has_stray)
+    leader.turn(being_written=["second"])
+    assert victims_of(leader.placement("first")) == ["small"]
+
+
+def test_a_preemptor_counts_on_further_victims_of_one_that_has_recorded_some(world):
+    world.add_nodes(3, gpu=8)
+    for priority, name in enumerate(("lowest", "low", "middle")):
+        world.run(name, 1, gpu=8, priority=priority)
+    world.add(*gang("first", 1, gpu=4, priority=5))
+    world.record("first")
+    leader = Leader(world).settle()
+    world.change("Node", *leader.placement("first").assigned.values(), spec={"unschedulable": True})
+    leader.settle()
+    world.add(*gang("second", 1, gpu=4, priority=4))
+    before = leader.settle().placement("second")
+
+    leader.turn(being_written=["first"])
+    assert (bool(before.assigned), leader.placement("second")) == (True, before)
