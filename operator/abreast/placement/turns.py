@@ -266,7 +266,8 @@ class Turns:
             stale_holds = drained_room.stale_holds_on(session, gang)
             with session.turn_of(gang):
                 session.snapshot.charge(stale_holds, -1)
-                if is_choosing := session.is_choosing_victims(gang):
+                is_choosing = session.is_choosing_victims(gang)
+                if is_choosing and (gang.chosen_victims or gang.chosen_pods):  # or it has none to trade for other room
                     earmarking.recall_for(session, gang)
                 if is_choosing or (gang.preemption and not gang.started):
                     drained_room.keep_from(session, gang, draining_ahead(session, gang))

@@ -30,8 +30,8 @@ def set_up(cluster, monkeypatch, random):
     return config, Watcher(cluster, monkeypatch, capability, user)
 
 
-def submit_jobs(cluster, random, watcher):
-    """Yields each gang a moment after it was submitted."""
+def submit_jobs(cluster, random, watcher, extras=None):
+    """Yields each gang a moment after it was submitted. `extras` draws many more spares and surplus members."""
     classes = [{}, {}, *({"priorityClassName": cluster.priority_class(value)} for value in (1, 2))]
     for name in (f"job{number}" for number in range(14)):
         cluster.api.user = watcher.users[name] = random.choice(["ann", "bob"])
@@ -39,6 +39,10 @@ def submit_jobs(cluster, random, watcher):
         spec |= random.choice(_LIMITS) | {"spares": int(random.random() < 0.1)}
         options = random.choice(classes) | slow_to_stop(random.choice([1, 10, 25]))
         size, gpu = random.choice([(1, 1), (1, 2), (1, 4), (1, 4), (2, 4)])
-        gang = submit(cluster, name, size, gpu=gpu, group=spec, minimum=random.randint(1, size), **options)
+        minimum = random.randint(1, size)
+        if extras:
+            spec["spares"] = int(extras.random() < 0.4)
+            size += gpu < 4 or extras.random() < 0.3
+        gang = submit(cluster, name, size, gpu=gpu, group=spec, minimum=minimum, **options)
         cluster.wait(random.choice([0, 1, 5, 15]))
         yield gang

@@ -46,10 +46,10 @@ def disturb(cluster, random, config, watcher):
                 cluster.end_pod(name_of(each))
 
 
-def check(cluster, monkeypatch, seed):
+def check(cluster, monkeypatch, seed, extras=None):
     random = Random(seed)
     config, watcher = set_up(cluster, monkeypatch, random)
-    for _ in submit_jobs(cluster, random, watcher):
+    for _ in submit_jobs(cluster, random, watcher, extras):
         disturb(cluster, random, config, watcher)
     cluster.wait(200)
     watcher.check_end()
@@ -58,6 +58,13 @@ def check(cluster, monkeypatch, seed):
 @pytest.mark.parametrize("seed", [*range(examples(3)), *_RARE_CASES])
 def test_limits_hold_and_nothing_spins(cluster, monkeypatch, seed):
     check(cluster, monkeypatch, seed)
+
+
+@pytest.mark.parametrize(
+    ("seed", "seed_of_extras"), [(0, 0), pytest.param(2039, 5, id="an earmark turns up once its victims have gone")]
+)
+def test_the_same_with_many_spares_and_surplus_members(cluster, monkeypatch, seed, seed_of_extras):
+    check(cluster, monkeypatch, seed, Random(seed_of_extras))
 
 
 @pytest.mark.long
