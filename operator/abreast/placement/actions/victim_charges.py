@@ -1,6 +1,6 @@
 """Takes possible victims out of a plan's accounts, of the nodes and of the queues, and puts them back."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from abreast.placement.actions import victims
@@ -31,6 +31,19 @@ def uncharged(session: Session, units: Sequence[Candidate]) -> Iterator[None]:
         yield
     finally:
         add_charges(session, charges, 1)
+
+
+@contextmanager
+def uncharged_to_user(session: Session, user: str, units: Iterable[Candidate]) -> Iterator[None]:
+    """Removes this user's candidates from the user's usage inside the block."""
+    own = [(unit.admitted, unit.charged(session)) for unit in units if unit.admitted and unit.admitted.user == user]
+    for admitted, total in own:
+        session.users.add(admitted, total, -1)
+    try:
+        yield
+    finally:
+        for admitted, total in own:
+            session.users.add(admitted, total)
 
 
 def charge_nodes(session: Session, units: Collection[Candidate], sign: int) -> SlotTable:

@@ -18,7 +18,13 @@ from abreast.gang.messages import name_victims
 from abreast.placement.actions import victims
 from abreast.placement.actions.failed_searches import SearchInputs
 from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources, minimum_fits
-from abreast.placement.actions.victim_charges import add_charges, charge_nodes, charge_queues, taken_out
+from abreast.placement.actions.victim_charges import (
+    add_charges,
+    charge_nodes,
+    charge_queues,
+    taken_out,
+    uncharged_to_user,
+)
 from abreast.placement.actions.victim_nodes import node_by_node
 from abreast.placement.actions.victim_room import VictimRoom
 from abreast.placement.actions.victims import Allowance, Candidate, Charges
@@ -61,7 +67,9 @@ class VictimSearch:
             return None
         self._rank = {unit: position for position, unit in enumerate(units)}
         with ended_claims_freed(session.snapshot), taken_out(session, self._gone):
-            with session.despite_moves(gang):
+            # A victim that is moved is charged to its user twice, which must not cost the gang its reservation.
+            may_be_twice = self._gone if gang.firm and session.tree.user_capability else ()
+            with uncharged_to_user(session, gang.user, may_be_twice), session.despite_moves(gang):
                 nodes = self._place(gang.kept)
             if nodes:
                 found = None if must_evict else (list[Candidate](), nodes)
