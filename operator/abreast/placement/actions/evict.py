@@ -210,7 +210,11 @@ def _go_on_waiting(session: Session, gang: Demand) -> Placement | None:
     if not (gang.firm and gang.preemption):
         return None
     with session.assuring(gang, gang.total) if victims.is_any_charged(session, gang.preemption) else nullcontext():
-        return await_victims(session, gang)
+        if placement := await_victims(session, gang):
+            return placement
+        # A later preemptor may have reserved room on its nodes, and not yet have recorded the victims there.
+        gone = victims.leaving_or_chosen(session, gang)
+        return VictimSearch(session, gang, gone).plan([]) if gone else None
 
 
 def await_victims(session: Session, gang: Demand) -> Placement | None:

@@ -117,13 +117,20 @@ def leaving(session: Session) -> list[Candidate]:
     to be given up.
     """
     question = "leaving", len(session.victim_uids), len(session.standing_choices)
-    return list(session.once(question, session, lambda: _leaving(session)))
+    return list(session.once(question, session, lambda: _leaving(session, session.standing_choices)))
 
 
-def _leaving(session: Session) -> list[Candidate]:
+def leaving_or_chosen(session: Session, gang: Demand) -> list[Candidate] | None:
+    """Adds the victims that the other preemptors chose in their last turns. Returns `None` if there are none."""
+    others = (each for each in session.usage.unsettled.values() if each.key != gang.key)
+    chosen = [victim for each in others for victim in each.planned_victims]
+    return _leaving(session, [Preemption.model_construct(victims=chosen)]) if chosen else None
+
+
+def _leaving(session: Session, unrecorded: Iterable[Preemption]) -> list[Candidate]:
     admitted_gangs, residents = session.usage.admitted_gangs, session.snapshot.residents
     unsettled = session.usage.unsettled.values()
-    choices = [*(each.preemption for each in unsettled if each.preemption), *session.standing_choices]
+    choices = [*(each.preemption for each in unsettled if each.preemption), *unrecorded]
     named = [victim for each in choices for victim in still_going(session, each)]
     doomed = session.victim_uids | {victim.uid for victim in named if victim.kind == "Pod"}
     runs = {(victim.uid, victim.running_since) for victim in named}

@@ -471,3 +471,21 @@ def test_a_preemptor_counts_on_further_victims_of_one_that_has_recorded_some(wor
 
     leader.turn(being_written=["first"])
     assert (bool(before.assigned), leader.placement("second")) == (True, before)
+
+
+def test_a_gang_that_has_evicted_keeps_a_node_on_which_a_later_one_has_just_chosen_a_victim(world):
+    world.add_nodes(2, gpu=4)
+    world.add(queue("default", capability={GPU: 6}))
+    world.run("lowest", 1, gpu=4)
+    world.run("low", 1, gpu=2, priority=1)
+    world.change("Node", "n1", spec={"unschedulable": True})
+    world.add(*gang("first", 1, gpu=2, priority=1))
+    world.record("first")
+    leader = Leader(world).settle()
+    before = leader.placement("first")
+    world.add(*gang("second", 1, gpu=2, priority=2))
+    leader.turn()
+    assert (victims_of(before), victims_of(leader.placement("second"))) == (["lowest"], ["low"])
+
+    leader.turn()
+    assert leader.placement("first") == before
