@@ -46,6 +46,13 @@ def parse_amount(resource: str, quantity: str | int | float) -> int:
     return from_milli(resource, parse_milli(quantity))
 
 
+def parse_limit(resource: str, quantity: str | int) -> int:
+    """Rounds what comes in whole pieces down, since a request for a further one would exceed the limit."""
+    if resource == "cpu" or is_bytes(resource):
+        return parse_amount(resource, quantity)
+    return min(parse_milli(quantity) // 1000, MAX_AMOUNT)
+
+
 def parse_amounts(quantities: Mapping[str, str | int]) -> Amounts:
     return amounts({name: parse_amount(name, quantity) for name, quantity in quantities.items()})
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from abreast.api.flavor import FlavorSpec
 from abreast.api.podgroup import Cause
-from abreast.api.quantity import parse_amount
+from abreast.api.quantity import parse_limit
 from abreast.api.queue import DEFAULT_QUEUE, Ordering, QueueSpec
 from abreast.api.queue_rules import QueueRules
 from abreast.api.scope import flavor_scope, into, resource_of, scope_of, scoped
@@ -248,4 +248,4 @@ def stated_amounts(spec: QueueSpec, field: str) -> dict[str, int]:
 
 def _parsed(quantities: Mapping[str, str | int]) -> dict[str, int]:
     """Keeps zeros, since a capability of 0 is not the same as no capability."""
-    return {name: parse_amount(name, quantity) for name, quantity in quantities.items()}
+    return {name: parse_limit(name, quantity) for name, quantity in quantities.items()}
