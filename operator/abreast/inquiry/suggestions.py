@@ -172,8 +172,7 @@ class Suggestions:
             if spec.state == "Closed":
                 yield f"open the queue {name}", [self._queue_with(name, {"state": "Open"})]
             if spec.per_user:
-                words = f"end one of your gangs, or have the limits for each user of the queue {name} raised"
-                yield words, [self._queue_with(name, {"perUser": None})]
+                yield self._of_user_limit(session, name, spec.per_user.to_raw())
             if spec.budget:
                 yield f"raise the budget of the queue {name}", [self._queue_with(name, {"budget": None})]
         for way in self._ways:
@@ -190,6 +189,16 @@ class Suggestions:
             if own and own.flavors and name not in (each.name for each in own.flavors):
                 listed = {"flavors": [*own.to_raw()["flavors"], {"name": name}]}
                 yield f"let the queue {queue} use the flavor {name}", [self._queue_with(queue, listed)]
+
+    def _of_user_limit(self, session: Session, queue: str, limits: Raw) -> _Remedy:
+        total, used = self._gang.total, session.users.used(queue, self._gang.user)
+        too_low = (name for name, most in session.tree.user_capability[queue].items() if total[name] > most)
+        if not (raised := {name: format_amount(name, used[name] + total[name]) for name in too_low}):
+            words = f"end one of your gangs, or have the limits for each user of the queue {queue} raised"
+            return words, [self._queue_with(queue, {"perUser": None})]
+        amounts = " and ".join(f"{amount} {name}" for name, amount in raised.items())
+        change = self._queue_with(queue, {"perUser": limits | {"capability": limits["capability"] | raised}})
+        return f"raise the limit for each user of the queue {queue} to {amounts}", [change]
 
     def _is_refused(self, queue: str) -> bool:
         cache = self._world.cache

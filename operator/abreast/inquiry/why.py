@@ -131,13 +131,13 @@ def _first_claims(world: WhatIf, plan: Plan, ahead: list[Key], key: Key) -> list
         for each in ahead
         if plan.placements[each].draining or world.state(each).assessment.gang.spec.queue == queue
     ]
-    if key not in plan.in_line or plan.placements[key].draining:
+    if key not in plan.in_line or plan.placements[key].keeps_its_turn:
         return found
     own = plan.in_line | {each.key: each for each in backlog.orders.get(queue, ())}
     orders = [order for each, order in own.items() if world.state(each).assessment.gang.spec.queue == queue]
     places = dict(all_places(orders, partial(plan.turn_of, queue)))
-    draining = (each for each in places if each in plan.placements and plan.placements[each].draining)
-    return list(dict.fromkeys([*found, *draining, *islice(places, places[key] - 1)]))
+    first = (each for each in places if each in plan.placements and plan.placements[each].keeps_its_turn)
+    return list(dict.fromkeys([*found, *first, *islice(places, places[key] - 1)]))
 
 
 def _limits(session: Session, ways: Iterable[Demand]) -> list[Raw]:

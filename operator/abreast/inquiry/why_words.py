@@ -6,8 +6,8 @@ from typing import Any
 from abreast.api.tenants import OTHER_TENANT
 from abreast.api.text import agree, count, singular
 
-# Not only gangs with a lower number: one for which nodes are held keeps its turn, and may be of another queue.
-FIRST_CLAIM = "these have first claim on the nodes"
+# Not only gangs with a lower number: one that drains or earmarks keeps its turn, and may be of another queue.
+FIRST_CLAIM = "these have first claim"
 OUT_OF_TIME = "not every change could be tried in time"
 
 

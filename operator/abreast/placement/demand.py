@@ -332,6 +332,11 @@ class Placement:
     backfills: bool = False  # `assigned` has drained or earmarked room that the gang will leave in time
 
     @property
+    def keeps_its_turn(self) -> bool:
+        """Whether the gang drains or earmarks, and so stays ahead of the others in its queue."""
+        return bool(self.draining or self.earmarks)
+
+    @property
     def victims(self) -> Sequence[Victim]:
         return self.preemption.victims if self.preemption else ()
 

@@ -43,7 +43,8 @@ class Headroom(NamedTuple):
 
     def describe(self, gang: Demand) -> str:
         wanted = format_amount(self.resource, gang.total[self.resource])
-        return f"the queue {self.limit} {self.resource}, and the gang wants {wanted}"
+        spares = " with its spares" * any(pod.is_spare for pod in gang.stand_ins)
+        return f"the queue {self.limit} {self.resource}, and the gang wants {wanted}{spares}"
 
 
 class Policy(Hints):

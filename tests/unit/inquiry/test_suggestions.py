@@ -137,3 +137,18 @@ def test_it_suggests_no_limit_to_a_gang_that_the_kept_room_is_too_small_for(worl
     keep_room_for_an_hour(world, "nodes")
     world.add(*gang("second", 2, gpu=8))
     assert not [each for each in suggestions(world, "second") if "maxRuntimeSeconds" in each]
+
+
+def test_a_gang_that_exceeds_its_user_s_limit_is_told_what_would_do(world):
+    world.add_nodes(3, gpu=8)
+    world.add(queue("default", perUser={"capability": {GPU: 8}}), *gang("a", 1, gpu=4))
+    world.start("a")
+    world.add(*gang("huge", 3, gpu=4))
+    of_the_limit = [each for each in suggestions(world, "huge") if "each user" in each]
+    assert of_the_limit == [f"raise the limit for each user of the queue default to 16 {GPU}"]
+
+
+def test_a_limit_s_message_says_that_spares_count(world):
+    world.add_nodes(3, gpu=8)
+    world.add(queue("default", capability={GPU: 16}), *gang("a", 2, gpu=8, group={"spares": 1}))
+    assert "the gang wants 24 with its spares" in world.plan()["a"].no_fit.message

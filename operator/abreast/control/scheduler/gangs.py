@@ -402,7 +402,7 @@ class GangCache:
         moved = not placement.assigned.items() <= state.placement.assigned.items()
         if moved or placement.obstructed or not placement.assigned:
             state.ticket = None
-        if bool(placement.draining) != bool(state.placement.draining):
+        if placement.keeps_its_turn != state.placement.keeps_its_turn:
             self._queue.reorder(state.assessment.gang.spec.queue, now)
         if placement.assigned and not state.placement.assigned:
             state.assigned_as = next(self._assignments)

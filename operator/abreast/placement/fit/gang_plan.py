@@ -32,7 +32,7 @@ def place_gang(placer: Placer) -> Placement | Outcome:
     sequence = [(pod, row) for pod, row in placer.placed if pod.uid in real]
     no_fit = None
     if left:
-        why = "its queue is at its limit, which `kubectl abreast queues` shows"
+        why = "its queue or its user is at a limit, or the rest of that is kept for a gang ahead"
         if placer.affordable(left[:1]):
             why = explain.causes(placer, left[0], placer.nodes.everywhere())
         no_fit = Cause(reason="NoRoom", message=f"{agree(len(left), 'more waits', 'more wait')}: {why}")

@@ -106,7 +106,7 @@ class SchedulingQueue:
         found: dict[Key, int] = {}
         for queue, orders in self._in_line(plan).items():
             by_order = places(orders, self.backlog.orders.get(queue, ()), partial(plan.turn_of, queue))
-            found |= _draining_first(by_order, plan)
+            found |= _as_served(by_order, plan)
         return found
 
     def reorder(self, queue: str, now: datetime) -> None:
@@ -123,7 +123,7 @@ class SchedulingQueue:
         active = self._in_line(plan)
         for queue in queues & self.backlog.orders.keys():
             orders = [*self.backlog.orders[queue], *active.get(queue, {}).values()]
-            found = _draining_first(dict(all_places(orders, partial(plan.turn_of, queue))), plan)
+            found = _as_served(dict(all_places(orders, partial(plan.turn_of, queue))), plan)
             yield from (each for each in found.items() if each[0] not in self.active)
 
     def wake(self, events: ClusterEvents, now: datetime) -> None:
@@ -253,9 +253,10 @@ class SchedulingQueue:
         return isinstance(before, tuple) and bool(division[1]) and before[1] != division[1] and before[0] != division[0]
 
 
-def _draining_first(by_order: dict[Key, int], plan: Plan) -> dict[Key, int]:
-    """Moves the draining gangs of one queue to its front, since they keep their turn."""
-    moved = sorted(by_order[key] for key in by_order.keys() & plan.placements.keys() if plan.placements[key].draining)
+def _as_served(by_order: dict[Key, int], plan: Plan) -> dict[Key, int]:
+    """Moves the gangs of one queue that keep their turn to its front."""
+    planned = by_order.keys() & plan.placements.keys()
+    moved = sorted(by_order[key] for key in planned if plan.placements[key].keeps_its_turn)
 
     def renumbered(place: int) -> int:
         ahead = bisect_left(moved, place)

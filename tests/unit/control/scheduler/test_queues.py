@@ -5,6 +5,7 @@ import pytest
 from tests.builders import GPU, gang, job_gang, queue
 from tests.e2e.api import eventually
 from tests.e2e.cluster import condition_of
+from tests.timed import running, submit
 
 pytestmark = pytest.mark.both_ways
 
@@ -89,3 +90,26 @@ def test_revocable_nodes_are_lent_in_their_window_and_emptied_after_it(cluster, 
     for guest in guests:
         assert "the window of the revocable zone night has closed" in guest.wait_for_event("Revoked")["message"]
         guest.wait_until("Waiting", "2 nodes are revocable and outside their daily window")
+
+
+@pytest.mark.parametrize("field", ["capability", "perUser"])
+def test_a_fraction_of_a_device_in_a_limit_admits_no_whole_one(cluster, field):
+    cluster.add_nodes(1, gpu=8)
+    limit = {GPU: "2.5"}
+    cluster.own(queue("q", **{field: limit if field == "capability" else {"capability": limit}}))
+    a = cluster.submit(gang("a", 3, minimum=1, gpu=1, group={"queue": "q"}))
+    a.wait_until("Running", "2 of 3 members are bound; 1 more waits: its queue or its user is at a limit")
+
+
+def test_a_gang_that_earmarks_is_first_in_line_though_it_is_another_user_s_turn(cluster):
+    cluster.add_nodes(4, gpu=8)
+    cluster.own(queue("q", capability={GPU: 16}))
+    cluster.api.user = "ann"
+    running(cluster, "first", group={"queue": "q"})
+    large = submit(cluster, "large", 2, group={"queue": "q"})
+    large.wait_until("Waiting", "capability")
+    cluster.api.user = "bob"
+    small = submit(cluster, "small", gpu=2, group={"queue": "q"})
+    small.wait_until("Waiting", "large is ahead of it")
+    cluster.wait(5)
+    assert [each.status["placeInLine"] for each in (large, small)] == [1, 2]
