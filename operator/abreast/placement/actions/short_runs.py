@@ -53,3 +53,21 @@ def _needs_another_s_share(session: Session, gang: Demand) -> bool:
     over = {resource_of(name) for name in names if gang.total[name] > shares.deserved[own].get(name, 0)}
     others = (*session.usage.allocated.items(), *shares.pending.items())
     return any(total.get(name) for queue, total in others if queue != own for name in over)
+
+
+def would_evict_at_its_start(session: Session, gang: Demand, other: Demand) -> bool:
+    """Whether a capability can't hold both, and the gang could reclaim its share from the other once that runs."""
+    tree, shares, spec = session.tree, session.shares, other.spec
+    ours, theirs = tree.branches(gang.spec.queue, spec.queue)
+    may_reclaim = gang.preempts and "reclaim" in session.settings.actions and bool(ours and theirs)
+    is_protected = (
+        spec.min_runtime_seconds or not spec.preemptible or not all(tree.specs[n].reclaimable for n in theirs)
+    )
+    above = tree.paths[spec.queue][len(theirs) :] if may_reclaim and not is_protected else ()
+    return any(
+        gang.total[name] > most - other.total[name] >= 0
+        and all(shares.excess(each, name, gang.total) <= 0 for each in ours)
+        and all(other.total[name] > shares.deserved[each].get(name, 0) for each in theirs)
+        for queue in above
+        for name, most in tree.capability[queue].items()
+    )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from abreast.api.objects import Key
 from abreast.placement.actions.allocate import backfillable_drains
+from abreast.placement.actions.short_runs import would_evict_at_its_start
 from abreast.placement.demand import Demand
 from abreast.placement.earmarks import LimitKind
 from abreast.placement.pending.earmarkers import Earmarkers
@@ -329,6 +330,8 @@ def _outranks(session: Session, gang: Demand, drainer: Demand) -> bool:
         is_owed = tree.stated[drainer.spec.queue] and shares.share(drainer.spec.queue, drainer.total) <= 1
         if not is_owed:
             return True
+    if would_evict_at_its_start(session, gang, drainer):
+        return True
     # A queue's explicit `guarantee` or `deserved` comes before a drain by a queue that would exceed its share.
     promised = {**tree.guarantee[gang.spec.queue], **tree.stated[gang.spec.queue]}
 

@@ -201,3 +201,15 @@ def test_a_gang_preempts_once_the_earmark_has_let_another_pass_in_the_same_plan(
     world.cache.note(ClusterEvent.TURN)
     leader.turn()
     assert victims_of(leader.placement("urgent")) == ["old-b"]
+
+
+@pytest.mark.parametrize(
+    ("size", "terms", "passes"),
+    [(4, {}, True), (4, {"minRuntimeSeconds": 600}, False), (3, {}, False)],
+    ids=["it would evict the other", "the other is protected", "both will fit"],
+)
+def test_a_sibling_does_not_wait_for_a_gang_that_it_would_evict_at_once(world, size, terms, passes):
+    steps = family(world)
+    steps.submit("first", "a", 2)
+    assert steps.submit("large", "a", size, group=terms).earmarks
+    assert bool(steps.submit("small", "b", gpu=2).assigned) == passes
