@@ -99,7 +99,7 @@ def test_a_user_of_one_namespace_gets_every_answer_and_no_name_of_another_tenant
         eventually(lambda: behind.status["estimate"])
 
         said = ask("why", "job/behind")
-        for words in ("are kept for another tenant's work", "nodes: 1 gang of other tenants", "add 1 more node like"):
+        for words in ("are kept for another tenant's work", "claim: 1 gang of other tenants", "add 1 more node like"):
             assert words in said
         urgent = job_gang("urgent", 4, gpu=8, priorityClassName=low)
         said += (plan := ask("plan", "-f", "-", stdin=as_list(urgent)))
