@@ -340,6 +340,11 @@ class GangCache:
 
     def _inputs(self, now: datetime, active: list[Demand]) -> PlanInput:
         cache = self._cache
+        stale_holds = cache.ledger.unreserved_holds(but_for={gang.key for gang in active if not gang.firm})
+        # A gang is not assessed during its writes. Room that it holds twice meanwhile must not pass for plain pods'.
+        for key in (key for key, slots in stale_holds.items() if slots and key in self.states):
+            if (admitted := self._usage.admitted_gangs.get(key)) and cache.ledger.charged(key) - admitted.slots:
+                self._usage.put(key, self.states[key].admitted(cache, now))
         return PlanInput(
             cache.snapshot(),
             active,
@@ -350,7 +355,7 @@ class GangCache:
             cache.overdrawn,
             other_demand=self._queue.unschedulable_demand(),
             barred=[gang.key for gang in active if self.states[gang.key].placement.barred],
-            stale_holds=cache.ledger.unreserved_holds(but_for={gang.key for gang in active if not gang.firm}),
+            stale_holds=stale_holds,
             quotas=cache.quotas.records.values(),
             effort=self.effort,
             most_requests=self.most_requests,

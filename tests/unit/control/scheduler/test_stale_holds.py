@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
-from tests.builders import gang
+from tests.builders import GPU, gang, queue
 from tests.e2e.api import eventually
-from tests.timed import running
+from tests.timed import running, slow_to_stop, submit
+from tests.virtual.client import is_release
 
 pytestmark = pytest.mark.both_ways
 
@@ -35,4 +36,25 @@ def test_the_reservation_outlasts_the_holds_of_a_gang_that(cluster, operator, ho
 
     small.wait_until("Running")
     statuses = [each["object"]["status"] for each in seen if each["object"]["metadata"]["name"] == "small"]
+    assert all(each.get("reservation") for each in statuses)
+
+
+def test_a_placeholder_beside_its_bound_member_costs_no_other_gang_its_reservation(cluster, operator):
+    cluster.add_nodes(4, gpu=8)
+    cluster.own(queue("default"))
+    cluster.own(queue("idle", guarantee={GPU: 16}))
+    running(cluster, "victim", **slow_to_stop(10))
+    running(cluster, "slower", **slow_to_stop(12))
+    operator.client.after.append(lambda request: is_release(request) and asyncio.sleep(5))
+    high = cluster.priority_class(1)
+    preemptors = [submit(cluster, name, priorityClassName=high) for name in ("one", "two")]
+    eventually(lambda: all(each.status.get("preemption") for each in preemptors))
+    operator.client.after.append(lambda request: request.name == "two" and asyncio.sleep(1))
+    seen = []
+    cluster.api.watchers["podgroups.abreast.dev"].append(seen.append)
+
+    cluster.wait(40)
+
+    assert [each.status["phase"] for each in preemptors] == ["Running", "Running"]
+    statuses = [each["object"]["status"] for each in seen if each["object"]["metadata"]["name"] in ("one", "two")]
     assert all(each.get("reservation") for each in statuses)
