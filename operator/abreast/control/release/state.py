@@ -99,7 +99,8 @@ class GangState:
         assessment, gang, assigned = self.assessment, self.assessment.gang, self.placement.assigned
         recorded = gang.group.status
         if not assigned and (self.spare_nodes or (recorded.spares and assessment.started)):
-            return self._wanted()  # a spare that is new, or has come back, is charged before it is recorded
+            # A spare that is new, or has come back, is charged before it is recorded.
+            return self._wanted() + self._beside_wanted()
         slots = pod_slots(gang.placed if assigned else ())
         slots.update(Slot(assigned[pod.uid], pod.requests) for pod in assessment.candidates if pod.uid in assigned)
         if self.placement.preemption:  # it may be waiting for the very room of its terminating pods
@@ -107,13 +108,14 @@ class GangState:
         if assessment.wants_room and not (assessment.started or recorded.preemption) and gang.occupied:
             # The plan may not cover its reservation: a leader may be new, or a pod may have replaced its stand-in.
             return (slots | reservation.slots(recorded.reservation)) + gang.occupied
-        slots.update(self._beside_assigned())
+        slots.update(self._beside_wanted())
         return slots
 
-    def _beside_assigned(self) -> Counter[Slot]:
-        """What its other pods occupy, such as terminating ones. A member that has a node does not wait for that."""
+    def _beside_wanted(self) -> Counter[Slot]:
+        """What its other pods occupy, such as terminating ones, unless that is kept for members that have no node."""
         gang = self.assessment.gang
-        return gang.occupied - pod_slots(gang.placed) if self.placement.assigned else Counter()
+        is_apart = self.placement.assigned or (gang.spec.spares and self.assessment.missing.met)
+        return gang.occupied - pod_slots(gang.placed) if is_apart else Counter()
 
     def demand(self, cache: Cache) -> Demand:
         """Returns what the gang asks of the planner."""
@@ -225,7 +227,7 @@ class GangState:
             awaited=charged - occupied if self.placement.preemption and not assessment.started else None,
             assigned_as=self.assigned_as,
             planned_victims=self.placement.victims,
-            replaced_on=self._replaced_on() if since and attempt and attempt.incomplete_since else (),
+            replaced_on=self._replaced_on() if since and not assessment.missing.met else (),
             is_finishing=gang.is_finishing,
             moved_at=max((each.at for each in assessment.status.stops or () if each.reason == "Moved"), default=None),
             destination=reservation.slots(attempt.destination if attempt else None),
@@ -240,11 +242,12 @@ class GangState:
         )
 
     def _still_needed(self) -> Counter[Slot]:
-        return self.assessment.gang.occupied | (self._wanted() + self._beside_assigned())
+        return self.assessment.gang.occupied | (self._wanted() + self._beside_wanted())
 
-    def _replaced_on(self) -> set[str]:
-        planned = () if self.placement.preemption else self.placement.assigned.values()
-        return set(planned or (slot.node for slot in reservation.slots(self.assessment.gang.group.status.reservation)))
+    def _replaced_on(self) -> list[str]:
+        gang, planned = self.assessment.gang, () if self.placement.preemption else self.placement.assigned.values()
+        vacant = reservation.slots(gang.group.status.reservation) - pod_slots(gang.placed)
+        return list(planned or (slot.node for slot in vacant.elements()))
 
     def _without_holds(self, slots: Counter[Slot]) -> Counter[Slot]:
         """Room that passes from a placeholder to a member is held twice for a moment, but none of it comes free."""

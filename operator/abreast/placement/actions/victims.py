@@ -142,11 +142,16 @@ def _leaving(session: Session, unrecorded: Iterable[Preemption]) -> list[Candida
     units += [Candidate([], each.lapsing, each) for each in unsettled if each.lapsing and each.key not in whole]
     pods = {each.pod.uid: each.pod for each in residents.tagged("terminating")}
     pods |= {uid: residents.by_uid[uid].pod for uid in doomed if uid in residents.by_uid}
-    for pod in (pod for pod in pods.values() if pod.uid not in session.stuck.uids):
+    kept = Counter[tuple[Key, str]]()  # the room of lost members, which goes to their replacements
+    for pod in sorted(
+        (pod for pod in pods.values() if pod.uid not in session.stuck.uids), key=lambda p: p.uid in doomed
+    ):
         admitted = admitted_gangs.get(pod.group_key) if isinstance(pod, Member) else None
         if admitted and admitted.key in whole:
             units.append(Candidate([pod] if pod.terminating else [], Counter(), admitted))
-        elif pod.node and not (admitted and _is_kept(admitted, pod.node)):
+        elif admitted and pod.node and kept[admitted.key, pod.node] < admitted.replaced_on.count(pod.node):
+            kept[admitted.key, pod.node] += 1
+        elif pod.node:
             units.append(Candidate([pod], pod_slots([pod]), admitted))
     return units
 
@@ -333,13 +338,6 @@ class Allowance:
     def take(self, unit: Candidate, sign: int = 1) -> None:
         for budget in self._budgets.of(unit.pods):
             self._spent[budget.uid] += sign * unit.cost_to(budget)
-
-
-def _is_kept(admitted: AdmittedGang, node: str) -> bool:
-    """Whether the gang keeps a lost member's capacity: it runs below its minimum, and has no other nodes for that."""
-    if admitted.replaced_on and node not in admitted.replaced_on:
-        return False
-    return admitted.running_since is not None and not admitted.minimum.after(admitted.members).met
 
 
 def _plain_pods(session: Session, gang: Demand, gone: set[str]) -> Iterator[Pod]:

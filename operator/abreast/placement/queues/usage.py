@@ -62,7 +62,7 @@ class AdmittedGang(_Caching):
     avoid: Collection[str] = ()
     # If it has not started, and its room is free only once other pods have gone: the part of `slots` with no pod yet.
     awaited: Counter[Slot] | None = None
-    replaced_on: Collection[str] = ()  # the nodes that are planned, or else reserved, for its lost members
+    replaced_on: Sequence[str] = ()  # a node for each lost member, as planned or else as reserved
     is_finishing: bool = False  # its containers have all ended, so its room is about to be free
     moved_at: datetime | None = None
     destination: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` to which it is being moved

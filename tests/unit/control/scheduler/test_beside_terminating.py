@@ -5,10 +5,11 @@ import asyncio
 import pytest
 
 from tests.builders import gang, pod_group
+from tests.e2e.api import eventually
 from tests.timed import running, slow_to_stop, submit
 from tests.unit.control.scheduler.watcher import at_most_events
 from tests.unit.control.workloads import queued
-from tests.virtual.client import is_release
+from tests.virtual.client import is_hold, is_release
 
 pytestmark = pytest.mark.both_ways
 
@@ -65,3 +66,23 @@ def test_a_job_that_is_made_again_keeps_its_reservation_until_its_pod_comes(clus
         cluster.wait(1)
 
     ours.wait_until("Running", seconds=20)
+
+
+@pytest.mark.parametrize("comes_after", [1, 10], ids=["before its placeholder", "after its placeholder"])
+def test_a_new_spare_there_keeps_its_room_from_other_gangs(cluster, operator, comes_after):
+    cluster.add_nodes(2, gpu=8)
+    ours = running(cluster, "ours", gpu=4, group={"spares": 1}, **slow_to_stop(60))
+    (lost,), (spare,) = ours.nodes, ours.status["spares"]
+    running(cluster, "stays", gpu=4, group={"preemptible": False}, nodeSelector={"kubernetes.io/hostname": spare})
+    operator.client.before.append(lambda request: is_hold(request) and lost in str(request.body) and asyncio.sleep(5))
+    cluster.delete("Pod", ours.names[0])
+    eventually(lambda: ours.status.get("spares") == [lost])
+    cluster.wait(comes_after)
+
+    other = cluster.submit(gang("other", 2, gpu=4, minimum=1, group={"preemptible": False}))
+    cluster.wait(20)
+
+    assert other.nodes == []
+    assert "releasing" not in other.status["message"]
+    cluster.wait(60)
+    assert (other.nodes, ours.status["spares"]) == ([lost], [lost])

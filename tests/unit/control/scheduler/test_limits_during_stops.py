@@ -3,6 +3,7 @@
 import pytest
 
 from tests.builders import GPU, queue
+from tests.sick import stops_of
 from tests.timed import running, slow_to_stop, submit
 
 
@@ -31,3 +32,19 @@ def test_a_placeholder_that_a_member_has_replaced_makes_no_room_for_a_surplus_me
     other.finish()
     cluster.wait(5)
     assert len(elastic.nodes) == 1
+
+
+@pytest.mark.both_ways
+def test_a_gang_that_loses_a_member_does_not_take_back_the_room_of_its_evicted_surplus_member(cluster):
+    cluster.add_nodes(1, gpu=8)
+    elastic = running(cluster, "elastic", 2, gpu=4, minimum=1, **slow_to_stop(60))
+    preemptor = submit(cluster, "preemptor", gpu=4, priorityClassName=cluster.priority_class(1))
+    cluster.wait(5)
+    (victim,) = preemptor.status["preemption"]["victims"]
+
+    cluster.delete("Pod", next(name for name in elastic.names if name != victim["name"]))
+    cluster.wait(10)
+
+    assert preemptor.status.get("reservation")
+    preemptor.wait_until("Running", seconds=70)
+    assert stops_of(elastic) == []
