@@ -91,7 +91,9 @@ class VictimSearch:
         if len(everyone := [*going, *new]) > MAX_VICTIMS:  # the others follow once these have gone
             everyone = going if victims.is_any_charged(session, earlier) else new[:MAX_VICTIMS]
         across = earlier.across_queues or bool(self._may_take and new)
-        whom = name_victims(self._gang.key.namespace, everyone) or "terminating pods"
+        # Once its own victims have gone, it may still wait for another preemptor's.
+        awaited = everyone if new or victims.is_any_charged(session, earlier) else []
+        whom = name_victims(self._gang.key.namespace, awaited) or "terminating pods"
         message = f"its room is reserved; waiting for {whom} to go"
         preemption = Preemption(victims=everyone, across_queues=across)
         return Placement(nodes, Cause(reason="Preempting", message=message), preemption=preemption)

@@ -63,7 +63,7 @@ class Shares:
         Usage in a queue that is no longer in the tree still counts as capacity to share out, so it can be reclaimed.
         """
         self.edition += 1
-        for name in (*self._path(queue), ROOT):
+        for name in dict.fromkeys((*self._path(queue), ROOT)):
             self._shares_over_time.pop(name, None)
             self._commitments.pop(name, None)
             _add(self.allocated[name], total, sign)

@@ -48,3 +48,33 @@ def test_a_gang_that_loses_a_member_does_not_take_back_the_room_of_its_evicted_s
     assert preemptor.status.get("reservation")
     preemptor.wait_until("Running", seconds=70)
     assert stops_of(elastic) == []
+
+
+@pytest.fixture(params=["capability", "parent's capability", "guarantee"])
+def limit_of_two_nodes(cluster, request):
+    """Returns the queue for the preemptors. Their victims are in the queue default."""
+    cluster.add_nodes(4, gpu=8)
+    if request.param == "capability":
+        cluster.own(queue("default", capability={GPU: 16}))
+        return "default"
+    if request.param == "guarantee":
+        cluster.own(queue("idle", guarantee={GPU: 16}))
+    cluster.own(queue("p", **{"capability": {GPU: 16}} if request.param != "guarantee" else {}))
+    cluster.own(queue("default", parent="p"))
+    cluster.own(queue("owed", parent="p", deserved={GPU: 16}))
+    return "owed"
+
+
+@pytest.mark.both_ways
+@pytest.mark.parametrize("seconds", [(10, 600), (600, 10)])
+def test_each_preemptor_waits_only_for_its_own_victims(cluster, limit_of_two_nodes, seconds):
+    victims = {f"victim{each}": running(cluster, f"victim{each}", **slow_to_stop(each)) for each in seconds}
+    options = {"group": {"queue": limit_of_two_nodes}, "priorityClassName": cluster.priority_class(1)}
+    preemptors = {f"test/{name}": submit(cluster, name, **options) for name in ("one", "two")}
+
+    cluster.wait(60)
+
+    late = preemptors.pop(victims["victim600"].status["stops"][-1]["forGang"])
+    (early,) = preemptors.values()
+    assert (early.status["phase"], late.nodes) == ("Running", [])
+    late.wait_until("Running", seconds=600)
