@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from abreast.api.objects import Key
-from abreast.placement.actions import drain, drained_room, earmarking, limit_times, spares
+from abreast.placement.actions import consolidate, drain, drained_room, earmarking, limit_times, spares
 from abreast.placement.actions.revoke import to_revoke
 from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
@@ -47,6 +47,7 @@ class Planner:
         Barred gangs don't count toward their queue's demand, so shares computed from the wrong set are wrong too.
         """
         session = Session(inputs, self.rules, self._memory)
+        consolidate.keep_earlier_destinations(session)
         turns, misjudged, has_stale_shares = Turns(session), False, False
         prospects, planned = turns.prospects, list(inputs.active)
         placements, in_line, unschedulable = dict[Key, Placement](), dict[Key, Order](), []

@@ -122,7 +122,7 @@ class Turns:
                 self.starters.add((queue, gang.user))
             if placement.preemption:
                 evict.record_double_charge(session, gang, slots)
-                consolidate.keep_destinations(session, placement.preemption)
+                consolidate.keep_destinations(session, placement.victims)
             else:
                 self._starting.add(gang.key)
         elif drained:

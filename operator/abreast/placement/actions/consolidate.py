@@ -1,13 +1,14 @@
 """The action `consolidate`: moves running gangs, so that one which fits the free total, in pieces, can start."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 
 from abreast.api.objects import Key
-from abreast.api.podgroup import Preemption, ReservedRoom, Victim
+from abreast.api.podgroup import ReservedRoom, Victim
 from abreast.api.slot import Slot
 from abreast.gang import reservation
 from abreast.gang.minimum import Minimum
@@ -43,13 +44,20 @@ def consolidate(session: Session, gang: Demand) -> Placement | None:
     )
 
 
-def keep_destinations(session: Session, preemption: Preemption) -> None:
+def keep_destinations(session: Session, chosen: Iterable[Victim]) -> None:
     """Charges the room of each victim that has not yet recorded where it goes."""
-    for victim in (each for each in preemption.victims if each.moves_to):
+    for victim in (each for each in chosen if each.moves_to):
         admitted = session.usage.admitted_gangs.get(Key(victim.namespace, victim.name))
-        if admitted and not admitted.destination:
+        if admitted and admitted.running_since == victim.running_since and not admitted.destination:
             session.snapshot.charge(reservation.slots(victim.moves_to))
             session.moving.add(admitted.key)
+
+
+def keep_earlier_destinations(session: Session) -> None:
+    """The same for the preemptors that have no turn in this plan, such as those that are being written."""
+    active = {gang.key for gang in session.inputs.active}
+    for admitted in (each for each in session.usage.unsettled.values() if each.key not in active):
+        keep_destinations(session, admitted.planned_victims)
 
 
 def _exceeds_free_total(session: Session, gang: Demand) -> bool:

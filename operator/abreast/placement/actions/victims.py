@@ -177,12 +177,15 @@ def still_going(session: Session, preemption: Preemption) -> list[Victim]:
 
 
 def is_any_charged(session: Session, preemption: Preemption) -> bool:
-    """Whether a victim that is expected to leave still has room."""
-    gangs, residents = session.usage.admitted_gangs, session.snapshot.residents.by_uid
-    return any(
-        each.uid in residents if each.kind == "Pod" else Key(each.namespace, each.name) in gangs
-        for each in still_going(session, preemption)
-    )
+    """Whether a victim that is expected to leave still has room, beside what it awaits for its next run."""
+
+    def has_room(victim: Victim) -> bool:
+        if victim.kind == "Pod":
+            return victim.uid in session.snapshot.residents.by_uid
+        admitted = session.usage.admitted_gangs.get(Key(victim.namespace, victim.name))
+        return admitted is not None and admitted.slots != admitted.awaited
+
+    return any(map(has_room, still_going(session, preemption)))
 
 
 def _as_leaving(session: Session, admitted: AdmittedGang) -> Candidate:

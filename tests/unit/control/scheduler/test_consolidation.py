@@ -1,5 +1,7 @@
 """Gangs that are moved so that another fits, through the whole control loop."""
 
+import asyncio
+
 import pytest
 
 from tests.builders import HOST, queue
@@ -60,3 +62,15 @@ def test_nothing_of_a_queue_that_is_not_reclaimable_is_moved_for_another(cluster
     submit(cluster, "big")
     cluster.wait(60)
     assert not any(map(stops_of, small))
+
+
+def test_a_victim_s_new_room_is_kept_while_its_preemptor_is_being_written(cluster, operator):
+    small = scattered(cluster, [2, 3], **slow_to_stop(5))
+    operator.start(CONSOLIDATING)
+    cluster.wait(3)
+    operator.client.before.append(lambda request: request.name == "big" and asyncio.sleep(2))
+    big = submit(cluster, "big")
+    eventually(lambda: big.status.get("reservation"))
+    rival = submit(cluster, "rival", gpu=4, group={"preemptible": False})
+    cluster.wait(60)
+    assert (len(big.nodes), rival.nodes, all(each.nodes for each in small)) == (1, [], True)

@@ -78,3 +78,17 @@ def test_each_preemptor_waits_only_for_its_own_victims(cluster, limit_of_two_nod
     (early,) = preemptors.values()
     assert (early.status["phase"], late.nodes) == ("Running", [])
     late.wait_until("Running", seconds=600)
+
+
+@pytest.mark.both_ways
+def test_a_preemptor_does_not_wait_for_the_victim_of_its_own_victim(cluster):
+    cluster.add_nodes(4, gpu=8)
+    cluster.own(queue("default", capability={GPU: 16}))
+    middle, top = ({"priorityClassName": cluster.priority_class(value)} for value in (1, 2))
+    low = running(cluster, "low", group={"minRuntimeSeconds": 5}, **slow_to_stop(600))
+    running(cluster, "middle", **middle, **slow_to_stop(10))
+    high = submit(cluster, "high", **top)
+
+    cluster.wait(30)
+
+    assert (low.status["stops"][-1]["forGang"], high.status["phase"]) == ("test/middle", "Running")
