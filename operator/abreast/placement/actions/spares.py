@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from abreast.api.objects import Key
 from abreast.api.podgroup import Cause, Preemption
@@ -105,8 +106,8 @@ def _is_still_there(session: Session, admitted: AdmittedGang, node: str) -> bool
     table = session.nodes
     if (row := table.rows.get(node)) is None or node in admitted.avoid:
         return False
-    is_changing_hands = session.usage.unsettled or session.promised
-    if not is_changing_hands and _is_overfull(session, row):
+    changing_hands = chain(session.promised, (each.slots for each in session.usage.unsettled.values()))
+    if _is_overfull(session, row) and all(slot.node != node for slots in changing_hands for slot in slots):
         # A borrower that terminates is charged beside the spare, and so is a gang that drains its node.
         with taken_out(session, victims.leaving(session)), drained_room.as_if_free(session, session.drains):
             return not _is_overfull(session, row)

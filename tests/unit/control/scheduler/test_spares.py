@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.builders import GPU, job, queue, template
+from tests.builders import GPU, HOST, job, pod, queue, template
 from tests.e2e.api import eventually
 from tests.sick import (
     fail_member,
@@ -107,6 +107,17 @@ def test_a_spare_leaves_a_node_that_its_gang_can_no_longer_use(cluster, change):
     a = running(cluster, "a", group={"spares": 1}, nodeSelector={"pool": "x"})
     cluster.patch("Node", "n2", change)
     eventually(lambda: a.status.get("spares") == ["n3"])
+
+
+def test_a_spare_whose_room_a_plain_pod_has_taken_moves_on_while_a_preemptor_waits_elsewhere(cluster):
+    cluster.add_nodes(5, gpu=8)
+    a = running(cluster, "a", group={"spares": 1})
+    running(cluster, "victim", **slow_to_stop(600))
+    submit(cluster, "preemptor", nodeSelector={HOST: "n3"}, priorityClassName=cluster.priority_class(1))
+    cluster.wait(5)
+    cluster.create(pod("plain", gpu=8, nodeName="n2"))
+    cluster.wait(5)
+    assert a.status["spares"] in (["n4"], ["n5"])
 
 
 def test_a_new_spare_goes_before_a_waiting_gang_which_then_borrows_it(cluster):
