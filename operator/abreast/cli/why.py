@@ -99,6 +99,8 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
     fields = ("needed", "present", "bound", "missing")
     rows = [[each["role"] or "(all)", *(each[field] for field in fields)] for each in answer["members"]]
     yield from columns([["ROLE", *map(str.upper, fields)], *rows], "  ")
+    if "spares" in answer:
+        yield f"  {words.spare_line(answer['spares'])}."
 
     for funnel in answer.get("funnels", ()):
         yield from _heading(words.funnel_title(funnel))
@@ -116,7 +118,7 @@ def _as_text(answer: Answer, wide: bool, now: datetime) -> Iterator[str]:
         yield from (f"  {words.limit_line(each)}" for each in limits)
         yield from (f"  {each}" for each in earmarks)
 
-    if "waitsFor" in answer:
+    if answer.get("waitsFor"):
         yield from _heading("It starts once these pods have gone")
         shown = answer["waitsFor"] if wide else answer["waitsFor"][:10]
         rows = [

@@ -41,6 +41,8 @@ def why(world: WhatIf, subject: Subject) -> Raw:
     answer = (
         summary(key, recorded) | recorded_times(recorded) | {"members": _members(state), "now": timestamp(world.now)}
     )
+    if group.spec.spares and recorded.phase not in (Phase.SUCCEEDED, Phase.FAILED):
+        answer["spares"] = {"wanted": group.spec.spares, "nodes": recorded.spares or []}
     answer |= time_slice(state.admitted(world.cache, world.now), world.cache)
     if recorded.phase is None:
         status = build_status(state.assessment, PlanResult(placement.assigned, placement.no_fit), world.now)
@@ -113,6 +115,8 @@ def _in_the_way(world: WhatIf, placement: Placement) -> list[Raw]:
         single = cache.pods.by_uid.get(victim.uid)
         pods += [single] if single else cache.gangs.pods_of(Key(victim.namespace, victim.name))
     pods += [pod for node in set(placement.assigned.values()) for pod in cache.pods_on(node) if pod.terminating]
+    if not (placement.lenders or any(pod.node and not pod.finished for pod in pods)):  # it waits for a queue's limit
+        pods = [pod for each in world.gang_cache.admitted for pod in cache.gangs.pods_of(each.key) if pod.terminating]
     return [
         {
             "pod": shown_to(world.reader, key),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from abreast.api.tenants import OTHER_TENANT
-from abreast.api.text import agree, count, singular
+from abreast.api.text import agree, count, first_few, singular
 
 # Not only gangs with a lower number: one that drains or earmarks keeps its turn, and may be of another queue.
 FIRST_CLAIM = "these have first claim"
@@ -22,6 +22,13 @@ def funnel_steps(funnel: dict[str, Any], fitting: str) -> Iterator[tuple[int, st
     for each in funnel["filters"]:
         yield each["left"], f"after {agree(each['removed'], singular(each['reason']), each['reason'])}"
     yield len(funnel["fitting"]), "fit" + f", with room for {funnel['room']}: {fitting}" * bool(funnel["fitting"])
+
+
+def spare_line(spares: dict[str, Any]) -> str:
+    wanted, nodes = count(spares["wanted"], "spare"), spares["nodes"]
+    if not nodes:
+        return f"It needs room for {wanted} too"
+    return f"It has {len(nodes)} of {wanted}, on {first_few(list(dict.fromkeys(nodes)))}"
 
 
 def gangs_ahead(ahead: Sequence[str]) -> list[str]:

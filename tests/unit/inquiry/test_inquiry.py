@@ -20,7 +20,7 @@ from abreast.inquiry.doctor import judge_version
 from abreast.inquiry.dump import Dump
 from abreast.inquiry.scrub import scrubber
 from abreast.sandbox.manifests import NodePool, node_pools, shipped
-from tests.builders import GPU, QUEUE, flavor, gang, job, pod, pod_group, queue, template
+from tests.builders import GPU, HOST, QUEUE, flavor, gang, job, pod, pod_group, queue, template
 from tests.devices import claim_template, device_class, gpus, own, request, resource_slice
 from tests.e2e.random_cases import Case, shared_objects
 from tests.unit.world import World, what_if
@@ -411,6 +411,29 @@ def test_why_names_the_capability_that_a_gang_has_earmarked(world, abreast):
     world.add(*gang("large", 2, gpu=8))
     assert abreast("why", "large", "-o", "json")["queue"]["earmarks"] == [{"queue": "default", "resource": GPU}]
     assert f"it has earmarked the next {GPU} that the queue default may use" in abreast("why", "large")
+
+
+def test_why_shows_the_spares_that_a_gang_has_or_needs(world, abreast):
+    world.add_nodes(2, gpu=8)
+    world.run("runs", 1, gpu=8, group={"spares": 1})
+    world.add(*gang("waits", 1, gpu=8, group={"spares": 2}))
+    assert abreast("why", "runs", "-o", "json")["spares"] == {"wanted": 1, "nodes": ["n2"]}
+    assert "It has 1 of 1 spare, on n2." in abreast("why", "runs")
+    assert "It needs room for 2 spares too." in abreast("why", "waits")
+
+
+def test_why_names_the_pods_that_keep_a_reserved_gang_at_its_limit(world, abreast):
+    world.add_nodes(3, gpu=8)
+    world.add(queue("default", capability={GPU: 8}))
+    world.run("old", 1, gpu=8)
+    world.change("Pod", "old-0", metadata={"deletionTimestamp": timestamp(world.now + timedelta(seconds=30))})
+    world.change("PodGroup", "old", spec={"suspend": True})
+    world.record("old")
+    world.add(*gang("next", 1, gpu=8, nodeSelector={HOST: "n3"}))
+    world.change(
+        "PodGroup", "next", status={"phase": "Waiting", "reservation": [{"requests": {GPU: "8"}, "nodes": "n3"}]}
+    )
+    assert [each["pod"] for each in abreast("why", "next", "-o", "json")["waitsFor"]] == ["test/old-0"]
 
 
 def test_plan_warns_of_a_claim_that_it_cannot_check(world, abreast):
