@@ -38,6 +38,7 @@ from abreast.placement.queues import windows
 from abreast.placement.queues.capacity import capacity_of, out_of_service
 from abreast.placement.queues.line import Order
 from abreast.placement.queues.moves import Move, Moves
+from abreast.placement.queues.preemptors import Preemptors
 from abreast.placement.queues.shares import Shares
 from abreast.placement.queues.tree import ROOT
 from abreast.placement.queues.usage import AdmittedGang
@@ -116,6 +117,7 @@ class Session:
         unusable = out_of_service(self.snapshot, self.scopes) if self.settings.shares_follow_nodes else {}
         self.shares = Shares(self.tree, self.usage, capacity, in_use, self._waiting, unusable, inputs.history)
         self.users = self.shares.users = UserShares(self.tree, self.usage, capacity, inputs.history, inputs.run_times)
+        self.preemptors = Preemptors(self.shares, self.usage, self.scopes, self.snapshot.residents)
         self.earmarks = Earmarks(self.shares, inputs.earmarks)
         self.context = Context(self.shares, self.usage, self.snapshot.namespaces, self.now)
         self.deadlines += filter(None, [inputs.history.renews_at])

@@ -12,7 +12,6 @@ from abreast.api.tenants import shown_to
 from abreast.placement.actions import allocate, consolidate, drained_room, earmarking, evict, lend, time_slices
 from abreast.placement.actions.decide import decide, refuse_in_any_case
 from abreast.placement.actions.limit_times import backfillable_earmarks
-from abreast.placement.actions.other_preemptors import despite_other_preemptors
 from abreast.placement.actions.request_nodes import NodeRequests
 from abreast.placement.actions.short_runs import had_short_runs, is_in_a_ring
 from abreast.placement.actions.waiting import Decision
@@ -62,7 +61,6 @@ class Turns:
         self._spent = 0.0
         self.has_skipped = False  # an active gang was left to the next plan, and so are all after it
         self._had_turn: set[Key] = set()
-        self._starting: set[Key] = set()  # they have nodes, and wait for no victims
         self.undrained: set[str] = set()
         self.starters: set[tuple[str, str]] = set()  # the queue and the user of each gang that got nodes
 
@@ -109,7 +107,9 @@ class Turns:
         before = session.spent
         if head := self._head_left_out(gang):
             self._stalled[queue], self._last_asked = head, None
+        session.preemptors.begin_turn(gang)
         placement, drained, could_fit = self._decide(gang)
+        session.preemptors.end_turn(gang, placement)
         if drained or session.has_earmarked(gang):
             self._keeping[gang.key] = gang
         if session.has_earmarked(gang) and session.inputs.explaining:
@@ -123,8 +123,6 @@ class Turns:
             if placement.preemption:
                 evict.record_double_charge(session, gang, slots)
                 consolidate.keep_destinations(session, placement.victims)
-            else:
-                self._starting.add(gang.key)
         elif drained:
             drained_room.keep(session, drained)
         elif not (is_head or placement.wanted or self._has_lent_or_earmarked(gang)):
@@ -268,7 +266,7 @@ class Turns:
                 members = sorted(gang.members, key=lambda pod: [each.member_key(pod) for each in policies])
                 gang = replace(gang, members=members)
             stale_holds = drained_room.stale_holds_on(session, gang)
-            with session.turn_of(gang), despite_other_preemptors(session, gang, self._starting):
+            with session.turn_of(gang):
                 session.snapshot.charge(stale_holds, -1)
                 is_choosing = session.is_choosing_victims(gang)
                 if is_choosing and (gang.chosen_victims or gang.chosen_pods):  # or it has none to trade for other room

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from abreast.api.podgroup import Cause
@@ -124,11 +125,14 @@ def _over_quota(session: Session, gang: Demand, more_kept: Counter[str], wanted:
 def allocate(session: Session, gang: Demand) -> Placement | None:
     """Places the gang in capacity that is free now."""
     session.outcome = Outcome.NO_FIT
-    if exceeds_idle(session, gang) or session.shortage(gang) or lacks_resources(session, gang):
+    if exceeds_idle(session, gang):
         return None
-    placer = session.placer(gang)
-    if len(gang.members) > gang.minimum.size and not gang.is_under_way and gang.spec.queue in session.tree.paths:
-        placer.allow_at_most(earmarking.limits_for_surplus(session, gang))
+    with _beside_preemptors(session, gang):
+        if session.shortage(gang) or lacks_resources(session, gang):
+            return None
+        placer = session.placer(gang)
+        if len(gang.members) > gang.minimum.size and not gang.is_under_way and gang.spec.queue in session.tree.paths:
+            placer.allow_at_most(earmarking.limits_for_surplus(session, gang))
     mark, result = placer.mark(), place_gang(placer)
     placer.undo(mark)
     if isinstance(result, Outcome):
@@ -142,6 +146,11 @@ def allocate(session: Session, gang: Demand) -> Placement | None:
             awaited = evict.await_victims(session, gang)
             return awaited if awaited and _domains(session, gang, awaited.assigned) <= reserved else result
     return result
+
+
+def _beside_preemptors(session: Session, gang: Demand) -> AbstractContextManager[None]:
+    """Counts their room once if the gang needs that, which is seldom."""
+    return session.preemptors.counted_once() if session.preemptors and session.shortage(gang) else nullcontext()
 
 
 def _domains(session: Session, gang: Demand, nodes: Mapping[str, str]) -> list[int]:
@@ -201,12 +210,13 @@ def refusal(session: Session, gang: Demand) -> Cause:
     if not session.inputs.explaining:
         return _NEVER if is_never else _NOT_NOW
     budget = f"; evicting more pods for it is forbidden by {session.blocking_budget}" if session.blocking_budget else ""
-    short = None if is_never else session.shortage(gang)
-    if short and short.reason == GUARANTEED and lacks_resources(session, gang):  # that says more than a small guarantee
-        short = session.shortage(gang, of_its_queue=True)
-    if short:
-        return Cause(reason=short.reason, message=short.describe(gang) + budget)
-    message = why_not(session.placer(gang))
+    with _beside_preemptors(session, gang):
+        short = None if is_never else session.shortage(gang)
+        if short and short.reason == GUARANTEED and lacks_resources(session, gang):  # that says more than a guarantee
+            short = session.shortage(gang, of_its_queue=True)
+        if short:
+            return Cause(reason=short.reason, message=short.describe(gang) + budget)
+        message = why_not(session.placer(gang))
     if session.outcome == Outcome.UNDECIDED:
         message = (
             f"the search for nodes gave up after placement.searchSteps steps, so it may still fit; at best {message}"

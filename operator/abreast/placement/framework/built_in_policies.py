@@ -114,9 +114,7 @@ class Capability(BuiltInPolicy):
         for queue in shares.tree.paths[gang.spec.queue]:
             for name, most in shares.tree.capability[queue].items():
                 used, slack = shares.allocated[queue][name], shares.rounding(queue, name, gang.appetite)
-                shown = max(used - shares.counted_twice[queue, name], 0)
-                if shown > most and _is_changing_hands(queue, context):
-                    shown = most
+                shown = most if used > most and _is_changing_hands(queue, context) else used
                 limit = f"{queue} uses {format_amount(name, shown)} of its capability of {format_amount(name, most)}"
                 yield Headroom(name, most + slack - used, "OverCapability", limit, most + slack, queue)
         # A gang that runs stays where it is when a list changes, but it must not grow there.

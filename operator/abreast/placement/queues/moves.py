@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from abreast.api.objects import Key
-from abreast.api.pod import Member, pod_slots
 from abreast.api.podgroup import Victim
 from abreast.api.slot import Slot
 from abreast.placement.demand import Demand
+from abreast.placement.queues.preemptors import charge_of
 from abreast.placement.queues.scopes import Scopes
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 from abreast.placement.residents import Residents
@@ -26,7 +26,7 @@ class Move(NamedTuple):
 
 class Moves:
     def __init__(self, usage: QueueUsage, scopes: Scopes, active: Iterable[Demand], residents: Residents) -> None:
-        self._usage, self._scopes, self._residents = usage, scopes, residents.by_uid
+        self._usage, self._scopes, self._residents = usage, scopes, residents
         # A victim's room is its own until its stop is recorded: it would run on if its preemptor no longer named it.
         moving = ((each, each.moved_from or each.lapsing) for each in usage.unsettled.values() if not each.stop)
         self._by_key = {each.key: Move(each, scopes.charged(slots)) for each, slots in moving if slots}
@@ -74,10 +74,9 @@ class Moves:
         move, victims = self._preemptors[key], self._usage.unsettled[key].planned_victims
         if not victims:
             return move
-        pods = (self._residents[each.uid].pod for each in victims if each.uid in self._residents)
-        freed = Counter(self._scopes.charged(pod_slots(pod for pod in pods if isinstance(pod, Member))))
-        for each in (each for each in victims if each.kind != "Pod"):
-            freed.update(self._usage.charges.get(Key(each.namespace, each.name), ()))
+        freed = Counter[str]()
+        for each in victims:
+            freed.update(charge_of(each, self._usage, self._scopes, self._residents)[1])
         return Move(move.gang, move.charged_twice & freed)
 
     def of_others(self, key: Key) -> Iterator[Move]:

@@ -92,3 +92,20 @@ def test_a_preemptor_does_not_wait_for_the_victim_of_its_own_victim(cluster):
     cluster.wait(30)
 
     assert (low.status["stops"][-1]["forGang"], high.status["phase"]) == ("test/middle", "Running")
+
+
+@pytest.mark.both_ways
+@pytest.mark.parametrize(("gpu", "words"), [(4, "members are bound"), (8, "uses 12 of its capability of 16")])
+def test_a_new_gang_gets_what_the_capability_leaves_beside_a_preemptor_and_its_victim(cluster, gpu, words):
+    cluster.add_nodes(3, gpu=8)
+    cluster.own(queue("default", capability={GPU: 16}))
+    running(cluster, "stays", gpu=4, group={"preemptible": False})
+    running(cluster, "victim", **slow_to_stop(600))
+    preemptor = submit(cluster, "preemptor", priorityClassName=cluster.priority_class(2))
+    cluster.wait(5)
+
+    new = submit(cluster, "new", gpu=gpu, priorityClassName=cluster.priority_class(1))
+    cluster.wait(5)
+
+    assert words in new.status["message"]
+    preemptor.wait_until("Running", seconds=600)
