@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from abreast.api.objects import Key
-from abreast.placement.actions import consolidate, drain, drained_room, earmarking, limit_times, spares
+from abreast.placement.actions import consolidate, drained_room, earmarking, limit_times, spares
+from abreast.placement.actions.make_way import make_way
 from abreast.placement.actions.revoke import to_revoke
 from abreast.placement.actions.shed import shed
 from abreast.placement.demand import Demand, Placement
@@ -88,7 +89,7 @@ class Planner:
         spares.review(session, new_spares)
         drained_room.let_go(session, session.drains)
         if inputs.explaining:  # on a timeline there are no holds
-            drain.make_way(session, planned, placements)
+            make_way(session, planned, placements)
         shedding = shed(session)
         revoked = to_revoke(session)
         plan = Plan(

@@ -92,6 +92,9 @@ class Snapshot:
             free -= self.memo(("nominated", priority), lambda: self._nominated(priority))[:, column]
         return np.maximum(free, 0, out=free)
 
+    def is_overfull(self, row: int) -> bool:
+        return bool((self.used[row] > self.nodes.allocatable[row]).any())
+
     def memo(self, key: Hashable, work_out: Callable[[], T]) -> T:
         """Caches a value for the life of the snapshot. Use it only for values that placing pods does not change."""
         if key not in self._memos:

@@ -71,6 +71,9 @@ def sync_placeholders(state: GangState, status: PodGroupStatus, view: View) -> R
     holders = [pod for pod in gang.waiting if pod.uid in nodes and _can_hold(pod)]
     missing = slots(status.reservation)
     missing -= pod_slots(gang.placed + holders)
+    if placement.preemption and placement.unheld:
+        unheld = (pod for pod in state.assessment.candidates if pod.uid in placement.unheld)
+        missing -= Counter(Slot(placement.assigned[pod.uid], pod.requests) for pod in unheld)
     missing.update(placement.leftovers)
     # The members that can't hold their own room need placeholders.
     others = [pod for pod in gang.waiting if pod.uid in nodes and not _can_hold(pod)]

@@ -127,14 +127,12 @@ def allocate(session: Session, gang: Demand) -> Placement | None:
     session.outcome = Outcome.NO_FIT
     if exceeds_idle(session, gang):
         return None
+    start = session.snapshot.checkpoint()
+    if gang.firm and session.preemptors:
+        session.snapshot.charge(session.preemptors.twice_on({slot.node for slot in gang.own}), -1)
     with _beside_preemptors(session, gang):
-        if session.shortage(gang) or lacks_resources(session, gang):
-            return None
-        placer = session.placer(gang)
-        if len(gang.members) > gang.minimum.size and not gang.is_under_way and gang.spec.queue in session.tree.paths:
-            placer.allow_at_most(earmarking.limits_for_surplus(session, gang))
-    mark, result = placer.mark(), place_gang(placer)
-    placer.undo(mark)
+        result = _place(session, gang)
+    session.snapshot.undo(start)
     if isinstance(result, Outcome):
         session.outcome = result
         return None
@@ -148,9 +146,21 @@ def allocate(session: Session, gang: Demand) -> Placement | None:
     return result
 
 
+def _place(session: Session, gang: Demand) -> Placement | Outcome:
+    if session.shortage(gang) or lacks_resources(session, gang):
+        return Outcome.NO_FIT
+    placer = session.placer(gang)
+    if len(gang.members) > gang.minimum.size and not gang.is_under_way and gang.spec.queue in session.tree.paths:
+        placer.allow_at_most(earmarking.limits_for_surplus(session, gang))
+    mark, result = placer.mark(), place_gang(placer)
+    placer.undo(mark)
+    return result
+
+
 def _beside_preemptors(session: Session, gang: Demand) -> AbstractContextManager[None]:
-    """Counts their room once if the gang needs that, which is seldom."""
-    return session.preemptors.counted_once() if session.preemptors and session.shortage(gang) else nullcontext()
+    """Counts their room once in the queues if the gang needs that, which is seldom."""
+    is_needed = session.preemptors and session.shortage(gang)
+    return session.preemptors.counted_once_in_queues() if is_needed else nullcontext()
 
 
 def _domains(session: Session, gang: Demand, nodes: Mapping[str, str]) -> list[int]:

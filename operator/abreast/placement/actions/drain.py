@@ -2,18 +2,15 @@
 later gangs off them until enough running pods have ended. Unlike `kubectl drain`, this evicts nothing.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 
 import numpy as np
 
-from abreast.api.objects import Key
-from abreast.api.quantity import Amounts, amounts, sum_requests
-from abreast.api.slot import Slot
+from abreast.api.quantity import Amounts
 from abreast.placement.actions import beside_services, earmarking, limit_times
 from abreast.placement.actions.victim_charges import taken_out
 from abreast.placement.actions.victims import Candidate
-from abreast.placement.demand import Demand, Placement
+from abreast.placement.demand import Demand
 from abreast.placement.drain import Drain
 from abreast.placement.endings import Endings
 from abreast.placement.nodes import Floats, Mask
@@ -58,52 +55,6 @@ def _drain(session: Session, gang: Demand) -> Drain | None:
     slots = gang.slots(nodes)
     needed_at = max(endings.needed_at(slots, session.snapshot.used), limit_times.has_room_at(session, gang.key))
     return Drain(gang, nodes, slots, eligible, needed_at)
-
-
-def make_way(session: Session, planned: Sequence[Demand], placements: dict[Key, Placement]) -> None:
-    """Lets other gangs start on drained nodes. Call this last, with no drain charged to the snapshot.
-
-    The draining gang's holds would block the starting gang, but dropping them would let in pods outside any gang. So
-    the starting gang first holds its own capacity, then the draining gang shrinks its holds to what is left, and only
-    then is the starting gang released. Members that Abreast binds itself need none of this: no hold blocks them.
-    """
-    gangs = {gang.key: gang for gang in planned if gang.own or gang.key in placements}
-    holding = [gang for gang in session.inputs.active if gang.own and not gang.firm]
-    if not holding and not session.drains:
-        return
-    table, snapshot = session.nodes, session.snapshot
-    arriving = {node for admitted in session.usage.unsettled.values() for node in admitted.arriving}
-    starting = {key: each for key, each in placements.items() if each.wave}
-    arriving.update(node for key, each in starting.items() for node in each.arrivals(gangs[key].members))
-
-    start = snapshot.checkpoint()
-    for slots in (*session.promised, *(admitted.exposed for admitted in session.usage.unsettled.values())):
-        snapshot.charge(slots, -1)  # no hold keeps non-gang pods from this capacity yet
-    for each in session.drains:
-        leftovers = []
-        for node in sorted(arriving.intersection(each.nodes.values())):
-            wanted = sum_requests(slot.requests for slot in each.slots.elements() if slot.node == node)
-            free = {name: int(snapshot.free(name, each.gang.priority)[table.rows[node]]) for name in wanted}
-            left = amounts({name: min(amount, free[name]) for name, amount in wanted.items()} | {"pods": 1})
-            if free["pods"] and len(left) > 1:
-                leftovers.append(Slot(node, left))
-        unheld = frozenset(uid for uid, node in each.nodes.items() if node in arriving)
-        placements[each.gang.key] = replace(placements[each.gang.key], unheld=unheld, leftovers=tuple(leftovers))
-    snapshot.undo(start)
-
-    for key, placement in starting.items():
-        others, start = [gang for gang in holding if gang.key != key], snapshot.checkpoint()
-        held = {pod.nominated for gang in others for pod in gang.members}
-        touched = {slot.node for gang in others for slot in gang.own}
-        for gang in others:
-            snapshot.charge(gang.own)
-        over = snapshot.used > table.allocatable
-        if any(
-            node in held or (node in touched and over[table.rows[node], table.vector(pod.requests) > 0].any())
-            for pod, node in placement.to_release(gangs[key].members)
-        ):
-            placements[key] = replace(placement, obstructed=True)
-        snapshot.undo(start)
 
 
 def _cost(session: Session, endings: Endings, requests: Amounts) -> Floats:

@@ -13,7 +13,7 @@ from abreast.api.objects import Key
 from abreast.api.podgroup import Victim
 from abreast.api.slot import Slot
 from abreast.placement.demand import Demand
-from abreast.placement.queues.preemptors import charge_of
+from abreast.placement.queues.preemptors import room_of
 from abreast.placement.queues.scopes import Scopes
 from abreast.placement.queues.usage import AdmittedGang, QueueUsage
 from abreast.placement.residents import Residents
@@ -75,8 +75,8 @@ class Moves:
         if not victims:
             return move
         freed = Counter[str]()
-        for each in victims:
-            freed.update(charge_of(each, self._usage, self._scopes, self._residents)[1])
+        for queue, slots in (room_of(each, self._usage, self._residents) for each in victims):
+            freed.update(self._scopes.charged(slots) if queue else ())
         return Move(move.gang, move.charged_twice & freed)
 
     def of_others(self, key: Key) -> Iterator[Move]:
