@@ -204,6 +204,10 @@ def _count_finished(gang: Gang, attempt: Attempt) -> None:
         if pod.phase == "Failed":
             tally.failed += 1
             continue
+        # A suspended Job may miss the success of a pod that it is deleting, and run it again. Its own count decides.
+        owner = gang.owners.get(pod.controller or "")
+        if owner and owner.kind.tracking_finalizer and (owner.suspended or gang.group.status.stop):
+            continue
         tally.succeeded += 1
         if pod.role in gang.spec.min_role_member:
             by_role[pod.role] += 1

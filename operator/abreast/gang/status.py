@@ -116,7 +116,7 @@ def build_status(assessment: Assessment, result: PlanResult, now: datetime) -> P
     degraded = running and not minimum.after(gang.bound).met
     reserved = slots(status.reservation)
     nodes = count(len({slot.node for slot in reserved}), "node")
-    if not ended:
+    if not ended and (reserved or not running):  # its last pod ends a moment before its workload does
         flavors = set(map(result.flavor_on, {slot.node for slot in reserved})) if result.flavor_on else set()
         status.flavor = ",".join(sorted(filter(None, flavors))) or None
 

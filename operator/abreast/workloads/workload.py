@@ -41,6 +41,7 @@ class Kind(Protocol):
     resource: Resource
     name: str
     owns_pods: bool
+    tracking_finalizer: str | None
     can_suspend: bool
     rank_key: str | None
 

@@ -5,7 +5,7 @@ import pytest
 
 from abreast.api.podgroup import MAX_MEMBERS
 from abreast.gang.reservation import slots
-from abreast.gang.status import events
+from abreast.gang.status import PlanResult, build_status, events
 from abreast.sandbox.manifests import node
 from tests.builders import FREE_REPAIR, gang, job, pod, pod_group, template
 
@@ -162,6 +162,30 @@ def test_a_pod_that_exits_cleanly_when_it_is_deleted_has_not_succeeded(world):
     world.change("Pod", "a-0", status={"phase": "Succeeded"})
 
     assert world.record("a").members.succeeded == 0
+
+
+@pytest.mark.parametrize("is_counted_by_the_job", [False, True])
+def test_only_its_job_knows_if_a_pod_has_succeeded_as_that_was_suspended(world, is_counted_by_the_job):
+    world.add_nodes(2, gpu=8)
+    add_job(world, 2)
+    world.start("a")
+    world.change("Job", "a", spec={"suspend": True}, status={"succeeded": int(is_counted_by_the_job)})
+    world.change("Pod", "a-0", status={"phase": "Succeeded"})
+
+    assert world.record("a").members.succeeded == is_counted_by_the_job
+
+
+def test_a_gang_keeps_its_flavor_between_its_last_pod_s_end_and_its_job_s(world):
+    world.add_nodes(1, gpu=8)
+    add_job(world, 1)
+    world.start("a")
+    result = PlanResult(flavor_on=lambda _: "h100")
+    world.write_status("a", build_status(world.assess("a"), result, world.now))
+    world.change("Pod", "a-0", status={"phase": "Succeeded"})
+
+    status = build_status(world.assess("a"), result, world.now)
+
+    assert (status.phase, status.reservation, status.flavor) == ("Running", None, "h100")
 
 
 def test_a_success_counts_once_even_if_its_pod_went_before_we_looked(world):
