@@ -47,4 +47,4 @@ def start_in_short(gang: dict[str, Any], now: datetime) -> str | None:
         seconds = (datetime.fromisoformat(gang["estimatedStart"]) - now).total_seconds()
         mark = "~" if gang["estimate"]["restsOn"] == "Guesses" else ""
         return f"in {mark}{duration(seconds)}" if seconds > 0 else f"{mark}now"
-    return "now" if gang["isStarting"] else None
+    return ("soon" if gang["reason"] == "Preempting" else "now") if gang["isStarting"] else None

@@ -2,10 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+
+import numpy as np
 
 from abreast.api.objects import Key, Raw, timestamp
 from abreast.api.pod import Member, Pod
@@ -28,6 +30,7 @@ from abreast.placement.flavors import name_of
 from abreast.placement.inputs import PlanMemo
 from abreast.placement.pending.plan import Plan
 from abreast.placement.plugin import PluginError
+from abreast.placement.policy import GUARANTEED, Headroom
 from abreast.placement.queues.line import all_places
 from abreast.placement.session import Session
 
@@ -127,13 +130,16 @@ def _in_the_way(world: WhatIf, placement: Placement) -> list[Raw]:
     ]
 
 
-def _first_claims(world: WhatIf, plan: Plan, ahead: list[Key], key: Key) -> list[Key]:
-    """The gangs that drain nodes before this one's turn, and those that are ahead of it in its queue."""
+def _first_claims(world: WhatIf, plan: Plan, ahead: list[Key], key: Key, nodes: set[str]) -> list[Key]:
+    """The gangs that keep any of its `nodes` or limits before its turn, and those that are ahead of it in its queue."""
     queue, backlog = world.state(key).assessment.gang.spec.queue, world.gang_cache.backlog
+    path = world.cache.queue_tree.paths.get(queue, ())
     found = [
         each
         for each in ahead
-        if plan.placements[each].draining or world.state(each).assessment.gang.spec.queue == queue
+        if not nodes.isdisjoint(plan.placements[each].draining.values())
+        or any(mark.queue in path for mark in plan.placements[each].earmarks)
+        or world.state(each).assessment.gang.spec.queue == queue
     ]
     if key not in plan.in_line or plan.placements[key].keeps_its_turn:
         return found
@@ -148,10 +154,16 @@ def _limits(session: Session, ways: Iterable[Demand]) -> list[Raw]:
     stated = (
         (each.resource, format_amount(each.resource, wanted), f"the queue {each.limit}", wanted > each.amount)
         for way in ways
-        for each in session.headroom(way)
+        for each in _distinct(session.headroom(way))
         if (wanted := way.total[each.resource]) and not math.isinf(each.amount)
     )
     return [dict(zip(("resource", "wanted", "limit", "exceeded"), each, strict=True)) for each in dict.fromkeys(stated)]
+
+
+def _distinct(limits: list[Headroom]) -> Iterator[Headroom]:
+    """What guarantees leave is at most what a capability does, so it says nothing more if the two are the same."""
+    capabilities = {(each.resource, max(each.amount, 0)) for each in limits if each.queue}
+    return (each for each in limits if each.reason != GUARANTEED or (each.resource, each.amount) not in capabilities)
 
 
 def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
@@ -171,16 +183,18 @@ def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
     for choice in () if session.flavors.refusal(demand) else session.flavors.choices(demand):
         if "+" not in name_of(choice) or not ways:  # a mix of flavors would only repeat each one's funnel
             ways.setdefault(name_of(choice), session.flavors.tried(demand, choice))
-    first_claims = _first_claims(world, plan, ahead, key)
     queue: Raw = {
         "name": demand.spec.queue,
         "place": world.state(key).place_in_line,
         "limits": [],
         "earmarks": [each.to_raw() for each in placement.earmarks],
-        "ahead": [shown_to(world.reader, each) for each in first_claims],
+        "ahead": [],
     }
     answer: Raw = {"fitsNow": False, "queue": queue}
     try:
+        rows = (row for way in ways.values() for row in np.flatnonzero(session.if_empty.eligible(way)))
+        first_claims = _first_claims(world, plan, ahead, key, {session.nodes.names[row] for row in rows})
+        queue["ahead"] = [shown_to(world.reader, each) for each in first_claims]
         queue["limits"] = _limits(session, ways.values())
         answer["funnels"] = [
             each | ({"flavor": name} if name else {})

@@ -413,6 +413,35 @@ def test_why_names_the_capability_that_a_gang_has_earmarked(world, abreast):
     assert f"it has earmarked the next {GPU} that the queue default may use" in abreast("why", "large")
 
 
+def test_why_names_only_the_gangs_of_other_queues_that_keep_its_nodes(world, abreast):
+    world.add(queue("other"))
+    for model in "xy":
+        world.add_nodes(1, gpu=8, labels={"model": model})
+        world.add(pod(f"on-{model}", gpu=8, nodeName=f"n{'xy'.index(model) + 1}"))
+        world.add(*gang(model, 1, gpu=8, nodeSelector={"model": model}, group={"queue": "other"}))
+    world.wait(5)
+    world.add(*gang("a", 1, gpu=8, nodeSelector={"model": "y"}))
+    assert abreast("why", "a", "-o", "json")["queue"]["ahead"] == ["test/y"]
+
+
+def test_why_blames_no_guarantee_for_a_capability_that_is_used_up(world, abreast):
+    world.add_nodes(3, gpu=8)
+    world.add(queue("p", capability={GPU: 16}), queue("default", parent="p"))
+    world.add(queue("theirs", parent="p", guarantee={GPU: 8}, reclaimable=False))
+    world.run("runs", 2, gpu=8, group={"queue": "theirs"})
+    world.add(*gang("a", 1, gpu=8))
+    limits = abreast("why", "a", "-o", "json")["queue"]["limits"]
+    assert [each["limit"] for each in limits] == ["the queue p uses 16 of its capability of 16"]
+
+
+def test_list_does_not_say_that_a_preemptor_starts_now(world, abreast):
+    world.add_nodes(1, gpu=8)
+    world.run("low", 1, gpu=8)
+    world.add(*gang("high", 1, gpu=8, priority=5))
+    world.record("high")
+    assert "soon" in next(line for line in abreast("list").splitlines() if line.startswith("high")).split()
+
+
 def test_why_shows_the_spares_that_a_gang_has_or_needs(world, abreast):
     world.add_nodes(2, gpu=8)
     world.run("runs", 1, gpu=8, group={"spares": 1})
