@@ -116,7 +116,7 @@ class Earmarks:
             if mark not in self._lifted:
                 yield mark, self._assured(gang, mark) + self.left_beside(mark)
 
-    def recall_for(self, gang: Demand) -> None:
+    def recall_for(self, gang: Demand, only_of: Collection[Key] | None = None) -> None:
         """Applies the last plan's earmarks to a gang whose turn comes before those of the earmarking ones.
 
         They keep no more than is left now: that plan also counted on victims that later gangs have yet to choose.
@@ -124,7 +124,7 @@ class Earmarks:
         paths, kept_from = self._shares.tree.paths, {}
         for mark, kept in self._kept_before.items():
             is_under_it = all(mark.queue in paths.get(each, ()) for each in (gang.spec.queue, mark.gang_queue))
-            if kept and is_under_it and mark.gang != gang.key:
+            if kept and is_under_it and mark.gang != gang.key and (only_of is None or mark.gang in only_of):
                 kept_from[mark] = min(kept, self._left_without_flavor(mark))
         self._kept_from[gang.key] = kept_from
 

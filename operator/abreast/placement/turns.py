@@ -271,6 +271,8 @@ class Turns:
                 is_choosing = session.is_choosing_victims(gang)
                 if is_choosing and (gang.chosen_victims or gang.chosen_pods):  # or it has none to trade for other room
                     earmarking.recall_for(session, gang)
+                elif not gang.started:
+                    earmarking.recall_higher_for(session, gang)
                 if is_choosing or (gang.preemption and not gang.started):
                     drained_room.keep_from(session, gang, draining_ahead(session, gang))
                 decision = self._act(allocate.within_quota(session, gang))

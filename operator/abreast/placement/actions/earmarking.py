@@ -24,6 +24,9 @@ def earmark(session: Session, gang: Demand, short: Headroom) -> bool:
         queue, amount = min(session.shares.left_under_capabilities(own, name, gang.total).items(), key=itemgetter(1))
     elif short.reason == OVER_DESERVED:
         kind, queue = LimitKind.UNPREEMPTIBLE, own
+    elif queue in session.tree.paths[own]:  # it lacks what is guaranteed to others under that capability too
+        left = session.shares.left_under_capabilities(own, name, gang.total)[queue]
+        amount = min(amount, left + session.shares.rounding(queue, name, gang.total))
     if not (queue and _could_start(session, gang)):
         return False
     _add(session, mark := Earmark(gang.key, own, kind, queue, name), gang)
@@ -54,6 +57,15 @@ def _add(session: Session, mark: Earmark, gang: Demand) -> None:
 def recall_for(session: Session, gang: Demand) -> None:
     with uncharged(session, _leaving_their_queues(session) if session.earmarks.before else ()):
         session.earmarks.recall_for(gang)
+
+
+def recall_higher_for(session: Session, gang: Demand) -> None:
+    """For a preemptor whose victims are on their way. It leaves other room to a higher priority of its queue."""
+    if not (session.earmarks.before and gang.preemption and victims.is_any_charged(session, gang.preemption)):
+        return
+    own = (each for each in session.inputs.active if each.spec.queue == gang.spec.queue)
+    with uncharged(session, _leaving_their_queues(session)):
+        session.earmarks.recall_for(gang, {each.key for each in own if each.priority > gang.priority})
 
 
 def still_kept(session: Session) -> dict[Earmark, float]:

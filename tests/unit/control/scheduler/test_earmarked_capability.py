@@ -204,3 +204,32 @@ def test_a_new_leader_keeps_the_earmark(cluster, operator):
     first.finish()
     large.wait_until("Running")
     assert "earmarks" not in large.status
+
+
+def test_backfillers_have_until_the_gang_could_start_beside_a_sibling_s_unused_guarantee(cluster):
+    cluster.add_nodes(5, gpu=8)
+    for each in (limited("p", capability=32), limited("a", "p"), limited("b", "p", guarantee=8)):
+        cluster.own(each)
+    running(cluster, "long", **terms("a", 3600))
+    submit(cluster, "large", 3, **terms("a"))
+    for name in ("first", "second"):
+        cluster.wait(5)
+        assert running(cluster, name, **terms("a", 300)).status["attempt"]["backfilled"]
+
+
+def test_a_preemptor_waits_for_its_victim_and_leaves_freed_room_to_a_higher_priority(cluster):
+    cluster.add_nodes(4, gpu=8)
+    cluster.own(limited("a", capability=16))
+    low, high, top = ({"priorityClassName": cluster.priority_class(value)} for value in (1, 2, 3))
+    ends = running(cluster, "ends", **terms("a"), **top)
+    running(cluster, "victim", **terms("a") | slow_to_stop(60))
+    preemptor = submit(cluster, "preemptor", **terms("a"), **low)
+    cluster.wait(5)
+    urgent = submit(cluster, "urgent", **terms("a"), **high)
+    cluster.wait(5)
+
+    ends.finish()
+
+    urgent.wait_until("Running", seconds=10)
+    preemptor.wait_until("Running", seconds=60)
+    assert stops_of(preemptor) == []
