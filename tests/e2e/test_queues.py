@@ -4,6 +4,7 @@ import pytest
 
 from tests.builders import GPU, GROUP, gang, job_gang, pod, pod_group, queue, replicated, template
 from tests.e2e.api import eventually
+from tests.timed import slow_to_stop
 
 pytestmark = pytest.mark.both_ways
 
@@ -117,6 +118,25 @@ def test_freed_room_belongs_to_the_preemptor_across_a_restart(cluster, operator)
     cluster.delete("Pod", victims[1], gracePeriodSeconds=0)
 
     high.wait_for_nodes(*nodes)
+
+
+def test_a_preemptor_starts_beside_another_whose_victim_is_still_on_their_node(cluster):
+    (node,) = cluster.add_nodes(1, gpu=8)
+    victims = {name: cluster.run(job_gang(name, 1, gpu=4, **slow_to_stop(600))).names[0] for name in ("one", "two")}
+    high, preemptors = cluster.priority_class(100), {}
+    for name in ("first", "second"):
+        preemptor = cluster.submit(gang(name, 1, gpu=4, priorityClassName=high))
+        (victim,) = eventually(lambda: preemptor.status.get("preemption"))["victims"]  # noqa: B023
+        eventually(lambda: not cluster.gang(victim["name"]).nodes)  # noqa: B023
+        preemptors[victims[victim["name"]]] = preemptor
+    cluster.create(pod("plain", gpu=1))
+    eventually(lambda: cluster.refusal_of("plain"))
+
+    for victim, preemptor in preemptors.items():
+        eventually(lambda: preemptor.holds == [node])  # noqa: B023
+        cluster.delete("Pod", victim, gracePeriodSeconds=0)
+        preemptor.wait_for_nodes(node)
+    assert cluster.node_of("plain") is None
 
 
 def test_a_short_gang_backfills_drained_room_and_the_big_one_starts_on_time(cluster):
