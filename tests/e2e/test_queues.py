@@ -129,14 +129,11 @@ def test_a_preemptor_starts_beside_another_whose_victim_is_still_on_their_node(c
         (victim,) = eventually(lambda: preemptor.status.get("preemption"))["victims"]  # noqa: B023
         eventually(lambda: not cluster.gang(victim["name"]).nodes)  # noqa: B023
         preemptors[victims[victim["name"]]] = preemptor
-    cluster.create(pod("plain", gpu=1))
-    eventually(lambda: cluster.refusal_of("plain"))
 
     for victim, preemptor in preemptors.items():
         eventually(lambda: preemptor.holds == [node])  # noqa: B023
         cluster.delete("Pod", victim, gracePeriodSeconds=0)
         preemptor.wait_for_nodes(node)
-    assert cluster.node_of("plain") is None
 
 
 def test_a_short_gang_backfills_drained_room_and_the_big_one_starts_on_time(cluster):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from abreast.api.affinity import Namespaces
+from abreast.api.names import HELPER_LABEL
 from abreast.api.node import Node
 from abreast.api.objects import Key
 from abreast.api.pod import AutoscalerPlaceholder, Member, Placeholder, Pod
@@ -38,6 +39,7 @@ class Occupancy:
         self._residents = Residents()
         self._promises: dict[Key, dict[str, str]] = {}  # by gang: each planned member's UID to its node
         self._awaiting_volumes: dict[str, Pod] = {}
+        self._unschedulable: set[str] = set()  # the UIDs of pods outside any gang that wait for a node
         self._recent: deque[str] = deque(maxlen=_RECENT_BINDINGS)
         self._table: NodeTable | None = None
         self._used: Ints = np.zeros((0, 0), dtype=np.int64)
@@ -103,6 +105,10 @@ class Occupancy:
             self._recent.append(new.node)
         for uid in {pod.uid for pod in (old, new) if pod}:
             self._update_resident(uid)
+        had_any = bool(self._unschedulable)
+        self._unschedulable.discard(old.uid if old else "")
+        self._unschedulable.update([new.uid] if new and _waits_for_a_node(new) else ())
+        self._changed |= had_any != bool(self._unschedulable)
 
     def promise(self, gang: Key, members: Sequence[Member], nodes: Mapping[str, str], slots: Counter[Slot]) -> None:
         """Charges a gang's planned placement at once, so that other gangs' plans respect it before it is written."""
@@ -168,6 +174,7 @@ class Occupancy:
             self._table, np.copy(self._used), self._residents, self._storage, namespaces, Counter(self._recent)
         )
         snapshot.lasting, snapshot.devices = self._lasting_used, self.devices
+        snapshot.has_unschedulable_pods = bool(self._unschedulable)
         snapshot.in_claims = self._used_in_claims if self._in_claims.used else None
         arriving = list(self._arriving())
         snapshot.move(arriving)
@@ -234,6 +241,11 @@ class Occupancy:
         if pod.nominated and not self._selected_node(pod):
             return Resident(pod, pod.nominated, Standing.NOMINATED)
         return None
+
+
+def _waits_for_a_node(pod: Pod) -> bool:
+    is_refused = pod.unschedulable is not None and not (pod.node or pod.terminating or pod.finished)
+    return is_refused and type(pod) is Pod and HELPER_LABEL not in pod.labels
 
 
 def _scheduling_fields(resident: Resident) -> object:

@@ -32,6 +32,7 @@ from abreast.placement.pending.plan import Plan
 from abreast.placement.plugin import PluginError
 from abreast.placement.policy import GUARANTEED, Headroom
 from abreast.placement.queues.line import all_places
+from abreast.placement.queues.tree import ROOT, QueueTree
 from abreast.placement.session import Session
 
 
@@ -108,7 +109,11 @@ def _members(state: GangState) -> list[Raw]:
     ]
 
 
-def _in_the_way(world: WhatIf, placement: Placement) -> list[Raw]:
+def _share_a_limit(tree: QueueTree, one: str, other: str) -> bool:
+    return bool(tree.guarantee[ROOT]) or not set(tree.paths.get(one, ())).isdisjoint(tree.paths.get(other, ()))
+
+
+def _in_the_way(world: WhatIf, placement: Placement, queue: str) -> list[Raw]:
     """List the pods that the gang waits for: its preemption victims, and terminating pods on its planned nodes.
 
     `until` is the end of a pod's grace period.
@@ -119,7 +124,10 @@ def _in_the_way(world: WhatIf, placement: Placement) -> list[Raw]:
         pods += [single] if single else cache.gangs.pods_of(Key(victim.namespace, victim.name))
     pods += [pod for node in set(placement.assigned.values()) for pod in cache.pods_on(node) if pod.terminating]
     if not (placement.lenders or any(pod.node and not pod.finished for pod in pods)):  # it waits for a queue's limit
-        pods = [pod for each in world.gang_cache.admitted for pod in cache.gangs.pods_of(each.key) if pod.terminating]
+        rivals = (
+            each for each in world.gang_cache.admitted if _share_a_limit(cache.queue_tree, queue, each.spec.queue)
+        )
+        pods = [pod for each in rivals for pod in cache.gangs.pods_of(each.key) if pod.terminating]
     return [
         {
             "pod": shown_to(world.reader, key),
@@ -169,7 +177,7 @@ def _distinct(limits: list[Headroom]) -> Iterator[Headroom]:
 def _prospects(world: WhatIf, plan: Plan, key: Key) -> Raw:
     placement, demand = plan.placements[key], world.state(key).demand(world.cache)
     if placement.preemption:
-        return {"fitsNow": False, "waitsFor": _in_the_way(world, placement)}
+        return {"fitsNow": False, "waitsFor": _in_the_way(world, placement, demand.spec.queue)}
     if placement.assigned:
         return {"fitsNow": True}
     turns = list(plan.placements)

@@ -313,7 +313,8 @@ class Placement:
     assigned: Mapping[str, str] = field(default_factory=dict)  # pod UID to node, in a valid binding order
     no_fit: Cause | None = None
     wave: frozenset[str] = frozenset()  # the UIDs to release now; the other members wait until these are bound
-    unheld: frozenset[str] = frozenset()  # the UIDs of members that must have no hold. In a `wave`, placeholders do
+    # The UIDs of members that must not be nominated. Placeholders hold their room, unless the gang drains or preempts.
+    unheld: frozenset[str] = frozenset()
     obstructed: bool = False  # the holds of a gang that drains or preempts, or did, still block the nodes of `wave`
     preemption: Preemption | None = None  # `assigned` is free only once these victims and other departing pods are gone
     # By queue and resource: the stated shares that its victims' queues were over when it chose them.

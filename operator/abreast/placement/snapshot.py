@@ -55,6 +55,7 @@ class Snapshot:
     devices: Inventory = field(default_factory=Inventory)
     devices_in_use: bool = True  # false if every device counts as free
     in_claims: Ints | None = None  # like `used`, for the devices of ResourceClaims that are no pod's own
+    has_unschedulable_pods: bool = False  # outside any gang; they would take room as soon as its hold is lifted
 
     @property
     def all_used(self) -> Ints:
@@ -91,9 +92,6 @@ class Snapshot:
         if self.residents.tagged("nominated"):
             free -= self.memo(("nominated", priority), lambda: self._nominated(priority))[:, column]
         return np.maximum(free, 0, out=free)
-
-    def is_overfull(self, row: int) -> bool:
-        return bool((self.used[row] > self.nodes.allocatable[row]).any())
 
     def memo(self, key: Hashable, work_out: Callable[[], T]) -> T:
         """Caches a value for the life of the snapshot. Use it only for values that placing pods does not change."""

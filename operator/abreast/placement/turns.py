@@ -109,7 +109,6 @@ class Turns:
             self._stalled[queue], self._last_asked = head, None
         session.preemptors.begin_turn(gang)
         placement, drained, could_fit = self._decide(gang)
-        session.preemptors.end_turn(gang, placement)
         if drained or session.has_earmarked(gang):
             self._keeping[gang.key] = gang
         if session.has_earmarked(gang) and session.inputs.explaining:
@@ -121,6 +120,7 @@ class Turns:
             if not gang.firm:
                 self.starters.add((queue, gang.user))
             if placement.preemption:
+                session.preemptors.end_turn(gang, slots, placement.victims)
                 evict.record_double_charge(session, gang, slots)
                 consolidate.keep_destinations(session, placement.victims)
         elif drained:

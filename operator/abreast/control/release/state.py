@@ -226,6 +226,7 @@ class GangState:
             promoted_at=attempt.promoted_at if attempt else None,
             awaited=charged - occupied if self.placement.preemption and not assessment.started else None,
             assigned_as=self.assigned_as,
+            of_last_run=Counter() if assessment.started else occupied,
             planned_victims=self.placement.victims,
             replaced_on=self._replaced_on() if since and not assessment.missing.met else (),
             is_finishing=gang.is_finishing,

@@ -12,6 +12,7 @@ from abreast.api.tenants import shown_to
 from abreast.placement.actions import drained_room, earmarking, evict
 from abreast.placement.actions.fit_checks import exceeds_idle, lacks_resources
 from abreast.placement.actions.limit_times import backfillable_earmarks
+from abreast.placement.actions.make_way import can_pass_preemptors
 from abreast.placement.demand import Demand, Placement, quota_usage
 from abreast.placement.drain import Drain
 from abreast.placement.fit.gang_plan import place_gang, why_not
@@ -128,7 +129,7 @@ def allocate(session: Session, gang: Demand) -> Placement | None:
     if exceeds_idle(session, gang):
         return None
     start = session.snapshot.checkpoint()
-    if gang.firm and session.preemptors:
+    if gang.firm and session.preemptors and can_pass_preemptors(session, gang):
         session.snapshot.charge(session.preemptors.twice_on({slot.node for slot in gang.own}), -1)
     with _beside_preemptors(session, gang):
         result = _place(session, gang)

@@ -22,15 +22,29 @@ def make_way(session: Session, planned: Sequence[Demand], placements: dict[Key, 
         return
     gangs = {gang.key: gang for gang in planned if gang.own or gang.key in placements}
     starting = {key: gangs[key] for key, each in placements.items() if each.wave}
-    arriving = {node for admitted in session.usage.unsettled.values() for node in admitted.arriving}
-    arriving.update(node for key, gang in starting.items() for node in placements[key].arrivals(gang.members))
-    _shrink_drains(session, arriving, placements)
-    _lift_preemptors(session, arriving, placements)
-    reserved = _overfull_under_preemptors(session)
+    released = (each for each in session.usage.unsettled.values() if each.arriving)
+    arriving = [slot for each in released for slot in each.slots if slot.node in each.arriving]
     for key, gang in starting.items():
-        is_reserved = any(node in reserved for _, node in placements[key].to_release(gang.members))
-        if is_reserved or _is_drained(session, gang, placements[key], holding):
+        nodes = placements[key].arrivals(gang.members)
+        arriving += (slot for slot in _to_release(gang, placements[key]) if slot.node in nodes)
+    if session.drains:
+        _shrink_drains(session, {slot.node for slot in arriving}, placements)
+    _lift_preemptors(session, arriving, placements)
+    held = _held_by_preemptors(session) if starting else set()
+    for key, gang in starting.items():
+        slots = _to_release(gang, placements[key])
+        is_reserved = any(slot.node in held and _is_overfull(session, slot) for slot in slots)
+        if is_reserved or _is_drained(session, gang, slots, holding):
             placements[key] = replace(placements[key], obstructed=True)
+
+
+def can_pass_preemptors(session: Session, gang: Demand) -> bool:
+    """Whether it may start on a node that is full only with both a preemptor and that one's victims."""
+    return not session.snapshot.has_unschedulable_pods or all(pod.direct for pod in gang.members)
+
+
+def _to_release(gang: Demand, placement: Placement) -> set[Slot]:
+    return {Slot(node, pod.requests) for pod, node in placement.to_release(gang.members)}
 
 
 def _shrink_drains(session: Session, arriving: set[str], placements: dict[Key, Placement]) -> None:
@@ -51,39 +65,39 @@ def _shrink_drains(session: Session, arriving: set[str], placements: dict[Key, P
     snapshot.undo(start)
 
 
-def _lift_preemptors(session: Session, arriving: set[str], placements: dict[Key, Placement]) -> None:
-    """A preemptor holds nothing on such a node. Its victims keep its room there."""
-    if nodes := {node for node in arriving if session.preemptors and _is_overfull(session, node)}:
-        for key, each in placements.items():
-            if key in session.preemptors and (unheld := _on(each.assigned, nodes)):
-                placements[key] = replace(each, unheld=unheld)
+def _lift_preemptors(session: Session, arriving: list[Slot], placements: dict[Key, Placement]) -> None:
+    """Nothing keeps a preemptor's room on such a node meanwhile, so this is done only while no pod would take it."""
+    if not session.preemptors or session.snapshot.has_unschedulable_pods:
+        return
+    nodes = {slot.node for slot in arriving if _is_overfull(session, slot)}
+    for key, each in placements.items() if nodes else ():
+        if key in session.preemptors and (unheld := _on(each.assigned, nodes)):
+            placements[key] = replace(each, unheld=unheld)
 
 
-def _overfull_under_preemptors(session: Session) -> set[str]:
-    waiting = (each for each in session.usage.unsettled.values() if each.awaited and each.key in session.preemptors)
-    held = {slot.node for each in waiting if each.awaited for slot in each.awaited - each.exposed}
-    return {node for node in held if _is_overfull(session, node)}
+def _held_by_preemptors(session: Session) -> set[str]:
+    waiting = (each for each in session.usage.unsettled.values() if each.key in session.preemptors)
+    return {slot.node for each in waiting if each.awaited for slot in each.awaited - each.exposed}
 
 
-def _is_drained(session: Session, gang: Demand, placement: Placement, holding: Sequence[Demand]) -> bool:
-    table, snapshot = session.nodes, session.snapshot
-    others, start = [each for each in holding if each.key != gang.key], snapshot.checkpoint()
+def _is_drained(session: Session, gang: Demand, slots: set[Slot], holding: Sequence[Demand]) -> bool:
+    others, start = [each for each in holding if each.key != gang.key], session.snapshot.checkpoint()
     held = {pod.nominated for each in others for pod in each.members}
     touched = {slot.node for each in others for slot in each.own}
     for each in others:
-        snapshot.charge(each.own)
-    over = snapshot.used > table.allocatable
-    snapshot.undo(start)
-    return any(
-        node in held or (node in touched and over[table.rows[node], table.vector(pod.requests) > 0].any())
-        for pod, node in placement.to_release(gang.members)
-    )
+        session.snapshot.charge(each.own)
+    is_blocked = any(slot.node in held or (slot.node in touched and _is_overfull(session, slot)) for slot in slots)
+    session.snapshot.undo(start)
+    return is_blocked
 
 
 def _on(nodes: Mapping[str, str], among: set[str]) -> frozenset[str]:
     return frozenset(uid for uid, node in nodes.items() if node in among)
 
 
-def _is_overfull(session: Session, node: str) -> bool:
-    row = session.nodes.rows.get(node)
-    return row is not None and session.snapshot.is_overfull(row)
+def _is_overfull(session: Session, slot: Slot) -> bool:
+    """kube-scheduler checks only the resources that the pod requests."""
+    table = session.nodes
+    if (row := table.rows.get(slot.node)) is None:
+        return False
+    return bool((session.snapshot.used[row] > table.allocatable[row])[table.vector(slot.requests) > 0].any())

@@ -14,6 +14,7 @@ from abreast.api.slot import Slot
 from abreast.api.text import count
 from abreast.placement.actions.time_slices import weighted_wait
 from abreast.placement.demand import Demand
+from abreast.placement.queues.preemptors import room_of
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.residents import Standing
 from abreast.placement.session import Session
@@ -177,15 +178,8 @@ def still_going(session: Session, preemption: Preemption) -> list[Victim]:
 
 
 def is_any_charged(session: Session, preemption: Preemption) -> bool:
-    """Whether a victim that is expected to leave still has room, beside what it awaits for its next run."""
-
-    def has_room(victim: Victim) -> bool:
-        if victim.kind == "Pod":
-            return victim.uid in session.snapshot.residents.by_uid
-        admitted = session.usage.admitted_gangs.get(Key(victim.namespace, victim.name))
-        return admitted is not None and admitted.slots != admitted.awaited
-
-    return any(map(has_room, still_going(session, preemption)))
+    """Whether a victim that is expected to leave still has room."""
+    return any(room_of(each, session.usage, session.snapshot.residents)[1] for each in still_going(session, preemption))
 
 
 def _as_leaving(session: Session, admitted: AdmittedGang) -> Candidate:

@@ -72,6 +72,7 @@ class AdmittedGang(_Caching):
     moved_from: Counter[Slot] = field(default_factory=no_counts)  # the part of `slots` that its plan no longer has
     planned_victims: Sequence[Victim] = ()  # as its last plan chose them; `preemption` has those that are recorded
     assigned_as: int = 0  # as in `Demand`, while it has `awaited` room
+    of_last_run: Counter[Slot] = field(default_factory=no_counts)  # until it starts again: the part that pods occupy
     # For what the actions work out from this record alone.
     memo: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 

@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.builders import GPU, pod, queue
+from tests.builders import GPU, queue
 from tests.sick import stops_of
 from tests.timed import running, slow_to_stop, submit
 from tests.unit.control.scheduler.watcher import at_most_events
-from tests.unit.control.workloads import queued
 from tests.unit.placement.pending.streams import limited
 
 pytestmark = pytest.mark.both_ways
@@ -164,25 +163,3 @@ def test_a_replacement_settles_on_its_lent_spare_while_the_lost_member_terminate
         cluster.delete("Pod", lender.names[0])
         cluster.wait(10)
     assert spares[0] in lender.nodes
-
-
-@pytest.mark.parametrize("priorities", [(1, 1), (2, 1), (1, 2)])
-@pytest.mark.parametrize("is_queued", [False, True])
-def test_it_does_not_wait_for_a_later_preemptor_s_victim_on_its_node(cluster, priorities, is_queued):
-    cluster.add_nodes(1, gpu=8)
-    running(cluster, "slow", gpu=4, **slow_to_stop(600))
-    running(cluster, "quick", gpu=4, **slow_to_stop(10))
-    classes = {value: {"priorityClassName": cluster.priority_class(value)} for value in set(priorities)}
-    submit_one = queued.submit if is_queued else submit
-    first = submit_one(cluster, "first", 1, gpu=4, **classes[priorities[0]])
-    cluster.wait(2)
-    second = submit_one(cluster, "second", 1, gpu=4, **classes[priorities[1]])
-    cluster.create(pod("plain", gpu=4))
-
-    with at_most_events(cluster, "pods", 100):
-        first.wait_until("Running", seconds=10)
-        cluster.wait(5)
-
-    assert second.nodes == []
-    second.wait_until("Running", seconds=600)
-    assert (stops_of(first), "nodeName" in cluster.get("Pod", "plain")["spec"]) == ([], False)
