@@ -98,7 +98,7 @@ class GangState:
         """Returns the capacity to charge to the gang until its status and its pods show the placement."""
         assessment, gang, assigned = self.assessment, self.assessment.gang, self.placement.assigned
         recorded = gang.group.status
-        if not assigned and (self.spare_nodes or (recorded.spares and assessment.started)):
+        if not self.placement.preemption and (self.spare_nodes or (recorded.spares and assessment.started)):
             # A spare that is new, or has come back, is charged before it is recorded.
             return self._wanted() + self._beside_wanted()
         slots = pod_slots(gang.placed if assigned else ())

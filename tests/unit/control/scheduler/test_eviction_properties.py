@@ -66,6 +66,7 @@ def test_limits_hold_and_nothing_spins(cluster, monkeypatch, seed):
         (0, 0),
         pytest.param(2039, 5, id="an earmark turns up once its victims have gone"),
         pytest.param(2162, 2162, id="a gang moves another of its user's at that user's limit"),
+        pytest.param(3013, 3013, id="a gang finds a new spare while its surplus member is being released"),
     ],
 )
 def test_the_same_with_many_spares_and_surplus_members(cluster, monkeypatch, seed, seed_of_extras):
