@@ -48,7 +48,10 @@ def test_a_pod_that_reaches_no_webhook_gets_an_event(cluster):
 def test_kubectl_lists_a_new_gangs_events_in_their_order(cluster):
     cluster.add_nodes(1)
     for name in "abcd":
-        cluster.submit(gang(name, 1)).wait_for_event("Running")
+        group, member = gang(name, 1)
+        cluster.submit([group]).wait_until("Pending")  # a gang that is first seen whole skips that phase
+        cluster.create(member)
+        cluster.gang(name).wait_for_event("Running")
     for name in "abcd":
         lines = cluster.kubectl("describe", "gang", name).partition("Events:")[2].splitlines()[3:]
         assert [each.split()[1] for each in lines] == ["Pending", "Waiting", "Running"]
