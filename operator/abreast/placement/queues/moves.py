@@ -74,10 +74,10 @@ class Moves:
         move, victims = self._preemptors[key], self._usage.unsettled[key].planned_victims
         if not victims:
             return move
-        freed = Counter[str]()
+        freed = Counter[Slot]()
         for queue, slots in (room_of(each, self._usage, self._residents) for each in victims):
-            freed.update(self._scopes.charged(slots) if queue else ())
-        return Move(move.gang, move.charged_twice & freed)
+            freed.update(slots if queue else ())
+        return Move(move.gang, move.charged_twice & self._scopes.charged(freed))
 
     def of_others(self, key: Key) -> Iterator[Move]:
         """Preemptors must count one another, or two could start on what one's victims have given up."""
