@@ -93,6 +93,13 @@ class Snapshot:
             free -= self.memo(("nominated", priority), lambda: self._nominated(priority))[:, column]
         return np.maximum(free, 0, out=free)
 
+    def is_overfull(self, node: str, requests: Amounts | None = None) -> bool:
+        """With `requests`, only those resources count, as for kube-scheduler when it checks that pod."""
+        if (row := self.nodes.rows.get(node)) is None:
+            return False
+        over = self.used[row] > self.nodes.allocatable[row]
+        return bool((over if requests is None else over[self.nodes.vector(requests) > 0]).any())
+
     def memo(self, key: Hashable, work_out: Callable[[], T]) -> T:
         """Caches a value for the life of the snapshot. Use it only for values that placing pods does not change."""
         if key not in self._memos:

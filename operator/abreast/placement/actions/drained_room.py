@@ -43,9 +43,9 @@ def stale_holds_on(session: Session, gang: Demand) -> Counter[Slot]:
     stale = [slots for key, slots in session.inputs.stale_holds.items() if slots and key != gang.key]
     if not (stale and gang.firm):
         return no_counts()
-    rows, over = session.nodes.rows, session.snapshot.used > session.nodes.allocatable
-    overfull = {node for node, _ in gang.own if node in rows and over[rows[node]].any()}
-    return Counter(slot for slots in stale for slot in slots.elements() if slot.node in overfull)
+    own = {slot.node for slot in gang.own}
+    shared = (slot for slots in stale for slot in slots.elements() if slot.node in own)
+    return Counter(slot for slot in shared if session.snapshot.is_overfull(slot.node))
 
 
 def let_go(session: Session, drains: Iterable[Drain]) -> None:

@@ -33,7 +33,7 @@ def make_way(session: Session, planned: Sequence[Demand], placements: dict[Key, 
     held = _held_by_preemptors(session) if starting else set()
     for key, gang in starting.items():
         slots = _to_release(gang, placements[key])
-        is_reserved = any(slot.node in held and _is_overfull(session, slot) for slot in slots)
+        is_reserved = any(slot.node in held and session.snapshot.is_overfull(*slot) for slot in slots)
         if is_reserved or _is_drained(session, gang, slots, holding):
             placements[key] = replace(placements[key], obstructed=True)
 
@@ -69,7 +69,7 @@ def _lift_preemptors(session: Session, arriving: list[Slot], placements: dict[Ke
     """Nothing keeps a preemptor's room on such a node meanwhile, so this is done only while no pod would take it."""
     if not session.preemptors or session.snapshot.has_unschedulable_pods:
         return
-    nodes = {slot.node for slot in arriving if _is_overfull(session, slot)}
+    nodes = {slot.node for slot in arriving if session.snapshot.is_overfull(*slot)}
     for key, each in placements.items() if nodes else ():
         if key in session.preemptors and (unheld := _on(each.assigned, nodes)):
             placements[key] = replace(each, unheld=unheld)
@@ -86,18 +86,12 @@ def _is_drained(session: Session, gang: Demand, slots: set[Slot], holding: Seque
     touched = {slot.node for each in others for slot in each.own}
     for each in others:
         session.snapshot.charge(each.own)
-    is_blocked = any(slot.node in held or (slot.node in touched and _is_overfull(session, slot)) for slot in slots)
+    is_blocked = any(
+        slot.node in held or (slot.node in touched and session.snapshot.is_overfull(*slot)) for slot in slots
+    )
     session.snapshot.undo(start)
     return is_blocked
 
 
 def _on(nodes: Mapping[str, str], among: set[str]) -> frozenset[str]:
     return frozenset(uid for uid, node in nodes.items() if node in among)
-
-
-def _is_overfull(session: Session, slot: Slot) -> bool:
-    """kube-scheduler checks only the resources that the pod requests."""
-    table = session.nodes
-    if (row := table.rows.get(slot.node)) is None:
-        return False
-    return bool((session.snapshot.used[row] > table.allocatable[row])[table.vector(slot.requests) > 0].any())

@@ -103,14 +103,13 @@ def _demand(admitted: AdmittedGang) -> Demand:
 
 def _is_still_there(session: Session, admitted: AdmittedGang, node: str) -> bool:
     """Not if its node has gone or has failed the gang, or a pod of higher priority has taken the room."""
-    table = session.nodes
-    if (row := table.rows.get(node)) is None or node in admitted.avoid:
+    if node not in session.nodes.rows or node in admitted.avoid:
         return False
     changing_hands = chain(session.promised, (each.slots for each in session.usage.unsettled.values()))
-    if _is_overfull(session, row) and all(slot.node != node for slots in changing_hands for slot in slots):
+    if session.snapshot.is_overfull(node) and all(slot.node != node for slots in changing_hands for slot in slots):
         # A borrower that terminates is charged beside the spare, and so is a gang that drains its node.
         with taken_out(session, victims.leaving(session)), drained_room.as_if_free(session, session.drains):
-            return not _is_overfull(session, row)
+            return not session.snapshot.is_overfull(node)
     return True
 
 
@@ -118,10 +117,6 @@ def _is_eligible(session: Session, admitted: AdmittedGang, node: str) -> bool:
     row = session.nodes.rows[node]
     alone = Demand(admitted.key, admitted.spec, admitted.priority, session.now, admitted.spares[:1], Minimum(1))
     return any(session.if_empty.eligible(way)[row] for way in session.flavors.every_way(alone))
-
-
-def _is_overfull(session: Session, row: int) -> bool:
-    return bool((session.snapshot.used[row] > session.nodes.allocatable[row]).any())
 
 
 def _find(session: Session, gang: Demand) -> list[str]:
