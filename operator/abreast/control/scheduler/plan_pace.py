@@ -25,6 +25,7 @@ class PlanPace:
     def __init__(self, cache: Cache, gang_cache: GangCache) -> None:
         self._cache, self._gangs = cache, gang_cache
         self._rest_until = self._rest_owed = self._last_plan_ended = self._last_plan_seconds = 0.0
+        self._gives_way_since: float | None = None
 
     def seconds_until_plan(self, waiting: Collection[Key], *, is_due: bool, has_assessed: bool) -> float | None:
         """`waiting` are the gangs whose next write needs a plan. Returns `None` if nothing calls for one."""
@@ -33,13 +34,21 @@ class PlanPace:
             if waiting or is_due or gangs.unfinished or (has_assessed and gangs.has_freed_room):
                 return 0
         elif any(map(gangs.is_pressing, waiting)):
-            pause = self._last_plan_seconds * (_REST_FACTOR if gangs.is_any_start_unhindered else _LEAST_REST_FACTOR)
-            return max(self._last_plan_ended + min(pause, _LONGEST_YIELD) - now, 0)
+            since, factor = self._last_plan_ended, _LEAST_REST_FACTOR
+            if gangs.is_any_start_unhindered:
+                since, factor = self._give_way(now), _REST_FACTOR
+            return max(since + min(self._last_plan_seconds * factor, _LONGEST_YIELD) - now, 0)
         elif is_due or gangs.unfinished:
             if now < self._rest_until:
                 return self._rest_until - now
-            return _LOOK_EVERY if gangs.is_starting_any and now < self._rest_until + _LONGEST_YIELD else 0
+            return _LOOK_EVERY if gangs.is_starting_any and now < self._give_way(now) + _LONGEST_YIELD else 0
         return _GATHER_SECONDS if waiting or gangs.is_outdated or self._cache.occupancy.has_changed else None
+
+    def _give_way(self, now: float) -> float:
+        """Returns since when the next plan has been put off for gangs that are starting."""
+        if self._gives_way_since is None:
+            self._gives_way_since = now
+        return self._gives_way_since
 
     @property
     def seconds_until_retries(self) -> float:
@@ -47,7 +56,7 @@ class PlanPace:
 
     @contextmanager
     def planning(self) -> Iterator[None]:
-        gangs, started = self._gangs, clock.monotonic()
+        gangs, started, self._gives_way_since = self._gangs, clock.monotonic(), None
         yield
         spent = clock.monotonic() - started
         self._rest_until = started + spent + spent * (1 if gangs.unfinished or gangs.has_unplanned else _REST_FACTOR)

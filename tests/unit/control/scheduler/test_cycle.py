@@ -189,6 +189,26 @@ def test_over_a_long_backlog_even_pressing_plans_leave_time_between_them(cluster
     assert min((later[0] - earlier[0]).total_seconds() for earlier, later in pairwise(plans)) > 0.19
 
 
+@pytest.mark.parametrize("change", [[pod("plain", nodeName="n1")], gang("new", 1, gpu=9)], ids=["pod", "gang"])
+def test_a_plan_over_a_long_backlog_gives_way_to_a_start_for_a_moment_however_old_the_last_one_is(
+    cluster, scheduler, slow_down, monkeypatch, change
+):
+    monkeypatch.setattr(retries, "SHORT_BACKLOG", 0)
+    cluster.add_nodes(1, gpu=8)
+    plans = slow_down("plan", 0.2)
+    cluster.submit(gang("huge", 1, gpu=9)).wait_until("Waiting", "fit")
+    cluster.wait(30)
+    with scheduler.frozen():
+        cluster.submit(gang("starting", 1, cpu=1))
+        before = len(plans)
+        for each in change:
+            cluster.create(each)
+        cluster.wait(0.4)
+        assert len(plans) == before
+        cluster.wait(0.4)
+        assert len(plans) > before
+
+
 def test_a_new_leader_plans_though_there_is_no_gang(cluster, operator):
     operator.stop()
     cluster.own(queue("default"))
