@@ -10,5 +10,5 @@ def tune_collector() -> None:
     By default the collector rescans the cache repeatedly while modules load or events are parsed, and frees nothing.
     The young generations stay small enough that a collection of them holds up no start.
     """
-    gc.set_threshold(10_000, 3, 600)
+    gc.set_threshold(2000, 3, 3000)
     atexit.register(gc.freeze)  # skips the collection at exit
