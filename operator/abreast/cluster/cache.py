@@ -178,11 +178,9 @@ class Cache(Stores):
         self.gangs.wake_all()
 
     def _namespace_changed(self, old: Namespace | None, new: Namespace | None) -> None:
-        if new:
-            self.occupancy.namespaces[new.name] = new.labels
-        else:
-            del self.occupancy.namespaces[either(old, new).name]
-        self.note(ClusterEvent.NAMESPACE)
+        if not (old and new and old.labels == new.labels):
+            self.occupancy.put_namespace(either(old, new).name, new.labels if new else None)
+            self.note(ClusterEvent.NAMESPACE)
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if not (old and new and old.spec == new.spec):

@@ -90,6 +90,13 @@ class Occupancy:
         for uid in [uid for uid, pod in self._awaiting_volumes.items() if pod.nominated]:
             self._update_resident(uid)
 
+    def put_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
+        if labels is None:
+            del self.namespaces[name]
+        else:
+            self.namespaces[name] = labels
+            self._events.namespaces.add(name)
+
     def take_events(self) -> ClusterEvents:
         """Returns the cluster events since the last call, and clears them."""
         events, self._events = self._events, ClusterEvents()

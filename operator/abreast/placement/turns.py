@@ -35,8 +35,6 @@ _ALWAYS = ClusterEvent.NODE | ClusterEvent.QUEUE | ClusterEvent.DISRUPTION_BUDGE
 # Events that can't help a gang that would not fit an empty cluster.
 _OF_OTHER_PODS = ClusterEvent.ROOM | ClusterEvent.POD | ClusterEvent.ANTI_AFFINITY | ClusterEvent.DEMAND
 _OF_OTHER_PODS |= ClusterEvent.DEVICE
-# Events that can change whether a gang may start at all.
-_OF_ITS_TERMS = ClusterEvent.QUEUE | ClusterEvent.NAMESPACE
 # Events for a gang behind the head of a StrictFIFO queue: it may get its turn, or prove unable to start.
 _BEHIND = _ALWAYS | ClusterEvent.NAMESPACE | ClusterEvent.STORAGE
 _LEAST_EFFORT = 0.5  # of a turn, even one that searches nothing
@@ -238,7 +236,7 @@ class Turns:
             return QueueingHint(("behind", head), _BEHIND)
         identity = session.signature_when_empty(gang) or gang.key
         if session.rules.is_built_in and not (gang.started or placement.barred) and self._lacks_only_room(gang, reason):
-            return QueueingHint(identity, _OF_ITS_TERMS)
+            return QueueingHint(identity, ClusterEvent.QUEUE)
         events = _ALWAYS | session.policy_hints.wakes_on(gang)
         # A gang that may ask an autoscaler for nodes also depends on its queue's headroom and on the gangs that ask
         # before it.

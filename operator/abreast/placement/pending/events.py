@@ -15,6 +15,7 @@ class ClusterEvents:
     freed: set[str] = field(default_factory=set)  # the nodes on which capacity was freed
     have_gangs_shrunk: bool = False
     has_new_victims: bool = False  # a gang has started or changed, so that others may now be able to evict it
+    namespaces: set[str] = field(default_factory=set)  # those that are new or have other labels
 
 
 class QueueingHint(NamedTuple):

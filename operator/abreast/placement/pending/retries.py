@@ -25,11 +25,16 @@ _MEMBERS_A_BATCH = 4000
 _ANSWERS_A_BATCH, _FIRST_ANSWERS_A_BATCH, _GANGS_A_BATCH = 4, 12, 100
 _PAUSE_OF_A_ROUND = timedelta(seconds=2)
 
+_Due = dict[Hashable, set[Key]]
+
 
 class Retries:
     def __init__(self, gangs: UnschedulableGangs) -> None:
         self._gangs = gangs
-        self._due: dict[Hashable, set[Key]] = {}  # groups of equivalent gangs, first come first served
+        # Groups of equivalent gangs, first come first served. A change of the queues wakes thousands, so those that a
+        # particular event has woken have a line of their own.
+        self._particular: _Due = {}
+        self._general: _Due = {}
         self._times: dict[Key, datetime] = {}
         self._round: deque[Key] = deque()  # what is left of a round over all the gangs
         self._round_at: datetime | None = None  # when the round's next batch, or the next round, is due
@@ -42,11 +47,12 @@ class Retries:
 
     @property
     def has_due(self) -> bool:
-        return bool(self._due or self._gangs.unplanned)
+        return bool(self._particular or self._general or self._gangs.unplanned)
 
-    def add(self, groups: Iterable[tuple[Hashable, Iterable[Key]]]) -> None:
+    def add(self, groups: Iterable[tuple[Hashable, Iterable[Key]]], *, is_general: bool = False) -> None:
+        due = self._general if is_general else self._particular
         for identity, keys in groups:
-            self._due.setdefault(identity, set()).update(keys)
+            due.setdefault(identity, set()).update(keys)
 
     def add_at(self, key: Key, at: datetime) -> None:
         self._times[key] = min(self._times.get(key, at), at)
@@ -54,10 +60,12 @@ class Retries:
     def forget(self, key: Key) -> None:
         """Call before the gang leaves the unschedulable ones."""
         self._times.pop(key, None)
-        if (queued := self._gangs.by_key.get(key)) and (like := self._due.get(queued.hint.identity)):
-            like.discard(key)
-            if not like:
-                del self._due[queued.hint.identity]
+        queued = self._gangs.by_key.get(key)
+        for due in (self._particular, self._general):
+            if queued and (like := due.get(queued.hint.identity)):
+                like.discard(key)
+                if not like:
+                    del due[queued.hint.identity]
 
     def outdate_messages(self, now: datetime) -> None:
         """Notes that the gangs' status messages may be stale, and schedules a round of retries to refresh them."""
@@ -77,17 +85,19 @@ class Retries:
             if queued := self._gangs.by_key.get(key):
                 self.add([(queued.hint.identity, [key])])
         batch = self._unplanned()
-        for _ in range(_ANSWERS_A_BATCH if self.is_long else len(self._due)):
-            if not self._due or len(batch) >= _GANGS_A_BATCH:
+        lines = self._particular, self._general
+        for number in range(_ANSWERS_A_BATCH if self.is_long else sum(map(len, lines))):
+            due = lines[number % 2] or self._particular or self._general
+            if not due or len(batch) >= _GANGS_A_BATCH:
                 break
-            like = self._due.pop(identity := next(iter(self._due)))
+            like = due.pop(identity := next(iter(due)))
             batch += (taken := heapq.nsmallest(_GANGS_A_BATCH, like))
             if rest := like.difference(taken):
-                self._due[identity] = rest
+                due[identity] = rest
         return batch
 
     def all_due(self) -> list[Key]:
-        return sorted(key for keys in self._due.values() for key in keys)
+        return sorted({key for due in (self._particular, self._general) for keys in due.values() for key in keys})
 
     def _unplanned(self) -> list[Key]:
         batch: set[Key] = set()

@@ -130,6 +130,7 @@ class SchedulingQueue:
         """Before a plan: notes `events` for the gangs that they could help."""
         kinds, self._own_events = events.kinds | self._own_events, ClusterEvent.NONE
         if self._wake_all_at and now >= self._wake_all_at:
+            # The gangs that lack only room wait for QUEUE alone. The search finds any of them that time has helped.
             kinds, self._wake_all_at = ClusterEvent.ALL & ~ClusterEvent.QUEUE | kinds, None
         if not (self._unschedulable.started or self._unschedulable.is_any_woken_by(ClusterEvent.RESOURCE_QUOTA)):
             kinds &= ~ClusterEvent.RESOURCE_QUOTA  # it comes with every pod, and would call for a whole search
@@ -150,7 +151,9 @@ class SchedulingQueue:
             self.check_sizes_at = self.check_sizes_at or now + _CHECK_SIZES_AFTER
         elif ClusterEvent.NODE in kinds:  # any may have become too large for the cluster
             kinds = ClusterEvent.ALL
-        self._retries.add(self._unschedulable.woken_by(kinds))
+        self._retries.add(self._unschedulable.woken_by(kinds & ~ClusterEvent.QUEUE))
+        self._retries.add(self._unschedulable.woken_by(kinds & ClusterEvent.QUEUE), is_general=True)
+        self._retries.add(self._unschedulable.of_namespaces(events.namespaces), is_general=True)
         # These are not in the backlog, which must not take their room while they wait for a retry.
         self.move_to_active(list(self._unschedulable.started) if events.freed or of_anything else ())
         if kinds & (ClusterEvent.POD | ClusterEvent.ROOM | ClusterEvent.NODE) or have_gangs_changed:

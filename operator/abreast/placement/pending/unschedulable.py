@@ -4,7 +4,7 @@ Such a gang holds no capacity and blocks no other gang, so the others get the sa
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -87,3 +87,7 @@ class UnschedulableGangs:
     def woken_by(self, kinds: ClusterEvent) -> Iterator[tuple[Hashable, set[Key]]]:
         """Groups of equivalent gangs, each with its identity."""
         return (each for wakes_on, groups in self._by_hint.items() if wakes_on & kinds for each in groups.items())
+
+    def of_namespaces(self, names: Collection[str]) -> Iterator[tuple[Hashable, list[Key]]]:
+        keys = (key for key in self.by_key if key.namespace in names) if names else ()
+        return ((self.by_key[key].hint.identity, [key]) for key in keys)

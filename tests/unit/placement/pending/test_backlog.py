@@ -1,17 +1,18 @@
 """A long backlog gives a turn only to the gangs that could act, and misses none of those."""
 
+from datetime import timedelta
 from itertools import islice
 from random import Random
 
 import pytest
 
-from abreast.api.objects import Key
+from abreast.api.objects import Key, timestamp
 from abreast.gang.status import PlanResult, build_status
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending import retries
 from abreast.placement.pending.prospects import Prospects
 from abreast.placement.queues.line import Order, all_places, places
-from tests.builders import GPU, apart, flavor, gang, pod, queue
+from tests.builders import GPU, apart, flavor, gang, near, pod, queue
 from tests.settings import examples
 from tests.unit.placement.pending.leading import QUEUES, come_to_rest, drains, starts
 from tests.unit.world import Leader
@@ -92,6 +93,41 @@ def test_a_new_gang_that_fits_waits_for_no_retry_of_the_others(world, crowded):
     crowded.turn()
     assert crowded.gang_cache.has_retries
     assert crowded.placement("new").assigned
+
+
+def test_a_deadline_retries_none_of_the_gangs_that_lack_only_room(world, crowded):
+    times = {name: timestamp(world.now + timedelta(seconds=n)) for name, n in (("start", 60), ("end", 600))}
+    body = {"kind": "NodeReservation", "metadata": {"name": "soon"}, "spec": times | {"nodeSelector": {"pool": "cpu"}}}
+    world.add(body | {"status": {"nodes": ["n2"]}})
+    come_to_rest(crowded)
+    world.wait(60)
+    assert len(crowded.turn()) < 10
+    assert not crowded.gang_cache.has_retries
+
+
+def test_a_new_namespace_retries_no_gang_of_the_others(world, crowded):
+    world.add({"kind": "Namespace", "metadata": {"name": "new"}})
+    assert crowded.turn() == {"g000"}
+    assert not crowded.gang_cache.has_retries
+
+
+def test_a_gang_that_lacks_only_room_is_refused_once_its_namespace_has_other_labels(world, crowded):
+    selector = {"matchExpressions": [{"key": "banned", "operator": "DoesNotExist"}]}
+    world.change("Queue", "red", spec={"namespaceSelector": selector})
+    come_to_rest(crowded)
+    world.add({"kind": "Namespace", "metadata": {"name": "test", "labels": {"banned": "yes"}}})
+    come_to_rest(crowded)
+    assert crowded.placement("g147").no_fit.reason == "NamespaceNotAllowed"
+
+
+def test_a_gang_that_an_event_may_have_helped_does_not_wait_for_those_that_a_queue_has_woken(world, crowded):
+    world.add(*gang("near", 1, affinity=near("pool", {"app": "server"}), nodeSelector={"pool": "cpu"}))
+    come_to_rest(crowded)
+    world.change("Queue", "red", spec={"weight": 2})
+    crowded.turn()
+    world.add(pod("server", nodeName="n2", labels={"app": "server"}))
+    crowded.turn()
+    assert crowded.placement("near").assigned
 
 
 def test_a_new_gang_takes_no_room_from_those_that_a_plan_had_no_effort_for(world, crowded):
