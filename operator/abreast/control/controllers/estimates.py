@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import pickle
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from datetime import datetime, timedelta
 from itertools import repeat, takewhile
 
@@ -82,7 +82,7 @@ class Estimator:
             return pickle.dumps(([each for step in steps for each in step.items()], forecast.outdated_at))
 
         before, queues, began = self._cluster(), self._cache.queue_tree, clock.monotonic()
-        answer, ended = await in_fork(work, 2 * _LONGEST_FORECAST), clock.monotonic()
+        answer, ended = await in_fork(work, 2 * _LONGEST_FORECAST, self._pauses()), clock.monotonic()
         estimates, forecast.outdated_at = pickle.loads(answer) if answer else ([], None)
         unknown = self._estimated().difference(key for key, _ in estimates)
         unwritten = deque([*estimates, *zip(sorted(unknown), repeat(None))])
@@ -97,6 +97,16 @@ class Estimator:
                 await asyncio.sleep(_BETWEEN_ESTIMATES if self._adopt(*unwritten.popleft()) else 0)
             else:
                 await asyncio.sleep(min(look_at, rest_until) - clock.monotonic())
+
+    async def _pauses(self) -> AsyncIterator[bool]:
+        """While gangs start, but for at most half of the time, or a busy cluster would get no estimates."""
+        while True:
+            await self._gang_cache.wait_for_a_start()
+            began = clock.monotonic()
+            yield True
+            await self._gang_cache.give_way()
+            yield False
+            await asyncio.sleep(clock.monotonic() - began)
 
     def _estimated(self) -> set[Key]:
         return {key for key, state in self._gang_cache.states.items() if state.estimate}

@@ -12,7 +12,7 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Callable
 from pathlib import Path
 
 logger = logging.getLogger(__name__)
@@ -20,8 +20,12 @@ logger = logging.getLogger(__name__)
 _MORE_MEMORY = 2**30
 
 
-async def in_fork(work: Callable[[], bytes], seconds: int) -> bytes | None:
-    """Returns `None` if the work has failed or has run out of time."""
+async def in_fork(work: Callable[[], bytes], seconds: int, pauses: AsyncIterable[bool] | None = None) -> bytes | None:
+    """Returns `None` if the work has failed or has run out of time.
+
+    The child is stopped whenever `pauses` yields true, until it yields false. Even at the lowest priority it slows the
+    processes beside it.
+    """
     reading, writing = os.pipe()
     try:
         child = os.fork()
@@ -39,13 +43,26 @@ async def in_fork(work: Callable[[], bytes], seconds: int) -> bytes | None:
             result = pipe.read()
         return None if os.waitpid(child, 0)[1] else result
 
+    def send(number: signal.Signals) -> None:
+        if not collecting.done():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(child, number)
+
+    async def follow(pauses: AsyncIterable[bool]) -> None:
+        try:
+            async for is_paused in pauses:
+                send(signal.SIGSTOP if is_paused else signal.SIGCONT)
+        finally:
+            send(signal.SIGCONT)  # a stopped child would not even hear its alarm
+
     collecting = asyncio.ensure_future(asyncio.to_thread(collect))
+    pausing = asyncio.create_task(follow(pauses)) if pauses else None
     try:
         return await asyncio.shield(collecting)
     finally:
-        if not collecting.done():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(child, signal.SIGKILL)
+        if pausing:
+            pausing.cancel()
+        send(signal.SIGKILL)
 
 
 def _work_and_exit(work: Callable[[], bytes], pipe: int, seconds: int) -> None:

@@ -51,6 +51,7 @@ class GangCache:
         self._usage = QueueUsage()
         self._revoked: dict[Key, Cause] = {}
         self._assignments = itertools.count(1)
+        self._has_assigned = asyncio.Event()
         cache.occupancy.are_details_read = not self.rules.is_built_in
 
     def assess(self, key: Key, now: datetime) -> GangState | None:
@@ -378,6 +379,11 @@ class GangCache:
                 return
             await asyncio.sleep(_LOOK_EVERY)
 
+    async def wait_for_a_start(self) -> None:
+        while not self.is_starting_any:
+            self._has_assigned.clear()
+            await self._has_assigned.wait()
+
     def forecast(self, now: datetime) -> Forecast:
         """Returns a forecast that starts from the present state, which later changes leave alone."""
         cache, waiting = self._cache, list[Demand]()
@@ -412,6 +418,7 @@ class GangCache:
         if placement.assigned and not state.placement.assigned:
             state.assigned_as = next(self._assignments)
         if placement.assigned:
+            self._has_assigned.set()
             state.earmarked_in_vain_under = None
         elif placement.barred and state.placement.earmarks and not placement.earmarks:
             state.earmarked_in_vain_under = self._cache.queue_tree.lineage(state.assessment.gang.spec.queue)

@@ -1,6 +1,7 @@
 """Queues that go by time, their limits, and estimated starts, through the whole control loop."""
 
 import asyncio
+import contextlib
 
 import pytest
 
@@ -246,12 +247,15 @@ class TestEstimatesOfALongLine:
     def line(self, cluster, monkeypatch):
         """Two gangs wait, and a forecast takes 20 seconds."""
 
-        async def slowly(work, _):
+        async def slowly(work, _, pauses):
             self.forecasts.append(answer := work())
-            await asyncio.sleep(20)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(20):
+                    async for is_paused in pauses:
+                        self.pauses.append((is_paused, clock.monotonic()))
             return answer
 
-        self.forecasts = []
+        self.forecasts, self.pauses = [], []
         monkeypatch.setattr(estimates, "in_fork", slowly)
         monkeypatch.setattr(forecast, "SHORT_BACKLOG", 0)
         cluster.own(queue("own"))
@@ -260,6 +264,21 @@ class TestEstimatesOfALongLine:
         cluster.wait(25)
         assert estimate_of(c)[0] == near(5975)
         return b, c
+
+    @pytest.mark.gates_only
+    def test_a_forecast_pauses_while_a_gang_starts_but_for_half_of_the_time_at_most(self, cluster, scheduler, line):
+        before = len(self.forecasts)
+        cluster.add_nodes(1)
+        eventually(lambda: len(self.forecasts) > before, seconds=30)
+        assert self.pauses == []
+        with scheduler.frozen():
+            small = cluster.submit(gang("small", 1, cpu=1))
+            cluster.wait(7)
+        small.wait_until("Running")
+        cluster.wait(5)
+        states, times = zip(*self.pauses, strict=True)
+        assert states == (True, False, True, False)
+        assert times[2] - times[1] == pytest.approx(times[1] - times[0], abs=0.01)
 
     def test_they_are_renewed_early_after_many_gangs_have_gone(self, cluster, line):
         b, c = line
