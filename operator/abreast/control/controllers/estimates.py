@@ -101,7 +101,7 @@ class Estimator:
     async def _pauses(self) -> AsyncIterator[bool]:
         """While gangs start, but for at most half of the time, or a busy cluster would get no estimates."""
         while True:
-            await self._gang_cache.wait_for_a_start()
+            await self._gang_cache.starts.wait_for_one()
             began = clock.monotonic()
             yield True
             await self._gang_cache.give_way()

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -14,6 +14,7 @@ from abreast.api.podgroup import Cause, Phase
 from abreast.cluster.cache import Cache
 from abreast.control.release.start_timers import with_new_timers
 from abreast.control.release.state import GangState, admitted_orphans
+from abreast.control.scheduler.starts import Starts
 from abreast.gang.grants import growth
 from abreast.gang.lifecycle import assess
 from abreast.gang.minimum import Minimum
@@ -47,11 +48,10 @@ class GangCache:
         self.unfinished = False  # the last plan did not get to every gang, so another is needed
         self.is_outdated = False  # something has changed that no whole plan has seen
         self._queue = SchedulingQueue()
-        self.backlog = self._queue.backlog
+        self.backlog, self.starts = self._queue.backlog, Starts(self.states, self._queue.active)
         self._usage = QueueUsage()
         self._revoked: dict[Key, Cause] = {}
         self._assignments = itertools.count(1)
-        self._has_assigned = asyncio.Event()
         cache.occupancy.are_details_read = not self.rules.is_built_in
 
     def assess(self, key: Key, now: datetime) -> GangState | None:
@@ -249,19 +249,6 @@ class GangCache:
     def has_freed_room(self) -> bool:
         return bool(self._cache.ledger.freed_nodes or self._usage.have_shrunk)
 
-    @property
-    def is_starting_any(self) -> bool:
-        return any(self._starting())
-
-    @property
-    def is_any_start_unhindered(self) -> bool:
-        """Whether a gang is starting and needs no plan for its next step."""
-        return any(each.planned for each in self._starting())
-
-    def _starting(self) -> Iterator[GangState]:
-        states = (self.states[key] for key in self._queue.active)
-        return (each for each in states if each.placement.assigned and not each.placement.preemption)
-
     def _take_events(self, now: datetime) -> ClusterEvents:
         events, usage = self._cache.occupancy.take_events(), self._usage
         events.have_gangs_shrunk, events.has_new_victims = bool(usage.have_shrunk), bool(usage.new_victims)
@@ -375,14 +362,9 @@ class GangCache:
     async def give_way(self) -> None:
         """For work that can wait: returns once no gang is starting, and there has been a first plan."""
         for _ in range(round(_LONGEST_YIELD / _LOOK_EVERY)):
-            if self.has_planned and not self.is_starting_any:
+            if self.has_planned and not self.starts.is_any_under_way:
                 return
             await asyncio.sleep(_LOOK_EVERY)
-
-    async def wait_for_a_start(self) -> None:
-        while not self.is_starting_any:
-            self._has_assigned.clear()
-            await self._has_assigned.wait()
 
     def forecast(self, now: datetime) -> Forecast:
         """Returns a forecast that starts from the present state, which later changes leave alone."""
@@ -418,7 +400,7 @@ class GangCache:
         if placement.assigned and not state.placement.assigned:
             state.assigned_as = next(self._assignments)
         if placement.assigned:
-            self._has_assigned.set()
+            self.starts.note_assignment()
             state.earmarked_in_vain_under = None
         elif placement.barred and state.placement.earmarks and not placement.earmarks:
             state.earmarked_in_vain_under = self._cache.queue_tree.lineage(state.assessment.gang.spec.queue)

@@ -35,13 +35,16 @@ class PlanPace:
                 return 0
         elif any(map(gangs.is_pressing, waiting)):
             since, factor = self._last_plan_ended, _LEAST_REST_FACTOR
-            if gangs.is_any_start_unhindered:
+            if gangs.starts.is_any_unhindered:
                 since, factor = self._give_way(now), _REST_FACTOR
             return max(since + min(self._last_plan_seconds * factor, _LONGEST_YIELD) - now, 0)
+        elif (waiting or is_due or gangs.unfinished) and gangs.starts.is_any_obstructed:
+            return max(self._last_plan_ended + self._last_plan_seconds - now, 0)
         elif is_due or gangs.unfinished:
             if now < self._rest_until:
                 return self._rest_until - now
-            return _LOOK_EVERY if gangs.is_starting_any and now < self._give_way(now) + _LONGEST_YIELD else 0
+            gives_way = gangs.starts.is_any_under_way and now < self._give_way(now) + _LONGEST_YIELD
+            return _LOOK_EVERY if gives_way else 0
         return _GATHER_SECONDS if waiting or gangs.is_outdated or self._cache.occupancy.has_changed else None
 
     def _give_way(self, now: float) -> float:

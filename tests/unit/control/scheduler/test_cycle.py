@@ -209,6 +209,21 @@ def test_a_plan_over_a_long_backlog_gives_way_to_a_start_for_a_moment_however_ol
         assert len(plans) > before
 
 
+def test_over_a_long_backlog_the_plans_that_lift_a_hold_do_not_wait_for_the_gang_that_it_obstructs(
+    cluster, monkeypatch
+):
+    monkeypatch.setattr(retries, "SHORT_BACKLOG", 0)
+    cluster.add_nodes(1, gpu=8)
+    cluster.create(pod("busy", gpu=4, nodeName="n1"))
+    cluster.submit(gang("huge", 1, gpu=9)).wait_until("Waiting", "fit")
+    large = cluster.submit(gang("large", 1, gpu=8))
+    eventually(lambda: large.holds)
+    cluster.wait(30)
+    cluster.submit(gang("small", 1, cpu=1))
+    cluster.wait(0.3)
+    assert cluster.node_of("small-0") == "n1"
+
+
 def test_a_new_leader_plans_though_there_is_no_gang(cluster, operator):
     operator.stop()
     cluster.own(queue("default"))
