@@ -78,6 +78,11 @@ class GangState:
         return not self.placement.barred or self.is_barred_for_now
 
     @property
+    def does_demand_follow_queue(self) -> bool:
+        """Whether a change of its Queue may change `demand`, through `has_earmarked_in_vain` or `sliced_at`."""
+        return bool(self.earmarked_in_vain_under or self.assessment.status.stops)
+
+    @property
     def began(self) -> datetime | None:
         """When the current attempt began, if the recorded status did not yet show it at the last assessment."""
         attempt, recorded = self.assessment.status.attempt, self.assessment.gang.group.status.attempt

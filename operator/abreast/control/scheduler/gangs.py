@@ -317,8 +317,8 @@ class GangCache:
         for key, demand in self._queue.active.items():
             state = self.states[key]
             if not is_releasing(key):
-                # Recompute the demand, since a gang's capacity changes during its writes without a new assessment.
-                if demand is None or demand.own or demand.kept:
+                # A gang's capacity changes during its writes without a new assessment, and so may its Queue.
+                if demand is None or demand.own or demand.kept or state.does_demand_follow_queue:
                     demand = self._queue.active[key] = state.demand(cache)
                 active.append(demand)
             elif len((gang := state.assessment.gang).waiting) > len(state.placement.assigned):

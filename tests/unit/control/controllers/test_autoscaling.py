@@ -115,7 +115,7 @@ def test_a_gang_that_no_kind_of_node_would_take_earmarks_nothing(autoscaler, clu
 
 
 @both_kinds
-def test_a_gang_earmarks_again_when_its_queue_has_changed(autoscaler, cluster):
+def test_a_gang_earmarks_again_when_its_queue_has_changed(autoscaler, cluster, any_length):
     cluster.add_nodes(1, gpu=8)
     cluster.own(queue("q", capability={GPU: 16}, patienceSeconds=100))
     running(cluster, "first", gpu=2, group={"queue": "q"})
