@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from datetime import datetime
 from functools import cached_property, reduce
 from typing import Any, TypeVar
 
@@ -26,10 +25,8 @@ from abreast.placement.endings import Endings
 from abreast.placement.fit.placer import Bounds, Placer
 from abreast.placement.fit.solve import Outcome
 from abreast.placement.flavors import Flavors
-from abreast.placement.framework.combined_hints import CombinedHints
-from abreast.placement.framework.profile import DEFAULT
+from abreast.placement.gang_hints import GangHints
 from abreast.placement.health import NodeHealth
-from abreast.placement.hints import ClusterEvent, Hints
 from abreast.placement.inputs import PlanInput, PlanMemo, Rules
 from abreast.placement.node_limits import guarantee_caps, queue_limits, zone_limits
 from abreast.placement.nodes import Floats
@@ -44,6 +41,7 @@ from abreast.placement.queues.tree import ROOT
 from abreast.placement.queues.usage import AdmittedGang
 from abreast.placement.queues.users import UserShares
 from abreast.placement.residents import Resident, Standing
+from abreast.placement.signatures import Signatures
 from abreast.placement.snapshot import Snapshot
 from abreast.placement.stuck_pods import StuckPods
 
@@ -65,7 +63,13 @@ class Session:
         is_autoscaled = bool(inputs.most_requests)
         self.flavors = Flavors(self.nodes, self.tree, self.scopes, self.remembered, autoscaled=is_autoscaled)
         self.health = NodeHealth(self.nodes, rules.health.bad_conditions, self.usage, self.remembered)
-        self.if_empty = EmptyCluster(self.snapshot, self.flavors, self.remembered, self.placer, self._key_when_empty)
+        self.calendar = Calendar(inputs.reservations, self.nodes, self.tree, self.now, self.remembered)
+        self.open_zones = tuple(zone.name for zone in self.settings.revocable_zones if windows.is_open(zone, self.now))
+        self.errors: list[Exception] = []  # for the log
+        self.hints = GangHints(rules, self.errors)
+        self.signatures = Signatures(inputs, self.hints, self.calendar, self.health, self.open_zones)
+        remember_by = self.signatures.when_empty_or_own
+        self.if_empty = EmptyCluster(self.snapshot, self.flavors, self.remembered, self.placer, remember_by)
         self.lent_spares: set[Key] = set()  # the gangs whose spares this plan has lent
         self.drains: list[Drain] = []
         self.promised: list[Counter[Slot]] = []  # the capacity that this plan has assigned
@@ -76,12 +80,6 @@ class Session:
         self.moving: set[Key] = set()  # the victims that will start again elsewhere, and have no room there yet
         self.orders: dict[Key, Order] = {}
         self.unsortable: dict[Key, Exception] = {}  # the gangs for which a `gangOrder` policy raised
-        self.errors: list[Exception] = []  # for the log
-        self.policy_hints = CombinedHints(rules.policies.deciding, self.errors)
-        self.order_hints = CombinedHints([*rules.policies.queue_order, *rules.policies.gang_order], self.errors)
-        self._filter_hints = {
-            name: CombinedHints(each.filter_hints, self.errors) for name, each in rules.profiles.items()
-        }
         self.barred = set(inputs.barred)
         self.starting: list[tuple[Demand, Mapping[str, str]]] = []  # with a limit, and assigned in this plan
         # The gangs that have lent room, and whose turn in this plan is yet to come.
@@ -102,9 +100,7 @@ class Session:
         self.spent = 0.0  # search steps used, out of `inputs.effort`
         self.outcome = Outcome.NO_FIT  # of the current gang's attempt to fit in free capacity
         self.deadlines = [windows.next_look(zone, self.now) for zone in self.settings.revocable_zones]
-        self.calendar = Calendar(inputs.reservations, self.nodes, self.tree, self.now, self.remembered)
         self.deadlines += self.calendar.changes()
-        self.open_zones = tuple(zone.name for zone in self.settings.revocable_zones if windows.is_open(zone, self.now))
 
         # Capacity that a gang drains is not reserved, so it counts as free until that gang's turn.
         for gang in inputs.active:
@@ -339,51 +335,9 @@ class Session:
             "demand", gang, lambda: Counter() if self.spent_budget(gang) else self.if_empty.usable_demand(gang)
         )
 
-    def filter_hints(self, gang: Demand) -> Hints:
-        return self._filter_hints.get(gang.spec.profile or DEFAULT, self._filter_hints[DEFAULT])
-
-    def wakes_on(self, gang: Demand) -> ClusterEvent:
-        return self.filter_hints(gang).wakes_on(gang) | self.policy_hints.wakes_on(gang)
-
-    def retry_at(self, gang: Demand) -> datetime | None:
-        times = (hints.retry_at(gang, self.now) for hints in (self.filter_hints(gang), self.policy_hints))
-        return min(filter(None, times), default=None)
-
-    def signature(self, gang: Demand) -> Hashable | None:
-        """A key that is equal for gangs that all filters and policies treat alike; `None` if the gang has none."""
-        of_filters = self.filter_hints(gang).signature(gang, self.snapshot)
-        of_policies = of_filters and self.policy_hints.signature(gang, self.snapshot)
-        user = gang.user if self.tree.user_capability else ""
-        barring = (each.name for each in self.barring(gang))
-        return of_policies and (of_filters, of_policies, user, self.health.quarantined(gang), *barring)
-
     def barring(self, gang: Demand) -> list[NodeReservation]:
         """The NodeReservations whose nodes the gang may not take."""
         return self.calendar.barring(gang, self.usage.admitted_gangs.get(gang.key))
-
-    def node_access(self, gang: Demand) -> Hashable:
-        """What the time of day, the calendar and quarantines decide about the gang's nodes."""
-        return (
-            self.open_zones,
-            self.health.quarantined(gang),
-            *((each.uid, each.version) for each in self.barring(gang)),
-        )
-
-    def signature_when_empty(self, gang: Demand) -> Hashable | None:
-        """Like `signature`, for questions about an empty cluster, in which policies play no part."""
-        found = self.once("signature", gang, lambda: self.filter_hints(gang).signature(gang, self._empty))
-        return (found, names) if found and (names := self.health.quarantined(gang, if_empty=True)) else found
-
-    def _key_when_empty(self, gang: Demand) -> Hashable | None:
-        """A gang that drains is in every plan, so without a signature its answers are kept under its own pods."""
-        if (signature := self.signature_when_empty(gang)) or not (gang.drains and self.rules.is_built_in):
-            return signature
-        pods = (*gang.members, *gang.stand_ins)
-        if any(pod.shape.claims or pod.footprint.has_volumes for pod in pods):
-            return None
-        own = tuple((pod.uid, pod.version, pod.shape, pod.role, *pod.labels.items()) for pod in pods)
-        terms = repr((gang.spec, gang.minimum, self.snapshot.namespaces.get(gang.key.namespace)))
-        return own, terms, frozenset(gang.arrived), self.health.quarantined(gang, if_empty=True)
 
     def once(self, question: Hashable, gang: object, work_out: Callable[[], T]) -> T:
         """Caches an answer about this very object for the rest of the plan."""
@@ -394,10 +348,6 @@ class Session:
 
     def spend(self, steps: float) -> None:
         self.spent += steps
-
-    @cached_property
-    def _empty(self) -> Snapshot:
-        return self.snapshot.emptied()
 
     @cached_property
     def budgets(self) -> BudgetIndex:

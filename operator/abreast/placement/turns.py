@@ -84,7 +84,7 @@ class Turns:
     def _likeness(self, gang: Demand) -> Hashable:
         session, queue = self._session, gang.spec.queue
         is_special = gang.key in session.unsortable or gang.key in session.usage.borrowers
-        if is_special or not (signature := session.signature(gang)):
+        if is_special or not (signature := session.signatures.of(gang)):
             return None
         drains = len(allocate.backfillable_drains(session, gang)), len(lend.lendable_drains(session, gang))
         is_sliced = queue in session.tree.specs and session.tree.specs[queue].time_slice_seconds
@@ -207,15 +207,15 @@ class Turns:
         demand = Counter[str]() if is_barred else session.demand_of(gang)
         need = None if gang.started else need_of(gang)
         if not (turn and turn.hint):
-            hint = QueueingHint(session.signature_when_empty(gang) or gang.key, ClusterEvent.ALL)
+            hint = QueueingHint(session.signatures.when_empty(gang) or gang.key, ClusterEvent.ALL)
             is_needed = need is None or self._has_lent_or_earmarked(gang) or gang.spec.queue not in session.tree.paths
             return (
                 None
                 if is_needed
                 else QueuedGang(gang, hint, order, demand, need, is_planned=False, is_barred=is_barred)
             )
-        times = [session.retry_at(gang)]
-        times += (session.order_hints.retry_at(gang, session.now), reorders_at(session, gang)) if order else ()
+        times = [session.hints.retry_at(gang, session.now)]
+        times += (session.hints.of_order.retry_at(gang, session.now), reorders_at(session, gang)) if order else ()
         reason = turn.placement.no_fit.reason if turn.placement.no_fit else ""
         needs_new_nodes = order and reason == "NeverFits" and gang.spec.queue in session.tree.specs
         if reason == OVER_USER_LIMIT or needs_new_nodes:  # once overdue, it earmarks
@@ -234,17 +234,17 @@ class Turns:
             return QueueingHint(gang.key, ClusterEvent.ALL)
         if reason == BEHIND and (head := self._stalled.get(gang.spec.queue)):
             return QueueingHint(("behind", head), _BEHIND)
-        identity = session.signature_when_empty(gang) or gang.key
+        identity = session.signatures.when_empty(gang) or gang.key
         if session.rules.is_built_in and not (gang.started or placement.barred) and self._lacks_only_room(gang, reason):
             return QueueingHint(identity, ClusterEvent.QUEUE)
-        events = _ALWAYS | session.policy_hints.wakes_on(gang)
+        events = _ALWAYS | session.hints.of_policies.wakes_on(gang)
         # A gang that may ask an autoscaler for nodes also depends on its queue's headroom and on the gangs that ask
         # before it.
         if reason == "NeverFits" and not session.inputs.most_requests:
-            events |= session.filter_hints(gang).wakes_on(gang) & ~(_OF_OTHER_PODS | ClusterEvent.TURN)
+            events |= session.hints.of_filters(gang).wakes_on(gang) & ~(_OF_OTHER_PODS | ClusterEvent.TURN)
         else:
-            events |= session.filter_hints(gang).wakes_on(gang) | ClusterEvent.ROOM | ClusterEvent.TURN
-            events |= session.order_hints.wakes_on(gang)
+            events |= session.hints.of_filters(gang).wakes_on(gang) | ClusterEvent.ROOM | ClusterEvent.TURN
+            events |= session.hints.of_order.wakes_on(gang)
         if reason == "OverQuota":
             events |= ClusterEvent.RESOURCE_QUOTA
         return QueueingHint(identity, events)

@@ -29,8 +29,8 @@ def has_nodes(session: Session, gang: Demand) -> bool:
     def fingerprint() -> int:
         return hash(snapshot_of(session).used.tobytes())
 
-    signature, basis = session.signature_when_empty(gang), session.once("services", session, fingerprint)
-    key = "beside services", signature, session.node_access(gang), basis
+    signature, basis = session.signatures.when_empty(gang), session.once("services", session, fingerprint)
+    key = "beside services", signature, session.signatures.of_node_access(gang), basis
     if signature and key in session.remembered:
         return bool(session.remembered[key])
     found = nodes_for(session, gang, snapshot_of(session), np.zeros(len(session.nodes))) is not None

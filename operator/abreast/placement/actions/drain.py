@@ -79,8 +79,8 @@ def _choose(session: Session, gang: Demand, cost: Floats, eligible: Mask) -> Map
     habit = session.nodes.named(gang.kept.values())
     cost = cost - _SAME_NODE_DISCOUNT * habit
     # The earlier choice stands while its nodes are still the cheapest and the never-ending pods are the same.
-    signature = session.signature_when_empty(gang)
-    key, basis = ("drains", gang.key), (signature, settled.used.tobytes(), session.node_access(gang), dict(gang.kept))
+    signature, access = session.signatures.when_empty(gang), session.signatures.of_node_access(gang)
+    key, basis = ("drains", gang.key), (signature, settled.used.tobytes(), access, dict(gang.kept))
     cheapest = habit.any() and cost[habit].max() <= cost[eligible & ~habit].min(initial=np.inf)
     if cheapest and signature and session.remembered.get(key) == basis:
         return gang.kept

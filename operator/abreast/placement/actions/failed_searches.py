@@ -21,8 +21,8 @@ class _Failure(NamedTuple):
 class SearchInputs:
     def __init__(self, session: Session, gang: Demand, kind: str, units: list[Candidate], is_reclaim: bool) -> None:
         """`units` are the candidates, and what is leaving anyway."""
-        self._session, self._gang, self._events = session, gang, session.wakes_on(gang)
-        self._signature = None if ClusterEvent.POD in self._events else session.signature(gang)
+        self._session, self._gang, self._events = session, gang, session.hints.wakes_on(gang)
+        self._signature = None if ClusterEvent.POD in self._events else session.signatures.of(gang)
         whose = self._signature or (gang.key, *(each.flavor for each in gang.shapes))
         self._failures: dict[int, _Failure] = session.remembered.setdefault((kind, whose), {})
         self._units, self._is_reclaim = units, is_reclaim
@@ -37,7 +37,8 @@ class SearchInputs:
     def note_failure(self) -> None:
         if len(self._failures) >= _MOST_FAILURES:
             del self._failures[next(iter(self._failures))]
-        self._failures[self._key] = _Failure(self._session.blocking_budget, self._session.retry_at(self._gang))
+        session = self._session
+        self._failures[self._key] = _Failure(session.blocking_budget, session.hints.retry_at(self._gang, session.now))
 
     @cached_property
     def _key(self) -> int:
@@ -51,9 +52,8 @@ class SearchInputs:
         ties = None if self._signature else self._ties()
         used = session.snapshot.used.tobytes()
         reader = bool(budgets) and gang.key.namespace  # a failure may name a budget
-        return hash(
-            (used, reader, session.node_access(gang), pods, nominees, budgets, shares, ties, *self._declared_inputs())
-        )
+        access = session.signatures.of_node_access(gang)
+        return hash((used, reader, access, pods, nominees, budgets, shares, ties, *self._declared_inputs()))
 
     def _division(self) -> int:
         deserved, spent = self._session.shares.deserved, self._session.inputs.history.spent_at

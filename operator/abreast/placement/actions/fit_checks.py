@@ -49,7 +49,7 @@ def _fitting(session: Session, requests: Amounts, priority: int, nodes: Mask) ->
 def nodes_to_count(session: Session, gang: Demand) -> Mask:
     """At least the nodes that the gang could use, as far as that is known without running a filter."""
     # A draining gang is in every plan, so its eligible nodes are already cached.
-    if gang.drains and session.signature_when_empty(gang):
+    if gang.drains and session.signatures.when_empty(gang):
         return session.if_empty.eligible(gang)
     if len(gang.shapes) == 1 and (flavor := gang.shapes[0].flavor) is not None:
         return session.scopes.flavors[flavor]
