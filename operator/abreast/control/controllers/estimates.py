@@ -82,11 +82,13 @@ class Estimator:
             return pickle.dumps(([each for step in steps for each in step.items()], forecast.outdated_at))
 
         before, queues, began = self._cluster(), self._cache.queue_tree, clock.monotonic()
-        answer, ended = await in_fork(work, 2 * _LONGEST_FORECAST, self._pauses()), clock.monotonic()
+        pauses: list[float] = []
+        answer, ended = await in_fork(work, 2 * _LONGEST_FORECAST, self._pauses(pauses)), clock.monotonic()
         estimates, forecast.outdated_at = pickle.loads(answer) if answer else ([], None)
         unknown = self._estimated().difference(key for key, _ in estimates)
         unwritten = deque([*estimates, *zip(sorted(unknown), repeat(None))])
-        look_at, rest_until = ended + max(ended - began, _LOOK_EVERY), ended + (ended - began) * _REST_FACTOR
+        spent = ended - began - sum(pauses)
+        look_at, rest_until = ended + max(spent, _LOOK_EVERY), ended + spent * _REST_FACTOR
         while unwritten or clock.monotonic() < rest_until:
             if clock.monotonic() >= look_at:
                 if queues is not self._cache.queue_tree or any(map(_differ_much, before, self._cluster())):
@@ -98,15 +100,16 @@ class Estimator:
             else:
                 await asyncio.sleep(min(look_at, rest_until) - clock.monotonic())
 
-    async def _pauses(self) -> AsyncIterator[bool]:
+    async def _pauses(self, lengths: list[float]) -> AsyncIterator[bool]:
         """While gangs start, but for at most half of the time, or a busy cluster would get no estimates."""
         while True:
             await self._gang_cache.starts.wait_for_one()
             began = clock.monotonic()
             yield True
             await self._gang_cache.give_way()
+            lengths.append(clock.monotonic() - began)
             yield False
-            await asyncio.sleep(clock.monotonic() - began)
+            await asyncio.sleep(lengths[-1])
 
     def _estimated(self) -> set[Key]:
         return {key for key, state in self._gang_cache.states.items() if state.estimate}

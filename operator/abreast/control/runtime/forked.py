@@ -8,24 +8,28 @@ import asyncio
 import contextlib
 import gc
 import logging
+import mmap
 import os
 import resource
 import signal
 import sys
+import time
 from collections.abc import AsyncIterable, Callable
 from pathlib import Path
 
 logger = logging.getLogger(__name__)
 
 _MORE_MEMORY = 2**30
+_LOOK_EVERY = 0.005
 
 
 async def in_fork(work: Callable[[], bytes], seconds: int, pauses: AsyncIterable[bool] | None = None) -> bytes | None:
     """Returns `None` if the work has failed or has run out of time.
 
-    The child is stopped whenever `pauses` yields true, until it yields false. Even at the lowest priority it slows the
+    The child sleeps from when `pauses` yields true until it yields false. Even at the lowest priority it slows the
     processes beside it.
     """
+    is_paused = mmap.mmap(-1, 1)
     reading, writing = os.pipe()
     try:
         child = os.fork()
@@ -35,7 +39,7 @@ async def in_fork(work: Callable[[], bytes], seconds: int, pauses: AsyncIterable
         os.close(writing)
         return None
     if child == 0:
-        _work_and_exit(work, writing, seconds)
+        _work_and_exit(work, writing, seconds, is_paused)
     os.close(writing)
 
     def collect() -> bytes | None:
@@ -43,17 +47,9 @@ async def in_fork(work: Callable[[], bytes], seconds: int, pauses: AsyncIterable
             result = pipe.read()
         return None if os.waitpid(child, 0)[1] else result
 
-    def send(number: signal.Signals) -> None:
-        if not collecting.done():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(child, number)
-
     async def follow(pauses: AsyncIterable[bool]) -> None:
-        try:
-            async for is_paused in pauses:
-                send(signal.SIGSTOP if is_paused else signal.SIGCONT)
-        finally:
-            send(signal.SIGCONT)  # a stopped child would not even hear its alarm
+        async for each in pauses:
+            is_paused[0] = each
 
     collecting = asyncio.ensure_future(asyncio.to_thread(collect))
     pausing = asyncio.create_task(follow(pauses)) if pauses else None
@@ -62,10 +58,24 @@ async def in_fork(work: Callable[[], bytes], seconds: int, pauses: AsyncIterable
     finally:
         if pausing:
             pausing.cancel()
-        send(signal.SIGKILL)
+        if not collecting.done():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(child, signal.SIGKILL)
 
 
-def _work_and_exit(work: Callable[[], bytes], pipe: int, seconds: int) -> None:
+def _sleep_whenever(is_paused: mmap.mmap) -> None:
+    """A child that a signal had stopped would not hear its alarm, and could outlive its parent for good."""
+
+    def look(*_: object) -> None:
+        while is_paused[0]:
+            time.sleep(_LOOK_EVERY)
+        signal.setitimer(signal.ITIMER_VIRTUAL, _LOOK_EVERY)
+
+    signal.signal(signal.SIGVTALRM, look)
+    look()
+
+
+def _work_and_exit(work: Callable[[], bytes], pipe: int, seconds: int, is_paused: mmap.mmap) -> None:
     """Only the forking thread lives on here. Should it meet a lock that another thread held, the alarm ends it."""
     status = 1
     try:
@@ -81,6 +91,7 @@ def _work_and_exit(work: Callable[[], bytes], pipe: int, seconds: int) -> None:
         if sys.platform == "linux":
             limit = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + _MORE_MEMORY
             resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        _sleep_whenever(is_paused)
         with os.fdopen(pipe, "wb") as result:
             result.write(work())
         status = 0

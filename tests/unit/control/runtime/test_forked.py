@@ -1,8 +1,9 @@
 """Work in a fork."""
 
 import asyncio
-import os
+import mmap
 import signal
+import time
 
 import pytest
 
@@ -21,22 +22,32 @@ def test_work_that_hangs_or_takes_too_much_memory_or_fails_has_no_result(work):
     assert asyncio.run(in_fork(work, 1)) is None
 
 
-def test_the_child_is_stopped_during_a_pause_and_goes_on_after_it():
-    is_stopped = []
+def work_with_a_pause(pause_seconds, seconds):
+    """Returns when the work ended, if it did, and when the pause ended."""
+    has_paused, resumed = mmap.mmap(-1, 1), []
 
     def work():
-        signal.sigwait({signal.SIGCONT})
-        return b"done"
+        while not has_paused[0]:
+            pass
+        until = time.process_time() + 0.1
+        while time.process_time() < until:
+            sum(range(10_000))
+        return str(time.time()).encode()
 
     async def pauses():
         yield True
-        is_stopped.append(await asyncio.to_thread(os.waitid, os.P_ALL, 0, os.WSTOPPED))
+        has_paused[0] = True
+        await asyncio.sleep(pause_seconds)
+        resumed.append(time.time())
         yield False
-        await asyncio.Event().wait()
 
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCONT})
-    try:
-        assert asyncio.run(in_fork(work, 30, pauses())) == b"done"
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    assert [each.si_status for each in is_stopped] == [signal.SIGSTOP]
+    return asyncio.run(in_fork(work, seconds, pauses())), resumed
+
+
+def test_the_child_does_no_work_during_a_pause_and_goes_on_after_it():
+    ended, [resumed] = work_with_a_pause(0.5, 60)
+    assert float(ended) > resumed
+
+
+def test_the_child_runs_out_of_time_during_a_pause_too():
+    assert work_with_a_pause(60, 1) == (None, [])

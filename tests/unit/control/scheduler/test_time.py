@@ -7,6 +7,7 @@ import pytest
 
 from abreast import clock
 from abreast.control.controllers import estimates
+from abreast.control.scheduler.starts import Starts
 from abreast.placement.timeline import forecast
 from tests.builders import GROUP, QUEUE, gang, job, pod, queue, template
 from tests.e2e.api import eventually
@@ -279,6 +280,15 @@ class TestEstimatesOfALongLine:
         states, times = zip(*self.pauses, strict=True)
         assert states == (True, False, True, False)
         assert times[2] - times[1] == pytest.approx(times[1] - times[0], abs=0.01)
+
+    def test_the_rest_after_a_forecast_leaves_out_its_pauses(self, cluster, line, monkeypatch):
+        monkeypatch.setattr(Starts, "is_any_under_way", True)
+        before = len(self.forecasts)
+        cluster.add_nodes(1)
+        eventually(lambda: len(self.forecasts) > before, seconds=30)
+        cluster.create(pod("plain", cpu=1, nodeName="n2"))
+        cluster.wait(20 + 9 * 10 + 10)
+        assert len(self.forecasts) == before + 2
 
     def test_they_are_renewed_early_after_many_gangs_have_gone(self, cluster, line):
         b, c = line
