@@ -93,6 +93,7 @@ class Occupancy:
     def put_namespace(self, name: str, labels: Mapping[str, str] | None) -> None:
         if labels is None:
             del self.namespaces[name]
+            self._events.namespaces.discard(name)  # a standby never takes its events
         else:
             self.namespaces[name] = labels
             self._events.namespaces.add(name)

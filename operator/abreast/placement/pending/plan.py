@@ -40,3 +40,4 @@ class Plan:
     undrained: Collection[str] = ()  # the nodes of drains that gave way after other gangs had had their turns
     newly_barred: Collection[Key] = ()  # left-out gangs that still count as demand, but could not start now
     has_stale_shares: bool = False  # a left-out gang has turned out to be barred, or to be so no longer
+    timetable: Hashable = None  # changes when a zone's window or a NodeReservation begins or ends

@@ -10,7 +10,8 @@ import heapq
 from collections import deque
 from collections.abc import Hashable, Iterable
 from datetime import datetime, timedelta
-from itertools import islice
+from enum import Enum, auto
+from itertools import cycle, islice
 
 from abreast.api.objects import Key
 from abreast.placement.backlog import SHORT_BACKLOG
@@ -25,16 +26,21 @@ _MEMBERS_A_BATCH = 4000
 _ANSWERS_A_BATCH, _FIRST_ANSWERS_A_BATCH, _GANGS_A_BATCH = 4, 12, 100
 _PAUSE_OF_A_ROUND = timedelta(seconds=2)
 
-_Due = dict[Hashable, set[Key]]
+
+class Woken(Enum):
+    """What has woken a gang. Each has a line of its own, so that a few gangs never wait behind thousands."""
+
+    BY_EVENT = auto()
+    BY_OWN_TERMS = auto()  # a change of its own queue or namespace
+    WITH_ALL = auto()
 
 
 class Retries:
     def __init__(self, gangs: UnschedulableGangs) -> None:
         self._gangs = gangs
-        # Groups of equivalent gangs, first come first served. A change of the queues wakes thousands, so those that a
-        # particular event has woken have a line of their own.
-        self._particular: _Due = {}
-        self._general: _Due = {}
+        # Groups of equivalent gangs, first come first served.
+        self._due: dict[Woken, dict[Hashable, set[Key]]] = {each: {} for each in Woken}
+        self._in_turn = cycle(self._due.values())
         self._times: dict[Key, datetime] = {}
         self._round: deque[Key] = deque()  # what is left of a round over all the gangs
         self._round_at: datetime | None = None  # when the round's next batch, or the next round, is due
@@ -47,12 +53,11 @@ class Retries:
 
     @property
     def has_due(self) -> bool:
-        return bool(self._particular or self._general or self._gangs.unplanned)
+        return any(self._due.values()) or bool(self._gangs.unplanned)
 
-    def add(self, groups: Iterable[tuple[Hashable, Iterable[Key]]], *, is_general: bool = False) -> None:
-        due = self._general if is_general else self._particular
+    def add(self, groups: Iterable[tuple[Hashable, Iterable[Key]]], woken: Woken = Woken.BY_EVENT) -> None:
         for identity, keys in groups:
-            due.setdefault(identity, set()).update(keys)
+            self._due[woken].setdefault(identity, set()).update(keys)
 
     def add_at(self, key: Key, at: datetime) -> None:
         self._times[key] = min(self._times.get(key, at), at)
@@ -61,7 +66,7 @@ class Retries:
         """Call before the gang leaves the unschedulable ones."""
         self._times.pop(key, None)
         queued = self._gangs.by_key.get(key)
-        for due in (self._particular, self._general):
+        for due in self._due.values():
             if queued and (like := due.get(queued.hint.identity)):
                 like.discard(key)
                 if not like:
@@ -85,11 +90,10 @@ class Retries:
             if queued := self._gangs.by_key.get(key):
                 self.add([(queued.hint.identity, [key])])
         batch = self._unplanned()
-        lines = self._particular, self._general
-        for number in range(_ANSWERS_A_BATCH if self.is_long else sum(map(len, lines))):
-            due = lines[number % 2] or self._particular or self._general
-            if not due or len(batch) >= _GANGS_A_BATCH:
+        for _ in range(_ANSWERS_A_BATCH if self.is_long else sum(map(len, self._due.values()))):
+            if not any(self._due.values()) or len(batch) >= _GANGS_A_BATCH:
                 break
+            due = next(filter(None, self._in_turn))
             like = due.pop(identity := next(iter(due)))
             batch += (taken := heapq.nsmallest(_GANGS_A_BATCH, like))
             if rest := like.difference(taken):
@@ -97,7 +101,7 @@ class Retries:
         return batch
 
     def all_due(self) -> list[Key]:
-        return sorted({key for due in (self._particular, self._general) for keys in due.values() for key in keys})
+        return sorted({key for due in self._due.values() for keys in due.values() for key in keys})
 
     def _unplanned(self) -> list[Key]:
         batch: set[Key] = set()

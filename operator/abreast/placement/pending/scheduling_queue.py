@@ -21,9 +21,10 @@ from abreast.placement.earmarks import Earmark
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending.events import ClusterEvents
 from abreast.placement.pending.plan import Plan
-from abreast.placement.pending.retries import Retries
+from abreast.placement.pending.retries import Retries, Woken
 from abreast.placement.pending.unschedulable import QueuedGang, UnschedulableGangs
 from abreast.placement.queues.line import Order, all_places, places
+from abreast.placement.queues.tree import QueueTree
 
 _RENUMBER_AFTER = timedelta(seconds=0.5)
 # A start or an arrival seldom lets another gang evict, so a long backlog is searched for that only this often.
@@ -42,6 +43,8 @@ class SchedulingQueue:
         self._retries = Retries(self._unschedulable)
         self._own_events = ClusterEvent.NONE
         self._wake_all_at: datetime | None = None
+        self._timetable: Hashable = None
+        self._tree: QueueTree | None = None
         self._blockers: Mapping[Hashable, Collection[str]] = {}
         self.earmarks: dict[Earmark, float] = {}
         self._expects_turns = False  # whether the present plan looks at the backlog as if all blockers had moved
@@ -152,8 +155,9 @@ class SchedulingQueue:
         elif ClusterEvent.NODE in kinds:  # any may have become too large for the cluster
             kinds = ClusterEvent.ALL
         self._retries.add(self._unschedulable.woken_by(kinds & ~ClusterEvent.QUEUE))
-        self._retries.add(self._unschedulable.woken_by(kinds & ClusterEvent.QUEUE), is_general=True)
-        self._retries.add(self._unschedulable.of_namespaces(events.namespaces), is_general=True)
+        self._retries.add(self._unschedulable.woken_by(kinds & ClusterEvent.QUEUE), Woken.WITH_ALL)
+        if events.namespaces:
+            self._retries.add(self._unschedulable.of_namespaces(events.namespaces), Woken.BY_OWN_TERMS)
         # These are not in the backlog, which must not take their room while they wait for a retry.
         self.move_to_active(list(self._unschedulable.started) if events.freed or of_anything else ())
         if kinds & (ClusterEvent.POD | ClusterEvent.ROOM | ClusterEvent.NODE) or have_gangs_changed:
@@ -211,6 +215,7 @@ class SchedulingQueue:
         self._blockers = plan.blockers if plan.is_complete else {**self._blockers, **plan.blockers}
         skipped = (each for each in self.earmarks if each.gang in self.active and each.gang not in plan.placements)
         self.earmarks = {**plan.earmarks, **{each: self.earmarks[each] for each in skipped}}
+        self._retry_for_new_terms(plan)
         self.backlog.end_plan(is_examined=plan.has_examined_backlog)
         for queued in plan.unschedulable:
             del self.active[key := queued.gang.key]
@@ -227,6 +232,14 @@ class SchedulingQueue:
             self._note_gone([*(self._gone_after_plan or ()), *[plan.undrained] * bool(plan.undrained)])
         self._gone_after_plan, self._has_dropped_plan = None, self._has_dropped_plan and not plan.is_complete
         self._wake_all_at = min(filter(None, (self._wake_all_at, plan.look_again_at)), default=None)
+
+    def _retry_for_new_terms(self, plan: Plan) -> None:
+        if plan.timetable != self._timetable:  # any gang's message may name a window or a reservation
+            self._retries.add(self._unschedulable.woken_by(ClusterEvent.QUEUE), Woken.WITH_ALL)
+        if (old := self._tree) and (tree := plan.shares.tree) is not old:
+            changed = {name for name in {*old.specs, *tree.specs} if old.lineage(name) != tree.lineage(name)}
+            self._retries.add(self._unschedulable.of_queues(changed), Woken.BY_OWN_TERMS)
+        self._timetable, self._tree = plan.timetable, plan.shares.tree
 
     def look_again_at(self, now: datetime) -> datetime | None:
         """When to plan again if no event comes."""

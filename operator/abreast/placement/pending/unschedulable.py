@@ -89,5 +89,7 @@ class UnschedulableGangs:
         return (each for wakes_on, groups in self._by_hint.items() if wakes_on & kinds for each in groups.items())
 
     def of_namespaces(self, names: Collection[str]) -> Iterator[tuple[Hashable, list[Key]]]:
-        keys = (key for key in self.by_key if key.namespace in names) if names else ()
-        return ((self.by_key[key].hint.identity, [key]) for key in keys)
+        return ((each.hint.identity, [key]) for key, each in self.by_key.items() if key.namespace in names)
+
+    def of_queues(self, names: Collection[str]) -> Iterator[tuple[Hashable, list[Key]]]:
+        return ((each.hint.identity, [key]) for key, each in self.by_key.items() if each.gang.spec.queue in names)

@@ -1,12 +1,11 @@
 """A long backlog gives a turn only to the gangs that could act, and misses none of those."""
 
-from datetime import timedelta
 from itertools import islice
 from random import Random
 
 import pytest
 
-from abreast.api.objects import Key, timestamp
+from abreast.api.objects import Key
 from abreast.gang.status import PlanResult, build_status
 from abreast.placement.hints import ClusterEvent
 from abreast.placement.pending import retries
@@ -96,11 +95,9 @@ def test_a_new_gang_that_fits_waits_for_no_retry_of_the_others(world, crowded):
 
 
 def test_a_deadline_retries_none_of_the_gangs_that_lack_only_room(world, crowded):
-    times = {name: timestamp(world.now + timedelta(seconds=n)) for name, n in (("start", 60), ("end", 600))}
-    body = {"kind": "NodeReservation", "metadata": {"name": "soon"}, "spec": times | {"nodeSelector": {"pool": "cpu"}}}
-    world.add(body | {"status": {"nodes": ["n2"]}})
-    come_to_rest(crowded)
-    world.wait(60)
+    world.schedule(revocableZones=[{"name": "evening", "window": "20:00-22:00"}])  # looked at each half hour
+    come_to_rest(crowded := Leader(world, effort=20))
+    world.wait(1800)
     assert len(crowded.turn()) < 10
     assert not crowded.gang_cache.has_retries
 
