@@ -47,6 +47,9 @@ class Calendar:
     def changes(self) -> Iterator[datetime]:
         return (each.spec.start if self._now < each.spec.start else each.spec.end for each in self.reservations)
 
+    def begun(self) -> frozenset[str]:
+        return frozenset(each.name for each in self.reservations if each.spec.start <= self._now)
+
     @contextmanager
     def starting_after(self, stop_seconds: Iterable[int]) -> Iterator[None]:
         """Inside the block, a gang starts only once victims that take so long to stop have gone."""

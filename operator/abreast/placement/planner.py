@@ -112,7 +112,7 @@ class Planner:
             turns.undrained,
             newly_barred(session, turns.starters),
             has_stale_shares,
-            (session.open_zones, *session.calendar.changes()),
+            (session.open_zones, session.calendar.begun()),
         )
         session.close()
         return plan, session.barred if misjudged else None

@@ -101,7 +101,10 @@ class Estimator:
                 await asyncio.sleep(min(look_at, rest_until) - clock.monotonic())
 
     async def _pauses(self, lengths: list[float]) -> AsyncIterator[bool]:
-        """While gangs start, but for at most half of the time, or a busy cluster would get no estimates."""
+        """While gangs start, but for at most half of the time, or a busy cluster would get no estimates.
+
+        The length of each pause is added to `lengths`.
+        """
         while True:
             await self._gang_cache.starts.wait_for_one()
             began = clock.monotonic()

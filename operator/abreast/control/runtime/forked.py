@@ -48,8 +48,11 @@ async def in_fork(work: Callable[[], bytes], seconds: int, pauses: AsyncIterable
         return None if os.waitpid(child, 0)[1] else result
 
     async def follow(pauses: AsyncIterable[bool]) -> None:
-        async for each in pauses:
-            is_paused[0] = each
+        try:
+            async for each in pauses:
+                is_paused[0] = each
+        finally:
+            is_paused[0] = False
 
     collecting = asyncio.ensure_future(asyncio.to_thread(collect))
     pausing = asyncio.create_task(follow(pauses)) if pauses else None
@@ -64,7 +67,7 @@ async def in_fork(work: Callable[[], bytes], seconds: int, pauses: AsyncIterable
 
 
 def _sleep_whenever(is_paused: mmap.mmap) -> None:
-    """A child that a signal had stopped would not hear its alarm, and could outlive its parent for good."""
+    """Looks at the flag after every few milliseconds of CPU time. After SIGSTOP the child would not hear its alarm."""
 
     def look(*_: object) -> None:
         while is_paused[0]:

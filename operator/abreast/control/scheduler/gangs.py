@@ -21,6 +21,7 @@ from abreast.gang.minimum import Minimum
 from abreast.placement.backlog import Backlog, scarcest
 from abreast.placement.demand import Demand, Placement
 from abreast.placement.earmarks import recorded_earmarks
+from abreast.placement.hints import ClusterEvent
 from abreast.placement.inputs import PlanInput
 from abreast.placement.pending.events import ClusterEvents
 from abreast.placement.pending.plan import Plan
@@ -135,6 +136,13 @@ class GangCache:
         queued = self._queue.unschedulable(key)
         return queued is not None and queued.is_planned and queued.gang == state.demand(self._cache)
 
+    def _renew_demands(self) -> None:
+        """After a change of a Queue, which gets its gangs no new assessment."""
+        for key, state in self.states.items():
+            is_affected = state.assessment.wants_room and state.does_demand_follow_queue
+            if is_affected and not self._is_still_unschedulable(key, state):
+                self._queue.activate(key)
+
     def _forget(self, key: Key, now: datetime) -> None:
         if state := self.states.pop(key, None):
             self._set_place(state, None, now)
@@ -152,7 +160,9 @@ class GangCache:
         """
         queue, daemons_due = self._queue, self._cache.daemons.keep_room(now)
         has_newcomers = any(not (self.states[key].planned or self.states[key].is_firm) for key in queue.active)
-        queue.wake(self._take_events(now), now)
+        queue.wake(events := self._take_events(now), now)
+        if ClusterEvent.QUEUE in events.kinds:
+            self._renew_demands()
         retried, self.is_outdated = set[Key](), False
 
         def plan_once(again: Collection[Key] = ()) -> Plan:
@@ -317,8 +327,8 @@ class GangCache:
         for key, demand in self._queue.active.items():
             state = self.states[key]
             if not is_releasing(key):
-                # A gang's capacity changes during its writes without a new assessment, and so may its Queue.
-                if demand is None or demand.own or demand.kept or state.does_demand_follow_queue:
+                # Recompute the demand, since a gang's capacity changes during its writes without a new assessment.
+                if demand is None or demand.own or demand.kept:
                     demand = self._queue.active[key] = state.demand(cache)
                 active.append(demand)
             elif len((gang := state.assessment.gang).waiting) > len(state.placement.assigned):

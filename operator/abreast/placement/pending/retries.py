@@ -28,7 +28,7 @@ _PAUSE_OF_A_ROUND = timedelta(seconds=2)
 
 
 class Woken(Enum):
-    """What has woken a gang. Each has a line of its own, so that a few gangs never wait behind thousands."""
+    """What has woken a gang. Each has a line of its own, so that a few need not wait behind the whole backlog."""
 
     BY_EVENT = auto()
     BY_OWN_TERMS = auto()  # a change of its own queue or namespace
@@ -93,7 +93,7 @@ class Retries:
         for _ in range(_ANSWERS_A_BATCH if self.is_long else sum(map(len, self._due.values()))):
             if not any(self._due.values()) or len(batch) >= _GANGS_A_BATCH:
                 break
-            due = next(filter(None, self._in_turn))
+            due = next(filter(None, islice(self._in_turn, len(self._due))))
             like = due.pop(identity := next(iter(due)))
             batch += (taken := heapq.nsmallest(_GANGS_A_BATCH, like))
             if rest := like.difference(taken):

@@ -236,10 +236,10 @@ class SchedulingQueue:
     def _retry_for_new_terms(self, plan: Plan) -> None:
         if plan.timetable != self._timetable:  # any gang's message may name a window or a reservation
             self._retries.add(self._unschedulable.woken_by(ClusterEvent.QUEUE), Woken.WITH_ALL)
-        if (old := self._tree) and (tree := plan.shares.tree) is not old:
+        if (old := self._tree) and (tree := plan.shares.tree.declared) is not old:
             changed = {name for name in {*old.specs, *tree.specs} if old.lineage(name) != tree.lineage(name)}
             self._retries.add(self._unschedulable.of_queues(changed), Woken.BY_OWN_TERMS)
-        self._timetable, self._tree = plan.timetable, plan.shares.tree
+        self._timetable, self._tree = plan.timetable, plan.shares.tree.declared
 
     def look_again_at(self, now: datetime) -> datetime | None:
         """When to plan again if no event comes."""

@@ -51,3 +51,10 @@ def test_the_child_does_no_work_during_a_pause_and_goes_on_after_it():
 
 def test_the_child_runs_out_of_time_during_a_pause_too():
     assert work_with_a_pause(60, 1) == (None, [])
+
+
+def test_the_child_goes_on_once_the_pauses_have_ended():
+    async def pauses():
+        yield True
+
+    assert asyncio.run(in_fork(lambda: b"%d" % len(set(range(10**6))), 30, pauses())) == b"1000000"

@@ -5,8 +5,10 @@ from datetime import timedelta
 import pytest
 
 from abreast.api.objects import timestamp
+from abreast.api.podgroup import PastStop
+from abreast.gang.status import PlanResult, build_status
 from abreast.placement.pending import retries
-from tests.builders import gang, pod, queue
+from tests.builders import GPU, gang, pod, queue
 from tests.settings import examples
 from tests.unit.placement.pending.lab import Lab
 from tests.unit.placement.pending.leading import come_to_rest
@@ -49,6 +51,32 @@ def test_no_waiting_gang_blames_a_window_that_has_opened_or_a_reservation_that_h
     world.wait(600)
     come_to_rest(leader)
     assert not any(word in leader.placement(name).no_fit.message for name in names)
+
+
+def test_a_reservation_for_next_month_retries_no_gang_that_lacks_only_room(world):
+    world.add_nodes(1, gpu=8, cpu=200)
+    world.add_nodes(1, labels={"pool": "cpu"})
+    world.add(pod("busy", gpu=8, nodeName="n1"))
+    for number in range(150):
+        world.add(*gang(f"g{number:03}", 1, gpu=8, cpu=f"{number + 1}m"))
+    come_to_rest(leader := Leader(world, effort=20))
+    world.add(reservation(world, "n2", {"pool": "cpu"}, 30 * 86400, 31 * 86400))
+    assert set().union(*(leader.turn() for _ in range(3))) == {"g000"}
+
+
+def test_a_left_out_gang_goes_by_the_time_slices_that_its_queue_has_got(world):
+    world.add_nodes(1, gpu=8, cpu=200)
+    world.add(queue("red", capability={GPU: 4}))
+    world.run("running", 1, gpu=4, group={"queue": "red"})
+    for number in range(150):
+        world.add(*gang(name := f"g{number:03}", 1, gpu=4, cpu=f"{number + 1}m", group={"queue": "red"}))
+        status = build_status(world.assess(name), PlanResult(), world.now)
+        status.stops = [PastStop(reason="Preempted", message="x", at=world.now, ran_seconds=9000)]
+        world.write_status(name, status)
+    come_to_rest(leader := Leader(world, effort=20))
+    world.change("Queue", "red", spec={"timeSliceSeconds": 3600})
+    come_to_rest(leader)
+    assert {each.gang.sliced_at for each in leader.gang_cache._queue.left_out()} == {world.now}
 
 
 def test_a_standby_forgets_a_namespace_that_has_gone(world):
