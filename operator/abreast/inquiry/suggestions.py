@@ -248,7 +248,7 @@ class Suggestions:
             yield "drop minResources", [self._group_with(minResources={})]
 
     def _of_calendar(self, session: Session) -> Iterator[_Remedy]:
-        for each in session.barring(self._gang)[:_MOST_TRIES]:
+        for each in session.calendar.barring(self._gang)[:_MOST_TRIES]:
             seconds = (must_stop_at(self._gang, each) - session.now).total_seconds()
             if (limit := min(int(seconds) // 60 * 60, MAX_SECONDS)) > 0:
                 words = f"set maxRuntimeSeconds under {limit}, so that it ends before the NodeReservation {each.name}"

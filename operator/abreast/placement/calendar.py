@@ -1,12 +1,12 @@
 """Applies the NodeReservations in a plan: which nodes a gang may not take, and which it should take last."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from abreast.api.node_reservation import NodeReservation
-from abreast.api.objects import timestamp
+from abreast.api.objects import Key, timestamp
 from abreast.api.selectors import equalities
 from abreast.placement.demand import Demand
 from abreast.placement.nodes import Mask, NodeTable
@@ -34,12 +34,13 @@ class Calendar:
     def __init__(
         self,
         reservations: Collection[NodeReservation],
+        admitted: Mapping[Key, AdmittedGang],
         nodes: NodeTable,
         tree: QueueTree,
         now: datetime,
         memo: dict[Hashable, Any],
     ) -> None:
-        self._nodes, self._tree, self._now, self._memo = nodes, tree, now, memo
+        self._admitted, self._nodes, self._tree, self._now, self._memo = admitted, nodes, tree, now, memo
         self._start = now  # of the gang that is being placed
         live = (each for each in reservations if now < each.spec.end and each.status.nodes)
         self.reservations = sorted(live, key=lambda each: each.name)
@@ -68,10 +69,11 @@ class Calendar:
         path = self._tree.paths.get(queue, [])
         return [each for each in self.reservations if not each.is_for(path)]
 
-    def barring(self, gang: Demand, admitted: AdmittedGang | None) -> list[NodeReservation]:
-        """The reservations whose nodes the gang may not take. `admitted` is the gang itself, if it has room."""
+    def barring(self, gang: Demand) -> list[NodeReservation]:
+        """The reservations whose nodes the gang may not take."""
         if not self.reservations:
             return []
+        admitted = self._admitted.get(gang.key)
 
         def is_gone_in_time(reservation: NodeReservation) -> bool:
             if gang.limit:

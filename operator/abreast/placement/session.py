@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from abreast.api.node_reservation import NodeReservation
 from abreast.api.objects import Key
 from abreast.api.pod import unsized_slots
 from abreast.api.podgroup import Cause, Preemption
@@ -63,7 +62,9 @@ class Session:
         is_autoscaled = bool(inputs.most_requests)
         self.flavors = Flavors(self.nodes, self.tree, self.scopes, self.remembered, autoscaled=is_autoscaled)
         self.health = NodeHealth(self.nodes, rules.health.bad_conditions, self.usage, self.remembered)
-        self.calendar = Calendar(inputs.reservations, self.nodes, self.tree, self.now, self.remembered)
+        self.calendar = Calendar(
+            inputs.reservations, self.usage.admitted_gangs, self.nodes, self.tree, self.now, self.remembered
+        )
         self.open_zones = tuple(zone.name for zone in self.settings.revocable_zones if windows.is_open(zone, self.now))
         self.errors: list[Exception] = []  # for the log
         self.hints = GangHints(rules, self.errors)
@@ -304,7 +305,7 @@ class Session:
         zones = tuple(zone.name for zone in self.settings.revocable_zones)
         limits = queue_limits(gang, self.tree, self.nodes)
         limits += zone_limits(gang, self.nodes, zones, zones if snapshot.hypothetical else self.open_zones)
-        limits += map(self.calendar.limit, () if snapshot.hypothetical else self.barring(gang))
+        limits += map(self.calendar.limit, () if snapshot.hypothetical else self.calendar.barring(gang))
         limits += self.health.limits(gang, if_empty=snapshot.hypothetical)
         masks = [each for each in (self.calendar.last_choice(gang), self.health.last_choice(gang)) if each is not None]
         bounds = Bounds(
@@ -334,10 +335,6 @@ class Session:
         return self.once(
             "demand", gang, lambda: Counter() if self.spent_budget(gang) else self.if_empty.usable_demand(gang)
         )
-
-    def barring(self, gang: Demand) -> list[NodeReservation]:
-        """The NodeReservations whose nodes the gang may not take."""
-        return self.calendar.barring(gang, self.usage.admitted_gangs.get(gang.key))
 
     def once(self, question: Hashable, gang: object, work_out: Callable[[], T]) -> T:
         """Caches an answer about this very object for the rest of the plan."""

@@ -17,7 +17,7 @@ class Signatures:
     def __init__(
         self, inputs: PlanInput, hints: GangHints, calendar: Calendar, health: NodeHealth, open_zones: tuple[str, ...]
     ) -> None:
-        self._snapshot, self._admitted = inputs.snapshot, inputs.usage.admitted_gangs
+        self._snapshot = inputs.snapshot
         self._has_user_limits = bool(inputs.tree.user_capability)
         self._hints, self._calendar, self._health, self._open_zones = hints, calendar, health, open_zones
         self._when_empty: dict[int, tuple[Demand, Hashable | None]] = {}  # holding a gang keeps its ID its own
@@ -27,12 +27,12 @@ class Signatures:
         of_filters = self._hints.of_filters(gang).signature(gang, self._snapshot)
         of_policies = of_filters and self._hints.of_policies.signature(gang, self._snapshot)
         user = gang.user if self._has_user_limits else ""
-        barring = (each.name for each in self._calendar.barring(gang, self._admitted.get(gang.key)))
+        barring = (each.name for each in self._calendar.barring(gang))
         return of_policies and (of_filters, of_policies, user, self._health.quarantined(gang), *barring)
 
     def of_node_access(self, gang: Demand) -> Hashable:
         """What the time of day, the calendar and quarantines decide about the gang's nodes."""
-        barring = self._calendar.barring(gang, self._admitted.get(gang.key))
+        barring = self._calendar.barring(gang)
         return self._open_zones, self._health.quarantined(gang), *((each.uid, each.version) for each in barring)
 
     def when_empty(self, gang: Demand) -> Hashable | None:
